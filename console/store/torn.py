@@ -1,0 +1,189 @@
+"""Telling which files a killed reset left half-written, from the journal that it keeps while it writes.
+
+A journal is one byte for its `Stage`, a line of JSON for its `Header`, and then its `Write` as MessagePack. The reset
+that is writing holds a flock on it. `recovery/edits/journal.py` writes journals, and mends files from them.
+"""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from enum import Enum
+from fnmatch import fnmatchcase
+from typing import BinaryIO, NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from console.host.files import open_regular
+from console.host.identity import boot_id
+from console.host.locks import try_lock
+from console.model.job import Job
+
+SUFFIX = ".journal"
+PAGE = 4096
+
+
+class Stage(Enum):
+    """How far a write has come. It is not synced to the disk, so it counts only until the next boot."""
+
+    READY = b"R"
+    WRITING = b"W"
+    WRITTEN = b"D"
+
+
+class Condition(Enum):
+    WHOLE = "whole"  # wholly as it was, or wholly as it was meant to be
+    TORN = "torn"  # part of each, which the journal can undo
+    UNKNOWN = "unknown"  # changed since, or unreadable, so it may hold damage that the journal can't undo
+
+
+class Header(Struct, frozen=True):
+    path: bytes
+    job: str
+    boot: str
+    backup: bytes  # the path of a copy of the whole file
+
+
+class Write(Struct, frozen=True):
+    """Bytes that take the place of as many others."""
+
+    offset: int
+    old: bytes
+    new: bytes
+    room: int = 0  # how many spaces at the end of `old` were appended to make room
+    in_lines: bool = False
+
+    @property
+    def undone(self) -> bytes:
+        """Return `old`, with its spaces moved out of any line that a producer had not finished."""
+        if not (self.room and self.in_lines):
+            return self.old
+        lines, newline, unfinished = self.old[: -self.room].rpartition(b"\n")
+        if not newline:
+            return self.old
+        return lines + newline + b" " * self.room + unfinished
+
+    def condition(self, descriptor: int) -> Condition:
+        """Compare the open file with this write."""
+        found = os.pread(descriptor, len(self.old), self.offset)
+        if found in (self.new, self.undone):
+            return Condition.WHOLE
+        lacks_only_room = len(self.old) - self.room <= len(found) < len(self.old) and self.old.startswith(found)
+        if lacks_only_room:
+            return Condition.WHOLE
+        if self._is_part_old_and_part_new(found):
+            return Condition.TORN
+        return Condition.UNKNOWN
+
+    def _is_part_old_and_part_new(self, found: bytes) -> bool:
+        """Check each page apart, since after a power cut any of them may have reached the disk."""
+        if len(found) != len(self.old):
+            return False
+        for start in range(-(self.offset % PAGE), len(found), PAGE):
+            page = slice(max(start, 0), start + PAGE)
+            written = shared_start(found[page], self.new[page]) if found[page] != self.old[page] else 0
+            if found[page][written:] != self.old[page][written:]:
+                return False
+        return True
+
+
+class Abandoned(NamedTuple):
+    """A journal whose reset is no longer running."""
+
+    journal: str
+    path: str
+    backup: str | None
+    write: Write | None  # None if the journal itself can't be read
+    is_known_whole: bool = False
+
+    def condition(self, descriptor: int) -> Condition:
+        """Judge the file, given a descriptor that is open on it."""
+        if self.is_known_whole:
+            return Condition.WHOLE
+        if self.write is None:
+            return Condition.UNKNOWN
+        return self.write.condition(descriptor)
+
+    def look(self) -> Condition:
+        """Open the file and judge it. One that is gone has nothing to mend."""
+        if self.is_known_whole:
+            return Condition.WHOLE
+        try:
+            with open_regular(self.path) as file:
+                return self.condition(file.fileno())
+        except FileNotFoundError:
+            return Condition.WHOLE
+        except OSError:
+            return Condition.UNKNOWN
+
+
+def torn_files(job: Job) -> list[str]:
+    """List this job's files that a killed reset, of any job, left half-written and that are not mended yet."""
+    return sorted({each.path for each in abandoned_journals(job) if each.look() is not Condition.WHOLE})
+
+
+def journal_folder(job: Job) -> str:
+    """Return the folder of journals, which all the jobs in a `state_dir` share as they may share a queue."""
+    return os.path.join(job.state_dir, "journals")
+
+
+def abandoned_journals(job: Job) -> Iterator[Abandoned]:
+    """Yield the journals that killed resets left for this job's files."""
+    folder = journal_folder(job)
+    try:
+        names = sorted(name for name in os.listdir(folder) if name.endswith(SUFFIX))
+    except OSError:  # a `state_dir` that can't be read is reported with the store
+        return
+    for name in names:
+        if abandoned := _read(os.path.join(folder, name), job):
+            yield abandoned
+
+
+def _read(journal: str, job: Job) -> Abandoned | None:
+    try:
+        with open_regular(journal) as file:
+            is_in_use = not try_lock(file.fileno(), kind=fcntl.LOCK_SH)
+            if is_in_use or os.fstat(file.fileno()).st_nlink == 0:
+                return None
+            return _decode(journal, file, job)
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError, msgspec.DecodeError):
+        may_be_this_jobs = bool(job.queue or job.manifests)
+        return Abandoned(journal, journal, None, None) if may_be_this_jobs else None
+
+
+def _decode(journal: str, file: BinaryIO, job: Job) -> Abandoned | None:
+    stage = Stage(file.read(1))
+    header = msgspec.json.decode(file.readline(), type=Header)
+    path, backup = os.fsdecode(header.path), os.fsdecode(header.backup)
+    if header.job != job.name and not _is_read_by(job, path):
+        return None
+    if stage is not Stage.WRITING and header.boot == boot_id():
+        return Abandoned(journal, path, backup, None, is_known_whole=True)
+    return Abandoned(journal, path, backup, msgspec.msgpack.decode(file.read(), type=Write))
+
+
+def _is_read_by(job: Job, path: str) -> bool:
+    """Tell whether one of the job's sources names this file, by a link or a glob if need be."""
+    for source in (*job.queue, *job.manifests, *job.ledger):
+        with suppress(OSError):
+            if os.path.samefile(source.path, path):
+                return True
+        glob = os.path.realpath(source.path).replace("{id}", "*").replace("{status}", "*").replace("**/", "*")
+        if fnmatchcase(os.path.realpath(path), glob):
+            return True
+    return False
+
+
+def shared_start(one: bytes, other: bytes) -> int:
+    """Count the bytes at the start of the two that are the same."""
+    same, most = 0, min(len(one), len(other))
+    while same < most:  # by halves, since comparing slices is far quicker than a loop over bytes
+        middle = (same + most + 1) // 2
+        if one[same:middle] == other[same:middle]:
+            same = middle
+        else:
+            most = middle - 1
+    return same
