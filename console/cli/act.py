@@ -18,6 +18,7 @@ from console.host.startup import settle
 from console.model.config import Config
 from console.model.errors import Refused, UsageError
 from console.model.plan import Plan, Request, Verdict
+from console.recovery.mend import is_mending
 from console.runner import desk
 from console.text import clean
 from console.views.as_json import audit_document, dumps, plan_document
@@ -83,8 +84,14 @@ def _leave(plan: Plan, code: int, consent: Consent) -> None:
 @guarded
 def reset(session: Session, job: str, entries: tuple[str, ...], to: str, **options: Any) -> None:
     """Put the entries that a crashed run left in processing back to pending, and close its manifest."""
-    consent = Consent(**options)
-    _leave(*_act(session, session.config(job), Request("reset", job, entries, to == "done"), consent), consent)
+    config, request, consent = session.config(job), Request("reset", job, entries, to == "done"), Consent(**options)
+    plan, code = _act(session, config, request, consent)
+    if plan.applied and is_mending(plan):
+        mended = plan.result
+        force = consent.force and plan.verdict is Verdict.READY  # an override given for the file is spent on it
+        plan, code = _act(session, config, request, consent._replace(force=force))
+        plan = replace(plan, result=f"{mended} {plan.result}".strip())
+    _leave(plan, code, consent)
 
 
 @click.command(epilog="Example: runroll rerun billing-export --slot 2027-01-04 --wait")

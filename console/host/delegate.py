@@ -3,10 +3,16 @@
 A fresh interpreter is used, not a fork, because the console has threads and a terminal that must not be inherited.
 """
 
+import gc
+import json
+import os
 import pickle
+import signal
 import subprocess
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, TypeVar
 
 import msgspec
@@ -17,26 +23,65 @@ from console.text import clean
 
 T = TypeVar("T")
 
+FINISHING = (
+    b"\nrunroll: the action has begun, and will finish. Another ctrl-c stops only the waiting;"
+    b" `runroll audit` then has the result.\n"
+)
 
-def as_user(user: str, returns: type[T], function: Callable[..., T], *arguments: Any) -> T:
-    """The answer comes back as JSON: a process that has given up root must not hand root a pickle."""
-    done = subprocess.run(
-        [sys.executable, "-P", "-m", __name__],
-        input=pickle.dumps((user, function, arguments)),
-        capture_output=True,
-        start_new_session=True,  # a dropped SSH link or ctrl-c must not cut an action short
-    )
-    if done.returncode:
-        message = done.stderr.decode(errors="replace").strip() or f"it ended with status {done.returncode}"
-        raise (UsageError if done.returncode == UsageError.exit_code else RunrollError)(message)
-    return msgspec.json.decode(done.stdout, type=returns)
+
+def as_user(user: str, returns: type[T], function: Callable[..., T], *arguments: Any, must_finish: bool = False) -> T:
+    """Call the function as that user. With `must_finish`, nothing that interrupts this process ends the call.
+
+    The answer comes back as JSON: a process that has given up root must not hand root a pickle.
+    """
+    request = pickle.dumps((user, function, arguments))
+    with _waiting_through_ctrl_c() if must_finish else nullcontext():
+        worker = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,  # out of reach of a dropped SSH link, and of the terminal's ctrl-c
+        )
+        try:
+            answer, errors = worker.communicate(request)
+        except BaseException:
+            if not must_finish:
+                worker.kill()
+            raise
+    if worker.returncode:
+        message = errors.decode(errors="replace").strip() or f"it ended with status {worker.returncode}"
+        raise (UsageError if worker.returncode == UsageError.exit_code else RunrollError)(message)
+    return msgspec.convert(json.loads(answer), type=returns)
+
+
+@contextmanager
+def _waiting_through_ctrl_c() -> Iterator[None]:
+    """Answer the first ctrl-c with a note, so that the operator still learns how the action ended."""
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    if not is_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+
+    def note(*_: object) -> None:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        with suppress(OSError):
+            os.write(2, FINISHING)
+
+    signal.signal(signal.SIGINT, note)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _serve() -> None:
+    gc.set_threshold(100_000)  # as for any command: it ends too soon to be worth much collecting
     user, function, arguments = pickle.load(sys.stdin.buffer)
     try:
         become(user)
-        sys.stdout.buffer.write(msgspec.json.encode(function(*arguments)))
+        # The standard encoder, unlike msgspec's, keeps a file name that is not UTF-8.
+        sys.stdout.write(json.dumps(msgspec.to_builtins(function(*arguments))))
     except (RunrollError, OSError) as error:
         print(clean(str(error), multiline=True), file=sys.stderr)
         sys.exit(getattr(error, "exit_code", 1))

@@ -7,7 +7,10 @@ from typing import BinaryIO
 
 def open_regular(path: str) -> BinaryIO:
     """A FIFO or a device is refused, not waited on."""
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    except BlockingIOError:  # an ordinary file, which a reset has leased for the moment that it writes
+        descriptor = os.open(path, os.O_RDONLY)
     if not stat.S_ISREG(os.fstat(descriptor).st_mode):
         os.close(descriptor)
         raise OSError(0, "Not an ordinary file", path)

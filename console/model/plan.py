@@ -47,7 +47,7 @@ class Guard(Struct, frozen=True):
 
 
 class Change(Struct, frozen=True):
-    kind: Literal["entry", "manifest", "run", "process", "finding", "mute", "start"]
+    kind: Literal["entry", "manifest", "file", "run", "process", "finding", "mute", "start"]
     subject: str  # the entry's id, the run's, and so on
     before: str
     after: str

@@ -5,18 +5,19 @@ from typing import NamedTuple
 
 from console.board.gather import Examined
 from console.model.errors import UsageError
-from console.model.job import Scalar, Source
+from console.model.job import Source
 from console.model.plan import Change, Request
 from console.model.records import Entry, Life, Location, Phase, Run
-from console.recovery import edits
+from console.recovery.edits.words import word_for
 from console.rules.liveness import processes_of
 from console.rules.source_findings import Claims
+from console.rules.status_word import StatusWord
 
 
 class Requeue(NamedTuple):
     source: Source
     entry: Entry
-    word: Scalar
+    status: StatusWord
     life: Life
     proof: str
 
@@ -30,7 +31,7 @@ class Requeue(NamedTuple):
 
     @property
     def change(self) -> Change:
-        return Change("entry", self.entry.id, self.entry.status, str(self.word), self.location.path)
+        return Change("entry", self.entry.id, self.entry.status, str(self.status.word), self.location.path)
 
 
 class Close(NamedTuple):
@@ -71,9 +72,11 @@ def entries_left(examined: Examined, request: Request) -> Iterator[Requeue]:
     claims = Claims(evidence, examined.judged.past)
     for source, queue in zip(evidence.job.queue, evidence.queues, strict=True):
         busy = [each for each in queue.items if each.phase is Phase.RUNNING and (not chosen or each.id in chosen)]
-        word = edits.word_for(source, Phase.OK if request.to_done else Phase.WAITING, queue.items) if busy else ""
+        if not busy:
+            continue
+        status = word_for(source, Phase.OK if request.to_done else Phase.WAITING, queue, request.job)
         for entry in busy:
-            yield Requeue(source, entry, word, *claims.life(entry))
+            yield Requeue(source, entry, status, *claims.life(entry))
 
 
 def records_left(examined: Examined, request: Request) -> Iterator[Close]:

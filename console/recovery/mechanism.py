@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
@@ -85,7 +86,7 @@ def _within(plan: Plan, confirmed: Plan) -> bool:
     """Whether the operator agreed to this. A doubt may have gone, since holding the job's lock proves it free."""
 
     def deeds(each: Plan) -> object:
-        return each.changes, [(step.name, step.will) for step in each.steps], each.slot
+        return Counter(each.changes), [(step.name, step.will) for step in each.steps], each.slot
 
     def doubts(each: Plan) -> set[tuple[str, Check]]:
         return {(guard.name, guard.result) for guard in each.guards if guard.result is not Check.PASS}

@@ -1,30 +1,33 @@
 """Reset: entries that a dead run left in processing go back to waiting, and what it left open is closed."""
 
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
 from console.board.gather import Examined
 from console.model.errors import RunrollError
-from console.model.plan import Change, Plan, Request
+from console.model.job import Source
+from console.model.plan import Plan, Request
 from console.model.records import Life, Note, Outcome, Run
 from console.recovery import edits
 from console.recovery.leftovers import Close, Leftover, Requeue, entries_left, records_left, whole_runs
 from console.recovery.mechanism import Acting, Proposal, make_plan
-from console.recovery.reset_guards import not_running, reset_guards
+from console.recovery.mend import plan_mending
+from console.recovery.reset_guards import reset_guards
+from console.recovery.word_guards import word_guards
 from console.rules.run_findings import failure_words
+from console.rules.status_word import Basis
 from console.rules.words import clock, counted, sentence
-from console.store.backups import backups_of
 
 NAMED = 3  # entries that a result names; the rest are counted
 
 
 def plan_reset(examined: Examined, request: Request, wanted: Callable[[Run | None], bool] | None = None) -> Proposal:
     """With `wanted`, only what has provably died, and only where it approves of the run behind it."""
-    job = examined.evidence.job
-    if not all(source.readable for source in examined.judged.report.sources) and edits.interrupted(backups_of(job)):
-        return _plan_mending(examined, request)
+    if mending := plan_mending(examined, request):
+        return mending
     requeues, closes = list(entries_left(examined, request)), list(records_left(examined, request))
     if wanted:
         claims = {run.entry: run for run in examined.judged.past.runs if run.entry or run.life}
@@ -33,21 +36,9 @@ def plan_reset(examined: Examined, request: Request, wanted: Callable[[Run | Non
         closes = [each for each in closes if each.life is Life.DEAD and wanted(whole(each.run))]
     leftovers: list[Leftover] = [*requeues, *closes]
     guards = reset_guards(examined, leftovers, [] if request.to_done else [each.entry for each in requeues])
-    plan = make_plan(request, _summary(examined, requeues, closes), guards, (each.change for each in leftovers))
+    all_guards = [*guards, *word_guards(examined.evidence.job, request, requeues)]
+    plan = make_plan(request, _summary(examined, requeues, closes), all_guards, (each.change for each in leftovers))
     return Proposal(plan, lambda acting: _apply(plan, examined, requeues, closes, acting))
-
-
-def _plan_mending(examined: Examined, request: Request) -> Proposal:
-    folder = backups_of(examined.evidence.job)
-    change = Change("entry", "a write that was cut short", "half written", "as it was", folder)
-    summary = "An earlier reset was killed in the middle of a write."
-    plan = make_plan(request, summary, [not_running(examined, ())], [change])
-
-    def apply(_: Acting) -> Plan:
-        edits.finish_interrupted(folder)
-        return replace(plan, result="The file is whole again. Reset once more to finish.")
-
-    return Proposal(plan, apply)
 
 
 def _summary(examined: Examined, requeues: list[Requeue], closes: list[Close]) -> str:
@@ -64,42 +55,83 @@ def _summary(examined: Examined, requeues: list[Requeue], closes: list[Close]) -
 
 
 def _apply(plan: Plan, examined: Examined, requeues: list[Requeue], closes: list[Close], acting: Acting) -> Plan:
-    """Entries first: while a manifest is open, a second reset can still prove that their run died."""
-    job, now = examined.evidence.job, time.time()
-    edits.finish_interrupted(backups_of(job))
+    """Change the entries first: while a manifest is open, a second reset can still prove that their run died."""
+    job = examined.evidence.job
+    workspace = edits.Workspace(job, acting.backups)
+    edits.discard_spent_journals(job)
     moved: list[Requeue] = []
     try:
-        for each in requeues:
-            if edits.set_entry_status(each.source, each.entry, each.word, acting.backups):
-                moved.append(each)
+        for source in dict.fromkeys(each.source for each in requeues):
+            _requeue([each for each in requeues if each.source == source], workspace, moved)
     except RunrollError as error:
         raise RunrollError(f"{error}; {_entries(len(moved))} had been changed" if moved else error) from None
     finally:
         if moved and not plan.request.to_done:
-            acting.store.note(*(Note(job.name, "reset", now, each.entry.id) for each in moved))
-    manifests, whole = 0, whole_runs(examined)
-    for close in closes:
-        acting.store.save(job.name, _as_crash(close.run, whole(close.run), examined, acting.actor, now))
-        if close.source and edits.close_manifest(close.source, close.run, now, acting.backups):
-            manifests += 1
+            acting.store.note(*(Note(job.name, "reset", time.time(), each.entry.id) for each in moved))
 
-    told = [f"entry {each.entry.id} is {each.word}" for each in moved[:NAMED]]
+    told = [f"entry {each.entry.id} is {each.status.word}" for each in moved[:NAMED]]
     if len(moved) > NAMED:
         told.append(f"{len(moved) - NAMED:,} more")
     if len(moved) < len(requeues):
         told.append(f"{_entries(len(requeues) - len(moved))} had moved on, and stayed as found")
     if closes:
+        manifests = _close(examined, closes, workspace, acting)
         told.append(f"closed {counted(manifests, 'manifest') if manifests else counted(len(closes), 'run')}")
+    if assumed := next((each.status.word for each in moved if each.status.basis is Basis.ASSUMED), None):
+        told.append(f'the word "{assumed}" was assumed')
     return replace(plan, result=sentence("; ".join(told)))
+
+
+def _requeue(requeues: Sequence[Requeue], workspace: edits.Workspace, moved: list[Requeue]) -> None:
+    """Change the entries of one queue, and add to `moved` those whose change held. Raise if any is still stuck."""
+    edit = edits.EntryEdit(requeues[0].source, requeues[0].status.word)
+    batch, targets = edits.Batch(edit, workspace), [edit.target(each.entry) for each in requeues]
+    left = set()
+    try:
+        left = {target.identity for target in batch.apply(targets)}
+    finally:
+        held = batch.changed - left
+        moved += [each for each, target in zip(requeues, targets, strict=True) if target.identity in held]
+    stuck = [each.entry for each, target in zip(requeues, targets, strict=True) if target.identity in left]
+    if not stuck:
+        return
+    which = f"entry {stuck[0].id} is" if len(stuck) == 1 else f"{_entries(len(stuck))} are"
+    where = f"{stuck[0].status} in {stuck[0].location.path}"
+    if left.isdisjoint(batch.changed):
+        raise RunrollError(f"{which} still {where}, which keeps changing; reset again")
+    raise RunrollError(
+        f"{which} again {where}: another writer undid the reset, or a worker was quick to claim;"
+        " check that none is at work, then reset again"
+    )
+
+
+def _close(examined: Examined, closes: Sequence[Close], workspace: edits.Workspace, acting: Acting) -> int:
+    """Record each crash and close its manifest, then our own open runs. Return how many manifests were closed."""
+    job, now, whole = examined.evidence.job, time.time(), whole_runs(examined)
+    stored = {run.id: run for run in examined.evidence.own.reading.items}
+    by_source: dict[Source | None, list[Run]] = defaultdict(list)
+    for close in closes:
+        by_source[close.source].append(close.run)
+    closed = 0
+    for source, runs in by_source.items():
+        acting.store.save(job.name, *(_as_crash(run, whole(run), stored, acting.actor, now) for run in runs))
+        if source is None:
+            continue
+        edit = edits.ManifestEdit(source, now)
+        batch = edits.Batch(edit, workspace)
+        if left := batch.apply([edit.target(run) for run in runs]):
+            which = f"{counted(len(left), 'manifest')} in {left[0].location.path}"
+            raise RunrollError(f"{which} stayed open, since another writer undid the change; reset again")
+        closed += len(batch.changed)
+    return closed
 
 
 def _entries(count: int) -> str:
     return counted(count, "entry", "entries")
 
 
-def _as_crash(record: Run, whole: Run, examined: Examined, actor: str, now: float) -> Run:
+def _as_crash(record: Run, whole: Run, stored: dict[str | None, Run], actor: str, now: float) -> Run:
     """The row that keeps the crash in our history, whatever becomes of its manifest."""
-    stored = {run.id: run for run in examined.evidence.own.reading.items}
     row = stored.get(whole.id) if whole.origin == "own" else None
     if row is None:
         name = record.id if record.id and record.id not in stored else f"{record.id or 'manifest'}@{record.time:.0f}"

@@ -76,8 +76,13 @@ def _doubts(examined: Examined, leftovers: Sequence[Leftover]) -> Iterator[str]:
 
 def _obstacles(leftovers: Sequence[Leftover]) -> Iterator[str]:
     """For each change that we can't make, why not, and how to make it by hand."""
+    clear = set()  # files, of which one may hold thousands of these
     for each in leftovers:
-        if each.source and each.location and (obstacle := edits.obstacle(each.source, each.location)):
+        if not (each.source and each.location) or (each.source, each.location.path) in clear:
+            continue
+        if not (obstacle := edits.obstacle(each.source, each.location)):
+            clear.add((each.source, each.location.path))
+        else:
             change = each.change
             what = f"the {each.location.status_field or 'status'} of {change.kind} {change.subject} in {change.path}"
             yield f'{obstacle}. By hand: change {what} from "{change.before}" to "{change.after}"'

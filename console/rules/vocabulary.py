@@ -49,3 +49,11 @@ WORDS: dict[str, tuple[str, ...]] = {
 }
 STATUS_KEYS = tuple(WORDS)
 ENDED_WORDS = frozenset({"finished", "closed", "ended"})  # over, with the result left to the exit code or error
+# These mean waiting only in a queue. A run that says "waiting" may have begun, and must not be passed over.
+QUEUE_WAITING = ("new", "waiting", "enqueued", "unprocessed", "unclaimed", "not_started", "to_do")
+# Words that often have these meanings, but not always. A reset writes none of them on this alone: it asks.
+LIKELY_WORDS: dict[str, tuple[str, ...]] = {
+    "waiting": ("ready", "available", "fresh", "created", "submitted", "incoming", "idle", "backlog", "unsent"),
+    "ok": ("sent", "processed", "delivered", "posted", "uploaded", "synced"),
+    "failed": ("dead", "rejected", "canceled", "discarded", "expired", "deleted", "invalid", "errored"),
+}

@@ -40,7 +40,7 @@ def _as_owner(
     config = replace(config, jobs=(job,))
     if is_caller(job.user) and not apart:
         return function(config, *arguments)
-    return as_user(job.user, returns, _with_secrets_hidden, function, config, *arguments)
+    return as_user(job.user, returns, _with_secrets_hidden, function, config, *arguments, must_finish=apart)
 
 
 def _with_secrets_hidden(function: Callable[..., T], config: Config, *arguments: Any) -> T:

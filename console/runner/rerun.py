@@ -14,6 +14,7 @@ from console.model.plan import Change, Check, Guard, Plan, Request
 from console.model.records import FAILURES, SUCCESSES, Outcome, Run
 from console.model.scheduler import SchedulerEntry
 from console.recovery.mechanism import Acting, Proposal, guard, make_plan
+from console.recovery.mend import is_mending
 from console.recovery.reset import plan_reset
 from console.recovery.reset_guards import UNREADABLE
 from console.rules.history import named_slot
@@ -104,6 +105,8 @@ def plan_rerun(examined: Examined, request: Request) -> Proposal:
     reset = plan_reset(examined, replace(request, action="reset"))
     # The job may be the one that creates its queue, so one that can't be read is only a doubt.
     guards = [replace(g, result=Check.NEEDS_FORCE) if g.name == UNREADABLE else g for g in reset.plan.guards]
+    if is_mending(reset.plan):
+        guards.append(Guard("half-written", Check.BLOCKED, "a killed reset left a file half-written; reset first"))
     if not (job.runnable or manager):
         nothing = Guard("command", Check.BLOCKED, "it has no command; give it a `command` or a `scheduler`")
         return Proposal(make_plan(request, summary, [nothing, *guards]), reset.apply)

@@ -69,7 +69,10 @@ def require_regular(path: str, mode: int) -> None:
 
 def open_regular(path: str) -> BufferedReader:
     """Never blocks, even if a pipe has taken the file's place."""
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+    except BlockingIOError:  # a regular file, which a reset has leased for the moment that it writes
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOCTTY)
     try:
         require_regular(path, os.fstat(descriptor).st_mode)
     except BaseException:

@@ -76,7 +76,7 @@ class Layout:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.zone: tzinfo = UTC if settings.zone == "UTC" else ZoneInfo(settings.zone)
-        self.statuses = Statuses(settings.status)
+        self.statuses = Statuses(settings.status, settings.role == "queue")
         self.timed = settings.role in ("ledger", "heartbeat")  # queues and manifests are read whole
         self.time_advice = (
             "correct `field`" if settings.role == "heartbeat" else 'name one with fields = { start = "..." }'

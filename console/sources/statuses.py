@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from console.model.job import Scalar
 from console.model.records import Phase
-from console.rules.vocabulary import ENDED_WORDS, WORDS
+from console.rules.vocabulary import ENDED_WORDS, QUEUE_WAITING, WORDS
 from console.sources.faults import brief
 from console.sources.values import EMPTY, as_text
 
@@ -20,9 +20,10 @@ def plain(word: object) -> str:
 class Statuses:
     """The source's own words, then ours."""
 
-    def __init__(self, mapped: tuple[tuple[str, tuple[Scalar, ...]], ...]) -> None:
+    def __init__(self, mapped: tuple[tuple[str, tuple[Scalar, ...]], ...], is_queue: bool = False) -> None:
         theirs = [(plain(word), Phase(phase)) for phase, words in mapped for word in words]
         ours = [(word, Phase(phase)) for phase, words in WORDS.items() for word in words]
+        ours += [(word, Phase.WAITING) for word in QUEUE_WAITING if is_queue]
         truth = [("true", Phase.OK), ("false", Phase.FAILED)]
         self._words = sorted(theirs, key=lambda pair: "*" in pair[0]) + ours + truth
         self.phase = lru_cache(256)(self._phase)

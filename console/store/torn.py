@@ -21,7 +21,7 @@ from console.host.locks import try_lock
 from console.model.job import Job
 
 SUFFIX = ".journal"
-PAGE = 4096
+CHUNK = 4096  # bytes that are compared at once
 
 
 class Stage(Enum):
@@ -77,13 +77,13 @@ class Write(Struct, frozen=True):
         return Condition.UNKNOWN
 
     def _is_part_old_and_part_new(self, found: bytes) -> bool:
-        """Check each page apart, since after a power cut any of them may have reached the disk."""
+        """Allow any mixture: a power cut may keep any of the pages, and the mending itself may have been killed."""
         if len(found) != len(self.old):
             return False
-        for start in range(-(self.offset % PAGE), len(found), PAGE):
-            page = slice(max(start, 0), start + PAGE)
-            written = shared_start(found[page], self.new[page]) if found[page] != self.old[page] else 0
-            if found[page][written:] != self.old[page][written:]:
+        versions = (self.old, self.new, self.undone)
+        for start in range(0, len(found), CHUNK):
+            chunk, choices = found[start : start + CHUNK], [version[start : start + CHUNK] for version in versions]
+            if chunk not in choices and any(byte not in known for byte, *known in zip(chunk, *choices, strict=True)):
                 return False
         return True
 
@@ -175,15 +175,3 @@ def _is_read_by(job: Job, path: str) -> bool:
         if fnmatchcase(os.path.realpath(path), glob):
             return True
     return False
-
-
-def shared_start(one: bytes, other: bytes) -> int:
-    """Count the bytes at the start of the two that are the same."""
-    same, most = 0, min(len(one), len(other))
-    while same < most:  # by halves, since comparing slices is far quicker than a loop over bytes
-        middle = (same + most + 1) // 2
-        if one[same:middle] == other[same:middle]:
-            same = middle
-        else:
-            most = middle - 1
-    return same

@@ -10,7 +10,7 @@ from msgspec.structs import astuple, replace
 from console.host.database import lock_for
 from console.host.locks import PATIENCE, lock_file, try_lock
 from console.model.errors import RunrollError
-from console.model.plan import AuditEntry
+from console.model.plan import AuditEntry, Change
 from console.model.records import Note, Run
 from console.store.rows import (
     COLUMNS,
@@ -79,8 +79,7 @@ class Store:
 
     def record_intent(self, entry: AuditEntry) -> int:
         changes = [
-            replace(change, subject=storable(change.subject), before=storable(change.before))
-            for change in entry.changes
+            Change(change.kind, *(text and storable(text) for text in astuple(change)[1:])) for change in entry.changes
         ]
         values = (entry.at, entry.user, entry.action, entry.job, storable(entry.reason), entry.result, entry.forced)
         with self._connection() as connection:

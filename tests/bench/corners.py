@@ -1,5 +1,6 @@
 """All the rest, at the usual size and far beyond it, so that no slow corner goes untimed."""
 
+import os
 import shutil
 import sqlite3
 import time
@@ -14,6 +15,7 @@ from tests.bench.lab import Cost, runroll, typical
 from tests.bench.report import Result
 from tests.bench.scenes import WORST, YEAR
 from tests.bench.targets import time_call, time_paint, time_run, time_status
+from tests.sources.samples import write
 
 SCALES = {1: "50 jobs", 10: "500 jobs"}
 VISITS = (  # what is opened, by which keys, and the words that show it to be there
@@ -118,6 +120,22 @@ def manifests(lab):
     yield Result("The same: `reset JOB --dry-run`", lab.command(config, "reset", WORST, "--dry-run", codes=(0, 3)))
 
 
+def reset(lab):
+    """Resetting 5,000 of 100,000 entries in one file"""
+    entries = [
+        {"id": f"t{n}", "status": "pending" if n % 20 else "processing", "title": "x" * 40} for n in range(10**5)
+    ]
+    for name, target in (("queue.json", 15), ("queue.jsonl", None), ("queue.db", None)):
+        config = scenes.queued(lab, name)
+
+        def refill(config=config, name=name):
+            shutil.rmtree(config.with_name("state"), ignore_errors=True)
+            os.utime(write(config.with_name(name), entries), (0, time.time() - HOUR))
+
+        cost = lab.command(config, "reset", WORST, "--yes", says="4,997 more", codes=(0,), before=refill)
+        yield Result(f"`{name}`", cost, target)
+
+
 def locked(lab):
     """50 jobs with a SQLite ledger each, while a writer holds one of them exclusively"""
     config = scenes.apart(lab, "db", 50, 1000, HOUR)
@@ -154,4 +172,4 @@ def store(lab):
         yield Result(f"50,000 `{outcome}` in a row: `run`", time_run(lab, config, Series(WORST, MINUTE)))
 
 
-ROWS = (commands, tabs, manifests, locked, minutely, store)
+ROWS = (commands, tabs, manifests, reset, locked, minutely, store)

@@ -111,6 +111,13 @@ def manifests(folder, count, crashed):
 
 
 @scene
+def queued(folder, name):
+    """A queue, which the benchmark writes afresh before each reset, and a lock that proves its job dead."""
+    (folder / "job.lock").touch()
+    return f'[jobs.{WORST}]\nqueue = "{name}"\nlock = "job.lock"\n'
+
+
+@scene
 def logged(folder, size):
     histories.write_log(folder / "job.log", size, NEEDLE, LAST_WORDS)
     job = Series(WORST, DAY)

@@ -1,6 +1,8 @@
 """Backups, each kept under the backup folder at its original's own path."""
 
+import json
 import os
+from collections.abc import Iterable
 
 import msgspec
 
@@ -13,11 +15,16 @@ def sync_folder(path: str) -> None:
         os.close(descriptor)
 
 
+def open_private(path: str) -> int:
+    """Open an empty file that only this user can read."""
+    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+
+
 def write_private(path: str, data: bytes) -> None:
     """The whole file reaches the disk, or none of it does."""
     partial = path + ".partial"
     try:
-        with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        with open(open_private(partial), "wb") as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
@@ -29,26 +36,30 @@ def write_private(path: str, data: bytes) -> None:
     sync_folder(os.path.dirname(path))
 
 
+def backup_of(backup_dir: str, path: str) -> str:
+    """Return where the copy of a file is kept."""
+    return os.path.join(backup_dir, os.path.abspath(path).lstrip("/"))
+
+
 def _place(backup_dir: str, path: str) -> str:
     for folder in (os.path.dirname(backup_dir), backup_dir):
         os.makedirs(folder, 0o700, exist_ok=True)
-    target = os.path.join(backup_dir, os.path.abspath(path).lstrip("/"))
+    target = backup_of(backup_dir, path)
     os.makedirs(os.path.dirname(target), exist_ok=True)
     return target
 
 
 def keep_file(backup_dir: str, path: str, data: bytes) -> None:
-    """Only the first copy is kept: the file as it was before any of this reset's changes."""
-    target = _place(backup_dir, path)
-    if not os.path.exists(target):
-        write_private(target, data)
+    write_private(_place(backup_dir, path), data)
 
 
-def keep_note(backup_dir: str, path: str, note: object) -> None:
-    """Add a line of JSON to `path`.jsonl, for a change that a copy of a file would not describe."""
+def keep_notes(backup_dir: str, path: str, notes: Iterable[object]) -> None:
+    """Add lines of JSON to `path`.jsonl, for changes that a copy of a file would not describe."""
     target = _place(backup_dir, path + ".jsonl")
     earlier = b""
     if os.path.exists(target):
         with open(target, "rb") as file:
             earlier = file.read()
-    write_private(target, earlier + msgspec.json.encode(note) + b"\n")
+    # The standard encoder, unlike msgspec's, keeps a file name that is not UTF-8.
+    lines = "".join(json.dumps(msgspec.to_builtins(note)) + "\n" for note in notes)
+    write_private(target, earlier + lines.encode())

@@ -1,29 +1,42 @@
-"""Changing one row of someone else's SQLite database."""
+"""Changing rows of someone else's SQLite database, all in one transaction."""
 
 import os
 import sqlite3
 import time
+from collections.abc import Sequence
 from contextlib import closing
 
 from console.host.database import Busy, Peek, lock_for, uri
 from console.model.errors import RunrollError
-from console.model.records import Location
-from console.recovery.edits.backup import keep_note
-from console.recovery.edits.change import PATIENCE, Change, Decide, Values
+from console.model.job import Job
+from console.recovery.edits.backup import keep_notes
+from console.recovery.edits.change import (
+    PATIENCE,
+    Change,
+    Changed,
+    Match,
+    RecordEdit,
+    Target,
+    Values,
+    Workspace,
+    Written,
+    matches,
+)
 from console.recovery.edits.jsontext import with_values
+from console.recovery.edits.locking import flocked
 from console.sources.files import look
-from console.sources.tables.part import Row
+from console.sources.tables.part import Address, Row
 from console.sources.tables.schema import ROWID, quote
 from console.sources.tables.sqlite import lenient_text
 from console.sources.values import Record
 
 
-class _Target:
-    """The row at a location's address: a table, then pairs of a column and its value."""
+class _RowKey:
+    """The row at an address: a table, then pairs of a column and its value."""
 
-    def __init__(self, location: Location) -> None:
-        self.table = str(location.address[0])
-        self.key = dict(zip(map(str, location.address[1::2]), location.address[2::2], strict=True))
+    def __init__(self, address: Address) -> None:
+        self.table = str(address[0])
+        self.key = dict(zip(map(str, address[1::2]), address[2::2], strict=True))
         self.where = " AND ".join(f"{name if name == ROWID else quote(name)} = ?" for name in self.key)
 
     def fetch(self, connection: sqlite3.Connection) -> Record | None:
@@ -33,45 +46,76 @@ class _Target:
         return dict(zip((column[0] for column in cursor.description), rows[0], strict=True)) if rows else None
 
 
-def edit(pattern: str, location: Location, decide: Decide, backup_dir: str) -> bool:
-    """Only the change itself takes a lock, since a producer with no busy timeout fails while we hold one."""
-    path, target, deadline = location.path, _Target(location), time.monotonic() + PATIENCE
+def edit(edit: RecordEdit, targets: Sequence[Target], workspace: Workspace, changed: Changed) -> Written:
+    """Change the targets. Only the change takes a lock, since a producer with no busy timeout fails meanwhile."""
+    path, deadline = targets[0].location.path, time.monotonic() + PATIENCE
+
+    def is_intact() -> bool:
+        """Vouch only for rows that were deleted. Any other may have been written back under a new row id."""
+        try:
+            return edit.source.close == "remove" and not _find(edit, targets)
+        except (sqlite3.Error, Busy, OSError):
+            return False
+
     try:
-        while time.monotonic() < deadline:
-            with closing(Peek(path)) as peek:
-                record = peek.read(target.fetch, PATIENCE)
-            if record is None:
-                return False
-            change = decide(Row(record, look(path, pattern), location.address), ())
-            if change is None:
-                return False
-            keep_note(backup_dir, path, {"table": target.table, "where": target.key, "row": record})
-            if _compare_and_set(path, target, record, change):
-                return True
+        while found := _find(edit, targets):
+            changes = [(match.row, edit.change(match.row, "sqlite")) for match in found]
+            keep_notes(workspace.backups, path, (_note(match.row) for match in found))
+            if _compare_and_set(path, changes, workspace.job):
+                changed(match.identity for match in found)
+                break
+            if time.monotonic() > deadline:
+                raise RunrollError(f"{path} was not changed: its rows keep changing; try again")
     except (sqlite3.Error, Busy) as error:
         raise RunrollError(f"{path} was not changed: {_cause(error)}") from None
-    raise RunrollError(f"{path} was not changed: the row keeps changing; try again")
+    return Written(is_intact)
 
 
-def _compare_and_set(path: str, target: _Target, expected: Record, change: Change) -> bool:
+def _find(edit: RecordEdit, targets: Sequence[Target]) -> list[Match]:
+    """Read the rows at the targets' addresses, without a lock, and return those that are still the targets."""
+    path, addresses = targets[0].location.path, [target.location.address for target in targets]
+    with closing(Peek(path)) as peek:
+        records = peek.read(lambda connection: [_RowKey(each).fetch(connection) for each in addresses], PATIENCE)
+    file = look(path, edit.source.path)
+    rows = [Row(record, file, address) for record, address in zip(records, addresses, strict=True) if record]
+    return matches(edit, rows, targets)
+
+
+def _note(row: Row) -> object:
+    key = _RowKey(row.address)
+    return {"table": key.table, "where": key.key, "row": row.record}
+
+
+def _compare_and_set(path: str, changes: Sequence[tuple[Row, Change]], job: Job) -> bool:
+    """Make all the changes, or none if any row is no longer as it was backed up."""
     from sqlite_utils import Database
 
-    if isinstance(change, dict):
-        values = _cells(expected, change)
-        sql = f"UPDATE OR ABORT {quote(target.table)} SET {', '.join(f'{quote(name)} = ?' for name in values)}"
-    else:
-        values, sql = {}, f"DELETE FROM {quote(target.table)}"
+    statements = [_statement(row, change) for row, change in changes]
     location = uri(os.path.realpath(path), "mode=rw")
-    with lock_for(path), closing(sqlite3.connect(location, uri=True, timeout=PATIENCE)) as connection:
+    with (
+        lock_for(path),
+        flocked(path, job),
+        closing(sqlite3.connect(location, uri=True, timeout=PATIENCE)) as connection,
+    ):
         # The job's triggers must behave as they do for the job.
         database = Database(connection, recursive_triggers=False, execute_plugins=False)
         database.execute("BEGIN IMMEDIATE")
-        if target.fetch(connection) != expected:
+        if any(_RowKey(row.address).fetch(connection) != row.record for row, _ in changes):
             return False
-        if database.execute(f"{sql} WHERE {target.where}", [*values.values(), *target.key.values()]).rowcount != 1:
-            raise RunrollError(f"{path} was not changed: a trigger on {target.table} set the change aside")
+        for sql, values in statements:
+            if database.execute(sql, values).rowcount != 1:
+                raise RunrollError(f"{path} was not changed: a trigger on its table set the change aside")
         database.commit()
     return True
+
+
+def _statement(row: Row, change: Change) -> tuple[str, list[object]]:
+    key = _RowKey(row.address)
+    if change == "remove":
+        return f"DELETE FROM {quote(key.table)} WHERE {key.where}", [*key.key.values()]
+    cells = _cells(row.record, change)
+    settings = ", ".join(f"{quote(name)} = ?" for name in cells)
+    return f"UPDATE OR ABORT {quote(key.table)} SET {settings} WHERE {key.where}", [*cells.values(), *key.key.values()]
 
 
 def _cells(record: Record, change: Values) -> Record:

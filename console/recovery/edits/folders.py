@@ -5,27 +5,89 @@ import os
 import re
 import stat
 import sys
+from collections.abc import Sequence
+from contextlib import suppress
 
 from console.model.errors import RunrollError
-from console.model.records import Location
-from console.recovery.edits.backup import keep_file, keep_note, sync_folder
-from console.sources.faults import LARGEST_DOCUMENT
-from console.sources.files import File, captures, last_wild_part, list_files, look, open_regular
-from console.sources.tables.documents import contents_of, read_pairs
+from console.recovery.edits.backup import keep_file, keep_notes, sync_folder
+from console.recovery.edits.change import Changed, RecordEdit, Target, Workspace, Written, matches
+from console.recovery.edits.locking import locked
+from console.recovery.edits.obstacles import explained
+from console.sources.faults import LARGEST_DOCUMENT, MB
+from console.sources.files import File, captures, last_wild_part, list_files, look
+from console.sources.tables.documents import read_pairs
 from console.sources.tables.part import Row
-from console.sources.values import parse_json
+from console.sources.values import Record, parse_json
 
 _AT_FDCWD, _RENAME_NOREPLACE, _RENAME_EXCL = -100, 1, 4
 
 
-def current_row(pattern: str, location: Location) -> Row:
-    """A file that is one record, as it is now."""
-    file = look(location.path, pattern)
-    if location.format == "files":
-        return Row(contents_of(file.path) if stat.S_ISREG(file.mode) else {}, file)
-    with open_regular(file.path) as stream:
-        record = (parse_json if location.format == "json" else read_pairs)(stream.read())
-    return Row(record if isinstance(record, dict) else {}, file)
+def edit(edit: RecordEdit, targets: Sequence[Target], workspace: Workspace, changed: Changed) -> Written:
+    """Move or remove the targets, each of which is a whole file, one at a time."""
+    source, paths = edit.source, [target.location.path for target in targets]
+    moves: dict[str, tuple[str, str]] = {}
+    if source.close != "remove":
+        with explained(source.path):
+            status = edit.folder()
+            moves = {path: _move_for(source.path, path, status) for path in paths}
+            keep_notes(workspace.backups, "/moved", ({"from": old, "to": new} for old, new in moves.values()))
+    try:
+        for target in targets:
+            path = target.location.path
+            with explained(path):
+                if _edit_one(edit, target, moves.get(path), workspace):
+                    changed([target.identity])
+    finally:
+        touched = [path for move in moves.values() for path in move] or paths
+        for folder in {os.path.dirname(path) for path in touched}:
+            with suppress(FileNotFoundError):
+                sync_folder(folder)
+    return Written(lambda: not any(map(os.path.lexists, paths)))
+
+
+def _edit_one(edit: RecordEdit, target: Target, move: tuple[str, str] | None, workspace: Workspace) -> bool:
+    """Move the file, or with no `move` remove it. False if it has gone, or is no longer the target."""
+    path, pattern = target.location.path, edit.source.path
+    try:
+        with locked(path, workspace.job, os.O_RDONLY) as descriptor:
+            file = look(path, pattern)
+            data = _content(file, descriptor)
+            if not matches(edit, [Row(_record(file, data, target.location.format), file)], [target]):
+                return False
+            if data is not None:
+                keep_file(workspace.backups, path, data)
+            if look(path, pattern).stamp != file.stamp:
+                return False
+            if move:
+                _move(*move)
+            else:
+                _remove(file)
+    except FileNotFoundError:
+        if os.path.exists(path):
+            raise
+        return False
+    return True
+
+
+def _content(file: File, descriptor: int) -> bytes | None:
+    """Read the file through the descriptor that holds its locks, unless it is a folder or too large to back up."""
+    if not stat.S_ISREG(file.mode) or file.stamp[1] > LARGEST_DOCUMENT:
+        return None
+    with open(descriptor, "rb", closefd=False) as stream:
+        return stream.read()
+
+
+def _record(file: File, data: bytes | None, format: str) -> Record:
+    """Return the fields in a file that is one record, as the reader does."""
+    if data is None:
+        return {}
+    if format == "files" and not (file.path.endswith(".json") and len(data) < MB):
+        return {}
+    try:
+        record = parse_json(data) if format in ("files", "json") else read_pairs(data)
+    except ValueError:
+        return {}
+    return record if isinstance(record, dict) else {}
 
 
 def existing_statuses(pattern: str) -> list[str] | None:
@@ -37,49 +99,29 @@ def existing_statuses(pattern: str) -> list[str] | None:
     return [status for file in files if stat.S_ISDIR(file.mode) and (status := captures(folder[0], file.path).status)]
 
 
-def move(file: File, status: str, backup_dir: str) -> None:
-    """Rename the entry, which is a folder if the file is only a fixed name inside it."""
+def _move_for(pattern: str, path: str, status: str) -> tuple[str, str]:
+    """Return an entry's old and new path. The entry is a folder if the file is only a fixed name inside it."""
     if not status or "/" in status or status in (".", ".."):
         raise RunrollError(f'"{status}" is no name for a folder; list the right one first in `status`')
-    start, end = captures(file.pattern, file.path).status_at
-    source = last_wild_part(file.pattern, file.path)
-    target = source[:start] + status + source[end:]
-    if not os.path.isdir(os.path.dirname(target)):
-        raise RunrollError(
-            f"there is no folder {os.path.dirname(target)}; create it, or name the right one in `status`"
-        )
+    start, end = captures(pattern, path).status_at
+    old = last_wild_part(pattern, path)
+    new = old[:start] + status + old[end:]
+    if not os.path.isdir(os.path.dirname(new)):
+        raise RunrollError(f"there is no folder {os.path.dirname(new)}; create it, or name the right one in `status`")
+    return old, new
+
+
+def _move(old: str, new: str) -> None:
     try:
-        if os.path.lexists(target):
-            raise FileExistsError
-        _back_up(file, backup_dir)
-        keep_note(backup_dir, "/moved", {"from": _printable(source), "to": _printable(target)})
-        _rename_without_replacing(source, target)
+        _rename_without_replacing(old, new)
     except FileExistsError:
-        raise RunrollError(f"{target} exists already, so {source} was not moved; remove one of the two") from None
-    for path in (target, source):
-        sync_folder(os.path.dirname(path))
+        raise RunrollError(f"{new} exists already, so {old} was not moved; remove one of the two") from None
 
 
-def _printable(path: str) -> str:
-    return os.fsencode(path).decode("utf-8", "backslashreplace")
-
-
-def remove(file: File, backup_dir: str) -> bool:
-    """False if it changed while it was being backed up."""
+def _remove(file: File) -> None:
     if not stat.S_ISREG(file.mode):
         raise RunrollError(f"{file.path} is not a regular file, so it was not removed; remove it by hand")
-    _back_up(file, backup_dir)
-    if look(file.path, file.pattern).stamp != file.stamp:
-        return False
     os.unlink(file.path)
-    sync_folder(os.path.dirname(file.path))
-    return True
-
-
-def _back_up(file: File, backup_dir: str) -> None:
-    if stat.S_ISREG(file.mode) and file.stamp[1] <= LARGEST_DOCUMENT:
-        with open_regular(file.path) as stream:
-            keep_file(backup_dir, file.path, stream.read())
 
 
 def _rename_without_replacing(source: str, target: str) -> None:

@@ -1,87 +1,64 @@
-"""Undoing a write that was cut short. A write within one page is all or nothing; a longer one is noted here first."""
+"""Keeping a journal of a write while it is made. `store/torn.py` has its format, and judges one that was left."""
 
+import fcntl
 import os
 from contextlib import suppress
 from zlib import crc32
 
 import msgspec
-from msgspec import Struct
 
-from console.recovery.edits.backup import write_private
-
-PAGE = 4096
-SUFFIX = ".unfinished-edit"
-
-
-def shared_start(one: bytes, other: bytes) -> int:
-    """How many bytes at the start of the two are the same."""
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((position for position, (a, b) in pairs if a != b), min(len(one), len(other)))
+from console.host.identity import boot_id
+from console.host.locks import private_folder
+from console.model.job import Job
+from console.recovery.edits.backup import open_private, sync_folder
+from console.store.torn import SUFFIX, Header, Stage, Write, journal_folder
 
 
-class Write(Struct, frozen=True):
-    path: bytes
-    inode: int
-    offset: int
-    old: bytes
-    new: bytes  # of the same length
+class Journal:
+    """The journal of one write, to a file whose locks the caller holds."""
 
-    @property
-    def is_atomic(self) -> bool:
-        return self.offset // PAGE == (self.offset + len(self.new) - 1) // PAGE
+    def __init__(self, job: Job, path: str, backup: str) -> None:
+        self._header = Header(os.fsencode(path), job.name, boot_id(), os.fsencode(backup))
+        self._folder = private_folder(journal_folder(job))
+        self._path = os.path.join(self._folder, os.urandom(8).hex() + SUFFIX)
+        # Named for its file, so that one left by a kill is written over by the next reset.
+        self._partial = os.path.join(self._folder, f"{crc32(os.fsencode(os.path.realpath(path))):08x}.partial")
+        self._descriptors: list[int] = []
 
-    def left_torn(self, found: bytes) -> bool:
-        """Whether these bytes are part old and part new, and nothing else."""
-        if found in (self.old, self.new) or len(found) != len(self.old):
-            return False
-        for start in range(-(self.offset % PAGE), len(found), PAGE):
-            page = slice(max(start, 0), start + PAGE)
-            if found[page] not in (self.old[page], self.new[page]):
-                written = shared_start(found[page], self.new[page])
-                if found[page][written:] != self.old[page][written:]:
-                    return False
-        return True
+    def record(self, write: Write, stage: Stage) -> None:
+        """Put the write on the disk, in place of any that was recorded before."""
+        try:
+            self._descriptors.append(descriptor := open_private(self._partial))
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            head = stage.value + msgspec.json.encode(self._header) + b"\n"
+            write_all(descriptor, head + msgspec.msgpack.encode(write), 0)
+            os.fsync(descriptor)
+            os.replace(self._partial, self._path)
+        except OSError as error:
+            discard(self._partial)
+            raise OSError(error.errno, error.strerror, self._folder) from None
+        sync_folder(self._folder)
 
+    def mark(self, stage: Stage) -> None:
+        write_all(self._descriptors[-1], stage.value, 0)
 
-def path_for(journal_dir: str, target: str) -> str:
-    return os.path.join(journal_dir, f"{crc32(os.fsencode(os.path.realpath(target))):08x}{SUFFIX}")
+    def discard(self) -> None:
+        discard(self._path)
+        with suppress(OSError):
+            sync_folder(self._folder)  # or a power cut could bring it back, long after the file has moved on
 
-
-def pending(journal_dir: str) -> list[str]:
-    try:
-        return sorted(os.path.join(journal_dir, name) for name in os.listdir(journal_dir) if name.endswith(SUFFIX))
-    except (FileNotFoundError, NotADirectoryError, PermissionError):
-        return []
-
-
-def note(journal: str, write: Write) -> None:
-    write_private(journal, msgspec.msgpack.encode(write))
-
-
-def read(journal: str) -> Write | None:
-    with suppress(FileNotFoundError), open(journal, "rb") as file:
-        return msgspec.msgpack.decode(file.read(), type=Write)
-    return None
+    def close(self) -> None:
+        """Let go of the journal. Unless it was discarded, every command then sees it."""
+        for descriptor in self._descriptors:
+            os.close(descriptor)
 
 
-def discard(journal: str) -> None:
+def discard(path: str) -> None:
     with suppress(FileNotFoundError):
-        os.unlink(journal)
+        os.unlink(path)
 
 
 def write_all(descriptor: int, data: bytes, offset: int) -> None:
     done = 0
     while done < len(data):
         done += os.pwrite(descriptor, data[done:], offset + done)
-    os.fsync(descriptor)
-
-
-def undo(journal: str, descriptor: int) -> None:
-    """Put a torn write back as it was. It is not completed, since the plan behind it may no longer hold."""
-    write = read(journal)
-    if write is None:
-        return
-    is_same_file = os.fstat(descriptor).st_ino == write.inode
-    if is_same_file and write.left_torn(os.pread(descriptor, len(write.old), write.offset)):
-        write_all(descriptor, write.old, write.offset)
-    discard(journal)

@@ -1,77 +1,92 @@
-"""Changing one record of a JSON or JSON Lines file."""
+"""Changing records of a JSON or JSON Lines file, all in one write."""
 
-import os
 import time
-from collections.abc import Iterator
+from collections.abc import Sequence
 from contextlib import suppress
 from io import BytesIO
+from itertools import accumulate
 
-from console.model.errors import RunrollError
-from console.model.records import Location
-from console.recovery.edits import journal
-from console.recovery.edits.backup import keep_file
-from console.recovery.edits.change import PATIENCE, Decide
+from console.model.job import Source
+from console.recovery.edits.change import PATIENCE, Changed, Match, RecordEdit, Target, Workspace, Written, matches
 from console.recovery.edits.inplace import OpenFile, Overtaken, opened
-from console.recovery.edits.jsontext import span_of, with_values
+from console.recovery.edits.jsontext import member_spans, span_of, with_values
+from console.recovery.edits.sharing import rows_of_job
 from console.sources.files import File, look
-from console.sources.layout import IMPLIED
+from console.sources.layout import IMPLIED, layout_of
 from console.sources.tables.codecs import JsonLines
 from console.sources.tables.part import Row
-from console.sources.tables.shapes import as_record
+from console.sources.tables.shapes import as_record, locate
 from console.sources.values import parse_json
 
-Found = tuple[int, int, Row]
 
-
-def edit(pattern: str, location: Location, decide: Decide, backup_dir: str) -> bool:
-    path, deadline = location.path, time.monotonic() + PATIENCE
+def edit(edit: RecordEdit, targets: Sequence[Target], workspace: Workspace, changed: Changed) -> Written:
+    """Change the targets, which are all in one file, beginning again whenever another writer gets in first."""
+    path, deadline = targets[0].location.path, time.monotonic() + PATIENCE
     while True:
         try:
-            with opened(path, journal.path_for(os.path.dirname(backup_dir), path)) as file:
-                return _attempt(file, look(path, pattern), location, decide, backup_dir)
-        except Overtaken:
+            with opened(path, workspace) as file:
+                return _attempt(file, edit, targets, workspace.job.name, changed)
+        except Overtaken as overtaken:
             if time.monotonic() > deadline:
-                raise RunrollError(f"{path} keeps changing, or is no longer JSON; look at it, then try again") from None
+                raise ValueError(f"{overtaken}; try again") from None
             time.sleep(0.01)
 
 
-def _attempt(file: OpenFile, seen: File, location: Location, decide: Decide, backup_dir: str) -> bool:
-    data = file.data
-    if location.format == "jsonl":
-        # By its number, which stays the same when an earlier line grows.
-        number = int(location.address[0])
-        lines = BytesIO(data).readlines()
-        row = next(_rows(lines[number : number + 1], number, seen), None)
-        start = sum(map(len, lines[:number]))
-        found = (start, start + len(lines[number]), row) if row else None
-        later = _rows(lines[number + 1 :], number + 1, seen)
-    else:
-        found, later = _in_document(data, location, seen), iter(())
-    change = decide(found[2], later) if found else None
-    if found is None or not isinstance(change, dict):
-        return False
-    start, end, _ = found
-    values = {() if column == (IMPLIED + "status",) else column: value for column, value in change.items()}
-    text = with_values(data[start:end], values)
-    keep_file(backup_dir, location.path, data)
-    file.replace(start, end, text, appended=location.format == "jsonl")
-    return True
+def _attempt(file: OpenFile, edit: RecordEdit, targets: Sequence[Target], job: str, changed: Changed) -> Written:
+    data, location, source = file.data, targets[0].location, edit.source
+    seen, in_lines = look(location.path, source.path), location.format == "jsonl"
+    rows = _line_rows(data, seen) if in_lines else _document_rows(data, seen, source)
+    rows = rows_of_job(rows, source, location.format, job)
+    found = matches(edit, rows, targets)
+    if not found:
+        return file.leave(data)
+    spans = _line_spans(data, found) if in_lines else _document_spans(data, found)
+    pieces, position = [], 0
+    for (start, end), match in sorted(zip(spans, found, strict=True), key=lambda pair: pair[0]):
+        change = edit.change(match.row, location.format)
+        assert isinstance(change, dict)
+        values = {() if column == (IMPLIED + "status",) else column: value for column, value in change.items()}
+        pieces += [data[position:start], with_values(data[start:end], values)]
+        position = end
+    edited = b"".join([*pieces, data[position:]])
+    file.replace(edited, in_lines=in_lines)
+    changed(match.identity for match in found)
+    return file.leave(edited)
 
 
-def _rows(lines: list[bytes], first: int, file: File) -> Iterator[Row]:
-    decode = JsonLines().decode
-    for number, line in enumerate(lines, first):
+def _line_rows(data: bytes, file: File) -> list[Row]:
+    decode, rows = JsonLines().decode, []
+    for number, line in enumerate(BytesIO(data)):
         with suppress(ValueError):
             if (record := decode(line)) is not None:
-                yield Row(record, file, (number,))
+                rows.append(Row(record, file, (number,)))
+    return rows
 
 
-def _in_document(data: bytes, location: Location, file: File) -> Found | None:
+def _line_spans(data: bytes, found: Sequence[Match]) -> list[tuple[int, int]]:
+    starts = list(accumulate(map(len, BytesIO(data)), initial=0))
+    numbers = (int(match.row.address[0]) for match in found)
+    return [(starts[number], starts[number + 1]) for number in numbers]
+
+
+def _document_rows(data: bytes, file: File, source: Source) -> list[Row]:
     try:
-        parse_json(data)
+        document = parse_json(data)
     except ValueError:
-        raise Overtaken from None  # most likely it is being written
-    address = location.address
-    span = span_of(data, address)
-    record = as_record(parse_json(data[slice(*span)]), address[-1] if address else 0) if span else None
-    return None if span is None or record is None else (*span, Row(record, file, address))
+        raise Overtaken("it is being written, or is no longer JSON") from None
+    address, node, is_single = locate(document, source.records, layout_of(source, "json"), file.name)
+    if is_single:
+        return [Row(node, file, address)]
+    members = node.items() if isinstance(node, dict) else enumerate(node)
+    records = ((key, as_record(value, key)) for key, value in members)
+    return [Row(record, file, (*address, key)) for key, record in records if record is not None]
+
+
+def _document_spans(data: bytes, found: Sequence[Match]) -> list[tuple[int, int]]:
+    """Find the text of each record. They are all members of one array or object, unless the file is the record."""
+    address = found[0].row.address
+    if not address:
+        whole = span_of(data, ())
+        assert whole is not None
+        return [whole]
+    return member_spans(data, address[:-1], [match.row.address[-1] for match in found])

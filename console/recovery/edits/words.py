@@ -1,31 +1,99 @@
-"""The status word that a reset writes."""
+"""Gathering what a queue shows of its own status words, from which `rules/status_word.py` chooses one to write."""
 
+import re
+import sqlite3
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import closing
 
-from console.model.job import Scalar, Source
-from console.model.records import Entry, Phase
+from msgspec.structs import replace
+
+from console.host.database import Busy, Peek
+from console.model.job import Source
+from console.model.records import Entry, Location, Phase, Reading
 from console.recovery.edits import folders
-from console.recovery.edits.obstacles import explained
-from console.sources.layout import layout_of
+from console.recovery.edits.change import PATIENCE
+from console.rules.status_word import Basis, StatusWord, WordSigns, choose_word, unread_word
+from console.sources.faults import Unreadable
+from console.sources.layout import IMPLIED, layout_of
+from console.sources.reader import Reader
 from console.sources.values import as_text
 
-_USUAL_WORD = {Phase.WAITING: "pending", Phase.OK: "done", Phase.FAILED: "crashed"}
+_LITERAL = r"'(?:[^']|'')*'|-?[0-9]+\b"
+_COMMENT_OR_LITERAL = rf"({_LITERAL})|--[^\n]*|/\*.*?\*/"
 
 
-def word_for(source: Source, phase: Phase, entries: Sequence[Entry]) -> Scalar:
-    """The first word that is configured for the phase, else the one that the queue uses most, else the usual one."""
-    configured = [word for name, words in source.status if name == phase for word in words if "*" not in str(word)]
-    used = Counter(entry.status for entry in entries if entry.phase is phase and entry.status)
-    usual = _USUAL_WORD[phase]
-    if entries and all(entry.status.isupper() for entry in entries):
-        usual = usual.upper()
-    words: list[Scalar] = [*configured, *(word for word, _ in used.most_common()), usual]
-    with explained(source.path):
-        existing = folders.existing_statuses(source.path)
-    if existing is None:
-        return words[0]
-    statuses = layout_of(source, "files").statuses
-    fitting = [name for name in existing if statuses.phase(name) is phase]
-    in_order = [name for word in words for name in fitting if name.lower() == as_text(word).lower()]
-    return next(iter(in_order + fitting), words[0])
+def word_for(source: Source, phase: Phase, queue: Reading[Entry], job: str) -> StatusWord:
+    """Learn the word for waiting, or for done, in a queue that has an entry in processing."""
+    statuses = layout_of(source, "").statuses
+    location = next(entry.location for entry in queue.items if entry.phase is Phase.RUNNING)
+    configured = tuple(word for word in dict(source.status).get(phase, ()) if "*" not in str(word))
+    try:
+        signs = WordSigns(configured, _used(queue.items), folders=folders.existing_statuses(source.path))
+        if location.format == "sqlite" and not configured:
+            default, allowed = _declared(location)
+            signs = signs._replace(default=default, allowed=allowed)
+    except (OSError, Unreadable, sqlite3.Error, Busy):
+        return unread_word(phase)
+    chosen = choose_word(phase, signs, statuses.phase)
+    is_shared = source.where or "where" in dict(queue.report.inferred)
+    if is_shared and chosen.basis is Basis.ASSUMED:
+        return choose_word(
+            phase, signs._replace(used=_used([*queue.items, *_of_all_jobs(source, job)])), statuses.phase
+        )
+    return chosen
+
+
+def _used(entries: Sequence[Entry]) -> tuple[str, ...]:
+    return tuple(word for word, _ in Counter(entry.status for entry in entries).most_common())
+
+
+def _of_all_jobs(source: Source, job: str) -> Sequence[Entry]:
+    fields = (*(pair for pair in source.fields if pair[0] != "job"), ("job", IMPLIED))  # which no record has
+    return Reader().entries(replace(source, where=(), fields=fields), job).items
+
+
+def _declared(location: Location) -> tuple[str | None, tuple[str, ...] | None]:
+    """Read the status column's default, and the words that its CHECK allows."""
+    if not (location.address and location.status_field):
+        return None, None
+    table, column = str(location.address[0]), location.status_field
+
+    def read(connection: sqlite3.Connection) -> tuple[list[tuple[str | None]], list[tuple[str]]]:
+        defaults = connection.execute("SELECT dflt_value FROM pragma_table_info(?) WHERE name = ?", (table, column))
+        definitions = connection.execute("SELECT sql FROM sqlite_master WHERE type = 'table' AND name = ?", (table,))
+        return defaults.fetchall(), definitions.fetchall()
+
+    with closing(Peek(location.path)) as peek:
+        defaults, definitions = peek.read(read, PATIENCE)
+    if not (defaults and definitions):
+        return None, None
+    return _default_word(defaults[0][0] or ""), _allowed_words(definitions[0][0], column)
+
+
+def _default_word(sql: str) -> str | None:
+    """Return a default that is a plain value. SQLite also takes a word in double quotes, or in none, for text."""
+    sql = sql.strip("() ")
+    if re.fullmatch(_LITERAL, sql):
+        return _unquoted(sql)
+    word = re.fullmatch(r'"([^"]*)"|(?!null$|current_)(\w+)', sql, re.I)
+    return word[1] or word[2] if word else None
+
+
+def _allowed_words(definition: str, column: str) -> tuple[str, ...] | None:
+    """Return the words in `CHECK (status IN ('a', 'b'))` or `CHECK (status = 'a' OR status = 'b')`."""
+    definition = re.sub(_COMMENT_OR_LITERAL, lambda found: found[1] or " ", definition, flags=re.S)
+    name = rf"""[\s(]*["`\[]?{re.escape(column)}["`\]]?\s*"""
+    value = rf'(?:{_LITERAL}|"[^"]*")'
+    test = rf"{name}(?:IN\s*\((?:\s*{value}\s*,?)+\)|==?\s*{value}|IS\s+NULL)"
+    check = re.search(rf"\bCHECK\s*\(({test}(?:[\s)]*OR{test})*)\s*\)(?![\s)]*OR\b)", definition, re.I)
+    if check is None:
+        return None
+    words = (_unquoted(literal) for literal in re.findall(value, check[1]) if literal.lower() != f'"{column.lower()}"')
+    return tuple(dict.fromkeys(words)) or None
+
+
+def _unquoted(literal: str) -> str:
+    if literal[0] in "'\"":
+        return as_text(literal[1:-1].replace("''", "'"))
+    return literal

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from console.model.errors import RunrollError
 from console.model.job import Source
 from console.model.records import Phase
-from console.recovery.edits import obstacle, set_entry_status, word_for
+from console.recovery.edits import obstacle
 from console.sources.reader import Reader
+from tests.recovery.edits.direct import set_entry_status, set_statuses
 from tests.sources.samples import jsonl, read_entries, rows, sql, statuses, write
 
 QUEUE = [{"id": "a", "status": "done"}, {"id": "b", "status": "processing"}, {"id": "c", "status": "open"}]
@@ -71,7 +72,7 @@ def test_mode_links_and_a_backup_are_kept(tmp_path, backup, name):
     (tmp_path / name).symlink_to(real)
     os.link(real, tmp_path / "hard")
     source, entries = queue(tmp_path / name)
-    assert all(set_entry_status(source, entry, "pending", backup) for entry in entries[1:])
+    assert set_statuses(source, entries[1:], "pending", backup) == 2
     expected = before.replace(b'"processing"', b'"pending"   ').replace(b'"open"', b'"pending"')
     assert (tmp_path / "hard").read_bytes() == real.read_bytes() == expected
     assert (tmp_path / name).is_symlink()
@@ -91,7 +92,7 @@ def test_mode_links_and_a_backup_are_kept(tmp_path, backup, name):
         ('[{"title":"x","status":"open"}]', {}, "todo", '[{"title":"x","status":"todo"}]'),
         ('[{"id":1,"status":"x","status":"open"}]', {}, "todo", '[{"id":1,"status":"x","status":"todo"}]'),
         ('\ufeff[{"id":1,"n":NaN,"status":"open"}]', {}, "todo", '\ufeff[{"id":1,"n":NaN,"status":"todo"}]'),
-        ('[{"id":1,"status":"todo"      }]', {}, "processing", '[{"id":1,"status":"processing"}]'),
+        ('[{"id":1,"status":"open"     }]', {}, "scheduled", '[{"id":1,"status":"scheduled"}]'),
     ],
 )
 def test_shapes_of_json(tmp_path, backup, before, settings, word, after):
@@ -121,6 +122,9 @@ ENTRIES = st.lists(
     st.booleans(),
 )
 def test_only_the_intended_values_change(tmp_path_factory, entries, shape, indent, separators, newline, word, ascii):
+    def is_reset(status, chosen):
+        return chosen and status not in ("done", "todo")
+
     def text(change):
         records = [
             {"inner": {"status": "processing"}, "id": f"{n}.{note}.", "status": change(status, chosen), "z": note * 200}
@@ -136,9 +140,9 @@ def test_only_the_intended_values_change(tmp_path_factory, entries, shape, inden
     path = folder / ("q.jsonl" if shape == "lines" else "q.json")
     path.write_bytes(text(lambda status, chosen: status).encode())
     source, found = queue(path)
-    for entry, (_, _, chosen) in zip(found, entries, strict=True):
-        assert not chosen or set_entry_status(source, entry, word, str(folder / "backups" / "1"))
-    marked = text(lambda status, chosen: f"@{status}@" if chosen else status)
+    planned = [entry for entry, (status, _, chosen) in zip(found, entries, strict=True) if is_reset(status, chosen)]
+    assert set_statuses(source, planned, word, str(folder / "backups" / "1")) == len(planned)
+    marked = text(lambda status, chosen: f"@{status}@" if is_reset(status, chosen) else status)
     assert path.read_bytes().decode() == re.sub(r'"@(\w+)@"', lambda old: f'"{word}"'.ljust(len(old[1]) + 2), marked)
 
 
@@ -189,7 +193,7 @@ def lay_out(root, *paths):
 def test_a_folder_queue_moves_the_entry(tmp_path, backup, pattern, before, after):
     lay_out(tmp_path / "q", before, "inbox/")
     source, entries = queue(tmp_path / "q" / pattern)
-    assert set_entry_status(source, entries[0], word_for(source, Phase.WAITING, entries), backup)
+    assert set_entry_status(source, entries[0], "inbox" if "inbox" in after else "pending", backup)
     assert (tmp_path / "q" / after).read_text() == before
     assert [(entry.id, entry.phase) for entry in queue(source.path)[1]] == [("a", Phase.WAITING)]
     assert not set_entry_status(source, entries[0], "inbox", backup)
@@ -202,21 +206,6 @@ def test_a_move_never_overwrites_or_invents_a_folder(tmp_path, backup, other, wh
     with pytest.raises(RunrollError, match=why):
         set_entry_status(source, entries[-1], "pending", backup)
     assert [(tmp_path / "q" / path).read_text() for path in ("processing/a", other)] == ["processing/a", other]
-
-
-@pytest.mark.parametrize(
-    ("words", "mapped", "waiting", "done"),
-    [
-        (["processing"], (), "pending", "done"),
-        (["PROCESSING"], (), "PENDING", "DONE"),
-        (["todo", "Queued", "Queued", "published"], (), "Queued", "published"),
-        (["todo"], (("waiting", ("new*", "fresh")), ("ok", (4,))), "fresh", 4),
-    ],
-)
-def test_the_word_to_write(tmp_path, words, mapped, waiting, done):
-    path = write(tmp_path / "q.json", [{"id": n, "status": word} for n, word in enumerate(words)])
-    source, entries = queue(path, status=mapped)
-    assert [word_for(source, phase, entries) for phase in (Phase.WAITING, Phase.OK)] == [waiting, done]
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,9 @@ import pytest
 from console.model.errors import RunrollError
 from console.model.job import Source
 from console.model.records import Phase
-from console.recovery.edits import close_manifest, finish_interrupted, interrupted, obstacle, set_entry_status
+from console.recovery.edits import obstacle
 from console.sources.reader import Reader
+from tests.recovery.edits.direct import close_manifest, finish_interrupted, interrupted, set_entry_status, set_statuses
 from tests.sources.samples import (
     ALL,
     OWNER,
@@ -50,9 +51,8 @@ def make_queue(folder, name):
 def reset(path, state):
     finish_interrupted(str(state))
     source = Source("queue", path)
-    for entry in read_entries(path).items:
-        if entry.phase is Phase.RUNNING:
-            assert set_entry_status(source, entry, "pending", f"{state}/backup")
+    busy = [entry for entry in read_entries(path).items if entry.phase is Phase.RUNNING]
+    assert set_statuses(source, busy, "pending", f"{state}/backup") == len(busy)
     return True
 
 
@@ -105,13 +105,18 @@ def test_killed_at_any_write_a_manifest_is_open_or_closed(tmp_path):
     assert number > 10
 
 
-@pytest.mark.parametrize("written", [3, 2021, 6117])
+@pytest.mark.parametrize("written", [3, 2021, 4090])
 def test_a_write_that_is_torn_is_put_back_and_later_appends_stay(tmp_path, written):
     path, state = make_queue(tmp_path, "q.jsonl"), tmp_path / "state"
 
     def tear():
-        real = os.pwrite
-        os.pwrite = lambda fd, data, offset: (real(fd, data[:written], offset), os.kill(os.getpid(), signal.SIGKILL))
+        def pwrite(fd, data, offset, real=os.pwrite):
+            if not os.path.samestat(os.fstat(fd), os.stat(path)):
+                return real(fd, data, offset)
+            real(fd, data[:written], offset)
+            return os.kill(os.getpid(), signal.SIGKILL)
+
+        os.pwrite = pwrite
         reset(path, state)
 
     in_child(tear)

@@ -5,8 +5,9 @@ import pytest
 from console.model.errors import RunrollError
 from console.model.job import Source
 from console.model.records import Outcome
-from console.recovery.edits import close_manifest, obstacle
+from console.recovery.edits import obstacle
 from console.sources.reader import Reader
+from tests.recovery.edits.direct import close_manifest
 from tests.sources.samples import ALL, T0, at, jsonl, rows, write
 
 ENDED = T0 + 600

@@ -1,0 +1,64 @@
+"""Closing the manifests of runs that died."""
+
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from console.model.job import Source
+from console.model.records import Outcome, Phase, Run, SourceReport, Span
+from console.recovery.edits.change import Change, Match, Target
+from console.recovery.edits.closing import closing_values
+from console.recovery.edits.folders import existing_statuses
+from console.sources.layout import layout_of
+from console.sources.pairing import pair
+from console.sources.reader import Reader
+from console.sources.runs import run_of
+from console.sources.tables.part import Row
+from console.sources.values import as_text
+
+
+class ManifestEdit:
+    def __init__(self, source: Source, ended: float) -> None:
+        self.source, self._ended = source, ended
+
+    @staticmethod
+    def target(run: Run) -> Target:
+        assert run.location is not None
+        location = run.location
+        keys = tuple(part for part in location.address if isinstance(part, str))
+        id = run.id
+        if location.format == "json" and id in keys:  # a key is read as the run's id, or else as its job's name
+            id = None
+        return Target(location, (location.path, keys, id, run.started, run.pid))
+
+    def open_among(self, rows: Sequence[Row], format: str) -> Iterable[Match]:
+        layout, runs = layout_of(self.source, format), []
+        for row in rows:
+            with suppress(ValueError):  # a bad record was never planned for
+                if run := run_of(row, layout, format, records_ends=True):
+                    runs.append(run)
+        if format == "jsonl":
+            runs = pair(runs, by_id=True, appended=True)
+        by_address = {row.address: row for row in rows}
+        targets = (self.target(run) for run in runs if run.outcome is Outcome.RUNNING)
+        return [Match(target.identity, by_address[target.location.address]) for target in targets]
+
+    def read_open(self, job: str) -> tuple[SourceReport, list[Target]]:
+        reading = Reader().runs(self.source, job, Span(time.time()))  # open manifests are given at any age
+        return reading.report, [self.target(run) for run in reading.items if run.outcome is Outcome.RUNNING]
+
+    def change(self, row: Row, format: str) -> Change:
+        if self.source.close == "remove":
+            return "remove"
+        return closing_values(self.source, layout_of(self.source, format), row, format, self._ended)
+
+    def folder(self) -> str:
+        source = self.source
+        if isinstance(source.close, tuple) and (named := dict(source.close).get("status")):
+            return as_text(named)
+        configured = [as_text(word) for word in dict(source.status).get("failed", ()) if "*" not in str(word)]
+        statuses = layout_of(source, "files").statuses
+        fitting = [name for name in existing_statuses(source.path) or () if statuses.phase(name) is Phase.FAILED]
+        words = [*configured, "crashed"]
+        preferred = [name for word in words for name in fitting if name.lower() == word.lower()]
+        return (preferred or fitting or words)[0]
