@@ -14,8 +14,9 @@ from console.model.config import Config
 from console.model.evidence import Evidence, Heard, Held
 from console.model.job import Job, JobType
 from console.model.plan import Finds
-from console.model.records import Life, Outcome, Phase, Run, Span
+from console.model.records import Life, Run, Span
 from console.rules.calendar import DAY
+from console.rules.claims import in_processing
 from console.rules.liveness import SLACK
 from console.rules.placeholders import values_for
 from console.rules.schedule import schedule_for
@@ -64,7 +65,7 @@ class Gatherer:
         self.config = config
         self.store = cache(StoreReader)
         self.sightings = Sightings(config, self.store(config.state_dir), time.time())
-        self._stores = {self.store(job.state_dir) for job in config.jobs}
+        self._stores = {self.store(each.state_dir) for job in config.jobs for each in (job, *job.queue_sharers)}
         self.reader = self.historian = None
         self.heard: Callable[[Job], Heard | None] = lambda job: None
         self.lock_is_ours = False
@@ -106,17 +107,34 @@ class Gatherer:
             )
         if known and not known.evidence.signs.hostname and evidence == known.evidence:
             return known.evidence  # nothing was open, and nothing has changed
-        runs = (run for reading in evidence.readings for run in reading.items if run.outcome is Outcome.RUNNING)
-        entries = (entry for queue in evidence.queues for entry in queue.items if entry.phase is Phase.RUNNING)
-        signs = gather_signs(job, runs, entries, history, self._commands)
+        signs = gather_signs(evidence, self._commands)
         if self.lock_is_ours and job.lock:
             signs = replace(signs, lock=Held(False, f"no run holds {job.lock.path}"))
         return replace(evidence, signs=signs)
+
+    def _with_queue_users(self, evidence: Evidence, now: float) -> Evidence:
+        """Add what else bears on the entries in processing: other workers, and earlier resets."""
+        job = evidence.job
+        claimed = {entry.id for entry in in_processing(evidence) if not entry.pid}
+        if not claimed:
+            return evidence
+        from console.board.queue_users import other_job, started_by_hand
+
+        users = list(started_by_hand(job, self._commands, now))
+        for sharer in job.queue_sharers:
+            theirs = self._evidence(replace(sharer, scheduler=None), Span(now // 3600 * 3600), None)
+            users += other_job(theirs, self._commands, now)
+        resets = {}
+        if evidence.own.reading.report.readable:
+            notes = self.store(job.state_dir).notes(job.name, "reset")
+            resets = {note.subject: note.at for note in notes if note.subject in claimed}
+        return replace(evidence, signs=replace(evidence.signs, queue_users=tuple(users)), resets=resets)
 
     def examine(self, job: Job, since: float, now: float, until: float | None = None) -> Examined:
         """If the answer is `in_doubt`, it is no verdict: `begin` and ask again."""
         known = self._known.get(job.name)
         evidence = self._evidence(job, span_for(job, since, now, until, self.whole_history), known)
+        evidence = self._with_queue_users(evidence, now)
         if (
             known
             and not known.in_doubt

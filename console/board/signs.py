@@ -1,45 +1,85 @@
 """Asking the host about a job's lock and the processes that its records name."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import msgspec
 
 from console.host.identity import boot_time, hostname
 from console.host.processes import group_members, look, pid_space, sees_everyone
 from console.host.users import is_caller
-from console.model.evidence import Signs
+from console.model.evidence import Evidence, Seen, Signs
 from console.model.job import Job
-from console.model.records import Entry, Run
-from console.model.scheduler import History
+from console.model.records import Outcome, Process, Run
+from console.rules.claims import in_processing
 from console.rules.liveness import processes_of
 
 QUIET = Signs()
+CommandLines = Callable[[], Mapping[int, Sequence[str]]]
 
 
-def gather_signs(
-    job: Job,
-    runs: Iterable[Run],
-    entries: Iterable[Entry],
-    history: History | None,
-    commands: Callable[[], dict[int, str]],
-) -> Signs:
-    """`runs` are the open ones, and `entries` those in processing."""
-    runs, entries = list(runs), list(entries)
+def gather_signs(evidence: Evidence, commands: CommandLines) -> Signs:
+    """Look at the processes and the lock that could show whether the job's unfinished work is still going."""
+    job, history = evidence.job, evidence.history
+    runs = [run for reading in evidence.readings for run in reading.items if run.outcome is Outcome.RUNNING]
+    entries = in_processing(evidence)
     active = history.active if history else None
-    if not (runs or entries or job.lock or job.process or active is not None):
+    left_running = left_by_failures(evidence)
+    if not (runs or entries or job.lock or job.process or left_running or active is not None):
         return QUIET
-    pids = {process.pid for run in runs for process in processes_of(run)} | {
-        entry.pid for entry in entries if entry.pid
-    }
+    pids = {process.pid for run in runs for process in processes_of(run)}
+    pids |= {entry.pid for entry in entries if entry.pid}
     if history and history.pid:
         pids.add(history.pid)
     processes = {pid: seen for pid in pids if (seen := look(pid))}
     leaders = (run.group for run in runs if run.group and run.group.pid not in processes)
     groups = frozenset(leader for leader in leaders if leader.boot_id == pid_space() and group_members(leader.pid))
-    lock = matches = None
+    lock = None
     if job.lock:
         from console.host.held import inspect_lock
 
         lock = inspect_lock(job.lock)
-    if job.process:
-        found = tuple(seen for pid, line in commands().items() if job.process in line and (seen := look(pid)))
-        matches = found if found or sees_everyone() or is_caller(job.user) else None
-    return Signs(hostname(), pid_space(), round(boot_time()), processes, groups, lock, matches, active)
+    survivors = dict(_survivors(evidence, left_running, processes))
+    matches = _matches(job, commands)
+    return Signs(hostname(), pid_space(), round(boot_time()), processes, groups, lock, matches, active, survivors)
+
+
+def left_by_failures(evidence: Evidence) -> dict[str, list[Process]]:
+    """Return, by run id, the processes of this boot that were still alive when a run failed."""
+    left = {}
+    for note in evidence.own.notes:
+        if note.kind == "survivors":
+            processes = msgspec.json.decode(note.text, type=list[Process])
+            if processes[0].boot_id == pid_space():
+                left[note.subject] = processes
+    return left
+
+
+def _survivors(
+    evidence: Evidence, left_running: Mapping[str, list[Process]], alive: Mapping[int, Seen]
+) -> Iterator[tuple[str, tuple[Seen, ...]]]:
+    """Find what is left of each run that has failed, or has lost its wrapper."""
+    for run in evidence.own.reading.items:
+        if run.id and (run.id in left_running or _lost_its_wrapper(run, alive)):
+            from console.host.descendants import processes_of_run
+
+            if found := processes_of_run(run, left_running.get(run.id, ())):
+                yield run.id, tuple(found)
+
+
+def _lost_its_wrapper(run: Run, alive: Mapping[int, Seen]) -> bool:
+    if run.outcome is not Outcome.RUNNING or run.wrapper is None:
+        return False
+    seen = alive.get(run.wrapper.pid)
+    return seen is None or seen.ticks != run.wrapper.ticks
+
+
+def _matches(job: Job, commands: CommandLines) -> tuple[Seen, ...] | None:
+    """Return the processes that `process` describes, or None if it can't be told that there are none."""
+    if not job.process:
+        return None
+    from console.board.matching import Match, match_process
+
+    verdicts = {pid: match_process(job.process, pid, argv) for pid, argv in commands().items()}
+    found = tuple(seen for pid, verdict in verdicts.items() if verdict is Match.YES and (seen := look(pid)))
+    sees_all = sees_everyone() or is_caller(job.user)
+    return found if found or (sees_all and Match.MAYBE not in verdicts.values()) else None

@@ -12,6 +12,7 @@ from console.model.job import Job, Probe
 from console.model.plan import Finds
 from console.model.records import Life, Outcome, Run
 from console.rules.calendar import DAY
+from console.rules.claims import Claims, claim_key, in_processing
 from console.rules.liveness import run_life
 from console.rules.placeholders import values_for
 from console.rules.repeat import Verdict, decide_steps
@@ -26,6 +27,7 @@ class Work(NamedTuple):
     attempts: list[Run]  # oldest first
     entry: str | None
     environment: Mapping[str, str]
+    claims: Mapping[str, float | None] = {}  # the entries that are in processing before it starts
 
     def variables(self, run_id: str = "", late: float = 0, result: str = "/dev/null") -> dict[str, str]:
         """All that a command or a probe is given."""
@@ -44,6 +46,15 @@ class Work(NamedTuple):
 
     def steps(self) -> list[Verdict]:
         return decide_steps(self.job, self.attempts, [self.ask(step.done_when) for step in self.job.steps])
+
+
+def claims_now(examined: Examined) -> dict[str, float | None]:
+    """Return the entries in processing, each with the start of the wrapper's run that left it there, if one did."""
+    entries = in_processing(examined.evidence)
+    if not entries:
+        return {}
+    claims = Claims(examined.evidence, examined.judged.past)
+    return {claim_key(entry): claims.left_by(entry) for entry in entries}
 
 
 def _key_of(run: Run, job: Job) -> str:
@@ -87,7 +98,7 @@ def work_for(
     key = key or values_for(job, stands_for)["key"]
     attempts = _attempts(examined, slot, stands_for, key)
     entry = next((run.entry for run in reversed(attempts) if run.entry), None)
-    return Work(job, slot, stands_for, key, attempts, entry, environment)
+    return Work(job, slot, stands_for, key, attempts, entry, environment, claims_now(examined))
 
 
 def new_work(examined: Examined, now: float, environment: Mapping[str, str]) -> Work:
@@ -98,7 +109,7 @@ def new_work(examined: Examined, now: float, environment: Mapping[str, str]) -> 
     plain = values_for(job, now)["key"]
     keys = {run.key for run in examined.evidence.own.reading.items if not run.skip}
     taken = sum(key == plain or key.startswith(f"{plain}-") for key in keys if key)
-    return Work(job, None, now, f"{plain}-{taken + 1}" if taken else plain, [], None, environment)
+    return Work(job, None, now, f"{plain}-{taken + 1}" if taken else plain, [], None, environment, claims_now(examined))
 
 
 def work_of(examined: Examined, run: Run, environment: Mapping[str, str]) -> Work:

@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 from functools import cache
+from itertools import pairwise
 
 from console.host.identity import LINUX, boot_id, boot_time
 from console.model.evidence import Seen
@@ -101,24 +102,49 @@ def sees_everyone() -> bool:
     return os.geteuid() == 0 or (LINUX and os.access("/proc/1/stat", os.R_OK))
 
 
-def command_lines() -> dict[int, str]:
+def parent_pids() -> dict[int, int]:
+    """Return the parent of each process that can be seen."""
+    if not LINUX:
+        import psutil
+
+        return {process.pid: process.info["ppid"] for process in psutil.process_iter(["ppid"])}
+    parents = {}
+    for pid in all_pids():
+        with suppress(OSError, IndexError):
+            parents[pid] = int(_stat(pid)[1])
+    return parents
+
+
+def command_lines() -> dict[int, list[str]]:
     """Every process but ours, those above it and other runrolls, all of which mention jobs without being them."""
     import psutil
 
     ours = lineage()
     return {
-        process.pid: " ".join(argv)
+        process.pid: argv
         for process in psutil.process_iter(["cmdline"])
         if (argv := process.info["cmdline"])
         and process.pid not in ours
         and not any(os.path.basename(word) == "runroll" for word in argv[:2])
+        and not {("-m", "console"), ("-m", "console.host.delegate")} & set(pairwise(argv[:4]))
     }
 
 
 def variable_of(pid: int, name: str) -> str | None:
+    """Return a variable that a process was started with, if we may see it."""
     import psutil
 
     try:
         return psutil.Process(pid).environ().get(name)
-    except psutil.Error:
+    except (psutil.Error, OSError):
+        return None
+
+
+def folder_of(pid: int) -> str | None:
+    """Return a process's current folder, if we may see it."""
+    import psutil
+
+    try:
+        return psutil.Process(pid).cwd()
+    except (psutil.Error, OSError):
         return None

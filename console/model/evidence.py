@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from console.model.job import Job
-from console.model.records import Beat, Entry, Note, Process, Reading, Run
+from console.model.records import Beat, Entry, Life, Location, Note, Process, Reading, Run
 from console.model.scheduler import History
 
 
@@ -25,6 +25,15 @@ class Held(Struct, frozen=True):
     since: float | None = None
 
 
+class QueueUser(Struct, frozen=True):
+    """Another job, or a script started by hand, that may be working on a job's queue."""
+
+    life: Life
+    proof: str
+    entries: frozenset[Location] | None = None  # those in processing that it can see; None for all
+    overdue: bool = False  # it has lived longer than a run should
+
+
 class Signs(Struct, frozen=True):
     """What the host says now about a job and the processes that its open records name."""
 
@@ -36,6 +45,8 @@ class Signs(Struct, frozen=True):
     lock: Held | None = None
     matches: tuple[Seen, ...] | None = None  # None if `process` is unset, or other users' processes are hidden
     active: bool | None = None  # the scheduler's word
+    survivors: dict[str, tuple[Seen, ...]] = {}  # by run id: what lives on of a run that failed or lost its wrapper
+    queue_users: tuple[QueueUser, ...] = ()
 
 
 class Own(Struct, frozen=True):
@@ -64,6 +75,7 @@ class Evidence(Struct, frozen=True):
     heartbeats: tuple[Reading[Beat], ...] = ()
     heard: Heard | None = None
     signs: Signs = Signs()
+    resets: dict[str, float] = {}  # when each entry that is in processing was last reset
     at_present: bool = False  # not as of a stated time, so an end that is yet to come is a wrong one
 
     @property

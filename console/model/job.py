@@ -97,6 +97,7 @@ class Job(Struct, frozen=True):
     ledger: tuple[Source, ...] = ()
     manifests: tuple[Source, ...] = ()
     queue: tuple[Source, ...] = ()
+    queue_sharers: "tuple[Job, ...]" = ()  # the config's other jobs that read one of the same queues
     heartbeat: tuple[Source, ...] = ()
     logs: tuple[str, ...] = ()
     lock: OwnLock | None = None

@@ -9,8 +9,8 @@ from console.model.job import Source
 from console.model.plan import Change, Request
 from console.model.records import Entry, Life, Location, Phase, Run
 from console.recovery.edits.words import word_for
+from console.rules.claims import Claims
 from console.rules.liveness import processes_of
-from console.rules.source_findings import Claims
 from console.rules.status_word import StatusWord
 
 

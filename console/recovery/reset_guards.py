@@ -6,8 +6,7 @@ from itertools import islice
 
 from console.board.gather import Examined
 from console.board.work import live_runs
-from console.host.groups import carries
-from console.host.processes import pid_space
+from console.host.descendants import processes_of_run
 from console.model.plan import Check, Guard
 from console.model.records import SUCCESSES, Entry, Life, Outcome, Phase
 from console.recovery import edits
@@ -70,8 +69,8 @@ def _doubts(examined: Examined, leftovers: Sequence[Leftover]) -> Iterator[str]:
             yield f"a live run could be hidden in {reading.report.path}: {reading.report.problems[0]}"
     if not any(each.names_a_process for each in leftovers):  # then the work may be with a run's background process
         for run in [run for run in evidence.own.reading.items if run.group][-RUNS_SEARCHED:]:
-            if run.group and run.group.boot_id == pid_space() and carries(run.group.pid, run.id):
-                yield f"run {run.id} has ended, but what it started in process group {run.group.pid} still lives"
+            if alive := processes_of_run(run):
+                yield f"run {run.id} has ended, but process {alive[0].pid}, which it started, still lives"
 
 
 def _obstacles(leftovers: Sequence[Leftover]) -> Iterator[str]:

@@ -1,23 +1,25 @@
-"""Stop: TERM, then KILL, to a live run's process group, once it is certain that the group is that run."""
+"""Stop: TERM, then KILL, to a run's processes, once it is certain that they are that run's."""
 
 import os
 import signal
 import time
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from console.board.gather import Examined
+from console.board.signs import left_by_failures
 from console.board.work import live_runs
-from console.host.groups import carries, finish_off, send
+from console.host.descendants import Finder, processes_of_run, send, wait_then_kill
 from console.host.processes import group_members, identify, lineage, look
 from console.model.errors import RunrollError
 from console.model.evidence import Seen
 from console.model.plan import Change, Check, Guard, Plan, Request
 from console.model.records import Life, Process, Run
 from console.recovery.mechanism import Proposal, make_plan
-from console.rules.liveness import SLACK, activity, process_life
+from console.rules.liveness import SLACK, activity, failed_but_alive, process_life
 from console.rules.words import counted, length, sentence
 from console.schedulers.manager import stop_command
 
@@ -27,7 +29,10 @@ WRAPPER_PATIENCE = 35  # for a probe and the pings
 
 
 class Target(NamedTuple):
-    group: int
+    """The processes of one run."""
+
+    name: str
+    find: Finder
     proof: str
     wrapper: Process | None = None
 
@@ -42,21 +47,28 @@ def _whole_group(seen: Seen, began: float, proof: str) -> Target | str:
     elif seen.started < began - OLDEST:
         doubt = "is much older than the run, and may do other work"
     else:
-        return Target(seen.group, f"{proof}; its group has {counted(len(members), 'process', 'processes')}")
+        size = counted(len(members), "process", "processes")
+        return Target(f"group {seen.group}", partial(group_members, seen.group), f"{proof}; its group has {size}")
     return f"process {seen.pid} {doubt}; if you are sure, run: kill {seen.pid}"
+
+
+def _of_wrapped_run(run: Run, group: Process, examined: Examined) -> Target | str:
+    """Return the processes of a run that the wrapper started, or why they can't be told."""
+    signs = examined.evidence.signs
+    find = partial(processes_of_run, run, left_by_failures(examined.evidence).get(run.id or "", ()))
+    wrapper = run.wrapper
+    if wrapper and not run.ended and process_life(wrapper, run.time, signs)[0] is Life.ALIVE:
+        return Target(f"process {wrapper.pid}", find, f"process {wrapper.pid} is the run's own wrapper", wrapper)
+    if alive := find():
+        size = counted(len(alive), "process", "processes")
+        return Target(f"group {group.pid}", find, f"the run started process {alive[0].pid}; it has {size} in all")
+    return process_life(group, run.time, signs)[1]
 
 
 def _of_run(run: Run, examined: Examined) -> Target | str | None:
     signs = examined.evidence.signs
     if run.group:
-        began = run.steps[-1].started if run.steps else run.time
-        life, proof = process_life(run.group, began, signs)
-        wrapper = run.wrapper if run.wrapper and process_life(run.wrapper, run.time, signs)[0] is Life.ALIVE else None
-        if run.group.pid in signs.processes and life is Life.ALIVE:
-            return Target(run.group.pid, f"process {run.group.pid} is the very one that the run started", wrapper)
-        if life is Life.ALIVE and carries(run.group.pid, run.id):
-            return Target(run.group.pid, f"group {run.group.pid} carries the run's id", wrapper)
-        return Target(0, f"its wrapper, process {wrapper.pid}, is between steps", wrapper) if wrapper else proof
+        return _of_wrapped_run(run, run.group, examined)
     seen = signs.processes.get(run.pid or 0)
     if seen and run.life is Life.ALIVE and (seen.started or 0) <= run.time + SLACK:
         return _whole_group(seen, run.time, f"process {seen.pid} is named by the run, and started with it")
@@ -65,7 +77,7 @@ def _of_run(run: Run, examined: Examined) -> Target | str | None:
 
 def _targets(examined: Examined) -> list[Target | str]:
     """Each group that is certainly the job's, or the reason why something live can't be pinned down."""
-    live = live_runs(examined)
+    live = [*live_runs(examined), *failed_but_alive(examined.evidence)]
     ours = [run for run in live if run.origin == "own"]
     found = [target for run in ours or live if (target := _of_run(run, examined))]
     lock = examined.evidence.signs.lock
@@ -78,7 +90,7 @@ def _targets(examined: Examined) -> list[Target | str]:
 def plan_stop(examined: Examined, request: Request) -> Proposal:
     job, signs = examined.evidence.job, examined.evidence.signs
     found = _targets(examined)
-    targets = list({each.group: each for each in found if isinstance(each, Target)}.values())
+    targets = list({each.name: each for each in found if isinstance(each, Target)}.values())
     summary = sentence(f"{job.name} is {examined.judged.report.state}: {examined.judged.report.reason}")
     if signs.active and job.scheduler and stop_command(job.scheduler) and not any(each.wrapper for each in targets):
         change = Change("process", job.scheduler.unit or job.name, "running", f"stopped by {job.scheduler.kind}")
@@ -93,10 +105,7 @@ def plan_stop(examined: Examined, request: Request) -> Proposal:
     guards = [Guard("identity", Check.BLOCKED, doubt) for doubt in doubts[:1]]
     guards += [Guard("identity", Check.PASS, target.proof) for target in targets]
     after = f"TERM, then KILL after {length(job.kill_after)}"
-    changes = [
-        Change("process", f"process {t.wrapper.pid}" if t.wrapper else f"group {t.group}", "running", after)
-        for t in targets
-    ]
+    changes = [Change("process", target.name, "running", after) for target in targets]
     plan = make_plan(request, summary if guards else "No run is live.", guards, changes)
     return Proposal(plan, lambda _: _apply(plan, targets, job.kill_after))
 
@@ -107,19 +116,19 @@ def _apply(plan: Plan, targets: list[Target], patience: float) -> Plan:
             with suppress(ProcessLookupError):  # it passes TERM on, and starts no further step
                 os.kill(target.wrapper.pid, signal.SIGTERM)
                 os.kill(target.wrapper.pid, signal.SIGCONT)
-        elif target.group:
-            send(target.group, signal.SIGTERM)
-    ends = [finish_off(target.group, patience) for target in targets if target.group]
+        else:
+            send(target.find(), signal.SIGTERM)
+    ends = [wait_then_kill(target.find, patience) for target in targets]
     if None in ends:
         raise RunrollError("it outlived KILL: it is stuck in the kernel, or belongs to another user")
     for target in targets:
-        _await_wrapper(target.wrapper)
+        _await_wrapper(target.wrapper, patience)
     return replace(plan, result="It ignored TERM, and was killed." if signal.SIGKILL in ends else "It ended on TERM.")
 
 
-def _await_wrapper(wrapper: Process | None) -> None:
+def _await_wrapper(wrapper: Process | None, kill_after: float) -> None:
     """So that the run's record is closed by the time we say that it has stopped."""
-    deadline = time.monotonic() + WRAPPER_PATIENCE
+    deadline = time.monotonic() + kill_after + WRAPPER_PATIENCE
     while wrapper and look(wrapper.pid) and identify(wrapper.pid) == wrapper:
         if time.monotonic() > deadline:
             raise RunrollError(f"its wrapper, process {wrapper.pid}, was sent TERM and has not ended; stop it again")

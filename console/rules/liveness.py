@@ -1,6 +1,6 @@
 """Whether something that was never closed is alive, dead or unproven, and on what evidence."""
 
-from console.model.evidence import Signs
+from console.model.evidence import Evidence, Signs
 from console.model.job import Job
 from console.model.records import Life, Process, Run
 
@@ -54,6 +54,21 @@ def process_life(process: Process, began: float | None, signs: Signs) -> Judgeme
     return Life.ALIVE, f"process {process.pid} is alive"
 
 
+def failed_but_alive(evidence: Evidence) -> list[Run]:
+    """Return the runs that have been recorded as over, though processes that they started live on."""
+    survivors = evidence.signs.survivors
+    if not survivors:
+        return []
+    return [run for run in evidence.own.reading.items if run.ended and run.id in survivors]
+
+
+def survivor_proof(evidence: Evidence) -> str | None:
+    """Name a process that has outlived a failed run, if there is one."""
+    for run in failed_but_alive(evidence):
+        return f"process {evidence.signs.survivors[run.id or ''][0].pid}, which a failed run started, is still alive"
+    return None
+
+
 def processes_of(run: Run) -> list[Process]:
     named = [run.group, run.wrapper, Process(run.pid) if run.pid and run.pid > 0 else None]
     return [process for process in named if process]
@@ -66,6 +81,8 @@ def run_life(run: Run, job: Job, signs: Signs, *, newest: bool, around: Judgemen
         return Life.UNPROVEN, f"it ran on {run.host}, which can't be seen from here"
     began = run.steps[-1].started if run.steps else run.time
     said = [process_life(process, began, signs) for process in processes_of(run)] or ([around] if around else [])
+    if run.wrapper and (survivors := signs.survivors.get(run.id or "")):
+        said.append((Life.ALIVE, f"process {survivors[0].pid}, which it started, is alive"))
     busy = activity(job, signs)
     for life, proof in [*said, busy] if newest else said:
         if life is Life.ALIVE:

@@ -9,6 +9,7 @@ from console.model.job import Job, JobType
 from console.model.records import FAILURES, SUCCESSES, Life, Outcome, Run
 from console.model.verdict import Finding, Slot, State
 from console.rules.history import Past
+from console.rules.liveness import failed_but_alive, survivor_proof
 from console.rules.slots import Gap
 from console.rules.words import clock, counted, length, ordinal, sentence, short
 from console.text import cut
@@ -80,8 +81,22 @@ def unclosed_findings(job: Job, past: Past, since: float, now: float) -> Iterato
             yield Finding(kind, is_open, run.time, message, sentence(run.proof), subject=stamp(run), run=run)
 
 
-def failed_findings(job: Job, past: Past, since: float) -> Iterator[Finding]:
+def survivor_findings(evidence: Evidence, past: Past, now: float) -> Iterator[Finding]:
+    """Report a failed run whose processes live on past the job's limit, since they keep the job from starting."""
+    for run in failed_but_alive(evidence):
+        if now - run.time > past.limit:
+            message = f"a failed run's process is still going after {short(now - run.time)}"
+            yield Finding(State.HUNG, True, run.time, message, _survivor_advice(evidence), subject=stamp(run), run=run)
+
+
+def _survivor_advice(evidence: Evidence) -> str:
+    proof = survivor_proof(evidence)
+    return sentence(f"{proof}; no run starts until it ends, or `stop` ends it") if proof else ""
+
+
+def failed_findings(evidence: Evidence, past: Past, since: float) -> Iterator[Finding]:
     """Failures in a row fold into one finding."""
+    job = evidence.job
     if not any(run.outcome in FAILURES for run in past.runs):
         return
     attempts = [run for run in past.runs if run.outcome in SUCCESSES or (run.outcome in FAILURES and not run.life)]
@@ -107,7 +122,7 @@ def failed_findings(job: Job, past: Past, since: float) -> Iterator[Finding]:
                 is_open,
                 first.time,
                 message,
-                sentence(said),
+                f"{sentence(said)} {_survivor_advice(evidence)}".strip(),
                 len(rest) + 1,
                 last.time,
                 stamp(last),

@@ -6,6 +6,7 @@ from heapq import merge
 from itertools import groupby
 from zoneinfo import ZoneInfo
 
+from console.model.job import Job
 from console.rules.calendar import Calendar
 from console.rules.cron import cron_calendar, explain_cron
 from console.rules.words import length, parse_duration
@@ -93,3 +94,7 @@ def _explain(text: str) -> str:
 
         return explain_oncalendar(text[len(ONCALENDAR) :])
     return explain_cron(text)
+
+
+def schedule_of(job: Job) -> Schedule:
+    return schedule_for(job.schedule, job.timezone)

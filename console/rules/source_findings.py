@@ -1,6 +1,6 @@
 """Findings about queues, heartbeats and the sources themselves: stuck, duplicate, silent and unknown."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 from zlib import crc32
@@ -8,65 +8,14 @@ from zlib import crc32
 from msgspec.structs import replace
 
 from console.model.evidence import Evidence, Heard
-from console.model.records import FAILURES, Beat, Entry, Life, Outcome, Phase, Process, Run, SourceReport
+from console.model.records import Beat, Entry, Life, Outcome, Phase, SourceReport
 from console.model.verdict import Finding, State
+from console.rules.claims import Claims
 from console.rules.history import SKEW, Past
-from console.rules.liveness import SLACK, Judgement, activity, process_life, same_host
+from console.rules.liveness import SLACK
 from console.rules.schedule import Schedule
 from console.rules.slots import counts_from, coverage, kept_from
 from console.rules.words import clock, counted, exact, length, sentence, short
-
-
-class Claims:
-    """What the runs say of the queue's entries. Sorted out once, since a crash may leave thousands of both."""
-
-    def __init__(self, evidence: Evidence, past: Past) -> None:
-        self._evidence = evidence
-        self._open: dict[str | None, list[Run]] = defaultdict(list)
-        for run in past.unclosed:
-            self._open[run.entry].append(run)
-        kinds: dict[object, Run] = {}
-        for run in self._open[None]:
-            kinds.setdefault((run.life, run.outcome), run)
-        self._unnamed = list(kinds.values())  # one of each kind speaks for the rest
-        self._any_alive = any(run.life is Life.ALIVE for run in past.unclosed)
-        self._wrapper_failed = evidence.wrapped and any(run.wrapper and run.outcome in FAILURES for run in past.runs)
-        self.latest = {run.entry: run for run in past.runs}
-
-    def awaited(self, entry: Entry) -> bool:
-        """Whether a run that may have claimed it is still going."""
-        return any(run.outcome is Outcome.RUNNING for run in (*self._open[entry.id], *self._unnamed))
-
-    def life(self, entry: Entry) -> Judgement:
-        """Whether anything is still working on an entry that is in processing."""
-        signs = self._evidence.signs
-        if entry.host and not same_host(entry.host, signs.hostname):
-            return Life.UNPROVEN, f"it was claimed on {entry.host}, which can't be seen from here"
-        own_process = process_life(Process(entry.pid), entry.since, signs) if entry.pid and entry.pid > 0 else None
-        if own_process and own_process[0] is not Life.DEAD:
-            return own_process
-        named = self._open[entry.id]
-        # An old row with no proof either way says nothing of an entry that a later run has since claimed.
-        unnamed = [run for run in self._unnamed if not (run.outcome is Outcome.STALE and (named or own_process))]
-        for life in (Life.ALIVE, Life.UNPROVEN):
-            for run in (*named, *unnamed):
-                if run.life is life:
-                    return life, run.proof
-        busy = activity(self._evidence.job, signs)
-        if busy[0] is Life.ALIVE and not self._any_alive:
-            return busy
-        if own_process:
-            return own_process
-        last = named[-1] if named else self.latest.get(entry.id)
-        if last and (entry.since or 0) <= (last.ended or float("inf")) + SLACK:
-            return Life.DEAD, last.proof or "the run that claimed it has ended"
-        if entry.since and entry.since < signs.boot_time - SLACK:
-            return Life.DEAD, "it was claimed before this boot"
-        if busy[0] is Life.ALIVE:
-            return Life.UNPROVEN, f"{busy[1]}, though its run names another entry"
-        if busy[0] is Life.UNPROVEN and self._wrapper_failed:
-            return Life.DEAD, "every run that the wrapper started has ended"
-        return busy if busy[0] is Life.DEAD else (Life.UNPROVEN, "nothing shows whether its worker lives")
 
 
 def queue_findings(evidence: Evidence, past: Past, now: float) -> Iterator[Finding]:

@@ -13,7 +13,7 @@ from console.model.records import SUCCESSES, Beat, Life, Note, Outcome, Run
 from console.model.verdict import RANK, Finding, JobReport, Slot, State
 from console.rules import run_findings, source_findings
 from console.rules.history import NO_WORK, Past, build_past
-from console.rules.liveness import activity
+from console.rules.liveness import activity, failed_but_alive
 from console.rules.schedule import Schedule, schedule_for
 from console.rules.slots import Gap, call_roll, counts_from, next_due
 from console.rules.words import clock, counted, length, sentence, short
@@ -42,7 +42,8 @@ def judge(evidence: Evidence, since: float, now: float, probe: Callable[[Run], F
     upcoming = next_due(past, schedule, start, now)
     findings = [
         *run_findings.unclosed_findings(job, past, since, now),
-        *run_findings.failed_findings(job, past, since),
+        *run_findings.survivor_findings(evidence, past, now),
+        *run_findings.failed_findings(evidence, past, since),
         *run_findings.missed_findings(evidence, past, roll.gaps, now),
         *run_findings.duplicate_findings(job, past, since, now),
         *run_findings.timing_findings(job, roll.slots, now),
@@ -98,6 +99,7 @@ def _busy_since(evidence: Evidence, past: Past, now: float) -> tuple[float | Non
     """When the job began running, if it is. A lock that is held with no open run is judged as a run would be."""
     running = [run.time for run in past.runs if run.outcome is Outcome.RUNNING]
     running += [run.time for run in past.unclosed if run.outcome is Outcome.RUNNING]
+    running += [run.time for run in failed_but_alive(evidence)]
     signs = evidence.signs
     life, proof = activity(evidence.job, signs)
     held = signs.lock.since if signs.lock and signs.lock.held is not False else None

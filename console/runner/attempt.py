@@ -8,11 +8,15 @@ from contextlib import contextmanager, suppress
 from msgspec.structs import replace
 
 from console.board.work import Work
+from console.host.descendants import adopt_orphans, has_children, own_children, processes_of_run
 from console.host.files import read_small
-from console.host.processes import identify
+from console.host.identity import LINUX
+from console.host.processes import group_members, identify
 from console.model.errors import Refused
+from console.model.evidence import Seen
 from console.model.job import Safety, Step
-from console.model.records import Outcome, Run, StepRecord
+from console.model.records import SUCCESSES, Note, Outcome, Run, StepRecord
+from console.rules.claims import claims_note
 from console.rules.repeat import argv_of, commands_of, decide_step, names_its_work, runs_steps
 from console.rules.words import length
 from console.runner.child import NOT_FOUND, NOT_RUNNABLE, TIMED_OUT, Child, Signals, catching_signals
@@ -21,6 +25,7 @@ from console.runner.records import Recorder, log_line
 from console.runner.requirements import lacking, missing_programs
 from console.runner.traces import Traces
 from console.store.logfiles import log_path
+from console.store.rows import as_json
 from console.text import cut
 
 
@@ -47,9 +52,11 @@ class Attempt:
         self._deadline = None if self.job.timeout is None else time.monotonic() + self.job.timeout
         self._result = os.devnull
         self._pinged = False
+        self._earlier_children = own_children()  # such as a daemon that the run of an earlier slot left
 
     def execute(self) -> int:
         """Returns the exit code that the ledger and the ping were given too."""
+        adopt_orphans()
         with catching_signals() as signals:
             with self._files():
                 try:
@@ -61,10 +68,29 @@ class Attempt:
                 except Ended as end:
                     outcome, reason, code = end.outcome, end.reason, end.code
                 self._conclude(outcome, reason, code)
+            if self.run.steps and self.run.outcome not in SUCCESSES:
+                self._note_what_is_left()
             self.recorder.close(self.run, code, None if code else self.traces.objection(self.run))
             self.interrupted = bool(signals.received)
         self._report(code)
         return code
+
+    def _processes(self) -> list[Seen]:
+        """Return every live process of this run."""
+        if LINUX and not has_children():  # any descendant would have been adopted
+            return []
+        found = processes_of_run(self.run, own_children() - self._earlier_children)
+        session = group_members(self.run.group.pid) if self.run.group else []
+        return list({each.pid: each for each in (*found, *session)}.values())
+
+    def _note_what_is_left(self) -> None:
+        """Record the processes that outlive a failed run, and the entries that were claimed while it ran."""
+        now = time.time()
+        if alive := [identify(each.pid) for each in self._processes()]:
+            self.recorder.note(Note(self.job.name, "survivors", now, self.run.id or "", as_json(alive)))
+        claims = {key: self.work.claims.get(key, self.run.time) for key in self.traces.claimed()}
+        if claims:
+            self.recorder.note(claims_note(self.job.name, now, claims))
 
     @contextmanager
     def _files(self) -> Iterator[None]:
@@ -113,7 +139,7 @@ class Attempt:
         if self.recorder.pinger and not self._pinged:
             self._pinged = True
             self.recorder.pinger.start()
-        code, timed_out = child.wait(signals, self._deadline, self.job.kill_after, self._tick)
+        code, timed_out = child.wait(signals, self._deadline, self.job.kill_after, self._processes, self._tick)
         if obstacle:
             self.run = replace(self.run, steps=self.run.steps[:-1])  # nothing began, so another try repeats nothing
             raise Ended(code, f"can't start {obstacle}")

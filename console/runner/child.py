@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from console.host.groups import finish_off, send
+from console.host.descendants import Finder, send, wait_then_kill
 
 FORWARDED = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 TIMED_OUT, NOT_FOUND, NOT_RUNNABLE = 124, 127, 126
@@ -93,26 +93,38 @@ class Child:
         os.waitpid(self.pid, 0)
 
     def wait(
-        self, signals: Signals, deadline: float | None, kill_after: float, tick: Callable[[], None]
+        self, signals: Signals, deadline: float | None, kill_after: float, find: Finder, tick: Callable[[], None]
     ) -> tuple[int, bool]:
-        """Its exit code, as a shell would give it, and whether it was ended for passing the monotonic `deadline`."""
+        """Return its exit code, as a shell would give it, and whether it was ended for passing the `deadline`.
+
+        `find` lists every process of the run. The deadline is on the monotonic clock.
+        """
         forwarded = 0
-        while not (ended := os.waitpid(self.pid, os.WNOHANG))[0]:
+        while (status := self._collect()) is None:
             for number in signals.received[forwarded:]:
-                send(self.pid, number)
+                send(find(), number)
                 forwarded += 1
             if deadline is not None and time.monotonic() >= deadline:
-                send(self.pid, signal.SIGTERM)
-                finish_off(self.pid, kill_after)
-                os.waitpid(self.pid, os.WNOHANG)
+                send(find(), signal.SIGTERM)
+                wait_then_kill(find, kill_after)
+                self._collect()
                 return TIMED_OUT, True
             if select.select([signals.wakeup], [], [], POLL)[0]:
                 os.read(signals.wakeup, 512)
             tick()
-        code = os.waitstatus_to_exitcode(ended[1])
+        code = os.waitstatus_to_exitcode(status)
         if code < 0 or forwarded:
             # A shell dies at once and leaves its children working. Only a job that ends by itself may leave any behind.
             if not forwarded:
-                send(self.pid, signal.SIGTERM)
-            finish_off(self.pid, kill_after)
+                send(find(), signal.SIGTERM)
+            wait_then_kill(find, kill_after)
         return (128 - code if code < 0 else code), False
+
+    def _collect(self) -> int | None:
+        """Collect every child that has exited, adopted orphans too. Return this one's status if it was among them."""
+        status = None
+        with suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == self.pid:
+                    status = ended[1]
+        return status

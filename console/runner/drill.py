@@ -9,8 +9,9 @@ from typing import Literal, NamedTuple
 
 from console.board.environment import job_environment
 from console.board.gather import examine_afresh
-from console.host.groups import emptied, send
+from console.host.descendants import processes_of_run, send
 from console.host.locks import private_folder
+from console.host.processes import group_members
 from console.model.config import Config
 from console.model.errors import Refused, RunrollError, UsageError
 from console.model.job import Job, Safety
@@ -68,7 +69,7 @@ def _crash(job: Job, folder: str) -> str:
         second = stand_in.start()
         wait_until(lambda: second.ended() or stand_in.starts() > 1, "a second run neither began nor gave way")
         expect(stand_in.starts() == 1, "a second run began beside one whose wrapper was killed")
-        send(group.pid, signal.SIGKILL)
+        send(group_members(group.pid), signal.SIGKILL)
         wait_until(lambda: stand_in.report().state is State.CRASHED, "a killed run did not show as crashed")
         stand_in.release()
         code = stand_in.start().exit_code()
@@ -82,7 +83,7 @@ def _timeout(job: Job, folder: str) -> str:
     with StandIn(folder, job.user, f"trap '' TERM; {HELD}", Safety.NONE, OVERRUN) as stand_in:
         code, run = stand_in.start().exit_code(), stand_in.report().last_run
         expect(code == TIMED_OUT and run and run.outcome is Outcome.TIMED_OUT, f"an overrun exited {code}")
-        expect(not (run and run.group) or emptied(run.group.pid, 0), "an overrun's processes lived on")
+        expect(run and not processes_of_run(run), "an overrun's processes lived on")
     return f"an overrun that ignored TERM was killed, and recorded as timed out with exit {TIMED_OUT}"
 
 

@@ -12,7 +12,7 @@ from console.board.work import Work
 from console.host.identity import hostname
 from console.host.processes import identify
 from console.model.job import Job
-from console.model.records import SUCCESSES, Outcome, Run
+from console.model.records import SUCCESSES, Note, Outcome, Run
 from console.rules.words import iso
 from console.runner.output import tell
 from console.store.rows import StoreError
@@ -85,6 +85,11 @@ class Recorder:
             self.trouble = f"the run could not be recorded: {error}"
             return False
         return True
+
+    def note(self, note: Note) -> None:
+        """Record a note in place of any with its kind and subject."""
+        with suppress(StoreError):  # recording the run will fail too, and say why
+            self.store.note(note, replacing=True)
 
     def close(self, run: Run, code: int, objection: str | None = None) -> None:
         """A success ping is sent only for a success. What is neither that nor a failure goes to the monitor's log."""

@@ -113,7 +113,7 @@ def plan_rerun(examined: Examined, request: Request) -> Proposal:
 
     # A manager runs the unit's own command from the top, whatever steps the config lists.
     whole = replace(job, steps=tuple(replace(step, command=None) for step in job.steps)) if manager else job
-    work = work._replace(job=whole)
+    work = work._replace(job=whole, claims={})  # its reset leaves no entry in processing
     verdicts = work.steps()
     guards += repeat_guards(work, verdicts, requeues=any(change.kind == "entry" for change in reset.plan.changes))
     guards += [*timing_guards(examined, work), *_start_guards(examined, work, needs)]

@@ -11,7 +11,7 @@ from console.recovery.mechanism import STARTED, guard
 from console.recovery.reset_guards import TOO_SOON, next_start
 from console.rules import repeat
 from console.rules.choice import too_late
-from console.rules.liveness import SLACK
+from console.rules.liveness import SLACK, survivor_proof
 from console.rules.slots import coverage
 from console.rules.words import clock, short
 from console.runner.pending import latest_slot
@@ -60,6 +60,8 @@ def timing_guards(examined: Examined, work: Work) -> Iterator[Guard]:
     if run := next(stale, None):
         when = clock(run.time, job.timezone, now)
         yield Guard("stale run", Check.NEEDS_FORCE, f"the run of {when} may still be going: {run.proof}")
+    if proof := survivor_proof(examined.evidence):
+        yield Guard("leftover process", Check.NEEDS_FORCE, f"{proof}; `runroll stop {job.name}` ends it")
     if work.slot is not None and (late := too_late(job, work.slot, now)):
         yield Guard("lateness", Check.NEEDS_FORCE, late)
     if is_older(work, now) and job.type is not JobType.SEQUENCE:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from console.host.processes import group_members, look
 from console.model.job import Job, OwnLock, Source
-from console.model.records import FAILURES, Outcome, Run, Span
+from console.model.records import FAILURES, Outcome, Phase, Run, Span
+from console.rules.claims import claim_key
 
 if TYPE_CHECKING:
     from console.sources.reader import Reader
@@ -50,6 +51,14 @@ class Traces:
         manifests = self._records(self._job.manifests)
         ours = [run for run in manifests if run.id == run_id] or manifests
         return next((run.entry for run in reversed(ours) if run.entry), None)
+
+    def claimed(self) -> list[str]:
+        """Return a key for each queue entry that is in processing now."""
+        if not self._job.queue:
+            return []
+        self._reader.begin()
+        entries = (entry for source in self._job.queue for entry in self._reader.entries(source, self._job.name).items)
+        return [claim_key(entry) for entry in entries if entry.phase is Phase.RUNNING]
 
     def stale_lock(self) -> str | None:
         """The path of a lock that was left behind and not taken over: `mkdir lock || exit 0` does nothing then."""

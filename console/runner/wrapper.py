@@ -11,7 +11,7 @@ from console.board.environment import job_environment
 from console.board.gather import Examined
 from console.board.secrets import hide_variables
 from console.board.sightings import sighting
-from console.board.work import Work, live_runs, new_work, work_for
+from console.board.work import Work, claims_now, live_runs, new_work, work_for
 from console.host.locks import Taken, run_lock
 from console.host.processes import lineage
 from console.model.config import Config
@@ -20,6 +20,8 @@ from console.model.job import Job, OnMissed
 from console.model.records import SUCCESSES, Life, Note, Outcome
 from console.model.verdict import State
 from console.rules.choice import Choice, Skip, too_late, trigger_for
+from console.rules.claims import claims_note, recorded_claims
+from console.rules.liveness import survivor_proof
 from console.rules.placeholders import values_for
 from console.rules.repeat import already_done, began, is_idempotent
 from console.runner.attempt import Attempt
@@ -74,11 +76,13 @@ class Wrapper:
             return self._overlap(busy)
         if not examined.evidence.own.reading.report.readable:
             raise StoreError(examined.evidence.own.reading.report.problems[0])
+        self._note_claims(examined)
         if not self.config.readonly and _left_behind(examined):
             from console.runner.repair import reset_what_crashed
 
             if reset_what_crashed(examined, self.environment, self.under_own_lock):
                 examined = self._look()
+                self._note_claims(examined)
         return self._work_through(examined)
 
     def _blind(self, why: str) -> int:
@@ -155,6 +159,14 @@ class Wrapper:
             with suppress(StoreError):  # recording the run will fail too, and say why
                 Store(self.job.state_dir).note(*notes)
 
+    def _note_claims(self, examined: Examined) -> None:
+        """Record which entries are in processing already, so that a crash of this run is not taken for their cause."""
+        claims = claims_now(examined)
+        is_read = all(queue.report.readable for queue in examined.evidence.queues)
+        if is_read and claims != recorded_claims(examined.evidence.own.notes):
+            with suppress(StoreError):  # recording the run will fail too, and say why
+                Store(self.job.state_dir).note(claims_note(self.job.name, time.time(), claims), replacing=True)
+
     def _decide(
         self, outcome: Outcome, slot: float | None, reason: str, *, code: int = 0, skip: str | None = None
     ) -> int:
@@ -174,6 +186,7 @@ class Wrapper:
 def _still_going(examined: Examined) -> str | None:
     lock = examined.evidence.signs.lock
     proof = lock.proof if lock and lock.held else next((run.proof for run in live_runs(examined)), None)
+    proof = proof or survivor_proof(examined.evidence)
     return proof and f"an earlier run is still going: {proof}"
 
 

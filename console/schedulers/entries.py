@@ -77,9 +77,9 @@ def _secrets(simples: Sequence[Simple], env: dict[str, str]) -> Iterator[str]:
     return (value for name, value in pairs if is_secret_name(name) and not value.startswith(("/", "$", "`")))
 
 
-def main_words(simples: Sequence[Simple]) -> list[str]:
-    """The script or program that does the work, and its arguments."""
-    work = [
+def working_commands(simples: Sequence[Simple]) -> list[Simple]:
+    """Leave out the commands that only prepare for the work or launch it, such as `cd` and `nice`."""
+    return [
         simple
         for simple in simples
         if simple.words
@@ -87,7 +87,11 @@ def main_words(simples: Sequence[Simple]) -> list[str]:
         and not is_wrapper(simple)
         and not (_INTERPRETER.fullmatch(simple.program) and simple.words[1:2] in (["-e"], ["-c"]))
     ]
-    words = next((simple.words for simple in work or simples if simple.words), [])
+
+
+def main_words(simples: Sequence[Simple]) -> list[str]:
+    """The script or program that does the work, and its arguments."""
+    words = next((simple.words for simple in working_commands(simples) or simples if simple.words), [])
     while words and (os.path.basename(words[0]) in SHELLS or _INTERPRETER.fullmatch(os.path.basename(words[0]))):
         script = [index for index, word in enumerate(words) if index and word[:1] != "-" and word != "run"]
         if not script:

@@ -66,5 +66,5 @@ def create(path: str) -> None:
 def prune(connection: sqlite3.Connection, job: str, before: float) -> None:
     db = Database(connection, execute_plugins=False)
     db.table("runs").delete_where("job = ? AND started < ? AND outcome != 'running'", [job, before])
-    kinds = "'ping', 'ack', 'mute', 'reset', 'pruned'"
+    kinds = "'ping', 'ack', 'mute', 'reset', 'pruned', 'survivors'"
     db.table("notes").delete_where(f"job = ? AND at < ? AND kind IN ({kinds})", [job, before])

@@ -1,0 +1,146 @@
+"""Who is working on a queue entry that is in processing, and whether they are alive."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+import msgspec
+
+from console.model.evidence import Evidence
+from console.model.records import Entry, Life, Note, Outcome, Phase, Process, Run
+from console.rules.history import NO_WORK, Past
+from console.rules.liveness import SLACK, Judgement, activity, process_life, same_host, survivor_proof
+
+NO_PROOF: Judgement = Life.UNPROVEN, "nothing shows whether its worker lives"
+
+
+def claim_key(entry: Entry) -> str:
+    """Return text that differs when an entry is claimed again, if its queue says when it was claimed."""
+    return ascii((entry.id, entry.since))
+
+
+def in_processing(evidence: Evidence) -> list[Entry]:
+    return [entry for queue in evidence.queues for entry in queue.items if entry.phase is Phase.RUNNING]
+
+
+def recorded_claims(notes: Iterable[Note]) -> dict[str, float | None]:
+    """Return the entries that the wrapper last saw in processing.
+
+    Each comes with the start of the failed or crashed run that left it there, or None if no run of ours did.
+    """
+    texts = [note.text for note in notes if note.kind == "claims"]
+    return msgspec.json.decode(texts[-1], type=dict[str, float | None]) if texts else {}
+
+
+def claims_note(job: str, now: float, claims: Mapping[str, float | None]) -> Note:
+    return Note(job, "claims", now, "", msgspec.json.encode(claims).decode())
+
+
+class Claims:
+    """Judges a job's entries by its runs. The runs are indexed once, since a crash may leave thousands of both."""
+
+    def __init__(self, evidence: Evidence, past: Past) -> None:
+        self._evidence = evidence
+        self._open: dict[str | None, list[Run]] = defaultdict(list)
+        for run in past.unclosed:
+            self._open[run.entry].append(run)
+        kinds: dict[object, Run] = {}
+        for run in self._open[None]:
+            kinds.setdefault((run.life, run.outcome), run)
+        self._unnamed = list(kinds.values())  # one of each kind speaks for the rest
+        self._any_alive = any(run.life is Life.ALIVE for run in past.unclosed)
+        self._recorded = recorded_claims(evidence.own.notes)
+        wrapped = [run for run in past.runs if run.wrapper and run.outcome not in NO_WORK]
+        self._wrapped = {run.time: run for run in wrapped}
+        self._last_crash = wrapped[-1] if wrapped and wrapped[-1].life is Life.DEAD else None
+        self.latest = {run.entry: run for run in past.runs}
+
+    def awaited(self, entry: Entry) -> bool:
+        """Return whether a run that may have claimed the entry is still going."""
+        return any(run.outcome is Outcome.RUNNING for run in (*self._open[entry.id], *self._unnamed))
+
+    def claimant(self, entry: Entry) -> Run | None:
+        """Return the run that left the entry in processing, if that is known and the run is still in the history."""
+        return self._naming_run(entry) or self._wrapped.get(self.left_by(entry) or 0)
+
+    def left_by(self, entry: Entry) -> float | None:
+        """Return the start of the wrapper's failed or crashed run during which the entry was claimed."""
+        key, crash = claim_key(entry), self._last_crash
+        started = self._recorded.get(key)
+        if started is not None and not self._was_reset(entry, started):
+            return started
+        is_older = key in self._recorded and started is None
+        if crash is None or is_older or self._was_reset(entry, crash.time):
+            return None
+        boot = self._evidence.signs.boot_time
+        if entry.since and (entry.since < crash.time - SLACK or crash.time < boot - SLACK < entry.since):
+            return None
+        return crash.time
+
+    def life(self, entry: Entry) -> Judgement:
+        """Return whether anything is still working on an entry that is in processing."""
+        signs = self._evidence.signs
+        if entry.host and not same_host(entry.host, signs.hostname):
+            return Life.UNPROVEN, f"it was claimed on {entry.host}, which can't be seen from here"
+        owner = None
+        if entry.pid and entry.pid > 0:
+            owner = process_life(Process(entry.pid), entry.since, signs)
+            if owner[0] is not Life.DEAD:
+                return owner
+        return self._live_work(entry, has_owner=owner is not None) or owner or self._without_owner(entry)
+
+    def _live_work(self, entry: Entry, *, has_owner: bool) -> Judgement | None:
+        """Return the sign, if there is one, that this job may be working on the entry."""
+        named = self._open[entry.id]
+        unnamed = self._unnamed
+        if named or has_owner:  # an old row with no proof either way says nothing of an entry claimed since
+            unnamed = [run for run in unnamed if run.outcome is not Outcome.STALE]
+        for life in (Life.ALIVE, Life.UNPROVEN):
+            for run in (*named, *unnamed):
+                if run.life is life:
+                    return life, run.proof
+        if proof := survivor_proof(self._evidence):
+            return Life.UNPROVEN, proof
+        busy = activity(self._evidence.job, self._evidence.signs)
+        return busy if busy[0] is Life.ALIVE and not self._any_alive else None
+
+    def _without_owner(self, entry: Entry) -> Judgement:
+        """Judge an entry that names no process, when no run of this job may be working on it."""
+        signs = self._evidence.signs
+        if entry.since and entry.since < signs.boot_time - SLACK:
+            return Life.DEAD, "it was claimed before this boot"
+        others = [each for each in signs.queue_users if each.entries is None or entry.location in each.entries]
+        alive = next((each for each in others if each.life is Life.ALIVE), None)
+        death = self._claimant_death(entry)
+        if death and alive:
+            return Life.UNPROVEN, f"{death}, but {alive.proof}"
+        if death:
+            return Life.DEAD, death
+        if alive:
+            return (Life.UNPROVEN if alive.overdue else Life.ALIVE), alive.proof
+        life, proof = activity(self._evidence.job, signs)
+        if life is Life.ALIVE:
+            return Life.UNPROVEN, f"{proof}, though its run names another entry"
+        if others:
+            return Life.UNPROVEN, others[0].proof
+        return (life, proof) if life is Life.DEAD else NO_PROOF
+
+    def _claimant_death(self, entry: Entry) -> str | None:
+        """Return the proof that the run which claimed the entry is over, if it is known which run that was."""
+        if run := self._naming_run(entry):
+            return run.proof or "the run that claimed it has ended"
+        if self.left_by(entry) is not None:
+            return "it was claimed during a run that has ended"
+        return None
+
+    def _naming_run(self, entry: Entry) -> Run | None:
+        """Return the latest run whose record names the entry, unless the entry has been claimed again since."""
+        named = self._open[entry.id]
+        run = named[-1] if named else self.latest.get(entry.id)
+        if run is None or (entry.since or 0) > (run.ended or float("inf")) + SLACK:
+            return None
+        return None if self._was_reset(entry, run.time) else run
+
+    def _was_reset(self, entry: Entry, after: float) -> bool:
+        # A record may keep whole seconds, so one that seems to start just before a reset may have followed it.
+        leeway = 1 if after == int(after) else 0
+        return self._evidence.resets.get(entry.id, 0) > after + leeway
