@@ -9,7 +9,11 @@ import time
 from datetime import datetime
 from pathlib import Path
 
+import psutil
+
 RUNROLL = [sys.executable, "-m", "console"]
+DAY = 86400
+SHIFTED = "import time; real = time.time; time.time = lambda: real() + {}; from console.__main__ import start; start()"
 
 
 def at(text):
@@ -27,6 +31,26 @@ def wait_for(condition, seconds=30):
 def daily(hours_ago=6):
     """A daily schedule whose latest slot was about that long ago, so that no test meets the next."""
     return f"0 {time.gmtime(time.time() - hours_ago * 3600).tm_hour} * * *"
+
+
+def ago(seconds):
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - seconds))
+
+
+def daily_slot(days_ago=0, hours_ago=6):
+    """When `daily(hours_ago)` fired, that many days before its latest slot."""
+    return (time.time() - hours_ago * 3600) // 3600 * 3600 - days_ago * DAY
+
+
+def utc(seconds):
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 class Site:
@@ -59,6 +83,18 @@ class Site:
         return subprocess.run(
             self.command(*arguments), stdin=subprocess.DEVNULL, capture_output=True, text=True, **options
         )
+
+    def run_shifted(self, seconds, *arguments):
+        """Run the command under a clock that is this far ahead."""
+        command = [sys.executable, "-c", SHIFTED.format(seconds), "--config", str(self.path), *arguments]
+        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+
+    def job(self, name="job", *arguments):
+        """The job as `status --json` gives it."""
+        return next(job for job in self.json("status", *arguments)["jobs"] if job["name"] == name)
+
+    def open_kinds(self, name="job", *arguments):
+        return sorted(finding["kind"] for finding in self.job(name, *arguments)["findings"] if finding["open"])
 
     def json(self, *arguments, **options):
         done = self.run(*arguments, "--json", **options)

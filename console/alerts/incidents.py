@@ -9,10 +9,13 @@ from zlib import crc32
 from msgspec import Struct
 from msgspec.structs import replace
 
+from console.alerts.flaps import REMIND_AFTER, Flaps
+from console.model.job import Job
 from console.model.records import SUCCESSES, Outcome
-from console.model.verdict import Finding, JobReport, State
+from console.model.verdict import Board, Finding, JobReport, State
 
-REMIND_AFTER = 86400 - 60  # a `notify` that runs once a day may start a little earlier than it did the day before
+HOST = "this host"  # no job can have this name
+
 # Each of these findings is about one run, entry or beat, unless it says up to when it has folded others in.
 SINGLE = frozenset({State.CRASHED, State.HUNG, State.STALE, State.STUCK, State.SILENT, State.DUPLICATE})
 # The runs that break a streak, so that what follows is another.
@@ -36,8 +39,15 @@ class Change(NamedTuple):
     report: JobReport
     kind: State
     incident: Incident | None
-    news: Literal["new", "reminder", "recovered"] | None = None
+    news: Literal["new", "reminder", "recovered", "flapped"] | None = None
     findings: Sequence[Finding] = ()
+    flaps: Flaps | None = None  # set if this is about trouble between two calls, and not about an incident
+
+
+def host_report(board: Board) -> JobReport:
+    """Return the host's own problems as if they were a job's findings."""
+    found = tuple(Finding(State.UNKNOWN, True, board.at, each.message, subject=each.message) for each in board.problems)
+    return JobReport(Job(HOST), State.UNKNOWN if found else State.OK, "", bool(found), found)
 
 
 def changes(report: JobReport, incidents: Mapping[State, Incident], acked_at: float, now: float) -> Iterator[Change]:
@@ -73,14 +83,14 @@ def _while_open(
 
 
 def _mark(finding: Finding) -> int:
-    """A number, because the store would redact a subject that looked like a secret, and it would never match again."""
+    """Return a number for the finding, so that no secret in its subject is stored."""
     return crc32(ascii(finding.subject).encode())
 
 
 def _is_another(finding: Finding, told: Incident, report: JobReport) -> bool:
     """A streak's start drifts as history leaves the window, so only a run that broke it proves a second one."""
     if finding.until is None:
-        return finding.kind in SINGLE and _mark(finding) not in told.marks
+        return (finding.kind in SINGLE or report.job.name == HOST) and _mark(finding) not in told.marks
     breaks = BREAKS.get(finding.kind, ())
     return any(told.until < run.time < finding.at and run.outcome in breaks for run in report.runs)
 

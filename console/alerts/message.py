@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from console.alerts.incidents import Change
+from console.alerts.flaps import flaps_line
+from console.alerts.incidents import HOST, Change
 from console.model.verdict import Board
 from console.rules.words import exact
 from console.text import clean
@@ -16,7 +17,7 @@ from console.views.board import told_in_full
 LONGEST_LINE = 500
 SLACK_ROOM = 3800  # it splits a longer message, and with it the code block
 DISCORD_ROOM = 1900  # it refuses more than 2,000 characters
-TOTALS = {"new": "new", "reminder": "still open", "recovered": "recovered"}
+TOTALS = {"new": "new", "reminder": "still open", "flapped": "came and went", "recovered": "recovered"}
 
 
 class Message(NamedTuple):
@@ -43,8 +44,12 @@ def compose(board: Board, news: Sequence[Change]) -> Message:
 
 def _line(change: Change, news: Sequence[Change]) -> str:
     report = change.report
+    if change.flaps:
+        return flaps_line(change.flaps, report)
+    if report.job.name == HOST:
+        return f"{HOST}: {'; '.join(each.message for each in change.findings) or 'its problems are gone'}"
     if not change.findings:
-        kinds = " and ".join(each.kind for each in news if each.report is report)
+        kinds = " and ".join(each.kind for each in news if each.report is report and not each.flaps)
         return f"{report.job.name}: recovered (was {kinds}); now {report.state}"
     finding, more = change.findings[0], len(change.findings) - 1
     what = f"still {change.kind}" if change.news == "reminder" else change.kind

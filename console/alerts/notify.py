@@ -1,21 +1,25 @@
 """One round of alerts: look at the board, send what is news, and remember what was delivered."""
 
 import os
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
+from functools import cache, partial
 from typing import NamedTuple
 
 import msgspec
 
-from console.alerts.incidents import Change, Incident, changes
+from console.alerts.flaps import Flaps, count_flaps, is_due, once_told
+from console.alerts.incidents import HOST, Change, Incident, changes, host_report
 from console.alerts.message import Message, compose
 from console.alerts.routes import deliver
+from console.board.recap import FURTHEST
 from console.board.sightings import keep_for_viewer
 from console.board.watcher import Watcher
 from console.host.locks import Taken, try_lock
 from console.model.config import Config, Route
-from console.model.errors import RunrollError, UsageError
+from console.model.errors import ConfigError, RunrollError, UsageError
 from console.model.job import Job
 from console.model.records import Note
 from console.model.verdict import Board, State
@@ -32,6 +36,8 @@ class Round(NamedTuple):
 
 def notify(config: Config, *, dry_run: bool = False) -> Round:
     routes = {name: route for name, route in (("silence", config.silence), ("failure", config.failure)) if route}
+    if not routes and config.mistakes:
+        raise ConfigError(*config.mistakes)
     if not routes and not dry_run:
         raise UsageError('there is nowhere to send alerts; add [alerts] with, say, failure = { command = "mail ops" }')
     result = Round({}, [])
@@ -39,12 +45,15 @@ def notify(config: Config, *, dry_run: bool = False) -> Round:
     with ExitStack() as stack:
         if not dry_run:
             _take_turn(config, stack)
-        board = watcher.refresh()
+        board = watcher.refresh(since=_since(config))
         by_route: dict[str | None, list[Change]] = defaultdict(list)
         for change in _changes(config, board, result.problems):
             by_route[_route_for(change.kind, routes) if change.news else None].append(change)
+        by_route.setdefault(None, [])
         for name, batch in by_route.items():
-            notes = list(map(_note, batch))
+            notes = [_note(change, board.at) for change in batch]
+            if name is None:
+                notes.append(Note("", "notified", board.at))
             if name is not None:
                 message = compose(board, batch)
                 failure = None if dry_run else deliver(routes[name], message, config.path or "")
@@ -56,7 +65,15 @@ def notify(config: Config, *, dry_run: bool = False) -> Round:
                     result.messages[name] = message
             if not dry_run:
                 _remember(config, notes, result.problems)
-    return result
+    return result._replace(problems=list(dict.fromkeys(result.problems)))
+
+
+def _since(config: Config) -> float:
+    """Return the start of the window or, if the last call was longer ago, up to a week back."""
+    now = last = time.time()
+    with suppress(RunrollError):  # reading what was sent will report it
+        last = next((note.at for note in StoreReader(config.state_dir).notes("", "notified", 1)), now)
+    return min(now - config.window, max(last, now - FURTHEST))
 
 
 def _take_turn(config: Config, stack: ExitStack) -> None:
@@ -80,15 +97,25 @@ def _route_for(kind: State, routes: dict[str, Route]) -> str:
 
 def _changes(config: Config, board: Board, problems: list[str]) -> Iterator[Change]:
     incidents: dict[str, dict[State, Incident]] = defaultdict(dict)
+    flaps: dict[str, Flaps] = defaultdict(Flaps)
     try:
-        for note in StoreReader(config.state_dir).notes(None, "alert"):
+        store = StoreReader(config.state_dir)
+        flaps |= {note.job: msgspec.json.decode(note.text, type=Flaps) for note in store.notes(None, "flaps")}
+        for note in store.notes(None, "alert"):
             with suppress(ValueError):  # an empty note is an incident that is over
                 incidents[note.job][State(note.subject)] = msgspec.json.decode(note.text, type=Incident)
     except RunrollError as error:
         problems.append(f"can't tell what was sent before, so it is sent again: {error}")
+    yield from changes(host_report(board), incidents[HOST], 0, board.at)
     for report in board.jobs:
-        told = incidents[report.job.name]
-        yield from changes(report, told, _acked_at(report.job, board.at) if told else 0, board.at)
+        told, acked_at = incidents[report.job.name], cache(partial(_acked_at, report.job, board.at))
+        yield from changes(report, told, acked_at() if told else 0, board.at)
+        counted = count_flaps(flaps[report.job.name], report, acked_at, board.at)
+        kind = State.FAILED if counted.failures else State.MISSED
+        if is_due(counted, board.at):
+            yield Change(report, kind, None, "flapped", flaps=counted)
+        elif counted != flaps[report.job.name]:
+            yield Change(report, kind, None, flaps=counted)
 
 
 def _acked_at(job: Job, now: float) -> float:
@@ -99,7 +126,10 @@ def _acked_at(job: Job, now: float) -> float:
     return 0
 
 
-def _note(change: Change) -> Note:
+def _note(change: Change, now: float) -> Note:
+    if change.flaps:
+        flaps = once_told(change.flaps, now) if change.news else change.flaps
+        return Note(change.report.job.name, "flaps", now, "", msgspec.json.encode(flaps).decode())
     told = change.incident
     text = msgspec.json.encode(told).decode() if told else ""
     return Note(change.report.job.name, "alert", told.told_at if told else 0, change.kind.value, text)

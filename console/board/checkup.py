@@ -9,10 +9,11 @@ from console.board.surroundings import surroundings
 from console.model.config import Config
 from console.model.job import Job
 from console.model.scheduler import Problem, SchedulerEntry
-from console.model.verdict import Board
+from console.model.verdict import Board, JobReport, State
 from console.rules.doctor.environment import check_exposure
 from console.rules.doctor.examine import check_routes, examine, in_order
 from console.rules.doctor.facts import Drill, JobFacts
+from console.rules.words import sentence
 from console.schedulers.cron.daemon import cron_daemon
 from console.schedulers.find import Finder
 from console.schedulers.machine import Machine
@@ -35,6 +36,9 @@ def checkup(
 
     problems, entries = [*board.problems], []
     for report in reports:
+        problems += _unreadable(report)
+        if report.job.problem:
+            continue
         calling = tuple(wrappers.get(report.job.name, ()))
         try:
             entry = _entry_now(report.job, current, finder) or next(iter(calling), None)
@@ -54,6 +58,22 @@ def checkup(
         problems += _undelivered(config, store(config.state_dir))
         problems += (problem for file in exposures.of_config() for problem in check_exposure(file))
     return in_order(problems)
+
+
+def _unreadable(report: JobReport) -> Iterator[Problem]:
+    """Report what keeps the job from being judged: its config, or a file that can't be read or understood."""
+    name = report.job.name
+    if not report.sources and report.state is State.UNKNOWN and report.job.problem is None:
+        yield Problem("source", report.findings[0].evidence, job=name)
+    if report.job.problem:
+        check = "config" if report.job.has_mistake else "not-loaded"
+        yield Problem(check, report.job.problem, "Correct the config, or the scheduler's entry.", job=name)
+    for source in report.sources:
+        if source.role != "scheduler":  # often closed to ordinary users; the board says so where it matters
+            for problem in source.problems:
+                cause, _, fix = problem.partition("; ")
+                where = "" if source.path in cause else f"{source.path}: "
+                yield Problem("source", where + cause, sentence(fix), job=name)
 
 
 def _entry_now(job: Job, current: dict[str, SchedulerEntry], finder: Finder) -> SchedulerEntry | None:

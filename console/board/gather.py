@@ -1,27 +1,32 @@
 """Gathering one job's evidence, and judging it again only when something has changed."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
+from console.board.ownership import check_owner
 from console.board.sightings import Sightings
 from console.board.signs import gather_signs
 from console.host.processes import command_lines
 from console.model.config import Config
-from console.model.evidence import Evidence, Heard, Held
+from console.model.evidence import Evidence, Heard, Held, Own
 from console.model.job import Job, JobType
 from console.model.plan import Finds
-from console.model.records import Life, Run, Span
+from console.model.records import Life, Note, Run, Span
 from console.rules.calendar import DAY
 from console.rules.claims import in_processing
 from console.rules.liveness import SLACK
+from console.rules.memory import memory_after
 from console.rules.placeholders import values_for
-from console.rules.schedule import schedule_for
+from console.rules.run_findings import stamp
+from console.rules.schedule import schedule_of, with_past_schedules
 from console.rules.verdict import Judged, judge
+from console.store.logfiles import last_logged_start
 from console.store.reading import StoreReader
+from console.store.torn import torn_files
 
 if TYPE_CHECKING:
     from console.schedulers.history import Historian
@@ -40,7 +45,7 @@ class Examined(NamedTuple):
 
 
 def span_for(job: Job, since: float, now: float, until: float | None, whole: bool) -> Span:
-    latest = schedule_for(job.schedule, job.timezone).latest(now - job.allowance - (job.timeout or 3600))
+    latest = schedule_of(job).latest(now - job.allowance - (job.timeout or 3600))
     start = max((min(since, latest or since) - SLACK) // 3600 * 3600, 0)
     whole = whole or job.type is JobType.SEQUENCE  # a hole stays open at any age
     return Span(0 if whole else start, until, settles=start)
@@ -61,11 +66,12 @@ class Gatherer:
     reader: "Reader | None"
     historian: "Historian | None"
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, viewer_notes: Sequence[Note] = (), *, ask_schedulers: bool = True) -> None:
         self.config = config
         self.store = cache(StoreReader)
-        self.sightings = Sightings(config, self.store(config.state_dir), time.time())
+        self.sightings = Sightings(config, self.store(config.state_dir), time.time(), viewer_notes)
         self._stores = {self.store(each.state_dir) for job in config.jobs for each in (job, *job.queue_sharers)}
+        self._names = {job.name for job in config.jobs}
         self.reader = self.historian = None
         self.heard: Callable[[Job], Heard | None] = lambda job: None
         self.lock_is_ours = False
@@ -76,7 +82,7 @@ class Gatherer:
             from console.sources.reader import Reader
 
             self.reader = Reader(config.names)
-        if entries := [job.scheduler for job in config.jobs if job.scheduler]:
+        if entries := [job.scheduler for job in config.jobs if job.scheduler and ask_schedulers]:
             from console.schedulers.history import Historian
 
             self.historian = Historian(entries)
@@ -96,8 +102,13 @@ class Gatherer:
         logged = [run.time - DAY for run in history.reading.items[:1]] if history and span.settles else []
         # Each of the scheduler's records must find the run of ours that it started.
         own = self.store(job.state_dir).own(job, replace(span, settles=min(span.settles, *logged)) if logged else span)
-        seen = self.sightings.of(job, own.notes)
-        evidence = Evidence(job, own, seen, history=history, heard=self.heard(job), at_present=span.until is None)
+        evidence = Evidence(job, own, history=history, heard=self.heard(job), at_present=span.until is None)
+        if job.name in self._names:  # and not only one that shares a queue with a job that is being judged
+            check_owner(self.config, job, own.notes)
+            seen = self.sightings.schedules(job, own.notes)
+            evidence = replace(evidence, job=with_past_schedules(job, seen), sightings=seen)
+            if span.until is None:
+                evidence = replace(evidence, memory=self.sightings.memory(job))
         if reader := self.reader:
             evidence = replace(
                 evidence,
@@ -105,6 +116,10 @@ class Gatherer:
                 queues=tuple(reader.entries(source, job.name) for source in job.queue),
                 heartbeats=tuple(reader.beats(source, job.name, span) for source in job.heartbeat),
             )
+        if job.runnable and _has_no_attempts(own, span):
+            evidence = replace(evidence, unrecorded_run=last_logged_start(job))
+        if job.queue or job.manifests:
+            evidence = replace(evidence, torn=tuple(torn_files(job)))
         if known and not known.evidence.signs.hostname and evidence == known.evidence:
             return known.evidence  # nothing was open, and nothing has changed
         signs = gather_signs(evidence, self._commands)
@@ -148,6 +163,8 @@ class Gatherer:
         examined = examined._replace(in_doubt=_newly_dead(examined, known))
         if known and known.judged.report == examined.judged.report:
             examined = examined._replace(judged=examined.judged._replace(report=known.judged.report))
+        if until is None and not examined.in_doubt:
+            self.sightings.remember(job, memory_after(evidence, examined.judged.report.findings, now), now)
         self._known[job.name] = examined
         return examined
 
@@ -157,11 +174,28 @@ class Gatherer:
         def probe(run: Run) -> Finds | None:
             if run.slot is None and run.trigger == "rerun":  # it stands for the time of its first attempt
                 run = replace(run, slot=next(e.time for e in evidence.own.reading.items if e.key == run.key))
-            probed.append((run, probe_files(evidence.job, run)))
-            return probed[0][1]
+            finds = probe_files(evidence.job, run)
+            probed.append((run, finds))
+            return finds if finds and not finds.done else _last_verified(evidence, run) or finds
 
         judged = judge(evidence, since, now, probe)
         return Examined(evidence, judged, now, since, probed[0] if probed else None)
+
+
+def _has_no_attempts(own: Own, span: Span) -> bool:
+    if span.until is not None or not own.reading.report.readable:
+        return False
+    return not any(run.log for run in own.reading.items) and not any(note.kind == "pruned" for note in own.notes)
+
+
+def _last_verified(evidence: Evidence, run: Run) -> Finds | None:
+    """Return what the URL and command probes found when they were last asked about this run."""
+    if all(probe.kind == "file" for probe in evidence.job.done_when):
+        return None
+    for note in reversed(evidence.own.notes):
+        if note.kind == "verified" and note.subject == stamp(run):
+            return Finds(None if note.number is None else bool(note.number), note.text)
+    return None
 
 
 def _newly_dead(examined: Examined, known: Examined | None) -> bool:
@@ -179,9 +213,13 @@ def examine_afresh(
     lock_is_ours: bool = False,
     whole_history: bool = False,
     heard: Heard | None = None,
+    viewer_notes: Sequence[Note] = (),
+    ask_schedulers: bool = True,
 ) -> Examined:
     """For an action: nothing comes from an earlier look. If we hold the job's own lock, no run of it does."""
-    gatherer = Gatherer(replace(config, jobs=(job,), state_dir=job.state_dir))
+    gatherer = Gatherer(
+        replace(config, jobs=(job,), state_dir=job.state_dir), viewer_notes, ask_schedulers=ask_schedulers
+    )
     gatherer.lock_is_ours, gatherer.whole_history = lock_is_ours, whole_history
     gatherer.heard = lambda _: heard
     now = time.time()

@@ -11,7 +11,7 @@ from console.host.files import read_small
 from console.model.config import Config
 from console.model.errors import RunrollError
 from console.model.job import Job, Secret
-from console.text import hide, is_secret_name
+from console.text import hide, is_secret_name, spare
 
 PATIENCE = 2.0
 
@@ -46,6 +46,8 @@ def hide_job_secrets(job: Job) -> None:
 
 
 def hide_secrets(config: Config) -> None:
+    spare(config.names)
+    spare(name for job in config.jobs for name in (job.name, job.user, *(step.name for step in job.steps)))
     hide_variables(os.environ)
     routes = (route.url for route in (config.silence, config.failure) if route)
     for secret in filter(None, (*routes, config.monitor.api_key if config.monitor else None)):

@@ -11,10 +11,13 @@ from console.board.gather import Gatherer
 from console.board.sightings import unrecorded
 from console.host.identity import boot_time, host_timezone, hostname
 from console.model.config import Config
+from console.model.errors import RunrollError, describe_bug
 from console.model.job import Job
 from console.model.scheduler import Problem
 from console.model.verdict import RANK, Board, Finding, JobReport, Outage, State
 from console.rules.outages import find_outages
+from console.rules.words import sentence
+from console.store.space import space_problems
 
 if TYPE_CHECKING:
     from console.board.monitor import Listener
@@ -37,8 +40,11 @@ class Watcher:
             from console.board.monitor import Listener
 
             self._listener = Listener(config)
+        self._began = time.time()
         self._jobs = {job.name: job for job in config.jobs}
         self._crew = Crew[JobReport | None](eager=not self._looks_once)
+        self._housekeeping = Crew[list[Problem]]()
+        self._state_dirs = sorted({config.state_dir, *(job.state_dir for job in config.jobs)})
         self._last: dict[str, tuple[float, JobReport]] = {}
         self._outages: tuple[list[JobReport], tuple[Outage, ...]] = ([], ())
 
@@ -52,14 +58,19 @@ class Watcher:
         doubted: list[str] = []
 
         def examine(name: str) -> JobReport | None:
+            job = self._jobs[name]
+            if job.problem:
+                return _unjudged(job, job.problem, self._began)
             try:
-                examined = self.gatherer.examine(self._jobs[name], start, now, at)
+                examined = self.gatherer.examine(job, start, now, at)
                 if examined.in_doubt and name not in doubted:
                     doubted.append(name)
                     return None
                 report = examined.judged.report
+            except RunrollError as error:
+                report = _unjudged(job, str(error), self._began)
             except Exception as error:  # whatever one job's files hold, the other jobs are still shown
-                report = _unknown(self._jobs[name], "could not be judged", f"{type(error).__name__}: {error}", now)
+                report = _unknown(job, "could not be judged", describe_bug(error), now)
             self._last[name] = (now, report)
             return report
 
@@ -76,15 +87,20 @@ class Watcher:
         )
         if reports != self._outages[0]:
             self._outages = (reports, tuple(find_outages(reports, boot_time(), host_timezone(), start, now)))
-        problems = (*self.config.problems, *filter(None, [self._record_sightings()]))
+        problems = (*self.config.problems, *self._state_problems())
         return Board(now, start, hostname(), host_timezone(), tuple(reports), self._outages[1], problems)
 
-    def _record_sightings(self) -> Problem | None:
-        """The board does not wait long for a store that is locked."""
+    def _state_problems(self) -> list[Problem]:
+        """Save what this look should remember, and say what is wrong with the state folders, without a long wait."""
         sightings = self.gatherer.sightings
-        if not sightings.recorded:
-            self._crew.work([""], lambda _: sightings.record(), LATER_PATIENCE)
-        return sightings.problem if sightings.recorded else unrecorded("state_dir is locked, or not answering")
+
+        def check(_: str) -> list[Problem]:
+            if not sightings.is_saved:
+                sightings.save()
+            return [*filter(None, [sightings.problem]), *space_problems(self._state_dirs)]
+
+        found = self._housekeeping.work([""], check, LATER_PATIENCE)
+        return found.get("", [unrecorded("state_dir is locked, or not answering")])
 
     def _listen(self, at: float | None) -> None:
         """The monitor speaks only of the present."""
@@ -105,6 +121,12 @@ class Watcher:
             "A read has not returned; look for a dead mount, or a vast source.",
             then,
         )
+
+
+def _unjudged(job: Job, problem: str, at: float) -> JobReport:
+    """Return the report of a job whose config, scheduler entry or identity is in doubt."""
+    message = problem.partition("\n")[0]
+    return _unknown(job, message, sentence(problem), at)
 
 
 def _unknown(job: Job, message: str, evidence: str, at: float) -> JobReport:

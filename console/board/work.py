@@ -10,12 +10,14 @@ from msgspec.structs import replace
 from console.board.gather import Examined
 from console.model.job import Job, Probe
 from console.model.plan import Finds
-from console.model.records import Life, Outcome, Run
+from console.model.records import SUCCESSES, Life, Outcome, Run
 from console.rules.calendar import DAY
 from console.rules.claims import Claims, claim_key, in_processing
-from console.rules.liveness import run_life
+from console.rules.history import NO_WORK
+from console.rules.liveness import SLACK, run_life
 from console.rules.placeholders import values_for
 from console.rules.repeat import Verdict, decide_steps
+from console.rules.schedule import schedule_of
 from console.store.reading import StoreReader
 
 
@@ -28,6 +30,8 @@ class Work(NamedTuple):
     entry: str | None
     environment: Mapping[str, str]
     claims: Mapping[str, float | None] = {}  # the entries that are in processing before it starts
+    from_step: str | None = None  # where an operator chose to start
+    not_the_latest: str | None = None  # why its success would not show that the job is well
 
     def variables(self, run_id: str = "", late: float = 0, result: str = "/dev/null") -> dict[str, str]:
         """All that a command or a probe is given."""
@@ -45,7 +49,9 @@ class Work(NamedTuple):
         return ask(probes, self.job, values, variables or self.variables())
 
     def steps(self) -> list[Verdict]:
-        return decide_steps(self.job, self.attempts, [self.ask(step.done_when) for step in self.job.steps])
+        return decide_steps(
+            self.job, self.attempts, [self.ask(step.done_when) for step in self.job.steps], self.from_step
+        )
 
 
 def claims_now(examined: Examined) -> dict[str, float | None]:
@@ -62,11 +68,30 @@ def _key_of(run: Run, job: Job) -> str:
     return run.key if run.wrapper and run.key else values_for(job, run.slot or run.time)["key"]
 
 
+def _key_at(time: float, examined: Examined) -> str:
+    """Return the key of a run that the scheduler started at this time."""
+    job = examined.evidence.job
+    return values_for(job, schedule_of(job).latest(time + SLACK) or time)["key"]
+
+
 def _as_attempt(stored: Run, judged: Run | None) -> Run:
     """The job's own records may make our outcome worse, but never say that a command which ended did not run."""
     if judged is None or (judged.outcome in (Outcome.SKIPPED, Outcome.RUNNING) and stored.ended):
         return stored
     return judged
+
+
+def is_far_ahead(run: Run, now: float) -> bool:
+    """Return whether a record is so far in the future that the clock was wrong, then or now."""
+    return run.time > now + DAY
+
+
+def _as_unfinished(run: Run) -> Run:
+    """Return a record as one that may have done any of its work, but shows none to be done."""
+    if run.outcome in NO_WORK:
+        return replace(run, outcome=Outcome.SKIPPED)
+    steps = tuple(replace(step, outcome=Outcome.CRASHED) for step in run.steps)
+    return replace(run, outcome=Outcome.CRASHED, steps=steps, stage=None, exit_code=None)
 
 
 def _attempts(examined: Examined, slot: float | None, stands_for: float, key: str) -> list[Run]:
@@ -84,9 +109,13 @@ def _attempts(examined: Examined, slot: float | None, stands_for: float, key: st
     judged = {run.id: run for run in found if run.origin == "own" and run.key == key}
     stored = StoreReader(job.state_dir).runs(job.name, key=key) if examined.evidence.own.reading.report.readable else []
     ours = [_as_attempt(run, judged.get(run.id)) for run in stored]
+    ours = [_as_unfinished(run) if is_far_ahead(run, examined.at) else run for run in ours]
     known = {run.id for run in ours}
     # Ours stay in the order in which they were written, also where the clock was stepped back between two.
     timed = list(zip(accumulate((run.time for run in ours), max), ours, strict=True))
+    unrecorded = examined.evidence.unrecorded_run
+    if unrecorded and _key_at(unrecorded, examined) == key:
+        timed.append((unrecorded, Run(Outcome.RAN, unrecorded)))
     timed += [(run.time, run) for run in found if run.origin != "own" or run.id not in known]
     return [run for _, run in sorted(timed, key=itemgetter(0)) if run.outcome is not Outcome.SKIPPED]
 
@@ -98,7 +127,28 @@ def work_for(
     key = key or values_for(job, stands_for)["key"]
     attempts = _attempts(examined, slot, stands_for, key)
     entry = next((run.entry for run in reversed(attempts) if run.entry), None)
-    return Work(job, slot, stands_for, key, attempts, entry, environment, claims_now(examined))
+    return Work(
+        job,
+        slot,
+        stands_for,
+        key,
+        attempts,
+        entry,
+        environment,
+        claims_now(examined),
+        None,
+        _not_the_latest(examined, slot),
+    )
+
+
+def _not_the_latest(examined: Examined, slot: float | None) -> str | None:
+    latest = schedule_of(examined.evidence.job).latest(examined.at + SLACK)
+    if slot is None or latest is None or slot >= latest:
+        return None
+    tried = [run for run in examined.judged.past.runs if run.slot == latest and run.outcome is not Outcome.SKIPPED]
+    return (
+        None if tried and tried[-1].outcome in SUCCESSES else "this is an older slot, and the latest has not succeeded"
+    )
 
 
 def new_work(examined: Examined, now: float, environment: Mapping[str, str]) -> Work:

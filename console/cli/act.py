@@ -95,15 +95,20 @@ def reset(session: Session, job: str, entries: tuple[str, ...], to: str, **optio
 
 
 @click.command(epilog="Example: runroll rerun billing-export --slot 2027-01-04 --wait")
-@click.option("--slot", metavar="TIME", help="The slot to run, or its date. By default the latest.")
+@click.option(
+    "--slot",
+    metavar="TIME",
+    help="The slot to run, or its date. By default a sequence's oldest open one, else the latest.",
+)
+@click.option("--from", "from_step", metavar="STEP", help="Start at this step, and skip those before it.")
 @click.option("--wait", is_flag=True, help="Stay until the run ends, and exit with its code.")
 @guarded
-def rerun(session: Session, job: str, slot: str | None, wait: bool, **options: Any) -> None:
+def rerun(session: Session, job: str, slot: str | None, from_step: str | None, wait: bool, **options: Any) -> None:
     """Run a slot again, skipping the steps that landed. The run outlives your connection."""
     config, consent = session.config(job), Consent(**options)
     when = None if slot is None else moment("--slot", slot, config.job(job).timezone)
     asked = time.time()
-    plan, code = _act(session, config, Request("rerun", job, slot=when), consent)
+    plan, code = _act(session, config, Request("rerun", job, slot=when, from_step=from_step), consent)
     if wait and plan.applied:
         from console.runner.following import await_rerun
 
@@ -118,9 +123,17 @@ def rerun(session: Session, job: str, slot: str | None, wait: bool, **options: A
 @click.command(epilog="Example: runroll stop search-index")
 @guarded
 def stop(session: Session, job: str, **options: Any) -> None:
-    """End a live run: TERM to its process group, then KILL."""
+    """End a live run: TERM to all its processes, then KILL."""
     consent = Consent(**options)
     _leave(*_act(session, session.config(job), Request("stop", job), consent), consent)
+
+
+@click.command(epilog="Example: runroll void billing-export --dry-run")
+@guarded
+def void(session: Session, job: str, **options: Any) -> None:
+    """Set aside the records that a wrong clock dated in the future, so that their slots run when they come."""
+    consent = Consent(**options)
+    _leave(*_act(session, session.config(job), Request("void", job), consent), consent)
 
 
 @click.command(epilog='Example: runroll ack blog crm-sync --reason "vendor outage" --for 2h')
@@ -133,7 +146,7 @@ def stop(session: Session, job: str, **options: Any) -> None:
 @pass_session
 def ack(session: Session, jobs: tuple[str, ...], reason: str, mute_for: float | None, as_json: bool) -> None:
     """Close the findings that are open now. A later one opens again."""
-    config = session.config(jobs[0] if len(jobs) == 1 else None)
+    config = session.config(jobs[0]) if len(jobs) == 1 else session.config(tolerant=True)
     plans = []
     for job in [config.job(name) for name in dict.fromkeys(jobs)]:
         plan = desk.plan(config, Request("ack", job.name, mute_for=mute_for, reason=reason))
@@ -153,7 +166,7 @@ def ack(session: Session, jobs: tuple[str, ...], reason: str, mute_for: float | 
 @pass_session
 def audit(session: Session, limit: int, as_json: bool) -> None:
     """Print who did what, when and why, and where each backup is."""
-    entries = audit_entries(session.config(), limit)
+    entries = audit_entries(session.config(tolerant=True), limit)
     if as_json:
         click.echo(dumps(audit_document(entries)))
     else:

@@ -1,6 +1,5 @@
 """`catchup` and `simulate`."""
 
-import sys
 import time
 
 import click
@@ -51,20 +50,21 @@ from console.views.catchup import owed_document, owed_text
 def catchup(session: Session, dry_run: bool, stagger: float, clock_wait: float, as_json: bool) -> None:
     """After a boot, apply each overdue wrapped job's missed-run policy, highest priority first."""
     settle()
-    config = session.config()
+    config = session.config(tolerant=True)
+    if config.unusable:
+        session.leave(config, 1)
     if config.readonly and not dry_run:
         raise Refused("runroll is read-only here")
     with progress("Reading"):
-        examined = list(wrapped_jobs(config))
+        examined, troubles = wrapped_jobs(config)
     if lag := clock_lag(examined):
         if (dry_run or not await_clock(lag, clock_wait)) and not ledger_is_wrong(examined):
             raise RunrollError(
                 f"the clock is {length(lag)} behind the ledger, so nothing was started; set it, then try again"
             )
-        examined = list(wrapped_jobs(config))
-    troubles = {problem for each in examined for problem in each.evidence.own.reading.report.problems}
-    for trouble in sorted(troubles):
-        tell(f"runroll: no job that is recorded there can be caught up: {trouble}")
+        examined, troubles = wrapped_jobs(config)
+    for trouble in troubles:
+        tell(f"runroll: {trouble}")
     owed, codes = overdue(examined), dict[str, int]()
     if not as_json:
         session.say(owed_text(owed, time.time()) if owed else "No wrapped job is overdue.")
@@ -78,7 +78,7 @@ def catchup(session: Session, dry_run: bool, stagger: float, clock_wait: float, 
         catch_up(config, owed, stagger, done)
     if as_json:
         click.echo(dumps({"jobs": [each | {"exit_code": codes.get(each["name"])} for each in owed_document(owed)]}))
-    sys.exit(int(bool(troubles) or any(codes.values())))
+    session.leave(config, bool(troubles) or any(codes.values()))
 
 
 @click.command(epilog="Example: runroll simulate --down 6h --at '2027-01-04 05:00'")

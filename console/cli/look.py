@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 import time
+from functools import partial
 
 import click
 from msgspec.structs import replace
@@ -46,12 +47,12 @@ def _print_status(session: Session, board: Board, form: str) -> bool:
 
 def open_console(session: Session, *, sample: bool = False) -> None:
     """The troubles of `sample` jobs are no failure of the command."""
-    config = session.config()
+    config = session.config(tolerant=True)
     if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()) or os.environ.get("TERM") == "dumb":
-        sys.exit(_print_status(session, read_board(config), "text") and not sample)
+        session.leave(config, _print_status(session, read_board(config), "text") and not sample)
     from console.tui.launch import launch
 
-    sys.exit(launch(session.config, config, plain=session.plain))
+    sys.exit(launch(partial(session.config, tolerant=True), config, plain=session.plain))
 
 
 @click.command(epilog="Example: runroll status --since 7d --format markdown")
@@ -68,7 +69,8 @@ def open_console(session: Session, *, sample: bool = False) -> None:
 @pass_session
 def status(session: Session, as_json: bool, form: str, since: str | None, at: str | None) -> None:
     """Print the board, worst first. Exits 1 if anything needs attention."""
-    sys.exit(_print_status(session, read_board(session.config(), at, since), "json" if as_json else form))
+    config = session.config(tolerant=True)
+    session.leave(config, _print_status(session, read_board(config, at, since), "json" if as_json else form))
 
 
 @click.command(epilog="Example: runroll show blog --verify")
@@ -81,14 +83,13 @@ def status(session: Session, as_json: bool, form: str, since: str | None, at: st
 def show(session: Session, job: str, as_json: bool, verify: bool, since: str | None, at: str | None) -> None:
     """Print one job in full, with what was inferred from each source."""
     config = session.config(only=job)
-    board = read_board(replace(config, jobs=(config.job(job),)), at, since)
-    report, verified = board.jobs[0], None
+    verified = None
     if verify:
-        from console.rules.verdict import with_output
         from console.runner.desk import verify as run_probes
 
-        verified = run_probes(config, job, report.last_run)
-        report = with_output(report, verified.job)
+        verified = run_probes(config, job)
+    board = read_board(replace(config, jobs=(config.job(job),)), at, since)
+    report = board.jobs[0]
     if as_json:
         from console.views.as_json import dumps, show_document
 

@@ -9,7 +9,7 @@ import click
 
 from console import __version__
 from console.cli.session import Session
-from console.model.errors import RunrollError, UsageError
+from console.model.errors import RunrollError, UsageError, describe_bug
 from console.text import clean
 
 COMMANDS = {
@@ -20,6 +20,7 @@ COMMANDS = {
     "rerun": "act",
     "stop": "act",
     "ack": "act",
+    "void": "act",
     "audit": "act",
     "run": "run",
     "catchup": "catchup",
@@ -109,9 +110,7 @@ def main() -> None:
         for line in str(error).splitlines():
             print(f"runroll: {clean(line)}", file=sys.stderr)
         sys.exit(error.exit_code)
-    except Exception:
-        import traceback
-
-        print(clean(traceback.format_exc(), multiline=True), end="", file=sys.stderr)
+    except Exception as error:
+        print(f"runroll: {clean(describe_bug(error), multiline=True)}", file=sys.stderr)
         sys.stdout.flush()
         os._exit(1)

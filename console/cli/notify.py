@@ -6,7 +6,7 @@ import click
 
 from console.alerts.notify import notify as send_alerts
 from console.cli.session import Session, pass_session
-from console.model.errors import Refused, RunrollError
+from console.model.errors import Refused, RunrollError, UsageError
 
 
 @click.command(epilog="Example, in a crontab: */5 * * * * runroll notify")
@@ -19,11 +19,12 @@ def notify(session: Session, dry_run: bool) -> None:
     """
     if session.readonly and not dry_run:  # the flag alone: a config that is read-only for operators must still alert
         raise Refused("runroll is read-only here; --dry-run shows what would be sent")
-    messages, problems = send_alerts(session.config(), dry_run=dry_run)
+    config = session.config(tolerant=True)
+    messages, problems = send_alerts(config, dry_run=dry_run)
     if dry_run or sys.stdout.isatty():  # cron would mail anything printed, which would be a second alert
         for route, message in messages.items():
             session.say(f"{'Would send' if dry_run else 'Sent'} to {route}:\n{message.text}")
         if not messages and not problems:
             session.say("Nothing to send.")
-    if problems:
-        raise RunrollError("\n".join(problems))
+    if problems or config.mistakes:
+        raise (UsageError if config.mistakes else RunrollError)("\n".join((*config.mistakes, *problems)))

@@ -8,7 +8,7 @@ import click
 from console.cli.session import Session, job_argument, pass_session
 from console.host.startup import settle
 from console.host.users import become, is_caller, not_ours, provide_state_dir
-from console.model.errors import Refused
+from console.model.errors import ConfigError, Refused
 from console.runner.wrapper import Wrapper
 
 
@@ -22,6 +22,8 @@ def run(session: Session, job: str, as_scheduled: bool, if_overdue: bool) -> Non
     settle()
     config = session.config(job, alone=True)
     chosen = config.job(job)
+    if chosen.problem:
+        raise ConfigError(f"{job} was not started: {chosen.problem}")
     if why := "runroll is read-only here" if session.readonly else not_ours(chosen):
         raise Refused(why)
     inherits = is_caller(chosen.user) and not (as_scheduled and chosen.scheduler)

@@ -1,8 +1,12 @@
 """What every command is given: the global options, and the config once it is asked for."""
 
+import sys
+from typing import NoReturn
+
 import click
 
 from console.model.config import Config
+from console.model.errors import ConfigError
 
 
 class Session:
@@ -11,17 +15,24 @@ class Session:
         self.readonly = readonly
         self.plain = plain
 
-    def config(self, only: str | None = None, *, alone: bool = False) -> Config:
+    def config(self, only: str | None = None, *, alone: bool = False, tolerant: bool = False) -> Config:
         """The config, joined with the schedulers. With `only`, other jobs and their mistakes are left out.
 
         Their secrets are still masked, since jobs share logs; unless `alone`, when no file of theirs may hold us up.
+        If `tolerant`, a mistake raises nothing, and the command should end with `leave`.
         """
         from console.board.secrets import hide_all_job_secrets
         from console.board.setup import load_config
 
-        config = load_config(self.path, readonly=self.readonly, only=only)
+        config = load_config(self.path, readonly=self.readonly, only=only, tolerant=tolerant, to_run=alone)
         hide_all_job_secrets(() if alone else config.left_out)
         return config
+
+    def leave(self, config: Config, code: int) -> NoReturn:
+        """Exit with this code or, if the config has mistakes, report them."""
+        if config.mistakes:
+            raise ConfigError(*config.mistakes)
+        sys.exit(code)
 
     def say(self, text: str, *, err: bool = False) -> None:
         """Prints what a view has made, which is already safe for a terminal."""
@@ -39,7 +50,7 @@ def complete_job(context: click.Context, _: click.Parameter, typed: str) -> list
     from console.model.errors import RunrollError
 
     try:
-        jobs = Session(context.find_root().params.get("path")).config().jobs
+        jobs = Session(context.find_root().params.get("path")).config(tolerant=True).jobs
     except RunrollError:
         return []
     return [job.name for job in jobs if job.name.startswith(typed)]

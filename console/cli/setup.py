@@ -91,7 +91,7 @@ def doctor(session: Session, job: str | None, as_json: bool) -> None:
     from console.views.as_json import dumps
     from console.views.setup import doctor_document, doctor_text
 
-    config = session.config(only=job)
+    config = session.config(only=job, tolerant=job is None)
     if job is not None:
         config = replace(config, jobs=(config.job(job),), problems=())
     problems = checkup(config, read_board(config), job)
@@ -99,7 +99,7 @@ def doctor(session: Session, job: str | None, as_json: bool) -> None:
         click.echo(dumps(doctor_document(problems)))
     else:
         session.say(doctor_text(problems, len(config.jobs)))
-    sys.exit(any(problem.severity == "fault" for problem in problems))
+    session.leave(config, any(problem.severity == "fault" for problem in problems))
 
 
 @click.command(epilog="Example: runroll generate blog --for systemd --part timer > runroll-blog.timer")

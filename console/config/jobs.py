@@ -1,5 +1,7 @@
 """One job's table, its defaults and its scheduler's entry, made into a Job."""
 
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -7,12 +9,15 @@ from msgspec.structs import replace
 
 from console.config import parts, values
 from console.config.parts import Place
-from console.config.tables import Convert, one_or_many
+from console.config.tables import Convert, check, one_or_many
 from console.host.identity import host_timezone
 from console.host.users import User, caller, find_user, has_own_home
+from console.model.errors import EntryGoneError
 from console.model.job import Job, JobType, OnMissed
 from console.model.scheduler import SchedulerEntry
 from console.rules.placeholders import is_keyed
+
+Resolve = Callable[[str, str], SchedulerEntry]
 
 ROLES = ("ledger", "manifests", "queue", "heartbeat")
 STATE_AT_HOME, STATE_OF_SERVICES = "~/.local/state/runroll", "/var/lib/runroll/{user}"
@@ -48,14 +53,14 @@ JOB_KEYS: dict[str, Convert] = {
     "manifests": parts.sources("manifests"),
     "queue": parts.sources("queue"),
     "heartbeat": parts.sources("heartbeat"),
-    "logs": one_or_many(values.text),
+    "logs": one_or_many(values.path),
     "lock": parts.lock,
     "process": values.text,
     "command": values.command,
     "steps": parts.steps,
-    "cwd": values.text,
+    "cwd": values.path,
     "env": values.environment,
-    "env_file": values.text,
+    "env_file": values.path,
     "requires_env": one_or_many(values.variable),
     "requires_commands": one_or_many(values.text),
     "type": values.choice(JobType),
@@ -87,6 +92,94 @@ class Setting(NamedTuple):
     def state_dir_of(self, user: User) -> str:
         written = self.state_dir or (STATE_AT_HOME if has_own_home(user) else STATE_OF_SERVICES)
         return Place(self.folder, user.home).path(written.replace("{user}", user.name))
+
+
+class JobReader:
+    """Makes the jobs of one config from their tables, and collects the mistakes in them."""
+
+    def __init__(self, path: str, defaults: object, setting: Setting, resolve: Resolve) -> None:
+        self._path, self._setting, self._resolve = path, setting, resolve
+        self._in_defaults: list[str] = []
+        self.defaults = check(defaults, JOB_KEYS, self._in_defaults, "defaults.")
+        self.mistakes = [f"{path}: {mistake}" for mistake in self._in_defaults]
+
+    def job(self, name: str, table: object) -> Job:
+        """Return the job or, if it can't be made, a stand-in whose `problem` says why."""
+        job, mistakes = self._attempt(name, table, self.defaults)
+        self.mistakes += [f"{self._path}: {mistake}" for mistake in mistakes]
+        if self._in_defaults and not mistakes:
+            return self._stand_in(name, self._in_defaults[0], has_mistake=True)
+        return job
+
+    def _attempt(self, name: str, table: object, defaults: dict[str, Any]) -> tuple[Job, list[str]]:
+        mistakes: list[str] = []
+        own = check(table, JOB_KEYS, mistakes, f"jobs.{name}.")
+        merged = defaults | own | {"env": defaults.get("env", {}) | own.get("env", {})}
+        where = f"jobs.{name}"
+        try:
+            values.name(name)
+            entry = None
+            if "scheduler" in merged:
+                where += f'.scheduler = "{merged["scheduler"]}"'
+                entry = self._resolve(merged["scheduler"], self._setting.folder)
+                where = f"jobs.{name}"
+            job = build_job(name, merged, entry, self._setting)
+        except EntryGoneError as error:
+            job = self._stand_in(name, f"its scheduler entry is gone: {where}: {error}", has_mistake=False)
+        except ValueError as error:
+            mistakes.append(f"{where}: {error}")
+        if mistakes:
+            job = self._stand_in(name, mistakes[0], has_mistake=True)
+        return job, mistakes
+
+    def _stand_in(self, name: str, problem: str, *, has_mistake: bool) -> Job:
+        user = caller()
+        state_dir = self._setting.state_dir_of(user)
+        return Job(name, user.name, state_dir=state_dir, problem=problem, has_mistake=has_mistake)
+
+    def secrets_of(self, name: str, table: object) -> Job | None:
+        """Return the job with only the keys that lead to secrets, if it has any."""
+        keys = ("ping_url", "env_file", "env")
+        if not isinstance(table, dict) or table.keys().isdisjoint(keys):
+            return None
+        return self._with_only(name, table, keys)
+
+    def possible_sharers(self, only: str, tables: dict[str, Any]) -> list[Job]:
+        """Return the other jobs that have a queue, if this one has, whatever else is wrong with their tables."""
+        with_queue = [name for name, table in tables.items() if isinstance(table, dict)]
+        with_queue = [name for name in with_queue if "queue" in tables[name] or "queue" in self.defaults]
+        if only not in with_queue:
+            return []
+        ours = _queue_paths(self._with_only(only, tables[only], ("queue",)))
+        sharers = []
+        for name in with_queue:
+            bare = self._with_only(name, tables[name], ("queue",))
+            if name != only and (ours & _queue_paths(bare) or "scheduler" in tables[name]):
+                job = self._attempt(name, tables[name], self.defaults)[0]
+                sharers.append(bare if job.problem else job)
+        return sharers
+
+    def _with_only(self, name: str, table: dict[str, Any], keys: Iterable[str]) -> Job:
+        own, shared = ({key: each[key] for key in ("user", *keys) if key in each} for each in (table, self.defaults))
+        return self._attempt(name, own, shared)[0]
+
+
+def _queue_paths(job: Job) -> set[str]:
+    return {source.path for source in job.queue}
+
+
+def with_queue_sharers(jobs: Sequence[Job], others: Sequence[Job] = ()) -> tuple[Job, ...]:
+    """Tell each job which other jobs read one of its queues."""
+    readers: dict[str, list[Job]] = defaultdict(list)
+    for job in (*jobs, *others):
+        for path in _queue_paths(job):
+            readers[path].append(job)
+
+    def told(job: Job) -> Job:
+        sharers = {each.name: each for path in _queue_paths(job) for each in readers[path] if each is not job}
+        return replace(job, queue_sharers=tuple(sharers.values())) if sharers else job
+
+    return tuple(map(told, jobs))
 
 
 def build_job(name: str, table: dict[str, Any], entry: SchedulerEntry | None, setting: Setting) -> Job:

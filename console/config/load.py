@@ -3,23 +3,22 @@
 import os
 import stat
 import tomllib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
 from msgspec.structs import replace
 
 from console.config import parts, values
-from console.config.jobs import JOB_KEYS, Setting, build_job
+from console.config.jobs import JobReader, Resolve, Setting, build_job, with_queue_sharers
 from console.config.parts import Place
-from console.config.tables import Convert, check, one_or_many, table_of
+from console.config.tables import Convert, check, nearest, one_or_many, table_of
 from console.host.users import User, caller, can_become, find_user
 from console.model.config import Config, Monitor, Route
 from console.model.errors import ConfigError
 from console.model.job import Job
 from console.model.scheduler import Problem, SchedulerEntry
 
-Resolve = Callable[[str, str], SchedulerEntry]
 Discover = Callable[[], tuple[Sequence[SchedulerEntry], Sequence[Problem]]]
 
 PLACES = ("~/.config/runroll/config.toml", "/etc/runroll/config.toml")
@@ -46,6 +45,7 @@ def _table(value: object) -> object:
     return value
 
 
+ROUTES: dict[str, Convert] = {"silence": _route, "failure": _route}
 TOP_KEYS: dict[str, Convert] = {
     "state_dir": values.text,
     "window": values.positive_duration,
@@ -53,7 +53,7 @@ TOP_KEYS: dict[str, Convert] = {
     "discover": values.flag,
     "ignore": one_or_many(values.text),
     "max_parallel": values.count,
-    "alerts": lambda value: table_of(value, {"silence": _route, "failure": _route}),
+    "alerts": _table,
     "monitor": _monitor,
     "defaults": _table,
     "jobs": _table,
@@ -85,66 +85,67 @@ def _read(path: str) -> tuple[dict[str, Any], User | None]:
 
 
 def load(
-    path: str | None, *, readonly: bool = False, only: str | None = None, resolve: Resolve, discover: Discover
+    path: str | None,
+    *,
+    readonly: bool = False,
+    only: str | None = None,
+    users: Mapping[str, str] = {},
+    resolve: Resolve,
+    discover: Discover,
 ) -> Config:
-    """With no path, the host's own jobs. With `only`, just that job, so that a slip in another can't stop it."""
-    document, owner = _read(path) if path else ({"discover": True}, None)
-    mistakes: list[str] = []
-    top = check(document, TOP_KEYS, mistakes)
-    folder = os.path.dirname(path) if path else "/"
-    setting = Setting(folder, owner, top.pop("state_dir", None))
-    defaults = check(top.pop("defaults", {}), JOB_KEYS, mistakes, "defaults.")
-    tables = top.pop("jobs", {})
-    top["names"] = tuple(tables)
-    if only in tables:
-        others = (
-            _secrets_of(name, table, defaults, setting, resolve) for name, table in tables.items() if name != only
-        )
-        top["left_out"] = tuple(filter(None, others))
-        tables = {only: tables[only]}
-    jobs = [_job(name, table, defaults, setting, resolve, mistakes) for name, table in tables.items()]
-    if mistakes:
-        raise ConfigError(*(f"{path}: {mistake}" for mistake in mistakes))
+    """Read a config or, with no path, find the host's own jobs. With `only`, read just that job.
 
-    place = Place(folder, caller().home)
-    for name, route in top.pop("alerts", {}).items():
-        top[name] = replace(route, url=place.secret(route.url)) if route.url else route
-    if "monitor" in top:
-        top["monitor"] = replace(top["monitor"], api_key=place.secret(top["monitor"].api_key))
+    A mistake spoils only the jobs that it concerns. Raises ConfigError if nothing in the file can be relied on.
+    """
+    document, owner = _read(path) if path else ({"discover": True}, None)
+    folder = os.path.dirname(path) if path else "/"
+    top, serious, harmless = _top_level(document, Place(folder, caller().home))
+    serious, harmless = ([f"{path}: {mistake}" for mistake in each] for each in (serious, harmless))
+    if any("state_dir" in mistake.removeprefix(f"{path}: ") for mistake in serious):
+        raise ConfigError(*serious, *harmless)
+    setting = Setting(folder, owner, top.pop("state_dir", None))
+    reader = JobReader(path or "", top.pop("defaults", {}), setting, resolve)
+    tables = top.pop("jobs", {})
+    tables |= {name: tables[name] | {"user": user} for name, user in users.items() if name in tables}
+    if only is not None and only in tables:
+        jobs = with_queue_sharers([reader.job(only, tables[only])], reader.possible_sharers(only, tables))
+        others = (reader.secrets_of(name, table) for name, table in tables.items() if name != only)
+        top["left_out"] = tuple(filter(None, others))
+    else:
+        jobs = with_queue_sharers([reader.job(name, table) for name, table in tables.items()])
     top["readonly"] = readonly or top.get("readonly", False)
-    config = Config(path, setting.state_dir_of(caller()), jobs=tuple(filter(None, jobs)), **top)
+    config = Config(
+        path,
+        setting.state_dir_of(caller()),
+        setting.state_dir,
+        jobs=jobs,
+        names=tuple(tables),
+        problems=tuple(Problem("config", mistake, "Correct the config.") for mistake in (*serious, *harmless)),
+        mistakes=(*serious, *harmless, *reader.mistakes),
+        unusable=next(iter(serious), None),
+        **top,
+    )
     if config.discover and only not in tables:
         entries, problems = discover()
-        found = _discovered(config, entries, defaults, setting)
-        config = replace(config, jobs=config.jobs + found, problems=tuple(problems))
+        found = _discovered(config, entries, reader.defaults, setting)
+        config = replace(config, jobs=config.jobs + found, problems=(*config.problems, *problems))
     return config
 
 
-def _job(
-    name: str, table: object, defaults: dict[str, Any], setting: Setting, resolve: Resolve, mistakes: list[str]
-) -> Job | None:
-    own = check(table, JOB_KEYS, mistakes, f"jobs.{name}.")
-    merged = defaults | own | {"env": defaults.get("env", {}) | own.get("env", {})}
-    where = f"jobs.{name}"
-    try:
-        values.name(name)
-        entry = None
-        if "scheduler" in merged:
-            where += f'.scheduler = "{merged["scheduler"]}"'
-            entry = resolve(merged["scheduler"], setting.folder)
-            where = f"jobs.{name}"
-        return build_job(name, merged, entry, setting)
-    except ValueError as error:
-        mistakes.append(f"{where}: {error}")
-        return None
-
-
-def _secrets_of(name: str, table: object, defaults: dict[str, Any], setting: Setting, resolve: Resolve) -> Job | None:
-    keys = ("ping_url", "env_file", "env")
-    if not isinstance(table, dict) or table.keys().isdisjoint(keys):
-        return None
-    own, shared = ({key: each[key] for key in ("user", *keys) if key in each} for each in (table, defaults))
-    return _job(name, own, shared, setting, resolve, [])
+def _top_level(document: dict[str, Any], place: Place) -> tuple[dict[str, Any], list[str], list[str]]:
+    """Return the good top-level values, the mistakes that could change how a job runs, and those that could not."""
+    serious: list[str] = []
+    harmless: list[str] = []
+    top: dict[str, Any] = {}
+    for key, value in document.items():
+        meant = key if key in TOP_KEYS else nearest(key, TOP_KEYS)
+        is_about_alerts = "alerts" in meant or "monitor" in meant
+        top |= check({key: value}, TOP_KEYS, harmless if is_about_alerts else serious)
+    for name, route in check(top.pop("alerts", {}), ROUTES, harmless, "alerts.").items():
+        top[name] = replace(route, url=place.secret(route.url)) if route.url else route
+    if "monitor" in top:
+        top["monitor"] = replace(top["monitor"], api_key=place.secret(top["monitor"].api_key))
+    return top, serious, harmless
 
 
 def _discovered(

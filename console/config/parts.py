@@ -26,7 +26,7 @@ def _close(value: object) -> object:
 
 
 SOURCE_KEYS: dict[str, Convert] = {
-    "path": values.text,
+    "path": values.path,
     "format": values.choice(FORMATS),
     "records": values.text,
     "where": values.pairs,
@@ -45,7 +45,7 @@ ROLE_KEYS: dict[str, dict[str, Convert]] = {
 def sources(role: Role) -> Convert:
     def source(value: object) -> Source:
         if isinstance(value, str):
-            return Source(role, values.text(value))
+            return Source(role, values.path(value))
         table = table_of(value, ROLE_KEYS.get(role, SOURCE_KEYS), "path")
         if table.get("format") == "lines" and "pattern" not in table:
             raise ValueError('format = "lines" needs a pattern')

@@ -7,6 +7,7 @@ from console.text import cut
 
 Convert = Callable[[Any], Any]
 UNSHOWN = ("ping_url", "url", "api_key", "env", "silence", "failure")  # their values may be credentials
+OF_A_SOURCE = ("status", "fields", "where", "records", "format", "pattern", "time_format")
 
 
 class Mistakes(ValueError):
@@ -21,6 +22,12 @@ def nearest(word: str, choices: Iterable[str]) -> str:
 
     near = get_close_matches(word.lower(), list(choices), n=1)
     return f"; did you mean {near[0]}?" if near else ""
+
+
+def _advice(key: str, keys: Mapping[str, Convert]) -> str:
+    if "ledger" in keys and key in OF_A_SOURCE:
+        return f'; it goes inside a source, like ledger = {{ path = "...", {key} = ... }}'
+    return nearest(key, keys)
 
 
 def _spelled(value: object) -> str:
@@ -38,7 +45,7 @@ def check(table: object, keys: Mapping[str, Convert], mistakes: list[str], where
     values = {}
     for key, value in table.items():
         if key not in keys:
-            mistakes.append(f"{where}{key}: unknown key{nearest(key, keys)}")
+            mistakes.append(f"{where}{key}: unknown key{_advice(key, keys)}")
             continue
         try:
             values[key] = keys[key](value)

@@ -22,6 +22,12 @@ def text(value: object) -> str:
     return value
 
 
+def path(value: object) -> str:
+    if re.match(r"[A-Za-z][\w+.-]*://", text(value)):
+        raise ValueError("must be the path of a file on this host, not a URL")
+    return text(value)
+
+
 def name(value: object) -> str:
     if not NAME.fullmatch(text(value)):
         raise ValueError("a name has up to 100 letters, digits and . _ - @ +, and starts with a letter or digit")

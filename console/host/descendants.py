@@ -50,17 +50,16 @@ def processes_of_run(run: Run, known: Iterable[Process] = ()) -> list[Seen]:
     They are the `known` ones, the one that it started last, any that has its id in its environment or writes to its
     log, the rest of its session if any of those is in it, and the descendants of them all.
     """
-    if run.wrapper is None or run.wrapper.boot_id != pid_space():
+    if run.group is None or run.group.boot_id != pid_space():
         return []
     parents = parent_pids()
-    named = [*known, *filter(None, [run.group])]
+    named = [*known, run.group]
     found = {process.pid for process in named if look(process.pid) and identify(process.pid) == process}
     found |= {pid for pid in parents if _carries_mark(pid, run)}
-    if run.group:
-        session = {member.pid for member in group_members(run.group.pid)}
-        if session & found:
-            found |= session
-    found = _with_descendants(found, parents) - {os.getpid(), run.wrapper.pid}
+    session = {member.pid for member in group_members(run.group.pid)}
+    if session & found:
+        found |= session
+    found = _with_descendants(found, parents) - {os.getpid()}
     return [seen for pid in sorted(found) if (seen := look(pid))]
 
 

@@ -12,6 +12,7 @@ from console.model.job import OwnLock
 
 FIRST_PID_NAMESPACE = 0xEFFFFFFC  # in any other, /proc/locks leaves out a lock whose taker has exited
 SLACK = 5
+NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "ceph", "gfs2", "ocfs2", "lustre", "fuse.glusterfs")
 
 
 def inspect_lock(lock: OwnLock) -> Held:
@@ -37,12 +38,21 @@ def _held(path: str, holders: list[Seen], info: os.stat_result) -> Held:
 def _flock(path: str, info: os.stat_result) -> Held:
     with open("/proc/locks") as file:
         listed = re.findall(rf"^\d+: [A-Z].* (-?\d+) (\w+:\w+):{info.st_ino} ", file.read(), re.M)
+    if not listed and _is_shared_with_other_hosts(info):
+        return Held(None, f"{path} is on a network file system, where a holder on another host can't be seen")
     if not listed and os.stat("/proc/self/ns/pid").st_ino == FIRST_PID_NAMESPACE:
         return Held(False, f"nothing holds {path}")
     holders = _holders(info)
     if holders or any(device == f"{os.major(info.st_dev):02x}:{os.minor(info.st_dev):02x}" for _, device in listed):
         return _held(path, holders, info)
     return Held(None, f"no holder of {path} can be seen from here, which does not prove it free")
+
+
+def _is_shared_with_other_hosts(info: os.stat_result, mounts: str = "/proc/self/mountinfo") -> bool:
+    device = f"{os.major(info.st_dev)}:{os.minor(info.st_dev)}"
+    with open(mounts, errors="replace") as file:
+        kinds = [line.partition(" - ")[2].split()[0] for line in file if line.split()[2] == device]
+    return any(kind.startswith(NETWORK_FILE_SYSTEMS) for kind in kinds)
 
 
 def _holders(info: os.stat_result) -> list[Seen]:

@@ -3,7 +3,7 @@
 import fcntl
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from console.model.errors import Refused, RunrollError
@@ -54,18 +54,28 @@ def lock_file(state_dir: str, name: str) -> Iterator[int]:
 
 
 @contextmanager
-def run_lock(state_dir: str, job: str) -> Iterator[None]:
-    """Waits for an action to end, but not for a run."""
-    deadline = time.monotonic() + PATIENCE
+def run_lock(state_dir: str, job: str, is_worth_waiting: Callable[[], bool]) -> Iterator[None]:
+    """Take the job's lock. Wait for an operator's action, however long, and for a run that `is_worth_waiting` for."""
     with lock_file(state_dir, f"{job}.lock") as main:
-        while not try_lock(main):
-            with lock_file(state_dir, f"{job}.action") as action:
-                if try_lock(action, kind=fcntl.LOCK_SH) and not try_lock(main):
-                    raise Taken("an earlier run is still going")
-            if time.monotonic() > deadline:
-                raise Taken(f"an operator's action has held the lock for over {PATIENCE:.0f} s")
-            time.sleep(0.02)
+        if not try_lock(main):
+            _wait_for_lock(main, state_dir, job, is_worth_waiting)
         yield
+
+
+def _wait_for_lock(main: int, state_dir: str, job: str, is_worth_waiting: Callable[[], bool]) -> None:
+    """Only one start waits, so that a frequent job's starts do not pile up."""
+    with lock_file(state_dir, f"{job}.waiting") as waiting:
+        while True:
+            with lock_file(state_dir, f"{job}.action") as action:
+                no_action = try_lock(action, kind=fcntl.LOCK_SH)
+                if try_lock(main):
+                    return
+                if no_action and not is_worth_waiting():
+                    raise Taken("an earlier run is still going")
+            if not try_lock(waiting):
+                raise Taken("another start is already waiting for an operator's action to end")
+            if try_lock(main, 1):
+                return
 
 
 @contextmanager

@@ -103,6 +103,8 @@ def can_become(name: str) -> bool:
 
 def not_ours(job: Job) -> str | None:
     """Why the caller may not act on this job."""
+    if job.problem:
+        return job.problem
     if under_sudo() and not job.user_known:
         return f"nothing says which user {job.name} runs as, and under sudo a guess would be root; set `user` for it"
     if find_user(job.user) is None:

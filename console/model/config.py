@@ -22,6 +22,7 @@ class Monitor(Struct, frozen=True):
 class Config(Struct, frozen=True):
     path: str | None = None  # None when there is no file, and the jobs were all discovered
     state_dir: str = ""  # the caller's own; each job names its user's
+    state_dir_setting: str | None = None  # as written
     window: float = 86400
     readonly: bool = False
     discover: bool = False
@@ -33,7 +34,9 @@ class Config(Struct, frozen=True):
     jobs: tuple[Job, ...] = ()
     names: tuple[str, ...] = ()  # of every job in the file, also those that were not loaded
     left_out: tuple[Job, ...] = ()  # when one job was loaded: the others, with only the keys that lead to secrets
-    problems: tuple[Problem, ...] = ()  # what discovery could not read
+    problems: tuple[Problem, ...] = ()  # what discovery could not read, and mistakes outside the jobs' tables
+    mistakes: tuple[str, ...] = ()
+    unusable: str | None = None  # a mistake that could change what any job does, so that nothing may be started
 
     def job(self, name: str) -> Job:
         for job in self.jobs:

@@ -1,5 +1,7 @@
 """Failures whose text is written for the operator, and is shown without a traceback."""
 
+import os
+
 
 class RunrollError(Exception):
     """Something could not be done."""
@@ -19,9 +21,22 @@ class Refused(RunrollError):
     exit_code = 3
 
 
+class EntryGoneError(ValueError):
+    """The scheduler entry that a job names is not there, or can't be read."""
+
+
 class ConfigError(UsageError):
     """Everything that is wrong with a config, reported at once."""
 
     def __init__(self, *problems: str) -> None:
         super().__init__("\n".join(problems))
         self.problems = problems
+
+
+def describe_bug(error: BaseException) -> str:
+    """Say what an unexpected exception was. With RUNROLL_DEBUG=1, give its traceback."""
+    if os.environ.get("RUNROLL_DEBUG", "0") not in ("", "0"):
+        import traceback
+
+        return "".join(traceback.format_exception(error)).rstrip()
+    return f"{type(error).__name__}: {error}. This is a fault in runroll; set RUNROLL_DEBUG=1 for a traceback"

@@ -65,6 +65,26 @@ class Heard(Struct, frozen=True):
     url: str = ""
 
 
+class RememberedFinding(Struct, frozen=True):
+    """A failure or a miss that was open at the last look, kept in case its records are lost."""
+
+    kind: str
+    at: float
+    until: float
+    count: int
+    subject: str
+    message: str
+    slots: tuple[float, ...]  # its first and last, if it has any
+    origin: str  # the kind of source that showed it
+
+
+class Memory(Struct, frozen=True):
+    """What a viewer remembers of the records that a job keeps itself."""
+
+    findings: tuple[RememberedFinding, ...] = ()
+    oldest: dict[str, float] = {}  # by ledger: the time of its first record, when it was first seen to have one
+
+
 class Evidence(Struct, frozen=True):
     job: Job
     own: Own
@@ -75,6 +95,9 @@ class Evidence(Struct, frozen=True):
     heartbeats: tuple[Reading[Beat], ...] = ()
     heard: Heard | None = None
     signs: Signs = Signs()
+    memory: Memory = Memory()
+    unrecorded_run: float | None = None  # when a run began that left a log, though our store has lost all its runs
+    torn: tuple[str, ...] = ()  # files that a killed reset left half-written
     resets: dict[str, float] = {}  # when each entry that is in processing was last reset
     at_present: bool = False  # not as of a stated time, so an end that is yet to come is a wrong one
 

@@ -80,6 +80,14 @@ class Step(Struct, frozen=True):
     done_when: tuple[Probe, ...] = ()
 
 
+class PastSchedule(Struct, frozen=True):
+    """A schedule that a job had until it was edited."""
+
+    schedule: tuple[str, ...]
+    timezone: str
+    until: float
+
+
 class Job(Struct, frozen=True):
     name: str
     user: str = ""
@@ -87,8 +95,11 @@ class Job(Struct, frozen=True):
     state_dir: str = ""  # differs by user
     schedule: tuple[str, ...] = ()  # as a config spells it
     timezone: str = "UTC"
+    past_schedules: tuple[PastSchedule, ...] = ()  # oldest first; added when the job's history is read
     scheduler: SchedulerEntry | None = None
     discovered: bool = False  # found on the host, with no table in the config
+    problem: str | None = None  # why it can't be judged or acted on
+    has_mistake: bool = False  # that problem is a mistake in the config
     since: float | None = None
     grace: float = 300
     timeout: float | None = None

@@ -7,8 +7,9 @@ from msgspec import Struct
 
 from console.model.evidence import Heard
 from console.model.job import Safety
+from console.model.records import Note
 
-Action = Literal["reset", "rerun", "stop", "ack"]
+Action = Literal["reset", "rerun", "stop", "ack", "void"]
 
 
 class Check(StrEnum):
@@ -31,13 +32,14 @@ class Request(Struct, frozen=True):
     job: str
     entries: tuple[str, ...] = ()  # reset: only these
     to_done: bool = False  # reset: the work did land
-    slot: float | None = None  # rerun: by default the latest due
+    slot: float | None = None  # rerun: by default a sequence's oldest open one, else the latest
+    from_step: str | None = None  # rerun: the step to start at
     mute_for: float | None = None  # ack
     since: float | None = None  # ack: how far back the operator's board reaches
     force: bool = False
     reason: str = ""
     heard: Heard | None = None  # ack: the monitor's word, asked by the operator, whose key the job's user may not have
-    verified: "Finds | None" = None  # ack: what the operator's probes found, which judging alone does not ask
+    viewer_notes: tuple[Note, ...] = ()  # what the operator's own store remembers of another user's job
 
 
 class Guard(Struct, frozen=True):
@@ -47,7 +49,7 @@ class Guard(Struct, frozen=True):
 
 
 class Change(Struct, frozen=True):
-    kind: Literal["entry", "manifest", "file", "run", "process", "finding", "mute", "start"]
+    kind: Literal["entry", "manifest", "file", "run", "process", "finding", "mute", "start", "record"]
     subject: str  # the entry's id, the run's, and so on
     before: str
     after: str

@@ -4,6 +4,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from console.model.evidence import RememberedFinding
 from console.model.job import Job
 from console.model.records import Beat, Entry, Outcome, Run, SourceReport
 from console.model.scheduler import Problem
@@ -43,12 +44,19 @@ class Finding(Struct, frozen=True):
     count: int = 1
     until: float | None = None  # the last of the occurrences folded into it
     subject: str = ""  # with the kind, tells it from any later finding; what an acknowledgement names
-    acked: bool = False
+    acked: bool = False  # by a person's word, or for now by a mute
+    muted: bool = False  # it will be open again when the mute ends
     unconfirmed: bool = False  # closed by what can be read, while another record of the runs can't be
     scheduled: float | None = None  # late and skipped
     actual: float | None = None
     decision: str = ""
     run: Run | None = None
+    scheduled_from: float | None = None  # failed: the slot of the first in the streak
+    remembered: RememberedFinding | None = None  # set if its records are gone
+
+    @property
+    def unresolved(self) -> bool:
+        return self.open or self.muted
 
     @property
     def identity(self) -> str:
@@ -87,6 +95,9 @@ class JobReport(Struct, frozen=True):
     usual: float | None = None  # how long a run usually takes
     wrapped: bool = False
     muted_until: float | None = None
+    busy: bool = False  # something of it is running, whatever its state
+    unproven: bool = False  # a run is open, and nothing shows that it is alive
+    open_slot: float | None = None  # a sequence's oldest slot that is still owed
     as_of: float | None = None  # set while any of this rests on old data
 
     @property

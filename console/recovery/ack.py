@@ -8,13 +8,12 @@ from console.board.gather import Examined
 from console.model.plan import Change, Plan, Request
 from console.model.records import Note
 from console.recovery.mechanism import Acting, Proposal, make_plan
-from console.rules.verdict import with_output
 from console.rules.words import counted, length, sentence
 
 
 def plan_ack(examined: Examined, request: Request) -> Proposal:
-    report = with_output(examined.judged.report, request.verified)
-    findings = [finding for finding in report.findings if finding.open]
+    report = examined.judged.report
+    findings = [finding for finding in report.findings if finding.open or (finding.muted and request.mute_for is None)]
     changes = [Change("finding", finding.identity, "open", "acknowledged") for finding in findings]
     told = [f"acknowledged {', '.join(dict.fromkeys(finding.kind for finding in findings))}"] if findings else []
     if request.mute_for or (request.mute_for == 0 and report.muted_until):

@@ -10,17 +10,19 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from console.board.gather import Examined, examine_afresh
+from console.board.ownership import owner_note
 from console.host.identity import hostname
 from console.host.locks import Taken, action_lock, idle_lock, own_flock
 from console.model.config import Config
 from console.model.errors import RunrollError
-from console.model.job import Job
 from console.model.plan import AuditEntry, Change, Check, Guard, Plan, Request, StepPlan, Verdict
+from console.rules.retention import older_than
 from console.store.backups import backup_path, prune_backups
+from console.store.logfiles import mask_unfinished_logs
 from console.store.rows import StoreError
 from console.store.writing import Store
 
-WRITES_FILES = ("reset", "rerun")  # these keep runs out meanwhile, and make backups
+WRITES_FILES = ("reset", "rerun", "void")  # these keep runs out meanwhile, and make backups
 STARTED = "started"  # an audit entry's result until there is another
 
 
@@ -69,14 +71,24 @@ def blocked(plan: Plan, name: str, why: str) -> Plan:
     return replace(plan, verdict=Verdict.BLOCKED, guards=(Guard(name, Check.BLOCKED, why), *plan.guards))
 
 
-def propose(planner: Planner, config: Config, request: Request, *, holding: bool = False) -> Proposal:
-    examined = examine_afresh(
-        config, config.job(request.job), request.since or request.slot, lock_is_ours=holding, heard=request.heard
+def propose(planner: Planner, config: Config, request: Request) -> Proposal:
+    return _propose(planner, config, _examine(config, request, holding=False), request)
+
+
+def _examine(config: Config, request: Request, holding: bool) -> Examined:
+    job, since = config.job(request.job), request.since or request.slot
+    return examine_afresh(
+        config, job, since, lock_is_ours=holding, heard=request.heard, viewer_notes=request.viewer_notes
     )
+
+
+def _propose(planner: Planner, config: Config, examined: Examined, request: Request) -> Proposal:
     proposal = planner(examined, request)
     own = examined.evidence.own.reading.report
     if not own.readable:
         return proposal._replace(plan=blocked(proposal.plan, "audit", f"nothing can be recorded: {own.problems[0]}"))
+    if config.unusable:
+        return proposal._replace(plan=blocked(proposal.plan, "config", config.unusable))
     if config.readonly:
         return proposal._replace(plan=blocked(proposal.plan, "readonly", "runroll is read-only here"))
     return proposal
@@ -110,24 +122,35 @@ def perform(planner: Planner, config: Config, confirmed: Plan, actor: str) -> Pl
             return replace(blocked(confirmed, "lock", str(error)), result=f"Nothing was changed: {error}.")
         except OSError as error:
             raise RunrollError(f"nothing was changed: can't lock {error.filename}: {error.strerror}") from None
-        proposal = propose(planner, config, request, holding=holding)
+        examined = _examine(config, request, holding)
+        proposal = _propose(planner, config, examined, request)
         plan = proposal.plan
         if not _within(plan, confirmed):
             return replace(plan, result="Nothing was changed: things have moved on since that plan was made.")
         overridden = plan.verdict is Verdict.NEEDS_FORCE and request.force and request.reason
         if plan.verdict is not Verdict.READY and not overridden:
             return plan
-        return carry_out(proposal, job, actor, own.close, action.close)
+        introduce(config, examined)
+        return carry_out(proposal, examined, actor, own.close, action.close)
+
+
+def introduce(config: Config, examined: Examined) -> None:
+    """Record whose job this is, so that a job of the same name in another config can't take its history."""
+    job, own = examined.evidence.job, examined.evidence.own
+    if note := owner_note(config, job, own.notes, examined.at):
+        with suppress(StoreError):  # recording the action will fail too, and say why
+            Store(job.state_dir).note(note)
 
 
 def carry_out(
     proposal: Proposal,
-    job: Job,
+    examined: Examined,
     actor: str,
     release_own_flock: Callable[[], None] = lambda: None,
     release_action_lock: Callable[[], None] = lambda: None,
 ) -> Plan:
     """For one who holds the locks, and a plan that was made under them."""
+    job = examined.evidence.job
     plan, store, now = proposal.plan, Store(job.state_dir), time.time()
     request, backups = plan.request, backup_path(job, now)
     intent = AuditEntry(
@@ -153,6 +176,7 @@ def carry_out(
         store.record_result(audit_id, STARTED if done.via_manager else done.result, kept())
     except StoreError as error:
         done = replace(done, result=f"{done.result} The audit lacks this result: {error}.")
-    if kept():
-        prune_backups(job, now)
+    if kept():  # as of a time that a jump of the clock does not move
+        prune_backups(job, older_than(job.keep_logs, examined.evidence, now) + job.keep_logs)
+    mask_unfinished_logs(examined.evidence)
     return replace(done, applied=True, audit_id=audit_id, backup=kept())

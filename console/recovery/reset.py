@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -15,8 +16,9 @@ from console.recovery import edits
 from console.recovery.leftovers import Close, Leftover, Requeue, entries_left, records_left, whole_runs
 from console.recovery.mechanism import Acting, Proposal, make_plan
 from console.recovery.mend import plan_mending
-from console.recovery.reset_guards import reset_guards
+from console.recovery.reset_guards import STEPS_AGAIN, reset_guards
 from console.recovery.word_guards import word_guards
+from console.rules.claims import Claims
 from console.rules.run_findings import failure_words
 from console.rules.status_word import Basis
 from console.rules.words import clock, counted, sentence
@@ -30,12 +32,14 @@ def plan_reset(examined: Examined, request: Request, wanted: Callable[[Run | Non
         return mending
     requeues, closes = list(entries_left(examined, request)), list(records_left(examined, request))
     if wanted:
-        claims = {run.entry: run for run in examined.judged.past.runs if run.entry or run.life}
-        requeues = [e for e in requeues if e.life is Life.DEAD and wanted(claims.get(e.entry.id) or claims.get(None))]
-        whole = whole_runs(examined)
-        closes = [each for each in closes if each.life is Life.DEAD and wanted(whole(each.run))]
+        claims, whole = Claims(examined.evidence, examined.judged.past), whole_runs(examined)
+        approves = cache(lambda run: wanted(run and whole(run)))
+        requeues = [each for each in requeues if each.life is Life.DEAD and approves(claims.claimant(each.entry))]
+        closes = [each for each in closes if each.life is Life.DEAD and approves(each.run)]
     leftovers: list[Leftover] = [*requeues, *closes]
     guards = reset_guards(examined, leftovers, [] if request.to_done else [each.entry for each in requeues])
+    if wanted:  # which has judged the steps, knowing the key that the entries will be taken up under
+        guards = (each for each in guards if each.name != STEPS_AGAIN)
     all_guards = [*guards, *word_guards(examined.evidence.job, request, requeues)]
     plan = make_plan(request, _summary(examined, requeues, closes), all_guards, (each.change for each in leftovers))
     return Proposal(plan, lambda acting: _apply(plan, examined, requeues, closes, acting))

@@ -10,9 +10,11 @@ from console.host.descendants import processes_of_run
 from console.model.plan import Check, Guard
 from console.model.records import SUCCESSES, Entry, Life, Outcome, Phase
 from console.recovery import edits
-from console.recovery.leftovers import Leftover
+from console.recovery.leftovers import Leftover, whole_runs
 from console.recovery.mechanism import guard
+from console.rules.claims import Claims
 from console.rules.liveness import activity
+from console.rules.repeat import started_unsafe
 from console.rules.words import ordinal, short
 from console.store.reading import StoreReader
 
@@ -21,6 +23,7 @@ TOO_SOON = 60
 OBSTACLES_SHOWN = 10
 RUNS_SEARCHED = 20  # for processes that they left behind
 UNREADABLE = "readable"  # the name of the guard that a queue fails when it can't be read
+STEPS_AGAIN = "worked again"
 
 
 def reset_guards(examined: Examined, leftovers: Sequence[Leftover], again: Sequence[Entry]) -> Iterator[Guard]:
@@ -37,6 +40,8 @@ def reset_guards(examined: Examined, leftovers: Sequence[Leftover], again: Seque
         yield Guard("writable", Check.BLOCKED, advice)
     if again and (finished := _finished(examined, again)):
         yield Guard("not finished", Check.NEEDS_FORCE, f"{finished}; if the work did land, reset it to done")
+    if again:
+        yield _steps_again(examined, again)
     if again and examined.evidence.own.reading.report.readable:
         yield _repeated_crashes(examined, again)
     if (wait := next_start(examined)) is not None:
@@ -98,6 +103,22 @@ def _finished(examined: Examined, entries: Sequence[Entry]) -> str | None:
         if entry.id in done:
             return f"entry {entry.id} is also in the queue as {done[entry.id].status}"
     return None
+
+
+def _steps_again(examined: Examined, entries: Sequence[Entry]) -> Guard:
+    """Check that no step which had started on these entries is unsafe to do a second time."""
+    job = examined.evidence.job
+    if not job.steps:
+        what = "the entry" if len(entries) == 1 else "each entry"
+        return Guard(STEPS_AGAIN, Check.PASS, f"{what} will be worked again from the start")
+    claims, whole = Claims(examined.evidence, examined.judged.past), whole_runs(examined)
+    for entry in entries:
+        run = claims.claimant(entry)
+        if risky := started_unsafe(job, run and whole(run)):
+            had = "had" if run else "may have"
+            doubt = f"step {risky[-1]} {had} started on entry {entry.id}, and nothing says that it is safe to repeat"
+            return Guard(STEPS_AGAIN, Check.NEEDS_FORCE, f"{doubt}; if the work did land, reset it to done")
+    return Guard(STEPS_AGAIN, Check.PASS, "every step that had started is safe to repeat")
 
 
 def _repeated_crashes(examined: Examined, entries: Sequence[Entry]) -> Guard:

@@ -53,9 +53,8 @@ def untouched(runs: Iterable[Run], job: Job, schedule: Schedule, start: float, u
     A slot that was skipped only because an earlier run was still going is, for `replay`, yet to be run.
     """
     replays = job.on_missed is OnMissed.REPLAY
-    taken = sorted(
-        {(run.slot, run.last_slot or run.slot) for run in runs if run.slot and not (replays and run.skip == "overlap")}
-    )
+    undecided = ("overlap", "unsafe") if replays else ()
+    taken = sorted({(run.slot, run.last_slot or run.slot) for run in runs if run.slot and run.skip not in undecided})
     if not replays:  # older holes were passed over when a later slot ran
         taken = [(start - 1, max((last for _, last in taken), default=0))]
     stretches, after = [], start - INSTANT

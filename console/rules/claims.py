@@ -138,7 +138,8 @@ class Claims:
         run = named[-1] if named else self.latest.get(entry.id)
         if run is None or (entry.since or 0) > (run.ended or float("inf")) + SLACK:
             return None
-        return None if self._was_reset(entry, run.time) else run
+        is_open_manifest = bool(named) and run.origin == "manifests"  # a reset would have closed it
+        return run if is_open_manifest or not self._was_reset(entry, run.time) else None
 
     def _was_reset(self, entry: Entry, after: float) -> bool:
         # A record may keep whole seconds, so one that seems to start just before a reset may have followed it.

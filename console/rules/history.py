@@ -14,7 +14,7 @@ from console.model.job import Job
 from console.model.records import Life, Outcome, Run
 from console.rules.liveness import SLACK, Judgement, run_life
 from console.rules.schedule import Schedule
-from console.rules.words import local
+from console.rules.words import dated, local
 
 SKEW = 60  # a record this far ahead was written during the refresh, or by a clock that is a little fast
 WORST_FIRST = (
@@ -22,6 +22,8 @@ WORST_FIRST = (
     *(Outcome.SKIPPED, Outcome.ALREADY_DONE, Outcome.OK, Outcome.RAN),
 )
 DETAILS = ("ended", "slot", "id", "key", "duration", "exit_code", "items", "stage", "entry", "log", "pid", "host")
+RUNS_TO_GO_BY = 5
+SHORTEST_STALE = 600
 NO_WORK = (Outcome.SKIPPED, Outcome.ALREADY_DONE)
 by_time = attrgetter("time")
 
@@ -33,6 +35,7 @@ class Past(NamedTuple):
     future: list[Run]
     usual: float | None
     limit: float
+    stale_after: float  # how long a run may stay open with no proof of life
 
 
 def usual_duration(runs: Sequence[Run]) -> float | None:
@@ -45,25 +48,52 @@ def limit_of(job: Job, usual: float | None) -> float:
     return job.timeout or max(3600, 3 * (usual or 0))
 
 
+def _stale_after(sources: list[list[Run]], limit: float) -> float:
+    for runs in sources:
+        timed = [run for run in runs[-100:] if run.duration is not None and run.outcome is Outcome.OK]
+        if len(timed) >= RUNS_TO_GO_BY:
+            return min(limit, max(SHORTEST_STALE, 3 * (usual_duration(timed) or 0)))
+    return limit
+
+
+def void_mark(run: Run) -> str:
+    """Return the text by which a note voids one of the job's own records."""
+    return f"{run.origin} {run.time:.3f} {run.id or ''}"
+
+
+def _less_voided(runs: Sequence[Run], voided: Counter[str]) -> list[Run]:
+    """Leave out one record for each note, since a true one may be written with the same time when that time comes."""
+    kept = []
+    for run in runs:
+        if voided[mark := void_mark(run)] > 0:
+            voided[mark] -= 1
+        else:
+            kept.append(run)
+    return kept
+
+
 def build_past(evidence: Evidence, schedule: Schedule, now: float) -> Past:
     job = evidence.job
     sources, future = [], list[Run]()
+    voided = Counter(note.subject for note in evidence.own.notes if note.kind == "void")
     for reading in evidence.readings:
-        present = bisect_right(reading.items, now + SKEW, key=by_time)
-        future += reading.items[present:]
+        items = _less_voided(reading.items, voided) if voided else reading.items
+        present = bisect_right(items, now + SKEW, key=by_time)
+        future += items[present:]
         if present:
-            sources.append(list(reading.items[:present]))
+            sources.append(list(items[:present]))
     usual = next((usual for runs in sources if (usual := usual_duration(runs[-100:])) is not None), None)
     limit = limit_of(job, usual)
-    unclosed = _judge_open(sources, evidence, limit, now)
+    stale_after = _stale_after(sources, limit)
+    unclosed = _judge_open(sources, evidence, stale_after, now)
     runs = sources[0] if sources else []
     for others in sources[1:]:
-        runs = _join(runs, others, now)
+        runs = _join(runs, others, schedule, job.timezone, now)
     named = [run for run in runs if run.outcome is Outcome.OK and (run.key or run.slot)]
-    return Past(_with_slots(runs, schedule, job.timezone), unclosed, named, future, usual, limit)
+    return Past(_with_slots(runs, schedule, job.timezone), unclosed, named, future, usual, limit, stale_after)
 
 
-def _judge_open(sources: list[list[Run]], evidence: Evidence, limit: float, now: float) -> list[Run]:
+def _judge_open(sources: list[list[Run]], evidence: Evidence, stale_after: float, now: float) -> list[Run]:
     """Gives each open record its verdict, in place. Our own come first, since they vouch for the others."""
     unclosed = []
     ours = sources[0] if sources and sources[0][0].origin == "own" else []
@@ -78,7 +108,7 @@ def _judge_open(sources: list[list[Run]], evidence: Evidence, limit: float, now:
             elif run.outcome is Outcome.RUNNING:
                 around = _around(run, wrappers, now)
                 life, proof = run_life(run, evidence.job, evidence.signs, newest=run is newest, around=around)
-                stale = life is Life.UNPROVEN and now - run.time > limit
+                stale = life is Life.UNPROVEN and now - run.time > stale_after
                 outcome = Outcome.CRASHED if life is Life.DEAD else Outcome.STALE if stale else Outcome.RUNNING
                 runs[index] = replace(run, outcome=outcome, life=life, proof=proof)
                 unclosed.append(runs[index])
@@ -121,7 +151,7 @@ def _same_run(one: Run, other: Run, now: float) -> bool:
     return second.time <= _last_sign(first, now) + (SLACK - 1 if is_last_word else 0)
 
 
-def _join(runs: list[Run], others: list[Run], now: float) -> list[Run]:
+def _join(runs: list[Run], others: list[Run], schedule: Schedule, zone: str, now: float) -> list[Run]:
     by_id = {run.id: index for index, run in enumerate(runs) if run.id and not (run.id.isdecimal() or _is_closure(run))}
     for side in (runs, others) if by_id else ():  # an id that several runs share does not say which is meant
         for shared in (
@@ -140,9 +170,23 @@ def _join(runs: list[Run], others: list[Run], now: float) -> list[Run]:
             index = min(near, key=lambda i: abs(times[i] - other.time), default=None)
         if index is None:
             alone.append(other)
+        elif wrong := _did_another_slot(joined[index], other, schedule, zone):
+            joined[index] = replace(joined[index], outcome=Outcome.FAILED, reason=wrong)
+            alone.append(other)
         else:
             joined[index] = _combine(joined[index], other)
     return sorted(joined + alone, key=by_time)
+
+
+def _did_another_slot(ours: Run, theirs: Run, schedule: Schedule, zone: str) -> str | None:
+    """Say so if a job that was asked for an older slot has recorded that it did a later one."""
+    if ours.trigger not in ("rerun", "replay") or ours.outcome is not Outcome.OK or not (ours.slot and theirs.slot):
+        return None
+    done = named_slot(theirs.slot, schedule, zone)
+    if done < (schedule.next(ours.slot) or float("inf")):
+        return None
+    asked = dated(ours.slot, zone)
+    return f"it was run for {asked}, but its own record says that it did {dated(done, zone)}; have it read RUNROLL_DATE"
 
 
 def _combine(base: Run, other: Run) -> Run:

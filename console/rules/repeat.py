@@ -1,7 +1,7 @@
 """Whether work is done, and whether doing it again is safe: the one decision behind run and rerun."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from console.model.job import Job, Probe, Safety, Step
 from console.model.plan import Finds, StepPlan
@@ -51,6 +51,17 @@ def undeclared(job: Job, *, new_key: bool = False) -> list[str]:
     return [s.name for s in job.steps if s.safety is Safety.NONE and not (s.command and guards(s.done_when))]
 
 
+def started_unsafe(job: Job, run: Run | None) -> list[str]:
+    """Return the steps that a run may have started, and that are not safe to repeat for its entry under a new key."""
+    risky = undeclared(job, new_key=True) if job.steps else []
+    names = [step.name for step in job.steps]
+    if run and run.wrapper and runs_steps(job) and all(step.name in names for step in run.steps):
+        return [step.name for step in run.steps if step.name in risky]
+    if run and run.stage in names:
+        return [name for name in names[: names.index(run.stage) + 1] if name in risky]
+    return risky
+
+
 def began(attempts: Sequence[Run]) -> list[Run]:
     """The attempts in which any of the job's own commands was started."""
     return [
@@ -89,66 +100,126 @@ def _spends_checkpoints(run: Run, last_step: str) -> bool:
     return run.outcome in SUCCESSES or (reached_end and run.outcome in FAILURES and run.exit_code is not None)
 
 
-def _standing(step: Step, job: Job, attempts: Sequence[Run]) -> tuple[bool, bool, bool]:
-    """Whether the step has ever started, has a checkpoint, and was cut short, under this key."""
-    started = finished = cut_short = False
+class Standing(NamedTuple):
+    """What the earlier attempts under a key did with one step."""
+
+    started: bool = False
+    ever_finished: bool = False
+    checkpoint: bool = False  # it finished, and no step before it has run since
+    cut_short: bool = False
+
+
+def _standing(step: Step, job: Job, attempts: Sequence[Run]) -> Standing:
+    started = ever_finished = checkpoint = cut_short = False
     names = [each.name for each in commands_of(job)]
+    earlier = names[: names.index(step.name)]
     for run in attempts:
-        record = next((each for each in run.steps if each.name == step.name), None)
-        if record and record.outcome is not Outcome.ALREADY_DONE:
-            started, finished = True, record.outcome is Outcome.OK
-            cut_short = not finished
+        ran = {each.name: each for each in run.steps if each.outcome is not Outcome.ALREADY_DONE}
+        if not ran.keys().isdisjoint(earlier):
+            checkpoint = False
+        if step.name in ran:
+            started = True
+            checkpoint = ever_finished = ran[step.name].outcome is Outcome.OK
+            cut_short = not checkpoint
         elif run.wrapper is None or any(each.name not in names for each in run.steps):
             # Not our run, or the steps have been renamed since: any of them may have started.
             started, cut_short = True, run.outcome not in (*SUCCESSES, Outcome.RAN)
         elif run.outcome in SUCCESSES:
-            started = True
+            started = ever_finished = True
         if _spends_checkpoints(run, names[-1]):
-            finished = False
-    return started, finished and runs_steps(job), cut_short  # a lone command is never passed over
+            checkpoint = False
+    return Standing(started, ever_finished, checkpoint and runs_steps(job), cut_short)  # a lone command has none
 
 
-def decide_step(step: Step, job: Job, attempts: Sequence[Run], finds: Finds | None) -> Verdict:
-    """For a step with a command. `attempts` are the earlier ones under its key, and `finds` is from its own probe."""
-    started, finished, cut_short = _standing(step, job, attempts)
+def decide_step(
+    step: Step,
+    job: Job,
+    attempts: Sequence[Run],
+    finds: Finds | None,
+    earlier_runs: bool = False,
+    from_step: str | None = None,
+) -> Verdict:
+    """Decide whether a step with a command runs, and whether that is safe.
+
+    `attempts` are the earlier ones under its key, and `finds` is from its own probe. `earlier_runs` says that a step
+    before it runs in this attempt, which may undo its work. `from_step` is where an operator chose to start.
+    """
+    standing = _standing(step, job, attempts)
     probed = finds if names_its_work(step.done_when) else None
+    names = [each.name for each in job.steps]
+    if from_step and names.index(step.name) < names.index(from_step):
+        decision = _before_the_start(standing, probed, from_step)
+    elif step.name == from_step:
+        decision = _to_run_again(step, job, standing, probed)
+    else:
+        decision = _by_its_evidence(step, job, standing, probed, earlier_runs)
     safety = Safety.GUARDED if step.safety is Safety.NONE and probed else step.safety
-    declared = step.safety is not Safety.NONE or job.safety is Safety.IDEMPOTENT
-    note = f": {step.safety_note}" if step.safety_note else ""
+    will, why, safe = decision
+    return Verdict(StepPlan(step.name, safety, will, why, finds), safe)
 
-    def verdict(run: bool, why: str, safe: bool = True) -> Verdict:
-        return Verdict(StepPlan(step.name, safety, "run" if run else "skip", why, finds), safe)
 
-    if step.safety is Safety.IDEMPOTENT:
-        return verdict(True, f"idempotent, so it always runs{note}")
-    if probed and probed.done:
+Decision = tuple[Literal["run", "skip"], str, bool]  # what happens to a step, why, and whether that is safe
+
+
+def _before_the_start(standing: Standing, probed: Finds | None, from_step: str) -> Decision:
+    is_done = probed.done if probed and probed.done is not None else standing.ever_finished
+    if is_done:
+        return "skip", f"it comes before {from_step}", True
+    return "skip", f"it comes before {from_step}, though nothing shows that it has finished", False
+
+
+def _by_its_evidence(step: Step, job: Job, standing: Standing, probed: Finds | None, earlier_runs: bool) -> Decision:
+    is_missing = probed is not None and probed.done is False
+    if probed and probed.done and step.safety is not Safety.IDEMPOTENT:
         bare = all(probe.kind == "file" and probe.contains is None for probe in step.done_when)
-        if cut_short and bare and step.safety is not Safety.ATOMIC:
-            return verdict(True, f"it was cut short, so it proves nothing that {probed.message}", declared)
-        return verdict(False, probed.message)
+        if standing.cut_short and bare and step.safety is not Safety.ATOMIC:
+            return "run", f"it was cut short, so it proves nothing that {probed.message}", _is_declared(step, job)
+        return "skip", probed.message, True
+    if standing.checkpoint and not (earlier_runs or is_missing):
+        return "skip", "it finished in an earlier attempt", True
+    will, why, safe = _to_run_again(step, job, standing, probed)
+    if standing.checkpoint and not is_missing:
+        why = f"an earlier step runs again, which may undo this one; {why}"
+    return will, why, safe
+
+
+def _is_declared(step: Step, job: Job) -> bool:
+    return step.safety is not Safety.NONE or job.safety is Safety.IDEMPOTENT
+
+
+def _to_run_again(step: Step, job: Job, standing: Standing, probed: Finds | None) -> Decision:
+    """Say why a step runs, and whether that is safe."""
+    note = f": {step.safety_note}" if step.safety_note else ""
+    if step.safety is Safety.IDEMPOTENT:
+        return "run", f"it is idempotent{note}", True
     if probed and probed.done is False:
-        return verdict(True, probed.message)
-    if finished:
-        return verdict(False, "it finished in an earlier attempt")
-    if not started:
-        return verdict(True, "it has not started under this key")
+        return "run", probed.message, True
+    if probed and probed.done:
+        return "run", f"it was chosen to run again, though {probed.message}", _is_declared(step, job)
+    if not standing.started:
+        return "run", "it has not started under this key", True
     if probed:
-        return verdict(True, f"it started before, and its probe can't tell: {probed.message}", False)
-    if declared:
-        word = job.safety if safety is Safety.NONE else safety
-        return verdict(True, f"it started before, and is declared {word}{note}")
-    return verdict(True, "it started before, and nothing says that it is safe to repeat", False)
+        return "run", f"it started before, and its probe can't tell: {probed.message}", False
+    if _is_declared(step, job):
+        word = job.safety if step.safety is Safety.NONE else step.safety
+        return "run", f"it started before, and is declared {word}{note}", True
+    return "run", "it started before, and nothing says that it is safe to repeat", False
 
 
-def decide_steps(job: Job, attempts: Sequence[Run], finds: Sequence[Finds | None]) -> list[Verdict]:
+def decide_steps(
+    job: Job, attempts: Sequence[Run], finds: Sequence[Finds | None], from_step: str | None = None
+) -> list[Verdict]:
     """`finds` are from each of `job.steps`."""
     if not job.steps:
         return [decide_step(commands_of(job)[0], job, attempts, None)]
+    verdicts: list[Verdict] = []
     if runs_steps(job):
-        return [decide_step(step, job, attempts, found) for step, found in zip(job.steps, finds, strict=True)]
+        for step, found in zip(job.steps, finds, strict=True):
+            earlier_runs = any(each.plan.will == "run" for each in verdicts)
+            verdicts.append(decide_step(step, job, attempts, found, earlier_runs, from_step))
+        return verdicts
     again = bool(began(attempts)) or any(run.outcome in SUCCESSES for run in attempts)
     risky = undeclared(job) if again else []
-    verdicts = []
     for step, found in zip(job.steps, finds, strict=True):
         how = "nothing says that this stage is safe to repeat" if step.name in risky else step.safety_note
         why = "; ".join(filter(None, ("the whole script runs again", how))) if again else "the script has not started"

@@ -1,5 +1,6 @@
 """Findings about runs and slots: crashed, hung, stale, failed, missed, duplicate, late and skipped."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby
@@ -8,8 +9,9 @@ from console.model.evidence import Evidence
 from console.model.job import Job, JobType
 from console.model.records import FAILURES, SUCCESSES, Life, Outcome, Run
 from console.model.verdict import Finding, Slot, State
-from console.rules.history import Past
+from console.rules.history import Past, by_time
 from console.rules.liveness import failed_but_alive, survivor_proof
+from console.rules.repeat import is_idempotent
 from console.rules.slots import Gap
 from console.rules.words import clock, counted, length, ordinal, sentence, short
 from console.text import cut
@@ -38,12 +40,21 @@ def _outlasts(success: Run, run: Run) -> bool:
     return not has_own_end or (success.ended or success.time) >= (run.ended or 0)
 
 
-def _overtaken(run: Run, job: Job, successes: list[Run]) -> bool:
+def _written_after(success: Run, run: Run, past: Past) -> bool:
+    """For two records with the same time, return whether one ledger has them in this order."""
+    if not (success.origin == run.origin == "ledger" and success.location and run.location):
+        return False
+    is_one_file = success.location.path == run.location.path
+    first, last = bisect_left(past.runs, run.time, key=by_time), bisect_right(past.runs, run.time, key=by_time)
+    return is_one_file and next(each for each in past.runs[first:last] if each is run or each is success) is run
+
+
+def _overtaken(run: Run, job: Job, successes: list[Run], past: Past) -> bool:
     """Whether a later success has made up for it. A rerun of an older slot does not."""
     for success in reversed(successes):
-        if success.time <= run.time:
+        if success.time < run.time:
             break
-        if not _outlasts(success, run):
+        if not _outlasts(success, run) or (success.time == run.time and not _written_after(success, run, past)):
             continue
         if run.slot is None or success.slot is None or success.slot == run.slot:
             return True
@@ -61,8 +72,8 @@ def unclosed_findings(job: Job, past: Past, since: float, now: float) -> Iterato
 
     def overtaken(run: Run) -> bool:
         if job.type is JobType.SEQUENCE and run.slot is not None:  # no need to search years of other slots
-            return any(_overtaken(run, job, [last_of[slot]]) for slot in (run.slot, None) if slot in last_of)
-        return _overtaken(run, job, successes)
+            return any(_overtaken(run, job, [last_of[slot]], past) for slot in (run.slot, None) if slot in last_of)
+        return _overtaken(run, job, successes, past)
 
     manifests = [run for run in past.unclosed if run.origin == "manifests"]
     told = {(run.life, run.location) for run in manifests}
@@ -70,7 +81,7 @@ def unclosed_findings(job: Job, past: Past, since: float, now: float) -> Iterato
         age, stage = now - run.time, f" in stage {run.stage}" if run.stage else ""
         if run.life is Life.DEAD:
             kind, message = State.CRASHED, failure_words(run)
-        elif age <= past.limit:
+        elif age <= (past.limit if run.life is Life.ALIVE else past.stale_after):
             continue
         elif run.life is Life.ALIVE:
             kind, message = State.HUNG, f"running {short(age)}{stage}, limit {length(past.limit)}"
@@ -107,8 +118,8 @@ def failed_findings(evidence: Evidence, past: Past, since: float) -> Iterator[Fi
         if run.outcome in SUCCESSES:
             return None
         if job.type is JobType.SEQUENCE and run.slot is not None:
-            return not (run.slot in repaired and _overtaken(run, job, [repaired[run.slot]]))
-        return not _overtaken(run, job, successes)
+            return not (run.slot in repaired and _overtaken(run, job, [repaired[run.slot]], past))
+        return not _overtaken(run, job, successes, past)
 
     for is_open, group in groupby(attempts, standing):
         first, *rest = group
@@ -127,6 +138,7 @@ def failed_findings(evidence: Evidence, past: Past, since: float) -> Iterator[Fi
                 last.time,
                 stamp(last),
                 run=last,
+                scheduled_from=min(filter(None, (run.slot for run in (first, *rest))), default=None),
             )
 
 
@@ -140,7 +152,7 @@ def missed_findings(evidence: Evidence, past: Past, gaps: list[Gap], now: float)
         proof = f"no run is recorded in {' or '.join(looked)}"
         if any(run.time < gap.first and (run.ended or 0) > gap.last for run in past.runs[-100:]):
             proof += "; the run before was still going"
-        is_open = not gap.followed or (job.type is JobType.SEQUENCE and any(run.slot for run in past.runs[-1:]))
+        is_open = gap.still_owed or not gap.followed
         yield Finding(
             State.MISSED, is_open, gap.first, message, sentence(proof), gap.count_, gap.last, f"{gap.last:.0f}",
             scheduled=gap.first,
@@ -148,6 +160,9 @@ def missed_findings(evidence: Evidence, past: Past, gaps: list[Gap], now: float)
 
 
 def duplicate_findings(job: Job, past: Past, since: float, now: float) -> Iterator[Finding]:
+    """Report work that succeeded twice, unless the job says that this is harmless."""
+    if is_idempotent(job):
+        return
     by_name: dict[object, list[Run]] = defaultdict(list)
     for run in past.named:
         if run.trigger not in ("rerun", "repair"):

@@ -1,12 +1,18 @@
 """A job's schedule: the union of its expressions."""
 
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
 from heapq import merge
-from itertools import groupby
+from itertools import groupby, pairwise, takewhile
+from math import inf
+from operator import ge, lt
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from console.model.job import Job
+from msgspec.structs import replace
+
+from console.model.job import Job, PastSchedule
+from console.model.records import Note
 from console.rules.calendar import Calendar
 from console.rules.cron import cron_calendar, explain_cron
 from console.rules.words import length, parse_duration
@@ -77,6 +83,86 @@ def schedule_for(expressions: tuple[str, ...], timezone: str) -> Schedule:
     return Schedule(expressions, timezone)
 
 
+class Era(NamedTuple):
+    """A schedule, and the time in which it was in force."""
+
+    after: float
+    until: float
+    schedule: Schedule
+
+
+class EditedSchedule(Schedule):
+    """The slots of several schedules, each for the time in which it was in force."""
+
+    def __init__(self, eras: Sequence[Era]) -> None:
+        current = eras[-1].schedule
+        self.calendars, self.interval, self.from_end = current.calendars, current.interval, current.from_end
+        self._eras = [eras[0]._replace(after=-inf), *eras[1:]]
+
+    def forward(self, after: float) -> Iterator[int]:
+        for era in self._eras:
+            if era.until > after:
+                yield from takewhile(partial(ge, era.until), era.schedule.forward(max(after, era.after)))
+
+    def backward(self, until: float) -> Iterator[int]:
+        for era in reversed(self._eras):
+            if era.after < until:
+                yield from takewhile(partial(lt, era.after), era.schedule.backward(min(until, era.until)))
+
+    def between(self, after: float, until: float) -> list[int]:
+        return [slot for era in self._within(after, until) for slot in era.schedule.between(era.after, era.until)]
+
+    def count(self, after: float, until: float) -> int:
+        return sum(era.schedule.count(era.after, era.until) for era in self._within(after, until))
+
+    def _within(self, after: float, until: float) -> list[Era]:
+        cut = (Era(max(after, era.after), min(until, era.until), era.schedule) for era in self._eras)
+        return [era for era in cut if era.after < era.until]
+
+
+def eras_of(job: Job) -> tuple[Era, ...]:
+    """Return the job's schedules, oldest first. Neighbours that differ only in their fixed slots are made one."""
+    return _eras((*job.past_schedules, PastSchedule(job.schedule, job.timezone, inf)))
+
+
+@lru_cache(maxsize=4096)
+def _eras(schedules: tuple[PastSchedule, ...]) -> tuple[Era, ...]:
+    starts = (0.0, *(each.until for each in schedules))
+    eras = [
+        Era(after, each.until, schedule_for(each.schedule, each.timezone))
+        for after, each in zip(starts, schedules, strict=False)
+    ]
+    merged = []
+    for _, group in groupby(eras, lambda era: (bool(era.schedule.calendars), era.schedule.interval)):
+        alike = list(group)
+        schedule = EditedSchedule(alike) if len(alike) > 1 else alike[0].schedule
+        merged.append(Era(alike[0].after, alike[-1].until, schedule))
+    return tuple(merged)
+
+
+def schedule_of(job: Job) -> Schedule:
+    """Return the job's schedule, with the slots that it had before each edit."""
+    return eras_of(job)[-1].schedule if job.past_schedules else schedule_for(job.schedule, job.timezone)
+
+
+def schedule_mark(job: Job) -> str:
+    """Return the job's schedule and zone as one text, as they are kept in a note."""
+    return " | ".join((*sorted(job.schedule), job.timezone))
+
+
+def with_past_schedules(job: Job, sightings: Sequence[Note]) -> Job:
+    """Add the schedules that the notes, oldest first, show the job to have had."""
+    past: list[PastSchedule] = []
+    for before, after in pairwise(sightings):
+        if before.subject != after.subject:
+            *expressions, zone = before.subject.split(" | ")
+            # A note with no number is dated by when the edit was seen, which is too late to say what was owed.
+            if after.number is None:
+                past, expressions = [], []
+            past.append(PastSchedule(tuple(expressions), zone, after.at))
+    return replace(job, past_schedules=tuple(past)) if past else job
+
+
 def explain(expressions: tuple[str, ...]) -> str:
     """A schedule in English."""
     return "; ".join(map(_explain, expressions)) or "No schedule"
@@ -94,7 +180,3 @@ def _explain(text: str) -> str:
 
         return explain_oncalendar(text[len(ONCALENDAR) :])
     return explain_cron(text)
-
-
-def schedule_of(job: Job) -> Schedule:
-    return schedule_for(job.schedule, job.timezone)

@@ -1,7 +1,6 @@
 """Which slots count, and what became of each."""
 
 from bisect import bisect_left, bisect_right
-from itertools import pairwise
 from typing import NamedTuple
 
 from console.model.evidence import Evidence
@@ -10,7 +9,7 @@ from console.model.records import Outcome, Run
 from console.model.verdict import Slot
 from console.rules.history import Past
 from console.rules.liveness import SLACK
-from console.rules.schedule import Schedule
+from console.rules.schedule import Era, Schedule, eras_of
 from console.rules.words import length
 
 Stretches = tuple[tuple[float, float], ...]
@@ -26,6 +25,7 @@ class Gap(NamedTuple):
     last: float
     count_: int
     followed: bool  # a later run happened
+    still_owed: bool = False  # they are a sequence's, for which no later run makes up
 
 
 class Roll(NamedTuple):
@@ -36,24 +36,27 @@ class Roll(NamedTuple):
     deadline: float | None  # when a slot that is now due would be missed
 
 
-def schedule_mark(job: Job) -> str:
-    """Differs when a schedule has been edited."""
-    return " | ".join((*sorted(job.schedule), job.timezone))
-
-
 def counts_from(evidence: Evidence, schedule: Schedule, now: float, beat: float | None = None) -> float:
-    """No slot before this is anyone's fault. For judging a heartbeat, `beat` counts as a recorded run."""
+    """Return the earliest time at which a slot of the present kind of schedule can count as missed.
+
+    For judging a heartbeat, `beat` counts as a recorded run.
+    """
+    job = evidence.job
+    changed = eras_of(job)[-1].after if job.past_schedules else 0
+    return max(_history_start(evidence, schedule, now, beat), changed)
+
+
+def _history_start(evidence: Evidence, schedule: Schedule, now: float, beat: float | None = None) -> float:
     first = min((each.first for each in evidence.readings if each.first and each.first <= now), default=None)
     first = min(filter(None, (first, beat)), default=None)
     if first is not None:
         first = schedule.latest(first + SLACK) or first
     seen = evidence.sightings
     start = evidence.job.since or first or (seen[0].at if seen else now)
-    edits = [after.at for before, after in pairwise(seen) if before.subject != after.subject]
     pruned = [note.number or 0 for note in evidence.own.notes if note.kind == "pruned"]
     if first and evidence.records and all(each.latest_only for each in evidence.records) and not evidence.wrapped:
         pruned.append(first)
-    return max((start, *edits, *pruned))
+    return max((start, *pruned))
 
 
 def kept_from(evidence: Evidence) -> float:
@@ -85,7 +88,7 @@ def deciding_runs(runs: list[Run]) -> dict[float, Run]:
     """For each slot: its first success, else its latest real attempt, else its skip."""
     deciding: dict[float, Run] = {}
     for run in runs:
-        if run.slot is None:
+        if run.slot is None or run.skip == "unsafe":  # a start that was held back settles nothing
             continue
         other = deciding.setdefault(run.slot, run)
         if other is not run:
@@ -160,13 +163,30 @@ def call_roll(
         deadline = due and now + (due + wait - now) % (schedule.interval or float("inf"))
         blind = covered is not None and bool(due and due < overdue) and not (gaps and not gaps[-1].followed)
     keep_all = job.type is JobType.SEQUENCE and bool(schedule.calendars)
-    return Roll(
-        slots,
-        [gap for gap in gaps if keep_all or not gap.followed or gap.last >= shown_from],
-        latest_due,
-        blind,
-        deadline,
-    )
+    gaps = [gap._replace(still_owed=keep_all) for gap in gaps]
+    if job.past_schedules:
+        gaps += [gap for era in eras_of(job)[:-1] for gap in _gaps_of_era(evidence, past, era, overdue, wait, now)]
+    shown = [gap for gap in gaps if gap.still_owed or not gap.followed or gap.last >= shown_from]
+    return Roll(slots, shown, latest_due, blind, deadline)
+
+
+def _gaps_of_era(evidence: Evidence, past: Past, era: Era, overdue: float, wait: float, now: float) -> list[Gap]:
+    """Return the gaps that are still open from a time when the job had another kind of schedule."""
+    schedule, covered = era.schedule, coverage(evidence) or ()
+    start = max(_history_start(evidence, schedule, now), era.after)
+    overdue = min(overdue, era.until)
+    is_sequence = evidence.job.type is JobType.SEQUENCE and bool(schedule.calendars)
+    if not is_sequence and any(run.time > era.until for run in past.runs[-1:]):
+        return []
+    if not schedule.calendars:
+        return [gap for gap in _interval_gaps(past, schedule, start, overdue, covered, wait) if not gap.followed]
+    filled = []
+    for run in past.runs:
+        slot = run.slot if run.origin == "own" else schedule.latest(run.time + SLACK)
+        if slot is not None:
+            filled.append((slot, run.last_slot or slot))
+    gaps = _gaps(sorted(filled), schedule, start, overdue, covered, wait)
+    return [gap._replace(still_owed=is_sequence) for gap in gaps if is_sequence or not gap.followed]
 
 
 def _known_from(evidence: Evidence, start: float, shown_from: float) -> float:

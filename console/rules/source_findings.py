@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 from zlib import crc32
 
 from msgspec.structs import replace
 
 from console.model.evidence import Evidence, Heard
-from console.model.records import Beat, Entry, Life, Outcome, Phase, SourceReport
+from console.model.job import JobType
+from console.model.records import SUCCESSES, Beat, Entry, Life, Outcome, Phase, SourceReport
 from console.model.verdict import Finding, State
 from console.rules.claims import Claims
 from console.rules.history import SKEW, Past
@@ -95,10 +97,32 @@ def take_pulse(evidence: Evidence, past: Past, schedule: Schedule, now: float) -
             beats.append(Beat(monitor.last_ping, "monitor", monitor.status == "up", monitor.status))
         first_due = _beat_due(None, schedule, None, counts_from(evidence, schedule, now))
         findings += _monitor_findings(monitor, evidence, past, first_due, now)
+        findings += _overdue_ping(monitor, evidence, past, schedule, now)
+    findings += _undelivered_ping(evidence)
     beats.sort(key=lambda beat: beat.at)
     latest = max((beat.at for beat in beats if beat.ok or beat.origin != "ping"), default=None)
     pinged = schedule.next(now) if job.ping_url or job.monitor_check else None
     return Pulse(beats, latest, min(dues, default=pinged), findings)
+
+
+def _undelivered_ping(evidence: Evidence) -> Iterator[Finding]:
+    """Report that the last result did not reach the monitor, whose alarm then can't be relied on."""
+    results = [note for note in evidence.own.notes if note.kind == "ping" and not note.text.startswith("start")]
+    lost = list(takewhile(lambda note: not note.number, reversed(results)))
+    if lost and evidence.job.ping_url:
+        last, message = lost[0], "its last ping was not delivered"
+        yield Finding(State.SILENT, True, lost[-1].at, message, sentence(last.text), 1, last.at, f"ping@{last.subject}")
+
+
+def _overdue_ping(monitor: Heard, evidence: Evidence, past: Past, schedule: Schedule, now: float) -> Iterator[Finding]:
+    """Report a check that the monitor is content with only because it has a slower schedule than the job."""
+    job, last = evidence.job, monitor.last_ping
+    if monitor.status not in ("up", "grace") or not last:
+        return
+    due = _beat_due(None, schedule, last, counts_from(evidence, schedule, now, last))
+    if due and now > due + job.allowance + past.limit:
+        proof = f"{sentence(monitor.detail)} One was due {clock(due, job.timezone, now)}; correct the check's schedule."
+        yield Finding(State.SILENT, True, due, f"no ping for {short(now - last)}", proof, subject=f"@{last}")
 
 
 def _monitor_findings(
@@ -135,6 +159,7 @@ def source_reports(evidence: Evidence, past: Past) -> list[SourceReport]:
         if ahead := [run for run in reading.items[-len(past.future) :] if run in future] if future else []:
             when = exact(ahead[-1].time, evidence.job.timezone)
             problem = f"{counted(len(ahead), 'record')} dated in the future ({when}); check its clock and time zone"
+            problem += f", and if a wrong clock is the cause, run `runroll void {evidence.job.name}`"
             report = replace(report, problems=(*report.problems, problem))
         if reading is not evidence.own.reading or report.records or report.problems:
             reports.append(report)
@@ -160,9 +185,17 @@ def unknown_findings(
         for report in reports
         if report.problems and report.path != spare
     ]
+    lost = evidence.unrecorded_run
+    if lost and now - lost > SLACK and not any(run.outcome in SUCCESSES and run.time > lost for run in past.runs):
+        problem = "runroll has a log of its last run, but no record; restore the store, or wait for the next run"
+        found.append(_unknown(problem, evidence.own.reading.report.path, lost, lost))
+    for path in evidence.torn:
+        problem = f"a reset that was killed left a file half-written; `runroll reset {evidence.job.name}` mends it"
+        found.append(_unknown(problem, path, _since(evidence, now, latest_due), era))
     yield from found
     if found:
         return
+    yield from _unrecorded_starts(evidence, past, now)
     last = next((run for run in reversed(past.runs) if run.outcome is not Outcome.SKIPPED), None)
     if last and last.outcome is Outcome.UNKNOWN:
         yield _unknown(last.reason or f'its last run says "{last.word}"', last.origin, last.time, last.time)
@@ -172,6 +205,41 @@ def unknown_findings(
     elif blind and evidence.history:
         problem = "its scheduler's history does not cover the last slot"
         yield _unknown(problem, evidence.history.reading.report.path, _since(evidence, now, latest_due), era)
-    elif blind:
+    elif blind or _has_no_evidence(evidence):
         problem = "nothing records its runs; give it a ledger, manifests, heartbeat or scheduler, or wrap it"
         yield _unknown(problem, evidence.job.name, _since(evidence, now, latest_due), era)
+
+
+def _has_no_evidence(evidence: Evidence) -> bool:
+    """Return whether the job is expected to run, with nothing that would ever show that it did."""
+    job = evidence.job
+    if evidence.records or evidence.wrapped or evidence.history or evidence.heartbeats or job.monitor_check:
+        return False
+    if evidence.own.reading.items or job.queue:
+        return False
+    # One with a command may be waiting for its first `runroll run`, and a lock or `process` shows a run while it lasts.
+    return bool(job.logs) or not (job.runnable or job.lock or job.process)
+
+
+def _unrecorded_starts(evidence: Evidence, past: Past, now: float) -> Iterator[Finding]:
+    """Report the starts that only the scheduler saw, with no result, of a job that should have left a record."""
+    job = evidence.job
+    is_wrapped = job.scheduler is not None and job.scheduler.calls_runroll
+    keeps_records = job.ledger or any(source.close != "remove" for source in job.manifests)
+    if not (evidence.history and (is_wrapped or keeps_records)):
+        return
+    recorded = [run for run in past.runs if run.origin != "scheduler"]
+    slots = {run.slot for run in recorded if run.slot}
+    after = kept_from(evidence)
+    if recorded:
+        after = max(after, recorded[0 if job.type is JobType.SEQUENCE and slots else -1].time + SLACK)
+    starts = [run for run in past.runs if run.origin == "scheduler" and run.outcome is Outcome.RAN]
+    bare = [run for run in starts if after < run.time < now - job.allowance and run.slot not in slots]
+    if bare:
+        last = bare[-1]
+        where = " or ".join(reading.report.path for reading in evidence.records) or "runroll's own ledger"
+        message = f"started {clock(last.time, job.timezone, now)}, but left no record"
+        proof = f"Its scheduler logged the start, and no result. Nothing was written to {where}."
+        yield Finding(
+            State.UNKNOWN, True, bare[0].time, message, proof, len(bare), last.time, f"@{last.time:.0f}", run=last
+        )

@@ -7,16 +7,18 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from console.model.evidence import Evidence
-from console.model.job import Job
+from console.model.job import Job, JobType
 from console.model.plan import Finds
 from console.model.records import SUCCESSES, Beat, Life, Note, Outcome, Run
 from console.model.verdict import RANK, Finding, JobReport, Slot, State
 from console.rules import run_findings, source_findings
 from console.rules.history import NO_WORK, Past, build_past
-from console.rules.liveness import activity, failed_but_alive
-from console.rules.schedule import Schedule, schedule_for
-from console.rules.slots import Gap, call_roll, counts_from, next_due
+from console.rules.liveness import SLACK, activity, failed_but_alive
+from console.rules.memory import lost_findings, with_losses
+from console.rules.schedule import Schedule, schedule_of
+from console.rules.slots import Gap, call_roll, counts_from, kept_from, next_due
 from console.rules.words import clock, counted, length, sentence, short
+from console.text import encodable
 
 RECENT = 8
 BY_MONITOR = {"up": (State.OK, "the monitor says up"), "grace": (State.LATE, "the monitor is waiting for a late ping")}
@@ -30,8 +32,9 @@ class Judged(NamedTuple):
 
 def judge(evidence: Evidence, since: float, now: float, probe: Callable[[Run], Finds | None]) -> Judged:
     """`probe` says whether a successful run's output is there."""
+    evidence = with_losses(evidence, now)
     job = evidence.job
-    schedule = schedule_for(job.schedule, job.timezone)
+    schedule = schedule_of(job)
     past = build_past(evidence, schedule, now)
     start = counts_from(evidence, schedule, now)
     busy, leak = _busy_since(evidence, past, now)
@@ -50,14 +53,17 @@ def judge(evidence: Evidence, since: float, now: float, probe: Callable[[Run], F
         *source_findings.queue_findings(evidence, past, now),
         *source_findings.unknown_findings(evidence, past, reports, roll.blind, roll.latest_due, now),
         *pulse.findings,
-        *filter(None, (leak, _mismatch(last_run, probe), None if busy else run_findings.skip_streak(past))),
+        *filter(None, (leak, _mismatch(last_run, job, probe, now), None if busy else run_findings.skip_streak(past))),
     ]
     if schedule.calendars and upcoming is None and schedule.latest(now) is None:
         proof = f"No date matches {'; '.join(job.schedule)}."
         findings.append(Finding(State.UNKNOWN, True, min(start, now), "its schedule never fires", proof))
+    is_read = all(reading.report.readable for reading in (evidence.own.reading, *evidence.records))
+    seen_from = max(start, kept_from(evidence)) if is_read else now
+    findings += list(lost_findings(evidence, past, findings, seen_from, now))
     muted = _muted_until(evidence, now)
     findings = _acknowledge(findings, evidence, muted, now)
-    if not all(reading.report.readable for reading in (evidence.own.reading, *evidence.records)):
+    if not is_read:
         findings = list(map(_unconfirmed, findings))
     findings.sort(key=_worst_first)
 
@@ -82,6 +88,9 @@ def judge(evidence: Evidence, since: float, now: float, probe: Callable[[Run], F
         usual=past.usual,
         wrapped=evidence.wrapped,
         muted_until=muted,
+        busy=bool(busy),
+        unproven=bool(busy) and _is_unproven(evidence, past),
+        open_slot=_open_slot(job, schedule, findings),
         as_of=min((each.as_of for each in reports if each.as_of), default=None),
     )
     changes = (
@@ -117,31 +126,47 @@ def _busy_since(evidence: Evidence, past: Past, now: float) -> tuple[float | Non
     return (began if life is Life.ALIVE else None), leak
 
 
-def with_output(report: JobReport, finds: Finds | None, *, acked: bool = False) -> JobReport:
-    """The report, once every probe has been asked about its last run. A refresh asks only those of files."""
-    found = _mismatch(report.last_run, lambda _: finds)
-    if found is None or any(each.identity == found.identity for each in report.findings):
-        return report
-    if acked or report.muted_until:
-        findings = sorted([replace(found, open=False, acked=True), *report.findings], key=_worst_first)
-        if not report.attention and report.state is not State.RUNNING:
-            report = replace(report, state=State.ACKED, reason=f"{found.kind}: {found.message}")
-        return replace(report, findings=tuple(findings))
-    findings = sorted([found, *report.findings], key=_worst_first)
-    return replace(report, state=findings[0].kind, reason=findings[0].message, attention=True, findings=tuple(findings))
-
-
 def _worst_first(finding: Finding) -> tuple[bool, int, float]:
     return not finding.open, RANK[finding.kind], -finding.at
 
 
-def _mismatch(run: Run | None, probe: Callable[[Run], Finds | None]) -> Finding | None:
-    finds = probe(run) if run and run.outcome in SUCCESSES else None
-    if run is None or finds is None or finds.done:
+def _mismatch(run: Run | None, job: Job, probe: Callable[[Run], Finds | None], now: float) -> Finding | None:
+    """Report a run that did not fail, but whose output is not there."""
+    if run is None:
         return None
-    kind = State.UNKNOWN if finds.done is None else State.MISMATCH
-    message = "can't check its output" if finds.done is None else "succeeded, but its output is not there"
+    has_had_time = run.outcome is Outcome.RAN and (run.origin != "scheduler" or now - run.time > job.allowance)
+    finds = probe(run) if run.outcome in SUCCESSES or has_had_time else None
+    if finds is None or finds.done:
+        return None
+    kind, message = State.UNKNOWN, "can't check its output"
+    if finds.done is False:
+        kind, message = State.MISMATCH, f"{'ran' if has_had_time else 'succeeded'}, but its output is not there"
     return Finding(kind, True, run.time, message, sentence(finds.message), subject=run_findings.stamp(run), run=run)
+
+
+def _open_slot(job: Job, schedule: Schedule, findings: list[Finding]) -> float | None:
+    """Return a sequence's oldest slot that has failed or been missed, and is not settled."""
+    if job.type is not JobType.SEQUENCE:
+        return None
+    slots: list[float | None] = []
+    for finding in findings:
+        if not finding.unresolved:
+            continue
+        if finding.remembered:
+            slots += finding.remembered.slots
+        elif finding.kind is State.MISSED and schedule.latest(finding.at) == finding.at:
+            slots.append(finding.at)
+        elif finding.run and finding.kind in (State.FAILED, State.CRASHED, State.STALE):
+            slots.append(finding.scheduled_from or finding.run.slot or schedule.latest(finding.at + SLACK))
+    return min(filter(None, slots), default=None)
+
+
+def _is_unproven(evidence: Evidence, past: Past) -> bool:
+    """Return whether a job that counts as running does so with no proof of life."""
+    lives = [run.life for run in past.runs if run.outcome is Outcome.RUNNING]
+    if lives:
+        return Life.UNPROVEN in lives
+    return activity(evidence.job, evidence.signs)[0] is not Life.ALIVE and not evidence.signs.survivors
 
 
 def _muted_until(evidence: Evidence, now: float) -> float | None:
@@ -153,17 +178,18 @@ def _acknowledge(findings: list[Finding], evidence: Evidence, muted: float | Non
     acks = [note for note in evidence.own.notes if note.kind == "ack" and note.at <= now + 1]
     if not acks and not muted:
         return findings
-    return [
-        replace(finding, open=False, acked=True)
-        if finding.open and (muted or any(_covers(ack, finding) for ack in acks))
-        else finding
-        for finding in findings
-    ]
+
+    def settled(finding: Finding) -> Finding:
+        if finding.open and any(_covers(ack, finding) for ack in acks):
+            return replace(finding, open=False, acked=True)
+        return replace(finding, open=False, acked=True, muted=True) if finding.open and muted else finding
+
+    return list(map(settled, findings))
 
 
 def _covers(ack: Note, finding: Finding) -> bool:
     """What is left of an acknowledged streak, once part of it is made good, is still acknowledged."""
-    if ack.subject == finding.identity:
+    if ack.subject == encodable(finding.identity):
         return True
     kind, _, subject = ack.subject.partition(":")
     last = subject.rpartition("@")[2]  # a streak's subject ends with the time of its last
@@ -196,7 +222,8 @@ def _state(
     if busy:
         stage = next((run.stage for run in reversed(past.runs) if run.outcome is Outcome.RUNNING), None)
         usually = f", usually {short(past.usual)}" if past.usual else ""
-        return State.RUNNING, f"{short(now - busy)} so far{f' in {stage}' if stage else ''}{usually}"
+        doubt = "; no proof that it is alive" if _is_unproven(evidence, past) else ""
+        return State.RUNNING, f"{short(now - busy)} so far{f' in {stage}' if stage else ''}{usually}{doubt}"
     if acked := next((finding for finding in findings if finding.acked), None):
         muted = _muted_until(evidence, now)
         return (

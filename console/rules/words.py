@@ -56,6 +56,12 @@ def clock(time: float, zone: str, now: float) -> str:
     return f"{then:%b} {then.day} {then:%H:%M}" if days < 180 else f"{then:%Y-%m-%d %H:%M}"
 
 
+def dated(time: float, zone: str) -> str:
+    """Return a time with its weekday and date: `Sat 2027-01-02 02:00`."""
+    moment = local(time, zone)
+    return f"{moment:%a %Y-%m-%d %H:%M}" + (f":{moment:%S}" if moment.second else "")
+
+
 def exact(time: float, zone: str) -> str:
     return f"{local(time, zone):%a %Y-%m-%d %H:%M:%S %Z}"
 

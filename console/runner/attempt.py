@@ -70,7 +70,9 @@ class Attempt:
                 self._conclude(outcome, reason, code)
             if self.run.steps and self.run.outcome not in SUCCESSES:
                 self._note_what_is_left()
-            self.recorder.close(self.run, code, None if code else self.traces.objection(self.run))
+            self.recorder.close(
+                self.run, code, None if code else self.work.not_the_latest or self.traces.objection(self.run)
+            )
             self.interrupted = bool(signals.received)
         self._report(code)
         return code
@@ -118,6 +120,7 @@ class Attempt:
     def _tick(self) -> None:
         if self.log:
             self.log.keep_small()
+            self.log.mask()
         if self.echo:
             self.echo.catch_up()
 
@@ -136,7 +139,7 @@ class Attempt:
         child = self._start_on_record(step)
         obstacle = child.release()
         self.on_record()
-        if self.recorder.pinger and not self._pinged:
+        if self.recorder.pinger and not (self._pinged or self.work.not_the_latest):
             self._pinged = True
             self.recorder.pinger.start()
         code, timed_out = child.wait(signals, self._deadline, self.job.kill_after, self._processes, self._tick)
@@ -151,7 +154,8 @@ class Attempt:
 
     def _passes_over(self, step: Step) -> bool:
         finds = self.work.ask(step.done_when, self._variables())
-        plan, safe = decide_step(step, self.job, self.work.attempts, finds)
+        earlier_ran = any(record.outcome is not Outcome.ALREADY_DONE for record in self.run.steps)
+        plan, safe = decide_step(step, self.job, self.work.attempts, finds, earlier_ran, self.work.from_step)
         if not safe and step.name not in self.forced:
             raise Ended(Refused.exit_code, f"step {step.name} was not repeated: {plan.why}")
         if self.log:
@@ -169,6 +173,9 @@ class Attempt:
         child.cancel()
         if Safety.IDEMPOTENT not in (self.job.safety, step.safety):
             self.run = replace(self.run, steps=self.run.steps[:-1])
+            if self.log and not self.run.steps:  # a log with no record would look like a run whose record was lost
+                with suppress(OSError):
+                    os.unlink(self.log.path)
             raise Ended(1, "not started, since it is not idempotent and its start could not be recorded")
         tell(f"runroll: {self.job.name}: running anyway, since it is idempotent")
         self._drop_result()

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from console.board.gather import Examined
 from console.host.users import not_ours
 from console.model.config import Config
+from console.model.errors import RunrollError
 from console.model.job import Job
 from console.model.verdict import State
 from console.rules.choice import Choice, choose
@@ -32,17 +33,27 @@ def in_order(owed: Sequence[Owed]) -> list[Owed]:
     return sorted(owed, key=lambda each: (-each.job.priority, each.choice.run[:1] or [0], each.job.name))
 
 
-def wrapped_jobs(config: Config) -> Iterator[Examined]:
-    """The jobs that the wrapper has run before. Any other might be started by its scheduler too, with no lock.
+def wrapped_jobs(config: Config) -> tuple[list[Examined], list[str]]:
+    """Return the jobs that the wrapper has run before, and why any job could not be looked at.
 
-    A job whose store can't be read is among them, so that the caller can say so.
+    Any other job might be started by its scheduler too, with no lock.
     """
+    wrapped, troubles = [], []
     for job in config.jobs:
-        if job.runnable and job.schedule and not not_ours(job) and (job.scheduler is None or job.scheduler.enabled):
+        if job.problem and not job.has_mistake:
+            troubles.append(f"{job.name} can't be caught up: {job.problem}")
+        if not (job.runnable and job.schedule) or not_ours(job) or (job.scheduler and not job.scheduler.enabled):
+            continue
+        try:
             examined = look_at(config, job)
-            own = examined.evidence.own
-            if not own.reading.report.readable or any(note.kind == "wrapped" for note in own.notes):
-                yield examined
+        except RunrollError as error:
+            troubles.append(f"{job.name} can't be caught up: {error}")
+            continue
+        own = examined.evidence.own
+        troubles += [f"no job that is recorded there can be caught up: {each}" for each in own.reading.report.problems]
+        if any(note.kind == "wrapped" for note in own.notes):
+            wrapped.append(examined)
+    return wrapped, list(dict.fromkeys(troubles))
 
 
 def _lag(examined: Examined) -> float:
@@ -71,8 +82,7 @@ def await_clock(lag: float, patience: float) -> bool:
 
 def overdue(examined: Sequence[Examined]) -> list[Owed]:
     idle = (each for each in examined if each.judged.report.state not in (State.RUNNING, State.HUNG))
-    known = (each for each in idle if each.evidence.own.reading.report.readable)
-    owed = (Owed(each.evidence.job, when_catching_up(each, each.at)) for each in known)
+    owed = (Owed(each.evidence.job, when_catching_up(each, each.at)) for each in idle)
     return in_order([each for each in owed if each.choice.run or each.choice.skips])
 
 

@@ -11,18 +11,20 @@ from msgspec.structs import replace
 from console.board.environment import job_environment
 from console.board.gather import examine_afresh
 from console.board.secrets import hide_secrets
-from console.board.work import work_of
+from console.board.sightings import viewer_notes
 from console.host.delegate import as_user
 from console.host.users import find_user, is_caller, not_ours, provide_state_dir, real_user
 from console.model.config import Config
 from console.model.errors import RunrollError, UsageError
 from console.model.job import Job
 from console.model.plan import Check, Guard, Plan, Request, Verification
-from console.model.records import Run
+from console.model.records import Note
 from console.recovery import mechanism
 from console.recovery.ack import plan_ack
 from console.recovery.reset import plan_reset
 from console.recovery.stop import plan_stop
+from console.recovery.void import plan_void
+from console.rules.run_findings import stamp
 from console.runner.rerun import chosen_work, plan_rerun
 from console.runner.rerun_guards import MANAGER_PATIENCE
 from console.schedulers.manager import manager_env, start_command, stop_command
@@ -30,7 +32,13 @@ from console.store.writing import Store
 
 T = TypeVar("T")
 
-PLANNERS: dict[str, mechanism.Planner] = {"reset": plan_reset, "rerun": plan_rerun, "stop": plan_stop, "ack": plan_ack}
+PLANNERS: dict[str, mechanism.Planner] = {
+    "reset": plan_reset,
+    "rerun": plan_rerun,
+    "stop": plan_stop,
+    "ack": plan_ack,
+    "void": plan_void,
+}
 
 
 def _as_owner(
@@ -61,7 +69,7 @@ def plan(config: Config, request: Request) -> Plan:
         from console.board.monitor import hear
 
         request = replace(request, heard=hear(config, job))
-    return _as_owner(config, job, Plan, _plan, request)
+    return _as_owner(config, job, Plan, _plan, replace(request, viewer_notes=viewer_notes(config, job)))
 
 
 def _perform(config: Config, confirmed: Plan, actor: str) -> Plan:
@@ -111,18 +119,24 @@ def _ask_manager(config: Config, job: Job, done: Plan) -> Plan:
     return done
 
 
-def _verify(config: Config, run: Run | None) -> Verification:
+def _verify(config: Config, notes: tuple[Note, ...]) -> Verification:
     job = config.jobs[0]
-    examined, environment = examine_afresh(config, job, run.time if run else time.time()), job_environment(job)
-    work = work_of(examined, run, environment) if run else chosen_work(examined, None, environment)
-    return Verification(
-        work.stands_for, work.ask(job.done_when), tuple((s.name, work.ask(s.done_when)) for s in job.steps)
-    )
+    examined = examine_afresh(config, job, viewer_notes=notes)
+    work = chosen_work(examined, None, job_environment(job))
+    finds, last = work.ask(job.done_when), examined.judged.report.last_run
+    is_about_last = last is not None and any(run.time == last.time for run in work.attempts)
+    if finds and last and is_about_last and any(probe.kind != "file" for probe in job.done_when):
+        done = None if finds.done is None else int(finds.done)
+        Store(job.state_dir).note(
+            Note(job.name, "verified", time.time(), stamp(last), finds.message, done), replacing=True
+        )
+    return Verification(work.stands_for, finds, tuple((step.name, work.ask(step.done_when)) for step in job.steps))
 
 
-def verify(config: Config, name: str, run: Run | None = None) -> Verification:
-    """Asks every probe about a run's work, or the latest slot's."""
+def verify(config: Config, name: str) -> Verification:
+    """Ask every probe about the slot that a rerun would run, and record the answer for every later look."""
     job = config.job(name)
     if why := not_ours(job):
         raise RunrollError(why)
-    return _as_owner(config, job, Verification, _verify, run)
+    provide_state_dir(job)
+    return _as_owner(config, job, Verification, _verify, viewer_notes(config, job))

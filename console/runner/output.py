@@ -6,7 +6,8 @@ import sys
 from contextlib import suppress
 
 from console.host.locks import private_folder
-from console.text import clean, known_secrets
+from console.store.logfiles import mask_log
+from console.text import clean
 
 TAIL = 4096
 CHUNK = 2**20
@@ -53,6 +54,7 @@ class RunLog:
     def __init__(self, path: str, cap: int) -> None:
         private_folder(os.path.dirname(path))
         self.path, self.cap = path, cap
+        self._masked = 0
         self.descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600)
 
     def say(self, line: str) -> None:
@@ -66,21 +68,14 @@ class RunLog:
             with suppress(OSError):
                 tail = os.pread(self.descriptor, keep, size - keep)
                 os.ftruncate(self.descriptor, keep)
+                self._masked = 0
                 os.write(self.descriptor, b"\n[runroll] output was cut here: the log passed max_log_size\n" + tail)
+
+    def mask(self) -> None:
+        """Overwrite any secret that the job has printed since the last call."""
+        self._masked = mask_log(self.path, self._masked)
 
     def close(self) -> None:
         self.keep_small()
         os.close(self.descriptor)
-        with suppress(OSError):
-            self._mask()
-
-    def _mask(self) -> None:
-        """Overwrites, in place, any secret that the job printed."""
-        secrets = [secret.encode(errors="replace") for secret in known_secrets()]
-        with open(self.path, "r+b", buffering=0) as file:
-            for offset in range(0, os.fstat(file.fileno()).st_size if secrets else 0, CHUNK):
-                chunk = masked = os.pread(file.fileno(), CHUNK + max(map(len, secrets)), offset)
-                for secret in secrets:
-                    masked = masked.replace(secret, b"*" * len(secret))
-                if masked != chunk:
-                    os.pwrite(file.fileno(), masked, offset)
+        mask_log(self.path)

@@ -8,24 +8,24 @@ from console.model.job import Job, OnMissed
 from console.rules.choice import Choice, choose, untouched
 from console.rules.history import Past
 from console.rules.liveness import SLACK
-from console.rules.schedule import schedule_for
+from console.rules.schedule import schedule_of
 from console.rules.slots import counts_from, next_due
 
 
 def look_at(config: Config, job: Job, *, lock_is_ours: bool = False) -> Examined:
     """Without the scheduler's history, where the wrapper would find only itself."""
-    alone, replays = replace(job, scheduler=None), job.on_missed is OnMissed.REPLAY
-    examined = examine_afresh(replace(config, window=0), alone, lock_is_ours=lock_is_ours, whole_history=replays)
-    return examined._replace(evidence=replace(examined.evidence, job=job))
+    replays = job.on_missed is OnMissed.REPLAY
+    recent = replace(config, window=0)
+    return examine_afresh(recent, job, lock_is_ours=lock_is_ours, whole_history=replays, ask_schedulers=False)
 
 
 def latest_slot(job: Job, now: float) -> float | None:
-    return schedule_for(job.schedule, job.timezone).latest(now + SLACK)
+    return schedule_of(job).latest(now + SLACK)
 
 
 def _choose(examined: Examined, past: Past, now: float, *, with_latest: bool) -> Choice:
     evidence, job = examined.evidence, examined.evidence.job
-    schedule, latest = schedule_for(job.schedule, job.timezone), latest_slot(job, now)
+    schedule, latest = schedule_of(job), latest_slot(job, now)
     if latest is None:
         return Choice([], [])
     start = counts_from(evidence, schedule, now)
@@ -45,7 +45,7 @@ def when_started(examined: Examined, now: float) -> Choice:
 def when_catching_up(examined: Examined, now: float) -> Choice:
     """A start that found the lock taken settles nothing here, since the one who held it may be this catch-up."""
     job, past = examined.evidence.job, examined.judged.past
-    schedule = schedule_for(job.schedule, job.timezone)
+    schedule = schedule_of(job)
     past = past._replace(runs=[run for run in past.runs if run.skip != "overlap"])
     if schedule.calendars:
         return _choose(examined, past, now, with_latest=False)

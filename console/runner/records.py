@@ -105,9 +105,17 @@ class Recorder:
                 self.store.note(*notes)
 
 
-def record_decision(job: Job, environment: Mapping[str, str], run: Run, code: int = 0, *, ping: bool = True) -> int:
+def record_decision(
+    job: Job,
+    environment: Mapping[str, str],
+    run: Run,
+    code: int = 0,
+    *,
+    ping: bool = True,
+    objection: str | None = None,
+) -> int:
     """For a start that ends with no command run. Returns `code`."""
-    Recorder(job, environment, run.id if ping else None).close(run, code)
+    Recorder(job, environment, run.id if ping else None).close(run, code, objection)
     if os.isatty(2) or code:
         tell(f"runroll: {job.name}: {run.outcome.replace('_', ' ')}: {run.reason}")
     return code

@@ -35,7 +35,7 @@ def reset_what_crashed(examined: Examined, environment: Mapping[str, str], under
         return False
     try:
         with own_flock(None if under_own_lock else job.lock):
-            carry_out(proposal, job, ACTOR)
+            carry_out(proposal, examined, ACTOR)
     except (RunrollError, OSError) as error:
         tell(f"runroll: {job.name}: what crashed earlier could not be reset: {error}")
     return True

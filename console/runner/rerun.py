@@ -13,15 +13,17 @@ from console.model.job import Job
 from console.model.plan import Change, Check, Guard, Plan, Request
 from console.model.records import FAILURES, SUCCESSES, Outcome, Run
 from console.model.scheduler import SchedulerEntry
+from console.recovery.leftovers import whole_runs
 from console.recovery.mechanism import Acting, Proposal, guard, make_plan
 from console.recovery.mend import is_mending
 from console.recovery.reset import plan_reset
-from console.recovery.reset_guards import UNREADABLE
+from console.recovery.reset_guards import STEPS_AGAIN, UNREADABLE
+from console.rules.claims import Claims, in_processing
 from console.rules.history import named_slot
-from console.rules.repeat import began
+from console.rules.repeat import began, runs_steps
 from console.rules.run_findings import failure_words
-from console.rules.schedule import schedule_for
-from console.rules.words import clock, exact, iso, sentence
+from console.rules.schedule import schedule_of
+from console.rules.words import dated, exact, iso, sentence
 from console.runner.detach import detach
 from console.runner.pending import latest_slot, when_catching_up
 from console.runner.requirements import lacking
@@ -30,9 +32,14 @@ from console.schedulers.manager import start_command
 
 
 def chosen_work(examined: Examined, wanted: float | None, environment: Mapping[str, str]) -> Work:
-    """The slot that was asked for, else the latest. For a job with no slots, the work of that run, else of its last."""
+    """Return the work that every action and probe aims at, unless another slot is `wanted`.
+
+    That is a sequence's oldest open slot, else the latest slot or, for a job with no slots, its last run.
+    """
     job = examined.evidence.job
-    schedule, latest = schedule_for(job.schedule, job.timezone), latest_slot(job, examined.at)
+    schedule, latest = schedule_of(job), latest_slot(job, examined.at)
+    if wanted is None and (owed := examined.judged.report.open_slot):
+        return work_for(examined, owed, owed, environment)
     if latest is None:
         runs = [run for run in examined.judged.past.runs if run.outcome is not Outcome.SKIPPED]
         runs = [run for run in runs if wanted is None or int(wanted) in (int(run.time), run.slot)]
@@ -55,8 +62,8 @@ def _work_to_run(examined: Examined, wanted: float | None, environment: Mapping[
     return work
 
 
-def _summary(work: Work, now: float) -> str:
-    when = clock(work.stands_for, work.job.timezone, now)
+def _summary(work: Work) -> str:
+    when = dated(work.stands_for, work.job.timezone)
     what = f"the slot of {when}" if work.slot else f"the run of {when}"
     if not work.attempts:
         return sentence(f"{what} never started" if work.slot else "it would be a new run")
@@ -94,26 +101,47 @@ def _start_guards(examined: Examined, work: Work, needs: str | None) -> Iterator
         yield Guard("manager", Check.BLOCKED, f"another rerun is asking {manager.kind} to start it")
 
 
+def _resumes_every_entry(examined: Examined, work: Work) -> bool:
+    """Return whether each entry in processing was left by an attempt at this work, whose steps are judged anyway."""
+    claims = Claims(examined.evidence, examined.judged.past)
+    claimants = (claims.claimant(entry) for entry in in_processing(examined.evidence))
+    attempts, whole = {run.time for run in work.attempts}, whole_runs(examined)
+    return all(run is not None and whole(run).time in attempts for run in claimants)
+
+
+def _check_from_step(work: Work) -> None:
+    if work.from_step is None:
+        return
+    if not runs_steps(work.job):
+        raise UsageError(f"{work.job.name} has no steps that runroll starts one by one, so it can only run whole")
+    names = [step.name for step in work.job.steps]
+    if work.from_step not in names:
+        raise UsageError(f"{work.job.name} has no step {work.from_step}; its steps are {', '.join(names)}")
+
+
 def plan_rerun(examined: Examined, request: Request) -> Proposal:
     job, manager = examined.evidence.job, _manager(examined)
     environment, needs = _environment(job)
     work = _work_to_run(examined, request.slot, environment)
     subject = work.key if work.slot or work.attempts else job.name  # a new run's key changes by the second
+    summary = _summary(work)
     if not work.attempts and could_have_run(examined, work):
         work = work._replace(attempts=[Run(Outcome.RAN, work.stands_for)])
-    summary = _summary(work, examined.at)
+        summary = _summary(work) if work.slot else "It would be a new run; nothing records when the last one was."
     reset = plan_reset(examined, replace(request, action="reset"))
     # The job may be the one that creates its queue, so one that can't be read is only a doubt.
     guards = [replace(g, result=Check.NEEDS_FORCE) if g.name == UNREADABLE else g for g in reset.plan.guards]
     if is_mending(reset.plan):
         guards.append(Guard("half-written", Check.BLOCKED, "a killed reset left a file half-written; reset first"))
+    guards = [each for each in guards if each.name != STEPS_AGAIN or not _resumes_every_entry(examined, work)]
     if not (job.runnable or manager):
         nothing = Guard("command", Check.BLOCKED, "it has no command; give it a `command` or a `scheduler`")
         return Proposal(make_plan(request, summary, [nothing, *guards]), reset.apply)
 
     # A manager runs the unit's own command from the top, whatever steps the config lists.
     whole = replace(job, steps=tuple(replace(step, command=None) for step in job.steps)) if manager else job
-    work = work._replace(job=whole, claims={})  # its reset leaves no entry in processing
+    work = work._replace(job=whole, claims={}, from_step=request.from_step)  # its reset leaves no entry in processing
+    _check_from_step(work)
     verdicts = work.steps()
     guards += repeat_guards(work, verdicts, requeues=any(change.kind == "entry" for change in reset.plan.changes))
     guards += [*timing_guards(examined, work), *_start_guards(examined, work, needs)]

@@ -1,5 +1,6 @@
 """What stands between an operator and doing a slot's work twice."""
 
+import os
 from collections.abc import Iterator, Sequence
 
 from console.board.gather import Examined
@@ -28,6 +29,8 @@ def could_have_run(examined: Examined, work: Work) -> bool:
         return True
     if any(run.origin != "own" for run in misdated(examined)):
         return True
+    if not (evidence.job.user_known or evidence.wrapped or evidence.records or os.geteuid() == 0):
+        return True  # by another account, whose ledger is closed to this one
     first = min((reading.first for reading in evidence.readings if reading.first), default=None)
     overwritten = any(each.latest_only for each in evidence.records)
     if first and work.stands_for < first and (overwritten or first - work.stands_for > WEEK):
@@ -38,7 +41,9 @@ def could_have_run(examined: Examined, work: Work) -> bool:
 def repeat_guards(work: Work, verdicts: Sequence[repeat.Verdict], *, requeues: bool) -> Iterator[Guard]:
     job, finds = work.job, work.ask(work.job.done_when)
     done = repeat.already_done(job, work.attempts, finds)
-    undone = finds.message if finds and not finds.done else "no success stands"
+    undone = finds.message if finds else "no success stands"
+    if finds and finds.done:
+        undone = f"its output already exists ({finds.message}), but no success stands"
     yield guard("not done", undone, done and f"already done: {done}")
 
     started, doubt = repeat.began(work.attempts), None

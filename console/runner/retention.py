@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from console.board.gather import Examined
 from console.rules.liveness import SLACK
+from console.rules.retention import older_than
 from console.store.logfiles import log_folder, prune_logs
 from console.store.rows import StoreError
 from console.store.writing import Store
@@ -17,8 +18,12 @@ FEW_LOGS = 200
 def prune(examined: Examined, key_began: float) -> None:
     """`key_began` is when work on the current key was first tried."""
     job, own, now = examined.evidence.job, examined.evidence.own, time.time()
-    unresolved = [finding for finding in examined.judged.report.findings if finding.open]
-    before = min(now - job.keep_history, key_began - SLACK, *(finding.at - SLACK for finding in unresolved))
+    unresolved = [finding for finding in examined.judged.report.findings if finding.unresolved]
+    before = min(
+        older_than(job.keep_history, examined.evidence, now),
+        key_began - SLACK,
+        *(finding.at - SLACK for finding in unresolved),
+    )
     pruned = max((note.at for note in own.notes if note.kind == "pruned"), default=0)
     if (own.reading.first or now) < before and now - pruned > min(PRUNE_EVERY, job.keep_history):
         with suppress(StoreError):
@@ -31,4 +36,5 @@ def prune(examined: Examined, key_began: float) -> None:
         newest = os.path.join(log_folder(job), names[-1])
         has_turn = int.from_bytes(os.urandom(4)) % len(names) < FEW_LOGS
         if has_turn or os.path.getsize(newest) > job.max_logs_size / 100:
-            prune_logs(job, now, {newest, *(finding.run.log for finding in unresolved if finding.run)})
+            spared = {newest, *(finding.run.log for finding in unresolved if finding.run)}
+            prune_logs(job, older_than(job.keep_logs, examined.evidence, now), spared)

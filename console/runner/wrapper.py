@@ -9,27 +9,32 @@ from msgspec.structs import replace
 
 from console.board.environment import job_environment
 from console.board.gather import Examined
+from console.board.ownership import check_owner, owner_note
 from console.board.secrets import hide_variables
-from console.board.sightings import sighting
-from console.board.work import Work, claims_now, live_runs, new_work, work_for
+from console.board.work import Work, claims_now, is_far_ahead, live_runs, new_work, work_for
 from console.host.locks import Taken, run_lock
 from console.host.processes import lineage
 from console.model.config import Config
 from console.model.errors import Refused, RunrollError, UsageError
-from console.model.job import Job, OnMissed
+from console.model.job import Job, JobType, OnMissed
 from console.model.records import SUCCESSES, Life, Note, Outcome
 from console.model.verdict import State
 from console.rules.choice import Choice, Skip, too_late, trigger_for
 from console.rules.claims import claims_note, recorded_claims
+from console.rules.history import SKEW
 from console.rules.liveness import survivor_proof
 from console.rules.placeholders import values_for
 from console.rules.repeat import already_done, began, is_idempotent
+from console.rules.retention import unnoted_gaps
+from console.rules.words import exact
 from console.runner.attempt import Attempt
 from console.runner.output import tell
 from console.runner.pending import latest_slot, look_at, when_catching_up, when_started
 from console.runner.records import new_attempt, new_run, record_decision
 from console.runner.retention import prune
 from console.runner.turns import late_turn
+from console.store.logfiles import mask_unfinished_logs
+from console.store.reading import StoreReader
 from console.store.rows import StoreError
 from console.store.writing import Store
 
@@ -53,12 +58,14 @@ class Wrapper:
         hide_variables(self.environment)
         with ExitStack() as held:
             try:
-                held.enter_context(run_lock(job.state_dir, job.name))
+                held.enter_context(run_lock(job.state_dir, job.name, self._waits_for_rerun))
             except (OSError, RunrollError) as error:
                 if os.environ.get("RUNROLL_JOB") == job.name:
                     why = f"{job.name} calls itself: its command must be the work, not `runroll run`"
                     raise UsageError(why) from None
                 if isinstance(error, Taken):
+                    with suppress(StoreError):
+                        check_owner(self.config, job, StoreReader(job.state_dir).notes(job.name, "config"))
                     return self._overlap(str(error))
                 return self._blind(f"its lock can't be made: {error}")
             try:
@@ -67,8 +74,12 @@ class Wrapper:
                 return self._blind(f"its history can't be read: {error}")
 
     def _locked(self, held: ExitStack) -> int:
-        job, examined = self.job, self._look()
+        examined = self._look()
+        job = self.job = examined.evidence.job  # with the schedules that it had before
+        if why := _clock_is_behind(examined):
+            raise Refused(f"{job.name} was not started: {why}")
         self._introduce(examined)
+        mask_unfinished_logs(examined.evidence)
         if self._is_late(self._choose(examined)) and "RUNROLL_RUN_ID" not in os.environ:  # else it shares our turn
             held.enter_context(late_turn(job.state_dir, self.config.max_parallel))
             examined = self._look()
@@ -83,6 +94,9 @@ class Wrapper:
             if reset_what_crashed(examined, self.environment, self.under_own_lock):
                 examined = self._look()
                 self._note_claims(examined)
+        if torn := examined.evidence.torn:
+            why = f"a reset that was killed left {torn[0]} half-written; `runroll reset {job.name}` mends it"
+            return self._decide(Outcome.SKIPPED, self._latest(), why, skip="unsafe", code=Refused.exit_code)
         return self._work_through(examined)
 
     def _blind(self, why: str) -> int:
@@ -116,11 +130,13 @@ class Wrapper:
     def _consider(self, work: Work) -> int:
         job, slot = self.job, work.slot
         if done := already_done(job, work.attempts, work.ask(job.done_when)):
-            return self._decide(Outcome.ALREADY_DONE, slot, done)
+            return self._decide(Outcome.ALREADY_DONE, slot, done, objection=work.not_the_latest)
         if slot is not None and (late := too_late(job, slot, time.time())):
             return self._decide(Outcome.SKIPPED, slot, late, skip="late")
         if why := _not_again(work):
             hint = f"{why}; see `runroll rerun {job.name} --dry-run`"
+            if all(is_far_ahead(run, time.time()) for run in work.attempts):
+                hint = f"this slot has a run that is dated in the future; see `runroll void {job.name} --dry-run`"
             return self._decide(Outcome.SKIPPED, slot, hint, skip="unsafe", code=Refused.exit_code)
         attempt = Attempt(work, new_attempt(work, self._trigger(work)))
         code = attempt.execute()
@@ -151,11 +167,24 @@ class Wrapper:
             return look_at(self.config, self.job, lock_is_ours=True)
         return examined
 
+    def _waits_for_rerun(self) -> bool:
+        """Return whether the lock is held by a rerun of another slot, which must not cost this slot its run."""
+        if os.environ.get("RUNROLL_JOB") == self.job.name:  # it would be waiting for itself
+            return False
+        with suppress(StoreError):
+            last = StoreReader(self.job.state_dir).last_attempt(self.job.name)
+            return last is not None and last.trigger == "rerun" and last.slot not in (None, self._latest())
+        return False
+
     def _introduce(self, examined: Examined) -> None:
-        known, now = examined.evidence.own.notes, time.time()
+        """Record that the job is wrapped, whose it is, its schedule, and any long gap since its last start."""
+        evidence, now = examined.evidence, time.time()
+        known = evidence.own.notes
         notes = [] if any(note.kind == "wrapped" for note in known) else [Note(self.job.name, "wrapped", now)]
-        notes += filter(None, [sighting(self.job, [note for note in known if note.kind == "schedule"], now)])
-        if notes and examined.evidence.own.reading.report.readable:
+        notes += filter(None, [owner_note(self.config, self.job, known, now)])
+        notes += [note for note in evidence.sightings if note not in known]
+        notes += unnoted_gaps(evidence, now)
+        if notes and evidence.own.reading.report.readable:
             with suppress(StoreError):  # recording the run will fail too, and say why
                 Store(self.job.state_dir).note(*notes)
 
@@ -168,11 +197,18 @@ class Wrapper:
                 Store(self.job.state_dir).note(claims_note(self.job.name, time.time(), claims), replacing=True)
 
     def _decide(
-        self, outcome: Outcome, slot: float | None, reason: str, *, code: int = 0, skip: str | None = None
+        self,
+        outcome: Outcome,
+        slot: float | None,
+        reason: str,
+        *,
+        code: int = 0,
+        skip: str | None = None,
+        objection: str | None = None,
     ) -> int:
         run = new_run(outcome, slot, values_for(self.job, slot or time.time())["key"], "schedule")
         run = replace(run, reason=reason, skip=skip, exit_code=None if skip else code)
-        return record_decision(self.job, self.environment, run, code)
+        return record_decision(self.job, self.environment, run, code, objection=objection)
 
     def _overlap(self, reason: str) -> int:
         return self._decide(Outcome.SKIPPED, self._latest(), reason, skip="overlap")
@@ -190,16 +226,28 @@ def _still_going(examined: Examined) -> str | None:
     return proof and f"an earlier run is still going: {proof}"
 
 
+def _clock_is_behind(examined: Examined) -> str | None:
+    """Say so if the clock is before all of the job's history, where its slots would look as if they had never run."""
+    job, own = examined.evidence.job, examined.evidence.own.reading
+    is_harmless = is_idempotent(job) and job.type is not JobType.SEQUENCE and job.on_missed is not OnMissed.REPLAY
+    if is_harmless or not own.first or own.first <= examined.at + SKEW or not is_far_ahead(own.items[-1], examined.at):
+        return None
+    return (
+        f"its history begins {exact(own.first, job.timezone)}, which is in the future. Set the clock or, "
+        f"if it is right, see `runroll void {job.name} --dry-run`"
+    )
+
+
 def _left_behind(examined: Examined) -> bool:
     stuck = any(finding.kind is State.STUCK for finding in examined.judged.report.findings)
-    return stuck or any(run.life is Life.DEAD for run in examined.judged.past.unclosed)
+    return stuck or bool(examined.evidence.torn) or any(run.life is Life.DEAD for run in examined.judged.past.unclosed)
 
 
 def _not_again(work: Work) -> str | None:
     """Why a key that has started before must wait for an operator, if it must."""
     if not work.attempts:
         return None
-    tried = began(work.attempts)
+    tried = [run for run in began(work.attempts) if not is_far_ahead(run, time.time())]
     if doubt := next((run for run in tried if run.life is Life.UNPROVEN), None):
         return f"an earlier attempt may still be going: {doubt.proof}"
     if work.job.on_missed is OnMissed.REPLAY and tried and tried[-1].outcome not in SUCCESSES:

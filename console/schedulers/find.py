@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from console.model.errors import EntryGoneError
 from console.model.scheduler import Problem, SchedulerEntry
 from console.schedulers.entries import Found, distinguish, not_read
 from console.schedulers.machine import Machine
@@ -78,7 +79,7 @@ class Finder:
             whose, name = qualified.groups() if qualified else (None, text)
             return self._by_name(kind, name, whose, folder)
         except OSError as error:
-            raise ValueError(f"can't read {self.machine.shown(error.filename or text)}: {error.strerror}") from None
+            raise EntryGoneError(f"can't read {self.machine.shown(error.filename or text)}: {error.strerror}") from None
 
     def _by_name(self, kind: str, name: str, whose: str | None, folder: str) -> SchedulerEntry:
         if kind == "systemd":
@@ -98,7 +99,7 @@ class Finder:
         if not found:
             unread = "" if kind == "systemd" else "".join(f"; {p.message}" for p in self._launchd(self.ask).problems)
             what = "timer" if kind == "systemd" else "plist with the label"
-            raise ValueError(f"there is no {what} {name}{unread}; `runroll discover --all` lists them")
+            raise EntryGoneError(f"there is no {what} {name}{unread}; `runroll discover --all` lists them")
         return found[0]
 
     def _by_path(self, kind: str, path: str) -> SchedulerEntry:

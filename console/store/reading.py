@@ -11,6 +11,7 @@ from console.model.evidence import Own
 from console.model.job import Job
 from console.model.plan import AuditEntry
 from console.model.records import Note, Reading, Run, SourceReport, Span
+from console.rules.schedule import with_past_schedules
 from console.store.rows import (
     GARBLED,
     StoreError,
@@ -51,13 +52,14 @@ def _runs(connection: sqlite3.Connection, job: Job, span: Span) -> list[Run]:
 def own_facts(connection: sqlite3.Connection, path: str, job: Job, span: Span) -> Own:
     sql = "SELECT started, slot FROM runs WHERE job = ? ORDER BY started, seq LIMIT 1"
     first = connection.execute(sql, (job.name,)).fetchone()
-    runs = _runs(connection, job, span) if first else []
-    kinds = "'wrapped', 'pruned', 'ack', 'mute', 'schedule', 'claims', 'survivors'"
+    kinds = "'wrapped', 'pruned', 'ack', 'mute', 'schedule', 'claims', 'survivors', 'config', 'verified', 'void', 'gap'"
     notes = select_notes(connection, f"WHERE job = ? AND kind IN ({kinds})", job.name)
     if first:
         clause = "WHERE job = ? AND kind = 'ping' AND at <= ? ORDER BY at DESC LIMIT ?"
         notes += select_notes(connection, clause, job.name, span.until or float("inf"), PINGS_SHOWN)
     notes.sort(key=lambda note: note.at)
+    edited = with_past_schedules(job, [note for note in notes if note.kind == "schedule"])
+    runs = _runs(connection, edited, span) if first else []
     report = SourceReport("own", path, "sqlite", len(runs))
     return Own(Reading(tuple(runs), report, first and (first[1] or first[0])), tuple(notes))
 
@@ -137,6 +139,12 @@ class StoreReader:
         clause = "WHERE job = ? ORDER BY seq DESC LIMIT 1"
         last: list[Run] = self._read(lambda connection: select_runs(connection, clause, job), [])
         return last[0].time if last else 0
+
+    def last_attempt(self, job: str) -> Run | None:
+        """Return the latest run in which any work was started."""
+        clause = f"WHERE job = ? AND {REAL} ORDER BY started DESC LIMIT 1"
+        last: list[Run] = self._read(lambda connection: select_runs(connection, clause, job), [])
+        return last[0] if last else None
 
     def audit(self, limit: int) -> list[AuditEntry]:
         return self._read(lambda connection: select_audit(connection, limit), [])

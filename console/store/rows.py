@@ -9,7 +9,7 @@ import msgspec
 from console.model.errors import RunrollError
 from console.model.plan import AuditEntry, Change
 from console.model.records import Note, Outcome, Process, Run, StepRecord
-from console.text import redact
+from console.text import encodable, redact
 
 FORMAT = 1
 GARBLED = (msgspec.DecodeError, UnicodeDecodeError, KeyError, TypeError)  # damage that SQLite itself does not notice
@@ -47,7 +47,7 @@ def failure(path: str, error: Exception) -> StoreError:
 
 
 def storable(text: str) -> str:
-    return redact(text).encode(errors="replace").decode()
+    return encodable(redact(text))
 
 
 def as_json(value: object) -> str:

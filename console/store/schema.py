@@ -63,8 +63,13 @@ def create(path: str) -> None:
     os.rename(draft, path)
 
 
-def prune(connection: sqlite3.Connection, job: str, before: float) -> None:
+def prune(connection: sqlite3.Connection, job: str, before: float, now: float) -> None:
     db = Database(connection, execute_plugins=False)
     db.table("runs").delete_where("job = ? AND started < ? AND outcome != 'running'", [job, before])
-    kinds = "'ping', 'ack', 'mute', 'reset', 'pruned', 'survivors'"
+    kinds = "'ping', 'ack', 'reset', 'pruned', 'survivors', 'verified', 'gap'"
     db.table("notes").delete_where(f"job = ? AND at < ? AND kind IN ({kinds})", [job, before])
+    # Only the latest mute counts, so one that has ended must outlast those that it replaced.
+    lasting = "SELECT 1 FROM notes WHERE job = ? AND kind = 'mute' AND number > ?"
+    db.table("notes").delete_where(
+        f"job = ? AND at < ? AND kind = 'mute' AND NOT EXISTS ({lasting})", [job, before, job, now]
+    )

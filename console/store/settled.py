@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from console.model.job import Job
 from console.model.records import Run
-from console.rules.schedule import Schedule, schedule_for
+from console.rules.schedule import Schedule, schedule_of
 from console.store.rows import as_json, select_runs
 
 LATEST = 200  # runs that are always read: no rule that looks at the last few looks further
@@ -37,7 +37,7 @@ class Stretch(NamedTuple):
 
 def can_settle(job: Job) -> bool:
     """Not if a record elsewhere might have to be joined to an old run."""
-    return bool(schedule_for(job.schedule, job.timezone).calendars) and not (job.ledger or job.manifests or job.queue)
+    return bool(schedule_of(job).calendars) and not (job.ledger or job.manifests or job.queue)
 
 
 def outline(connection: sqlite3.Connection, job: Job, since: float, before: float) -> list[Run]:
@@ -46,7 +46,7 @@ def outline(connection: sqlite3.Connection, job: Job, since: float, before: floa
     quiet = "'ok', 'already_done'" if not since and "{slot}" in job.run_key else "'already_done'"
     rows = connection.execute(_SLOTS.format(quiet=quiet), {"job": job.name, "since": since, "before": before})
     reaches: dict[int, float | None] = {}
-    for first, last, last_slot in _stretches(rows, schedule_for(job.schedule, job.timezone)):
+    for first, last, last_slot in _stretches(rows, schedule_of(job)):
         reaches[first], reaches[last] = last_slot, None
     clause = "WHERE seq IN (SELECT value FROM json_each(?)) ORDER BY seq"
     runs = dict(zip(sorted(reaches), select_runs(connection, clause, as_json(list(reaches))), strict=True))

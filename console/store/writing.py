@@ -23,12 +23,21 @@ from console.store.rows import (
     run_row,
     storable,
 )
+from console.text import encodable
 
+ONE_A_JOB = ("memory", "config", "claims")
+FREE_TEXT = ("ack", "mute", "ping", "drill", "delivery", "verified")
 _NAMES = ", ".join(f'"{column}"' for column in COLUMNS)
 _SAVE = (
     f"INSERT INTO runs (job, {_NAMES}) VALUES (?{', ?' * len(COLUMNS)}) ON CONFLICT (job, id) DO UPDATE SET "
     + ", ".join(f'"{column}" = excluded."{column}"' for column in COLUMNS[1:])
 )
+
+
+def _as_stored(note: Note) -> Note:
+    """Mask secrets in a note's free text. Its subject, and any text that is data, must read back as they are."""
+    text = storable(note.text) if note.kind in FREE_TEXT else encodable(note.text)
+    return replace(note, subject=encodable(note.subject), text=text)
 
 
 class Store:
@@ -67,12 +76,12 @@ class Store:
             connection.executemany(_SAVE, [(job, *run_row(run)) for run in runs])
 
     def note(self, *notes: Note, replacing: bool = False) -> None:
-        """With `replacing`, each takes the place of those with its job, kind and subject."""
-        rows = [astuple(replace(note, subject=storable(note.subject), text=storable(note.text))) for note in notes]
+        """Add notes. With `replacing`, each takes the place of those with its job, kind and subject."""
+        stored = [_as_stored(note) for note in notes]
+        which = [(note.job, note.kind, note.subject) for note in stored if replacing or note.kind in ONE_A_JOB]
+        rows = list(map(astuple, stored))
         with self._connection() as connection:
-            if replacing:
-                which = [(row[0], row[1], row[3]) for row in rows]
-                connection.executemany("DELETE FROM notes WHERE job = ? AND kind = ? AND subject = ?", which)
+            connection.executemany("DELETE FROM notes WHERE job = ? AND kind = ? AND subject = ?", which)
             connection.executemany(
                 "INSERT INTO notes (job, kind, at, subject, text, number) VALUES (?,?,?,?,?,?)", rows
             )
@@ -96,10 +105,17 @@ class Store:
                 "UPDATE audit SET result = ?, backup = ? WHERE id = ?", (storable(result), backup, audit_id)
             )
 
+    def remove_after(self, job: str, time: float) -> None:
+        """Remove the job's runs and notes that are dated after this time, but not the facts that hold at any time."""
+        timeless = "'wrapped', 'config', 'claims', 'memory'"
+        with self._connection() as connection:
+            connection.execute("DELETE FROM runs WHERE job = ? AND started > ?", (job, time))
+            connection.execute(f"DELETE FROM notes WHERE job = ? AND at > ? AND kind NOT IN ({timeless})", (job, time))
+
     def prune(self, job: str, before: float, now: float) -> None:
         """Forgets closed runs older than `before`. The mark comes first, so no forgotten slot looks missed."""
         from console.store.schema import prune
 
         self.note(Note(job, "pruned", now, number=before), replacing=True)
         with self._connection() as connection:
-            prune(connection, job, before)
+            prune(connection, job, before, now)

@@ -15,7 +15,7 @@ from console.tui.page import JOB_KEYS, MORE_KEYS, Page, tab_keys
 from console.tui.rows import Pager, Scrolling
 from console.views.lines import BLANK, Line, as_text, say
 from console.views.screens import dossier
-from console.views.screens.advice import only_file_probes, telling_run, telling_slot
+from console.views.screens.advice import only_file_probes, telling_run
 from console.views.screens.preview import title
 from console.views.screens.verdict import tab_bar
 
@@ -140,7 +140,7 @@ class JobScreen(Page):
     def target(self) -> Target:
         if isinstance(self._tab, RunsTab | QueueTab):
             return self._tab.target()
-        return Target(self.report, self._run, telling_slot(self.report))
+        return Target(self.report, self._run)
 
     def why_not(self, action: str) -> str | None:
         entry = self._queue.current

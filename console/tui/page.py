@@ -27,17 +27,18 @@ JOB_KEYS = (
     key("l", "logs", "Logs", "Read the output of the selected job or run", footer=True),
     key("x", "reset", "Reset", "Plan putting abandoned work back in the queue", footer=True),
     key("s", "stop", "Stop", "Plan stopping the live run", footer=True),
-    key("r", "rerun", "Rerun", "Plan running the latest slot, or the selected one, again", footer=True),
+    key("r", "rerun", "Rerun", "Plan running the open slot, or the selected one, again", footer=True),
     key("a", "ack", "Ack", "Acknowledge the open findings, and perhaps mute the job", footer=True),
 )
 MORE_KEYS = (
     key("v", "verify", "Verify", "Ask every probe whether the work is really there", footer=True),
     key("c", "copy", "Copy", "Copy what is selected", footer=True),
     key("X", "reset_to_done", "Mark done", "Plan marking abandoned work as done, if it did land"),
+    key("V", "void", "Void", "Plan setting aside records that are dated in the future"),
     key("w", "widen", "Look further back", "Look back a week, then 30 days, then as at first"),
     key("ctrl+r", "refresh", "Refresh", "Read everything again now"),
 )
-CHANGES = ("reset", "reset_to_done", "stop", "rerun", "ack")
+CHANGES = ("reset", "reset_to_done", "stop", "rerun", "ack", "void")
 ABOUT_A_JOB = (*CHANGES, "open", "logs", "verify")
 
 
@@ -119,29 +120,38 @@ class Page(Screen[None]):
             return "This console is readonly."
         if action in CHANGES and self.app.health.config_problems:
             return "Nothing can be changed until the config is mended."
-        if action in ("reset", "reset_to_done") and not (target.entry or advice.can_reset(report)):
-            return f"{name} has left nothing half-done to reset."
-        if action == "reset_to_done" and not advice.claimed(report):
-            return f"{name} has no entry in processing."
-        if action == "stop" and not advice.is_live(report):
-            return f"{name} is not running."
-        if action == "rerun" and not advice.can_rerun(report):
-            return f"{name} has no command to run; give it one in the config."
-        if action == "rerun" and advice.is_live(report):
-            return f"{name} is still running."
         if action == "verify" and not advice.probes(report.job):
             return f"{name} has no done_when probe to ask."
         return None
 
+    def _is_suggested(self, action: str) -> bool:
+        """Return whether the footer should offer a key. Only its plan decides whether it can be done."""
+        target = self.target()
+        if target is None:
+            return True
+        report = target.report
+        suggestions = {
+            "reset": bool(target.entry) or advice.can_reset(report),
+            "reset_to_done": bool(target.entry) or (advice.can_reset(report) and bool(advice.claimed(report))),
+            "stop": advice.is_live(report),
+            "rerun": advice.can_rerun(report) and not advice.is_live(report),
+            "void": any(
+                problem for source in report.sources for problem in source.problems if "runroll void" in problem
+            ),
+        }
+        return suggestions.get(action, True)
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return self.why_not(action) is None
+        return self.why_not(action) is None and (action not in CHANGES or self._is_suggested(action))
 
     def hear(self, key: str) -> None:
-        """A key that does nothing says why."""
+        """Answer a key that the footer does not offer: say why it does nothing, or open its plan all the same."""
         if key in (binding.key for binding in (*JOB_KEYS, *MORE_KEYS)):
-            pressed = (binding.action for binding in declared(self) if binding.key == key)
-            if reason := self.why_not(next(pressed, "")):
+            action = next((binding.action for binding in declared(self) if binding.key == key), "")
+            if reason := self.why_not(action):
                 self.notify(reason, severity="warning")
+            elif action in CHANGES and not self._is_suggested(action):
+                getattr(self, f"action_{action}")()
 
     def action_logs(self) -> None:
         from console.tui.logs.screen import LogScreen
@@ -179,6 +189,9 @@ class Page(Screen[None]):
 
     def action_stop(self) -> None:
         self._plan("stop")
+
+    def action_void(self) -> None:
+        self._plan("void")
 
     def action_ack(self) -> None:
         from console.tui.ack import AckDialog

@@ -16,6 +16,7 @@ class Tally(NamedTuple):
     headline: str
     attention: int
     counts: tuple[tuple[State, int], ...]  # worst first
+    all_well: bool
 
 
 class Cells(NamedTuple):
@@ -41,6 +42,12 @@ def once_a_board(function: Callable[[Board], T]) -> Callable[[Board], T]:
     return remembered
 
 
+def is_all_well(board: Board) -> bool:
+    """Return whether every job is known to be well, and everything on the host was read."""
+    are_well = (report.state in (State.OK, State.RUNNING) and not report.unproven for report in board.jobs)
+    return bool(board.jobs) and not board.problems and all(are_well)
+
+
 @once_a_board
 def tally(board: Board) -> Tally:
     attention = sum(report.attention for report in board.jobs)
@@ -49,11 +56,11 @@ def tally(board: Board) -> Tally:
         headline = f"{attention} need{'s' * (attention == 1)} attention"
     elif not board.jobs:
         headline = "No jobs"
-    elif board.problems or not counts.keys() <= {State.OK, State.RUNNING}:
+    elif not is_all_well(board):
         headline = "Nothing needs attention"  # some of it is not known to be well
     else:
         headline = "All well"
-    return Tally(headline, attention, tuple(sorted(counts.items(), key=lambda pair: RANK[pair[0]])))
+    return Tally(headline, attention, tuple(sorted(counts.items(), key=lambda pair: RANK[pair[0]])), is_all_well(board))
 
 
 def told_in_full(finding: Finding) -> str:

@@ -7,7 +7,7 @@ from console.model.plan import Finds, Verification
 from console.model.records import Outcome, Phase, Run
 from console.model.verdict import JobReport
 from console.rules.schedule import explain
-from console.rules.words import counted, exact, length, relative
+from console.rules.words import counted, dated, exact, length, relative
 from console.text import clean
 from console.views.board import told_in_full
 from console.views.marks import MARKS, OUTCOME_MARKS
@@ -64,7 +64,7 @@ def show_text(report: JobReport, now: float, verified: Verification | None) -> s
         ("Heartbeat", at(report.last_heartbeat) if report.last_heartbeat else ""),
         ("Usually", length(report.usual) if report.usual else ""),
         ("Safety", f"{job.safety} {job.safety_note}" if job.runnable else ""),
-        ("Output", finds_words(verified.job) if verified else ""),
+        ("Output", f"{finds_words(verified.job)} (for {dated(verified.slot, job.timezone)})" if verified else ""),
     ]
     lines = [f"{MARKS[report.state]} {clean(job.name)}: {report.state}, {clean(report.reason)}"]
     lines += columns([fact for fact in facts if fact[1]], "  ")

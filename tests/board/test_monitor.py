@@ -11,7 +11,7 @@ from console.rules.words import iso
 from tests.servers import KEY, Server, check
 from tests.support import at, daily, wait_for
 
-PINGED = "2027-01-02T15:42:31+00:00"
+PINGED = iso(time.time() - 60).replace("Z", "+00:00")
 
 
 @pytest.fixture

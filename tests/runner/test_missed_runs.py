@@ -88,7 +88,7 @@ def test_an_edited_schedule_is_not_caught_up(site):
     run_at(site.configure(f'[jobs.job]\n{COMMAND}schedule = "0 7 * * *"'), START - 3600)
     site.configure(f'[jobs.job]\n{COMMAND}schedule = "0 11 * * *"')
     with patch("time.time", lambda: START + 7 * 3600):
-        assert overdue(list(wrapped_jobs(site.config()))) == []
+        assert overdue(wrapped_jobs(site.config())[0]) == []
 
 
 @settings(max_examples=40)

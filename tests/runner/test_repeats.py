@@ -113,7 +113,7 @@ def test_force_covers_only_the_steps_that_the_plan_warned_of(site):
     site.configure(f'[jobs.job]\nschedule = "{daily()}"\nsteps = [{first}, {second}]').run("run", "job")
     site.path.write_text(site.path.read_text() + 'max_lateness = "1m"\n')
     site.write("second", "")
-    assert (site.run("rerun", "job", *FORCE).returncode, site.read("effects")) == (3, "x\n")
+    assert (site.run("rerun", "job", "--from", "a", *FORCE).returncode, site.read("effects")) == (3, "x\n")
 
 
 def test_a_run_with_no_slot_is_known_again_however_long_its_probe_took(site):

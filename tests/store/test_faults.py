@@ -163,6 +163,7 @@ cat /dev/zero > state/fill 2>/dev/null
 for job in careful harmless; do "$@" run $job 2> $job.said; echo $? >> codes; done
 "$@" ack careful --for 1h 2> ack.said; echo $? >> codes
 "$@" show careful --json > full.json
+"$@" doctor > doctor.said; echo $? >> codes
 cp state/runroll.db after.db
 rm state/fill
 "$@" run careful; "$@" show careful --json > freed.json
@@ -177,9 +178,9 @@ def test_on_a_full_disk_nothing_is_torn_or_lost(site):
     site.configure(f'{command}\n[jobs.careful]\n[jobs.harmless]\nsafety = "idempotent"')
     (site.folder / "state").mkdir()
     subprocess.run(["unshare", "--mount", "sh", "-c", ON_A_FULL_DISK, "sh", *site.command()], cwd=site.folder)
-    assert site.read("codes").split() == ["1", "0", "1"]
+    assert site.read("codes").split() == ["1", "0", "1", "1"]
     assert site.read("effects").split() == ["careful", "harmless", "harmless", "careful"]
-    assert all("full" in site.read(f"{name}.said") for name in ("careful", "harmless", "ack"))
+    assert all("full" in site.read(f"{name}.said") for name in ("careful", "harmless", "ack", "doctor"))
     assert (site.folder / "before.db").read_bytes() == (site.folder / "after.db").read_bytes()
     outcomes = [[run["outcome"] for run in json.loads(site.read(name))["runs"]] for name in ("full.json", "freed.json")]
     assert outcomes == [["ok"], ["ok", "ok"]]

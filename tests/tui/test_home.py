@@ -39,14 +39,15 @@ async def test_a_filter_narrows_the_list_but_never_the_verdict():
         await operator.sees("billing-export")
 
 
-async def test_the_footer_offers_what_applies_and_other_keys_say_why_not():
+async def test_the_footer_offers_what_applies_and_the_plan_answers_other_keys():
     async with console() as operator:
         assert "x Reset" in operator.footer
         await operator.press("j", "j", "j", "j")
         await operator.until(lambda: "s Stop" in operator.footer and "x Reset" not in operator.footer)
         await operator.press("x")
-        await operator.sees("warehouse has left nothing half-done to reset.")
-        assert operator.backend.requests == []
+        await operator.sees("Reset: warehouse")
+        await operator.until(lambda: operator.backend.requests)
+        assert [(request.action, request.job) for request in operator.backend.requests] == [("reset", "warehouse")]
 
 
 async def test_readonly_is_shown_and_offers_no_change():

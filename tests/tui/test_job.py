@@ -19,11 +19,11 @@ async def test_any_slot_can_be_rerun():
         assert operator.backend.requests[-1].slot == boards.blog().last_run.slot - 4 * DAY
 
 
-async def test_a_sequence_reruns_the_slot_that_failed():
+async def test_the_plan_chooses_the_slot_as_it_does_for_the_command_line():
     async with console(changed(type=JobType.SEQUENCE)) as operator:
         await operator.press("r")
         await operator.sees("ready")
-        assert operator.backend.requests[-1].slot == boards.blog().last_run.slot
+        assert (operator.backend.requests[-1].action, operator.backend.requests[-1].slot) == ("rerun", None)
 
 
 async def test_only_an_entry_in_processing_can_be_reset():

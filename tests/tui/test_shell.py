@@ -32,7 +32,7 @@ async def test_brackets_are_shown_exactly_as_written(text):
             await operator.press(*keys.split())
             await operator.sees(text if keys != "escape ctrl+p up" else "Commands")
         await operator.press("escape", "s")
-        await operator.sees(f"{text} is not running.")
+        await operator.sees(f"Stop: {text}")
 
 
 @pytest.mark.parametrize("size", [NARROW, WIDE])

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from console.model.errors import EntryGoneError
 from console.model.scheduler import Problem, SchedulerEntry
 from console.schedulers.entries import command_line, main_words
 from console.schedulers.shell import simple_commands
@@ -29,7 +30,7 @@ class CronLines:
             return self._selectable(matches[0])
         if not matches:
             unread = "".join(f"; {problem.message}" for problem in self.problems if problem.check == "not-read")
-            raise ValueError(f"no crontab line has that text in its command{unread}; `runroll discover` lists them")
+            raise EntryGoneError(f"no crontab line has that text in its command{unread}; `runroll discover` lists them")
         listed = (
             f'\n  "{entry.ref}"  {entry.origin}: {redact(command_line(entry.command))[:200]}'
             for entry in map(self._selectable, matches[:MOST_LISTED])

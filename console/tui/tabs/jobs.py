@@ -6,7 +6,7 @@ from console.model.verdict import JobReport
 from console.tui.keys import key
 from console.tui.listing import Listing, Target
 from console.views.lines import BLANK, Line, as_text, say
-from console.views.screens.advice import telling_run, telling_slot
+from console.views.screens.advice import telling_run
 from console.views.screens.jobs import job_columns, job_text
 from console.views.screens.night import night
 from console.views.screens.preview import for_clipboard, preview, side_panel
@@ -35,7 +35,7 @@ class JobListing(Listing[JobReport]):
 
     def target(self) -> Target | None:
         report = self.current
-        return Target(report, telling_run(report), telling_slot(report)) if report else None
+        return Target(report, telling_run(report)) if report else None
 
 
 class JobsTab(JobListing):

@@ -1,6 +1,6 @@
 """Which actions apply to a job just now, and the next thing to do about it."""
 
-from console.model.job import Job, JobType, Probe
+from console.model.job import Job, Probe
 from console.model.records import Outcome, Phase, Run
 from console.model.verdict import JobReport, State
 from console.views.lines import Line, joined, say, width_of
@@ -15,22 +15,16 @@ def telling_run(report: JobReport) -> Run | None:
     return (findings[0].run if findings else None) or report.last_run
 
 
-def telling_slot(report: JobReport) -> float | None:
-    """The slot to rerun, if not the latest: only for a sequence does a later run leave an earlier slot undone."""
-    findings = open_findings(report)
-    if report.job.type is not JobType.SEQUENCE or not findings:
-        return None
-    if findings[0].kind is State.MISSED:
-        return findings[0].at
-    return findings[0].run.slot if findings[0].run else None
-
-
 def claimed(report: JobReport) -> list[str]:
     return [entry.id for entry in report.entries if entry.phase is Phase.RUNNING]
 
 
 def is_live(report: JobReport) -> bool:
-    if report.state in (State.RUNNING, State.HUNG) or any(each.kind is State.HUNG for each in report.findings):
+    if (
+        report.busy
+        or report.state in (State.RUNNING, State.HUNG)
+        or any(each.kind is State.HUNG for each in report.findings)
+    ):
         return True
     return any(run.outcome is Outcome.RUNNING for run in report.runs[-5:])
 

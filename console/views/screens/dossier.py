@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from console.model.plan import Finds, Verification
 from console.model.records import Entry, Outcome, Phase, Run, SourceReport
 from console.model.verdict import Board, JobReport
-from console.rules.words import clock, counted, exact, length
+from console.rules.words import clock, counted, dated, exact, length
 from console.views.lines import BLANK, Line, joined, say, wrap
 from console.views.screens.advice import next_steps, telling_run
 from console.views.screens.parts import ago, facts, outcome_label, path_line, result_label, section, short_id, took
@@ -99,7 +99,7 @@ def summary(
     if verified:
         probed = {name: finds for name, finds in ((None, verified.job), *verified.steps) if finds}
     steps = step_table(job, run, probed, width)
-    note = f"probed for {clock(verified.slot, job.timezone, board.at)}" if verified and probed else ""
+    note = f"probed for {dated(verified.slot, job.timezone)}" if verified and probed else ""
     problems = _findings(report, width, are_open=True) + next_steps(report, width, readonly=readonly, opened=True)
     progress = section("Steps" if job.steps else "Repeating it", steps, width, note)
     progress += section("Output", output_block(output, len(output), width), width)

@@ -28,8 +28,7 @@ def _headline(board: Board, health: Health) -> Line:
         return say(" Out of date ", "chip warn")
     if health.config_problems:
         return say(" Config is broken ", "chip warn")
-    well = board.jobs and not board.problems and all(state in (State.OK, State.RUNNING) for state, _ in counts.counts)
-    return say(f" {counts.headline} ", "chip good" if well else "chip text")
+    return say(f" {counts.headline} ", "chip good" if counts.all_well else "chip text")
 
 
 def _counts(board: Board, room: int) -> Line:

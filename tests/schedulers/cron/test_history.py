@@ -10,9 +10,9 @@ import pytest
 from console.host.identity import hostname
 from console.model.records import Outcome, Span
 from console.schedulers.history import Historian
-from console.schedulers.machine import Output
+from console.schedulers.machine import Machine, Output
 from tests.schedulers.hosts import ALICE
-from tests.support import at
+from tests.support import at, daily, daily_slot
 
 NOW = at("2027-01-02T12:00:30Z")
 HOUR, DAY, FOREVER = 3600, 86400, float("inf")
@@ -238,3 +238,26 @@ def test_a_file_that_nothing_writes_or_that_may_lack_lines_proves_no_miss(host, 
     host.write("/run/systemd/journal/socket", "")
     history = Watch(host)()
     assert (starts(history), history.covered) == ([NOW - 5 * HOUR], ())
+
+
+@pytest.mark.parametrize(
+    ("table", "row_after", "kinds"),
+    [
+        ('ledger = "runs.jsonl"', None, ["unknown"]),
+        ('ledger = "runs.jsonl"', 40, []),
+        ('done_when = { file = "{date}.sql" }', None, ["mismatch"]),
+        ("", None, []),
+    ],
+)
+def test_a_start_whose_record_or_output_never_came_needs_attention(host, site, monkeypatch, table, row_after, kinds):
+    slot = daily_slot()
+    os.utime(host.crontab(f"{daily()} job\n", "root"), (0, 0))
+    for start in (slot - DAY, slot):
+        journal(host, start, "(root) CMD (job)")
+    times = [slot - DAY + 40] + ([slot + row_after] if row_after else [])
+    site.write_lines("runs.jsonl", [{"ts": each, "status": "ok"} for each in times])
+    monkeypatch.setattr(Machine.__init__, "__defaults__", (str(host.root),))
+    monkeypatch.setitem(Machine.__init__.__kwdefaults__, "run", host.run)
+    monkeypatch.setitem(Machine.__init__.__kwdefaults__, "uid", 0)
+    report = site.configure(f'[jobs.job]\nscheduler = "cron:job"\nuser = "{os.geteuid()}"\n{table}').report()
+    assert [finding.kind for finding in report.findings if finding.open] == kinds

@@ -1,0 +1,44 @@
+"""Void: sets aside the records that a wrong clock dated in the future, so that their slots run when they come."""
+
+import os
+
+from msgspec.structs import replace
+
+from console.board.gather import Examined
+from console.host.locks import private_folder
+from console.model.plan import Change, Plan, Request
+from console.model.records import Note, Run
+from console.recovery.edits.backup import write_private
+from console.recovery.mechanism import Acting, Proposal, guard, make_plan
+from console.recovery.reset_guards import not_running
+from console.rules.history import NO_WORK, SKEW, void_mark
+from console.rules.repeat import undeclared
+from console.rules.words import counted, exact, iso
+from console.store.rows import as_json
+
+
+def plan_void(examined: Examined, request: Request) -> Proposal:
+    job, future = examined.evidence.job, examined.judged.past.future
+    if not future:
+        nothing = make_plan(request, "No record is dated in the future.", ())
+        return Proposal(nothing, lambda _: nothing)
+    latest = exact(max(run.time for run in future), job.timezone)
+    summary = f"{counted(len(future), 'record is', 'records are')} dated in the future, up to {latest}."
+    doubt = None
+    if undeclared(job) and any(run.outcome not in NO_WORK for run in future):
+        doubt = "their slots will run again, and nothing says that the job is safe to repeat"
+    guards = [not_running(examined, ()), guard("safe to repeat", "all that would run again is safe to repeat", doubt)]
+    changes = [Change("record", run.id or iso(run.time), run.outcome, "void") for run in future]
+    plan = make_plan(request, summary, guards, changes)
+    return Proposal(plan, lambda acting: _apply(plan, future, examined.at, acting))
+
+
+def _apply(plan: Plan, future: list[Run], now: float, acting: Acting) -> Plan:
+    """Remove our own records, after a backup. The job's files are left as they are, and its records there ignored."""
+    name = plan.request.job
+    ours = [run for run in future if run.origin == "own"]
+    if ours:
+        write_private(os.path.join(private_folder(acting.backups), "void.json"), as_json(ours).encode())
+    acting.store.note(*(Note(name, "void", now, void_mark(run)) for run in future if run.origin != "own"))
+    acting.store.remove_after(name, now + SKEW)
+    return replace(plan, result=f"Set aside {counted(len(future), 'record')}.")

@@ -1,0 +1,132 @@
+"""Keeping a failure or a miss open after the records that showed it have been emptied, trimmed or removed."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from console.model.evidence import Evidence, Memory, RememberedFinding
+from console.model.job import JobType
+from console.model.records import SUCCESSES, Reading, Run
+from console.model.verdict import Finding, State
+from console.rules.history import SKEW, Past
+from console.rules.liveness import SLACK
+from console.text import clean, encodable
+
+ABOUT_A_RUN = (State.CRASHED, State.HUNG, State.STALE, State.FAILED)
+GONE = "The records that showed this are no longer there."
+
+
+def with_losses(evidence: Evidence, now: float) -> Evidence:
+    """Mark each ledger that has lost records since it was first seen, so that no lost run is called missed."""
+    if not evidence.memory.oldest:
+        return evidence
+    return replace(evidence, records=tuple(_with_loss(reading, evidence.memory, now) for reading in evidence.records))
+
+
+def _with_loss(reading: Reading[Run], memory: Memory, now: float) -> Reading[Run]:
+    report = reading.report
+    oldest = memory.oldest.get(report.path)
+    if oldest is None or not report.readable:
+        return reading
+    if reading.first is None:
+        problem = "its ledger has been emptied; restore it, or wait for the job's next run"
+        return replace(reading, kept_from=now, report=replace(report, problems=(*report.problems, problem)))
+    if reading.first > oldest + SLACK:
+        return replace(reading, kept_from=max(reading.kept_from, reading.first))
+    return reading
+
+
+def lost_findings(
+    evidence: Evidence, past: Past, shown: Sequence[Finding], seen_from: float, now: float
+) -> Iterator[Finding]:
+    """Yield the remembered findings that the records no longer show, and that no run has made good.
+
+    `shown` are the findings from the records, which say nothing of slots before `seen_from`.
+    """
+    job = evidence.job
+    for old in evidence.memory.findings:
+        if not (job.since or 0) <= old.until <= now + SKEW:
+            continue
+        if job.type is JobType.SEQUENCE and old.slots:
+            is_lost = old.slots[0] < seen_from and not _slots_made_good(old, past)
+            is_lost = is_lost and not any(each.subject == old.subject for each in shown)
+        elif old.kind == State.MISSED:
+            is_lost = not _miss_is_accounted_for(old, past, shown)
+        else:
+            is_lost = not _failure_is_accounted_for(old, evidence, past, shown)
+        if is_lost:
+            yield Finding(
+                State(old.kind), True, old.at, old.message, GONE, old.count, old.until, old.subject, remembered=old
+            )
+
+
+def _slots_made_good(old: RememberedFinding, past: Past) -> bool:
+    first, last = old.slots[0], old.slots[-1]
+    done = {run.slot for run in past.runs if run.outcome in SUCCESSES and first <= (run.slot or 0) <= last}
+    return len(done) >= old.count or {first, last} == done == {first}
+
+
+def _miss_is_accounted_for(old: RememberedFinding, past: Past, shown: Sequence[Finding]) -> bool:
+    if any(each.kind is State.MISSED and each.open and (each.until or 0) >= old.until for each in shown):
+        return True
+    return any((run.slot or run.time) >= old.at for run in past.runs)
+
+
+def _failure_is_accounted_for(old: RememberedFinding, evidence: Evidence, past: Past, shown: Sequence[Finding]) -> bool:
+    """Return whether the run's record is still there, or a later run has succeeded or failed."""
+    open_since = (each.until or each.at for each in shown if each.open and each.kind in ABOUT_A_RUN)
+    if any(time >= old.until - SLACK for time in open_since):
+        return True
+    later = [run for run in past.runs if run.outcome in SUCCESSES and run.time > old.until]
+    if any(not (run.slot and old.slots) or run.slot >= old.slots[-1] for run in later):
+        return True
+    records = (run for reading in evidence.readings[1:] for run in reading.items)
+    return any(old.until <= run.time <= old.until + SLACK for run in records if run.origin == old.origin)
+
+
+def memory_after(evidence: Evidence, findings: Sequence[Finding], now: float) -> Memory:
+    """Return what the next look should remember. Our own records need no remembering, as we prune nothing open."""
+    if not (evidence.records or evidence.history or evidence.memory.findings):
+        return evidence.memory
+    oldest = dict(evidence.memory.oldest)
+    for reading in evidence.records:
+        if reading.report.role == "ledger" and reading.first:
+            oldest.setdefault(reading.report.path, reading.first)
+    failed_here = {run.id for run in evidence.own.reading.items if run.outcome not in SUCCESSES}
+    kept = [old for old in evidence.memory.findings if old.until > now + SKEW]  # the clock has gone back
+    for finding in findings:
+        if not finding.unresolved:
+            continue
+        if finding.remembered:
+            kept.append(finding.remembered)
+        elif finding.kind is State.MISSED or _rests_on_their_record(finding, failed_here):
+            kept.append(_remembered(finding))
+    return Memory(tuple(kept), oldest)
+
+
+def _rests_on_their_record(finding: Finding, failed_here: set[str | None]) -> bool:
+    run = finding.run
+    if run is None or finding.kind not in ABOUT_A_RUN or (run.origin == "own" and run.id in failed_here):
+        return False
+    # Some jobs remove a manifest when its run ends well, as a slow one still may.
+    return not (run.origin == "manifests" and finding.kind in (State.HUNG, State.STALE))
+
+
+def _remembered(finding: Finding) -> RememberedFinding:
+    until, run = finding.until or finding.at, finding.run
+    slots: tuple[float, ...] = ()
+    if run is None:
+        slots = finding.at, until
+    elif run.slot:
+        slots = min(finding.scheduled_from or run.slot, run.slot), run.slot
+    origin = "ledger" if run is None or run.origin == "own" else run.origin
+    return RememberedFinding(
+        finding.kind,
+        finding.at,
+        until,
+        finding.count,
+        encodable(finding.subject),
+        clean(finding.message),
+        slots,
+        origin,
+    )
