@@ -19,6 +19,7 @@ from console.schedulers.find import Finder
 from console.schedulers.machine import Machine
 from console.store.reading import StoreReader
 from console.store.rows import StoreError
+from console.store.torn import torn_files
 
 
 def checkup(
@@ -68,6 +69,8 @@ def _unreadable(report: JobReport) -> Iterator[Problem]:
     if report.job.problem:
         check = "config" if report.job.has_mistake else "not-loaded"
         yield Problem(check, report.job.problem, "Correct the config, or the scheduler's entry.", job=name)
+    for path in torn_files(report.job):
+        yield Problem("source", f"a reset that was killed left {path} half-written", f"runroll reset {name}", job=name)
     for source in report.sources:
         if source.role != "scheduler":  # often closed to ordinary users; the board says so where it matters
             for problem in source.problems:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 FIRST_PATIENCE = 6.0  # seconds of waiting on sources that do not answer
 LATER_PATIENCE = 1.5  # when there will be another look, or there is an earlier report to show meanwhile
+SAVE_PATIENCE = 10.0  # root saves to another user's store through a process of its own
 TRUSTED_FOR = 30.0  # how long that earlier report stands before the job is unknown
 
 
@@ -44,6 +45,7 @@ class Watcher:
         self._jobs = {job.name: job for job in config.jobs}
         self._crew = Crew[JobReport | None](eager=not self._looks_once)
         self._housekeeping = Crew[list[Problem]]()
+        self._state_checked: tuple[float, list[Problem]] = time.monotonic(), []
         self._state_dirs = sorted({config.state_dir, *(job.state_dir for job in config.jobs)})
         self._last: dict[str, tuple[float, JobReport]] = {}
         self._outages: tuple[list[JobReport], tuple[Outage, ...]] = ([], ())
@@ -99,8 +101,12 @@ class Watcher:
                 sightings.save()
             return [*filter(None, [sightings.problem]), *space_problems(self._state_dirs)]
 
-        found = self._housekeeping.work([""], check, LATER_PATIENCE)
-        return found.get("", [unrecorded("state_dir is locked, or not answering")])
+        found = self._housekeeping.work([""], check, SAVE_PATIENCE if self._looks_once else LATER_PATIENCE)
+        if found:
+            self._state_checked = time.monotonic(), found[""]
+        checked_at, problems = self._state_checked
+        is_overdue = not found and (self._looks_once or time.monotonic() - checked_at > TRUSTED_FOR)
+        return [unrecorded("state_dir is locked, or not answering")] if is_overdue else problems
 
     def _listen(self, at: float | None) -> None:
         """The monitor speaks only of the present."""

@@ -81,8 +81,10 @@ def test_an_old_failure_proves_nothing_about_an_entry_that_another_worker_has(si
 
 
 def test_an_entry_that_another_job_is_working_on_is_not_stuck(site):
-    start_holding(sharing(site), site.command("run", "other"))
-    assert site.open_kinds("job") == []
+    process = start_holding(sharing(site), site.command("run", "other"))
+    kinds = site.open_kinds("job")
+    (site.folder / "hold").unlink()
+    assert (kinds, process.wait(30)) == ([], 0)
 
 
 def test_an_entry_claimed_after_a_failure_by_a_worker_that_nothing_shows_needs_force(site):

@@ -37,7 +37,8 @@ def test_a_torn_file_is_reported_until_one_reset_mends_and_finishes(site, name, 
     path = stuck(site, name, QUEUE)
     kill(site, mid_write(path, written))
     assert records(path) not in (QUEUE, AFTER)  # and yet it is valid JSON
-    assert torn(site) == [str(path)]
+    for command in (("status",), ("show", "job"), ("doctor",), ("notify", "--dry-run")):
+        assert "half-written" in site.run(*command).stdout, command
     plan = site.json("reset", "job", "--dry-run")
     assert (plan["verdict"], [(each["kind"], each["path"]) for each in plan["changes"]]) == (
         "ready",
@@ -155,6 +156,14 @@ def test_a_kill_while_mending_leaves_it_reported(site):
     kill(site, mid_write(path, 100))
     assert torn(site) == [str(path)]
     assert (site.run(*RESET).returncode, records(path)) == (0, AFTER)
+
+
+def test_run_starts_nothing_until_the_file_is_whole(site):
+    path = stuck(site, "q.json", QUEUE)
+    site.configure(job("q.json") + 'command = "cp q.json seen.json"\nsafety = "idempotent"')
+    kill(site, mid_write(path, 5000))
+    assert site.run("run", "job").returncode == 0
+    assert records(site.folder / "seen.json") in (QUEUE, AFTER)
 
 
 def test_rerun_starts_nothing_on_a_torn_file(site):
