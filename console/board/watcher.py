@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
 
-from console.board.crew import Crew
+from console.board.crew import Crew, Delay
 from console.board.gather import Gatherer
 from console.board.sightings import unrecorded
 from console.host.identity import boot_time, host_timezone, hostname
@@ -26,6 +26,12 @@ FIRST_PATIENCE = 6.0  # seconds of waiting on sources that do not answer
 LATER_PATIENCE = 1.5  # when there will be another look, or there is an earlier report to show meanwhile
 SAVE_PATIENCE = 10.0  # root saves to another user's store through a process of its own
 TRUSTED_FOR = 30.0  # how long that earlier report stands before the job is unknown
+
+NO_ANSWER = {  # the message and the evidence for a job that was not judged in time
+    Delay.BLOCKED: ("its files are not answering", "A read has not returned; look for a dead mount."),
+    Delay.SLOW: ("its files are taking too long to read", "Look for a vast source, a slow `pattern` or a slow mount."),
+    Delay.STARVED: ("this host is too busy to read its files", "runroll got almost no CPU; look at the host's load."),
+}
 
 
 class Watcher:
@@ -121,12 +127,7 @@ class Watcher:
         then, report = self._last.get(job.name, (now, None))
         if report and (report.attention or now - then < TRUSTED_FOR):
             return replace(report, as_of=report.as_of or then)
-        return _unknown(
-            job,
-            "its files are not answering",
-            "A read has not returned; look for a dead mount, or a vast source.",
-            then,
-        )
+        return _unknown(job, *NO_ANSWER[self._crew.delay(job.name)], then)
 
 
 def _unjudged(job: Job, problem: str, at: float) -> JobReport:
