@@ -1,38 +1,42 @@
-"""Reading a SQLite file that someone else writes, without ever being in the writer's way.
+"""Reading a SQLite database that someone else writes, with no lock, no copy and no file of our own.
 
-An ordinary reader takes a shared lock, which fails a rollback-journal writer that has no busy timeout, and leaves
-side files beside an idle WAL database, which its owner may be unable to write. So we read without locks and check
-afterwards that nothing changed. Where the file alone is not the truth (a journal to roll back, commits still in the
-WAL) we read a checked copy, or join the WAL as a reader that creates nothing if the database is too big to copy.
+An ordinary reader takes a shared lock. That fails a rollback-journal writer that has no busy timeout, and keeps a WAL
+from being checkpointed and removed. It also leaves side files, which the database's owner may be unable to write.
+
+So we read the files as they lie, and check afterwards that they held still. Where the database file alone is not the
+committed state, SQLite is given the right pages from the journal or the WAL as it asks for them.
 """
 
-import fcntl
 import os
 import sqlite3
-import stat
 import threading
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
+
+from console.host.sqlite.files import Look, Version, look_at, open_to_read
+from console.host.sqlite.pages import Overlay, Pages, page_size_of
+
+if TYPE_CHECKING:
+    from console.host.sqlite.wal import WalIndex
 
 T = TypeVar("T")
 
-Head = tuple[int, int, int, int, bytes]  # inode, size, mtime, ctime and first bytes
-Version = tuple[tuple[Head | None, Head | None, Head | None, bytes], bool, bool]
+LONGEST_COMMIT = 0.25  # seconds; a lock that is held for longer is read around
+LONGEST_WASTED = 0.05  # seconds of queries spoilt by commits, after which their pages are read ahead
+FEWEST_RETRIES = 5  # however slow the query, or this process
+MOST_MEMORY = 2**30  # for SQLite's sorts and temporary tables, in the whole process
 
-JOURNAL_MAGIC = bytes.fromhex("d9d505f920a163d7")  # written just before the database file itself is touched
-PENDING_BYTE = 0x40000000  # locked by a writer for as long as it may change the database file
-SHARED_BYTES = 510, PENDING_BYTE + 2  # how many, and from where, every SQLite reader locks
-LARGEST_COPY = 32 * 2**20
-COPY_RATE = 300 * 2**20  # bytes a second, roughly
-LONGEST_COMMIT = 0.25
+KEEPS_CHANGING = "is being written, and would not hold still"
+LOCKED = "is locked by a writer with no journal on disk, so what is committed can't be told"
+UNSOUND = "is locked by a writer whose last commits can't be verified"
 
 # Closing any descriptor drops the whole process's locks on a file, so our own writers hold one of these meanwhile.
 _LOCKS: dict[str, threading.RLock] = {}
 
 
 def lock_for(path: str) -> threading.RLock:
-    """One for each database, so that one on a dead mount holds up no other."""
+    """Return this database's lock. Each has its own, so that one on a dead mount holds up no other."""
     return _lock_at(os.path.realpath(path))
 
 
@@ -46,28 +50,45 @@ def uri(path: str, options: str) -> str:
 
 
 class Busy(Exception):
-    """The database would not hold still."""
+    """The committed state can't be had for now. The text says why, and reads on from the database's name."""
 
 
-def _head(path: str, size: int) -> tuple[Head | None, bool]:
-    """The start of a file, and whether another process holds SQLite's write lock on it."""
-    try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-    except FileNotFoundError:
-        return None, False
-    try:
-        info = os.fstat(descriptor)
-        if not stat.S_ISREG(info.st_mode):
-            raise OSError(0, "not a regular file", path)
-        head = info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns, os.read(descriptor, size)
-        os.lseek(descriptor, PENDING_BYTE, os.SEEK_SET)
-        try:
-            os.lockf(descriptor, os.F_TEST, 1)  # asks, and takes nothing
-        except OSError as error:
-            return head, isinstance(error, BlockingIOError | PermissionError)
-        return head, False
-    finally:
-        os.close(descriptor)
+class _Attempts:
+    """What one read has learned from its attempts so far."""
+
+    def __init__(self, patience: float) -> None:
+        self._patience = patience
+        self._spent = 0.0
+        self._wasted = 0.0
+        self._asked_for: set[int] = set()
+        self._page_count = 0
+
+    @property
+    def are_over(self) -> bool:
+        return self._spent >= self._patience
+
+    @property
+    def waits_for_commit(self) -> bool:
+        return self._spent < min(self._patience / 4, LONGEST_COMMIT)
+
+    @property
+    def reads_ahead(self) -> bool:
+        return self._wasted > LONGEST_WASTED
+
+    def spend(self, seconds: float) -> None:
+        self._spent += min(seconds, self._patience / FEWEST_RETRIES)
+
+    def note_spoilt_query(self, seconds: float, pages: Pages | None) -> None:
+        self._wasted += seconds
+        if pages:
+            self._asked_for |= pages.asked_for
+            self._page_count = pages.count
+
+    def likely_pages(self, page_count: int) -> set[int]:
+        """Return the pages that the query asked for before, and those that the database has gained since."""
+        if not self._asked_for:
+            return set()
+        return self._asked_for.union(range(self._page_count + 1, page_count + 1))
 
 
 class Peek:
@@ -77,149 +98,150 @@ class Peek:
         self.path = os.path.realpath(path)
         self._lock = _lock_at(self.path)
         self._connection: sqlite3.Connection | None = None
+        self._pages: Pages | None = None  # None while SQLite reads the database file for itself
         self._open_at: Version | None = None
+        self._uses_side_file = False
         self._current_at = 0.0  # when the connection was last known to show the latest commit
-        self._is_copy = False
-        self._pin: int | None = None
+        self._gave_up_at: Version | None = None  # a lock that was waited for in vain is not waited for again
+        self._wal: WalIndex | None = None
 
     def __del__(self) -> None:
         if self._connection is not None:
             self._connection.close()
 
     def version(self) -> Version:
-        """Differs after any commit. The flags tell of a commit under way or torn, and of a WAL with something in it."""
-        with self._lock:
-            main, locked = _head(self.path, 100)
-            journal, wal = _head(self.path + "-journal", 8)[0], _head(self.path + "-wal", 32)[0]
-            # A commit reaches the WAL a moment before this header makes it visible.
-            index = _head(self.path + "-shm", 48)[0] if wal else None
-        if main is None:
-            raise FileNotFoundError(2, "No such file or directory", self.path)
-        journal = journal if journal and journal[-1] == JOURNAL_MAGIC else None
-        wal = wal if wal and wal[1] else None
-        hot = journal is not None or (locked and wal is None)
-        return (main, journal, wal, index[-1] if index and wal else b""), hot, wal is not None
+        """Return a value that differs after any commit."""
+        return self._look().version
 
-    def read(
-        self,
-        query: Callable[[sqlite3.Connection], T],
-        patience: float = 2.0,
-        *,
-        since: float | None = None,
-        recover: bool = True,
-    ) -> T:
-        """The result of `query` on one committed state. It may be called more than once, and must fetch all it needs.
+    def read(self, query: Callable[[sqlite3.Connection], T], patience: float = 2.0, *, since: float | None = None) -> T:
+        """Return the result of `query` on one committed state, or raise Busy after about `patience` seconds.
 
-        With `since`, on the monotonic clock, any state that was current after then will do. Without `recover`, a
-        writer that stays in its commit raises Busy, which spares a copy when the caller has data to go on with.
+        `query` may be called more than once, and must fetch all it needs. Of the connection it may use only `execute`,
+        `text_factory` and `set_progress_handler`. With `since`, on the monotonic clock, any state that was current
+        after then will do.
         """
-        began = time.monotonic()
-        reusable = self._connection is not None and since is not None and self._current_at >= since
-        copy = False
+        attempts = _Attempts(patience)
         while True:
-            now = time.monotonic()
-            version = self._open_at if reusable and self._open_at else self.version()
-            # A commit is over in moments; a long transaction or a crashed one is not.
-            if (
-                not version[1]
-                or version == self._open_at
-                or (recover and now - began > min(patience / 2, LONGEST_COMMIT))
-            ):
-                isolated = False
-                try:
-                    connection, isolated = self._connect(version, copy)
-                    self._current_at = self._current_at if reusable else now
-                    result = query(connection)
-                    if isolated or self.version() == version:
-                        return result
-                    took = time.monotonic() - now
-                    if not copy and took > os.path.getsize(self.path) / COPY_RATE:  # a copy stands a better chance
-                        copy, patience = True, patience + took
-                except Busy:
-                    pass
-                except Exception as error:  # pages from two states can fail in any way, so only a steady file's count
-                    is_locked = isinstance(error, sqlite3.OperationalError) and "is locked" in str(error)
-                    is_real = self._is_copy or (not is_locked and self.version() == version)
-                    self.close()
-                    if is_real or (isolated and not isinstance(error, sqlite3.Error)):
-                        raise
-                finally:
-                    if version[2] and not self._is_copy:  # a reader that stayed would keep the WAL from being tidied
-                        self.close()
-            if now - began > patience:
-                raise Busy(f"{self.path} is being written")
-            reusable = False
+            began = time.monotonic()
+            try:
+                if self._connection is None or since is None or self._current_at < since:
+                    self._open_latest(attempts)
+                return self._query(query, attempts)
+            except Busy as busy:
+                locked_at = self.version() if busy.args == (LOCKED,) else None
+                if attempts.are_over or (locked_at and locked_at == self._gave_up_at):
+                    self._gave_up_at = locked_at
+                    raise
             time.sleep(0.002)
-
-    def _connect(self, version: Version, copy: bool) -> tuple[sqlite3.Connection, bool]:
-        """A connection, and whether it is safe from a writer's changes."""
-        (main, journal, wal, index), _, _ = version
-        if self._connection is None or self._open_at != version:
-            self.close()
-            if main and wal and index and max(main[1], wal[1]) > LARGEST_COPY:
-                self._pin_wal()
-                self._connection = _open(self.path, "mode=ro&readonly_shm=1")
-                self._connection.execute("BEGIN")
-            elif journal or wal or copy:
-                self._connection, self._is_copy = self._checked_copy(version), True
-            else:
-                self._connection = _open(self.path, "immutable=1")
-            self._connection.execute("PRAGMA query_only = 1")
-            self._open_at = version
-        return self._connection, self._is_copy or wal is not None
-
-    def _pin_wal(self) -> None:
-        """Take a WAL reader's lock early. Had the writer just removed the WAL, SQLite would create it as ours."""
-        with self._lock:
-            self._pin = os.open(self.path, os.O_RDONLY)
-            try:
-                fcntl.lockf(self._pin, fcntl.LOCK_SH | fcntl.LOCK_NB, *SHARED_BYTES)
-            except (BlockingIOError, PermissionError):
-                raise Busy from None
-        if not (os.path.exists(self.path + "-wal") and os.path.exists(self.path + "-shm")):
-            raise Busy
-
-    def _checked_copy(self, version: Version) -> sqlite3.Connection:
-        """The copy is unlinked once it is open, so nothing is left if we are killed later."""
-        import shutil
-        from tempfile import TemporaryDirectory
-
-        with TemporaryDirectory(prefix="runroll-") as folder:
-            copy = os.path.join(folder, "db")
-            with self._lock:
-                for suffix, head in zip(("", "-journal", "-wal"), version[0], strict=False):
-                    if head:
-                        shutil.copyfile(self.path + suffix, copy + suffix)
-            if not _one_state(version, self.version()):
-                raise Busy
-            connection = _open(copy, "mode=rw")
-            try:
-                for statement in ("locking_mode = EXCLUSIVE", "synchronous = OFF", "schema_version"):
-                    connection.execute(f"PRAGMA {statement}").fetchall()  # the last one replays the journal or WAL
-            except sqlite3.DatabaseError:
-                connection.close()
-                raise
-        return connection
+            attempts.spend(time.monotonic() - began)
 
     def close(self) -> None:
         with self._lock:
             if self._connection is not None:
                 self._connection.close()
-            if self._pin is not None:
-                os.close(self._pin)
-        self._connection = self._open_at = self._pin = None
-        self._is_copy = False
+            if self._pages is not None:
+                self._pages.close_files()
+        self._connection = self._pages = self._open_at = None
 
+    def _look(self) -> Look:
+        with self._lock:
+            return look_at(self.path)
 
-def _open(path: str, options: str) -> sqlite3.Connection:
-    return sqlite3.connect(uri(path, options), uri=True, check_same_thread=False, timeout=0, isolation_level=None)
+    def _open_latest(self, attempts: _Attempts) -> None:
+        """Have a connection to the latest commit, or raise Busy."""
+        now = time.monotonic()
+        look = self._look()
+        version = look.version
+        may_have_grown = version.wal is not None and version.wal.is_recent
+        if version != self._open_at or may_have_grown:
+            self.close()
+            if look.may_be_uncommitted():
+                raise Busy(LOCKED)
+            is_committing = look.is_locked and bool(version.journal_header)
+            if version.database.is_recent or (is_committing and attempts.waits_for_commit):
+                raise Busy(KEEPS_CHANGING)
+            self._open_at, self._uses_side_file = version, bool(version.journal_header or version.wal_header)
+            self._checked(lambda: self._connect(look, attempts))
+        self._current_at = now
 
+    def _connect(self, look: Look, attempts: _Attempts) -> None:
+        overlay = self._overlay(look)
+        self._uses_side_file = overlay is not None
+        if look.may_be_torn:
+            self._require_whole(look.version)
+        if overlay or attempts.reads_ahead:
+            from console.host.sqlite.connection import PagesConnection
 
-def _one_state(before: Version, after: Version) -> bool:
-    """Whether files copied between two looks hold one committed state.
+            self._pages = Pages(self.path, look.version.database, overlay)
+            self._connection = cast(sqlite3.Connection, PagesConnection(self._pages))
+            self._pages.keep(attempts.likely_pages(self._pages.count))
+        else:
+            location = uri(self.path, "immutable=1")
+            self._connection = sqlite3.connect(location, uri=True, check_same_thread=False, isolation_level=None)
+        for setting in ("temp_store = MEMORY", f"hard_heap_limit = {MOST_MEMORY}", "query_only = 1"):
+            self._connection.execute(f"PRAGMA {setting}").fetchall()
 
-    Until a WAL starts over, which changes its header, it only grows, and the database file gains only pages that are
-    also in it. So a copy of the database and then of the WAL is sound however busy the writer.
-    """
-    old, new = before[0][2], after[0][2]
-    return before == after or bool(old and new and (old[0], old[-1]) == (new[0], new[-1]))
+    def _overlay(self, look: Look) -> Overlay | None:
+        version = look.version
+        if version.journal_header:
+            from console.host.sqlite.journal import journal_overlay
+
+            return journal_overlay(self.path + "-journal", version.journal_header)
+        if version.wal_header:
+            from console.host.sqlite.wal import WalIndex
+
+            self._wal = self._wal or WalIndex(self.path + "-wal")
+            overlay = self._wal.overlay(version.wal_header, version.wal_frames)
+            if look.is_locked and self._wal.has_unsound_commit:  # recovery would drop it, but its writer counts it
+                raise Busy(UNSOUND)
+            return overlay
+        return None
+
+    def _require_whole(self, version: Version) -> None:
+        """Refuse a file with data past the end that its last commit gave it."""
+        header, page_size = version.database.header, page_size_of(version.database)
+        states_size = header.startswith(b"SQLite format 3\0") and header[24:28] == header[92:96]
+        stated_size = int.from_bytes(header[28:32]) * page_size
+        if not states_size or not 0 < stated_size <= version.database.size - page_size:
+            return
+        with self._lock, open(open_to_read(self.path), "rb", buffering=0) as file:
+            last_page = os.pread(file.fileno(), page_size, version.database.size - page_size)
+        if any(last_page):
+            raise sqlite3.DatabaseError("malformed by a transaction that was neither finished nor undone")
+
+    def _query(self, query: Callable[[sqlite3.Connection], T], attempts: _Attempts) -> T:
+        connection, pages, began = self._connection, self._pages, time.monotonic()
+        assert connection is not None
+        try:
+            return self._checked(lambda: query(connection))
+        except Busy:
+            attempts.note_spoilt_query(time.monotonic() - began, pages)
+            raise
+
+    def _checked(self, work: Callable[[], T]) -> T:
+        """Do some reading, and raise Busy if the files changed under it."""
+        try:
+            result = work()
+        except Exception:  # pages from two states can fail in any way, so only a steady file's errors count
+            try:
+                self._require_steady()
+            finally:
+                self.close()
+            raise
+        self._require_steady()
+        return result
+
+    def _require_steady(self) -> None:
+        """Raise Busy unless every page that was just read is still as it was when the connection was made.
+
+        A side file is only added to until its header changes. So commits to a WAL spoil nothing; checkpoints do.
+        """
+        with self._lock:
+            if self._pages is not None and not self._pages.close_files():
+                return
+        before, after = self._open_at, self.version()
+        assert before is not None
+        is_same_side_file = (before.journal_header, before.wal_header) == (after.journal_header, after.wal_header)
+        if before.database != after.database or (self._uses_side_file and not is_same_side_file):
+            self.close()
+            raise Busy(KEEPS_CHANGING)

@@ -15,7 +15,7 @@ LATE_IMPORTS = (
     *("_strptime", "csv", "ctypes", "difflib", "encodings.idna", "encodings.utf_8_sig", "glob", "gzip", "plistlib"),
     *("shutil", "subprocess", "tempfile", "traceback", "unicodedata", "uuid"),
     *("cronsim.explain", "dateutil.parser", "dotenv", "httpcore", "httpx", "humanize", "psutil", "sqlite_utils"),
-    *("rich.text", "tzlocal"),
+    *("apsw", "rich.text", "tzlocal"),
 )
 
 

@@ -24,6 +24,7 @@ from console.sources.shelf import Shelf
 T = TypeVar("T")
 
 ATTEMPTS = 3
+TRUSTED_FOR = 30  # seconds for which the last good data stands in for a source that is busy
 
 
 class _Look(Struct):
@@ -80,7 +81,7 @@ class Reader:
                 answer.good_at = now
             except Exception as error:
                 answer.basis = None
-                if isinstance(error, Occupied) and last and last.report.readable:
+                if isinstance(error, Occupied) and last and last.report.readable and now - answer.good_at < TRUSTED_FOR:
                     reading = replace(last, report=replace(last.report, as_of=answer.good_at))
                 else:
                     problems = (_why(error, source.path),)

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from console.host.database import Busy
 from console.model.errors import RunrollError
 from console.model.plan import AuditEntry, Change
 from console.model.records import Note, Outcome, Process, Run, StepRecord
@@ -41,6 +42,8 @@ def format_of(connection: sqlite3.Connection, path: str) -> int:
 def failure(path: str, error: Exception) -> StoreError:
     """Says what went wrong, and for a damaged file what to do: we never replace one ourselves."""
     cause = (error.strerror if isinstance(error, OSError) else None) or str(error)
+    if isinstance(error, Busy):
+        return StoreError(f"{path} {cause}; try again")
     if type(error) is sqlite3.DatabaseError or isinstance(error, GARBLED):
         return StoreError(f"{path} is damaged ({cause}); restore it, or move it aside to start a new history")
     return StoreError(f"{path}: {cause}")

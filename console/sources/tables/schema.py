@@ -31,7 +31,7 @@ def is_select(records: str | None) -> bool:
 
 def find_table(connection: Connection, records: str | None, layout: Layout, file: str) -> Table:
     if records and is_select(records):
-        return _copy(connection, records, f"(\n{records.strip().rstrip(';')}\n)", ())
+        return _copy(connection, records, f"(\n{records.strip().rstrip(';')}\n)", (), layout)
     kinds = dict(
         connection.execute(
             "SELECT name, type FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*'"
@@ -49,7 +49,7 @@ def find_table(connection: Connection, records: str | None, layout: Layout, file
     key = [row for row in sorted(info, key=lambda row: row[5]) if row[5]]
     primary_key = tuple(row[1] for row in key)
     if kinds[name] == "view" or connection.execute(f"PRAGMA index_info({quote(name)})").fetchall():
-        return _copy(connection, name, sql, primary_key)  # only a table WITHOUT ROWID is an index too
+        return _copy(connection, name, sql, primary_key, layout)  # only a table WITHOUT ROWID is an index too
     row_number = key[0][1] if len(key) == 1 and key[0][2].upper() == "INTEGER" else None
     return Table(name, sql, _columns(connection, sql), primary_key, (ROWID,), row_number)
 
@@ -58,16 +58,26 @@ def _columns(connection: Connection, sql: str) -> tuple[str, ...]:
     return tuple(column[0] for column in connection.execute(f"SELECT * FROM {sql} LIMIT 0").description)
 
 
-def _copy(connection: Connection, name: str, sql: str, primary_key: tuple[str, ...]) -> Table:
-    """Run the query once, into a private table, which can then be read like any other."""
+def wanted_columns(layout: Layout, columns: tuple[str, ...], primary_key: tuple[str, ...]) -> list[str]:
+    """List the columns that are ever read."""
+    shape = layout.shape(columns)
+    wanted = (*shape.columns.values(), *layout.grouping(columns), *([shape.day] if shape.day else []))
+    return list(dict.fromkeys([*(column[0] for column in wanted), *primary_key]))
+
+
+def _copy(connection: Connection, name: str, sql: str, primary_key: tuple[str, ...], layout: Layout) -> Table:
+    """Run the query once, into a table in memory that can be read like any other. Unread columns are left empty."""
+    columns = _columns(connection, sql)
+    wanted = wanted_columns(layout, columns, primary_key)
+    cells = ", ".join(quote(column) if column in wanted else f"NULL AS {quote(column)}" for column in columns)
     connection.execute("PRAGMA query_only = 0")
     try:
-        connection.execute(f"CREATE TEMP TABLE IF NOT EXISTS runroll AS SELECT * FROM {sql} LIMIT {MOST_LINES}")
+        connection.execute(f"CREATE TEMP TABLE IF NOT EXISTS runroll AS SELECT {cells} FROM {sql} LIMIT {MOST_LINES}")
     finally:
         connection.execute("PRAGMA query_only = 1")
     if (connection.execute("SELECT max(_rowid_) FROM temp.runroll").fetchone()[0] or 0) >= MOST_LINES:
         raise Unreadable(f"`records` gives more than {MOST_LINES:,} rows; narrow it")
-    return Table(name, "temp.runroll", _columns(connection, "temp.runroll"), primary_key, primary_key, copied=True)
+    return Table(name, "temp.runroll", columns, primary_key, primary_key, copied=True)
 
 
 def _only_candidate(connection: Connection, kinds: dict[str, str], layout: Layout, file: str) -> str:

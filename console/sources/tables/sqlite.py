@@ -10,20 +10,19 @@ from typing import TypeVar
 
 import msgspec
 
-from console.host.database import LONGEST_COMMIT, Busy, Peek
+from console.host.database import LONGEST_COMMIT, MOST_MEMORY, Busy, Peek
 from console.model.records import Span
-from console.sources.faults import LONGEST_QUERY, Changed, Occupied, Unreadable
+from console.sources.faults import LONGEST_QUERY, MB, Changed, Occupied, Unreadable
 from console.sources.files import File, require_regular
 from console.sources.layout import Layout, shown
 from console.sources.tables.index import Plan
 from console.sources.tables.part import Address, Group, Part, Row, Selection, Traits
 from console.sources.tables.queries import CHUNK, Scan, Seek, through
-from console.sources.tables.schema import ROWID, find_table, quote
+from console.sources.tables.schema import ROWID, find_table, quote, wanted_columns
 from console.sources.values import comparable, dig
 
 T = TypeVar("T")
 
-LONGEST_HOLD = 10  # after this many seconds, a writer that stays in its commit is read around, from a copy
 CACHED_KB = 16_000  # jobs that share a table share its latest pages, and would otherwise each read them again
 
 lenient_text = partial(str, encoding="utf-8", errors="replace")
@@ -38,7 +37,6 @@ class SqliteFile:
         self._version: object = None
         self._prepared: object = None  # the version for which all that follows was worked out
         self._failure: Exception | None = None
-        self._held_since: float | None = None
         self._was_read = False
 
     def version(self, file: File, turn: int) -> object:
@@ -81,22 +79,16 @@ class SqliteFile:
             connection.set_progress_handler(lambda: time.monotonic() > deadline, 200_000)
             return query(connection)
 
-        name, now = self._file.name, time.monotonic()
-        can_wait = self._was_read and now - (self._held_since or now) < LONGEST_HOLD
+        name = self._file.name
         try:
-            result = self._peek.read(
-                limited, LONGEST_COMMIT if can_wait else 2, since=self._turn_began, recover=not can_wait
-            )
-        except Busy:
-            self._held_since = self._held_since or now
+            result = self._peek.read(limited, LONGEST_COMMIT if self._was_read else 2, since=self._turn_began)
+        except Busy as busy:
             # Remembered for this refresh, so that each job that shares the file does not wait in turn.
-            self._failure = Occupied(f"{name} is being written, and would not hold still; try again")
+            self._failure = Occupied(f"{name} {busy}; try again")
             raise self._failure from None
-        except (sqlite3.Error, sqlite3.Warning, UnicodeDecodeError) as error:
+        except (sqlite3.Error, sqlite3.Warning, UnicodeDecodeError, MemoryError) as error:
             raise Unreadable(_explain(error, name)) from None
         self._was_read = True
-        if not (self._held_since and self._peek.version()[1]):
-            self._held_since = None
         return result
 
     def _prepare(self, connection: Connection) -> None:
@@ -106,8 +98,7 @@ class SqliteFile:
         shape = layout.shape(table.columns)
         if layout.timed and not plan.times:
             raise Unreadable(f"{table.name} in {name} has no time among {shown(table.columns)}; {layout.time_advice}")
-        wanted = (*shape.columns.values(), *plan.grouping, *([shape.day] if shape.day else []))
-        self._wanted = list(dict.fromkeys([*(column[0] for column in wanted), *table.primary_key]))
+        self._wanted = wanted_columns(layout, table.columns, table.primary_key)
         by_job = "job" in shape.columns and table.primary_key == shape.columns["job"] != (table.row_number,)
         self.traits = Traits(table.columns, table.name, by_job, table.row_number)
         self._fetch = f"SELECT {', '.join(map(quote, self._wanted))}, {ROWID} FROM {table.sql} WHERE {ROWID} IN"
@@ -158,6 +149,8 @@ class SqliteFile:
 
 def _explain(error: Exception, name: str) -> str:
     said = str(error)
+    if isinstance(error, MemoryError):
+        return f"{name} takes more than {MOST_MEMORY // MB:,} MB of memory to query; narrow `records`"
     if "not a database" in said:
         return f"{name} is not a SQLite database, or is encrypted; correct `path` or `format`"
     if "malformed" in said or isinstance(error, UnicodeDecodeError):
