@@ -91,9 +91,11 @@ class Wrapper:
         if not self.config.readonly and _left_behind(examined):
             from console.runner.repair import reset_what_crashed
 
-            if reset_what_crashed(examined, self.environment, self.under_own_lock):
-                examined = self._look()
-                self._note_claims(examined)
+            plans = 2 if examined.evidence.torn else 1  # the first then only mends the file
+            for _ in range(plans):
+                if reset_what_crashed(examined, self.environment, self.under_own_lock):
+                    examined = self._look()
+                    self._note_claims(examined)
         if torn := examined.evidence.torn:
             why = f"a reset that was killed left {torn[0]} half-written; `runroll reset {job.name}` mends it"
             return self._decide(Outcome.SKIPPED, self._latest(), why, skip="unsafe", code=Refused.exit_code)

@@ -205,3 +205,11 @@ def test_ctrl_c_lets_the_write_finish(site, presses):
         assert ("Entry t0 is pending" in reset.communicate()[0], reset.returncode) == (True, 0)
     wait_for(lambda: site.json("audit")["entries"][0]["result"] == "Entry t0 is pending.")
     assert records(path) == AFTER
+
+
+def test_run_mends_a_torn_file_and_resets_it_before_it_starts(site):
+    path = stuck(site, "q.json", QUEUE)
+    site.configure(job("q.json") + 'command = "cp q.json seen.json"\nsafety = "idempotent"')
+    kill(site, mid_write(path, 5000))
+    assert (site.run("status").returncode, site.run("run", "job").returncode) == (1, 0)
+    assert (records(site.folder / "seen.json"), torn(site)) == (AFTER, [])
