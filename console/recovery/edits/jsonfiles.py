@@ -35,7 +35,7 @@ def edit(edit: RecordEdit, targets: Sequence[Target], workspace: Workspace, chan
 def _attempt(file: OpenFile, edit: RecordEdit, targets: Sequence[Target], job: str, changed: Changed) -> Written:
     data, location, source = file.data, targets[0].location, edit.source
     seen, in_lines = look(location.path, source.path), location.format == "jsonl"
-    rows = _line_rows(data, seen) if in_lines else _document_rows(data, seen, source)
+    rows = line_rows(data, seen) if in_lines else _document_rows(data, seen, source)
     rows = rows_of_job(rows, source, location.format, job)
     found = matches(edit, rows, targets)
     if not found:
@@ -54,7 +54,8 @@ def _attempt(file: OpenFile, edit: RecordEdit, targets: Sequence[Target], job: s
     return file.leave(edited)
 
 
-def _line_rows(data: bytes, file: File) -> list[Row]:
+def line_rows(data: bytes, file: File) -> list[Row]:
+    """Decode each line that holds a record."""
     decode, rows = JsonLines().decode, []
     for number, line in enumerate(BytesIO(data)):
         with suppress(ValueError):

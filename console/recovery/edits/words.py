@@ -13,8 +13,11 @@ from console.model.job import Source
 from console.model.records import Entry, Location, Phase, Reading
 from console.recovery.edits import folders
 from console.recovery.edits.change import PATIENCE
+from console.recovery.edits.jsonfiles import line_rows
 from console.rules.status_word import Basis, StatusWord, WordSigns, choose_word, unread_word
+from console.sources.entries import entry_of
 from console.sources.faults import Unreadable
+from console.sources.files import look, open_regular
 from console.sources.layout import IMPLIED, layout_of
 from console.sources.reader import Reader
 from console.sources.values import as_text
@@ -25,30 +28,41 @@ _COMMENT_OR_LITERAL = rf"({_LITERAL})|--[^\n]*|/\*.*?\*/"
 
 def word_for(source: Source, phase: Phase, queue: Reading[Entry], job: str) -> StatusWord:
     """Learn the word for waiting, or for done, in a queue that has an entry in processing."""
-    statuses = layout_of(source, "").statuses
-    location = next(entry.location for entry in queue.items if entry.phase is Phase.RUNNING)
-    configured = tuple(word for word in dict(source.status).get(phase, ()) if "*" not in str(word))
     try:
-        signs = WordSigns(configured, _used(queue.items), folders=folders.existing_statuses(source.path))
-        if location.format == "sqlite" and not configured:
-            default, allowed = _declared(location)
-            signs = signs._replace(default=default, allowed=allowed)
+        return _learn(source, phase, queue, job)
     except (OSError, Unreadable, sqlite3.Error, Busy):
         return unread_word(phase)
-    chosen = choose_word(phase, signs, statuses.phase)
-    is_shared = source.where or "where" in dict(queue.report.inferred)
-    if is_shared and chosen.basis is Basis.ASSUMED:
-        return choose_word(
-            phase, signs._replace(used=_used([*queue.items, *_of_all_jobs(source, job)])), statuses.phase
-        )
-    return chosen
+
+
+def _learn(source: Source, phase: Phase, queue: Reading[Entry], job: str) -> StatusWord:
+    phase_of = layout_of(source, "").statuses.phase
+    location = next(entry.location for entry in queue.items if entry.phase is Phase.RUNNING)
+    configured = tuple(word for word in dict(source.status).get(phase, ()) if "*" not in str(word))
+    signs = WordSigns(configured, _used(queue.items), folders=folders.existing_statuses(source.path))
+    if location.format == "sqlite" and not configured:
+        default, allowed = _declared(location)
+        signs = signs._replace(default=default, allowed=allowed)
+    chosen = choose_word(phase, signs, phase_of)
+    if chosen.basis is not Basis.ASSUMED:
+        return chosen
+    others = _passed_over(source, queue, location, job)
+    return choose_word(phase, signs._replace(used=_used([*queue.items, *others])), phase_of)
 
 
 def _used(entries: Sequence[Entry]) -> tuple[str, ...]:
     return tuple(word for word, _ in Counter(entry.status for entry in entries).most_common())
 
 
-def _of_all_jobs(source: Source, job: str) -> Sequence[Entry]:
+def _passed_over(source: Source, queue: Reading[Entry], location: Location, job: str) -> Sequence[Entry]:
+    """Read the records that are not among the job's entries: other jobs', and earlier lines in a log of changes."""
+    if location.format == "jsonl":
+        with open_regular(location.path) as file:
+            rows = line_rows(file.read(), look(location.path, source.path))
+        layout = layout_of(source, "jsonl")
+        return [entry for row in rows if (entry := entry_of(row, layout, "jsonl")).status]
+    is_shared = source.where or "where" in dict(queue.report.inferred)
+    if not is_shared:
+        return ()
     fields = (*(pair for pair in source.fields if pair[0] != "job"), ("job", IMPLIED))  # which no record has
     return Reader().entries(replace(source, where=(), fields=fields), job).items
 

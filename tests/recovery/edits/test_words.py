@@ -176,6 +176,12 @@ def test_another_jobs_entries_show_the_word(site, name):
     assert (site.run(*RESET).returncode, statuses(path, where=(("job", "job"),))) == (0, {"a": "new"})
 
 
+def test_earlier_lines_in_a_log_of_changes_show_the_word(site):
+    lines = [("a", "new"), ("a", "processing"), ("a", "done"), ("b", "new"), ("b", "processing")]
+    path = stuck(site, "q.jsonl", [{"id": id, "status": status} for id, status in lines])
+    assert (site.run(*RESET).returncode, statuses(path)) == (0, {"a": "done", "b": "new"})
+
+
 @pytest.mark.parametrize(("other", "after"), [("new", "new"), ("ready", "processing")])
 def test_the_reset_inside_run_follows_the_same_plan(site, other, after):
     path = queue(site, "processing", other)
