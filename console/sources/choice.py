@@ -1,17 +1,20 @@
 """One job's share of a source, and what was inferred on the way to it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from console.model.job import Source
 from console.model.records import SourceReport, Span
 from console.rules.words import counted
 from console.sources.faults import Unreadable, brief, listed
+from console.sources.last_line import TORN, LastLine, is_being_written
 from console.sources.layout import TIMES, find, shown
+from console.sources.order import written_order
 from console.sources.shelf import Shelf
-from console.sources.tables.part import Group, Part, Row, Selection
+from console.sources.tables.part import Group, Part, Row, Selection, describe
 from console.sources.values import comparable, loosely
 
 _ESSENTIAL = ("id", "job", "status", "start", "at", "exit_code")  # mapped but absent, these would mislead
+_COMPARED = 20  # rows before a last line with no newline that show what a whole one has
 
 
 class Choice:
@@ -20,7 +23,9 @@ class Choice:
         self._parts, self.problems = shelf.parts(job, others)
         self.notes: dict[str, str] = {}
         self.wants_older = False  # the verdict may turn on records from before these
+        self.is_fleeting = False  # what is read may change though the files do not
         self._older = shelf.older
+        self._newest_first: set[str] = set()
         if shelf.older:
             self.notes["rotated"] = f"also read {listed([file.name for file in shelf.older])}"
         self.keys = tuple(dict.fromkeys(key for part in self._parts for key in part.traits.keys))
@@ -56,22 +61,33 @@ class Choice:
     def select(self, span: Span) -> Selection:
         selection = Selection()
         for part in self._parts:
-            selection.include(part.select(self._group, span))
-        if self._older:  # a copy that was not followed by truncation leaves records in two files
-            homes = {repr(row.record): row.file for row in selection.rows}
-            selection.rows = [row for row in selection.rows if homes[repr(row.record)] is row.file]
+            chosen = part.select(self._group, span)
+            if chosen.is_newest_first:
+                self._newest_first.update(row.file.path for row in chosen.rows)
+            selection.include(chosen)
+            if chosen.rows and chosen.rows[-1].unfinished and not self._is_last_whole(selection.rows):
+                selection.torn.append(selection.rows.pop())
+        for row in selection.torn:
+            if is_being_written(row.file):
+                self.is_fleeting = True
+            else:
+                selection.faults.add(f"{describe(row.file, row.address, self.format)}: {TORN}")
         self.keys = tuple(dict.fromkeys((*self.keys, *(key for row in selection.rows[-1:] for key in row.record))))
         return selection
 
-    def is_whole(self, row: Row, word: str | None) -> bool:
-        """False for a last line that has no newline and looks cut short, which is waited for."""
-        if not row.unfinished:
-            return True
-        statuses = self.layout.statuses
-        if word:
-            return statuses.phase(word) != "unknown" or not statuses.is_cut_short(word)
-        has_results = self.layout.shape(self.keys).columns.keys() & {"status", "exit_code"}
-        return not has_results or self._value(row, "exit_code") not in (None, "")
+    def _is_last_whole(self, rows: list[Row]) -> bool:
+        last_line = LastLine(rows[-1], rows[-_COMPARED - 1 : -1], self.layout, self.keys)
+        return last_line.is_whole(self.format, self.records_ends)
+
+    def written_order(self, rows: Sequence[Row], times: Sequence[float]) -> list[int]:
+        """Return the positions of these rows of a selection, first written first."""
+        return written_order(rows, times, self._newest_first, may_be_copied=bool(self._older))
+
+    @property
+    def records_ends(self) -> bool:
+        """Whether a ledger has a field for each run's end, so that a run without one is open."""
+        has_end = "end" in self.layout.shape(self.keys).columns or "end" in dict(self.source.fields)
+        return self.source.role == "ledger" and has_end
 
     def _value(self, row: Row, field: str) -> object:
         return self.layout.shape(tuple(row.record)).values(row.record).get(field)

@@ -1,6 +1,6 @@
 """Joining a run's start row to its end row."""
 
-from itertools import pairwise
+from collections import Counter
 
 from msgspec.structs import replace
 
@@ -11,19 +11,16 @@ _CARRIED = ("slot", "id", "key", "exit_code", "items", "stage", "entry", "log", 
 
 
 def pair(rows: list[Run], by_id: bool, appended: bool) -> list[Run]:
-    """Runs, oldest first, from rows in the file's order.
+    """Runs, oldest first, from rows in the order in which they were written.
 
     `by_id` is false when ids only number the rows. `appended` is for formats whose rows are never updated.
     """
     if not any(row.outcome is Outcome.RUNNING for row in rows):
         return sorted(rows, key=lambda row: row.time)
-    steps = [after.time - before.time for before, after in pairwise(rows)]
-    if sum(step < 0 for step in steps) > sum(step > 0 for step in steps):
-        rows = rows[::-1]  # the file is newest first, which matters for rows in the same second
     runs: list[Run] = []
     open_at: dict[str | None, int] = {}
     latest: str | None = None
-    for row in sorted(rows, key=lambda row: (row.time, not (by_id and row.id and row.outcome is Outcome.RUNNING))):
+    for row in _in_time_order(rows, by_id):
         id = row.id if by_id else None
         is_open = row.outcome is Outcome.RUNNING
         # If only one of the two rows has an id, the end belongs to the latest start.
@@ -38,6 +35,21 @@ def pair(rows: list[Run], by_id: bool, appended: bool) -> list[Run]:
             open_at[id], latest = len(runs), id
         runs.append(row)
     return runs
+
+
+def _in_time_order(rows: list[Run], by_id: bool) -> list[Run]:
+    """Sort by time, then as written. An id's only start goes before its end, which may be in an older file."""
+    starts = Counter(row.id for row in rows if by_id and row.id and row.outcome is Outcome.RUNNING)
+    first_at: dict[tuple[str | None, float], int] = {}
+    keys: list[tuple[float, float]] = []
+    for position, row in enumerate(rows):
+        time, place = row.time, float(position)
+        if row.id and starts[row.id] == 1:
+            first = first_at.setdefault((row.id, time), position)
+            if row.outcome is Outcome.RUNNING:
+                place = first - 0.5
+        keys.append((time, place))
+    return [rows[position] for position in sorted(range(len(rows)), key=keys.__getitem__)]
 
 
 def _continues(start: Run, row: Run, same_id: bool, appended: bool) -> bool:

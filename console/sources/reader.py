@@ -117,9 +117,9 @@ class Reader:
                     raise
             else:
                 if not (rotates and choice.appended and choice.wants_older and self._generations(source.path)):
-                    return reading, None if choice.problems else basis
+                    return reading, None if choice.problems or choice.is_fleeting else basis
         choice, reading = self._read_back(source, job, listing, read)
-        return reading, None if choice.problems or not listing.files else basis
+        return reading, None if choice.problems or choice.is_fleeting or not listing.files else basis
 
     def _read_back(
         self, source: Source, job: str, listing: Listing, read: Callable[[Choice], Reading[Any]]

@@ -12,6 +12,7 @@ from console.sources.choice import Choice
 from console.sources.entries import entry_of, fold_log
 from console.sources.files import Listing
 from console.sources.layout import shown
+from console.sources.order import by_row_number
 from console.sources.pairing import pair
 from console.sources.repeated_hour import place_in_order
 from console.sources.runs import run_of
@@ -76,29 +77,32 @@ def _runs(choice: Choice, selection: Selection) -> list[Run]:
     layout, format = choice.layout, choice.format
     shape = layout.shape(choice.keys)
     is_ledger = layout.settings.role == "ledger"
-    records_ends = is_ledger and ("end" in shape.columns or "end" in dict(layout.settings.fields))
+    records_ends = choice.records_ends
     rows: list[Run] = []
     written: list[Row] = []
     for row in selection.rows:
         try:
             run = row.memo or run_of(row, layout, format, records_ends)
         except ValueError as error:
-            if not row.unfinished:
-                selection.faults.add(f"{describe(row.file, row.address, format)}: {error}")
+            selection.faults.add(f"{describe(row.file, row.address, format)}: {error}")
             continue
         if not layout.timed:  # every manifest is looked at on each change, since any may be open
             row.memo = run
-        if run and (not row.unfinished or choice.is_whole(row, run.word)):
+        if run:
             rows.append(run)
             written.append(row)
+    order = choice.written_order(written, [run.time for run in rows])
+    rows = [rows[position] for position in order]
     if is_ledger:
-        place_in_order(rows, written, layout)
+        place_in_order(rows, [written[position] for position in order], layout)
     if not (choice.appended or (is_ledger and all(row.address or format == "sqlite" for row in selection.rows))):
         return sorted(rows, key=lambda run: run.time)
     ids = [run.id for run in rows if run.id]
     column = shape.names.get("id", "")
     numbers = squash(column) == "id" and len(set(ids)) == len(ids) and all(id.isdecimal() for id in ids)
-    return pair(rows, not (numbers or column == choice.row_number), choice.appended)
+    if numbers or column == choice.row_number:
+        return pair(by_row_number(rows), False, choice.appended)
+    return pair(rows, True, choice.appended)
 
 
 def read_entries(choice: Choice) -> Reading[Entry]:
@@ -106,8 +110,7 @@ def read_entries(choice: Choice) -> Reading[Entry]:
     entries = []
     for row in selection.rows:
         row.memo = entry = row.memo or entry_of(row, choice.layout, choice.format)
-        if not row.unfinished or choice.is_whole(row, entry.status):
-            entries.append(entry)
+        entries.append(entry)
     if choice.format in ("jsonl", "logfmt", "lines") and len(folded := fold_log(entries)) < len(entries):
         choice.notes["entries"] = "a log of changes, so each id's last line counts"
         entries = folded
@@ -123,7 +126,8 @@ def read_entries(choice: Choice) -> Reading[Entry]:
 
 def read_beats(choice: Choice, span: Span) -> Reading[Beat]:
     selection = choice.select(span)
-    beats = []
+    beats: list[Beat] = []
+    written: list[Row] = []
     for row in selection.rows:
         try:
             run = run_of(row, choice.layout, choice.format, records_ends=False)
@@ -131,7 +135,10 @@ def read_beats(choice: Choice, span: Span) -> Reading[Beat]:
             selection.faults.add(f"{describe(row.file, row.address, choice.format)}: {error}")
             continue
         if time := run.time if run else choice.layout.place(row.record):
-            beats.append(Beat(time, "file", not (run and run.outcome in FAILURES), run.reason if run else ""))
+            has_failed = run and (run.outcome in FAILURES or (run.outcome is Outcome.UNKNOWN and run.exit_code))
+            beats.append(Beat(time, "file", not has_failed, run.reason if run else ""))
+            written.append(row)
+    beats = [beats[position] for position in choice.written_order(written, [beat.at for beat in beats])]
     report = choice.report(selection, bool(beats), [])
     choice.wants_older |= not _within(beats, span)
     return Reading(_within(beats, span), report, selection.first, choice.is_latest_only(selection))

@@ -14,8 +14,8 @@ SAME_MOMENT = 30  # seconds by which an hourly job's two starts may differ on th
 
 
 def place_in_order(runs: list[Run], rows: list[Row], layout: Layout) -> None:
-    """Moves those of the second pass to it, in place. Both lists are in the file's order."""
-    if layout.zone is UTC or len(runs) < 2 or runs[0].time > runs[-1].time + 3600:  # or it is newest first
+    """Moves those of the second pass to it, in place. Both lists are in the order of writing."""
+    if layout.zone is UTC or len(runs) < 2:
         return
     times = [run.time for run in runs]
     for at in [at for at, (before, time) in enumerate(pairwise(times), 1) if time < before + SAME_MOMENT]:

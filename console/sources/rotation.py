@@ -3,6 +3,7 @@
 import os
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from fnmatch import filter as matching_names
 
@@ -15,6 +16,23 @@ _ROTATED = re.compile(r"(?:[._-][0-9][0-9._T-]*|\.old)?(?:\.gz|\.bz2|\.xz|\.zst)
 def stems(path: str) -> list[str]:
     """The names of which this could be an old generation."""
     return [path[: mark.start()] for mark in re.finditer("[._-]", path) if _ROTATED.fullmatch(path, mark.start())]
+
+
+def oldest_first(files: Sequence[File], older: Sequence[File]) -> list[File]:
+    """Order a source's files as they were written. A generation's mtime may only say when it was copied or packed.
+
+    `older` are those of the files that were found as generations, newest first.
+    """
+    paths = {file.path for file in files}
+    found = {file.path for file in older}
+    ages = {
+        file.path: _age(file.path.removeprefix(stem))
+        for file in files
+        for stem in stems(file.path)
+        if stem in paths and stem != file.path
+    }
+    ages = {file.path: rank for rank, file in enumerate(older)} if ages.keys() <= found else ages
+    return sorted(files, key=lambda file: (file.path not in ages, -ages.get(file.path, 0), file.mtime))
 
 
 class Folder:

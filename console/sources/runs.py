@@ -4,9 +4,9 @@ from msgspec.structs import replace
 
 from console.model.records import Location, Outcome, Phase, Run
 from console.sources.files import captures
-from console.sources.layout import IMPLIED, Layout
+from console.sources.layout import IMPLIED, Layout, Shape
 from console.sources.tables.part import Row
-from console.sources.values import EMPTY, as_count, as_integer, as_message, as_path, as_pid, as_seconds, as_text
+from console.sources.values import EMPTY, Record, as_count, as_integer, as_message, as_path, as_pid, as_seconds, as_text
 from console.text import cut
 
 _OUTCOMES = {
@@ -41,7 +41,7 @@ def run_of(row: Row, layout: Layout, format: str, records_ends: bool) -> Run | N
     duration = as_seconds(values["duration"], shape.per_second) if "duration" in values else None
     exit_code, error = _exit_code(get("exit_code")), as_message(get("error"))
 
-    if _SUCCEEDED in values and phase is Phase.OK and _denies_success(values[_SUCCEEDED]) and not shape.boolean:
+    if phase is Phase.OK and _belies_success(values, shape, exit_code):
         outcome = Outcome.FAILED
     elif phase is not None:
         outcome = _OUTCOMES[phase]
@@ -86,9 +86,12 @@ def run_of(row: Row, layout: Layout, format: str, records_ends: bool) -> Run | N
     return replace(run, **{field: as_text(values[field]) or None for field in _WORDS if field in values})
 
 
-def _denies_success(flag: object) -> bool:
-    """For `success: false` beside `status: completed`. A zero there may only count successes."""
-    return as_text(flag).lower() == "false"
+def _belies_success(values: Record, shape: Shape, exit_code: int | None) -> bool:
+    """Tell whether a record with a good status has a bad exit code, or `success: false`."""
+    if exit_code and shape.columns["exit_code"] != shape.columns.get("status"):
+        return True
+    is_denied = _SUCCEEDED in values and as_text(values[_SUCCEEDED]).lower() == "false"  # a zero may only be a count
+    return is_denied and not shape.boolean
 
 
 def _exit_code(value: object) -> int | None:

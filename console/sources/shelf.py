@@ -9,6 +9,7 @@ from console.sources.faults import MOST_INDEXED, Unreadable, explain
 from console.sources.files import File, Listing
 from console.sources.formats import APPENDED, ARCHIVES, format_by_content, has_pair_on_each_line, named_format
 from console.sources.layout import Layout, layout_of
+from console.sources.rotation import oldest_first
 from console.sources.tables.part import Part, Traits
 from console.sources.values import loosely
 
@@ -57,7 +58,7 @@ class Shelf:
             self.layout: Layout = layout_of(source, format)
             self._kind, self._documents, self._lines, self._databases = (format, whole), None, {}, {}
         self.appended = format in APPENDED and not whole
-        self._files = files
+        self._files = tuple(oldest_first(files, listing.older)) if self.appended and files[1:] else files
         if whole:
             from console.sources.tables.documents import Documents
 
@@ -85,8 +86,7 @@ class Shelf:
         parts: list[Part] = []
         problems = []
         tables = self._lines or self._databases
-        # By age, so that rows within one second stay in order across a rotation.
-        for file in sorted(self._files, key=lambda file: file.mtime):
+        for file in self._files if self.appended else sorted(self._files, key=lambda file: file.mtime):
             try:
                 parts += tables[file.path].parts(file)
             except Unreadable as refusal:
@@ -98,7 +98,7 @@ class Shelf:
         has_text = any(file.stamp[1] for file in self._files)
         if self.format == "lines" and has_text and not any(part.groups for part in parts):
             raise Unreadable(
-                f"no line of {self._files[0].name} matches `pattern`; correct it, unless the job has yet to run"
+                f"no line of {self._files[-1].name} matches `pattern`; correct it, unless the job has yet to run"
             )
         return parts, problems[:3]
 

@@ -38,10 +38,11 @@ class Statuses:
             return None
         return _TRUTH.get(word, Phase.UNKNOWN) if boolean else Phase.UNKNOWN
 
-    def is_cut_short(self, word: str) -> bool:
-        """Whether the word could be the beginning of one that we know."""
+    def completions(self, word: str) -> set[Phase | None]:
+        """Return the meanings of the words that we know and that begin with this one."""
         word = plain(word).lstrip("\"'")
-        return any(known.startswith(word) for known in (*(known for known, _ in self._words), *ENDED_WORDS))
+        words = (*self._words, *((ended, None) for ended in ENDED_WORDS))
+        return {phase for known, phase in words if known.startswith(word)}
 
 
 def unknown_words(words: list[str]) -> list[str]:

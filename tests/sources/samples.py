@@ -6,6 +6,7 @@ import json
 import os
 import sqlite3
 import tempfile
+import time
 import traceback
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -129,3 +130,18 @@ def in_child(work, uid=None):
     os.waitpid(pid, 0)
     assert "error" not in answer, answer["error"]
     return answer.get("result")
+
+
+def status_of(site, sources, *arguments):
+    """What `status --json` says of each job, given each job's table."""
+    site.configure("".join(f"[jobs.{name}]\n{table}\n" for name, table in sources.items()))
+    return {job["name"]: job for job in site.json("status", *arguments)["jobs"]}
+
+
+def states_of(site, sources, *arguments):
+    return {name: job["state"] for name, job in status_of(site, sources, *arguments).items()}
+
+
+def age(path, seconds):
+    os.utime(path, (time.time() - seconds,) * 2)
+    return path

@@ -7,7 +7,7 @@ import pytest
 from console.model.job import Source
 from console.model.records import Span
 from console.sources.reader import Reader
-from tests.sources.samples import ALL, NAMES, T0, at, minutes, outcomes, read_runs, refusal, sql, write
+from tests.sources.samples import ALL, NAMES, T0, at, minutes, outcomes, read_runs, refusal, sql, states_of, write
 
 every_format = pytest.mark.parametrize("name", NAMES)
 
@@ -37,6 +37,10 @@ def test_every_field(tmp_path, name):
         ({"success": 0}, "failed"),
         ({"status": "completed", "success": False}, "failed"),
         ({"status": "completed", "success": 0}, "ok"),
+        ({"status": "completed", "exit_code": 1}, "failed"),
+        ({"status": "completed", "exit_code": 0, "error": "a warning"}, "ok"),
+        ({"ok": True, "rc": "-9"}, "failed"),
+        ({"status": "skipped", "rc": 75}, "skipped"),
         ({"status": "finished"}, "ran"),
         ({"status": "closed", "rc": 0}, "ok"),
         ({"status": "ended", "rc": 0, "error": "late"}, "failed"),
@@ -51,6 +55,19 @@ def test_every_field(tmp_path, name):
 )
 def test_outcomes(tmp_path, fields, outcome):
     assert outcomes(read_runs(write(tmp_path / "r.jsonl", [{"started_at": at(0)} | fields]))) == [(0, outcome)]
+
+
+def test_a_bad_exit_code_outranks_a_good_word_in_every_format_and_role(site):
+    record = {"started_at": at(0), "status": "completed", "exit_code": 24}
+    tables = {name.replace(".", "-"): f'ledger = "{write(site.folder / name, [record])}"' for name in NAMES}
+    site.write("done/1.json", record | {"status": None})
+    site.write("beat.json", record | {"status": "alive"})
+    tables["manifest"] = 'manifests = "runs.json"'
+    tables["folder"] = 'manifests = "{status}/*.json"'
+    tables["beat"] = 'heartbeat = { path = "beat.json", field = "started_at", max_age = "1h" }'
+    allowed = 'ledger = { path = "runs.csv", fields = { status = "exit_code" }, status = { ok = [0, 24] } }'
+    found = states_of(site, tables | {"allowed": allowed}, "--at", at(5))
+    assert found == dict.fromkeys(tables, "failed") | {"allowed": "ok"}
 
 
 @every_format

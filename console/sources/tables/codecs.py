@@ -37,6 +37,10 @@ class Codec(Struct, frozen=True):
         """Whole records, and any lines at the end that don't make one yet."""
         return lines, []
 
+    def stops_in_a_value(self, line: bytes) -> bool:
+        """Tell whether a last line that can be decoded was plainly cut short all the same."""
+        return False
+
     def in_bulk(self, lines: list[bytes], keys: tuple[str, ...]) -> Columns | None:
         """A faster way to get at these keys, if every line is a good record."""
         return None
@@ -87,6 +91,10 @@ class Logfmt(Codec, frozen=True):
         if lead := re.match(r"\[([^\]]*[0-9]{4}[^\]]*)\]|[0-9]{4}[0-9/:.,TZ +-]{6,}(?<! )", text[: pairs[0].start()]):
             record[IMPLIED + "at"] = lead[1] or lead[0]
         return record
+
+    def stops_in_a_value(self, line: bytes) -> bool:
+        values = (pair[2] for pair in re.finditer(_PAIR, text_of(line)))
+        return any(value[:1] == '"' and not value[1:].endswith('"') for value in values)
 
 
 def _is_spaced_time(text: str) -> bool:

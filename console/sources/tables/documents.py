@@ -79,6 +79,8 @@ class Documents:
     def _gather(self, by_job: bool) -> Held:
         """`by_job` is for an object that is keyed by job, and holds the latest run of each."""
         documents = list(self._documents.values())
+        if self._layout.settings.role != "queue":  # of two runs with one time, the one written later comes later
+            documents.sort(key=lambda document: document.file.mtime)
         rows = [row for document in documents for row in document.rows]
         faults = Faults()
         for document in documents:

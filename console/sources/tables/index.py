@@ -13,11 +13,13 @@ from console.model.records import Span
 from console.rules.times import EARLIEST, parse_time
 from console.sources.faults import MOST_HELD, Faults, Unreadable
 from console.sources.layout import TIMES, Layout
+from console.sources.order import is_newest_first
 from console.sources.tables.part import Group, Selection
 from console.sources.values import Column, Record, comparable
 
 MARGIN = 2  # rows before a span, so that an end row inside it finds its start
 LATER = 50  # rows after a span, so that a start row inside it finds its end
+ENDS = 10  # rows at each end of a group that show which way the file runs
 _FAR = 10**10  # times beyond this take the careful path
 
 _AWARE = list[Annotated[datetime, msgspec.Meta(tz=True)]]
@@ -72,6 +74,7 @@ class Index:
         self.broken = Faults()  # records that can't be parsed, and so could be anyone's
         self._untimed = Faults()
         self._by_value: dict[Any, _Series] = {}
+        self._direction: bool | None = None
 
     def add(
         self,
@@ -83,6 +86,7 @@ class Index:
         """Index some records, given their values by column. One is fetched whole only if these don't place it."""
         if not numbers:
             return
+        self._direction = None
         series = self._series_for([column(name) for name in self.plan.grouping], len(numbers))
         values = self._time_values(column, len(numbers))
         times = self._in_bulk(values) if self.layout.timed else [0.0] * len(numbers)
@@ -175,6 +179,10 @@ class Index:
                 if span.until is not None:
                     high = bisect_right(one.times, span.until)
                 low = max(0, min(bisect_left(one.times, span.since), high - span.keep) - MARGIN)
+                low = bisect_left(one.times, one.times[low])  # which of equal times came last is not known here
+                last = min(high + LATER, len(one.times)) - 1
+                if low < last and one.times[low] == one.times[last]:
+                    selection.is_newest_first = self._is_newest_first()
             numbers += one.numbers[low : high + LATER]
             selection.include(Selection([], len(one.times), one.times[0] or None, low > 0))
         if len(numbers) > MOST_HELD:
@@ -182,3 +190,14 @@ class Index:
                 f"more than {MOST_HELD:,} records are needed at once; prune the file, or look less far back"
             )
         return sorted(numbers), selection
+
+    def _is_newest_first(self) -> bool:
+        """Judge the whole file's direction by a few records from each end of each group."""
+        if self._direction is None:
+            sample: dict[int, float] = {}
+            for one in self.series.values():
+                one.sort()
+                for end in (slice(ENDS), slice(-ENDS, None)):
+                    sample.update(zip(one.numbers[end], one.times[end], strict=True))
+            self._direction = is_newest_first([sample[number] for number in sorted(sample)])
+        return self._direction

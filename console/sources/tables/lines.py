@@ -18,7 +18,7 @@ from console.sources.tables.codecs import Codec, JsonLines, Logfmt, Pattern
 from console.sources.tables.held import Held
 from console.sources.tables.index import Index, Plan
 from console.sources.tables.part import Group, Part, Row, Selection, Traits, describe
-from console.sources.values import Column, Record, dig, require_utf8
+from console.sources.values import Column, Record, comparable, dig, require_utf8
 
 BLOCK = 64 * 1024
 SPOT_CHECKS = 16  # blocks compared when a file has grown: all of a small file, and in turn those of a large one
@@ -113,6 +113,7 @@ class _Body:
         self._starts = array("q", [0])  # where each record begins, then where the last one ends
         self._blocks: list[tuple[int, int, int]] = []  # start, end and checksum
         self._checked = 0
+        self._torn: list[Row] = []
         self._keys = tuple(dict.fromkeys(column[0] for column in (*index.plan.grouping, *index.plan.times[:1])))
 
     @property
@@ -188,18 +189,48 @@ class _Body:
         return describe(self.file, (number,), self._format)
 
     def _tail(self, lines: list[bytes]) -> Held:
-        lines, _ = self.codec.join(lines, final=True)
-        first, faults, layout = len(self._starts) - 1, Faults(), self.index.layout
+        lines, unclosed = self.codec.join(lines, final=True)
+        first, faults = len(self._starts) - 1, Faults()
         last = lines.pop() if lines and not lines[-1].endswith(b"\n") else b""
         rows = [Row(record, self.file, (number,)) for number, record in self._decode(lines, first, faults).items()]
-        with suppress(ValueError):  # a half-written last line is waited for
-            record = self.codec.decode(last) if first + len(lines) >= self.codec.header_lines else None
-            if record is not None and (self._format == "jsonl" or not layout.timed or layout.place(record)):
-                rows.append(Row(record, self.file, (first + len(lines),), unfinished=self._format != "jsonl"))
-        return Held(rows, faults, layout, self._format, self.traits)
+        number = first + len(lines)
+        is_torn = bool(unclosed)
+        try:
+            if last and number >= self.codec.header_lines and (record := self._last_record(last)) is not None:
+                rows.append(Row(record, self.file, (number,), unfinished=self._format != "jsonl"))
+        except ValueError:
+            is_torn = True
+        self._torn = [Row({}, self.file, (number,))] if is_torn else []
+        return Held(rows, faults, self.index.layout, self._format, self.traits)
+
+    def _last_record(self, line: bytes) -> Record | None:
+        """Decode a line that has no newline. Raises ValueError if it stops too soon to be placed."""
+        if line.endswith(b"\0") or self.codec.stops_in_a_value(line):  # a power cut leaves NULs for what was lost
+            raise ValueError
+        record, layout = self.codec.decode(line), self.index.layout
+        if record is None or self._format == "jsonl":
+            return record
+        if self._has_part_of_a_name(record):
+            raise ValueError
+        return record if not layout.timed or layout.place(record) else None
+
+    def _has_part_of_a_name(self, record: Record) -> bool:
+        """Tell whether a line ends before or inside the name of a job that earlier lines give."""
+        columns = self.index.plan.grouping
+        group = tuple(comparable(dig(record, column)) for column in columns)
+        if group in self.groups:
+            return False
+        last_key = list(record)[-1]
+        return any(
+            known[position].startswith(group[position]) and known[position] != group[position]
+            for position, column in enumerate(columns)
+            if column[0] == last_key or not group[position]
+            for known in self.groups
+        )
 
     def select(self, groups: Sequence[Group], span: Span) -> Selection:
         numbers, selection = self.index.pick(groups, span)
+        selection.torn += self._torn
         if not numbers:
             return selection
         starts, decode = self._starts, self.codec.decode

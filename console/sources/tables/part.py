@@ -28,6 +28,8 @@ class Selection(Struct):
     first: float | None = None
     more: bool = False  # older records were left out
     faults: Faults = field(default_factory=Faults)
+    is_newest_first: bool = False  # the file's direction, for when the rows can't show it, as they all have one time
+    torn: list[Row] = field(default_factory=list)  # last lines that stop too soon to say whose they are
 
     def include(self, other: "Selection") -> None:
         self.rows += other.rows
@@ -35,6 +37,7 @@ class Selection(Struct):
         self.first = min(filter(None, (self.first, other.first)), default=None)
         self.more |= other.more
         self.faults.include(other.faults)
+        self.torn += other.torn
 
 
 class Traits(Struct, frozen=True):

@@ -14,6 +14,7 @@ from console.rules.times import EARLIEST
 from console.rules.words import iso
 from console.sources.faults import MOST_LINES, Unreadable
 from console.sources.layout import Layout
+from console.sources.order import is_newest_first
 from console.sources.tables.index import MARGIN, Index, Plan, epoch_unit
 from console.sources.tables.part import Group, Selection
 from console.sources.tables.schema import ROWID, Table, is_indexed, quote
@@ -122,12 +123,13 @@ class Seek(_Finder):
             return False
         *job, time = (quote(column[0]) for column in columns)
         table = self._table.sql
-        last = connection.execute(
-            f"SELECT max({time}) FROM (SELECT {time} FROM {table} ORDER BY {ROWID} DESC LIMIT 50)"
-        )
-        sample = last.fetchone()[0]
-        if not (isinstance(sample, int | float) or re.match(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", str(sample))):
+        last = connection.execute(f"SELECT {time} FROM {table} ORDER BY {ROWID} DESC LIMIT 50").fetchall()
+        texts = [value for (value,) in reversed(last) if isinstance(value, str)]
+        values: list[Any] = texts or [value for (value,) in reversed(last) if isinstance(value, int | float)]
+        sample = max(values, default=None)
+        if sample is None or (texts and not re.match(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", str(sample))):
             return False
+        self._is_newest_first = is_newest_first(values)
         self._bound = lru_cache(64)(partial(_bound, None if isinstance(sample, str) else epoch_unit(sample)))
         self._values: dict[Group, list[Any]] = {} if job else {(): [None]}
         for (value,) in connection.execute(_DISTINCT.format(job=job[0], table=table)).fetchall() if job else ():
@@ -136,9 +138,11 @@ class Seek(_Finder):
         others = [quote(column[0]) for column in self._plan.times[1:]]
         quick = f"SELECT {', '.join([ROWID, time, *['NULL'] * len(others)])} {self._rows} AND {time}"
         whole = f"SELECT {', '.join([ROWID, time, *others])} {self._rows} AND {time}"
+        older = f"SELECT {time} {self._rows} AND {time} >= :oldest AND {time} < :recent ORDER BY {time} DESC"
+        last_kept = f"coalesce(({older} LIMIT 1 OFFSET :keep), :oldest)"  # a time, so that equal ones all come
         self._sql = (
             f"{quick} >= :recent UNION ALL {whole} IS NULL UNION ALL {whole} < :oldest"
-            f" UNION ALL SELECT * FROM ({quick} >= :oldest AND {time} < :recent ORDER BY {time} DESC LIMIT :keep)"
+            f" UNION ALL {quick} >= {last_kept} AND {time} < :recent"
             f" UNION ALL SELECT * FROM ({quick} >= :oldest ORDER BY {time} LIMIT 1)"
         )
         return True
@@ -150,7 +154,7 @@ class Seek(_Finder):
     def pick(self, connection: Connection, groups: Sequence[Group], span: Span) -> tuple[list[int], Selection]:
         index, count = Index(self._layout, self._plan), 0
         since = max(EARLIEST, min(span.since, span.until or span.since))
-        bounds = {"oldest": self._bound(EARLIEST), "recent": self._bound(since), "keep": span.keep + MARGIN + 1}
+        bounds = {"oldest": self._bound(EARLIEST), "recent": self._bound(since), "keep": span.keep + MARGIN}
         for value in (value for group in groups for value in self._values.get(group, ())):
             rows = sorted(set(connection.execute(self._sql, bounds | {"job": value})))
             if rows:
@@ -161,6 +165,7 @@ class Seek(_Finder):
             count += connection.execute(f"SELECT count(*) {self._rows}", {"job": value}).fetchone()[0] - len(rows)
         numbers, selection = index.pick(groups, span)
         selection.count += count
+        selection.is_newest_first |= self._is_newest_first
         return numbers, selection
 
 
