@@ -206,7 +206,10 @@ def build_job(name: str, table: dict[str, Any], entry: SchedulerEntry | None, se
 def _root_paths(table: dict[str, Any], place: Place, zone: str) -> None:
     for key, value in table.items():
         if key in ROLES:
-            table[key] = tuple(replace(source, path=place.path(source.path), job_timezone=zone) for source in value)
+            table[key] = tuple(
+                replace(source, path=place.path(source.path), job_timezone=zone, written=value, position=position)
+                for position, source in enumerate(value)
+            )
         elif key in ("cwd", "env_file"):
             table[key] = place.path(value)
         elif key == "logs":

@@ -55,6 +55,9 @@ class Source(Struct, frozen=True):
     max_age: float | None = None  # heartbeats
     field: str | None = None  # heartbeats: where the time is, if not the file's mtime
     close: Pairs | Literal["remove"] | None = None  # manifests: what a reset writes
+    # For advice that can be pasted: all the job's sources of this role as the config spells them, and which this is.
+    written: tuple["Source", ...] = ()
+    position: int = 0
 
 
 class OwnLock(Struct, frozen=True):

@@ -11,7 +11,7 @@ LATEST = 100_000_000_000  # the year 5138; a larger number is in a finer unit
 LONGEST = 100
 NO_TIME = frozenset({"", "-", "null", "none", "nil", "n/a", "na", "nan", "nat", "never", "0000-00-00 00:00:00"})
 
-_FIX = 'set time_format, like "%d/%m/%Y %H:%M"'
+_FIX = 'set time_format, here for 31/01/2027 08:00, with `time_format = "%d/%m/%Y %H:%M"`'
 _NUMBER = r"-?[0-9]+(?:\.[0-9]*)?"
 _DATE_OUTPUT = r"[A-Z][a-z]{2} ([A-Z][a-z]{2}) +([0-9]{1,2}) ([0-9:]{8}) ([A-Z]{3,5}) ([0-9]{4})"
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
@@ -70,7 +70,8 @@ def _from_number(number: float, zone: tzinfo) -> float | None:
     for unit in (1, 10**3, 10**6, 10**9):
         if EARLIEST <= number / unit < LATEST:
             return number / unit
-    raise _refusal(number, "is not a time in seconds, ms, us or ns since 1970; name the right field in `fields`")
+    advice = 'name the right field with `fields = { start = "NAME" }`'
+    raise _refusal(number, f"is not a time in seconds, ms, us or ns since 1970; {advice}")
 
 
 def _from_text(text: str, zone: tzinfo, time_format: str | None) -> float | None:
@@ -142,5 +143,6 @@ def _in_named_zone(moment: datetime, name: str, zone: tzinfo, text: str) -> date
         if (local := moment.replace(tzinfo=zone, fold=fold)).tzname() == name:
             return local
     if name not in _OFFSETS:
-        raise _refusal(text, f"is in the zone {name}, which could mean several; set `timezone` to the one it means")
+        advice = 'set `timezone` to the one it means with `timezone = "UTC"`'
+        raise _refusal(text, f"is in the zone {name}, which could mean several; {advice}")
     return moment.replace(tzinfo=timezone(timedelta(hours=_OFFSETS[name])) if _OFFSETS[name] else UTC)

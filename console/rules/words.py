@@ -88,4 +88,5 @@ def sentence(text: str) -> str:
     text = text.strip()
     if text.partition(" ")[0].isalpha() and text[:2].islower():
         text = text[0].upper() + text[1:]
-    return text if not text or text[-1] in ".?!" else text + "."
+    ends_in_config = text.endswith((" }", " ]"))  # a full stop would be pasted along with it
+    return text if not text or text[-1] in ".?!" or ends_in_config else text + "."

@@ -5,13 +5,15 @@ from collections.abc import Collection, Sequence
 from console.model.job import Source
 from console.model.records import SourceReport, Span
 from console.rules.words import counted
-from console.sources.faults import Unreadable, brief, listed
+from console.sources.faults import Unreadable, listed
+from console.sources.hints import setting
 from console.sources.last_line import TORN, LastLine, is_being_written
 from console.sources.layout import TIMES, find, shown
 from console.sources.order import written_order
 from console.sources.shelf import Shelf
 from console.sources.tables.part import Group, Part, Row, Selection, describe
 from console.sources.values import comparable, loosely
+from console.text import cut
 
 _ESSENTIAL = ("id", "job", "status", "start", "at", "exit_code")  # mapped but absent, these would mislead
 _COMPARED = 20  # rows before a last line with no newline that show what a whole one has
@@ -50,10 +52,10 @@ class Choice:
             return [*((name,) for name in names), *unnamed]
         if free == names:  # nothing says that these are names of jobs like this one, so silence would prove nothing
             column = self.layout.shape(self.keys).names.get("job", "job")
+            where = setting("where", {column: cut(names[0], 200)})
             raise Unreadable(
-                f"its records name {listed(names)}, but not {job}; choose with"
-                f' where = {{ {column} = "{brief(names[0])}" }}, or with "{job}" there if it has yet to run;'
-                f' if those are ids, set fields = {{ id = "{column}" }}'
+                f"its records name {listed(names)}, but not {job}; if those are ids, map id to {column} in `fields`;"
+                f" else give this job's name among them, or the one that it will write, {where}"
             )
         self.notes["where"] = f"those that name {job}: none yet, among {listed(names)}"
         return []

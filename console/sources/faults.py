@@ -14,11 +14,19 @@ MOST_FILES = 250_000
 MOST_INDEXED = 10_000  # files of many records each, under one glob
 MOST_HELD = 1_000_000  # records in memory at once: a whole queue, or all the runs in a span
 MOST_BAD = 10_000
-LONGEST_QUERY = 30  # seconds
+MOST_IN_DOCUMENT = 2_000_000  # records in one JSON file
+MOST_VALUES = 8_000_000  # in one JSON file; tiny ones take thirty times their size in memory
+LONGEST_QUERY = 10  # seconds
+PATTERN_SECONDS = 2
+PATTERN_SECONDS_PER_MB = 1  # on top of those
 
 
 class Unreadable(Exception):
     """Nothing in the file can be trusted. The text says why, and how to mend it."""
+
+
+class TooSlow(Unreadable):
+    """The source's pattern ran out of time, and is not to be tried on its other files."""
 
 
 class Occupied(Exception):

@@ -12,6 +12,7 @@ from console.model.job import Source
 from console.rules.vocabulary import FORMATS
 from console.sources.faults import Unreadable
 from console.sources.files import File, open_regular, require_regular
+from console.sources.hints import PATTERN_ADVICE
 from console.sources.values import parse_json, require_utf8
 
 APPENDED = ("jsonl", "csv", "logfmt", "lines")
@@ -68,7 +69,7 @@ def format_by_content(source: Source, files: Sequence[File]) -> str:
         return "logfmt"
     raise Unreadable(
         f"the format of {file.name} can't be told from its name or its first line; set `format` to one of"
-        f" {', '.join(FORMATS)}, or give a `pattern`"
+        f" {', '.join(FORMATS)}, or describe its lines {PATTERN_ADVICE}"
     )
 
 

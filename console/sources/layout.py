@@ -14,6 +14,7 @@ from console.model.records import Phase
 from console.rules.times import parse_time
 from console.rules.vocabulary import NAMES, QUEUE_IDS
 from console.sources.faults import Unreadable, listed
+from console.sources.hints import setting
 from console.sources.statuses import Statuses
 from console.sources.values import Column, Record, as_text, dig, squash
 
@@ -78,9 +79,9 @@ class Layout:
         self.zone: tzinfo = UTC if settings.zone == "UTC" else ZoneInfo(settings.zone)
         self.statuses = Statuses(settings.status, settings.role == "queue")
         self.timed = settings.role in ("ledger", "heartbeat")  # queues and manifests are read whole
-        self.time_advice = (
-            "correct `field`" if settings.role == "heartbeat" else 'name one with fields = { start = "..." }'
-        )
+        self.time_advice = f"name its field {setting('fields', {'start': 'NAME'})}"
+        if settings.role == "heartbeat":
+            self.time_advice = f"correct `field` {setting('field', 'NAME')}"
         self.shape = lru_cache(512)(self._shape)
 
     def _shape(self, keys: tuple[str, ...]) -> Shape:

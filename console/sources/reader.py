@@ -16,6 +16,7 @@ from console.sources.choice import Choice
 from console.sources.faults import Changed, Occupied, Unreadable, explain
 from console.sources.files import File, Listing, list_files
 from console.sources.formats import APPENDED, ARCHIVES, named_format
+from console.sources.hints import with_whole_line
 from console.sources.layout import layout_of
 from console.sources.readings import beats_by_mtime, read_beats, read_entries, read_runs
 from console.sources.rotation import Folder
@@ -84,12 +85,14 @@ class Reader:
                 if isinstance(error, Occupied) and last and last.report.readable and now - answer.good_at < TRUSTED_FOR:
                     reading = replace(last, report=replace(last.report, as_of=answer.good_at))
                 else:
-                    problems = (_why(error, source.path),)
+                    problems: tuple[str, ...] = (_why(error, source.path),)
                     reading = Reading(
                         (), SourceReport(source.role, source.path, named_format(source), 0, problems, (), False)
                     )
             if reading is not last and (reading.report.problems or source.role == "queue"):
-                reading = replace(reading, report=replace(reading.report, changed=self._changed(source.path)))
+                problems = tuple(with_whole_line(problem, source) for problem in reading.report.problems)
+                report = replace(reading.report, problems=problems, changed=self._changed(source.path))
+                reading = replace(reading, report=report)
             answer.reading = reading = last if last is not None and (last is reading or last == reading) else reading
             return reading
 

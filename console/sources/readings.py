@@ -11,6 +11,7 @@ from console.model.records import FAILURES, Beat, Entry, Outcome, Phase, Reading
 from console.sources.choice import Choice
 from console.sources.entries import entry_of, fold_log
 from console.sources.files import Listing
+from console.sources.hints import setting
 from console.sources.layout import shown
 from console.sources.order import by_row_number
 from console.sources.pairing import pair
@@ -119,7 +120,8 @@ def read_entries(choice: Choice) -> Reading[Entry]:
     if entries and not has_field and choice.layout.statuses.phase("") is None:
         problems.append(
             f"no entry has a status among {shown(choice.keys) or 'its fields'};"
-            ' name it with fields = { status = "..." }, or set status = { waiting = [""] } if waiting entries have none'
+            ' if waiting entries have none, map "" to waiting in `status`;'
+            f" else name its field {setting('fields', {'status': 'NAME'})}"
         )
     return Reading(tuple(entries), choice.report(selection, bool(entries), problems))
 

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from console.model.records import Location, Outcome, Phase, Run
 from console.sources.files import captures
+from console.sources.hints import setting
 from console.sources.layout import IMPLIED, Layout, Shape
 from console.sources.tables.part import Row
 from console.sources.values import EMPTY, Record, as_count, as_integer, as_message, as_path, as_pid, as_seconds, as_text
@@ -97,5 +98,6 @@ def _belies_success(values: Record, shape: Shape, exit_code: int | None) -> bool
 def _exit_code(value: object) -> int | None:
     code = as_integer(value)
     if code is None and as_text(value).lower() not in EMPTY:
-        raise ValueError(f'its exit code "{cut(as_text(value), 40)}" is not a number; name the right field in `fields`')
+        advice = f"name the right field {setting('fields', {'exit_code': 'NAME'})}"
+        raise ValueError(f'its exit code "{cut(as_text(value), 40)}" is not a number; {advice}')
     return code

@@ -5,7 +5,7 @@ from operator import is_
 from typing import TYPE_CHECKING
 
 from console.model.job import Source
-from console.sources.faults import MOST_INDEXED, Unreadable, explain
+from console.sources.faults import MOST_INDEXED, TooSlow, Unreadable, brief, explain
 from console.sources.files import File, Listing
 from console.sources.formats import APPENDED, ARCHIVES, format_by_content, has_pair_on_each_line, named_format
 from console.sources.layout import Layout, layout_of
@@ -89,6 +89,8 @@ class Shelf:
         for file in self._files if self.appended else sorted(self._files, key=lambda file: file.mtime):
             try:
                 parts += tables[file.path].parts(file)
+            except TooSlow:
+                raise
             except Unreadable as refusal:
                 problems.append(str(refusal))
             except OSError as error:
@@ -98,7 +100,8 @@ class Shelf:
         has_text = any(file.stamp[1] for file in self._files)
         if self.format == "lines" and has_text and not any(part.groups for part in parts):
             raise Unreadable(
-                f"no line of {self._files[-1].name} matches `pattern`; correct it, unless the job has yet to run"
+                f"no line of {self._files[-1].name} matches `pattern`; correct"
+                f" '{brief(self._source.pattern, 200)}', unless the job has yet to run"
             )
         return parts, problems[:3]
 

@@ -1,5 +1,6 @@
 """What status words mean."""
 
+import re
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
@@ -7,7 +8,9 @@ from console.model.job import Scalar
 from console.model.records import Phase
 from console.rules.vocabulary import ENDED_WORDS, QUEUE_WAITING, WORDS
 from console.sources.faults import brief
+from console.sources.hints import setting
 from console.sources.values import EMPTY, as_text
+from console.text import cut
 
 _TRUTH = dict.fromkeys(("1", "yes", "y", "t"), Phase.OK) | dict.fromkeys(("0", "no", "n", "f"), Phase.FAILED)
 
@@ -46,12 +49,16 @@ class Statuses:
 
 
 def unknown_words(words: list[str]) -> list[str]:
-    """The problem with these statuses, giving the mapping that would fix it."""
+    """Return the problem with these statuses. Its advice maps them to failure, which is safe if it is wrong."""
     if not words:
         return []
-    distinct = [brief(word, 40) for word in dict.fromkeys(words)][:5]
-    spelled = ", ".join(word if word.isdecimal() else f'"{word}"' for word in distinct)
-    return [
-        f"unknown status {spelled}; say what it means, like status = {{ ok = [{spelled}] }}"
-        " (or failed, running, waiting, skipped)"
-    ]
+    distinct = list(dict.fromkeys(words))[:5]
+    spelled = ", ".join(word if word.isdecimal() else f'"{brief(word, 40)}"' for word in distinct)
+    mapping = setting("status", {"failed": [_as_mapped(word) for word in distinct]})
+    return [f"unknown status {spelled}; say which of ok, failed, running, waiting or skipped it means, {mapping}"]
+
+
+def _as_mapped(word: str) -> Scalar:
+    if len(word) > 40:
+        return re.sub(r"([?[])", r"[\1]", cut(word, 39)) + "*"
+    return int(word) if re.fullmatch(r"0|[1-9][0-9]{0,17}", word) else word

@@ -75,7 +75,7 @@ def test_an_unknown_word_comes_with_the_mapping_that_fixes_it(tmp_path, name):
     path = write(tmp_path / name, [{"ts": at(n), "status": word} for n, word in enumerate([4, "io_blocked", "todo"])])
     reading = read_runs(path)
     assert [(run.outcome, run.word) for run in reading.items] == [("unknown", "4"), ("unknown", "io_blocked")]
-    assert 'status = { ok = [4, "io_blocked"] }' in reading.report.problems[0]
+    assert 'status = { failed = [4, "io_blocked"] }' in reading.report.problems[0]
     mapped = (("ok", (4,)), ("failed", ("*_blocked",)))
     assert outcomes(read_runs(path, status=mapped)) == [(0, "ok"), (1, "failed")]
 
@@ -212,7 +212,7 @@ def test_shapes_of_json(tmp_path, document, latest_only):
 
 def test_json_with_records_in_two_places(tmp_path):
     (path := tmp_path / "r.json").write_text(json.dumps({"jobs": {"sync": [RUN], "blog": []}}))
-    assert 'choose with records = "jobs.sync"' in refusal(read_runs(path))
+    assert 'records = "jobs.sync" }' in refusal(read_runs(path))
     assert outcomes(read_runs(path, records="jobs.blog")) == []
     assert "has nothing at jobs.x; it has sync, blog" in refusal(read_runs(path, records="jobs.x"))
 

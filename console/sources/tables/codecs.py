@@ -1,4 +1,4 @@
-"""Turning lines into records: JSON Lines, key=value pairs, and text by regex."""
+"""Turning lines into records: JSON Lines and key=value pairs."""
 
 import re
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from console.sources.faults import Unreadable
+from console.sources.hints import PATTERN_ADVICE
 from console.sources.layout import IMPLIED
 from console.sources.values import Record, parse_json
 
@@ -20,7 +20,7 @@ _PAIR = r"""(?<![^\s,;])([^\W\d][\w.-]*)=("(?:[^"\\]|\\.)*"|'[^']*'|\S*)"""
 
 def text_of(line: bytes) -> str:
     """Truncating a file under a writer, or a power cut, leaves NULs before the next line."""
-    return line.decode("utf-8-sig", "replace").lstrip("\0").rstrip("\r\n")
+    return line.decode("utf-8", "replace").lstrip("\ufeff\0").rstrip("\r\n")
 
 
 class Codec(Struct, frozen=True):
@@ -32,6 +32,10 @@ class Codec(Struct, frozen=True):
     def decode(self, line: bytes) -> Record | None:
         """None for a line that is not meant as a record. Raises ValueError for a bad one."""
         raise NotImplementedError
+
+    def decoder(self) -> Callable[[bytes], Record | None]:
+        """Return what decodes the lines of one pass over a file."""
+        return self.decode
 
     def join(self, lines: list[bytes], final: bool) -> tuple[list[bytes], list[bytes]]:
         """Whole records, and any lines at the end that don't make one yet."""
@@ -82,7 +86,7 @@ class Logfmt(Codec, frozen=True):
             return None
         pairs = list(re.finditer(_PAIR, text))
         if not pairs:
-            raise ValueError('no key=value pairs; for other text set format = "lines" and a pattern')
+            raise ValueError(f"no key=value pairs; describe other text {PATTERN_ADVICE}")
         record = {pair[1]: unquoted(pair[2]) for pair in pairs}
         for pair, following in zip(pairs, [*pairs[1:], None], strict=True):
             spaced = text[pair.start(2) : following.start() if following else None].strip()
@@ -105,24 +109,3 @@ def unquoted(value: str) -> str:
     if len(value) > 1 and value[0] == value[-1] and value[0] in "\"'":
         return re.sub(r'\\(["\\])', r"\1", value[1:-1]) if value[0] == '"' else value[1:-1]
     return value.rstrip(",;")
-
-
-class Pattern(Codec, frozen=True):
-    """Lines that don't match are the rest of the log."""
-
-    regex: re.Pattern[str] | None = None
-
-    @classmethod
-    def of(cls, pattern: str | None) -> "Pattern":
-        example = r"like pattern = '(?P<start>\S+) (?P<status>\w+)'"
-        try:
-            regex = re.compile(pattern or "")
-        except re.error as error:
-            raise Unreadable(f"`pattern` is not a regular expression ({error}); write it {example}") from None
-        if not regex.groupindex:
-            raise Unreadable(f"text is read by a pattern with named groups, {example}")
-        return cls(0, tuple(regex.groupindex), regex)
-
-    def decode(self, line: bytes) -> Record | None:
-        found = self.regex.search(text_of(line)) if self.regex else None
-        return found.groupdict() if found else None

@@ -4,6 +4,7 @@ import csv
 import re
 
 from console.sources.faults import LONGEST_LINE, Unreadable, brief
+from console.sources.hints import PATTERN_ADVICE
 from console.sources.layout import Layout
 from console.sources.tables.codecs import Codec, Columns, text_of
 from console.sources.values import Record
@@ -33,7 +34,7 @@ class Delimited(Codec, frozen=True):
             first = brief(text_of(next(filter(bytes.strip, head))))
             raise Unreadable(
                 f'{name} has no header that names a known field (it begins "{first}"); add one, map its names with'
-                ' `fields`, or use format = "lines" and a pattern'
+                f" `fields`, or describe its lines {PATTERN_ADVICE}"
             )
         return best
 
@@ -85,6 +86,8 @@ class Delimited(Codec, frozen=True):
 
     def join(self, lines: list[bytes], final: bool) -> tuple[list[bytes], list[bytes]]:
         """A torn line that leaves a quote open must not swallow the rows after it."""
+        if b'"' not in b"".join(lines):
+            return lines, []
         records: list[bytes] = []
         position = 0
         while position < len(lines):

@@ -10,8 +10,9 @@ from contextlib import suppress
 from msgspec import Struct
 
 from console.rules.vocabulary import NAMES
-from console.sources.faults import LARGEST_DOCUMENT, MB, Faults, Unreadable, explain
+from console.sources.faults import LARGEST_DOCUMENT, MB, MOST_IN_DOCUMENT, MOST_VALUES, Faults, Unreadable, explain
 from console.sources.files import File, open_regular, require_regular
+from console.sources.hints import setting
 from console.sources.layout import IMPLIED, TIMES, Layout
 from console.sources.tables.codecs import unquoted
 from console.sources.tables.held import Held
@@ -20,6 +21,7 @@ from console.sources.tables.shapes import as_record, locate
 from console.sources.values import Record, parse_json, require_utf8, squash
 
 SETTLE = 0.05  # a file that is rewritten in place is empty or cut short for a moment
+_TOO_LARGE = "prune it, or use JSON Lines or SQLite"
 _BEGINNINGS = frozenset(squash(name) for field in ("id", "start", "at") for name in NAMES[field])
 
 
@@ -123,16 +125,21 @@ class Documents:
 
     def _json(self, file: File) -> _Document:
         data = _content(file)
+        if len(data) > MOST_VALUES and sum(map(data.count, b",[{")) > MOST_VALUES:
+            raise Unreadable(f"{file.name} has more than {MOST_VALUES:,} values; {_TOO_LARGE}")
         try:
             document = parse_json(data)
         except ValueError as error:
             if re.match(rb"\s*\{.*\}\s*\n\s*\{", data[:MB]):
-                raise Unreadable(f'{file.name} has a JSON object on each line; set format = "jsonl"') from None
+                advice = f"read it {setting('format', 'jsonl')}"
+                raise Unreadable(f"{file.name} has a JSON object on each line; {advice}") from None
             why = f"is not JSON ({error})" if data.strip() else "is empty"
             raise Unreadable(f"{file.name} {why}; mend or remove it") from None
         address, node, single = locate(document, self._records, self._layout, file.name)
         if single:
             return self._single(file, node, address)
+        if len(node) > MOST_IN_DOCUMENT:
+            raise Unreadable(f"{file.name} has more than {MOST_IN_DOCUMENT:,} records; {_TOO_LARGE}")
         rows, faults = [], Faults()
         is_bare = isinstance(node, dict) and not any(isinstance(value, dict) for value in node.values())
         for key, value in node.items() if isinstance(node, dict) else enumerate(node):
@@ -142,15 +149,14 @@ class Documents:
                 rows.append(Row(record, file, (*address, key)))
             else:
                 faults.add(f"{describe(file, (*address, key), 'json')}: not an object; mend or remove it")
+                faults.check()
         return _Document(file, rows, faults, ".".join(map(str, address)) or None)
 
 
 def _content(file: File) -> bytes:
     require_regular(file.path, file.mode)
     if file.stamp[1] > LARGEST_DOCUMENT:
-        raise Unreadable(
-            f"{file.name} is larger than {LARGEST_DOCUMENT // MB} MB; prune it, or use JSON Lines or SQLite"
-        )
+        raise Unreadable(f"{file.name} is larger than {LARGEST_DOCUMENT // MB} MB; {_TOO_LARGE}")
     with open_regular(file.path) as stream:
         data = stream.read()
     require_utf8(data, file.name)

@@ -3,7 +3,7 @@
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, date, datetime, tzinfo
 from typing import Annotated, Any
 
 import msgspec
@@ -24,6 +24,7 @@ _FAR = 10**10  # times beyond this take the careful path
 
 _AWARE = list[Annotated[datetime, msgspec.Meta(tz=True)]]
 _NAIVE = list[Annotated[datetime, msgspec.Meta(tz=False)]]
+_DATES = list[date]
 
 
 def epoch_unit(number: float) -> int:
@@ -124,7 +125,7 @@ class Index:
         if self.layout.settings.time_format:
             return None
         zone = self.plan.zone
-        kinds: tuple[Any, ...] = (_AWARE, _NAIVE, list[float])
+        kinds: tuple[Any, ...] = (_AWARE, _NAIVE, _DATES, list[float])
         for kind in kinds:
             try:
                 times: Any = msgspec.convert(values, kind, strict=kind != list[float])
@@ -132,6 +133,9 @@ class Index:
                     times = list(map(datetime.timestamp, times))
                 elif kind is _NAIVE:
                     times = [datetime.combine(time, time.time(), zone).timestamp() for time in times]
+                elif kind is _DATES:
+                    midnights = {day: parse_time(day, zone) or 0 for day in set(times)}
+                    times = list(map(midnights.__getitem__, times))
                 elif (unit := epoch_unit(times[0])) > 1:
                     times = [time / unit for time in times]
             except (ValueError, OverflowError):

@@ -4,6 +4,7 @@ import os
 from array import array
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from functools import cache
 from io import BufferedReader, BytesIO
 from itertools import accumulate
 from typing import Any
@@ -14,7 +15,7 @@ from console.sources.faults import LARGEST_LINE_FILE, LONGEST_LINE, MB, MOST_LIN
 from console.sources.files import File, Stamp, stamp_of
 from console.sources.formats import opener
 from console.sources.layout import Layout
-from console.sources.tables.codecs import Codec, JsonLines, Logfmt, Pattern
+from console.sources.tables.codecs import Codec, JsonLines, Logfmt
 from console.sources.tables.held import Held
 from console.sources.tables.index import Index, Plan
 from console.sources.tables.part import Group, Part, Row, Selection, Traits, describe
@@ -31,7 +32,7 @@ class LineFile:
         self._format, self._pattern, self._layout = format, pattern, layout
         self._body: _Body | None = None
         self._file: File | None = None
-        self._outcome: list[Part] | str = []
+        self._outcome: list[Part] | Unreadable = []
 
     def parts(self, file: File) -> list[Part]:
         if file != self._file:
@@ -41,10 +42,10 @@ class LineFile:
                 with reopen() as stream:
                     self._outcome = self._read(file, stream, body, reopen)
             except Unreadable as refusal:
-                self._outcome = str(refusal)
+                self._outcome = type(refusal)(*refusal.args)  # without the traceback, which holds the index
             self._file = file
-        if isinstance(self._outcome, str):
-            raise Unreadable(self._outcome)
+        if isinstance(self._outcome, Unreadable):
+            raise type(self._outcome)(*self._outcome.args)
         return self._outcome
 
     def forget(self) -> None:
@@ -76,7 +77,9 @@ class LineFile:
 
             return Delimited.of(file.name, head, self._layout)
         if self._format == "lines":
-            return Pattern.of(self._pattern)
+            from console.sources.tables.pattern import Pattern
+
+            return Pattern.of(self._pattern, file.name)
         return JsonLines() if self._format == "jsonl" else Logfmt()
 
 
@@ -134,6 +137,7 @@ class _Body:
     def extend(self, stream: BufferedReader) -> Held:
         """Index what is new. Returns whatever follows the last whole record, which is read afresh each time."""
         stream.seek(self._starts[-1])
+        self._decode_line = self.codec.decoder()
         left: list[bytes] = []
         while lines := _lines(stream, self.file, BLOCK):
             last = [] if lines[-1].endswith(b"\n") else [lines.pop()]
@@ -158,12 +162,10 @@ class _Body:
 
     def _index(self, lines: list[bytes], first: int) -> None:
         bulk = self.codec.in_bulk(lines, self._keys)
-        records: dict[int, Record] = {}
 
+        @cache
         def decoded() -> dict[int, Record]:
-            if not records:
-                records.update(self._decode(lines, first, self.index.broken))
-            return records
+            return self._decode(lines, first, self.index.broken)
 
         def column(name: Column) -> list[Any]:
             if bulk is None or name[0] not in self._keys:
@@ -178,7 +180,7 @@ class _Body:
         records = {}
         for number, line in enumerate(lines, first):
             try:
-                if len(line) > 1 and (record := self.codec.decode(line)) is not None:
+                if len(line) > 1 and (record := self._decode_line(line)) is not None:
                     records[number] = record
             except ValueError as error:
                 faults.add(f"{self._describe(number)}: {error}")
@@ -207,7 +209,7 @@ class _Body:
         """Decode a line that has no newline. Raises ValueError if it stops too soon to be placed."""
         if line.endswith(b"\0") or self.codec.stops_in_a_value(line):  # a power cut leaves NULs for what was lost
             raise ValueError
-        record, layout = self.codec.decode(line), self.index.layout
+        record, layout = self._decode_line(line), self.index.layout
         if record is None or self._format == "jsonl":
             return record
         if self._has_part_of_a_name(record):
@@ -233,7 +235,7 @@ class _Body:
         selection.torn += self._torn
         if not numbers:
             return selection
-        starts, decode = self._starts, self.codec.decode
+        starts, decode = self._starts, self.codec.decoder()
         with self.reopen() as stream:
             for number in numbers:
                 stream.seek(starts[number])

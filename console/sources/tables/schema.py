@@ -6,6 +6,7 @@ from sqlite3 import Connection
 from msgspec import Struct
 
 from console.sources.faults import MOST_LINES, Unreadable, listed
+from console.sources.hints import setting
 from console.sources.layout import TIMES, Layout
 
 ROWID = "_rowid_"
@@ -91,7 +92,7 @@ def _only_candidate(connection: Connection, kinds: dict[str, str], layout: Layou
             scores[name] = bool(fields & TIMES) * (1 + bool(fields & {"status", "exit_code", "end"}))
     best = [name for name in names if scores[name] == max(scores.values())] or list(kinds)
     if len(best) > 1:
-        raise Unreadable(f'{file} has the tables {listed(best)}; choose with records = "{best[0]}"')
+        raise Unreadable(f"{file} has the tables {listed(best)}; choose one {setting('records', best[0])}")
     return best[0]
 
 

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from console.sources.faults import Unreadable, listed
+from console.sources.hints import setting
 from console.sources.layout import IMPLIED, Layout
 from console.sources.tables.part import Address
 from console.sources.values import Record, squash
@@ -43,7 +44,7 @@ def locate(document: Any, path: str | None, layout: Layout, name: str) -> tuple[
         return address, node, True
     if len(usual or found) > 1:
         paths = [".".join(map(str, where)) for where, _ in usual or found]
-        raise Unreadable(f'{name} has records under {listed(paths)}; choose with records = "{paths[0]}"')
+        raise Unreadable(f"{name} has records under {listed(paths)}; choose one {setting('records', paths[0])}")
     return (*(usual or found)[0], False) if found else (address, node, True)
 
 

@@ -1,0 +1,82 @@
+"""Text that is read by the user's regular expression, which may take any time at all.
+
+The standard library's `re` can't be stopped, and lets no other thread run. The `regex` package reads the same syntax.
+"""
+
+from collections.abc import Callable
+from time import perf_counter, thread_time
+
+import regex
+
+from console.sources.faults import MB, PATTERN_SECONDS, PATTERN_SECONDS_PER_MB, TooSlow, Unreadable, brief
+from console.sources.hints import PATTERN_ADVICE
+from console.sources.tables.codecs import Codec, text_of
+from console.sources.values import Record
+
+_QUICK = 0.02  # seconds for which a search may keep other threads waiting
+
+
+class Pattern(Codec, frozen=True):
+    """Lines that don't match are the rest of the log."""
+
+    text: str = ""
+    file: str = ""
+
+    @classmethod
+    def of(cls, text: str | None, file: str) -> "Pattern":
+        try:
+            names = tuple(regex.compile(text or "").groupindex)
+        except regex.error as error:
+            raise Unreadable(f"`pattern` is not a regular expression ({error}); start again {PATTERN_ADVICE}") from None
+        if not names:
+            raise Unreadable(f"text is read by a pattern with named groups; give one {PATTERN_ADVICE}")
+        return cls(0, names, text or "", file)
+
+    def decode(self, line: bytes) -> Record | None:
+        return self.decoder()(line)
+
+    def decoder(self) -> Callable[[bytes], Record | None]:
+        return _Matcher(self).decode
+
+
+class _Matcher:
+    """Searches lines on a budget of time. Each line adds a little to it, up to what there was at first."""
+
+    def __init__(self, pattern: Pattern) -> None:
+        self._pattern, self._names = pattern, pattern.keys
+        self._search = regex.compile(pattern.text).search
+        self._left = float(PATTERN_SECONDS)
+
+    def decode(self, line: bytes) -> Record | None:
+        text = text_of(line)
+        began = perf_counter()
+        try:
+            found = self._search(text, None, None, False, False, _QUICK)  # by position, as names would double its cost
+        except TimeoutError:
+            found = self._search_slowly(text)
+        if (spent := perf_counter() - began) > _QUICK:  # the rest is charged already, or passed while others ran
+            spent = _QUICK
+        self._left += len(line) * PATTERN_SECONDS_PER_MB / MB - spent
+        if self._left > PATTERN_SECONDS:
+            self._left = PATTERN_SECONDS
+        elif self._left <= 0:
+            raise self._too_slow(text)
+        if found is None:
+            return None
+        return dict(zip(self._names, found.group(*self._names, 0), strict=False))
+
+    def _search_slowly(self, text: str) -> "regex.Match[str] | None":
+        began = thread_time()
+        try:
+            found = self._search(text, concurrent=True, timeout=self._left)
+        except TimeoutError:
+            raise self._too_slow(text) from None
+        self._left -= thread_time() - began
+        return found
+
+    def _too_slow(self, text: str) -> TooSlow:
+        pattern = brief(self._pattern.text, 200)
+        return TooSlow(
+            f"the pattern '{pattern}' took more than {PATTERN_SECONDS} s on {self._pattern.file}; it was stopped at the"
+            f' line "{brief(text)}". Begin it with ^, and remove any repeat that is inside another, such as (\\w+ ?)+'
+        )
