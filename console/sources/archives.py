@@ -1,6 +1,7 @@
 """A compressed generation of a file, made to read like any other."""
 
 import bz2
+import errno
 import gzip
 import lzma
 import os
@@ -8,7 +9,7 @@ import weakref
 import zlib
 from collections.abc import Callable
 from io import BufferedIOBase, BufferedReader
-from tempfile import TemporaryFile
+from tempfile import TemporaryFile, gettempdir
 
 from console.sources.faults import LARGEST_UNPACKED, MB, Unreadable
 from console.sources.files import File, open_regular
@@ -30,7 +31,10 @@ def unpacked(file: File) -> Callable[[], BufferedReader]:
             while block := text.read(MB):
                 if copy.write(block) and copy.tell() > LARGEST_UNPACKED:
                     raise Unreadable(f"{file.name} holds more than {LARGEST_UNPACKED // MB} MB; rotate it more often")
+            copy.flush()
         except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+            if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+                raise OSError(errno.ENOSPC, f"{gettempdir()} has no room to unpack it", file.path) from None
             raise Unreadable(f"{file.name} can't be unpacked ({error}); restore it, or remove it") from None
         descriptor = os.dup(copy.fileno())
 

@@ -3,19 +3,24 @@
 from collections.abc import Collection, Sequence
 
 from console.model.job import Source
-from console.model.records import SourceReport, Span
+from console.model.records import Run, SourceReport, Span
+from console.rules.times import EARLIEST
 from console.rules.words import counted
 from console.sources.faults import Unreadable, listed
+from console.sources.files import File
 from console.sources.hints import setting
 from console.sources.last_line import TORN, LastLine, is_being_written
-from console.sources.layout import TIMES, find, shown
+from console.sources.layout import TIMES, Layout, find, shown
+from console.sources.living import is_alive
 from console.sources.order import written_order
+from console.sources.rotation import may_be_a_sibling
 from console.sources.shelf import Shelf
-from console.sources.tables.part import Group, Part, Row, Selection, describe
+from console.sources.tables.part import Group, Part, Row, Selection, Sought, describe
 from console.sources.values import comparable, loosely
 from console.text import cut
 
 _ESSENTIAL = ("id", "job", "status", "start", "at", "exit_code")  # mapped but absent, these would mislead
+_LATEST = Span(float("inf"), keep=1)
 _COMPARED = 20  # rows before a last line with no newline that show what a whole one has
 
 
@@ -28,13 +33,31 @@ class Choice:
         self.is_fleeting = False  # what is read may change though the files do not
         self._older = shelf.older
         self._newest_first: set[str] = set()
-        if shelf.older:
-            self.notes["rotated"] = f"also read {listed([file.name for file in shelf.older])}"
         self.keys = tuple(dict.fromkeys(key for part in self._parts for key in part.traits.keys))
         wanted = tuple(comparable(value) for _, value in source.where)
         self._group = [wanted] if wanted else self._whose(job, others, shelf.spellings(self._parts))
-        if shelf.archives:
-            self.notes["not read"] = counted(shelf.archives, "compressed file")
+        siblings = self._drop_siblings(shelf.homes)
+        if older := [file.name for file in shelf.older if file not in siblings]:
+            self.notes["rotated"] = f"also read {listed(older)}"
+        unread = [counted(shelf.archives, "compressed file")] if shelf.archives else []
+        if unread := unread + [f"{file.name}, whose runs overlap these" for file in siblings]:
+            self.notes["not read"] = "; ".join(unread)
+
+    def _drop_siblings(self, homes: Sequence[File]) -> list[File]:
+        """Leave out a file such as runs.1.jsonl if it has runs from after runs.jsonl began: it is another job's."""
+        doubtful = [file for file in self._older if may_be_a_sibling(file)]
+        if not doubtful or not self.layout.timed:
+            return []
+        pairs = list(zip(self._parts, homes, strict=True))
+        firsts = (part.select(self._group, _LATEST).first for part, home in pairs if home not in self._older)
+        began = min(filter(None, firsts), default=float("inf"))
+        siblings = [home for part, home in pairs if home in doubtful and self._last_time(part) > began]
+        self._parts = [part for part, home in pairs if home not in siblings]
+        return list(dict.fromkeys(siblings))
+
+    def _last_time(self, part: Part) -> float:
+        rows = part.select(self._group, _LATEST).rows
+        return max((self.layout.place(row.record) or 0 for row in rows), default=0)
 
     def _whose(self, job: str, others: Collection[str], spellings: dict[str, list[str]]) -> list[Group]:
         """The groups that are this job's. A record that names no job is in the group () or ("",)."""
@@ -80,6 +103,24 @@ class Choice:
     def _is_last_whole(self, rows: list[Row]) -> bool:
         last_line = LastLine(rows[-1], rows[-_COMPARED - 1 : -1], self.layout, self.keys)
         return last_line.is_whole(self.format, self.records_ends)
+
+    def has(self, *fields: str) -> bool:
+        """Tell whether any record has one of these fields."""
+        return _has(self.layout, (*self.keys, *(key for part in self._parts for key in part.traits.rare_keys)), fields)
+
+    def oldest(self, sought: Sought) -> float | None:
+        """Return a time no later than that of the job's oldest such row, or None if it has none."""
+        if "{status}" in self.source.path:  # then no column says what became of a row
+            return EARLIEST
+        parts = self._parts
+        if sought is Sought.LIVE:
+            parts = [part for part in parts if _has(self.layout, part.traits.keys + part.traits.rare_keys, ("pid",))]
+        return min(filter(None, (part.oldest(self._group, sought) for part in parts)), default=None)
+
+    def is_alive(self, start: Run) -> bool:
+        alive = is_alive(start)
+        self.is_fleeting |= alive
+        return alive
 
     def written_order(self, rows: Sequence[Row], times: Sequence[float]) -> list[int]:
         """Return the positions of these rows of a selection, first written first."""
@@ -131,6 +172,10 @@ class Choice:
         # Runs that are still open have no result yet.
         may_be_open = self.source.role == "manifests" or "end" in self.layout.shape(self.keys).columns
         return field in ("status", "exit_code") and may_be_open and not any(self._value(row, "end") for row in rows)
+
+
+def _has(layout: Layout, keys: tuple[str, ...], fields: Collection[str]) -> bool:
+    return not layout.shape(keys).columns.keys().isdisjoint(fields)
 
 
 def _records(parts: list[Part]) -> str | None:

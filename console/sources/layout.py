@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from datetime import UTC, tzinfo
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -20,6 +20,7 @@ from console.sources.values import Column, Record, as_text, dig, squash
 
 TIMES = ("start", "at", "end", "scheduled")  # the first that a record has places it in history
 IMPLIED = "\0"  # before one of our field names, marks a value that comes from outside the record, such as its key
+TELLING = {"pid": ("pid", "PID"), "status": ("status",), "exit_code": NAMES["exit_code"], "error": NAMES["error"]}
 
 
 class Settings(Struct, frozen=True):
@@ -122,6 +123,18 @@ class Layout:
         if self.statuses.phase(as_text(values.get("status")), shape.boolean) is Phase.WAITING:
             return None
         raise ValueError(f"it has no time among {shown(record) or 'its fields'}; {self.time_advice}")
+
+    @cached_property
+    def telling_keys(self) -> tuple[str, ...]:
+        """The likely keys for a pid or a result, which a ledger may have only on the few rows that need them."""
+        mapped = dict(self.settings.fields)
+        keys = [name.split(".")[0] for field, name in mapped.items() if field in TELLING]
+        keys += [key for field, usual in TELLING.items() if field not in mapped for key in usual]
+        return tuple(dict.fromkeys(keys))
+
+    def tells(self, key: str) -> bool:
+        """Tell whether a key holds a pid or a result."""
+        return key in self.telling_keys or not self.shape((key,)).columns.keys().isdisjoint(TELLING)
 
     def recognises(self, keys: Iterable[str]) -> bool:
         """Whether a record with these keys looks like one of this source's."""

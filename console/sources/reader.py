@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -18,8 +18,9 @@ from console.sources.files import File, Listing, list_files
 from console.sources.formats import APPENDED, ARCHIVES, named_format
 from console.sources.hints import with_whole_line
 from console.sources.layout import layout_of
+from console.sources.living import earliest_live_record
 from console.sources.readings import beats_by_mtime, read_beats, read_entries, read_runs
-from console.sources.rotation import Folder
+from console.sources.rotation import Generations
 from console.sources.shelf import Shelf
 
 T = TypeVar("T")
@@ -40,6 +41,7 @@ class _Answer(Struct):
 
     reading: Reading[Any] | None = None
     basis: object = None  # the span and the files' versions; None if it must be read again
+    has_read_back: bool = False  # rotated files went into it
     good_at: float = 0  # when it was last known to be current
 
 
@@ -54,14 +56,14 @@ class Reader:
         self._jobs = frozenset(jobs)
         self._turn = 0
         self._looks: Cache[_Look] = Cache()
-        self._folders: Cache[Folder] = Cache()
+        self._rotated = Generations()
         self._shelves: Cache[Shelf] = Cache()
         self._answers: Cache[_Answer] = Cache()
 
     def begin(self) -> None:
         """Start a refresh. Until the next, each path is looked at once, however many jobs share it."""
         self._turn += 1
-        self._folders = Cache()
+        self._rotated = Generations()
 
     def runs(self, source: Source, job: str, span: Span) -> Reading[Run]:
         return self._answer(source, job, span, lambda choice: read_runs(choice, span))
@@ -110,40 +112,48 @@ class Reader:
             listing = Listing(())
         slot = self._shelf(source)
         with slot.lock:
-            basis = span, slot.value.version(listing, self._turn)
-            if answer.reading and basis == answer.basis:
-                return answer.reading, basis
+            shelf = slot.value
+            version = shelf.version(listing, self._turn)
+            if answer.reading and answer.basis == self._basis(source, span, version, answer):
+                return answer.reading, answer.basis
             try:
-                choice, reading = self._choose(source, job, slot.value, listing, read)
+                choice, reading = self._choose(source, job, shelf, listing, read)
+                may_want_older = rotates and choice.appended and (choice.wants_older or choice.has("pid"))
+                answer.has_read_back = may_want_older and _wants(choice, self._generations(source.path))
             except Unreadable:  # what is left after a rotation may not name this job, or match its pattern
-                if not (rotates and slot.value.appended and self._unread(source.path, listing)):
+                if not (rotates and shelf.appended and self._unread(source.path, listing)):
                     raise
-            else:
-                if not (rotates and choice.appended and choice.wants_older and self._generations(source.path)):
-                    return reading, None if choice.problems or choice.is_fleeting else basis
-        choice, reading = self._read_back(source, job, listing, read)
-        return reading, None if choice.problems or choice.is_fleeting or not listing.files else basis
+                answer.has_read_back = True
+            if answer.has_read_back:
+                choice, reading = self._read_back(source, job, shelf, listing, read)
+        if choice.problems or choice.is_fleeting or (answer.has_read_back and not listing.files):
+            return reading, None
+        return reading, self._basis(source, span, version, answer)
+
+    def _basis(self, source: Source, span: Span | None, version: object, answer: _Answer) -> object:
+        """A run that holds its file open goes on writing to it after it is rotated, so generations change too."""
+        return span, version, self._generations(source.path) if answer.has_read_back else None
 
     def _read_back(
-        self, source: Source, job: str, listing: Listing, read: Callable[[Choice], Reading[Any]]
+        self, source: Source, job: str, shelf: Shelf, listing: Listing, read: Callable[[Choice], Reading[Any]]
     ) -> tuple[Choice, Reading[Any]]:
         """With more and more of its rotated generations, until the verdict needs none older."""
         unread, depth = self._unread(source.path, listing), 1
         while True:
-            slot, is_all = self._shelf(source, depth), depth >= len(unread)
+            deeper, is_all = shelf.with_generations(depth), depth >= len(unread)
             try:
-                with slot.lock:
-                    slot.value.version(replace(listing, older=unread[:depth]), self._turn)
-                    choice, reading = self._choose(source, job, slot.value, listing, read)
-                if not choice.wants_older:
-                    return choice, reading
-                if is_all:  # even an empty generation shows that nothing was recorded after it was last written
+                deeper.version(replace(listing, older=unread[:depth]), self._turn)
+                choice, reading = self._choose(source, job, deeper, listing, read)
+                if is_all and choice.wants_older:
+                    # Even an empty generation shows that nothing was recorded after it was last written.
                     times = (reading.first, *(file.mtime for file in self._generations(source.path)))
                     return choice, replace(reading, kept_from=min(filter(None, times), default=0))
+                if not _wants(choice, unread[depth:]):
+                    return choice, reading
             except Unreadable:
                 if is_all:
                     raise
-            depth *= 4
+            depth *= 2
 
     def _changed(self, path: str) -> float | None:
         """If it is not there, its folder's last change is the latest at which it can have gone."""
@@ -154,17 +164,20 @@ class Reader:
         return None
 
     def _generations(self, path: str) -> list[File]:
-        folder = os.path.dirname(path)
-        return self._folders.get(folder, lambda: Folder(folder)).value.generations(path)
+        try:
+            matched = self._listing(path).files
+        except Unreadable:
+            matched = ()
+        return self._rotated.of(path, matched)
 
     def _unread(self, path: str, listing: Listing) -> tuple[File, ...]:
         """A glob may itself name some of the generations."""
         named = {file.path for file in listing.files if not file.path.endswith(ARCHIVES)}
         return tuple(file for file in self._generations(path) if file.path not in named)
 
-    def _shelf(self, source: Source, generations: int = 0) -> Slot[Shelf]:
+    def _shelf(self, source: Source) -> Slot[Shelf]:
         how = source.format, source.records, source.pattern, source.timezone, layout_of(source, "").settings
-        return self._shelves.get((source.path, generations, how), lambda: Shelf(source))
+        return self._shelves.get((source.path, how), lambda: Shelf(source))
 
     def _choose(
         self, source: Source, job: str, shelf: Shelf, listing: Listing, read: Callable[[Choice], Reading[Any]]
@@ -192,6 +205,14 @@ class Reader:
             if isinstance(look.found, str):
                 raise Unreadable(look.found)
             return look.found
+
+
+def _wants(choice: Choice, generations: Sequence[File]) -> bool:
+    """Tell whether the verdict may turn on these. One that was written during this boot may hold a run that is hung."""
+    if choice.wants_older:
+        return bool(generations)
+    may_hang = choice.source.role != "heartbeat" and choice.has("pid")
+    return may_hang and any(file.mtime >= earliest_live_record() for file in generations)
 
 
 def _why(error: Exception, path: str) -> str:

@@ -13,54 +13,82 @@ from console.sources.entries import entry_of, fold_log
 from console.sources.files import Listing
 from console.sources.hints import setting
 from console.sources.layout import shown
+from console.sources.living import may_be_alive
 from console.sources.order import by_row_number
 from console.sources.pairing import pair
 from console.sources.repeated_hour import place_in_order
 from console.sources.runs import run_of
 from console.sources.statuses import unknown_words
-from console.sources.tables.part import Row, Selection, describe
+from console.sources.tables.part import Row, Selection, Sought, describe
 from console.sources.values import squash
 
 T = TypeVar("T")
 
 EVERYTHING = Span(0)
-FURTHEST = 200  # runs before the span in which to look for the last success; some ledgers never state one
+NEARBY = 200  # runs before the span that are decoded in search of a success, before a survey says how far to go on
 _NO_NEWS = (Outcome.RAN, Outcome.SKIPPED)
 
 
 def read_runs(choice: Choice, span: Span) -> Reading[Run]:
-    wanted = span
-    while True:
-        selection = choice.select(wanted)
-        runs = _runs(choice, selection)
-        past = runs if span.until is None else [run for run in runs if run.time <= span.until]
-        # The oldest may be an end row whose start was left out, so there must be one to spare.
-        settled = _settled_at(choice, past, span)
-        if settled is not None and _may_skip_some(selection, past, settled, wanted):
-            settled = None
-        if not selection.more or (len(past) > span.keep and past[0].time < span.since and settled is not None):
-            break
-        wanted = replace(wanted, keep=2 * max(wanted.keep, len(selection.rows)) + 4)
-    choice.wants_older |= not selection.more and (settled is None or not past or past[0].time >= span.since)
+    """Read the span, all that has happened since the last success, and any older run that may still be going."""
+    selection, runs, past = _read_far_enough(choice, span)
+    settled = _settled_at(choice, past)
+    choice.wants_older |= settled is None or (not selection.more and (not past or past[0].time >= span.since))
     cut = _older_than_needed([run.time for run in past], span)
     cut = next((at for at in range(settled or 0, cut) if past[at].outcome not in _NO_NEWS), cut)
-    still_open = [run for run in past[:cut] if run.outcome is Outcome.RUNNING and run.origin == "manifests"]
+    still_open = [run for run in past[:cut] if _is_watched_at_any_age(run)]
+    if still_open and choice.layout.timed and past[cut:] and past[cut].time >= span.since:
+        cut -= 1  # the runs that are left out must not look like a gap that reaches into the span
+        still_open = [run for run in still_open if run is not past[cut]]
     items = (*still_open, *past[cut:])
     problems = unknown_words([run.word or "" for run in items if run.outcome is Outcome.UNKNOWN])
     first = selection.first if selection.more else runs[0].time if runs else None
     return Reading(items, choice.report(selection, bool(runs), problems), first, choice.is_latest_only(selection))
 
 
-def _settled_at(choice: Choice, past: list[Run], span: Span) -> int | None:
+def _is_watched_at_any_age(run: Run) -> bool:
+    return run.outcome is Outcome.RUNNING and (run.origin == "manifests" or may_be_alive(run.pid, run.time))
+
+
+def _read_far_enough(choice: Choice, span: Span) -> tuple[Selection, list[Run], list[Run]]:
+    """Return a selection, its runs, and those of them that are not after the span."""
+    wanted = span
+    if choice.layout.timed and choice.has("pid"):
+        wanted = _reaching(span, choice.oldest(Sought.LIVE))
+    while True:
+        selection = choice.select(wanted)
+        runs = _runs(choice, selection)
+        past = runs if span.until is None else [run for run in runs if run.time <= span.until]
+        if not selection.more:
+            return selection, runs, past
+        settled = _settled_at(choice, past)
+        older = bisect_left(past, span.since, key=lambda run: run.time)
+        # The oldest may be an end row whose start was left out, so there must be one to spare.
+        covers_span = older and len(past) > span.keep
+        if covers_span and settled is not None and not _may_skip_some(selection, past, settled, wanted):
+            return selection, runs, past
+        if covers_span and older > NEARBY and past[0].outcome in _NO_NEWS:  # some ledgers never state a result
+            oldest = choice.oldest(Sought.RESULTS)
+            if oldest is None or oldest >= wanted.since:
+                return selection, runs, past
+            if oldest >= past[0].time:
+                wanted = _reaching(wanted, oldest)
+                continue
+        wanted = replace(wanted, keep=2 * max(wanted.keep, len(selection.rows)) + 4)
+
+
+def _reaching(span: Span, time: float | None) -> Span:
+    return span if time is None or time >= span.since else replace(span, since=time)
+
+
+def _settled_at(choice: Choice, past: list[Run]) -> int | None:
     """The position of the last success, or None if it may be further back. Trouble after it is open at any age."""
-    reach = max(0, bisect_left(past, span.since, key=lambda run: run.time) - FURTHEST)
-    for position in range(len(past) - 1, reach - 1, -1):
+    for position in range(len(past) - 1, -1, -1):
         run = past[position]
         is_backfill = run.slot and run.slot < past[max(0, position - 2)].time  # which closes no later slot's failure
         if run.outcome is Outcome.OK and not is_backfill:
             return position
-    has_results = choice.layout.shape(choice.keys).columns.keys() & {"status", "exit_code", "error"}
-    return (reach or None) if has_results else len(past)
+    return None if choice.has("status", "exit_code", "error") or "{status}" in choice.source.path else len(past)
 
 
 def _may_skip_some(selection: Selection, past: list[Run], position: int, wanted: Span) -> bool:
@@ -102,8 +130,8 @@ def _runs(choice: Choice, selection: Selection) -> list[Run]:
     column = shape.names.get("id", "")
     numbers = squash(column) == "id" and len(set(ids)) == len(ids) and all(id.isdecimal() for id in ids)
     if numbers or column == choice.row_number:
-        return pair(by_row_number(rows), False, choice.appended)
-    return pair(rows, True, choice.appended)
+        return pair(by_row_number(rows), False, choice.appended, choice.is_alive)
+    return pair(rows, True, choice.appended, choice.is_alive)
 
 
 def read_entries(choice: Choice) -> Reading[Entry]:

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from operator import is_
 from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
 
 from console.model.job import Source
 from console.sources.faults import MOST_INDEXED, TooSlow, Unreadable, brief, explain
@@ -19,9 +20,27 @@ if TYPE_CHECKING:
     from console.sources.tables.sqlite import SqliteFile
 
 
+class _Indexes:
+    """The indexes of a source's files of lines, shared by its shelves so that each file is read once."""
+
+    def __init__(self) -> None:
+        self.files: WeakValueDictionary[tuple[str, str], LineFile] = WeakValueDictionary()  # by path and format
+        self.edits = 0  # those that were found after the file's stamp had been taken in
+        self._turn = -1
+
+    def version(self, turn: int) -> int:
+        if turn != self._turn:
+            self._turn = turn
+            self.edits += sum(file.was_edited() for file in list(self.files.values()))
+        return self.edits
+
+
 class Shelf:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, indexes: "_Indexes | None" = None) -> None:
         self._source = source
+        self._indexes = indexes or _Indexes()
+        self._deeper: dict[int, Shelf] = {}
+        self.homes: list[File] = []  # the file of each of the parts that were last given
         self._listing: Listing | None = None
         self._files: tuple[File, ...] = ()
         self._kind: tuple[str, bool] | None = None
@@ -34,12 +53,19 @@ class Shelf:
         self.archives = 0
         self.older: tuple[File, ...] = ()
 
+    def with_generations(self, count: int) -> "Shelf":
+        """Return the shelf that holds that many rotated files too. It shares this one's indexes, and its lock."""
+        if count not in self._deeper:
+            self._deeper[count] = Shelf(self._source, self._indexes)
+        return self._deeper[count]
+
     def version(self, listing: Listing, turn: int) -> object:
         """Differs when any of the files has changed."""
         if listing is not self._listing:
             self._arrange(listing)
             self._listing = listing
-        return listing, [self._databases[file.path].version(file, turn) for file in self._files if self._databases]
+        commits = [self._databases[file.path].version(file, turn) for file in self._files if self._databases]
+        return listing, self._indexes.version(turn), commits
 
     def _arrange(self, listing: Listing) -> None:
         source, files = self._source, listing.files
@@ -76,7 +102,10 @@ class Shelf:
             from console.sources.tables.lines import LineFile
 
             self._lines = {
-                file.path: self._lines.get(file.path) or LineFile(format, source.pattern, self.layout) for file in files
+                file.path: self._indexes.files.setdefault(
+                    (file.path, format), LineFile(format, source.pattern, self.layout)
+                )
+                for file in files
             }
 
     def parts(self, job: str, others: Collection[str]) -> tuple[list[Part], list[str]]:
@@ -84,11 +113,12 @@ class Shelf:
         if self._documents:
             return self._documents.parts(self._files, job, others), []
         parts: list[Part] = []
-        problems = []
+        problems, self.homes = [], []
         tables = self._lines or self._databases
         for file in self._files if self.appended else sorted(self._files, key=lambda file: file.mtime):
             try:
                 parts += tables[file.path].parts(file)
+                self.homes += [file] * (len(parts) - len(self.homes))
             except TooSlow:
                 raise
             except Unreadable as refusal:
@@ -115,5 +145,6 @@ class Shelf:
         return self._spellings
 
     def forget(self) -> None:
+        self._indexes.edits += 1
         for table in (self._lines or self._databases).values():
             table.forget()

@@ -136,6 +136,20 @@ def reset(lab):
         yield Result(f"`{name}`", cost, target)
 
 
+def ledgers(lab):
+    """`status`, 50 jobs that share a ledger of 1,000,000 rows, any of which could hold old trouble"""
+    shapes = {
+        "pids": "A pid on each run",
+        "pairs": "Start and end rows with pids",
+        "no-results": "No run states a success",
+    }
+    for shape, words in shapes.items():
+        for form, kind in (("jsonl", "JSON Lines"), ("indexed", "SQLite with an index")):
+            config = scenes.unusual(lab, shape, form, 10_000 if shape == "pairs" else 20_000)
+            yield Result(f"{words}, {kind}", time_status(lab, config))
+    yield Result("Text, by a `pattern`", time_status(lab, scenes.unusual(lab, "plain", "txt", 20_000)))
+
+
 def locked(lab):
     """50 jobs with a SQLite ledger each, while a writer holds one of them exclusively"""
     config = scenes.apart(lab, "db", 50, 1000, HOUR)
@@ -172,4 +186,4 @@ def store(lab):
         yield Result(f"50,000 `{outcome}` in a row: `run`", time_run(lab, config, Series(WORST, MINUTE)))
 
 
-ROWS = (commands, tabs, manifests, reset, locked, minutely, store)
+ROWS = (commands, tabs, manifests, reset, ledgers, locked, minutely, store)

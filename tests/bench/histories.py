@@ -6,6 +6,7 @@ import sqlite3
 import time
 from contextlib import closing
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 from console.model.records import Note, Outcome, Process, Run, StepRecord
@@ -96,6 +97,20 @@ def write_sqlite(path, history, *, indexed):
         database.executemany("INSERT INTO runs VALUES (?,?,?,?,?,?,?,?)", map(values, history))
         if indexed:
             database.execute("CREATE INDEX runs_by_job ON runs (job, started_at)")
+
+
+def write_records(path, records):
+    """As JSON Lines, plain text or a table with an index, by the name."""
+    if path.suffix != ".db":
+        spell = json.dumps if path.suffix == ".jsonl" else lambda record: " ".join(record.values())
+        with open(path, "w") as file:
+            file.writelines(spell(record) + "\n" for record in records)
+        return
+    first = next(records)
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute(f"CREATE TABLE runs ({', '.join(first)})")
+        database.executemany(f"INSERT INTO runs VALUES (:{', :'.join(first)})", chain([first], records))
+        database.execute("CREATE INDEX runs_by_job ON runs (job, ts)")
 
 
 def write_manifests(folder, history):

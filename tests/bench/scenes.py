@@ -61,6 +61,24 @@ def apart(folder, form, count, runs, period):
     return "".join(table(job, ledger=f"{job.name}.{form}") for job in jobs)
 
 
+@scene
+def unusual(folder, shape, form, runs):
+    """One ledger for 50 hourly jobs, of a shape in which old rows have to be looked over."""
+    jobs, name = fleet(50, HOUR), "runs.db" if form == "indexed" else f"runs.{form}"
+
+    def records():
+        for number, row in enumerate(rows(jobs, runs, failing=0)):
+            word = "failed" if row.failed else "finished" if shape == "no-results" else "ok"
+            pid = {"pid": GONE + number} if shape in ("pids", "pairs") else {}
+            if shape == "pairs":
+                yield {"job": row.job, "ts": stamp(row.started), "run_id": row.id, "status": "start", **pid}
+            yield {"job": row.job, "ts": stamp(row.ended), "run_id": row.id, "status": word, **pid}
+
+    histories.write_records(folder / name, records())
+    pattern = r", pattern = '^(?P<job>\S+) (?P<at>\S+) (?P<id>\S+) (?P<status>\w+)'" if form == "txt" else ""
+    return "".join(f'{table(job)}ledger = {{ path = "{name}"{pattern} }}\n' for job in jobs)
+
+
 def _wrapped(job, **keys):
     return table(job, command=["true"], grace="1d", keep_history="9999d", **keys)
 

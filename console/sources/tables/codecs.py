@@ -45,8 +45,8 @@ class Codec(Struct, frozen=True):
         """Tell whether a last line that can be decoded was plainly cut short all the same."""
         return False
 
-    def in_bulk(self, lines: list[bytes], keys: tuple[str, ...]) -> Columns | None:
-        """A faster way to get at these keys, if every line is a good record."""
+    def in_bulk(self, lines: list[bytes], keys: tuple[str, ...], absent: tuple[str, ...] = ()) -> Columns | None:
+        """A faster way to get at these keys, if every line is a good record and none has a value under `absent`."""
         return None
 
 
@@ -63,19 +63,19 @@ class JsonLines(Codec, frozen=True):
             raise ValueError("not a JSON object; mend or remove the line")
         return record
 
-    def in_bulk(self, lines: list[bytes], keys: tuple[str, ...]) -> Columns | None:
+    def in_bulk(self, lines: list[bytes], keys: tuple[str, ...], absent: tuple[str, ...] = ()) -> Columns | None:
         try:
-            records = list(map(_decoder(keys).decode, lines))
+            records = list(map(_decoder(keys, absent).decode, lines))
         except (ValueError, RecursionError):
             return None
         return lambda key: list(map(attrgetter(f"f{keys.index(key)}"), records))
 
 
 @lru_cache(64)
-def _decoder(keys: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
+def _decoder(keys: tuple[str, ...], absent: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
     """Decodes these keys and skips the rest, which is several times faster than building a dict."""
-    names = {f"f{position}": key for position, key in enumerate(keys)}
-    fields = [(name, Any, None) for name in names]
+    names = {f"f{position}": key for position, key in enumerate((*keys, *absent))}
+    fields = [(name, None if key in absent else Any, None) for name, key in names.items()]
     return msgspec.json.Decoder(msgspec.defstruct("Keys", fields, rename=names, gc=False))
 
 

@@ -56,7 +56,7 @@ class Delimited(Codec, frozen=True):
     def stops_in_a_value(self, line: bytes) -> bool:
         return not self.keys and bool(line.strip())  # it is all that there is of a header
 
-    def in_bulk(self, lines: list[bytes], keys: tuple[str, ...]) -> Columns | None:
+    def in_bulk(self, lines: list[bytes], keys: tuple[str, ...], absent: tuple[str, ...] = ()) -> Columns | None:
         data = b"".join(lines)
         if b'"' in data or b"\0" in data or data.count(b"\r") != data.count(b"\r\n"):
             return None

@@ -1,6 +1,7 @@
 """Rows that are kept in memory."""
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -8,8 +9,9 @@ from console.model.records import Span
 from console.sources.faults import Faults
 from console.sources.layout import Layout
 from console.sources.tables.index import Index, Plan
-from console.sources.tables.part import Group, Row, Selection, Traits, describe
-from console.sources.values import dig
+from console.sources.tables.part import Group, Row, Selection, Sought, Traits, describe
+from console.sources.tables.survey import Survey
+from console.sources.values import Column, Record, dig
 
 
 class Held:
@@ -20,12 +22,19 @@ class Held:
         self._rows = rows
         self._index = Index(layout, Plan.of(layout, keys))
         self._index.broken = broken
+        self._surveys: dict[Sought, Survey] = {}
         self._index.add(
             range(len(rows)),
-            lambda column: [dig(row.record, column) for row in rows],
-            lambda number: rows[number].record,
+            self._column,
+            self._record,
             lambda number: describe(rows[number].file, rows[number].address, format),
         )
+
+    def _column(self, column: Column) -> list[Any]:
+        return [dig(row.record, column) for row in self._rows]
+
+    def _record(self, number: int) -> Record:
+        return self._rows[number].record
 
     @property
     def groups(self) -> Collection[Group]:
@@ -35,3 +44,10 @@ class Held:
         numbers, selection = self._index.pick(groups, span)
         selection.rows = [self._rows[number] for number in numbers]
         return selection
+
+    def oldest(self, groups: Sequence[Group], sought: Sought) -> float | None:
+        if sought not in self._surveys:
+            survey = Survey(sought, self._index, self.traits.keys, pairs=all(row.address for row in self._rows))
+            survey.add(range(len(self._rows)), self._column, self._record)
+            self._surveys[sought] = survey
+        return self._surveys[sought].oldest(groups)

@@ -3,6 +3,7 @@
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import UTC, date, datetime, tzinfo
 from typing import Annotated, Any
 
@@ -155,18 +156,35 @@ class Index:
         for position, (number, value) in enumerate(zip(numbers, values, strict=True)):
             one = series[position % len(series)]
             try:
-                time = parse_time(value, self.plan.zone, self.layout.settings.time_format)
-            except ValueError:
-                time = None
-            try:
-                time = time or self.layout.place(record(number))
+                time = self._time_of(value, number, record)
             except ValueError as error:
+                time = None
                 for faults in (one.faults, self._untimed):
                     faults.add(f"{describe(number)}: {error}")
                 self._untimed.check()
             if time:
                 one.times.append(time)
                 one.numbers.append(number)
+
+    def _time_of(self, value: Any, number: int, record: Callable[[int], Record]) -> float | None:
+        try:
+            time = parse_time(value, self.plan.zone, self.layout.settings.time_format)
+        except ValueError:
+            time = None
+        return time or self.layout.place(record(number))
+
+    def times_of(
+        self, numbers: Sequence[int], column: Callable[[Column], list[Any]], record: Callable[[int], Record]
+    ) -> list[float]:
+        """Return the times at which `add` would place these records, and 0 for any that it would not."""
+        values = self._time_values(column, len(numbers))
+        if (times := self._in_bulk(values)) is not None:
+            return times
+        times = [0.0] * len(numbers)
+        for position, (number, value) in enumerate(zip(numbers, values, strict=True)):
+            with suppress(ValueError):
+                times[position] = self._time_of(value, number, record) or 0.0
+        return times
 
     def pick(self, groups: Sequence[Group], span: Span) -> tuple[list[int], Selection]:
         """The numbers of the records that a span needs, in order, and a selection that lacks only their rows."""

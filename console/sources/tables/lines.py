@@ -1,12 +1,13 @@
 """A file with a record on each line. It is indexed once, and after that only what was appended is read."""
 
 import os
+import time
 from array import array
-from collections.abc import Callable, Collection, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
-from functools import cache
 from io import BufferedReader, BytesIO
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 from zlib import crc32
 
@@ -18,13 +19,20 @@ from console.sources.layout import Layout
 from console.sources.tables.codecs import Codec, JsonLines, Logfmt
 from console.sources.tables.held import Held
 from console.sources.tables.index import Index, Plan
-from console.sources.tables.part import Group, Part, Row, Selection, Traits, describe
+from console.sources.tables.part import Group, Part, Row, Selection, Sought, Traits, describe
+from console.sources.tables.survey import Survey
 from console.sources.values import Column, Record, comparable, dig, require_utf8
 
 BLOCK = 64 * 1024
-SPOT_CHECKS = 16  # blocks compared when a file has grown: all of a small file, and in turn those of a large one
+# A file that has grown may have been edited too. A large one is compared at its ends at once, and whole a little later.
+COMPARED_AT_ONCE = 4 * MB
+COMPARED_EACH_SECOND = 4 * MB  # on average, which keeps an open console cheap
+LONGEST_UNCOMPARED = 60  # seconds
 HEAD = 20  # lines in which to look for a header
 SAMPLE = 8  # lines from each end that tell which keys the records have
+
+# Some records: their numbers, and what gives their values by column, or one of them whole.
+_Batch = tuple[Sequence[int], Callable[[Column], list[Any]], Callable[[int], Record]]
 
 
 class LineFile:
@@ -51,6 +59,17 @@ class LineFile:
     def forget(self) -> None:
         self._body = self._file = None
 
+    def was_edited(self) -> bool:
+        """Compare the whole file with its index if that is due, and forget an index that no longer fits."""
+        body = self._body
+        if body is None or body.compare_at is None or time.monotonic() < body.compare_at:
+            return False
+        with suppress(OSError, Unreadable), body.reopen() as stream:
+            if body.is_wholly_intact(stream):
+                return False
+        self.forget()
+        return True
+
     def _read(
         self, file: File, stream: BufferedReader, body: "_Body | None", reopen: Callable[[], BufferedReader]
     ) -> list[Part]:
@@ -66,8 +85,8 @@ class LineFile:
         plan = Plan.of(self._layout, keys)
         if body is None or (body.codec, body.index.plan) != (codec, plan) or not body.is_intact(stream, stamp):
             body = _Body(file, self._format, codec, Index(self._layout, plan))
-        body.file, body.stamp, body.traits, body.reopen = file, stamp, Traits(keys), reopen
-        tail = body.extend(stream)
+        body.file, body.stamp, body.reopen = file, stamp, reopen
+        tail = body.extend(stream, keys)
         self._body = body
         return [body, tail]
 
@@ -105,6 +124,10 @@ def _sample_keys(codec: Codec, head: list[bytes], stream: BufferedReader, size: 
     return tuple(keys)
 
 
+def _match(stream: BufferedReader, blocks: Iterable[tuple[int, int, int]]) -> bool:
+    return all(crc32(os.pread(stream.fileno(), end - start, start)) == crc for start, end, crc in blocks)
+
+
 class _Body:
     """The file up to its last whole record."""
 
@@ -115,9 +138,10 @@ class _Body:
         self.codec, self.index, self._format = codec, index, format
         self._starts = array("q", [0])  # where each record begins, then where the last one ends
         self._blocks: list[tuple[int, int, int]] = []  # start, end and checksum
-        self._checked = 0
+        self.compare_at: float | None = None  # set while only the ends of the file have been compared
         self._torn: list[Row] = []
-        self._keys = tuple(dict.fromkeys(column[0] for column in (*index.plan.grouping, *index.plan.times[:1])))
+        self._keys: tuple[str, ...] = ()  # those of the sample, and any for a pid or a result that were met since
+        self._surveys: dict[Sought, Survey] = {}
 
     @property
     def groups(self) -> Collection[Group]:
@@ -127,15 +151,25 @@ class _Body:
         """Whether what was indexed is still there. A change that added nothing is an edit, and all is compared."""
         if stamp[0] != self.stamp[0] or stamp[1] < self._starts[-1]:
             return False
-        blocks = self._blocks
-        if len(blocks) > SPOT_CHECKS and (stamp == self.stamp or stamp[1] > self.stamp[1]):
-            turn = [blocks[(self._checked + step) % len(blocks)] for step in range(SPOT_CHECKS // 4)]
-            self._checked += len(turn)
-            blocks = [blocks[0], *turn, *blocks[-2:]]
-        return all(crc32(os.pread(stream.fileno(), end - start, start)) == crc for start, end, crc in blocks)
+        size = self._starts[-1]
+        if size <= COMPARED_AT_ONCE or (stamp != self.stamp and stamp[1] <= self.stamp[1]):
+            return self.is_wholly_intact(stream)
+        if self.compare_at is None:
+            self.compare_at = time.monotonic() + min(size / COMPARED_EACH_SECOND, LONGEST_UNCOMPARED)
+        return _match(stream, [self._blocks[0], *self._blocks[-2:]])
 
-    def extend(self, stream: BufferedReader) -> Held:
+    def is_wholly_intact(self, stream: BufferedReader) -> bool:
+        is_intact = _match(stream, self._blocks)
+        if is_intact:
+            self.compare_at = None
+        return is_intact
+
+    def extend(self, stream: BufferedReader, sampled: tuple[str, ...]) -> Held:
         """Index what is new. Returns whatever follows the last whole record, which is read afresh each time."""
+        layout = self.index.layout
+        self._set_keys((*sampled, *filter(layout.tells, self._keys)))
+        if len(self._starts) == 1 and layout.settings.role == "ledger" and "pid" in layout.shape(sampled).columns:
+            self._surveys[Sought.LIVE] = Survey(Sought.LIVE, self.index, self._keys)  # cheaper now than in a pass apart
         stream.seek(self._starts[-1])
         self._decode_line = self.codec.decoder()
         left: list[bytes] = []
@@ -146,7 +180,17 @@ class _Body:
             left += last
             if last or self._starts[-1] >= self.stamp[1]:
                 break
+        self.traits = Traits(sampled, rare_keys=tuple(key for key in self._keys if key not in sampled))
         return self._tail(left)
+
+    def _set_keys(self, keys: Iterable[str]) -> None:
+        """Take these keys, and drop any survey that lacks one of their fields. It is made again when asked for."""
+        self._keys = tuple(dict.fromkeys(keys))
+        self._surveys = {
+            sought: survey
+            for sought, survey in self._surveys.items()
+            if survey.columns == Survey(sought, self.index, self._keys).columns
+        }
 
     def _add(self, lines: list[bytes]) -> None:
         first, start = len(self._starts) - 1, self._starts.pop()
@@ -161,20 +205,61 @@ class _Body:
             self._index(lines[header:], first + header)
 
     def _index(self, lines: list[bytes], first: int) -> None:
-        bulk = self.codec.in_bulk(lines, self._keys)
+        plan = self.index.plan
+        wanted = [*plan.grouping, *plan.times[:1]]
+        wanted += [column for survey in self._surveys.values() for column in survey.columns]
+        batch = self._batch(lines, first, wanted, self.index.broken)
+        self.index.add(*batch, self._describe)
+        for survey in self._surveys.values():
+            survey.add(*batch)
 
-        @cache
+    def _batch(self, lines: list[bytes], first: int, wanted: list[Column], faults: Faults) -> _Batch:
+        """Decode the wanted columns of some lines, and the rest only if it is asked for."""
+        layout = self.index.layout
+        keys = tuple(dict.fromkeys(column[0] for column in wanted))
+        is_watching = layout.settings.role == "ledger" and not self.codec.keys
+        absent = tuple(key for key in layout.telling_keys if is_watching and key not in (*self._keys, *keys))
+        bulk = self.codec.in_bulk(lines, keys, absent)
+        records: dict[int, Record] | None = None
+
         def decoded() -> dict[int, Record]:
-            return self._decode(lines, first, self.index.broken)
+            nonlocal records
+            if records is None:
+                records = self._decode(lines, first, faults)
+            return records
 
         def column(name: Column) -> list[Any]:
-            if bulk is None or name[0] not in self._keys:
+            if bulk is None or name[0] not in keys:
                 return [dig(record, name) for record in decoded().values()]
             values = bulk(name[0])
             return values if len(name) == 1 else [dig({name[0]: value}, name) for value in values]
 
+        if bulk is None and is_watching:
+            met = set[str]().union(*decoded().values()).difference(self._keys)
+            if telling := sorted(filter(layout.tells, met)):
+                self._set_keys((*self._keys, *telling))
         numbers = list(decoded()) if bulk is None else range(first, first + len(lines))
-        self.index.add(numbers, column, lambda number: decoded()[number], self._describe)
+        return numbers, column, lambda number: decoded()[number]
+
+    def oldest(self, groups: Sequence[Group], sought: Sought) -> float | None:
+        if sought not in self._surveys:
+            self._surveys[sought] = self._survey(sought)
+        return self._surveys[sought].oldest(groups)
+
+    def _survey(self, sought: Sought) -> Survey:
+        """Go over the lines that are indexed already. Later ones are added as they come."""
+        survey, starts = Survey(sought, self.index, self._keys), self._starts
+        self._decode_line = self.codec.decoder()
+        with self.reopen() as stream:
+            for start, end, crc in self._blocks:
+                data = os.pread(stream.fileno(), end - start, start)
+                if crc32(data) != crc:
+                    raise Changed
+                first = max(bisect_left(starts, start), self.codec.header_lines)
+                bounds = pairwise(starts[first : bisect_left(starts, end) + 1])
+                if lines := [data[low - start : high - start] for low, high in bounds]:
+                    survey.add(*self._batch(lines, first, survey.columns, Faults()))
+        return survey
 
     def _decode(self, lines: list[bytes], first: int, faults: Faults) -> dict[int, Record]:
         records = {}

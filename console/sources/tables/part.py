@@ -1,6 +1,7 @@
 """What every kind of file offers the reader."""
 
 from collections.abc import Collection, Sequence
+from enum import Enum, auto
 from typing import Any, Protocol
 
 from msgspec import Struct, field
@@ -12,6 +13,13 @@ from console.sources.values import Record
 
 Group = tuple[str, ...]  # a record's values in the columns that say whose it is
 Address = tuple[str | int, ...]
+
+
+class Sought(Enum):
+    """The rows that can matter to a verdict however old they are."""
+
+    LIVE = auto()  # open, with the pid of a process that may still be there
+    RESULTS = auto()  # open, or with a result: anything but a skip or a run that recorded no result
 
 
 class Row(Struct, gc=False):
@@ -45,6 +53,7 @@ class Traits(Struct, frozen=True):
     records: str | None = None  # the table or path that was taken
     latest_only: bool = False
     row_number: str | None = None  # a column that merely numbers the rows
+    rare_keys: tuple[str, ...] = ()  # for a pid or a result, which records outside the sample have
 
 
 class Part(Protocol):
@@ -57,6 +66,9 @@ class Part(Protocol):
     def groups(self) -> Collection[Group]: ...
 
     def select(self, groups: Sequence[Group], span: Span) -> Selection: ...
+
+    def oldest(self, groups: Sequence[Group], sought: Sought) -> float | None:
+        """Return a time no later than that of the oldest such row, or None if there is none."""
 
 
 def describe(file: File, address: Address, format: str) -> str:

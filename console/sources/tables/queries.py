@@ -16,14 +16,15 @@ from console.sources.faults import MOST_LINES, Unreadable
 from console.sources.layout import Layout
 from console.sources.order import is_newest_first
 from console.sources.tables.index import MARGIN, Index, Plan, epoch_unit
-from console.sources.tables.part import Group, Selection
+from console.sources.tables.part import Group, Selection, Sought
 from console.sources.tables.schema import ROWID, Table, is_indexed, quote
+from console.sources.tables.survey import Survey
 from console.sources.values import Column, Record, comparable, dig
 
 T = TypeVar("T")
 
 CHUNK = 4096
-LARGEST_ROWID = 2**63 - 1
+SMALLEST_ROWID, LARGEST_ROWID = -(2**63), 2**63 - 1
 WESTMOST = 13 * 3600  # how far a local date can lag UTC
 
 
@@ -45,16 +46,62 @@ class _Finder:
         self._table, self._layout, self._plan, self._file = table, layout, plan, file
 
     def _add(self, read: Read, index: Index, numbers: Sequence[int], columns: dict[str, list[Any]]) -> None:
-        def column(name: Column) -> list[Any]:
-            values = columns[name[0]]
-            return values if len(name) == 1 else [dig({name[0]: value}, name) for value in values]
-
-        def record(number: int) -> Record:
-            sql = f"SELECT * FROM {self._table.sql} WHERE {ROWID} = ?"
-            row = read(lambda connection: connection.execute(sql, (number,)).fetchone())
-            return dict(zip(self._table.columns, row or (), strict=False))
-
+        column, record = partial(_column, columns), partial(self._record, read)
         index.add(numbers, column, record, lambda number: f"{self._file}, row {number}")
+
+    def _record(self, read: Read, number: int) -> Record:
+        sql = f"SELECT * FROM {self._table.sql} WHERE {ROWID} = ?"
+        row = read(lambda connection: connection.execute(sql, (number,)).fetchone())
+        return dict(zip(self._table.columns, row or (), strict=False))
+
+    def survey(self, read: Read, sought: Sought) -> Survey:
+        """Go over the whole table, a chunk to each read. No index helps to find the rows that are open."""
+        index = Index(self._layout, self._plan)
+        survey = Survey(sought, index, self._table.columns, numbering=self._table.row_number)
+        start: int | None = SMALLEST_ROWID
+        while start is not None:
+            columns, start = read(partial(self._survey_chunk, survey, start))
+            if columns:
+                survey.add(columns[ROWID], partial(_column, columns), partial(self._record, read))
+        return survey
+
+    def _survey_chunk(
+        self, survey: Survey, start: int, connection: Connection
+    ) -> tuple[dict[str, list[Any]], int | None]:
+        """Return a chunk's columns, or none if the survey has no use for it, and where the next chunk starts."""
+        bounds, following = self._bounds(connection, start)
+        if survey.result_columns and all(len(column) == 1 for column in survey.result_columns):
+            names = ", ".join(quote(column[0]) for column in survey.result_columns)
+            if not survey.needs(connection.execute(f"SELECT DISTINCT {names} {self._chunk_rows}", bounds)):
+                return {}, following
+        wanted = list(dict.fromkeys(column[0] for column in survey.columns))
+        return self._columns(connection, bounds, [ROWID, *wanted]), following
+
+    @property
+    def _chunk_rows(self) -> str:
+        return f"FROM {self._table.sql} NOT INDEXED WHERE {ROWID} BETWEEN ? AND ?"  # so in row id order
+
+    def _bounds(self, connection: Connection, start: int) -> tuple[tuple[int, int], int | None]:
+        """Return a chunk's first and last row id, and where the next chunk starts."""
+        after = f"SELECT {ROWID} FROM {self._table.sql} WHERE {ROWID} >= ? ORDER BY {ROWID} LIMIT 1 OFFSET {CHUNK}"
+        (following,) = connection.execute(after, (start,)).fetchone() or (None,)
+        return (start, LARGEST_ROWID if following is None else following - 1), following
+
+    def _columns(self, connection: Connection, bounds: tuple[int, int], names: list[str]) -> dict[str, list[Any]]:
+        """A column at a time as JSON, which is four times as fast as a row at a time."""
+        rows = self._chunk_rows
+        arrays = ", ".join(f"json_group_array({quote(name)})" for name in names)
+        try:
+            packed = connection.execute(f"SELECT {arrays} {rows}", bounds).fetchone()
+            return dict(zip(names, map(msgspec.json.decode, packed), strict=True))
+        except (sqlite3.OperationalError, ValueError):  # a blob, or an infinity
+            fetched = connection.execute(f"SELECT {', '.join(map(quote, names))} {rows}", bounds).fetchall()
+            return {name: [row[position] for row in fetched] for position, name in enumerate(names)}
+
+
+def _column(columns: dict[str, list[Any]], name: Column) -> list[Any]:
+    values = columns[name[0]]
+    return values if len(name) == 1 else [dig({name[0]: value}, name) for value in values]
 
 
 class Scan(_Finder):
@@ -65,7 +112,7 @@ class Scan(_Finder):
 
     def prepare(self, read: Read) -> None:
         self._index = Index(self._layout, self._plan)
-        start: int | None = -LARGEST_ROWID - 1
+        start: int | None = SMALLEST_ROWID
         count = 0
         while start is not None:
             numbers, columns, start = read(partial(self._chunk, start))
@@ -75,9 +122,7 @@ class Scan(_Finder):
 
     def _chunk(self, start: int, connection: Connection) -> tuple[Sequence[int], dict[str, list[Any]], int | None]:
         """Some rows' numbers and columns, and where the next chunk starts."""
-        after = f"SELECT {ROWID} FROM {self._table.sql} WHERE {ROWID} >= ? ORDER BY {ROWID} LIMIT 1 OFFSET {CHUNK}"
-        (following,) = connection.execute(after, (start,)).fetchone() or (None,)
-        bounds = start, LARGEST_ROWID if following is None else following - 1
+        bounds, following = self._bounds(connection, start)
         names = [column[0] for column in (*self._plan.grouping, *self._plan.times[:1])]
         has_no_gaps = names and following == start + CHUNK
         columns = self._columns(connection, bounds, names if has_no_gaps else [ROWID, *names])
@@ -85,17 +130,6 @@ class Scan(_Finder):
         if times[1:] and (len(times[0]) > 1 or not all(columns[times[0][0]])):
             columns |= self._columns(connection, bounds, [column[0] for column in times[1:]])
         return columns.get(ROWID, range(start, start + CHUNK)), columns, following
-
-    def _columns(self, connection: Connection, bounds: tuple[int, int], names: list[str]) -> dict[str, list[Any]]:
-        """A column at a time as JSON, which is four times as fast as a row at a time."""
-        rows = f"FROM {self._table.sql} NOT INDEXED WHERE {ROWID} BETWEEN ? AND ?"  # so in row id order
-        arrays = ", ".join(f"json_group_array({quote(name)})" for name in names)
-        try:
-            packed = connection.execute(f"SELECT {arrays} {rows}", bounds).fetchone()
-            return dict(zip(names, map(msgspec.json.decode, packed), strict=True))
-        except (sqlite3.OperationalError, ValueError):  # a blob, or an infinity
-            fetched = connection.execute(f"SELECT {', '.join(map(quote, names))} {rows}", bounds).fetchall()
-            return {name: [row[position] for row in fetched] for position, name in enumerate(names)}
 
     @property
     def groups(self) -> Collection[Group]:

@@ -16,9 +16,10 @@ from console.sources.faults import LONGEST_QUERY, MB, Changed, Occupied, Unreada
 from console.sources.files import File, require_regular
 from console.sources.layout import Layout, shown
 from console.sources.tables.index import Plan
-from console.sources.tables.part import Address, Group, Part, Row, Selection, Traits
+from console.sources.tables.part import Address, Group, Part, Row, Selection, Sought, Traits
 from console.sources.tables.queries import CHUNK, Scan, Seek, through
 from console.sources.tables.schema import ROWID, find_table, quote, wanted_columns
+from console.sources.tables.survey import Survey
 from console.sources.values import comparable, dig
 
 T = TypeVar("T")
@@ -103,6 +104,7 @@ class SqliteFile:
         self.traits = Traits(table.columns, table.name, by_job, table.row_number)
         self._fetch = f"SELECT {', '.join(map(quote, self._wanted))}, {ROWID} FROM {table.sql} WHERE {ROWID} IN"
 
+        self._surveys: dict[Sought, Survey] = {}
         self._finder: Seek | Scan = Seek(table, layout, plan, name)
         if not self._finder.prepare(connection):
             self._finder = Scan(table, layout, plan, name)
@@ -133,6 +135,20 @@ class SqliteFile:
                 if tuple(comparable(dig(row.record, column)) for column in self._plan.grouping) not in groups:
                     raise Changed
         return selection
+
+    def oldest(self, groups: Sequence[Group], sought: Sought) -> float | None:
+        if sought not in self._surveys:
+            if self._table.copied:
+                survey = self._read(partial(self._survey_copy, sought))
+            else:
+                survey = self._finder.survey(self._read, sought)
+            self._surveys[sought] = survey
+        return self._surveys[sought].oldest(groups)
+
+    def _survey_copy(self, sought: Sought, connection: Connection) -> Survey:
+        if connection is not self._prepared_on:
+            self._prepare(connection)
+        return self._finder.survey(through(connection), sought)
 
     def _address(self, rowid: int, record: dict[str, object]) -> Address:
         """The table, then each column that picks out the row, and its value."""
