@@ -31,14 +31,23 @@ def with_whole_line(problem: str, source: Source) -> str:
         ((key, value),) = tomllib.loads(found[1]).items()
     except ValueError:  # a file's own text, which only looks like advice
         return problem
+    if isinstance(value, dict):
+        value = _merged(key, _settings(source).get(key, {}), value)
+    line = whole_line(source, key, value)
+    return f"{problem[: found.start()]}with this line in place of the job's {source.role}: {line}"
+
+
+def whole_line(source: Source, key: str, value: object) -> str:
+    """Write the job's line for this kind of source, with one setting of this source changed."""
     tables = [_settings(each) for each in source.written or (source,)]
     table = tables[source.position]
-    table[key] = _merged(key, table.get(key, {}), value) if isinstance(value, dict) else value
+    table[key] = value
     if key == "pattern":
         table.pop("format", None)  # it would outrank the pattern
+    if len(tables) == 1:
+        return f"{source.role} = {_toml(table)}"
     items = [each if len(each) > 1 else each["path"] for each in tables]
-    line = _toml(table) if len(items) == 1 else f"[ {', '.join(map(_toml, items))} ]"
-    return f"{problem[: found.start()]}with this line in place of the job's {source.role}: {source.role} = {line}"
+    return f"{source.role} = [ {', '.join(map(_toml, items))} ]"
 
 
 def _merged(key: str, old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
@@ -77,13 +86,13 @@ def _toml(value: object) -> str:
     if isinstance(value, str):
         return _string(value)
     if isinstance(value, Mapping):
-        return "{ " + ", ".join(f"{_key(key)} = {_toml(item)}" for key, item in value.items()) + " }"
+        return "{ " + ", ".join(f"{toml_key(key)} = {_toml(item)}" for key, item in value.items()) + " }"
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_toml, value))}]"
     return str(value).lower()
 
 
-def _key(name: str) -> str:
+def toml_key(name: str) -> str:
     return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _string(name)
 
 

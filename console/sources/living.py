@@ -1,7 +1,7 @@
 """Whether the process that a record names may still be there. The rules give the verdict; this only finds the rows."""
 
 from console.host.identity import boot_time, hostname
-from console.host.processes import look
+from console.host.processes import all_pids, look, sees_everyone
 from console.model.records import Run
 from console.rules.liveness import SLACK, same_host
 
@@ -11,6 +11,11 @@ CLOCK_ERROR = 86400  # seconds by which a wrong zone or a stepped clock may misd
 def earliest_live_record() -> float:
     """Return the time before which no record can be of a process that is still alive."""
     return boot_time() - CLOCK_ERROR
+
+
+def living_pids() -> frozenset[int] | None:
+    """Return the pid of every process, or None if other users' are hidden."""
+    return frozenset(all_pids()) if sees_everyone() else None
 
 
 def may_be_alive(pid: int | None, written: float) -> bool:

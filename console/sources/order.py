@@ -23,6 +23,8 @@ def written_order(
     `newest_first` names the files that are known to run backwards, for when these rows all have one time.
     `may_be_copied` is for rotated files, where a copy that was not followed by truncation repeats rows.
     """
+    if not may_be_copied and len(set(times)) == len(times) and times == sorted(times):
+        return list(range(len(rows)))
     files = []
     for path, group in groupby(range(len(rows)), lambda position: rows[position].file.path):
         positions = list(group)

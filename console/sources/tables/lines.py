@@ -16,7 +16,7 @@ from console.sources.faults import LARGEST_LINE_FILE, LONGEST_LINE, MB, MOST_LIN
 from console.sources.files import File, Stamp, stamp_of
 from console.sources.formats import opener
 from console.sources.layout import Layout
-from console.sources.tables.codecs import Codec, JsonLines, Logfmt
+from console.sources.tables.codecs import Codec, Columns, JsonLines, Logfmt
 from console.sources.tables.held import Held
 from console.sources.tables.index import Index, Plan
 from console.sources.tables.part import Group, Part, Row, Selection, Sought, Traits, describe
@@ -172,16 +172,23 @@ class _Body:
             self._surveys[Sought.LIVE] = Survey(Sought.LIVE, self.index, self._keys)  # cheaper now than in a pass apart
         stream.seek(self._starts[-1])
         self._decode_line = self.codec.decoder()
+        self._forget_processes()
         left: list[bytes] = []
         while lines := _lines(stream, self.file, BLOCK):
             last = [] if lines[-1].endswith(b"\n") else [lines.pop()]
             records, left = self.codec.join(left + lines, final=False)
+            if stream.tell() > self.stamp[1]:  # written since this pass began
+                self._forget_processes()
             self._add(records)
             left += last
             if last or self._starts[-1] >= self.stamp[1]:
                 break
         self.traits = Traits(sampled, rare_keys=tuple(key for key in self._keys if key not in sampled))
         return self._tail(left)
+
+    def _forget_processes(self) -> None:
+        for survey in self._surveys.values():
+            survey.forget_processes()
 
     def _set_keys(self, keys: Iterable[str]) -> None:
         """Take these keys, and drop any survey that lacks one of their fields. It is made again when asked for."""
@@ -206,16 +213,17 @@ class _Body:
 
     def _index(self, lines: list[bytes], first: int) -> None:
         plan = self.index.plan
-        wanted = [*plan.grouping, *plan.times[:1]]
-        wanted += [column for survey in self._surveys.values() for column in survey.columns]
-        batch = self._batch(lines, first, wanted, self.index.broken)
+        batch = self._batch(lines, first, [*plan.grouping, *plan.times[:1]], self._surveys.values(), self.index.broken)
         self.index.add(*batch, self._describe)
         for survey in self._surveys.values():
             survey.add(*batch)
 
-    def _batch(self, lines: list[bytes], first: int, wanted: list[Column], faults: Faults) -> _Batch:
-        """Decode the wanted columns of some lines, and the rest only if it is asked for."""
+    def _batch(
+        self, lines: list[bytes], first: int, wanted: list[Column], surveys: Collection[Survey], faults: Faults
+    ) -> _Batch:
+        """Decode the columns of some lines that are sure to be needed, and the rest only when asked for."""
         layout = self.index.layout
+        wanted = wanted + [column for survey in surveys for column in survey.screening_columns]
         keys = tuple(dict.fromkeys(column[0] for column in wanted))
         is_watching = layout.settings.role == "ledger" and not self.codec.keys
         absent = tuple(key for key in layout.telling_keys if is_watching and key not in (*self._keys, *keys))
@@ -228,10 +236,17 @@ class _Body:
                 records = self._decode(lines, first, faults)
             return records
 
+        surveyed = tuple(dict.fromkeys(column[0] for survey in surveys for column in survey.columns))
+        more: Columns | None = None
+
         def column(name: Column) -> list[Any]:
-            if bulk is None or name[0] not in keys:
-                return [dig(record, name) for record in decoded().values()]
-            values = bulk(name[0])
+            nonlocal more
+            if bulk and name[0] in keys:
+                values = bulk(name[0])
+            elif bulk and name[0] in surveyed and (more := more or self.codec.in_bulk(lines, surveyed)):
+                values = more(name[0])
+            else:
+                values = [record.get(name[0]) for record in decoded().values()]
             return values if len(name) == 1 else [dig({name[0]: value}, name) for value in values]
 
         if bulk is None and is_watching:
@@ -258,14 +273,14 @@ class _Body:
                 first = max(bisect_left(starts, start), self.codec.header_lines)
                 bounds = pairwise(starts[first : bisect_left(starts, end) + 1])
                 if lines := [data[low - start : high - start] for low, high in bounds]:
-                    survey.add(*self._batch(lines, first, survey.columns, Faults()))
+                    survey.add(*self._batch(lines, first, [], [survey], Faults()))
         return survey
 
     def _decode(self, lines: list[bytes], first: int, faults: Faults) -> dict[int, Record]:
-        records = {}
+        records, decode = {}, self._decode_line
         for number, line in enumerate(lines, first):
             try:
-                if len(line) > 1 and (record := self._decode_line(line)) is not None:
+                if len(line) > 1 and (record := decode(line)) is not None:
                     records[number] = record
             except ValueError as error:
                 faults.add(f"{self._describe(number)}: {error}")

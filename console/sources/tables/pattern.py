@@ -43,8 +43,9 @@ class _Matcher:
     """Searches lines on a budget of time. Each line adds a little to it, up to what there was at first."""
 
     def __init__(self, pattern: Pattern) -> None:
-        self._pattern, self._names = pattern, pattern.keys
-        self._search = regex.compile(pattern.text).search
+        compiled = regex.compile(pattern.text)
+        self._pattern, self._search = pattern, compiled.search
+        self._groups = [(name, number - 1) for name, number in compiled.groupindex.items()]
         self._left = float(PATTERN_SECONDS)
 
     def decode(self, line: bytes) -> Record | None:
@@ -63,7 +64,8 @@ class _Matcher:
             raise self._too_slow(text)
         if found is None:
             return None
-        return dict(zip(self._names, found.group(*self._names, 0), strict=False))
+        values = found.groups()  # several times as fast as asking by name
+        return {name: values[position] for name, position in self._groups}
 
     def _search_slowly(self, text: str) -> "regex.Match[str] | None":
         began = thread_time()

@@ -70,10 +70,12 @@ class _Finder:
     ) -> tuple[dict[str, list[Any]], int | None]:
         """Return a chunk's columns, or none if the survey has no use for it, and where the next chunk starts."""
         bounds, following = self._bounds(connection, start)
-        if survey.result_columns and all(len(column) == 1 for column in survey.result_columns):
-            names = ", ".join(quote(column[0]) for column in survey.result_columns)
-            if not survey.needs(connection.execute(f"SELECT DISTINCT {names} {self._chunk_rows}", bounds)):
-                return {}, following
+
+        def column(name: Column) -> list[Any]:
+            return _column(self._columns(connection, bounds, [name[0]]), name)
+
+        if not survey.needs(column):
+            return {}, following
         wanted = list(dict.fromkeys(column[0] for column in survey.columns))
         return self._columns(connection, bounds, [ROWID, *wanted]), following
 

@@ -6,14 +6,14 @@ a survey may name a row that turns out not to matter, but must never pass over o
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from enum import Enum, auto
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from console.model.records import Phase
 from console.rules.times import NO_TIME
-from console.sources.living import earliest_live_record, may_be_alive
+from console.sources.living import earliest_live_record, living_pids, may_be_alive
 from console.sources.pairing import STARTS
 from console.sources.tables.index import Index
 from console.sources.tables.part import Group, Sought
@@ -50,9 +50,12 @@ class Survey:
         self._has_ids = "id" in shape.columns and shape.names.get("id") != numbering
         results = ("status", "exit_code", "error") if sought is Sought.RESULTS else ("status",)
         self._results = [field for field in results if field in shape.columns]
-        others = [shape.columns[field] for field in ("pid", "id", "end") if field in shape.columns]
+        others = [shape.columns[field] for field in ("id", "end") if field in shape.columns]
+        pids = [shape.columns["pid"]] if "pid" in shape.columns else []
         self.result_columns = [shape.columns[field] for field in self._results]
-        self.columns = [*self.result_columns, *others, *index.plan.grouping, *index.plan.times]
+        self.screening_columns = [*self.result_columns, *pids]  # those that `needs` asks for
+        self.columns = [*self.screening_columns, *others, *index.plan.grouping, *index.plan.times]
+        self._living = cache(living_pids)
         self._kind = lru_cache(1024)(self._kind_of)
         self._open: dict[Group, dict[str, _Start]] = defaultdict(dict)  # by id; an end may yet come
         self._oldest: dict[Group, float] = {}  # of the results, and the starts that another start has left open
@@ -63,26 +66,33 @@ class Survey:
         times += [start.time for group in groups for start in self._open.get(group, {}).values()]
         return min(times, default=None)
 
-    def needs(self, results: Iterable[tuple[Any, ...]]) -> bool:
-        """Tell whether rows with these values in `result_columns` have to be looked at."""
-        if self._sought is Sought.RESULTS or any(self._open.values()):
+    def forget_processes(self) -> None:
+        """Call this before adding rows that may have been written since the last ones were added."""
+        self._living.cache_clear()
+
+    def needs(self, column: Callable[[Column], list[Any]]) -> bool:
+        """Tell whether some rows have to be looked at one by one. Most need not, which is what makes a survey cheap."""
+        if any(self._open.values()):
             return True
-        return any(self._kind(result) in _MAY_BE_OPEN for result in results)
+        kinds = set(map(self._kind, _distinct([column(name) for name in self.result_columns])))
+        if self._sought is Sought.RESULTS:
+            return not kinds <= {_Kind.SILENT, _Kind.NOT_A_RUN}
+        if kinds.isdisjoint(_MAY_BE_OPEN):
+            return False
+        living = self._living()
+        return living is None or not living.isdisjoint(_pids(self._field("pid", column, 0)))
 
     def add(
         self, numbers: Sequence[int], column: Callable[[Column], list[Any]], record: Callable[[int], Record]
     ) -> None:
         """Take in the next rows of the file, given as for `Index.add`."""
         count = len(numbers)
-        results = _rows([column(name) for name in self.result_columns], count)
-        if not count or not self.needs(set(results)):
-            return
-        kinds = self._kinds(results, column)
-        if self._sought is Sought.LIVE and not any(self._open.values()) and set(kinds).isdisjoint(_MAY_BE_OPEN):
+        if not count or not self.needs(column):
             return
         times = self._index.times_of(numbers, column, record)
         if self._sought is Sought.LIVE and max(times) < earliest_live_record():
             return
+        kinds = self._kinds(_rows([column(name) for name in self.result_columns], count), column)
         groups = _groups([column(name) for name in self._index.plan.grouping], count)
         ids = list(map(as_text, self._field("id", column, count))) if self._has_ids else [""] * count
         rows = list(zip(times, kinds, groups, ids, self._field("pid", column, count), strict=True))
@@ -177,6 +187,20 @@ def _rows(columns: list[list[Any]], count: int) -> list[tuple[Any, ...]]:
     except TypeError:
         return [tuple(as_message(value) if isinstance(value, list | dict) else value for value in row) for row in rows]
     return rows
+
+
+def _distinct(columns: list[list[Any]]) -> Collection[tuple[Any, ...]]:
+    try:
+        return {(value,) for value in set(columns[0])} if len(columns) == 1 else set(_rows(columns, 1))
+    except TypeError:
+        return set(_rows(columns, 1))
+
+
+def _pids(values: list[Any]) -> list[int | None]:
+    try:
+        return list(map(int, filter(None, values)))
+    except (TypeError, ValueError, OverflowError):
+        return list(map(as_pid, values))
 
 
 def _groups(columns: list[list[Any]], count: int) -> list[Group]:
