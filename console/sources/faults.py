@@ -16,7 +16,7 @@ MOST_HELD = 1_000_000  # records in memory at once: a whole queue, or all the ru
 MOST_BAD = 10_000
 MOST_IN_DOCUMENT = 2_000_000  # records in one JSON file
 MOST_VALUES = 8_000_000  # in one JSON file; tiny ones take thirty times their size in memory
-LONGEST_QUERY = 10  # seconds
+LONGEST_QUERY = 10  # seconds of CPU time
 PATTERN_SECONDS = 2
 PATTERN_SECONDS_PER_MB = 1  # on top of those
 

@@ -14,7 +14,6 @@ from console.board.checkup import checkup
 from console.board.watcher import Watcher
 from console.model.records import Note
 from console.rules.words import iso
-from console.sources.readings import FURTHEST
 from console.store.writing import Store
 from tests.schedulers.hosts import Host
 from tests.servers import KEY, check
@@ -82,12 +81,14 @@ def test_a_job_that_keeps_missing_is_one_message_a_reminder_and_a_recovery(world
     assert site.read("failure") == ""
 
 
-def test_a_streak_of_failures_is_one_incident_even_as_its_start_leaves_the_window(world, site):
+def test_a_streak_of_failures_is_one_incident_even_as_its_start_is_pruned(world, site):
     site.configure(MINUTELY, 'window = "10m"\n' + ROUTES)
     world.ran("ok", "failed")
     assert world.sent() == ["failure: job: failed"]
     began = site.report().findings[0].at
-    world.ran(*["failed"] * (FURTHEST + 150))  # the span is widened by up to two hours, as the minute falls
+    world.ran(*["failed"] * 350)
+    assert site.report().findings[0].at == began
+    site.write("runs.jsonl", "".join(site.read("runs.jsonl").splitlines(keepends=True)[100:]))
     assert site.report().findings[0].at > began
     assert world.sent() == []
 

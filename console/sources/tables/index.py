@@ -20,6 +20,7 @@ from console.sources.values import Column, Record, comparable
 
 MARGIN = 2  # rows before a span, so that an end row inside it finds its start
 LATER = 50  # rows after a span, so that a start row inside it finds its end
+MOST_TIED = 1000  # rows with one time that are fetched without first asking which way the file runs
 ENDS = 10  # rows at each end of a group that show which way the file runs
 _FAR = 10**10  # times beyond this take the careful path
 
@@ -201,7 +202,9 @@ class Index:
                 if span.until is not None:
                     high = bisect_right(one.times, span.until)
                 low = max(0, min(bisect_left(one.times, span.since), high - span.keep) - MARGIN)
-                low = bisect_left(one.times, one.times[low])  # which of equal times came last is not known here
+                tied = bisect_left(one.times, one.times[low])  # which of equal times came last is decided later
+                if low - tied < MOST_TIED or self._is_newest_first():
+                    low = tied
                 last = min(high + LATER, len(one.times)) - 1
                 if low < last and one.times[low] == one.times[last]:
                     selection.is_newest_first = self._is_newest_first()

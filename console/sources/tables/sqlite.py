@@ -75,9 +75,9 @@ class SqliteFile:
 
     def _read(self, query: Callable[[Connection], T]) -> T:
         def limited(connection: Connection) -> T:
-            deadline = time.monotonic() + LONGEST_QUERY
+            deadline = time.thread_time() + LONGEST_QUERY  # so that a busy host does not make a query too slow
             connection.text_factory = lenient_text
-            connection.set_progress_handler(lambda: time.monotonic() > deadline, 200_000)
+            connection.set_progress_handler(lambda: time.thread_time() > deadline, 200_000)
             return query(connection)
 
         name = self._file.name
