@@ -40,13 +40,14 @@ def _outlasts(success: Run, run: Run) -> bool:
     return not has_own_end or (success.ended or success.time) >= (run.ended or 0)
 
 
-def _written_after(success: Run, run: Run, past: Past) -> bool:
-    """For two records with the same time, return whether one ledger has them in this order."""
-    if not (success.origin == run.origin == "ledger" and success.location and run.location):
+def _written_after(success: Run, run: Run, job: Job, past: Past) -> bool:
+    """For two records with the same time, return whether one source has them in this order."""
+    sources = {"ledger": job.ledger, "manifests": job.manifests}.get(run.origin)
+    if not (sources and success.origin == run.origin and success.location and run.location):
         return False
-    is_one_file = success.location.path == run.location.path
+    is_one_source = len(sources) == 1 or success.location.path == run.location.path
     first, last = bisect_left(past.runs, run.time, key=by_time), bisect_right(past.runs, run.time, key=by_time)
-    return is_one_file and next(each for each in past.runs[first:last] if each is run or each is success) is run
+    return is_one_source and next(each for each in past.runs[first:last] if each is run or each is success) is run
 
 
 def _overtaken(run: Run, job: Job, successes: list[Run], past: Past) -> bool:
@@ -54,7 +55,7 @@ def _overtaken(run: Run, job: Job, successes: list[Run], past: Past) -> bool:
     for success in reversed(successes):
         if success.time < run.time:
             break
-        if not _outlasts(success, run) or (success.time == run.time and not _written_after(success, run, past)):
+        if not _outlasts(success, run) or (success.time == run.time and not _written_after(success, run, job, past)):
             continue
         if run.slot is None or success.slot is None or success.slot == run.slot:
             return True

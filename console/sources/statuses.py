@@ -59,6 +59,6 @@ def unknown_words(words: list[str]) -> list[str]:
 
 
 def _as_mapped(word: str) -> Scalar:
-    if len(word) > 40:
-        return re.sub(r"([?[])", r"[\1]", cut(word, 39)) + "*"
+    if len(word) > 40 or "*" in word:  # a word with a star in it is matched as a glob
+        return re.sub(r"([*?[])", r"[\1]", cut(word, 40)) + "*" * (len(word) > 40)
     return int(word) if re.fullmatch(r"0|[1-9][0-9]{0,17}", word) else word

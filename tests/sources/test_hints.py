@@ -16,6 +16,7 @@ RUN = {"ts": A, "status": "ok"}
 CASES = {
     "word": ("q.json", '[{"id": 1, "status": "sent"}]', 'queue = "q.json"', "new"),
     "error": ("error.csv", f"ts,status\n{A},Error!\n", 'ledger = "error.csv"', "failed"),
+    "stars": ("stars.csv", f"ts,status\n{A},**ok**\n{at(1)},ok\n", 'ledger = "stars.csv"', "ok"),
     "number": ("number.csv", f"ts,status\n{A},007\n{A},4\n", 'ledger = "number.csv"', "failed"),
     "odd": ("odd.jsonl", jsonl([{"ts": A, "status": "a\"'`\\\x1b é" + "[x]?" * 30}]), 'ledger = "odd.jsonl"', "failed"),
     "where": ("where.jsonl", jsonl(RUN | {"job": name} for name in "xy"), 'ledger = "where.jsonl"', "ok"),

@@ -3,8 +3,10 @@
 import gzip
 import os
 import random
+import sqlite3
 import subprocess
 import time
+from contextlib import closing
 
 import pytest
 
@@ -54,6 +56,14 @@ def test_a_hung_run_outlasts_any_number_of_successes_in_every_format(site, worke
     worker.kill()
     worker.wait()
     assert states_of(site, tables, "--at", later(1000)) == dict.fromkeys(tables, "ok")
+
+
+def test_a_hung_run_that_is_only_in_a_wal(site, worker):
+    path = write(site.folder / "indexed.db", successes(1, 100, pid=GONE))
+    with closing(sqlite3.connect(path, isolation_level=None)) as writer:
+        writer.execute("PRAGMA journal_mode = WAL")
+        writer.execute("INSERT INTO records VALUES (:run_id, :started_at, :status, :pid)", hung(worker.pid))
+        assert states_of(site, {"job": 'ledger = "indexed.db"'}, "--at", later(100)) == {"job": "hung"}
 
 
 def test_a_hung_run_in_a_rotated_file(site, worker):

@@ -8,7 +8,7 @@ import pytest
 from console.model.job import Source
 from console.model.records import Span
 from console.sources.reader import Reader
-from tests.sources.samples import ALL, NAMES, T0, at, jsonl, read_runs, sql, write
+from tests.sources.samples import ALL, NAMES, T0, at, jsonl, read_runs, sql, states_of, write
 
 DAYS = ["2027-01-02", "2027-01-03", "2027-01-04"]
 LATE = Span(T0 + 10**6, keep=3)
@@ -102,6 +102,24 @@ def test_generations_whatever_their_mtimes(tmp_path, path):
         (tmp_path / name).write_text(jsonl({"ts": DAYS[0], "status": word} for word in some))
         os.utime(tmp_path / name, (T0 + len(name),) * 2)
     assert [run.outcome for run in read_runs(tmp_path / path, span=ALL).items] == words
+
+
+@pytest.mark.parametrize("words", [("failed", "ok"), ("ok", "failed")])
+def test_the_last_one_written_decides_the_state(site, words):
+    first, last = ({"ts": at(0), "status": word} for word in words)
+    records = [{"ts": at(-9), "status": "ok"}, first, last]
+    tables = {}
+    for name in NAMES:
+        for folder, step in (("forwards", 1), ("backwards", -1)):
+            tables[f"{folder}-{name.replace('.', '-')}"] = (
+                f'ledger = "{write(site.folder / folder / name, records[::step])}"'
+            )
+    site.write_lines("rotated.jsonl", [last])
+    site.write_lines("rotated.jsonl.1", [first])
+    os.utime(site.write("runs/b.json", first), (T0, T0))
+    os.utime(site.write("runs/a.json", last), (T0 + 1, T0 + 1))
+    tables |= {"rotated": 'ledger = "rotated.jsonl"', "manifests": 'manifests = "runs/*.json"'}
+    assert states_of(site, tables, "--at", at(5)) == dict.fromkeys(tables, words[-1])
 
 
 def test_a_repeated_hour_in_a_newest_first_file(tmp_path):

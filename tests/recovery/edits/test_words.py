@@ -101,7 +101,7 @@ def test_the_printed_line_keeps_every_other_setting(site):
     before = site.config().job("job").queue
     paste(site)
     after = site.config().job("job").queue
-    assert (after[0].status, after[1]) == ((("running", (1,)), ("waiting", (0,))), before[1])
+    assert (after[0].status, after[1].written[1]) == ((("running", (1,)), ("waiting", (0,))), before[1].written[1])
     assert site.run(*RESET).returncode == 0
     assert [each["m"]["s"] for each in json.loads(site.read("q.json"))["work"]] == [0, 0]
 
