@@ -5,6 +5,8 @@ import pwd
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from console.host.users import User, find_user
 from console.model.config import Config
 from console.model.errors import ConfigError, RunrollError
@@ -61,7 +63,8 @@ def _are_apart(job: Job, other: Job) -> bool:
 
 def _work(job: Job) -> object:
     folder = os.path.realpath(job.cwd)
-    return job.command, job.steps, folder, job.env, job.env_file, job.ledger, job.manifests, job.queue, job.heartbeat
+    sources = [replace(each, written=()) for each in (*job.ledger, *job.manifests, *job.queue, *job.heartbeat)]
+    return job.command, job.steps, folder, job.env, job.env_file, sources
 
 
 def has_run_in(state_dir: str, name: str) -> bool:
