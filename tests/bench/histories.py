@@ -10,7 +10,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from console.model.records import Note, Outcome, Process, Run, StepRecord
-from console.rules.slots import schedule_mark
+from console.rules.schedule import schedule_mark
 from console.store.rows import COLUMNS, database_path, run_row
 from console.store.writing import Store
 
