@@ -13,7 +13,7 @@ _SECRET_NAME = r"(?:secret|token|passw(?:or)?d|passphrase|api[_-]?key|access[_-]
 # Credentials that are known by their shape, of which the first group is kept. A pattern is slow to compile and to
 # search for, so it is tried only on text that holds one of its cues.
 _SHAPES = (
-    (("://",), r"(://)[^/\s@]{1,512}(?=@)"),
+    (("://",), r"(://)[^/\s\"'<>]{1,512}(?=@)"),
     ((":/",), r"(\w:/)[^/\s@:]{0,256}:[^/\s@]{1,256}(?=@)"),  # the same, once it has been tidied as a path
     (
         ("hc-ping.", "cronitor.", "hooks", "/api/push/"),
@@ -21,6 +21,7 @@ _SHAPES = (
     ),
     (("/hooks/",), r"(://[^/\s]{1,256}/hooks/)[^\s\"'<>]+"),
     (("/ping/", "hcr_", "hcw_"), r"(/ping/|\bhc[rw]_)[\w-]{20,}"),
+    (("_pwd=",), r"(\w_pwd=)(?!\$)(?:\"[^\"$]*\"|'[^']*'|[^\s&\"',;]+)"),
     (("bearer ", "basic "), r"(\b(?:bearer|authorization: basic) )[\w.~+/=-]{8,}"),
     (
         ("secret", "token", "pass", "key", "credential"),
@@ -37,7 +38,9 @@ def is_secret_name(name: str) -> bool:
     """Whether a variable's name says that its value is a credential."""
     if name.startswith("RUNROLL_") or name.upper().endswith(("_FILE", "_PATH", "_DIR")):
         return False
-    return bool(re.search(rf"{_SECRET_NAME}|(?:^|_)(?:key|pass|dsn|auth|ping|(?:web)?hook)(?:_url)?$", name, re.I))
+    return bool(
+        re.search(rf"{_SECRET_NAME}|(?:^|_)(?:key|pass|dsn|auth|ping|(?:web)?hook)(?:_url)?$|._pwd?$", name, re.I)
+    )
 
 
 def hide(values: Iterable[str]) -> None:
@@ -82,7 +85,7 @@ def _mask(secret: str, text: str) -> str:
 def _mask_anywhere(secret: str, text: str) -> str:
     """Mask one secret. If it is an ordinary word, such as `postgres`, it stays inside a longer id or a path."""
     if secret.isalpha() and secret.islower() and len(secret) <= LONGEST_WORD:
-        return re.sub(rf"(?:(?<![\w/])(?<!\w[.-])|(?<=-p)){secret}(?![\w/]|[.-]\w)", MASK, text)
+        return re.sub(rf"(?:(?<![\w/])(?<!\w[.-])|(?<=-p)){secret}(?![\w/]|[.-]\w)|{secret}(?=@)", MASK, text)
     return text.replace(secret, MASK)
 
 

@@ -14,6 +14,7 @@ from console.alerts.flaps import Flaps, count_flaps, is_due, once_told
 from console.alerts.incidents import HOST, Change, Incident, changes, host_report
 from console.alerts.message import Message, compose
 from console.alerts.routes import deliver
+from console.board.ownership import owner_note
 from console.board.recap import FURTHEST
 from console.board.sightings import keep_for_viewer
 from console.board.watcher import Watcher
@@ -22,7 +23,7 @@ from console.model.config import Config, Route
 from console.model.errors import ConfigError, RunrollError, UsageError
 from console.model.job import Job
 from console.model.records import Note
-from console.model.verdict import Board, State
+from console.model.verdict import Board, JobReport, State
 from console.store.reading import StoreReader
 
 SILENCES = (State.MISSED, State.SILENT, State.STALE)
@@ -51,9 +52,10 @@ def notify(config: Config, *, dry_run: bool = False) -> Round:
             by_route[_route_for(change.kind, routes) if change.news else None].append(change)
         by_route.setdefault(None, [])
         for name, batch in by_route.items():
-            notes = [_note(change, board.at) for change in batch]
+            notes = [_note(config, change, board.at) for change in batch]
             if name is None:
-                notes.append(Note("", "notified", board.at))
+                notes.append(Note(_host_key(config), "notified", board.at))
+                notes += _claims(config, board)
             if name is not None:
                 message = compose(board, batch)
                 failure = None if dry_run else deliver(routes[name], message, config.path or "")
@@ -72,7 +74,7 @@ def _since(config: Config) -> float:
     """Return the start of the window or, if the last call was longer ago, up to a week back."""
     now = last = time.time()
     with suppress(RunrollError):  # reading what was sent will report it
-        last = next((note.at for note in StoreReader(config.state_dir).notes("", "notified", 1)), now)
+        last = next((note.at for note in StoreReader(config.state_dir).notes(_host_key(config), "notified", 1)), now)
     return min(now - config.window, max(last, now - FURTHEST))
 
 
@@ -106,9 +108,9 @@ def _changes(config: Config, board: Board, problems: list[str]) -> Iterator[Chan
                 incidents[note.job][State(note.subject)] = msgspec.json.decode(note.text, type=Incident)
     except RunrollError as error:
         problems.append(f"can't tell what was sent before, so it is sent again: {error}")
-    yield from changes(host_report(board), incidents[HOST], 0, board.at)
+    yield from changes(host_report(board), incidents[_host_key(config)], 0, board.at)
     for report in board.jobs:
-        told, acked_at = incidents[report.job.name], cache(partial(_acked_at, report.job, board.at))
+        told, acked_at = incidents[_key(config, report)], cache(partial(_acked_at, report.job, board.at))
         yield from changes(report, told, acked_at() if told else 0, board.at)
         counted = count_flaps(flaps[report.job.name], report, acked_at, board.at)
         kind = State.FAILED if counted.failures else State.MISSED
@@ -126,13 +128,38 @@ def _acked_at(job: Job, now: float) -> float:
     return 0
 
 
-def _note(change: Change, now: float) -> Note:
+def _host_key(config: Config) -> str:
+    """Return what stands for a job's name in the notes about the host, which differ by config."""
+    return f"{HOST} {config.path or ''}"
+
+
+def _claims(config: Config, board: Board) -> Iterator[Note]:
+    """Say whose jobs these are, so that no job of the same name in another config shares their alerts."""
+    known: dict[str, list[Note]] = defaultdict(list)
+    with suppress(RunrollError):  # reading what was sent will report it
+        for note in StoreReader(config.state_dir).notes(None, "config"):
+            known[note.job].append(note)
+    for report in board.jobs:
+        job = report.job
+        is_judged = bool(report.sources) and job.state_dir == config.state_dir
+        if is_judged and (claim := owner_note(config, job, known[job.name], board.at)):
+            yield claim
+
+
+def _key(config: Config, report: JobReport) -> str:
+    """Return the name under which a job's alerts are noted. One that clashes with another config's has its own."""
+    if report.job.name == HOST:
+        return _host_key(config)
+    return f"{report.job.name} {config.path}" if report.clashes else report.job.name
+
+
+def _note(config: Config, change: Change, now: float) -> Note:
     if change.flaps:
         flaps = once_told(change.flaps, now) if change.news else change.flaps
         return Note(change.report.job.name, "flaps", now, "", msgspec.json.encode(flaps).decode())
     told = change.incident
     text = msgspec.json.encode(told).decode() if told else ""
-    return Note(change.report.job.name, "alert", told.told_at if told else 0, change.kind.value, text)
+    return Note(_key(config, change.report), "alert", told.told_at if told else 0, change.kind.value, text)
 
 
 def _remember(config: Config, notes: Sequence[Note], problems: list[str]) -> None:

@@ -1,6 +1,7 @@
 """Telling a job's processes from others that only mention it, such as `tail -f job.log` or an editor."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from enum import Enum
 
@@ -16,6 +17,7 @@ VIEWERS = frozenset(
     | {"code", "subl", "gedit", "mcedit", "sudoedit", "editor", "git", "diff", "grep", "egrep", "rg", "ag", "zgrep"}
     | {"pgrep", "pkill", "pidof", "ps", "top", "htop", "journalctl", "systemctl", "logger", "tmux", "screen"}
 )
+LAUNCHERS = frozenset({"su", "runuser", "doas", "ssh", "docker", "podman", "kubectl", "script", "xargs"})
 
 
 class Match(Enum):
@@ -40,13 +42,21 @@ def match_process(text: str, pid: int, argv: Sequence[str]) -> Match:
 
 def _match_command(text: str, pid: int, simple: Simple) -> Match:
     script, *arguments = main_words([simple])
-    if " ".join(simple.words).index(text) < len(" ".join(simple.words[: len(simple.words) - len(arguments)])):
-        return Match.YES
-    if os.path.basename(script) in VIEWERS:
+    line = " ".join(simple.words)
+    before = line[: line.index(text)]
+    if len(before) < len(" ".join(simple.words[: len(simple.words) - len(arguments)])):
+        is_part_of_a_name = re.search(r"[\w-]$", before) and re.match(r"\w", text)  # as sync.py is of db-sync.py
+        return Match.MAYBE if is_part_of_a_name else Match.YES
+    if any(os.path.basename(word) in VIEWERS for word in (script, *_launched_by(script, before))):
         return Match.NO
     folder = folder_of(pid) or "/"
     names_a_file = any(text in word and os.path.isfile(os.path.join(folder, word)) for word in arguments)
     return Match.MAYBE if names_a_file else Match.YES
+
+
+def _launched_by(program: str, words: str) -> list[str]:
+    """Return the words that may name a program, if this one runs a command line as another user or elsewhere."""
+    return words.split() if os.path.basename(program) in LAUNCHERS else []
 
 
 def running_command(job: Job, processes: Mapping[int, Sequence[str]]) -> list[int]:

@@ -1,6 +1,7 @@
 """Fetching credentials, and teaching the redactor all that a config leads to."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
@@ -31,7 +32,16 @@ def reveal(secret: Secret, environment: Mapping[str, str] = os.environ) -> str:
 
 
 def hide_variables(environment: Mapping[str, str]) -> None:
-    hide(value for name, value in environment.items() if is_secret_name(name) and not value.startswith("/"))
+    """Mask the values whose names say that they are secret, and the password in any that is a URL."""
+    hide(value for name, value in environment.items() if is_secret_name(name) and not _is_path(value))
+    urls = (re.search(r"://[^:/@\s]*:([^/\s]+)@", value) for value in environment.values() if "://" in value)
+    hide(url[1] for url in urls if url)
+
+
+def _is_path(value: str) -> bool:
+    """Return whether a value names a file that holds the secret. A key in base64 may start with a slash too."""
+    top = re.match(r"/[^/]+", value)
+    return top is not None and os.path.lexists(top[0])
 
 
 def hide_job_secrets(job: Job) -> None:

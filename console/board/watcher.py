@@ -11,7 +11,7 @@ from console.board.gather import Gatherer
 from console.board.sightings import unrecorded
 from console.host.identity import boot_time, host_timezone, hostname
 from console.model.config import Config
-from console.model.errors import RunrollError, describe_bug
+from console.model.errors import ConfigError, RunrollError, describe_bug
 from console.model.job import Job
 from console.model.scheduler import Problem
 from console.model.verdict import RANK, Board, Finding, JobReport, Outage, State
@@ -76,7 +76,7 @@ class Watcher:
                     return None
                 report = examined.judged.report
             except RunrollError as error:
-                report = _unjudged(job, str(error), self._began)
+                report = replace(_unjudged(job, str(error), self._began), clashes=isinstance(error, ConfigError))
             except Exception as error:  # whatever one job's files hold, the other jobs are still shown
                 report = _unknown(job, "could not be judged", describe_bug(error), now)
             self._last[name] = (now, report)

@@ -2,7 +2,6 @@
 
 import os
 import stat
-import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
@@ -12,6 +11,7 @@ from msgspec.structs import replace
 from console.config import parts, values
 from console.config.jobs import JobReader, Resolve, Setting, build_job, with_queue_sharers
 from console.config.parts import Place
+from console.config.syntax import parse
 from console.config.tables import Convert, check, nearest, one_or_many, table_of
 from console.host.users import User, caller, can_become, find_user
 from console.model.config import Config, Monitor, Route
@@ -75,7 +75,7 @@ def _read(path: str) -> tuple[dict[str, Any], User | None]:
         if info.st_mode & stat.S_IWOTH:
             raise ConfigError(f"{path}: anyone may write this file, and it holds commands; run chmod o-w on it")
         with open(path, encoding="utf-8-sig") as file:
-            return tomllib.loads(file.read()), find_user(info.st_uid) if info.st_uid else None
+            return parse(file.read()), find_user(info.st_uid) if info.st_uid else None
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:

@@ -1,6 +1,7 @@
 """Checking a TOML table against the keys that it may have, and collecting every mistake."""
 
 from collections.abc import Callable, Iterable, Mapping
+from tomllib import TOMLDecodeError
 from typing import Any
 
 from console.text import cut
@@ -39,6 +40,9 @@ def _spelled(value: object) -> str:
 
 def check(table: object, keys: Mapping[str, Convert], mistakes: list[str], where: str = "") -> dict[str, Any]:
     """The table's good values, converted. The rest are added to `mistakes`."""
+    if isinstance(table, TOMLDecodeError):
+        mistakes.append(f"{where.rstrip('.')}: not valid TOML: {table}")
+        return {}
     if not isinstance(table, dict):
         mistakes.append(f"{where.rstrip('.')}: must be a table")
         return {}

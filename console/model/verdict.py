@@ -95,6 +95,7 @@ class JobReport(Struct, frozen=True):
     usual: float | None = None  # how long a run usually takes
     wrapped: bool = False
     muted_until: float | None = None
+    clashes: bool = False  # its name belongs to a job of another config
     busy: bool = False  # something of it is running, whatever its state
     unproven: bool = False  # a run is open, and nothing shows that it is alive
     open_slot: float | None = None  # a sequence's oldest slot that is still owed

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from console.model.evidence import Evidence
 from console.model.job import Job
-from console.model.records import Outcome
+from console.model.records import Outcome, Run
 from console.rules.words import iso
 from console.text import known_secrets
 
@@ -68,8 +68,13 @@ def _not_through_a_link(path: str, flags: int) -> int:
 
 def mask_unfinished_logs(evidence: Evidence) -> None:
     """Mask the recent logs that no wrapper saw the end of: it was killed, or a process outlived the run."""
-    outlived = {note.subject for note in evidence.own.notes if note.kind == "survivors"}
-    real = [run for run in evidence.own.reading.items if run.wrapper and run.steps]
+    real = [run for run in evidence.own.reading.items if run.wrapper and run.steps] if known_secrets() else []
     for run in real[-2:]:
-        if run.log and (run.outcome in (Outcome.RUNNING, Outcome.CRASHED) or run.id in outlived):
+        if run.log and (run.outcome in (Outcome.RUNNING, Outcome.CRASHED) or _written_after_its_end(run)):
             mask_log(run.log)
+
+
+def _written_after_its_end(run: Run) -> bool:
+    with suppress(OSError):
+        return os.path.getmtime(run.log or "") > (run.ended or 0)
+    return False

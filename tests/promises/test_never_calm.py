@@ -8,7 +8,7 @@ import time
 import pytest
 
 from tests.servers import KEY, check
-from tests.support import DAY, ago, daily, daily_slot, utc, wait_for
+from tests.support import DAY, Site, ago, daily, daily_slot, utc, wait_for
 
 ALERTS = '[alerts]\nfailure = { command = "cat >> alerts" }'
 
@@ -154,13 +154,19 @@ def test_an_open_run_with_no_proof_of_life_is_never_all_well(site, known, age, s
         (["tail", "-f", "%s.log"], "crashed"),
         (["sh", "-c", "tail -f %s; true"], "crashed"),
         (["sh", "%s"], "running"),
+        (["sh", "db-%s"], "unproven"),
         (["nice", "sh", "-e", "./%s", "--all"], "running"),
         ([sys.executable, "viewer.py", "%s"], "unproven"),
     ],
 )
 def test_process_matches_what_runs_the_script_and_not_what_shows_it(site, argv, state):
     name = f"nightly-{os.urandom(4).hex()}.sh"
-    for path, text in ((name, "sleep 100"), (f"{name}.log", ""), ("viewer.py", "import time; time.sleep(100)")):
+    for path, text in (
+        (name, "sleep 100"),
+        (f"db-{name}", "sleep 100"),
+        (f"{name}.log", ""),
+        ("viewer.py", "import time; time.sleep(100)"),
+    ):
         site.write(path, text)
     with_ledger(site, [{"started_at": ago(1), "status": "running"}], f'process = "{name}"', "")
     site.spawn([word.replace("%s", name) for word in argv], stdout=-3)
@@ -199,7 +205,12 @@ def test_a_rerun_of_an_old_slot_pings_no_success_while_the_latest_has_failed(sit
 
 
 @pytest.mark.parametrize(
-    ("broken", "code"), [('command = "true"\ntimout = "5m"', 2), ('scheduler = "systemd:gone/x.timer"', 1)]
+    ("broken", "code"),
+    [
+        ('command = "true"\ntimout = "5m"', 2),
+        ('command = "true"\ntimeout = 5m\n', 2),
+        ('scheduler = "systemd:gone/x.timer"', 1),
+    ],
 )
 def test_one_broken_job_blinds_no_other(site, broken, code):
     site.configure(f'[jobs.job]\ncommand = "false"\n[jobs.broken]\n{broken}', ALERTS).run("run", "job")
@@ -326,3 +337,31 @@ def test_json_is_still_printed_beside_a_typo(site):
         json.loads(site.configure("[jobs.job]\nnope = 1").run("status", "--json").stdout)["jobs"][0]["state"]
         == "unknown"
     )
+
+
+@pytest.mark.parametrize(
+    ("variable", "printed", "secret"),
+    [
+        ("MYSQL_PWD=Tr0ub4dor", "$MYSQL_PWD", "Tr0ub4dor"),
+        ("AWS_SECRET_ACCESS_KEY=/k3yK3yK3y/abc", "$AWS_SECRET_ACCESS_KEY", "k3yK3yK3y"),
+        ("DATABASE_URL=postgres://ops:s3c@r3tw0rd@db/app", "$DATABASE_URL", "r3tw0rd"),
+        ("DB_PASSWORD=tigertiger", "scott/$DB_PASSWORD@orcl", "tigertiger"),
+    ],
+)
+def test_secrets_of_every_usual_form_stay_out_of_mail_and_logs(site, variable, printed, secret):
+    site.write(".env", variable)
+    said = site.configure(f'[jobs.job]\nenv_file = ".env"\ncommand = "echo {printed}; false"').run("run", "job").stderr
+    [log] = (site.folder / "state/logs/job").iterdir()
+    assert ("***" in said, secret in said + log.read_text()) == (True, False)
+
+
+def test_two_configs_share_no_alerts(site):
+    other = Site(site.folder)
+    other.path = site.folder / "other.toml"
+    for each, word in ((site, "ok"), (other, "failed")):
+        each.write_lines(f"{word}.jsonl", [{"ts": ago(60), "status": word}])
+        each.configure(f'[jobs.job]\nledger = "{word}.jsonl"', ALERTS + ("\n[monitor]" if each is other else ""))
+    for each in (site, other) * 2:
+        each.run("notify")
+    told = site.read("alerts")
+    assert (told.count("runroll on"), "both have a job called job" in told, "recovered" in told) == (1, True, False)
