@@ -31,9 +31,10 @@ def count_flaps(before: Flaps, report: JobReport, acked_at: Callable[[], float],
     misses = [finding for finding in report.findings if finding.kind is State.MISSED]
     # A time that is yet to come was noted under a wrong clock.
     last_failure, last_miss = (time if time <= now + 60 else 0 for time in (before.last_failure, before.last_miss))
-    unseen = [finding for finding in failures if finding.at > last_failure]
-    unseen += [finding for finding in misses if finding.at > last_miss]
-    unseen = [each for each in unseen if not (each.open or each.acked or report.muted_until) and each.at > acked_at()]
+    unseen = [finding for finding in failures if _has_news(finding, last_failure, acked_at)]
+    unseen += [finding for finding in misses if _has_news(finding, last_miss, acked_at)]
+    unseen = [each for each in unseen if not (each.open or each.acked or report.muted_until)]
+    unseen = [each for each in unseen if _ended(each) > acked_at()]
     after = replace(before, last_failure=_latest(failures, last_failure), last_miss=_latest(misses, last_miss))
     if not unseen:
         return after
@@ -45,6 +46,17 @@ def count_flaps(before: Flaps, report: JobReport, acked_at: Callable[[], float],
         since=before.since or unseen[0].at,
         latest=clean(unseen[-1].message),
     )
+
+
+def _has_news(finding: Finding, last_seen: float, acked_at: Callable[[], float]) -> bool:
+    """Return whether a finding began since the last one seen, or has grown since that one was acknowledged."""
+    if finding.at > last_seen:
+        return True
+    return (finding.until or 0) > last_seen and acked_at() >= last_seen
+
+
+def _ended(finding: Finding) -> float:
+    return (finding.run and finding.run.ended) or finding.until or finding.at
 
 
 def _latest(findings: list[Finding], known: float) -> float:

@@ -111,5 +111,5 @@ def _out_of_sight(report: JobReport, kind: State) -> bool:
         return True
     if report.state is State.RUNNING:  # these are judged by the latest run, which is now the one in progress
         unread = kind is State.UNKNOWN and any(run.outcome is Outcome.UNKNOWN for run in report.runs[-2:])
-        return unread or kind in (State.MISMATCH, State.SKIPPED)
+        return unread or kind in (State.MISMATCH, State.SKIPPED, State.STUCK)
     return report.state is State.NEW and kind is not State.UNKNOWN  # its history was emptied

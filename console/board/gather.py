@@ -130,20 +130,28 @@ class Gatherer:
     def _with_queue_users(self, evidence: Evidence, now: float) -> Evidence:
         """Add what else bears on the entries in processing: other workers, and earlier resets."""
         job = evidence.job
-        claimed = {entry.id for entry in in_processing(evidence) if not entry.pid}
+        claimed = {entry.id for entry in in_processing(evidence)}
         if not claimed:
             return evidence
-        from console.board.queue_users import other_job, started_by_hand
+        from console.board.queue_users import other_job, started_by_hand, visible_entries
 
         users = list(started_by_hand(job, self._commands, now))
+        shared, notes = {}, self._resets(evidence)
         for sharer in job.queue_sharers:
             theirs = self._evidence(replace(sharer, scheduler=None), Span(now // 3600 * 3600), None)
             users += other_job(theirs, self._commands, now)
-        resets = {}
-        if evidence.own.reading.report.readable:
-            notes = self.store(job.state_dir).notes(job.name, "reset")
-            resets = {note.subject: note.at for note in notes if note.subject in claimed}
-        return replace(evidence, signs=replace(evidence.signs, queue_users=tuple(users)), resets=resets)
+            notes += self._resets(theirs)  # a reset through any of the jobs uses up the proof
+            if (visible := visible_entries(theirs)) is not None:
+                shared[sharer.name] = visible
+        notes.sort(key=lambda note: note.at)
+        resets = {note.subject: note.at for note in notes if note.subject in claimed}
+        signs = replace(evidence.signs, queue_users=tuple(users), shared_entries=shared)
+        return replace(evidence, signs=signs, resets=resets)
+
+    def _resets(self, evidence: Evidence) -> list[Note]:
+        if not evidence.own.reading.report.readable:
+            return []
+        return self.store(evidence.job.state_dir).notes(evidence.job.name, "reset")
 
     def examine(self, job: Job, since: float, now: float, until: float | None = None) -> Examined:
         """If the answer is `in_doubt`, it is no verdict: `begin` and ask again."""
@@ -164,7 +172,7 @@ class Gatherer:
         if known and known.judged.report == examined.judged.report:
             examined = examined._replace(judged=examined.judged._replace(report=known.judged.report))
         if until is None and not examined.in_doubt:
-            self.sightings.remember(job, memory_after(evidence, examined.judged.report.findings, now), now)
+            self.sightings.remember(job, memory_after(evidence, examined.judged.report, now), now)
         self._known[job.name] = examined
         return examined
 

@@ -7,7 +7,7 @@ from console.board.signs import CommandLines
 from console.host.processes import look
 from console.model.evidence import Evidence, QueueUser
 from console.model.job import Job
-from console.model.records import Life
+from console.model.records import Life, Location
 from console.rules.claims import in_processing
 from console.rules.history import build_past, limit_of
 from console.rules.liveness import Judgement, activity, survivor_proof
@@ -30,11 +30,15 @@ def other_job(evidence: Evidence, commands: CommandLines, now: float) -> Iterato
     life, proof = _life_of(evidence, commands, now)
     if life is Life.DEAD:
         return
-    entries = None
-    if evidence.queues and all(queue.report.readable for queue in evidence.queues):
-        entries = frozenset(entry.location for entry in in_processing(evidence))
     doing = "is running" if life is Life.ALIVE else "may be running"
-    yield QueueUser(life, f"{evidence.job.name}, which shares the queue, {doing}: {proof}", entries)
+    yield QueueUser(life, f"{evidence.job.name}, which shares the queue, {doing}: {proof}", visible_entries(evidence))
+
+
+def visible_entries(evidence: Evidence) -> frozenset[Location] | None:
+    """Return the entries in processing that a job's own settings select, or None if that can't be told."""
+    if evidence.queues and all(queue.report.readable for queue in evidence.queues):
+        return frozenset(entry.location for entry in in_processing(evidence))
+    return None
 
 
 def _life_of(evidence: Evidence, commands: CommandLines, now: float) -> Judgement:

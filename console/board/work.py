@@ -8,12 +8,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from console.board.gather import Examined
-from console.model.job import Job, Probe
+from console.model.job import Job, JobType, Probe
 from console.model.plan import Finds
-from console.model.records import SUCCESSES, Life, Outcome, Run
+from console.model.records import FAILURES, SUCCESSES, Life, Outcome, Run
 from console.rules.calendar import DAY
 from console.rules.claims import Claims, claim_key, in_processing
-from console.rules.history import NO_WORK
+from console.rules.history import NO_WORK, was_written_before
 from console.rules.liveness import SLACK, run_life
 from console.rules.placeholders import values_for
 from console.rules.repeat import Verdict, decide_steps
@@ -86,6 +86,16 @@ def is_far_ahead(run: Run, now: float) -> bool:
     return run.time > now + DAY
 
 
+def _shows_nothing_done(run: Run, examined: Examined) -> bool:
+    """Return whether a record is from a clock that was far ahead, or is a success that a failure has since followed."""
+    if is_far_ahead(run, examined.at):
+        return True
+    if run.outcome not in SUCCESSES or examined.evidence.job.type is JobType.SEQUENCE:
+        return False
+    failures = (each for each in examined.judged.past.runs if each.outcome in FAILURES)
+    return any(each.time < run.time and was_written_before(run, each) for each in failures)
+
+
 def _as_unfinished(run: Run) -> Run:
     """Return a record as one that may have done any of its work, but shows none to be done."""
     if run.outcome in NO_WORK:
@@ -109,7 +119,7 @@ def _attempts(examined: Examined, slot: float | None, stands_for: float, key: st
     judged = {run.id: run for run in found if run.origin == "own" and run.key == key}
     stored = StoreReader(job.state_dir).runs(job.name, key=key) if examined.evidence.own.reading.report.readable else []
     ours = [_as_attempt(run, judged.get(run.id)) for run in stored]
-    ours = [_as_unfinished(run) if is_far_ahead(run, examined.at) else run for run in ours]
+    ours = [_as_unfinished(run) if _shows_nothing_done(run, examined) else run for run in ours]
     known = {run.id for run in ours}
     # Ours stay in the order in which they were written, also where the clock was stepped back between two.
     timed = list(zip(accumulate((run.time for run in ours), max), ours, strict=True))
@@ -143,6 +153,8 @@ def work_for(
 
 def _not_the_latest(examined: Examined, slot: float | None) -> str | None:
     latest = schedule_of(examined.evidence.job).latest(examined.at + SLACK)
+    if any(run.outcome not in (*SUCCESSES, Outcome.SKIPPED) for run in examined.judged.past.future):
+        return "a run that is dated later has not succeeded"
     if slot is None or latest is None or slot >= latest:
         return None
     tried = [run for run in examined.judged.past.runs if run.slot == latest and run.outcome is not Outcome.SKIPPED]
@@ -170,6 +182,11 @@ def work_of(examined: Examined, run: Run, environment: Mapping[str, str]) -> Wor
     key = _key_of(run, job)
     first = next((each for each in examined.judged.past.runs if not each.skip and _key_of(each, job) == key), run)
     return work_for(examined, None, first.time, environment, key)
+
+
+def was_pruned(examined: Examined, time: float) -> bool:
+    """Return whether a run of this time would have been pruned from our history."""
+    return any(note.kind == "pruned" and time < (note.number or 0) for note in examined.evidence.own.notes)
 
 
 def misdated(examined: Examined) -> list[Run]:

@@ -47,6 +47,7 @@ class Signs(Struct, frozen=True):
     active: bool | None = None  # the scheduler's word
     survivors: dict[str, tuple[Seen, ...]] = {}  # by run id: what lives on of a run that failed or lost its wrapper
     queue_users: tuple[QueueUser, ...] = ()
+    shared_entries: dict[str, frozenset[Location]] = {}  # by other job: the entries in processing that it can see
 
 
 class Own(Struct, frozen=True):
@@ -83,6 +84,8 @@ class Memory(Struct, frozen=True):
 
     findings: tuple[RememberedFinding, ...] = ()
     oldest: dict[str, float] = {}  # by ledger: the time of its first record, when it was first seen to have one
+    awaited_since: float | None = None  # when it was first seen, if it had no record then
+    judged_until: float | None = None  # a sequence's last slot up to which a look has seen how each ended
 
 
 class Evidence(Struct, frozen=True):

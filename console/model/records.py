@@ -101,6 +101,7 @@ class Run(Struct, frozen=True, gc=False):
     steps: tuple[StepRecord, ...] = ()
     skip: str | None = None  # why it was skipped: overlap, late, superseded or unsafe
     last_slot: float | None = None  # a skip, or an old success, may stand for every slot from `slot` to this one
+    serial: int | None = None  # its place in the order of writing, which no step of the clock changes
 
     # Set by judging, on a record that is still open.
     life: Life | None = None

@@ -16,7 +16,7 @@ from console.recovery import edits
 from console.recovery.leftovers import Close, Leftover, Requeue, entries_left, records_left, whole_runs
 from console.recovery.mechanism import Acting, Proposal, make_plan
 from console.recovery.mend import plan_mending
-from console.recovery.reset_guards import STEPS_AGAIN, reset_guards
+from console.recovery.reset_guards import STEPS_AGAIN, reset_guards, unsafe_claimants
 from console.recovery.word_guards import word_guards
 from console.rules.claims import Claims
 from console.rules.run_findings import failure_words
@@ -35,6 +35,7 @@ def plan_reset(examined: Examined, request: Request, wanted: Callable[[Run | Non
         claims, whole = Claims(examined.evidence, examined.judged.past), whole_runs(examined)
         approves = cache(lambda run: wanted(run and whole(run)))
         requeues = [each for each in requeues if each.life is Life.DEAD and approves(claims.claimant(each.entry))]
+        requeues = [each for each in requeues if not unsafe_claimants(examined, claims, each.entry)]
         closes = [each for each in closes if each.life is Life.DEAD and approves(each.run)]
     leftovers: list[Leftover] = [*requeues, *closes]
     guards = reset_guards(examined, leftovers, [] if request.to_done else [each.entry for each in requeues])

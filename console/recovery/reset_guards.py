@@ -7,6 +7,7 @@ from itertools import islice
 from console.board.gather import Examined
 from console.board.work import live_runs
 from console.host.descendants import processes_of_run
+from console.model.job import Job
 from console.model.plan import Check, Guard
 from console.model.records import SUCCESSES, Entry, Life, Outcome, Phase
 from console.recovery import edits
@@ -14,7 +15,7 @@ from console.recovery.leftovers import Leftover, whole_runs
 from console.recovery.mechanism import guard
 from console.rules.claims import Claims
 from console.rules.liveness import activity
-from console.rules.repeat import started_unsafe
+from console.rules.repeat import started_unsafe, unsafe_sharers
 from console.rules.words import ordinal, short
 from console.store.reading import StoreReader
 
@@ -24,6 +25,7 @@ OBSTACLES_SHOWN = 10
 RUNS_SEARCHED = 20  # for processes that they left behind
 UNREADABLE = "readable"  # the name of the guard that a queue fails when it can't be read
 STEPS_AGAIN = "worked again"
+SHARED = "shared queue"
 
 
 def reset_guards(examined: Examined, leftovers: Sequence[Leftover], again: Sequence[Entry]) -> Iterator[Guard]:
@@ -42,6 +44,7 @@ def reset_guards(examined: Examined, leftovers: Sequence[Leftover], again: Seque
         yield Guard("not finished", Check.NEEDS_FORCE, f"{finished}; if the work did land, reset it to done")
     if again:
         yield _steps_again(examined, again)
+        yield from shared_queue_guards(examined, again, only_with_steps=True)
     if again and examined.evidence.own.reading.report.readable:
         yield _repeated_crashes(examined, again)
     if (wait := next_start(examined)) is not None:
@@ -119,6 +122,26 @@ def _steps_again(examined: Examined, entries: Sequence[Entry]) -> Guard:
             doubt = f"step {risky[-1]} {had} started on entry {entry.id}, and nothing says that it is safe to repeat"
             return Guard(STEPS_AGAIN, Check.NEEDS_FORCE, f"{doubt}; if the work did land, reset it to done")
     return Guard(STEPS_AGAIN, Check.PASS, "every step that had started is safe to repeat")
+
+
+def unsafe_claimants(examined: Examined, claims: Claims, entry: Entry) -> list[Job]:
+    """Return the other jobs that may have been working on the entry, and are not safe to repeat."""
+    sharers = unsafe_sharers(examined.evidence.job)
+    if not sharers or claims.is_named(entry):
+        return []
+    seen = examined.evidence.signs.shared_entries
+    return [job for job in sharers if job.name not in seen or entry.location in seen[job.name]]
+
+
+def shared_queue_guards(examined: Examined, entries: Sequence[Entry], *, only_with_steps: bool) -> Iterator[Guard]:
+    """Ask for force where an entry may be the half-done work of another job, which is not safe to repeat."""
+    claims = Claims(examined.evidence, examined.judged.past)
+    for entry in entries:
+        for job in unsafe_claimants(examined, claims, entry):
+            if job.steps or not only_with_steps:
+                doubt = f"{job.name} may have started on entry {entry.id}, and nothing says that it is safe to repeat"
+                yield Guard(SHARED, Check.NEEDS_FORCE, doubt)
+                return
 
 
 def _repeated_crashes(examined: Examined, entries: Sequence[Entry]) -> Guard:

@@ -6,12 +6,13 @@ from msgspec.structs import replace
 
 from console.board.gather import Examined
 from console.host.locks import private_folder
-from console.model.plan import Change, Plan, Request
+from console.model.plan import Change, Check, Guard, Plan, Request
 from console.model.records import Note, Run
 from console.recovery.edits.backup import write_private
 from console.recovery.mechanism import Acting, Proposal, guard, make_plan
 from console.recovery.reset_guards import not_running
 from console.rules.history import NO_WORK, SKEW, void_mark
+from console.rules.liveness import survivor_proof
 from console.rules.repeat import undeclared
 from console.rules.words import counted, exact, iso
 from console.store.rows import as_json
@@ -28,6 +29,8 @@ def plan_void(examined: Examined, request: Request) -> Proposal:
     if undeclared(job) and any(run.outcome not in NO_WORK for run in future):
         doubt = "their slots will run again, and nothing says that the job is safe to repeat"
     guards = [not_running(examined, ()), guard("safe to repeat", "all that would run again is safe to repeat", doubt)]
+    if proof := survivor_proof(examined.evidence):  # with its run's record gone, nothing would find it
+        guards.append(Guard("leftover process", Check.BLOCKED, f"{proof}; `runroll stop {job.name}` ends it"))
     changes = [Change("record", run.id or iso(run.time), run.outcome, "void") for run in future]
     plan = make_plan(request, summary, guards, changes)
     return Proposal(plan, lambda acting: _apply(plan, future, examined.at, acting))

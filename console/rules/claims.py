@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 import msgspec
 
-from console.model.evidence import Evidence
+from console.model.evidence import Evidence, QueueUser
 from console.model.records import Entry, Life, Note, Outcome, Phase, Process, Run
 from console.rules.history import NO_WORK, Past
 from console.rules.liveness import SLACK, Judgement, activity, process_life, same_host, survivor_proof
@@ -51,7 +51,9 @@ class Claims:
         self._recorded = recorded_claims(evidence.own.notes)
         wrapped = [run for run in past.runs if run.wrapper and run.outcome not in NO_WORK]
         self._wrapped = {run.time: run for run in wrapped}
-        self._last_crash = wrapped[-1] if wrapped and wrapped[-1].life is Life.DEAD else None
+        ahead = [run for run in past.future if run.wrapper and run.outcome not in NO_WORK]
+        last = max((*reversed(wrapped), *ahead), key=lambda run: run.serial or 0, default=None)
+        self._last_crash = last if last and last.life is Life.DEAD else None
         self.latest = {run.entry: run for run in past.runs}
 
     def awaited(self, entry: Entry) -> bool:
@@ -84,9 +86,39 @@ class Claims:
         owner = None
         if entry.pid and entry.pid > 0:
             owner = process_life(Process(entry.pid), entry.since, signs)
+            if owner[0] is Life.ALIVE and entry.since is None and self._is_idle(entry):
+                return Life.UNPROVEN, f"{owner[1]}, but may be a newer one: nothing else shows the job at work"
             if owner[0] is not Life.DEAD:
                 return owner
-        return self._live_work(entry, has_owner=owner is not None) or owner or self._without_owner(entry)
+        if working := self._live_work(entry, has_owner=owner is not None):
+            return working
+        life, proof = owner or self._without_owner(entry)
+        alive = next((each for each in self._other_workers(entry) if each.life is Life.ALIVE), None)
+        if life is Life.DEAD and alive:  # a child may outlive the process named, and a stepped clock moves the boot
+            return Life.UNPROVEN, f"{proof}, but {alive.proof}"
+        return life, proof
+
+    def has_lost_its_owner(self, entry: Entry) -> bool:
+        """Return whether the entry names a process of this host that is gone."""
+        signs = self._evidence.signs
+        is_local = not entry.host or same_host(entry.host, signs.hostname)
+        return is_local and bool(entry.pid) and entry.pid not in signs.processes
+
+    def is_named(self, entry: Entry) -> bool:
+        """Return whether a record of this job says that it was this job which claimed the entry."""
+        return self._naming_run(entry) is not None
+
+    def _is_idle(self, entry: Entry) -> bool:
+        """Return whether the job has a way to show that it is at work, and neither it nor a sharer shows that."""
+        job, signs = self._evidence.job, self._evidence.signs
+        if self._any_alive or signs.survivors or self._other_workers(entry):
+            return False
+        life = activity(job, signs)[0]
+        return life is Life.DEAD or (life is Life.UNPROVEN and job.runnable)
+
+    def _other_workers(self, entry: Entry) -> list[QueueUser]:
+        users = self._evidence.signs.queue_users
+        return [each for each in users if each.entries is None or entry.location in each.entries]
 
     def _live_work(self, entry: Entry, *, has_owner: bool) -> Judgement | None:
         """Return the sign, if there is one, that this job may be working on the entry."""
@@ -108,11 +140,11 @@ class Claims:
         signs = self._evidence.signs
         if entry.since and entry.since < signs.boot_time - SLACK:
             return Life.DEAD, "it was claimed before this boot"
-        others = [each for each in signs.queue_users if each.entries is None or entry.location in each.entries]
+        others = self._other_workers(entry)
         alive = next((each for each in others if each.life is Life.ALIVE), None)
         death = self._claimant_death(entry)
-        if death and alive:
-            return Life.UNPROVEN, f"{death}, but {alive.proof}"
+        if death and others and not self.is_named(entry):  # any of them could have claimed it meanwhile
+            return Life.UNPROVEN, f"{death}, but {(alive or others[0]).proof}"
         if death:
             return Life.DEAD, death
         if alive:

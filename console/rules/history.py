@@ -56,6 +56,11 @@ def _stale_after(sources: list[list[Run]], limit: float) -> float:
     return limit
 
 
+def was_written_before(one: Run, other: Run) -> bool:
+    """Return whether the wrapper recorded one run before the other, whatever the clock said of each."""
+    return bool(one.wrapper and other.wrapper and one.serial and other.serial and one.serial < other.serial)
+
+
 def void_mark(run: Run) -> str:
     """Return the text by which a note voids one of the job's own records."""
     return f"{run.origin} {run.time:.3f} {run.id or ''}"
@@ -161,26 +166,29 @@ def _join(runs: list[Run], others: list[Run], schedule: Schedule, zone: str, now
     times = [run.time for run in runs]
     unskipped = list(accumulate((0 if run.skip else index for index, run in enumerate(runs)), max))  # at or before each
     joined, alone = list(runs), []
+    named = {by_id.get(other.id or "") for other in others}
     for other in others:
         index = by_id.get(other.id or "")
         if index is None:
             after = bisect_right(times, other.time)
             before = unskipped[after - 1] if after else -1
             near = [i for i in {before, after - 1, after} if 0 <= i < len(runs) and _same_run(runs[i], other, now)]
+            near = [i for i in near if i not in named or other.time > times[i] - 1]  # else it was the run before
             index = min(near, key=lambda i: abs(times[i] - other.time), default=None)
         if index is None:
             alone.append(other)
-        elif wrong := _did_another_slot(joined[index], other, schedule, zone):
-            joined[index] = replace(joined[index], outcome=Outcome.FAILED, reason=wrong)
+        elif wrong := did_another_slot(joined[index], other, schedule, zone):
+            if joined[index].outcome is Outcome.OK:
+                joined[index] = replace(joined[index], outcome=Outcome.FAILED, reason=wrong)
             alone.append(other)
         else:
             joined[index] = _combine(joined[index], other)
     return sorted(joined + alone, key=by_time)
 
 
-def _did_another_slot(ours: Run, theirs: Run, schedule: Schedule, zone: str) -> str | None:
+def did_another_slot(ours: Run, theirs: Run, schedule: Schedule, zone: str) -> str | None:
     """Say so if a job that was asked for an older slot has recorded that it did a later one."""
-    if ours.trigger not in ("rerun", "replay") or ours.outcome is not Outcome.OK or not (ours.slot and theirs.slot):
+    if ours.trigger not in ("rerun", "replay") or not (ours.slot and theirs.slot):
         return None
     done = named_slot(theirs.slot, schedule, zone)
     if done < (schedule.next(ours.slot) or float("inf")):
@@ -224,7 +232,9 @@ def _with_slots(runs: list[Run], schedule: Schedule, zone: str) -> list[Run]:
     following: float = 0
     for run in runs:
         if run.slot is not None:
-            placed.append(run if run.origin == "own" else replace(run, slot=named_slot(run.slot, schedule, zone)))
+            began_at_it = run.slot % 60 == 0 and not run.lone and 0 <= (run.started or 0) - run.slot < 60  # so no date
+            is_exact = run.origin == "own" or began_at_it
+            placed.append(run if is_exact else replace(run, slot=named_slot(run.slot, schedule, zone)))
             continue
         if by_date and (day := _day_named(run, zone)) is not None:
             placed.append(replace(run, slot=_first_of_day(day, schedule, zone) or schedule.latest(day)))

@@ -84,6 +84,8 @@ def run_life(run: Run, job: Job, signs: Signs, *, newest: bool, around: Judgemen
     if run.wrapper and (survivors := signs.survivors.get(run.id or "")):
         said.append((Life.ALIVE, f"process {survivors[0].pid}, which it started, is alive"))
     busy = activity(job, signs)
+    if run.wrapper and not this_boot:  # no lock or process of now can be that run's
+        newest = False
     for life, proof in [*said, busy] if newest else said:
         if life is Life.ALIVE:
             return life, proof

@@ -6,10 +6,12 @@ from msgspec.structs import replace
 
 from console.model.evidence import Evidence, Memory, RememberedFinding
 from console.model.job import JobType
-from console.model.records import SUCCESSES, Reading, Run
-from console.model.verdict import Finding, State
+from console.model.records import SUCCESSES, Outcome, Reading, Run
+from console.model.verdict import Finding, JobReport, State
 from console.rules.history import SKEW, Past
 from console.rules.liveness import SLACK
+from console.rules.schedule import Schedule, schedule_of
+from console.rules.words import counted, dated
 from console.text import clean, encodable
 
 ABOUT_A_RUN = (State.CRASHED, State.HUNG, State.STALE, State.FAILED)
@@ -45,7 +47,8 @@ def lost_findings(
     """
     job = evidence.job
     for old in evidence.memory.findings:
-        if not (job.since or 0) <= old.until <= now + SKEW:
+        has_come = (old.at if job.type is JobType.SEQUENCE else old.until) <= now + SKEW
+        if old.until < (job.since or 0) or not has_come:
             continue
         if job.type is JobType.SEQUENCE and old.slots:
             is_lost = old.slots[0] < seen_from and not _slots_made_good(old, past)
@@ -55,9 +58,25 @@ def lost_findings(
         else:
             is_lost = not _failure_is_accounted_for(old, evidence, past, shown)
         if is_lost:
-            yield Finding(
-                State(old.kind), True, old.at, old.message, GONE, old.count, old.until, old.subject, remembered=old
-            )
+            yield _recalled(old)
+
+
+def unseen_slots(evidence: Evidence, past: Past, schedule: Schedule, until: float) -> Iterator[Finding]:
+    """Report the slots of a sequence whose records, up to `until`, were lost before any look had judged them."""
+    job, after = evidence.job, evidence.memory.judged_until
+    if after is None or job.type is not JobType.SEQUENCE or after >= until:
+        return
+    recorded = {run.slot for run in past.runs}
+    slots = [slot for slot in schedule.between(max(after, (job.since or 0) - 1), until) if slot not in recorded]
+    if slots:
+        first, last = slots[0], slots[-1]
+        message = f"the records of {counted(len(slots), 'slot')} from {dated(first, job.timezone)} are lost"
+        old = RememberedFinding(State.UNKNOWN, first, last, len(slots), f"@{last}", message, (first, last), "ledger")
+        yield _recalled(old)
+
+
+def _recalled(old: RememberedFinding) -> Finding:
+    return Finding(State(old.kind), True, old.at, old.message, GONE, old.count, old.until, old.subject, remembered=old)
 
 
 def _slots_made_good(old: RememberedFinding, past: Past) -> bool:
@@ -84,24 +103,46 @@ def _failure_is_accounted_for(old: RememberedFinding, evidence: Evidence, past: 
     return any(old.until <= run.time <= old.until + SLACK for run in records if run.origin == old.origin)
 
 
-def memory_after(evidence: Evidence, findings: Sequence[Finding], now: float) -> Memory:
+def memory_after(evidence: Evidence, report: JobReport, now: float) -> Memory:
     """Return what the next look should remember. Our own records need no remembering, as we prune nothing open."""
+    awaited = _awaited_since(evidence, now)
     if not (evidence.records or evidence.history or evidence.memory.findings):
-        return evidence.memory
+        return replace(evidence.memory, awaited_since=awaited)
     oldest = dict(evidence.memory.oldest)
     for reading in evidence.records:
         if reading.report.role == "ledger" and reading.first:
             oldest.setdefault(reading.report.path, reading.first)
     failed_here = {run.id for run in evidence.own.reading.items if run.outcome not in SUCCESSES}
     kept = [old for old in evidence.memory.findings if old.until > now + SKEW]  # the clock has gone back
-    for finding in findings:
+    for finding in report.findings:
         if not finding.unresolved:
             continue
         if finding.remembered:
             kept.append(finding.remembered)
         elif finding.kind is State.MISSED or _rests_on_their_record(finding, failed_here):
             kept.append(_remembered(finding))
-    return Memory(tuple(kept), oldest)
+    return Memory(tuple(dict.fromkeys(kept)), oldest, awaited, _judged_until(evidence, report, now))
+
+
+def _judged_until(evidence: Evidence, report: JobReport, now: float) -> float | None:
+    """Return the time up to which every slot of a sequence has an outcome that this look has seen."""
+    job, before = evidence.job, evidence.memory.judged_until
+    if job.type is not JobType.SEQUENCE or not job.ledger:
+        return None
+    if not all(reading.report.readable for reading in (evidence.own.reading, *evidence.records)):
+        return before
+    schedule = schedule_of(job)
+    unsettled = [slot.scheduled for slot in report.slots if slot.outcome is Outcome.DUE]
+    unsettled += [run.slot or run.time for run in report.runs if run.outcome is Outcome.RUNNING]
+    return schedule.latest(min(unsettled, default=now) - 1)
+
+
+def _awaited_since(evidence: Evidence, now: float) -> float | None:
+    """Return when the job was first seen, if a look has found it with no record of any run."""
+    has_not_run = all(reading.report.readable and reading.first is None for reading in evidence.readings)
+    if evidence.memory.awaited_since or evidence.memory.oldest or not has_not_run:
+        return evidence.memory.awaited_since
+    return evidence.sightings[0].at if evidence.sightings else now
 
 
 def _rests_on_their_record(finding: Finding, failed_here: set[str | None]) -> bool:

@@ -51,6 +51,11 @@ def undeclared(job: Job, *, new_key: bool = False) -> list[str]:
     return [s.name for s in job.steps if s.safety is Safety.NONE and not (s.command and guards(s.done_when))]
 
 
+def unsafe_sharers(job: Job) -> list[Job]:
+    """Return the other jobs on its queue for which nothing says that an entry is safe to work twice."""
+    return [each for each in job.queue_sharers if undeclared(each, new_key=True)]
+
+
 def started_unsafe(job: Job, run: Run | None) -> list[str]:
     """Return the steps that a run may have started, and that are not safe to repeat for its entry under a new key."""
     risky = undeclared(job, new_key=True) if job.steps else []
@@ -83,8 +88,9 @@ def already_done(job: Job, attempts: Sequence[Run], finds: Finds | None) -> str 
         return None
     found = finds.message if finds and finds.done else None
     wins = [index for index, run in enumerate(attempts) if run.outcome in SUCCESSES]
-    # A rerun or repair of ours that failed may have spoilt what the success before it made.
-    since = [run for run in began(attempts[wins[-1] :]) if run.wrapper] if wins else began(attempts)
+    since = began(attempts)
+    if wins:  # a later attempt that failed may have spoilt what the success made
+        since = [run for run in began(attempts[wins[-1] :]) if run.wrapper or run.outcome in FAILURES]
     if found and since and _only_unchecked(since[-1]):
         return found
     if any(run.outcome not in (Outcome.OK, Outcome.RAN) for run in since):

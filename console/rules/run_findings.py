@@ -9,7 +9,7 @@ from console.model.evidence import Evidence
 from console.model.job import Job, JobType
 from console.model.records import FAILURES, SUCCESSES, Life, Outcome, Run
 from console.model.verdict import Finding, Slot, State
-from console.rules.history import Past, by_time
+from console.rules.history import Past, by_time, was_written_before
 from console.rules.liveness import failed_but_alive, survivor_proof
 from console.rules.repeat import is_idempotent
 from console.rules.slots import Gap
@@ -50,11 +50,21 @@ def _written_after(success: Run, run: Run, job: Job, past: Past) -> bool:
     return is_one_source and next(each for each in past.runs[first:last] if each is run or each is success) is run
 
 
+def _only_recalls(success: Run, run: Run, successes: list[Run]) -> bool:
+    """Return whether a start merely found that another slot had succeeded before this run."""
+    if success.outcome is not Outcome.ALREADY_DONE or success.slot in (None, run.slot):
+        return False
+    had_come = (success.slot or 0) <= run.time
+    return had_come and any(each.slot == success.slot and each.time < run.time for each in successes)
+
+
 def _overtaken(run: Run, job: Job, successes: list[Run], past: Past) -> bool:
     """Whether a later success has made up for it. A rerun of an older slot does not."""
     for success in reversed(successes):
         if success.time < run.time:
             break
+        if was_written_before(success, run) or _only_recalls(success, run, successes):
+            continue
         if not _outlasts(success, run) or (success.time == run.time and not _written_after(success, run, job, past)):
             continue
         if run.slot is None or success.slot is None or success.slot == run.slot:
@@ -76,6 +86,13 @@ def unclosed_findings(job: Job, past: Past, since: float, now: float) -> Iterato
             return any(_overtaken(run, job, [last_of[slot]], past) for slot in (run.slot, None) if slot in last_of)
         return _overtaken(run, job, successes, past)
 
+    older = [run for run in successes if run.time < since]
+
+    def closed_in_window(run: Run) -> bool:
+        if job.type is JobType.SEQUENCE and run.slot in last_of:
+            return last_of[run.slot].time >= since
+        return not _overtaken(run, job, older, past)
+
     manifests = [run for run in past.unclosed if run.origin == "manifests"]
     told = {(run.life, run.location) for run in manifests}
     for run in [*manifests, *(run for run in past.runs if run.proof and (run.life, run.location) not in told)]:
@@ -89,7 +106,7 @@ def unclosed_findings(job: Job, past: Past, since: float, now: float) -> Iterato
         else:
             kind, message = State.STALE, f"open for {short(age)}{stage}, no sign of life"
         is_open = (run.life, run.location) in told or run.life is Life.ALIVE or not overtaken(run)
-        if is_open or run.time >= since:
+        if is_open or run.time >= since or closed_in_window(run):
             yield Finding(kind, is_open, run.time, message, sentence(run.proof), subject=stamp(run), run=run)
 
 

@@ -51,7 +51,9 @@ def _history_start(evidence: Evidence, schedule: Schedule, now: float, beat: flo
     first = min(filter(None, (first, beat)), default=None)
     if first is not None:
         first = schedule.latest(first + SLACK) or first
-    seen = evidence.sightings
+    seen, awaited = evidence.sightings, evidence.memory.awaited_since
+    if first and awaited:  # a first run does not undo the misses before it
+        first = min(first, awaited)
     start = evidence.job.since or first or (seen[0].at if seen else now)
     pruned = [note.number or 0 for note in evidence.own.notes if note.kind == "pruned"]
     if first and evidence.records and all(each.latest_only for each in evidence.records) and not evidence.wrapped:
@@ -149,6 +151,8 @@ def call_roll(
     blind = any(
         slot.scheduled == latest_due and slot.run is None and slot.outcome is Outcome.UNKNOWN for slot in slots[::-1]
     )
+    if job.type is not JobType.SEQUENCE and slots and slots[-1].run:  # a later slot has run, and that is what counts
+        blind = False
     deadline = min((slot.scheduled + wait for slot in slots if slot.outcome is Outcome.DUE), default=None)
 
     if schedule.calendars:

@@ -27,7 +27,7 @@ def queue_findings(evidence: Evidence, past: Past, now: float) -> Iterator[Findi
     for queue in evidence.queues:
         for entry in [entry for entry in queue.items if entry.phase is Phase.RUNNING]:
             life, proof = claims.life(entry)
-            fresh = entry.since is not None and now - entry.since <= past.limit
+            fresh = entry.since is not None and now - entry.since <= past.limit and not claims.has_lost_its_owner(entry)
             if life is Life.DEAD or (life is Life.UNPROVEN and not claims.awaited(entry) and not fresh):
                 stuck.append((entry, proof))
         if len({entry.id for entry in queue.items}) < len(queue.items):
@@ -41,7 +41,8 @@ def queue_findings(evidence: Evidence, past: Past, now: float) -> Iterator[Findi
         entry, proof = stuck[0]
         claim = claims.latest.get(entry.id)
         what = f"entry {entry.id} is" if len(stuck) == 1 else f"{counted(len(stuck), 'entry', 'entries')} are"
-        subject = _digest(claim and claim.time, *(f"{each.id}@{each.since}" for each, _ in stuck))
+        resets = [evidence.resets[each.id] for each, _ in stuck if each.id in evidence.resets]  # it may stick again
+        subject = _digest(claim and claim.time, *(f"{each.id}@{each.since}" for each, _ in stuck), *resets)
         changed = next(queue.report.changed for queue in evidence.queues if entry in queue.items)
         began = entry.since or (claim.time if claim else _since(evidence, now, changed))
         message = f"{what} still {entry.status}, with no live run"

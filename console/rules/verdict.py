@@ -14,7 +14,7 @@ from console.model.verdict import RANK, Finding, JobReport, Slot, State
 from console.rules import run_findings, source_findings
 from console.rules.history import NO_WORK, Past, build_past
 from console.rules.liveness import SLACK, activity, failed_but_alive
-from console.rules.memory import lost_findings, with_losses
+from console.rules.memory import lost_findings, unseen_slots, with_losses
 from console.rules.schedule import Schedule, schedule_of
 from console.rules.slots import Gap, call_roll, counts_from, kept_from, next_due
 from console.rules.words import clock, counted, length, sentence, short
@@ -61,8 +61,10 @@ def judge(evidence: Evidence, since: float, now: float, probe: Callable[[Run], F
     is_read = all(reading.report.readable for reading in (evidence.own.reading, *evidence.records))
     seen_from = max(start, kept_from(evidence)) if is_read else now
     findings += list(lost_findings(evidence, past, findings, seen_from, now))
+    if is_read:
+        findings += unseen_slots(evidence, past, schedule, min(kept_from(evidence), roll.latest_due or 0))
     muted = _muted_until(evidence, now)
-    findings = _acknowledge(findings, evidence, muted, now)
+    findings = _acknowledge(findings, evidence, muted, _last_held_up(job, roll.slots, now), now)
     if not is_read:
         findings = list(map(_unconfirmed, findings))
     findings.sort(key=_worst_first)
@@ -90,7 +92,7 @@ def judge(evidence: Evidence, since: float, now: float, probe: Callable[[Run], F
         muted_until=muted,
         busy=bool(busy),
         unproven=bool(busy) and _is_unproven(evidence, past),
-        open_slot=_open_slot(job, schedule, findings),
+        open_slot=_open_slot(job, schedule, past, findings),
         as_of=min((each.as_of for each in reports if each.as_of), default=None),
     )
     changes = (
@@ -113,8 +115,10 @@ def _busy_since(evidence: Evidence, past: Past, now: float) -> tuple[float | Non
     life, proof = activity(evidence.job, signs)
     held = signs.lock.since if signs.lock and signs.lock.held is not False else None
     explained = held is None or any(run.outcome is Outcome.STALE for run in past.runs[-1:])
-    if running or (life is not Life.ALIVE and explained):
-        return max(running, default=None), None
+    if running:
+        return max(running), _hung_beside(evidence, past, min(running), now)
+    if life is not Life.ALIVE and explained:
+        return None, None
     workers = [*(signs.matches or ()), *signs.processes.values()]
     began = held or min((each.started for each in workers if each.started), default=now)
     if now - began <= past.limit:
@@ -124,6 +128,18 @@ def _busy_since(evidence: Evidence, past: Past, now: float) -> tuple[float | Non
     proof = proof if life is Life.ALIVE or signs.lock is None else signs.lock.proof
     leak = Finding(kind, True, began, message, sentence(proof), subject=f"lock@{began // 10:.0f}")
     return (began if life is Life.ALIVE else None), leak
+
+
+def _hung_beside(evidence: Evidence, past: Past, run_began: float, now: float) -> Finding | None:
+    """Report a process of the job that is past its limit, and that a newer open run would hide."""
+    matches = [each for each in evidence.signs.matches or () if each.started and now - each.started > past.limit]
+    if not matches or now - run_began > past.limit:
+        return None
+    oldest = min(matches, key=lambda each: each.started or 0)
+    began = oldest.started or now
+    message = f"an earlier run's process is still going after {short(now - began)}, limit {length(past.limit)}"
+    proof = sentence(f"process {oldest.pid} matches {evidence.job.process}")
+    return Finding(State.HUNG, True, began, message, proof, subject=f"lock@{began // 10:.0f}")
 
 
 def _worst_first(finding: Finding) -> tuple[bool, int, float]:
@@ -144,7 +160,7 @@ def _mismatch(run: Run | None, job: Job, probe: Callable[[Run], Finds | None], n
     return Finding(kind, True, run.time, message, sentence(finds.message), subject=run_findings.stamp(run), run=run)
 
 
-def _open_slot(job: Job, schedule: Schedule, findings: list[Finding]) -> float | None:
+def _open_slot(job: Job, schedule: Schedule, past: Past, findings: list[Finding]) -> float | None:
     """Return a sequence's oldest slot that has failed or been missed, and is not settled."""
     if job.type is not JobType.SEQUENCE:
         return None
@@ -152,8 +168,9 @@ def _open_slot(job: Job, schedule: Schedule, findings: list[Finding]) -> float |
     for finding in findings:
         if not finding.unresolved:
             continue
-        if finding.remembered:
-            slots += finding.remembered.slots
+        if finding.remembered and (ends := finding.remembered.slots):
+            done = {run.slot for run in past.runs if run.outcome in SUCCESSES}
+            slots += [slot for slot in (ends[0], *schedule.between(ends[0], ends[-1])) if slot not in done]
         elif finding.kind is State.MISSED and schedule.latest(finding.at) == finding.at:
             slots.append(finding.at)
         elif finding.run and finding.kind in (State.FAILED, State.CRASHED, State.STALE):
@@ -174,13 +191,24 @@ def _muted_until(evidence: Evidence, now: float) -> float | None:
     return mutes[-1] if mutes and mutes[-1] > now else None
 
 
-def _acknowledge(findings: list[Finding], evidence: Evidence, muted: float | None, now: float) -> list[Finding]:
+def _last_held_up(job: Job, slots: list[Slot], now: float) -> float:
+    """Return the latest slot that has gone without its run, since an earlier run was still going."""
+    overdue = [slot for slot in slots if slot.scheduled < now - job.allowance]
+    waiting = [slot for slot in overdue if slot.outcome is Outcome.DUE or (slot.run and slot.run.skip == "overlap")]
+    return waiting[-1].scheduled if waiting else 0
+
+
+def _acknowledge(
+    findings: list[Finding], evidence: Evidence, muted: float | None, held_up: float, now: float
+) -> list[Finding]:
+    """Close what a person has acknowledged. A hung run opens again once it has `held_up` a later slot."""
     acks = [note for note in evidence.own.notes if note.kind == "ack" and note.at <= now + 1]
     if not acks and not muted:
         return findings
 
     def settled(finding: Finding) -> Finding:
-        if finding.open and any(_covers(ack, finding) for ack in acks):
+        since = held_up if finding.kind is State.HUNG else 0
+        if finding.open and any(ack.at >= since and _covers(ack, finding) for ack in acks):
             return replace(finding, open=False, acked=True)
         return replace(finding, open=False, acked=True, muted=True) if finding.open and muted else finding
 

@@ -209,6 +209,8 @@ class Attempt:
 
     def _verify(self) -> tuple[Outcome, str]:
         self.run = replace(self.run, stage=None)
+        if wrong := self.traces.another_slot(self.run):
+            raise Ended(1, wrong)
         finds = self.work.ask(self.job.done_when, self._variables())
         if finds and finds.done is False:
             raise Ended(1, f"it exited 0, but {finds.message}")

@@ -3,13 +3,16 @@
 from msgspec.structs import replace
 
 from console.board.gather import Examined, examine_afresh
+from console.board.work import is_far_ahead
 from console.model.config import Config
-from console.model.job import Job, OnMissed
+from console.model.job import Job, JobType, OnMissed
 from console.rules.choice import Choice, choose, untouched
-from console.rules.history import Past
+from console.rules.history import SKEW, Past
 from console.rules.liveness import SLACK
+from console.rules.repeat import is_idempotent
 from console.rules.schedule import schedule_of
 from console.rules.slots import counts_from, next_due
+from console.rules.words import exact
 
 
 def look_at(config: Config, job: Job, *, lock_is_ours: bool = False) -> Examined:
@@ -21,6 +24,18 @@ def look_at(config: Config, job: Job, *, lock_is_ours: bool = False) -> Examined
 
 def latest_slot(job: Job, now: float) -> float | None:
     return schedule_of(job).latest(now + SLACK)
+
+
+def clock_is_behind(examined: Examined) -> str | None:
+    """Say so if the clock is before all of the job's history, where its slots would look as if they had never run."""
+    job, own = examined.evidence.job, examined.evidence.own.reading
+    is_harmless = is_idempotent(job) and job.type is not JobType.SEQUENCE and job.on_missed is not OnMissed.REPLAY
+    if is_harmless or not own.first or own.first <= examined.at + SKEW or not is_far_ahead(own.items[-1], examined.at):
+        return None
+    return (
+        f"its history begins {exact(own.first, job.timezone)}, which is in the future. Set the clock or, "
+        f"if it is right, see `runroll void {job.name} --dry-run`"
+    )
 
 
 def _choose(examined: Examined, past: Past, now: float, *, with_latest: bool) -> Choice:

@@ -10,10 +10,8 @@ from console.model.plan import Request, Verdict
 from console.model.records import Run
 from console.recovery.mechanism import carry_out
 from console.recovery.reset import plan_reset
-from console.rules.placeholders import values_for
 from console.rules.repeat import undeclared
 from console.runner.output import tell
-from console.runner.pending import latest_slot
 
 ACTOR = "runroll run"
 
@@ -21,14 +19,12 @@ ACTOR = "runroll run"
 def reset_what_crashed(examined: Examined, environment: Mapping[str, str], under_own_lock: bool) -> bool:
     """Whether anything may have changed. The rest is left for the operator, and the run goes on."""
     job = examined.evidence.job
-    key = values_for(job, latest_slot(job, examined.at) or examined.at)["key"]
 
     def safe(run: Run | None) -> bool:
         """An entry that is requeued may be taken up under a new key, where no checkpoint protects it."""
-        work = work_of(examined, run, environment) if run else None
-        if job.queue and undeclared(job, new_key=work is None or work.key != key):
+        if job.queue and undeclared(job, new_key=True):
             return False
-        return work is None or all(verdict.safe for verdict in work.steps())
+        return run is None or all(verdict.safe for verdict in work_of(examined, run, environment).steps())
 
     proposal = plan_reset(examined, Request("reset", job.name, reason="it had crashed, and is safe to repeat"), safe)
     if proposal.plan.verdict is not Verdict.READY:

@@ -13,12 +13,11 @@ from console.model.job import Job
 from console.model.plan import Change, Check, Guard, Plan, Request
 from console.model.records import FAILURES, SUCCESSES, Outcome, Run
 from console.model.scheduler import SchedulerEntry
-from console.recovery.leftovers import whole_runs
 from console.recovery.mechanism import Acting, Proposal, guard, make_plan
 from console.recovery.mend import is_mending
 from console.recovery.reset import plan_reset
-from console.recovery.reset_guards import STEPS_AGAIN, UNREADABLE
-from console.rules.claims import Claims, in_processing
+from console.recovery.reset_guards import SHARED, UNREADABLE, shared_queue_guards
+from console.rules.claims import in_processing
 from console.rules.history import named_slot
 from console.rules.repeat import began, runs_steps
 from console.rules.run_findings import failure_words
@@ -101,14 +100,6 @@ def _start_guards(examined: Examined, work: Work, needs: str | None) -> Iterator
         yield Guard("manager", Check.BLOCKED, f"another rerun is asking {manager.kind} to start it")
 
 
-def _resumes_every_entry(examined: Examined, work: Work) -> bool:
-    """Return whether each entry in processing was left by an attempt at this work, whose steps are judged anyway."""
-    claims = Claims(examined.evidence, examined.judged.past)
-    claimants = (claims.claimant(entry) for entry in in_processing(examined.evidence))
-    attempts, whole = {run.time for run in work.attempts}, whole_runs(examined)
-    return all(run is not None and whole(run).time in attempts for run in claimants)
-
-
 def _check_from_step(work: Work) -> None:
     if work.from_step is None:
         return
@@ -133,7 +124,8 @@ def plan_rerun(examined: Examined, request: Request) -> Proposal:
     guards = [replace(g, result=Check.NEEDS_FORCE) if g.name == UNREADABLE else g for g in reset.plan.guards]
     if is_mending(reset.plan):
         guards.append(Guard("half-written", Check.BLOCKED, "a killed reset left a file half-written; reset first"))
-    guards = [each for each in guards if each.name != STEPS_AGAIN or not _resumes_every_entry(examined, work)]
+    guards = [each for each in guards if each.name != SHARED]
+    guards += shared_queue_guards(examined, in_processing(examined.evidence), only_with_steps=False)
     if not (job.runnable or manager):
         nothing = Guard("command", Check.BLOCKED, "it has no command; give it a `command` or a `scheduler`")
         return Proposal(make_plan(request, summary, [nothing, *guards]), reset.apply)

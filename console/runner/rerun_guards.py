@@ -4,7 +4,9 @@ import os
 from collections.abc import Iterator, Sequence
 
 from console.board.gather import Examined
-from console.board.work import Work, misdated
+from console.board.matching import running_command
+from console.board.work import Work, live_runs, misdated, was_pruned
+from console.host.processes import command_lines
 from console.model.job import Job, JobType
 from console.model.plan import Check, Guard
 from console.model.records import Life
@@ -15,7 +17,7 @@ from console.rules.choice import too_late
 from console.rules.liveness import SLACK, survivor_proof
 from console.rules.slots import coverage
 from console.rules.words import clock, short
-from console.runner.pending import latest_slot
+from console.runner.pending import clock_is_behind, latest_slot
 from console.store.reading import StoreReader
 
 WEEK = 7 * 86400
@@ -25,7 +27,7 @@ MANAGER_PATIENCE = 30  # seconds that systemd or launchd is given to take a requ
 def could_have_run(examined: Examined, work: Work) -> bool:
     """Whether work that no record shows may have been done all the same."""
     evidence = examined.evidence
-    if any(note.kind == "pruned" and work.stands_for < (note.number or 0) for note in evidence.own.notes):
+    if was_pruned(examined, work.stands_for):
         return True
     if any(run.origin != "own" for run in misdated(examined)):
         return True
@@ -67,6 +69,10 @@ def timing_guards(examined: Examined, work: Work) -> Iterator[Guard]:
         yield Guard("stale run", Check.NEEDS_FORCE, f"the run of {when} may still be going: {run.proof}")
     if proof := survivor_proof(examined.evidence):
         yield Guard("leftover process", Check.NEEDS_FORCE, f"{proof}; `runroll stop {job.name}` ends it")
+    if not live_runs(examined) and (pids := running_command(job, command_lines())):
+        yield Guard("started by hand", Check.NEEDS_FORCE, f"process {pids[0]} is running the command of {job.name}")
+    if behind := clock_is_behind(examined):
+        yield Guard("clock", Check.NEEDS_FORCE, behind)
     if work.slot is not None and (late := too_late(job, work.slot, now)):
         yield Guard("lateness", Check.NEEDS_FORCE, late)
     if is_older(work, now) and job.type is not JobType.SEQUENCE:

@@ -24,8 +24,11 @@ def prune(examined: Examined, key_began: float) -> None:
         key_began - SLACK,
         *(finding.at - SLACK for finding in unresolved),
     )
-    pruned = max((note.at for note in own.notes if note.kind == "pruned"), default=0)
-    if (own.reading.first or now) < before and now - pruned > min(PRUNE_EVERY, job.keep_history):
+    marks = [note for note in own.notes if note.kind == "pruned"]
+    is_time = all(now - mark.at > min(PRUNE_EVERY, job.keep_history) for mark in marks)
+    # A mark that moved back would make the slots that were pruned look as if they had never run.
+    is_further = all(before > (mark.number or 0) for mark in marks)
+    if (own.reading.first or now) < before and is_time and is_further:
         with suppress(StoreError):
             Store(job.state_dir).prune(job.name, before, now)
     with suppress(OSError):

@@ -1,6 +1,7 @@
 """What a job's own files say of one attempt, which its exit code may not."""
 
 import os
+import time
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -9,6 +10,8 @@ from console.host.processes import group_members, look
 from console.model.job import Job, OwnLock, Source
 from console.model.records import FAILURES, Outcome, Phase, Run, Span
 from console.rules.claims import claim_key
+from console.rules.history import did_another_slot
+from console.rules.schedule import schedule_of
 
 if TYPE_CHECKING:
     from console.sources.reader import Reader
@@ -51,6 +54,15 @@ class Traces:
         manifests = self._records(self._job.manifests)
         ours = [run for run in manifests if run.id == run_id] or manifests
         return next((run.entry for run in reversed(ours) if run.entry), None)
+
+    def another_slot(self, attempt: Run) -> str | None:
+        """Say so if the job's own record of this attempt names a later slot than the one that it was asked for."""
+        job = self._job
+        if attempt.trigger not in ("rerun", "replay"):
+            return None
+        fresh = [run for run in self._records((*job.manifests, *job.ledger)) if run.time <= time.time()]
+        said = [did_another_slot(attempt, run, schedule_of(job), job.timezone) for run in fresh if run.slot]
+        return said[-1] if said and all(said) else None
 
     def claimed(self) -> list[str]:
         """Return a key for each queue entry that is in processing now."""

@@ -11,25 +11,23 @@ from console.board.environment import job_environment
 from console.board.gather import Examined
 from console.board.ownership import check_owner, owner_note
 from console.board.secrets import hide_variables
-from console.board.work import Work, claims_now, is_far_ahead, live_runs, new_work, work_for
+from console.board.work import Work, claims_now, is_far_ahead, live_runs, new_work, was_pruned, work_for
 from console.host.locks import Taken, run_lock
 from console.host.processes import lineage
 from console.model.config import Config
 from console.model.errors import Refused, RunrollError, UsageError
-from console.model.job import Job, JobType, OnMissed
-from console.model.records import SUCCESSES, Life, Note, Outcome
+from console.model.job import Job, OnMissed
+from console.model.records import SUCCESSES, Life, Note, Outcome, Run
 from console.model.verdict import State
 from console.rules.choice import Choice, Skip, too_late, trigger_for
 from console.rules.claims import claims_note, recorded_claims
-from console.rules.history import SKEW
 from console.rules.liveness import survivor_proof
 from console.rules.placeholders import values_for
 from console.rules.repeat import already_done, began, is_idempotent
 from console.rules.retention import unnoted_gaps
-from console.rules.words import exact
 from console.runner.attempt import Attempt
 from console.runner.output import tell
-from console.runner.pending import latest_slot, look_at, when_catching_up, when_started
+from console.runner.pending import clock_is_behind, latest_slot, look_at, when_catching_up, when_started
 from console.runner.records import new_attempt, new_run, record_decision
 from console.runner.retention import prune
 from console.runner.turns import late_turn
@@ -76,7 +74,7 @@ class Wrapper:
     def _locked(self, held: ExitStack) -> int:
         examined = self._look()
         job = self.job = examined.evidence.job  # with the schedules that it had before
-        if why := _clock_is_behind(examined):
+        if why := clock_is_behind(examined):
             raise Refused(f"{job.name} was not started: {why}")
         self._introduce(examined)
         mask_unfinished_logs(examined.evidence)
@@ -124,6 +122,8 @@ class Wrapper:
                 work = new_work(examined, time.time(), self.environment)
             else:
                 work = work_for(examined, slot, slot, self.environment)
+                if not work.attempts and was_pruned(examined, slot):  # the clock has been set back since
+                    work = work._replace(attempts=[Run(Outcome.RAN, slot)])
             if (code := self._consider(work)) or self.interrupted:
                 break
         prune(examined, min([work.stands_for, *(run.time for run in work.attempts)]))
@@ -226,18 +226,6 @@ def _still_going(examined: Examined) -> str | None:
     proof = lock.proof if lock and lock.held else next((run.proof for run in live_runs(examined)), None)
     proof = proof or survivor_proof(examined.evidence)
     return proof and f"an earlier run is still going: {proof}"
-
-
-def _clock_is_behind(examined: Examined) -> str | None:
-    """Say so if the clock is before all of the job's history, where its slots would look as if they had never run."""
-    job, own = examined.evidence.job, examined.evidence.own.reading
-    is_harmless = is_idempotent(job) and job.type is not JobType.SEQUENCE and job.on_missed is not OnMissed.REPLAY
-    if is_harmless or not own.first or own.first <= examined.at + SKEW or not is_far_ahead(own.items[-1], examined.at):
-        return None
-    return (
-        f"its history begins {exact(own.first, job.timezone)}, which is in the future. Set the clock or, "
-        f"if it is right, see `runroll void {job.name} --dry-run`"
-    )
 
 
 def _left_behind(examined: Examined) -> bool:

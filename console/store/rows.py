@@ -16,7 +16,7 @@ FORMAT = 1
 GARBLED = (msgspec.DecodeError, UnicodeDecodeError, KeyError, TypeError)  # damage that SQLite itself does not notice
 PLAIN = ("id", "key", "started", "ended", "slot", "last_slot", "exit_code", "items", "stage", "entry", "log", "host")
 COLUMNS = (*PLAIN, "trigger", "actor", "skip", "outcome", "reason", "steps", "job_process", "wrapper_process")
-_SELECT = "SELECT " + ", ".join(f'"{column}"' for column in COLUMNS) + " FROM runs "
+_SELECT = "SELECT seq, " + ", ".join(f'"{column}"' for column in COLUMNS) + " FROM runs "
 _OUTCOMES = {outcome.value: outcome for outcome in Outcome}
 _steps = msgspec.json.Decoder(tuple[StepRecord, ...]).decode
 _process = msgspec.json.Decoder(Process | None).decode
@@ -65,14 +65,14 @@ def run_row(run: Run) -> tuple[object, ...]:
 
 
 def _run(row: tuple[Any, ...]) -> Run:
-    id_, key, started, ended, slot, last_slot, code, items, stage, entry, log, host, trigger, actor, skip = row[:-5]
+    id_, key, started, ended, slot, last_slot, code, items, stage, entry, log, host, trigger, actor, skip = row[1:-5]
     outcome, reason, steps, group, wrapper = row[-5:]
     duration = None if ended is None or outcome == "crashed" else ended - started  # a crash ends when it is noticed
     return Run(
         _OUTCOMES[outcome], started, ended, False, slot, id_, key,
         duration=duration, exit_code=code, reason=reason, items=items, stage=stage,
         entry=entry, log=log, host=host, origin="own", trigger=trigger, actor=actor, skip=skip, last_slot=last_slot,
-        steps=_steps(steps), group=_process(group), wrapper=_process(wrapper),
+        steps=_steps(steps), group=_process(group), wrapper=_process(wrapper), serial=row[0],
     )  # fmt: skip
 
 

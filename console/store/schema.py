@@ -65,9 +65,14 @@ def create(path: str) -> None:
 
 def prune(connection: sqlite3.Connection, job: str, before: float, now: float) -> None:
     db = Database(connection, execute_plugins=False)
-    db.table("runs").delete_where("job = ? AND started < ? AND outcome != 'running'", [job, before])
-    kinds = "'ping', 'ack', 'reset', 'pruned', 'survivors', 'verified', 'gap'"
+    # A slot's attempts go together, since a later one does not show which steps an earlier one had started.
+    kept = "SELECT slot FROM runs WHERE job = :job AND slot IS NOT NULL AND (started >= :before OR outcome = 'running')"
+    old = f"job = :job AND started < :before AND outcome != 'running' AND (slot IS NULL OR slot NOT IN ({kept}))"
+    db.table("runs").delete_where(old, {"job": job, "before": before})
+    kinds = "'ping', 'reset', 'pruned', 'survivors', 'verified', 'gap'"
     db.table("notes").delete_where(f"job = ? AND at < ? AND kind IN ({kinds})", [job, before])
+    older_run = "SELECT 1 FROM runs WHERE job = notes.job AND started <= notes.at"  # which it may be about
+    db.table("notes").delete_where(f"job = ? AND at < ? AND kind = 'ack' AND NOT EXISTS ({older_run})", [job, before])
     # Only the latest mute counts, so one that has ended must outlast those that it replaced.
     lasting = "SELECT 1 FROM notes WHERE job = ? AND kind = 'mute' AND number > ?"
     db.table("notes").delete_where(

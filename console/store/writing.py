@@ -110,6 +110,8 @@ class Store:
         timeless = "'wrapped', 'config', 'claims', 'memory'"
         with self._connection() as connection:
             connection.execute("DELETE FROM runs WHERE job = ? AND started > ?", (job, time))
+            earlier = "UPDATE notes SET at = min(at, :time), number = min(number, :time)"
+            connection.execute(f"{earlier} WHERE job = :job AND kind = 'pruned'", {"job": job, "time": time})
             connection.execute(f"DELETE FROM notes WHERE job = ? AND at > ? AND kind NOT IN ({timeless})", (job, time))
 
     def prune(self, job: str, before: float, now: float) -> None:

@@ -48,6 +48,10 @@ def fill(store):
     store.record_intent(AUDIT)
 
 
+def numbered(runs):
+    return [replace(run, serial=serial) for serial, run in enumerate(runs, 1)]
+
+
 def layout(folder):
     with closing(sqlite3.connect(folder / "runroll.db")) as connection:
         names = connection.execute("SELECT type, name FROM sqlite_master ORDER BY name").fetchall()
@@ -63,7 +67,7 @@ def kept(request, tmp_path):
 
 def test_it_opens_whole(kept):
     reader = StoreReader(str(kept))
-    assert (reader.runs("blog", key=OURS.key), reader.audit(9)) == (RUNS, [AUDIT])
+    assert (reader.runs("blog", key=OURS.key), reader.audit(9)) == (numbered(RUNS), [AUDIT])
     assert [reader.notes("blog", note.kind) for note in NOTES] == [[note] for note in NOTES]
 
 
@@ -71,4 +75,4 @@ def test_once_written_to_it_is_laid_out_as_a_new_store_is(kept, tmp_path):
     fill(Store(str(tmp_path / "new")))
     Store(str(kept)).save("blog", later := replace(OURS, id="later"))
     assert layout(kept) == layout(tmp_path / "new")
-    assert StoreReader(str(kept)).runs("blog", key=OURS.key) == [*RUNS, later]
+    assert StoreReader(str(kept)).runs("blog", key=OURS.key) == numbered([*RUNS, later])
