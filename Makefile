@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+HISTORIES ?= 100000
 
-.PHONY: demo test lint screenshots bench
+.PHONY: demo test lint screenshots bench soak
 
 demo: .venv/.app
 	@$(BIN)/runroll demo
@@ -20,6 +21,9 @@ screenshots: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python -m tests.bench $(ROWS)
+
+soak: .venv/.dev
+	$(BIN)/python -m tests.simulation --histories $(HISTORIES)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
