@@ -107,7 +107,8 @@ def _once_gone(report: JobReport, kind: State, told: Incident) -> Change | None:
 
 def _out_of_sight(report: JobReport, kind: State) -> bool:
     """Whether the finding may be missing only because what would show it can't be seen just now."""
-    if report.as_of or any(finding.kind is State.UNKNOWN for finding in report.findings):
+    unknown = [finding for finding in report.findings if finding.kind is State.UNKNOWN]
+    if report.as_of or any(not (finding.acked and finding.run) for finding in unknown):  # one run hides no other
         return True
     if report.state is State.RUNNING:  # these are judged by the latest run, which is now the one in progress
         unread = kind is State.UNKNOWN and any(run.outcome is Outcome.UNKNOWN for run in report.runs[-2:])

@@ -76,7 +76,7 @@ class RememberedFinding(Struct, frozen=True):
     subject: str
     message: str
     slots: tuple[float, ...]  # its first and last, if it has any
-    origin: str  # the kind of source that showed it
+    origin: str  # the kind of source that showed it, or "probe"
 
 
 class Memory(Struct, frozen=True):
@@ -86,6 +86,7 @@ class Memory(Struct, frozen=True):
     oldest: dict[str, float] = {}  # by ledger: the time of its first record, when it was first seen to have one
     awaited_since: float | None = None  # when it was first seen, if it had no record then
     judged_until: float | None = None  # a sequence's last slot up to which a look has seen how each ended
+    beats: dict[str, Beat] = {}  # by heartbeat: its last beat, while that is overdue or reports a failure
 
 
 class Evidence(Struct, frozen=True):

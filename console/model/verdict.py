@@ -52,7 +52,7 @@ class Finding(Struct, frozen=True):
     decision: str = ""
     run: Run | None = None
     scheduled_from: float | None = None  # failed: the slot of the first in the streak
-    remembered: RememberedFinding | None = None  # set if its records are gone
+    remembered: RememberedFinding | None = None  # set if no record will show it to a later look
 
     @property
     def unresolved(self) -> bool:

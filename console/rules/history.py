@@ -1,17 +1,21 @@
 """One history from several sources: open records judged, records of the same run joined, each given its slot."""
 
+import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime
 from itertools import accumulate
 from operator import attrgetter
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
 from console.model.evidence import Evidence
 from console.model.job import Job
-from console.model.records import Life, Outcome, Run
+from console.model.records import Life, Outcome, Reading, Run
 from console.rules.liveness import SLACK, Judgement, run_life
 from console.rules.schedule import Schedule
 from console.rules.words import dated, local
@@ -25,6 +29,7 @@ DETAILS = ("ended", "slot", "id", "key", "duration", "exit_code", "items", "stag
 RUNS_TO_GO_BY = 5
 SHORTEST_STALE = 600
 NO_WORK = (Outcome.SKIPPED, Outcome.ALREADY_DONE)
+DATE_IN_KEY = re.compile(r"(?<![0-9A-Za-z])20\d\d-?\d\d-?\d\d(?:T\d\d:\d\d:\d\d(?:Z|[+-]\d\d:\d\d))?(?![0-9a-f])")
 by_time = attrgetter("time")
 
 
@@ -36,6 +41,7 @@ class Past(NamedTuple):
     usual: float | None
     limit: float
     stale_after: float  # how long a run may stay open with no proof of life
+    dates_only: frozenset[str]  # the kinds of source whose records give a date and no time
 
 
 def usual_duration(runs: Sequence[Run]) -> float | None:
@@ -95,7 +101,10 @@ def build_past(evidence: Evidence, schedule: Schedule, now: float) -> Past:
     for others in sources[1:]:
         runs = _join(runs, others, schedule, job.timezone, now)
     named = [run for run in runs if run.outcome is Outcome.OK and (run.key or run.slot)]
-    return Past(_with_slots(runs, schedule, job.timezone), unclosed, named, future, usual, limit, stale_after)
+    timed = {each[0].origin for each in sources if not _has_dates_only(each, schedule, job.timezone)}
+    dates_only = frozenset(each[0].origin for each in sources) - timed
+    runs = _with_slots(runs, schedule, job.timezone, dates_only)
+    return Past(runs, unclosed, named, future, usual, limit, stale_after, dates_only)
 
 
 def _judge_open(sources: list[list[Run]], evidence: Evidence, stale_after: float, now: float) -> list[Run]:
@@ -186,12 +195,25 @@ def _join(runs: list[Run], others: list[Run], schedule: Schedule, zone: str, now
     return sorted(joined + alone, key=by_time)
 
 
+def slots_named(run: Run, schedule: Schedule, zone: str) -> list[float]:
+    """Return the slot that a record names or, failing that, one for each date or exact time in its key."""
+    if run.slot:
+        return [named_slot(run.slot, schedule, zone)]
+    slots = []
+    for text in DATE_IN_KEY.findall(run.key or ""):
+        with suppress(ValueError):  # digits that are no date
+            named = datetime.fromisoformat(text)
+            time = named.replace(tzinfo=named.tzinfo or ZoneInfo(zone)).timestamp()
+            slots.append(named_slot(time, schedule, zone))
+    return slots
+
+
 def did_another_slot(ours: Run, theirs: Run, schedule: Schedule, zone: str) -> str | None:
     """Say so if a job that was asked for an older slot has recorded that it did a later one."""
-    if ours.trigger not in ("rerun", "replay") or not (ours.slot and theirs.slot):
+    if ours.trigger not in ("rerun", "replay") or not ours.slot:
         return None
-    done = named_slot(theirs.slot, schedule, zone)
-    if done < (schedule.next(ours.slot) or float("inf")):
+    done = min(slots_named(theirs, schedule, zone), default=None)
+    if done is None or done < (schedule.next(ours.slot) or float("inf")):
         return None
     asked = dated(ours.slot, zone)
     return f"it was run for {asked}, but its own record says that it did {dated(done, zone)}; have it read RUNROLL_DATE"
@@ -222,11 +244,10 @@ def _combine(base: Run, other: Run) -> Run:
     )
 
 
-def _with_slots(runs: list[Run], schedule: Schedule, zone: str) -> list[Run]:
+def _with_slots(runs: list[Run], schedule: Schedule, zone: str, dates_only: frozenset[str]) -> list[Run]:
     if not schedule.calendars:
         return runs
     placed = []
-    by_date = _has_dates_only(runs, schedule, zone)
     slot: float | None = None
     upcoming: Iterator[int] = iter(())
     following: float = 0
@@ -236,8 +257,8 @@ def _with_slots(runs: list[Run], schedule: Schedule, zone: str) -> list[Run]:
             is_exact = run.origin == "own" or began_at_it
             placed.append(run if is_exact else replace(run, slot=named_slot(run.slot, schedule, zone)))
             continue
-        if by_date and (day := _day_named(run, zone)) is not None:
-            placed.append(replace(run, slot=_first_of_day(day, schedule, zone) or schedule.latest(day)))
+        if run.origin in dates_only and (days_slot := slot_by_date(run, schedule, zone)):
+            placed.append(replace(run, slot=days_slot))
             continue
         time = run.time + SLACK
         if time >= following:  # usually by one slot, so try that before a search
@@ -247,6 +268,23 @@ def _with_slots(runs: list[Run], schedule: Schedule, zone: str) -> list[Run]:
                 following = next(upcoming, float("inf"))
         placed.append(replace(run, slot=slot))
     return placed
+
+
+def slot_by_date(run: Run, schedule: Schedule, zone: str) -> float | None:
+    """Return the slot of a record that gives only a date: that day's first, else the last before it."""
+    day = _day_named(run, zone)
+    return day and (_first_of_day(day, schedule, zone) or schedule.latest(day))
+
+
+def first_slot(reading: Reading[Run], schedule: Schedule, zone: str, now: float) -> float | None:
+    """Return the slot of a source's first record, or its time if it has none."""
+    first = reading.first
+    if not first or first > now:
+        return None
+    if reading.items and _has_dates_only(reading.items, schedule, zone):
+        slot = slot_by_date(Run(Outcome.RAN, first, lone=True), schedule, zone)
+        return slot or schedule.latest(first) or first
+    return schedule.latest(first + SLACK) or first
 
 
 def _day_named(run: Run, zone: str) -> float | None:
@@ -260,10 +298,9 @@ def _day_named(run: Run, zone: str) -> float | None:
     return None
 
 
-def _has_dates_only(runs: list[Run], schedule: Schedule, zone: str) -> bool:
+def _has_dates_only(runs: Sequence[Run], schedule: Schedule, zone: str) -> bool:
     """One midnight among other times is just a time, and so is a midnight at which the schedule fires."""
-    written = (run for run in reversed(runs) if run.origin != "scheduler")
-    return all(_day_named(run, zone) and schedule.latest(run.time) != run.time for run in written)
+    return all(_day_named(run, zone) and schedule.latest(run.time) != run.time for run in reversed(runs))
 
 
 def _is_midnight(time: float, zone: str) -> bool:

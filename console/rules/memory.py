@@ -6,15 +6,17 @@ from msgspec.structs import replace
 
 from console.model.evidence import Evidence, Memory, RememberedFinding
 from console.model.job import JobType
-from console.model.records import SUCCESSES, Outcome, Reading, Run
+from console.model.records import SUCCESSES, Beat, Outcome, Reading, Run
 from console.model.verdict import Finding, JobReport, State
 from console.rules.history import SKEW, Past
 from console.rules.liveness import SLACK
 from console.rules.schedule import Schedule, schedule_of
+from console.rules.slots import unknown_slots
 from console.rules.words import counted, dated
 from console.text import clean, encodable
 
 ABOUT_A_RUN = (State.CRASHED, State.HUNG, State.STALE, State.FAILED)
+FROM_PROBE = "probe"  # the origin of a finding about output, which each look checks again
 GONE = "The records that showed this are no longer there."
 
 
@@ -38,6 +40,15 @@ def _with_loss(reading: Reading[Run], memory: Memory, now: float) -> Reading[Run
     return reading
 
 
+def heard_beats(reading: Reading[Beat], memory: Memory, now: float) -> list[Beat]:
+    """Return a heartbeat's beats up to now, ending with the remembered one if its file is gone."""
+    heard = [beat for beat in reading.items if beat.at <= now + SKEW]
+    old = memory.beats.get(reading.report.path)
+    if old and old.at <= now + SKEW and all(beat.at < old.at for beat in heard[-1:]):
+        heard.append(old)
+    return heard
+
+
 def lost_findings(
     evidence: Evidence, past: Past, shown: Sequence[Finding], seen_from: float, now: float
 ) -> Iterator[Finding]:
@@ -48,7 +59,7 @@ def lost_findings(
     job = evidence.job
     for old in evidence.memory.findings:
         has_come = (old.at if job.type is JobType.SEQUENCE else old.until) <= now + SKEW
-        if old.until < (job.since or 0) or not has_come:
+        if old.origin == FROM_PROBE or old.until < (job.since or 0) or not has_come:
             continue
         if job.type is JobType.SEQUENCE and old.slots:
             is_lost = old.slots[0] < seen_from and not _slots_made_good(old, past)
@@ -105,9 +116,10 @@ def _failure_is_accounted_for(old: RememberedFinding, evidence: Evidence, past: 
 
 def memory_after(evidence: Evidence, report: JobReport, now: float) -> Memory:
     """Return what the next look should remember. Our own records need no remembering, as we prune nothing open."""
-    awaited = _awaited_since(evidence, now)
-    if not (evidence.records or evidence.history or evidence.memory.findings):
-        return replace(evidence.memory, awaited_since=awaited)
+    awaited, beats = _awaited_since(evidence, now), _beats_to_keep(evidence, report, now)
+    has_remembered = evidence.memory.findings or any(finding.remembered for finding in report.findings)
+    if not (evidence.records or evidence.history or has_remembered):
+        return replace(evidence.memory, awaited_since=awaited, beats=beats)
     oldest = dict(evidence.memory.oldest)
     for reading in evidence.records:
         if reading.report.role == "ledger" and reading.first:
@@ -121,7 +133,22 @@ def memory_after(evidence: Evidence, report: JobReport, now: float) -> Memory:
             kept.append(finding.remembered)
         elif finding.kind is State.MISSED or _rests_on_their_record(finding, failed_here):
             kept.append(_remembered(finding))
-    return Memory(tuple(dict.fromkeys(kept)), oldest, awaited, _judged_until(evidence, report, now))
+    return Memory(tuple(dict.fromkeys(kept)), oldest, awaited, _judged_until(evidence, report, now), beats)
+
+
+def _beats_to_keep(evidence: Evidence, report: JobReport, now: float) -> dict[str, Beat]:
+    """Return each heartbeat's last beat, from when a finding is about it until a later one is heard."""
+    subjects = {finding.subject for finding in report.findings}
+    kept = {}
+    for reading in evidence.heartbeats:
+        path = reading.report.path
+        old = evidence.memory.beats.get(path)
+        last = next(reversed(heard_beats(reading, evidence.memory, now)), None)
+        if last and f"{path}@{last.at}" in subjects:
+            kept[path] = replace(last, detail=clean(last.detail))
+        elif old and (last is None or last.at <= old.at):
+            kept[path] = old
+    return kept
 
 
 def _judged_until(evidence: Evidence, report: JobReport, now: float) -> float | None:
@@ -134,6 +161,7 @@ def _judged_until(evidence: Evidence, report: JobReport, now: float) -> float | 
     schedule = schedule_of(job)
     unsettled = [slot.scheduled for slot in report.slots if slot.outcome is Outcome.DUE]
     unsettled += [run.slot or run.time for run in report.runs if run.outcome is Outcome.RUNNING]
+    unsettled += [run.slot or run.time for run in unknown_slots(report.runs) if run.origin != "own"]
     return schedule.latest(min(unsettled, default=now) - 1)
 
 

@@ -65,6 +65,8 @@ def _overtaken(run: Run, job: Job, successes: list[Run], past: Past) -> bool:
             break
         if was_written_before(success, run) or _only_recalls(success, run, successes):
             continue
+        if run.origin in past.dates_only and success.origin != run.origin and success.slot == run.slot:
+            continue  # that very run may have written the row
         if not _outlasts(success, run) or (success.time == run.time and not _written_after(success, run, job, past)):
             continue
         if run.slot is None or success.slot is None or success.slot == run.slot:
@@ -135,7 +137,7 @@ def failed_findings(evidence: Evidence, past: Past, since: float) -> Iterator[Fi
     def standing(run: Run) -> bool | None:
         if run.outcome in SUCCESSES:
             return None
-        if job.type is JobType.SEQUENCE and run.slot is not None:
+        if job.type is JobType.SEQUENCE and run.slot is not None and run.origin not in past.dates_only:
             return not (run.slot in repaired and _overtaken(run, job, [repaired[run.slot]], past))
         return not _overtaken(run, job, successes, past)
 

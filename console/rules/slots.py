@@ -1,13 +1,14 @@
 """Which slots count, and what became of each."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from console.model.evidence import Evidence
 from console.model.job import Job, JobType
-from console.model.records import Outcome, Run
+from console.model.records import FAILURES, SUCCESSES, Outcome, Run
 from console.model.verdict import Slot
-from console.rules.history import Past
+from console.rules.history import Past, first_slot, slot_by_date
 from console.rules.liveness import SLACK
 from console.rules.schedule import Era, Schedule, eras_of
 from console.rules.words import length
@@ -36,21 +37,18 @@ class Roll(NamedTuple):
     deadline: float | None  # when a slot that is now due would be missed
 
 
-def counts_from(evidence: Evidence, schedule: Schedule, now: float, beat: float | None = None) -> float:
-    """Return the earliest time at which a slot of the present kind of schedule can count as missed.
-
-    For judging a heartbeat, `beat` counts as a recorded run.
-    """
+def counts_from(evidence: Evidence, schedule: Schedule, now: float) -> float:
+    """Return the earliest time at which a slot of the present kind of schedule can count as missed."""
     job = evidence.job
     changed = eras_of(job)[-1].after if job.past_schedules else 0
-    return max(_history_start(evidence, schedule, now, beat), changed)
+    return max(history_start(evidence, schedule, now), changed)
 
 
-def _history_start(evidence: Evidence, schedule: Schedule, now: float, beat: float | None = None) -> float:
-    first = min((each.first for each in evidence.readings if each.first and each.first <= now), default=None)
-    first = min(filter(None, (first, beat)), default=None)
-    if first is not None:
-        first = schedule.latest(first + SLACK) or first
+def history_start(evidence: Evidence, schedule: Schedule, now: float, beat: float | None = None) -> float:
+    """Return the time from which the job is judged. For judging a heartbeat, `beat` counts as a recorded run."""
+    firsts = [first_slot(each, schedule, evidence.job.timezone, now) for each in evidence.readings]
+    firsts += [schedule.latest(beat + SLACK) or beat] if beat else []
+    first = min(filter(None, firsts), default=None)
     seen, awaited = evidence.sightings, evidence.memory.awaited_since
     if first and awaited:  # a first run does not undo the misses before it
         first = min(first, awaited)
@@ -99,6 +97,17 @@ def deciding_runs(runs: list[Run]) -> dict[float, Run]:
             if rank > held or (rank == held < 2 and not unstated):
                 deciding[run.slot] = run
     return deciding
+
+
+def unknown_slots(runs: Sequence[Run]) -> list[Run]:
+    """Return the last run of each slot that ended unknown, and that has not succeeded or failed since."""
+    unknown: dict[float | None, Run] = {}
+    for run in runs:
+        if run.outcome is Outcome.UNKNOWN and run.slot is not None:
+            unknown[run.slot] = run
+        elif run.slot in unknown and (run.outcome in SUCCESSES or run.outcome in FAILURES):
+            del unknown[run.slot]
+    return list(unknown.values())
 
 
 def lateness(run: Run, job: Job, limit: float) -> float:
@@ -177,7 +186,7 @@ def call_roll(
 def _gaps_of_era(evidence: Evidence, past: Past, era: Era, overdue: float, wait: float, now: float) -> list[Gap]:
     """Return the gaps that are still open from a time when the job had another kind of schedule."""
     schedule, covered = era.schedule, coverage(evidence) or ()
-    start = max(_history_start(evidence, schedule, now), era.after)
+    start = max(history_start(evidence, schedule, now), era.after)
     overdue = min(overdue, era.until)
     is_sequence = evidence.job.type is JobType.SEQUENCE and bool(schedule.calendars)
     if not is_sequence and any(run.time > era.until for run in past.runs[-1:]):
@@ -187,6 +196,8 @@ def _gaps_of_era(evidence: Evidence, past: Past, era: Era, overdue: float, wait:
     filled = []
     for run in past.runs:
         slot = run.slot if run.origin == "own" else schedule.latest(run.time + SLACK)
+        if run.origin in past.dates_only:
+            slot = slot_by_date(run, schedule, evidence.job.timezone) or slot
         if slot is not None:
             filled.append((slot, run.last_slot or slot))
     gaps = _gaps(sorted(filled), schedule, start, overdue, covered, wait)

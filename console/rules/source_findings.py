@@ -10,13 +10,14 @@ from msgspec.structs import replace
 
 from console.model.evidence import Evidence, Heard
 from console.model.job import JobType
-from console.model.records import SUCCESSES, Beat, Entry, Life, Outcome, Phase, SourceReport
+from console.model.records import SUCCESSES, Beat, Entry, Life, Outcome, Phase, Run, SourceReport
 from console.model.verdict import Finding, State
 from console.rules.claims import Claims
 from console.rules.history import SKEW, Past
 from console.rules.liveness import SLACK
-from console.rules.schedule import Schedule
-from console.rules.slots import counts_from, coverage, kept_from
+from console.rules.memory import heard_beats
+from console.rules.schedule import Schedule, eras_of
+from console.rules.slots import coverage, history_start, kept_from, unknown_slots
 from console.rules.words import clock, counted, exact, length, sentence, short
 
 
@@ -69,17 +70,17 @@ def take_pulse(evidence: Evidence, past: Past, schedule: Schedule, now: float) -
     job, findings, dues = evidence.job, [], []
     beats = [Beat(note.at, "ping", bool(note.number), note.text) for note in evidence.own.notes if note.kind == "ping"]
     for source, reading in zip(job.heartbeat, evidence.heartbeats, strict=False):
-        heard = [beat for beat in reading.items if beat.at <= now + SKEW]
+        heard = heard_beats(reading, evidence.memory, now)
         beats += heard
         last, path = heard[-1].at if heard else None, reading.report.path
         if not reading.report.readable:
             continue
-        if len(heard) < len(reading.items):
+        if any(beat.at > now + SKEW for beat in reading.items):
             problem = f"its heartbeat is dated {exact(reading.items[-1].at, job.timezone)}"
             findings.append(_unknown(problem, path, _since(evidence, now, last)))
             continue
         wait = 0.0 if source.max_age else job.allowance + past.limit  # a beat may mark the end of its run
-        due = _beat_due(source.max_age, schedule, last, counts_from(evidence, schedule, now, last))
+        due = _beat_due(evidence, source.max_age, last, now)
         if due is None and not job.schedule:
             findings.append(
                 _unknown("its heartbeat needs a max_age, or the job a schedule", path, _since(evidence, now))
@@ -96,9 +97,9 @@ def take_pulse(evidence: Evidence, past: Past, schedule: Schedule, now: float) -
     if monitor := evidence.heard:
         if monitor.last_ping:
             beats.append(Beat(monitor.last_ping, "monitor", monitor.status == "up", monitor.status))
-        first_due = _beat_due(None, schedule, None, counts_from(evidence, schedule, now))
+        first_due = _beat_due(evidence, None, None, now)
         findings += _monitor_findings(monitor, evidence, past, first_due, now)
-        findings += _overdue_ping(monitor, evidence, past, schedule, now)
+        findings += _overdue_ping(monitor, evidence, past, now)
     findings += _undelivered_ping(evidence)
     beats.sort(key=lambda beat: beat.at)
     latest = max((beat.at for beat in beats if beat.ok or beat.origin != "ping"), default=None)
@@ -115,12 +116,12 @@ def _undelivered_ping(evidence: Evidence) -> Iterator[Finding]:
         yield Finding(State.SILENT, True, lost[-1].at, message, sentence(last.text), 1, last.at, f"ping@{last.subject}")
 
 
-def _overdue_ping(monitor: Heard, evidence: Evidence, past: Past, schedule: Schedule, now: float) -> Iterator[Finding]:
+def _overdue_ping(monitor: Heard, evidence: Evidence, past: Past, now: float) -> Iterator[Finding]:
     """Report a check that the monitor is content with only because it has a slower schedule than the job."""
     job, last = evidence.job, monitor.last_ping
     if monitor.status not in ("up", "grace") or not last:
         return
-    due = _beat_due(None, schedule, last, counts_from(evidence, schedule, now, last))
+    due = _beat_due(evidence, None, last, now)
     if due and now > due + job.allowance + past.limit:
         proof = f"{sentence(monitor.detail)} One was due {clock(due, job.timezone, now)}; correct the check's schedule."
         yield Finding(State.SILENT, True, due, f"no ping for {short(now - last)}", proof, subject=f"@{last}")
@@ -141,10 +142,18 @@ def _monitor_findings(
         yield Finding(State.SILENT, True, first_due, "the monitor has never heard from it", proof, subject="never")
 
 
-def _beat_due(max_age: float | None, schedule: Schedule, last: float | None, start: float) -> float | None:
-    if max_age or schedule.interval:
-        return (last or start) + (max_age or schedule.interval or 0)
-    return schedule.next(max(start - 1e-3, (last or 0) + SLACK))
+def _beat_due(evidence: Evidence, max_age: float | None, last: float | None, now: float) -> float | None:
+    """Return when the beat after `last` is or was due, by the schedule then in force."""
+    for era in eras_of(evidence.job):
+        start = max(history_start(evidence, era.schedule, now, last), era.after)
+        if max_age:
+            return (last or start) + max_age
+        due: float | None = era.schedule.next(max(start - 1e-3, (last or 0) + SLACK))
+        if era.schedule.interval:
+            due = (last or start) + era.schedule.interval
+        if due is not None and due <= era.until:
+            return due
+    return None
 
 
 def _unknown(problem: str, where: str, at: float, era: object = None) -> Finding:
@@ -194,12 +203,17 @@ def unknown_findings(
         problem = f"a reset that was killed left a file half-written; `runroll reset {evidence.job.name}` mends it"
         found.append(_unknown(problem, path, _since(evidence, now, latest_due), era))
     yield from found
+    last = next((run for run in reversed(past.runs) if run.outcome is not Outcome.SKIPPED), None)
+    owed = _owed_unknown_runs(evidence, past)
+    for run in owed:
+        finding = replace(_unknown_outcome(run), run=run)
+        slot = "" if run is last else f"slot {clock(run.slot or 0, evidence.job.timezone, now)}: "
+        yield replace(finding, message=slot + finding.message)
     if found:
         return
     yield from _unrecorded_starts(evidence, past, now)
-    last = next((run for run in reversed(past.runs) if run.outcome is not Outcome.SKIPPED), None)
-    if last and last.outcome is Outcome.UNKNOWN:
-        yield _unknown(last.reason or f'its last run says "{last.word}"', last.origin, last.time, last.time)
+    if last and last.outcome is Outcome.UNKNOWN and last not in owed:
+        yield _unknown_outcome(last)
     elif blind and (kept := kept_from(evidence)):
         problem = "its last slot's record has been rotated away; keep old generations for longer"
         yield _unknown(problem, evidence.records[-1].report.path, min(kept, latest_due or now), era)
@@ -209,6 +223,19 @@ def unknown_findings(
     elif blind or _has_no_evidence(evidence):
         problem = "nothing records its runs; give it a ledger, manifests, heartbeat or scheduler, or wrap it"
         yield _unknown(problem, evidence.job.name, _since(evidence, now, latest_due), era)
+
+
+def _owed_unknown_runs(evidence: Evidence, past: Past) -> list[Run]:
+    """Return a sequence's runs whose slots may not be done. A file's unknown word is reported with that file."""
+    job = evidence.job
+    if job.type is not JobType.SEQUENCE:
+        return []
+    runs = [run for run in unknown_slots(past.runs) if run.origin in ("own", "scheduler")]
+    return [run for run in runs if run.time >= (job.since or 0)]
+
+
+def _unknown_outcome(run: Run) -> Finding:
+    return _unknown(run.reason or f'its last run says "{run.word}"', run.origin, run.time, run.time)
 
 
 def _has_no_evidence(evidence: Evidence) -> bool:

@@ -12,9 +12,11 @@ from console.model.plan import Finds
 from console.model.records import SUCCESSES, Beat, Life, Note, Outcome, Run
 from console.model.verdict import RANK, Finding, JobReport, Slot, State
 from console.rules import run_findings, source_findings
+from console.rules.calendar import DAY
 from console.rules.history import NO_WORK, Past, build_past
 from console.rules.liveness import SLACK, activity, failed_but_alive
-from console.rules.memory import lost_findings, unseen_slots, with_losses
+from console.rules.memory import FROM_PROBE, lost_findings, unseen_slots, with_losses
+from console.rules.outputs import output_findings
 from console.rules.schedule import Schedule, schedule_of
 from console.rules.slots import Gap, call_roll, counts_from, kept_from, next_due
 from console.rules.words import clock, counted, length, sentence, short
@@ -53,7 +55,8 @@ def judge(evidence: Evidence, since: float, now: float, probe: Callable[[Run], F
         *source_findings.queue_findings(evidence, past, now),
         *source_findings.unknown_findings(evidence, past, reports, roll.blind, roll.latest_due, now),
         *pulse.findings,
-        *filter(None, (leak, _mismatch(last_run, job, probe, now), None if busy else run_findings.skip_streak(past))),
+        *output_findings(evidence, past, last_run, probe, now),
+        *filter(None, (leak, None if busy else run_findings.skip_streak(past))),
     ]
     if schedule.calendars and upcoming is None and schedule.latest(now) is None:
         proof = f"No date matches {'; '.join(job.schedule)}."
@@ -64,7 +67,7 @@ def judge(evidence: Evidence, since: float, now: float, probe: Callable[[Run], F
     if is_read:
         findings += unseen_slots(evidence, past, schedule, min(kept_from(evidence), roll.latest_due or 0))
     muted = _muted_until(evidence, now)
-    findings = _acknowledge(findings, evidence, muted, _last_held_up(job, roll.slots, now), now)
+    findings = _acknowledge(findings, evidence, past, schedule, muted, now)
     if not is_read:
         findings = list(map(_unconfirmed, findings))
     findings.sort(key=_worst_first)
@@ -146,20 +149,6 @@ def _worst_first(finding: Finding) -> tuple[bool, int, float]:
     return not finding.open, RANK[finding.kind], -finding.at
 
 
-def _mismatch(run: Run | None, job: Job, probe: Callable[[Run], Finds | None], now: float) -> Finding | None:
-    """Report a run that did not fail, but whose output is not there."""
-    if run is None:
-        return None
-    has_had_time = run.outcome is Outcome.RAN and (run.origin != "scheduler" or now - run.time > job.allowance)
-    finds = probe(run) if run.outcome in SUCCESSES or has_had_time else None
-    if finds is None or finds.done:
-        return None
-    kind, message = State.UNKNOWN, "can't check its output"
-    if finds.done is False:
-        kind, message = State.MISMATCH, f"{'ran' if has_had_time else 'succeeded'}, but its output is not there"
-    return Finding(kind, True, run.time, message, sentence(finds.message), subject=run_findings.stamp(run), run=run)
-
-
 def _open_slot(job: Job, schedule: Schedule, past: Past, findings: list[Finding]) -> float | None:
     """Return a sequence's oldest slot that has failed or been missed, and is not settled."""
     if job.type is not JobType.SEQUENCE:
@@ -168,13 +157,17 @@ def _open_slot(job: Job, schedule: Schedule, past: Past, findings: list[Finding]
     for finding in findings:
         if not finding.unresolved:
             continue
-        if finding.remembered and (ends := finding.remembered.slots):
+        if finding.remembered and finding.remembered.origin == FROM_PROBE:
+            slots += finding.remembered.slots
+        elif finding.remembered and (ends := finding.remembered.slots):
             done = {run.slot for run in past.runs if run.outcome in SUCCESSES}
             slots += [slot for slot in (ends[0], *schedule.between(ends[0], ends[-1])) if slot not in done]
         elif finding.kind is State.MISSED and schedule.latest(finding.at) == finding.at:
             slots.append(finding.at)
         elif finding.run and finding.kind in (State.FAILED, State.CRASHED, State.STALE):
             slots.append(finding.scheduled_from or finding.run.slot or schedule.latest(finding.at + SLACK))
+        elif finding.run and finding.kind is State.UNKNOWN and finding.run.outcome is Outcome.UNKNOWN:
+            slots.append(finding.run.slot)
     return min(filter(None, slots), default=None)
 
 
@@ -191,23 +184,28 @@ def _muted_until(evidence: Evidence, now: float) -> float | None:
     return mutes[-1] if mutes and mutes[-1] > now else None
 
 
-def _last_held_up(job: Job, slots: list[Slot], now: float) -> float:
-    """Return the latest slot that has gone without its run, since an earlier run was still going."""
-    overdue = [slot for slot in slots if slot.scheduled < now - job.allowance]
-    waiting = [slot for slot in overdue if slot.outcome is Outcome.DUE or (slot.run and slot.run.skip == "overlap")]
-    return waiting[-1].scheduled if waiting else 0
+def _lapsed_before(kind: State, job: Job, past: Past, schedule: Schedule, now: float) -> float:
+    """Return the time before which an acknowledgement no longer counts.
+
+    A hung run or a silence stays one finding however many slots it costs, so a word on it lasts until the next is lost.
+    """
+    if kind not in (State.HUNG, State.SILENT):
+        return 0
+    wait = job.allowance + (past.limit if kind is State.SILENT else 0)  # a beat may mark the end of its run
+    last_due = [schedule.latest(now - wait), schedule.interval and now - wait - schedule.interval]
+    return max(filter(None, last_due), default=now - DAY)
 
 
 def _acknowledge(
-    findings: list[Finding], evidence: Evidence, muted: float | None, held_up: float, now: float
+    findings: list[Finding], evidence: Evidence, past: Past, schedule: Schedule, muted: float | None, now: float
 ) -> list[Finding]:
-    """Close what a person has acknowledged. A hung run opens again once it has `held_up` a later slot."""
+    """Close what a person has acknowledged, unless that has lapsed."""
     acks = [note for note in evidence.own.notes if note.kind == "ack" and note.at <= now + 1]
     if not acks and not muted:
         return findings
 
     def settled(finding: Finding) -> Finding:
-        since = held_up if finding.kind is State.HUNG else 0
+        since = _lapsed_before(finding.kind, evidence.job, past, schedule, now)
         if finding.open and any(ack.at >= since and _covers(ack, finding) for ack in acks):
             return replace(finding, open=False, acked=True)
         return replace(finding, open=False, acked=True, muted=True) if finding.open and muted else finding

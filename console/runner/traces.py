@@ -10,7 +10,7 @@ from console.host.processes import group_members, look
 from console.model.job import Job, OwnLock, Source
 from console.model.records import FAILURES, Outcome, Phase, Run, Span
 from console.rules.claims import claim_key
-from console.rules.history import did_another_slot
+from console.rules.history import did_another_slot, slots_named
 from console.rules.schedule import schedule_of
 
 if TYPE_CHECKING:
@@ -61,7 +61,8 @@ class Traces:
         if attempt.trigger not in ("rerun", "replay"):
             return None
         fresh = [run for run in self._records((*job.manifests, *job.ledger)) if run.time <= time.time()]
-        said = [did_another_slot(attempt, run, schedule_of(job), job.timezone) for run in fresh if run.slot]
+        schedule, zone = schedule_of(job), job.timezone
+        said = [did_another_slot(attempt, run, schedule, zone) for run in fresh if slots_named(run, schedule, zone)]
         return said[-1] if said and all(said) else None
 
     def claimed(self) -> list[str]:
