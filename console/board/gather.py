@@ -12,19 +12,21 @@ from console.board.sightings import Sightings
 from console.board.signs import gather_signs
 from console.host.processes import command_lines
 from console.model.config import Config
-from console.model.evidence import Evidence, Heard, Held, Own
+from console.model.evidence import Evidence, Heard, Held
 from console.model.job import Job, JobType
 from console.model.plan import Finds
 from console.model.records import Life, Note, Run, Span
 from console.rules.calendar import DAY
 from console.rules.claims import in_processing
+from console.rules.history import by_time
 from console.rules.liveness import SLACK
+from console.rules.lost_runs import lost_runs
 from console.rules.memory import memory_after
 from console.rules.placeholders import values_for
 from console.rules.run_findings import stamp
 from console.rules.schedule import schedule_of, with_past_schedules
 from console.rules.verdict import Judged, judge
-from console.store.logfiles import last_logged_start
+from console.store.last_start import read_last_start
 from console.store.reading import StoreReader
 from console.store.torn import torn_files
 
@@ -116,8 +118,8 @@ class Gatherer:
                 queues=tuple(reader.entries(source, job.name) for source in job.queue),
                 heartbeats=tuple(reader.beats(source, job.name, span) for source in job.heartbeat),
             )
-        if job.runnable and _has_no_attempts(own, span):
-            evidence = replace(evidence, unrecorded_run=last_logged_start(job))
+        if job.runnable and span.until is None:
+            evidence = self._with_lost_runs(evidence)
         if job.queue or job.manifests:
             evidence = replace(evidence, torn=tuple(torn_files(job)))
         if known and not known.evidence.signs.hostname and evidence == known.evidence:
@@ -126,6 +128,20 @@ class Gatherer:
         if self.lock_is_ours and job.lock:
             signs = replace(signs, lock=Held(False, f"no run holds {job.lock.path}"))
         return replace(evidence, signs=signs)
+
+    def _with_lost_runs(self, evidence: Evidence) -> Evidence:
+        """Add a stand-in for each run that is gone from our store, though the store once recorded a later start."""
+        job, own = evidence.job, evidence.own
+        start = read_last_start(job) if own.reading.report.readable else None
+        if start is None or any(run.id == start.id for run in reversed(own.reading.items)):
+            return evidence
+        was_pruned = any(note.kind == "pruned" and start.time < (note.number or 0) for note in own.notes)
+        if was_pruned or self.store(job.state_dir).runs(job.name, id=start.id):  # it may have begun during this look
+            return evidence
+        stored = {run.id for run in own.reading.items}
+        lost = tuple(run for run in lost_runs(job, start, own.reading.items) if run.id not in stored)
+        runs = tuple(sorted((*own.reading.items, *lost), key=by_time))
+        return replace(evidence, own=replace(own, reading=replace(own.reading, items=runs)), lost_runs=lost)
 
     def _with_queue_users(self, evidence: Evidence, now: float) -> Evidence:
         """Add what else bears on the entries in processing: other workers, and earlier resets."""
@@ -188,12 +204,6 @@ class Gatherer:
 
         judged = judge(evidence, since, now, probe)
         return Examined(evidence, judged, now, since, probed[0] if probed else None)
-
-
-def _has_no_attempts(own: Own, span: Span) -> bool:
-    if span.until is not None or not own.reading.report.readable:
-        return False
-    return not any(run.log for run in own.reading.items) and not any(note.kind == "pruned" for note in own.notes)
 
 
 def _last_verified(evidence: Evidence, run: Run) -> Finds | None:

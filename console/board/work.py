@@ -32,6 +32,8 @@ class Work(NamedTuple):
     claims: Mapping[str, float | None] = {}  # the entries that are in processing before it starts
     from_step: str | None = None  # where an operator chose to start
     not_the_latest: str | None = None  # why its success would not show that the job is well
+    lost_runs: tuple[Run, ...] = ()  # to be stored before it starts, since its start removes the sign of them
+    steps_reused: frozenset[str] = frozenset()  # those that other work has run since its last attempt
 
     def variables(self, run_id: str = "", late: float = 0, result: str = "/dev/null") -> dict[str, str]:
         """All that a command or a probe is given."""
@@ -49,9 +51,8 @@ class Work(NamedTuple):
         return ask(probes, self.job, values, variables or self.variables())
 
     def steps(self) -> list[Verdict]:
-        return decide_steps(
-            self.job, self.attempts, [self.ask(step.done_when) for step in self.job.steps], self.from_step
-        )
+        finds = [self.ask(step.done_when) for step in self.job.steps]
+        return decide_steps(self.job, self.attempts, finds, self.from_step, self.steps_reused)
 
 
 def claims_now(examined: Examined) -> dict[str, float | None]:
@@ -66,12 +67,6 @@ def claims_now(examined: Examined) -> dict[str, float | None]:
 def _key_of(run: Run, job: Job) -> str:
     """The key that the run had, or would have had as one of ours."""
     return run.key if run.wrapper and run.key else values_for(job, run.slot or run.time)["key"]
-
-
-def _key_at(time: float, examined: Examined) -> str:
-    """Return the key of a run that the scheduler started at this time."""
-    job = examined.evidence.job
-    return values_for(job, schedule_of(job).latest(time + SLACK) or time)["key"]
 
 
 def _as_attempt(stored: Run, judged: Run | None) -> Run:
@@ -123,9 +118,8 @@ def _attempts(examined: Examined, slot: float | None, stands_for: float, key: st
     known = {run.id for run in ours}
     # Ours stay in the order in which they were written, also where the clock was stepped back between two.
     timed = list(zip(accumulate((run.time for run in ours), max), ours, strict=True))
-    unrecorded = examined.evidence.unrecorded_run
-    if unrecorded and _key_at(unrecorded, examined) == key:
-        timed.append((unrecorded, Run(Outcome.RAN, unrecorded)))
+    named_ahead = [run for run in misdated(examined) if run.origin != "own" and (run.slot or run.key)]
+    timed += [(run.time, _as_unfinished(run)) for run in named_ahead if belongs(run) and run.id not in known]
     timed += [(run.time, run) for run in found if run.origin != "own" or run.id not in known]
     return [run for _, run in sorted(timed, key=itemgetter(0)) if run.outcome is not Outcome.SKIPPED]
 
@@ -146,8 +140,21 @@ def work_for(
         entry,
         environment,
         claims_now(examined),
-        None,
-        _not_the_latest(examined, slot),
+        not_the_latest=_not_the_latest(examined, slot),
+        lost_runs=examined.evidence.lost_runs,
+        steps_reused=_steps_reused(examined, key, attempts),
+    )
+
+
+def _steps_reused(examined: Examined, key: str, attempts: Sequence[Run]) -> frozenset[str]:
+    """Return the steps that have run under another key since they last ran under this one."""
+    last_ran = {step.name: run for run in attempts for step in run.steps if step.outcome not in NO_WORK}
+    others = [run for run in examined.evidence.own.reading.items if run.key != key] if last_ran else []
+    return frozenset(
+        step.name
+        for run in others
+        for step in run.steps
+        if step.outcome not in NO_WORK and step.name in last_ran and was_written_before(last_ran[step.name], run)
     )
 
 
@@ -171,7 +178,8 @@ def new_work(examined: Examined, now: float, environment: Mapping[str, str]) -> 
     plain = values_for(job, now)["key"]
     keys = {run.key for run in examined.evidence.own.reading.items if not run.skip}
     taken = sum(key == plain or key.startswith(f"{plain}-") for key in keys if key)
-    return Work(job, None, now, f"{plain}-{taken + 1}" if taken else plain, [], None, environment, claims_now(examined))
+    key = f"{plain}-{taken + 1}" if taken else plain
+    return Work(job, None, now, key, [], None, environment, claims_now(examined), lost_runs=examined.evidence.lost_runs)
 
 
 def work_of(examined: Examined, run: Run, environment: Mapping[str, str]) -> Work:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from console.board.gather import Examined
 from console.host.locks import private_folder
+from console.model.job import Job
 from console.model.plan import Change, Check, Guard, Plan, Request
 from console.model.records import Note, Run
 from console.recovery.edits.backup import write_private
@@ -15,6 +16,7 @@ from console.rules.history import NO_WORK, SKEW, void_mark
 from console.rules.liveness import survivor_proof
 from console.rules.repeat import undeclared
 from console.rules.words import counted, exact, iso
+from console.store.last_start import forget_start_after
 from console.store.rows import as_json
 
 
@@ -33,15 +35,16 @@ def plan_void(examined: Examined, request: Request) -> Proposal:
         guards.append(Guard("leftover process", Check.BLOCKED, f"{proof}; `runroll stop {job.name}` ends it"))
     changes = [Change("record", run.id or iso(run.time), run.outcome, "void") for run in future]
     plan = make_plan(request, summary, guards, changes)
-    return Proposal(plan, lambda acting: _apply(plan, future, examined.at, acting))
+    return Proposal(plan, lambda acting: _apply(plan, job, future, examined.at, acting))
 
 
-def _apply(plan: Plan, future: list[Run], now: float, acting: Acting) -> Plan:
+def _apply(plan: Plan, job: Job, future: list[Run], now: float, acting: Acting) -> Plan:
     """Remove our own records, after a backup. The job's files are left as they are, and its records there ignored."""
-    name = plan.request.job
+    name = job.name
     ours = [run for run in future if run.origin == "own"]
     if ours:
         write_private(os.path.join(private_folder(acting.backups), "void.json"), as_json(ours).encode())
     acting.store.note(*(Note(name, "void", now, void_mark(run)) for run in future if run.origin != "own"))
+    forget_start_after(job, now + SKEW)
     acting.store.remove_after(name, now + SKEW)
     return replace(plan, result=f"Set aside {counted(len(future), 'record')}.")

@@ -91,6 +91,8 @@ def build_past(evidence: Evidence, schedule: Schedule, now: float) -> Past:
         items = _less_voided(reading.items, voided) if voided else reading.items
         present = bisect_right(items, now + SKEW, key=by_time)
         future += items[present:]
+        while present and items[present - 1].skip == "superseded":  # the later slot was never started either
+            present -= 1
         if present:
             sources.append(list(items[:present]))
     usual = next((usual for runs in sources if (usual := usual_duration(runs[-100:])) is not None), None)
@@ -156,6 +158,9 @@ def _same_run(one: Run, other: Run, now: float) -> bool:
         return False
     if one.origin == "own" and one.outcome in NO_WORK:  # the job itself was not started, so it wrote nothing
         return other.origin == "scheduler" and abs(one.started - other.started) <= SLACK
+    has_exited = one.origin == "own" and one.exit_code and one.ended
+    if has_exited and other.life is Life.ALIVE and other.started > (one.ended or 0) - 1:  # a new start, just after
+        return False
     if _is_closure(one) and other.origin == "manifests":
         return abs(one.started - other.started) < 1e-3
     first, second = (one, other) if one.started <= other.started else (other, one)

@@ -1,6 +1,6 @@
 """Whether work is done, and whether doing it again is safe: the one decision behind run and rerun."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
 from console.model.job import Job, Probe, Safety, Step
@@ -144,11 +144,13 @@ def decide_step(
     finds: Finds | None,
     earlier_runs: bool = False,
     from_step: str | None = None,
+    reused: Collection[str] = (),
 ) -> Verdict:
     """Decide whether a step with a command runs, and whether that is safe.
 
     `attempts` are the earlier ones under its key, and `finds` is from its own probe. `earlier_runs` says that a step
     before it runs in this attempt, which may undo its work. `from_step` is where an operator chose to start.
+    `reused` are the steps that have since run for other work, which may have overwritten what they left.
     """
     standing = _standing(step, job, attempts)
     probed = finds if names_its_work(step.done_when) else None
@@ -157,6 +159,9 @@ def decide_step(
         decision = _before_the_start(standing, probed, from_step)
     elif step.name == from_step:
         decision = _to_run_again(step, job, standing, probed)
+    elif standing.checkpoint and step.name in reused and not (probed and probed.done):
+        will, why, safe = _to_run_again(step, job, standing, probed)
+        decision = will, f"it has since run for another slot, which may have replaced its work; {why}", safe
     else:
         decision = _by_its_evidence(step, job, standing, probed, earlier_runs)
     safety = Safety.GUARDED if step.safety is Safety.NONE and probed else step.safety
@@ -213,7 +218,11 @@ def _to_run_again(step: Step, job: Job, standing: Standing, probed: Finds | None
 
 
 def decide_steps(
-    job: Job, attempts: Sequence[Run], finds: Sequence[Finds | None], from_step: str | None = None
+    job: Job,
+    attempts: Sequence[Run],
+    finds: Sequence[Finds | None],
+    from_step: str | None = None,
+    reused: Collection[str] = (),
 ) -> list[Verdict]:
     """`finds` are from each of `job.steps`."""
     if not job.steps:
@@ -222,7 +231,7 @@ def decide_steps(
     if runs_steps(job):
         for step, found in zip(job.steps, finds, strict=True):
             earlier_runs = any(each.plan.will == "run" for each in verdicts)
-            verdicts.append(decide_step(step, job, attempts, found, earlier_runs, from_step))
+            verdicts.append(decide_step(step, job, attempts, found, earlier_runs, from_step, reused))
         return verdicts
     again = bool(began(attempts)) or any(run.outcome in SUCCESSES for run in attempts)
     risky = undeclared(job) if again else []

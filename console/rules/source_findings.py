@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from console.model.evidence import Evidence, Heard
 from console.model.job import JobType
-from console.model.records import SUCCESSES, Beat, Entry, Life, Outcome, Phase, Run, SourceReport
+from console.model.records import FAILURES, Beat, Entry, Life, Outcome, Phase, Run, SourceReport
 from console.model.verdict import Finding, State
 from console.rules.claims import Claims
 from console.rules.history import SKEW, Past
@@ -168,7 +168,10 @@ def source_reports(evidence: Evidence, past: Past) -> list[SourceReport]:
         report = reading.report
         if ahead := [run for run in reading.items[-len(past.future) :] if run in future] if future else []:
             when = exact(ahead[-1].time, evidence.job.timezone)
-            problem = f"{counted(len(ahead), 'record')} dated in the future ({when}); check its clock and time zone"
+            problem = f"{counted(len(ahead), 'record')} dated in the future ({when})"
+            if failures := sum(run.outcome in FAILURES for run in ahead):
+                problem += f", {failures} of them failed"
+            problem += "; check its clock and time zone"
             problem += f", and if a wrong clock is the cause, run `runroll void {evidence.job.name}`"
             report = replace(report, problems=(*report.problems, problem))
         if reading is not evidence.own.reading or report.records or report.problems:
@@ -195,10 +198,6 @@ def unknown_findings(
         for report in reports
         if report.problems and report.path != spare
     ]
-    lost = evidence.unrecorded_run
-    if lost and now - lost > SLACK and not any(run.outcome in SUCCESSES and run.time > lost for run in past.runs):
-        problem = "runroll has a log of its last run, but no record; restore the store, or wait for the next run"
-        found.append(_unknown(problem, evidence.own.reading.report.path, lost, lost))
     for path in evidence.torn:
         problem = f"a reset that was killed left a file half-written; `runroll reset {evidence.job.name}` mends it"
         found.append(_unknown(problem, path, _since(evidence, now, latest_due), era))

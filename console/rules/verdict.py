@@ -302,4 +302,4 @@ def _recent(past: Past, gaps: list[Gap], schedule: Schedule) -> tuple[Outcome, .
     for gap in gaps[-RECENT:]:
         times = islice(schedule.backward(gap.last), RECENT) if schedule.calendars else [gap.last] * RECENT
         marks += [(time, Outcome.MISSED) for time in islice(times, gap.count_)]
-    return tuple(outcome for _, outcome in sorted(marks)[-RECENT:])
+    return tuple(outcome for _, outcome in sorted(marks, key=lambda mark: mark[0])[-RECENT:])

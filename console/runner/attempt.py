@@ -24,6 +24,7 @@ from console.runner.output import Echo, RunLog, tail_of, tell
 from console.runner.records import Recorder, log_line
 from console.runner.requirements import lacking, missing_programs
 from console.runner.traces import Traces
+from console.store.last_start import write_last_start
 from console.store.logfiles import log_path
 from console.store.rows import as_json
 from console.text import cut
@@ -155,7 +156,8 @@ class Attempt:
     def _passes_over(self, step: Step) -> bool:
         finds = self.work.ask(step.done_when, self._variables())
         earlier_ran = any(record.outcome is not Outcome.ALREADY_DONE for record in self.run.steps)
-        plan, safe = decide_step(step, self.job, self.work.attempts, finds, earlier_ran, self.work.from_step)
+        work = self.work
+        plan, safe = decide_step(step, self.job, work.attempts, finds, earlier_ran, work.from_step, work.steps_reused)
         if not safe and step.name not in self.forced:
             raise Ended(Refused.exit_code, f"step {step.name} was not repeated: {plan.why}")
         if self.log:
@@ -168,12 +170,13 @@ class Attempt:
         child = self._start(step)
         self._add(StepRecord(step.name, Outcome.RUNNING, time.time()))
         self.run = replace(self.run, group=identify(child.pid))
-        if self.recorder.save(self.run):
+        if self.recorder.save(self.run, *self.work.lost_runs):
+            write_last_start(self.job, self.run)
             return child
         child.cancel()
         if Safety.IDEMPOTENT not in (self.job.safety, step.safety):
             self.run = replace(self.run, steps=self.run.steps[:-1])
-            if self.log and not self.run.steps:  # a log with no record would look like a run whose record was lost
+            if self.log and not self.run.steps:  # nothing was written to it
                 with suppress(OSError):
                     os.unlink(self.log.path)
             raise Ended(1, "not started, since it is not idempotent and its start could not be recorded")

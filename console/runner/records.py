@@ -76,9 +76,9 @@ class Recorder:
 
             self.pinger = Pinger(job, environment, run_id)
 
-    def save(self, run: Run) -> bool:
+    def save(self, *runs: Run) -> bool:
         try:
-            self.store.save(self.job.name, run)
+            self.store.save(self.job.name, *runs)
         except StoreError as error:
             if self.trouble is None:
                 tell(f"runroll: {self.job.name}: the run could not be recorded: {error}")

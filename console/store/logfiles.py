@@ -2,7 +2,6 @@
 
 import os
 from contextlib import suppress
-from datetime import datetime
 
 from console.model.evidence import Evidence
 from console.model.job import Job
@@ -23,14 +22,6 @@ def log_folder(job: Job) -> str:
 
 def log_path(job: Job, started: float, run_id: str) -> str:
     return os.path.join(log_folder(job), f"{file_stamp(started)}-{run_id}.log")
-
-
-def last_logged_start(job: Job) -> float | None:
-    """Return when the run with the newest log began."""
-    with suppress(OSError, ValueError):
-        newest = max(name for name in os.listdir(log_folder(job)) if name.endswith(".log"))
-        return datetime.fromisoformat(newest.partition("-")[0]).timestamp()
-    return None
 
 
 def prune_logs(job: Job, before: float, spared: set[str | None]) -> None:

@@ -215,3 +215,48 @@ def test_finding_the_latest_slot_done_does_not_make_good_a_rerun_that_failed_sin
     site.write("bad", "")
     site.run("rerun", "job", "--slot", utc(daily_slot(1)), "--wait", *FORCE)
     assert (site.run("run", "job").returncode, site.open_kinds()) == (0, ["failed"])
+
+
+def test_an_older_copy_of_the_store_replays_nothing_and_says_what_is_lost(site):
+    site.configure(f'{SEQUENCE}command = "echo $RUNROLL_DATE >> charged"').run_shifted(-3 * DAY, "run", "job")
+    store = site.folder / "state/runroll.db"
+    older = store.read_bytes()
+    for days in (2, 1):
+        site.run_shifted(-days * DAY, "run", "job")
+    store.write_bytes(older)
+    assert site.run("rerun", "job", "--yes", "--slot", utc(daily_slot(2))).returncode == 3
+    assert site.run("run", "job").returncode == 0
+    days = site.read("charged").split()
+    assert len(days) == len(set(days)) == 4
+    assert "unknown" in site.open_kinds()
+
+
+def test_a_step_that_has_since_run_for_another_slot_is_not_skipped(site):
+    steps = """steps = [
+        { name = "fetch", command = "echo $RUNROLL_DATE > work", safety = "idempotent" },
+        { name = "load", command = "test ! -e down && cat work >> loaded", safety = "atomic" },
+    ]"""
+    site.write("down", "")
+    site.configure(SEQUENCE + steps).run_shifted(-DAY, "run", "job")
+    (site.folder / "down").unlink()
+    site.run("run", "job")
+    assert site.run("rerun", "job", "--yes", "--wait").returncode == 0
+    days = site.read("loaded").split()
+    assert len(days) == len(set(days)) == 2
+
+
+def test_a_slot_that_a_record_dated_later_names_is_not_run_again(site):
+    row = {"started_at": ago(-3 * HOUR), "scheduled_for": utc(daily_slot()), "status": "ok"}
+    site.write_lines("runs.jsonl", [row])
+    site.configure(f'{SEQUENCE}ledger = "runs.jsonl"\ncommand = "echo again >> charged"')
+    assert (site.run("run", "job").returncode, site.read("charged")) == (3, "")
+
+
+def test_a_miss_stays_open_if_the_wrapper_dies_between_skipping_it_and_starting_the_next_slot(site):
+    site.configure(f'[jobs.job]\nschedule = "{daily()}"\ncommand = "true"\ngrace = "12h"')
+    site.run_shifted(-2 * DAY, "run", "job")
+    site.run("run", "job")
+    (site.folder / "state/locks/job.started").unlink()
+    with closing(sqlite3.connect(site.folder / "state/runroll.db")) as store, store:
+        store.execute("DELETE FROM runs WHERE slot = ?", (daily_slot(),))
+    assert site.open_kinds() == ["missed"]

@@ -379,7 +379,7 @@ def test_a_clock_that_is_before_all_history_starts_nothing(site):
 def test_a_lost_store_is_not_taken_for_a_job_that_never_ran(site):
     site.configure(f'[jobs.job]\nschedule = "{daily()}"\ncommand = "echo x >> ran; false"').run("run", "job")
     (site.folder / "state/runroll.db").unlink()
-    assert "a log of its last run, but no record" in site.run_shifted(10, "status").stdout
+    assert "its record is lost" in site.run_shifted(10, "status").stdout
     assert [site.run("run", "job").returncode for _ in range(2)] == [3, 3]
     assert (site.json("rerun", "job", "--yes")["verdict"], site.read("ran")) == ("needs_force", "x\n")
     assert (site.run_shifted(DAY, "run", "job").returncode, site.read("ran")) == (1, "x\nx\n")

@@ -1,6 +1,5 @@
 """What can happen next. To add a move, write a function of the world and one of its jobs, and give it a weight."""
 
-import shutil
 from dataclasses import replace
 from signal import SIGTERM
 from typing import NamedTuple
@@ -199,7 +198,8 @@ def lose_the_store(world, job):
     world.say("runroll's store is removed" + ", with its logs" * with_logs)
     product.store_path(world.state_dir).unlink(missing_ok=True)
     if with_logs:
-        shutil.rmtree(product.log_folder(world.state_dir), ignore_errors=True)
+        for path in product.files_beside_the_store(world.state_dir):
+            path.unlink()
     world.console = None
     world.truth.note_lost_store(with_logs)
 

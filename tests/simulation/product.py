@@ -130,8 +130,8 @@ def store_path(state_dir):
     return state_dir / "runroll.db"
 
 
-def log_folder(state_dir):
-    return state_dir / "logs"
+def files_beside_the_store(state_dir):
+    return [*state_dir.glob("logs/*/*"), *state_dir.glob("locks/*.started")]
 
 
 def _row(board, report):
