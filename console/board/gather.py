@@ -72,13 +72,14 @@ class Gatherer:
         self.config = config
         self.store = cache(StoreReader)
         self.sightings = Sightings(config, self.store(config.state_dir), time.time(), viewer_notes)
-        self._stores = {self.store(each.state_dir) for job in config.jobs for each in (job, *job.queue_sharers)}
+        self._stores = {self.store(job.state_dir) for job in (*config.jobs, *config.queue_jobs)}
         self._names = {job.name for job in config.jobs}
         self.reader = self.historian = None
         self.heard: Callable[[Job], Heard | None] = lambda job: None
         self.lock_is_ours = False
         self.whole_history = False
         self._commands = cache(command_lines)
+        self._real_files: dict[str, frozenset[str]] = {}
         self._known: dict[str, Examined] = {}
         if any(job.ledger or job.manifests or job.queue or job.heartbeat for job in config.jobs):
             from console.sources.reader import Reader
@@ -92,6 +93,7 @@ class Gatherer:
     def begin(self) -> None:
         """Starts a refresh, in which whatever jobs share is looked at once."""
         self._commands.cache_clear()
+        self._real_files = {}
         for store in self._stores:
             store.begin()
         if self.reader:
@@ -149,20 +151,23 @@ class Gatherer:
         claimed = {entry.id for entry in in_processing(evidence)}
         if not claimed:
             return evidence
-        from console.board.queue_users import other_job, started_by_hand, visible_entries
+        from console.board.queue_users import other_job, sharers_of, started_by_hand, strangers, visible_entries
 
         users = list(started_by_hand(job, self._commands, now))
         shared, notes = {}, self._resets(evidence)
-        for sharer in job.queue_sharers:
+        sharers = sharers_of(evidence, self.config.queue_jobs, self._real_files)
+        for sharer in sharers:
             theirs = self._evidence(replace(sharer, scheduler=None), Span(now // 3600 * 3600), None)
-            users += other_job(theirs, self._commands, now)
+            visible = visible_entries(theirs, evidence)
+            users += other_job(theirs, visible, self._commands, now)
             notes += self._resets(theirs)  # a reset through any of the jobs uses up the proof
-            if (visible := visible_entries(theirs)) is not None:
+            if visible is not None:
                 shared[sharer.name] = visible
         notes.sort(key=lambda note: note.at)
         resets = {note.subject: note.at for note in notes if note.subject in claimed}
-        signs = replace(evidence.signs, queue_users=tuple(users), shared_entries=shared)
-        return replace(evidence, signs=signs, resets=resets)
+        unknown = tuple(strangers(evidence, self._commands))
+        signs = replace(evidence.signs, queue_users=tuple(users), shared_entries=shared, strangers=unknown)
+        return replace(evidence, job=replace(job, queue_sharers=sharers), signs=signs, resets=resets)
 
     def _resets(self, evidence: Evidence) -> list[Note]:
         if not evidence.own.reading.report.readable:

@@ -17,6 +17,7 @@ VIEWERS = frozenset(
     | {"code", "subl", "gedit", "mcedit", "sudoedit", "editor", "git", "diff", "grep", "egrep", "rg", "ag", "zgrep"}
     | {"pgrep", "pkill", "pidof", "ps", "top", "htop", "journalctl", "systemctl", "logger", "tmux", "screen"}
 )
+SHELLS = frozenset({"sh", "bash", "dash", "ash", "zsh", "ksh", "fish", "csh", "tcsh"})
 LAUNCHERS = frozenset({"su", "runuser", "doas", "ssh", "docker", "podman", "kubectl", "script", "xargs"})
 
 
@@ -57,6 +58,15 @@ def _match_command(text: str, pid: int, simple: Simple) -> Match:
 def _launched_by(program: str, words: str) -> list[str]:
     """Return the words that may name a program, if this one runs a command line as another user or elsewhere."""
     return words.split() if os.path.basename(program) in LAUNCHERS else []
+
+
+def may_be_working(argv: Sequence[str]) -> bool:
+    """Return whether a process is anything but a viewer, a shell at its prompt, or a shell that starts runroll."""
+    is_shell = os.path.basename(argv[0]).lstrip("-") in SHELLS
+    if is_shell and all(word.startswith("-") for word in argv[1:]):
+        return False
+    programs = {simple.program for simple in simple_commands(tuple(argv))}
+    return not programs or not programs <= VIEWERS | {"cd", "runroll"}
 
 
 def running_command(job: Job, processes: Mapping[int, Sequence[str]]) -> list[int]:

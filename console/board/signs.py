@@ -44,13 +44,20 @@ def gather_signs(evidence: Evidence, commands: CommandLines) -> Signs:
 
 
 def left_by_failures(evidence: Evidence) -> dict[str, list[Process]]:
-    """Return, by run id, the processes of this boot that were still alive when a run failed."""
-    left = {}
+    """Return, by run id, the processes of this boot that outlived a failure, or left a run that was never concluded."""
+    left: dict[str, list[Process]] = {}
     for note in evidence.own.notes:
         if note.kind == "survivors":
-            processes = msgspec.json.decode(note.text, type=list[Process])
-            if processes[0].boot_id == pid_space():
-                left[note.subject] = processes
+            run_id, processes = note.subject, msgspec.json.decode(note.text, type=list[Process])
+        elif note.kind == "escaped":
+            run_id, processes = msgspec.json.decode(note.text, type=tuple[str, list[Process]])
+            outcomes = (run.outcome for run in evidence.own.reading.items if run.id == run_id)
+            if next(outcomes, None) not in (Outcome.RUNNING, Outcome.CRASHED):
+                continue
+        else:
+            continue
+        if processes[0].boot_id == pid_space():
+            left.setdefault(run_id, []).extend(processes)
     return left
 
 
@@ -59,14 +66,14 @@ def _survivors(
 ) -> Iterator[tuple[str, tuple[Seen, ...]]]:
     """Find what is left of each run that has failed, or has lost its wrapper."""
     for run in evidence.own.reading.items:
-        if run.id and (run.id in left_running or _lost_its_wrapper(run, alive)):
+        if run.id and ((run.ended and run.id in left_running) or lost_its_wrapper(run, alive)):
             from console.host.descendants import processes_of_run
 
             if found := processes_of_run(run, left_running.get(run.id, ())):
                 yield run.id, tuple(found)
 
 
-def _lost_its_wrapper(run: Run, alive: Mapping[int, Seen]) -> bool:
+def lost_its_wrapper(run: Run, alive: Mapping[int, Seen]) -> bool:
     if run.outcome is not Outcome.RUNNING or run.wrapper is None:
         return False
     seen = alive.get(run.wrapper.pid)

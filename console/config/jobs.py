@@ -1,6 +1,5 @@
 """One job's table, its defaults and its scheduler's entry, made into a Job."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
@@ -144,42 +143,20 @@ class JobReader:
             return None
         return self._with_only(name, table, keys)
 
-    def possible_sharers(self, only: str, tables: dict[str, Any]) -> list[Job]:
-        """Return the other jobs that have a queue, if this one has, whatever else is wrong with their tables."""
-        with_queue = [name for name, table in tables.items() if isinstance(table, dict)]
-        with_queue = [name for name in with_queue if "queue" in tables[name] or "queue" in self.defaults]
-        if only not in with_queue:
-            return []
-        ours = _queue_paths(self._with_only(only, tables[only], ("queue",)))
-        sharers = []
-        for name in with_queue:
-            bare = self._with_only(name, tables[name], ("queue",))
-            if name != only and (ours & _queue_paths(bare) or "scheduler" in tables[name]):
-                job = self._attempt(name, tables[name], self.defaults)[0]
-                sharers.append(bare if job.problem else job)
-        return sharers
+    def with_queues(self, tables: dict[str, Any], made: Sequence[Job]) -> tuple[Job, ...]:
+        """Return every job that has a queue, whatever else is wrong with its table, if one of those `made` has."""
+        if not any(job.queue for job in made):
+            return ()
+        by_name, found = {job.name: job for job in made}, []
+        for name, table in tables.items():
+            if isinstance(table, dict) and ("queue" in table or "queue" in self.defaults):
+                job = by_name.get(name) or self._attempt(name, table, self.defaults)[0]
+                found.append(self._with_only(name, table, ("queue",)) if job.problem else job)
+        return tuple(found)
 
     def _with_only(self, name: str, table: dict[str, Any], keys: Iterable[str]) -> Job:
         own, shared = ({key: each[key] for key in ("user", *keys) if key in each} for each in (table, self.defaults))
         return self._attempt(name, own, shared)[0]
-
-
-def _queue_paths(job: Job) -> set[str]:
-    return {source.path for source in job.queue}
-
-
-def with_queue_sharers(jobs: Sequence[Job], others: Sequence[Job] = ()) -> tuple[Job, ...]:
-    """Tell each job which other jobs read one of its queues."""
-    readers: dict[str, list[Job]] = defaultdict(list)
-    for job in (*jobs, *others):
-        for path in _queue_paths(job):
-            readers[path].append(job)
-
-    def told(job: Job) -> Job:
-        sharers = {each.name: each for path in _queue_paths(job) for each in readers[path] if each is not job}
-        return replace(job, queue_sharers=tuple(sharers.values())) if sharers else job
-
-    return tuple(map(told, jobs))
 
 
 def build_job(name: str, table: dict[str, Any], entry: SchedulerEntry | None, setting: Setting) -> Job:

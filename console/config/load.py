@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from console.config import parts, values
-from console.config.jobs import JobReader, Resolve, Setting, build_job, with_queue_sharers
+from console.config.jobs import JobReader, Resolve, Setting, build_job
 from console.config.parts import Place
 from console.config.syntax import parse
 from console.config.tables import Convert, check, nearest, one_or_many, table_of
@@ -107,18 +107,20 @@ def load(
     reader = JobReader(path or "", top.pop("defaults", {}), setting, resolve)
     tables = top.pop("jobs", {})
     tables |= {name: tables[name] | {"user": user} for name, user in users.items() if name in tables}
+    jobs: tuple[Job, ...]
     if only is not None and only in tables:
-        jobs = with_queue_sharers([reader.job(only, tables[only])], reader.possible_sharers(only, tables))
+        jobs = (reader.job(only, tables[only]),)
         others = (reader.secrets_of(name, table) for name, table in tables.items() if name != only)
         top["left_out"] = tuple(filter(None, others))
     else:
-        jobs = with_queue_sharers([reader.job(name, table) for name, table in tables.items()])
+        jobs = tuple(reader.job(name, table) for name, table in tables.items())
     top["readonly"] = readonly or top.get("readonly", False)
     config = Config(
         path,
         setting.state_dir_of(caller()),
         setting.state_dir,
         jobs=jobs,
+        queue_jobs=reader.with_queues(tables, jobs),
         names=tuple(tables),
         problems=tuple(Problem("config", mistake, "Correct the config.") for mistake in (*serious, *harmless)),
         mistakes=(*serious, *harmless, *reader.mistakes),

@@ -44,6 +44,18 @@ def own_children() -> set[Process]:
     return {identify(pid) for pid, parent in parent_pids().items() if parent == os.getpid()}
 
 
+def outside_session(session: int, earlier_children: Iterable[Process]) -> set[Process]:
+    """Return the descendants of this process that are not in a session, nor descend from `earlier_children`."""
+    parents = parent_pids()
+    earlier = _with_descendants({child.pid for child in earlier_children}, parents)
+    found = set()
+    for pid in _with_descendants({os.getpid()}, parents) - earlier - {os.getpid()}:
+        with suppress(OSError):
+            if os.getsid(pid) != session:
+                found.add(identify(pid))
+    return {process for process in found if process.ticks is not None}  # a pid alone may come to be another's
+
+
 def processes_of_run(run: Run, known: Iterable[Process] = ()) -> list[Seen]:
     """Return the live processes that certainly belong to a run of the wrapper.
 

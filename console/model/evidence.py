@@ -47,6 +47,7 @@ class Signs(Struct, frozen=True):
     active: bool | None = None  # the scheduler's word
     survivors: dict[str, tuple[Seen, ...]] = {}  # by run id: what lives on of a run that failed or lost its wrapper
     queue_users: tuple[QueueUser, ...] = ()
+    strangers: tuple[Seen, ...] = ()  # after a crash: processes in its folder from before the queue's last change
     shared_entries: dict[str, frozenset[Location]] = {}  # by other job: the entries in processing that it can see
 
 

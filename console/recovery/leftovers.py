@@ -11,6 +11,7 @@ from console.model.records import Entry, Life, Location, Phase, Run
 from console.recovery.edits.words import word_for
 from console.rules.claims import Claims
 from console.rules.liveness import processes_of
+from console.rules.seen_words import remembered_words
 from console.rules.status_word import StatusWord
 
 
@@ -74,7 +75,8 @@ def entries_left(examined: Examined, request: Request) -> Iterator[Requeue]:
         busy = [each for each in queue.items if each.phase is Phase.RUNNING and (not chosen or each.id in chosen)]
         if not busy:
             continue
-        status = word_for(source, Phase.OK if request.to_done else Phase.WAITING, queue, request.job)
+        seen = remembered_words(evidence.own.notes, source)
+        status = word_for(source, Phase.OK if request.to_done else Phase.WAITING, queue, request.job, seen)
         for entry in busy:
             yield Requeue(source, entry, status, *claims.life(entry))
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import islice
 
 from console.board.gather import Examined
@@ -11,12 +12,14 @@ from console.model.job import Job
 from console.model.plan import Check, Guard
 from console.model.records import SUCCESSES, Entry, Life, Outcome, Phase
 from console.recovery import edits
-from console.recovery.leftovers import Leftover, whole_runs
+from console.recovery.edits.jsonfiles import last_bad_line
+from console.recovery.leftovers import Leftover, Requeue, whole_runs
 from console.recovery.mechanism import guard
 from console.rules.claims import Claims
 from console.rules.liveness import activity
 from console.rules.repeat import started_unsafe, unsafe_sharers
 from console.rules.words import ordinal, short
+from console.sources.faults import Unreadable
 from console.store.reading import StoreReader
 
 CRASHES_TO_ASK = 3
@@ -72,6 +75,7 @@ def _doubts(examined: Examined, leftovers: Sequence[Leftover]) -> Iterator[str]:
     for each in leftovers:
         if each.life is Life.UNPROVEN:
             yield f"{each.change.kind} {each.change.subject}: {each.proof}"
+    yield from _hidden_changes(leftovers)
     for reading in evidence.records[: len(evidence.job.manifests)]:
         if reading.report.problems:
             yield f"a live run could be hidden in {reading.report.path}: {reading.report.problems[0]}"
@@ -79,6 +83,22 @@ def _doubts(examined: Examined, leftovers: Sequence[Leftover]) -> Iterator[str]:
         for run in [run for run in evidence.own.reading.items if run.group][-RUNS_SEARCHED:]:
             if alive := processes_of_run(run):
                 yield f"run {run.id} has ended, but process {alive[0].pid}, which it started, still lives"
+
+
+def _hidden_changes(leftovers: Sequence[Leftover]) -> Iterator[str]:
+    """Find an entry of a JSON Lines queue that is followed by a bad line, which may say that it is done."""
+    bad_line = cache(last_bad_line)
+    for each in leftovers:
+        if not isinstance(each, Requeue) or each.location.format != "jsonl":
+            continue
+        path = each.location.path
+        try:
+            number = bad_line(path)
+        except (OSError, Unreadable):
+            yield f"{path} could not be read again"
+            return
+        if number is not None and number > int(each.location.address[0]):
+            yield f"line {number + 1} of {path} can't be read, and may be about entry {each.entry.id}"
 
 
 def _obstacles(leftovers: Sequence[Leftover]) -> Iterator[str]:

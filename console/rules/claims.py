@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 import msgspec
 
-from console.model.evidence import Evidence, QueueUser
+from console.model.evidence import Evidence, QueueUser, Seen
 from console.model.records import Entry, Life, Note, Outcome, Phase, Process, Run
 from console.rules.history import NO_WORK, Past
 from console.rules.liveness import SLACK, Judgement, activity, process_life, same_host, survivor_proof
@@ -145,6 +145,9 @@ class Claims:
         death = self._claimant_death(entry)
         if death and others and not self.is_named(entry):  # any of them could have claimed it meanwhile
             return Life.UNPROVEN, f"{death}, but {(alive or others[0]).proof}"
+        if death and (stranger := self._later_stranger(entry)):
+            doubt = f"process {stranger.pid} has started in the job's folder since, and may have claimed it"
+            return Life.UNPROVEN, f"a run has crashed, but {doubt}"
         if death:
             return Life.DEAD, death
         if alive:
@@ -155,6 +158,21 @@ class Claims:
         if others:
             return Life.UNPROVEN, others[0].proof
         return (life, proof) if life is Life.DEAD else NO_PROOF
+
+    def _later_stranger(self, entry: Entry) -> Seen | None:
+        """Return a process that may be the claimant, where a crashed run is only assumed to be."""
+        signs = self._evidence.signs
+        crash = self.claimant(entry) if signs.strangers and not self.is_named(entry) else None
+        if crash is None or crash.wrapper is None or crash.outcome is not Outcome.CRASHED:
+            return None
+        for seen in signs.strangers:
+            if crash.wrapper.boot_id == signs.boot_id and crash.wrapper.ticks and seen.ticks:
+                is_later = seen.ticks >= crash.wrapper.ticks
+            else:
+                is_later = (seen.started or 0) >= crash.time - SLACK
+            if is_later and not (entry.since and (seen.started or 0) > entry.since + SLACK):
+                return seen
+        return None
 
     def _claimant_death(self, entry: Entry) -> str | None:
         """Return the proof that the run which claimed the entry is over, if it is known which run that was."""

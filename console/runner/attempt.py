@@ -8,14 +8,14 @@ from contextlib import contextmanager, suppress
 from msgspec.structs import replace
 
 from console.board.work import Work
-from console.host.descendants import adopt_orphans, has_children, own_children, processes_of_run
+from console.host.descendants import adopt_orphans, has_children, outside_session, own_children, processes_of_run
 from console.host.files import read_small
 from console.host.identity import LINUX
 from console.host.processes import group_members, identify
 from console.model.errors import Refused
 from console.model.evidence import Seen
 from console.model.job import Safety, Step
-from console.model.records import SUCCESSES, Note, Outcome, Run, StepRecord
+from console.model.records import SUCCESSES, Note, Outcome, Process, Run, StepRecord
 from console.rules.claims import claims_note
 from console.rules.repeat import argv_of, commands_of, decide_step, names_its_work, runs_steps
 from console.rules.words import length
@@ -28,6 +28,8 @@ from console.store.last_start import write_last_start
 from console.store.logfiles import log_path
 from console.store.rows import as_json
 from console.text import cut
+
+FIRST_LOOK, RAREST_LOOK = 0.1, 10.0  # seconds between looks for processes that have left the session
 
 
 class Ended(Exception):
@@ -53,6 +55,8 @@ class Attempt:
         self._deadline = None if self.job.timeout is None else time.monotonic() + self.job.timeout
         self._result = os.devnull
         self._pinged = False
+        self._escaped: set[Process] = set()
+        self._step_began = self._next_look = 0.0
         self._earlier_children = own_children()  # such as a daemon that the run of an earlier slot left
 
     def execute(self) -> int:
@@ -124,6 +128,18 @@ class Attempt:
             self.log.mask()
         if self.echo:
             self.echo.catch_up()
+        if LINUX and time.monotonic() >= self._next_look:
+            self._note_escaped()
+
+    def _note_escaped(self) -> None:
+        """Record descendants that have left the session. If we are killed, nothing else may tie them to the run."""
+        now = time.monotonic()
+        self._next_look = now + min((now - self._step_began) / 2, RAREST_LOOK)
+        assert self.run.group is not None
+        escaped = outside_session(self.run.group.pid, self._earlier_children)
+        if not escaped <= self._escaped:
+            self._escaped = escaped
+            self.recorder.note(Note(self.job.name, "escaped", time.time(), "", as_json((self.run.id, list(escaped)))))
 
     def _add(self, record: StepRecord) -> None:
         self.run = replace(self.run, steps=(*self.run.steps, record))
@@ -143,6 +159,8 @@ class Attempt:
         if self.recorder.pinger and not (self._pinged or self.work.not_the_latest):
             self._pinged = True
             self.recorder.pinger.start()
+        self._step_began = time.monotonic()
+        self._next_look = self._step_began + FIRST_LOOK
         code, timed_out = child.wait(signals, self._deadline, self.job.kill_after, self._processes, self._tick)
         if obstacle:
             self.run = replace(self.run, steps=self.run.steps[:-1])  # nothing began, so another try repeats nothing

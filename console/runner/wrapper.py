@@ -25,6 +25,7 @@ from console.rules.liveness import survivor_proof
 from console.rules.placeholders import values_for
 from console.rules.repeat import already_done, began, is_idempotent
 from console.rules.retention import unnoted_gaps
+from console.rules.seen_words import word_notes
 from console.runner.attempt import Attempt
 from console.runner.output import tell
 from console.runner.pending import clock_is_behind, latest_slot, look_at, when_catching_up, when_started
@@ -86,6 +87,7 @@ class Wrapper:
         if not examined.evidence.own.reading.report.readable:
             raise StoreError(examined.evidence.own.reading.report.problems[0])
         self._note_claims(examined)
+        self._note_words(examined)
         if not self.config.readonly and _left_behind(examined):
             from console.runner.repair import reset_what_crashed
 
@@ -197,6 +199,12 @@ class Wrapper:
         if is_read and claims != recorded_claims(examined.evidence.own.notes):
             with suppress(StoreError):  # recording the run will fail too, and say why
                 Store(self.job.state_dir).note(claims_note(self.job.name, time.time(), claims), replacing=True)
+
+    def _note_words(self, examined: Examined) -> None:
+        """Record the queue's words for waiting, so that a reset can put back an entry that this run claims."""
+        if notes := list(word_notes(examined.evidence, time.time())):
+            with suppress(StoreError):  # recording the run will fail too, and say why
+                Store(self.job.state_dir).note(*notes, replacing=True)
 
     def _decide(
         self,

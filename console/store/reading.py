@@ -53,6 +53,7 @@ def own_facts(connection: sqlite3.Connection, path: str, job: Job, span: Span) -
     sql = "SELECT started, slot FROM runs WHERE job = ? ORDER BY started, seq LIMIT 1"
     first = connection.execute(sql, (job.name,)).fetchone()
     kinds = "'wrapped', 'pruned', 'ack', 'mute', 'schedule', 'claims', 'survivors', 'config', 'verified', 'void', 'gap'"
+    kinds += ", 'waiting', 'escaped'"
     notes = select_notes(connection, f"WHERE job = ? AND kind IN ({kinds})", job.name)
     if first:
         clause = "WHERE job = ? AND kind = 'ping' AND at <= ? ORDER BY at DESC LIMIT ?"

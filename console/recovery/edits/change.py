@@ -36,6 +36,9 @@ class RecordEdit(Protocol):
     def open_among(self, rows: Sequence[Row], format: str) -> Iterable[Match]:
         """Pick out the rows that are in processing, or open."""
 
+    def is_log(self, rows: Sequence[Row]) -> bool:
+        """Tell whether these lines read as a log of changes, in which each id's last line counts."""
+
     def read_open(self, job: str) -> tuple[SourceReport, list[Target]]:
         """Read the source as the board does, and list the records that are in processing, or open."""
 

@@ -30,6 +30,10 @@ class EntryEdit:
         busy = (entry for entry in entries if entry.phase is Phase.RUNNING)
         return [Match(self.target(entry).identity, by_address[entry.location.address]) for entry in busy]
 
+    def is_log(self, rows: Sequence[Row]) -> bool:
+        layout = layout_of(self.source, "jsonl")
+        return len(fold_log([entry_of(row, layout, "jsonl") for row in rows])) < len(rows)
+
     def read_open(self, job: str) -> tuple[SourceReport, list[Target]]:
         reading = Reader().entries(self.source, job)
         return reading.report, [self.target(entry) for entry in reading.items if entry.phase is Phase.RUNNING]

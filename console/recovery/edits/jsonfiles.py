@@ -11,7 +11,7 @@ from console.recovery.edits.change import PATIENCE, Changed, Match, RecordEdit, 
 from console.recovery.edits.inplace import OpenFile, Overtaken, opened
 from console.recovery.edits.jsontext import member_spans, span_of, with_values
 from console.recovery.edits.sharing import rows_of_job
-from console.sources.files import File, look
+from console.sources.files import File, look, open_regular
 from console.sources.layout import IMPLIED, layout_of
 from console.sources.tables.codecs import JsonLines
 from console.sources.tables.part import Row
@@ -41,17 +41,44 @@ def _attempt(file: OpenFile, edit: RecordEdit, targets: Sequence[Target], job: s
     if not found:
         return file.leave(data)
     spans = _line_spans(data, found) if in_lines else _document_spans(data, found)
-    pieces, position = [], 0
+    changes = []
     for (start, end), match in sorted(zip(spans, found, strict=True), key=lambda pair: pair[0]):
         change = edit.change(match.row, location.format)
         assert isinstance(change, dict)
         values = {() if column == (IMPLIED + "status",) else column: value for column, value in change.items()}
-        pieces += [data[position:start], with_values(data[start:end], values)]
-        position = end
-    edited = b"".join([*pieces, data[position:]])
+        changes.append((start, end, with_values(data[start:end], values)))
+    edited = _spliced(data, changes)
+    if in_lines and edit.is_log(rows) and not edit.is_log(rows_of_job(line_rows(edited, seen), source, "jsonl", job)):
+        # Only the old lines show that an id which is there twice is one entry, so the new ones follow them.
+        edited = _spliced(data, [(start, end, _ended(data[start:end]) + line) for start, end, line in changes])
     file.replace(edited, in_lines=in_lines)
     changed(match.identity for match in found)
     return file.leave(edited)
+
+
+def _spliced(data: bytes, changes: Sequence[tuple[int, int, bytes]]) -> bytes:
+    """Put each text in place of what lies between its start and its end. They are in order."""
+    pieces, position = [], 0
+    for start, end, text in changes:
+        pieces += [data[position:start], text]
+        position = end
+    return b"".join([*pieces, data[position:]])
+
+
+def _ended(line: bytes) -> bytes:
+    return line.removesuffix(b"\n") + b"\n"
+
+
+def last_bad_line(path: str) -> int | None:
+    """Return the index of the last line of a JSON Lines file that can't be decoded."""
+    decode, last = JsonLines().decode, None
+    with open_regular(path) as file:
+        for number, line in enumerate(file):
+            try:
+                decode(line)
+            except ValueError:
+                last = number
+    return last
 
 
 def line_rows(data: bytes, file: File) -> list[Row]:

@@ -43,6 +43,9 @@ class ManifestEdit:
         targets = (self.target(run) for run in runs if run.outcome is Outcome.RUNNING)
         return [Match(target.identity, by_address[target.location.address]) for target in targets]
 
+    def is_log(self, rows: Sequence[Row]) -> bool:
+        return False
+
     def read_open(self, job: str) -> tuple[SourceReport, list[Target]]:
         reading = Reader().runs(self.source, job, Span(time.time()))  # open manifests are given at any age
         return reading.report, [self.target(run) for run in reading.items if run.outcome is Outcome.RUNNING]

@@ -26,19 +26,24 @@ _LITERAL = r"'(?:[^']|'')*'|-?[0-9]+\b"
 _COMMENT_OR_LITERAL = rf"({_LITERAL})|--[^\n]*|/\*.*?\*/"
 
 
-def word_for(source: Source, phase: Phase, queue: Reading[Entry], job: str) -> StatusWord:
-    """Learn the word for waiting, or for done, in a queue that has an entry in processing."""
+def word_for(source: Source, phase: Phase, queue: Reading[Entry], job: str, seen: tuple[str, ...]) -> StatusWord:
+    """Learn the word for waiting, or for done, in a queue that has an entry in processing.
+
+    `seen` are the words for waiting that it showed earlier, which count if it shows none now.
+    """
+    if phase is not Phase.WAITING or any(entry.phase is phase for entry in queue.items):
+        seen = ()
     try:
-        return _learn(source, phase, queue, job)
+        return _learn(source, phase, queue, job, seen)
     except (OSError, Unreadable, sqlite3.Error, Busy):
         return unread_word(phase)
 
 
-def _learn(source: Source, phase: Phase, queue: Reading[Entry], job: str) -> StatusWord:
+def _learn(source: Source, phase: Phase, queue: Reading[Entry], job: str, seen: tuple[str, ...]) -> StatusWord:
     phase_of = layout_of(source, "").statuses.phase
     location = next(entry.location for entry in queue.items if entry.phase is Phase.RUNNING)
     configured = tuple(word for word in dict(source.status).get(phase, ()) if "*" not in str(word))
-    signs = WordSigns(configured, _used(queue.items), folders=folders.existing_statuses(source.path))
+    signs = WordSigns(configured, (*_used(queue.items), *seen), folders=folders.existing_statuses(source.path))
     if location.format == "sqlite" and not configured:
         default, allowed = _declared(location)
         signs = signs._replace(default=default, allowed=allowed)

@@ -45,6 +45,10 @@ class Codec(Struct, frozen=True):
         """Tell whether a last line that can be decoded was plainly cut short all the same."""
         return False
 
+    def may_begin_a_record(self, line: bytes) -> bool:
+        """Tell whether more text could make a record of a last line that is not one."""
+        return False
+
     def in_bulk(self, lines: list[bytes], keys: tuple[str, ...], absent: tuple[str, ...] = ()) -> Columns | None:
         """A faster way to get at these keys, if every line is a good record and none has a value under `absent`."""
         return None

@@ -310,6 +310,9 @@ class _Body:
         if line.endswith(b"\0") or self.codec.stops_in_a_value(line):  # a power cut leaves NULs for what was lost
             raise ValueError
         record, layout = self._decode_line(line), self.index.layout
+        may_hide_a_result = record is None and layout.settings.role != "heartbeat"  # a lost beat shows as silence
+        if may_hide_a_result and self.codec.may_begin_a_record(line):
+            raise ValueError
         if record is None or self._format == "jsonl":
             return record
         if self._has_part_of_a_name(record):

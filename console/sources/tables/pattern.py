@@ -38,6 +38,13 @@ class Pattern(Codec, frozen=True):
     def decoder(self) -> Callable[[bytes], Record | None]:
         return _Matcher(self).decode
 
+    def may_begin_a_record(self, line: bytes) -> bool:
+        try:
+            found = regex.search(self.text, text_of(line), partial=True, concurrent=True, timeout=PATTERN_SECONDS)
+        except TimeoutError:
+            return True
+        return found is not None and any(map(str.isalnum, found[0]))  # and not only the dots that show progress
+
 
 class _Matcher:
     """Searches lines on a budget of time. Each line adds a little to it, up to what there was at first."""
