@@ -9,10 +9,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from console.board.setup import load_config
+from console.backend.local import Backend
+from console.backend.poller import BoardPoller
+from console.config.setup import load_config
 from console.demo.build import build_demo
-from console.tui.backend import Backend
-from console.tui.feed import Feed
 from tests.tui.harness import NARROW, operating
 
 CELL = 12.2  # the width of a character in Rich's SVG
@@ -82,7 +82,7 @@ async def take(folder: Path) -> None:
     with tempfile.TemporaryDirectory(prefix="demo-", ignore_cleanup_errors=True) as demo:
         config = load_config(build_demo(demo))
         for size, theme, stops in VISITS:
-            feed = Feed(lambda: config, config, Anonymous)
+            feed = BoardPoller(lambda: config, config, Anonymous)
             feed.start()
             async with operating(feed, size, theme) as operator:
                 for keys, text, name in stops:

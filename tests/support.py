@@ -111,14 +111,14 @@ class Site:
         return self.spawn(self.command(*arguments), **options)
 
     def config(self):
-        from console.board.setup import load_config
+        from console.config.setup import load_config
 
         return load_config(str(self.path))
 
     def report(self, name="job", now=None, since=None):
-        from console.board.watcher import Watcher
+        from console.status.board import BoardBuilder
 
-        board = Watcher(self.config()).refresh(at(now) if isinstance(now, str) else now, since)
+        board = BoardBuilder(self.config()).refresh(at(now) if isinstance(now, str) else now, since)
         return next(report for report in board.jobs if report.job.name == name)
 
     def close(self):

@@ -12,10 +12,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from console.backend.poller import BoardPoller
 from console.cli.main import COMMANDS
-from console.rules.words import iso
-from console.schedulers.machine import NOT_RUN, Machine, Output
-from console.tui.feed import Feed
+from console.schedulers.machine import NOT_RUN, CommandOutput, Machine
+from console.text.words import iso
 from tests.schedulers.hosts import Host
 from tests.servers import CHECK, HOOK, KEY, check
 from tests.support import daily
@@ -163,10 +163,10 @@ def test_no_mistake_in_a_config_shows_one(planted, site, server):
 
 async def test_no_screen_shows_one(planted, site, monkeypatch):
     monkeypatch.setattr(Machine.__init__, "__defaults__", (str(planted.host.root),))
-    monkeypatch.setitem(Machine.__init__.__kwdefaults__, "run", lambda *_: Output(NOT_RUN))
+    monkeypatch.setitem(Machine.__init__.__kwdefaults__, "run", lambda *_: CommandOutput(NOT_RUN))
     planted.run("run", "wrapped")
     planted.run("ack", "garbled", "--reason", planted.secrets)
-    feed = Feed(site.config, site.config())
+    feed = BoardPoller(site.config, site.config())
     feed.refresh()
     async with operating(feed, WIDE) as operator:
 

@@ -19,10 +19,10 @@ from contextlib import closing, suppress
 
 import pytest
 
-from console.board.watcher import Watcher
 from console.host.processes import identify
-from console.model.records import SUCCESSES, Outcome, Span
-from console.store.reading import StoreReader
+from console.model.records import SUCCESSES, Outcome, TimeWindow
+from console.state.reading import StoreReader
+from console.status.board import BoardBuilder
 from tests.support import wait_for
 from tests.tui.terminal import Terminal
 
@@ -121,7 +121,7 @@ class Soak:
         return subprocess.check_output(command, cwd=self.site.folder, text=True).splitlines()
 
     def runs(self, job):
-        own = StoreReader(job.state_dir).own(job, Span(0))
+        own = StoreReader(job.state_dir).own(job, TimeWindow(0))
         assert own.reading.report.readable, own.reading.report.problems
         return own.reading.items
 
@@ -186,7 +186,7 @@ class Soak:
         assert all(f"{run.key} {part}" in effects for part in PARTS.get(name, ["end"])), run
 
     def watch(self, terminal):
-        watcher = Watcher(self.config)
+        watcher = BoardBuilder(self.config)
         while not self.over.wait(0.1):
             assert all(terminal.read(0) for _ in range(20)), terminal.words()[-2000:]
             for report in watcher.refresh().jobs:

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from console.model.verdict import Finding, JobReport, State
 from console.rules.memory import ABOUT_A_RUN
-from console.rules.words import counted, exact
-from console.text import clean
+from console.text.redaction import clean
+from console.text.words import counted, exact
 
 REMIND_AFTER = 86400 - 60  # a `notify` that runs once a day may start a little earlier than it did the day before
 

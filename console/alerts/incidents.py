@@ -33,7 +33,7 @@ class Incident(Struct, frozen=True):
     ended: bool = False  # it is over, but the word on that waits until the whole job is well
 
 
-class Change(NamedTuple):
+class IncidentChange(NamedTuple):
     """What to remember, once the news, if there is any, has been delivered."""
 
     report: JobReport
@@ -50,7 +50,9 @@ def host_report(board: Board) -> JobReport:
     return JobReport(Job(HOST), State.UNKNOWN if found else State.OK, "", bool(found), found)
 
 
-def changes(report: JobReport, incidents: Mapping[State, Incident], acked_at: float, now: float) -> Iterator[Change]:
+def changes(
+    report: JobReport, incidents: Mapping[State, Incident], acked_at: float, now: float
+) -> Iterator[IncidentChange]:
     """`acked_at` is when the job was last acknowledged or muted, which ends all that had been told before."""
     for kind in State:
         told = incidents.get(kind)
@@ -61,7 +63,7 @@ def changes(report: JobReport, incidents: Mapping[State, Incident], acked_at: fl
         elif told is None:
             continue
         elif acked or any(finding.kind is kind and finding.acked for finding in report.findings):
-            change = Change(report, kind, None)
+            change = IncidentChange(report, kind, None)
         else:
             change = _once_gone(report, kind, told)
         if change:
@@ -70,16 +72,20 @@ def changes(report: JobReport, incidents: Mapping[State, Incident], acked_at: fl
 
 def _while_open(
     report: JobReport, kind: State, findings: list[Finding], told: Incident | None, now: float
-) -> Change | None:
+) -> IncidentChange | None:
     until = max(finding.until or finding.at for finding in findings)
     incident = Incident(now, until, tuple(map(_mark, findings)))
     if told is None or told.ended:
-        return Change(report, kind, incident, "new", findings)
+        return IncidentChange(report, kind, incident, "new", findings)
     fresh = [finding for finding in findings if _is_another(finding, told, report)]
     if fresh:
-        return Change(report, kind, incident, "new", fresh)
+        return IncidentChange(report, kind, incident, "new", fresh)
     # A clock that was stepped back must not put the reminder off.
-    return Change(report, kind, incident, "reminder", findings) if abs(now - told.told_at) >= REMIND_AFTER else None
+    return (
+        IncidentChange(report, kind, incident, "reminder", findings)
+        if abs(now - told.told_at) >= REMIND_AFTER
+        else None
+    )
 
 
 def _mark(finding: Finding) -> int:
@@ -95,14 +101,14 @@ def _is_another(finding: Finding, told: Incident, report: JobReport) -> bool:
     return any(told.until < run.time < finding.at and run.outcome in breaks for run in report.runs)
 
 
-def _once_gone(report: JobReport, kind: State, told: Incident) -> Change | None:
+def _once_gone(report: JobReport, kind: State, told: Incident) -> IncidentChange | None:
     if _out_of_sight(report, kind):
         return None
     if kind is State.DUPLICATE:  # it only grew old: what was done twice stays done
-        return Change(report, kind, None)
+        return IncidentChange(report, kind, None)
     if report.attention:
-        return None if told.ended else Change(report, kind, replace(told, ended=True))
-    return Change(report, kind, None, "recovered")
+        return None if told.ended else IncidentChange(report, kind, replace(told, ended=True))
+    return IncidentChange(report, kind, None, "recovered")
 
 
 def _out_of_sight(report: JobReport, kind: State) -> bool:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import msgspec
 
 from console.alerts.flaps import flaps_line
-from console.alerts.incidents import HOST, Change
+from console.alerts.incidents import HOST, IncidentChange
 from console.model.verdict import Board
-from console.rules.words import exact
-from console.text import clean
+from console.text.redaction import clean
+from console.text.words import exact
 from console.views.board import told_in_full
 
 LONGEST_LINE = 500
@@ -29,7 +29,7 @@ class Message(NamedTuple):
         return "\n".join((self.headline, *(line for _, line in self.lines))) + "\n"
 
 
-def compose(board: Board, news: Sequence[Change]) -> Message:
+def compose(board: Board, news: Sequence[IncidentChange]) -> Message:
     """What is new comes first; within that, the board's order."""
     lines, totals = [], Counter[str]()
     for change in sorted(news, key=lambda each: list(TOTALS).index(each.news or "")):
@@ -42,7 +42,7 @@ def compose(board: Board, news: Sequence[Change]) -> Message:
     return Message(clean(f"runroll on {board.host}: {counts}"), lines)
 
 
-def _line(change: Change, news: Sequence[Change]) -> str:
+def _line(change: IncidentChange, news: Sequence[IncidentChange]) -> str:
     report = change.report
     if change.flaps:
         return flaps_line(change.flaps, report)

@@ -11,43 +11,43 @@ from typing import NamedTuple
 import msgspec
 
 from console.alerts.flaps import Flaps, count_flaps, is_due, once_told
-from console.alerts.incidents import HOST, Change, Incident, changes, host_report
+from console.alerts.incidents import HOST, Incident, IncidentChange, changes, host_report
 from console.alerts.message import Message, compose
 from console.alerts.routes import deliver
-from console.board.ownership import owner_note
-from console.board.recap import FURTHEST
-from console.board.sightings import keep_for_viewer
-from console.board.watcher import Watcher
-from console.host.locks import Taken, try_lock
+from console.config.ownership import owner_note
+from console.host.locks import LockHeldError, try_lock
 from console.model.config import Config, Route
 from console.model.errors import ConfigError, RunrollError, UsageError
 from console.model.job import Job
 from console.model.records import Note
 from console.model.verdict import Board, JobReport, State
-from console.store.reading import StoreReader
+from console.state.reading import StoreReader
+from console.status.board import BoardBuilder
+from console.status.recap import FURTHEST
+from console.status.viewer_notes import keep_for_viewer
 
 SILENCES = (State.MISSED, State.SILENT, State.STALE)
 PATIENCE = 90.0  # for another `notify`, which may be waiting on two routes
 
 
-class Round(NamedTuple):
+class NotifyResult(NamedTuple):
     messages: dict[str, Message]  # by route: those delivered or, in a dry run, those that would be
     problems: list[str]
 
 
-def notify(config: Config, *, dry_run: bool = False) -> Round:
+def notify(config: Config, *, dry_run: bool = False) -> NotifyResult:
     routes = {name: route for name, route in (("silence", config.silence), ("failure", config.failure)) if route}
     if not routes and config.mistakes:
         raise ConfigError(*config.mistakes)
     if not routes and not dry_run:
         raise UsageError('there is nowhere to send alerts; add [alerts] with, say, failure = { command = "mail ops" }')
-    result = Round({}, [])
-    watcher = Watcher(config)
+    result = NotifyResult({}, [])
+    watcher = BoardBuilder(config)
     with ExitStack() as stack:
         if not dry_run:
             _take_turn(config, stack)
         board = watcher.refresh(since=_since(config))
-        by_route: dict[str | None, list[Change]] = defaultdict(list)
+        by_route: dict[str | None, list[IncidentChange]] = defaultdict(list)
         for change in _changes(config, board, result.problems):
             by_route[_route_for(change.kind, routes) if change.news else None].append(change)
         by_route.setdefault(None, [])
@@ -88,7 +88,7 @@ def _take_turn(config: Config, stack: ExitStack) -> None:
         descriptor = os.open(locks, os.O_RDONLY | os.O_DIRECTORY)
         stack.callback(os.close, descriptor)
         if not try_lock(descriptor, PATIENCE):
-            raise Taken(f"another notify has been running for over {PATIENCE:.0f} s")
+            raise LockHeldError(f"another notify has been running for over {PATIENCE:.0f} s")
 
 
 def _route_for(kind: State, routes: dict[str, Route]) -> str:
@@ -97,7 +97,7 @@ def _route_for(kind: State, routes: dict[str, Route]) -> str:
     return name if name in routes else next(iter(routes), name)
 
 
-def _changes(config: Config, board: Board, problems: list[str]) -> Iterator[Change]:
+def _changes(config: Config, board: Board, problems: list[str]) -> Iterator[IncidentChange]:
     incidents: dict[str, dict[State, Incident]] = defaultdict(dict)
     flaps: dict[str, Flaps] = defaultdict(Flaps)
     try:
@@ -115,9 +115,9 @@ def _changes(config: Config, board: Board, problems: list[str]) -> Iterator[Chan
         counted = count_flaps(flaps[report.job.name], report, acked_at, board.at)
         kind = State.FAILED if counted.failures else State.MISSED
         if is_due(counted, board.at):
-            yield Change(report, kind, None, "flapped", flaps=counted)
+            yield IncidentChange(report, kind, None, "flapped", flaps=counted)
         elif counted != flaps[report.job.name]:
-            yield Change(report, kind, None, flaps=counted)
+            yield IncidentChange(report, kind, None, flaps=counted)
 
 
 def _acked_at(job: Job, now: float) -> float:
@@ -153,7 +153,7 @@ def _key(config: Config, report: JobReport) -> str:
     return f"{report.job.name} {config.path}" if report.clashes else report.job.name
 
 
-def _note(config: Config, change: Change, now: float) -> Note:
+def _note(config: Config, change: IncidentChange, now: float) -> Note:
     if change.flaps:
         flaps = once_told(change.flaps, now) if change.news else change.flaps
         return Note(change.report.job.name, "flaps", now, "", msgspec.json.encode(flaps).decode())

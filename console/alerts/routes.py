@@ -3,12 +3,12 @@
 import os
 
 from console.alerts.message import Message, webhook_body
-from console.board.secrets import reveal
+from console.config.secrets import reveal
 from console.model.config import Route
 from console.model.errors import RunrollError
 from console.model.job import Secret
 from console.model.scheduler import Command
-from console.text import clean
+from console.text.redaction import clean
 
 WEBHOOK_PATIENCE = 10.0
 COMMAND_PATIENCE = 30.0

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import click
 from msgspec.structs import replace
 
-from console.board.audit import audit_entries
+from console.actions.reset.mend import is_mending
+from console.backend import actions as desk
 from console.cli.options import duration, moment
 from console.cli.progress import progress
 from console.cli.session import Session, complete_job, job_argument, json_option, pass_session
@@ -17,10 +18,9 @@ from console.host.identity import host_timezone
 from console.host.startup import settle
 from console.model.config import Config
 from console.model.errors import Refused, UsageError
-from console.model.plan import Plan, Request, Verdict
-from console.recovery.mend import is_mending
-from console.runner import desk
-from console.text import clean
+from console.model.plan import Plan, PlanStatus, Request
+from console.state.audit import audit_entries
+from console.text.redaction import clean
 from console.views.as_json import audit_document, dumps, plan_document
 from console.views.plan import audit_text, plan_text, result_text
 
@@ -54,7 +54,7 @@ def _act(session: Session, config: Config, request: Request, consent: Consent) -
     settle()
     with progress("Planning"):
         plan = desk.plan(config, request)
-    possible = plan.verdict is Verdict.READY or (plan.verdict is Verdict.NEEDS_FORCE and consent.force)
+    possible = plan.verdict is PlanStatus.READY or (plan.verdict is PlanStatus.NEEDS_FORCE and consent.force)
     asks = possible and not (consent.dry_run or consent.yes) and os.isatty(0)
     if asks or not consent.as_json:
         session.say(plan_text(plan) + "\n", err=consent.as_json)
@@ -62,13 +62,13 @@ def _act(session: Session, config: Config, request: Request, consent: Consent) -
         plan = desk.perform(config, plan, force=consent.force, reason=consent.reason)
         if not plan.applied and not consent.as_json:
             session.say(plan_text(plan) + "\n")
-    elif plan.verdict is Verdict.NEEDS_FORCE and not consent.force:
+    elif plan.verdict is PlanStatus.NEEDS_FORCE and not consent.force:
         plan = replace(plan, result="Nothing was changed. To override, add --force --reason TEXT.")
     elif possible and not asks and not consent.dry_run:
         plan = replace(plan, result="Nothing was changed. With no terminal to ask on, add --yes.")
     if not consent.as_json:
         session.say(result_text(plan))
-    fine = plan.applied or plan.verdict is Verdict.NOTHING_TO_DO or (possible and consent.dry_run)
+    fine = plan.applied or plan.verdict is PlanStatus.NOTHING_TO_DO or (possible and consent.dry_run)
     return plan, 0 if fine else Refused.exit_code
 
 
@@ -88,7 +88,7 @@ def reset(session: Session, job: str, entries: tuple[str, ...], to: str, **optio
     plan, code = _act(session, config, request, consent)
     if plan.applied and is_mending(plan):
         mended = plan.result
-        force = consent.force and plan.verdict is Verdict.READY  # an override given for the file is spent on it
+        force = consent.force and plan.verdict is PlanStatus.READY  # an override given for the file is spent on it
         plan, code = _act(session, config, request, consent._replace(force=force))
         plan = replace(plan, result=f"{mended} {plan.result}".strip())
     _leave(plan, code, consent)
@@ -110,7 +110,7 @@ def rerun(session: Session, job: str, slot: str | None, from_step: str | None, w
     asked = time.time()
     plan, code = _act(session, config, Request("rerun", job, slot=when, from_step=from_step), consent)
     if wait and plan.applied:
-        from console.runner.following import await_rerun
+        from console.actions.rerun.following import await_rerun
 
         run, code = await_rerun(config, config.job(job), plan.run_id, asked, quiet=consent.as_json)
         ending = f"It ended: {run.outcome.replace('_', ' ')}{f', {run.reason}' if run.reason else ''}."
@@ -150,14 +150,16 @@ def ack(session: Session, jobs: tuple[str, ...], reason: str, mute_for: float | 
     plans = []
     for job in [config.job(name) for name in dict.fromkeys(jobs)]:
         plan = desk.plan(config, Request("ack", job.name, mute_for=mute_for, reason=reason))
-        plans.append(desk.perform(config, plan) if plan.verdict is Verdict.READY else plan)
+        plans.append(desk.perform(config, plan) if plan.verdict is PlanStatus.READY else plan)
     if as_json:
         documents = list(map(plan_document, plans))
         click.echo(dumps((documents[0] if len(plans) == 1 else {}) | {"plans": documents}))
     for plan in () if as_json else plans:
         why = next((each.message for each in plan.guards), plan.result or plan.summary)
         session.say(clean(f"{plan.request.job}: {why}"))
-    sys.exit(0 if all(plan.applied or plan.verdict is Verdict.NOTHING_TO_DO for plan in plans) else Refused.exit_code)
+    sys.exit(
+        0 if all(plan.applied or plan.verdict is PlanStatus.NOTHING_TO_DO for plan in plans) else Refused.exit_code
+    )
 
 
 @click.command(epilog="Example: runroll audit -n 5")

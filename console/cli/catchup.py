@@ -9,10 +9,14 @@ from console.cli.progress import progress
 from console.cli.session import Session, json_option, pass_session
 from console.host.identity import host_timezone
 from console.host.startup import settle
+from console.logs.run_logs import tell
 from console.model.errors import Refused, RunrollError
 from console.model.job import Job
-from console.rules.words import exact, iso, length
-from console.runner.catchup import (
+from console.state.reading import StoreReader
+from console.text.words import exact, iso, length
+from console.views.as_json import dumps
+from console.views.catchup import owed_document, owed_text
+from console.wrapper.catchup import (
     await_clock,
     catch_up,
     clock_lag,
@@ -21,10 +25,6 @@ from console.runner.catchup import (
     simulate_outage,
     wrapped_jobs,
 )
-from console.runner.output import tell
-from console.store.reading import StoreReader
-from console.views.as_json import dumps
-from console.views.catchup import owed_document, owed_text
 
 
 @click.command(epilog="Example, in a crontab: @reboot /usr/local/bin/runroll catchup")

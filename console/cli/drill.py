@@ -5,17 +5,17 @@ import sys
 import click
 
 from console.cli.session import Session, job_argument, json_option, pass_session
-from console.host.users import become, not_ours
+from console.host.users import become, why_not_allowed
 from console.model.errors import Refused, UsageError
-from console.rules.words import iso, sentence
-from console.runner.drill import Drill
-from console.runner.drill import drill as run_drill
-from console.text import clean
+from console.text.redaction import clean
+from console.text.words import iso, sentence
 from console.views.as_json import dumps
 from console.views.table import columns
+from console.wrapper.drill import DrillResult
+from console.wrapper.drill import drill as run_drill
 
 
-def _text(done: Drill) -> str:
+def _text(done: DrillResult) -> str:
     rows = [("✓ passed" if each.passed else "✗ failed", each.name, sentence(each.message)) for each in done.trials]
     lines = columns(rows + [("▲ warning", "", f"{warning}.") for warning in done.warnings])
     if not lines:
@@ -35,7 +35,7 @@ def drill(session: Session, job: str, ping: bool, note: str | None, as_json: boo
         raise UsageError("--note records a drill done by hand: say what was done, and leave out --ping")
     config = session.config(job)
     chosen = config.job(job)
-    if why := not_ours(chosen):
+    if why := why_not_allowed(chosen):
         raise Refused(why)
     become(chosen.user)
     done = run_drill(config, chosen, ping=ping, by_hand=note)

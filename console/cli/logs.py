@@ -9,17 +9,17 @@ from contextlib import suppress
 
 import click
 
-from console.board.logs import Place, locate
-from console.board.outputs import JOURNAL_LINES, Output, open_output, outputs, own_output, why_empty, why_none
 from console.cli.session import Session, job_argument, pass_session
+from console.logs.display import coloured, plain
+from console.logs.lines import Line, forwards, line_end, tail
+from console.logs.locate import RunOutput, locate
+from console.logs.log import Log, LogError
+from console.logs.search import Literal, search
+from console.logs.sources import JOURNAL_LINES, LogSource, open_output, outputs, own_output, why_empty, why_none
 from console.model.config import Config
 from console.model.errors import UsageError
 from console.model.job import Job
-from console.sources.logs.lines import Line, forwards, line_end, tail
-from console.sources.logs.log import Log, LogError
-from console.sources.logs.search import Literal, search
-from console.text import clean
-from console.views.logline import coloured, plain
+from console.text.redaction import clean
 
 LINES = 50
 POLL = 0.25
@@ -64,14 +64,14 @@ def logs(session: Session, job: str, count: int | None, follow: bool, text: str 
     sys.exit(1 if printer.failed else 0)
 
 
-def _place_of(config: Config, job: Job, run_id: str, live: bool) -> Place:
+def _place_of(config: Config, job: Job, run_id: str, live: bool) -> RunOutput:
     if own := own_output(job, run_id):
-        return Place(own, open_output(job, own), 0)
-    from console.board.watcher import Watcher
+        return RunOutput(own, open_output(job, own), 0)
+    from console.status.board import BoardBuilder
 
     # History is read in widening steps, since the run that is asked for is nearly always recent.
     for days in (1, 30, 3650):
-        board = Watcher(config, monitor="ignore").refresh(since=time.time() - days * 86400)
+        board = BoardBuilder(config, monitor="ignore").refresh(since=time.time() - days * 86400)
         report = next(report for report in board.jobs if report.job.name == job.name)
         runs = [run for run in report.runs if run.id == run_id]
         if runs:
@@ -98,8 +98,8 @@ class Printer:
         self.failed = False
         self._safe = coloured if sys.stdout.isatty() and not os.environ.get("NO_COLOR") else plain
         self._seen: set[str] = set()
-        self._followed: dict[Output, tuple[Log, int]] = {}
-        self._speaking: Output | None = None
+        self._followed: dict[LogSource, tuple[Log, int]] = {}
+        self._speaking: LogSource | None = None
 
     def end(self, count: int) -> None:
         found = self._list(runs=2)
@@ -111,7 +111,7 @@ class Printer:
                 self._speaking = self._speaking or output
                 self._keep(output, log, self._print(output, log, tail(log, wanted, log.start, log.end), log.end))
 
-    def run(self, place: Place, count: int | None) -> None:
+    def run(self, place: RunOutput, count: int | None) -> None:
         log, start, stop = place.log, place.start or 0, place.end or place.log.end
         self._speaking = place.output
         if self.query:
@@ -125,7 +125,7 @@ class Printer:
         self._keep(place.output, log, self._print(place.output, log, start, stop))
 
     def matches(self, count: int | None) -> None:
-        def everywhere(found: list[Output]) -> Iterator[str]:
+        def everywhere(found: list[LogSource]) -> Iterator[str]:
             for output in reversed(found):
                 if log := self._open(output):
                     label = f"{clean(os.path.basename(output.name))}: " if len(found) > 1 else ""
@@ -149,7 +149,7 @@ class Printer:
             if log.poll() or output in fresh:
                 self._followed[output] = log, self._print(output, log, offset, log.end)
 
-    def _list(self, runs: int | None = None) -> list[Output]:
+    def _list(self, runs: int | None = None) -> list[LogSource]:
         found = outputs(self.job, runs)
         if not found:
             if not self.follow:
@@ -158,7 +158,7 @@ class Printer:
         self._seen = {output.name for output in (outputs(self.job, MOST_FOLLOWED) if self.follow and runs else found)}
         return found
 
-    def _open(self, output: Output, lines: int = JOURNAL_LINES) -> Log | None:
+    def _open(self, output: LogSource, lines: int = JOURNAL_LINES) -> Log | None:
         try:
             return open_output(self.job, output, live=self.follow, lines=lines, measured=not self.query)
         except LogError as error:
@@ -166,7 +166,7 @@ class Printer:
             self.failed = True
             return None
 
-    def _keep(self, output: Output, log: Log, offset: int) -> None:
+    def _keep(self, output: LogSource, log: Log, offset: int) -> None:
         if log.problem:
             _note(log.problem)
             self.failed = True
@@ -193,7 +193,7 @@ class Printer:
             any_line = True
         return any_line
 
-    def _print(self, output: Output, log: Log, offset: int, stop: int) -> int:
+    def _print(self, output: LogSource, log: Log, offset: int, stop: int) -> int:
         """Print whole lines, and say how far that got. Half a line is waited for: it may hold half a secret."""
         if self.follow and log.live:
             stop = self._held(log, stop)

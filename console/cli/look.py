@@ -9,13 +9,13 @@ from functools import partial
 import click
 from msgspec.structs import replace
 
-from console.board.watcher import Watcher
 from console.cli.options import moment, window_start
 from console.cli.progress import progress
 from console.cli.session import Session, job_argument, json_option, pass_session
 from console.host.identity import host_timezone
 from console.model.config import Config
 from console.model.verdict import Board
+from console.status.board import BoardBuilder
 
 at_option = click.option("--at", metavar="TIME", help="Judge as of this time; later records are ignored.")
 since_option = click.option("--since", metavar="WHEN", help="How far back to look: a duration like 7d, or a time.")
@@ -26,7 +26,7 @@ def read_board(config: Config, at: str | None = None, since: str | None = None) 
     then = None if at is None else moment("--at", at, host_timezone())
     start = None if since is None else window_start(since, then or time.time(), host_timezone())
     with progress("Reading") as tell:
-        return Watcher(config).refresh(then, start, tell)
+        return BoardBuilder(config).refresh(then, start, tell)
 
 
 def _print_status(session: Session, board: Board, form: str) -> bool:
@@ -85,7 +85,7 @@ def show(session: Session, job: str, as_json: bool, verify: bool, since: str | N
     config = session.config(only=job)
     verified = None
     if verify:
-        from console.runner.desk import verify as run_probes
+        from console.backend.actions import verify as run_probes
 
         verified = run_probes(config, job)
     board = read_board(replace(config, jobs=(config.job(job),)), at, since)

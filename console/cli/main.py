@@ -10,7 +10,7 @@ import click
 from console import __version__
 from console.cli.session import Session
 from console.model.errors import RunrollError, UsageError, describe_bug
-from console.text import clean
+from console.text.redaction import clean
 
 COMMANDS = {
     "status": "look",

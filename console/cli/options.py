@@ -3,7 +3,7 @@
 import click
 
 from console.model.errors import UsageError
-from console.rules.words import parse_duration
+from console.text.words import parse_duration
 
 
 def duration(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
@@ -17,7 +17,7 @@ def moment(option: str, text: str, zone: str, also: str = "") -> float:
     """A time with no zone of its own is taken to be in `zone`."""
     from zoneinfo import ZoneInfo
 
-    from console.rules.times import parse_time
+    from console.text.times import parse_time
 
     try:
         time = parse_time(text, ZoneInfo(zone))

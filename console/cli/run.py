@@ -7,9 +7,9 @@ import click
 
 from console.cli.session import Session, job_argument, pass_session
 from console.host.startup import settle
-from console.host.users import become, is_caller, not_ours, provide_state_dir
+from console.host.users import become, is_caller, provide_state_dir, why_not_allowed
 from console.model.errors import ConfigError, Refused
-from console.runner.wrapper import Wrapper
+from console.wrapper.run import Wrapper
 
 
 @click.command(epilog="Example, in a crontab: 0 8 * * 1,3,5 /usr/local/bin/runroll run blog")
@@ -24,7 +24,7 @@ def run(session: Session, job: str, as_scheduled: bool, if_overdue: bool) -> Non
     chosen = config.job(job)
     if chosen.problem:
         raise ConfigError(f"{job} was not started: {chosen.problem}")
-    if why := "runroll is read-only here" if session.readonly else not_ours(chosen):
+    if why := "runroll is read-only here" if session.readonly else why_not_allowed(chosen):
         raise Refused(why)
     inherits = is_caller(chosen.user) and not (as_scheduled and chosen.scheduler)
     provide_state_dir(chosen)

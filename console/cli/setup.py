@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from console.cli.options import moment
 from console.cli.session import Session, complete_job, job_argument, json_option, pass_session
 from console.model.errors import RunrollError, UsageError
-from console.rules.words import counted
-from console.schedulers.find import Finder
+from console.schedulers.find import EntryFinder
 from console.schedulers.machine import Machine
-from console.text import clean
+from console.text.redaction import clean
+from console.text.words import counted
 
 REFUSED = 3
 PARTS = {"cron": ("job", "boot"), "systemd": ("timer", "service", "boot"), "launchd": ("job", "boot")}
@@ -30,12 +30,12 @@ def discover(session: Session, files: tuple[str, ...], as_json: bool, everything
 
     Exits 1 if one has a fault, or if something could not be read.
     """
-    from console.rules.doctor.timing import entry_problems
-    from console.schedulers.recorder import schedule_of
+    from console.doctor.timing import entry_problems
+    from console.schedulers.history_reader import schedule_of
     from console.views.as_json import dumps
     from console.views.setup import Discovered, discover_document, discover_text
 
-    finder = Finder(Machine())
+    finder = EntryFinder(Machine())
     now = time.time() if at is None else moment("--at", at, finder.machine.timezone)
     entries, problems = finder.read(files) if files else finder.discover()
     problems += [] if files else finder.out_of_sight()
@@ -62,7 +62,7 @@ def init(session: Session, to_stdout: bool) -> None:
         click.echo(f"runroll: {why}, so nothing was written; `runroll init --print` shows what would be", err=True)
         sys.exit(REFUSED)
     machine = Machine()
-    entries, problems = Finder(machine).discover()
+    entries, problems = EntryFinder(machine).discover()
     # A config may not name a user who does not exist, as one that systemd makes up for each run does not.
     enabled = [e if machine.account(e.user or "") else replace(e, user=None) for e in entries if e.enabled]
     text = starter_config(enabled, problems)
@@ -86,8 +86,8 @@ def init(session: Session, to_stdout: bool) -> None:
 @pass_session
 def doctor(session: Session, job: str | None, as_json: bool) -> None:
     """Find faults before they fire, each with a fix to copy. Exits 1 for a fault, never for advice."""
-    from console.board.checkup import checkup
     from console.cli.look import read_board
+    from console.doctor.collect import checkup
     from console.views.as_json import dumps
     from console.views.setup import doctor_document, doctor_text
 
@@ -113,7 +113,7 @@ def generate(session: Session, job: str, target: str, system: bool | None, part:
 
     The entry alone goes to stdout; what to do with it goes to stderr.
     """
-    from console.board.generate import generate_entry
+    from console.config.generate import generate_entry
     from console.views.setup import entry_text, instructions
 
     if part and part not in PARTS[target]:

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from msgspec.structs import replace
 
 from console.config import parts, values
-from console.config.parts import Place
+from console.config.parts import PathBase
 from console.config.tables import Convert, check, one_or_many
 from console.host.identity import host_timezone
 from console.host.users import User, caller, find_user, has_own_home
@@ -81,7 +81,7 @@ JOB_KEYS: dict[str, Convert] = {
 }
 
 
-class Setting(NamedTuple):
+class SharedSettings(NamedTuple):
     """What every job of one config shares."""
 
     folder: str
@@ -90,13 +90,13 @@ class Setting(NamedTuple):
 
     def state_dir_of(self, user: User) -> str:
         written = self.state_dir or (STATE_AT_HOME if has_own_home(user) else STATE_OF_SERVICES)
-        return Place(self.folder, user.home).path(written.replace("{user}", user.name))
+        return PathBase(self.folder, user.home).path(written.replace("{user}", user.name))
 
 
 class JobReader:
     """Makes the jobs of one config from their tables, and collects the mistakes in them."""
 
-    def __init__(self, path: str, defaults: object, setting: Setting, resolve: Resolve) -> None:
+    def __init__(self, path: str, defaults: object, setting: SharedSettings, resolve: Resolve) -> None:
         self._path, self._setting, self._resolve = path, setting, resolve
         self._in_defaults: list[str] = []
         self.defaults = check(defaults, JOB_KEYS, self._in_defaults, "defaults.")
@@ -159,11 +159,11 @@ class JobReader:
         return self._attempt(name, own, shared)[0]
 
 
-def build_job(name: str, table: dict[str, Any], entry: SchedulerEntry | None, setting: Setting) -> Job:
+def build_job(name: str, table: dict[str, Any], entry: SchedulerEntry | None, setting: SharedSettings) -> Job:
     """`table` holds checked values, and is used up. Raises ValueError if they contradict each other."""
     named = table.get("user") or (entry.user if entry else None)
     user = (find_user(named) if named else setting.owner) or caller()
-    place = Place(setting.folder, user.home)
+    place = PathBase(setting.folder, user.home)
     zone = table.setdefault("timezone", (entry and entry.timezone) or host_timezone())
     _root_paths(table, place, zone)
     if any(step.command for step in table.get("steps", ())) and "command" in table:
@@ -180,7 +180,7 @@ def build_job(name: str, table: dict[str, Any], entry: SchedulerEntry | None, se
     return Job(name, state_dir=setting.state_dir_of(user), **table)
 
 
-def _root_paths(table: dict[str, Any], place: Place, zone: str) -> None:
+def _root_paths(table: dict[str, Any], place: PathBase, zone: str) -> None:
     for key, value in table.items():
         if key in ROLES:
             table[key] = tuple(

@@ -9,8 +9,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from console.config import parts, values
-from console.config.jobs import JobReader, Resolve, Setting, build_job
-from console.config.parts import Place
+from console.config.jobs import JobReader, Resolve, SharedSettings, build_job
+from console.config.parts import PathBase
 from console.config.syntax import parse
 from console.config.tables import Convert, check, nearest, one_or_many, table_of
 from console.host.users import User, caller, can_become, find_user
@@ -99,11 +99,11 @@ def load(
     """
     document, owner = _read(path) if path else ({"discover": True}, None)
     folder = os.path.dirname(path) if path else "/"
-    top, serious, harmless = _top_level(document, Place(folder, caller().home))
+    top, serious, harmless = _top_level(document, PathBase(folder, caller().home))
     serious, harmless = ([f"{path}: {mistake}" for mistake in each] for each in (serious, harmless))
     if any("state_dir" in mistake.removeprefix(f"{path}: ") for mistake in serious):
         raise ConfigError(*serious, *harmless)
-    setting = Setting(folder, owner, top.pop("state_dir", None))
+    setting = SharedSettings(folder, owner, top.pop("state_dir", None))
     reader = JobReader(path or "", top.pop("defaults", {}), setting, resolve)
     tables = top.pop("jobs", {})
     tables |= {name: tables[name] | {"user": user} for name, user in users.items() if name in tables}
@@ -134,7 +134,7 @@ def load(
     return config
 
 
-def _top_level(document: dict[str, Any], place: Place) -> tuple[dict[str, Any], list[str], list[str]]:
+def _top_level(document: dict[str, Any], place: PathBase) -> tuple[dict[str, Any], list[str], list[str]]:
     """Return the good top-level values, the mistakes that could change how a job runs, and those that could not."""
     serious: list[str] = []
     harmless: list[str] = []
@@ -151,7 +151,7 @@ def _top_level(document: dict[str, Any], place: Place) -> tuple[dict[str, Any], 
 
 
 def _discovered(
-    config: Config, entries: Sequence[SchedulerEntry], defaults: dict[str, Any], setting: Setting
+    config: Config, entries: Sequence[SchedulerEntry], defaults: dict[str, Any], setting: SharedSettings
 ) -> tuple[Job, ...]:
     """The host's other jobs. They take only the defaults on timing: the rest speak of jobs that the config knows."""
     names = {job.name for job in config.jobs}

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from console.config import values
 from console.config.tables import Convert, one_or_many, table_of
 from console.model.job import OwnLock, Probe, Role, Safety, Secret, Source, Step
-from console.rules.vocabulary import FIELDS, FORMATS, STATUS_KEYS
+from console.model.vocabulary import FIELDS, FORMATS, STATUS_KEYS
 
 
 def _fields(value: object) -> tuple[tuple[str, str], ...]:
@@ -105,7 +105,7 @@ def secret(value: object) -> Secret:
     return Secret(**table_of(value, {"env": values.variable, "file": values.text}))
 
 
-class Place(NamedTuple):
+class PathBase(NamedTuple):
     """Where paths start: relative ones at the config's folder, and ~ at the home of the job's user."""
 
     folder: str

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from tomllib import TOMLDecodeError
 from typing import Any
 
-from console.text import cut
+from console.text.redaction import cut
 
 Convert = Callable[[Any], Any]
 UNSHOWN = ("ping_url", "url", "api_key", "env", "silence", "failure")  # their values may be credentials

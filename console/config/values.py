@@ -9,8 +9,8 @@ from console.config.tables import Convert, nearest
 from console.model.job import Pairs, Scalar
 from console.model.scheduler import Command
 from console.rules.placeholders import NAMES
-from console.rules.schedule import schedule_for
-from console.rules.words import parse_duration
+from console.schedule.schedule import schedule_for
+from console.text.words import parse_duration
 
 NAME = re.compile(r"\w[\w.@+-]{0,99}")  # names become file names
 SIZES = {"kb": 2**10, "mb": 2**20, "gb": 2**30}

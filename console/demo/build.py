@@ -9,11 +9,11 @@ from importlib.resources import files
 from pathlib import Path
 from string import Template
 
-from console.board.setup import load_config
+from console.config.setup import load_config
 from console.demo import stories
 from console.demo.scene import Scene
 from console.host.identity import host_timezone
-from console.rules.words import local
+from console.text.words import local
 
 STORIES = (
     *(stories.blog, stories.daily_notes, stories.shared_ledger, stories.plain_files),

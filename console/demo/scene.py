@@ -10,13 +10,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from console.host.identity import hostname
+from console.logs.run_logs import log_path
 from console.model.config import Config
 from console.model.records import Note, Outcome, Run, StepRecord
 from console.rules.placeholders import values_for
-from console.rules.schedule import schedule_for
-from console.rules.words import iso, local
-from console.store.logfiles import log_path
-from console.store.writing import Store
+from console.schedule.schedule import schedule_for
+from console.state.writing import Store
+from console.text.words import iso, local
 
 
 class Scene:

@@ -10,7 +10,7 @@ from importlib.resources import files
 from console.demo.scene import Scene
 from console.host.processes import identify
 from console.model.records import Note, Outcome, Process
-from console.rules.words import iso, length
+from console.text.words import iso, length
 
 TOPICS = (
     *("Reading a flame graph", "Backups you have restored", "What a load average means", "Naming things in SQL"),

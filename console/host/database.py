@@ -49,7 +49,7 @@ def uri(path: str, options: str) -> str:
     return f"file://{from_bytes}?{options}"
 
 
-class Busy(Exception):
+class DatabaseBusyError(Exception):
     """The committed state can't be had for now. The text says why, and reads on from the database's name."""
 
 
@@ -91,7 +91,7 @@ class _Attempts:
         return self._asked_for.union(range(self._page_count + 1, page_count + 1))
 
 
-class Peek:
+class LockFreeReader:
     """One database, opened again only when it has changed. One thread at a time."""
 
     def __init__(self, path: str) -> None:
@@ -127,7 +127,7 @@ class Peek:
                 if self._connection is None or since is None or self._current_at < since:
                     self._open_latest(attempts)
                 return self._query(query, attempts)
-            except Busy as busy:
+            except DatabaseBusyError as busy:
                 locked_at = self.version() if busy.args == (LOCKED,) else None
                 if attempts.are_over or (locked_at and locked_at == self._gave_up_at):
                     self._gave_up_at = locked_at
@@ -156,10 +156,10 @@ class Peek:
         if version != self._open_at or may_have_grown:
             self.close()
             if look.may_be_uncommitted():
-                raise Busy(LOCKED)
+                raise DatabaseBusyError(LOCKED)
             is_committing = look.is_locked and bool(version.journal_header)
             if version.database.is_recent or (is_committing and attempts.waits_for_commit):
-                raise Busy(KEEPS_CHANGING)
+                raise DatabaseBusyError(KEEPS_CHANGING)
             self._open_at, self._uses_side_file = version, bool(version.journal_header or version.wal_header)
             self._checked(lambda: self._connect(look, attempts))
         self._current_at = now
@@ -193,7 +193,7 @@ class Peek:
             self._wal = self._wal or WalIndex(self.path + "-wal")
             overlay = self._wal.overlay(version.wal_header, version.wal_frames)
             if look.is_locked and self._wal.has_unsound_commit:  # recovery would drop it, but its writer counts it
-                raise Busy(UNSOUND)
+                raise DatabaseBusyError(UNSOUND)
             return overlay
         return None
 
@@ -214,7 +214,7 @@ class Peek:
         assert connection is not None
         try:
             return self._checked(lambda: query(connection))
-        except Busy:
+        except DatabaseBusyError:
             attempts.note_spoilt_query(time.monotonic() - began, pages)
             raise
 
@@ -244,4 +244,4 @@ class Peek:
         is_same_side_file = (before.journal_header, before.wal_header) == (after.journal_header, after.wal_header)
         if before.database != after.database or (self._uses_side_file and not is_same_side_file):
             self.close()
-            raise Busy(KEEPS_CHANGING)
+            raise DatabaseBusyError(KEEPS_CHANGING)

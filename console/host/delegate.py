@@ -19,7 +19,7 @@ import msgspec
 
 from console.host.users import become
 from console.model.errors import RunrollError, UsageError
-from console.text import clean
+from console.text.redaction import clean
 
 T = TypeVar("T")
 

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from console.host.identity import LINUX
-from console.host.processes import group_members, identify, look, parent_pids, pid_space, variable_of
-from console.model.evidence import Seen
+from console.host.processes import group_members, identify, live_process, parent_pids, pid_space, variable_of
+from console.model.evidence import LiveProcess
 from console.model.records import Process, Run
 
-Finder = Callable[[], list[Seen]]
+Finder = Callable[[], list[LiveProcess]]
 
 KILL_PATIENCE = 5.0  # a process in an uninterruptible read outlasts even KILL
 PR_SET_CHILD_SUBREAPER = 36
@@ -56,7 +56,7 @@ def outside_session(session: int, earlier_children: Iterable[Process]) -> set[Pr
     return {process for process in found if process.ticks is not None}  # a pid alone may come to be another's
 
 
-def processes_of_run(run: Run, known: Iterable[Process] = ()) -> list[Seen]:
+def processes_of_run(run: Run, known: Iterable[Process] = ()) -> list[LiveProcess]:
     """Return the live processes that certainly belong to a run of the wrapper.
 
     They are the `known` ones, the one that it started last, any that has its id in its environment or writes to its
@@ -66,18 +66,18 @@ def processes_of_run(run: Run, known: Iterable[Process] = ()) -> list[Seen]:
         return []
     parents = parent_pids()
     named = [*known, run.group]
-    found = {process.pid for process in named if look(process.pid) and identify(process.pid) == process}
+    found = {process.pid for process in named if live_process(process.pid) and identify(process.pid) == process}
     found |= {pid for pid in parents if _carries_mark(pid, run)}
     session = {member.pid for member in group_members(run.group.pid)}
     if session & found:
         found |= session
     found = _with_descendants(found, parents) - {os.getpid()}
-    return [seen for pid in sorted(found) if (seen := look(pid))]
+    return [seen for pid in sorted(found) if (seen := live_process(pid))]
 
 
 def _carries_mark(pid: int, run: Run) -> bool:
     """Return whether a process has inherited the run's id, or its log as output."""
-    seen = look(pid)
+    seen = live_process(pid)
     if seen is None:
         return False
     earliest = run.wrapper.ticks if run.wrapper else None
@@ -104,7 +104,7 @@ def _with_descendants(pids: set[int], parents: dict[int, int]) -> set[int]:
     return found
 
 
-def send(processes: Iterable[Seen], number: int) -> None:
+def send(processes: Iterable[LiveProcess], number: int) -> None:
     """Send a signal to each process, and wake any that is stopped so that it sees the signal."""
     for process in processes:
         with suppress(ProcessLookupError, PermissionError):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from console import __version__
 from console.model.errors import RunrollError
-from console.text import clean
+from console.text.redaction import clean
 
 if TYPE_CHECKING:
     import ssl
@@ -23,11 +23,11 @@ if TYPE_CHECKING:
 sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 
 
-class NoAnswer(RunrollError):
+class NoResponseError(RunrollError):
     """Its text gives the cause and never the URL, which may be a credential."""
 
 
-class Answer(NamedTuple):
+class HttpResponse(NamedTuple):
     status: int
     body: bytes
 
@@ -76,13 +76,13 @@ def client(url: str, patience: float, *, follow_redirects: bool = False) -> "htt
 
 def request(
     method: str, url: str, patience: float, *, headers: Mapping[str, str], body: bytes | None = None, most: int = 4096
-) -> Answer:
+) -> HttpResponse:
     """The answer, cut after `most` bytes. Redirects are not followed, so nothing is sent to any other address.
 
     httpx's timeouts bound neither a name lookup nor an answer that drips, so a thread is left to wait for those.
     """
     deadline = time.monotonic() + patience
-    outcome = SimpleQueue[Answer | Exception]()
+    outcome = SimpleQueue[HttpResponse | Exception]()
 
     def give_up_if_late(*_: object) -> None:
         if time.monotonic() > deadline:
@@ -104,17 +104,17 @@ def request(
                     received += chunk
                     if len(received) >= most:
                         break
-            outcome.put(Answer(response.status_code, bytes(received[:most])))
+            outcome.put(HttpResponse(response.status_code, bytes(received[:most])))
         except Exception as error:  # a bad URL or proxy setting raises more kinds than httpx's own
             outcome.put(error)
 
     threading.Thread(target=exchange, daemon=True).start()
-    result: Answer | Exception = TimeoutError()
+    result: HttpResponse | Exception = TimeoutError()
     with suppress(Empty):
         result = outcome.get(timeout=max(patience, 0))
-    if isinstance(result, Answer):
+    if isinstance(result, HttpResponse):
         return result
-    raise NoAnswer(f"no answer in {patience:.0f} s" if isinstance(result, TimeoutError) else _cause(result))
+    raise NoResponseError(f"no answer in {patience:.0f} s" if isinstance(result, TimeoutError) else _cause(result))
 
 
 def _cause(error: BaseException) -> str:

@@ -12,7 +12,7 @@ from console.model.job import OwnLock
 PATIENCE = 30.0
 
 
-class Taken(Refused):
+class LockHeldError(Refused):
     """Someone else has the lock."""
 
 
@@ -71,9 +71,9 @@ def _wait_for_lock(main: int, state_dir: str, job: str, is_worth_waiting: Callab
                 if try_lock(main):
                     return
                 if no_action and not is_worth_waiting():
-                    raise Taken("an earlier run is still going")
+                    raise LockHeldError("an earlier run is still going")
             if not try_lock(waiting):
-                raise Taken("another start is already waiting for an operator's action to end")
+                raise LockHeldError("another start is already waiting for an operator's action to end")
             if try_lock(main, 1):
                 return
 
@@ -83,7 +83,7 @@ def action_lock(state_dir: str, job: str) -> Iterator[int]:
     """One action at a time. A run that finds the job's lock taken asks this one whether to wait."""
     with lock_file(state_dir, f"{job}.action") as action:
         if not try_lock(action, PATIENCE):
-            raise Taken(f"another action on {job} has held the lock for over {PATIENCE:.0f} s")
+            raise LockHeldError(f"another action on {job} has held the lock for over {PATIENCE:.0f} s")
         yield action
 
 
@@ -92,7 +92,7 @@ def idle_lock(state_dir: str, job: str) -> Iterator[None]:
     """Keeps runs out, for one who has the action lock."""
     with lock_file(state_dir, f"{job}.lock") as main:
         if not try_lock(main, 0.2):
-            raise Taken(f"a run of {job} holds its lock")
+            raise LockHeldError(f"a run of {job} holds its lock")
         yield
 
 
@@ -109,7 +109,7 @@ def own_flock(lock: OwnLock | None) -> Iterator[bool]:
     descriptor = os.open(lock.path, os.O_RDONLY | os.O_NONBLOCK | create, 0o666)
     try:
         if not try_lock(descriptor):
-            raise Taken(f"{lock.path} is held")
+            raise LockHeldError(f"{lock.path} is held")
         yield True
     finally:
         os.close(descriptor)

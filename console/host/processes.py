@@ -6,7 +6,7 @@ from functools import cache
 from itertools import pairwise
 
 from console.host.identity import LINUX, boot_id, boot_time
-from console.model.evidence import Seen
+from console.model.evidence import LiveProcess
 from console.model.records import Process
 
 LARGEST_PID = 2**31 - 1
@@ -33,7 +33,7 @@ def _exists(pid: int) -> bool:
     return True
 
 
-def look(pid: int) -> Seen | None:
+def live_process(pid: int) -> LiveProcess | None:
     """None if it is gone, or a zombie."""
     if not 0 < pid <= LARGEST_PID:
         return None
@@ -42,24 +42,24 @@ def look(pid: int) -> Seen | None:
             fields = _stat(pid)
             ticks = int(fields[19])
         except (OSError, IndexError):
-            return Seen(pid) if _exists(pid) else None  # /proc may hide other users' processes
+            return LiveProcess(pid) if _exists(pid) else None  # /proc may hide other users' processes
         if fields[0] in b"ZX" and int(fields[17]) <= 1:  # a leader shows as a zombie while its threads run on
             return None
-        return Seen(pid, int(fields[2]), ticks, round(boot_time() + ticks / os.sysconf("SC_CLK_TCK")))
+        return LiveProcess(pid, int(fields[2]), ticks, round(boot_time() + ticks / os.sysconf("SC_CLK_TCK")))
     import psutil
 
     try:
         process = psutil.Process(pid)
         zombie = process.status() == psutil.STATUS_ZOMBIE
-        return None if zombie else Seen(pid, os.getpgid(pid), None, process.create_time())
+        return None if zombie else LiveProcess(pid, os.getpgid(pid), None, process.create_time())
     except (psutil.NoSuchProcess, ProcessLookupError):
         return None
     except (psutil.AccessDenied, PermissionError):
-        return Seen(pid)
+        return LiveProcess(pid)
 
 
 def identify(pid: int) -> Process:
-    seen = look(pid)
+    seen = live_process(pid)
     return Process(pid, seen.ticks if seen else None, pid_space())
 
 
@@ -71,7 +71,7 @@ def all_pids() -> list[int]:
     return psutil.pids()
 
 
-def group_members(group: int) -> list[Seen]:
+def group_members(group: int) -> list[LiveProcess]:
     """The live processes of a process group and, if its leader began a session, of the other groups in that.
 
     `cd x && timeout 1h job` puts the job in a group of its own, where it would outlive the shell unseen.
@@ -79,9 +79,9 @@ def group_members(group: int) -> list[Seen]:
     members = []
     for pid in all_pids():
         with suppress(OSError):
-            if pid and group in (os.getpgid(pid), os.getsid(pid)) and (seen := look(pid)):
+            if pid and group in (os.getpgid(pid), os.getsid(pid)) and (seen := live_process(pid)):
                 members.append(seen)
-    return [Seen(group, group)] if not members and not sees_everyone() and _exists(-group) else members
+    return [LiveProcess(group, group)] if not members and not sees_everyone() and _exists(-group) else members
 
 
 def lineage() -> set[int]:

@@ -11,6 +11,10 @@ from console.model.errors import RunrollError
 from console.model.job import Job
 
 # Root's own installation is often in a folder that no one else may read, so what is imported late must come first.
+PACKAGES = (
+    *("text", "model", "schedule", "rules", "host", "records", "schedulers", "state", "logs", "config"),
+    *("status", "doctor", "runner", "actions", "wrapper", "backend", "views"),
+)
 LATE_IMPORTS = (
     *("_strptime", "csv", "ctypes", "difflib", "encodings.idna", "encodings.utf_8_sig", "glob", "gzip", "plistlib"),
     *("shutil", "subprocess", "tempfile", "traceback", "unicodedata", "uuid"),
@@ -101,7 +105,7 @@ def can_become(name: str) -> bool:
     return is_caller(name) or (os.geteuid() == 0 and find_user(name) is not None)
 
 
-def not_ours(job: Job) -> str | None:
+def why_not_allowed(job: Job) -> str | None:
     """Why the caller may not act on this job."""
     if job.problem:
         return job.problem
@@ -135,7 +139,7 @@ def _import_everything() -> None:
     authorities()  # certifi's bundle is in that folder too
     for name in LATE_IMPORTS:
         import_module(name)
-    for package in ("rules", "host", "sources", "schedulers", "store", "board", "recovery", "runner", "views"):
+    for package in PACKAGES:
         root = import_module(f"console.{package}")
         for module in pkgutil.walk_packages(root.__path__, f"{root.__name__}."):
             import_module(module.name)

@@ -3,11 +3,11 @@
 from msgspec import Struct
 
 from console.model.job import Job
-from console.model.records import Beat, Entry, Life, Location, Note, Process, Reading, Run
+from console.model.records import Beat, Entry, Liveness, Location, Note, Process, Reading, Run
 from console.model.scheduler import History
 
 
-class Seen(Struct, frozen=True):
+class LiveProcess(Struct, frozen=True):
     """A live process. What the host would not tell is None."""
 
     pid: int
@@ -16,49 +16,53 @@ class Seen(Struct, frozen=True):
     started: float | None = None  # by the wall clock, which may have been stepped since
 
 
-class Held(Struct, frozen=True):
+class LockStatus(Struct, frozen=True):
     """The state of a job's own lock."""
 
     held: bool | None  # None if there is no proof either way
     proof: str
-    holders: tuple[Seen, ...] = ()
+    holders: tuple[LiveProcess, ...] = ()
     since: float | None = None
 
 
 class QueueUser(Struct, frozen=True):
     """Another job, or a script started by hand, that may be working on a job's queue."""
 
-    life: Life
+    life: Liveness
     proof: str
     entries: frozenset[Location] | None = None  # those in processing that it can see; None for all
     overdue: bool = False  # it has lived longer than a run should
 
 
-class Signs(Struct, frozen=True):
+class ProcessEvidence(Struct, frozen=True):
     """What the host says now about a job and the processes that its open records name."""
 
     hostname: str = ""
     boot_id: str = ""
     boot_time: float = 0
-    processes: dict[int, Seen] = {}  # a pid that is missing is gone
+    processes: dict[int, LiveProcess] = {}  # a pid that is missing is gone
     groups: frozenset[Process] = frozenset()  # process groups of ours that have outlived their leader
-    lock: Held | None = None
-    matches: tuple[Seen, ...] | None = None  # None if `process` is unset, or other users' processes are hidden
+    lock: LockStatus | None = None
+    matches: tuple[LiveProcess, ...] | None = None  # None if `process` is unset, or other users' processes are hidden
     active: bool | None = None  # the scheduler's word
-    survivors: dict[str, tuple[Seen, ...]] = {}  # by run id: what lives on of a run that failed or lost its wrapper
+    survivors: dict[
+        str, tuple[LiveProcess, ...]
+    ] = {}  # by run id: what lives on of a run that failed or lost its wrapper
     queue_users: tuple[QueueUser, ...] = ()
-    strangers: tuple[Seen, ...] = ()  # after a crash: processes in its folder from before the queue's last change
+    strangers: tuple[
+        LiveProcess, ...
+    ] = ()  # after a crash: processes in its folder from before the queue's last change
     shared_entries: dict[str, frozenset[Location]] = {}  # by other job: the entries in processing that it can see
 
 
-class Own(Struct, frozen=True):
+class StoredHistory(Struct, frozen=True):
     """What our store holds on one job."""
 
     reading: Reading[Run]
     notes: tuple[Note, ...] = ()  # oldest first
 
 
-class Heard(Struct, frozen=True):
+class MonitorStatus(Struct, frozen=True):
     """What an outside monitor says of a job."""
 
     status: str  # new, up, grace, down or paused; unknown if it could not be asked
@@ -92,14 +96,14 @@ class Memory(Struct, frozen=True):
 
 class Evidence(Struct, frozen=True):
     job: Job
-    own: Own
+    own: StoredHistory
     sightings: tuple[Note, ...] = ()  # each schedule that the job was seen with, oldest first
     records: tuple[Reading[Run], ...] = ()  # its ledgers and manifests
     history: History | None = None
     queues: tuple[Reading[Entry], ...] = ()
     heartbeats: tuple[Reading[Beat], ...] = ()
-    heard: Heard | None = None
-    signs: Signs = Signs()
+    heard: MonitorStatus | None = None
+    signs: ProcessEvidence = ProcessEvidence()
     memory: Memory = Memory()
     lost_runs: tuple[Run, ...] = ()  # those of `own` that only stand in for records which our store has lost
     torn: tuple[str, ...] = ()  # files that a killed reset left half-written

@@ -5,20 +5,20 @@ from typing import Literal
 
 from msgspec import Struct
 
-from console.model.evidence import Heard
+from console.model.evidence import MonitorStatus
 from console.model.job import Safety
 from console.model.records import Note
 
-Action = Literal["reset", "rerun", "stop", "ack", "void"]
+ActionName = Literal["reset", "rerun", "stop", "ack", "void"]
 
 
-class Check(StrEnum):
+class GuardResult(StrEnum):
     PASS = "pass"
     NEEDS_FORCE = "needs_force"
     BLOCKED = "blocked"
 
 
-class Verdict(StrEnum):
+class PlanStatus(StrEnum):
     READY = "ready"
     NEEDS_FORCE = "needs_force"
     BLOCKED = "blocked"
@@ -28,7 +28,7 @@ class Verdict(StrEnum):
 class Request(Struct, frozen=True):
     """What the operator asked for."""
 
-    action: Action
+    action: ActionName
     job: str
     entries: tuple[str, ...] = ()  # reset: only these
     to_done: bool = False  # reset: the work did land
@@ -38,13 +38,15 @@ class Request(Struct, frozen=True):
     since: float | None = None  # ack: how far back the operator's board reaches
     force: bool = False
     reason: str = ""
-    heard: Heard | None = None  # ack: the monitor's word, asked by the operator, whose key the job's user may not have
+    heard: MonitorStatus | None = (
+        None  # ack: the monitor's word, asked by the operator, whose key the job's user may not have
+    )
     viewer_notes: tuple[Note, ...] = ()  # what the operator's own store remembers of another user's job
 
 
 class Guard(Struct, frozen=True):
     name: str
-    result: Check
+    result: GuardResult
     message: str  # the evidence
 
 
@@ -56,7 +58,7 @@ class Change(Struct, frozen=True):
     path: str | None = None
 
 
-class Finds(Struct, frozen=True):
+class ProbeResult(Struct, frozen=True):
     """What a probe found."""
 
     done: bool | None  # None if it could not tell
@@ -69,13 +71,13 @@ class StepPlan(Struct, frozen=True):
     safety: Safety
     will: Literal["run", "skip"]
     why: str
-    probe: Finds | None = None
+    probe: ProbeResult | None = None
 
 
 class Plan(Struct, frozen=True):
     request: Request
     host: str
-    verdict: Verdict
+    verdict: PlanStatus
     summary: str  # one sentence: what happened, or why there is nothing to do
     guards: tuple[Guard, ...] = ()
     changes: tuple[Change, ...] = ()
@@ -108,5 +110,5 @@ class Verification(Struct, frozen=True):
     """What every probe of a job finds now, for one slot."""
 
     slot: float
-    job: Finds | None  # None if the job has no `done_when`
-    steps: tuple[tuple[str, Finds | None], ...] = ()
+    job: ProbeResult | None  # None if the job has no `done_when`
+    steps: tuple[tuple[str, ProbeResult | None], ...] = ()

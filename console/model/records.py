@@ -38,7 +38,7 @@ class Phase(StrEnum):
     UNKNOWN = "unknown"
 
 
-class Life(StrEnum):
+class Liveness(StrEnum):
     """What the host says of something that was never closed."""
 
     ALIVE = "alive"
@@ -104,7 +104,7 @@ class Run(Struct, frozen=True, gc=False):
     serial: int | None = None  # its place in the order of writing, which no step of the clock changes
 
     # Set by judging, on a record that is still open.
-    life: Life | None = None
+    life: Liveness | None = None
     proof: str = ""
 
     @property
@@ -143,7 +143,7 @@ class Note(Struct, frozen=True, gc=False):
     number: float | None = None
 
 
-class Span(Struct, frozen=True, gc=False):
+class TimeWindow(Struct, frozen=True, gc=False):
     """The history that a verdict needs: all from `since` to `until`, and enough older records to make `keep`."""
 
     since: float

@@ -7,14 +7,14 @@ from typing import NamedTuple
 from console.model.job import Job, OnMissed
 from console.model.records import Run
 from console.rules.liveness import SLACK
-from console.rules.schedule import Schedule
-from console.rules.words import length
+from console.schedule.schedule import Schedule
+from console.text.words import length
 
 Stretch = tuple[float, float]  # the slots after the first time, up to and including the second
 INSTANT = 1e-3
 
 
-class Skip(NamedTuple):
+class SkippedSlots(NamedTuple):
     first: float
     last: float
     slots: int
@@ -22,9 +22,9 @@ class Skip(NamedTuple):
     reason: str
 
 
-class Choice(NamedTuple):
+class SlotChoice(NamedTuple):
     run: list[float]  # oldest first
-    skips: list[Skip]
+    skips: list[SkippedSlots]
     deferred: int = 0  # slots past `max_replay`, left for the next call
 
 
@@ -66,9 +66,9 @@ def untouched(runs: Iterable[Run], job: Job, schedule: Schedule, start: float, u
     return stretches
 
 
-def _fold(schedule: Schedule, stretches: Sequence[Stretch], kind: str, reason: str) -> list[Skip]:
+def _fold(schedule: Schedule, stretches: Sequence[Stretch], kind: str, reason: str) -> list[SkippedSlots]:
     return [
-        Skip(schedule.next(after) or 0, schedule.latest(until) or 0, count, kind, reason)
+        SkippedSlots(schedule.next(after) or 0, schedule.latest(until) or 0, count, kind, reason)
         for after, until in stretches
         if after < until and (count := schedule.count(after, until))
     ]
@@ -82,11 +82,11 @@ def _slots_in(schedule: Schedule, stretches: Sequence[Stretch]) -> Iterator[int]
             yield slot
 
 
-def choose(job: Job, schedule: Schedule, stretches: Sequence[Stretch], now: float) -> Choice:
+def choose(job: Job, schedule: Schedule, stretches: Sequence[Stretch], now: float) -> SlotChoice:
     """What to do now about the slots in `stretches`, which have never started."""
     latest = schedule.latest(now + SLACK)
     if latest is None:
-        return Choice([], [])
+        return SlotChoice([], [])
     limit = max_lateness(job)
     if job.on_missed is OnMissed.REPLAY:
         cutoff = 0 if limit is None else now - limit - INSTANT
@@ -94,15 +94,15 @@ def choose(job: Job, schedule: Schedule, stretches: Sequence[Stretch], now: floa
         live = [(max(after, cutoff), until) for after, until in stretches if until > cutoff]
         chosen: list[float] = list(islice(_slots_in(schedule, live), job.max_replay))
         skips = _fold(schedule, late, "late", f"past its max_lateness of {length(limit or 0)}")
-        return Choice(chosen, skips, sum(schedule.count(*stretch) for stretch in live) - len(chosen))
+        return SlotChoice(chosen, skips, sum(schedule.count(*stretch) for stretch in live) - len(chosen))
     earlier = [(after, min(until, latest - INSTANT)) for after, until in stretches]
     skips = _fold(schedule, earlier, "superseded", f'a later slot had come (on_missed = "{job.on_missed}")')
     if not any(after < latest <= until for after, until in stretches):
-        return Choice([], skips)
+        return SlotChoice([], skips)
     if why := too_late(job, latest, now):
-        skip = Skip(latest, latest, 1, "late", why)
+        skip = SkippedSlots(latest, latest, 1, "late", why)
         if skips and schedule.next(skips[-1].last) == latest:  # one line for the whole outage
             before = skips.pop()
             skip = skip._replace(first=before.first, slots=before.slots + 1)
-        return Choice([], [*skips, skip])
-    return Choice([latest], skips)
+        return SlotChoice([], [*skips, skip])
+    return SlotChoice([latest], skips)

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping
 
 import msgspec
 
-from console.model.evidence import Evidence, QueueUser, Seen
-from console.model.records import Entry, Life, Note, Outcome, Phase, Process, Run
-from console.rules.history import NO_WORK, Past
+from console.model.evidence import Evidence, LiveProcess, QueueUser
+from console.model.records import Entry, Liveness, Note, Outcome, Phase, Process, Run
+from console.rules.history import NO_WORK, RunHistory
 from console.rules.liveness import SLACK, Judgement, activity, process_life, same_host, survivor_proof
 
-NO_PROOF: Judgement = Life.UNPROVEN, "nothing shows whether its worker lives"
+NO_PROOF: Judgement = Liveness.UNPROVEN, "nothing shows whether its worker lives"
 
 
 def claim_key(entry: Entry) -> str:
@@ -38,7 +38,7 @@ def claims_note(job: str, now: float, claims: Mapping[str, float | None]) -> Not
 class Claims:
     """Judges a job's entries by its runs. The runs are indexed once, since a crash may leave thousands of both."""
 
-    def __init__(self, evidence: Evidence, past: Past) -> None:
+    def __init__(self, evidence: Evidence, past: RunHistory) -> None:
         self._evidence = evidence
         self._open: dict[str | None, list[Run]] = defaultdict(list)
         for run in past.unclosed:
@@ -47,13 +47,13 @@ class Claims:
         for run in self._open[None]:
             kinds.setdefault((run.life, run.outcome), run)
         self._unnamed = list(kinds.values())  # one of each kind speaks for the rest
-        self._any_alive = any(run.life is Life.ALIVE for run in past.unclosed)
+        self._any_alive = any(run.life is Liveness.ALIVE for run in past.unclosed)
         self._recorded = recorded_claims(evidence.own.notes)
         wrapped = [run for run in past.runs if run.wrapper and run.outcome not in NO_WORK]
         self._wrapped = {run.time: run for run in wrapped}
         ahead = [run for run in past.future if run.wrapper and run.outcome not in NO_WORK]
         last = max((*reversed(wrapped), *ahead), key=lambda run: run.serial or 0, default=None)
-        self._last_crash = last if last and last.life is Life.DEAD else None
+        self._last_crash = last if last and last.life is Liveness.DEAD else None
         self.latest = {run.entry: run for run in past.runs}
 
     def awaited(self, entry: Entry) -> bool:
@@ -82,20 +82,20 @@ class Claims:
         """Return whether anything is still working on an entry that is in processing."""
         signs = self._evidence.signs
         if entry.host and not same_host(entry.host, signs.hostname):
-            return Life.UNPROVEN, f"it was claimed on {entry.host}, which can't be seen from here"
+            return Liveness.UNPROVEN, f"it was claimed on {entry.host}, which can't be seen from here"
         owner = None
         if entry.pid and entry.pid > 0:
             owner = process_life(Process(entry.pid), entry.since, signs)
-            if owner[0] is Life.ALIVE and entry.since is None and self._is_idle(entry):
-                return Life.UNPROVEN, f"{owner[1]}, but may be a newer one: nothing else shows the job at work"
-            if owner[0] is not Life.DEAD:
+            if owner[0] is Liveness.ALIVE and entry.since is None and self._is_idle(entry):
+                return Liveness.UNPROVEN, f"{owner[1]}, but may be a newer one: nothing else shows the job at work"
+            if owner[0] is not Liveness.DEAD:
                 return owner
         if working := self._live_work(entry, has_owner=owner is not None):
             return working
         life, proof = owner or self._without_owner(entry)
-        alive = next((each for each in self._other_workers(entry) if each.life is Life.ALIVE), None)
-        if life is Life.DEAD and alive:  # a child may outlive the process named, and a stepped clock moves the boot
-            return Life.UNPROVEN, f"{proof}, but {alive.proof}"
+        alive = next((each for each in self._other_workers(entry) if each.life is Liveness.ALIVE), None)
+        if life is Liveness.DEAD and alive:  # a child may outlive the process named, and a stepped clock moves the boot
+            return Liveness.UNPROVEN, f"{proof}, but {alive.proof}"
         return life, proof
 
     def has_lost_its_owner(self, entry: Entry) -> bool:
@@ -114,7 +114,7 @@ class Claims:
         if self._any_alive or signs.survivors or self._other_workers(entry):
             return False
         life = activity(job, signs)[0]
-        return life is Life.DEAD or (life is Life.UNPROVEN and job.runnable)
+        return life is Liveness.DEAD or (life is Liveness.UNPROVEN and job.runnable)
 
     def _other_workers(self, entry: Entry) -> list[QueueUser]:
         users = self._evidence.signs.queue_users
@@ -126,40 +126,40 @@ class Claims:
         unnamed = self._unnamed
         if named or has_owner:  # an old row with no proof either way says nothing of an entry claimed since
             unnamed = [run for run in unnamed if run.outcome is not Outcome.STALE]
-        for life in (Life.ALIVE, Life.UNPROVEN):
+        for life in (Liveness.ALIVE, Liveness.UNPROVEN):
             for run in (*named, *unnamed):
                 if run.life is life:
                     return life, run.proof
         if proof := survivor_proof(self._evidence):
-            return Life.UNPROVEN, proof
+            return Liveness.UNPROVEN, proof
         busy = activity(self._evidence.job, self._evidence.signs)
-        return busy if busy[0] is Life.ALIVE and not self._any_alive else None
+        return busy if busy[0] is Liveness.ALIVE and not self._any_alive else None
 
     def _without_owner(self, entry: Entry) -> Judgement:
         """Judge an entry that names no process, when no run of this job may be working on it."""
         signs = self._evidence.signs
         if entry.since and entry.since < signs.boot_time - SLACK:
-            return Life.DEAD, "it was claimed before this boot"
+            return Liveness.DEAD, "it was claimed before this boot"
         others = self._other_workers(entry)
-        alive = next((each for each in others if each.life is Life.ALIVE), None)
+        alive = next((each for each in others if each.life is Liveness.ALIVE), None)
         death = self._claimant_death(entry)
         if death and others and not self.is_named(entry):  # any of them could have claimed it meanwhile
-            return Life.UNPROVEN, f"{death}, but {(alive or others[0]).proof}"
+            return Liveness.UNPROVEN, f"{death}, but {(alive or others[0]).proof}"
         if death and (stranger := self._later_stranger(entry)):
             doubt = f"process {stranger.pid} has started in the job's folder since, and may have claimed it"
-            return Life.UNPROVEN, f"a run has crashed, but {doubt}"
+            return Liveness.UNPROVEN, f"a run has crashed, but {doubt}"
         if death:
-            return Life.DEAD, death
+            return Liveness.DEAD, death
         if alive:
-            return (Life.UNPROVEN if alive.overdue else Life.ALIVE), alive.proof
+            return (Liveness.UNPROVEN if alive.overdue else Liveness.ALIVE), alive.proof
         life, proof = activity(self._evidence.job, signs)
-        if life is Life.ALIVE:
-            return Life.UNPROVEN, f"{proof}, though its run names another entry"
+        if life is Liveness.ALIVE:
+            return Liveness.UNPROVEN, f"{proof}, though its run names another entry"
         if others:
-            return Life.UNPROVEN, others[0].proof
-        return (life, proof) if life is Life.DEAD else NO_PROOF
+            return Liveness.UNPROVEN, others[0].proof
+        return (life, proof) if life is Liveness.DEAD else NO_PROOF
 
-    def _later_stranger(self, entry: Entry) -> Seen | None:
+    def _later_stranger(self, entry: Entry) -> LiveProcess | None:
         """Return a process that may be the claimant, where a crashed run is only assumed to be."""
         signs = self._evidence.signs
         crash = self.claimant(entry) if signs.strangers and not self.is_named(entry) else None

@@ -15,10 +15,10 @@ from msgspec.structs import replace
 
 from console.model.evidence import Evidence
 from console.model.job import Job
-from console.model.records import Life, Outcome, Reading, Run
+from console.model.records import Liveness, Outcome, Reading, Run
 from console.rules.liveness import SLACK, Judgement, run_life
-from console.rules.schedule import Schedule
-from console.rules.words import dated, local
+from console.schedule.schedule import Schedule
+from console.text.words import dated, local
 
 SKEW = 60  # a record this far ahead was written during the refresh, or by a clock that is a little fast
 WORST_FIRST = (
@@ -33,7 +33,7 @@ DATE_IN_KEY = re.compile(r"(?<![0-9A-Za-z])20\d\d-?\d\d-?\d\d(?:T\d\d:\d\d:\d\d(
 by_time = attrgetter("time")
 
 
-class Past(NamedTuple):
+class RunHistory(NamedTuple):
     runs: list[Run]  # oldest first, each with the slot that it belongs to
     unclosed: list[Run]  # every open record as its own source has it, judged
     named: list[Run]  # successes that themselves name a key or a slot
@@ -83,7 +83,7 @@ def _less_voided(runs: Sequence[Run], voided: Counter[str]) -> list[Run]:
     return kept
 
 
-def build_past(evidence: Evidence, schedule: Schedule, now: float) -> Past:
+def build_history(evidence: Evidence, schedule: Schedule, now: float) -> RunHistory:
     job = evidence.job
     sources, future = [], list[Run]()
     voided = Counter(note.subject for note in evidence.own.notes if note.kind == "void")
@@ -106,7 +106,7 @@ def build_past(evidence: Evidence, schedule: Schedule, now: float) -> Past:
     timed = {each[0].origin for each in sources if not _has_dates_only(each, schedule, job.timezone)}
     dates_only = frozenset(each[0].origin for each in sources) - timed
     runs = _with_slots(runs, schedule, job.timezone, dates_only)
-    return Past(runs, unclosed, named, future, usual, limit, stale_after, dates_only)
+    return RunHistory(runs, unclosed, named, future, usual, limit, stale_after, dates_only)
 
 
 def _judge_open(sources: list[list[Run]], evidence: Evidence, stale_after: float, now: float) -> list[Run]:
@@ -120,12 +120,14 @@ def _judge_open(sources: list[list[Run]], evidence: Evidence, stale_after: float
             if run.ended and run.ended > now + SKEW and run.started:
                 runs[index] = unended = replace(run, ended=None, duration=None)
                 if not evidence.at_present:  # it was still going then
-                    runs[index] = replace(unended, outcome=Outcome.RUNNING, exit_code=None, reason="", life=Life.ALIVE)
+                    runs[index] = replace(
+                        unended, outcome=Outcome.RUNNING, exit_code=None, reason="", life=Liveness.ALIVE
+                    )
             elif run.outcome is Outcome.RUNNING:
                 around = _around(run, wrappers, now)
                 life, proof = run_life(run, evidence.job, evidence.signs, newest=run is newest, around=around)
-                stale = life is Life.UNPROVEN and now - run.time > stale_after
-                outcome = Outcome.CRASHED if life is Life.DEAD else Outcome.STALE if stale else Outcome.RUNNING
+                stale = life is Liveness.UNPROVEN and now - run.time > stale_after
+                outcome = Outcome.CRASHED if life is Liveness.DEAD else Outcome.STALE if stale else Outcome.RUNNING
                 runs[index] = replace(run, outcome=outcome, life=life, proof=proof)
                 unclosed.append(runs[index])
     return unclosed
@@ -136,12 +138,12 @@ def _around(run: Run, wrappers: list[Run], now: float) -> Judgement | None:
     wrapper = wrappers[before - 1] if before else None
     if wrapper is None or run.time > _last_sign(wrapper, now):
         return None
-    return (wrapper.life, wrapper.proof) if wrapper.life else (Life.DEAD, "the run that wrote it has ended")
+    return (wrapper.life, wrapper.proof) if wrapper.life else (Liveness.DEAD, "the run that wrote it has ended")
 
 
 def _last_sign(run: Run, now: float) -> float:
     """The latest time that is known to fall inside the run."""
-    if run.life is Life.ALIVE and run.origin in ("own", "scheduler"):
+    if run.life is Liveness.ALIVE and run.origin in ("own", "scheduler"):
         return now + SKEW
     if run.ended and run.outcome is not Outcome.CRASHED:  # a crash's end is only when somebody noticed
         return run.ended + 1  # other records may keep whole seconds
@@ -159,7 +161,7 @@ def _same_run(one: Run, other: Run, now: float) -> bool:
     if one.origin == "own" and one.outcome in NO_WORK:  # the job itself was not started, so it wrote nothing
         return other.origin == "scheduler" and abs(one.started - other.started) <= SLACK
     has_exited = one.origin == "own" and one.exit_code and one.ended
-    if has_exited and other.life is Life.ALIVE and other.started > (one.ended or 0) - 1:  # a new start, just after
+    if has_exited and other.life is Liveness.ALIVE and other.started > (one.ended or 0) - 1:  # a new start, just after
         return False
     if _is_closure(one) and other.origin == "manifests":
         return abs(one.started - other.started) < 1e-3
@@ -226,7 +228,7 @@ def did_another_slot(ours: Run, theirs: Run, schedule: Schedule, zone: str) -> s
 
 def _combine(base: Run, other: Run) -> Run:
     """A stated result beats none, and the worse beats the better; but while a run lives, it has no result yet."""
-    alive = [run for run in (base, other) if run.life is Life.ALIVE]
+    alive = [run for run in (base, other) if run.life is Liveness.ALIVE]
     worst = alive[0] if alive else min(base, other, key=lambda run: (WORST_FIRST.index(run.outcome), run.life is None))
     details = {name: getattr(other, name) for name in DETAILS if getattr(base, name) is None}
     if worst.life or worst.outcome is Outcome.CRASHED:

@@ -1,12 +1,12 @@
 """Whether something that was never closed is alive, dead or unproven, and on what evidence."""
 
-from console.model.evidence import Evidence, Signs
+from console.model.evidence import Evidence, ProcessEvidence
 from console.model.job import Job
-from console.model.records import Life, Process, Run
+from console.model.records import Liveness, Process, Run
 
 SLACK = 5  # seconds by which two honest records of one moment may differ
 
-Judgement = tuple[Life, str]
+Judgement = tuple[Liveness, str]
 
 
 def same_host(one: str, other: str) -> bool:
@@ -15,43 +15,43 @@ def same_host(one: str, other: str) -> bool:
     return short == long or long.startswith(short + ".") or "localhost" in (short, long)
 
 
-def activity(job: Job, signs: Signs) -> Judgement:
+def activity(job: Job, signs: ProcessEvidence) -> Judgement:
     """Whether the job is running at all, by its lock, its `process` and its scheduler."""
     if signs.lock and signs.lock.held:
-        return Life.ALIVE, signs.lock.proof
+        return Liveness.ALIVE, signs.lock.proof
     if signs.matches:
-        return Life.ALIVE, f"process {signs.matches[0].pid} matches {job.process}"
+        return Liveness.ALIVE, f"process {signs.matches[0].pid} matches {job.process}"
     if signs.active:
-        return Life.ALIVE, "its scheduler says that it is running"
+        return Liveness.ALIVE, "its scheduler says that it is running"
     if signs.lock and signs.lock.held is False:
-        return Life.DEAD, signs.lock.proof
+        return Liveness.DEAD, signs.lock.proof
     if signs.matches is not None:
-        return Life.DEAD, f"no process matches {job.process}"
+        return Liveness.DEAD, f"no process matches {job.process}"
     if signs.active is False:
-        return Life.DEAD, "its scheduler says that it is idle"
+        return Liveness.DEAD, "its scheduler says that it is idle"
     return (
-        Life.UNPROVEN,
+        Liveness.UNPROVEN,
         signs.lock.proof if signs.lock else "it records no pid, and the job has no lock or process set",
     )
 
 
-def process_life(process: Process, began: float | None, signs: Signs) -> Judgement:
+def process_life(process: Process, began: float | None, signs: ProcessEvidence) -> Judgement:
     """`began` is a time by which the process that is meant had started."""
     if process.boot_id and process.boot_id != signs.boot_id:
         if process.boot_id.partition("/")[0] == signs.boot_id.partition("/")[0]:
-            return Life.UNPROVEN, f"process {process.pid} is in another container, and can't be seen from here"
-        return Life.DEAD, "the host has restarted since"
+            return Liveness.UNPROVEN, f"process {process.pid} is in another container, and can't be seen from here"
+        return Liveness.DEAD, "the host has restarted since"
     seen = signs.processes.get(process.pid)
     if seen is None:
         if process in signs.groups:
-            return Life.ALIVE, f"process group {process.pid} still has live members"
-        return Life.DEAD, f"process {process.pid} is gone"
+            return Liveness.ALIVE, f"process group {process.pid} still has live members"
+        return Liveness.DEAD, f"process {process.pid} is gone"
     if process.ticks is not None and seen.ticks is not None:
         if process.ticks != seen.ticks:
-            return Life.DEAD, f"process {process.pid} is gone, and a newer one has its number"
+            return Liveness.DEAD, f"process {process.pid} is gone, and a newer one has its number"
     elif began and seen.started and seen.started > began + SLACK:
-        return Life.UNPROVEN, f"process {process.pid} lives, but seems to be a newer one with the same number"
-    return Life.ALIVE, f"process {process.pid} is alive"
+        return Liveness.UNPROVEN, f"process {process.pid} lives, but seems to be a newer one with the same number"
+    return Liveness.ALIVE, f"process {process.pid} is alive"
 
 
 def failed_but_alive(evidence: Evidence) -> list[Run]:
@@ -74,25 +74,25 @@ def processes_of(run: Run) -> list[Process]:
     return [process for process in named if process]
 
 
-def run_life(run: Run, job: Job, signs: Signs, *, newest: bool, around: Judgement | None = None) -> Judgement:
+def run_life(run: Run, job: Job, signs: ProcessEvidence, *, newest: bool, around: Judgement | None = None) -> Judgement:
     """`around` is the verdict on a run of ours that this record was written during."""
     this_boot = run.wrapper is not None and run.wrapper.boot_id == signs.boot_id  # then the host was only renamed
     if run.host and not this_boot and not same_host(run.host, signs.hostname):
-        return Life.UNPROVEN, f"it ran on {run.host}, which can't be seen from here"
+        return Liveness.UNPROVEN, f"it ran on {run.host}, which can't be seen from here"
     began = run.steps[-1].started if run.steps else run.time
     said = [process_life(process, began, signs) for process in processes_of(run)] or ([around] if around else [])
     if run.wrapper and (survivors := signs.survivors.get(run.id or "")):
-        said.append((Life.ALIVE, f"process {survivors[0].pid}, which it started, is alive"))
+        said.append((Liveness.ALIVE, f"process {survivors[0].pid}, which it started, is alive"))
     busy = activity(job, signs)
     if run.wrapper and not this_boot:  # no lock or process of now can be that run's
         newest = False
     for life, proof in [*said, busy] if newest else said:
-        if life is Life.ALIVE:
+        if life is Liveness.ALIVE:
             return life, proof
     if said:
-        return next((judgement for judgement in said if judgement[0] is Life.UNPROVEN), said[0])
+        return next((judgement for judgement in said if judgement[0] is Liveness.UNPROVEN), said[0])
     if 0 < run.time < signs.boot_time - SLACK:
-        return Life.DEAD, "it began before this boot"
-    if busy[0] is Life.ALIVE:
-        return Life.UNPROVEN, f"{busy[1]}, but that speaks only for the newest run"
+        return Liveness.DEAD, "it began before this boot"
+    if busy[0] is Liveness.ALIVE:
+        return Liveness.UNPROVEN, f"{busy[1]}, but that speaks only for the newest run"
     return busy

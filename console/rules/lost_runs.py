@@ -8,7 +8,7 @@ from console.model.job import Job
 from console.model.records import Outcome, Run
 from console.rules.liveness import SLACK
 from console.rules.placeholders import values_for
-from console.rules.schedule import schedule_of
+from console.schedule.schedule import schedule_of
 
 LOST = "its record is lost, so it may have run; runroll.db was removed, or replaced by an older copy"
 

@@ -8,12 +8,12 @@ from console.model.evidence import Evidence, Memory, RememberedFinding
 from console.model.job import JobType
 from console.model.records import SUCCESSES, Beat, Outcome, Reading, Run
 from console.model.verdict import Finding, JobReport, State
-from console.rules.history import SKEW, Past
+from console.rules.history import SKEW, RunHistory
 from console.rules.liveness import SLACK
-from console.rules.schedule import Schedule, schedule_of
 from console.rules.slots import unknown_slots
-from console.rules.words import counted, dated
-from console.text import clean, encodable
+from console.schedule.schedule import Schedule, schedule_of
+from console.text.redaction import clean, encodable
+from console.text.words import counted, dated
 
 ABOUT_A_RUN = (State.CRASHED, State.HUNG, State.STALE, State.FAILED)
 FROM_PROBE = "probe"  # the origin of a finding about output, which each look checks again
@@ -50,7 +50,7 @@ def heard_beats(reading: Reading[Beat], memory: Memory, now: float) -> list[Beat
 
 
 def lost_findings(
-    evidence: Evidence, past: Past, shown: Sequence[Finding], seen_from: float, now: float
+    evidence: Evidence, past: RunHistory, shown: Sequence[Finding], seen_from: float, now: float
 ) -> Iterator[Finding]:
     """Yield the remembered findings that the records no longer show, and that no run has made good.
 
@@ -72,7 +72,7 @@ def lost_findings(
             yield _recalled(old)
 
 
-def unseen_slots(evidence: Evidence, past: Past, schedule: Schedule, until: float) -> Iterator[Finding]:
+def unseen_slots(evidence: Evidence, past: RunHistory, schedule: Schedule, until: float) -> Iterator[Finding]:
     """Report the slots of a sequence whose records, up to `until`, were lost before any look had judged them."""
     job, after = evidence.job, evidence.memory.judged_until
     if after is None or job.type is not JobType.SEQUENCE or after >= until:
@@ -90,19 +90,21 @@ def _recalled(old: RememberedFinding) -> Finding:
     return Finding(State(old.kind), True, old.at, old.message, GONE, old.count, old.until, old.subject, remembered=old)
 
 
-def _slots_made_good(old: RememberedFinding, past: Past) -> bool:
+def _slots_made_good(old: RememberedFinding, past: RunHistory) -> bool:
     first, last = old.slots[0], old.slots[-1]
     done = {run.slot for run in past.runs if run.outcome in SUCCESSES and first <= (run.slot or 0) <= last}
     return len(done) >= old.count or {first, last} == done == {first}
 
 
-def _miss_is_accounted_for(old: RememberedFinding, past: Past, shown: Sequence[Finding]) -> bool:
+def _miss_is_accounted_for(old: RememberedFinding, past: RunHistory, shown: Sequence[Finding]) -> bool:
     if any(each.kind is State.MISSED and each.open and (each.until or 0) >= old.until for each in shown):
         return True
     return any((run.slot or run.time) >= old.at for run in past.runs)
 
 
-def _failure_is_accounted_for(old: RememberedFinding, evidence: Evidence, past: Past, shown: Sequence[Finding]) -> bool:
+def _failure_is_accounted_for(
+    old: RememberedFinding, evidence: Evidence, past: RunHistory, shown: Sequence[Finding]
+) -> bool:
     """Return whether the run's record is still there, or a later run has succeeded or failed."""
     open_since = (each.until or each.at for each in shown if each.open and each.kind in ABOUT_A_RUN)
     if any(time >= old.until - SLACK for time in open_since):

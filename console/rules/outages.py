@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from console.model.records import Outcome
 from console.model.verdict import JobReport, Outage, State
-from console.rules.words import clock
+from console.text.words import clock
 
 FEWEST = 2
 BOOT_SLACK = 120  # the scheduler starts a little after the kernel

@@ -6,19 +6,21 @@ from msgspec.structs import replace
 
 from console.model.evidence import Evidence, RememberedFinding
 from console.model.job import Job, JobType
-from console.model.plan import Finds
+from console.model.plan import ProbeResult
 from console.model.records import SUCCESSES, Outcome, Run
 from console.model.verdict import Finding, State
-from console.rules.history import SKEW, Past
+from console.rules.history import SKEW, RunHistory
 from console.rules.memory import FROM_PROBE
 from console.rules.run_findings import stamp
-from console.rules.words import clock, sentence
-from console.text import clean, encodable
+from console.text.redaction import clean, encodable
+from console.text.words import clock, sentence
 
-Probe = Callable[[Run], Finds | None]
+Probe = Callable[[Run], ProbeResult | None]
 
 
-def output_findings(evidence: Evidence, past: Past, last: Run | None, probe: Probe, now: float) -> Iterator[Finding]:
+def output_findings(
+    evidence: Evidence, past: RunHistory, last: Run | None, probe: Probe, now: float
+) -> Iterator[Finding]:
     """Check the output of the last run, and of each slot of a sequence that an earlier look found without it."""
     job = evidence.job
     finds = probe(last) if last and _should_have_output(last, job, now) else None
@@ -37,7 +39,7 @@ def _should_have_output(run: Run, job: Job, now: float) -> bool:
     return run.outcome in SUCCESSES
 
 
-def _without_output(run: Run, job: Job, finds: Finds) -> Finding:
+def _without_output(run: Run, job: Job, finds: ProbeResult) -> Finding:
     kind, message = State.UNKNOWN, "can't check its output"
     if finds.done is False:
         verb = "ran" if run.outcome is Outcome.RAN else "succeeded"
@@ -50,7 +52,7 @@ def _without_output(run: Run, job: Job, finds: Finds) -> Finding:
     return replace(finding, remembered=kept)
 
 
-def _checked_again(old: RememberedFinding, job: Job, past: Past, probe: Probe, now: float) -> Finding | None:
+def _checked_again(old: RememberedFinding, job: Job, past: RunHistory, probe: Probe, now: float) -> Finding | None:
     """Return the finding, unless the slot's output is there now or, where a look can't tell, it has been run again."""
     slot = old.slots[0]
     run = next((run for run in reversed(past.runs) if run.slot == slot and _should_have_output(run, job, now)), None)
@@ -60,7 +62,7 @@ def _checked_again(old: RememberedFinding, job: Job, past: Past, probe: Probe, n
         has_all_answers = finds is not None and all(each.kind == "file" for each in job.done_when)
         if was_rerun or has_all_answers:
             return None
-        finds = Finds(None, "nothing has shown since that it is there")
+        finds = ProbeResult(None, "nothing has shown since that it is there")
     message = f"slot {clock(slot, job.timezone, now)}: {old.message}"
     proof = sentence(finds.message)
     return Finding(State(old.kind), True, old.at, message, proof, subject=old.subject, run=run, remembered=old)

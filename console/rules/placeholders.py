@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 
 from console.model.job import Job
-from console.rules.words import iso, local
+from console.text.words import iso, local
 
 NAMES = ("job", "slot", "date", "week", "key", "entry")
 _PLACEHOLDER = re.compile(r"\{(" + "|".join(NAMES) + r")\}")

@@ -4,13 +4,13 @@ from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
 from console.model.job import Job, Probe, Safety, Step
-from console.model.plan import Finds, StepPlan
+from console.model.plan import ProbeResult, StepPlan
 from console.model.records import FAILURES, SUCCESSES, Outcome, Run
 from console.model.scheduler import Command
 from console.rules.placeholders import is_keyed
 
 
-class Verdict(NamedTuple):
+class StepDecision(NamedTuple):
     plan: StepPlan
     safe: bool
 
@@ -82,7 +82,7 @@ def _only_unchecked(run: Run) -> bool:
     return finished and run.outcome is Outcome.UNKNOWN and run.word is None
 
 
-def already_done(job: Job, attempts: Sequence[Run], finds: Finds | None) -> str | None:
+def already_done(job: Job, attempts: Sequence[Run], finds: ProbeResult | None) -> str | None:
     """What shows that the work under this key is done, if anything does. `finds` is from the job's own probe."""
     if finds and finds.done is False:  # the world outranks the ledger
         return None
@@ -106,7 +106,7 @@ def _spends_checkpoints(run: Run, last_step: str) -> bool:
     return run.outcome in SUCCESSES or (reached_end and run.outcome in FAILURES and run.exit_code is not None)
 
 
-class Standing(NamedTuple):
+class StepHistory(NamedTuple):
     """What the earlier attempts under a key did with one step."""
 
     started: bool = False
@@ -115,7 +115,7 @@ class Standing(NamedTuple):
     cut_short: bool = False
 
 
-def _standing(step: Step, job: Job, attempts: Sequence[Run]) -> Standing:
+def _standing(step: Step, job: Job, attempts: Sequence[Run]) -> StepHistory:
     started = ever_finished = checkpoint = cut_short = False
     names = [each.name for each in commands_of(job)]
     earlier = names[: names.index(step.name)]
@@ -134,18 +134,18 @@ def _standing(step: Step, job: Job, attempts: Sequence[Run]) -> Standing:
             started = ever_finished = True
         if _spends_checkpoints(run, names[-1]):
             checkpoint = False
-    return Standing(started, ever_finished, checkpoint and runs_steps(job), cut_short)  # a lone command has none
+    return StepHistory(started, ever_finished, checkpoint and runs_steps(job), cut_short)  # a lone command has none
 
 
 def decide_step(
     step: Step,
     job: Job,
     attempts: Sequence[Run],
-    finds: Finds | None,
+    finds: ProbeResult | None,
     earlier_runs: bool = False,
     from_step: str | None = None,
     reused: Collection[str] = (),
-) -> Verdict:
+) -> StepDecision:
     """Decide whether a step with a command runs, and whether that is safe.
 
     `attempts` are the earlier ones under its key, and `finds` is from its own probe. `earlier_runs` says that a step
@@ -166,20 +166,22 @@ def decide_step(
         decision = _by_its_evidence(step, job, standing, probed, earlier_runs)
     safety = Safety.GUARDED if step.safety is Safety.NONE and probed else step.safety
     will, why, safe = decision
-    return Verdict(StepPlan(step.name, safety, will, why, finds), safe)
+    return StepDecision(StepPlan(step.name, safety, will, why, finds), safe)
 
 
 Decision = tuple[Literal["run", "skip"], str, bool]  # what happens to a step, why, and whether that is safe
 
 
-def _before_the_start(standing: Standing, probed: Finds | None, from_step: str) -> Decision:
+def _before_the_start(standing: StepHistory, probed: ProbeResult | None, from_step: str) -> Decision:
     is_done = probed.done if probed and probed.done is not None else standing.ever_finished
     if is_done:
         return "skip", f"it comes before {from_step}", True
     return "skip", f"it comes before {from_step}, though nothing shows that it has finished", False
 
 
-def _by_its_evidence(step: Step, job: Job, standing: Standing, probed: Finds | None, earlier_runs: bool) -> Decision:
+def _by_its_evidence(
+    step: Step, job: Job, standing: StepHistory, probed: ProbeResult | None, earlier_runs: bool
+) -> Decision:
     is_missing = probed is not None and probed.done is False
     if probed and probed.done and step.safety is not Safety.IDEMPOTENT:
         bare = all(probe.kind == "file" and probe.contains is None for probe in step.done_when)
@@ -198,7 +200,7 @@ def _is_declared(step: Step, job: Job) -> bool:
     return step.safety is not Safety.NONE or job.safety is Safety.IDEMPOTENT
 
 
-def _to_run_again(step: Step, job: Job, standing: Standing, probed: Finds | None) -> Decision:
+def _to_run_again(step: Step, job: Job, standing: StepHistory, probed: ProbeResult | None) -> Decision:
     """Say why a step runs, and whether that is safe."""
     note = f": {step.safety_note}" if step.safety_note else ""
     if step.safety is Safety.IDEMPOTENT:
@@ -220,14 +222,14 @@ def _to_run_again(step: Step, job: Job, standing: Standing, probed: Finds | None
 def decide_steps(
     job: Job,
     attempts: Sequence[Run],
-    finds: Sequence[Finds | None],
+    finds: Sequence[ProbeResult | None],
     from_step: str | None = None,
     reused: Collection[str] = (),
-) -> list[Verdict]:
+) -> list[StepDecision]:
     """`finds` are from each of `job.steps`."""
     if not job.steps:
         return [decide_step(commands_of(job)[0], job, attempts, None)]
-    verdicts: list[Verdict] = []
+    verdicts: list[StepDecision] = []
     if runs_steps(job):
         for step, found in zip(job.steps, finds, strict=True):
             earlier_runs = any(each.plan.will == "run" for each in verdicts)
@@ -238,7 +240,7 @@ def decide_steps(
     for step, found in zip(job.steps, finds, strict=True):
         how = "nothing says that this stage is safe to repeat" if step.name in risky else step.safety_note
         why = "; ".join(filter(None, ("the whole script runs again", how))) if again else "the script has not started"
-        verdicts.append(Verdict(StepPlan(step.name, step.safety, "run", why, found), step.name not in risky))
+        verdicts.append(StepDecision(StepPlan(step.name, step.safety, "run", why, found), step.name not in risky))
     return verdicts
 
 

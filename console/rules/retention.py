@@ -5,8 +5,8 @@ A clock that jumps ahead looks just like a long outage. Neither makes a record a
 
 from console.model.evidence import Evidence
 from console.model.records import Note
-from console.rules.calendar import DAY
-from console.rules.schedule import schedule_of
+from console.schedule.calendar import DAY
+from console.schedule.schedule import schedule_of
 
 RUNS_SEARCHED = 20
 

@@ -7,14 +7,14 @@ from itertools import groupby
 
 from console.model.evidence import Evidence
 from console.model.job import Job, JobType
-from console.model.records import FAILURES, SUCCESSES, Life, Outcome, Run
+from console.model.records import FAILURES, SUCCESSES, Liveness, Outcome, Run
 from console.model.verdict import Finding, Slot, State
-from console.rules.history import Past, by_time, was_written_before
+from console.rules.history import RunHistory, by_time, was_written_before
 from console.rules.liveness import failed_but_alive, survivor_proof
 from console.rules.repeat import is_idempotent
 from console.rules.slots import Gap
-from console.rules.words import clock, counted, length, ordinal, sentence, short
-from console.text import cut
+from console.text.redaction import cut
+from console.text.words import clock, counted, length, ordinal, sentence, short
 
 SKIPS_TO_OPEN = 3
 
@@ -40,7 +40,7 @@ def _outlasts(success: Run, run: Run) -> bool:
     return not has_own_end or (success.ended or success.time) >= (run.ended or 0)
 
 
-def _written_after(success: Run, run: Run, job: Job, past: Past) -> bool:
+def _written_after(success: Run, run: Run, job: Job, past: RunHistory) -> bool:
     """For two records with the same time, return whether one source has them in this order."""
     sources = {"ledger": job.ledger, "manifests": job.manifests}.get(run.origin)
     if not (sources and success.origin == run.origin and success.location and run.location):
@@ -58,7 +58,7 @@ def _only_recalls(success: Run, run: Run, successes: list[Run]) -> bool:
     return had_come and any(each.slot == success.slot and each.time < run.time for each in successes)
 
 
-def _overtaken(run: Run, job: Job, successes: list[Run], past: Past) -> bool:
+def _overtaken(run: Run, job: Job, successes: list[Run], past: RunHistory) -> bool:
     """Whether a later success has made up for it. A rerun of an older slot does not."""
     for success in reversed(successes):
         if success.time < run.time:
@@ -76,7 +76,7 @@ def _overtaken(run: Run, job: Job, successes: list[Run], past: Past) -> bool:
     return False
 
 
-def unclosed_findings(job: Job, past: Past, since: float, now: float) -> Iterator[Finding]:
+def unclosed_findings(job: Job, past: RunHistory, since: float, now: float) -> Iterator[Finding]:
     """An open manifest counts at any age; an open ledger row, until a later run succeeds."""
     if not past.unclosed:
         return
@@ -99,20 +99,20 @@ def unclosed_findings(job: Job, past: Past, since: float, now: float) -> Iterato
     told = {(run.life, run.location) for run in manifests}
     for run in [*manifests, *(run for run in past.runs if run.proof and (run.life, run.location) not in told)]:
         age, stage = now - run.time, f" in stage {run.stage}" if run.stage else ""
-        if run.life is Life.DEAD:
+        if run.life is Liveness.DEAD:
             kind, message = State.CRASHED, failure_words(run)
-        elif age <= (past.limit if run.life is Life.ALIVE else past.stale_after):
+        elif age <= (past.limit if run.life is Liveness.ALIVE else past.stale_after):
             continue
-        elif run.life is Life.ALIVE:
+        elif run.life is Liveness.ALIVE:
             kind, message = State.HUNG, f"running {short(age)}{stage}, limit {length(past.limit)}"
         else:
             kind, message = State.STALE, f"open for {short(age)}{stage}, no sign of life"
-        is_open = (run.life, run.location) in told or run.life is Life.ALIVE or not overtaken(run)
+        is_open = (run.life, run.location) in told or run.life is Liveness.ALIVE or not overtaken(run)
         if is_open or run.time >= since or closed_in_window(run):
             yield Finding(kind, is_open, run.time, message, sentence(run.proof), subject=stamp(run), run=run)
 
 
-def survivor_findings(evidence: Evidence, past: Past, now: float) -> Iterator[Finding]:
+def survivor_findings(evidence: Evidence, past: RunHistory, now: float) -> Iterator[Finding]:
     """Report a failed run whose processes live on past the job's limit, since they keep the job from starting."""
     for run in failed_but_alive(evidence):
         if now - run.time > past.limit:
@@ -125,7 +125,7 @@ def _survivor_advice(evidence: Evidence) -> str:
     return sentence(f"{proof}; no run starts until it ends, or `stop` ends it") if proof else ""
 
 
-def failed_findings(evidence: Evidence, past: Past, since: float) -> Iterator[Finding]:
+def failed_findings(evidence: Evidence, past: RunHistory, since: float) -> Iterator[Finding]:
     """Failures in a row fold into one finding."""
     job = evidence.job
     if not any(run.outcome in FAILURES for run in past.runs):
@@ -162,7 +162,7 @@ def failed_findings(evidence: Evidence, past: Past, since: float) -> Iterator[Fi
             )
 
 
-def missed_findings(evidence: Evidence, past: Past, gaps: list[Gap], now: float) -> Iterator[Finding]:
+def missed_findings(evidence: Evidence, past: RunHistory, gaps: list[Gap], now: float) -> Iterator[Finding]:
     job = evidence.job
     for gap in gaps:
         first, last = clock(gap.first, job.timezone, now), clock(gap.last, job.timezone, now)
@@ -179,7 +179,7 @@ def missed_findings(evidence: Evidence, past: Past, gaps: list[Gap], now: float)
         )  # fmt: skip
 
 
-def duplicate_findings(job: Job, past: Past, since: float, now: float) -> Iterator[Finding]:
+def duplicate_findings(job: Job, past: RunHistory, since: float, now: float) -> Iterator[Finding]:
     """Report work that succeeded twice, unless the job says that this is harmless."""
     if is_idempotent(job):
         return
@@ -233,7 +233,7 @@ def timing_findings(job: Job, slots: list[Slot], now: float) -> Iterator[Finding
         )  # fmt: skip
 
 
-def skip_streak(past: Past) -> Finding | None:
+def skip_streak(past: RunHistory) -> Finding | None:
     """A job that is started and skips every time is doing no work, however good each reason."""
     worked = max((run.ended or run.time for run in past.runs[-200:] if run.outcome is not Outcome.SKIPPED), default=0)
     skips: list[Run] = []

@@ -8,10 +8,10 @@ from console.model.evidence import Evidence
 from console.model.job import Job, JobType
 from console.model.records import FAILURES, SUCCESSES, Outcome, Run
 from console.model.verdict import Slot
-from console.rules.history import Past, first_slot, slot_by_date
+from console.rules.history import RunHistory, first_slot, slot_by_date
 from console.rules.liveness import SLACK
-from console.rules.schedule import Era, Schedule, eras_of
-from console.rules.words import length
+from console.schedule.schedule import Era, Schedule, eras_of
+from console.text.words import length
 
 Stretches = tuple[tuple[float, float], ...]
 
@@ -29,7 +29,7 @@ class Gap(NamedTuple):
     still_owed: bool = False  # they are a sequence's, for which no later run makes up
 
 
-class Roll(NamedTuple):
+class MatchedSlots(NamedTuple):
     slots: list[Slot]
     gaps: list[Gap]
     latest_due: float | None
@@ -78,7 +78,7 @@ def coverage(evidence: Evidence) -> Stretches | None:
     return ALWAYS if awaits_wrapper else ()
 
 
-def patience(job: Job, past: Past) -> float:
+def patience(job: Job, past: RunHistory) -> float:
     """How long a slot may go without a record. A lone time is often written as the run ends."""
     last = next((run for run in reversed(past.runs) if run.started), None)
     return job.allowance + (past.limit if last and last.lone and last.origin != "scheduler" else 0)
@@ -128,9 +128,9 @@ def _filled(time: float, run: Run, job: Job, limit: float, judged: bool) -> Slot
     )
 
 
-def call_roll(
-    evidence: Evidence, past: Past, schedule: Schedule, start: float, since: float, now: float, busy: float | None
-) -> Roll:
+def match_slots(
+    evidence: Evidence, past: RunHistory, schedule: Schedule, start: float, since: float, now: float, busy: float | None
+) -> MatchedSlots:
     """`busy` is when the job began running, if it is running now: slots since then are waiting, not missed."""
     job, covered = evidence.job, coverage(evidence)
     wait = patience(job, past)
@@ -180,10 +180,10 @@ def call_roll(
     if job.past_schedules:
         gaps += [gap for era in eras_of(job)[:-1] for gap in _gaps_of_era(evidence, past, era, overdue, wait, now)]
     shown = [gap for gap in gaps if gap.still_owed or not gap.followed or gap.last >= shown_from]
-    return Roll(slots, shown, latest_due, blind, deadline)
+    return MatchedSlots(slots, shown, latest_due, blind, deadline)
 
 
-def _gaps_of_era(evidence: Evidence, past: Past, era: Era, overdue: float, wait: float, now: float) -> list[Gap]:
+def _gaps_of_era(evidence: Evidence, past: RunHistory, era: Era, overdue: float, wait: float, now: float) -> list[Gap]:
     """Return the gaps that are still open from a time when the job had another kind of schedule."""
     schedule, covered = era.schedule, coverage(evidence) or ()
     start = max(history_start(evidence, schedule, now), era.after)
@@ -247,7 +247,7 @@ def _counted_from(run: Run, schedule: Schedule) -> float:
     return (run.ended or run.time) if schedule.from_end else run.time
 
 
-def next_due(past: Past, schedule: Schedule, start: float, now: float) -> float | None:
+def next_due(past: RunHistory, schedule: Schedule, start: float, now: float) -> float | None:
     """The next slot or, for an interval, when the next run is or was due."""
     times: list[float | None] = [schedule.next(now)]
     if schedule.interval:
@@ -256,7 +256,7 @@ def next_due(past: Past, schedule: Schedule, start: float, now: float) -> float 
 
 
 def _interval_gaps(
-    past: Past, schedule: Schedule, start: float, overdue: float, covered: Stretches, wait: float
+    past: RunHistory, schedule: Schedule, start: float, overdue: float, covered: Stretches, wait: float
 ) -> list[Gap]:
     every = schedule.interval
     if not every:

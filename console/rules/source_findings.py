@@ -8,20 +8,20 @@ from zlib import crc32
 
 from msgspec.structs import replace
 
-from console.model.evidence import Evidence, Heard
+from console.model.evidence import Evidence, MonitorStatus
 from console.model.job import JobType
-from console.model.records import FAILURES, Beat, Entry, Life, Outcome, Phase, Run, SourceReport
+from console.model.records import FAILURES, Beat, Entry, Liveness, Outcome, Phase, Run, SourceReport
 from console.model.verdict import Finding, State
 from console.rules.claims import Claims
-from console.rules.history import SKEW, Past
+from console.rules.history import SKEW, RunHistory
 from console.rules.liveness import SLACK
 from console.rules.memory import heard_beats
-from console.rules.schedule import Schedule, eras_of
 from console.rules.slots import coverage, history_start, kept_from, unknown_slots
-from console.rules.words import clock, counted, exact, length, sentence, short
+from console.schedule.schedule import Schedule, eras_of
+from console.text.words import clock, counted, exact, length, sentence, short
 
 
-def queue_findings(evidence: Evidence, past: Past, now: float) -> Iterator[Finding]:
+def queue_findings(evidence: Evidence, past: RunHistory, now: float) -> Iterator[Finding]:
     if not evidence.queues:
         return
     claims, stuck = Claims(evidence, past), list[tuple[Entry, str]]()
@@ -29,7 +29,7 @@ def queue_findings(evidence: Evidence, past: Past, now: float) -> Iterator[Findi
         for entry in [entry for entry in queue.items if entry.phase is Phase.RUNNING]:
             life, proof = claims.life(entry)
             fresh = entry.since is not None and now - entry.since <= past.limit and not claims.has_lost_its_owner(entry)
-            if life is Life.DEAD or (life is Life.UNPROVEN and not claims.awaited(entry) and not fresh):
+            if life is Liveness.DEAD or (life is Liveness.UNPROVEN and not claims.awaited(entry) and not fresh):
                 stuck.append((entry, proof))
         if len({entry.id for entry in queue.items}) < len(queue.items):
             twice = [name for name, count in Counter(entry.id for entry in queue.items).items() if count > 1]
@@ -59,14 +59,14 @@ def _digest(*parts: object) -> str:
     return f"{crc32(ascii(parts).encode()):08x}"
 
 
-class Pulse(NamedTuple):
+class HeartbeatCheck(NamedTuple):
     beats: list[Beat]  # oldest first
     last: float | None
     due: float | None
     findings: list[Finding]
 
 
-def take_pulse(evidence: Evidence, past: Past, schedule: Schedule, now: float) -> Pulse:
+def check_heartbeats(evidence: Evidence, past: RunHistory, schedule: Schedule, now: float) -> HeartbeatCheck:
     job, findings, dues = evidence.job, [], []
     beats = [Beat(note.at, "ping", bool(note.number), note.text) for note in evidence.own.notes if note.kind == "ping"]
     for source, reading in zip(job.heartbeat, evidence.heartbeats, strict=False):
@@ -104,7 +104,7 @@ def take_pulse(evidence: Evidence, past: Past, schedule: Schedule, now: float) -
     beats.sort(key=lambda beat: beat.at)
     latest = max((beat.at for beat in beats if beat.ok or beat.origin != "ping"), default=None)
     pinged = schedule.next(now) if job.ping_url or job.monitor_check else None
-    return Pulse(beats, latest, min(dues, default=pinged), findings)
+    return HeartbeatCheck(beats, latest, min(dues, default=pinged), findings)
 
 
 def _undelivered_ping(evidence: Evidence) -> Iterator[Finding]:
@@ -116,7 +116,7 @@ def _undelivered_ping(evidence: Evidence) -> Iterator[Finding]:
         yield Finding(State.SILENT, True, lost[-1].at, message, sentence(last.text), 1, last.at, f"ping@{last.subject}")
 
 
-def _overdue_ping(monitor: Heard, evidence: Evidence, past: Past, now: float) -> Iterator[Finding]:
+def _overdue_ping(monitor: MonitorStatus, evidence: Evidence, past: RunHistory, now: float) -> Iterator[Finding]:
     """Report a check that the monitor is content with only because it has a slower schedule than the job."""
     job, last = evidence.job, monitor.last_ping
     if monitor.status not in ("up", "grace") or not last:
@@ -128,7 +128,7 @@ def _overdue_ping(monitor: Heard, evidence: Evidence, past: Past, now: float) ->
 
 
 def _monitor_findings(
-    monitor: Heard, evidence: Evidence, past: Past, first_due: float | None, now: float
+    monitor: MonitorStatus, evidence: Evidence, past: RunHistory, first_due: float | None, now: float
 ) -> Iterator[Finding]:
     """A check that is paused, or was never pinged, never goes down. That matters if nothing else watches the job."""
     alone, proof = coverage(evidence) is None and not evidence.heartbeats, sentence(monitor.detail)
@@ -162,7 +162,7 @@ def _unknown(problem: str, where: str, at: float, era: object = None) -> Finding
     return Finding(State.UNKNOWN, True, at, message, evidence, subject=_digest(where, problem, era))
 
 
-def source_reports(evidence: Evidence, past: Past) -> list[SourceReport]:
+def source_reports(evidence: Evidence, past: RunHistory) -> list[SourceReport]:
     reports, future = [], set(past.future)
     for reading in evidence.readings:
         report = reading.report
@@ -183,7 +183,7 @@ def source_reports(evidence: Evidence, past: Past) -> list[SourceReport]:
 
 
 def unknown_findings(
-    evidence: Evidence, past: Past, reports: list[SourceReport], blind: bool, latest_due: float | None, now: float
+    evidence: Evidence, past: RunHistory, reports: list[SourceReport], blind: bool, latest_due: float | None, now: float
 ) -> Iterator[Finding]:
     """Each is tied to the latest slot, so that acknowledging an unreadable source does not hide it for ever."""
     spare = evidence.history.reading.report.path if evidence.history else None
@@ -224,7 +224,7 @@ def unknown_findings(
         yield _unknown(problem, evidence.job.name, _since(evidence, now, latest_due), era)
 
 
-def _owed_unknown_runs(evidence: Evidence, past: Past) -> list[Run]:
+def _owed_unknown_runs(evidence: Evidence, past: RunHistory) -> list[Run]:
     """Return a sequence's runs whose slots may not be done. A file's unknown word is reported with that file."""
     job = evidence.job
     if job.type is not JobType.SEQUENCE:
@@ -248,7 +248,7 @@ def _has_no_evidence(evidence: Evidence) -> bool:
     return bool(job.logs) or not (job.runnable or job.lock or job.process)
 
 
-def _unrecorded_starts(evidence: Evidence, past: Past, now: float) -> Iterator[Finding]:
+def _unrecorded_starts(evidence: Evidence, past: RunHistory, now: float) -> Iterator[Finding]:
     """Report the starts that only the scheduler saw, with no result, of a job that should have left a record."""
     job = evidence.job
     is_wrapped = job.scheduler is not None and job.scheduler.calls_runroll

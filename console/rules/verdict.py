@@ -8,19 +8,19 @@ from msgspec.structs import replace
 
 from console.model.evidence import Evidence
 from console.model.job import Job, JobType
-from console.model.plan import Finds
-from console.model.records import SUCCESSES, Beat, Life, Note, Outcome, Run
+from console.model.plan import ProbeResult
+from console.model.records import SUCCESSES, Beat, Liveness, Note, Outcome, Run
 from console.model.verdict import RANK, Finding, JobReport, Slot, State
 from console.rules import run_findings, source_findings
-from console.rules.calendar import DAY
-from console.rules.history import NO_WORK, Past, build_past
+from console.rules.history import NO_WORK, RunHistory, build_history
 from console.rules.liveness import SLACK, activity, failed_but_alive
 from console.rules.memory import FROM_PROBE, lost_findings, unseen_slots, with_losses
 from console.rules.outputs import output_findings
-from console.rules.schedule import Schedule, schedule_of
-from console.rules.slots import Gap, call_roll, counts_from, kept_from, next_due
-from console.rules.words import clock, counted, length, sentence, short
-from console.text import encodable
+from console.rules.slots import Gap, counts_from, kept_from, match_slots, next_due
+from console.schedule.calendar import DAY
+from console.schedule.schedule import Schedule, schedule_of
+from console.text.redaction import encodable
+from console.text.words import clock, counted, length, sentence, short
 
 RECENT = 8
 BY_MONITOR = {"up": (State.OK, "the monitor says up"), "grace": (State.LATE, "the monitor is waiting for a late ping")}
@@ -28,20 +28,20 @@ BY_MONITOR = {"up": (State.OK, "the monitor says up"), "grace": (State.LATE, "th
 
 class Judged(NamedTuple):
     report: JobReport
-    past: Past
+    past: RunHistory
     holds_until: float  # when time alone could next change the verdict
 
 
-def judge(evidence: Evidence, since: float, now: float, probe: Callable[[Run], Finds | None]) -> Judged:
+def judge(evidence: Evidence, since: float, now: float, probe: Callable[[Run], ProbeResult | None]) -> Judged:
     """`probe` says whether a successful run's output is there."""
     evidence = with_losses(evidence, now)
     job = evidence.job
     schedule = schedule_of(job)
-    past = build_past(evidence, schedule, now)
+    past = build_history(evidence, schedule, now)
     start = counts_from(evidence, schedule, now)
     busy, leak = _busy_since(evidence, past, now)
-    roll = call_roll(evidence, past, schedule, start, since, now, busy)
-    pulse = source_findings.take_pulse(evidence, past, schedule, now)
+    roll = match_slots(evidence, past, schedule, start, since, now, busy)
+    pulse = source_findings.check_heartbeats(evidence, past, schedule, now)
     reports = source_findings.source_reports(evidence, past)
     last_run = next((run for run in reversed(past.runs) if run.outcome is not Outcome.SKIPPED), None)
     upcoming = next_due(past, schedule, start, now)
@@ -109,7 +109,7 @@ def judge(evidence: Evidence, since: float, now: float, probe: Callable[[Run], F
     return Judged(report, past, now if busy else min(time for time in changes if time and time >= now))
 
 
-def _busy_since(evidence: Evidence, past: Past, now: float) -> tuple[float | None, Finding | None]:
+def _busy_since(evidence: Evidence, past: RunHistory, now: float) -> tuple[float | None, Finding | None]:
     """When the job began running, if it is. A lock that is held with no open run is judged as a run would be."""
     running = [run.time for run in past.runs if run.outcome is Outcome.RUNNING]
     running += [run.time for run in past.unclosed if run.outcome is Outcome.RUNNING]
@@ -120,20 +120,20 @@ def _busy_since(evidence: Evidence, past: Past, now: float) -> tuple[float | Non
     explained = held is None or any(run.outcome is Outcome.STALE for run in past.runs[-1:])
     if running:
         return max(running), _hung_beside(evidence, past, min(running), now)
-    if life is not Life.ALIVE and explained:
+    if life is not Liveness.ALIVE and explained:
         return None, None
     workers = [*(signs.matches or ()), *signs.processes.values()]
     began = held or min((each.started for each in workers if each.started), default=now)
     if now - began <= past.limit:
         return began, None
-    kind, what = (State.HUNG, "busy") if life is Life.ALIVE else (State.STALE, "locked")
+    kind, what = (State.HUNG, "busy") if life is Liveness.ALIVE else (State.STALE, "locked")
     message = f"{what} for {short(now - began)} with no open run, limit {length(past.limit)}"
-    proof = proof if life is Life.ALIVE or signs.lock is None else signs.lock.proof
+    proof = proof if life is Liveness.ALIVE or signs.lock is None else signs.lock.proof
     leak = Finding(kind, True, began, message, sentence(proof), subject=f"lock@{began // 10:.0f}")
-    return (began if life is Life.ALIVE else None), leak
+    return (began if life is Liveness.ALIVE else None), leak
 
 
-def _hung_beside(evidence: Evidence, past: Past, run_began: float, now: float) -> Finding | None:
+def _hung_beside(evidence: Evidence, past: RunHistory, run_began: float, now: float) -> Finding | None:
     """Report a process of the job that is past its limit, and that a newer open run would hide."""
     matches = [each for each in evidence.signs.matches or () if each.started and now - each.started > past.limit]
     if not matches or now - run_began > past.limit:
@@ -149,7 +149,7 @@ def _worst_first(finding: Finding) -> tuple[bool, int, float]:
     return not finding.open, RANK[finding.kind], -finding.at
 
 
-def _open_slot(job: Job, schedule: Schedule, past: Past, findings: list[Finding]) -> float | None:
+def _open_slot(job: Job, schedule: Schedule, past: RunHistory, findings: list[Finding]) -> float | None:
     """Return a sequence's oldest slot that has failed or been missed, and is not settled."""
     if job.type is not JobType.SEQUENCE:
         return None
@@ -171,12 +171,12 @@ def _open_slot(job: Job, schedule: Schedule, past: Past, findings: list[Finding]
     return min(filter(None, slots), default=None)
 
 
-def _is_unproven(evidence: Evidence, past: Past) -> bool:
+def _is_unproven(evidence: Evidence, past: RunHistory) -> bool:
     """Return whether a job that counts as running does so with no proof of life."""
     lives = [run.life for run in past.runs if run.outcome is Outcome.RUNNING]
     if lives:
-        return Life.UNPROVEN in lives
-    return activity(evidence.job, evidence.signs)[0] is not Life.ALIVE and not evidence.signs.survivors
+        return Liveness.UNPROVEN in lives
+    return activity(evidence.job, evidence.signs)[0] is not Liveness.ALIVE and not evidence.signs.survivors
 
 
 def _muted_until(evidence: Evidence, now: float) -> float | None:
@@ -184,7 +184,7 @@ def _muted_until(evidence: Evidence, now: float) -> float | None:
     return mutes[-1] if mutes and mutes[-1] > now else None
 
 
-def _lapsed_before(kind: State, job: Job, past: Past, schedule: Schedule, now: float) -> float:
+def _lapsed_before(kind: State, job: Job, past: RunHistory, schedule: Schedule, now: float) -> float:
     """Return the time before which an acknowledgement no longer counts.
 
     A hung run or a silence stays one finding however many slots it costs, so a word on it lasts until the next is lost.
@@ -197,7 +197,7 @@ def _lapsed_before(kind: State, job: Job, past: Past, schedule: Schedule, now: f
 
 
 def _acknowledge(
-    findings: list[Finding], evidence: Evidence, past: Past, schedule: Schedule, muted: float | None, now: float
+    findings: list[Finding], evidence: Evidence, past: RunHistory, schedule: Schedule, muted: float | None, now: float
 ) -> list[Finding]:
     """Close what a person has acknowledged, unless that has lapsed."""
     acks = [note for note in evidence.own.notes if note.kind == "ack" and note.at <= now + 1]
@@ -235,7 +235,7 @@ def _unconfirmed(finding: Finding) -> Finding:
 
 def _state(
     evidence: Evidence,
-    past: Past,
+    past: RunHistory,
     findings: list[Finding],
     slots: list[Slot],
     beats: list[Beat],
@@ -280,7 +280,7 @@ def _state(
     return State.OK, _success_words(job, run, findings)
 
 
-def _made_good(run: Run, slot: Slot, past: Past) -> bool:
+def _made_good(run: Run, slot: Slot, past: RunHistory) -> bool:
     """A rerun that was forced over a success has mended nothing."""
     redone = any(each.outcome in SUCCESSES and slot.scheduled <= each.time < run.time for each in past.runs[-RECENT:])
     return run.outcome in SUCCESSES and (run.trigger == "repair" or (run.trigger == "rerun" and not redone))
@@ -296,7 +296,7 @@ def _success_words(job: Job, run: Run, findings: list[Finding]) -> str:
     return ", ".join(facts) or ("on time" if job.schedule else "succeeded")
 
 
-def _recent(past: Past, gaps: list[Gap], schedule: Schedule) -> tuple[Outcome, ...]:
+def _recent(past: RunHistory, gaps: list[Gap], schedule: Schedule) -> tuple[Outcome, ...]:
     tail = [run for run in past.runs[-5 * RECENT :] if not (run.outcome in NO_WORK and run.skip == "overlap")]
     marks = [(run.time, run.outcome) for run in tail[-RECENT:]]
     for gap in gaps[-RECENT:]:

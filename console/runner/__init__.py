@@ -1,1 +1,1 @@
-"""Starts jobs: run, rerun, catch-up, drills and pings."""
+"""Running one attempt at a job's work, and recording it."""

@@ -7,32 +7,31 @@ from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
 
-from console.board.work import Work
 from console.host.descendants import adopt_orphans, has_children, outside_session, own_children, processes_of_run
 from console.host.files import read_small
 from console.host.identity import LINUX
 from console.host.processes import group_members, identify
+from console.logs.run_logs import Echo, RunLog, log_path, tail_of, tell
 from console.model.errors import Refused
-from console.model.evidence import Seen
+from console.model.evidence import LiveProcess
 from console.model.job import Safety, Step
 from console.model.records import SUCCESSES, Note, Outcome, Process, Run, StepRecord
 from console.rules.claims import claims_note
 from console.rules.repeat import argv_of, commands_of, decide_step, names_its_work, runs_steps
-from console.rules.words import length
 from console.runner.child import NOT_FOUND, NOT_RUNNABLE, TIMED_OUT, Child, Signals, catching_signals
-from console.runner.output import Echo, RunLog, tail_of, tell
-from console.runner.records import Recorder, log_line
+from console.runner.job_records import JobRecords
+from console.runner.recorder import RunRecorder, log_line
 from console.runner.requirements import lacking, missing_programs
-from console.runner.traces import Traces
-from console.store.last_start import write_last_start
-from console.store.logfiles import log_path
-from console.store.rows import as_json
-from console.text import cut
+from console.runner.work import SlotWork
+from console.state.last_start import write_last_start
+from console.state.rows import as_json
+from console.text.redaction import cut
+from console.text.words import length
 
 FIRST_LOOK, RAREST_LOOK = 0.1, 10.0  # seconds between looks for processes that have left the session
 
 
-class Ended(Exception):
+class AttemptEndedError(Exception):
     """The attempt is over before its last step has succeeded."""
 
     def __init__(self, code: int, reason: str, outcome: Outcome = Outcome.FAILED) -> None:
@@ -43,15 +42,15 @@ class Attempt:
     """For one who holds the job's lock, and has decided that the work should run."""
 
     def __init__(
-        self, work: Work, run: Run, *, forced: Collection[str] = (), on_record: Callable[[], object] = lambda: None
+        self, work: SlotWork, run: Run, *, forced: Collection[str] = (), on_record: Callable[[], object] = lambda: None
     ) -> None:
         """`forced` names the steps that an operator has agreed to repeat, though that is not safe."""
         self.work, self.job, self.run, self.forced, self.on_record = work, work.job, run, forced, on_record
-        self.recorder = Recorder(self.job, work.environment, run.id)
+        self.recorder = RunRecorder(self.job, work.environment, run.id)
         self.log: RunLog | None = None
         self.echo: Echo | None = None
         self.interrupted = False
-        self.traces = Traces(self.job, run.time)
+        self.traces = JobRecords(self.job, run.time)
         self._deadline = None if self.job.timeout is None else time.monotonic() + self.job.timeout
         self._result = os.devnull
         self._pinged = False
@@ -66,11 +65,13 @@ class Attempt:
             with self._files():
                 try:
                     if needs := lacking(self.job, self.work.environment):
-                        raise Ended(NOT_FOUND if missing_programs(self.job, self.work.environment) else 1, needs)
+                        raise AttemptEndedError(
+                            NOT_FOUND if missing_programs(self.job, self.work.environment) else 1, needs
+                        )
                     for step in commands_of(self.job):
                         self._step(step, signals)
                     outcome, reason, code = *self._verify(), 0
-                except Ended as end:
+                except AttemptEndedError as end:
                     outcome, reason, code = end.outcome, end.reason, end.code
                 self._conclude(outcome, reason, code)
             if self.run.steps and self.run.outcome not in SUCCESSES:
@@ -82,7 +83,7 @@ class Attempt:
         self._report(code)
         return code
 
-    def _processes(self) -> list[Seen]:
+    def _processes(self) -> list[LiveProcess]:
         """Return every live process of this run."""
         if LINUX and not has_children():  # any descendant would have been adopted
             return []
@@ -149,9 +150,9 @@ class Attempt:
         if named and not signals.received and self._passes_over(step):
             return
         if signals.received:
-            raise Ended(128 + signals.received[0], f"stopped by a signal before step {step.name}")
+            raise AttemptEndedError(128 + signals.received[0], f"stopped by a signal before step {step.name}")
         if self._deadline is not None and time.monotonic() >= self._deadline:
-            raise Ended(TIMED_OUT, f"the timeout passed before step {step.name}", Outcome.TIMED_OUT)
+            raise AttemptEndedError(TIMED_OUT, f"the timeout passed before step {step.name}", Outcome.TIMED_OUT)
         self.run = replace(self.run, stage=step.name if named else None)
         child = self._start_on_record(step)
         obstacle = child.release()
@@ -164,7 +165,7 @@ class Attempt:
         code, timed_out = child.wait(signals, self._deadline, self.job.kill_after, self._processes, self._tick)
         if obstacle:
             self.run = replace(self.run, steps=self.run.steps[:-1])  # nothing began, so another try repeats nothing
-            raise Ended(code, f"can't start {obstacle}")
+            raise AttemptEndedError(code, f"can't start {obstacle}")
         if entry := self.traces.entry(self.run.id):
             self.work, self.run = self.work._replace(entry=entry), replace(self.run, entry=entry)
         self._end_step(f"step {step.name}" if named else "the command", code, timed_out, bool(signals.received))
@@ -177,7 +178,7 @@ class Attempt:
         work = self.work
         plan, safe = decide_step(step, self.job, work.attempts, finds, earlier_ran, work.from_step, work.steps_reused)
         if not safe and step.name not in self.forced:
-            raise Ended(Refused.exit_code, f"step {step.name} was not repeated: {plan.why}")
+            raise AttemptEndedError(Refused.exit_code, f"step {step.name} was not repeated: {plan.why}")
         if self.log:
             self.log.say(f"step {step.name}: {'skipped' if plan.will == 'skip' else 'running'}; {plan.why}")
         if plan.will == "skip":
@@ -197,7 +198,7 @@ class Attempt:
             if self.log and not self.run.steps:  # nothing was written to it
                 with suppress(OSError):
                     os.unlink(self.log.path)
-            raise Ended(1, "not started, since it is not idempotent and its start could not be recorded")
+            raise AttemptEndedError(1, "not started, since it is not idempotent and its start could not be recorded")
         tell(f"runroll: {self.job.name}: running anyway, since it is idempotent")
         self._drop_result()
         return self._start(step, to_log=False)  # on a full disk, writing to the log would fail the job
@@ -216,7 +217,7 @@ class Attempt:
         if outcome is Outcome.UNKNOWN and record.name != commands_of(self.job)[-1].name:
             return  # the next step is refused, which fails the run
         if outcome is not Outcome.OK:
-            raise Ended(code, reason, outcome)
+            raise AttemptEndedError(code, reason, outcome)
 
     def _start(self, step: Step, *, to_log: bool = True) -> Child:
         assert step.command is not None
@@ -226,15 +227,15 @@ class Attempt:
             with _input(entry.stdin if entry and step.command == entry.command else None) as stdin:
                 return Child(argv_of(step.command, self.job), self.job.cwd, self._variables(), stdin, output)
         except OSError as error:  # out of memory, processes or descriptors
-            raise Ended(NOT_RUNNABLE, f"can't start a process: {error.strerror}") from None
+            raise AttemptEndedError(NOT_RUNNABLE, f"can't start a process: {error.strerror}") from None
 
     def _verify(self) -> tuple[Outcome, str]:
         self.run = replace(self.run, stage=None)
         if wrong := self.traces.another_slot(self.run):
-            raise Ended(1, wrong)
+            raise AttemptEndedError(1, wrong)
         finds = self.work.ask(self.job.done_when, self._variables())
         if finds and finds.done is False:
-            raise Ended(1, f"it exited 0, but {finds.message}")
+            raise AttemptEndedError(1, f"it exited 0, but {finds.message}")
         if finds and finds.done is None:
             return Outcome.UNKNOWN, f"it exited 0, but its output could not be checked: {finds.message}"
         if all(step.outcome is Outcome.ALREADY_DONE for step in self.run.steps):

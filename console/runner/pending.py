@@ -2,31 +2,31 @@
 
 from msgspec.structs import replace
 
-from console.board.gather import Examined, examine_afresh
-from console.board.work import is_far_ahead
 from console.model.config import Config
 from console.model.job import Job, JobType, OnMissed
-from console.rules.choice import Choice, choose, untouched
-from console.rules.history import SKEW, Past
+from console.rules.choice import SlotChoice, choose, untouched
+from console.rules.history import SKEW, RunHistory
 from console.rules.liveness import SLACK
 from console.rules.repeat import is_idempotent
-from console.rules.schedule import schedule_of
 from console.rules.slots import counts_from, next_due
-from console.rules.words import exact
+from console.runner.work import is_far_ahead
+from console.schedule.schedule import schedule_of
+from console.status.assessment import Assessment, assess_afresh
+from console.text.words import exact
 
 
-def look_at(config: Config, job: Job, *, lock_is_ours: bool = False) -> Examined:
+def assess_for_run(config: Config, job: Job, *, lock_is_ours: bool = False) -> Assessment:
     """Without the scheduler's history, where the wrapper would find only itself."""
     replays = job.on_missed is OnMissed.REPLAY
     recent = replace(config, window=0)
-    return examine_afresh(recent, job, lock_is_ours=lock_is_ours, whole_history=replays, ask_schedulers=False)
+    return assess_afresh(recent, job, lock_is_ours=lock_is_ours, whole_history=replays, ask_schedulers=False)
 
 
 def latest_slot(job: Job, now: float) -> float | None:
     return schedule_of(job).latest(now + SLACK)
 
 
-def clock_is_behind(examined: Examined) -> str | None:
+def clock_is_behind(examined: Assessment) -> str | None:
     """Say so if the clock is before all of the job's history, where its slots would look as if they had never run."""
     job, own = examined.evidence.job, examined.evidence.own.reading
     is_harmless = is_idempotent(job) and job.type is not JobType.SEQUENCE and job.on_missed is not OnMissed.REPLAY
@@ -38,11 +38,11 @@ def clock_is_behind(examined: Examined) -> str | None:
     )
 
 
-def _choose(examined: Examined, past: Past, now: float, *, with_latest: bool) -> Choice:
+def _choose(examined: Assessment, past: RunHistory, now: float, *, with_latest: bool) -> SlotChoice:
     evidence, job = examined.evidence, examined.evidence.job
     schedule, latest = schedule_of(job), latest_slot(job, now)
     if latest is None:
-        return Choice([], [])
+        return SlotChoice([], [])
     start = counts_from(evidence, schedule, now)
     if job.on_missed is OnMissed.REPLAY:  # a lost or pruned ledger must not set years of work going again
         start = max(start, min((run.slot for run in past.runs if run.slot), default=latest))
@@ -52,12 +52,12 @@ def _choose(examined: Examined, past: Past, now: float, *, with_latest: bool) ->
     return choose(job, schedule, stretches, now)
 
 
-def when_started(examined: Examined, now: float) -> Choice:
+def when_started(examined: Assessment, now: float) -> SlotChoice:
     """For `run`, to which the latest slot counts whenever the job was first seen."""
     return _choose(examined, examined.judged.past, now, with_latest=True)
 
 
-def when_catching_up(examined: Examined, now: float) -> Choice:
+def when_catching_up(examined: Assessment, now: float) -> SlotChoice:
     """A start that found the lock taken settles nothing here, since the one who held it may be this catch-up."""
     job, past = examined.evidence.job, examined.judged.past
     schedule = schedule_of(job)
@@ -65,4 +65,4 @@ def when_catching_up(examined: Examined, now: float) -> Choice:
     if schedule.calendars:
         return _choose(examined, past, now, with_latest=False)
     due = next_due(past, schedule, counts_from(examined.evidence, schedule, now), now)
-    return Choice([due] if due is not None and due + job.allowance < now else [], [])
+    return SlotChoice([due] if due is not None and due + job.allowance < now else [], [])

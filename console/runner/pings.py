@@ -7,13 +7,13 @@ from collections import ChainMap
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
-from console.board.secrets import reveal
+from console.config.secrets import reveal
 from console.host.files import open_regular
-from console.host.http import NoAnswer, request
+from console.host.http import NoResponseError, request
 from console.model.errors import RunrollError
 from console.model.job import Job, Secret
 from console.model.records import Note
-from console.text import LONGEST_SECRET, clean
+from console.text.redaction import LONGEST_SECRET, clean
 
 PATIENCE = 9.0  # seconds that `finish` may take in all
 START_SHARE = 4.0  # of those, the most spent on a start that is still on its way
@@ -83,7 +83,7 @@ class Pinger:
             try:
                 left = min(patience, self._deadline - time.monotonic())
                 answer = request("POST", url, left, headers={"Content-Type": "text/plain; charset=utf-8"}, body=body)
-            except NoAnswer as error:
+            except NoResponseError as error:
                 failure = str(error)
             else:
                 if answer.status in (200, 201) and answer.body.strip() in ACCEPTED:

@@ -11,8 +11,8 @@ from zlib import crc32
 from msgspec.structs import replace
 
 from console.model.scheduler import Command, Problem, SchedulerEntry
-from console.schedulers.shell import ASSIGNMENT, SHELLS, Simple, expand, is_wrapper, log_files, simple_commands
-from console.text import hide, is_secret_name, redact
+from console.schedulers.shell import ASSIGNMENT, SHELLS, ShellCommand, expand, is_wrapper, log_files, simple_commands
+from console.text.redaction import hide, is_secret_name, redact
 
 Found = tuple[list[SchedulerEntry], list[Problem]]
 
@@ -42,7 +42,7 @@ def complete(entry: SchedulerEntry) -> SchedulerEntry:
     return replace(entry, name=slug(entry.name or _name(simples)), logs=logs)
 
 
-def _runroll_arguments(simple: Simple) -> list[str] | None:
+def _runroll_arguments(simple: ShellCommand) -> list[str] | None:
     """The subcommand and its operands, if this is a call to us."""
     if simple.program == "runroll":
         words = simple.words[1:]
@@ -53,7 +53,7 @@ def _runroll_arguments(simple: Simple) -> list[str] | None:
     return [word for before, word in pairwise(["", *words]) if before != "--config" and not word.startswith("-")]
 
 
-def _secrets(simples: Sequence[Simple], env: dict[str, str]) -> Iterator[str]:
+def _secrets(simples: Sequence[ShellCommand], env: dict[str, str]) -> Iterator[str]:
     pairs = list(env.items())
     for simple in simples:
         pairs += simple.assigned.items()
@@ -77,7 +77,7 @@ def _secrets(simples: Sequence[Simple], env: dict[str, str]) -> Iterator[str]:
     return (value for name, value in pairs if is_secret_name(name) and not value.startswith(("/", "$", "`")))
 
 
-def working_commands(simples: Sequence[Simple]) -> list[Simple]:
+def working_commands(simples: Sequence[ShellCommand]) -> list[ShellCommand]:
     """Leave out the commands that only prepare for the work or launch it, such as `cd` and `nice`."""
     return [
         simple
@@ -89,7 +89,7 @@ def working_commands(simples: Sequence[Simple]) -> list[Simple]:
     ]
 
 
-def main_words(simples: Sequence[Simple]) -> list[str]:
+def main_words(simples: Sequence[ShellCommand]) -> list[str]:
     """The script or program that does the work, and its arguments."""
     words = next((simple.words for simple in working_commands(simples) or simples if simple.words), [])
     while words and (os.path.basename(words[0]) in SHELLS or _INTERPRETER.fullmatch(os.path.basename(words[0]))):
@@ -100,7 +100,7 @@ def main_words(simples: Sequence[Simple]) -> list[str]:
     return words
 
 
-def _name(simples: Sequence[Simple]) -> str:
+def _name(simples: Sequence[ShellCommand]) -> str:
     program, *arguments = main_words(simples) or [""]
     stem = re.sub(r"\.(?:sh|bash|py|pl|rb|php|js|mjs|ts|jar|R)$", "", os.path.basename(program))
     if stem == "run-parts" and arguments:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from console.schedulers.systemd.jobs import Timers
 
 
-class Finder:
+class EntryFinder:
     """Reads each scheduler at most once, and only the one that is asked about: `runroll run` comes through here."""
 
     def __init__(self, machine: Machine | None = None, *, ask: bool = False) -> None:

@@ -7,15 +7,15 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from console.model.records import Span
+from console.model.records import TimeWindow
 from console.model.scheduler import History, SchedulerEntry
+from console.schedulers.history_reader import DAY, FARTHEST, HistoryReader, no_history, schedule_of
 from console.schedulers.machine import Machine
-from console.schedulers.recorder import DAY, FARTHEST, Recorder, no_history, schedule_of
 
 Desk = tuple[str, int | None]  # a scheduler, and whose manager
 
 
-class Historian:
+class HistoryCache:
     def __init__(
         self, entries: Iterable[SchedulerEntry], machine: Machine | None = None, clock: Callable[[], float] = time.time
     ) -> None:
@@ -23,7 +23,7 @@ class Historian:
         self._clock = clock
         self._lock = threading.Lock()
         self._entries: dict[Desk, dict[SchedulerEntry, None]] = {}
-        self._recorders: dict[Desk, Recorder] = {}
+        self._recorders: dict[Desk, HistoryReader] = {}
         self._refreshed: set[Desk] = set()
         self._whole: dict[SchedulerEntry, tuple[object, History]] = {}
         self._answers: dict[SchedulerEntry, tuple[History, tuple[int, int], History]] = {}
@@ -34,7 +34,7 @@ class Historian:
         """Starts a refresh: the next question about each scheduler looks for news."""
         self._refreshed = set()  # without the lock, which a reader of a dead mount may hold
 
-    def history(self, entry: SchedulerEntry, span: Span) -> History:
+    def history(self, entry: SchedulerEntry, span: TimeWindow) -> History:
         """The very same object for as long as nothing has changed."""
         with self._lock:
             whole = self._everything(entry, span)
@@ -52,7 +52,7 @@ class Historian:
                 known = self._answers[entry] = (whole, (start, end), answer)
             return known[2]
 
-    def _everything(self, entry: SchedulerEntry, span: Span) -> History:
+    def _everything(self, entry: SchedulerEntry, span: TimeWindow) -> History:
         recorder = self._recorder(entry, span) if entry.installed else None
         version = recorder and (recorder, recorder.version)
         known = self._whole.get(entry)
@@ -64,7 +64,7 @@ class Historian:
             known = self._whole[entry] = (version, known[1] if known and known[1] == whole else whole)
         return known[1]
 
-    def _recorder(self, entry: SchedulerEntry, span: Span) -> Recorder:
+    def _recorder(self, entry: SchedulerEntry, span: TimeWindow) -> HistoryReader:
         desk = (entry.kind, entry.manager_uid)
         entries = self._entries.setdefault(desk, {})
         if entry not in entries or desk not in self._recorders:
@@ -72,14 +72,14 @@ class Historian:
             self._recorders[desk] = _recorder_type(entry.kind)(self._machine, [e for e in entries if e.installed])
         recorder = self._recorders[desk]
         now = self._clock()
-        shared = Span(_shared_since(entry, span, now), span.until, span.keep)
+        shared = TimeWindow(_shared_since(entry, span, now), span.until, span.keep)
         if desk not in self._refreshed or shared.since < recorder.since:
             self._refreshed.add(desk)
             recorder.refresh(shared, now)
         return recorder
 
 
-def _shared_since(entry: SchedulerEntry, span: Span, now: float) -> float:
+def _shared_since(entry: SchedulerEntry, span: TimeWindow, now: float) -> float:
     """How far back to read for every job. A monthly one must not have a month of all the others read with it."""
     end = span.until or now
     usual = (end - DAY - 7200) // 3600 * 3600
@@ -91,15 +91,15 @@ def _shared_since(entry: SchedulerEntry, span: Span, now: float) -> float:
     return span.since or usual - FARTHEST
 
 
-def _recorder_type(kind: str) -> type[Recorder]:
+def _recorder_type(kind: str) -> type[HistoryReader]:
     if kind == "cron":
-        from console.schedulers.cron.history import CronRecorder
+        from console.schedulers.cron.history import CronHistory
 
-        return CronRecorder
+        return CronHistory
     if kind == "systemd":
-        from console.schedulers.systemd.history import SystemdRecorder
+        from console.schedulers.systemd.history import SystemdHistory
 
-        return SystemdRecorder
-    from console.schedulers.launchd.history import LaunchdRecorder
+        return SystemdHistory
+    from console.schedulers.launchd.history import LaunchdHistory
 
-    return LaunchdRecorder
+    return LaunchdHistory

@@ -34,7 +34,7 @@ def _records(text: str) -> list[Record]:
         raise OSError(f"journalctl printed something unexpected: {error}") from None
 
 
-class Journal:
+class JournalReader:
     """The entries that match. Each method raises OSError if journalctl fails."""
 
     def __init__(self, machine: Machine, matches: Sequence[str]) -> None:

@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from console.rules.cron import MACROS
-from console.rules.oncalendar import oncalendar_as_cron, oncalendar_fields
-from console.rules.schedule import ONCALENDAR, Schedule
+from console.schedule.cron import MACROS
+from console.schedule.oncalendar import oncalendar_as_cron, oncalendar_fields
+from console.schedule.schedule import ONCALENDAR, Schedule
 
 
 class Call(NamedTuple):
@@ -14,7 +14,7 @@ class Call(NamedTuple):
     env: dict[str, str]
 
 
-class Launch(NamedTuple):
+class WrappedJob(NamedTuple):
     job: str
     runroll: tuple[str, ...]  # by absolute path, with its config
     env: dict[str, str]  # never a secret
@@ -35,14 +35,14 @@ class Launch(NamedTuple):
         return Call((*self.runroll, "catchup"), {})
 
 
-class File(NamedTuple):
+class GeneratedFile(NamedTuple):
     part: str  # job, timer, service or boot
     path: str
     text: str
 
 
-class Written(NamedTuple):
-    files: tuple[File, ...]
+class GeneratedFiles(NamedTuple):
+    files: tuple[GeneratedFile, ...]
     ref: str  # the `scheduler` value that will select it
     install: tuple[str, ...]  # commands to run once the files are in place
     notes: tuple[str, ...] = ()

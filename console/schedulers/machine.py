@@ -25,7 +25,7 @@ class Account(NamedTuple):
     shell: str = "/bin/sh"
 
 
-class Output(NamedTuple):
+class CommandOutput(NamedTuple):
     code: int  # NOT_RUN if the command is missing or did not finish
     out: str = ""
     err: str = ""
@@ -35,10 +35,10 @@ class Output(NamedTuple):
         return self.err.strip().partition("\n")[0] or f"exit {self.code}"
 
 
-Runner = Callable[[Sequence[str], dict[str, str], int | None], Output]
+Runner = Callable[[Sequence[str], dict[str, str], int | None], CommandOutput]
 
 
-def run_command(argv: Sequence[str], env: dict[str, str], uid: int | None) -> Output:
+def run_command(argv: Sequence[str], env: dict[str, str], uid: int | None) -> CommandOutput:
     """Runs a command that only looks. Root runs it as `uid`, since a user's manager answers no one else."""
     import subprocess
 
@@ -58,10 +58,10 @@ def run_command(argv: Sequence[str], env: dict[str, str], uid: int | None) -> Ou
             extra_groups=[] if owner else None,
         )
     except subprocess.TimeoutExpired:
-        return Output(NOT_RUN, err=f"{argv[0]} did not answer in {COMMAND_SECONDS}s")
+        return CommandOutput(NOT_RUN, err=f"{argv[0]} did not answer in {COMMAND_SECONDS}s")
     except OSError as error:
-        return Output(NOT_RUN, err=f"{argv[0]}: {error.strerror}")
-    return Output(done.returncode, done.stdout, done.stderr)
+        return CommandOutput(NOT_RUN, err=f"{argv[0]}: {error.strerror}")
+    return CommandOutput(done.returncode, done.stdout, done.stderr)
 
 
 def read_file(path: str) -> bytes:

@@ -33,7 +33,7 @@ _WRAPPERS: dict[str, tuple[tuple[str, ...], int]] = {
 
 
 @dataclass
-class Simple:
+class ShellCommand:
     """One program with its arguments. Quotes are removed; variables are left as written."""
 
     words: list[str] = field(default_factory=list)
@@ -45,26 +45,26 @@ class Simple:
         return os.path.basename(self.words[0]) if self.words else ""
 
 
-def simple_commands(command: Command, depth: int = 0) -> list[Simple]:
+def simple_commands(command: Command, depth: int = 0) -> list[ShellCommand]:
     """In order. After a wrapper such as `flock`, `nice` or `sh -c` comes what it runs."""
     found = []
-    for simple in _split(command[:LONGEST]) if isinstance(command, str) else [Simple(list(command))]:
+    for simple in _split(command[:LONGEST]) if isinstance(command, str) else [ShellCommand(list(command))]:
         found.append(simple)
         if depth < 8 and (inner := _wrapped(simple)):
             found += simple_commands(inner, depth + 1)
     return found
 
 
-def is_wrapper(simple: Simple) -> bool:
+def is_wrapper(simple: ShellCommand) -> bool:
     return bool(_wrapped(simple))
 
 
-def _split(line: str) -> list[Simple]:
-    simples, redirect = [Simple()], None
+def _split(line: str) -> list[ShellCommand]:
+    simples, redirect = [ShellCommand()], None
     for token in _TOKEN.finditer(line):
         simple = simples[-1]
         if token["operator"]:
-            simples.append(Simple())
+            simples.append(ShellCommand())
         elif token["redirect"]:
             redirect = token[0]
         elif token["word"]:
@@ -79,7 +79,7 @@ def _split(line: str) -> list[Simple]:
     return [simple for simple in simples if simple.words or simple.assigned or simple.redirects]
 
 
-def _wrapped(simple: Simple) -> Command | None:
+def _wrapped(simple: ShellCommand) -> Command | None:
     rest = simple.words[1:]
     if simple.program in SHELLS:
         flags = [index for index, word in enumerate(rest[:-1]) if re.fullmatch("-[a-z]*c", word)]
@@ -99,7 +99,9 @@ def expand(word: str, env: Mapping[str, str], unknown: str = "*") -> str:
     return re.sub(r"\$(?:(\w+)|\{([^}]*)\})", lambda name: env.get(name[1] or name[2], unknown), word)
 
 
-def log_files(simples: Sequence[Simple], env: Mapping[str, str], cwd: str | None, *, journal: bool) -> tuple[str, ...]:
+def log_files(
+    simples: Sequence[ShellCommand], env: Mapping[str, str], cwd: str | None, *, journal: bool
+) -> tuple[str, ...]:
     """Globs for the files that take the output, leaving out what looks like the job's product.
 
     A job that has a `journal` has little reason to append its output to a file.

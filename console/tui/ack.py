@@ -7,17 +7,17 @@ from msgspec.structs import replace
 from textual.binding import Binding
 from textual.widget import Widget
 
+from console.backend.local import Backend
 from console.model.errors import RunrollError
-from console.model.plan import Check, Request, Verdict
+from console.model.plan import GuardResult, PlanStatus, Request
 from console.model.verdict import JobReport
-from console.rules.words import counted, parse_duration
-from console.tui.backend import Backend
+from console.text.words import counted, parse_duration
 from console.tui.canvas import Panel
-from console.tui.dialog import Dialog, Field, Labelled
+from console.tui.dialog import Dialog, Labelled, TextField
 from console.tui.keys import key
 from console.tui.rows import Pager
+from console.tui.screens.parts import finding_label, open_findings
 from console.views.lines import BLANK, Line, pad, say, wrap
-from console.views.screens.parts import finding_label, open_findings
 
 if TYPE_CHECKING:
     from console.tui.app import Console
@@ -30,11 +30,11 @@ def _acknowledge_one(backend: Backend, report: JobReport, request: Request) -> t
         closing = {change.subject for change in plan.changes if change.kind == "finding"}
         if closing - {finding.identity for finding in report.findings}:
             return False, "Something new has gone wrong, so nothing was acknowledged."
-        if plan.verdict is Verdict.READY:
+        if plan.verdict is PlanStatus.READY:
             plan = backend.perform(plan, reason=request.reason)
     except RunrollError as error:
         return False, str(error)
-    objections = (guard.message for guard in plan.guards if guard.result is not Check.PASS)
+    objections = (guard.message for guard in plan.guards if guard.result is not GuardResult.PASS)
     return plan.applied, plan.result or next(objections, plan.summary)
 
 
@@ -66,8 +66,8 @@ class AckDialog(Dialog[bool]):
         self._reports, self._since = reports, since
         self._pager = Pager(self._text)
         self._pager.can_focus = False
-        self._note = Field(hint="Optional; this goes in the audit")
-        self._mute = Field(hint="Optional, like 2h: hides new findings too. 0s ends a mute")
+        self._note = TextField(hint="Optional; this goes in the audit")
+        self._mute = TextField(hint="Optional, like 2h: hides new findings too. 0s ends a mute")
         self._said: Line = BLANK
         self._status = Panel(lambda width, height: [say(" ") + self._said], id="status")
         self._working = False

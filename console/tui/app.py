@@ -8,14 +8,14 @@ from typing import TypeVar
 
 from textual.events import Event, Key
 
+from console.backend.local import Backend
+from console.backend.poller import BoardPoller, explain
 from console.model.verdict import Board, JobReport
-from console.tui.backend import Backend
 from console.tui.excerpts import Excerpts
-from console.tui.feed import Feed, explain
 from console.tui.home import Home
 from console.tui.page import Page
+from console.tui.screens.verdict import Health
 from console.tui.shell import Shell
-from console.views.screens.verdict import Health
 
 T = TypeVar("T")
 OLD = 12  # seconds without a refresh before the board is marked as old
@@ -23,7 +23,7 @@ NO_BOARD = Board(at=0, since=0, host="", timezone="UTC")
 
 
 class Console(Shell):
-    def __init__(self, feed: Feed, *, plain: bool = False, theme: str | None = None) -> None:
+    def __init__(self, feed: BoardPoller, *, plain: bool = False, theme: str | None = None) -> None:
         super().__init__(plain=plain, theme=theme)
         self.feed = feed
         self.excerpts = Excerpts(self)

@@ -5,7 +5,7 @@ from typing import Any
 
 from textual.app import App
 
-from console.text import clean
+from console.text.redaction import clean
 from console.tui.keys import SAVE_COPY
 
 

@@ -19,7 +19,7 @@ from console.views.lines import BLANK, Line, as_text, say, spread
 T = TypeVar("T")
 
 
-class Field(Input):
+class TextField(Input):
     """Enter runs its dialog's `submit` action. Input's own messages go unused, since they come after later keys."""
 
     DEFAULT_CSS = """
@@ -52,11 +52,11 @@ class Labelled(Widget):
     Labelled > Panel { width: 10; height: 1; }
     """
 
-    def __init__(self, label: str, field: Field) -> None:
+    def __init__(self, label: str, field: TextField) -> None:
         super().__init__(Panel(lambda width, height: [say(label, "muted")]), field)
 
 
-class Prompt(Field):
+class Prompt(TextField):
     """A field in the footer's place until Enter or Esc. Subclasses supply the action, which moves the focus."""
 
     BINDINGS = [Binding("enter", "finish(True)"), Binding("escape", "finish(False)")]

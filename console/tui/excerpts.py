@@ -61,7 +61,7 @@ class Excerpts:
             self._app.redraw()
 
     def _fetch(self, report: JobReport, run: Run | None, limit: int) -> list[Line]:
-        from console.views.screens.output import output_lines
+        from console.tui.screens.output import output_lines
 
         return output_lines(self._app.backend.excerpt(report, run, limit))
 

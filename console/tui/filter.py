@@ -6,7 +6,7 @@ from typing import Any
 from textual.binding import Binding
 
 from console.tui.dialog import Prompt
-from console.tui.listing import Listing
+from console.tui.listing import TableTab
 
 
 class FilterLine(Prompt):
@@ -15,7 +15,7 @@ class FilterLine(Prompt):
         Binding("up", "move(-1)"),
     ]
 
-    def __init__(self, tab: Listing[Any], apply: Callable[[str], None]) -> None:
+    def __init__(self, tab: TableTab[Any], apply: Callable[[str], None]) -> None:
         hint = "A name, a state or any words; enter keeps them, esc clears them"
         super().__init__(tab.filter, hint=hint, changed=apply)
         self._tab = tab

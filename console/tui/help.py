@@ -6,9 +6,9 @@ from textual.screen import Screen
 
 from console.tui.dialog import TextDialog
 from console.tui.keys import MOVES, available, declared
+from console.tui.screens.glossary import glossary
+from console.tui.screens.parts import section
 from console.views.lines import Line, pad, say, wrap
-from console.views.screens.glossary import glossary
-from console.views.screens.parts import section
 
 
 def help_dialog(screen: Screen[Any]) -> TextDialog:

@@ -6,16 +6,16 @@ from typing import Any
 from textual.app import ComposeResult
 
 from console.model.verdict import JobReport
-from console.rules.words import clock
+from console.text.words import clock
 from console.tui.canvas import Panel
 from console.tui.footer import Footer
 from console.tui.keys import key
-from console.tui.listing import Listing, Target
+from console.tui.listing import Selected, TableTab
 from console.tui.page import JOB_KEYS, MORE_KEYS, Page, tab_keys
+from console.tui.screens.parts import recovered
+from console.tui.screens.verdict import notices, tab_bar
 from console.tui.tabs.jobs import JobsTab
 from console.views.lines import BLANK, Line, say
-from console.views.screens.parts import recovered
-from console.views.screens.verdict import notices, tab_bar
 
 TABS = (
     ("Jobs", "Every job, worst first"),
@@ -45,8 +45,8 @@ class Home(Page):
     def __init__(self) -> None:
         super().__init__()
         self.jobs = JobsTab()
-        self.tab: Listing[Any] = self.jobs
-        self._tabs: dict[int, Listing[Any]] = {0: self.jobs}
+        self.tab: TableTab[Any] = self.jobs
+        self._tabs: dict[int, TableTab[Any]] = {0: self.jobs}
         self._side = Panel(self.jobs.side, id="side")
         self._number = 0
 
@@ -76,7 +76,7 @@ class Home(Page):
         self.tab.show_board()
         super().show_board()
 
-    def target(self) -> Target | None:
+    def target(self) -> Selected | None:
         return self.tab.target()
 
     def copied(self) -> tuple[str, str]:

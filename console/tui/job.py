@@ -10,14 +10,14 @@ from console.model.verdict import JobReport
 from console.tui.footer import Footer
 from console.tui.job_tabs import QueueTab, RunsTab
 from console.tui.keys import BACK, key
-from console.tui.listing import UNWRAPPED, Listing, Target
+from console.tui.listing import UNWRAPPED, Selected, TableTab
 from console.tui.page import JOB_KEYS, MORE_KEYS, Page, tab_keys
 from console.tui.rows import Pager, Scrolling
+from console.tui.screens import dossier
+from console.tui.screens.advice import only_file_probes, telling_run
+from console.tui.screens.preview import title
+from console.tui.screens.verdict import tab_bar
 from console.views.lines import BLANK, Line, as_text, say
-from console.views.screens import dossier
-from console.views.screens.advice import only_file_probes, telling_run
-from console.views.screens.preview import title
-from console.views.screens.verdict import tab_bar
 
 TABS = (
     ("Summary", "Findings, steps and facts"),
@@ -137,10 +137,10 @@ class JobScreen(Page):
             self._verifying = True
             self.app.background(partial(self.app.backend.verify, self.report), take, failed)
 
-    def target(self) -> Target:
+    def target(self) -> Selected:
         if isinstance(self._tab, RunsTab | QueueTab):
             return self._tab.target()
-        return Target(self.report, self._run)
+        return Selected(self.report, self._run)
 
     def why_not(self, action: str) -> str | None:
         entry = self._queue.current
@@ -150,7 +150,7 @@ class JobScreen(Page):
 
     def copied(self) -> tuple[str, str]:
         tab = self._tab
-        if isinstance(tab, Listing):
+        if isinstance(tab, TableTab):
             return tab.copied(), tab.WHAT
         assert isinstance(tab, Pager)
         return as_text([title(self.report, self.app.board.at), *tab.source(UNWRAPPED // 2)]), "this page"

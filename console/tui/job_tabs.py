@@ -6,20 +6,20 @@ from typing import TypeVar
 
 from console.model.records import Entry, Phase
 from console.model.verdict import JobReport
-from console.rules.words import clock
-from console.tui.listing import Listing, Target
+from console.text.words import clock
+from console.tui.listing import Selected, TableTab
+from console.tui.screens.advice import is_live
+from console.tui.screens.dossier import entry_columns, entry_facts, in_order
+from console.tui.screens.history import Moment, history_columns, moments, trend
+from console.tui.screens.parts import outcome_label
+from console.tui.screens.preview import moment_lines
+from console.tui.screens.table import Column
 from console.views.lines import Line, rule, say
-from console.views.screens.advice import is_live
-from console.views.screens.dossier import entry_columns, entry_facts, in_order
-from console.views.screens.history import Moment, history_columns, moments, trend
-from console.views.screens.parts import outcome_label
-from console.views.screens.preview import moment_lines
-from console.views.screens.table import Column
 
 T = TypeVar("T")
 
 
-class OfOneJob(Listing[T]):
+class OfOneJob(TableTab[T]):
     def __init__(self, report: JobReport) -> None:
         super().__init__()
         self.report = report
@@ -64,9 +64,9 @@ class RunsTab(OfOneJob[Moment]):
     def nothing(self) -> Line:
         return say("No run is on record, and no slot has come due. w looks further back.", "muted")
 
-    def target(self) -> Target:
+    def target(self) -> Selected:
         moment = self.current
-        return Target(self.report, moment.run, moment.slot, at=moment.time) if moment else Target(self.report)
+        return Selected(self.report, moment.run, moment.slot, at=moment.time) if moment else Selected(self.report)
 
 
 class QueueTab(OfOneJob[Entry]):
@@ -90,8 +90,8 @@ class QueueTab(OfOneJob[Entry]):
             return say("The queue can't be read; Sources says why.", "warn")
         return say("The queue is empty." if self.report.job.queue else "This job has no queue.", "muted")
 
-    def target(self) -> Target:
-        return Target(self.report, entry=self.current.id if self.current else None)
+    def target(self) -> Selected:
+        return Selected(self.report, entry=self.current.id if self.current else None)
 
     @property
     def on_claimed_entry(self) -> bool:

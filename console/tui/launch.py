@@ -6,8 +6,8 @@ import sys
 from collections.abc import Callable
 from threading import Thread
 
+from console.backend.poller import BoardPoller
 from console.model.config import Config
-from console.tui.feed import Feed
 from console.tui.hangup import Hangup
 
 FIRST_BOARD = 0.3  # worth waiting for, so that the screen is drawn once and not twice
@@ -23,7 +23,7 @@ def launch(load: Callable[[], Config], config: Config, *, plain: bool = False) -
     """Run the console until it is quit, and give the exit code. `load` reads the config again."""
     gc.disable()  # start-up makes many objects and almost no garbage
     os.environ.setdefault("TEXTUAL_FPS", "250")  # Textual waits for its next frame to paint; idle, it draws none
-    feed = Feed(load, config)
+    feed = BoardPoller(load, config)
     feed.start()
     from console.tui.app import Console
     from console.tui.escape import keep_escapes

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from console.model.records import Run
 from console.model.verdict import Board, JobReport
 from console.tui.rows import Rows
+from console.tui.screens import table
+from console.tui.screens.table import Column
 from console.views.lines import BLANK, Line, as_text, at_most, say
-from console.views.screens import table
-from console.views.screens.table import Column
 
 if TYPE_CHECKING:
     from console.tui.app import Console
@@ -17,7 +17,7 @@ T = TypeVar("T")
 UNWRAPPED = 200
 
 
-class Target(NamedTuple):
+class Selected(NamedTuple):
     """What an action would be about."""
 
     report: JobReport
@@ -27,7 +27,7 @@ class Target(NamedTuple):
     at: float | None = None  # the place in the job's history to open
 
 
-class Listing(Rows[T]):
+class TableTab(Rows[T]):
     DEFAULT_CSS = "Listing { width: 1fr; height: 1fr; }"
     TITLE = ""
     WHAT = "this row"  # completes "Sent ... to the clipboard"
@@ -66,7 +66,7 @@ class Listing(Rows[T]):
         self._searched_columns = self._searched_columns or self.columns()
         return as_text(column.cell(item, self.board) for column in self._searched_columns)
 
-    def target(self) -> Target | None:
+    def target(self) -> Selected | None:
         return None
 
     def copied(self) -> str:

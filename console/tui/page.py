@@ -6,15 +6,15 @@ from textual.binding import Binding
 from textual.events import Click
 from textual.screen import Screen
 
-from console.model.plan import Action, Plan, Request
+from console.model.plan import ActionName, Plan, Request
 from console.model.verdict import JobReport
-from console.rules.words import length
+from console.text.words import length
 from console.tui.canvas import Canvas, Panel
 from console.tui.keys import declared, key
-from console.tui.listing import Target
+from console.tui.listing import Selected
+from console.tui.screens import advice
+from console.tui.screens.verdict import tab_at, verdict_line, warnings
 from console.views.lines import Line
-from console.views.screens import advice
-from console.views.screens.verdict import tab_at, verdict_line, warnings
 
 if TYPE_CHECKING:
     from console.tui.app import Console
@@ -64,7 +64,7 @@ class Page(Screen[None]):
     def wide(self) -> bool:
         return self.app.size.width >= WIDE
 
-    def target(self) -> Target | None:
+    def target(self) -> Selected | None:
         raise NotImplementedError
 
     def copied(self) -> tuple[str, str]:
@@ -161,7 +161,7 @@ class Page(Screen[None]):
                 self.notify("Nothing ran in that slot, so this is the latest output.")
             self.app.push_screen(LogScreen(target.report, target.run))
 
-    def _plan(self, action: Action, *, to_done: bool = False) -> None:
+    def _plan(self, action: ActionName, *, to_done: bool = False) -> None:
         from console.tui.plan import PlanDialog
 
         if target := self.target():

@@ -8,21 +8,21 @@ from textual.binding import Binding
 from textual.screen import Screen
 from textual.widget import Widget
 
-from console.tui.dialog import Dialog, Field
+from console.tui.dialog import Dialog, TextField
 from console.tui.keys import available, first_key, key
 from console.tui.rows import Rows
 from console.views.lines import BLANK, Line, pad, say, spread
 
 
-class Choice(NamedTuple):
+class PaletteItem(NamedTuple):
     name: str
     meaning: str
     does: Callable[[], object]
     key: str = ""
 
 
-class Choices(Rows[Choice], can_focus=False):
-    def row(self, item: Choice, width: int) -> Line:
+class PaletteList(Rows[PaletteItem], can_focus=False):
+    def row(self, item: PaletteItem, width: int) -> Line:
         return spread(pad(say(item.name), 18) + say(f" {item.meaning}", "muted"), say(item.key, "key"), width)
 
     def when_empty(self) -> Line:
@@ -44,22 +44,22 @@ class Palette(Dialog[None]):
         super().__init__()
         run = over.app.run_action
         self._all = [
-            Choice(binding.description, binding.tooltip, partial(run, binding.action, node), first_key(binding))
+            PaletteItem(binding.description, binding.tooltip, partial(run, binding.action, node), first_key(binding))
             for node, binding, *_ in sorted(available(over), key=lambda active: not active.binding.show)
             if not binding.system
         ]
-        self._all += [Choice(*destination) for destination in destinations]
-        self._choices = Choices()
+        self._all += [PaletteItem(*destination) for destination in destinations]
+        self._choices = PaletteList()
         self._choices.show(self._all)
 
     def heading(self) -> tuple[Line, Line]:
         return say("Commands", "strong"), BLANK
 
     def contents(self) -> list[Widget]:
-        return [Field(hint="Type an action or a job", changed=self._narrow), self._choices]
+        return [TextField(hint="Type an action or a job", changed=self._narrow), self._choices]
 
     def on_mount(self) -> None:
-        self.set_focus(self.query_one(Field))
+        self.set_focus(self.query_one(TextField))
 
     def _narrow(self, text: str) -> None:
         typed = text.lower().strip()

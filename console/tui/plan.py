@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING
 from textual.events import Click
 from textual.widget import Widget
 
-from console.model.plan import Plan, Request, Verdict
+from console.model.plan import Plan, PlanStatus, Request
 from console.tui.canvas import Panel
 from console.tui.clipboard import copy
-from console.tui.dialog import Dialog, Field, Labelled
+from console.tui.dialog import Dialog, Labelled, TextField
 from console.tui.keys import SAVE_COPY, key
 from console.tui.listing import UNWRAPPED
 from console.tui.rows import Pager
+from console.tui.screens.parts import chosen
+from console.tui.screens.plans import VERDICTS, plan_lines, plan_title, verb
 from console.views.lines import BLANK, Line, as_text, say, width_of, wrap
-from console.views.screens.parts import chosen
-from console.views.screens.plans import VERDICTS, plan_lines, plan_title, verb
 
 if TYPE_CHECKING:
     from console.tui.app import Console
@@ -47,8 +47,8 @@ class PlanDialog(Dialog[Plan]):
         self._working = self._going_ahead = False
         self._pager = Pager(self._text)
         self._buttons = Panel(lambda width, height: [BLANK, say(" ") + self._button_line()], id="buttons")
-        self._typed_name = Field(hint="Type the job's name to override")
-        self._reason = Field(hint="Why it is safe; this goes in the audit")
+        self._typed_name = TextField(hint="Type the job's name to override")
+        self._reason = TextField(hint="Why it is safe; this goes in the audit")
         self._override = Widget(Labelled("Job", self._typed_name), Labelled("Reason", self._reason), id="override")
 
     def heading(self) -> tuple[Line, Line]:
@@ -75,11 +75,11 @@ class PlanDialog(Dialog[Plan]):
 
     @property
     def _possible(self) -> bool:
-        return self._plan is not None and self._plan.verdict in (Verdict.READY, Verdict.NEEDS_FORCE)
+        return self._plan is not None and self._plan.verdict in (PlanStatus.READY, PlanStatus.NEEDS_FORCE)
 
     @property
     def _forced(self) -> bool:
-        return self._plan is not None and self._plan.verdict is Verdict.NEEDS_FORCE
+        return self._plan is not None and self._plan.verdict is PlanStatus.NEEDS_FORCE
 
     def _button(self, label: str, selected: bool, ink: str) -> Line:
         return chosen(f" {label} ", ink) if selected else say(f"  {label}  ", "muted")
@@ -126,7 +126,7 @@ class PlanDialog(Dialog[Plan]):
         return self._possible if action in ("confirm", "switch") else True
 
     def action_switch(self) -> None:
-        if isinstance(self.focused, Field):
+        if isinstance(self.focused, TextField):
             self.set_focus(self._reason if self.focused is self._typed_name else self._typed_name)
         else:
             self._going_ahead = not self._going_ahead
@@ -146,7 +146,7 @@ class PlanDialog(Dialog[Plan]):
     def action_submit(self) -> None:
         self.action_confirm()
 
-    def _missing(self) -> tuple[Field, str] | None:
+    def _missing(self) -> tuple[TextField, str] | None:
         if self._typed_name.value.strip() != self._request.job:
             return self._typed_name, "That is not this job's name." if self._typed_name.value else ""
         if not self._reason.value.strip():

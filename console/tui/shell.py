@@ -15,7 +15,7 @@ from textual.filter import LineFilter
 from textual.notifications import SeverityLevel
 from textual.widget import AwaitMount
 
-from console.text import clean
+from console.text.redaction import clean
 from console.tui.keys import HELP, SAVE_COPY, HearsKeys, TakesText, key
 from console.tui.theme import DARK, LIGHT, TERMINAL, choose_theme, themes
 from console.views.marks import to_ascii

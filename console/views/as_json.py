@@ -5,11 +5,11 @@ from typing import Any
 
 import msgspec
 
-from console.model.plan import AuditEntry, Change, Finds, Plan, Verification
+from console.model.plan import AuditEntry, Change, Plan, ProbeResult, Verification
 from console.model.records import Run
 from console.model.verdict import Board, Finding, JobReport
-from console.rules.words import iso
-from console.text import clean
+from console.text.redaction import clean
+from console.text.words import iso
 
 Document = dict[str, Any]
 
@@ -94,7 +94,7 @@ def status_document(board: Board) -> Document:
     }
 
 
-def _finds(finds: Finds | None) -> Document | None:
+def _finds(finds: ProbeResult | None) -> Document | None:
     return None if finds is None else {"done": finds.done, "message": finds.message}
 
 

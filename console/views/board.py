@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from console.model.verdict import RANK, Board, Finding, JobReport, State
-from console.rules.words import relative
-from console.text import clean
+from console.text.redaction import clean
+from console.text.words import relative
 from console.views.marks import MARKS, OUTCOME_MARKS
 
 T = TypeVar("T")

@@ -5,18 +5,18 @@ from typing import Any
 
 from console.model.job import OnMissed
 from console.rules.repeat import undeclared
-from console.rules.words import clock, counted, iso, local
-from console.runner.catchup import Owed
+from console.text.words import clock, counted, iso, local
 from console.views.table import columns
+from console.wrapper.catchup import OverdueJob
 
 
-def _decision(owed: Owed) -> str:
+def _decision(owed: OverdueJob) -> str:
     if not owed.choice.run:
         return "skip"
     return "replay" if owed.job.on_missed is OnMissed.REPLAY else "catch_up"
 
 
-def _lines(owed: Owed, now: float, dated: bool) -> Iterator[tuple[str, str]]:
+def _lines(owed: OverdueJob, now: float, dated: bool) -> Iterator[tuple[str, str]]:
     job, choice = owed.job, owed.choice
 
     def when(time: float) -> str:
@@ -37,7 +37,7 @@ def _lines(owed: Owed, now: float, dated: bool) -> Iterator[tuple[str, str]]:
         yield "note", "not wrapped in `runroll run`, so nothing applies this; its scheduler alone decides"
 
 
-def owed_text(owed: Sequence[Owed], now: float, *, dated: bool = False) -> str:
+def owed_text(owed: Sequence[OverdueJob], now: float, *, dated: bool = False) -> str:
     rows = [("ORDER", "JOB", "DECISION", "SLOTS")]
     for number, each in enumerate(owed, 1):
         first, *rest = _lines(each, now, dated)
@@ -45,7 +45,7 @@ def owed_text(owed: Sequence[Owed], now: float, *, dated: bool = False) -> str:
     return "\n".join(columns(rows))
 
 
-def owed_document(owed: Sequence[Owed]) -> list[dict[str, Any]]:
+def owed_document(owed: Sequence[OverdueJob]) -> list[dict[str, Any]]:
     return [
         {
             "name": each.job.name,

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 
-from console.text import clean
+from console.text.redaction import clean
 
 Span = tuple[str, str]  # text, then the name of its ink: what it means, which each theme turns into a colour
 Line = tuple[Span, ...]

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from console.model.plan import AuditEntry, Change, Check, Plan, StepPlan, Verdict
-from console.rules.words import exact
-from console.text import clean
+from console.model.plan import AuditEntry, Change, GuardResult, Plan, PlanStatus, StepPlan
+from console.text.redaction import clean
+from console.text.words import exact
 from console.views.show import finds_words, short_id
 from console.views.table import columns
 
 MOST_CHANGES = 50
-CHECKS = {Check.PASS: "✓ pass", Check.NEEDS_FORCE: "▲ needs force", Check.BLOCKED: "✗ blocked"}
+CHECKS = {GuardResult.PASS: "✓ pass", GuardResult.NEEDS_FORCE: "▲ needs force", GuardResult.BLOCKED: "✗ blocked"}
 
 
 def change_words(change: Change) -> str:
@@ -27,7 +27,7 @@ def plan_text(plan: Plan) -> str:
         lines += ["", "Steps", *columns([(step.will, step.name, step.safety, _why(step)) for step in plan.steps], "  ")]
     if plan.changes:
         shown = [(change_words(change), change.path or "") for change in plan.changes[:MOST_CHANGES]]
-        title = "Changes, were it not blocked" if plan.verdict is Verdict.BLOCKED else "Changes"
+        title = "Changes, were it not blocked" if plan.verdict is PlanStatus.BLOCKED else "Changes"
         lines += ["", title, *columns(shown, "  ")]
     if len(plan.changes) > MOST_CHANGES:
         lines.append(f"  and {len(plan.changes) - MOST_CHANGES:,} more; --json lists all")

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from console.doctor.hardening import CHECKLIST
 from console.model.scheduler import Problem, SchedulerEntry
-from console.rules.doctor.hardening import CHECKLIST
-from console.rules.schedule import explain
-from console.rules.words import clock, counted
+from console.schedule.schedule import explain
 from console.schedulers.entries import command_line
-from console.schedulers.launch import File, Written
-from console.text import clean
+from console.schedulers.launch import GeneratedFile, GeneratedFiles
+from console.text.redaction import clean
+from console.text.words import clock, counted
 from console.views.as_json import Document, when
 from console.views.table import columns
 
@@ -115,14 +115,14 @@ def doctor_text(problems: Sequence[Problem], jobs: int) -> str:
     )
 
 
-def entry_text(files: Sequence[File]) -> str:
+def entry_text(files: Sequence[GeneratedFile]) -> str:
     """Several files are each headed by a comment that names it."""
     if len({file.path for file in files}) == 1:
         return "".join(file.text for file in files)
     return "\n".join(f"# {clean(file.path)}\n{file.text}" for file in files)
 
 
-def instructions(written: Written, printed: Sequence[File]) -> str:
+def instructions(written: GeneratedFiles, printed: Sequence[GeneratedFile]) -> str:
     paths = dict.fromkeys(file.path for file in printed)
     lines = [f"That goes in {' and '.join(paths)}."]
     for file in written.files:

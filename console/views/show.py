@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from console.model.plan import Finds, Verification
+from console.model.plan import ProbeResult, Verification
 from console.model.records import Outcome, Phase, Run
 from console.model.verdict import JobReport
-from console.rules.schedule import explain
-from console.rules.words import counted, dated, exact, length, relative
-from console.text import clean
+from console.schedule.schedule import explain
+from console.text.redaction import clean
+from console.text.words import counted, dated, exact, length, relative
 from console.views.board import told_in_full
 from console.views.marks import MARKS, OUTCOME_MARKS
 from console.views.table import columns
@@ -16,7 +16,7 @@ from console.views.table import columns
 MOST_ROWS = 30
 
 
-def finds_words(finds: Finds | None) -> str:
+def finds_words(finds: ProbeResult | None) -> str:
     if finds is None:
         return "no probe"
     return f"{ {True: 'done', False: 'not done', None: 'unknown'}[finds.done] }: {finds.message}"

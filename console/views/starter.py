@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import tomlkit
 
 from console.model.scheduler import Problem, SchedulerEntry
-from console.rules.schedule import explain
+from console.schedule.schedule import explain
 from console.schedulers.entries import command_line
-from console.text import clean
+from console.text.redaction import clean
 
 OPENING = """\
 # runroll's config. After an edit, `runroll doctor` checks it.

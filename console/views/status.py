@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from console.model.records import SUCCESSES
 from console.model.verdict import Board, Finding, JobReport
-from console.rules.words import clock, exact, local
-from console.text import clean
+from console.text.redaction import clean
+from console.text.words import clock, exact, local
 from console.views.board import cells, tally, told_in_full
 from console.views.marks import tone
 from console.views.table import columns

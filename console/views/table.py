@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from console.text import clean
+from console.text.redaction import clean
 
 WIDEST = 60  # a longer cell pushes its own row along, not the whole column
 

@@ -10,11 +10,11 @@ import time
 import pytest
 
 from console.alerts.notify import notify
-from console.board.checkup import checkup
-from console.board.watcher import Watcher
+from console.doctor.collect import checkup
 from console.model.records import Note
-from console.rules.words import iso
-from console.store.writing import Store
+from console.state.writing import Store
+from console.status.board import BoardBuilder
+from console.text.words import iso
 from tests.schedulers.hosts import Host
 from tests.servers import KEY, check
 from tests.support import Site, wait_for
@@ -214,7 +214,7 @@ def test_a_failed_delivery_exits_1_is_recorded_and_is_tried_again(hooked, server
 
     def faults():
         config = hooked.config()
-        problems = checkup(config, Watcher(config).refresh(), machine=machine)
+        problems = checkup(config, BoardBuilder(config).refresh(), machine=machine)
         return [each.message for each in problems if each.check == "alert-delivery"]
 
     server.script = [(404, "no_service")]

@@ -6,16 +6,16 @@ import sqlite3
 import time
 from contextlib import closing
 
-from console.board.setup import load_config
-from console.board.watcher import Watcher
+from console.config.setup import load_config
 from console.model.records import Outcome
+from console.status.board import BoardBuilder
 from tests.bench import scenes
 from tests.bench.histories import HOUR, MINUTE, Series
 from tests.bench.lab import Cost, runroll, typical
 from tests.bench.report import Result
 from tests.bench.scenes import WORST, YEAR
 from tests.bench.targets import time_call, time_paint, time_run, time_status
-from tests.sources.samples import write
+from tests.records.samples import write
 
 SCALES = {1: "50 jobs", 10: "500 jobs"}
 VISITS = (  # what is opened, by which keys, and the words that show it to be there
@@ -96,7 +96,7 @@ def _tour(lab, config):
 
 
 def _time_refresh(config, change=lambda: None):
-    watcher = Watcher(load_config(str(config)))
+    watcher = BoardBuilder(load_config(str(config)))
     watcher.refresh()
 
     def measure():

@@ -10,9 +10,9 @@ from itertools import chain
 from typing import NamedTuple
 
 from console.model.records import Note, Outcome, Process, Run, StepRecord
-from console.rules.schedule import schedule_mark
-from console.store.rows import COLUMNS, database_path, run_row
-from console.store.writing import Store
+from console.schedule.schedule import schedule_mark
+from console.state.rows import COLUMNS, database_path, run_row
+from console.state.writing import Store
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 ERROR = "upstream answered 503 for /v2/export"

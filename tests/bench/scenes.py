@@ -7,7 +7,7 @@ from functools import wraps
 
 from console.model.plan import AuditEntry
 from console.model.records import Outcome
-from console.store.writing import Store
+from console.state.writing import Store
 from tests.bench import histories
 from tests.bench.histories import DAY, HOUR, MINUTE, Series, fleet, rows, stamp
 

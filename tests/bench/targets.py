@@ -5,8 +5,8 @@ import sys
 import time
 from contextlib import closing
 
-from console.board.setup import load_config
-from console.board.watcher import Watcher
+from console.config.setup import load_config
+from console.status.board import BoardBuilder
 from tests.bench import peers, scenes
 from tests.bench.histories import DAY, HOUR, Row, Series, json_line
 from tests.bench.lab import Cost, runroll, typical
@@ -80,7 +80,7 @@ def jsonl(lab):
     plain = typical(lambda: lab.once([sys.executable, "-c", loop, ledger]))
     yield Result("`json.loads` on each line", plain)
     yield Result("First read, 50 jobs", time_status(lab, config), 0.5, ("the loop", plain.seconds))
-    watcher = Watcher(load_config(str(config)))
+    watcher = BoardBuilder(load_config(str(config)))
     watcher.refresh()
 
     def append_and_refresh():

@@ -11,10 +11,10 @@ from contextlib import contextmanager
 import pytest
 from click.testing import CliRunner
 
-from console import text
 from console.cli.main import runroll
 from console.model.errors import RunrollError, UsageError
-from console.rules.words import iso
+from console.text import redaction as text
+from console.text.words import iso
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from console.rules.words import iso
+from console.text.words import iso
 from tests.support import RUNROLL
 
 AT = ("--at", "2026-06-02T12:00:00Z")
@@ -113,7 +113,7 @@ def test_verify_asks_the_probes_that_a_refresh_does_not(site):
 def test_the_quick_commands_load_nothing_heavy(site, command):
     site.configure('[jobs.job]\nschedule = "@daily"\ncommand = "true"').run(*command)
     loaded = subprocess.run([sys.executable, "-v", *site.command(*command)[1:]], capture_output=True, text=True).stderr
-    assert "import 'console.board.gather'" in loaded
+    assert "import 'console.status.assessment'" in loaded
     assert not re.findall(r"import '(textual|httpx|rich|sqlite_utils|psutil|dateutil)'", loaded)
 
 

@@ -4,17 +4,17 @@ import tomllib
 import pytest
 from click.testing import CliRunner
 
-from console.board.setup import load_config
 from console.cli.main import runroll
+from console.config.setup import load_config
 from console.schedulers import find, history
-from console.schedulers.machine import Output
+from console.schedulers.machine import CommandOutput
 from tests.schedulers.hosts import ALICE, Host
 
 
 @pytest.fixture
 def host(tmp_path, monkeypatch):
     host = Host(tmp_path)
-    for module in ("console.cli.setup", "console.board.checkup", find.__name__, history.__name__):
+    for module in ("console.cli.setup", "console.doctor.collect", find.__name__, history.__name__):
         monkeypatch.setattr(f"{module}.Machine", lambda: host.machine)
     monkeypatch.setattr("gc.disable", lambda: None)
     return host
@@ -50,7 +50,7 @@ def test_discover_is_quiet_about_what_is_off_and_honest_about_what_it_cannot_see
     host.timer("on")
     host.timer("off", "OnCalender=daily", on=False)
     host.uid = ALICE.uid
-    host.answers["crontab"] = Output(1, err="no crontab for alice")
+    host.answers["crontab"] = CommandOutput(1, err="no crontab for alice")
     done = run(host, "discover")
     assert done.exit_code == 0 and "At 00:00 every day" in done.stdout and "\noff " not in done.stdout
     assert (

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from console.board.watcher import Watcher
 from console.demo.build import build_demo
+from console.status.board import BoardBuilder
 from tests.support import Site
 
 
@@ -21,7 +21,7 @@ def demo(tmp_path):
 def test_the_stories_hold_whenever_the_demo_is_opened(tmp_path, hours, left_open):
     now = time.time() - (hours + left_open) * 3600
     build_demo(str(tmp_path), now)
-    board = Watcher(Site(tmp_path).config()).refresh(now + left_open * 3600)
+    board = BoardBuilder(Site(tmp_path).config()).refresh(now + left_open * 3600)
     assert {report.job.name: report.state for report in board.jobs} == {
         "blog": "crashed",
         "search-index": "hung",

@@ -11,13 +11,13 @@ from contextlib import closing
 
 import pytest
 
-from console.host.database import Busy, Peek
+from console.host.database import DatabaseBusyError, LockFreeReader
 from console.model.job import Source
-from console.model.records import Span
-from console.sources import reader as reader_module
-from console.sources.reader import Reader
+from console.model.records import TimeWindow
+from console.records import reader as reader_module
+from console.records.reader import SourceReader
 from tests.host.writers import INSERT, JOURNALLED, MODES, contents, ledger, spill, writer
-from tests.sources.samples import (
+from tests.records.samples import (
     ALL,
     OWNER,
     STRANGER,
@@ -34,7 +34,7 @@ from tests.sources.samples import (
 
 
 def peek_at(path, query="SELECT status FROM runs", patience=2):
-    with closing(Peek(str(path))) as peek:
+    with closing(LockFreeReader(str(path))) as peek:
         return peek.read(lambda connection: connection.execute(query).fetchall(), patience)
 
 
@@ -46,7 +46,7 @@ def refreshed(reader, path):
 @pytest.mark.parametrize("locking", ["NORMAL", "EXCLUSIVE"])
 @pytest.mark.parametrize("mode", JOURNALLED)
 def test_each_commit_is_seen_at_once_and_an_open_transaction_never(tmp_path, mode, locking):
-    reader, path = Reader(), ledger(tmp_path, mode)
+    reader, path = SourceReader(), ledger(tmp_path, mode)
     with writer(path) as (_, run):
         run(f"PRAGMA locking_mode = {locking}; PRAGMA journal_mode = {mode}")
         for before, after in [("ok", "failed"), ("failed", "ok"), ("ok", "failed")]:
@@ -61,7 +61,7 @@ def test_each_commit_is_seen_at_once_and_an_open_transaction_never(tmp_path, mod
 
 @pytest.mark.parametrize("mode", ["MEMORY", "OFF"])
 def test_with_no_journal_on_disk_the_last_good_data_stays_with_its_age_for_a_while(tmp_path, monkeypatch, mode):
-    reader, path, before = Reader(), ledger(tmp_path), time.time()
+    reader, path, before = SourceReader(), ledger(tmp_path), time.time()
     assert refreshed(reader, path).report.as_of is None
     with writer(path) as (_, run):
         after = time.time()
@@ -81,13 +81,13 @@ def test_a_journal_that_an_earlier_writer_left_does_not_vouch_for_one_who_keeps_
     with writer(path) as (_, run):
         run(f"PRAGMA journal_mode = MEMORY; {spill('failed')}")
         assert (tmp_path / "runs.db-journal").exists()
-        with pytest.raises(Busy, match="no journal on disk"):
+        with pytest.raises(DatabaseBusyError, match="no journal on disk"):
             peek_at(path, patience=0.05)
 
 
 def test_a_lock_that_has_changed_nothing_since_the_last_read_is_no_obstacle(tmp_path):
     path = ledger(tmp_path)
-    with writer(path) as (_, run), closing(Peek(str(path))) as peek:
+    with writer(path) as (_, run), closing(LockFreeReader(str(path))) as peek:
         for statement in ("SELECT 1", "BEGIN EXCLUSIVE"):
             run(statement)
             assert peek.read(lambda connection: connection.execute("SELECT status FROM runs").fetchall()) == [("ok",)]
@@ -99,7 +99,7 @@ def test_a_reader_who_can_not_see_the_writers_files_goes_by_the_age_of_the_journ
     def look():
         try:
             return str(peek_at(path, patience=0.05))
-        except Busy as busy:
+        except DatabaseBusyError as busy:
             return str(busy)
 
     with public_folder() as folder, writer(path := ledger(folder, "PERSIST")) as (_, run):
@@ -114,7 +114,7 @@ def test_a_live_writers_commit_with_a_bad_checksum_is_not_passed_over(tmp_path):
         run(f"PRAGMA locking_mode = EXCLUSIVE; {INSERT}")
         with open(f"{path}-wal", "r+b") as wal:
             os.pwrite(wal.fileno(), bytes(16), 32 + 8)
-        with pytest.raises(Busy, match="can't be verified"):
+        with pytest.raises(DatabaseBusyError, match="can't be verified"):
             peek_at(path, patience=0.05)
 
 
@@ -142,7 +142,7 @@ def test_what_is_read_is_what_sqlite_itself_would_recover(tmp_path, seed):
         )
         return chance.choice([insert, insert, update, f"DELETE FROM t WHERE n % 2 = {chance.randrange(2)}"])
 
-    with closing(Peek(str(path))) as peek, writer(path) as (process, run):
+    with closing(LockFreeReader(str(path))) as peek, writer(path) as (process, run):
 
         def read(query):
             return peek.read(lambda connection: connection.execute(query).fetchall(), 0.1)
@@ -205,7 +205,7 @@ def test_a_commit_over_several_databases_stands_once_its_super_journal_is_gone(t
 def test_a_writer_can_do_anything_in_the_middle_of_a_read(tmp_path, mode):
     """As it must when a console is suspended there."""
     path = ledger(tmp_path, mode)
-    with writer(path) as (process, run), closing(Peek(str(path))) as peek:
+    with writer(path) as (process, run), closing(LockFreeReader(str(path))) as peek:
         run(f"PRAGMA journal_mode = {mode}; {INSERT}")
 
         def query(connection):
@@ -247,7 +247,7 @@ def test_polling_fails_no_insert_and_sees_only_whole_commits(tmp_path, mode, rec
                 connection.close()
             time.sleep(0.002 if number % 10 else 0.02)"""
     sums = set()
-    with closing(Peek(str(path))) as peek, subprocess.Popen([sys.executable, "-c", script, path]) as inserts:
+    with closing(LockFreeReader(str(path))) as peek, subprocess.Popen([sys.executable, "-c", script, path]) as inserts:
         while inserts.poll() is None:
             sums.add(peek.read(lambda connection: connection.execute("SELECT sum(ts) FROM runs").fetchone(), 20))
     assert (inserts.returncode, sums) == (0, {(sum(range(30001)),)})
@@ -267,7 +267,7 @@ def test_a_table_that_never_holds_still_for_a_whole_scan_is_read(tmp_path):
             time.sleep(0.02)"""
     with subprocess.Popen([sys.executable, "-c", script, path], stdout=subprocess.PIPE) as updates:
         updates.stdout.readline()
-        reading = read_runs(path, span=Span(T0, keep=1))
+        reading = read_runs(path, span=TimeWindow(T0, keep=1))
         (tmp_path / "runs.db.stop").touch()
         updates.stdout.read()
     assert (outcomes(reading), reading.report.records, updates.returncode) == ([(0, "ok")], 100_000, 0)
@@ -275,7 +275,7 @@ def test_a_table_that_never_holds_still_for_a_whole_scan_is_read(tmp_path):
 
 def test_a_query_that_always_spans_a_commit_is_answered(tmp_path):
     path, commits = ledger(tmp_path), []
-    with writer(path) as (_, run), closing(Peek(str(path))) as peek:
+    with writer(path) as (_, run), closing(LockFreeReader(str(path))) as peek:
 
         def query(connection):
             time.sleep(0.06)
@@ -336,7 +336,7 @@ def test_a_source_reads_the_same_through_its_wal_as_after_a_checkpoint(tmp_path,
 
 
 def test_odd_names_and_no_writing(tmp_path):
-    with closing(Peek(str(ledger(tmp_path, name="100% é?#.db")))) as peek:
+    with closing(LockFreeReader(str(ledger(tmp_path, name="100% é?#.db")))) as peek:
         assert peek.read(lambda connection: connection.execute("SELECT status FROM runs").fetchall()) == [("ok",)]
         with pytest.raises(sqlite3.OperationalError, match="readonly"):
             peek.read(lambda connection: connection.execute("DELETE FROM runs"))

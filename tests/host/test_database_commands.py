@@ -9,7 +9,7 @@ import time
 import pytest
 
 from tests.host.writers import JOURNALLED, contents, ledger, spill, writer
-from tests.sources.samples import needs_root, sql
+from tests.records.samples import needs_root, sql
 
 TABLE = '[jobs.job]\nledger = { path = "data/runs.db", records = "runs" }'
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from console.host.http import NoAnswer, request
+from console.host.http import NoResponseError, request
 from tests.servers import Server
 
 
@@ -28,7 +28,7 @@ def secure(tmp_path):
 
 def test_an_unknown_certificate_is_refused(secure):
     server, _ = secure
-    with pytest.raises(NoAnswer, match=r"self.signed certificate"):
+    with pytest.raises(NoResponseError, match=r"self.signed certificate"):
         request("POST", server.ping_url, 20, headers={})
     assert server.seen == []
 
@@ -47,7 +47,7 @@ import certifi
 certifi.where = lambda: {str(certificate)!r}
 from console.host.users import become
 become("nobody")
-from console.board.probes import ask
+from console.status.probes import ask
 from console.host.http import request
 from console.model.job import Job, Probe
 print(request("POST", {https.ping_url!r}, 20, headers={{}}).body.decode())

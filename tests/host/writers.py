@@ -4,7 +4,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
-from tests.sources.samples import T0, sql
+from tests.records.samples import T0, sql
 
 MODES = ["DELETE", "TRUNCATE", "PERSIST", "MEMORY", "OFF", "WAL"]
 JOURNALLED = ["DELETE", "TRUNCATE", "PERSIST", "WAL"]

@@ -6,7 +6,7 @@ import pytest
 from console.model.job import Job, Secret
 from console.runner import pings
 from console.runner.pings import Pinger
-from console.text import hide
+from console.text.redaction import hide
 from tests.servers import CHECK
 from tests.support import wait_for
 

@@ -10,9 +10,9 @@ import pytest
 
 from console.host.processes import identify
 from console.model.records import Note, Outcome, Run, StepRecord
-from console.rules.words import iso
-from console.runner.wrapper import Wrapper
-from console.store.writing import Store
+from console.state.writing import Store
+from console.text.words import iso
+from console.wrapper.run import Wrapper
 from tests.support import daily, wait_for
 
 EFFECT = "echo x >> effects"

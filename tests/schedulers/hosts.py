@@ -6,8 +6,8 @@ import plistlib
 import re
 from pathlib import Path
 
-from console.schedulers.find import Finder
-from console.schedulers.machine import NOT_RUN, Account, Machine, Output
+from console.schedulers.find import EntryFinder
+from console.schedulers.machine import NOT_RUN, Account, CommandOutput, Machine
 
 ROOT = Account("root", 0, "/root")
 ALICE = Account("alice", 61001, "/home/alice", "/bin/bash")
@@ -69,15 +69,15 @@ class Host:
         return Machine(str(self.root), run=self.run, **options)
 
     def discover(self):
-        entries, problems = Finder(self.machine).discover()
+        entries, problems = EntryFinder(self.machine).discover()
         return {entry.name: entry for entry in entries}, problems
 
     def only(self):
-        (entry,), _ = Finder(self.machine).discover()
+        (entry,), _ = EntryFinder(self.machine).discover()
         return entry
 
     def resolve(self, ref):
-        return Finder(self.machine).resolve(ref, str(self.root))
+        return EntryFinder(self.machine).resolve(ref, str(self.root))
 
     def run(self, argv, env, uid):
         self.calls.append(argv)
@@ -90,8 +90,12 @@ class Host:
             asked = argv[argv.index("--") + 1 :]
             names = [name for name in self.units if name in asked or f"*{os.path.splitext(name)[1]}" in asked]
             blocks = ("".join(f"{k}={v}\n" for k, v in {"Id": name, **self.units[name]}.items()) for name in names)
-            return Output(0, "\n".join(blocks))
-        return Output(0) if "systemctl" in argv else Output(NOT_RUN, err=f"{argv[0]}: No such file or directory")
+            return CommandOutput(0, "\n".join(blocks))
+        return (
+            CommandOutput(0)
+            if "systemctl" in argv
+            else CommandOutput(NOT_RUN, err=f"{argv[0]}: No such file or directory")
+        )
 
     def _journalctl(self, arguments, first_only):
         options = dict(each.split("=", 1) for each in arguments if each.startswith("--") and "=" in each)
@@ -106,7 +110,7 @@ class Host:
             and since <= int(row["__REALTIME_TIMESTAMP"]) / 1e6 <= until
             and re.search(options.get("--grep", ""), str(row["MESSAGE"]))
         ]
-        return Output(0, "".join(json.dumps(row) + "\n" for row in rows[: 1 if first_only else None]))
+        return CommandOutput(0, "".join(json.dumps(row) + "\n" for row in rows[: 1 if first_only else None]))
 
 
 def checks(entry):

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from console.model.scheduler import SchedulerEntry
 from console.schedulers import manager
 from console.schedulers.entries import complete
-from console.text import clean
+from console.text.redaction import clean
 from tests.schedulers.hosts import Host
 
 

@@ -8,9 +8,9 @@ from datetime import datetime
 import pytest
 
 from console.config.values import NAME
-from console.rules.doctor.timing import entry_problems
-from console.rules.schedule import explain
-from console.schedulers.find import Finder
+from console.doctor.timing import entry_problems
+from console.schedule.schedule import explain
+from console.schedulers.find import EntryFinder
 from console.views.as_json import dumps
 from console.views.setup import Discovered, discover_document, discover_text
 from tests.schedulers.hosts import Host
@@ -104,7 +104,7 @@ def test_crontabs(tmp_path, flavour):
     host, chance = Host(tmp_path, cron=flavour), random.Random(flavour)
     for _ in range(ROUNDS):
         host.write("/etc/crontab", mutated(CRONTAB, chance))
-        finder = Finder(host.machine)
+        finder = EntryFinder(host.machine)
         entries, problems = finder.discover()
         use(entries, problems)
         assert all(finder.resolve(entry.ref, "/").origin == entry.origin for entry in entries)
@@ -117,7 +117,7 @@ def test_units(host):
         host.write("/etc/systemd/system/a.timer", mutated(TIMER, chance) if chance.random() < 0.5 else TIMER)
         host.write("/etc/systemd/system/a.service", mutated(SERVICE, chance))
         host.write("/etc/a.env", mutated('A=\'b\'\nD="e\\""\n', chance))
-        use(*Finder(host.machine).discover())
+        use(*EntryFinder(host.machine).discover())
 
 
 def test_plists(host):
@@ -127,7 +127,7 @@ def test_plists(host):
         form = chance.choice([plistlib.FMT_XML, plistlib.FMT_BINARY])
         text = plistlib.dumps(PLIST | odd, fmt=form).decode("utf-8", "surrogateescape")
         path = host.write("/a.plist", mutated(text, chance) if chance.random() < 0.3 else text)
-        entries, problems = Finder(host.machine).read([str(path)])
+        entries, problems = EntryFinder(host.machine).read([str(path)])
         assert len(entries) + len(problems) == 1
         use(entries, problems)
 
@@ -137,4 +137,4 @@ def test_long_repeats_are_got_through(tmp_path, piece):
     host, long = Host(tmp_path, cron="cronie"), piece * 20_000
     host.crontab(f"@daily {long}\n{long}\n{long} * * * * x\n")
     host.timer("a", f"OnBootSec={long}", f"ExecStart=/bin/sh -c {long}\nEnvironment={long}")
-    use(*Finder(host.machine).discover())
+    use(*EntryFinder(host.machine).discover())

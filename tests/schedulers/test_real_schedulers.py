@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from console.rules.schedule import schedule_for
+from console.schedule.schedule import schedule_for
 from console.schedulers.cron.syntax import parse_crontab
 from tests.schedulers.sandbox import RUNROLL
 from tests.support import at, wait_for

@@ -22,18 +22,26 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 import console
+from console.actions.rerun import detach
 from console.alerts import incidents, routes
 from console.alerts import notify as alerts
-from console.board import crew, setup, watcher
+from console.backend import actions as desk
 from console.cli import catchup as catchup_command
 from console.cli import progress, session
+from console.config import setup
 from console.host import delegate, descendants, held, http, identity, processes, startup
+from console.host import pool as crew
+from console.logs import run_logs as output
 from console.model.errors import RunrollError
-from console.model.evidence import Held, Seen
+from console.model.evidence import LiveProcess, LockStatus
 from console.model.plan import Request
-from console.runner import attempt, catchup, child, desk, detach, output, pings, records, wrapper
-from console.store import schema, writing
+from console.runner import attempt, child, pings
+from console.runner import recorder as records
+from console.state import schema, writing
+from console.status import board as watcher
 from console.views.board import is_all_well
+from console.wrapper import catchup
+from console.wrapper import run as wrapper
 from tests.simulation.machine import Killed
 
 UNUSED_PACKAGES = ("console.tui", "console.demo", "console.__main__")
@@ -87,7 +95,7 @@ def run(job, *, if_overdue=False):
 
 def open_board():
     """Return a function that refreshes one board, and returns its rows by job."""
-    board_watcher = watcher.Watcher(_config())
+    board_watcher = watcher.BoardBuilder(_config())
 
     def refresh():
         board = board_watcher.refresh()
@@ -191,7 +199,7 @@ def _with_fake_ctime(stat):
 
 def _look(pid):
     process = world.machine.processes.get(pid)
-    return process and Seen(pid, process.session, process.ticks, round(_boot_time() + process.ticks / 100))
+    return process and LiveProcess(pid, process.session, process.ticks, round(_boot_time() + process.ticks / 100))
 
 
 def _boot_time():
@@ -217,7 +225,7 @@ def _variable_of(pid, name):
 
 def _inspect_flock(path, info):
     holders = [_look(process.pid) for process in world.flock_holders(path)]
-    return held._held(path, holders, info) if holders else Held(False, f"nothing holds {path}")
+    return held._held(path, holders, info) if holders else LockStatus(False, f"nothing holds {path}")
 
 
 def _kill(pid, number):
@@ -396,7 +404,7 @@ def _replacements():
         (identity.boot_time, _boot_time),
         (identity.host_timezone, lambda: "UTC"),
         (processes.pid_space, lambda: f"boot-{world.machine.boots}/1"),
-        (processes.look, _look),
+        (processes.live_process, _look),
         (processes.all_pids, lambda: list(world.machine.processes)),
         (processes.group_members, lambda group: [_look(each.pid) for each in _everyone() if each.session == group]),
         (processes.parent_pids, lambda: {each.pid: each.parent.pid if each.parent else 1 for each in _everyone()}),
@@ -431,7 +439,7 @@ def _install():
     fakes = {id(real): fake for real, fake in _replacements()}
     for module in [module for name, module in sys.modules.items() if name.startswith("console.")]:
         vars(module).update({name: fakes[id(value)] for name, value in vars(module).items() if id(value) in fakes})
-    crew.Crew.work = _work_in_turn
+    crew.TimeoutPool.work = _work_in_turn
     pings.Pinger.start = lambda self: None  # it would start a thread
     writing.Store._connection = _killable(writing.Store._connection)
     gc.freeze()

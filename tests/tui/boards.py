@@ -3,7 +3,17 @@
 from msgspec.structs import replace
 
 from console.model.job import Job, Probe, Safety, Source, Step
-from console.model.plan import AuditEntry, Change, Check, Finds, Guard, Plan, StepPlan, Verdict, Verification
+from console.model.plan import (
+    AuditEntry,
+    Change,
+    Guard,
+    GuardResult,
+    Plan,
+    PlanStatus,
+    ProbeResult,
+    StepPlan,
+    Verification,
+)
 from console.model.records import Beat, Entry, Location, Outcome, Phase, Run, SourceReport
 from console.model.scheduler import Problem
 from console.model.verdict import Board, Finding, JobReport, Outage, Slot, State
@@ -157,7 +167,7 @@ OUTPUT = {
     "blog": ("08:03:58 requesting hero image", "08:04:02 Killed"),
     "billing-export": ("02:24:10 writing invoices.csv", "02:24:11 ERROR No space left on device"),
 }
-THERE, ABSENT = Finds(True, "t-142/draft is there"), Finds(False, "no t-142/image")
+THERE, ABSENT = ProbeResult(True, "t-142/draft is there"), ProbeResult(False, "no t-142/image")
 VERIFIED = Verification(MIDNIGHT - 16 * HOUR, None, (("source", THERE), ("draft", THERE), ("image", ABSENT)))
 REQUEUE = Change("entry", "t-142", "processing", "pending", "/srv/blog/intake.json")
 AUDIT = [
@@ -171,16 +181,18 @@ PROBLEMS = (
 
 
 def plan_for(request):
-    dead = Guard("dead", Check.PASS, "Process 4411 is gone.")
+    dead = Guard("dead", GuardResult.PASS, "Process 4411 is gone.")
     if request.job == "billing-export":
-        return Plan(request, "web1", Verdict.BLOCKED, "It is running.", (Guard("live", Check.BLOCKED, "Pid 7 lives."),))
+        return Plan(
+            request, "web1", PlanStatus.BLOCKED, "It is running.", (Guard("live", GuardResult.BLOCKED, "Pid 7 lives."),)
+        )
     if request.job == "cache-warm":
-        again = Guard("done", Check.NEEDS_FORCE, "This slot has already succeeded.")
-        return Plan(request, "web1", Verdict.NEEDS_FORCE, "Runs 07:00 again.", (again,), slot=request.slot)
+        again = Guard("done", GuardResult.NEEDS_FORCE, "This slot has already succeeded.")
+        return Plan(request, "web1", PlanStatus.NEEDS_FORCE, "Runs 07:00 again.", (again,), slot=request.slot)
     steps = (
         StepPlan("source", Safety.GUARDED, "skip", "it landed", THERE),
         StepPlan("image", Safety.GUARDED, "run", "it was interrupted", ABSENT),
         StepPlan("publish", Safety.NONE, "run", "it never started"),
     )
     shown = steps if request.action == "rerun" else ()
-    return Plan(request, "web1", Verdict.READY, "The run died in image.", (dead,), (REQUEUE,), shown, request.slot)
+    return Plan(request, "web1", PlanStatus.READY, "The run died in image.", (dead,), (REQUEUE,), shown, request.slot)

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from textual.events import Key
 from textual.keys import _character_to_key
 
+from console.backend.poller import BoardPoller
 from console.model.config import Config
 from console.tui.app import Console
-from console.tui.feed import Feed
 from tests.tui import boards
 
 NARROW, WIDE = (80, 24), (160, 45)
@@ -121,6 +121,6 @@ async def operating(feed, size=NARROW, theme="dark", plain=False):
 def console(backend=None, size=NARROW, **options):
     """Its feed has no thread, and refreshes only when the test says."""
     backend = backend or FakeBackend()
-    feed = Feed(lambda: backend.config, backend.config, lambda config: backend)
+    feed = BoardPoller(lambda: backend.config, backend.config, lambda config: backend)
     feed.refresh()
     return operating(feed, size, **options)

@@ -5,9 +5,9 @@ import re
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from console.board.setup import load_config
+from console.backend.poller import BoardPoller
+from console.config.setup import load_config
 from console.demo.build import build_demo
-from console.tui.feed import Feed
 from tests.screenshots import self_contained
 from tests.tui.harness import operating
 
@@ -15,7 +15,7 @@ from tests.tui.harness import operating
 @asynccontextmanager
 async def watching(path):
     config = load_config(path)
-    feed = Feed(lambda: config, config)
+    feed = BoardPoller(lambda: config, config)
     feed.start()
     try:
         async with operating(feed) as operator:

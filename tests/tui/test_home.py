@@ -3,10 +3,10 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+from console.backend.poller import BoardPoller
 from console.model.config import Config
 from console.model.scheduler import Problem
 from console.model.verdict import State
-from console.tui.feed import Feed
 from console.tui.keys import declared, first_key
 from tests.tui import boards
 from tests.tui.harness import WIDE, FakeBackend, console, operating
@@ -85,7 +85,7 @@ async def test_each_kind_of_quiet_has_its_own_words(board, words):
 
 async def test_before_the_first_board_it_says_so_and_every_key_is_harmless():
     backend = FakeBackend()
-    async with operating(Feed(Config, backend.config, lambda config: backend)) as operator:
+    async with operating(BoardPoller(Config, backend.config, lambda config: backend)) as operator:
         await operator.sees("Reading the jobs…")
         await operator.press(*"jlxrsavcA2-", "left", "enter", *"356", "1")
         operator.app.feed.refresh()

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from console.rules.words import iso
+from console.text.words import iso
 from tests.tui.terminal import Terminal
 
 HOSTILE = ("\x1b[2J", "\x1b]0;title\x07", "\x1bc", "\x9b31m", "\x00", "\u202e")
@@ -150,7 +150,7 @@ def test_a_changed_source_shows_by_itself(start, tmp_path):
 def test_the_first_screen_loads_nothing_heavy(start):
     prelude = """
 import atexit, sys
-heavy = ("httpx", "console.runner.desk", "console.tui.logs.screen", "console.tui.job")
+heavy = ("httpx", "console.backend.actions", "console.tui.logs.screen", "console.tui.job")
 atexit.register(lambda: print("loaded:", [name for name in heavy if name in sys.modules]))
 """
     with start(prelude=prelude) as terminal:

@@ -57,7 +57,7 @@ class _PagesFileSystem(apsw.VFS):
 _FILE_SYSTEM = _PagesFileSystem()
 
 
-class Rows:
+class QueryRows:
     """A statement's whole result, with the methods of a sqlite3 cursor."""
 
     def __init__(self, names: list[str], rows: list[Row]) -> None:
@@ -87,7 +87,7 @@ class PagesConnection:
         finally:
             del _FILE_SYSTEM.on_offer[name]
 
-    def execute(self, sql: str, values: Any = ()) -> Rows:
+    def execute(self, sql: str, values: Any = ()) -> QueryRows:
         try:
             return self._run(sql, values)
         except apsw.NoMemError:
@@ -103,7 +103,7 @@ class PagesConnection:
     def close(self) -> None:
         self._connection.close()
 
-    def _run(self, sql: str, values: Any) -> Rows:
+    def _run(self, sql: str, values: Any) -> QueryRows:
         names: list[str] = []
 
         def before_statement(cursor: apsw.Cursor, statement: str, _: object) -> bool:
@@ -115,11 +115,11 @@ class PagesConnection:
         cursor = self._connection.cursor()
         cursor.exec_trace = before_statement
         try:
-            return Rows(names, cursor.execute(sql, values).fetchall())
+            return QueryRows(names, cursor.execute(sql, values).fetchall())
         except UnicodeDecodeError:
             if self.text_factory is None or self._connection.pragma("encoding") != "UTF-8":
                 raise
-            return Rows(names, self._run_for_bytes(sql, values, len(names), self.text_factory))
+            return QueryRows(names, self._run_for_bytes(sql, values, len(names), self.text_factory))
         finally:
             cursor.close(force=True)
 

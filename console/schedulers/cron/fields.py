@@ -4,12 +4,12 @@ import re
 from typing import NamedTuple
 
 from console.model.scheduler import Problem
-from console.rules.cron import MACROS
-from console.rules.schedule import REBOOT
+from console.schedule.cron import MACROS
+from console.schedule.schedule import REBOOT
 from console.schedulers.machine import CronFlavour
 
 
-class Field(NamedTuple):
+class TimeField(NamedTuple):
     name: str
     low: int
     high: int
@@ -18,11 +18,11 @@ class Field(NamedTuple):
 
 
 FIELDS = (
-    Field("minute", 0, 59, seconds=60),
-    Field("hour", 0, 23, seconds=3600),
-    Field("day-of-month", 1, 31),
-    Field("month", 1, 12, ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")),
-    Field("day-of-week", 0, 7, ("sun", "mon", "tue", "wed", "thu", "fri", "sat")),
+    TimeField("minute", 0, 59, seconds=60),
+    TimeField("hour", 0, 23, seconds=3600),
+    TimeField("day-of-month", 1, 31),
+    TimeField("month", 1, 12, ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")),
+    TimeField("day-of-week", 0, 7, ("sun", "mon", "tue", "wed", "thu", "fri", "sat")),
 )
 _TERM = re.compile(r"(?:(\*)|([0-9a-z]+)(?:-([0-9a-z]+))?)(?:/([0-9a-z]*))?", re.I | re.ASCII)
 _RANDOM = re.compile(r"([0-9a-z]*)~([0-9a-z]*)", re.I | re.ASCII)
@@ -55,7 +55,7 @@ def read_when(fields: list[str], flavour: CronFlavour) -> When:
 
 
 class _Reader:
-    def __init__(self, field: Field, flavour: CronFlavour) -> None:
+    def __init__(self, field: TimeField, flavour: CronFlavour) -> None:
         self.field = field
         self.flavour = flavour
         self.problems: list[Problem] = []

@@ -9,14 +9,14 @@ from collections.abc import Iterator
 from console.model.scheduler import Problem
 from console.schedulers.cron.jobs import Crontab, crontab_entries
 from console.schedulers.entries import Found, not_read, unreadable
-from console.schedulers.machine import NOT_RUN, Machine, Output, read_text
+from console.schedulers.machine import NOT_RUN, CommandOutput, Machine, read_text
 from console.schedulers.manager import session_env
 
 SPOOLS = {"debian": "/var/spool/cron/crontabs", "cronie": "/var/spool/cron", "macos": "/usr/lib/cron/tabs"}
 _CRONIE_SKIPS = re.compile(r"^[.#]|(?:~|\.rpm(?:save|orig|new))$")
 _SET_ASIDE = re.compile(r"^[.#]|(?:~|\.(?:dpkg-\w+|ucf-\w+|rpm\w+|bak|old|orig|disabled?|off|save|swp|example))$")
 _NONE = "no crontab for"
-_listings: dict[object, Output] = {}
+_listings: dict[object, CommandOutput] = {}
 
 
 def host_crontabs(machine: Machine) -> Found:
@@ -123,7 +123,7 @@ def _own_crontab(machine: Machine) -> Iterator[Crontab | Problem]:
         yield not_read(f"{user}'s crontab", listing.complaint, "Run `crontab -l` to see why it fails.")
 
 
-def _listing(machine: Machine) -> Output:
+def _listing(machine: Machine) -> CommandOutput:
     """Only root can look in the spool, and `crontab -l` logs a line each time; so it is asked once for each edit."""
     spool = machine.path(SPOOLS[machine.cron])
     key = (spool, machine.uid, os.stat(spool).st_mtime_ns) if os.path.exists(spool) else None

@@ -6,16 +6,16 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from console.model.records import Outcome, Run, Span
+from console.model.records import Outcome, Run, TimeWindow
 from console.model.scheduler import History, SchedulerEntry
-from console.rules.schedule import REBOOT
+from console.schedule.schedule import REBOOT
 from console.schedulers import journal
 from console.schedulers.cron.daemon import STARTS, cron_daemon
-from console.schedulers.cron.runs import CronRuns, Key, LogLine
+from console.schedulers.cron.runs import CronLogLine, CronRuns, Key
 from console.schedulers.cron.syslog import PLACES, Syslog, is_being_written
-from console.schedulers.journal import Journal, Record
+from console.schedulers.history_reader import FOREVER, HistoryReader, no_history, reach, schedule_of
+from console.schedulers.journal import JournalReader, Record
 from console.schedulers.machine import Machine
-from console.schedulers.recorder import FOREVER, Recorder, no_history, reach, schedule_of
 
 # The facility leaves out PAM's lines, which are two in every three.
 MATCHES = (*(f"SYSLOG_IDENTIFIER={tag}" for tag in ("CRON", "CROND", "cron", "crond")), "SYSLOG_FACILITY=9")
@@ -26,22 +26,22 @@ def _key(entry: SchedulerEntry) -> Key:
     return entry.user, entry.logged_as
 
 
-def _lines(records: Iterable[Record]) -> list[LogLine]:
+def _lines(records: Iterable[Record]) -> list[CronLogLine]:
     pids = ((record, record["SYSLOG_PID"] or record["_PID"]) for record in records)
-    return [LogLine(record.time, int(pid) if pid.isdecimal() else 0, record["MESSAGE"]) for record, pid in pids]
+    return [CronLogLine(record.time, int(pid) if pid.isdecimal() else 0, record["MESSAGE"]) for record, pid in pids]
 
 
-class CronRecorder(Recorder):
+class CronHistory(HistoryReader):
     def __init__(self, machine: Machine, entries: Sequence[SchedulerEntry]) -> None:
         super().__init__(machine, entries)
-        self._log: Journal | Syslog | None = None
+        self._log: JournalReader | Syslog | None = None
         self._runs: CronRuns | None = None
         self._starts: dict[Key, float] = {}  # from when the log has been read for each job
         self._end = FOREVER
         self._next_slot = FOREVER
         self._live: dict[Key, int] = {}
 
-    def load(self, span: Span, now: float) -> None:
+    def load(self, span: TimeWindow, now: float) -> None:
         if self.machine.mac:
             raise OSError("macOS keeps no usable log of cron; give the job a ledger, or wrap it in `runroll run`")
         daemon = cron_daemon(self.machine)
@@ -49,8 +49,10 @@ class CronRecorder(Recorder):
             raise OSError("cron is set to log no starts; put EXTRA_OPTS='-L 15' in /etc/default/cron and restart it")
         log, begins, recent = self._open(span.since)
 
-        def build(lines: list[LogLine]) -> CronRuns:
-            runs = CronRuns(map(_key, self.entries), daemon, lossless=isinstance(log, Journal) or not self._forwarded)
+        def build(lines: list[CronLogLine]) -> CronRuns:
+            runs = CronRuns(
+                map(_key, self.entries), daemon, lossless=isinstance(log, JournalReader) or not self._forwarded
+            )
             runs.feed(lines)
             return runs
 
@@ -60,7 +62,7 @@ class CronRecorder(Recorder):
         if sparse and (begins < span.since or isinstance(log, Syslog)):
             older, start = self._older(log, sparse, span)
             runs = build(older + recent)
-            starts |= dict.fromkeys(map(_key, sparse), max(start, begins) if isinstance(log, Journal) else start)
+            starts |= dict.fromkeys(map(_key, sparse), max(start, begins) if isinstance(log, JournalReader) else start)
         self._log, self._runs, self._starts = log, runs, starts
         self._settle(now)
 
@@ -69,15 +71,15 @@ class CronRecorder(Recorder):
         """journald drops lines on their way to syslog, so there a line that is missing proves nothing."""
         return self.machine.exists("/run/systemd/journal/socket")
 
-    def _open(self, since: float) -> tuple[Journal | Syslog, float, list[LogLine]]:
+    def _open(self, since: float) -> tuple[JournalReader | Syslog, float, list[CronLogLine]]:
         causes = []
         if self._forwarded:
-            log = Journal(self.machine, MATCHES)
+            log = JournalReader(self.machine, MATCHES)
             if (begins := log.begins((*MATCHES, "_UID=0"))) is not None:
                 return log, begins, _lines(log.recent(since))
             causes.append("the journal shows nothing from cron")
         files = [path for path in PLACES if os.path.isfile(self.machine.path(path))]
-        best: tuple[Syslog, float, list[LogLine]] | None = None
+        best: tuple[Syslog, float, list[CronLogLine]] | None = None
         for path in files:
             try:
                 file = Syslog(self.machine, path)
@@ -95,7 +97,9 @@ class CronRecorder(Recorder):
         fix = "check that cron and a syslog daemon are running" if self.machine.uid == 0 else f"{journal.FIX} or adm"
         raise OSError(f"cron's log can't be read ({'; '.join(causes) or 'there is none'}); {fix}")
 
-    def _older(self, log: Journal | Syslog, sparse: list[SchedulerEntry], span: Span) -> tuple[list[LogLine], float]:
+    def _older(
+        self, log: JournalReader | Syslog, sparse: list[SchedulerEntry], span: TimeWindow
+    ) -> tuple[list[CronLogLine], float]:
         start = reach(sparse, span)
         if isinstance(log, Syslog):
             return log.older(start), log.begins or span.since
@@ -115,7 +119,7 @@ class CronRecorder(Recorder):
     def poll(self, now: float) -> bool:
         if self._log is None or self._runs is None:
             return False
-        lines = _lines(self._log.more()) if isinstance(self._log, Journal) else self._log.more()
+        lines = _lines(self._log.more()) if isinstance(self._log, JournalReader) else self._log.more()
         if lines is None or any(line.message.startswith(("(CRON) INFO (pidfile", "(CRON) STARTUP")) for line in lines):
             return False  # rotated; or cron was restarted, perhaps to log more or less
         before = self._live, self._end

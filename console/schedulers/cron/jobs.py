@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from msgspec.structs import replace
 
 from console.model.scheduler import Problem, SchedulerEntry
-from console.schedulers.cron.syntax import Line, Mistake, as_logged, parse_crontab
+from console.schedulers.cron.syntax import CrontabLine, Mistake, as_logged, parse_crontab
 from console.schedulers.entries import Found, complete
 from console.schedulers.machine import Machine
 from console.schedulers.manager import cron_environment
@@ -62,7 +62,7 @@ def _add(entries: dict[object, SchedulerEntry], entry: SchedulerEntry) -> None:
     entries[key] = entry
 
 
-def _entry(line: Line, crontab: Crontab, machine: Machine) -> SchedulerEntry:
+def _entry(line: CrontabLine, crontab: Crontab, machine: Machine) -> SchedulerEntry:
     user = line.user or crontab.owner or ""
     env = cron_environment(user, machine) | line.env | {"LOGNAME": user}
     zone, zone_problems = _zone(line, machine)
@@ -97,7 +97,7 @@ def _stands_aside(command: str, machine: Machine) -> bool:
     return False
 
 
-def _zone(line: Line, machine: Machine) -> tuple[str, tuple[Problem, ...]]:
+def _zone(line: CrontabLine, machine: Machine) -> tuple[str, tuple[Problem, ...]]:
     host, asked = machine.timezone, line.env.get("CRON_TZ")
     if asked and machine.cron == "cronie":
         try:
@@ -114,7 +114,7 @@ def _zone(line: Line, machine: Machine) -> tuple[str, tuple[Problem, ...]]:
     return host, ()
 
 
-def _command_problems(line: Line) -> list[Problem]:
+def _command_problems(line: CrontabLine) -> list[Problem]:
     problems = []
     if line.stdin is not None:
         message = "a bare % ends the command, and what follows is sent to its input; was that meant?"
@@ -130,7 +130,7 @@ def _command_problems(line: Line) -> list[Problem]:
     return problems
 
 
-def _setting_problems(line: Line) -> list[Problem]:
+def _setting_problems(line: CrontabLine) -> list[Problem]:
     path = line.env.get("PATH", "")
     if "$" not in path and "~" not in path:
         return []

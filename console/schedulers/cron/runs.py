@@ -20,7 +20,7 @@ _RELOAD = re.compile(r"\((\S+)\) RELOAD \(")
 Key = tuple[str | None, str | None]  # the user, and the command as it is logged
 
 
-class LogLine(NamedTuple):
+class CronLogLine(NamedTuple):
     time: float
     pid: int  # of the process that logged it
     message: str
@@ -38,7 +38,7 @@ class CronRuns:
         self._unended: dict[Key, list[int]] = defaultdict(list)
         self._failed_under: dict[int, int] = {}  # the pid that logged a failure logs that run's end next
 
-    def feed(self, lines: Iterable[LogLine]) -> bool:
+    def feed(self, lines: Iterable[CronLogLine]) -> bool:
         """Whether any of them was about one of our jobs."""
         news = False
         for line in lines:
@@ -64,7 +64,7 @@ class CronRuns:
         self.newest_pid[key] = pid
         self.runs[key].append(Run(Outcome.RAN, time, origin="scheduler"))
 
-    def _fail(self, pid: int, signalled: bool, number: int, line: LogLine) -> bool:
+    def _fail(self, pid: int, signalled: bool, number: int, line: CronLogLine) -> bool:
         if pid not in self._by_pid and signalled and number == signal.SIGPIPE:
             return False  # cron's own helper, which was feeding input to a job that did not read it
         self._failed_under[line.pid] = pid
@@ -76,7 +76,7 @@ class CronRuns:
         self.runs[key][index] = replace(run, outcome=Outcome.FAILED, ended=line.time, exit_code=code, reason=reason)
         return True
 
-    def _end(self, key: Key, pid: int, line: LogLine) -> None:
+    def _end(self, key: Key, pid: int, line: CronLogLine) -> None:
         """Start and end are logged by different processes, so with no pid in the text the newest start is taken."""
         failed = self._failed_under.pop(line.pid, 0)
         unended = self._unended[key]

@@ -11,7 +11,7 @@ _SETTING = re.compile(r"""("[^"=]*"|'[^'=]*'|[^\s="']*)[ \t]*=[ \t]*(.*)""", re.
 _BLANKS = re.compile(r"[ \t]+")
 
 
-class Line(NamedTuple):
+class CrontabLine(NamedTuple):
     number: int
     when: When
     user: str | None  # from the user column
@@ -27,7 +27,7 @@ class Mistake(NamedTuple):
     fix: str
 
 
-def parse_crontab(text: str, flavour: CronFlavour, *, user_column: bool) -> tuple[list[Line], list[Mistake]]:
+def parse_crontab(text: str, flavour: CronFlavour, *, user_column: bool) -> tuple[list[CrontabLine], list[Mistake]]:
     lines, mistakes = [], []
     env: dict[str, str] = {}
     rows = text.split("\n")
@@ -69,7 +69,7 @@ def _setting(row: str, flavour: CronFlavour) -> dict[str, str] | None:
     return {name: value}
 
 
-def _job(number: int, row: str, env: dict[str, str], flavour: CronFlavour, user_column: bool) -> Line:
+def _job(number: int, row: str, env: dict[str, str], flavour: CronFlavour, user_column: bool) -> CrontabLine:
     quiet = flavour == "cronie" and row.startswith("-")
     row = row[quiet:]
     count = 1 if row.startswith("@") else 5
@@ -82,7 +82,9 @@ def _job(number: int, row: str, env: dict[str, str], flavour: CronFlavour, user_
         command = re.sub(r"^-n[ \t]+", "", command)
     if flavour == "debian" and len(command.encode("utf-8", "surrogateescape")) > LONGEST_DEBIAN_COMMAND:
         raise ValueError(f"the command is longer than {LONGEST_DEBIAN_COMMAND} characters")
-    return Line(number, when, parts[count] if user_column else None, *_split_input(command, flavour), env, not quiet)
+    return CrontabLine(
+        number, when, parts[count] if user_column else None, *_split_input(command, flavour), env, not quiet
+    )
 
 
 def _split_input(command: str, flavour: CronFlavour) -> tuple[str, str | None]:

@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 from console.host.files import open_regular
 from console.host.identity import hostname
 from console.schedulers.cron.fields import FIELDS
-from console.schedulers.cron.runs import LogLine
+from console.schedulers.cron.runs import CronLogLine
 from console.schedulers.machine import Machine
 
 PLACES = ("/var/log/cron.log", "/var/log/cron", "/var/log/syslog", "/var/log/messages")
@@ -47,7 +47,7 @@ class Syslog:
         self._seen_here = False
         self._last = 0.0
 
-    def recent(self, since: float) -> list[LogLine]:
+    def recent(self, since: float) -> list[CronLogLine]:
         with open_regular(self._file) as file:
             info, head = os.fstat(file.fileno()), file.read(100)
             self.modified = info.st_mtime
@@ -57,9 +57,9 @@ class Syslog:
             self._place = (info.st_ino, file.tell(), head)
         return self.older(since) + lines
 
-    def older(self, since: float) -> list[LogLine]:
+    def older(self, since: float) -> list[CronLogLine]:
         """From the rotations not yet read, as far back as it takes."""
-        lines: list[LogLine] = []
+        lines: list[CronLogLine] = []
         while self._rotations and self._budget > 0 and (self.begins is None or self.begins > since):
             path, begins, last = self._rotations.pop(0), self.begins, self._last
             try:
@@ -82,7 +82,7 @@ class Syslog:
             return True
         return (info.st_ino, info.st_mtime) != (self._place[0], self.modified)
 
-    def more(self) -> list[LogLine] | None:
+    def more(self) -> list[CronLogLine] | None:
         """None if the file was rotated."""
         inode, offset, head = self._place
         with open_regular(self._file) as file:
@@ -106,7 +106,7 @@ class Syslog:
             number += 1
         return [os.path.join(folder, files[suffix]) for suffix in suffixes]
 
-    def _read_whole(self, file: Readable, modified: float) -> list[LogLine]:
+    def _read_whole(self, file: Readable, modified: float) -> list[CronLogLine]:
         start = file.tell()
         first = re.match(_STAMP, file.read(64).decode("utf-8", "replace"))
         file.seek(start)
@@ -115,7 +115,7 @@ class Syslog:
             self.begins = time
         return self._ours(self._scan(file, modified))
 
-    def _scan(self, file: Readable, modified: float) -> Iterator[tuple[str, LogLine]]:
+    def _scan(self, file: Readable, modified: float) -> Iterator[tuple[str, CronLogLine]]:
         while self._budget >= 0 and (chunk := file.read(CHUNK)):
             chunk += file.readline(CHUNK)
             self._budget -= len(chunk)
@@ -123,12 +123,12 @@ class Syslog:
                 start = chunk.rfind(b"\n", 0, clue.start()) + 1
                 line = _LINE.match(chunk[start : clue.end()].decode("utf-8", "replace"))
                 if line and (time := self._time(line[1], modified)):
-                    yield line[2], LogLine(time, int(line[3]), line[4])
+                    yield line[2], CronLogLine(time, int(line[3]), line[4])
             if not chunk.endswith(b"\n") and len(chunk) < CHUNK:  # the last line is still being written
                 file.seek(chunk.rfind(b"\n") + 1 - len(chunk), os.SEEK_CUR)
                 return
 
-    def _ours(self, lines: Iterator[tuple[str, LogLine]]) -> list[LogLine]:
+    def _ours(self, lines: Iterator[tuple[str, CronLogLine]]) -> list[CronLogLine]:
         """A log server's file also holds other hosts' lines."""
         here = hostname().partition(".")[0]
         found = [(host.partition(".")[0] == here, line) for host, line in lines]

@@ -3,13 +3,13 @@
 import shlex
 from datetime import tzinfo
 
-from console.rules.schedule import REBOOT
+from console.schedule.schedule import REBOOT
 from console.schedulers.cron.syntax import LONGEST_DEBIAN_COMMAND
-from console.schedulers.launch import Call, File, Launch, Written, as_cron, interval_of, same_clock
+from console.schedulers.launch import Call, GeneratedFile, GeneratedFiles, WrappedJob, as_cron, interval_of, same_clock
 from console.schedulers.machine import Machine
 
 
-def write_crontab(launch: Launch, machine: Machine) -> Written:
+def write_crontab(launch: WrappedJob, machine: Machine) -> GeneratedFiles:
     """Raises ValueError if cron can't say it."""
     rows, zoned = [], False
     for expression in launch.schedule:
@@ -22,7 +22,10 @@ def write_crontab(launch: Launch, machine: Machine) -> Written:
         else:
             rows.append(_line(when, launch.run, launch))
     path = "/etc/cron.d/runroll" if launch.system else f"{launch.user}'s crontab"
-    files = (File("job", path, "".join(rows)), File("boot", path, _line(REBOOT, launch.catchup, launch)))
+    files = (
+        GeneratedFile("job", path, "".join(rows)),
+        GeneratedFile("boot", path, _line(REBOOT, launch.catchup, launch)),
+    )
     install = (
         ()
         if launch.system
@@ -31,7 +34,7 @@ def write_crontab(launch: Launch, machine: Machine) -> Written:
     notes = ["One @reboot line serves every job of this user."]
     if zoned:
         notes.append("cronie may miss or repeat a CRON_TZ job when the clocks change; a systemd timer does not.")
-    return Written(files, f"cron:runroll run {launch.job}", install, tuple(notes))
+    return GeneratedFiles(files, f"cron:runroll run {launch.job}", install, tuple(notes))
 
 
 def _when(expression: str, timezone: str) -> tuple[str, tzinfo | None]:
@@ -47,7 +50,7 @@ def _when(expression: str, timezone: str) -> tuple[str, tzinfo | None]:
     raise ValueError(f"{expression} has no fixed times of day, which are all that cron knows")
 
 
-def _line(when: str, call: Call, launch: Launch) -> str:
+def _line(when: str, call: Call, launch: WrappedJob) -> str:
     # Set on the line itself, the variables reach no other job of the crontab.
     command = " ".join((*(f"{name}={_quote(value)}" for name, value in call.env.items()), *map(_quote, call.argv)))
     if "\n" in command or len(command.encode("utf-8", "surrogateescape")) > LONGEST_DEBIAN_COMMAND:

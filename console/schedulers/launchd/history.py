@@ -6,22 +6,22 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from console.model.records import Outcome, Run, Span
+from console.model.records import Outcome, Run, TimeWindow
 from console.model.scheduler import History, SchedulerEntry
+from console.schedulers.history_reader import HistoryReader, no_history, schedule_of
 from console.schedulers.launchd.jobs import Status, loaded_jobs, own_domain
 from console.schedulers.machine import Machine
-from console.schedulers.recorder import Recorder, no_history, schedule_of
 
 NO_HISTORY = "launchd keeps no history; point runroll at what the job writes, or wrap it in `runroll run`"
 PAUSE = 15
 
 
-class LaunchdRecorder(Recorder):
+class LaunchdHistory(HistoryReader):
     def __init__(self, machine: Machine, entries: Sequence[SchedulerEntry]) -> None:
         super().__init__(machine, entries)
         self._statuses: dict[str | None, tuple[Status, float]] = {}  # and when it was first seen so
 
-    def load(self, span: Span, now: float) -> None:
+    def load(self, span: TimeWindow, now: float) -> None:
         self.poll(now)
 
     def stirred(self, now: float) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from console.model.scheduler import Problem, SchedulerEntry
-from console.rules.cron import explain_cron
+from console.schedule.cron import explain_cron
 from console.schedulers.entries import complete
 from console.schedulers.machine import Account, Machine
 from console.schedulers.systemd.timer import spell_interval

@@ -4,16 +4,16 @@ import plistlib
 import shlex
 from itertools import islice, product
 
-from console.rules.cron import cron_fields
-from console.rules.schedule import REBOOT
-from console.schedulers.launch import Call, File, Launch, Written, as_cron, interval_of, same_clock
+from console.schedule.cron import cron_fields
+from console.schedule.schedule import REBOOT
+from console.schedulers.launch import Call, GeneratedFile, GeneratedFiles, WrappedJob, as_cron, interval_of, same_clock
 from console.schedulers.launchd.plist import CALENDAR_KEYS
 from console.schedulers.machine import Machine
 
 MOST_TIMES = 1500
 
 
-def write_plists(launch: Launch, machine: Machine) -> Written:
+def write_plists(launch: WrappedJob, machine: Machine) -> GeneratedFiles:
     """Raises ValueError if launchd can't say it."""
     when: dict[str, object] = {"RunAtLoad": REBOOT in launch.schedule}
     times: list[dict[str, int]] = []
@@ -36,12 +36,12 @@ def write_plists(launch: Launch, machine: Machine) -> Written:
         _file("boot", catchup, launch.catchup, {"RunAtLoad": True}, launch),
     )
     domain = "system" if launch.system else f"gui/$(id -u {shlex.quote(launch.user)})"
-    return Written(
+    return GeneratedFiles(
         files, f"launchd:{label}", tuple(f"launchctl bootstrap {domain} {shlex.quote(file.path)}" for file in files)
     )
 
 
-def _file(part: str, label: str, call: Call, when: dict[str, object], launch: Launch) -> File:
+def _file(part: str, label: str, call: Call, when: dict[str, object], launch: WrappedJob) -> GeneratedFile:
     log = f"{launch.home}/Library/Logs/{label}.log"
     plist = {
         "Label": label,
@@ -54,7 +54,7 @@ def _file(part: str, label: str, call: Call, when: dict[str, object], launch: La
         "StandardErrorPath": log,
     }
     folder = "/Library/LaunchDaemons" if launch.system else f"{launch.home}/Library/LaunchAgents"
-    return File(part, f"{folder}/{label}.plist", plistlib.dumps(plist, sort_keys=False).decode())
+    return GeneratedFile(part, f"{folder}/{label}.plist", plistlib.dumps(plist, sort_keys=False).decode())
 
 
 def _calendar(cron: str) -> list[dict[str, int]]:

@@ -6,22 +6,22 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from console.model.records import Outcome, Run, Span
+from console.model.records import Outcome, Run, TimeWindow
 from console.model.scheduler import History, SchedulerEntry
 from console.schedulers import journal
-from console.schedulers.journal import Journal, Record
+from console.schedulers.history_reader import HistoryReader, no_history, reach, schedule_of
+from console.schedulers.journal import JournalReader, Record
 from console.schedulers.machine import Machine
-from console.schedulers.recorder import Recorder, no_history, reach, schedule_of
 from console.schedulers.systemd import control
 from console.schedulers.systemd.runs import PROPERTIES, ServiceRuns, is_active, latest_run
 
 
-class SystemdRecorder(Recorder):
+class SystemdHistory(HistoryReader):
     def __init__(self, machine: Machine, entries: Sequence[SchedulerEntry]) -> None:
         super().__init__(machine, entries)
         self.uid = entries[0].manager_uid
         self._units = {entry.unit or "": entry for entry in entries}
-        self._journal: Journal | None = None
+        self._journal: JournalReader | None = None
         self._services: dict[str, ServiceRuns] = {}
         self._starts: dict[str, float] = {}
         self._states: dict[str, control.Properties] = {}
@@ -34,9 +34,9 @@ class SystemdRecorder(Recorder):
             return ["_PID=1", *(f"UNIT={unit}" for unit in units)]
         return [f"_UID={self.uid}", "SYSLOG_IDENTIFIER=systemd", *(f"USER_UNIT={unit}" for unit in units)]
 
-    def load(self, span: Span, now: float) -> None:
+    def load(self, span: TimeWindow, now: float) -> None:
         self._ask_manager()
-        log = Journal(self.machine, self._matches(self._units))
+        log = JournalReader(self.machine, self._matches(self._units))
         try:
             begins = log.begins([f"_UID={self.uid or 0}"])
             if begins is None:

@@ -23,14 +23,14 @@ _PIECE = re.compile(
 )
 
 
-class Setting(NamedTuple):
+class UnitSetting(NamedTuple):
     section: str
     key: str
     value: str
     where: str  # file and line
 
 
-def parse_unit(text: str, path: str) -> list[Setting]:
+def parse_unit(text: str, path: str) -> list[UnitSetting]:
     settings, section, parts, first = [], "", list[str](), 0
     for number, row in enumerate([*re.split("\r\n|\n|\r", text.removeprefix("\ufeff")), ""], 1):
         if row.lstrip().startswith(("#", ";")):
@@ -44,7 +44,7 @@ def parse_unit(text: str, path: str) -> list[Setting]:
         if line.startswith("[") and line.endswith("]"):
             section = line[1:-1]
         elif equals:
-            settings.append(Setting(section, key.strip(), value.strip(), f"{path}:{first}"))
+            settings.append(UnitSetting(section, key.strip(), value.strip(), f"{path}:{first}"))
     return settings
 
 

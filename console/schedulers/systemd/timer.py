@@ -5,10 +5,10 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from console.model.scheduler import Problem
-from console.rules.schedule import AFTER_END, ONCALENDAR, REBOOT
-from console.rules.words import LONGEST
-from console.schedulers.systemd.syntax import Setting, fill_specifiers, is_true, name_specifiers, parse_span
+from console.schedule.schedule import AFTER_END, ONCALENDAR, REBOOT
+from console.schedulers.systemd.syntax import UnitSetting, fill_specifiers, is_true, name_specifiers, parse_span
 from console.schedulers.systemd.units import Unit
+from console.text.words import LONGEST
 
 _INTERVALS = {"OnUnitActiveSec": "", "OnUnitInactiveSec": AFTER_END}
 _TRIGGERS = ("OnCalendar", "OnActiveSec", "OnBootSec", "OnStartupSec", *_INTERVALS)
@@ -59,12 +59,12 @@ def timing(timer: Unit, *, service_starts_itself: bool) -> Timing:
     return Timing(tuple(dict.fromkeys(triggers)), sum(delays.values()), tuple(problems))
 
 
-def _trigger(setting: Setting, timer: str) -> str:
+def _trigger(setting: UnitSetting, timer: str) -> str:
     value = fill_specifiers(setting.value, name_specifiers(timer))
     if setting.key != "OnCalendar":
         seconds = min(parse_span(value), LONGEST)
         return spell_interval(seconds) + _INTERVALS[setting.key] if setting.key in _INTERVALS else REBOOT
-    from console.rules.oncalendar import oncalendar_fields
+    from console.schedule.oncalendar import oncalendar_fields
 
     if "#" in value:
         raise ValueError("a comment needs a line of its own")

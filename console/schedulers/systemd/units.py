@@ -9,7 +9,7 @@ from typing import NamedTuple
 from console.model.scheduler import Problem
 from console.schedulers.entries import unreadable
 from console.schedulers.machine import Account, Machine, read_text
-from console.schedulers.systemd.syntax import Setting, parse_unit
+from console.schedulers.systemd.syntax import UnitSetting, parse_unit
 
 SYSTEM_FOLDERS = (
     *("/etc/systemd/system.control", "/run/systemd/system.control", "/run/systemd/transient"),
@@ -28,7 +28,7 @@ USER_FOLDERS = (
 class Unit(NamedTuple):
     name: str
     path: str
-    settings: list[Setting]  # the file's, then its drop-ins'
+    settings: list[UnitSetting]  # the file's, then its drop-ins'
     masked: bool = False
 
     def values(self, section: str, key: str) -> list[str]:

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from datetime import UTC
 from zoneinfo import ZoneInfo
 
-from console.rules.cron import cron_fields
-from console.rules.oncalendar import oncalendar_fields
-from console.rules.schedule import ONCALENDAR, REBOOT
-from console.schedulers.launch import Call, File, Launch, Written, as_cron, interval_of
+from console.schedule.cron import cron_fields
+from console.schedule.oncalendar import oncalendar_fields
+from console.schedule.schedule import ONCALENDAR, REBOOT
+from console.schedulers.launch import Call, GeneratedFile, GeneratedFiles, WrappedJob, as_cron, interval_of
 from console.schedulers.machine import Machine
 
 _WEEKDAYS = ("Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat")
 
 
-def write_units(launch: Launch, machine: Machine) -> Written:
+def write_units(launch: WrappedJob, machine: Machine) -> GeneratedFiles:
     name = "runroll-" + re.sub("[@+]", "_", launch.job)
     folder = "/etc/systemd/system" if launch.system else f"{launch.home}/.config/systemd/user"
     timer = _unit(
@@ -35,9 +35,9 @@ def write_units(launch: Launch, machine: Machine) -> Written:
     )
     catchup = f"runroll-catchup-{re.sub('[^A-Za-z0-9_.-]', '_', launch.user)}" if launch.system else "runroll-catchup"
     files = (
-        File("timer", f"{folder}/{name}.timer", timer),
-        File("service", f"{folder}/{name}.service", service),
-        File("boot", f"{folder}/{catchup}.service", boot),
+        GeneratedFile("timer", f"{folder}/{name}.timer", timer),
+        GeneratedFile("service", f"{folder}/{name}.service", service),
+        GeneratedFile("boot", f"{folder}/{catchup}.service", boot),
     )
     systemctl = "systemctl" if launch.system else "systemctl --user"
     install = [
@@ -47,14 +47,14 @@ def write_units(launch: Launch, machine: Machine) -> Written:
     ]
     if not launch.system:
         install.append(f"loginctl enable-linger {launch.user}")
-    return Written(files, f"systemd:{name}.timer", tuple(install))
+    return GeneratedFiles(files, f"systemd:{name}.timer", tuple(install))
 
 
 def _unit(**sections: list[str]) -> str:
     return "\n".join(f"[{name}]\n" + "".join(f"{line}\n" for line in lines) for name, lines in sections.items())
 
 
-def _service(call: Call, launch: Launch, kind: str = "oneshot") -> list[str]:
+def _service(call: Call, launch: WrappedJob, kind: str = "oneshot") -> list[str]:
     return [
         f"Type={kind}",
         *([f"User={_quote(launch.user)}"] if launch.system else []),
@@ -71,7 +71,7 @@ def _quote(word: str) -> str:
     return f'"{escaped}"'
 
 
-def _triggers(expression: str, launch: Launch, machine: Machine) -> Iterator[str]:
+def _triggers(expression: str, launch: WrappedJob, machine: Machine) -> Iterator[str]:
     zone = "" if launch.timezone == machine.timezone else f" {launch.timezone}"
     if expression == REBOOT:
         yield "OnStartupSec=1s"

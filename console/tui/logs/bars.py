@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 from humanize import naturalsize
 
-from console.board.outputs import Output
+from console.logs.sources import LogSource
 from console.model.records import Run
 from console.model.verdict import JobReport
-from console.rules.words import clock
+from console.text.words import clock
 from console.tui.canvas import Canvas
 from console.tui.logs.view import LogView
 from console.views.lines import BLANK, Line, joined, say, spread, width_of
@@ -30,7 +30,7 @@ class Bar(Canvas):
         return [say(" ") + self.source(width - 2)]
 
 
-def heading(report: JobReport, run: Run | None, output: Output | None, size: int | None, width: int) -> Line:
+def heading(report: JobReport, run: Run | None, output: LogSource | None, size: int | None, width: int) -> Line:
     left = say(report.job.name, "strong")
     if run:
         chip = f" {OUTCOME_MARKS[run.outcome]} {run.outcome.replace('_', ' ')} "

@@ -6,9 +6,9 @@ from humanize import naturalsize
 from textual.app import ComposeResult
 from textual.screen import Screen
 
-from console.board.outputs import Output
+from console.logs.sources import LogSource
 from console.model.verdict import JobReport
-from console.rules.words import clock, counted
+from console.text.words import clock, counted
 from console.tui.footer import Footer
 from console.tui.keys import BACK, HELP, key
 from console.tui.logs.bars import Bar, shortened
@@ -19,16 +19,16 @@ from console.views.marks import OUTCOME_MARKS, tone
 KIND, WHEN, SIZE = 15, 17, 10
 
 
-class Files(Rows[Output]):
+class Files(Rows[LogSource]):
     DEFAULT_CSS = "Files { height: 1fr; }"
 
-    def __init__(self, report: JobReport, found: list[Output], current: Output | None) -> None:
+    def __init__(self, report: JobReport, found: list[LogSource], current: LogSource | None) -> None:
         super().__init__()
         self.items, self._zone = found, report.job.timezone
         self._runs = {run.id: run for run in report.runs if run.id}
         self.seek(current and current.name)
 
-    def identity(self, item: Output) -> str:
+    def identity(self, item: LogSource) -> str:
         return item.name
 
     def _cells(self, kind: Line, name: Line, when: Line, size: Line, width: int) -> Line:
@@ -39,7 +39,7 @@ class Files(Rows[Output]):
         kind, name, when, size = (say(title, "faint") for title in ("  HOLDS", "FILE", "WRITTEN", "SIZE"))
         return [self._cells(kind, name, when, size, width)]
 
-    def row(self, item: Output, width: int) -> Line:
+    def row(self, item: LogSource, width: int) -> Line:
         name = say(shortened(item.name, width - KIND - WHEN - SIZE))
         if item.run_id and (run := self._runs.get(item.run_id)):
             kind = say(f"{OUTCOME_MARKS[run.outcome]} {run.outcome.replace('_', ' ')}", tone(run.outcome))
@@ -51,10 +51,10 @@ class Files(Rows[Output]):
         return self._cells(kind, name, when, say(naturalsize(item.size), "muted"), width)
 
 
-class FilesScreen(Screen[Output]):
+class FilesScreen(Screen[LogSource]):
     BINDINGS = [key("enter", "choose", "Open", "Read this log", footer=True), BACK, HELP]
 
-    def __init__(self, report: JobReport, found: list[Output], current: Output | None) -> None:
+    def __init__(self, report: JobReport, found: list[LogSource], current: LogSource | None) -> None:
         super().__init__()
         self._job, self._files = report.job.name, Files(report, found, current)
 

@@ -4,9 +4,9 @@ from collections import deque
 from collections.abc import Callable
 from functools import partial
 
-from console.sources.logs.lines import Line
-from console.sources.logs.log import Log, Progress
-from console.sources.logs.search import Errors, Literal, Query, search
+from console.logs.lines import Line
+from console.logs.log import Log, Progress
+from console.logs.search import Errors, Literal, Query, search
 from console.tui.dialog import Prompt
 from console.tui.logs.task import Tasks
 from console.tui.logs.view import LogView
@@ -26,7 +26,7 @@ class FindLine(Prompt):
             self._find(self.value)
 
 
-class Finder:
+class LogSearch:
     def __init__(self, view: LogView, tasks: Tasks, missed: Callable[[str], None]) -> None:
         self._view, self._tasks, self._missed = view, tasks, missed
         self._waiting: deque[Callable[[], None]] = deque(maxlen=8)  # keys that were pressed during a search

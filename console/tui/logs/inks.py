@@ -6,11 +6,11 @@ from itertools import groupby
 
 from rich.style import Style
 
-from console.sources.logs.search import Errors
-from console.sources.logs.stamps import STAMP
+from console.logs.display import styled
+from console.logs.search import Errors
+from console.logs.stamps import STAMP
 from console.tui.theme import TERMINAL, style
 from console.views.lines import LONGEST_SPAN, Line
-from console.views.logline import styled
 
 MATCH = "chip warn+underline"  # the underline is for a selected row with no colours, where a chip would not show
 # The sixteen colours take the theme's shades, so that a log's white shows on a light page, and its black on a dark.

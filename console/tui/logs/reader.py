@@ -4,8 +4,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from threading import Thread
 
-from console.sources.logs.lines import Line, line_at
-from console.sources.logs.log import Log
+from console.logs.lines import Line, line_at
+from console.logs.log import Log
 
 BLOCK = 64 * 1024
 KEPT = 32
@@ -16,7 +16,7 @@ class Stalled(Exception):
     """The log has not answered yet."""
 
 
-class Reader(Log):
+class TimedLogReader(Log):
     """Other threads do the reading, a block at a time. Once one is overdue, only the blocks in hand can be had."""
 
     def __init__(self, log: Log, answered: Callable[[], object]) -> None:

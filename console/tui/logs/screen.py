@@ -5,25 +5,25 @@ from functools import partial
 from textual.app import ComposeResult
 from textual.screen import Screen
 
-from console.board.logs import Place, explanation, locate
-from console.board.outputs import Output, open_output, outputs, why_empty, why_none
+from console.logs.display import plain
+from console.logs.lines import Line as LogLine
+from console.logs.lines import forwards
+from console.logs.locate import RunOutput, explanation, locate
+from console.logs.log import LogError
+from console.logs.sources import LogSource, open_output, outputs, why_empty, why_none
 from console.model.records import Outcome, Run
 from console.model.verdict import JobReport
-from console.rules.words import counted
-from console.sources.logs.lines import Line as LogLine
-from console.sources.logs.lines import forwards
-from console.sources.logs.log import LogError
+from console.text.words import counted
 from console.tui.clipboard import copy
 from console.tui.dialog import Labelled
 from console.tui.footer import Footer
 from console.tui.logs.bars import Bar, heading, meter, standing
 from console.tui.logs.files import FilesScreen
-from console.tui.logs.finder import Finder, FindLine
+from console.tui.logs.finder import FindLine, LogSearch
 from console.tui.logs.keys import KEYS
 from console.tui.logs.task import Task, Tasks
 from console.tui.logs.view import LogView
 from console.views.lines import BLANK, Line, say
-from console.views.logline import plain
 
 POLL = 0.25
 RETRY = 2  # a job with no log yet may be about to write one
@@ -39,9 +39,9 @@ class LogScreen(Screen[None]):
         self.report, self.run = report, run
         self.view = LogView()
         self.tasks = Tasks(self, self._failed)
-        self.finder = Finder(self.view, self.tasks, partial(self._remark, ink="warn"))
-        self.place: Place | None = None
-        self._output: Output | None = None  # the one that is shown, or was asked for
+        self.finder = LogSearch(self.view, self.tasks, partial(self._remark, ink="warn"))
+        self.place: RunOutput | None = None
+        self._output: LogSource | None = None  # the one that is shown, or was asked for
         self._shown_run = run
         self._unreadable = False
         self._said: Line = BLANK  # lasts until the next key
@@ -100,15 +100,15 @@ class LogScreen(Screen[None]):
                 said.act()
             self._changed()
 
-    def _open(self, output: Output | None) -> None:
+    def _open(self, output: LogSource | None) -> None:
         """That output, or with none, wherever the run is."""
         report, run = self.report, self.run
         if output:
             run = next((run for run in report.runs if run.id and run.id == output.run_id), None)
 
-        def find() -> Place | None:
+        def find() -> RunOutput | None:
             if output:
-                return Place(output, open_output(report.job, output, task.progress, live=True), 0 if run else None)
+                return RunOutput(output, open_output(report.job, output, task.progress, live=True), 0 if run else None)
             return locate(report, run, task.progress, live=True)
 
         def hold() -> None:
@@ -131,7 +131,7 @@ class LogScreen(Screen[None]):
         task.start(hold, self._failed)
         self._changed()
 
-    def _opened(self, place: Place, run: Run | None, telling: int | None) -> None:
+    def _opened(self, place: RunOutput, run: Run | None, telling: int | None) -> None:
         log, start = place.log, place.start
         self.place, self._output, self._shown_run = place, place.output, None if start is None else run
         over = self._shown_run is not None and self._shown_run.outcome is not Outcome.RUNNING
@@ -178,14 +178,14 @@ class LogScreen(Screen[None]):
         self._open(None)
 
     def action_files(self) -> None:
-        def choose(found: list[Output]) -> None:
+        def choose(found: list[LogSource]) -> None:
             screen = FilesScreen(self.report, found, self._output)
             self.app.push_screen(screen, lambda output: self._open(output) if output else None)
 
         self.tasks.start("Listing", lambda _: outputs(self.report.job), choose)
 
     def action_neighbour(self, by: int) -> None:
-        def step(found: list[Output]) -> None:
+        def step(found: list[LogSource]) -> None:
             names, name = [output.name for output in found], self._output.name if self._output else ""
             if 0 <= (at := names.index(name) + by if name in names else 0) < len(found):
                 self._open(found[at])

@@ -9,7 +9,7 @@ from typing import TypeVar
 from textual.message import Message
 from textual.widget import Widget
 
-from console.sources.logs.log import LogError, Progress
+from console.logs.log import LogError, Progress
 
 T = TypeVar("T")
 Act = Callable[[], None]

@@ -11,12 +11,12 @@ from textual.events import Click
 from textual.message import Message
 from textual.strip import Strip
 
-from console.sources.logs import lines
-from console.sources.logs.log import Log
-from console.sources.logs.search import Literal
+from console.logs import lines
+from console.logs.log import Log
+from console.logs.search import Literal
 from console.tui.logs.inks import MATCH, inked, look
-from console.tui.logs.reader import Reader, Stalled
-from console.tui.logs.window import Spot, Window
+from console.tui.logs.reader import Stalled, TimedLogReader
+from console.tui.logs.window import LogWindow, Spot
 from console.tui.rows import FAR, Scrolling, with_scrollbar
 from console.views.lines import BLANK, Line, rule, say, width_of, wrap
 
@@ -24,7 +24,7 @@ MARGINS = 4  # the cursor, the run's bar or an error's mark, a space; and the sc
 INDENT = say("  ")
 
 
-class Shape(NamedTuple):
+class LineLayout(NamedTuple):
     rows: list[Line]
     error: bool = False
 
@@ -35,8 +35,8 @@ class LogView(Scrolling):
     class Moved(Message):
         pass
 
-    reader: Reader | None = None
-    window: Window | None = None
+    reader: TimedLogReader | None = None
+    window: LogWindow | None = None
     current: lines.Line | None = None  # under the cursor, as last drawn
     stretch: tuple[int, float] | None = None  # the run's part of a shared log
     sought: Literal | None = None
@@ -54,8 +54,8 @@ class LogView(Scrolling):
     def show(self, log: Log | None, notice: Line, stretch: tuple[int, float] | None = None) -> None:
         self.reader = self.window = self.current = self._unmade = None
         if log:
-            self.reader = Reader(log, partial(self.call_later, self._answered))
-            self.window = Window(log, self.reader.line_at, lambda line: len(self._shape(line).rows))
+            self.reader = TimedLogReader(log, partial(self.call_later, self._answered))
+            self.window = LogWindow(log, self.reader.line_at, lambda line: len(self._shape(line).rows))
         self.notice, self.stretch, self.selecting_from, self.shift, self.following = notice, stretch, None, 0, False
         self._measure(*self.size)
 
@@ -79,9 +79,9 @@ class LogView(Scrolling):
     def _in_run(self, offset: int) -> bool:
         return self.stretch is not None and self.stretch[0] <= offset < self.stretch[1]
 
-    def _shape(self, line: lines.Line) -> Shape:
+    def _shape(self, line: lines.Line) -> LineLayout:
         if self.window and line.start in self.window.log.breaks:
-            return Shape([rule(say(line.text.strip("- "), "warn"), self._room)])
+            return LineLayout([rule(say(line.text.strip("- "), "warn"), self._room)])
         # Other runs' lines recede, but only until the cursor goes among them.
         dim = self.window is not None and self._in_run(self.window.cursor.offset) and not self._in_run(line.start)
         return _shape(line.text, self.sought, dim, self._room if self.wrapping else None)
@@ -115,7 +115,7 @@ class LogView(Scrolling):
         self._selected = frozenset(chosen)
         return drawn
 
-    def _scrollbar(self, window: Window, height: int) -> list[Line]:
+    def _scrollbar(self, window: LogWindow, height: int) -> list[Line]:
         """By bytes, as if all lines were as long as these."""
         log, first, last = window.log, self._rows[0][0].start, self._rows[-1][0].end
         hidden = log.end - log.start - (last - first)
@@ -195,12 +195,12 @@ class LogView(Scrolling):
 
 
 @lru_cache(256)
-def _shape(raw: str, sought: Literal | None, dim: bool, room: int | None) -> Shape:
+def _shape(raw: str, sought: Literal | None, dim: bool, room: int | None) -> LineLayout:
     line, error = inked(raw, sought.pattern if sought else None, dim)
     if room is None or width_of(line) <= room:
-        return Shape([line], error)
+        return LineLayout([line], error)
     first, *rest = wrap(line, room - width_of(INDENT))
-    return Shape([first, *(INDENT + row for row in rest)], error)
+    return LineLayout([first, *(INDENT + row for row in rest)], error)
 
 
 def _panned(line: Line, shift: int, room: int) -> Line:

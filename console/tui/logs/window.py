@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from console.sources.logs.lines import Line
-from console.sources.logs.log import Log
+from console.logs.lines import Line
+from console.logs.log import Log
 
 
 class Spot(NamedTuple):
@@ -12,7 +12,7 @@ class Spot(NamedTuple):
     row: int = 0  # which of its rows, if it is wrapped
 
 
-class Window:
+class LogWindow:
     def __init__(self, log: Log, line_at: Callable[[int], Line | None], rows_of: Callable[[Line], int]) -> None:
         self.log = log
         self.line_at = line_at

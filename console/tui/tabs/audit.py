@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from console.model.plan import AuditEntry
+from console.tui.screens.plans import audit_columns, audit_detail
+from console.tui.screens.table import Column
 from console.tui.tabs.fetched import Fetched
 from console.views.lines import Line, say
-from console.views.screens.plans import audit_columns, audit_detail
-from console.views.screens.table import Column
 
 
 class AuditTab(Fetched[AuditEntry]):

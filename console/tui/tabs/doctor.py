@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from console.model.errors import RunrollError
 from console.model.scheduler import Problem
+from console.tui.screens.problems import diagnosis, problem_columns, problem_detail
+from console.tui.screens.table import Column
 from console.tui.tabs.fetched import Fetched
 from console.views.lines import Line, say
-from console.views.screens.problems import diagnosis, problem_columns, problem_detail
-from console.views.screens.table import Column
 
 
 class DoctorTab(Fetched[Problem]):

@@ -1,10 +1,10 @@
 """When each job was last heard from."""
 
 from console.model.verdict import JobReport
+from console.tui.screens.beats import beat_columns, beat_detail, has_beats, pulse
+from console.tui.screens.table import Column
 from console.tui.tabs.jobs import JobListing
 from console.views.lines import Line, say
-from console.views.screens.beats import beat_columns, beat_detail, has_beats, pulse
-from console.views.screens.table import Column
 
 
 class HeartbeatsTab(JobListing):

@@ -4,18 +4,18 @@ from collections.abc import Sequence
 
 from console.model.verdict import JobReport
 from console.tui.keys import key
-from console.tui.listing import Listing, Target
+from console.tui.listing import Selected, TableTab
+from console.tui.screens.advice import telling_run
+from console.tui.screens.jobs import job_columns, job_text
+from console.tui.screens.night import night
+from console.tui.screens.preview import for_clipboard, preview, side_panel
+from console.tui.screens.table import Column
+from console.tui.screens.timeline import Tracks
 from console.views.lines import BLANK, Line, as_text, say
-from console.views.screens.advice import telling_run
-from console.views.screens.jobs import job_columns, job_text
-from console.views.screens.night import night
-from console.views.screens.preview import for_clipboard, preview, side_panel
-from console.views.screens.table import Column
-from console.views.screens.timeline import Tracks
 from console.views.status import NO_JOBS
 
 
-class JobListing(Listing[JobReport]):
+class JobListing(TableTab[JobReport]):
     """A tab with a row for each job."""
 
     def identity(self, item: JobReport) -> str:
@@ -33,9 +33,9 @@ class JobListing(Listing[JobReport]):
             return say(f"{config.path} names no jobs. Add a [jobs.NAME] table, or discover = true for this host's.")
         return say(NO_JOBS)
 
-    def target(self) -> Target | None:
+    def target(self) -> Selected | None:
         report = self.current
-        return Target(report, telling_run(report)) if report else None
+        return Selected(report, telling_run(report)) if report else None
 
 
 class JobsTab(JobListing):

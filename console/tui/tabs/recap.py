@@ -1,13 +1,13 @@
 """What went wrong since the operator last looked."""
 
-from console.rules.words import exact
-from console.tui.listing import Listing, Target
+from console.text.words import exact
+from console.tui.listing import Selected, TableTab
+from console.tui.screens.recap import Event, event_detail, events, recap_columns
+from console.tui.screens.table import Column
 from console.views.lines import Line, say
-from console.views.screens.recap import Event, event_detail, events, recap_columns
-from console.views.screens.table import Column
 
 
-class RecapTab(Listing[Event]):
+class RecapTab(TableTab[Event]):
     WHAT = "this finding"
     DETAIL = 5
 
@@ -26,9 +26,9 @@ class RecapTab(Listing[Event]):
     def nothing(self) -> Line:
         return say(f"Nothing is known to have gone wrong since {exact(self.board.since, self.board.timezone)}.")
 
-    def target(self) -> Target | None:
+    def target(self) -> Selected | None:
         if self.current is None:
             return None
         report, finding = self.current
         run = finding.run
-        return Target(report, run, run.slot if run else finding.scheduled, at=run.time if run else finding.at)
+        return Selected(report, run, run.slot if run else finding.scheduled, at=run.time if run else finding.at)

@@ -3,16 +3,16 @@
 from functools import partial
 
 from console.model.verdict import JobReport
-from console.rules.words import length
+from console.text.words import length
 from console.tui.keys import key
-from console.tui.listing import Target
+from console.tui.listing import Selected
+from console.tui.screens.history import Moment
+from console.tui.screens.night import labelled, lane_heading, lanes_width
+from console.tui.screens.parts import outcome_label
+from console.tui.screens.preview import moment_lines
+from console.tui.screens.timeline import DAY, ZOOMS, TimelineWindow, Tracks, lane, legend, severity
 from console.tui.tabs.jobs import JobListing
 from console.views.lines import Line, rule, say
-from console.views.screens.history import Moment
-from console.views.screens.night import labelled, lane_heading, lanes_width
-from console.views.screens.parts import outcome_label
-from console.views.screens.preview import moment_lines
-from console.views.screens.timeline import DAY, ZOOMS, Tracks, Window, lane, legend, severity
 
 
 class TimelineTab(JobListing):
@@ -34,7 +34,7 @@ class TimelineTab(JobListing):
         self._span = 0
         self._end: float | None = None  # None keeps up with the present
         self._at: float | None = None  # None rests on the worst of what is in view
-        self._window = Window(0, 1, 1)
+        self._window = TimelineWindow(0, 1, 1)
 
     def opened(self) -> None:
         covered = self.board.at - self.board.since if self.app.loaded else DAY
@@ -59,7 +59,9 @@ class TimelineTab(JobListing):
         return min(marks, key=lambda mark: abs(mark[1].time - at), default=None)
 
     def heading(self, width: int) -> list[Line]:
-        self._window = Window.ending(self._end or self.board.at, self._span or DAY, lanes_width(self.board, width))
+        self._window = TimelineWindow.ending(
+            self._end or self.board.at, self._span or DAY, lanes_width(self.board, width)
+        )
         return lane_heading(self.board, self._window, width, length(self._span))
 
     def row(self, item: JobReport, width: int) -> Line:
@@ -76,10 +78,10 @@ class TimelineTab(JobListing):
         output = partial(self.app.excerpts.get, item, moment.run)
         return [head, *moment_lines(item.job, moment, output, width, height - 1)]
 
-    def target(self) -> Target | None:
+    def target(self) -> Selected | None:
         if self.current and (resting := self._resting()):
             moment = resting[1]
-            return Target(self.current, moment.run, moment.slot, at=moment.time)
+            return Selected(self.current, moment.run, moment.slot, at=moment.time)
         return super().target()
 
     def _look(self, end: float) -> None:

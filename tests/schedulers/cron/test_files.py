@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from console.rules.schedule import schedule_for
-from console.schedulers.find import Finder
-from console.schedulers.machine import Output
+from console.schedule.schedule import schedule_for
+from console.schedulers.find import EntryFinder
+from console.schedulers.machine import CommandOutput
 from tests.schedulers.hosts import ALICE, Host, checks, told
 from tests.support import at
 
@@ -111,11 +111,11 @@ def test_one_command_on_two_lines_is_one_job(host):
 
 def test_what_is_not_read_is_never_no_jobs(host):
     host.uid = ALICE.uid
-    host.answers["crontab"] = Output(1, err="You (alice) are not allowed to use this program (crontab)\n")
+    host.answers["crontab"] = CommandOutput(1, err="You (alice) are not allowed to use this program (crontab)\n")
     assert "alice's crontab was not read: You (alice) are not allowed" in told(host.discover()[1])
     with pytest.raises(ValueError, match="was not read"):
         host.resolve("cron:backup")
-    host.answers["crontab"] = Output(1, err="no crontab for alice\n")
+    host.answers["crontab"] = CommandOutput(1, err="no crontab for alice\n")
     assert host.discover() == ({}, [])
 
 
@@ -141,11 +141,11 @@ def test_a_closed_spool_is_not_read(host, monkeypatch):
 
 def test_crontab_is_listed_again_only_after_an_edit(host):
     host.uid = ALICE.uid
-    host.answers["crontab"] = Output(0, "@daily one\n@daily two\n")
-    finder = Finder(host.machine)
+    host.answers["crontab"] = CommandOutput(0, "@daily one\n@daily two\n")
+    finder = EntryFinder(host.machine)
     assert [finder.resolve(f"cron:{name}", "/").user for name in ("one", "two")] == ["alice", "alice"]
     assert len(finder.discover()[0]) == len(host.discover()[0]) == 2 and len(host.calls) == 1
-    host.answers["crontab"] = Output(0, "@daily three\n")
+    host.answers["crontab"] = CommandOutput(0, "@daily three\n")
     os.utime(host.path("/var/spool/cron/crontabs"), (1, 1))
     assert host.only().name == "three"
 

@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 import pytest
 
 from console.host.identity import hostname
-from console.model.records import Outcome, Span
-from console.schedulers.history import Historian
-from console.schedulers.machine import Machine, Output
+from console.model.records import Outcome, TimeWindow
+from console.schedulers.history import HistoryCache
+from console.schedulers.machine import CommandOutput, Machine
 from tests.schedulers.hosts import ALICE
 from tests.support import at, daily, daily_slot
 
@@ -23,12 +23,12 @@ class Watch:
         os.utime(host.crontab(crontab), (edited, edited))
         self.now = now
         self.entries = host.discover()[0]
-        self.historian = Historian(self.entries.values(), host.machine, lambda: self.now)
+        self.historian = HistoryCache(self.entries.values(), host.machine, lambda: self.now)
 
     def __call__(self, later=0, name="job"):
         self.now += later
         self.historian.begin()
-        return self.historian.history(self.entries[name], Span(self.now - DAY))
+        return self.historian.history(self.entries[name], TimeWindow(self.now - DAY))
 
 
 def journal(host, when, message, pid=5):
@@ -118,18 +118,18 @@ def test_a_monthly_job_does_not_have_a_month_of_the_others_read(host):
     for hour in range(100, 0, -1):
         journal(host, NOW - hour * HOUR, "(alice) CMD (job)")
     watch = Watch(host, "0 * * * * job\n0 0 5 * * monthly\n")
-    monthly = watch.historian.history(watch.entries["monthly"], Span(at("2026-12-04T23:00Z")))
+    monthly = watch.historian.history(watch.entries["monthly"], TimeWindow(at("2026-12-04T23:00Z")))
     assert starts(monthly) == [at("2026-12-05T00:00:01Z")] and monthly.covered[0][0] < at("2026-12-05T00:00Z")
     assert len(starts(watch())) == 24 and NOW - 25 * HOUR < watch().covered[0][0] <= NOW - DAY
     assert len(host.calls) == 3 and "monthly" in str(host.calls[-1]) and "job" not in str(host.calls[-1])
-    assert len(starts(watch.historian.history(watch.entries["job"], Span(NOW - 7 * DAY)))) == 100
+    assert len(starts(watch.historian.history(watch.entries["job"], TimeWindow(NOW - 7 * DAY)))) == 100
 
 
 def test_when_the_journal_stops_answering_nothing_later_is_covered(host):
     journal(host, NOW - 29, "(alice) CMD (job)")
     watch = Watch(host)
     watch()
-    host.answers["journalctl"] = Output(1, err="Failed to open files: Too many open files\n")
+    host.answers["journalctl"] = CommandOutput(1, err="Failed to open files: Too many open files\n")
     stale = watch(61)
     assert (starts(stale), stale.covered, stale.reading.report.as_of) == ([NOW - 29], ((NOW - 29, NOW),), NOW)
     assert stale.reading.report.problems == ("Failed to open files: Too many open files",)
@@ -144,7 +144,7 @@ def test_runs_from_before_a_command_was_reworded_are_not_missed(host):
     crontab = "0 3 * * * job\n0 3 * * * same\n"
     watch = Watch(host, crontab, edited=NOW - HOUR)
     assert (watch().covered[0][0], watch(name="same").covered[0][0]) == (NOW - HOUR, NOW - 9 * HOUR)
-    host.uid, host.answers["crontab"] = ALICE.uid, Output(0, crontab)
+    host.uid, host.answers["crontab"] = ALICE.uid, CommandOutput(0, crontab)
     assert Watch(host)().covered[0][0] == NOW - 2 * HOUR
 
 

@@ -3,9 +3,9 @@ import plistlib
 
 import pytest
 
-from console.model.records import Outcome, Span
-from console.schedulers.history import Historian
-from console.schedulers.machine import Output
+from console.model.records import Outcome, TimeWindow
+from console.schedulers.history import HistoryCache
+from console.schedulers.machine import CommandOutput
 from tests.schedulers.hosts import ALICE, Host, checks, told
 from tests.support import at
 
@@ -16,7 +16,7 @@ EIGHT = {"Hour": 8, "Minute": 0}
 @pytest.fixture
 def mac(tmp_path):
     host = Host(tmp_path, cron="macos")
-    host.answers["list"] = Output(0, "PID\tStatus\tLabel\n-\t0\tcom.example.blog\n")
+    host.answers["list"] = CommandOutput(0, "PID\tStatus\tLabel\n-\t0\tcom.example.blog\n")
     return host
 
 
@@ -87,7 +87,9 @@ def test_a_malformed_file_fails_alone(mac, text):
 
 
 def test_what_is_loaded_and_what_is_disabled(mac):
-    mac.answers["print-disabled"] = Output(0, 'disabled services = {\n\t"x.off" => disabled\n\t"x.on" => enabled\n}\n')
+    mac.answers["print-disabled"] = CommandOutput(
+        0, 'disabled services = {\n\t"x.off" => disabled\n\t"x.on" => enabled\n}\n'
+    )
     for label in ("com.example.blog", "x.off", "x.forgotten"):
         mac.plist(label, StartInterval=60)
     for label in ("x.on", "x.file"):
@@ -111,10 +113,10 @@ def test_what_is_loaded_and_what_is_disabled(mac):
 )
 def test_launchd_can_show_a_failure_but_never_a_success_or_a_miss(mac, row, active, code):
     now = at("2027-01-02T12:00Z")
-    mac.answers["list"] = Output(0, f"PID\tStatus\tLabel\n{row}\tcom.example.blog\n")
+    mac.answers["list"] = CommandOutput(0, f"PID\tStatus\tLabel\n{row}\tcom.example.blog\n")
     mac.plist("com.example.blog", StartCalendarInterval=EIGHT, StandardErrorPath="/blog.log")
     os.utime(mac.write("/blog.log", ""), (now - 99, now - 99))
-    history = Historian([mac.only()], mac.machine, lambda: now).history(mac.only(), Span(now - 86400))
+    history = HistoryCache([mac.only()], mac.machine, lambda: now).history(mac.only(), TimeWindow(now - 86400))
     found = [(run.outcome, run.exit_code, run.started) for run in history.reading.items]
     assert found == ([(Outcome.FAILED, code, now - 99)] if code else [])
     assert (history.active, history.covered, history.reading.report.readable) == (active, (), bool(code))

@@ -3,14 +3,14 @@ from datetime import UTC, datetime
 
 import pytest
 
-from console.model.records import Outcome, Span
-from console.schedulers.history import Historian
+from console.model.records import Outcome, TimeWindow
+from console.schedulers.history import HistoryCache
 from console.schedulers.systemd import runs
 from tests.schedulers.hosts import ALICE
 from tests.support import at
 
 NOW = at("2027-01-02T12:00:30Z")
-SPAN = Span(NOW - 86400)
+SPAN = TimeWindow(NOW - 86400)
 STARTING = {"MESSAGE_ID": runs.STARTING}
 FINISHED = {"MESSAGE_ID": runs.START_DONE, "message": "Finished a.service."}
 STARTED = {"MESSAGE_ID": runs.START_DONE, "message": "Started a.service."}
@@ -38,7 +38,7 @@ def stamp(time):
 def read(host, kind="oneshot", **options):
     host.timer("a", "OnCalendar=hourly", f"Type={kind}\nExecStart=/bin/a", **options)
     entry = host.only()
-    return Historian([entry], host.machine, lambda: NOW).history(entry, SPAN)
+    return HistoryCache([entry], host.machine, lambda: NOW).history(entry, SPAN)
 
 
 def results(history):
@@ -143,7 +143,7 @@ def test_many_jobs_share_each_call_and_an_idle_manager_is_left_alone(host):
     units = host.path("/run/systemd/units")
     units.mkdir()
     entries, clock = host.discover()[0], [NOW]
-    historian = Historian(entries.values(), host.machine, lambda: clock[0])
+    historian = HistoryCache(entries.values(), host.machine, lambda: clock[0])
 
     def refresh():
         clock[0] += 2

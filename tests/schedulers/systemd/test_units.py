@@ -1,6 +1,6 @@
 import pytest
 
-from console.schedulers.machine import Output
+from console.schedulers.machine import CommandOutput
 from console.schedulers.systemd.syntax import parse_environment_file, parse_span, split_words
 from tests.schedulers.hosts import ALICE, checks, told
 
@@ -112,7 +112,7 @@ def test_the_manager_says_what_is_loaded(host):
     host.units["unmet.timer"] = {"ActiveState": "inactive", "ConditionResult": "no", "ConditionTimestamp": "Sat"}
     host.units["by-hand.timer"] = {"ActiveState": "active", "Unit": "by-hand.service"}
     host.units["edited.service"] = {"NeedDaemonReload": "yes"}
-    host.answers["show-environment"] = Output(0, "PATH=/opt/bin\nODD=$'a b\\n'\n")
+    host.answers["show-environment"] = CommandOutput(0, "PATH=/opt/bin\nODD=$'a b\\n'\n")
     entries, problems = host.discover()
     assert {name: (entry.enabled, [each.fix for each in entry.problems]) for name, entry in entries.items()} == {
         "by-hand": (True, ["systemctl enable by-hand.timer"]),
@@ -128,7 +128,7 @@ def test_the_manager_says_what_is_loaded(host):
 
 def test_a_manager_that_does_not_answer_is_reported(host):
     host.timer("a")
-    host.answers["systemctl"] = Output(1, err="Failed to connect to bus\n")
+    host.answers["systemctl"] = CommandOutput(1, err="Failed to connect to bus\n")
     entries, problems = host.discover()
     assert entries["a"].enabled and "was not read: Failed to connect to bus" in told(problems)
 

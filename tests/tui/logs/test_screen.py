@@ -8,12 +8,12 @@ from contextlib import asynccontextmanager
 import pytest
 from textual.events import Key
 
+from console.logs.log import FileLog
+from console.logs.search import Literal
 from console.model.job import Job
 from console.model.records import Outcome, Run
 from console.model.verdict import JobReport, State
-from console.rules.words import iso
-from console.sources.logs.log import FileLog
-from console.sources.logs.search import Literal
+from console.text.words import iso
 from console.tui.logs import screen as viewer
 from console.tui.logs.screen import LogScreen
 from console.tui.shell import Shell

@@ -3,9 +3,9 @@ from functools import partial
 from hypothesis import given
 from hypothesis import strategies as st
 
-from console.sources.logs.lines import line_at
-from console.sources.logs.log import FileLog
-from console.tui.logs.window import Spot, Window
+from console.logs.lines import line_at
+from console.logs.log import FileLog
+from console.tui.logs.window import LogWindow, Spot
 
 
 @given(
@@ -16,7 +16,7 @@ def test_the_screen_is_always_full_and_shows_the_cursor(tmp_path, heights, moves
     (tmp_path / "a.log").write_text("".join(f"{height:02}\n" for height in heights))
     rows = [Spot(3 * number, row) for number, height in enumerate(heights) for row in range(height)]
     with FileLog(str(tmp_path / "a.log")) as log:
-        window = Window(log, partial(line_at, log), lambda line: int(line.text))
+        window = LogWindow(log, partial(line_at, log), lambda line: int(line.text))
         window.height = 10
         for by in moves:
             before, at_end = window.cursor, window.at_end()

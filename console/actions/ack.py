@@ -1,0 +1,33 @@
+"""Ack: closes the findings that are open now, and never a later one."""
+
+import time
+
+from msgspec.structs import replace
+
+from console.actions.engine import ActionContext, Proposal, make_plan
+from console.model.plan import Change, Plan, Request
+from console.model.records import Note
+from console.status.assessment import Assessment
+from console.text.words import counted, length, sentence
+
+
+def plan_ack(examined: Assessment, request: Request) -> Proposal:
+    report = examined.judged.report
+    findings = [finding for finding in report.findings if finding.open or (finding.muted and request.mute_for is None)]
+    changes = [Change("finding", finding.identity, "open", "acknowledged") for finding in findings]
+    told = [f"acknowledged {', '.join(dict.fromkeys(finding.kind for finding in findings))}"] if findings else []
+    if request.mute_for or (request.mute_for == 0 and report.muted_until):
+        told.append(f"muted for {length(request.mute_for)}" if request.mute_for else "no longer muted")
+        changes.append(Change("mute", request.job, "muted" if report.muted_until else "not muted", told[-1]))
+    summary = f"{counted(len(findings), 'finding')} open." if findings else "No finding is open."
+    plan = make_plan(request, summary, (), changes)
+
+    def apply(acting: ActionContext) -> Plan:
+        now = time.time()
+        notes = [Note(request.job, "ack", now, finding.identity, request.reason, finding.at) for finding in findings]
+        if request.mute_for is not None:
+            notes.append(Note(request.job, "mute", now, "", request.reason, now + request.mute_for))
+        acting.store.note(*notes)
+        return replace(plan, result=sentence("; ".join(told)))
+
+    return Proposal(plan, apply)

@@ -1,1 +1,0 @@
-"""Gathers the evidence on each job and hands it to the rules."""

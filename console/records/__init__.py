@@ -1,0 +1,1 @@
+"""Reading and changing a job's own ledgers, manifests, queues and heartbeats."""

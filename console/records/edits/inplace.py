@@ -1,0 +1,178 @@
+"""Changing a file where it stands, in one write, while a producer may be appending to it.
+
+Renaming a new file into place would lose hard links, ownership, appends made meanwhile, and the write of any producer
+that is waiting for the old file's lock. So a value that is shorter is padded with spaces. For longer ones we append
+spaces, which the kernel orders among the producer's own appends, and then move the bytes in between up into them.
+"""
+
+import errno
+import fcntl
+import os
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from console.model.errors import RunrollError
+from console.records.edits.backup import backup_of, keep_file
+from console.records.edits.change import Workspace, Written
+from console.records.edits.journal import WriteJournal, discard, write_all
+from console.records.edits.locking import is_alone, is_at, locked_and_leased, overwriting_process
+from console.records.files import require_regular
+from console.records.torn import Condition, Stage, Write, abandoned_journals
+
+RECENT = 2  # seconds since its last change, within which a file is taken to have a writer at work
+
+
+class Overtaken(Exception):
+    """Someone else is writing the file, so the edit must begin again."""
+
+    def __init__(self, why: str = "it keeps being rewritten by a process that takes no lock on it") -> None:
+        super().__init__(why)
+
+
+@contextmanager
+def signals_deferred() -> Iterator[None]:
+    """Hold back every signal that can be held, so that no TERM or ctrl-c cuts a write short."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+@contextmanager
+def opened(path: str, workspace: Workspace) -> Iterator["OpenFile"]:
+    """Lock the file and read it. One that another reset has just left half-written is refused."""
+    with locked_and_leased(path, workspace) as descriptor:
+        require_regular(path, os.fstat(descriptor).st_mode)
+        for abandoned in abandoned_journals(workspace.job):
+            if is_at(abandoned.path, descriptor):
+                if abandoned.condition(descriptor) is not Condition.WHOLE:
+                    raise RunrollError(f"{path} was left half-written by another reset; reset again to mend it")
+                discard(abandoned.journal)
+        yield OpenFile(path, descriptor, workspace)
+
+
+class OpenFile:
+    def __init__(self, path: str, descriptor: int, workspace: Workspace) -> None:
+        self._path, self._descriptor, self._workspace = path, descriptor, workspace
+        self._was_alone = is_alone(descriptor)
+        self._was_just_written = abs(time.time() - os.fstat(descriptor).st_mtime) < RECENT
+        with open(descriptor, "rb", closefd=False) as file:
+            self.data = file.read()
+
+    def leave(self, expected: bytes) -> Written:
+        """Describe the file for reading back, given what it should now hold."""
+        has_other_writer = self._was_just_written or not is_alone(self._descriptor)
+        expected_hash = hash(expected)
+
+        def is_intact() -> bool:
+            try:
+                with open(self._path, "rb") as file:
+                    return hash(file.read()) == expected_hash
+            except OSError:
+                return False
+
+        return Written(is_intact, has_other_writer)
+
+    def replace(self, edited: bytes, *, in_lines: bool) -> None:
+        """Back the file up, and make it hold `edited`, which must be no shorter."""
+        path, workspace = self._path, self._workspace
+        write = _write_for(self.data, edited, in_lines)
+        moves_the_end = len(edited) > len(self.data)
+        if moves_the_end and not self._was_alone and (pid := overwriting_process(path)):
+            raise Overtaken(f"process {pid} is writing it without appending, and would write over a longer word")
+        if path not in workspace.written:
+            keep_file(workspace.backups, path, self.data)
+        with closing(WriteJournal(workspace.job, path, backup_of(workspace.backups, path))) as journal:
+            journal.record(write, Stage.READY)
+            with signals_deferred():
+                self._write(write, journal)
+        if self._was_alone and not is_at(path, self._descriptor):  # then no one can have seen the change
+            raise Overtaken
+        workspace.written.add(path)
+
+    def _write(self, write: Write, journal: WriteJournal) -> None:
+        """Make the write and discard its journal. The journal stays only if a failed write can't be undone."""
+        try:
+            self._require_unchanged(self.data)
+            journal.mark(Stage.WRITING)
+            meanwhile = self._append_spaces(write.room)
+        except (OSError, Overtaken):
+            journal.discard()
+            raise
+        try:
+            if meanwhile:
+                old = self.data[write.offset :] + meanwhile + b" " * write.room
+                write = Write(write.offset, old, write.new + meanwhile, write.room, write.in_lines)
+                journal.record(write, Stage.WRITING)
+                self._require_unchanged(self.data + meanwhile)
+            write_all(self._descriptor, write.new, write.offset)
+            journal.mark(Stage.WRITTEN)
+            os.fsync(self._descriptor)
+        except Overtaken:
+            journal.discard()
+            raise
+        except OSError:
+            self._undo(write, journal)
+            raise
+        journal.discard()
+
+    def _undo(self, write: Write, journal: WriteJournal) -> None:
+        try:
+            write_all(self._descriptor, write.undone, write.offset)
+            os.fsync(self._descriptor)
+        except OSError as error:
+            raise RunrollError(f"{self._path} may be half-written ({error.strerror}); reset again to mend it") from None
+        journal.discard()
+
+    def _require_unchanged(self, data: bytes) -> None:
+        if not is_at(self._path, self._descriptor) or os.pread(self._descriptor, len(data), 0) != data:
+            raise Overtaken
+
+    def _append_spaces(self, count: int) -> bytes:
+        """Append spaces, and return whatever a producer appended before them since the file was read."""
+        if not count:
+            return b""
+        flags = fcntl.fcntl(self._descriptor, fcntl.F_GETFL)
+        fcntl.fcntl(self._descriptor, fcntl.F_SETFL, flags | os.O_APPEND)
+        try:
+            written = os.write(self._descriptor, b" " * count)
+        finally:
+            fcntl.fcntl(self._descriptor, fcntl.F_SETFL, flags)
+        end = os.lseek(self._descriptor, 0, os.SEEK_CUR)
+        if written < count:
+            if os.fstat(self._descriptor).st_size == end:  # and nobody else can append to a full disk
+                os.ftruncate(self._descriptor, end - written)
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        data = os.pread(self._descriptor, end, 0)
+        if not data[:-count].startswith(self.data) or not data.endswith(b" " * count):
+            raise Overtaken
+        return data[len(self.data) : -count]
+
+
+def _write_for(data: bytes, edited: bytes, in_lines: bool) -> Write:
+    """Work out the one write that turns `data` into `edited`."""
+    start, growth = _shared_start(data, edited), len(edited) - len(data)
+    if not growth:
+        end = len(data) - _shared_start(data[start:][::-1], edited[start:][::-1])
+        return Write(start, data[start:end], edited[start:end])
+    # A reset that was killed may have left room already. But spaces in an unfinished line are a producer's text.
+    used = data.rstrip(b" ")
+    has_room = len(data) - len(used) >= growth and (used.endswith(b"\n") or not in_lines)
+    if has_room:
+        return Write(start, data[start:], edited[start:-growth])
+    return Write(start, data[start:] + b" " * growth, edited[start:], growth, in_lines)
+
+
+def _shared_start(one: bytes, other: bytes) -> int:
+    """Count the bytes at the start of the two that are the same."""
+    same, most = 0, min(len(one), len(other))
+    while same < most:  # by halves, since comparing slices is far quicker than a loop over bytes
+        middle = (same + most + 1) // 2
+        if one[same:middle] == other[same:middle]:
+            same = middle
+        else:
+            most = middle - 1
+    return same

@@ -1,0 +1,187 @@
+"""Keeping a file's other writers out while a reset changes it.
+
+A producer may take flock or lockf, which on Linux do not see each other, so we take both. Against one that takes
+neither, Linux has the lease: it is granted only while no one else has the file open, and makes any `open` wait.
+
+Closing any descriptor of a file drops this process's lockf on it, and our own lease would hold us up too. So nothing
+may open the file again while it is held.
+"""
+
+import fcntl
+import os
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from console.host.identity import LINUX
+from console.host.locks import try_lock
+from console.host.processes import all_pids
+from console.model.errors import RunrollError
+from console.model.job import Job
+from console.records.edits.change import PATIENCE, Workspace
+
+LEASE_PATIENCE = 1.0  # some keep a file open for good, as `tail -f` does
+POLL = 0.001  # a busy producer is without its lock only for moments
+TURNS = 3  # at taking the locks in each order, so that other writers can't make them seem one kind by chance
+
+
+@contextmanager
+def locked(path: str, job: Job, mode: int = os.O_RDWR) -> Iterator[int]:
+    """Open the file and hold both kinds of lock on it."""
+    deadline = time.monotonic() + PATIENCE
+    while True:
+        descriptor = _open(path, mode, deadline)
+        try:
+            _wait_for_locks(path, descriptor, job, deadline)
+            if is_at(path, descriptor):  # the last holder may have renamed another file into its place
+                yield descriptor
+                return
+        finally:
+            os.close(descriptor)
+        _pause(path, deadline)
+
+
+@contextmanager
+def locked_and_leased(path: str, workspace: Workspace) -> Iterator[int]:
+    """Open the file for writing and hold both kinds of lock on it, with a lease as well if one can be had."""
+    deadline = None
+    while True:
+        with locked(path, workspace.job) as descriptor:
+            deadline = deadline or time.monotonic() + LEASE_PATIENCE
+            if _wait_for_lease(path, descriptor, workspace, deadline):
+                yield descriptor
+                return
+
+
+@contextmanager
+def flocked(path: str, job: Job) -> Iterator[None]:
+    """Hold flock alone, for a database whose own locks are of the other kind. Leave only after closing it."""
+    deadline = time.monotonic() + PATIENCE
+    descriptor = _open(path, os.O_RDONLY, deadline)
+    try:
+        while not (try_lock(descriptor) or _is_jobs_lock(descriptor, job)):
+            _pause(path, deadline)
+        try:
+            os.lockf(descriptor, os.F_TEST, 1)  # SQLite never locks the first byte
+        except OSError:  # the two kinds are one here, so our flock would shut SQLite out
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def is_at(path: str, descriptor: int) -> bool:
+    """Tell whether the path still names the open file."""
+    try:
+        return os.path.samestat(os.stat(path), os.fstat(descriptor))
+    except FileNotFoundError:
+        return False
+
+
+def is_alone(descriptor: int) -> bool:
+    """Tell whether we have a lease, and no one has tried to open the file since."""
+    if sys.platform != "linux":
+        return False
+    return fcntl.fcntl(descriptor, fcntl.F_GETLEASE) == fcntl.F_WRLCK
+
+
+def overwriting_process(path: str) -> int | None:
+    """Find a process that is writing the file as `>` does: from where it left off, not at the end."""
+    real_path = os.path.realpath(path)
+    for pid in all_pids() if LINUX else ():
+        with suppress(OSError):
+            if any(_overwrites(pid, name, real_path) for name in os.listdir(f"/proc/{pid}/fd")):
+                return pid
+    return None
+
+
+def _overwrites(pid: int, descriptor: str, real_path: str) -> bool:
+    try:
+        if os.readlink(f"/proc/{pid}/fd/{descriptor}") != real_path:
+            return False
+        with open(f"/proc/{pid}/fdinfo/{descriptor}") as info:
+            flags = int(info.read().partition("flags:")[2].split()[0], 8)
+    except OSError:
+        return False
+    return flags & (os.O_ACCMODE | os.O_APPEND) == os.O_WRONLY
+
+
+def _open(path: str, mode: int, deadline: float) -> int:
+    while True:
+        try:
+            return os.open(path, mode | os.O_NONBLOCK | os.O_NOCTTY)
+        except BlockingIOError:  # another reset has a lease on it
+            _pause(path, deadline)
+
+
+def _pause(path: str, deadline: float) -> None:
+    if time.monotonic() > deadline:
+        raise RunrollError(f"{path} was not changed: another process kept it locked for {PATIENCE} s; try again")
+    time.sleep(POLL)
+
+
+def _wait_for_locks(path: str, descriptor: int, job: Job, deadline: float) -> None:
+    """Hold neither lock while waiting, since a producer that takes both may take them in either order."""
+    while not _try_both(descriptor, job):
+        _pause(path, deadline)
+
+
+def _try_both(descriptor: int, job: Job) -> bool:
+    if _is_jobs_lock(descriptor, job):  # then the action has its flock, on another descriptor
+        try_lock(descriptor)  # unless this file has been renamed into place since
+        return _try_lockf(descriptor) or not LINUX
+    for _ in range(TURNS):
+        if not _try_lockf(descriptor):
+            return False
+        if try_lock(descriptor):
+            return True
+        fcntl.lockf(descriptor, fcntl.LOCK_UN)
+        if not try_lock(descriptor):
+            return False
+        if _try_lockf(descriptor):
+            return True
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
+    # Each lock is free, yet in the way of the other. On macOS and NFS the two kinds are one, so either keeps both out.
+    return try_lock(descriptor)
+
+
+def _try_lockf(descriptor: int) -> bool:
+    """Take the strongest lockf that the descriptor allows. A shared one still waits for every writer."""
+    is_read_only = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY
+    try:
+        fcntl.lockf(descriptor, (fcntl.LOCK_SH if is_read_only else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        return False
+    return True
+
+
+def _is_jobs_lock(descriptor: int, job: Job) -> bool:
+    return job.lock is not None and job.lock.kind == "flock" and is_at(job.lock.path, descriptor)
+
+
+def _wait_for_lease(path: str, descriptor: int, workspace: Workspace, deadline: float) -> bool:
+    """Wait for a lease until the deadline, holding the locks on return. False if the file was replaced meanwhile."""
+    job = workspace.job
+    while _is_open_elsewhere(descriptor) and workspace.waits_for_lease and not _is_jobs_lock(descriptor, job):
+        workspace.waits_for_lease = time.monotonic() < deadline
+        fcntl.flock(descriptor, fcntl.LOCK_UN)  # whoever has it open may be waiting for one of these
+        fcntl.lockf(descriptor, fcntl.LOCK_UN)
+        time.sleep(POLL)
+        _wait_for_locks(path, descriptor, job, time.monotonic() + PATIENCE)
+        if not is_at(path, descriptor):
+            return False
+    return True
+
+
+def _is_open_elsewhere(descriptor: int) -> bool:
+    """Try to take a lease. False if it was granted, and also where none ever is."""
+    if sys.platform != "linux":
+        return False
+    try:
+        fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)  # news of another's `open` is SIGIO, which would kill us
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+    except OSError as error:  # only the file's owner, or root, may have one
+        return isinstance(error, BlockingIOError)
+    return False

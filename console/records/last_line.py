@@ -1,0 +1,92 @@
+"""Telling whether a last line that has no newline holds a whole record."""
+
+import time
+from collections.abc import Sequence
+
+from console.model.records import Outcome, Phase
+from console.records.field_mapping import TIMES, FieldMapping
+from console.records.files import SourceFile
+from console.records.runs import run_of
+from console.records.tables.part import Row
+from console.records.values import Record, as_text
+
+STILL_AFTER = 60  # seconds without a write, after which a line that stops part-way will not be finished
+TORN = "it stops part-way, and the file has been still for a minute; finish the line with a newline, or remove it"
+
+
+def is_being_written(file: SourceFile) -> bool:
+    return abs(time.time() - file.mtime) < STILL_AFTER
+
+
+class LastLine:
+    """A line that parses, beside the job's earlier rows, which show what a whole one has."""
+
+    def __init__(self, row: Row, earlier: Sequence[Row], layout: FieldMapping, keys: tuple[str, ...]) -> None:
+        self._row, self._layout, self._keys = row, layout, keys
+        self._values = self._values_of(row)
+        self._earlier = [self._values_of(other) for other in earlier]
+        self._word = as_text(self._values.get("status"))
+
+    def _values_of(self, row: Row) -> Record:
+        return self._layout.shape(tuple(row.record)).values(row.record)
+
+    def is_whole(self, format: str, records_ends: bool) -> bool:
+        if self._has_part_of_a_word():
+            return False
+        if self._layout.settings.role == "queue":
+            return not self._lacks_a_result()
+        try:
+            run = run_of(self._row, self._layout, format, records_ends)
+        except ValueError:
+            return False
+        if run is None:
+            return True
+        if self._has_part_of_a_time(run.time):
+            return False
+        if run.outcome is Outcome.RUNNING and self._row.record.keys() >= set(self._keys):
+            return True
+        if run.outcome is Outcome.FAILED:
+            return True
+        return not (self._lacks_a_result() or self._lacks_its_exit_code())
+
+    def _has_part_of_a_word(self) -> bool:
+        statuses = self._layout.statuses
+        if statuses.phase(self._word, self._layout.shape(self._keys).boolean) is not Phase.UNKNOWN:
+            return False
+        meanings = statuses.completions(self._word)
+        if self._layout.settings.role == "heartbeat":  # which may use any word, so long as it is not a failure's
+            return Phase.FAILED in meanings
+        return bool(meanings)
+
+    def _lacks_a_result(self) -> bool:
+        has_results = self._layout.shape(self._keys).columns.keys() & {"status", "exit_code"}
+        if not has_results or _states_a_result(self._values) or self._layout.statuses.phase("") is not None:
+            return False
+        return all(map(_states_a_result, self._earlier))
+
+    def _lacks_its_exit_code(self) -> bool:
+        """Tell whether the rows with the same status have an exit code, which could outrank it, and this has none."""
+        alike = [values for values in self._earlier if as_text(values.get("status")) == self._word]
+        return bool(alike) and all(map(_has_exit_code, alike)) and not _has_exit_code(self._values)
+
+    def _has_part_of_a_time(self, placed_at: float) -> bool:
+        """Tell whether the line ends in a time that is shorter than the one before, and so seems to be earlier."""
+        shape = self._layout.shape(tuple(self._row.record))
+        field = next((field for field in TIMES if as_text(self._values.get(field))), None)
+        if field is None or not self._earlier or shape.columns[field][0] != list(self._row.record)[-1]:
+            return False
+        text, before = as_text(self._values[field]), self._earlier[-1]
+        if len(text) >= len(as_text(before.get(field))):
+            return False
+        try:
+            return placed_at <= (shape.time(before, field) or 0)
+        except ValueError:
+            return False
+
+
+def _has_exit_code(values: Record) -> bool:
+    return bool(as_text(values.get("exit_code")))
+
+
+def _states_a_result(values: Record) -> bool:
+    return bool(as_text(values.get("status"))) or _has_exit_code(values)

@@ -1,1 +1,0 @@
-"""Reset, stop and ack: the only code that writes a job's own files."""

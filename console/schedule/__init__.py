@@ -1,0 +1,1 @@
+"""Calendar arithmetic: when a schedule fires."""

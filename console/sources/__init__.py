@@ -1,1 +1,0 @@
-"""Read-only records from the files that jobs write."""

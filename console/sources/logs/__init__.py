@@ -1,1 +1,0 @@
-"""Logs, read by byte offset with no index, so that their size doesn't matter."""

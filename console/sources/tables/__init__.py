@@ -1,1 +1,0 @@
-"""Each kind of file as rows that can be chosen by job and time."""

@@ -1,0 +1,1 @@
+"""runroll's own database, and the backups that actions make."""

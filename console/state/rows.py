@@ -1,0 +1,95 @@
+"""Our values as rows, and back, with the queries that readers and writers share."""
+
+import os
+import sqlite3
+from typing import Any
+
+import msgspec
+
+from console.host.database import DatabaseBusyError
+from console.model.errors import RunrollError
+from console.model.plan import AuditEntry, Change
+from console.model.records import Note, Outcome, Process, Run, StepRecord
+from console.text.redaction import encodable, redact
+
+FORMAT = 1
+GARBLED = (msgspec.DecodeError, UnicodeDecodeError, KeyError, TypeError)  # damage that SQLite itself does not notice
+PLAIN = ("id", "key", "started", "ended", "slot", "last_slot", "exit_code", "items", "stage", "entry", "log", "host")
+COLUMNS = (*PLAIN, "trigger", "actor", "skip", "outcome", "reason", "steps", "job_process", "wrapper_process")
+_SELECT = "SELECT seq, " + ", ".join(f'"{column}"' for column in COLUMNS) + " FROM runs "
+_OUTCOMES = {outcome.value: outcome for outcome in Outcome}
+_steps = msgspec.json.Decoder(tuple[StepRecord, ...]).decode
+_process = msgspec.json.Decoder(Process | None).decode
+
+
+class StoreError(RunrollError):
+    """Our own database can't be read or written."""
+
+
+def database_path(state_dir: str) -> str:
+    return os.path.join(state_dir, "runroll.db")
+
+
+def format_of(connection: sqlite3.Connection, path: str) -> int:
+    found: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    if found > FORMAT:
+        raise StoreError(f"{path} was written by a newer runroll (format {found}, not {FORMAT}); upgrade runroll")
+    if found < 1:
+        raise sqlite3.DatabaseError("it is empty, or not runroll's")
+    return found
+
+
+def failure(path: str, error: Exception) -> StoreError:
+    """Says what went wrong, and for a damaged file what to do: we never replace one ourselves."""
+    cause = (error.strerror if isinstance(error, OSError) else None) or str(error)
+    if isinstance(error, DatabaseBusyError):
+        return StoreError(f"{path} {cause}; try again")
+    if type(error) is sqlite3.DatabaseError or isinstance(error, GARBLED):
+        return StoreError(f"{path} is damaged ({cause}); restore it, or move it aside to start a new history")
+    return StoreError(f"{path}: {cause}")
+
+
+def storable(text: str) -> str:
+    return encodable(redact(text))
+
+
+def as_json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def run_row(run: Run) -> tuple[object, ...]:
+    steps = [msgspec.structs.replace(step, reason=storable(step.reason)) for step in run.steps]
+    plain = (getattr(run, column) for column in COLUMNS[:-5])
+    texts = (value.encode(errors="replace").decode() if isinstance(value, str) else value for value in plain)
+    return (*texts, run.outcome.value, storable(run.reason), as_json(steps), as_json(run.group), as_json(run.wrapper))
+
+
+def _run(row: tuple[Any, ...]) -> Run:
+    id_, key, started, ended, slot, last_slot, code, items, stage, entry, log, host, trigger, actor, skip = row[1:-5]
+    outcome, reason, steps, group, wrapper = row[-5:]
+    duration = None if ended is None or outcome == "crashed" else ended - started  # a crash ends when it is noticed
+    return Run(
+        _OUTCOMES[outcome], started, ended, False, slot, id_, key,
+        duration=duration, exit_code=code, reason=reason, items=items, stage=stage,
+        entry=entry, log=log, host=host, origin="own", trigger=trigger, actor=actor, skip=skip, last_slot=last_slot,
+        steps=_steps(steps), group=_process(group), wrapper=_process(wrapper), serial=row[0],
+    )  # fmt: skip
+
+
+def select_runs(connection: sqlite3.Connection, clause: str, *values: object) -> list[Run]:
+    return list(map(_run, connection.execute(_SELECT + clause, values)))
+
+
+def select_notes(connection: sqlite3.Connection, clause: str, *values: object) -> list[Note]:
+    rows = connection.execute("SELECT job, kind, at, subject, text, number FROM notes " + clause, values)
+    return [Note(*row) for row in rows]
+
+
+def select_audit(connection: sqlite3.Connection, limit: int) -> list[AuditEntry]:
+    columns = "id, at, user, action, job, reason, result, forced, changes, backup"
+    rows = connection.execute(f"SELECT {columns} FROM audit ORDER BY id DESC LIMIT ?", (limit,)).fetchall()
+    decode = msgspec.json.Decoder(tuple[Change, ...]).decode
+    return [
+        AuditEntry(id_, at, user, action, job, reason, result, bool(forced), decode(changes), backup)
+        for id_, at, user, action, job, reason, result, forced, changes, backup in reversed(rows)
+    ]

@@ -1,0 +1,1 @@
+"""Collecting each job's evidence, and building the board from it."""

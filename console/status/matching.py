@@ -1,0 +1,108 @@
+"""Telling a job's processes from others that only mention it, such as `tail -f job.log` or an editor."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from enum import Enum
+
+from console.host.processes import folder_of
+from console.model.job import Job
+from console.schedulers.entries import main_words, working_commands
+from console.schedulers.shell import ShellCommand, simple_commands
+
+# Programs that look at files, or for processes, and so have a job's name among their arguments.
+VIEWERS = frozenset(
+    {"tail", "head", "cat", "bat", "less", "more", "most", "pager", "lnav", "multitail", "watch", "man", "tee"}
+    | {"vi", "vim", "nvim", "view", "vimdiff", "nano", "pico", "emacs", "emacsclient", "micro", "hx", "kak", "joe"}
+    | {"code", "subl", "gedit", "mcedit", "sudoedit", "editor", "git", "diff", "grep", "egrep", "rg", "ag", "zgrep"}
+    | {"pgrep", "pkill", "pidof", "ps", "top", "htop", "journalctl", "systemctl", "logger", "tmux", "screen"}
+)
+SHELLS = frozenset({"sh", "bash", "dash", "ash", "zsh", "ksh", "fish", "csh", "tcsh"})
+LAUNCHERS = frozenset({"su", "runuser", "doas", "ssh", "docker", "podman", "kubectl", "script", "xargs"})
+
+
+class ProcessMatch(Enum):
+    """Whether a process is the job."""
+
+    NO = "no"
+    MAYBE = "maybe"  # an unknown program was given the job's file, perhaps to run it and perhaps to show it
+    YES = "yes"
+
+
+def match_process(text: str, pid: int, argv: Sequence[str]) -> ProcessMatch:
+    """Return whether a process is the one that a job's `process` text describes."""
+    if text not in " ".join(argv):
+        return ProcessMatch.NO
+    simples = simple_commands(tuple(argv))
+    mentions = [simple for simple in working_commands(simples) if text in " ".join(simple.words)]
+    found = {_match_command(text, pid, simple) for simple in mentions}
+    if not mentions:  # it is in a launcher's words, or in code given to an interpreter
+        found = {ProcessMatch.NO if simples[-1].program in VIEWERS else ProcessMatch.YES}
+    return next(match for match in (ProcessMatch.YES, ProcessMatch.MAYBE, ProcessMatch.NO) if match in found)
+
+
+def _match_command(text: str, pid: int, simple: ShellCommand) -> ProcessMatch:
+    script, *arguments = main_words([simple])
+    line = " ".join(simple.words)
+    before = line[: line.index(text)]
+    if len(before) < len(" ".join(simple.words[: len(simple.words) - len(arguments)])):
+        is_part_of_a_name = re.search(r"[\w-]$", before) and re.match(r"\w", text)  # as sync.py is of db-sync.py
+        return ProcessMatch.MAYBE if is_part_of_a_name else ProcessMatch.YES
+    if any(os.path.basename(word) in VIEWERS for word in (script, *_launched_by(script, before))):
+        return ProcessMatch.NO
+    folder = folder_of(pid) or "/"
+    names_a_file = any(text in word and os.path.isfile(os.path.join(folder, word)) for word in arguments)
+    return ProcessMatch.MAYBE if names_a_file else ProcessMatch.YES
+
+
+def _launched_by(program: str, words: str) -> list[str]:
+    """Return the words that may name a program, if this one runs a command line as another user or elsewhere."""
+    return words.split() if os.path.basename(program) in LAUNCHERS else []
+
+
+def may_be_working(argv: Sequence[str]) -> bool:
+    """Return whether a process is anything but a viewer, a shell at its prompt, or a shell that starts runroll."""
+    is_shell = os.path.basename(argv[0]).lstrip("-") in SHELLS
+    if is_shell and all(word.startswith("-") for word in argv[1:]):
+        return False
+    programs = {simple.program for simple in simple_commands(tuple(argv))}
+    return not programs or not programs <= VIEWERS | {"cd", "runroll"}
+
+
+def running_command(job: Job, processes: Mapping[int, Sequence[str]]) -> list[int]:
+    """Return the processes that are running one of the job's commands, whoever started them."""
+    wanted = _programs_of(job)
+    found = []
+    for pid, argv in processes.items():
+        words = main_words([ShellCommand(list(argv))])
+        if words and any(_is_same_program(pid, words, folder, ours) for folder, ours in wanted):
+            found.append(pid)
+    return found
+
+
+def _programs_of(job: Job) -> list[tuple[str, list[str]]]:
+    """Return the folder and the words of each program or script that the job's commands run."""
+    programs = []
+    for command in filter(None, (job.command, *(step.command for step in job.steps))):
+        folder = job.cwd
+        for simple in simple_commands(command):
+            if simple.program == "cd" and len(simple.words) == 2:
+                folder = os.path.join(folder, os.path.expanduser(simple.words[1]))
+            elif working_commands([simple]):
+                programs.append((folder, main_words([simple])))
+    return programs
+
+
+def _is_same_program(pid: int, theirs: list[str], folder: str, ours: list[str]) -> bool:
+    if os.path.basename(theirs[0]) != os.path.basename(ours[0]):
+        return False
+    subcommand = [word for word in ours[1:2] if not word.startswith("-") and "$" not in word]
+    if not set(subcommand) <= set(theirs):
+        return False
+    script = os.path.join(folder, ours[0])
+    their_folder = folder_of(pid)
+    if their_folder is None:  # another user's process, which may well be the same script
+        return os.path.isfile(script)
+    if os.path.isfile(script):
+        return os.path.realpath(script) == os.path.realpath(os.path.join(their_folder, theirs[0]))
+    return os.path.realpath(folder) == their_folder

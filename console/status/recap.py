@@ -1,0 +1,25 @@
+"""How far back the console looks: to when this operator last did, so that Monday shows Saturday."""
+
+from contextlib import suppress
+
+from console.host.users import real_user
+from console.model.config import Config
+from console.model.errors import RunrollError
+from console.model.records import Note
+from console.state.reading import StoreReader
+from console.status.viewer_notes import keep_for_viewer
+
+FURTHEST = 7 * 86400
+
+
+def recap_since(config: Config, now: float) -> float:
+    looked = now
+    with suppress(RunrollError):  # the board reports a store that can't be read
+        notes = StoreReader(config.state_dir).notes("", "looked")
+        looked = next((note.at for note in notes if note.subject == real_user()), now)
+    return min(now - config.window, max(looked, now - FURTHEST))
+
+
+def mark_looked(config: Config, now: float) -> None:
+    with suppress(RunrollError):  # the next recap then reaches further back, which hides nothing
+        keep_for_viewer(config, [Note("", "looked", now, real_user())], replacing=True)

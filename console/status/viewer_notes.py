@@ -1,0 +1,169 @@
+"""What a viewer remembers between looks: each schedule that a job was seen with, and what was open."""
+
+import os
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+
+import msgspec
+
+from console.host.users import is_caller
+from console.model.config import Config
+from console.model.errors import RunrollError
+from console.model.evidence import Memory
+from console.model.job import Job
+from console.model.records import Note
+from console.model.scheduler import Problem
+from console.schedule.schedule import schedule_for, schedule_mark
+from console.state.reading import StoreReader
+from console.state.rows import as_json
+
+KINDS = ("schedule", "memory")
+NOTHING = Memory()
+
+
+def _save(state_dir: str, notes: Sequence[Note], replacing: bool) -> bool:
+    from console.state.writing import Store
+
+    Store(state_dir).note(*notes, replacing=replacing)
+    return True
+
+
+def keep_for_viewer(config: Config, notes: Sequence[Note], *, replacing: bool = False) -> None:
+    """Looking writes only to the viewer's own store; and where a job's user shares that, only as that user."""
+    sharers = (job for job in config.jobs if job.state_dir == config.state_dir and not (job.discovered or job.problem))
+    sharer = next((job.user for job in sharers), None)
+    if sharer is None or is_caller(sharer):
+        _save(config.state_dir, notes, replacing)
+    else:
+        from console.host.delegate import as_user
+
+        as_user(sharer, bool, _save, config.state_dir, notes, replacing)
+
+
+def viewer_notes(config: Config, job: Job) -> tuple[Note, ...]:
+    """Return what this viewer remembers of another user's job, for an action that runs as that user."""
+    if job.state_dir == config.state_dir:
+        return ()
+    with suppress(RunrollError):  # the board reports a store that can't be read
+        store = StoreReader(config.state_dir)
+        return tuple(note for kind in KINDS for note in store.notes(job.name, kind))
+    return ()
+
+
+def sightings_of(config: Config, notes: Sequence[Note], now: float) -> list[Note]:
+    """Return the notes of a job's schedules, oldest first, leaving out those about another config's job."""
+    schedules = {note for note in notes if note.kind == "schedule" and note.at <= now + 1}
+    sources = {note.text for note in schedules}
+    others = {path for path in sources if _is_another_config(path, config)}
+    if config.path not in sources:  # a config that was copied here keeps its history
+        others = set()
+    return sorted((note for note in schedules if note.text not in others), key=lambda note: note.at)
+
+
+def _is_another_config(path: str, config: Config) -> bool:
+    if not path or path == config.path:
+        return False
+    try:
+        return not os.path.samefile(path, config.path or "/")
+    except OSError:  # it has been moved here
+        return False
+
+
+def new_sighting(config: Config, job: Job, known: Sequence[Note], now: float) -> Note | None:
+    """Return the note to add, if the job is new or its schedule has changed."""
+    mark = schedule_mark(job)
+    if known and known[-1].subject == mark:
+        return None
+    at = _edited_at(config, job, known[-1].at, now) if known else now
+    return Note(job.name, "schedule", at, mark, config.path or "", number=now)
+
+
+def _edited_at(config: Config, job: Job, after: float, now: float) -> float:
+    """Return when the schedule changed: when its file last did, or else just before the slot that is now due."""
+    path = config.path or ""
+    if job.scheduler and job.scheduler.schedule == job.schedule:
+        path = job.scheduler.origin.partition(":")[0]
+    with suppress(OSError):
+        changed = os.stat(path).st_ctime
+        if after < changed <= now:
+            return changed
+    slot = schedule_for(job.schedule, job.timezone).latest(now)
+    is_due = slot is not None and after < slot - 1 and now - slot <= job.allowance
+    return (slot or 0) - 1 if is_due else now
+
+
+class ViewerNotes:
+    """A viewer's notes on every job. The store is read when they are first asked for, so only those who ask wait."""
+
+    def __init__(self, config: Config, viewer: StoreReader, now: float, extra: Sequence[Note] = ()) -> None:
+        self.problem: Problem | None = None
+        self._config, self._viewer, self._now, self._extra = config, viewer, now, extra
+        self._lock = threading.Lock()
+        self._notes: dict[str, list[Note]] | None = None
+        self._schedules: dict[str, tuple[Sequence[Note], tuple[Note, ...]]] = {}
+        self._memories: dict[str, Memory] = {}
+        self._unsaved: dict[tuple[str, str], Note] = {}
+
+    def _known(self) -> dict[str, list[Note]]:
+        with self._lock:
+            if self._notes is None:
+                jobs, notes = self._config.jobs, defaultdict[str, list[Note]](list)
+                only = jobs[0].name if len(jobs) == 1 else None
+                try:
+                    stored = [note for kind in KINDS for note in self._viewer.notes(only, kind)]
+                except RunrollError as error:
+                    stored, self.problem = [], unrecorded(str(error))
+                for note in (*stored, *self._extra):
+                    notes[note.job].append(note)
+                self._notes = notes
+            return self._notes
+
+    def schedules(self, job: Job, own: Sequence[Note]) -> tuple[Note, ...]:
+        """Return each schedule that the viewer or the job's own runs have seen, ending with the present one."""
+        viewed = self._known()[job.name]
+        own = [note for note in own if note.kind == "schedule"]
+        if job.name in self._schedules and self._schedules[job.name][0] == own:
+            return self._schedules[job.name][1]
+        known = sightings_of(self._config, [*viewed, *own], self._now)
+        if fresh := new_sighting(self._config, job, known, self._now):
+            known.append(fresh)
+            viewed.append(fresh)
+            self._unsaved[job.name, fresh.kind] = fresh
+        self._schedules[job.name] = own, tuple(known)
+        return tuple(known)
+
+    def memory(self, job: Job) -> Memory:
+        """Return what was remembered of the job at the last look."""
+        if job.name not in self._memories:
+            texts = [note.text for note in self._known()[job.name] if note.kind == "memory"]
+            self._memories[job.name] = msgspec.json.decode(texts[-1], type=Memory) if texts else NOTHING
+        return self._memories[job.name]
+
+    def remember(self, job: Job, memory: Memory, now: float) -> None:
+        if memory != self.memory(job):
+            self._memories[job.name] = memory
+            self._unsaved[job.name, "memory"] = Note(job.name, "memory", now, "", as_json(memory))
+
+    @property
+    def is_saved(self) -> bool:
+        return not self._unsaved
+
+    def save(self) -> None:
+        """Keep what is new for the next viewer. What can't be saved is tried again by the next call."""
+        unsaved = dict(self._unsaved)
+        try:
+            keep_for_viewer(self._config, list(unsaved.values()))
+        except RunrollError as error:
+            self.problem = unrecorded(str(error))
+            return
+        self.problem = None
+        for key, note in unsaved.items():
+            if self._unsaved[key] is note:
+                del self._unsaved[key]
+
+
+def unrecorded(why: str) -> Problem:
+    message = f"can't note when each job was first seen, so one that never runs would stay new: {why}"
+    return Problem("state_dir", message, "mend state_dir, or give each job a `since`")

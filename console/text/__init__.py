@@ -1,0 +1,1 @@
+"""Redaction, and the wording of times and durations. Imports nothing else of ours."""

@@ -1,0 +1,1 @@
+"""Pure functions from a board to the lines of each screen."""

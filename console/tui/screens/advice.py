@@ -1,0 +1,82 @@
+"""Which actions apply to a job just now, and the next thing to do about it."""
+
+from console.model.job import Job, Probe
+from console.model.records import Outcome, Phase, Run
+from console.model.verdict import JobReport, State
+from console.tui.screens.parts import open_findings
+from console.views.lines import Line, joined, say, width_of
+
+LEFT_OPEN = (State.CRASHED, State.STALE, State.STUCK)
+
+
+def telling_run(report: JobReport) -> Run | None:
+    """The run whose output explains the job's state."""
+    findings = open_findings(report)
+    return (findings[0].run if findings else None) or report.last_run
+
+
+def claimed(report: JobReport) -> list[str]:
+    return [entry.id for entry in report.entries if entry.phase is Phase.RUNNING]
+
+
+def is_live(report: JobReport) -> bool:
+    if (
+        report.busy
+        or report.state in (State.RUNNING, State.HUNG)
+        or any(each.kind is State.HUNG for each in report.findings)
+    ):
+        return True
+    return any(run.outcome is Outcome.RUNNING for run in report.runs[-5:])
+
+
+def can_reset(report: JobReport) -> bool:
+    left = any(finding.kind in LEFT_OPEN and (finding.open or finding.acked) for finding in report.findings)
+    return left or any(run.outcome is not Outcome.RUNNING for run in report.manifests)
+
+
+def can_rerun(report: JobReport) -> bool:
+    job = report.job
+    return job.runnable or (job.scheduler is not None and job.scheduler.kind != "cron")
+
+
+def probes(job: Job) -> list[Probe]:
+    return [*job.done_when, *(probe for step in job.steps for probe in step.done_when)]
+
+
+def only_file_probes(job: Job) -> bool:
+    """Those are safe to ask unbidden, and every refresh does."""
+    return {probe.kind for probe in probes(job)} == {"file"}
+
+
+def _options(report: JobReport) -> list[tuple[str, str]]:
+    """Keys and what each would do, best first."""
+    run = telling_run(report)
+    entries = claimed(report)
+    what = entries[0] if len(entries) == 1 else f"{len(entries)} entries"
+    reset = ("x", f"puts {what} back in the queue" if entries else "closes the dead run")
+    logs, ack = ("l", "shows the log"), ("a", "acknowledges it")
+    again = "reruns what did not land" if run and any(step.command for step in report.job.steps) else "runs it again"
+    options = {
+        State.CRASHED: [reset, ("r", f"resets and {again}")],
+        State.HUNG: [logs, ("s", "stops it")],
+        State.STALE: [logs, ("x", "resets it, if you know it is dead")],
+        State.FAILED: [logs, ("r", again), ack],
+        State.MISSED: [("r", "runs it now"), ack],
+        State.STUCK: [reset, ("X", "marks the work done")],
+        State.MISMATCH: [("v", "checks again"), ("r", "runs it again")],
+        State.SILENT: [logs, ("r", "runs it now"), ack],
+        State.DUPLICATE: [("enter", "shows the evidence"), ack],
+        State.UNKNOWN: [("enter", "shows what could not be read")],
+    }
+    rerun = can_rerun(report) and not is_live(report)
+    return [option for option in options.get(report.state, []) if option[0] != "r" or rerun]
+
+
+def next_steps(report: JobReport, width: int, *, readonly: bool, opened: bool = False) -> list[Line]:
+    """On one line if they fit, else one each. `opened` is for the job's own screen, where Enter shows no more."""
+    usable = {"l", "v"} | (set() if readonly else {"x", "X", "r", "s", "a"}) | (set() if opened else {"enter"})
+    options = [say(key, "key") + say(f" {does}") for key, does in _options(report) if key in usable]
+    lead = say("Next: ", "strong")
+    if width_of(together := lead + joined(options)) <= width:
+        return [together] if options else []
+    return [(say(" " * width_of(lead)) if number else lead) + option for number, option in enumerate(options)]

@@ -1,0 +1,119 @@
+"""A job's slots and runs as one list, and how long the runs took."""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from console.model.records import Outcome, Run
+from console.model.verdict import Board, JobReport
+from console.text.words import clock, counted, exact, length
+from console.tui.screens.parts import facts, outcome_label, took
+from console.tui.screens.table import Column
+from console.views.lines import BLANK, Line, joined, say
+from console.views.marks import tone
+
+BARS = "▁▂▃▄▅▆"
+
+
+class Moment(NamedTuple):
+    """A run, or a slot that has none."""
+
+    time: float
+    outcome: Outcome
+    slot: float | None = None
+    run: Run | None = None
+    late: bool = False
+    reason: str = ""
+
+    @property
+    def identity(self) -> Hashable:
+        return self.time, self.run and self.run.id
+
+
+def moment_of(run: Run, *, late: bool = False, reason: str = "") -> Moment:
+    return Moment(run.time, run.outcome, run.slot, run, late, run.reason or reason)
+
+
+def moments(report: JobReport, latest: int = 0) -> list[Moment]:
+    """Oldest first: all of them, or only the latest few."""
+    slots, runs = report.slots[-latest:], report.runs[-latest:]
+    decided = {slot.run.time: slot for slot in slots if slot.run and (slot.late or slot.reason)}
+    found = [Moment(s.scheduled, s.outcome, s.scheduled, reason=s.reason) for s in slots if s.run is None]
+    for run in runs:
+        slot = decided.get(run.time)
+        found.append(moment_of(run, late=slot.late, reason=slot.reason) if slot else moment_of(run))
+    if report.manifests:
+        listed = {run.time for run in runs} | {run.id for run in runs if run.id}
+        found += [moment_of(run) for run in report.manifests if run.time not in listed and run.id not in listed]
+    found.sort(key=lambda moment: moment.time)
+    return found[-latest:]
+
+
+def note(moment: Moment) -> Line:
+    run = moment.run
+    parts = [moment.reason]
+    if run:
+        parts += [
+            f"exit {run.exit_code}" if run.exit_code and f"exit {run.exit_code}" not in moment.reason else "",
+            f"in {run.stage}" if run.stage and tone(run.outcome) != "calm" else "",
+            f'status "{run.word}"' if run.outcome is Outcome.UNKNOWN and run.word else "",
+            counted(run.items, "item") if run.items is not None else "",
+            run.entry or "",
+            run.trigger.replace("_", "-") if run.trigger and run.trigger != "schedule" else "",
+        ]
+    return joined(say(part, "muted" if tone(moment.outcome) == "calm" else "text") for part in parts)
+
+
+def history_columns(zone: str) -> list[Column[Moment]]:
+    def when(time: float | None, board: Board) -> Line:
+        return say("-" if time is None else clock(time, zone, board.at), "muted")
+
+    def duration(moment: Moment, _: Board) -> Line:
+        seconds = took(moment.run) if moment.run else None
+        return say("-" if seconds is None else length(seconds), "muted")
+
+    return [
+        Column("OUTCOME", 14, lambda moment, _: outcome_label(moment.outcome, late=moment.late)),
+        Column("SLOT", 16, lambda moment, board: when(moment.slot, board), right=True, spare=1, snug=True),
+        Column(
+            "STARTED",
+            16,
+            lambda moment, board: when(moment.run.started if moment.run else None, board),
+            right=True,
+            snug=True,
+        ),
+        Column("TOOK", 6, duration, right=True),
+        Column("NOTE", 16, lambda moment, _: note(moment), grows=True),
+    ]
+
+
+def moment_facts(moment: Moment, zone: str, width: int) -> list[Line]:
+    run = moment.run or Run(moment.outcome)
+    seconds = took(run)
+    started = run.started and exact(run.started, zone) + (f", took {length(seconds)}" if seconds is not None else "")
+    names = (run.id, run.key and f"key {run.key}", run.actor and f"by {run.actor}", run.pid and f"pid {run.pid}")
+    return facts(
+        [
+            ("Note", note(moment)),
+            ("Slot", exact(moment.slot, zone) if moment.slot else None),
+            ("Recorded" if run.lone else "Started", started or None),
+            ("Run", joined(say(name) for name in names if name)),
+        ],
+        width,
+    )
+
+
+def trend(runs: Sequence[Run], width: int) -> Line:
+    """The latest durations as bars from zero, oldest first, and then in figures."""
+    timed = [(run, seconds) for run in runs[-200:] if (seconds := took(run)) and run.outcome is not Outcome.SKIPPED]
+    timed = timed[-max(2, min(40, width - 34)) :]
+    if len(timed) < 2:
+        return BLANK
+    lengths = [seconds for _, seconds in timed]
+    bars = tuple(
+        (
+            BARS[max(0, round(seconds / max(lengths) * (len(BARS) - 1)))],
+            "faint" if tone(run.outcome) == "calm" else tone(run.outcome),
+        )
+        for run, seconds in timed
+    )
+    return bars + say(f"  median {length(sorted(lengths)[len(lengths) // 2])}, longest {length(max(lengths))}", "muted")

@@ -1,0 +1,113 @@
+"""Small pieces that many screens share."""
+
+import re
+from collections.abc import Iterable
+
+from rich.cells import cell_len
+
+from console.model.records import SUCCESSES, Outcome, Run
+from console.model.verdict import Board, Finding, JobReport, State
+from console.text.redaction import clean
+from console.text.words import relative
+from console.views.board import once_a_board
+from console.views.lines import BLANK, Line, pad, rule, say, wrap
+from console.views.marks import MARKS, OUTCOME_MARKS, tone
+
+LABEL = 10
+LONGEST_NAME = 28
+
+
+def steady(when: str) -> str:
+    """A relative time without its seconds, which would have the screen repainted for ever."""
+    return re.sub(r"\b\d+s\b", "<1m", when)
+
+
+def ago(time: float | None, now: float) -> str:
+    return "-" if time is None else steady(relative(time, now))
+
+
+def words(outcome: Outcome) -> str:
+    return outcome.replace("_", " ")
+
+
+def state_label(state: State) -> Line:
+    return say(f"{MARKS[state]} {state}", tone(state))
+
+
+def state_chip(state: State) -> Line:
+    return say(f" {MARKS[state]} {state} ", f"chip {tone(state)}")
+
+
+def chosen(label: str, ink: str = "accent") -> Line:
+    """The tab or button that is selected."""
+    return (("[", f"edge {ink}"), (label, f"chip {ink}"), ("]", f"edge {ink}"))
+
+
+def outcome_label(outcome: Outcome, *, late: bool = False) -> Line:
+    if late and tone(outcome) == "calm":
+        return say(f"{MARKS[State.LATE]} {words(outcome)}, late", "warn")
+    return say(f"{OUTCOME_MARKS[outcome]} {words(outcome)}", tone(outcome))
+
+
+def result_label(outcome: Outcome) -> Line:
+    """For the one run or step that is being watched, where a success is news."""
+    return say(f"✓ {words(outcome)}", "good") if outcome in SUCCESSES else outcome_label(outcome)
+
+
+def finding_label(finding: Finding) -> Line:
+    quiet = finding.acked or not (finding.open or tone(finding.kind) == "warn")
+    return say(f"{MARKS[finding.kind]} {finding.kind}", "muted" if quiet else tone(finding.kind))
+
+
+def open_findings(report: JobReport) -> list[Finding]:
+    return [finding for finding in report.findings if finding.open]
+
+
+def standing(finding: Finding) -> str:
+    if finding.open or finding.acked:
+        return "open" if finding.open else "acked"
+    return "recovered" if finding.recovered else "noted"
+
+
+@once_a_board
+def recovered(board: Board) -> int:
+    return sum(standing(finding) == "recovered" for report in board.jobs for finding in report.findings)
+
+
+def took(run: Run) -> float | None:
+    if run.outcome is Outcome.CRASHED:
+        return None  # any end that it has is the time of its reset
+    if run.duration is not None:
+        return run.duration
+    return run.ended - run.started if run.started and run.ended and not run.lone else None
+
+
+def short_id(name: str) -> str:
+    """A UUID's first part, which is enough to tell it by."""
+    return name[:8] if re.fullmatch(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", name) else name
+
+
+def path_line(path: str, width: int) -> Line:
+    """On one line. The end of a path says more than its beginning."""
+    path = clean(path)
+    return say(path if len(path) <= width else "…" + path[len(path) - width + 1 :], "faint")
+
+
+@once_a_board
+def name_width(board: Board) -> int:
+    return min(LONGEST_NAME, max([3, *(cell_len(report.job.name) for report in board.jobs)]))
+
+
+def facts(pairs: Iterable[tuple[str, Line | str | None]], width: int) -> list[Line]:
+    """A label and a value to a line, leaving out those with no value."""
+    lines: list[Line] = []
+    for label, value in pairs:
+        if value:
+            lines += wrap(say(value) if isinstance(value, str) else value, width, pad(say(label, "faint"), LABEL))
+    return lines
+
+
+def section(title: str, lines: list[Line], width: int, note: str = "") -> list[Line]:
+    if not lines:
+        return []
+    return [BLANK, rule(say(title, "bold muted"), width, say(note, "faint") if note else BLANK), *lines]

@@ -1,0 +1,88 @@
+"""How far a run got, what each step declares, and what its probe finds."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from console.model.job import Job, Probe, Safety
+from console.model.plan import ProbeResult
+from console.model.records import SUCCESSES, Outcome, Run
+from console.text.words import length
+from console.tui.screens.parts import words
+from console.views.lines import BLANK, Line, joined, pad, say, wrap
+from console.views.marks import OUTCOME_MARKS, tone
+
+RESULT, SAFETY = 15, 11  # column widths
+
+
+class Stage(NamedTuple):
+    name: str
+    mark: str
+    word: str
+    ink: str
+
+
+def _reached(name: str, outcome: Outcome, detail: str = "") -> Stage:
+    if outcome in SUCCESSES:
+        return Stage(name, "✓", f"{words(outcome)} {detail}".strip(), "good")
+    return Stage(name, OUTCOME_MARKS[outcome], words(outcome), tone(outcome))
+
+
+def stages(job: Job, run: Run | None) -> list[Stage]:
+    """From our own record of each step, else from the one stage that the job's record names. Empty if neither says."""
+    names = [step.name for step in job.steps]
+    found: dict[str, Stage] = {}
+    if run and run.steps:
+        for step in run.steps:
+            # A step that never recorded its end shares the fate of its run.
+            open_ended = step.outcome is Outcome.RUNNING and run.outcome not in SUCCESSES
+            spent = length(step.ended - step.started) if step.ended and step.outcome is Outcome.OK else ""
+            found[step.name] = _reached(step.name, run.outcome if open_ended else step.outcome, spent)
+    elif run and run.stage in names:
+        found = {name: Stage(name, "✓", "passed", "good") for name in names[: names.index(run.stage)]}
+        found[run.stage] = _reached(run.stage, run.outcome)
+    if not found or not names:
+        return []
+    ahead = "to come" if run and run.outcome is Outcome.RUNNING else "not reached"
+    return [found.get(name) or Stage(name, "", ahead, "faint") for name in names]
+
+
+def stage_strip(job: Job, run: Run | None) -> Line:
+    parts = [((f"{stage.mark} ".lstrip(), stage.ink), (stage.name, _name_ink(stage))) for stage in stages(job, run)]
+    return joined(parts, " → ")
+
+
+def _name_ink(stage: Stage) -> str:
+    return "muted" if stage.ink == "good" else stage.ink
+
+
+def safety_label(safety: Safety) -> Line:
+    return say("no safety", "warn") if safety is Safety.NONE else say(safety, "muted")
+
+
+def finds_label(finds: ProbeResult) -> Line:
+    if finds.done is None:
+        return say(f"? unknown: {finds.message}", "warn")
+    return say("✓ ", "good") + say(finds.message, "muted") if finds.done else say(f"- {finds.message}")
+
+
+def _probe(probes: tuple[Probe, ...], finds: ProbeResult | None) -> Line:
+    if finds:
+        return finds_label(finds)
+    return say(f"{probes[0].kind} probe; v checks it" if probes else "no probe", "faint")
+
+
+def step_table(job: Job, run: Run | None, probed: Mapping[str | None, ProbeResult], width: int) -> list[Line]:
+    """A row for each step and one for the whole job. `probed` has the job's own probe under None."""
+    reached = {stage.name: say(f"{stage.mark:1} {stage.word}", stage.ink) for stage in stages(job, run)}
+    parts = [(step.name, step.name, step.safety, step.safety_note, step.done_when) for step in job.steps]
+    whole = (None, "whole job", job.safety, job.safety_note, job.done_when)
+    rows = [*parts, whole] if not parts or job.done_when or job.safety is not Safety.NONE else [*parts]
+    name_width = min(18, max(len(row[1]) for row in rows)) + 1
+    lines = [say(" " * name_width + "RESULT".ljust(RESULT) * bool(reached) + "SAFETY".ljust(SAFETY) + "PROBE", "faint")]
+    for step, name, safety, how, probes in rows:
+        lead = pad(say(name), name_width)
+        lead += pad(reached.get(step or "", BLANK), RESULT) if reached else BLANK
+        lead += pad(safety_label(safety), SAFETY)
+        lines += wrap(_probe(probes, probed.get(step)), width, lead)
+        lines += wrap(say(how, "faint"), width, say(" " * name_width)) if how else []
+    return lines

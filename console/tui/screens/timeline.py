@@ -1,0 +1,175 @@
+"""Jobs against time. Where several things share a cell, the worst is drawn."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from datetime import timedelta
+from functools import lru_cache
+from itertools import groupby
+from math import ceil
+from typing import NamedTuple
+
+from console.model.records import SUCCESSES, Outcome
+from console.model.verdict import Board, JobReport, State
+from console.text.words import local
+from console.tui.screens.history import Moment, moments
+from console.tui.screens.parts import open_findings, took
+from console.views.lines import BLANK, Line, Span, joined, say
+from console.views.marks import MARKS, OUTCOME_MARKS, tone
+
+HOUR, DAY = 3600, 86400
+ZOOMS = (HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR, DAY, 3 * DAY, 7 * DAY, 14 * DAY, 30 * DAY)
+TICKS = (300, 600, 900, 1800, HOUR, 2 * HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR, DAY, 2 * DAY, 4 * DAY, 7 * DAY)
+BAR = "━"
+UNREAD = ("░", "rule")
+
+
+class TimelineWindow(NamedTuple):
+    start: float
+    step: float  # seconds to a cell
+    cells: int
+
+    @classmethod
+    def ending(cls, end: float, span: float, cells: int) -> "TimelineWindow":
+        """Cells fall on fixed edges, so that marks don't shuffle as time passes."""
+        cells = max(cells, 1)
+        step = span / cells
+        return cls((ceil(end / step) - cells) * step, step, cells)
+
+    @property
+    def end(self) -> float:
+        return self.start + self.step * self.cells
+
+    def cell(self, time: float) -> int:
+        return int((time - self.start) // self.step)
+
+    def between(self, start: float, end: float) -> range:
+        return range(max(0, self.cell(start)), min(self.cells, self.cell(end) + 1))
+
+
+def severity(moment: Moment) -> int:
+    if moment.outcome in SUCCESSES and not moment.late:
+        return 3
+    return {"bad": 0, "warn": 1}.get(tone(moment.outcome), 1 if moment.late else 2)
+
+
+def _mark(moment: Moment) -> Span:
+    if moment.late and tone(moment.outcome) == "calm":
+        return MARKS[State.LATE], "warn"
+    return (BAR, "good") if moment.outcome in SUCCESSES else (OUTCOME_MARKS[moment.outcome], tone(moment.outcome))
+
+
+def _last_cell(moment: Moment, window: TimelineWindow, now: float) -> int:
+    """A bar is as long as its run, so a short one is not stretched by happening to cross an edge."""
+    if moment.outcome is Outcome.RUNNING:
+        return window.cell(now)
+    seconds = took(moment.run) if moment.run and not moment.run.lone else None
+    return window.cell(moment.time) + round((seconds or 0) / window.step) - 1
+
+
+class Track:
+    """One job's history, arranged so that drawing it costs the same however long it is."""
+
+    def __init__(self, report: JobReport) -> None:
+        self.report = report
+        tiers: list[list[Moment]] = [[], [], [], []]
+        for moment in moments(report):
+            tiers[severity(moment)].append(moment)
+        self._tiers = [(tier, [moment.time for moment in tier]) for tier in tiers if tier]
+        self._last: tuple[TimelineWindow, dict[int, Moment]] | None = None
+
+    def cells(self, window: TimelineWindow, now: float) -> dict[int, Moment]:
+        """What each cell stands for: something that began in it, else a run that was still going."""
+        if self._last and self._last[0] == window:
+            return self._last[1]
+        begun: dict[int, Moment] = {}
+        going: dict[int, Moment] = {}
+        for tier, times in reversed(self._tiers):
+            index = max(0, bisect_left(times, window.start) - 1)
+            while index < len(times) and (cell := window.cell(times[index])) < window.cells:
+                if cell >= 0:
+                    index = max(index, bisect_left(times, window.start + (cell + 1) * window.step) - 1)
+                    begun[cell] = tier[index]
+                last = min(_last_cell(tier[index], window, now), window.cells - 1)
+                going.update(dict.fromkeys(range(max(cell + 1, 0), last + 1), tier[index]))
+                index += 1
+        covered = {cell: each for cell, each in going.items() if severity(each) < severity(begun.get(cell, each))}
+        self._last = window, going | begun | covered
+        return self._last[1]
+
+
+class Tracks:
+    """The tracks that were drawn lately. An unchanged job keeps the very same report, and so its track."""
+
+    def __init__(self) -> None:
+        self._tracks: dict[str, Track] = {}
+
+    def of(self, report: JobReport) -> Track:
+        track = self._tracks.pop(report.job.name, None)
+        self._tracks[report.job.name] = track if track and track.report is report else Track(report)
+        if len(self._tracks) > 200:
+            del self._tracks[next(iter(self._tracks))]
+        return self._tracks[report.job.name]
+
+
+@lru_cache(maxsize=4)
+def _ticks(window: TimelineWindow, zone: str) -> dict[int, str]:
+    every = next((tick for tick in TICKS if tick >= 9 * window.step), TICKS[-1])
+    at = local(window.start, zone).replace(hour=0, minute=0, second=0, microsecond=0)
+    ticks = {}
+    while (cell := window.cell(at.timestamp())) < window.cells:
+        if cell >= 0:
+            day = f"{at:%a} {at.day}" if every <= DAY else f"{at:%b} {at.day}"
+            ticks[cell] = f"{at:%H:%M}" if at.hour or at.minute else day
+        at += timedelta(seconds=every)
+    return ticks
+
+
+def axis(window: TimelineWindow, zone: str) -> Line:
+    line, used = BLANK, 0
+    for cell, label in _ticks(window, zone).items():
+        if used + bool(line) <= cell <= window.cells - len(label):
+            line += say(" " * (cell - used) + label, "faint" if ":" in label else "muted")
+            used = cell + len(label)
+    return line
+
+
+def _merged(spans: Sequence[Span]) -> Line:
+    return tuple(("".join(text for text, _ in run), ink) for ink, run in groupby(spans, key=lambda span: span[1]))
+
+
+def lane(track: Track, window: TimelineWindow, board: Board, cursor: int | None = None) -> Line:
+    spans = [(" ", "rule")] * window.cells
+    for cell in _ticks(window, board.timezone):
+        spans[cell] = ("┊", "rule")
+    unread = max(0, min(window.cells, window.cell(board.since)))
+    spans[:unread] = [UNREAD] * unread
+    for beat in track.report.beats:
+        if beat.ok and 0 <= window.cell(beat.at) < window.cells:
+            spans[window.cell(beat.at)] = ("·", "muted")
+    hung = {finding.at for finding in track.report.findings if finding.kind is State.HUNG}
+    for finding in open_findings(track.report):
+        if finding.kind is State.SILENT:
+            for cell in window.between(finding.at, board.at):
+                spans[cell] = ("╌", "bad")
+        elif finding.at < window.start:  # so that a lane with trouble further back never looks clear
+            spans[0] = ("←", tone(finding.kind))
+    for cell, moment in track.cells(window, board.at).items():
+        mark, ink = (MARKS[State.HUNG], "bad") if moment.time in hung else _mark(moment)
+        spans[cell] = (mark if window.cell(moment.time) == cell else BAR, ink)
+    if cursor is not None:
+        spans[cursor] = (spans[cursor][0], "cursor")
+    return _merged(spans)
+
+
+def outage_lane(board: Board, window: TimelineWindow) -> Line:
+    spans = [(" ", "warn")] * window.cells
+    for outage in board.outages:
+        for cell in window.between(outage.start, outage.end):
+            spans[cell] = ("▄", "warn")
+    return _merged(spans) if any(text != " " for text, _ in spans) else BLANK
+
+
+def legend() -> Line:
+    marks = [(BAR, "good", "ok")]
+    marks += [(MARKS[state], tone(state), state) for state in (State.FAILED, State.MISSED, State.LATE, State.SKIPPED)]
+    return joined((((mark, ink), (f" {word}", "faint")) for mark, ink, word in marks), "  ")

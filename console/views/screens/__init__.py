@@ -1,1 +1,0 @@
-"""What the console's screens say, as lines of inked text."""

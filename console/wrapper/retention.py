@@ -1,0 +1,43 @@
+"""Forgetting old history and logs, but nothing that is unresolved and nothing that keeps work from being repeated."""
+
+import os
+import time
+from contextlib import suppress
+
+from console.logs.run_logs import log_folder, prune_logs
+from console.rules.liveness import SLACK
+from console.rules.retention import older_than
+from console.state.rows import StoreError
+from console.state.writing import Store
+from console.status.assessment import Assessment
+
+PRUNE_EVERY = 86400
+FEW_LOGS = 200
+
+
+def prune(examined: Assessment, key_began: float) -> None:
+    """`key_began` is when work on the current key was first tried."""
+    job, own, now = examined.evidence.job, examined.evidence.own, time.time()
+    unresolved = [finding for finding in examined.judged.report.findings if finding.unresolved]
+    before = min(
+        older_than(job.keep_history, examined.evidence, now),
+        key_began - SLACK,
+        *(finding.at - SLACK for finding in unresolved),
+    )
+    marks = [note for note in own.notes if note.kind == "pruned"]
+    is_time = all(now - mark.at > min(PRUNE_EVERY, job.keep_history) for mark in marks)
+    # A mark that moved back would make the slots that were pruned look as if they had never run.
+    is_further = all(before > (mark.number or 0) for mark in marks)
+    if (own.reading.first or now) < before and is_time and is_further:
+        with suppress(StoreError):
+            Store(job.state_dir).prune(job.name, before, now)
+    with suppress(OSError):
+        # Weighing tens of thousands of logs takes longer than a frequent job does, so a big folder is done less often.
+        names = sorted(os.listdir(log_folder(job)))
+        if not names:
+            return
+        newest = os.path.join(log_folder(job), names[-1])
+        has_turn = int.from_bytes(os.urandom(4)) % len(names) < FEW_LOGS
+        if has_turn or os.path.getsize(newest) > job.max_logs_size / 100:
+            spared = {newest, *(finding.run.log for finding in unresolved if finding.run)}
+            prune_logs(job, older_than(job.keep_logs, examined.evidence, now), spared)

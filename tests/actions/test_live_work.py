@@ -1,0 +1,155 @@
+"""Work that looks abandoned and is not, and work that is abandoned but must not be taken up again unasked."""
+
+import os
+import signal
+import time
+from unittest.mock import patch
+
+import pytest
+
+from console.actions import engine as mechanism
+from console.actions.rerun.guards import being_started
+from console.actions.reset.plan import plan_reset
+from console.backend import actions as desk
+from console.host.processes import live_process
+from console.host.users import caller
+from console.model.evidence import LiveProcess, LockStatus
+from console.model.plan import AuditEntry, Request
+from console.state.rows import StoreError
+from console.state.writing import Store
+from console.text.words import iso
+from tests.support import daily, wait_for
+
+FORCE = ("--yes", "--force", "--reason", "sure")
+CLAIM = "mv queue/pending/a queue/processing/a"
+
+
+def job(site, settings, status="pending"):
+    for name in ("pending", "processing"):
+        (site.folder / "queue" / name).mkdir(parents=True, exist_ok=True)
+    site.write(f"queue/{status}/a", "")
+    return site.configure(f'[jobs.job]\nqueue = "queue/{{status}}/*"\n{settings}')
+
+
+def crashed(site, settings, age=30):
+    gone = site.spawn(["true"])
+    gone.wait()
+    site.write("m.json", {"started_at": iso(time.time() - age), "pid": gone.pid, "entry_id": "a"})
+    return job(site, f'manifests = "m.json"\n{settings}', "processing")
+
+
+def status(site):
+    (entry,) = site.report().entries
+    return entry.status
+
+
+def doubts(plan):
+    return [each["name"] for each in plan["guards"] if each["result"] != "pass"]
+
+
+def test_an_entry_is_not_taken_from_a_worker_that_a_failed_run_left_behind(site):
+    command = f"{CLAIM} || exit 0; sleep 60 & echo $! > pid; exit 1"
+    job(site, f'command = "{command}"\nsafety = "idempotent"').run("run", "job")
+    worker = int(site.read("pid"))
+    try:
+        assert doubts(site.json("reset", "job", "--yes")) == ["proof of death"]
+        site.run("run", "job")
+        assert (status(site), int(site.read("pid"))) == ("processing", worker)
+    finally:
+        os.kill(worker, signal.SIGKILL)
+    wait_for(lambda: live_process(worker) is None)
+    assert (site.run("reset", "job", "--yes").returncode, status(site)) == (0, "pending")
+
+
+def test_an_entry_that_a_successful_run_handed_on_is_not_requeued(site):
+    job(site, f'command = "{CLAIM} && echo x >> effects; true"\nsafety = "guarded"')
+    assert [site.run("run", "job").returncode for _ in range(2)] == [0, 0]
+    assert (site.read("effects"), site.json("reset", "job", "--yes")["verdict"]) == ("x\n", "needs_force")
+
+
+def test_a_live_worker_blocks_a_reset_though_its_manifest_is_dated_ahead(site):
+    site.write("m.json", {"started_at": iso(time.time() + 7200), "pid": site.spawn(["sleep", "60"]).pid})
+    plan = job(site, 'manifests = "m.json"', "processing").json("reset", "job", *FORCE)
+    assert (plan["verdict"], status(site)) == ("blocked", "processing")
+
+
+@pytest.mark.parametrize(("safety", "failing"), [("none", ["safe to repeat"]), ("guarded", [])])
+def test_a_new_slot_that_would_take_up_a_half_done_entry_is_a_repeat(site, safety, failing):
+    crashed(site, f'schedule = "{daily()}"\ncommand = "true"\nsafety = "{safety}"', age=30 * 3600)
+    assert doubts(site.json("rerun", "job", "--dry-run")) == failing
+
+
+@pytest.mark.parametrize(("probe", "after"), [("{date}", "processing"), ("{entry}", "pending")])
+def test_a_probe_of_the_day_does_not_guard_an_entry_that_crashed_the_day_before(site, probe, after):
+    step = f'{{ name = "a", command = "true", done_when = {{ file = "{probe}", contains = "sent" }} }}'
+    crashed(site, f'schedule = "{daily()}"\nsteps = [{step}]', age=30 * 3600).run("run", "job")
+    assert status(site) == after
+
+
+def test_crashes_from_before_an_entry_last_succeeded_are_not_held_against_it(site):
+    for age in (300, 200):
+        assert crashed(site, "", age).run("reset", "job", "--yes").returncode == 0
+        (site.folder / "queue/pending/a").unlink()
+    site.write_lines("runs.jsonl", [{"started_at": iso(time.time() + 10), "status": "ok", "entry_id": "a"}])
+    assert doubts(crashed(site, 'ledger = "runs.jsonl"', age=-30).json("reset", "job", "--dry-run")) == []
+
+
+def test_a_queue_that_the_job_has_yet_to_create_does_not_rule_out_a_rerun(site):
+    site.configure('[jobs.job]\nqueue = "queue.json"\ncommand = "true"')
+    assert site.json("rerun", "job", "--dry-run")["verdict"] == "needs_force"
+
+
+def test_a_lock_whose_folder_went_with_a_reboot_does_not_stand_in_the_way(site):
+    crashed(site, 'lock = "run/job/lock"')
+    assert (site.run("reset", "job", "--yes").returncode, status(site)) == (0, "pending")
+
+
+def test_a_lock_that_only_taking_it_proves_free_does_not_spoil_every_plan(site):
+    """As in a container, where a lock that is not listed may still be held."""
+    config = job(site, 'lock = "job.lock"', "processing").config()
+    with patch("console.host.held.inspect_lock", return_value=LockStatus(None, "no holder can be seen from here")):
+        plan = desk.plan(config, Request("reset", "job", force=True, reason="sure"))
+        assert (plan.verdict, mechanism.perform(plan_reset, config, plan, "operator").applied) == ("needs_force", True)
+
+
+def test_a_request_that_a_manager_has_yet_to_take_holds_off_another(site):
+    chosen, now = job(site, "").config().job("job"), time.time()
+    store = Store(chosen.state_dir)
+    audit_id = store.record_intent(AuditEntry(0, now, "operator", "rerun", "job", "", "started"))
+    assert (being_started(chosen, now + 1), being_started(chosen, now + 60)) == (True, False)
+    store.record_result(audit_id, "Asked systemd.", None)
+    assert not being_started(chosen, now + 1)
+
+
+def test_stop_spares_a_group_whose_launcher_has_other_jobs_to_start(site):
+    site.spawn(["sh", "-c", "sleep 60 & echo $! > pid; wait"])
+    pid = int(wait_for(lambda: site.read("pid")))
+    site.write("m.json", {"started_at": iso(time.time()), "pid": pid})
+    members = [live_process(pid), LiveProcess(site.children[-1].pid, started=time.time() - 120)]
+    with patch("console.actions.stop.group_members", return_value=members):
+        plan = desk.plan(site.configure('[jobs.job]\nmanifests = "m.json"').config(), Request("stop", "job"))
+    assert (plan.verdict, plan.guards[0].message.endswith(f"kill {pid}")) == ("blocked", True)
+
+
+def test_an_unwrapped_slot_that_its_scheduler_may_yet_start_needs_force(site):
+    site.write("x.timer", f"[Timer]\nOnCalendar={time.strftime('%H:%M UTC', time.gmtime(time.time() - 600))}\n"
+               "RandomizedDelaySec=1h\n")  # fmt: skip
+    site.write("x.service", f"[Service]\nUser={caller().name}\nExecStart=/bin/true\n")
+    site.write_lines("runs.jsonl", [{"started_at": iso(time.time() - 86400), "status": "ok"}])
+    site.configure('[jobs.job]\nscheduler = "systemd:./x.timer"\nledger = "runs.jsonl"')
+    assert doubts(site.json("rerun", "job", "--dry-run")) == ["overlap"]
+
+
+def test_a_reset_whose_result_cannot_be_recorded_still_says_what_it_did(site):
+    config = crashed(site, "").config()
+    with patch.object(Store, "record_result", side_effect=StoreError("the disk is full")):
+        done = mechanism.perform(plan_reset, config, desk.plan(config, Request("reset", "job")), "operator")
+    assert (done.applied, "the disk is full" in done.result, status(site)) == (True, True, "pending")
+
+
+def test_old_backups_go_but_never_the_last_few(site):
+    old = [site.write(f"state/backups/job/2020010{n}T000000Z-0000/queue.json", "[]").parent for n in range(1, 7)]
+    for folder in old:
+        os.utime(folder, (0, 0))
+    backup = crashed(site, "").json("reset", "job", "--yes")["backup"]
+    assert ([folder.exists() for folder in old], os.path.isdir(backup)) == ([False] * 4 + [True] * 2, True)

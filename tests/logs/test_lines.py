@@ -1,0 +1,82 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from console.logs.display import plain
+from console.logs.lines import CHUNK, PIECE, forwards, line_at, line_end, tail
+from console.logs.log import FileLog
+
+
+def backwards(log, offset):
+    """As the viewer scrolls up."""
+    while offset > 0 and (line := line_at(log, offset - 1)):
+        yield line
+        offset = line.start
+
+
+def opened(folder, data):
+    (folder / "a.log").write_bytes(data)
+    return FileLog(str(folder / "a.log"))
+
+
+lengths = st.one_of(st.integers(0, 600), st.integers(PIECE - 3, PIECE + 3), st.integers(0, 5 * PIECE))
+
+
+@settings(max_examples=60)
+@given(st.lists(st.tuples(lengths, st.sampled_from(["x", "é", "日", "token=abcdef "])), max_size=6), st.booleans())
+def test_both_directions_agree_and_lose_nothing(tmp_path, parts, ended):
+    data = "\n".join(text * (size // len(text.encode())) for size, text in parts).encode() + b"\n" * ended
+    with opened(tmp_path, data) as log:
+        lines = list(forwards(log, 0))
+        assert b"".join(line.data for line in lines) == data
+        assert list(backwards(log, log.end)) == lines[::-1]
+        for line in lines:
+            assert line_at(log, line.start) == line_at(log, line.end - 1) == line
+            assert len(line.data) < 3 * PIECE
+            assert "\ufffd" not in line.text
+
+
+def test_a_20_mb_line_is_read_in_bounded_pieces(tmp_path):
+    class Watched(FileLog):
+        total = 0
+
+        def read(self, offset, size):
+            self.total += size
+            return super().read(offset, size)
+
+    opened(tmp_path, b"first\n" + b"x" * 20_000_000 + b"\nlast\n").close()
+    with Watched(str(tmp_path / "a.log")) as log:
+        lines = backwards(log, log.end)
+        assert next(lines).text == "last"
+        assert set(next(lines).text) == {"x"}
+        assert line_at(log, 10_000_000).data == b"x" * PIECE
+        assert log.total < 500_000
+        assert line_end(log, 6) == 20_000_007
+
+
+@pytest.mark.parametrize("before", range(0, 40, 3))
+def test_a_cut_never_splits_a_secret(tmp_path, before):
+    with opened(tmp_path, b"." * (PIECE - before) + b" password=correct-horse-battery " + b"." * PIECE) as log:
+        assert "".join(plain(line.text) for line in forwards(log, 0)).strip(". ") == "password=***"
+
+
+def test_a_stray_byte_is_marked(tmp_path):
+    with opened(tmp_path, b"a\xffb\r\n") as log:
+        assert [line.text for line in forwards(log, 0)] == ["a\ufffdb"]
+
+
+@pytest.mark.parametrize(
+    ("data", "count", "expected"),
+    [
+        (b"a\nb\nc\n", 2, b"b\nc\n"),
+        (b"a\nb\nc", 2, b"b\nc"),
+        (b"a\nb\n", 9, b"a\nb\n"),
+        (b"a\nb\n", 0, b""),
+        (b"\n\n\n", 2, b"\n\n"),
+        (b"", 3, b""),
+        pytest.param(b"a\n" + b"x" * 2 * CHUNK + b"\nb\n", 2, b"x" * 2 * CHUNK + b"\nb\n", id="long"),
+    ],
+)
+def test_tail(tmp_path, data, count, expected):
+    with opened(tmp_path, data) as log:
+        assert data[tail(log, count, 0, log.end) :] == expected

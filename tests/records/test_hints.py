@@ -1,0 +1,81 @@
+"""Advice ends in a whole line of config. Each is pasted here, and must load."""
+
+import json
+import tomllib
+
+import pytest
+
+from console.model.job import Source
+from console.records.hints import setting, with_whole_line
+from tests.records.samples import at, jsonl, sql, status_of
+
+A = at(0)
+NOW = ("--at", at(5))
+RUN = {"ts": A, "status": "ok"}
+# For each job: its file, the file's text, its line of config, and its state once the advice is pasted.
+CASES = {
+    "word": ("q.json", '[{"id": 1, "status": "sent"}]', 'queue = "q.json"', "new"),
+    "error": ("error.csv", f"ts,status\n{A},Error!\n", 'ledger = "error.csv"', "failed"),
+    "stars": ("stars.csv", f"ts,status\n{A},**ok**\n{at(1)},ok\n", 'ledger = "stars.csv"', "ok"),
+    "number": ("number.csv", f"ts,status\n{A},007\n{A},4\n", 'ledger = "number.csv"', "failed"),
+    "odd": ("odd.jsonl", jsonl([{"ts": A, "status": "a\"'`\\\x1b é" + "[x]?" * 30}]), 'ledger = "odd.jsonl"', "failed"),
+    "where": ("where.jsonl", jsonl(RUN | {"job": name} for name in "xy"), 'ledger = "where.jsonl"', "ok"),
+    "records": ("records.json", json.dumps({"a": [RUN], "b": [RUN]}), 'ledger = "records.json"', "ok"),
+    "format": ("format.json", jsonl([RUN, RUN]), 'ledger = "format.json"', "ok"),
+    "time": ("time.csv", "ts,status\n04/01/2027 08:00,ok\n", 'ledger = "time.csv"', "ok"),
+    "text": ("text.log", f"{A} ok\n", 'ledger = "text.log"', "ok"),
+    "header": ("header.csv", f"{A} ok\n", 'ledger = { path = "header.csv", format = "csv" }', "ok"),
+    "pairs": ("pairs.logfmt", f"{A} ok\n", 'ledger = "pairs.logfmt"', "ok"),
+    "start": ("start.jsonl", jsonl([{"NAME": A, "status": "ok"}]), 'ledger = "start.jsonl"', "ok"),
+    "epoch": ("epoch.jsonl", jsonl([{"NAME": A, "start": 5, "status": "ok"}]), 'ledger = "epoch.jsonl"', "ok"),
+    "code": ("code.jsonl", jsonl([{"ts": A, "rc": "x", "NAME": 0}]), 'ledger = "code.jsonl"', "ok"),
+    "status": ("status.json", '[{"id": 1, "NAME": "done"}]', 'queue = "status.json"', "new"),
+    "zone": ("zone.csv", "ts,status\nMon Jan  4 08:00:00 IST 2027,ok\n", 'ledger = "zone.csv"', "unknown"),
+    "beat": (
+        "beat.json",
+        f'{{"NAME": "{A}"}}',
+        'heartbeat = { path = "beat.json", field = "t", max_age = "90m" }',
+        "ok",
+    ),
+    "tables": ("unused", "", 'ledger = "tables.db"', "ok"),
+}
+
+
+def advised_line(job):
+    evidence = job["findings"][0]["evidence"]
+    _, found, line = evidence.partition("with this line in place of the job's ")
+    assert found, evidence
+    return line.partition(": ")[2]
+
+
+def test_each_hint_can_be_pasted(site):
+    for name, text, _, _ in CASES.values():
+        site.write(name, text)
+    sql(
+        site.folder / "tables.db",
+        f"CREATE TABLE a (ts, status); CREATE TABLE b (ts, status); INSERT INTO a VALUES ('{A}', 'ok')",
+    )
+    before = status_of(site, {job: case[2] for job, case in CASES.items()}, *NOW)
+    after = status_of(site, {name: advised_line(job) for name, job in before.items()}, *NOW)
+    assert {name: job["state"] for name, job in after.items()} == {job: case[3] for job, case in CASES.items()}
+
+
+def test_status_prints_the_line_last_and_never_guesses_success(site):
+    site.write("q.json", [{"id": 1, "status": "sent"}])
+    printed = site.configure('[jobs.job]\nqueue = "q.json"').run("status").stdout
+    assert printed.endswith(': queue = { path = "q.json", status = { failed = ["sent"] } }\n')
+
+
+def test_the_line_keeps_every_other_setting_and_source(site):
+    site.write("a.json", RUN)
+    site.write("b.txt", f"{A} x.y odd\n")
+    written = r"""manifests = ["a.json", { path = "b.txt", format = "lines", pattern = '(?P<t>\S+) (?P<who>\S+) (?P<status>\w+)', where = { who = "x.y" }, fields = { start = "t" }, status = { ok = [true, 1.5], failed = "bad" }, timezone = "CET", time_format = "%Y-%m-%dT%H:%M:%S%z", close = { "meta.state" = "closed" } }]"""
+    expected = tomllib.loads(written)
+    expected["manifests"][1]["status"]["failed"] = ["bad", "odd"]
+    assert tomllib.loads(advised_line(status_of(site, {"job": written}, *NOW)["job"])) == expected
+
+
+@pytest.mark.parametrize("text", ["it has a, with `b = `", "with `format = 1` in the middle"])
+def test_text_that_only_looks_like_advice_is_left_alone(text):
+    assert with_whole_line(text, Source("ledger", "a")) == text
+    assert with_whole_line(setting("format", "csv"), Source("ledger", "a")).endswith('{ path = "a", format = "csv" }')

@@ -1,7 +1,0 @@
-import pytest
-
-
-@pytest.fixture(autouse=True)
-def no_settling(monkeypatch):
-    """Spare direct edits the pause before reading back. A command that a test starts still makes it."""
-    monkeypatch.setattr("console.recovery.edits.batch.SETTLE", 0)

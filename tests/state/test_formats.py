@@ -1,0 +1,78 @@
+"""`formats/N.db` holds the values below, as format N wrote them. Those files never change; a new format adds one."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+
+from console.model.plan import AuditEntry, Change
+from console.model.records import Note, Outcome, Process, Run, StepRecord
+from console.state.reading import StoreReader
+from console.state.rows import FORMAT
+from console.state.writing import Store
+
+SLOT = 1780300800.0
+OURS = Run(Outcome.RUNNING, SLOT + 1, slot=SLOT, key="blog:2026-06-01", origin="own", host="web1", trigger="schedule")
+DRAFT = StepRecord("draft", Outcome.OK, SLOT + 1, SLOT + 2, 0)
+RUNS = [
+    replace(OURS, id="skip", outcome=Outcome.SKIPPED, slot=SLOT - 7200, last_slot=SLOT - 3600, skip="superseded"),
+    replace(
+        OURS, id="crash", outcome=Outcome.CRASHED, ended=SLOT + 60, stage="publish", entry="t-142",
+        reason="process 4412 is gone; reset by zoë", steps=(DRAFT, StepRecord("publish", Outcome.CRASHED, SLOT + 2)),
+        group=Process(4412, 90210, "boot/1"), wrapper=Process(4411, 90200, "boot/1"),
+    ),
+    replace(
+        OURS, id="rerun", outcome=Outcome.OK, started=SLOT + 61, ended=SLOT + 63.5, duration=2.5, exit_code=0, items=3,
+        log="/var/lib/runroll/logs/blog/rerun.log", trigger="rerun", actor="zoë",
+    ),
+    replace(OURS, id="open", started=SLOT + 90),
+]  # fmt: skip
+NOTES = [
+    Note("blog", "wrapped", SLOT),
+    Note("blog", "schedule", SLOT, "@hourly | UTC"),
+    Note("blog", "reset", SLOT + 60, "t-142"),
+    Note("blog", "ping", SLOT + 64, "rerun", "success delivered", 1),
+    Note("blog", "ack", SLOT + 70, "failed:crash", "known"),
+    Note("blog", "mute", SLOT + 70, "", "known", SLOT + 7200),
+]
+CHANGE = Change("entry", "t-142", "processing", "pending", "/srv/blog/intake.json")
+AUDIT = AuditEntry(1, SLOT + 60, "zoë", "reset", "blog", "why", "Done.", True, (CHANGE,), "/var/lib/runroll/backups/1")
+
+
+def fill(store):
+    store.save("blog", *RUNS)
+    store.note(*NOTES)
+    store.record_intent(AUDIT)
+
+
+def numbered(runs):
+    return [replace(run, serial=serial) for serial, run in enumerate(runs, 1)]
+
+
+def layout(folder):
+    with closing(sqlite3.connect(folder / "runroll.db")) as connection:
+        names = connection.execute("SELECT type, name FROM sqlite_master ORDER BY name").fetchall()
+        return {name: connection.execute(f"PRAGMA {kind}_info({name})").fetchall() for kind, name in names}
+
+
+@pytest.fixture(params=range(1, FORMAT + 1))
+def kept(request, tmp_path):
+    (tmp_path / "kept").mkdir()
+    shutil.copyfile(Path(__file__).parent / f"formats/{request.param}.db", tmp_path / "kept/runroll.db")
+    return tmp_path / "kept"
+
+
+def test_it_opens_whole(kept):
+    reader = StoreReader(str(kept))
+    assert (reader.runs("blog", key=OURS.key), reader.audit(9)) == (numbered(RUNS), [AUDIT])
+    assert [reader.notes("blog", note.kind) for note in NOTES] == [[note] for note in NOTES]
+
+
+def test_once_written_to_it_is_laid_out_as_a_new_store_is(kept, tmp_path):
+    fill(Store(str(tmp_path / "new")))
+    Store(str(kept)).save("blog", later := replace(OURS, id="later"))
+    assert layout(kept) == layout(tmp_path / "new")
+    assert StoreReader(str(kept)).runs("blog", key=OURS.key) == numbered([*RUNS, later])
