@@ -5,8 +5,8 @@ import time
 from msgspec.structs import replace
 
 from console.actions.engine import ActionContext, Proposal, make_plan
+from console.model.notes import Ack, Mute, Note
 from console.model.plan import Change, Plan, Request
-from console.model.records import Note
 from console.status.assessment import Assessment
 from console.text.words import counted, length, sentence
 
@@ -24,9 +24,11 @@ def plan_ack(examined: Assessment, request: Request) -> Proposal:
 
     def apply(acting: ActionContext) -> Plan:
         now = time.time()
-        notes = [Note(request.job, "ack", now, finding.identity, request.reason, finding.at) for finding in findings]
+        notes: list[Note] = [
+            Ack(request.job, now, finding.identity, request.reason, finding.at) for finding in findings
+        ]
         if request.mute_for is not None:
-            notes.append(Note(request.job, "mute", now, "", request.reason, now + request.mute_for))
+            notes.append(Mute(request.job, now, now + request.mute_for, request.reason))
         acting.store.note(*notes)
         return replace(plan, result=sentence("; ".join(told)))
 

@@ -8,8 +8,9 @@ from console.actions.engine import ActionContext, Proposal, guard, make_plan
 from console.actions.reset.guards import not_running
 from console.host.locks import private_folder
 from console.model.job import Job
+from console.model.notes import VoidRecord
 from console.model.plan import Change, Guard, GuardResult, Plan, Request
-from console.model.records import Note, Run
+from console.model.records import Run
 from console.records.edits.backup import write_private
 from console.rules.history import NO_WORK, SKEW, void_mark
 from console.rules.liveness import survivor_proof
@@ -44,7 +45,7 @@ def _apply(plan: Plan, job: Job, future: list[Run], now: float, acting: ActionCo
     ours = [run for run in future if run.origin == "own"]
     if ours:
         write_private(os.path.join(private_folder(acting.backups), "void.json"), as_json(ours).encode())
-    acting.store.note(*(Note(name, "void", now, void_mark(run)) for run in future if run.origin != "own"))
+    acting.store.note(*(VoidRecord(name, now, void_mark(run)) for run in future if run.origin != "own"))
     forget_start_after(job, now + SKEW)
     acting.store.remove_after(name, now + SKEW)
     return replace(plan, result=f"Set aside {counted(len(future), 'record')}.")

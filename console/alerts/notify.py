@@ -8,18 +8,17 @@ from contextlib import ExitStack, suppress
 from functools import cache, partial
 from typing import NamedTuple
 
-import msgspec
-
 from console.alerts.flaps import Flaps, count_flaps, is_due, once_told
 from console.alerts.incidents import HOST, Incident, IncidentChange, changes, host_report
 from console.alerts.message import Message, compose
+from console.alerts.notes import AlertSent, FlapCount, Notified
 from console.alerts.routes import deliver
 from console.config.ownership import owner_note
 from console.host.locks import LockHeldError, try_lock
 from console.model.config import Config, Route
 from console.model.errors import ConfigError, RunrollError, UsageError
 from console.model.job import Job
-from console.model.records import Note
+from console.model.notes import Ack, Delivery, Mute, Note, Owner
 from console.model.verdict import Board, JobReport, State
 from console.state.reading import StoreReader
 from console.status.board import BoardBuilder
@@ -54,12 +53,12 @@ def notify(config: Config, *, dry_run: bool = False) -> NotifyResult:
         for name, batch in by_route.items():
             notes = [_note(config, change, board.at) for change in batch]
             if name is None:
-                notes.append(Note(_host_key(config), "notified", board.at))
+                notes.append(Notified(_host_key(config), board.at))
                 notes += _claims(config, board)
             if name is not None:
                 message = compose(board, batch)
                 failure = None if dry_run else deliver(routes[name], message, config.path or "")
-                outcome = Note("", "delivery", board.at, name, failure or "delivered", int(failure is None))
+                outcome = Delivery("", board.at, name, failure or "delivered", failure is None)
                 notes = [outcome] if failure else [*notes, outcome]
                 if failure:
                     result.problems.append(f"{name} alerts were not delivered, and will be tried again: {failure}")
@@ -74,7 +73,7 @@ def _since(config: Config) -> float:
     """Return the start of the window or, if the last call was longer ago, up to a week back."""
     now = last = time.time()
     with suppress(RunrollError):  # reading what was sent will report it
-        last = next((note.at for note in StoreReader(config.state_dir).notes(_host_key(config), "notified", 1)), now)
+        last = next((note.at for note in StoreReader(config.state_dir).notes(_host_key(config), Notified, 1)), now)
     return min(now - config.window, max(last, now - FURTHEST))
 
 
@@ -102,10 +101,10 @@ def _changes(config: Config, board: Board, problems: list[str]) -> Iterator[Inci
     flaps: dict[str, Flaps] = defaultdict(Flaps)
     try:
         store = StoreReader(config.state_dir)
-        flaps |= {note.job: msgspec.json.decode(note.text, type=Flaps) for note in store.notes(None, "flaps")}
-        for note in store.notes(None, "alert"):
-            with suppress(ValueError):  # an empty note is an incident that is over
-                incidents[note.job][State(note.subject)] = msgspec.json.decode(note.text, type=Incident)
+        flaps |= {note.job: note.flaps for note in store.notes(None, FlapCount)}
+        for note in store.notes(None, AlertSent):
+            if note.incident:
+                incidents[note.job][State(note.kind)] = note.incident
     except RunrollError as error:
         problems.append(f"can't tell what was sent before, so it is sent again: {error}")
     yield from changes(host_report(board), incidents[_host_key(config)], 0, board.at)
@@ -123,7 +122,7 @@ def _changes(config: Config, board: Board, problems: list[str]) -> Iterator[Inci
 def _acked_at(job: Job, now: float) -> float:
     with suppress(RunrollError):  # the job is then unknown, which is news in itself
         store = StoreReader(job.state_dir)
-        notes = (note for kind in ("ack", "mute") for note in store.notes(job.name, kind, 1))
+        notes = [*store.notes(job.name, Ack, 1), *store.notes(job.name, Mute, 1)]
         return max((note.at for note in notes if note.at <= now), default=0)
     return 0
 
@@ -137,7 +136,7 @@ def _claims(config: Config, board: Board) -> Iterator[Note]:
     """Say whose jobs these are, so that no job of the same name in another config shares their alerts."""
     known: dict[str, list[Note]] = defaultdict(list)
     with suppress(RunrollError):  # reading what was sent will report it
-        for note in StoreReader(config.state_dir).notes(None, "config"):
+        for note in StoreReader(config.state_dir).notes(None, Owner):
             known[note.job].append(note)
     for report in board.jobs:
         job = report.job
@@ -156,14 +155,13 @@ def _key(config: Config, report: JobReport) -> str:
 def _note(config: Config, change: IncidentChange, now: float) -> Note:
     if change.flaps:
         flaps = once_told(change.flaps, now) if change.news else change.flaps
-        return Note(change.report.job.name, "flaps", now, "", msgspec.json.encode(flaps).decode())
+        return FlapCount(change.report.job.name, now, flaps)
     told = change.incident
-    text = msgspec.json.encode(told).decode() if told else ""
-    return Note(_key(config, change.report), "alert", told.told_at if told else 0, change.kind.value, text)
+    return AlertSent(_key(config, change.report), told.told_at if told else 0, change.kind.value, told)
 
 
 def _remember(config: Config, notes: Sequence[Note], problems: list[str]) -> None:
     try:
-        keep_for_viewer(config, notes, replacing=True)
+        keep_for_viewer(config, notes)
     except RunrollError as error:
         problems.append(f"can't note what was sent, so it will be sent again: {error}")

@@ -12,6 +12,7 @@ from console.host.startup import settle
 from console.logs.run_logs import tell
 from console.model.errors import Refused, RunrollError
 from console.model.job import Job
+from console.model.notes import Wrapped
 from console.state.reading import StoreReader
 from console.text.words import exact, iso, length
 from console.views.as_json import dumps
@@ -91,7 +92,7 @@ def simulate(session: Session, down: float, at: str | None, as_json: bool) -> No
     config, zone = session.config(), host_timezone()
     start = time.time() if at is None else moment("--at", at, zone)
     stores = {job.state_dir for job in config.jobs}
-    wrapped = {note.job for store in stores for note in StoreReader(store).notes(None, "wrapped")}
+    wrapped = {note.job for store in stores for note in StoreReader(store).notes(None, Wrapped)}
     wrapped |= {job.name for job in config.jobs if job.scheduler and job.scheduler.calls_runroll}
     owed = simulate_outage(config, wrapped, start, start + down)
     if as_json:

@@ -11,21 +11,21 @@ from console.host.users import User, find_user
 from console.model.config import Config
 from console.model.errors import ConfigError, RunrollError
 from console.model.job import Job
-from console.model.records import Note
+from console.model.notes import Note, Owner, notes_of
 from console.state.reading import StoreReader
 
 PATIENCE = 2.0  # seconds, for home folders that do not answer
 
 
-def owner_note(config: Config, job: Job, known: Sequence[Note], now: float) -> Note | None:
+def owner_note(config: Config, job: Job, known: Sequence[Note], now: float) -> Owner | None:
     """Return the note that gives the job's history to this config, unless one says so already."""
     if config.path is None or job.discovered or _owner(known) == config.path:
         return None
-    return Note(job.name, "config", now, "", config.path)
+    return Owner(job.name, now, config.path)
 
 
 def _owner(notes: Sequence[Note]) -> str | None:
-    return next((note.text for note in reversed(notes) if note.kind == "config"), None)
+    return next((note.config_path for note in reversed(notes_of(Owner, notes))), None)
 
 
 def _is_another_file(path: str | None, config: Config) -> bool:
@@ -93,5 +93,5 @@ def other_accounts(config: Config, names: Sequence[str], state_dir_of: Callable[
 
 def _is_ours(config: Config, user: User, state_dir: str, name: str) -> bool:
     """Return whether the job of this name in an account's ledger is this config's, and not one of the account's own."""
-    path = _owner(StoreReader(state_dir).notes(name, "config"))
+    path = _owner(StoreReader(state_dir).notes(name, Owner))
     return not _is_another_file(path or os.path.join(user.home, ".config/runroll/config.toml"), config)

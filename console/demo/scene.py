@@ -12,11 +12,12 @@ from msgspec.structs import replace
 from console.host.identity import hostname
 from console.logs.run_logs import log_path
 from console.model.config import Config
-from console.model.records import Note, Outcome, Run, StepRecord
+from console.model.notes import Wrapped
+from console.model.records import Outcome, Run, StepRecord
 from console.rules.placeholders import values_for
 from console.schedule.schedule import schedule_for
 from console.state.writing import Store
-from console.text.words import iso, local
+from console.text.words import local
 
 
 class Scene:
@@ -69,4 +70,4 @@ class Scene:
 
     def keep(self, name: str, runs: list[Run]) -> None:
         self.store.save(name, *runs)
-        self.store.note(Note(name, "wrapped", runs[0].time, iso(runs[0].time)))
+        self.store.note(Wrapped(name, runs[0].time))

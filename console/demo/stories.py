@@ -9,7 +9,8 @@ from importlib.resources import files
 
 from console.demo.scene import Scene
 from console.host.processes import identify
-from console.model.records import Note, Outcome, Process
+from console.model.notes import Ping
+from console.model.records import Outcome, Process
 from console.text.words import iso, length
 
 TOPICS = (
@@ -152,7 +153,7 @@ def outage(scene: Scene) -> None:
     late = scene.run("crm-sync", last, 96, "contacts synced", began=back + 5, trigger="catch_up", items=212)
     scene.keep("crm-sync", [*runs, late])
     scene.store.note(
-        *(Note("crm-sync", "ping", run.ended or 0, run.id or "", "success delivered", 1) for run in [*runs, late])
+        *(Ping("crm-sync", run.ended or 0, run.id or "", "success delivered", True) for run in [*runs, late])
     )
     slots = scene.slots("db-backup", 9)[:-1]
     scene.keep(

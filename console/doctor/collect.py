@@ -11,6 +11,7 @@ from console.doctor.job_environment import surroundings
 from console.doctor.secret_files import Exposures
 from console.model.config import Config
 from console.model.job import Job
+from console.model.notes import Delivery, DrillOutcome
 from console.model.scheduler import Problem, SchedulerEntry
 from console.model.verdict import Board, JobReport, State
 from console.records.torn import torn_files
@@ -86,17 +87,17 @@ def _entry_now(job: Job, current: dict[str, SchedulerEntry], finder: EntryFinder
 
 def _last_drill(store: StoreReader, job: Job) -> LastDrill | None:
     try:
-        return next((LastDrill(note.at, note.number != 0) for note in store.notes(job.name, "drill", 1)), None)
+        return next((LastDrill(note.at, note.passed) for note in store.notes(job.name, DrillOutcome, 1)), None)
     except StoreError:  # the board already says that the store can't be read
         return None
 
 
 def _undelivered(config: Config, store: StoreReader) -> Iterator[Problem]:
     with suppress(StoreError):  # the board already says that the store can't be read
-        for note in store.notes("", "delivery"):
-            if not note.number and getattr(config, note.subject):
-                message = f"the last {note.subject} alert was not delivered: {note.text}"
-                yield Problem("alert-delivery", message, f"Mend alerts.{note.subject}, then run: runroll notify")
+        for note in store.notes("", Delivery):
+            if not note.delivered and getattr(config, note.route):
+                message = f"the last {note.route} alert was not delivered: {note.message}"
+                yield Problem("alert-delivery", message, f"Mend alerts.{note.route}, then run: runroll notify")
 
 
 def _check_cron(entries: Sequence[SchedulerEntry], machine: Machine) -> Iterator[Problem]:

@@ -3,7 +3,9 @@
 from msgspec import Struct
 
 from console.model.job import Job
-from console.model.records import Beat, Entry, Liveness, Location, Note, Process, Reading, Run
+from console.model.memory import Memory
+from console.model.notes import Note, NoteT, Pruned, ScheduleSeen, Wrapped, notes_of
+from console.model.records import Beat, Entry, Liveness, Location, Process, Reading, Run
 from console.model.scheduler import History
 
 
@@ -61,6 +63,15 @@ class StoredHistory(Struct, frozen=True):
     reading: Reading[Run]
     notes: tuple[Note, ...] = ()  # oldest first
 
+    def notes_of(self, note_class: type[NoteT]) -> list[NoteT]:
+        """Return its notes of one class, oldest first."""
+        return notes_of(note_class, self.notes)
+
+    @property
+    def pruned_before(self) -> float:
+        """The time before which its runs have been pruned, or 0."""
+        return max((note.before for note in self.notes_of(Pruned)), default=0)
+
 
 class MonitorStatus(Struct, frozen=True):
     """What an outside monitor says of a job."""
@@ -71,33 +82,10 @@ class MonitorStatus(Struct, frozen=True):
     url: str = ""
 
 
-class RememberedFinding(Struct, frozen=True):
-    """A failure or a miss that was open at the last look, kept in case its records are lost."""
-
-    kind: str
-    at: float
-    until: float
-    count: int
-    subject: str
-    message: str
-    slots: tuple[float, ...]  # its first and last, if it has any
-    origin: str  # the kind of source that showed it, or "probe"
-
-
-class Memory(Struct, frozen=True):
-    """What a viewer remembers of the records that a job keeps itself."""
-
-    findings: tuple[RememberedFinding, ...] = ()
-    oldest: dict[str, float] = {}  # by ledger: the time of its first record, when it was first seen to have one
-    awaited_since: float | None = None  # when it was first seen, if it had no record then
-    judged_until: float | None = None  # a sequence's last slot up to which a look has seen how each ended
-    beats: dict[str, Beat] = {}  # by heartbeat: its last beat, while that is overdue or reports a failure
-
-
 class Evidence(Struct, frozen=True):
     job: Job
     own: StoredHistory
-    sightings: tuple[Note, ...] = ()  # each schedule that the job was seen with, oldest first
+    sightings: tuple[ScheduleSeen, ...] = ()  # each schedule that the job was seen with, oldest first
     records: tuple[Reading[Run], ...] = ()  # its ledgers and manifests
     history: History | None = None
     queues: tuple[Reading[Entry], ...] = ()
@@ -118,4 +106,4 @@ class Evidence(Struct, frozen=True):
     @property
     def wrapped(self) -> bool:
         entry = self.job.scheduler
-        return bool(entry and entry.calls_runroll) or any(note.kind == "wrapped" for note in self.own.notes)
+        return bool(entry and entry.calls_runroll) or bool(self.own.notes_of(Wrapped))

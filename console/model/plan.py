@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from console.model.evidence import MonitorStatus
 from console.model.job import Safety
-from console.model.records import Note
+from console.model.notes import Note
 
 ActionName = Literal["reset", "rerun", "stop", "ack", "void"]
 

@@ -132,17 +132,6 @@ class Beat(Struct, frozen=True, gc=False):
     detail: str = ""
 
 
-class Note(Struct, frozen=True, gc=False):
-    """A small fact in our store. Each kind gives its own meaning to the last three fields."""
-
-    job: str
-    kind: str
-    at: float
-    subject: str = ""
-    text: str = ""
-    number: float | None = None
-
-
 class TimeWindow(Struct, frozen=True, gc=False):
     """The history that a verdict needs: all from `since` to `until`, and enough older records to make `keep`."""
 

@@ -4,8 +4,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from console.model.evidence import RememberedFinding
 from console.model.job import Job
+from console.model.memory import RememberedFinding
 from console.model.records import Beat, Entry, Outcome, Run, SourceReport
 from console.model.scheduler import Problem
 

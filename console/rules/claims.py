@@ -1,12 +1,11 @@
 """Who is working on a queue entry that is in processing, and whether they are alive."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-
-import msgspec
+from collections.abc import Iterable
 
 from console.model.evidence import Evidence, LiveProcess, QueueUser
-from console.model.records import Entry, Liveness, Note, Outcome, Phase, Process, Run
+from console.model.notes import ClaimedEntries, Note, notes_of
+from console.model.records import Entry, Liveness, Outcome, Phase, Process, Run
 from console.rules.history import NO_WORK, RunHistory
 from console.rules.liveness import SLACK, Judgement, activity, process_life, same_host, survivor_proof
 
@@ -27,12 +26,8 @@ def recorded_claims(notes: Iterable[Note]) -> dict[str, float | None]:
 
     Each comes with the start of the failed or crashed run that left it there, or None if no run of ours did.
     """
-    texts = [note.text for note in notes if note.kind == "claims"]
-    return msgspec.json.decode(texts[-1], type=dict[str, float | None]) if texts else {}
-
-
-def claims_note(job: str, now: float, claims: Mapping[str, float | None]) -> Note:
-    return Note(job, "claims", now, "", msgspec.json.encode(claims).decode())
+    recorded = notes_of(ClaimedEntries, notes)
+    return recorded[-1].entries if recorded else {}
 
 
 class Claims:

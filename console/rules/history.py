@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from console.model.evidence import Evidence
 from console.model.job import Job
+from console.model.notes import VoidRecord
 from console.model.records import Liveness, Outcome, Reading, Run
 from console.rules.liveness import SLACK, Judgement, run_life
 from console.schedule.schedule import Schedule
@@ -86,7 +87,7 @@ def _less_voided(runs: Sequence[Run], voided: Counter[str]) -> list[Run]:
 def build_history(evidence: Evidence, schedule: Schedule, now: float) -> RunHistory:
     job = evidence.job
     sources, future = [], list[Run]()
-    voided = Counter(note.subject for note in evidence.own.notes if note.kind == "void")
+    voided = Counter(note.record for note in evidence.own.notes_of(VoidRecord))
     for reading in evidence.readings:
         items = _less_voided(reading.items, voided) if voided else reading.items
         present = bisect_right(items, now + SKEW, key=by_time)

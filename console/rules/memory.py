@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from console.model.evidence import Evidence, Memory, RememberedFinding
+from console.model.evidence import Evidence
 from console.model.job import JobType
+from console.model.memory import Memory, RememberedFinding
 from console.model.records import SUCCESSES, Beat, Outcome, Reading, Run
 from console.model.verdict import Finding, JobReport, State
 from console.rules.history import SKEW, RunHistory

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from console.model.evidence import Evidence, RememberedFinding
+from console.model.evidence import Evidence
 from console.model.job import Job, JobType
+from console.model.memory import RememberedFinding
 from console.model.plan import ProbeResult
 from console.model.records import SUCCESSES, Outcome, Run
 from console.model.verdict import Finding, State

@@ -2,22 +2,21 @@
 
 from collections.abc import Iterable, Iterator
 
-import msgspec
-
 from console.model.evidence import Evidence
 from console.model.job import Source
-from console.model.records import Note, Phase
+from console.model.notes import Note, WaitingWords, notes_of
+from console.model.records import Phase
 
 MOST_WORDS = 10
 
 
 def remembered_words(notes: Iterable[Note], source: Source) -> tuple[str, ...]:
     """Return the words that meant waiting, or might have, when the wrapper last saw any in this queue."""
-    texts = [note.text for note in notes if note.kind == "waiting" and note.subject == _subject(source)]
-    return msgspec.json.decode(texts[-1], type=tuple[str, ...]) if texts else ()
+    seen = [note.words for note in notes_of(WaitingWords, notes) if note.queue == _subject(source)]
+    return seen[-1] if seen else ()
 
 
-def word_notes(evidence: Evidence, now: float) -> Iterator[Note]:
+def word_notes(evidence: Evidence, now: float) -> Iterator[WaitingWords]:
     """Make a note for each queue that shows other such words than are remembered."""
     for source, queue in zip(evidence.job.queue, evidence.queues, strict=True):
         waiting = {entry.status for entry in queue.items if entry.phase is Phase.WAITING}
@@ -27,7 +26,7 @@ def word_notes(evidence: Evidence, now: float) -> Iterator[Note]:
         is_news = words != known if waiting else not unmapped <= set(known)
         if is_news:
             kept = words if waiting else tuple(dict.fromkeys((*known, *words)))[:MOST_WORDS]
-            yield Note(evidence.job.name, "waiting", now, _subject(source), msgspec.json.encode(kept).decode())
+            yield WaitingWords(evidence.job.name, now, _subject(source), kept)
 
 
 def _subject(source: Source) -> str:

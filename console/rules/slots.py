@@ -53,7 +53,7 @@ def history_start(evidence: Evidence, schedule: Schedule, now: float, beat: floa
     if first and awaited:  # a first run does not undo the misses before it
         first = min(first, awaited)
     start = evidence.job.since or first or (seen[0].at if seen else now)
-    pruned = [note.number or 0 for note in evidence.own.notes if note.kind == "pruned"]
+    pruned = [evidence.own.pruned_before]
     if first and evidence.records and all(each.latest_only for each in evidence.records) and not evidence.wrapped:
         pruned.append(first)
     return max((start, *pruned))

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from console.model.evidence import Evidence, MonitorStatus
 from console.model.job import JobType
+from console.model.notes import Ping
 from console.model.records import FAILURES, Beat, Entry, Liveness, Outcome, Phase, Run, SourceReport
 from console.model.verdict import Finding, State
 from console.rules.claims import Claims
@@ -68,7 +69,7 @@ class HeartbeatCheck(NamedTuple):
 
 def check_heartbeats(evidence: Evidence, past: RunHistory, schedule: Schedule, now: float) -> HeartbeatCheck:
     job, findings, dues = evidence.job, [], []
-    beats = [Beat(note.at, "ping", bool(note.number), note.text) for note in evidence.own.notes if note.kind == "ping"]
+    beats = [Beat(note.at, "ping", note.delivered, note.message) for note in evidence.own.notes_of(Ping)]
     for source, reading in zip(job.heartbeat, evidence.heartbeats, strict=False):
         heard = heard_beats(reading, evidence.memory, now)
         beats += heard
@@ -109,11 +110,13 @@ def check_heartbeats(evidence: Evidence, past: RunHistory, schedule: Schedule, n
 
 def _undelivered_ping(evidence: Evidence) -> Iterator[Finding]:
     """Report that the last result did not reach the monitor, whose alarm then can't be relied on."""
-    results = [note for note in evidence.own.notes if note.kind == "ping" and not note.text.startswith("start")]
-    lost = list(takewhile(lambda note: not note.number, reversed(results)))
+    results = [note for note in evidence.own.notes_of(Ping) if not note.message.startswith("start")]
+    lost = list(takewhile(lambda note: not note.delivered, reversed(results)))
     if lost and evidence.job.ping_url:
         last, message = lost[0], "its last ping was not delivered"
-        yield Finding(State.SILENT, True, lost[-1].at, message, sentence(last.text), 1, last.at, f"ping@{last.subject}")
+        yield Finding(
+            State.SILENT, True, lost[-1].at, message, sentence(last.message), 1, last.at, f"ping@{last.run_id}"
+        )
 
 
 def _overdue_ping(monitor: MonitorStatus, evidence: Evidence, past: RunHistory, now: float) -> Iterator[Finding]:

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from console.model.evidence import Evidence
 from console.model.job import Job, JobType
+from console.model.notes import Ack, Mute
 from console.model.plan import ProbeResult
-from console.model.records import SUCCESSES, Beat, Liveness, Note, Outcome, Run
+from console.model.records import SUCCESSES, Beat, Liveness, Outcome, Run
 from console.model.verdict import RANK, Finding, JobReport, Slot, State
 from console.rules import run_findings, source_findings
 from console.rules.history import NO_WORK, RunHistory, build_history
@@ -180,7 +181,7 @@ def _is_unproven(evidence: Evidence, past: RunHistory) -> bool:
 
 
 def _muted_until(evidence: Evidence, now: float) -> float | None:
-    mutes = [note.number or 0 for note in evidence.own.notes if note.kind == "mute" and note.at <= now + 1]
+    mutes = [note.until for note in evidence.own.notes_of(Mute) if note.at <= now + 1]
     return mutes[-1] if mutes and mutes[-1] > now else None
 
 
@@ -200,7 +201,7 @@ def _acknowledge(
     findings: list[Finding], evidence: Evidence, past: RunHistory, schedule: Schedule, muted: float | None, now: float
 ) -> list[Finding]:
     """Close what a person has acknowledged, unless that has lapsed."""
-    acks = [note for note in evidence.own.notes if note.kind == "ack" and note.at <= now + 1]
+    acks = [note for note in evidence.own.notes_of(Ack) if note.at <= now + 1]
     if not acks and not muted:
         return findings
 
@@ -213,16 +214,16 @@ def _acknowledge(
     return list(map(settled, findings))
 
 
-def _covers(ack: Note, finding: Finding) -> bool:
+def _covers(ack: Ack, finding: Finding) -> bool:
     """What is left of an acknowledged streak, once part of it is made good, is still acknowledged."""
-    if ack.subject == encodable(finding.identity):
+    if ack.finding == encodable(finding.identity):
         return True
-    kind, _, subject = ack.subject.partition(":")
+    kind, _, subject = ack.finding.partition(":")
     last = subject.rpartition("@")[2]  # a streak's subject ends with the time of its last
     if kind != finding.kind or kind not in (State.MISSED, State.FAILED) or not last.isdecimal():
         return False
     ended = (finding.run and finding.run.ended) or finding.until
-    within = bool(ack.number and finding.until and ack.number <= finding.at and round(finding.until) <= int(last))
+    within = bool(ack.began and finding.until and ack.began <= finding.at and round(finding.until) <= int(last))
     return within and (ended or 0) <= ack.at
 
 

@@ -15,8 +15,8 @@ from console.logs.run_logs import Echo, RunLog, log_path, tail_of, tell
 from console.model.errors import Refused
 from console.model.evidence import LiveProcess
 from console.model.job import Safety, Step
-from console.model.records import SUCCESSES, Note, Outcome, Process, Run, StepRecord
-from console.rules.claims import claims_note
+from console.model.notes import ClaimedEntries, Escaped, RunProcesses, Survivors
+from console.model.records import SUCCESSES, Outcome, Process, Run, StepRecord
 from console.rules.repeat import argv_of, commands_of, decide_step, names_its_work, runs_steps
 from console.runner.child import NOT_FOUND, NOT_RUNNABLE, TIMED_OUT, Child, Signals, catching_signals
 from console.runner.job_records import JobRecords
@@ -24,7 +24,6 @@ from console.runner.recorder import RunRecorder, log_line
 from console.runner.requirements import lacking, missing_programs
 from console.runner.work import SlotWork
 from console.state.last_start import write_last_start
-from console.state.rows import as_json
 from console.text.redaction import cut
 from console.text.words import length
 
@@ -95,10 +94,10 @@ class Attempt:
         """Record the processes that outlive a failed run, and the entries that were claimed while it ran."""
         now = time.time()
         if alive := [identify(each.pid) for each in self._processes()]:
-            self.recorder.note(Note(self.job.name, "survivors", now, self.run.id or "", as_json(alive)))
+            self.recorder.note(Survivors(self.job.name, now, self.run.id or "", tuple(alive)))
         claims = {key: self.work.claims.get(key, self.run.time) for key in self.traces.claimed()}
         if claims:
-            self.recorder.note(claims_note(self.job.name, now, claims))
+            self.recorder.note(ClaimedEntries(self.job.name, now, claims))
 
     @contextmanager
     def _files(self) -> Iterator[None]:
@@ -140,7 +139,7 @@ class Attempt:
         escaped = outside_session(self.run.group.pid, self._earlier_children)
         if not escaped <= self._escaped:
             self._escaped = escaped
-            self.recorder.note(Note(self.job.name, "escaped", time.time(), "", as_json((self.run.id, list(escaped)))))
+            self.recorder.note(Escaped(self.job.name, time.time(), RunProcesses(self.run.id or "", tuple(escaped))))
 
     def _add(self, record: StepRecord) -> None:
         self.run = replace(self.run, steps=(*self.run.steps, record))

@@ -12,7 +12,7 @@ from console.host.files import open_regular
 from console.host.http import NoResponseError, request
 from console.model.errors import RunrollError
 from console.model.job import Job, Secret
-from console.model.records import Note
+from console.model.notes import Ping
 from console.text.redaction import LONGEST_SECRET, clean
 
 PATIENCE = 9.0  # seconds that `finish` may take in all
@@ -34,7 +34,7 @@ class Pinger:
         self._deadline = float("inf")
         self._finishing = threading.Event()
         self._starter: threading.Thread | None = None
-        self._notes: list[Note] = []
+        self._notes: list[Ping] = []
 
     def start(self) -> None:
         """Returns at once."""
@@ -51,7 +51,7 @@ class Pinger:
         else:
             self._starter = starter
 
-    def finish(self, exit_code: int | None, note: str = "", log: str | None = None) -> list[Note]:
+    def finish(self, exit_code: int | None, note: str = "", log: str | None = None) -> list[Ping]:
         """Sends the result, after the start. With no exit code it only adds to the monitor's log."""
         began = time.monotonic()
         self._deadline = began + START_SHARE
@@ -98,7 +98,7 @@ class Pinger:
 
     def _record(self, what: str, failure: str | None) -> None:
         text = f"{what} delivered" if failure is None else clean(f"{what} not delivered: {failure}")
-        self._notes.append(Note(self._job.name, "ping", time.time(), self._run_id, text, int(failure is None)))
+        self._notes.append(Ping(self._job.name, time.time(), self._run_id, text, failure is None))
 
 
 def _address(base: str, suffix: str, run_id: str) -> str:

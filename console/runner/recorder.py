@@ -12,7 +12,8 @@ from console.host.identity import hostname
 from console.host.processes import identify
 from console.logs.run_logs import tell
 from console.model.job import Job
-from console.model.records import SUCCESSES, Note, Outcome, Run
+from console.model.notes import Note
+from console.model.records import SUCCESSES, Outcome, Run
 from console.runner.work import SlotWork
 from console.state.rows import StoreError
 from console.state.writing import Store
@@ -87,9 +88,9 @@ class RunRecorder:
         return True
 
     def note(self, note: Note) -> None:
-        """Record a note in place of any with its kind and subject."""
+        """Record a note, if the database can be written."""
         with suppress(StoreError):  # recording the run will fail too, and say why
-            self.store.note(note, replacing=True)
+            self.store.note(note)
 
     def close(self, run: Run, code: int, objection: str | None = None) -> None:
         """A success ping is sent only for a success. What is neither that nor a failure goes to the monitor's log."""

@@ -196,7 +196,7 @@ def work_of(examined: Assessment, run: Run, environment: Mapping[str, str]) -> S
 
 def was_pruned(examined: Assessment, time: float) -> bool:
     """Return whether a run of this time would have been pruned from our history."""
-    return any(note.kind == "pruned" and time < (note.number or 0) for note in examined.evidence.own.notes)
+    return time < examined.evidence.own.pruned_before
 
 
 def misdated(examined: Assessment) -> list[Run]:

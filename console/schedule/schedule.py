@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 from msgspec.structs import replace
 
 from console.model.job import Job, PastSchedule
-from console.model.records import Note
+from console.model.notes import ScheduleSeen
 from console.schedule.calendar import Calendar
 from console.schedule.cron import cron_calendar, explain_cron
 from console.text.words import length, parse_duration
@@ -150,14 +150,14 @@ def schedule_mark(job: Job) -> str:
     return " | ".join((*sorted(job.schedule), job.timezone))
 
 
-def with_past_schedules(job: Job, sightings: Sequence[Note]) -> Job:
+def with_past_schedules(job: Job, sightings: Sequence[ScheduleSeen]) -> Job:
     """Add the schedules that the notes, oldest first, show the job to have had."""
     past: list[PastSchedule] = []
     for before, after in pairwise(sightings):
-        if before.subject != after.subject:
-            *expressions, zone = before.subject.split(" | ")
-            # A note with no number is dated by when the edit was seen, which is too late to say what was owed.
-            if after.number is None:
+        if before.schedule != after.schedule:
+            *expressions, zone = before.schedule.split(" | ")
+            # Such a note is dated by when the edit was seen, which is too late to say what was owed.
+            if after.seen_at is None:
                 past, expressions = [], []
             past.append(PastSchedule(tuple(expressions), zone, after.at))
     return replace(job, past_schedules=tuple(past)) if past else job

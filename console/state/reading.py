@@ -9,9 +9,11 @@ from typing import TypeVar
 from console.host.database import DatabaseBusyError, LockFreeReader
 from console.model.evidence import StoredHistory
 from console.model.job import Job
+from console.model.notes import JUDGED_NOTES, NoteT, Ping, ScheduleSeen, notes_of
 from console.model.plan import AuditEntry
-from console.model.records import Note, Reading, Run, SourceReport, TimeWindow
+from console.model.records import Reading, Run, SourceReport, TimeWindow
 from console.schedule.schedule import with_past_schedules
+from console.state.notes import select_notes
 from console.state.rows import (
     GARBLED,
     StoreError,
@@ -19,7 +21,6 @@ from console.state.rows import (
     failure,
     format_of,
     select_audit,
-    select_notes,
     select_runs,
 )
 from console.state.settled import LATEST, can_settle, outline
@@ -52,14 +53,12 @@ def _runs(connection: sqlite3.Connection, job: Job, span: TimeWindow) -> list[Ru
 def own_facts(connection: sqlite3.Connection, path: str, job: Job, span: TimeWindow) -> StoredHistory:
     sql = "SELECT started, slot FROM runs WHERE job = ? ORDER BY started, seq LIMIT 1"
     first = connection.execute(sql, (job.name,)).fetchone()
-    kinds = "'wrapped', 'pruned', 'ack', 'mute', 'schedule', 'claims', 'survivors', 'config', 'verified', 'void', 'gap'"
-    kinds += ", 'waiting', 'escaped'"
-    notes = select_notes(connection, f"WHERE job = ? AND kind IN ({kinds})", job.name)
+    notes = select_notes(connection, JUDGED_NOTES, "AND job = ?", job.name)
     if first:
-        clause = "WHERE job = ? AND kind = 'ping' AND at <= ? ORDER BY at DESC LIMIT ?"
-        notes += select_notes(connection, clause, job.name, span.until or float("inf"), PINGS_SHOWN)
+        clause = "AND job = ? AND at <= ? ORDER BY at DESC LIMIT ?"
+        notes += select_notes(connection, [Ping], clause, job.name, span.until or float("inf"), PINGS_SHOWN)
     notes.sort(key=lambda note: note.at)
-    edited = with_past_schedules(job, [note for note in notes if note.kind == "schedule"])
+    edited = with_past_schedules(job, notes_of(ScheduleSeen, notes))
     runs = _runs(connection, edited, span) if first else []
     report = SourceReport("own", path, "sqlite", len(runs))
     return StoredHistory(Reading(tuple(runs), report, first and (first[1] or first[0])), tuple(notes))
@@ -126,11 +125,11 @@ class StoreReader:
         self._cache[job.name] = (version, span, own)
         return own
 
-    def notes(self, job: str | None, kind: str, limit: int = -1) -> list[Note]:
-        """The newest `limit` notes of one kind, on one job or on all, oldest first."""
-        which, values = ("", (kind,)) if job is None else (" AND job = ?", (kind, job))
-        clause = f"WHERE kind = ?{which} ORDER BY at DESC, seq DESC LIMIT ?"
-        return self._read(lambda connection: select_notes(connection, clause, *values, limit)[::-1], [])
+    def notes(self, job: str | None, note_class: type[NoteT], limit: int = -1) -> list[NoteT]:
+        """Return the newest `limit` notes of one class, on one job or on all, oldest first."""
+        which, values = ("", ()) if job is None else ("AND job = ?", (job,))
+        clause = f"{which} ORDER BY at DESC, seq DESC LIMIT ?"
+        return self._read(lambda connection: select_notes(connection, [note_class], clause, *values, limit)[::-1], [])
 
     def runs(self, job: str, *, key: str | None = None, id: str | None = None) -> list[Run]:
         """The runs with this key or id, at any age, oldest first."""

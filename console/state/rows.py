@@ -9,7 +9,7 @@ import msgspec
 from console.host.database import DatabaseBusyError
 from console.model.errors import RunrollError
 from console.model.plan import AuditEntry, Change
-from console.model.records import Note, Outcome, Process, Run, StepRecord
+from console.model.records import Outcome, Process, Run, StepRecord
 from console.text.redaction import encodable, redact
 
 FORMAT = 1
@@ -78,11 +78,6 @@ def _run(row: tuple[Any, ...]) -> Run:
 
 def select_runs(connection: sqlite3.Connection, clause: str, *values: object) -> list[Run]:
     return list(map(_run, connection.execute(_SELECT + clause, values)))
-
-
-def select_notes(connection: sqlite3.Connection, clause: str, *values: object) -> list[Note]:
-    rows = connection.execute("SELECT job, kind, at, subject, text, number FROM notes " + clause, values)
-    return [Note(*row) for row in rows]
 
 
 def select_audit(connection: sqlite3.Connection, limit: int) -> list[AuditEntry]:

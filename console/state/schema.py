@@ -5,9 +5,17 @@ import sqlite3
 
 from sqlite_utils import Database, Migrations
 
+from console.model.notes import JOB_NOTES, Expiry
 from console.state.rows import FORMAT
 
 migrations = Migrations("runroll")
+
+# What must also be true of an old note for it to be pruned.
+EXPIRED = {
+    Expiry.WITH_HISTORY: "true",
+    Expiry.AFTER_EARLIER_RUNS: "NOT EXISTS (SELECT 1 FROM runs WHERE job = :job AND started <= notes.at)",
+    Expiry.AFTER_EVERY_MUTE: "NOT EXISTS (SELECT 1 FROM notes WHERE job = :job AND kind = :kind AND number > :now)",
+}
 
 
 @migrations()
@@ -69,12 +77,7 @@ def prune(connection: sqlite3.Connection, job: str, before: float, now: float) -
     kept = "SELECT slot FROM runs WHERE job = :job AND slot IS NOT NULL AND (started >= :before OR outcome = 'running')"
     old = f"job = :job AND started < :before AND outcome != 'running' AND (slot IS NULL OR slot NOT IN ({kept}))"
     db.table("runs").delete_where(old, {"job": job, "before": before})
-    kinds = "'ping', 'reset', 'pruned', 'survivors', 'verified', 'gap'"
-    db.table("notes").delete_where(f"job = ? AND at < ? AND kind IN ({kinds})", [job, before])
-    older_run = "SELECT 1 FROM runs WHERE job = notes.job AND started <= notes.at"  # which it may be about
-    db.table("notes").delete_where(f"job = ? AND at < ? AND kind = 'ack' AND NOT EXISTS ({older_run})", [job, before])
-    # Only the latest mute counts, so one that has ended must outlast those that it replaced.
-    lasting = "SELECT 1 FROM notes WHERE job = ? AND kind = 'mute' AND number > ?"
-    db.table("notes").delete_where(
-        f"job = ? AND at < ? AND kind = 'mute' AND NOT EXISTS ({lasting})", [job, before, job, now]
-    )
+    for note_class in JOB_NOTES:
+        if condition := EXPIRED.get(note_class.storage.expiry):
+            values = {"job": job, "kind": note_class.storage.kind, "before": before, "now": now}
+            db.table("notes").delete_where(f"job = :job AND kind = :kind AND at < :before AND {condition}", values)

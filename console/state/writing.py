@@ -5,13 +5,15 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import astuple
 
 from console.host.database import lock_for
 from console.host.locks import PATIENCE, lock_file, try_lock
 from console.model.errors import RunrollError
+from console.model.notes import JOB_NOTES, Note, Pruned
 from console.model.plan import AuditEntry, Change
-from console.model.records import Note, Run
+from console.model.records import Run
+from console.state.notes import note_row
 from console.state.rows import (
     COLUMNS,
     FORMAT,
@@ -23,21 +25,12 @@ from console.state.rows import (
     run_row,
     storable,
 )
-from console.text.redaction import encodable
 
-ONE_A_JOB = ("memory", "config", "claims")
-FREE_TEXT = ("ack", "mute", "ping", "drill", "delivery", "verified")
 _NAMES = ", ".join(f'"{column}"' for column in COLUMNS)
 _SAVE = (
     f"INSERT INTO runs (job, {_NAMES}) VALUES (?{', ?' * len(COLUMNS)}) ON CONFLICT (job, id) DO UPDATE SET "
     + ", ".join(f'"{column}" = excluded."{column}"' for column in COLUMNS[1:])
 )
-
-
-def _as_stored(note: Note) -> Note:
-    """Mask secrets in a note's free text. Its subject, and any text that is data, must read back as they are."""
-    text = storable(note.text) if note.kind in FREE_TEXT else encodable(note.text)
-    return replace(note, subject=encodable(note.subject), text=text)
 
 
 class Store:
@@ -75,11 +68,12 @@ class Store:
         with self._connection() as connection:
             connection.executemany(_SAVE, [(job, *run_row(run)) for run in runs])
 
-    def note(self, *notes: Note, replacing: bool = False) -> None:
-        """Add notes. With `replacing`, each takes the place of those with its job, kind and subject."""
-        stored = [_as_stored(note) for note in notes]
-        which = [(note.job, note.kind, note.subject) for note in stored if replacing or note.kind in ONE_A_JOB]
-        rows = list(map(astuple, stored))
+    def note(self, *notes: Note) -> None:
+        """Add notes, each in the place of any that its class says it replaces."""
+        rows = [note_row(note) for note in notes]
+        which = [
+            (row.job, row.kind, row.subject) for note, row in zip(notes, rows, strict=True) if note.storage.replaces
+        ]
         with self._connection() as connection:
             connection.executemany("DELETE FROM notes WHERE job = ? AND kind = ? AND subject = ?", which)
             connection.executemany(
@@ -107,7 +101,7 @@ class Store:
 
     def remove_after(self, job: str, time: float) -> None:
         """Remove the job's runs and notes that are dated after this time, but not the facts that hold at any time."""
-        timeless = "'wrapped', 'config', 'claims', 'memory'"
+        timeless = ", ".join(f"'{each.storage.kind}'" for each in JOB_NOTES if each.storage.is_timeless)
         with self._connection() as connection:
             connection.execute("DELETE FROM runs WHERE job = ? AND started > ?", (job, time))
             earlier = "UPDATE notes SET at = min(at, :time), number = min(number, :time)"
@@ -118,6 +112,6 @@ class Store:
         """Forgets closed runs older than `before`. The mark comes first, so no forgotten slot looks missed."""
         from console.state.schema import prune
 
-        self.note(Note(job, "pruned", now, number=before), replacing=True)
+        self.note(Pruned(job, now, before))
         with self._connection() as connection:
             prune(connection, job, before, now)

@@ -12,8 +12,9 @@ from console.host.processes import command_lines
 from console.model.config import Config
 from console.model.evidence import Evidence, LockStatus, MonitorStatus
 from console.model.job import Job, JobType
+from console.model.notes import EntryReset, Note, Verified
 from console.model.plan import ProbeResult
-from console.model.records import Liveness, Note, Run, TimeWindow
+from console.model.records import Liveness, Run, TimeWindow
 from console.records.torn import torn_files
 from console.rules.claims import in_processing
 from console.rules.history import by_time
@@ -137,7 +138,7 @@ class EvidenceCollector:
         start = read_last_start(job) if own.reading.report.readable else None
         if start is None or any(run.id == start.id for run in reversed(own.reading.items)):
             return evidence
-        was_pruned = any(note.kind == "pruned" and start.time < (note.number or 0) for note in own.notes)
+        was_pruned = start.time < own.pruned_before
         if was_pruned or self.store(job.state_dir).runs(job.name, id=start.id):  # it may have begun during this look
             return evidence
         stored = {run.id for run in own.reading.items}
@@ -164,15 +165,15 @@ class EvidenceCollector:
             if visible is not None:
                 shared[sharer.name] = visible
         notes.sort(key=lambda note: note.at)
-        resets = {note.subject: note.at for note in notes if note.subject in claimed}
+        resets = {note.entry: note.at for note in notes if note.entry in claimed}
         unknown = tuple(strangers(evidence, self._commands))
         signs = replace(evidence.signs, queue_users=tuple(users), shared_entries=shared, strangers=unknown)
         return replace(evidence, job=replace(job, queue_sharers=sharers), signs=signs, resets=resets)
 
-    def _resets(self, evidence: Evidence) -> list[Note]:
+    def _resets(self, evidence: Evidence) -> list[EntryReset]:
         if not evidence.own.reading.report.readable:
             return []
-        return self.store(evidence.job.state_dir).notes(evidence.job.name, "reset")
+        return self.store(evidence.job.state_dir).notes(evidence.job.name, EntryReset)
 
     def examine(self, job: Job, since: float, now: float, until: float | None = None) -> Assessment:
         """If the answer is `in_doubt`, it is no verdict: `begin` and ask again."""
@@ -215,9 +216,9 @@ def _last_verified(evidence: Evidence, run: Run) -> ProbeResult | None:
     """Return what the URL and command probes found when they were last asked about this run."""
     if all(probe.kind == "file" for probe in evidence.job.done_when):
         return None
-    for note in reversed(evidence.own.notes):
-        if note.kind == "verified" and note.subject == stamp(run):
-            return ProbeResult(None if note.number is None else bool(note.number), note.text)
+    for note in reversed(evidence.own.notes_of(Verified)):
+        if note.run == stamp(run):
+            return ProbeResult(note.done, note.message)
     return None
 
 

@@ -16,7 +16,7 @@ from console.model.config import Config
 from console.model.errors import RunrollError
 from console.model.evidence import MonitorStatus
 from console.model.job import Job
-from console.model.records import Note
+from console.model.notes import Note, Storage
 from console.state.reading import StoreReader
 from console.status.viewer_notes import keep_for_viewer
 from console.text.words import exact
@@ -40,6 +40,15 @@ class MonitorCheck(Struct, frozen=True):
 class MonitorChecks(Struct, frozen=True):
     checks: tuple[MonitorCheck, ...]
     problem: str = ""
+
+
+class MonitorAnswer(Note, frozen=True):
+    """The monitor's latest answer, kept for the next command."""
+
+    storage = Storage("monitor", "monitor", "checks", replaces=True)
+
+    monitor: str  # a digest of its address and key
+    checks: MonitorChecks
 
 
 def fetch(url: str, key: str) -> MonitorChecks:
@@ -99,9 +108,9 @@ class HealthchecksClient:
         # A corrected address or key is tried at once, and two configs never read each other's answers.
         whose = f"{crc32(ascii((monitor.url, key)).encode()):08x}"
         with suppress(RunrollError, ValueError):  # the board reports a store that can't be read
-            for note in StoreReader(self._config.state_dir).notes("", "monitor"):
-                if note.subject == whose:
-                    self._latest = note.at, msgspec.json.decode(note.text, type=MonitorChecks)
+            for note in StoreReader(self._config.state_dir).notes("", MonitorAnswer):
+                if note.monitor == whose:
+                    self._latest = note.at, note.checks
         if not self._younger_than(EVERY):
             self._asking = threading.Thread(target=self._ask, args=(monitor.url, key, whose), daemon=True)
             self._asking.start()
@@ -124,9 +133,9 @@ class HealthchecksClient:
     def _ask(self, url: str, key: str, whose: str) -> None:
         listing = fetch(url, key)
         self._latest = time.time(), listing
-        note = Note("", "monitor", self._latest[0], whose, msgspec.json.encode(listing).decode())
+        note = MonitorAnswer("", self._latest[0], whose, listing)
         with suppress(RunrollError, OSError):  # all that is lost is that the next command asks again
-            keep_for_viewer(self._config, [note], replacing=True)
+            keep_for_viewer(self._config, [note])
 
 
 def monitor_status(config: Config, job: Job) -> MonitorStatus | None:

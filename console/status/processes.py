@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-import msgspec
-
 from console.host.identity import boot_time, hostname
 from console.host.processes import group_members, live_process, pid_space, sees_everyone
 from console.host.users import is_caller
 from console.model.evidence import Evidence, LiveProcess, ProcessEvidence
 from console.model.job import Job
+from console.model.notes import Escaped, Survivors
 from console.model.records import Outcome, Process, Run
 from console.rules.claims import in_processing
 from console.rules.liveness import processes_of
@@ -47,17 +46,14 @@ def collect_process_evidence(evidence: Evidence, commands: CommandLines) -> Proc
 
 def left_by_failures(evidence: Evidence) -> dict[str, list[Process]]:
     """Return, by run id, the processes of this boot that outlived a failure, or left a run that was never concluded."""
+    own = evidence.own
+    noted = [(note.run_id, note.processes) for note in own.notes_of(Survivors)]
+    for note in own.notes_of(Escaped):
+        outcomes = (run.outcome for run in own.reading.items if run.id == note.run.run_id)
+        if next(outcomes, None) in (Outcome.RUNNING, Outcome.CRASHED):
+            noted.append((note.run.run_id, note.run.processes))
     left: dict[str, list[Process]] = {}
-    for note in evidence.own.notes:
-        if note.kind == "survivors":
-            run_id, processes = note.subject, msgspec.json.decode(note.text, type=list[Process])
-        elif note.kind == "escaped":
-            run_id, processes = msgspec.json.decode(note.text, type=tuple[str, list[Process]])
-            outcomes = (run.outcome for run in evidence.own.reading.items if run.id == run_id)
-            if next(outcomes, None) not in (Outcome.RUNNING, Outcome.CRASHED):
-                continue
-        else:
-            continue
+    for run_id, processes in noted:
         if processes[0].boot_id == pid_space():
             left.setdefault(run_id, []).extend(processes)
     return left

@@ -5,7 +5,7 @@ from contextlib import suppress
 from console.host.users import real_user
 from console.model.config import Config
 from console.model.errors import RunrollError
-from console.model.records import Note
+from console.model.notes import LastLook
 from console.state.reading import StoreReader
 from console.status.viewer_notes import keep_for_viewer
 
@@ -15,11 +15,11 @@ FURTHEST = 7 * 86400
 def recap_since(config: Config, now: float) -> float:
     looked = now
     with suppress(RunrollError):  # the board reports a store that can't be read
-        notes = StoreReader(config.state_dir).notes("", "looked")
-        looked = next((note.at for note in notes if note.subject == real_user()), now)
+        notes = StoreReader(config.state_dir).notes("", LastLook)
+        looked = next((note.at for note in notes if note.user == real_user()), now)
     return min(now - config.window, max(looked, now - FURTHEST))
 
 
 def mark_looked(config: Config, now: float) -> None:
     with suppress(RunrollError):  # the next recap then reaches further back, which hides nothing
-        keep_for_viewer(config, [Note("", "looked", now, real_user())], replacing=True)
+        keep_for_viewer(config, [LastLook("", now, real_user())])

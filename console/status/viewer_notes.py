@@ -6,40 +6,37 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 
-import msgspec
-
 from console.host.users import is_caller
 from console.model.config import Config
 from console.model.errors import RunrollError
-from console.model.evidence import Memory
 from console.model.job import Job
-from console.model.records import Note
+from console.model.memory import Memory
+from console.model.notes import Note, Remembered, ScheduleSeen, notes_of
 from console.model.scheduler import Problem
 from console.schedule.schedule import schedule_for, schedule_mark
 from console.state.reading import StoreReader
-from console.state.rows import as_json
 
-KINDS = ("schedule", "memory")
+KINDS: tuple[type[Note], ...] = (ScheduleSeen, Remembered)
 NOTHING = Memory()
 
 
-def _save(state_dir: str, notes: Sequence[Note], replacing: bool) -> bool:
+def _save(state_dir: str, notes: Sequence[Note]) -> bool:
     from console.state.writing import Store
 
-    Store(state_dir).note(*notes, replacing=replacing)
+    Store(state_dir).note(*notes)
     return True
 
 
-def keep_for_viewer(config: Config, notes: Sequence[Note], *, replacing: bool = False) -> None:
+def keep_for_viewer(config: Config, notes: Sequence[Note]) -> None:
     """Looking writes only to the viewer's own store; and where a job's user shares that, only as that user."""
     sharers = (job for job in config.jobs if job.state_dir == config.state_dir and not (job.discovered or job.problem))
     sharer = next((job.user for job in sharers), None)
     if sharer is None or is_caller(sharer):
-        _save(config.state_dir, notes, replacing)
+        _save(config.state_dir, notes)
     else:
         from console.host.delegate import as_user
 
-        as_user(sharer, bool, _save, config.state_dir, notes, replacing)
+        as_user(sharer, bool, _save, config.state_dir, notes)
 
 
 def viewer_notes(config: Config, job: Job) -> tuple[Note, ...]:
@@ -52,14 +49,14 @@ def viewer_notes(config: Config, job: Job) -> tuple[Note, ...]:
     return ()
 
 
-def sightings_of(config: Config, notes: Sequence[Note], now: float) -> list[Note]:
+def sightings_of(config: Config, notes: Sequence[Note], now: float) -> list[ScheduleSeen]:
     """Return the notes of a job's schedules, oldest first, leaving out those about another config's job."""
-    schedules = {note for note in notes if note.kind == "schedule" and note.at <= now + 1}
-    sources = {note.text for note in schedules}
+    schedules = {note for note in notes_of(ScheduleSeen, notes) if note.at <= now + 1}
+    sources = {note.config_path for note in schedules}
     others = {path for path in sources if _is_another_config(path, config)}
     if config.path not in sources:  # a config that was copied here keeps its history
         others = set()
-    return sorted((note for note in schedules if note.text not in others), key=lambda note: note.at)
+    return sorted((note for note in schedules if note.config_path not in others), key=lambda note: note.at)
 
 
 def _is_another_config(path: str, config: Config) -> bool:
@@ -71,13 +68,13 @@ def _is_another_config(path: str, config: Config) -> bool:
         return False
 
 
-def new_sighting(config: Config, job: Job, known: Sequence[Note], now: float) -> Note | None:
+def new_sighting(config: Config, job: Job, known: Sequence[ScheduleSeen], now: float) -> ScheduleSeen | None:
     """Return the note to add, if the job is new or its schedule has changed."""
     mark = schedule_mark(job)
-    if known and known[-1].subject == mark:
+    if known and known[-1].schedule == mark:
         return None
     at = _edited_at(config, job, known[-1].at, now) if known else now
-    return Note(job.name, "schedule", at, mark, config.path or "", number=now)
+    return ScheduleSeen(job.name, at, mark, config.path or "", seen_at=now)
 
 
 def _edited_at(config: Config, job: Job, after: float, now: float) -> float:
@@ -102,9 +99,9 @@ class ViewerNotes:
         self._config, self._viewer, self._now, self._extra = config, viewer, now, extra
         self._lock = threading.Lock()
         self._notes: dict[str, list[Note]] | None = None
-        self._schedules: dict[str, tuple[Sequence[Note], tuple[Note, ...]]] = {}
+        self._schedules: dict[str, tuple[Sequence[Note], tuple[ScheduleSeen, ...]]] = {}
         self._memories: dict[str, Memory] = {}
-        self._unsaved: dict[tuple[str, str], Note] = {}
+        self._unsaved: dict[tuple[str, type[Note]], Note] = {}
 
     def _known(self) -> dict[str, list[Note]]:
         with self._lock:
@@ -120,31 +117,31 @@ class ViewerNotes:
                 self._notes = notes
             return self._notes
 
-    def schedules(self, job: Job, own: Sequence[Note]) -> tuple[Note, ...]:
+    def schedules(self, job: Job, own: Sequence[Note]) -> tuple[ScheduleSeen, ...]:
         """Return each schedule that the viewer or the job's own runs have seen, ending with the present one."""
         viewed = self._known()[job.name]
-        own = [note for note in own if note.kind == "schedule"]
+        own = notes_of(ScheduleSeen, own)
         if job.name in self._schedules and self._schedules[job.name][0] == own:
             return self._schedules[job.name][1]
         known = sightings_of(self._config, [*viewed, *own], self._now)
         if fresh := new_sighting(self._config, job, known, self._now):
             known.append(fresh)
             viewed.append(fresh)
-            self._unsaved[job.name, fresh.kind] = fresh
+            self._unsaved[job.name, ScheduleSeen] = fresh
         self._schedules[job.name] = own, tuple(known)
         return tuple(known)
 
     def memory(self, job: Job) -> Memory:
         """Return what was remembered of the job at the last look."""
         if job.name not in self._memories:
-            texts = [note.text for note in self._known()[job.name] if note.kind == "memory"]
-            self._memories[job.name] = msgspec.json.decode(texts[-1], type=Memory) if texts else NOTHING
+            notes = notes_of(Remembered, self._known()[job.name])
+            self._memories[job.name] = notes[-1].memory if notes else NOTHING
         return self._memories[job.name]
 
     def remember(self, job: Job, memory: Memory, now: float) -> None:
         if memory != self.memory(job):
             self._memories[job.name] = memory
-            self._unsaved[job.name, "memory"] = Note(job.name, "memory", now, "", as_json(memory))
+            self._unsaved[job.name, Remembered] = Remembered(job.name, now, memory)
 
     @property
     def is_saved(self) -> bool:

@@ -12,6 +12,7 @@ from console.host.users import why_not_allowed
 from console.model.config import Config
 from console.model.errors import RunrollError
 from console.model.job import Job
+from console.model.notes import Wrapped
 from console.model.verdict import State
 from console.rules.choice import SlotChoice, choose
 from console.rules.history import SKEW
@@ -51,7 +52,7 @@ def wrapped_jobs(config: Config) -> tuple[list[Assessment], list[str]]:
             continue
         own = examined.evidence.own
         troubles += [f"no job that is recorded there can be caught up: {each}" for each in own.reading.report.problems]
-        if any(note.kind == "wrapped" for note in own.notes):
+        if own.notes_of(Wrapped):
             wrapped.append(examined)
     return wrapped, list(dict.fromkeys(troubles))
 

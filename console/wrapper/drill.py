@@ -14,7 +14,8 @@ from console.host.processes import group_members
 from console.model.config import Config
 from console.model.errors import Refused, RunrollError, UsageError
 from console.model.job import Job, Safety
-from console.model.records import Note, Outcome
+from console.model.notes import DrillOutcome
+from console.model.records import Outcome
 from console.model.verdict import State
 from console.rules.repeat import undeclared
 from console.runner.child import TIMED_OUT
@@ -98,7 +99,7 @@ def _ping(job: Job, _: str) -> str:
     """No success follows: only real work may tell the monitor that all is well."""
     said = f"This is a drill of {job.name}. The job has not failed."
     [note] = Pinger(job, job_environment(job), new_run_id()).finish(FAILURE, said)
-    expect(note.number, note.text)
+    expect(note.delivered, note.message)
     return "the real monitor accepted a failure; see that its alarm reaches you. The job's next success clears it"
 
 
@@ -132,7 +133,7 @@ def drill(config: Config, job: Job, *, ping: bool = False, by_hand: str | None =
     if ping and job.ping_url is None:
         raise UsageError(f"{job.name} has no ping_url, so --ping has no alarm to trip")
     done = _rehearse(config, job, ping) if by_hand is None else DrillResult(job.name, time.time(), "by hand", by_hand)
-    Store(job.state_dir).note(Note(job.name, "drill", done.at, done.result, done.summary, int(done.result != "failed")))
+    Store(job.state_dir).note(DrillOutcome(job.name, done.at, done.result, done.summary, done.result != "failed"))
     return done
 
 

@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 
 from console.logs.run_logs import log_folder, prune_logs
+from console.model.notes import Pruned
 from console.rules.liveness import SLACK
 from console.rules.retention import older_than
 from console.state.rows import StoreError
@@ -24,10 +25,10 @@ def prune(examined: Assessment, key_began: float) -> None:
         key_began - SLACK,
         *(finding.at - SLACK for finding in unresolved),
     )
-    marks = [note for note in own.notes if note.kind == "pruned"]
+    marks = own.notes_of(Pruned)
     is_time = all(now - mark.at > min(PRUNE_EVERY, job.keep_history) for mark in marks)
     # A mark that moved back would make the slots that were pruned look as if they had never run.
-    is_further = all(before > (mark.number or 0) for mark in marks)
+    is_further = before > own.pruned_before
     if (own.reading.first or now) < before and is_time and is_further:
         with suppress(StoreError):
             Store(job.state_dir).prune(job.name, before, now)

@@ -16,10 +16,11 @@ from console.logs.run_logs import mask_unfinished_logs, tell
 from console.model.config import Config
 from console.model.errors import Refused, RunrollError, UsageError
 from console.model.job import Job, OnMissed
-from console.model.records import SUCCESSES, Liveness, Note, Outcome, Run
+from console.model.notes import ClaimedEntries, Note, Owner, Wrapped
+from console.model.records import SUCCESSES, Liveness, Outcome, Run
 from console.model.verdict import State
 from console.rules.choice import SkippedSlots, SlotChoice, too_late, trigger_for
-from console.rules.claims import claims_note, recorded_claims
+from console.rules.claims import recorded_claims
 from console.rules.liveness import survivor_proof
 from console.rules.placeholders import values_for
 from console.rules.repeat import already_done, began, is_idempotent
@@ -63,7 +64,7 @@ class Wrapper:
                     raise UsageError(why) from None
                 if isinstance(error, LockHeldError):
                     with suppress(StoreError):
-                        check_owner(self.config, job, StoreReader(job.state_dir).notes(job.name, "config"))
+                        check_owner(self.config, job, StoreReader(job.state_dir).notes(job.name, Owner))
                     return self._overlap(str(error))
                 return self._blind(f"its lock can't be made: {error}")
             try:
@@ -183,7 +184,9 @@ class Wrapper:
         """Record that the job is wrapped, whose it is, its schedule, and any long gap since its last start."""
         evidence, now = examined.evidence, time.time()
         known = evidence.own.notes
-        notes = [] if any(note.kind == "wrapped" for note in known) else [Note(self.job.name, "wrapped", now)]
+        notes: list[Note] = []
+        if not evidence.own.notes_of(Wrapped):
+            notes.append(Wrapped(self.job.name, now))
         notes += filter(None, [owner_note(self.config, self.job, known, now)])
         notes += [note for note in evidence.sightings if note not in known]
         notes += unnoted_gaps(evidence, now)
@@ -197,13 +200,13 @@ class Wrapper:
         is_read = all(queue.report.readable for queue in examined.evidence.queues)
         if is_read and claims != recorded_claims(examined.evidence.own.notes):
             with suppress(StoreError):  # recording the run will fail too, and say why
-                Store(self.job.state_dir).note(claims_note(self.job.name, time.time(), claims), replacing=True)
+                Store(self.job.state_dir).note(ClaimedEntries(self.job.name, time.time(), claims))
 
     def _note_words(self, examined: Assessment) -> None:
         """Record the queue's words for waiting, so that a reset can put back an entry that this run claims."""
         if notes := list(word_notes(examined.evidence, time.time())):
             with suppress(StoreError):  # recording the run will fail too, and say why
-                Store(self.job.state_dir).note(*notes, replacing=True)
+                Store(self.job.state_dir).note(*notes)
 
     def _decide(
         self,

@@ -11,7 +11,7 @@ import pytest
 
 from console.alerts.notify import notify
 from console.doctor.collect import checkup
-from console.model.records import Note
+from console.model.notes import Ack, Mute
 from console.state.writing import Store
 from console.status.board import BoardBuilder
 from console.text.words import iso
@@ -51,8 +51,8 @@ class World:
 
     def ack(self, mute_for=None):
         self.now += 1
-        notes = [Note("job", "ack", self.now, each.identity) for each in self.site.report().findings if each.open]
-        notes += [Note("job", "mute", self.now, number=self.now + mute_for)] if mute_for else []
+        notes = [Ack("job", self.now, each.identity) for each in self.site.report().findings if each.open]
+        notes += [Mute("job", self.now, self.now + mute_for)] if mute_for else []
         Store(str(self.site.folder / "state")).note(*notes)
         self.now += 1
 

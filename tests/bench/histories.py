@@ -9,7 +9,8 @@ from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
-from console.model.records import Note, Outcome, Process, Run, StepRecord
+from console.model.notes import ScheduleSeen, Wrapped
+from console.model.records import Outcome, Process, Run, StepRecord
 from console.schedule.schedule import schedule_mark
 from console.state.rows import COLUMNS, database_path, run_row
 from console.state.writing import Store
@@ -137,8 +138,8 @@ def write_store(state_dir, jobs, history, **unlike):
             templates[row.failed] | times | {"id": row.id, "key": f"{row.job}:{stamp(row.slot)}"}
         ).values()
 
-    notes = [Note(job.name, "wrapped", 1.0) for job in jobs]
-    Store(str(state_dir)).note(*notes, *(Note(job.name, "schedule", 1.0, schedule_mark(job)) for job in jobs))
+    notes = [Wrapped(job.name, 1.0) for job in jobs]
+    Store(str(state_dir)).note(*notes, *(ScheduleSeen(job.name, 1.0, schedule_mark(job)) for job in jobs))
     names = ", ".join(f'"{column}"' for column in COLUMNS)
     with closing(sqlite3.connect(database_path(state_dir))) as database, database:
         database.executescript("PRAGMA synchronous = OFF; PRAGMA cache_size = -500000")

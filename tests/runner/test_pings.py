@@ -31,7 +31,7 @@ def pinger(url, **settings):
 def whole_run(url, code=0):
     made = pinger(url)
     made.start()
-    return [(note.text, note.number) for note in made.finish(code)]
+    return [(note.message, note.delivered) for note in made.finish(code)]
 
 
 def test_start_then_result_with_one_run_id(server):
@@ -43,21 +43,21 @@ def test_start_then_result_with_one_run_id(server):
         ("POST", {"rid": [RUN]}, b"3 items"),
     ]
     assert server.pings == ["start", "0"]
-    assert [(note.job, note.kind, note.subject, note.text, note.number) for note in notes] == [
-        ("blog", "ping", RUN, "start delivered", 1),
-        ("blog", "ping", RUN, "success delivered", 1),
+    assert [(note.job, note.run_id, note.message, note.delivered) for note in notes] == [
+        ("blog", RUN, "start delivered", 1),
+        ("blog", RUN, "success delivered", True),
     ]
 
 
 @pytest.mark.parametrize(("code", "suffix"), [(9, "9"), (255, "255"), (-9, "137"), (256, "fail"), (None, "log")])
 def test_each_result_has_a_suffix_that_the_server_accepts(server, code, suffix):
-    assert [note.number for note in pinger(server.ping_url).finish(code)] == [1]
+    assert [note.delivered for note in pinger(server.ping_url).finish(code)] == [1]
     assert server.pings == [suffix]
 
 
 def test_a_trailing_slash_and_a_query_are_kept_apart_from_the_suffix(server):
     server.script = [(201, "Created")]
-    assert whole_run(f"{server.ping_url}/?create=1#x\n") == [("start delivered", 1), ("success delivered", 1)]
+    assert whole_run(f"{server.ping_url}/?create=1#x\n") == [("start delivered", 1), ("success delivered", True)]
     assert [(each.path, each.query) for each in server.seen] == [
         (f"/ping/{CHECK}/{suffix}", {"create": ["1"], "rid": [RUN]}) for suffix in ("start", "0")
     ]
@@ -93,7 +93,7 @@ def test_start_does_not_wait_but_the_result_waits_for_it(server):
 def test_anything_but_a_plain_ok_is_not_delivered(server, answer, cause, attempts):
     server.always = answer
     [note] = pinger(server.ping_url).finish(0)
-    assert (note.text, note.number) == (f"success not delivered: the monitor {cause}", 0)
+    assert (note.message, note.delivered) == (f"success not delivered: the monitor {cause}", 0)
     assert len(server.seen) == attempts
 
 
@@ -143,7 +143,7 @@ def test_a_bad_url_is_a_note_that_does_not_quote_it(url, cause):
 
 def test_the_jobs_own_variable_comes_before_ours(server, monkeypatch):
     monkeypatch.setenv("WHERE", f"{server.url}/ping/other")
-    assert pinger(server.ping_url).finish(0)[0].number == 1
+    assert pinger(server.ping_url).finish(0)[0].delivered == 1
     Pinger(Job("blog", ping_url=Secret(env="WHERE")), {}, RUN).finish(0)
     assert server.seen[-1].path == "/ping/other/0"
 

@@ -9,7 +9,8 @@ from unittest.mock import patch
 import pytest
 
 from console.host.processes import identify
-from console.model.records import Note, Outcome, Run, StepRecord
+from console.model.notes import Wrapped
+from console.model.records import Outcome, Run, StepRecord
 from console.state.writing import Store
 from console.text.words import iso
 from console.wrapper.run import Wrapper
@@ -167,7 +168,7 @@ def overdue_every_hour(site):
     job(site, EFFECT, schedule="every 1h")
     store, then = Store(str(site.folder / "state")), time.time() - 3 * 3600
     store.save("job", Run(Outcome.OK, then, then, id="old", key=f"job:{iso(then)}", trigger="schedule"))
-    store.note(Note("job", "wrapped", then))
+    store.note(Wrapped("job", then))
     return site
 
 
@@ -185,7 +186,7 @@ def test_a_catchup_that_another_overtook_runs_nothing(site, schedule):
     store = Store(str(site.folder / "state"))
     store.save("first", Run(Outcome.OK, then, then, id="old", trigger="schedule"))
     store.save("job", Run(Outcome.OK, then, then, id="old", trigger="schedule"))
-    store.note(Note("first", "wrapped", then))
+    store.note(Wrapped("first", then))
     first = f'[jobs.first]\nschedule = "{daily()}"\npriority = 9\ncommand = {json.dumps(site.command("run", "job"))}'
     job(site, f"{EFFECT}; exit 1", f'safety = "guarded"\n{first}', schedule)
     assert [each["name"] for each in site.json("catchup", "--stagger", "0s")["jobs"]] == ["first", "job"]

@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+from console.model.notes import Ack, EntryReset, Mute, Ping, ScheduleSeen, Wrapped
 from console.model.plan import AuditEntry, Change
-from console.model.records import Note, Outcome, Process, Run, StepRecord
+from console.model.records import Outcome, Process, Run, StepRecord
 from console.state.reading import StoreReader
 from console.state.rows import FORMAT
 from console.state.writing import Store
@@ -31,12 +32,12 @@ RUNS = [
     replace(OURS, id="open", started=SLOT + 90),
 ]  # fmt: skip
 NOTES = [
-    Note("blog", "wrapped", SLOT),
-    Note("blog", "schedule", SLOT, "@hourly | UTC"),
-    Note("blog", "reset", SLOT + 60, "t-142"),
-    Note("blog", "ping", SLOT + 64, "rerun", "success delivered", 1),
-    Note("blog", "ack", SLOT + 70, "failed:crash", "known"),
-    Note("blog", "mute", SLOT + 70, "", "known", SLOT + 7200),
+    Wrapped("blog", SLOT),
+    ScheduleSeen("blog", SLOT, "@hourly | UTC"),
+    EntryReset("blog", SLOT + 60, "t-142"),
+    Ping("blog", SLOT + 64, "rerun", "success delivered", True),
+    Ack("blog", SLOT + 70, "failed:crash", "known"),
+    Mute("blog", SLOT + 70, SLOT + 7200, "known"),
 ]
 CHANGE = Change("entry", "t-142", "processing", "pending", "/srv/blog/intake.json")
 AUDIT = AuditEntry(1, SLOT + 60, "zoë", "reset", "blog", "why", "Done.", True, (CHANGE,), "/var/lib/runroll/backups/1")
@@ -68,7 +69,7 @@ def kept(request, tmp_path):
 def test_it_opens_whole(kept):
     reader = StoreReader(str(kept))
     assert (reader.runs("blog", key=OURS.key), reader.audit(9)) == (numbered(RUNS), [AUDIT])
-    assert [reader.notes("blog", note.kind) for note in NOTES] == [[note] for note in NOTES]
+    assert [reader.notes("blog", type(note)) for note in NOTES] == [[note] for note in NOTES]
 
 
 def test_once_written_to_it_is_laid_out_as_a_new_store_is(kept, tmp_path):

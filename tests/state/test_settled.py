@@ -5,7 +5,8 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from console.model.records import Note, Outcome, Process, Run
+from console.model.notes import Wrapped
+from console.model.records import Outcome, Process, Run
 from console.runner.pending import when_started
 from console.state import reading
 from console.state.writing import Store
@@ -46,7 +47,7 @@ def examine(config, whole_history=True):
 
 def stored(site, keys, runs):
     config = site.configure(f'[jobs.job]\nschedule = "@hourly"\ncommand = "true"\n{keys}').config()
-    Store(config.state_dir).note(Note("job", "wrapped", 1))
+    Store(config.state_dir).note(Wrapped("job", 1))
     Store(config.state_dir).save("job", *runs)
     return config
 

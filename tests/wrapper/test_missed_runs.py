@@ -11,7 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from console.model.records import Note, Outcome, Run
+from console.model.notes import Wrapped
+from console.model.records import Outcome, Run
 from console.schedule.schedule import schedule_for
 from console.state.writing import Store
 from console.text.words import iso
@@ -128,7 +129,7 @@ def owed_since_yesterday(site, *names):
     store, slot = Store(str(site.folder / "state")), time.time() // 3600 * 3600 - 30 * 3600
     for name in names:
         store.save(name, Run(Outcome.OK, slot, slot, slot=slot, id="old", trigger="schedule"))
-        store.note(Note(name, "wrapped", slot))
+        store.note(Wrapped(name, slot))
 
 
 WORK = f'schedule = "{daily()}"\ncommand = "echo $RUNROLL_JOB >> order; sleep 0.3; echo $RUNROLL_JOB >> order"\n'

@@ -9,6 +9,7 @@ from console.actions.engine import guard
 from console.actions.reset.leftovers import Leftover, Requeue, whole_runs
 from console.host.descendants import processes_of_run
 from console.model.job import Job
+from console.model.notes import EntryReset
 from console.model.plan import Guard, GuardResult
 from console.model.records import SUCCESSES, Entry, Liveness, Outcome, Phase
 from console.records import edits
@@ -170,8 +171,8 @@ def _repeated_crashes(examined: Assessment, entries: Sequence[Entry]) -> Guard:
     """Counted since each last succeeded, as a queue may use an id again."""
     job, runs = examined.evidence.job, examined.judged.past.runs
     since = {run.entry: run.time for run in runs if run.outcome in SUCCESSES}
-    notes = StoreReader(job.state_dir).notes(job.name, "reset")
-    resets = Counter(note.subject for note in notes if note.at > since.get(note.subject, 0))
+    notes = StoreReader(job.state_dir).notes(job.name, EntryReset)
+    resets = Counter(note.entry for note in notes if note.at > since.get(note.entry, 0))
     crashes = Counter(r.entry for r in runs if r.outcome is Outcome.CRASHED and r.time > since.get(r.entry, 0))
     times = {entry.id: max(resets[entry.id] + 1, crashes[entry.id]) for entry in entries}
     worst = max(times, key=times.__getitem__)

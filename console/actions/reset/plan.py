@@ -14,8 +14,9 @@ from console.actions.reset.mend import plan_mending
 from console.actions.reset.word_guards import word_guards
 from console.model.errors import RunrollError
 from console.model.job import Source
+from console.model.notes import EntryReset
 from console.model.plan import Plan, Request
-from console.model.records import Liveness, Note, Outcome, Run
+from console.model.records import Liveness, Outcome, Run
 from console.records import edits
 from console.records.edits.status_word import Basis
 from console.rules.claims import Claims
@@ -74,7 +75,7 @@ def _apply(
         raise RunrollError(f"{error}; {_entries(len(moved))} had been changed" if moved else error) from None
     finally:
         if moved and not plan.request.to_done:
-            acting.store.note(*(Note(job.name, "reset", time.time(), each.entry.id) for each in moved))
+            acting.store.note(*(EntryReset(job.name, time.time(), each.entry.id) for each in moved))
 
     told = [f"entry {each.entry.id} is {each.status.word}" for each in moved[:NAMED]]
     if len(moved) > NAMED:
