@@ -21,7 +21,7 @@ from console.runner.work import live_runs
 from console.schedulers.manager import stop_command
 from console.status.assessment import Assessment
 from console.status.processes import left_by_failures
-from console.text.words import counted, length, sentence
+from console.text.words import as_sentence, format_duration, pluralize
 
 OLDEST = 600  # a process that began this long before its run is a worker that does other things too
 LAUNCHER = 60  # one in its group that began this long before it, as run-parts does, has other jobs to start
@@ -47,7 +47,7 @@ def _whole_group(seen: LiveProcess, began: float, proof: str) -> StopTarget | st
     elif seen.started < began - OLDEST:
         doubt = "is much older than the run, and may do other work"
     else:
-        size = counted(len(members), "process", "processes")
+        size = pluralize(len(members), "process", "processes")
         return StopTarget(f"group {seen.group}", partial(group_members, seen.group), f"{proof}; its group has {size}")
     return f"process {seen.pid} {doubt}; if you are sure, run: kill {seen.pid}"
 
@@ -60,7 +60,7 @@ def _of_wrapped_run(run: Run, group: Process, examined: Assessment) -> StopTarge
     if wrapper and not run.ended and process_life(wrapper, run.time, signs)[0] is Liveness.ALIVE:
         return StopTarget(f"process {wrapper.pid}", find, f"process {wrapper.pid} is the run's own wrapper", wrapper)
     if alive := find():
-        size = counted(len(alive), "process", "processes")
+        size = pluralize(len(alive), "process", "processes")
         return StopTarget(f"group {group.pid}", find, f"the run started process {alive[0].pid}; it has {size} in all")
     return process_life(group, run.time, signs)[1]
 
@@ -91,7 +91,7 @@ def plan_stop(examined: Assessment, request: Request) -> Proposal:
     job, signs = examined.evidence.job, examined.evidence.signs
     found = _targets(examined)
     targets = list({each.name: each for each in found if isinstance(each, StopTarget)}.values())
-    summary = sentence(f"{job.name} is {examined.judged.report.state}: {examined.judged.report.reason}")
+    summary = as_sentence(f"{job.name} is {examined.judged.report.state}: {examined.judged.report.reason}")
     if signs.active and job.scheduler and stop_command(job.scheduler) and not any(each.wrapper for each in targets):
         change = Change("process", job.scheduler.unit or job.name, "running", f"stopped by {job.scheduler.kind}")
         plan = make_plan(
@@ -106,7 +106,7 @@ def plan_stop(examined: Assessment, request: Request) -> Proposal:
         doubts += [run.proof for run in examined.judged.past.unclosed if run.life is not Liveness.DEAD]
     guards = [Guard("identity", GuardResult.BLOCKED, doubt) for doubt in doubts[:1]]
     guards += [Guard("identity", GuardResult.PASS, target.proof) for target in targets]
-    after = f"TERM, then KILL after {length(job.kill_after)}"
+    after = f"TERM, then KILL after {format_duration(job.kill_after)}"
     changes = [Change("process", target.name, "running", after) for target in targets]
     plan = make_plan(request, summary if guards else "No run is live.", guards, changes)
     return Proposal(plan, lambda _: _apply(plan, targets, job.kill_after))

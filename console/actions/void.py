@@ -18,7 +18,7 @@ from console.rules.repeat import undeclared
 from console.state.last_start import forget_start_after
 from console.state.rows import as_json
 from console.status.assessment import Assessment
-from console.text.words import counted, exact, iso
+from console.text.words import exact_time, iso, pluralize
 
 
 def plan_void(examined: Assessment, request: Request) -> Proposal:
@@ -26,8 +26,8 @@ def plan_void(examined: Assessment, request: Request) -> Proposal:
     if not future:
         nothing = make_plan(request, "No record is dated in the future.", ())
         return Proposal(nothing, lambda _: nothing)
-    latest = exact(max(run.time for run in future), job.timezone)
-    summary = f"{counted(len(future), 'record is', 'records are')} dated in the future, up to {latest}."
+    latest = exact_time(max(run.time for run in future), job.timezone)
+    summary = f"{pluralize(len(future), 'record is', 'records are')} dated in the future, up to {latest}."
     doubt = None
     if undeclared(job) and any(run.outcome not in NO_WORK for run in future):
         doubt = "their slots will run again, and nothing says that the job is safe to repeat"
@@ -48,4 +48,4 @@ def _apply(plan: Plan, job: Job, future: list[Run], now: float, acting: ActionCo
     acting.store.note(*(VoidRecord(name, now, void_mark(run)) for run in future if run.origin != "own"))
     forget_start_after(job, now + SKEW)
     acting.store.remove_after(name, now + SKEW)
-    return replace(plan, result=f"Set aside {counted(len(future), 'record')}.")
+    return replace(plan, result=f"Set aside {pluralize(len(future), 'record')}.")

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from console.model.verdict import Finding, JobReport, State
 from console.rules.memory import ABOUT_A_RUN
-from console.text.redaction import clean
-from console.text.words import counted, exact
+from console.text.sanitizing import sanitize
+from console.text.words import exact_time, pluralize
 
 REMIND_AFTER = 86400 - 60  # a `notify` that runs once a day may start a little earlier than it did the day before
 
@@ -44,7 +44,7 @@ def count_flaps(before: Flaps, report: JobReport, acked_at: Callable[[], float],
         failures=before.failures + sum(each.count for each in unseen if each.kind is not State.MISSED),
         misses=before.misses + sum(each.count for each in unseen if each.kind is State.MISSED),
         since=before.since or unseen[0].at,
-        latest=clean(unseen[-1].message),
+        latest=sanitize(unseen[-1].message),
     )
 
 
@@ -74,10 +74,10 @@ def once_told(flaps: Flaps, now: float) -> Flaps:
 def flaps_line(flaps: Flaps, report: JobReport) -> str:
     parts = []
     if flaps.failures:
-        parts.append(f"{counted(flaps.failures, 'run')} failed")
+        parts.append(f"{pluralize(flaps.failures, 'run')} failed")
     if flaps.misses:
-        parts.append(f"{counted(flaps.misses, 'run')} missed")
-    since = exact(flaps.since, report.job.timezone)
+        parts.append(f"{pluralize(flaps.misses, 'run')} missed")
+    since = exact_time(flaps.since, report.job.timezone)
     return (
         f"{report.job.name}: {' and '.join(parts)} between checks, since {since} ({flaps.latest}); now {report.state}"
     )

@@ -10,8 +10,8 @@ import msgspec
 from console.alerts.flaps import flaps_line
 from console.alerts.incidents import HOST, IncidentChange
 from console.model.verdict import Board
-from console.text.redaction import clean
-from console.text.words import exact
+from console.text.sanitizing import sanitize
+from console.text.words import exact_time
 from console.views.board import told_in_full
 
 LONGEST_LINE = 500
@@ -33,13 +33,16 @@ def compose(board: Board, news: Sequence[IncidentChange]) -> Message:
     """What is new comes first; within that, the board's order."""
     lines, totals = [], Counter[str]()
     for change in sorted(news, key=lambda each: list(TOTALS).index(each.news or "")):
-        line = clean(_line(change, news))
-        entry = clean(change.report.job.name), line if len(line) <= LONGEST_LINE else line[: LONGEST_LINE - 3] + "..."
+        line = sanitize(_line(change, news))
+        entry = (
+            sanitize(change.report.job.name),
+            line if len(line) <= LONGEST_LINE else line[: LONGEST_LINE - 3] + "...",
+        )
         if entry not in lines:
             lines.append(entry)
             totals[TOTALS[change.news or ""]] += 1
     counts = ", ".join(f"{count} {what}" for what, count in totals.items())
-    return Message(clean(f"runroll on {board.host}: {counts}"), lines)
+    return Message(sanitize(f"runroll on {board.host}: {counts}"), lines)
 
 
 def _line(change: IncidentChange, news: Sequence[IncidentChange]) -> str:
@@ -53,7 +56,7 @@ def _line(change: IncidentChange, news: Sequence[IncidentChange]) -> str:
         return f"{report.job.name}: recovered (was {kinds}); now {report.state}"
     finding, more = change.findings[0], len(change.findings) - 1
     what = f"still {change.kind}" if change.news == "reminder" else change.kind
-    line = f"{report.job.name}: {what} since {exact(finding.at, report.job.timezone)}"
+    line = f"{report.job.name}: {what} since {exact_time(finding.at, report.job.timezone)}"
     return f"{line}{f', and {more} more' if more else ''}: {told_in_full(finding)}"
 
 

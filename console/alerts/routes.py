@@ -8,7 +8,7 @@ from console.model.config import Route
 from console.model.errors import RunrollError
 from console.model.job import Secret
 from console.model.scheduler import Command
-from console.text.redaction import clean
+from console.text.sanitizing import sanitize
 
 WEBHOOK_PATIENCE = 10.0
 COMMAND_PATIENCE = 30.0
@@ -21,9 +21,9 @@ def deliver(route: Route, message: Message, config_path: str) -> str | None:
             return _post(route.url, message)
         return _pipe(route.command or (), message, config_path)
     except RunrollError as error:
-        return clean(str(error))
+        return sanitize(str(error))
     except OSError as error:
-        return clean(f"{error.filename or 'its command'}: {error.strerror}")
+        return sanitize(f"{error.filename or 'its command'}: {error.strerror}")
 
 
 def _post(url: Secret, message: Message) -> str | None:
@@ -55,5 +55,5 @@ def _pipe(command: Command, message: Message, config_path: str) -> str | None:
         code, output, errors = capture(argv, folder, os.environ, COMMAND_PATIENCE, message.text)
     if code is None:
         return f"its command took over {COMMAND_PATIENCE:.0f} s"
-    said = clean((errors.strip() or output.strip()).rpartition("\n")[2])[:200]
+    said = sanitize((errors.strip() or output.strip()).rpartition("\n")[2])[:200]
     return f"its command exits {code}" + (f": {said}" if said else "") if code else None

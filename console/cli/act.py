@@ -20,7 +20,7 @@ from console.model.config import Config
 from console.model.errors import Refused, UsageError
 from console.model.plan import Plan, PlanStatus, Request
 from console.state.audit import audit_entries
-from console.text.redaction import clean
+from console.text.sanitizing import sanitize
 from console.views.as_json import audit_document, dumps, plan_document
 from console.views.plan import audit_text, plan_text, result_text
 
@@ -116,7 +116,7 @@ def rerun(session: Session, job: str, slot: str | None, from_step: str | None, w
         ending = f"It ended: {run.outcome.replace('_', ' ')}{f', {run.reason}' if run.reason else ''}."
         plan = replace(plan, result=f"{plan.result} {ending}")
         if not consent.as_json:
-            session.say(clean(ending))
+            session.say(sanitize(ending))
     _leave(plan, code, consent)
 
 
@@ -156,7 +156,7 @@ def ack(session: Session, jobs: tuple[str, ...], reason: str, mute_for: float | 
         click.echo(dumps((documents[0] if len(plans) == 1 else {}) | {"plans": documents}))
     for plan in () if as_json else plans:
         why = next((each.message for each in plan.guards), plan.result or plan.summary)
-        session.say(clean(f"{plan.request.job}: {why}"))
+        session.say(sanitize(f"{plan.request.job}: {why}"))
     sys.exit(
         0 if all(plan.applied or plan.verdict is PlanStatus.NOTHING_TO_DO for plan in plans) else Refused.exit_code
     )

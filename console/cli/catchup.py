@@ -14,7 +14,7 @@ from console.model.errors import Refused, RunrollError
 from console.model.job import Job
 from console.model.notes import Wrapped
 from console.state.reading import StoreReader
-from console.text.words import exact, iso, length
+from console.text.words import exact_time, format_duration, iso
 from console.views.as_json import dumps
 from console.views.catchup import owed_document, owed_text
 from console.wrapper.catchup import (
@@ -61,7 +61,7 @@ def catchup(session: Session, dry_run: bool, stagger: float, clock_wait: float, 
     if lag := clock_lag(examined):
         if (dry_run or not await_clock(lag, clock_wait)) and not ledger_is_wrong(examined):
             raise RunrollError(
-                f"the clock is {length(lag)} behind the ledger, so nothing was started; set it, then try again"
+                f"the clock is {format_duration(lag)} behind the ledger, so nothing was started; set it, then try again"
             )
         examined, troubles = wrapped_jobs(config)
     for trouble in troubles:
@@ -98,5 +98,5 @@ def simulate(session: Session, down: float, at: str | None, as_json: bool) -> No
     if as_json:
         click.echo(dumps({"from": iso(start), "until": iso(start + down), "jobs": owed_document(owed)}))
         return
-    session.say(f"With the host off from {exact(start, zone)} to {exact(start + down, zone)}:\n")
+    session.say(f"With the host off from {exact_time(start, zone)} to {exact_time(start + down, zone)}:\n")
     session.say(owed_text(owed, start + down, dated=True) if owed else "No job has a slot in that time.")

@@ -7,8 +7,8 @@ import click
 from console.cli.session import Session, job_argument, json_option, pass_session
 from console.host.users import become, why_not_allowed
 from console.model.errors import Refused, UsageError
-from console.text.redaction import clean
-from console.text.words import iso, sentence
+from console.text.sanitizing import sanitize
+from console.text.words import as_sentence, iso
 from console.views.as_json import dumps
 from console.views.table import columns
 from console.wrapper.drill import DrillResult
@@ -16,11 +16,11 @@ from console.wrapper.drill import drill as run_drill
 
 
 def _text(done: DrillResult) -> str:
-    rows = [("✓ passed" if each.passed else "✗ failed", each.name, sentence(each.message)) for each in done.trials]
+    rows = [("✓ passed" if each.passed else "✗ failed", each.name, as_sentence(each.message)) for each in done.trials]
     lines = columns(rows + [("▲ warning", "", f"{warning}.") for warning in done.warnings])
     if not lines:
-        return clean(f"Recorded a drill of {done.job}, done by hand.")
-    return "\n".join((*lines, "", clean(f"The drill of {done.job} {done.result}. Its real work was not run.")))
+        return sanitize(f"Recorded a drill of {done.job}, done by hand.")
+    return "\n".join((*lines, "", sanitize(f"The drill of {done.job} {done.result}. Its real work was not run.")))
 
 
 @click.command(epilog='Example: runroll drill blog --note "pulled the power mid-run; it resumed from image"')

@@ -19,7 +19,7 @@ from console.logs.sources import JOURNAL_LINES, LogSource, open_output, outputs,
 from console.model.config import Config
 from console.model.errors import UsageError
 from console.model.job import Job
-from console.text.redaction import clean
+from console.text.sanitizing import sanitize
 
 LINES = 50
 POLL = 0.25
@@ -87,7 +87,7 @@ def _place_of(config: Config, job: Job, run_id: str, live: bool) -> RunOutput:
 
 def _note(text: str) -> None:
     sys.stdout.flush()
-    print(f"runroll: {clean(text)}", file=sys.stderr)
+    print(f"runroll: {sanitize(text)}", file=sys.stderr)
 
 
 class Printer:
@@ -128,7 +128,7 @@ class Printer:
         def everywhere(found: list[LogSource]) -> Iterator[str]:
             for output in reversed(found):
                 if log := self._open(output):
-                    label = f"{clean(os.path.basename(output.name))}: " if len(found) > 1 else ""
+                    label = f"{sanitize(os.path.basename(output.name))}: " if len(found) > 1 else ""
                     stop = self._held(log, log.end) if self.follow and log.live else None
                     yield from (label + line for line in self._found(log, log.start, stop))
                     self._keep(output, log, stop or 0)

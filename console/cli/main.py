@@ -10,7 +10,7 @@ import click
 from console import __version__
 from console.cli.session import Session
 from console.model.errors import RunrollError, UsageError, describe_bug
-from console.text.redaction import clean
+from console.text.sanitizing import sanitize
 
 COMMANDS = {
     "status": "look",
@@ -108,9 +108,9 @@ def main() -> None:
         runroll(prog_name="runroll")
     except RunrollError as error:
         for line in str(error).splitlines():
-            print(f"runroll: {clean(line)}", file=sys.stderr)
+            print(f"runroll: {sanitize(line)}", file=sys.stderr)
         sys.exit(error.exit_code)
     except Exception as error:
-        print(f"runroll: {clean(describe_bug(error), multiline=True)}", file=sys.stderr)
+        print(f"runroll: {sanitize(describe_bug(error), multiline=True)}", file=sys.stderr)
         sys.stdout.flush()
         os._exit(1)

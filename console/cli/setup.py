@@ -12,8 +12,8 @@ from console.cli.session import Session, complete_job, job_argument, json_option
 from console.model.errors import RunrollError, UsageError
 from console.schedulers.find import EntryFinder
 from console.schedulers.machine import Machine
-from console.text.redaction import clean
-from console.text.words import counted
+from console.text.sanitizing import sanitize
+from console.text.words import pluralize
 
 REFUSED = 3
 PARTS = {"cron": ("job", "boot"), "systemd": ("timer", "service", "boot"), "launchd": ("job", "boot")}
@@ -58,7 +58,7 @@ def init(session: Session, to_stdout: bool) -> None:
 
     path = find_config(session.path) or os.path.expanduser(PLACES[0])
     if not to_stdout and (session.readonly or os.path.lexists(path)):
-        why = "--readonly is set" if session.readonly else f"{clean(path)} exists"
+        why = "--readonly is set" if session.readonly else f"{sanitize(path)} exists"
         click.echo(f"runroll: {why}, so nothing was written; `runroll init --print` shows what would be", err=True)
         sys.exit(REFUSED)
     machine = Machine()
@@ -76,8 +76,8 @@ def init(session: Session, to_stdout: bool) -> None:
     except OSError as error:
         raise RunrollError(f"can't write {path}: {error.strerror}") from None
     for problem in problems:
-        click.echo(f"runroll: {clean(problem.message)}", err=True)
-    click.echo(f"Wrote {clean(path)} with {counted(len(enabled), 'job')}. Next: `runroll doctor`, then `runroll`.")
+        click.echo(f"runroll: {sanitize(problem.message)}", err=True)
+    click.echo(f"Wrote {sanitize(path)} with {pluralize(len(enabled), 'job')}. Next: `runroll doctor`, then `runroll`.")
 
 
 @click.command(epilog="Example: runroll doctor blog")

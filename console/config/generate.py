@@ -19,7 +19,7 @@ from console.schedulers.launchd.write import write_plists
 from console.schedulers.machine import Machine
 from console.schedulers.shell import simple_commands
 from console.schedulers.systemd.write import write_units
-from console.text.redaction import clean, is_secret_name
+from console.text.sanitizing import is_secret_name, sanitize
 
 WRITERS = {"cron": write_crontab, "systemd": write_units, "launchd": write_plists}
 SHARED_PATH = ("/usr/bin", "/bin")  # what every scheduler searches
@@ -87,7 +87,7 @@ def _environment(job: Job) -> tuple[dict[str, str], list[str]]:
             continue
         value = present.get(name)
         secret = kept_apart or is_secret_name(name) or (job.ping_url is not None and name == job.ping_url.env)
-        if value is None or secret or clean(value) != value:
+        if value is None or secret or sanitize(value) != value:
             withheld.append(name)
         else:
             env[name] = value

@@ -12,7 +12,7 @@ from console.host.files import read_small
 from console.model.config import Config
 from console.model.errors import RunrollError
 from console.model.job import Job, Secret
-from console.text.redaction import hide, is_secret_name, spare
+from console.text.sanitizing import is_secret_name, register_public_names, register_secrets
 
 PATIENCE = 2.0
 
@@ -27,15 +27,15 @@ def reveal(secret: Secret, environment: Mapping[str, str] = os.environ) -> str:
         raise RunrollError(f"{secret.file} is empty" if secret.file else f"${secret.env} is not set")
     # The part of a URL that is the credential also turns up alone, in a server's answer or a job's output.
     parts = value.replace("?", "/").split("/")[3:] if "://" in value else []
-    hide([value, value.rstrip("/"), *(part for part in parts if len(part) >= 16)])
+    register_secrets([value, value.rstrip("/"), *(part for part in parts if len(part) >= 16)])
     return value
 
 
 def hide_variables(environment: Mapping[str, str]) -> None:
     """Mask the values whose names say that they are secret, and the password in any that is a URL."""
-    hide(value for name, value in environment.items() if is_secret_name(name) and not _is_path(value))
+    register_secrets(value for name, value in environment.items() if is_secret_name(name) and not _is_path(value))
     urls = (re.search(r"://[^:/@\s]*:([^/\s]+)@", value) for value in environment.values() if "://" in value)
-    hide(url[1] for url in urls if url)
+    register_secrets(url[1] for url in urls if url)
 
 
 def _is_path(value: str) -> bool:
@@ -56,8 +56,10 @@ def hide_job_secrets(job: Job) -> None:
 
 
 def hide_secrets(config: Config) -> None:
-    spare(config.names)
-    spare(name for job in config.jobs for name in (job.name, job.user, *(step.name for step in job.steps)))
+    register_public_names(config.names)
+    register_public_names(
+        name for job in config.jobs for name in (job.name, job.user, *(step.name for step in job.steps))
+    )
     hide_variables(os.environ)
     routes = (route.url for route in (config.silence, config.failure) if route)
     for secret in filter(None, (*routes, config.monitor.api_key if config.monitor else None)):

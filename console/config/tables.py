@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from tomllib import TOMLDecodeError
 from typing import Any
 
-from console.text.redaction import cut
+from console.text.sanitizing import truncate
 
 Convert = Callable[[Any], Any]
 UNSHOWN = ("ping_url", "url", "api_key", "env", "silence", "failure")  # their values may be credentials
@@ -35,7 +35,7 @@ def _spelled(value: object) -> str:
     import json
 
     text = json.dumps(value, default=str, ensure_ascii=False)
-    return text if len(text) <= 60 else cut(text, 57) + "..."
+    return text if len(text) <= 60 else truncate(text, 57) + "..."
 
 
 def check(table: object, keys: Mapping[str, Convert], mistakes: list[str], where: str = "") -> dict[str, Any]:

@@ -13,7 +13,7 @@ from console.config.setup import load_config
 from console.demo import stories
 from console.demo.scene import Scene
 from console.host.identity import host_timezone
-from console.text.words import local
+from console.text.words import local_datetime
 
 STORIES = (
     *(stories.blog, stories.daily_notes, stories.shared_ledger, stories.plain_files),
@@ -26,7 +26,7 @@ def _times(now: float) -> dict[str, object]:
     zone = host_timezone()
 
     def hour(ago: int) -> int:
-        return local(now - ago * 3600, zone).hour
+        return local_datetime(now - ago * 3600, zone).hour
 
     def between(earliest: int, latest: int) -> str:
         first, last = hour(earliest), hour(latest)
@@ -39,7 +39,7 @@ def _times(now: float) -> dict[str, object]:
         """How many hours ago it was that time of day, if that is clear of the outage and of what is to come."""
         return next((ago for ago in range(7, 17) if hour(ago) == preferred), otherwise)
 
-    began, blog = local(now - 12 * 60, zone), local(now - clear(8, 9) * 3600, zone)
+    began, blog = local_datetime(now - 12 * 60, zone), local_datetime(now - clear(8, 9) * 3600, zone)
     return {
         "briefing": hour(4),
         "sync": listed(map(hour, range(3, 16, 3))),

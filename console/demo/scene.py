@@ -17,7 +17,7 @@ from console.model.records import Outcome, Run, StepRecord
 from console.rules.placeholders import values_for
 from console.schedule.schedule import schedule_for
 from console.state.writing import Store
-from console.text.words import local
+from console.text.words import local_datetime
 
 
 class Scene:
@@ -47,7 +47,9 @@ class Scene:
 
     def stamped(self, name: str, began: float, took: float, lines: list[str]) -> str:
         zone, pace = self.config.job(name).timezone, took / max(len(lines) - 1, 1)
-        return "".join(f"{local(began + n * pace, zone):%Y-%m-%d %H:%M:%S} {line}\n" for n, line in enumerate(lines))
+        return "".join(
+            f"{local_datetime(began + n * pace, zone):%Y-%m-%d %H:%M:%S} {line}\n" for n, line in enumerate(lines)
+        )
 
     def run(self, name: str, slot: float, took: float, *lines: str, began: float | None = None, **facts: Any) -> Run:
         """A successful run of the wrapper, but for what `facts` say. Its steps share its time, up to its stage."""

@@ -11,7 +11,7 @@ from console.demo.scene import Scene
 from console.host.processes import identify
 from console.model.notes import Ping
 from console.model.records import Outcome, Process
-from console.text.words import iso, length
+from console.text.words import format_duration, iso
 
 TOPICS = (
     *("Reading a flame graph", "Backups you have restored", "What a load average means", "Naming things in SQL"),
@@ -145,7 +145,7 @@ def outage(scene: Scene) -> None:
     """The host was off. Two jobs have been started since; the other two wait for `catchup`."""
     back = scene.slots("crm-sync", 1)[0] + 47 * 60
     *earlier, last = scene.slots("briefing", 9)
-    why = f"{length(back - last)} late, past its max_lateness of 1h"
+    why = f"{format_duration(back - last)} late, past its max_lateness of 1h"
     skip = scene.run("briefing", last, 0, began=back, outcome=Outcome.SKIPPED, skip="late", reason=why, exit_code=None)
     scene.keep("briefing", [*(scene.run("briefing", slot, scene.about(14), "briefing sent") for slot in earlier), skip])
     *earlier, last = scene.slots("crm-sync", 40)

@@ -20,7 +20,7 @@ from console.schedulers.find import EntryFinder
 from console.schedulers.machine import Machine
 from console.state.reading import StoreReader
 from console.state.rows import StoreError
-from console.text.words import sentence
+from console.text.words import as_sentence
 
 
 def checkup(
@@ -77,7 +77,7 @@ def _unreadable(report: JobReport) -> Iterator[Problem]:
             for problem in source.problems:
                 cause, _, fix = problem.partition("; ")
                 where = "" if source.path in cause else f"{source.path}: "
-                yield Problem("source", where + cause, sentence(fix), job=name)
+                yield Problem("source", where + cause, as_sentence(fix), job=name)
 
 
 def _entry_now(job: Job, current: dict[str, SchedulerEntry], finder: EntryFinder) -> SchedulerEntry | None:

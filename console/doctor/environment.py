@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from console.doctor.facts import JobEnvironment, SecretFile
 from console.model.job import Job
 from console.model.scheduler import Problem, SchedulerEntry
-from console.text.redaction import is_secret_name
+from console.text.sanitizing import is_secret_name
 
 _PROTECTED = re.compile(
     r"(?:~|\$HOME|/Users/[^/]+)/(?:Desktop|Documents|Downloads|Library/Mobile\\? Documents)\b|/Volumes/"

@@ -7,7 +7,7 @@ from console.model.job import Job, Safety
 from console.model.scheduler import Problem
 from console.model.verdict import JobReport
 from console.rules.placeholders import is_keyed
-from console.text.words import length, relative
+from console.text.words import format_duration, relative_time
 
 DRILL_EVERY = 180 * 86400
 CHECKLIST = ("lock", "safety", "timeout", "log", "heartbeat", "missed-run-policy", "drill")
@@ -37,7 +37,7 @@ def check_hardening(report: JobReport, facts: SetupFacts, now: float) -> Iterato
         yield _advice("lock", "nothing keeps two runs from overlapping", fix)
     yield from _check_safety(job)
     if job.timeout is None:
-        suggested = length(max(3 * report.usual, 300)) if report.usual else "1h"
+        suggested = format_duration(max(3 * report.usual, 300)) if report.usual else "1h"
         yield _advice("timeout", "it has no timeout, so a hung run is never ended", f'timeout = "{suggested}"')
     if not (wrapped or job.logs or (entry and entry.kind == "systemd")):
         yield _advice(
@@ -57,9 +57,9 @@ def check_hardening(report: JobReport, facts: SetupFacts, now: float) -> Iterato
     if drill is None:
         yield _advice("drill", "its guards have never been drilled", fix)
     elif not drill.passed:
-        yield Problem("drill", f"its last drill, {relative(drill.at, now)}, failed", fix)
+        yield Problem("drill", f"its last drill, {relative_time(drill.at, now)}, failed", fix)
     elif now - drill.at > DRILL_EVERY:
-        yield _advice("drill", f"its last drill was {relative(drill.at, now)}", fix)
+        yield _advice("drill", f"its last drill was {relative_time(drill.at, now)}", fix)
 
 
 def _check_safety(job: Job) -> Iterator[Problem]:

@@ -12,7 +12,7 @@ from console.model.scheduler import SchedulerEntry
 from console.schedulers.entries import command_line
 from console.schedulers.machine import Machine, read_text
 from console.schedulers.manager import session_env
-from console.text.redaction import is_secret_name, redact
+from console.text.sanitizing import is_secret_name, redact
 
 
 def _secret_names(pairs: Iterable[tuple[str, str]]) -> str:

@@ -10,7 +10,7 @@ from console.model.scheduler import Problem, SchedulerEntry
 from console.model.verdict import JobReport
 from console.schedule.calendar import DAY, Calendar, Shift
 from console.schedule.schedule import REBOOT, Schedule, explain, schedule_for
-from console.text.words import counted, exact, length
+from console.text.words import exact_time, format_duration, pluralize
 
 COMPARED = 60  # slots
 STEADY = 3  # runs
@@ -25,7 +25,7 @@ def entry_problems(entry: SchedulerEntry, now: float) -> list[Problem]:
         lines = [list(islice(schedule_for((text,), zone).forward(now), 2000)) for text in entry.schedule]
         slots = sorted(slot for line in lines for slot in line)
         if twice := next((slot for slot, after in pairwise(slots) if slot == after), None):
-            message = f"two lines with this command both fire at {exact(twice, zone)}, so it starts twice"
+            message = f"two lines with this command both fire at {exact_time(twice, zone)}, so it starts twice"
             problems.append(Problem("started-twice", message, "Make their times differ, or remove one."))
     return problems
 
@@ -121,7 +121,7 @@ def check_offset(report: JobReport) -> Iterator[Problem]:
             return
         shifts.append(hours)
     if len({hours % 24 for hours in shifts}) == 1:
-        off = f"{counted(abs(shifts[-1]), 'hour')} {'after' if shifts[-1] > 0 else 'before'}"
+        off = f"{pluralize(abs(shifts[-1]), 'hour')} {'after' if shifts[-1] > 0 else 'before'}"
         message = f"its last {STEADY} runs each began {off} a slot in {job.timezone}, which points to a time zone"
         fix = "Set the job's timezone to the scheduler's, or its ledger's to the one that the times are written in."
         yield Problem("time-zone", message, fix)
@@ -135,5 +135,6 @@ def check_runtime(report: JobReport, locked: bool, now: float) -> Iterator[Probl
     gap = schedule.interval or min(gaps, default=0)
     if gap and report.usual >= CROWDED * gap:
         result = "slots will be skipped or late" if locked else "with no lock, runs will overlap"
-        message = f"a run usually takes {length(report.usual)}, and the next is due after {length(gap)}: {result}"
+        usual = format_duration(report.usual)
+        message = f"a run usually takes {usual}, and the next is due after {format_duration(gap)}: {result}"
         yield Problem("runtime", message, "Run it less often, or make it quicker.", "advice" if locked else "fault")

@@ -19,7 +19,7 @@ import msgspec
 
 from console.host.users import become
 from console.model.errors import RunrollError, UsageError
-from console.text.redaction import clean
+from console.text.sanitizing import sanitize
 
 T = TypeVar("T")
 
@@ -83,7 +83,7 @@ def _serve() -> None:
         # The standard encoder, unlike msgspec's, keeps a file name that is not UTF-8.
         sys.stdout.write(json.dumps(msgspec.to_builtins(function(*arguments))))
     except (RunrollError, OSError) as error:
-        print(clean(str(error), multiline=True), file=sys.stderr)
+        print(sanitize(str(error), multiline=True), file=sys.stderr)
         sys.exit(getattr(error, "exit_code", 1))
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from console import __version__
 from console.model.errors import RunrollError
-from console.text.redaction import clean
+from console.text.sanitizing import sanitize
 
 if TYPE_CHECKING:
     import ssl
@@ -41,7 +41,7 @@ class HttpResponse(NamedTuple):
         words = re.fullmatch(rb'\s*(?:\{"error": ?")?([A-Za-z_ ().]{1,40})(?:"\})?\s*', self.body)
         if 300 <= self.status < 400:
             return f"answered {self.status}, a redirect, which is not followed"
-        return f"answered {self.status}" + (f' "{clean(words[1].decode())}"' if words else "")
+        return f"answered {self.status}" + (f' "{sanitize(words[1].decode())}"' if words else "")
 
 
 @cache
@@ -123,7 +123,7 @@ def _cause(error: BaseException) -> str:
     reason: BaseException | None = error
     while reason:
         if isinstance(reason, OSError) and (words := getattr(reason, "verify_message", None) or reason.strerror):
-            return clean(words)
+            return sanitize(words)
         reason = reason.__cause__ or reason.__context__
     if name in ("InvalidURL", "UnsupportedProtocol"):
         return "its URL is not a valid http or https one"

@@ -4,7 +4,7 @@ import re
 from typing import TYPE_CHECKING
 
 from console.logs.escapes import ESCAPE
-from console.text.redaction import clean, redact
+from console.text.sanitizing import redact, sanitize
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -74,4 +74,4 @@ def _harmless(text: str) -> str:
     unbroken = masked.translate({ord(char): None for char in set(masked) if not (char.isprintable() or char.isspace())})
     if (hidden := redact(unbroken)) != unbroken:  # an invisible character was splitting a secret
         masked = hidden
-    return "\t".join(clean(part) for part in masked.split("\t"))
+    return "\t".join(sanitize(part) for part in masked.split("\t"))

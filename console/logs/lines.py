@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from console.logs.escapes import ESCAPE
 from console.logs.log import Log
-from console.text.redaction import redact
+from console.text.sanitizing import redact
 
 PIECE = 16 * 1024
 CHUNK = 256 * 1024  # for scanning: small enough to stay in the processor's cache

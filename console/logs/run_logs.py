@@ -9,7 +9,7 @@ from console.host.locks import private_folder
 from console.model.evidence import Evidence
 from console.model.job import Job
 from console.model.records import Outcome, Run
-from console.text.redaction import clean, known_secrets
+from console.text.sanitizing import known_secrets, sanitize
 from console.text.words import file_stamp
 
 CHUNK = 2**20
@@ -78,11 +78,11 @@ LONGEST_ECHO = 65536
 def tell(text: str) -> None:
     """To whoever started us. A closed terminal or a full disk there must not disturb the run."""
     with suppress(OSError, ValueError):
-        print(clean(text, multiline=True), file=sys.stderr, flush=True)
+        print(sanitize(text, multiline=True), file=sys.stderr, flush=True)
 
 
 def _readable(output: bytes) -> str:
-    return clean(re.sub(rb"\x1b\[[0-9;]*[mK]", b"", output).decode(errors="replace"), multiline=True)
+    return sanitize(re.sub(rb"\x1b\[[0-9;]*[mK]", b"", output).decode(errors="replace"), multiline=True)
 
 
 def tail_of(path: str) -> str:
@@ -120,7 +120,7 @@ class RunLog:
 
     def say(self, line: str) -> None:
         with suppress(OSError):
-            os.write(self.descriptor, f"[runroll] {clean(line)}\n".encode())
+            os.write(self.descriptor, f"[runroll] {sanitize(line)}\n".encode())
 
     def keep_small(self) -> None:
         """Past the cap, the start and the end are kept, since those explain a failure, and the middle is cut."""

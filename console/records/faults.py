@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from console.text.words import counted
+from console.text.words import pluralize
 
 MB = 2**20
 LARGEST_LINE_FILE = 2048 * MB
@@ -56,7 +56,7 @@ class BadRecords(Struct):
 
     def problems(self) -> list[str]:
         which = ":" if self.count == 1 else "; the first:"
-        return [f"{counted(self.count, 'record')} can't be read{which} {self.first}"] if self.count else []
+        return [f"{pluralize(self.count, 'record')} can't be read{which} {self.first}"] if self.count else []
 
 
 def explain(error: OSError, path: str) -> str:

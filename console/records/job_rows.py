@@ -15,9 +15,9 @@ from console.records.order import written_order
 from console.records.rotation import may_be_a_sibling
 from console.records.tables.part import Group, Part, Row, Selection, Sought, describe
 from console.records.values import comparable, loosely
-from console.text.redaction import cut
+from console.text.sanitizing import truncate
 from console.text.times import EARLIEST
-from console.text.words import counted
+from console.text.words import pluralize
 
 _ESSENTIAL = ("id", "job", "status", "start", "at", "exit_code")  # mapped but absent, these would mislead
 _LATEST = TimeWindow(float("inf"), keep=1)
@@ -39,7 +39,7 @@ class JobRows:
         siblings = self._drop_siblings(shelf.homes)
         if older := [file.name for file in shelf.older if file not in siblings]:
             self.notes["rotated"] = f"also read {listed(older)}"
-        unread = [counted(shelf.archives, "compressed file")] if shelf.archives else []
+        unread = [pluralize(shelf.archives, "compressed file")] if shelf.archives else []
         if unread := unread + [f"{file.name}, whose runs overlap these" for file in siblings]:
             self.notes["not read"] = "; ".join(unread)
 
@@ -75,7 +75,7 @@ class JobRows:
             return [*((name,) for name in names), *unnamed]
         if free == names:  # nothing says that these are names of jobs like this one, so silence would prove nothing
             column = self.layout.shape(self.keys).names.get("job", "job")
-            where = setting("where", {column: cut(names[0], 200)})
+            where = setting("where", {column: truncate(names[0], 200)})
             raise UnreadableSourceError(
                 f"its records name {listed(names)}, but not {job}; if those are ids, map id to {column} in `fields`;"
                 f" else give this job's name among them, or the one that it will write, {where}"

@@ -8,7 +8,7 @@ from console.records.files import captures
 from console.records.hints import setting
 from console.records.tables.part import Row
 from console.records.values import EMPTY, Record, as_count, as_integer, as_message, as_path, as_pid, as_seconds, as_text
-from console.text.redaction import cut
+from console.text.sanitizing import truncate
 
 _OUTCOMES = {
     Phase.OK: Outcome.OK,
@@ -99,5 +99,5 @@ def _exit_code(value: object) -> int | None:
     code = as_integer(value)
     if code is None and as_text(value).lower() not in EMPTY:
         advice = f"name the right field {setting('fields', {'exit_code': 'NAME'})}"
-        raise ValueError(f'its exit code "{cut(as_text(value), 40)}" is not a number; {advice}')
+        raise ValueError(f'its exit code "{truncate(as_text(value), 40)}" is not a number; {advice}')
     return code

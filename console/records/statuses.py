@@ -10,7 +10,7 @@ from console.model.vocabulary import ENDED_WORDS, QUEUE_WAITING, WORDS
 from console.records.faults import brief
 from console.records.hints import setting
 from console.records.values import EMPTY, as_text
-from console.text.redaction import cut
+from console.text.sanitizing import truncate
 
 _TRUTH = dict.fromkeys(("1", "yes", "y", "t"), Phase.OK) | dict.fromkeys(("0", "no", "n", "f"), Phase.FAILED)
 
@@ -60,5 +60,5 @@ def unknown_words(words: list[str]) -> list[str]:
 
 def _as_mapped(word: str) -> Scalar:
     if len(word) > 40 or "*" in word:  # a word with a star in it is matched as a glob
-        return re.sub(r"([*?[])", r"[\1]", cut(word, 40)) + "*" * (len(word) > 40)
+        return re.sub(r"([*?[])", r"[\1]", truncate(word, 40)) + "*" * (len(word) > 40)
     return int(word) if re.fullmatch(r"0|[1-9][0-9]{0,17}", word) else word

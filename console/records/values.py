@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from console.records.faults import UnreadableSourceError
-from console.text.redaction import cut
+from console.text.sanitizing import truncate
 from console.text.words import parse_duration
 
 Record = dict[str, Any]
@@ -69,7 +69,7 @@ def as_message(value: object) -> str:
     if not value:
         return ""
     text = "; ".join(map(as_text, value)) if isinstance(value, list) else as_text(value)
-    return "" if text.lower() in EMPTY or text.lower() in ("false", "0", "[]", "{}") else cut(text, 2000)
+    return "" if text.lower() in EMPTY or text.lower() in ("false", "0", "[]", "{}") else truncate(text, 2000)
 
 
 def as_integer(value: object) -> int | None:

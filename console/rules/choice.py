@@ -8,7 +8,7 @@ from console.model.job import Job, OnMissed
 from console.model.records import Run
 from console.rules.liveness import SLACK
 from console.schedule.schedule import Schedule
-from console.text.words import length
+from console.text.words import format_duration
 
 Stretch = tuple[float, float]  # the slots after the first time, up to and including the second
 INSTANT = 1e-3
@@ -38,7 +38,7 @@ def too_late(job: Job, slot: float, now: float) -> str | None:
         return None
     setting = "grace" if job.max_lateness is None else "max_lateness"
     setting = "grace" if job.max_lateness is None else "max_lateness"
-    return f"{length(now - slot)} late, past its {setting} of {length(limit)}"
+    return f"{format_duration(now - slot)} late, past its {setting} of {format_duration(limit)}"
 
 
 def trigger_for(job: Job, slot: float, now: float, latest: float) -> str:
@@ -93,7 +93,7 @@ def choose(job: Job, schedule: Schedule, stretches: Sequence[Stretch], now: floa
         late = [(after, min(until, cutoff)) for after, until in stretches]
         live = [(max(after, cutoff), until) for after, until in stretches if until > cutoff]
         chosen: list[float] = list(islice(_slots_in(schedule, live), job.max_replay))
-        skips = _fold(schedule, late, "late", f"past its max_lateness of {length(limit or 0)}")
+        skips = _fold(schedule, late, "late", f"past its max_lateness of {format_duration(limit or 0)}")
         return SlotChoice(chosen, skips, sum(schedule.count(*stretch) for stretch in live) - len(chosen))
     earlier = [(after, min(until, latest - INSTANT)) for after, until in stretches]
     skips = _fold(schedule, earlier, "superseded", f'a later slot had come (on_missed = "{job.on_missed}")')

@@ -19,7 +19,7 @@ from console.model.notes import VoidRecord
 from console.model.records import Liveness, Outcome, Reading, Run
 from console.rules.liveness import SLACK, Judgement, run_life
 from console.schedule.schedule import Schedule
-from console.text.words import dated, local
+from console.text.words import dated_time, local_datetime
 
 SKEW = 60  # a record this far ahead was written during the refresh, or by a clock that is a little fast
 WORST_FIRST = (
@@ -223,8 +223,8 @@ def did_another_slot(ours: Run, theirs: Run, schedule: Schedule, zone: str) -> s
     done = min(slots_named(theirs, schedule, zone), default=None)
     if done is None or done < (schedule.next(ours.slot) or float("inf")):
         return None
-    asked = dated(ours.slot, zone)
-    return f"it was run for {asked}, but its own record says that it did {dated(done, zone)}; have it read RUNROLL_DATE"
+    asked, actual = dated_time(ours.slot, zone), dated_time(done, zone)
+    return f"it was run for {asked}, but its own record says that it did {actual}; have it read RUNROLL_DATE"
 
 
 def _combine(base: Run, other: Run) -> Run:
@@ -302,7 +302,7 @@ def _day_named(run: Run, zone: str) -> float | None:
     if _is_midnight(run.time, zone):
         return run.time
     if _is_midnight(run.time, "UTC"):
-        return local(run.time, "UTC").replace(tzinfo=local(run.time, zone).tzinfo).timestamp()
+        return local_datetime(run.time, "UTC").replace(tzinfo=local_datetime(run.time, zone).tzinfo).timestamp()
     return None
 
 
@@ -312,12 +312,12 @@ def _has_dates_only(runs: Sequence[Run], schedule: Schedule, zone: str) -> bool:
 
 
 def _is_midnight(time: float, zone: str) -> bool:
-    return time % 900 == 0 and local(time, zone).strftime("%H%M") == "0000"
+    return time % 900 == 0 and local_datetime(time, zone).strftime("%H%M") == "0000"
 
 
 def _first_of_day(midnight: float, schedule: Schedule, zone: str) -> float | None:
     first = schedule.next(midnight - 1)
-    return first if first and local(first, zone).date() == local(midnight, zone).date() else None
+    return first if first and local_datetime(first, zone).date() == local_datetime(midnight, zone).date() else None
 
 
 def named_slot(slot: float, schedule: Schedule, zone: str) -> float:

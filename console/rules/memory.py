@@ -13,8 +13,8 @@ from console.rules.history import SKEW, RunHistory
 from console.rules.liveness import SLACK
 from console.rules.slots import unknown_slots
 from console.schedule.schedule import Schedule, schedule_of
-from console.text.redaction import clean, encodable
-from console.text.words import counted, dated
+from console.text.sanitizing import escape_surrogates, sanitize
+from console.text.words import dated_time, pluralize
 
 ABOUT_A_RUN = (State.CRASHED, State.HUNG, State.STALE, State.FAILED)
 FROM_PROBE = "probe"  # the origin of a finding about output, which each look checks again
@@ -82,7 +82,7 @@ def unseen_slots(evidence: Evidence, past: RunHistory, schedule: Schedule, until
     slots = [slot for slot in schedule.between(max(after, (job.since or 0) - 1), until) if slot not in recorded]
     if slots:
         first, last = slots[0], slots[-1]
-        message = f"the records of {counted(len(slots), 'slot')} from {dated(first, job.timezone)} are lost"
+        message = f"the records of {pluralize(len(slots), 'slot')} from {dated_time(first, job.timezone)} are lost"
         old = RememberedFinding(State.UNKNOWN, first, last, len(slots), f"@{last}", message, (first, last), "ledger")
         yield _recalled(old)
 
@@ -148,7 +148,7 @@ def _beats_to_keep(evidence: Evidence, report: JobReport, now: float) -> dict[st
         old = evidence.memory.beats.get(path)
         last = next(reversed(heard_beats(reading, evidence.memory, now)), None)
         if last and f"{path}@{last.at}" in subjects:
-            kept[path] = replace(last, detail=clean(last.detail))
+            kept[path] = replace(last, detail=sanitize(last.detail))
         elif old and (last is None or last.at <= old.at):
             kept[path] = old
     return kept
@@ -197,8 +197,8 @@ def _remembered(finding: Finding) -> RememberedFinding:
         finding.at,
         until,
         finding.count,
-        encodable(finding.subject),
-        clean(finding.message),
+        escape_surrogates(finding.subject),
+        sanitize(finding.message),
         slots,
         origin,
     )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from console.model.records import Outcome
 from console.model.verdict import JobReport, Outage, State
-from console.text.words import clock
+from console.text.words import short_time
 
 FEWEST = 2
 BOOT_SLACK = 120  # the scheduler starts a little after the kernel
@@ -35,9 +35,11 @@ def find_outages(reports: Sequence[JobReport], boot_time: float, zone: str, sinc
         jobs = tuple(sorted({name for _, name in stretch}))
         if len(jobs) >= FEWEST:
             first, last = stretch[0][0], stretch[-1][0]
-            when = clock(first, zone, now) + (f" to {clock(last, zone, now)}" if last > first else "")
+            when = short_time(first, zone, now) + (f" to {short_time(last, zone, now)}" if last > first else "")
             booted = last - BOOT_SLACK <= boot_time <= time
-            cause = f"the host booted at {clock(boot_time, zone, now)}" if booted else "no job started in that time"
+            cause = (
+                f"the host booted at {short_time(boot_time, zone, now)}" if booted else "no job started in that time"
+            )
             outages.append(
                 Outage(first, boot_time if booted else last, jobs, f"{len(jobs)} jobs missed {when}; {cause}")
             )

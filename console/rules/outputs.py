@@ -13,8 +13,8 @@ from console.model.verdict import Finding, State
 from console.rules.history import SKEW, RunHistory
 from console.rules.memory import FROM_PROBE
 from console.rules.run_findings import stamp
-from console.text.redaction import clean, encodable
-from console.text.words import clock, sentence
+from console.text.sanitizing import escape_surrogates, sanitize
+from console.text.words import as_sentence, short_time
 
 Probe = Callable[[Run], ProbeResult | None]
 
@@ -45,11 +45,11 @@ def _without_output(run: Run, job: Job, finds: ProbeResult) -> Finding:
     if finds.done is False:
         verb = "ran" if run.outcome is Outcome.RAN else "succeeded"
         kind, message = State.MISMATCH, f"{verb}, but its output is not there"
-    finding = Finding(kind, True, run.time, message, sentence(finds.message), subject=stamp(run), run=run)
+    finding = Finding(kind, True, run.time, message, as_sentence(finds.message), subject=stamp(run), run=run)
     if job.type is not JobType.SEQUENCE or run.slot is None:
         return finding
-    subject, slots = encodable(finding.subject), (run.slot,)
-    kept = RememberedFinding(kind, run.time, run.time, 1, subject, clean(message), slots, FROM_PROBE)
+    subject, slots = escape_surrogates(finding.subject), (run.slot,)
+    kept = RememberedFinding(kind, run.time, run.time, 1, subject, sanitize(message), slots, FROM_PROBE)
     return replace(finding, remembered=kept)
 
 
@@ -64,6 +64,6 @@ def _checked_again(old: RememberedFinding, job: Job, past: RunHistory, probe: Pr
         if was_rerun or has_all_answers:
             return None
         finds = ProbeResult(None, "nothing has shown since that it is there")
-    message = f"slot {clock(slot, job.timezone, now)}: {old.message}"
-    proof = sentence(finds.message)
+    message = f"slot {short_time(slot, job.timezone, now)}: {old.message}"
+    proof = as_sentence(finds.message)
     return Finding(State(old.kind), True, old.at, message, proof, subject=old.subject, run=run, remembered=old)

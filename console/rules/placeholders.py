@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 
 from console.model.job import Job
-from console.text.words import iso, local
+from console.text.words import iso, local_datetime
 
 NAMES = ("job", "slot", "date", "week", "key", "entry")
 _PLACEHOLDER = re.compile(r"\{(" + "|".join(NAMES) + r")\}")
@@ -17,7 +17,7 @@ def is_keyed(template: str) -> bool:
 
 def values_for(job: Job, slot: float, entry: str | None = None) -> dict[str, str]:
     """For a job with no slots, `slot` is the run's start."""
-    day = local(slot, job.timezone)
+    day = local_datetime(slot, job.timezone)
     values = {"job": job.name, "slot": iso(slot), "date": day.date().isoformat(), "week": f"{day:%G-W%V}"}
     if entry:
         values["entry"] = entry

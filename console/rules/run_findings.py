@@ -13,8 +13,8 @@ from console.rules.history import RunHistory, by_time, was_written_before
 from console.rules.liveness import failed_but_alive, survivor_proof
 from console.rules.repeat import is_idempotent
 from console.rules.slots import Gap
-from console.text.redaction import cut
-from console.text.words import clock, counted, length, ordinal, sentence, short
+from console.text.sanitizing import truncate
+from console.text.words import as_sentence, format_duration, ordinal, pluralize, short_duration, short_time
 
 SKIPS_TO_OPEN = 3
 
@@ -28,10 +28,10 @@ def failure_words(run: Run) -> str:
     if run.outcome is Outcome.CRASHED:
         return f"died{stage}" if stage else "died part-way"
     if run.outcome is Outcome.TIMED_OUT:
-        return f"timed out{stage}" + (f" after {length(run.duration)}" if run.duration else "")
+        return f"timed out{stage}" + (f" after {format_duration(run.duration)}" if run.duration else "")
     if run.exit_code:
         return f"exit {run.exit_code}{stage}"
-    return f"failed{stage}" if stage or not run.reason else cut(run.reason.strip().partition("\n")[0], 200)
+    return f"failed{stage}" if stage or not run.reason else truncate(run.reason.strip().partition("\n")[0], 200)
 
 
 def _outlasts(success: Run, run: Run) -> bool:
@@ -104,25 +104,25 @@ def unclosed_findings(job: Job, past: RunHistory, since: float, now: float) -> I
         elif age <= (past.limit if run.life is Liveness.ALIVE else past.stale_after):
             continue
         elif run.life is Liveness.ALIVE:
-            kind, message = State.HUNG, f"running {short(age)}{stage}, limit {length(past.limit)}"
+            kind, message = State.HUNG, f"running {short_duration(age)}{stage}, limit {format_duration(past.limit)}"
         else:
-            kind, message = State.STALE, f"open for {short(age)}{stage}, no sign of life"
+            kind, message = State.STALE, f"open for {short_duration(age)}{stage}, no sign of life"
         is_open = (run.life, run.location) in told or run.life is Liveness.ALIVE or not overtaken(run)
         if is_open or run.time >= since or closed_in_window(run):
-            yield Finding(kind, is_open, run.time, message, sentence(run.proof), subject=stamp(run), run=run)
+            yield Finding(kind, is_open, run.time, message, as_sentence(run.proof), subject=stamp(run), run=run)
 
 
 def survivor_findings(evidence: Evidence, past: RunHistory, now: float) -> Iterator[Finding]:
     """Report a failed run whose processes live on past the job's limit, since they keep the job from starting."""
     for run in failed_but_alive(evidence):
         if now - run.time > past.limit:
-            message = f"a failed run's process is still going after {short(now - run.time)}"
+            message = f"a failed run's process is still going after {short_duration(now - run.time)}"
             yield Finding(State.HUNG, True, run.time, message, _survivor_advice(evidence), subject=stamp(run), run=run)
 
 
 def _survivor_advice(evidence: Evidence) -> str:
     proof = survivor_proof(evidence)
-    return sentence(f"{proof}; no run starts until it ends, or `stop` ends it") if proof else ""
+    return as_sentence(f"{proof}; no run starts until it ends, or `stop` ends it") if proof else ""
 
 
 def failed_findings(evidence: Evidence, past: RunHistory, since: float) -> Iterator[Finding]:
@@ -153,7 +153,7 @@ def failed_findings(evidence: Evidence, past: RunHistory, since: float) -> Itera
                 is_open,
                 first.time,
                 message,
-                f"{sentence(said)} {_survivor_advice(evidence)}".strip(),
+                f"{as_sentence(said)} {_survivor_advice(evidence)}".strip(),
                 len(rest) + 1,
                 last.time,
                 stamp(last),
@@ -165,7 +165,7 @@ def failed_findings(evidence: Evidence, past: RunHistory, since: float) -> Itera
 def missed_findings(evidence: Evidence, past: RunHistory, gaps: list[Gap], now: float) -> Iterator[Finding]:
     job = evidence.job
     for gap in gaps:
-        first, last = clock(gap.first, job.timezone, now), clock(gap.last, job.timezone, now)
+        first, last = short_time(gap.first, job.timezone, now), short_time(gap.last, job.timezone, now)
         message = f"due {first}, never started" if gap.count_ == 1 else f"{gap.count_:,} runs missed, {first} to {last}"
         looked = [reading.report.path for reading in evidence.readings[1:]]
         looked += ["runroll's own ledger"] if evidence.wrapped or not looked else []
@@ -174,7 +174,7 @@ def missed_findings(evidence: Evidence, past: RunHistory, gaps: list[Gap], now: 
             proof += "; the run before was still going"
         is_open = gap.still_owed or not gap.followed
         yield Finding(
-            State.MISSED, is_open, gap.first, message, sentence(proof), gap.count_, gap.last, f"{gap.last:.0f}",
+            State.MISSED, is_open, gap.first, message, as_sentence(proof), gap.count_, gap.last, f"{gap.last:.0f}",
             scheduled=gap.first,
         )  # fmt: skip
 
@@ -190,8 +190,8 @@ def duplicate_findings(job: Job, past: RunHistory, since: float, now: float) -> 
     for runs in by_name.values():
         last = runs[-1]
         if len(runs) > 1 and last.time >= since:
-            what = last.key or f"slot {clock(last.slot or 0, job.timezone, now)}"
-            times = " and ".join(clock(run.time, job.timezone, now) for run in runs[-3:])
+            what = last.key or f"slot {short_time(last.slot or 0, job.timezone, now)}"
+            times = " and ".join(short_time(run.time, job.timezone, now) for run in runs[-3:])
             message = f"{what} succeeded {'twice' if len(runs) == 2 else f'{len(runs)} times'}"
             yield Finding(
                 State.DUPLICATE, True, last.time, message, f"At {times}.", len(runs), None, stamp(last), run=last
@@ -217,18 +217,19 @@ def timing_findings(job: Job, slots: list[Slot], now: float) -> Iterator[Finding
         subject, count = f"{last.scheduled:.0f}", len(rest) + 1
         if key[0] is State.SKIPPED:
             decision, why = "skipped", run.reason or "no reason was recorded"
-            what = counted(count, "slot") if rest else clock(last.scheduled, job.timezone, now)
+            what = pluralize(count, "slot") if rest else short_time(last.scheduled, job.timezone, now)
             message = f"{what} skipped: {why}"
         else:
             decision = {"catch_up": "caught up", "replay": "replayed", "rerun": "rerun", "repair": "rerun"}.get(
                 key[1], "ran"
             )
-            why = f"started {length(run.time - last.scheduled)} after its slot"
-            message = f"{decision} {clock(run.time, job.timezone, now)}, {short(run.time - last.scheduled)} late"
+            why = f"started {format_duration(run.time - last.scheduled)} after its slot"
+            delay = short_duration(run.time - last.scheduled)
+            message = f"{decision} {short_time(run.time, job.timezone, now)}, {delay} late"
             message += f" ({count:,} slots)" if rest else ""
             decision = "ran late" if decision == "ran" else decision
         yield Finding(
-            key[0], False, began, message, sentence(why), count, last.scheduled, subject,
+            key[0], False, began, message, as_sentence(why), count, last.scheduled, subject,
             scheduled=began, actual=run.started, decision=decision, run=run,
         )  # fmt: skip
 
@@ -248,6 +249,7 @@ def skip_streak(past: RunHistory) -> Finding | None:
         return None
     last, why = skips[0], skips[0].reason or "no reason was recorded"
     return Finding(
-        State.SKIPPED, True, skips[-1].time, f"skipped {len(skips)} times in a row: {why}", sentence(why), len(skips),
+        State.SKIPPED, True, skips[-1].time, f"skipped {len(skips)} times in a row: {why}", as_sentence(why),
+        len(skips),
         last.time, f"streak {stamp(last)}", scheduled=skips[-1].slot, actual=last.started, decision="skipped", run=last,
     )  # fmt: skip

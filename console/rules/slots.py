@@ -11,7 +11,7 @@ from console.model.verdict import Slot
 from console.rules.history import RunHistory, first_slot, slot_by_date
 from console.rules.liveness import SLACK
 from console.schedule.schedule import Era, Schedule, eras_of
-from console.text.words import length
+from console.text.words import format_duration
 
 Stretches = tuple[tuple[float, float], ...]
 
@@ -124,7 +124,11 @@ def _filled(time: float, run: Run, job: Job, limit: float, judged: bool) -> Slot
         return Slot(time, run.outcome, False, run.reason, run)
     how = f" ({run.trigger.replace('_', '-')})" if run.trigger not in (None, "schedule") and run.trigger else ""
     return Slot(
-        time, run.outcome, True, "; ".join(filter(None, (f"started {length(late)} late{how}", run.reason))), run
+        time,
+        run.outcome,
+        True,
+        "; ".join(filter(None, (f"started {format_duration(late)} late{how}", run.reason))),
+        run,
     )
 
 

@@ -19,7 +19,7 @@ from console.rules.liveness import SLACK
 from console.rules.memory import heard_beats
 from console.rules.slots import coverage, history_start, kept_from, unknown_slots
 from console.schedule.schedule import Schedule, eras_of
-from console.text.words import clock, counted, exact, length, sentence, short
+from console.text.words import as_sentence, exact_time, format_duration, pluralize, short_duration, short_time
 
 
 def queue_findings(evidence: Evidence, past: RunHistory, now: float) -> Iterator[Finding]:
@@ -42,13 +42,13 @@ def queue_findings(evidence: Evidence, past: RunHistory, now: float) -> Iterator
     if stuck:
         entry, proof = stuck[0]
         claim = claims.latest.get(entry.id)
-        what = f"entry {entry.id} is" if len(stuck) == 1 else f"{counted(len(stuck), 'entry', 'entries')} are"
+        what = f"entry {entry.id} is" if len(stuck) == 1 else f"{pluralize(len(stuck), 'entry', 'entries')} are"
         resets = [evidence.resets[each.id] for each, _ in stuck if each.id in evidence.resets]  # it may stick again
         subject = _digest(claim and claim.time, *(f"{each.id}@{each.since}" for each, _ in stuck), *resets)
         changed = next(queue.report.changed for queue in evidence.queues if entry in queue.items)
         began = entry.since or (claim.time if claim else _since(evidence, now, changed))
         message = f"{what} still {entry.status}, with no live run"
-        yield Finding(State.STUCK, True, began, message, sentence(proof), len(stuck), subject=subject, run=claim)
+        yield Finding(State.STUCK, True, began, message, as_sentence(proof), len(stuck), subject=subject, run=claim)
 
 
 def _since(evidence: Evidence, now: float, *signs: float | None) -> float:
@@ -77,7 +77,7 @@ def check_heartbeats(evidence: Evidence, past: RunHistory, schedule: Schedule, n
         if not reading.report.readable:
             continue
         if any(beat.at > now + SKEW for beat in reading.items):
-            problem = f"its heartbeat is dated {exact(reading.items[-1].at, job.timezone)}"
+            problem = f"its heartbeat is dated {exact_time(reading.items[-1].at, job.timezone)}"
             findings.append(_unknown(problem, path, _since(evidence, now, last)))
             continue
         wait = 0.0 if source.max_age else job.allowance + past.limit  # a beat may mark the end of its run
@@ -87,12 +87,12 @@ def check_heartbeats(evidence: Evidence, past: RunHistory, schedule: Schedule, n
                 _unknown("its heartbeat needs a max_age, or the job a schedule", path, _since(evidence, now))
             )
         elif due is not None and now > due + wait:
-            message = f"no heartbeat for {short(now - last)}" if last else "no heartbeat yet"
-            expected = f"at most {length(source.max_age)} apart" if source.max_age else "for each slot"
-            proof = f"{path} should beat {expected}; one was due {clock(due, job.timezone, now)}."
+            message = f"no heartbeat for {short_duration(now - last)}" if last else "no heartbeat yet"
+            expected = f"at most {format_duration(source.max_age)} apart" if source.max_age else "for each slot"
+            proof = f"{path} should beat {expected}; one was due {short_time(due, job.timezone, now)}."
             findings.append(Finding(State.SILENT, True, due, message, proof, subject=f"{path}@{last}"))
         elif heard and not heard[-1].ok:
-            message, proof = "its heartbeat reports a failure", sentence(heard[-1].detail or f"see {path}")
+            message, proof = "its heartbeat reports a failure", as_sentence(heard[-1].detail or f"see {path}")
             findings.append(Finding(State.FAILED, True, heard[-1].at, message, proof, subject=f"{path}@{last}"))
         dues += [due] if due else []
     if monitor := evidence.heard:
@@ -115,7 +115,7 @@ def _undelivered_ping(evidence: Evidence) -> Iterator[Finding]:
     if lost and evidence.job.ping_url:
         last, message = lost[0], "its last ping was not delivered"
         yield Finding(
-            State.SILENT, True, lost[-1].at, message, sentence(last.message), 1, last.at, f"ping@{last.run_id}"
+            State.SILENT, True, lost[-1].at, message, as_sentence(last.message), 1, last.at, f"ping@{last.run_id}"
         )
 
 
@@ -126,15 +126,16 @@ def _overdue_ping(monitor: MonitorStatus, evidence: Evidence, past: RunHistory, 
         return
     due = _beat_due(evidence, None, last, now)
     if due and now > due + job.allowance + past.limit:
-        proof = f"{sentence(monitor.detail)} One was due {clock(due, job.timezone, now)}; correct the check's schedule."
-        yield Finding(State.SILENT, True, due, f"no ping for {short(now - last)}", proof, subject=f"@{last}")
+        due_at = short_time(due, job.timezone, now)
+        proof = f"{as_sentence(monitor.detail)} One was due {due_at}; correct the check's schedule."
+        yield Finding(State.SILENT, True, due, f"no ping for {short_duration(now - last)}", proof, subject=f"@{last}")
 
 
 def _monitor_findings(
     monitor: MonitorStatus, evidence: Evidence, past: RunHistory, first_due: float | None, now: float
 ) -> Iterator[Finding]:
     """A check that is paused, or was never pinged, never goes down. That matters if nothing else watches the job."""
-    alone, proof = coverage(evidence) is None and not evidence.heartbeats, sentence(monitor.detail)
+    alone, proof = coverage(evidence) is None and not evidence.heartbeats, as_sentence(monitor.detail)
     if monitor.status == "down":
         last = monitor.last_ping or now  # each further failure that it is told of folds into this finding
         yield Finding(State.SILENT, True, last, "the monitor says down", proof, 1, last, f"@{monitor.last_ping}")
@@ -161,7 +162,7 @@ def _beat_due(evidence: Evidence, max_age: float | None, last: float | None, now
 
 def _unknown(problem: str, where: str, at: float, era: object = None) -> Finding:
     message = problem.partition("; ")[0]
-    evidence = sentence(problem if problem.startswith(where) else f"{where}: {problem}")
+    evidence = as_sentence(problem if problem.startswith(where) else f"{where}: {problem}")
     return Finding(State.UNKNOWN, True, at, message, evidence, subject=_digest(where, problem, era))
 
 
@@ -170,8 +171,8 @@ def source_reports(evidence: Evidence, past: RunHistory) -> list[SourceReport]:
     for reading in evidence.readings:
         report = reading.report
         if ahead := [run for run in reading.items[-len(past.future) :] if run in future] if future else []:
-            when = exact(ahead[-1].time, evidence.job.timezone)
-            problem = f"{counted(len(ahead), 'record')} dated in the future ({when})"
+            when = exact_time(ahead[-1].time, evidence.job.timezone)
+            problem = f"{pluralize(len(ahead), 'record')} dated in the future ({when})"
             if failures := sum(run.outcome in FAILURES for run in ahead):
                 problem += f", {failures} of them failed"
             problem += "; check its clock and time zone"
@@ -209,7 +210,7 @@ def unknown_findings(
     owed = _owed_unknown_runs(evidence, past)
     for run in owed:
         finding = replace(_unknown_outcome(run), run=run)
-        slot = "" if run is last else f"slot {clock(run.slot or 0, evidence.job.timezone, now)}: "
+        slot = "" if run is last else f"slot {short_time(run.slot or 0, evidence.job.timezone, now)}: "
         yield replace(finding, message=slot + finding.message)
     if found:
         return
@@ -268,7 +269,7 @@ def _unrecorded_starts(evidence: Evidence, past: RunHistory, now: float) -> Iter
     if bare:
         last = bare[-1]
         where = " or ".join(reading.report.path for reading in evidence.records) or "runroll's own ledger"
-        message = f"started {clock(last.time, job.timezone, now)}, but left no record"
+        message = f"started {short_time(last.time, job.timezone, now)}, but left no record"
         proof = f"Its scheduler logged the start, and no result. Nothing was written to {where}."
         yield Finding(
             State.UNKNOWN, True, bare[0].time, message, proof, len(bare), last.time, f"@{last.time:.0f}", run=last

@@ -20,8 +20,8 @@ from console.rules.outputs import output_findings
 from console.rules.slots import Gap, counts_from, kept_from, match_slots, next_due
 from console.schedule.calendar import DAY
 from console.schedule.schedule import Schedule, schedule_of
-from console.text.redaction import encodable
-from console.text.words import clock, counted, length, sentence, short
+from console.text.sanitizing import escape_surrogates
+from console.text.words import as_sentence, format_duration, pluralize, short_duration, short_time
 
 RECENT = 8
 BY_MONITOR = {"up": (State.OK, "the monitor says up"), "grace": (State.LATE, "the monitor is waiting for a late ping")}
@@ -128,9 +128,9 @@ def _busy_since(evidence: Evidence, past: RunHistory, now: float) -> tuple[float
     if now - began <= past.limit:
         return began, None
     kind, what = (State.HUNG, "busy") if life is Liveness.ALIVE else (State.STALE, "locked")
-    message = f"{what} for {short(now - began)} with no open run, limit {length(past.limit)}"
+    message = f"{what} for {short_duration(now - began)} with no open run, limit {format_duration(past.limit)}"
     proof = proof if life is Liveness.ALIVE or signs.lock is None else signs.lock.proof
-    leak = Finding(kind, True, began, message, sentence(proof), subject=f"lock@{began // 10:.0f}")
+    leak = Finding(kind, True, began, message, as_sentence(proof), subject=f"lock@{began // 10:.0f}")
     return (began if life is Liveness.ALIVE else None), leak
 
 
@@ -141,8 +141,9 @@ def _hung_beside(evidence: Evidence, past: RunHistory, run_began: float, now: fl
         return None
     oldest = min(matches, key=lambda each: each.started or 0)
     began = oldest.started or now
-    message = f"an earlier run's process is still going after {short(now - began)}, limit {length(past.limit)}"
-    proof = sentence(f"process {oldest.pid} matches {evidence.job.process}")
+    age = short_duration(now - began)
+    message = f"an earlier run's process is still going after {age}, limit {format_duration(past.limit)}"
+    proof = as_sentence(f"process {oldest.pid} matches {evidence.job.process}")
     return Finding(State.HUNG, True, began, message, proof, subject=f"lock@{began // 10:.0f}")
 
 
@@ -216,7 +217,7 @@ def _acknowledge(
 
 def _covers(ack: Ack, finding: Finding) -> bool:
     """What is left of an acknowledged streak, once part of it is made good, is still acknowledged."""
-    if ack.finding == encodable(finding.identity):
+    if ack.finding == escape_surrogates(finding.identity):
         return True
     kind, _, subject = ack.finding.partition(":")
     last = subject.rpartition("@")[2]  # a streak's subject ends with the time of its last
@@ -248,14 +249,14 @@ def _state(
         return findings[0].kind, findings[0].message
     if busy:
         stage = next((run.stage for run in reversed(past.runs) if run.outcome is Outcome.RUNNING), None)
-        usually = f", usually {short(past.usual)}" if past.usual else ""
+        usually = f", usually {short_duration(past.usual)}" if past.usual else ""
         doubt = "; no proof that it is alive" if _is_unproven(evidence, past) else ""
-        return State.RUNNING, f"{short(now - busy)} so far{f' in {stage}' if stage else ''}{usually}{doubt}"
+        return State.RUNNING, f"{short_duration(now - busy)} so far{f' in {stage}' if stage else ''}{usually}{doubt}"
     if acked := next((finding for finding in findings if finding.acked), None):
         muted = _muted_until(evidence, now)
         return (
             State.ACKED,
-            f"{f'muted until {clock(muted, job.timezone, now)}' if muted else acked.kind}: {acked.message}",
+            f"{f'muted until {short_time(muted, job.timezone, now)}' if muted else acked.kind}: {acked.message}",
         )
     latest = next((slot for slot in reversed(slots) if slot.run), None)
     run = latest.run if latest else next((run for run in reversed(past.runs) if run.skip != "overlap"), None)
@@ -292,8 +293,8 @@ def _success_words(job: Job, run: Run, findings: list[Finding]) -> str:
         return "already done, nothing written"
     if closed := next((each for each in findings if each.kind in (State.FAILED, State.CRASHED, State.MISSED)), None):
         return f"recovered; earlier {closed.kind}" + (f" {closed.count:,} times" if closed.count > 1 else "")
-    facts = [counted(run.items, "item")] if run.items is not None else []
-    facts += [f"took {length(run.duration)}"] if run.duration is not None else []
+    facts = [pluralize(run.items, "item")] if run.items is not None else []
+    facts += [f"took {format_duration(run.duration)}"] if run.duration is not None else []
     return ", ".join(facts) or ("on time" if job.schedule else "succeeded")
 
 

@@ -24,8 +24,8 @@ from console.runner.recorder import RunRecorder, log_line
 from console.runner.requirements import lacking, missing_programs
 from console.runner.work import SlotWork
 from console.state.last_start import write_last_start
-from console.text.redaction import cut
-from console.text.words import length
+from console.text.sanitizing import truncate
+from console.text.words import format_duration
 
 FIRST_LOOK, RAREST_LOOK = 0.1, 10.0  # seconds between looks for processes that have left the session
 
@@ -205,7 +205,10 @@ class Attempt:
     def _end_step(self, what: str, code: int, timed_out: bool, signalled: bool) -> None:
         """Raises Ended unless it succeeded. Exit 0 on being told to stop may mean only that it tidied up."""
         if timed_out:
-            outcome, reason = Outcome.TIMED_OUT, f"still running after its timeout of {length(self.job.timeout or 0)}"
+            outcome, reason = (
+                Outcome.TIMED_OUT,
+                f"still running after its timeout of {format_duration(self.job.timeout or 0)}",
+            )
         elif signalled and not code:
             outcome, reason = Outcome.UNKNOWN, f"{what} exited 0 after a signal to stop, and may not have finished"
         else:
@@ -256,7 +259,7 @@ class Attempt:
             outcome=outcome,
             ended=time.time(),
             exit_code=code,
-            reason="; ".join(filter(None, (reason, cut(said.get("note", ""), 500)))),
+            reason="; ".join(filter(None, (reason, truncate(said.get("note", ""), 500)))),
             items=int(items) if items.isdecimal() and len(items) < 19 else None,
         )
 

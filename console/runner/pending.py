@@ -12,7 +12,7 @@ from console.rules.slots import counts_from, next_due
 from console.runner.work import is_far_ahead
 from console.schedule.schedule import schedule_of
 from console.status.assessment import Assessment, assess_afresh
-from console.text.words import exact
+from console.text.words import exact_time
 
 
 def assess_for_run(config: Config, job: Job, *, lock_is_ours: bool = False) -> Assessment:
@@ -33,7 +33,7 @@ def clock_is_behind(examined: Assessment) -> str | None:
     if is_harmless or not own.first or own.first <= examined.at + SKEW or not is_far_ahead(own.items[-1], examined.at):
         return None
     return (
-        f"its history begins {exact(own.first, job.timezone)}, which is in the future. Set the clock or, "
+        f"its history begins {exact_time(own.first, job.timezone)}, which is in the future. Set the clock or, "
         f"if it is right, see `runroll void {job.name} --dry-run`"
     )
 

@@ -13,7 +13,7 @@ from console.host.http import NoResponseError, request
 from console.model.errors import RunrollError
 from console.model.job import Job, Secret
 from console.model.notes import Ping
-from console.text.redaction import LONGEST_SECRET, clean
+from console.text.sanitizing import LONGEST_SECRET, sanitize
 
 PATIENCE = 9.0  # seconds that `finish` may take in all
 START_SHARE = 4.0  # of those, the most spent on a start that is still on its way
@@ -97,7 +97,7 @@ class Pinger:
         return failure
 
     def _record(self, what: str, failure: str | None) -> None:
-        text = f"{what} delivered" if failure is None else clean(f"{what} not delivered: {failure}")
+        text = f"{what} delivered" if failure is None else sanitize(f"{what} not delivered: {failure}")
         self._notes.append(Ping(self._job.name, time.time(), self._run_id, text, failure is None))
 
 
@@ -108,7 +108,7 @@ def _address(base: str, suffix: str, run_id: str) -> str:
 
 
 def _body(note: str, log: str | None) -> bytes:
-    head = clean(note).encode()[: BODY_LIMIT // 2].decode(errors="ignore").encode()
+    head = sanitize(note).encode()[: BODY_LIMIT // 2].decode(errors="ignore").encode()
     return b"\n\n".join(filter(None, (head, _tail(log, BODY_LIMIT - len(head) - 2) if log else b"")))
 
 
@@ -117,7 +117,7 @@ def _tail(log: str, room: int) -> bytes:
     try:
         with open_regular(log) as file:
             skipped = file.seek(max(file.seek(0, os.SEEK_END) - 8 * BODY_LIMIT, 0))
-            text = clean(file.read(8 * BODY_LIMIT).decode(errors="replace"), multiline=True)
+            text = sanitize(file.read(8 * BODY_LIMIT).decode(errors="replace"), multiline=True)
     except OSError as error:
         return f"(its output can't be read: {error.strerror})".encode()
     return text[LONGEST_SECRET if skipped else 0 :].encode()[-room:].decode(errors="ignore").encode()

@@ -17,7 +17,7 @@ from console.model.records import SUCCESSES, Outcome, Run
 from console.runner.work import SlotWork
 from console.state.rows import StoreError
 from console.state.writing import Store
-from console.text.redaction import clean
+from console.text.sanitizing import sanitize
 from console.text.words import iso
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def log_line(job: Job, run: Run) -> str:
     times = {"scheduled": run.slot, "start": run.started, "end": run.ended}
     facts = {"job": job.name, "run": run.id, **{name: iso(at) if at else "-" for name, at in times.items()}}
     facts |= {"status": run.outcome, "items": "-" if run.items is None else str(run.items)}
-    return clean(" ".join(f"{name}={value}" for name, value in facts.items()))
+    return sanitize(" ".join(f"{name}={value}" for name, value in facts.items()))
 
 
 def _append_line(job: Job, line: str) -> None:

@@ -15,7 +15,7 @@ from console.model.job import Job, PastSchedule
 from console.model.notes import ScheduleSeen
 from console.schedule.calendar import Calendar
 from console.schedule.cron import cron_calendar, explain_cron
-from console.text.words import length, parse_duration
+from console.text.words import format_duration, parse_duration
 
 ONCALENDAR = "oncalendar:"
 AFTER_END = " after end"
@@ -173,7 +173,7 @@ def _explain(text: str) -> str:
         return "At boot"
     if text.lower().startswith("every "):
         schedule = Schedule((text,), "UTC")
-        every = length(schedule.interval or 0)
+        every = format_duration(schedule.interval or 0)
         return f"{every} after each run ends" if schedule.from_end else f"Every {every}"
     if text.lower().startswith(ONCALENDAR):
         from console.schedule.oncalendar import explain_oncalendar

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from console.model.scheduler import Command, Problem, SchedulerEntry
 from console.schedulers.shell import ASSIGNMENT, SHELLS, ShellCommand, expand, is_wrapper, log_files, simple_commands
-from console.text.redaction import hide, is_secret_name, redact
+from console.text.sanitizing import is_secret_name, redact, register_secrets
 
 Found = tuple[list[SchedulerEntry], list[Problem]]
 
@@ -30,7 +30,7 @@ def complete(entry: SchedulerEntry) -> SchedulerEntry:
     """Fills in what follows from the command, and has the entry's secrets masked from now on."""
     simples = simple_commands(entry.command or ())
     env = dict(entry.env)
-    hide(_secrets(simples, env))
+    register_secrets(_secrets(simples, env))
     logs = tuple(dict.fromkeys((*entry.logs, *log_files(simples, env, entry.cwd, journal=entry.kind == "systemd"))))
     for simple in simples:
         env |= {name: expand(value, env, "") for name, value in simple.assigned.items()}

@@ -8,7 +8,7 @@ import msgspec
 
 from console.model.notes import Note, NoteT
 from console.state.rows import as_json, storable
-from console.text.redaction import encodable
+from console.text.sanitizing import escape_surrogates
 
 
 class NoteRow(NamedTuple):
@@ -25,7 +25,7 @@ def note_row(note: Note) -> NoteRow:
     storage = note.storage
     row = NoteRow(note.job, storage.kind, note.at)
     if storage.subject:
-        row = row._replace(subject=encodable(getattr(note, storage.subject)))
+        row = row._replace(subject=escape_surrogates(getattr(note, storage.subject)))
     if storage.text:
         row = row._replace(text=_stored_text(getattr(note, storage.text), storage.is_redacted))
     if storage.number:
@@ -40,7 +40,7 @@ def _stored_text(value: object, is_redacted: bool) -> str:
         return as_json(value)
     if is_redacted:
         return storable(value)
-    return encodable(value)
+    return escape_surrogates(value)
 
 
 def select_notes(

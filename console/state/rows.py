@@ -10,7 +10,7 @@ from console.host.database import DatabaseBusyError
 from console.model.errors import RunrollError
 from console.model.plan import AuditEntry, Change
 from console.model.records import Outcome, Process, Run, StepRecord
-from console.text.redaction import encodable, redact
+from console.text.sanitizing import escape_surrogates, redact
 
 FORMAT = 1
 GARBLED = (msgspec.DecodeError, UnicodeDecodeError, KeyError, TypeError)  # damage that SQLite itself does not notice
@@ -50,7 +50,7 @@ def failure(path: str, error: Exception) -> StoreError:
 
 
 def storable(text: str) -> str:
-    return encodable(redact(text))
+    return escape_surrogates(redact(text))
 
 
 def as_json(value: object) -> str:

@@ -17,7 +17,7 @@ from console.rules.outages import find_outages
 from console.state.space import space_problems
 from console.status.assessment import EvidenceCollector
 from console.status.viewer_notes import unrecorded
-from console.text.words import sentence
+from console.text.words import as_sentence
 
 if TYPE_CHECKING:
     from console.status.monitor import HealthchecksClient
@@ -133,7 +133,7 @@ class BoardBuilder:
 def _unjudged(job: Job, problem: str, at: float) -> JobReport:
     """Return the report of a job whose config, scheduler entry or identity is in doubt."""
     message = problem.partition("\n")[0]
-    return _unknown(job, message, sentence(problem), at)
+    return _unknown(job, message, as_sentence(problem), at)
 
 
 def _unknown(job: Job, message: str, evidence: str, at: float) -> JobReport:

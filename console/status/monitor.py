@@ -19,7 +19,7 @@ from console.model.job import Job
 from console.model.notes import Note, Storage
 from console.state.reading import StoreReader
 from console.status.viewer_notes import keep_for_viewer
-from console.text.words import exact
+from console.text.words import exact_time
 
 PATIENCE = 3.0  # seconds, for the whole request
 EVERY = 60.0
@@ -78,7 +78,7 @@ def pick(listing: MonitorChecks, job: Job, url: str) -> MonitorStatus:
         problem = f'the monitor says "{found[0].status}", which is not understood'
     else:
         last = found[0].last_ping.timestamp() if found[0].last_ping else None
-        pinged = f"its last ping was {exact(last, job.timezone)}" if last else "it has never been pinged"
+        pinged = f"its last ping was {exact_time(last, job.timezone)}" if last else "it has never been pinged"
         return MonitorStatus(
             found[0].status, last, f'check "{wanted}" is {found[0].status} at {url}, and {pinged}', url
         )

@@ -9,7 +9,7 @@ from console.model.job import Job, Probe
 from console.model.plan import ProbeResult
 from console.rules.placeholders import fill
 from console.rules.repeat import argv_of
-from console.text.redaction import cut
+from console.text.sanitizing import truncate
 
 PATIENCE = 20  # seconds, for a URL or a command
 CHUNK = 2**20
@@ -136,6 +136,6 @@ def _command(argv: list[str], text: str | None, folder: str, environment: Mappin
         return ProbeResult(
             text in output, f'the probe command {"printed" if text in output else "did not print"} "{text}"'
         )
-    said = cut((errors.strip() or output.strip()).rpartition("\n")[2], 200)
+    said = truncate((errors.strip() or output.strip()).rpartition("\n")[2], 200)
     done = True if code == 0 else False if code == 1 and text is None else None
     return ProbeResult(done, f"the probe command exits {code}" + (f": {said}" if said else ""))

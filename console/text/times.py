@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 
-from console.text.redaction import cut
+from console.text.sanitizing import truncate
 
 EARLIEST = 100_000_000  # 1973; a smaller number is a count or a duration
 LATEST = 100_000_000_000  # the year 5138; a larger number is in a finer unit
@@ -45,7 +45,7 @@ def parse_time(value: object, zone: tzinfo, time_format: str | None = None) -> f
 
 def _refusal(value: object, why: str) -> ValueError:
     shown = repr(value)
-    return ValueError(f"{shown if len(shown) <= 50 else cut(shown, 47) + '...'} {why}")
+    return ValueError(f"{shown if len(shown) <= 50 else truncate(shown, 47) + '...'} {why}")
 
 
 def _stamp(moment: datetime, zone: tzinfo) -> float | None:

@@ -19,7 +19,7 @@ def parse_duration(text: str) -> float:
     return seconds
 
 
-def short(seconds: float) -> str:
+def short_duration(seconds: float) -> str:
     """A duration in its largest unit, for a narrow column: `47m`."""
     seconds = abs(seconds)
     for unit, size, below in (("s", 1, 60), ("m", 60, 3600), ("h", 3600, 172800), ("d", 86400, 63072000)):
@@ -28,7 +28,7 @@ def short(seconds: float) -> str:
     return f"{int(seconds // 31536000)}y"
 
 
-def length(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     """A duration in at most two units, as a config would spell it: `1h30m`."""
     whole = round(abs(seconds))
     for big, small in ("dh", "hm", "ms"):
@@ -39,31 +39,31 @@ def length(seconds: float) -> str:
     return f"{abs(seconds):.1f}s" if 0.05 <= abs(seconds) < 0.95 else f"{whole}s"
 
 
-def relative(time: float, now: float) -> str:
-    return f"in {short(time - now)}" if time > now else f"{short(now - time)} ago"
+def relative_time(time: float, now: float) -> str:
+    return f"in {short_duration(time - now)}" if time > now else f"{short_duration(now - time)} ago"
 
 
-def local(time: float, zone: str) -> datetime:
+def local_datetime(time: float, zone: str) -> datetime:
     return datetime.fromtimestamp(time, ZoneInfo(zone))
 
 
-def clock(time: float, zone: str, now: float) -> str:
+def short_time(time: float, zone: str, now: float) -> str:
     """As much of a time as it takes to place it: `08:04`, `Wed 08:04` or `Jan 4 08:04`."""
-    then, today = local(time, zone), local(now, zone)
+    then, today = local_datetime(time, zone), local_datetime(now, zone)
     days = abs((then.date() - today.date()).days)
     if days < 7:
         return f"{then:%a %H:%M}" if days else f"{then:%H:%M}"
     return f"{then:%b} {then.day} {then:%H:%M}" if days < 180 else f"{then:%Y-%m-%d %H:%M}"
 
 
-def dated(time: float, zone: str) -> str:
+def dated_time(time: float, zone: str) -> str:
     """Return a time with its weekday and date: `Sat 2027-01-02 02:00`."""
-    moment = local(time, zone)
+    moment = local_datetime(time, zone)
     return f"{moment:%a %Y-%m-%d %H:%M}" + (f":{moment:%S}" if moment.second else "")
 
 
-def exact(time: float, zone: str) -> str:
-    return f"{local(time, zone):%a %Y-%m-%d %H:%M:%S %Z}"
+def exact_time(time: float, zone: str) -> str:
+    return f"{local_datetime(time, zone):%a %Y-%m-%d %H:%M:%S %Z}"
 
 
 def iso(time: float) -> str:
@@ -71,7 +71,7 @@ def iso(time: float) -> str:
     return datetime.fromtimestamp(int(time), UTC).isoformat()[:19] + "Z"
 
 
-def counted(count: int, one: str, many: str = "") -> str:
+def pluralize(count: int, one: str, many: str = "") -> str:
     return f"1 {one}" if count == 1 else f"{count:,} {many or one + 's'}"
 
 
@@ -83,7 +83,7 @@ def ordinal(number: int) -> str:
     return humanize.ordinal(number)
 
 
-def sentence(text: str) -> str:
+def as_sentence(text: str) -> str:
     """With a capital and a full stop. A path or a name at the start is left as it is."""
     text = text.strip()
     if text.partition(" ")[0].isalpha() and text[:2].islower():

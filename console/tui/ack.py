@@ -11,7 +11,7 @@ from console.backend.local import Backend
 from console.model.errors import RunrollError
 from console.model.plan import GuardResult, PlanStatus, Request
 from console.model.verdict import JobReport
-from console.text.words import counted, parse_duration
+from console.text.words import parse_duration, pluralize
 from console.tui.canvas import Panel
 from console.tui.dialog import Dialog, Labelled, TextField
 from console.tui.keys import key
@@ -73,7 +73,7 @@ class AckDialog(Dialog[bool]):
         self._working = False
 
     def heading(self) -> tuple[Line, Line]:
-        what = self._reports[0].job.name if len(self._reports) == 1 else counted(len(self._reports), "job")
+        what = self._reports[0].job.name if len(self._reports) == 1 else pluralize(len(self._reports), "job")
         return say("Acknowledge: ") + say(what, "strong"), BLANK
 
     def contents(self) -> list[Widget]:

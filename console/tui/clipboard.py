@@ -5,13 +5,13 @@ from typing import Any
 
 from textual.app import App
 
-from console.text.redaction import clean
+from console.text.sanitizing import sanitize
 from console.tui.keys import SAVE_COPY
 
 
 def copy(app: App[Any], text: str, what: str) -> None:
     """`what` completes "Sent ... to the clipboard"."""
-    app.copy_to_clipboard(clean(text, multiline=True))
+    app.copy_to_clipboard(sanitize(text, multiline=True))
     app.notify(f"Sent {what} to the clipboard. Not there? {SAVE_COPY.key} saves it to a file.")
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from textual.app import ComposeResult
 
 from console.model.verdict import JobReport
-from console.text.words import clock
+from console.text.words import short_time
 from console.tui.canvas import Panel
 from console.tui.footer import Footer
 from console.tui.keys import key
@@ -67,7 +67,9 @@ class Home(Page):
         if tab.filter:
             shown = f"  {len(tab.items):,} of {len(tab.unfiltered):,} match"
             lines.append(((" / ", "key"), (tab.filter, "accent"), (shown, "muted")))
-        since = say(f"since {clock(board.since, board.timezone, board.at)} ", "faint") if self.app.loaded else BLANK
+        since = (
+            say(f"since {short_time(board.since, board.timezone, board.at)} ", "faint") if self.app.loaded else BLANK
+        )
         return [*lines, tab_bar(self.tab_titles(), self._number, since, width)]
 
     def show_board(self) -> None:

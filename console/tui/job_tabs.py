@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from console.model.records import Entry, Phase
 from console.model.verdict import JobReport
-from console.text.words import clock
+from console.text.words import short_time
 from console.tui.listing import Selected, TableTab
 from console.tui.screens.advice import is_live
 from console.tui.screens.dossier import entry_columns, entry_facts, in_order
@@ -56,7 +56,7 @@ class RunsTab(OfOneJob[Moment]):
 
     def detail(self, item: Moment, width: int, height: int) -> list[Line]:
         job = self.report.job
-        when = say(f" {clock(item.time, job.timezone, self.board.at)}", "strong")
+        when = say(f" {short_time(item.time, job.timezone, self.board.at)}", "strong")
         head = rule(outcome_label(item.outcome, late=item.late) + when, width)
         output = partial(self.app.excerpts.get, self.report, item.run)
         return [head, *moment_lines(job, item, output, width, height - 1)]

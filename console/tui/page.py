@@ -8,7 +8,7 @@ from textual.screen import Screen
 
 from console.model.plan import ActionName, Plan, Request
 from console.model.verdict import JobReport
-from console.text.words import length
+from console.text.words import format_duration
 from console.tui.canvas import Canvas, Panel
 from console.tui.keys import declared, key
 from console.tui.listing import Selected
@@ -211,7 +211,7 @@ class Page(Screen[None]):
     def action_widen(self) -> None:
         reach = self.app.reach = REACHES[(REACHES.index(int(self.app.reach)) + 1) % len(REACHES)]
         self.app.feed.reach_back(reach)
-        self.notify(f"Looking back {length(reach)}." if reach else "Looking back as far as at first.")
+        self.notify(f"Looking back {format_duration(reach)}." if reach else "Looking back as far as at first.")
 
     def action_refresh(self) -> None:
         self.app.feed.hurry()

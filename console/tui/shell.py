@@ -15,7 +15,7 @@ from textual.filter import LineFilter
 from textual.notifications import SeverityLevel
 from textual.widget import AwaitMount
 
-from console.text.redaction import clean
+from console.text.sanitizing import sanitize
 from console.tui.keys import HELP, SAVE_COPY, HearsKeys, TakesText, key
 from console.tui.theme import DARK, LIGHT, TERMINAL, choose_theme, themes
 from console.views.marks import to_ascii
@@ -75,7 +75,7 @@ class Shell(App[None], inherit_bindings=False):
         """Shown as written, in place of the last message. It covers the footer, the one row that holds no news."""
         self.clear_notifications()
         self._said = True
-        super().notify(clean(message), title=clean(title), severity=severity, timeout=timeout, markup=False)
+        super().notify(sanitize(message), title=sanitize(title), severity=severity, timeout=timeout, markup=False)
 
     async def on_event(self, event: Event) -> None:
         await (self._take(event) if isinstance(event, Key | Paste) else super().on_event(event))
@@ -104,7 +104,7 @@ class Shell(App[None], inherit_bindings=False):
     def _handle_exception(self, error: Exception) -> None:
         # Textual's own report lists local variables, which may hold keys and ping URLs.
         cause = getattr(error, "error", error)  # a worker's failure wraps the real one
-        self._exit_renderables.append(Text(clean("".join(traceback.format_exception(cause)), multiline=True)))
+        self._exit_renderables.append(Text(sanitize("".join(traceback.format_exception(cause)), multiline=True)))
         super()._handle_exception(error)
         del self._exit_renderables[1:]
 

@@ -8,7 +8,7 @@ import msgspec
 from console.model.plan import AuditEntry, Change, Plan, ProbeResult, Verification
 from console.model.records import Run
 from console.model.verdict import Board, Finding, JobReport
-from console.text.redaction import clean
+from console.text.sanitizing import sanitize
 from console.text.words import iso
 
 Document = dict[str, Any]
@@ -16,7 +16,7 @@ Document = dict[str, Any]
 
 def _safe(value: Any) -> Any:
     if type(value) is str:
-        return clean(value, multiline=True)
+        return sanitize(value, multiline=True)
     if type(value) is dict:
         return {key: _safe(item) for key, item in value.items()}
     return [_safe(item) for item in value] if type(value) in (list, tuple) else value

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from console.model.verdict import RANK, Board, Finding, JobReport, State
-from console.text.redaction import clean
-from console.text.words import relative
+from console.text.sanitizing import sanitize
+from console.text.words import relative_time
 from console.views.marks import MARKS, OUTCOME_MARKS
 
 T = TypeVar("T")
@@ -74,12 +74,12 @@ def told_in_full(finding: Finding) -> str:
 
 def cells(report: JobReport, now: float) -> Cells:
     def when(time: float | None) -> str:
-        return "-" if time is None else relative(time, now)
+        return "-" if time is None else relative_time(time, now)
 
     return Cells(
         state=f"{MARKS[report.state]} {report.state}",
-        job=clean(report.job.name),
-        why=clean(report.reason),
+        job=sanitize(report.job.name),
+        why=sanitize(report.reason),
         last=when(report.last_started and min(report.last_started, now)),
         next=when(report.next_slot) if report.next_slot is None or report.next_slot > now else "due",
         recent="".join(map(OUTCOME_MARKS.__getitem__, report.recent)),

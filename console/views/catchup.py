@@ -5,7 +5,7 @@ from typing import Any
 
 from console.model.job import OnMissed
 from console.rules.repeat import undeclared
-from console.text.words import clock, counted, iso, local
+from console.text.words import iso, local_datetime, pluralize, short_time
 from console.views.table import columns
 from console.wrapper.catchup import OverdueJob
 
@@ -20,17 +20,19 @@ def _lines(owed: OverdueJob, now: float, dated: bool) -> Iterator[tuple[str, str
     job, choice = owed.job, owed.choice
 
     def when(time: float) -> str:
-        return f"{local(time, job.timezone):%a %Y-%m-%d %H:%M}" if dated else clock(time, job.timezone, now)
+        return (
+            f"{local_datetime(time, job.timezone):%a %Y-%m-%d %H:%M}" if dated else short_time(time, job.timezone, now)
+        )
 
     def span(first: float, last: float, count: int) -> str:
-        return when(first) if count == 1 else f"{counted(count, 'slot')}, {when(first)} to {when(last)}"
+        return when(first) if count == 1 else f"{pluralize(count, 'slot')}, {when(first)} to {when(last)}"
 
     for skip in choice.skips:
         yield "skip", f"{span(skip.first, skip.last, skip.slots)}: {skip.reason}"
     if choice.run:
         yield _decision(owed).replace("_", " "), span(choice.run[0], choice.run[-1], len(choice.run))
     if choice.deferred:
-        yield "later", f"{counted(choice.deferred, 'slot')} past max_replay, for the next call"
+        yield "later", f"{pluralize(choice.deferred, 'slot')} past max_replay, for the next call"
     if choice.run and job.runnable and (risky := undeclared(job)):
         yield "note", "not declared safe to repeat" + (f": {', '.join(risky)}" if job.steps else "")
     if not owed.wrapped:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 
-from console.text.redaction import clean
+from console.text.sanitizing import sanitize
 
 Span = tuple[str, str]  # text, then the name of its ink: what it means, which each theme turns into a colour
 Line = tuple[Span, ...]
@@ -36,7 +36,7 @@ def joined(parts: Iterable[Line], gap: str = " · ") -> Line:
 
 
 def safe(line: Line) -> Line:
-    return tuple([(clean(text[:LONGEST_SPAN]), ink) for text, ink in line if text])
+    return tuple([(sanitize(text[:LONGEST_SPAN]), ink) for text, ink in line if text])
 
 
 def fit(line: Line, width: int) -> Line:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from console.model.plan import AuditEntry, Change, GuardResult, Plan, PlanStatus, StepPlan
-from console.text.redaction import clean
-from console.text.words import exact
+from console.text.sanitizing import sanitize
+from console.text.words import exact_time
 from console.views.show import finds_words, short_id
 from console.views.table import columns
 
@@ -19,7 +19,7 @@ def change_words(change: Change) -> str:
 
 def plan_text(plan: Plan) -> str:
     verdict = plan.verdict.replace("_", " ")
-    lines = [clean(f"{plan.request.action} {plan.request.job} on {plan.host}: {verdict}"), clean(plan.summary)]
+    lines = [sanitize(f"{plan.request.action} {plan.request.job} on {plan.host}: {verdict}"), sanitize(plan.summary)]
     if plan.guards:
         guards = [(CHECKS[each.result], each.name, each.message) for each in plan.guards]
         lines += ["", "Guards", *columns(guards, "  ")]
@@ -41,15 +41,15 @@ def _why(step: StepPlan) -> str:
 def result_text(plan: Plan) -> str:
     """What came of it."""
     if plan.applied:
-        return clean(plan.result + (f" Backup: {plan.backup}" if plan.backup else ""))
-    return clean(plan.result) or "Nothing was changed."
+        return sanitize(plan.result + (f" Backup: {plan.backup}" if plan.backup else ""))
+    return sanitize(plan.result) or "Nothing was changed."
 
 
 def audit_text(entries: Sequence[AuditEntry], zone: str) -> str:
     if not entries:
         return "No action has been taken yet."
     heads = columns(
-        [(f"#{e.id}", exact(e.at, zone), e.user, e.action + " (forced)" * e.forced, e.job) for e in entries]
+        [(f"#{e.id}", exact_time(e.at, zone), e.user, e.action + " (forced)" * e.forced, e.job) for e in entries]
     )
     lines = []
     for head, entry in zip(heads, entries, strict=True):

@@ -11,8 +11,8 @@ from console.model.scheduler import Problem, SchedulerEntry
 from console.schedule.schedule import explain
 from console.schedulers.entries import command_line
 from console.schedulers.launch import GeneratedFile, GeneratedFiles
-from console.text.redaction import clean
-from console.text.words import clock, counted
+from console.text.sanitizing import sanitize
+from console.text.words import pluralize, short_time
 from console.views.as_json import Document, when
 from console.views.table import columns
 
@@ -61,8 +61,8 @@ def discover_text(found: Sequence[Discovered], problems: Sequence[Problem], now:
     shown = [each for each in found if everything or each.matters]
     rows = [("JOB", "FROM", "USER", "NEXT", "SCHEDULE", "COMMAND")]
     for each in shown:
-        entry, command = each.entry, clean(command_line(each.entry.command))
-        due = clock(each.next_slot, entry.timezone or "UTC", now) if each.next_slot else "-"
+        entry, command = each.entry, sanitize(command_line(each.entry.command))
+        due = short_time(each.next_slot, entry.timezone or "UTC", now) if each.next_slot else "-"
         state = due if entry.enabled else "ignored" if each.matters else "disabled"
         command = command if len(command) <= LONGEST_COMMAND else f"{command[: LONGEST_COMMAND - 1]}…"
         rows.append((entry.name, entry.kind, entry.user or "-", state, explain(entry.schedule), command))
@@ -74,7 +74,7 @@ def discover_text(found: Sequence[Discovered], problems: Sequence[Problem], now:
     if told := _told(sorted([*problems, *own], key=lambda problem: problem.severity != "fault")):
         lines += ["", *told]
     if len(shown) < len(found):
-        lines += ["", f"Not shown: {counted(len(found) - len(shown), 'disabled job')}. --all lists them."]
+        lines += ["", f"Not shown: {pluralize(len(found) - len(shown), 'disabled job')}. --all lists them."]
     return "\n".join(lines)
 
 
@@ -87,8 +87,8 @@ def _told(problems: Sequence[Problem]) -> list[str]:
     for problem, names in jobs.items():
         who = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
         mark = "✗" if problem.severity == "fault" else "·"
-        lines.append(f"{mark} {clean(who)}{': ' if who else ''}{clean(problem.message)}")
-        lines += [f"    fix: {clean(problem.fix)}"] if problem.fix else []
+        lines.append(f"{mark} {sanitize(who)}{': ' if who else ''}{sanitize(problem.message)}")
+        lines += [f"    fix: {sanitize(problem.fix)}"] if problem.fix else []
     return lines
 
 
@@ -109,9 +109,9 @@ def doctor_text(problems: Sequence[Problem], jobs: int) -> str:
     if folded:
         lacking = [(job or "", ", ".join(each.check for each in own)) for job, own in groupby(folded, lambda p: p.job)]
         lines += ["Still to harden (`runroll doctor JOB` says how):", *columns(lacking, "  "), ""]
-    verdict = counted(len(faults), "fault") if faults else "No faults"
+    verdict = pluralize(len(faults), "fault") if faults else "No faults"
     return "\n".join(
-        [*lines, f"{verdict} in {counted(jobs, 'job')}; {counted(len(advice), 'piece', 'pieces')} of advice."]
+        [*lines, f"{verdict} in {pluralize(jobs, 'job')}; {pluralize(len(advice), 'piece', 'pieces')} of advice."]
     )
 
 
@@ -119,7 +119,7 @@ def entry_text(files: Sequence[GeneratedFile]) -> str:
     """Several files are each headed by a comment that names it."""
     if len({file.path for file in files}) == 1:
         return "".join(file.text for file in files)
-    return "\n".join(f"# {clean(file.path)}\n{file.text}" for file in files)
+    return "\n".join(f"# {sanitize(file.path)}\n{file.text}" for file in files)
 
 
 def instructions(written: GeneratedFiles, printed: Sequence[GeneratedFile]) -> str:
@@ -135,7 +135,7 @@ def instructions(written: GeneratedFiles, printed: Sequence[GeneratedFile]) -> s
     for note in written.notes:
         first, _, rest = note.partition("\n")
         lines += [first, _inset(rest)] if rest else [first]
-    return clean("\n".join(lines), multiline=True)
+    return sanitize("\n".join(lines), multiline=True)
 
 
 def _inset(text: str) -> str:

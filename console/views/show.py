@@ -7,8 +7,8 @@ from console.model.plan import ProbeResult, Verification
 from console.model.records import Outcome, Phase, Run
 from console.model.verdict import JobReport
 from console.schedule.schedule import explain
-from console.text.redaction import clean
-from console.text.words import counted, dated, exact, length, relative
+from console.text.sanitizing import sanitize
+from console.text.words import dated_time, exact_time, format_duration, pluralize, relative_time
 from console.views.board import told_in_full
 from console.views.marks import MARKS, OUTCOME_MARKS
 from console.views.table import columns
@@ -37,7 +37,7 @@ def _detail(run: Run) -> str:
         f"exit {run.exit_code}" if run.exit_code else None,
         run.stage and f"stage {run.stage}",
         run.entry and f"entry {run.entry}",
-        None if run.items is None else counted(run.items, "item"),
+        None if run.items is None else pluralize(run.items, "item"),
         run.actor and f"{run.trigger or 'closed'} by {run.actor}",
         run.reason or run.proof,
     )
@@ -54,19 +54,19 @@ def show_text(report: JobReport, now: float, verified: Verification | None) -> s
     job = report.job
 
     def at(time: float | None) -> str:
-        return "-" if time is None else exact(time, job.timezone)
+        return "-" if time is None else exact_time(time, job.timezone)
 
     facts = [
         ("Schedule", f"{explain(job.schedule)} ({job.timezone})"),
         ("Scheduler", job.scheduler.ref if job.scheduler else ""),
         ("User", job.user + (", wrapped by runroll run" if report.wrapped else "")),
-        ("Next", f"{at(report.next_slot)}, {relative(report.next_slot, now)}" if report.next_slot else ""),
+        ("Next", f"{at(report.next_slot)}, {relative_time(report.next_slot, now)}" if report.next_slot else ""),
         ("Heartbeat", at(report.last_heartbeat) if report.last_heartbeat else ""),
-        ("Usually", length(report.usual) if report.usual else ""),
+        ("Usually", format_duration(report.usual) if report.usual else ""),
         ("Safety", f"{job.safety} {job.safety_note}" if job.runnable else ""),
-        ("Output", f"{finds_words(verified.job)} (for {dated(verified.slot, job.timezone)})" if verified else ""),
+        ("Output", f"{finds_words(verified.job)} (for {dated_time(verified.slot, job.timezone)})" if verified else ""),
     ]
-    lines = [f"{MARKS[report.state]} {clean(job.name)}: {report.state}, {clean(report.reason)}"]
+    lines = [f"{MARKS[report.state]} {sanitize(job.name)}: {report.state}, {sanitize(report.reason)}"]
     lines += columns([fact for fact in facts if fact[1]], "  ")
     findings = [
         ("open" if f.open else "acked" if f.acked else "closed", f.kind, at(f.at), told_in_full(f))
@@ -80,7 +80,7 @@ def show_text(report: JobReport, now: float, verified: Verification | None) -> s
         (
             at(run.time),
             _outcome(run.outcome),
-            "-" if run.duration is None else length(run.duration),
+            "-" if run.duration is None else format_duration(run.duration),
             run.id or "",
             _detail(run),
         )
@@ -94,16 +94,20 @@ def show_text(report: JobReport, now: float, verified: Verification | None) -> s
         f"{count:,} {word}" for word, count in Counter(e.status for e in report.entries).most_common(8)
     )
     unfinished = sorted((e for e in report.entries if e.phase is not Phase.OK), key=lambda e: e.phase is Phase.RUNNING)
-    lines += _section(clean(f"Queue: {statuses}"), [(entry.id, entry.status) for entry in unfinished or report.entries])
+    lines += _section(
+        sanitize(f"Queue: {statuses}"), [(entry.id, entry.status) for entry in unfinished or report.entries]
+    )
     lines += ["", "Sources"] if report.sources else []
     for source in report.sources:
         lines.append(
-            clean(
-                f"  {source.role}: {source.path} ({source.format or 'not read'}, {counted(source.records, 'record')})"
+            sanitize(
+                f"  {source.role}: {source.path} ({source.format or 'not read'}, {pluralize(source.records, 'record')})"
             )
         )
         lines += (
-            [clean("    inferred: " + ", ".join(f"{k} = {v}" for k, v in source.inferred))] if source.inferred else []
+            [sanitize("    inferred: " + ", ".join(f"{k} = {v}" for k, v in source.inferred))]
+            if source.inferred
+            else []
         )
-        lines += [f"    problem: {clean(problem)}" for problem in source.problems]
+        lines += [f"    problem: {sanitize(problem)}" for problem in source.problems]
     return "\n".join(lines)

@@ -7,7 +7,7 @@ import tomlkit
 from console.model.scheduler import Problem, SchedulerEntry
 from console.schedule.schedule import explain
 from console.schedulers.entries import command_line
-from console.text.redaction import clean
+from console.text.sanitizing import sanitize
 
 OPENING = """\
 # runroll's config. After an edit, `runroll doctor` checks it.
@@ -47,14 +47,14 @@ EXAMPLE = """
 
 
 def starter_config(entries: Sequence[SchedulerEntry], problems: Sequence[Problem]) -> str:
-    notices = "".join(f"# {clean(problem.message)}\n" for problem in problems)
+    notices = "".join(f"# {sanitize(problem.message)}\n" for problem in problems)
     return OPENING + (f"\n{notices}" if notices else "") + ("".join(map(_table, entries)) or EXAMPLE)
 
 
 def _table(entry: SchedulerEntry) -> str:
     keys = {"scheduler": entry.ref} | ({"user": entry.user} if entry.user else {})
-    comments = [f"{explain(entry.schedule)}, from {entry.origin}", clean(command_line(entry.command))[:110]]
+    comments = [f"{explain(entry.schedule)}, from {entry.origin}", sanitize(command_line(entry.command))[:110]]
     if entry.wraps:
         comments.append("Its entry calls `runroll run`, so it needs a command here.")
     table = tomlkit.dumps({"jobs": {entry.name: keys}}).strip()
-    return "\n" + "".join(f"# {clean(comment)}\n" for comment in comments if comment) + f"{table}\n"
+    return "\n" + "".join(f"# {sanitize(comment)}\n" for comment in comments if comment) + f"{table}\n"

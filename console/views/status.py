@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from console.model.records import SUCCESSES
 from console.model.verdict import Board, Finding, JobReport
-from console.text.redaction import clean
-from console.text.words import clock, exact, local
+from console.text.sanitizing import sanitize
+from console.text.words import exact_time, local_datetime, short_time
 from console.views.board import cells, tally, told_in_full
 from console.views.marks import tone
 from console.views.table import columns
@@ -24,9 +24,9 @@ def _notices(board: Board) -> list[str]:
     notices = [*(outage.message for outage in board.outages), *(problem.message for problem in board.problems)]
     old = [report for report in board.jobs if report.as_of]
     notices += [
-        f"{each.job.name}: showing data from {clock(each.as_of or 0, board.timezone, board.at)}" for each in old
+        f"{each.job.name}: showing data from {short_time(each.as_of or 0, board.timezone, board.at)}" for each in old
     ]
-    return [clean(notice) for notice in notices] + ([] if board.jobs else [NO_JOBS])
+    return [sanitize(notice) for notice in notices] + ([] if board.jobs else [NO_JOBS])
 
 
 def _closed(board: Board) -> list[tuple[JobReport, Finding]]:
@@ -34,7 +34,10 @@ def _closed(board: Board) -> list[tuple[JobReport, Finding]]:
 
 
 def status_text(board: Board, colour: bool) -> str:
-    lines = [f"{verdict_line(board)}  ({clean(board.host)}, {exact(board.at, board.timezone)})", *_notices(board)]
+    lines = [
+        f"{verdict_line(board)}  ({sanitize(board.host)}, {exact_time(board.at, board.timezone)})",
+        *_notices(board),
+    ]
     if board.jobs:
         rows = [cells(report, board.at) for report in board.jobs]
         table = columns(
@@ -56,7 +59,7 @@ def status_text(board: Board, colour: bool) -> str:
                 (
                     r.job.name,
                     f.kind.value,
-                    clock(f.at, r.job.timezone, board.at),
+                    short_time(f.at, r.job.timezone, board.at),
                     told_in_full(f) if f.open else f.message,
                 )
                 for r, f in found
@@ -66,7 +69,7 @@ def status_text(board: Board, colour: bool) -> str:
 
 
 def _markdown(text: str) -> str:
-    return re.sub(r"([\\`*\[\]<>|&~@]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", clean(text))
+    return re.sub(r"([\\`*\[\]<>|&~@]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", sanitize(text))
 
 
 def _section(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
@@ -77,7 +80,7 @@ def _section(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -
 
 def status_markdown(board: Board) -> str:
     def at(time: float | None, report: JobReport) -> str:
-        return "-" if time is None else f"{local(time, report.job.timezone):%Y-%m-%d %H:%M %Z}"
+        return "-" if time is None else f"{local_datetime(time, report.job.timezone):%Y-%m-%d %H:%M %Z}"
 
     def scheduled(report: JobReport, finding: Finding) -> str:
         folded = f" to {at(finding.until, report)} ({finding.count:,} slots)" if finding.count > 1 else ""
@@ -94,7 +97,7 @@ def status_markdown(board: Board) -> str:
     jobs = [(r.job.name, r.state, r.reason, at(r.last_started, r), at(r.next_slot, r)) for r in board.jobs]
     return "\n".join(
         (
-            f"# Jobs on {_markdown(board.host)}, {exact(board.at, board.timezone)}",
+            f"# Jobs on {_markdown(board.host)}, {exact_time(board.at, board.timezone)}",
             f"\n{verdict_line(board)}.",
             *(f"\n> {_markdown(notice)}" for notice in _notices(board)),
             *_section("Needs attention", ("Job", "Finding", "Since", "What", "Evidence"), troubles),
@@ -108,7 +111,7 @@ def status_markdown(board: Board) -> str:
 def status_prometheus(board: Board) -> str:
     def label(report: JobReport) -> str:
         # Not `job`: Prometheus keeps that label for the scrape itself.
-        return 'name="{}"'.format(clean(report.job.name).replace("\\", "\\\\").replace('"', '\\"'))
+        return 'name="{}"'.format(sanitize(report.job.name).replace("\\", "\\\\").replace('"', '\\"'))
 
     def last_success(report: JobReport) -> float | None:
         return next((run.ended or run.time for run in reversed(report.runs) if run.outcome in SUCCESSES), None)

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 
 from console.cli.main import runroll
 from console.model.errors import RunrollError, UsageError
-from console.text import redaction as text
+from console.text import sanitizing as text
 from console.text.words import iso
 
 

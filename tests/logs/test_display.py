@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from console.logs.display import coloured, plain, styled
-from console.text import redaction as text
+from console.text import sanitizing as text
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,7 @@ import pytest
 from console.model.job import Job, Secret
 from console.runner import pings
 from console.runner.pings import Pinger
-from console.text.redaction import hide
+from console.text.sanitizing import register_secrets
 from tests.servers import CHECK
 from tests.support import wait_for
 
@@ -149,7 +149,7 @@ def test_the_jobs_own_variable_comes_before_ours(server, monkeypatch):
 
 
 def test_output_is_sent_only_when_asked_for_and_then_its_redacted_end(server, tmp_path):
-    hide(["s3cr3t-value-of-some-length"])
+    register_secrets(["s3cr3t-value-of-some-length"])
     log = tmp_path / "run.log"
     log.write_bytes(b"s3cr3t-value-of-some-length \xff\n" * 9000 + f"curl {server.ping_url}\x1b[2J\nlast\n".encode())
     pinger(server.ping_url).finish(1, "exit 1", str(log))

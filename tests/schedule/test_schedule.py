@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from console.schedule.schedule import Schedule, explain
-from console.text.words import iso, length, parse_duration, short
+from console.text.words import format_duration, iso, parse_duration, short_duration
 from tests.support import at
 
 BERLIN = "Europe/Berlin"
@@ -172,4 +172,4 @@ def test_any_duration_is_read_or_refused(text):
     except ValueError as error:
         assert "duration" in str(error) or "100 years" in str(error)
     else:
-        assert seconds >= 0 and short(seconds) and length(seconds)
+        assert seconds >= 0 and short_duration(seconds) and format_duration(seconds)

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from console.model.scheduler import SchedulerEntry
 from console.schedulers import manager
 from console.schedulers.entries import complete
-from console.text.redaction import clean
+from console.text.sanitizing import sanitize
 from tests.schedulers.hosts import Host
 
 
@@ -90,7 +90,7 @@ def test_calls_to_runroll(command, wraps, calls):
 )
 def test_secrets_in_a_command_are_masked(template):
     secret = f"s3cr3t{sum(map(ord, template))}x"
-    assert secret not in clean(entry(template.format(secret)).command)
+    assert secret not in sanitize(entry(template.format(secret)).command)
 
 
 def test_the_managers_commands():

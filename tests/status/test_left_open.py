@@ -21,7 +21,7 @@ from console.state.writing import Store
 from console.status import board as watcher
 from console.status.assessment import EvidenceCollector
 from console.status.board import BoardBuilder
-from console.text import redaction as text
+from console.text import sanitizing as text
 from console.text.words import iso
 from tests.support import at
 

@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from console.text.redaction import clean, hide, redact
+from console.text.sanitizing import redact, register_secrets, sanitize
 
 
 @given(st.text(st.characters(max_codepoint=0x2100)))
 def test_nothing_that_a_terminal_would_obey_gets_through(text):
-    assert not [char for char in clean(text) if unicodedata.category(char) in ("Cc", "Cf", "Cs")]
+    assert not [char for char in sanitize(text) if unicodedata.category(char) in ("Cc", "Cf", "Cs")]
 
 
 @pytest.mark.parametrize(
@@ -17,7 +17,7 @@ def test_nothing_that_a_terminal_would_obey_gets_through(text):
     ["open [/srv/out] failed", "naïve 日本語", "run_key=blog:2027", "max_tokens: 5", "TOKEN=$TOKEN", "key: blog"],
 )
 def test_ordinary_text_is_left_as_written(text):
-    assert clean(text) == text
+    assert sanitize(text) == text
 
 
 @pytest.mark.parametrize(
@@ -35,5 +35,5 @@ def test_credentials_are_known_by_their_shape(text, masked):
 
 
 def test_a_hidden_value_is_masked_anywhere():
-    hide(["plum-orchard-91", "1"])
+    register_secrets(["plum-orchard-91", "1"])
     assert redact("1 plum-orchard-91") == "1 ***"

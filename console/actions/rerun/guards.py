@@ -18,7 +18,7 @@ from console.runner.work import SlotWork, live_runs, misdated, was_pruned
 from console.state.reading import StoreReader
 from console.status.assessment import Assessment
 from console.status.matching import running_command
-from console.text.words import clock, short
+from console.text.words import short_duration, short_time
 
 WEEK = 7 * 86400
 MANAGER_PATIENCE = 30  # seconds that systemd or launchd is given to take a request
@@ -65,7 +65,7 @@ def timing_guards(examined: Assessment, work: SlotWork) -> Iterator[Guard]:
     job, runs, now = work.job, examined.judged.past.runs, examined.at
     stale = (run for run in runs if run.life is Liveness.UNPROVEN and (run in work.attempts or run is runs[-1]))
     if run := next(stale, None):
-        when = clock(run.time, job.timezone, now)
+        when = short_time(run.time, job.timezone, now)
         yield Guard("stale run", GuardResult.NEEDS_FORCE, f"the run of {when} may still be going: {run.proof}")
     if proof := survivor_proof(examined.evidence):
         yield Guard("leftover process", GuardResult.NEEDS_FORCE, f"{proof}; `runroll stop {job.name}` ends it")
@@ -93,7 +93,7 @@ def _scheduler_may_start(examined: Assessment, work: SlotWork) -> str | None:
         return None
     wait = next_start(examined)
     if wait is not None and wait < max(examined.judged.past.usual or TOO_SOON, SLACK):
-        return f"its next slot is {short(wait)} away, within its usual run"
+        return f"its next slot is {short_duration(wait)} away, within its usual run"
     delay = SLACK + (work.job.scheduler.jitter if work.job.scheduler else 0)
     if work.slot and not work.attempts and examined.at < work.slot + delay:
         return "its scheduler may yet start this slot"

@@ -27,7 +27,7 @@ from console.runner.work import SlotWork, new_work, work_for, work_of
 from console.schedule.schedule import schedule_of
 from console.schedulers.manager import start_command
 from console.status.assessment import Assessment
-from console.text.words import dated, exact, iso, sentence
+from console.text.words import as_sentence, dated_time, exact_time, iso
 
 
 def chosen_work(examined: Assessment, wanted: float | None, environment: Mapping[str, str]) -> SlotWork:
@@ -43,7 +43,9 @@ def chosen_work(examined: Assessment, wanted: float | None, environment: Mapping
         runs = [run for run in examined.judged.past.runs if run.outcome is not Outcome.SKIPPED]
         runs = [run for run in runs if wanted is None or int(wanted) in (int(run.time), run.slot)]
         if wanted is not None and not runs:
-            raise UsageError(f"{job.name} has no fixed slots, and no run that began at {exact(wanted, job.timezone)}")
+            raise UsageError(
+                f"{job.name} has no fixed slots, and no run that began at {exact_time(wanted, job.timezone)}"
+            )
         return work_of(examined, runs[-1], environment) if runs else new_work(examined, examined.at, environment)
     slot = latest if wanted is None else named_slot(wanted, schedule, job.timezone)
     if slot > latest or schedule.latest(slot) != slot:
@@ -62,16 +64,16 @@ def _work_to_run(examined: Assessment, wanted: float | None, environment: Mappin
 
 
 def _summary(work: SlotWork) -> str:
-    when = dated(work.stands_for, work.job.timezone)
+    when = dated_time(work.stands_for, work.job.timezone)
     what = f"the slot of {when}" if work.slot else f"the run of {when}"
     if not work.attempts:
-        return sentence(f"{what} never started" if work.slot else "it would be a new run")
+        return as_sentence(f"{what} never started" if work.slot else "it would be a new run")
     last = (began(work.attempts) or work.attempts)[-1]
     if last.outcome in FAILURES and work.attempts[-1].outcome not in SUCCESSES:
-        return sentence(f"{what} did not finish: {failure_words(last)}")
+        return as_sentence(f"{what} did not finish: {failure_words(last)}")
     if any(run.outcome in SUCCESSES for run in work.attempts):
-        return sentence(f"{what} has already succeeded")
-    return sentence(f"{what} {'is still open' if last.life else 'may have run, with no result on record'}")
+        return as_sentence(f"{what} has already succeeded")
+    return as_sentence(f"{what} {'is still open' if last.life else 'may have run, with no result on record'}")
 
 
 def _environment(job: Job) -> tuple[dict[str, str], str | None]:

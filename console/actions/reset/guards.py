@@ -21,7 +21,7 @@ from console.rules.repeat import started_unsafe, unsafe_sharers
 from console.runner.work import live_runs
 from console.state.reading import StoreReader
 from console.status.assessment import Assessment
-from console.text.words import ordinal, short
+from console.text.words import ordinal, short_duration
 
 CRASHES_TO_ASK = 3
 TOO_SOON = 60
@@ -52,7 +52,7 @@ def reset_guards(examined: Assessment, leftovers: Sequence[Leftover], again: Seq
     if again and examined.evidence.own.reading.report.readable:
         yield _repeated_crashes(examined, again)
     if (wait := next_start(examined)) is not None:
-        told = f"the next slot is {short(wait)} away"
+        told = f"the next slot is {short_duration(wait)} away"
         yield guard("next slot", told, f"{told}, and the job does not take runroll's lock" if wait < TOO_SOON else None)
 
 

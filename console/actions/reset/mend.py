@@ -11,7 +11,7 @@ from console.model.plan import Change, Guard, GuardResult, Plan, Request
 from console.records import edits
 from console.records.torn import Abandoned, Condition, abandoned_journals
 from console.status.assessment import Assessment
-from console.text.words import sentence
+from console.text.words import as_sentence
 
 
 def plan_mending(examined: Assessment, request: Request) -> Proposal | None:
@@ -38,7 +38,7 @@ def plan_mending(examined: Assessment, request: Request) -> Proposal | None:
             os.unlink(each.journal)
         told = [f"{each.path} is whole again" for each in torn]
         told += [f"{each.path} is taken as it is" for each in doubtful]
-        return replace(plan, result=sentence("; ".join(told)) + " What is stuck takes a second plan.")
+        return replace(plan, result=as_sentence("; ".join(told)) + " What is stuck takes a second plan.")
 
     return Proposal(plan, apply)
 

@@ -22,7 +22,7 @@ from console.records.edits.status_word import Basis
 from console.rules.claims import Claims
 from console.rules.run_findings import failure_words
 from console.status.assessment import Assessment
-from console.text.words import clock, counted, sentence
+from console.text.words import as_sentence, pluralize, short_time
 
 NAMED = 3  # entries that a result names; the rest are counted
 
@@ -52,12 +52,12 @@ def _summary(examined: Assessment, requeues: list[Requeue], closes: list[Close])
     if closes:
         run = max((close.run for close in closes), key=lambda run: (run.time // 5, run.stage is not None))
         fate = failure_words(run) if run.life is Liveness.DEAD else "is still open, with no sign of life"
-        parts.append(f"the run of {clock(run.time, job.timezone, examined.at)} {fate}")
+        parts.append(f"the run of {short_time(run.time, job.timezone, examined.at)} {fate}")
     if len(requeues) == 1:
         parts.append(f"entry {requeues[0].entry.id} is still {requeues[0].entry.status}")
     elif requeues:
         parts.append(f"{len(requeues):,} entries are still in processing")
-    return sentence(", and ".join(parts)) or "No entry is left in processing, and no run is left open."
+    return as_sentence(", and ".join(parts)) or "No entry is left in processing, and no run is left open."
 
 
 def _apply(
@@ -84,10 +84,10 @@ def _apply(
         told.append(f"{_entries(len(requeues) - len(moved))} had moved on, and stayed as found")
     if closes:
         manifests = _close(examined, closes, workspace, acting)
-        told.append(f"closed {counted(manifests, 'manifest') if manifests else counted(len(closes), 'run')}")
+        told.append(f"closed {pluralize(manifests, 'manifest') if manifests else pluralize(len(closes), 'run')}")
     if assumed := next((each.status.word for each in moved if each.status.basis is Basis.ASSUMED), None):
         told.append(f'the word "{assumed}" was assumed')
-    return replace(plan, result=sentence("; ".join(told)))
+    return replace(plan, result=as_sentence("; ".join(told)))
 
 
 def _requeue(requeues: Sequence[Requeue], workspace: edits.Workspace, moved: list[Requeue]) -> None:
@@ -128,14 +128,14 @@ def _close(examined: Assessment, closes: Sequence[Close], workspace: edits.Works
         edit = edits.ManifestEdit(source, now)
         batch = edits.Batch(edit, workspace)
         if left := batch.apply([edit.target(run) for run in runs]):
-            which = f"{counted(len(left), 'manifest')} in {left[0].location.path}"
+            which = f"{pluralize(len(left), 'manifest')} in {left[0].location.path}"
             raise RunrollError(f"{which} stayed open, since another writer undid the change; reset again")
         closed += len(batch.changed)
     return closed
 
 
 def _entries(count: int) -> str:
-    return counted(count, "entry", "entries")
+    return pluralize(count, "entry", "entries")
 
 
 def _as_crash(record: Run, whole: Run, stored: dict[str | None, Run], actor: str, now: float) -> Run:

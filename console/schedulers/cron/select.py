@@ -10,7 +10,7 @@ from console.model.errors import EntryGoneError
 from console.model.scheduler import Problem, SchedulerEntry
 from console.schedulers.entries import command_line, main_words
 from console.schedulers.shell import simple_commands
-from console.text.redaction import redact
+from console.text.sanitizing import redact
 
 MOST_LISTED = 10
 

@@ -10,7 +10,7 @@ from humanize import naturalsize
 from console.logs.sources import LogSource
 from console.model.records import Run
 from console.model.verdict import JobReport
-from console.text.words import clock
+from console.text.words import short_time
 from console.tui.canvas import Canvas
 from console.tui.logs.view import LogView
 from console.views.lines import BLANK, Line, joined, say, spread, width_of
@@ -34,7 +34,7 @@ def heading(report: JobReport, run: Run | None, output: LogSource | None, size: 
     left = say(report.job.name, "strong")
     if run:
         chip = f" {OUTCOME_MARKS[run.outcome]} {run.outcome.replace('_', ' ')} "
-        when = clock(run.time, report.job.timezone, time.time())
+        when = short_time(run.time, report.job.timezone, time.time())
         left += (("  ", "text"), (chip, f"chip {tone(run.outcome)}"), (f" run of {when}", "muted"))
     if output is None:
         return left

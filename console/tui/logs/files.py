@@ -8,7 +8,7 @@ from textual.screen import Screen
 
 from console.logs.sources import LogSource
 from console.model.verdict import JobReport
-from console.text.words import clock, counted
+from console.text.words import pluralize, short_time
 from console.tui.footer import Footer
 from console.tui.keys import BACK, HELP, key
 from console.tui.logs.bars import Bar, shortened
@@ -47,7 +47,7 @@ class Files(Rows[LogSource]):
             kind = say("  one run" if item.run_id else "  older runs" if item.rotated else "  recent runs", "muted")
         if not item.modified:
             return self._cells(kind, name, BLANK, BLANK, width)
-        when = say(clock(item.modified, self._zone, time.time()), "muted")
+        when = say(short_time(item.modified, self._zone, time.time()), "muted")
         return self._cells(kind, name, when, say(naturalsize(item.size), "muted"), width)
 
 
@@ -59,7 +59,7 @@ class FilesScreen(Screen[LogSource]):
         self._job, self._files = report.job.name, Files(report, found, current)
 
     def compose(self) -> ComposeResult:
-        count = say(counted(len(self._files.items), "log"), "muted")
+        count = say(pluralize(len(self._files.items), "log"), "muted")
         yield Bar(lambda width: spread(say(self._job, "strong"), count, width), "bar")
         yield self._files
         yield Footer()

@@ -13,7 +13,7 @@ from console.logs.log import LogError
 from console.logs.sources import LogSource, open_output, outputs, why_empty, why_none
 from console.model.records import Outcome, Run
 from console.model.verdict import JobReport
-from console.text.words import counted
+from console.text.words import pluralize
 from console.tui.clipboard import copy
 from console.tui.dialog import Labelled
 from console.tui.footer import Footer
@@ -217,7 +217,7 @@ class LogScreen(Screen[None]):
 
         def send(lines: list[LogLine]) -> None:
             text = "".join(plain(line.text) + "\n" * line.whole for line in lines).removesuffix("\n")
-            copy(self.app, text, ("the first " if last >= first + MOST_COPIED else "") + counted(len(lines), "line"))
+            copy(self.app, text, ("the first " if last >= first + MOST_COPIED else "") + pluralize(len(lines), "line"))
 
         self.tasks.start("Copying", lambda _: list(forwards(log, first, min(last + 1, first + MOST_COPIED))), send)
         self.view.selecting_from = None

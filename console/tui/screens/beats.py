@@ -2,7 +2,7 @@
 
 from console.model.records import Beat, Outcome
 from console.model.verdict import Board, JobReport, State
-from console.text.words import exact
+from console.text.words import exact_time
 from console.tui.screens.parts import ago, name_width, state_label
 from console.tui.screens.table import Column
 from console.views.lines import Line, pad, rule, say, wrap
@@ -71,12 +71,14 @@ def beat_columns(board: Board) -> list[Column[JobReport]]:
 
 def beat_detail(report: JobReport, board: Board, width: int) -> list[Line]:
     zone = report.job.timezone
-    due = say(f"due {exact(report.beat_due, zone)}" if report.beat_due else "no beat is expected by any time", "muted")
+    due = say(
+        f"due {exact_time(report.beat_due, zone)}" if report.beat_due else "no beat is expected by any time", "muted"
+    )
     lines = [rule(say(report.job.name, "strong"), width, due)]
     said = [each.evidence or each.message for each in report.findings if each.kind is State.SILENT and each.open]
     for text in said + _doubts(report):
         lines += wrap(say(text), width)
     for beat in report.beats[:-21:-1]:
-        when = pad(say(exact(beat.at, zone)), 30) + pad(say(ago(beat.at, board.at), "muted"), 9)
+        when = pad(say(exact_time(beat.at, zone)), 30) + pad(say(ago(beat.at, board.at), "muted"), 9)
         lines.append(when + pad(say(beat.origin, "muted"), 9) + say(beat.detail, "muted" if beat.ok else "bad"))
     return lines

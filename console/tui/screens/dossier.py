@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from console.model.plan import ProbeResult, Verification
 from console.model.records import Entry, Outcome, Phase, Run, SourceReport
 from console.model.verdict import Board, JobReport
-from console.text.words import clock, counted, dated, exact, length
+from console.text.words import dated_time, exact_time, format_duration, pluralize, short_time
 from console.tui.screens.advice import next_steps, telling_run
 from console.tui.screens.parts import ago, facts, outcome_label, path_line, result_label, section, short_id, took
 from console.tui.screens.preview import finding_lines, output_block, timing
@@ -33,14 +33,14 @@ def rerun_status(run: Run | None) -> Line:
     if run is None:
         return say("… started; waiting for its first record", "busy")
     seconds = took(run)
-    after = f" after {length(seconds)}" if seconds is not None and run.outcome is not Outcome.RUNNING else ""
+    after = f" after {format_duration(seconds)}" if seconds is not None and run.outcome is not Outcome.RUNNING else ""
     return joined([result_label(run.outcome) + say(after, "muted"), say(run.reason), say(run.id or "", "faint")])
 
 
 def probe_count(verified: Verification) -> str:
     found = [finds.done for finds in (verified.job, *(finds for _, finds in verified.steps)) if finds]
     unknown = f"; {found.count(None)} could not tell" if None in found else ""
-    return f"{found.count(True)} of {counted(len(found), 'probe')} found the work done{unknown}."
+    return f"{found.count(True)} of {pluralize(len(found), 'probe')} found the work done{unknown}."
 
 
 def _findings(report: JobReport, width: int, *, are_open: bool) -> list[Line]:
@@ -55,7 +55,7 @@ def _manifests(report: JobReport, now: float, width: int) -> list[Line]:
     for run in report.manifests[-MOST_FINDINGS:]:
         details = (
             short_id(run.id or ""),
-            f"began {clock(run.time, report.job.timezone, now)}",
+            f"began {short_time(run.time, report.job.timezone, now)}",
             run.stage and f"reached {run.stage}",
             run.entry,
             run.pid and f"pid {run.pid}",
@@ -69,7 +69,7 @@ def _facts(report: JobReport, now: float, width: int) -> list[Line]:
     job = report.job
     command = shlex.join(job.command) if isinstance(job.command, tuple) else job.command
     entry = job.scheduler
-    policy = f"{job.on_missed.replace('_', ' ')}; a start counts as late after {length(job.allowance)}"
+    policy = f"{job.on_missed.replace('_', ' ')}; a start counts as late after {format_duration(job.allowance)}"
     return facts(
         [
             *timing(report, now, width),
@@ -99,7 +99,7 @@ def summary(
     if verified:
         probed = {name: finds for name, finds in ((None, verified.job), *verified.steps) if finds}
     steps = step_table(job, run, probed, width)
-    note = f"probed for {dated(verified.slot, job.timezone)}" if verified and probed else ""
+    note = f"probed for {dated_time(verified.slot, job.timezone)}" if verified and probed else ""
     problems = _findings(report, width, are_open=True) + next_steps(report, width, readonly=readonly, opened=True)
     progress = section("Steps" if job.steps else "Repeating it", steps, width, note)
     progress += section("Output", output_block(output, len(output), width), width)
@@ -134,17 +134,17 @@ def entry_columns(*, abandoned: bool) -> list[Column[Entry]]:
 
 def entry_facts(entry: Entry, zone: str, width: int) -> list[Line]:
     owner = joined(say(part) for part in (entry.pid and f"pid {entry.pid}", entry.host) if part)
-    claimed = exact(entry.since, zone) if entry.since else None
+    claimed = exact_time(entry.since, zone) if entry.since else None
     return facts([("Claimed", claimed), ("By", owner), ("In", entry.location.path)], width)
 
 
 def _source(source: SourceReport, zone: str, width: int) -> list[Line]:
-    held = ", ".join(part for part in (source.format, counted(source.records, "record")) if part)
+    held = ", ".join(part for part in (source.format, pluralize(source.records, "record")) if part)
     taken = joined((say(f"{ours}=", "muted") + say(theirs) for ours, theirs in source.inferred), "  ")
     pairs: list[tuple[str, Line | str | None]] = [
         ("Path", source.path),
         ("Holds", held if source.readable else say("? can't be read", "warn")),
-        ("As of", say(f"{exact(source.as_of, zone)}; it is busy", "warn") if source.as_of else None),
+        ("As of", say(f"{exact_time(source.as_of, zone)}; it is busy", "warn") if source.as_of else None),
         ("Inferred", taken),
         *(("Problem", say(problem, "warn")) for problem in source.problems),
     ]

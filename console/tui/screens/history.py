@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from console.model.records import Outcome, Run
 from console.model.verdict import Board, JobReport
-from console.text.words import clock, counted, exact, length
+from console.text.words import exact_time, format_duration, pluralize, short_time
 from console.tui.screens.parts import facts, outcome_label, took
 from console.tui.screens.table import Column
 from console.views.lines import BLANK, Line, joined, say
@@ -56,7 +56,7 @@ def note(moment: Moment) -> Line:
             f"exit {run.exit_code}" if run.exit_code and f"exit {run.exit_code}" not in moment.reason else "",
             f"in {run.stage}" if run.stage and tone(run.outcome) != "calm" else "",
             f'status "{run.word}"' if run.outcome is Outcome.UNKNOWN and run.word else "",
-            counted(run.items, "item") if run.items is not None else "",
+            pluralize(run.items, "item") if run.items is not None else "",
             run.entry or "",
             run.trigger.replace("_", "-") if run.trigger and run.trigger != "schedule" else "",
         ]
@@ -65,11 +65,11 @@ def note(moment: Moment) -> Line:
 
 def history_columns(zone: str) -> list[Column[Moment]]:
     def when(time: float | None, board: Board) -> Line:
-        return say("-" if time is None else clock(time, zone, board.at), "muted")
+        return say("-" if time is None else short_time(time, zone, board.at), "muted")
 
     def duration(moment: Moment, _: Board) -> Line:
         seconds = took(moment.run) if moment.run else None
-        return say("-" if seconds is None else length(seconds), "muted")
+        return say("-" if seconds is None else format_duration(seconds), "muted")
 
     return [
         Column("OUTCOME", 14, lambda moment, _: outcome_label(moment.outcome, late=moment.late)),
@@ -89,12 +89,14 @@ def history_columns(zone: str) -> list[Column[Moment]]:
 def moment_facts(moment: Moment, zone: str, width: int) -> list[Line]:
     run = moment.run or Run(moment.outcome)
     seconds = took(run)
-    started = run.started and exact(run.started, zone) + (f", took {length(seconds)}" if seconds is not None else "")
+    started = run.started and exact_time(run.started, zone) + (
+        f", took {format_duration(seconds)}" if seconds is not None else ""
+    )
     names = (run.id, run.key and f"key {run.key}", run.actor and f"by {run.actor}", run.pid and f"pid {run.pid}")
     return facts(
         [
             ("Note", note(moment)),
-            ("Slot", exact(moment.slot, zone) if moment.slot else None),
+            ("Slot", exact_time(moment.slot, zone) if moment.slot else None),
             ("Recorded" if run.lone else "Started", started or None),
             ("Run", joined(say(name) for name in names if name)),
         ],
@@ -116,4 +118,7 @@ def trend(runs: Sequence[Run], width: int) -> Line:
         )
         for run, seconds in timed
     )
-    return bars + say(f"  median {length(sorted(lengths)[len(lengths) // 2])}, longest {length(max(lengths))}", "muted")
+    return bars + say(
+        f"  median {format_duration(sorted(lengths)[len(lengths) // 2])}, longest {format_duration(max(lengths))}",
+        "muted",
+    )

@@ -2,7 +2,7 @@
 
 from console.model.verdict import Board, JobReport, State
 from console.schedule.schedule import explain
-from console.text.words import clock
+from console.text.words import short_time
 from console.tui.screens.parts import name_width, open_findings, state_label, steady
 from console.tui.screens.table import Column
 from console.views.board import cells
@@ -23,7 +23,7 @@ def job_name(report: JobReport, board: Board) -> Line:
 def _why(report: JobReport, board: Board) -> Line:
     line = BLANK
     if report.as_of:
-        line += say(f"as of {clock(report.as_of, board.timezone, board.at)}: ", "warn")
+        line += say(f"as of {short_time(report.as_of, board.timezone, board.at)}: ", "warn")
     if report.muted_until and report.muted_until > board.at and not report.reason.startswith("muted"):
         line += say("muted: ", "accent")
     return line + say(report.reason, _ink(report))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from console.model.verdict import Board, JobReport
-from console.text.words import clock
+from console.text.words import short_time
 from console.tui.screens import table
 from console.tui.screens.parts import name_width, section, standing
 from console.tui.screens.recap import events, recap_columns
@@ -46,5 +46,5 @@ def night(board: Board, jobs: Sequence[JobReport], cursor: int, tracks: Tracks, 
         columns = table.arrange(table.snug(recap_columns(board), over[:room], board), width - 2)
         rows = [say(" ") + table.row(columns, event, board) for event in over[:room]]
         more = f"{len(over) - room} more in Recap" if len(over) > room else ""
-        lines += section(f"Also since {clock(board.since, board.timezone, board.at)}", rows, width, more)
+        lines += section(f"Also since {short_time(board.since, board.timezone, board.at)}", rows, width, more)
     return lines

@@ -7,8 +7,8 @@ from rich.cells import cell_len
 
 from console.model.records import SUCCESSES, Outcome, Run
 from console.model.verdict import Board, Finding, JobReport, State
-from console.text.redaction import clean
-from console.text.words import relative
+from console.text.sanitizing import sanitize
+from console.text.words import relative_time
 from console.views.board import once_a_board
 from console.views.lines import BLANK, Line, pad, rule, say, wrap
 from console.views.marks import MARKS, OUTCOME_MARKS, tone
@@ -23,7 +23,7 @@ def steady(when: str) -> str:
 
 
 def ago(time: float | None, now: float) -> str:
-    return "-" if time is None else steady(relative(time, now))
+    return "-" if time is None else steady(relative_time(time, now))
 
 
 def words(outcome: Outcome) -> str:
@@ -89,7 +89,7 @@ def short_id(name: str) -> str:
 
 def path_line(path: str, width: int) -> Line:
     """On one line. The end of a path says more than its beginning."""
-    path = clean(path)
+    path = sanitize(path)
     return say(path if len(path) <= width else "…" + path[len(path) - width + 1 :], "faint")
 
 

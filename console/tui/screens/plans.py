@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from console.model.plan import AuditEntry, Change, Guard, GuardResult, Plan, PlanStatus, Request, StepPlan
 from console.model.verdict import Board
-from console.text.words import clock, exact
+from console.text.words import exact_time, short_time
 from console.tui.screens.parts import facts, name_width, path_line, section, short_id
 from console.tui.screens.steps import finds_label, safety_label
 from console.tui.screens.table import Column
@@ -71,7 +71,7 @@ def plan_lines(plan: Plan, zone: str, width: int) -> list[Line]:
     """What stands in the way comes first, so that it is never below the fold."""
     lines = wrap(say(plan.result, "bold warn"), width) if plan.result else []
     lines += wrap(say(plan.summary), width)
-    lines += [say(f"Slot {exact(plan.slot, zone)}", "muted")] if plan.slot else []
+    lines += [say(f"Slot {exact_time(plan.slot, zone)}", "muted")] if plan.slot else []
     objections = sorted((g for g in plan.guards if g.result is not GuardResult.PASS), key=lambda guard: guard.result)
     passed = [guard for guard in plan.guards if guard.result is GuardResult.PASS]
     for title, block in (
@@ -93,7 +93,9 @@ def audit_columns(board: Board) -> list[Column[AuditEntry]]:
         return say(entry.action) + say(" forced" * entry.forced, "warn")
 
     return [
-        Column("WHEN", 16, lambda entry, b: say(clock(entry.at, b.timezone, b.at), "muted"), right=True, snug=True),
+        Column(
+            "WHEN", 16, lambda entry, b: say(short_time(entry.at, b.timezone, b.at), "muted"), right=True, snug=True
+        ),
         Column("WHO", 12, lambda entry, _: say(entry.user), snug=True),
         Column("DID", 12, action, snug=True),
         Column("JOB", name_width(board), lambda entry, _: say(entry.job), snug=True),
@@ -105,7 +107,7 @@ def audit_columns(board: Board) -> list[Column[AuditEntry]]:
 def audit_detail(entry: AuditEntry, zone: str, width: int) -> list[Line]:
     head = say(f"{entry.user} · {entry.action} · {entry.job}", "strong")
     return [
-        rule(head, width, say(exact(entry.at, zone), "muted")),
+        rule(head, width, say(exact_time(entry.at, zone), "muted")),
         *facts([("Why", entry.reason), ("Result", _result(entry)), ("Backup", entry.backup)], width),
         *change_lines(entry.changes, width),
     ]

@@ -6,7 +6,7 @@ from console.model.job import Job
 from console.model.records import Run
 from console.model.verdict import Board, Finding, JobReport, State
 from console.schedule.schedule import explain
-from console.text.words import clock, exact, length
+from console.text.words import exact_time, format_duration, short_time
 from console.tui.screens import table
 from console.tui.screens.advice import claimed, next_steps, telling_run
 from console.tui.screens.history import Moment, history_columns, moment_facts, moments, trend
@@ -27,7 +27,7 @@ from console.views.lines import BLANK, Line, at_most, fit, joined, rule, say, wr
 
 def title(report: JobReport, now: float) -> Line:
     findings = open_findings(report)
-    since = say(f"since {clock(findings[0].at, report.job.timezone, now)}", "muted") if findings else BLANK
+    since = say(f"since {short_time(findings[0].at, report.job.timezone, now)}", "muted") if findings else BLANK
     entries = claimed(report)
     holding = say(f"{entries[0]} in processing" if len(entries) == 1 else f"{len(entries)} in processing", "muted")
     head = (*say(report.job.name, "strong"), *say(" "), *state_chip(report.state))
@@ -58,7 +58,7 @@ def timing(report: JobReport, now: float, width: int) -> list[tuple[str, Line | 
     job = report.job
 
     def at(time: float | None) -> Line:
-        return ((exact(time, job.timezone), "text"), (f"  {ago(time, now)}", "muted")) if time else BLANK
+        return ((exact_time(time, job.timezone), "text"), (f"  {ago(time, now)}", "muted")) if time else BLANK
 
     return [
         ("Schedule", explain(job.schedule)),
@@ -66,13 +66,13 @@ def timing(report: JobReport, now: float, width: int) -> list[tuple[str, Line | 
         ("Next", at(report.next_slot)),
         ("Beat", at(report.last_heartbeat)),
         ("Took", trend(report.runs, width - LABEL)),
-        ("Timeout", length(job.timeout) if job.timeout else None),
+        ("Timeout", format_duration(job.timeout) if job.timeout else None),
         ("Muted to", at(report.muted_until) if report.muted_until and report.muted_until > now else None),
     ]
 
 
 def _whose(run: Run | None, report: JobReport, now: float) -> str:
-    return f"run of {clock(run.time, report.job.timezone, now)}" if run else ""
+    return f"run of {short_time(run.time, report.job.timezone, now)}" if run else ""
 
 
 def preview(
@@ -129,13 +129,13 @@ def moment_lines(
 
 def finding_lines(finding: Finding, zone: str, width: int) -> list[Line]:
     """A finding in full."""
-    when = exact(finding.at, zone)
+    when = exact_time(finding.at, zone)
     if finding.until and finding.count > 1:
-        when = f"{finding.count:,} times from {when} to {exact(finding.until, zone)}"
+        when = f"{finding.count:,} times from {when} to {exact_time(finding.until, zone)}"
     details = [
         f"{standing(finding).title()}, {when}",
-        finding.scheduled and f"scheduled {clock(finding.scheduled, zone, finding.at)}",
-        finding.actual and f"actual {clock(finding.actual, zone, finding.at)}",
+        finding.scheduled and f"scheduled {short_time(finding.scheduled, zone, finding.at)}",
+        finding.actual and f"actual {short_time(finding.actual, zone, finding.at)}",
         finding.decision,
     ]
     head = (*finding_label(finding), (f"  {finding.message}", "strong" if finding.open else "text"))

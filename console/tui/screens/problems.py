@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from console.model.scheduler import Problem
 from console.model.verdict import Board
-from console.text.words import counted
+from console.text.words import pluralize
 from console.tui.screens.parts import name_width
 from console.tui.screens.table import Column
 from console.views.lines import Line, joined, rule, say, wrap
@@ -16,8 +16,8 @@ def _severity(problem: Problem) -> Line:
 
 def diagnosis(problems: Sequence[Problem]) -> Line:
     faults = sum(problem.severity == "fault" for problem in problems)
-    advice = counted(len(problems) - faults, "piece of advice", "pieces of advice")
-    return joined([say(counted(faults, "fault"), "bold bad") if faults else say("No faults"), say(advice, "muted")])
+    advice = pluralize(len(problems) - faults, "piece of advice", "pieces of advice")
+    return joined([say(pluralize(faults, "fault"), "bold bad") if faults else say("No faults"), say(advice, "muted")])
 
 
 def problem_columns(board: Board) -> list[Column[Problem]]:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from console.model.verdict import RANK, Board, Finding, JobReport
-from console.text.words import clock
+from console.text.words import short_time
 from console.tui.screens.parts import finding_label, name_width, standing
 from console.tui.screens.preview import finding_lines
 from console.tui.screens.table import Column
@@ -30,7 +30,12 @@ def recap_columns(board: Board) -> list[Column[Event]]:
     return [
         Column("NOW", 9, now),
         Column(
-            "WHEN", 16, lambda e, b: say(clock(e.finding.at, b.timezone, b.at), "muted"), right=True, spare=1, snug=True
+            "WHEN",
+            16,
+            lambda e, b: say(short_time(e.finding.at, b.timezone, b.at), "muted"),
+            right=True,
+            spare=1,
+            snug=True,
         ),
         Column("JOB", name_width(board), lambda event, _: say(event.report.job.name)),
         Column("WAS", 11, lambda event, _: finding_label(event.finding), spare=2),

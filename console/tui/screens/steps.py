@@ -6,7 +6,7 @@ from typing import NamedTuple
 from console.model.job import Job, Probe, Safety
 from console.model.plan import ProbeResult
 from console.model.records import SUCCESSES, Outcome, Run
-from console.text.words import length
+from console.text.words import format_duration
 from console.tui.screens.parts import words
 from console.views.lines import BLANK, Line, joined, pad, say, wrap
 from console.views.marks import OUTCOME_MARKS, tone
@@ -35,7 +35,7 @@ def stages(job: Job, run: Run | None) -> list[Stage]:
         for step in run.steps:
             # A step that never recorded its end shares the fate of its run.
             open_ended = step.outcome is Outcome.RUNNING and run.outcome not in SUCCESSES
-            spent = length(step.ended - step.started) if step.ended and step.outcome is Outcome.OK else ""
+            spent = format_duration(step.ended - step.started) if step.ended and step.outcome is Outcome.OK else ""
             found[step.name] = _reached(step.name, run.outcome if open_ended else step.outcome, spent)
     elif run and run.stage in names:
         found = {name: Stage(name, "✓", "passed", "good") for name in names[: names.index(run.stage)]}

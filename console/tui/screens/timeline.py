@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from console.model.records import SUCCESSES, Outcome
 from console.model.verdict import Board, JobReport, State
-from console.text.words import local
+from console.text.words import local_datetime
 from console.tui.screens.history import Moment, moments
 from console.tui.screens.parts import open_findings, took
 from console.views.lines import BLANK, Line, Span, joined, say
@@ -114,7 +114,7 @@ class Tracks:
 @lru_cache(maxsize=4)
 def _ticks(window: TimelineWindow, zone: str) -> dict[int, str]:
     every = next((tick for tick in TICKS if tick >= 9 * window.step), TICKS[-1])
-    at = local(window.start, zone).replace(hour=0, minute=0, second=0, microsecond=0)
+    at = local_datetime(window.start, zone).replace(hour=0, minute=0, second=0, microsecond=0)
     ticks = {}
     while (cell := window.cell(at.timestamp())) < window.cells:
         if cell >= 0:

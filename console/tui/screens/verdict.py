@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from console.model.verdict import Board, State
-from console.text.words import clock, counted, local, short
+from console.text.words import local_datetime, pluralize, short_duration, short_time
 from console.tui.screens.parts import chosen
 from console.views.board import tally
 from console.views.lines import BLANK, Line, fit, say, spread, width_of
@@ -57,12 +57,12 @@ def verdict_line(board: Board | None, health: Health, width: int) -> Line:
         )
     flags = [
         (_reading(health) if health.progress else "", "chip busy"),
-        (f"{short(health.age)} old" if health.age else "", "chip warn"),
+        (f"{short_duration(health.age)} old" if health.age else "", "chip warn"),
         ("readonly" if health.readonly else "", "chip accent"),
     ]
     right = tuple(span for text, ink in flags if text for span in ((f" {text} ", ink), (" ", "text")))
     right += fit(say(board.host, "strong"), width // 5)
-    right += say(f" {local(board.at, board.timezone):%H:%M %Z} ", "muted")
+    right += say(f" {local_datetime(board.at, board.timezone):%H:%M %Z} ", "muted")
     headline = _headline(board, health)
     return spread(headline + _counts(board, width - width_of(headline + right) - 2), right, width)
 
@@ -71,7 +71,7 @@ def warnings(board: Board | None, health: Health) -> list[Line]:
     """Reasons to doubt the board, which every screen shows."""
     lines: list[Line] = []
     if board and (health.age or health.failure):
-        shown = f"Old data, from {clock(board.at, board.timezone, board.at + health.age)}: "
+        shown = f"Old data, from {short_time(board.at, board.timezone, board.at + health.age)}: "
         lines.append(((" ! ", "bold warn"), (shown + (health.failure or "a refresh has not come back"), "warn")))
     if problems := health.config_problems:
         more = f" ({len(problems)} problems, listed in Doctor)" if len(problems) > 1 else " (see Doctor)"
@@ -84,7 +84,7 @@ def notices(board: Board) -> list[Line]:
     lines: list[Line] = []
     if board.outages:
         latest = max(board.outages, key=lambda outage: outage.end)
-        more = f" (and {counted(len(board.outages) - 1, 'earlier outage')})" if len(board.outages) > 1 else ""
+        more = f" (and {pluralize(len(board.outages) - 1, 'earlier outage')})" if len(board.outages) > 1 else ""
         lines.append(((" ! ", "bold warn"), (latest.message, "warn"), (more, "muted")))
     if board.problems:
         more = f"{len(board.problems)} problems, listed in Doctor: " if len(board.problems) > 1 else ""

@@ -1,6 +1,6 @@
 """What went wrong since the operator last looked."""
 
-from console.text.words import exact
+from console.text.words import exact_time
 from console.tui.listing import Selected, TableTab
 from console.tui.screens.recap import Event, event_detail, events, recap_columns
 from console.tui.screens.table import Column
@@ -24,7 +24,7 @@ class RecapTab(TableTab[Event]):
         return event_detail(item, width)
 
     def nothing(self) -> Line:
-        return say(f"Nothing is known to have gone wrong since {exact(self.board.since, self.board.timezone)}.")
+        return say(f"Nothing is known to have gone wrong since {exact_time(self.board.since, self.board.timezone)}.")
 
     def target(self) -> Selected | None:
         if self.current is None:

@@ -3,7 +3,7 @@
 from functools import partial
 
 from console.model.verdict import JobReport
-from console.text.words import length
+from console.text.words import format_duration
 from console.tui.keys import key
 from console.tui.listing import Selected
 from console.tui.screens.history import Moment
@@ -62,7 +62,7 @@ class TimelineTab(JobListing):
         self._window = TimelineWindow.ending(
             self._end or self.board.at, self._span or DAY, lanes_width(self.board, width)
         )
-        return lane_heading(self.board, self._window, width, length(self._span))
+        return lane_heading(self.board, self._window, width, format_duration(self._span))
 
     def row(self, item: JobReport, width: int) -> Line:
         resting = self._resting() if item is self.current else None

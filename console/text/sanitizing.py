@@ -43,7 +43,7 @@ def is_secret_name(name: str) -> bool:
     )
 
 
-def hide(values: Iterable[str]) -> None:
+def register_secrets(values: Iterable[str]) -> None:
     """From now on, mask these values wherever they appear."""
     global _secrets
     if fresh := {value for value in values if len(value) >= SHORTEST_SECRET}:
@@ -52,7 +52,7 @@ def hide(values: Iterable[str]) -> None:
             _find_names_with_secrets()
 
 
-def spare(names: Iterable[str]) -> None:
+def register_public_names(names: Iterable[str]) -> None:
     """From now on, leave these names as they are, since commands and scripts must be able to use them."""
     global _names
     with _hiding:
@@ -104,17 +104,17 @@ def redact(text: str) -> str:
     return text
 
 
-def encodable(text: str) -> str:
+def escape_surrogates(text: str) -> str:
     """Spell out the bytes of a file's name that are not UTF-8, which SQLite and JSON would refuse."""
     return text.encode(errors="backslashreplace").decode()
 
 
-def cut(text: str, limit: int) -> str:
+def truncate(text: str, limit: int) -> str:
     """Its start. Secrets are masked first, since half of one would no longer be recognised."""
     return text if len(text) <= limit else redact(text[: limit + LONGEST_SECRET])[:limit]
 
 
-def clean(text: str, *, multiline: bool = False) -> str:
+def sanitize(text: str, *, multiline: bool = False) -> str:
     """Text that is safe for a terminal: no secrets, and a visible mark for each control or format character."""
     text = redact(text)
     if text.isprintable():
