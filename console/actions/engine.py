@@ -130,11 +130,11 @@ def perform(planner: Planner, config: Config, confirmed: Plan, actor: str) -> Pl
         overridden = plan.verdict is PlanStatus.NEEDS_FORCE and request.force and request.reason
         if plan.verdict is not PlanStatus.READY and not overridden:
             return plan
-        introduce(config, examined)
-        return carry_out(proposal, examined, actor, own.close, action.close)
+        record_owner(config, examined)
+        return audit_and_apply(proposal, examined, actor, own.close, action.close)
 
 
-def introduce(config: Config, examined: Assessment) -> None:
+def record_owner(config: Config, examined: Assessment) -> None:
     """Record whose job this is, so that a job of the same name in another config can't take its history."""
     job, own = examined.evidence.job, examined.evidence.own
     if note := owner_note(config, job, own.notes, examined.at):
@@ -142,7 +142,7 @@ def introduce(config: Config, examined: Assessment) -> None:
             Store(job.state_dir).note(note)
 
 
-def carry_out(
+def audit_and_apply(
     proposal: Proposal,
     examined: Assessment,
     actor: str,

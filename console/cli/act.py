@@ -110,9 +110,9 @@ def rerun(session: Session, job: str, slot: str | None, from_step: str | None, w
     asked = time.time()
     plan, code = _act(session, config, Request("rerun", job, slot=when, from_step=from_step), consent)
     if wait and plan.applied:
-        from console.actions.rerun.following import await_rerun
+        from console.actions.rerun.waiting import wait_for_rerun
 
-        run, code = await_rerun(config, config.job(job), plan.run_id, asked, quiet=consent.as_json)
+        run, code = wait_for_rerun(config, config.job(job), plan.run_id, asked, quiet=consent.as_json)
         ending = f"It ended: {run.outcome.replace('_', ' ')}{f', {run.reason}' if run.reason else ''}."
         plan = replace(plan, result=f"{plan.result} {ending}")
         if not consent.as_json:

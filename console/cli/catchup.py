@@ -18,13 +18,13 @@ from console.text.words import exact_time, format_duration, iso
 from console.views.as_json import dumps
 from console.views.catchup import owed_document, owed_text
 from console.wrapper.catchup import (
-    await_clock,
+    assess_wrapped_jobs,
     catch_up,
     clock_lag,
-    ledger_is_wrong,
-    overdue,
+    has_run_since_clock_leap,
+    overdue_jobs,
     simulate_outage,
-    wrapped_jobs,
+    wait_for_clock,
 )
 
 
@@ -57,16 +57,16 @@ def catchup(session: Session, dry_run: bool, stagger: float, clock_wait: float, 
     if config.readonly and not dry_run:
         raise Refused("runroll is read-only here")
     with progress("Reading"):
-        examined, troubles = wrapped_jobs(config)
+        examined, troubles = assess_wrapped_jobs(config)
     if lag := clock_lag(examined):
-        if (dry_run or not await_clock(lag, clock_wait)) and not ledger_is_wrong(examined):
+        if (dry_run or not wait_for_clock(lag, clock_wait)) and not has_run_since_clock_leap(examined):
             raise RunrollError(
                 f"the clock is {format_duration(lag)} behind the ledger, so nothing was started; set it, then try again"
             )
-        examined, troubles = wrapped_jobs(config)
+        examined, troubles = assess_wrapped_jobs(config)
     for trouble in troubles:
         tell(f"runroll: {trouble}")
-    owed, codes = overdue(examined), dict[str, int]()
+    owed, codes = overdue_jobs(examined), dict[str, int]()
     if not as_json:
         session.say(owed_text(owed, time.time()) if owed else "No wrapped job is overdue.")
 

@@ -18,10 +18,10 @@ from console.model.job import Safety, Step
 from console.model.notes import ClaimedEntries, Escaped, RunProcesses, Survivors
 from console.model.records import SUCCESSES, Outcome, Process, Run, StepRecord
 from console.rules.repeat import argv_of, commands_of, decide_step, names_its_work, runs_steps
-from console.runner.child import NOT_FOUND, NOT_RUNNABLE, TIMED_OUT, Child, Signals, catching_signals
+from console.runner.child import NOT_FOUND, NOT_RUNNABLE, TIMED_OUT, CaughtSignals, ChildProcess, catching_signals
 from console.runner.job_records import JobRecords
 from console.runner.recorder import RunRecorder, log_line
-from console.runner.requirements import lacking, missing_programs
+from console.runner.requirements import missing_programs, unmet_requirements
 from console.runner.work import SlotWork
 from console.state.last_start import write_last_start
 from console.text.sanitizing import truncate
@@ -63,7 +63,7 @@ class Attempt:
         with catching_signals() as signals:
             with self._files():
                 try:
-                    if needs := lacking(self.job, self.work.environment):
+                    if needs := unmet_requirements(self.job, self.work.environment):
                         raise AttemptEndedError(
                             NOT_FOUND if missing_programs(self.job, self.work.environment) else 1, needs
                         )
@@ -144,7 +144,7 @@ class Attempt:
     def _add(self, record: StepRecord) -> None:
         self.run = replace(self.run, steps=(*self.run.steps, record))
 
-    def _step(self, step: Step, signals: Signals) -> None:
+    def _step(self, step: Step, signals: CaughtSignals) -> None:
         named = runs_steps(self.job)
         if named and not signals.received and self._passes_over(step):
             return
@@ -184,7 +184,7 @@ class Attempt:
             self._add(StepRecord(step.name, Outcome.ALREADY_DONE, time.time(), time.time(), reason=plan.why))
         return plan.will == "skip"
 
-    def _start_on_record(self, step: Step) -> Child:
+    def _start_on_record(self, step: Step) -> ChildProcess:
         child = self._start(step)
         self._add(StepRecord(step.name, Outcome.RUNNING, time.time()))
         self.run = replace(self.run, group=identify(child.pid))
@@ -221,13 +221,13 @@ class Attempt:
         if outcome is not Outcome.OK:
             raise AttemptEndedError(code, reason, outcome)
 
-    def _start(self, step: Step, *, to_log: bool = True) -> Child:
+    def _start(self, step: Step, *, to_log: bool = True) -> ChildProcess:
         assert step.command is not None
         entry = self.job.scheduler
         output = self.log.descriptor if self.log and to_log else None
         try:
             with _input(entry.stdin if entry and step.command == entry.command else None) as stdin:
-                return Child(argv_of(step.command, self.job), self.job.cwd, self._variables(), stdin, output)
+                return ChildProcess(argv_of(step.command, self.job), self.job.cwd, self._variables(), stdin, output)
         except OSError as error:  # out of memory, processes or descriptors
             raise AttemptEndedError(NOT_RUNNABLE, f"can't start a process: {error.strerror}") from None
 

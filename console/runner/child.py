@@ -15,17 +15,17 @@ TIMED_OUT, NOT_FOUND, NOT_RUNNABLE = 124, 127, 126
 POLL = 0.1
 
 
-class Signals(NamedTuple):
+class CaughtSignals(NamedTuple):
     received: list[int]
     wakeup: int  # readable after any signal, the end of a child among them
 
 
 @contextmanager
-def catching_signals() -> Iterator[Signals]:
+def catching_signals() -> Iterator[CaughtSignals]:
     """The wrapper outlives a signal, so that it can pass it on, keep the lock and record how the job ended."""
     wakeup, notify = os.pipe()
     os.set_blocking(notify, False)
-    signals = Signals([], wakeup)
+    signals = CaughtSignals([], wakeup)
     caught = [number for number in FORWARDED if signal.getsignal(number) is not signal.SIG_IGN]
     before = {number: signal.signal(number, lambda number, _: signals.received.append(number)) for number in caught}
     before[signal.SIGCHLD] = signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -40,7 +40,7 @@ def catching_signals() -> Iterator[Signals]:
         os.close(notify)
 
 
-class Child:
+class ChildProcess:
     """Forked at once but held back until `release`, so that its pid is on record before it has done anything.
 
     If the wrapper dies in between, the child sees its gate close and exits.
@@ -93,7 +93,7 @@ class Child:
         os.waitpid(self.pid, 0)
 
     def wait(
-        self, signals: Signals, deadline: float | None, kill_after: float, find: Finder, tick: Callable[[], None]
+        self, signals: CaughtSignals, deadline: float | None, kill_after: float, find: Finder, tick: Callable[[], None]
     ) -> tuple[int, bool]:
         """Return its exit code, as a shell would give it, and whether it was ended for passing the `deadline`.
 

@@ -23,7 +23,7 @@ def missing_programs(job: Job, environment: Mapping[str, str]) -> list[str]:
     ]
 
 
-def lacking(job: Job, environment: Mapping[str, str]) -> str | None:
+def unmet_requirements(job: Job, environment: Mapping[str, str]) -> str | None:
     needs = [f"${name} is not set" for name in missing_variables(job, environment)]
     needs += [
         f"{name} is not on its PATH ({environment.get('PATH', os.defpath)})"

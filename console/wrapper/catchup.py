@@ -17,7 +17,7 @@ from console.model.verdict import State
 from console.rules.choice import SlotChoice, choose
 from console.rules.history import SKEW
 from console.rules.liveness import SLACK
-from console.runner.pending import assess_for_run, when_catching_up
+from console.runner.due_slots import assess_for_run, slots_for_catchup
 from console.schedule.schedule import schedule_for
 from console.state.reading import StoreReader
 from console.status.assessment import Assessment
@@ -34,7 +34,7 @@ def in_order(owed: Sequence[OverdueJob]) -> list[OverdueJob]:
     return sorted(owed, key=lambda each: (-each.job.priority, each.choice.run[:1] or [0], each.job.name))
 
 
-def wrapped_jobs(config: Config) -> tuple[list[Assessment], list[str]]:
+def assess_wrapped_jobs(config: Config) -> tuple[list[Assessment], list[str]]:
     """Return the jobs that the wrapper has run before, and why any job could not be looked at.
 
     Any other job might be started by its scheduler too, with no lock.
@@ -67,13 +67,13 @@ def clock_lag(examined: Sequence[Assessment]) -> float:
     return lag if lag > SKEW else 0
 
 
-def ledger_is_wrong(examined: Sequence[Assessment]) -> bool:
+def has_run_since_clock_leap(examined: Sequence[Assessment]) -> bool:
     """Whether each job with a record ahead of the clock has been run since, as after a leap that was put right."""
     jobs = [each.evidence.job for each in examined if _lag(each) > SKEW]
     return all(StoreReader(job.state_dir).last_written(job.name) < time.time() + SKEW for job in jobs)
 
 
-def await_clock(lag: float, patience: float) -> bool:
+def wait_for_clock(lag: float, patience: float) -> bool:
     """Whether the clock reached the ledger in time."""
     target, deadline = time.time() + lag - SKEW, time.monotonic() + patience
     while time.time() < target and time.monotonic() < deadline:
@@ -81,9 +81,9 @@ def await_clock(lag: float, patience: float) -> bool:
     return time.time() >= target
 
 
-def overdue(examined: Sequence[Assessment]) -> list[OverdueJob]:
+def overdue_jobs(examined: Sequence[Assessment]) -> list[OverdueJob]:
     idle = (each for each in examined if each.judged.report.state not in (State.RUNNING, State.HUNG))
-    owed = (OverdueJob(each.evidence.job, when_catching_up(each, each.at)) for each in idle)
+    owed = (OverdueJob(each.evidence.job, slots_for_catchup(each, each.at)) for each in idle)
     return in_order([each for each in owed if each.choice.run or each.choice.skips])
 
 

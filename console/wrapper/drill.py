@@ -23,7 +23,7 @@ from console.runner.pings import Pinger
 from console.runner.recorder import new_run_id
 from console.state.writing import Store
 from console.status.assessment import assess_afresh
-from console.wrapper.standin import HELD, GuardFailedError, StandIn, expect, wait_until
+from console.wrapper.stand_in import HELD, GuardFailedError, StandIn, expect, wait_until
 
 OVERRUN = 0.5  # seconds: the stand-in's timeout
 FAILURE = 9

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from console.actions.engine import carry_out
+from console.actions.engine import audit_and_apply
 from console.actions.reset.plan import plan_reset
 from console.host.locks import own_flock
 from console.logs.run_logs import tell
@@ -31,7 +31,7 @@ def reset_what_crashed(examined: Assessment, environment: Mapping[str, str], und
         return False
     try:
         with own_flock(None if under_own_lock else job.lock):
-            carry_out(proposal, examined, ACTOR)
+            audit_and_apply(proposal, examined, ACTOR)
     except (RunrollError, OSError) as error:
         tell(f"runroll: {job.name}: what crashed earlier could not be reset: {error}")
     return True

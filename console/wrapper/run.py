@@ -27,7 +27,7 @@ from console.rules.repeat import already_done, began, is_idempotent
 from console.rules.retention import unnoted_gaps
 from console.rules.seen_words import word_notes
 from console.runner.attempt import Attempt
-from console.runner.pending import assess_for_run, clock_is_behind, latest_slot, when_catching_up, when_started
+from console.runner.due_slots import assess_for_run, latest_slot, slots_for_catchup, slots_for_run, why_clock_is_behind
 from console.runner.recorder import new_attempt, new_run, record_decision
 from console.runner.work import SlotWork, claims_now, is_far_ahead, live_runs, new_work, was_pruned, work_for
 from console.state.reading import StoreReader
@@ -75,7 +75,7 @@ class Wrapper:
     def _locked(self, held: ExitStack) -> int:
         examined = self._look()
         job = self.job = examined.evidence.job  # with the schedules that it had before
-        if why := clock_is_behind(examined):
+        if why := why_clock_is_behind(examined):
             raise Refused(f"{job.name} was not started: {why}")
         self._introduce(examined)
         mask_unfinished_logs(examined.evidence)
@@ -158,7 +158,7 @@ class Wrapper:
         return latest_slot(self.job, time.time())
 
     def _choose(self, examined: Assessment) -> SlotChoice:
-        return (when_catching_up if self.catching_up else when_started)(examined, time.time())
+        return (slots_for_catchup if self.catching_up else slots_for_run)(examined, time.time())
 
     def _is_late(self, choice: SlotChoice) -> bool:
         return bool(choice.run) and time.time() - choice.run[0] > self.job.allowance

@@ -8,7 +8,7 @@ from unittest.mock import patch
 import pytest
 
 from console.actions import engine as mechanism
-from console.actions.rerun.guards import being_started
+from console.actions.rerun.guards import is_being_started
 from console.actions.reset.plan import plan_reset
 from console.backend import actions as desk
 from console.host.processes import live_process
@@ -116,9 +116,9 @@ def test_a_request_that_a_manager_has_yet_to_take_holds_off_another(site):
     chosen, now = job(site, "").config().job("job"), time.time()
     store = Store(chosen.state_dir)
     audit_id = store.record_intent(AuditEntry(0, now, "operator", "rerun", "job", "", "started"))
-    assert (being_started(chosen, now + 1), being_started(chosen, now + 60)) == (True, False)
+    assert (is_being_started(chosen, now + 1), is_being_started(chosen, now + 60)) == (True, False)
     store.record_result(audit_id, "Asked systemd.", None)
-    assert not being_started(chosen, now + 1)
+    assert not is_being_started(chosen, now + 1)
 
 
 def test_stop_spares_a_group_whose_launcher_has_other_jobs_to_start(site):

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from console.actions.rerun.following import await_rerun
+from console.actions.rerun.waiting import wait_for_rerun
 from console.backend import actions as desk
 from console.host.processes import live_process
 from console.model.job import Job, Probe
@@ -64,7 +64,7 @@ def test_killed_anywhere_no_side_effect_happens_twice_without_force(site, victim
 
     plan = desk.plan(site.config(), Request("rerun", "job"))
     if plan.verdict == "ready":
-        await_rerun(site.config(), site.config().job("job"), desk.perform(site.config(), plan).run_id, 0, quiet=True)
+        wait_for_rerun(site.config(), site.config().job("job"), desk.perform(site.config(), plan).run_id, 0, quiet=True)
     effects = site.read("effects").split()
     assert len(effects) == len(set(effects))
     if guarded:

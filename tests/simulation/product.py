@@ -252,12 +252,12 @@ def _catching_signals():
     process = world.machine.current
     process.caught_signals = []
     try:
-        yield child.Signals(process.caught_signals, -1)
+        yield child.CaughtSignals(process.caught_signals, -1)
     finally:
         process.caught_signals = None
 
 
-class _Child(child.Child):
+class _Child(child.ChildProcess):
     """Starts a fake process. Waiting for it and ending it are still runroll's own."""
 
     def __init__(self, argv, folder, environment, stdin, output):
@@ -416,7 +416,7 @@ def _replacements():
         (descendants.has_children, lambda: any(each.parent is world.machine.current for each in _everyone())),
         (descendants.adopt_orphans, _adopt_orphans),
         (held._flock, _inspect_flock),
-        (child.Child, _Child),
+        (child.ChildProcess, _Child),
         (child.catching_signals, _catching_signals),
         (detach.detach, _detach),
         (catchup.catch_up, _start_overdue),

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from console.model.notes import Wrapped
 from console.model.records import Outcome, Process, Run
-from console.runner.pending import when_started
+from console.runner.due_slots import slots_for_run
 from console.state import reading
 from console.state.writing import Store
 from console.status.assessment import EvidenceCollector
@@ -69,7 +69,7 @@ def test_an_outline_is_judged_as_the_whole_history_is(site, monkeypatch, keys, u
     monkeypatch.setattr(reading, "can_settle", lambda job: False)
     whole = examine(config, "replay" in keys)
     assert len(outlined.judged.past.runs) < len(whole.judged.past.runs)
-    assert when_started(outlined, NOW) == when_started(whole, NOW)
+    assert slots_for_run(outlined, NOW) == slots_for_run(whole, NOW)
     assert replace(outlined.judged.report, runs=(), sources=()) == replace(whole.judged.report, runs=(), sources=())
 
 

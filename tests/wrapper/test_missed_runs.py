@@ -16,7 +16,7 @@ from console.model.records import Outcome, Run
 from console.schedule.schedule import schedule_for
 from console.state.writing import Store
 from console.text.words import iso
-from console.wrapper.catchup import overdue, simulate_outage, wrapped_jobs
+from console.wrapper.catchup import assess_wrapped_jobs, overdue_jobs, simulate_outage
 from console.wrapper.run import Wrapper
 from tests.support import Site, at, daily
 
@@ -89,7 +89,7 @@ def test_an_edited_schedule_is_not_caught_up(site):
     run_at(site.configure(f'[jobs.job]\n{COMMAND}schedule = "0 7 * * *"'), START - 3600)
     site.configure(f'[jobs.job]\n{COMMAND}schedule = "0 11 * * *"')
     with patch("time.time", lambda: START + 7 * 3600):
-        assert overdue(wrapped_jobs(site.config())[0]) == []
+        assert overdue_jobs(assess_wrapped_jobs(site.config())[0]) == []
 
 
 @settings(max_examples=40)

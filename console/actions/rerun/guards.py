@@ -13,7 +13,7 @@ from console.rules import repeat
 from console.rules.choice import too_late
 from console.rules.liveness import SLACK, survivor_proof
 from console.rules.slots import coverage
-from console.runner.pending import clock_is_behind, latest_slot
+from console.runner.due_slots import latest_slot, why_clock_is_behind
 from console.runner.work import SlotWork, live_runs, misdated, was_pruned
 from console.state.reading import StoreReader
 from console.status.assessment import Assessment
@@ -73,7 +73,7 @@ def timing_guards(examined: Assessment, work: SlotWork) -> Iterator[Guard]:
         yield Guard(
             "started by hand", GuardResult.NEEDS_FORCE, f"process {pids[0]} is running the command of {job.name}"
         )
-    if behind := clock_is_behind(examined):
+    if behind := why_clock_is_behind(examined):
         yield Guard("clock", GuardResult.NEEDS_FORCE, behind)
     if work.slot is not None and (late := too_late(job, work.slot, now)):
         yield Guard("lateness", GuardResult.NEEDS_FORCE, late)
@@ -100,7 +100,7 @@ def _scheduler_may_start(examined: Assessment, work: SlotWork) -> str | None:
     return None
 
 
-def being_started(job: Job, now: float) -> bool:
+def is_being_started(job: Job, now: float) -> bool:
     """A manager is asked after the locks are let go, so until it has answered only the audit shows the request."""
     entries = StoreReader(job.state_dir).audit(20)
     waiting = (each for each in entries if (each.job, each.action, each.result) == (job.name, "rerun", STARTED))

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from console.actions.engine import ActionContext, Proposal, guard, make_plan
 from console.actions.rerun.detach import detach
-from console.actions.rerun.guards import being_started, could_have_run, is_older, repeat_guards, timing_guards
+from console.actions.rerun.guards import could_have_run, is_being_started, is_older, repeat_guards, timing_guards
 from console.actions.reset.guards import SHARED, UNREADABLE, shared_queue_guards
 from console.actions.reset.mend import is_mending
 from console.actions.reset.plan import plan_reset
@@ -21,8 +21,8 @@ from console.rules.claims import in_processing
 from console.rules.history import named_slot
 from console.rules.repeat import began, runs_steps
 from console.rules.run_findings import failure_words
-from console.runner.pending import latest_slot, when_catching_up
-from console.runner.requirements import lacking
+from console.runner.due_slots import latest_slot, slots_for_catchup
+from console.runner.requirements import unmet_requirements
 from console.runner.work import SlotWork, new_work, work_for, work_of
 from console.schedule.schedule import schedule_of
 from console.schedulers.manager import start_command
@@ -58,7 +58,7 @@ def _work_to_run(examined: Assessment, wanted: float | None, environment: Mappin
     """Where an interval has passed since a run that did not fail, what is owed is a new run, not that one again."""
     work = chosen_work(examined, wanted, environment)
     settled = all(run.outcome in (*SUCCESSES, Outcome.RAN) for run in work.attempts[-1:])
-    if wanted is None and work.slot is None and settled and when_catching_up(examined, examined.at).run:
+    if wanted is None and work.slot is None and settled and slots_for_catchup(examined, examined.at).run:
         return new_work(examined, examined.at, environment)
     return work
 
@@ -83,7 +83,7 @@ def _environment(job: Job) -> tuple[dict[str, str], str | None]:
     except RunrollError as error:
         return {}, str(error)
     hide_variables(environment)
-    return environment, lacking(job, environment)
+    return environment, unmet_requirements(job, environment)
 
 
 def _manager(examined: Assessment) -> SchedulerEntry | None:
@@ -100,7 +100,7 @@ def _start_guards(examined: Assessment, work: SlotWork, needs: str | None) -> It
     if manager and is_older(work, examined.at):
         why = f"{manager.kind} can't be told which slot to run; wrap the job in `runroll run`"
         yield Guard("manager", GuardResult.BLOCKED, why)
-    elif manager and examined.evidence.own.reading.report.readable and being_started(job, examined.at):
+    elif manager and examined.evidence.own.reading.report.readable and is_being_started(job, examined.at):
         yield Guard("manager", GuardResult.BLOCKED, f"another rerun is asking {manager.kind} to start it")
 
 

@@ -26,7 +26,7 @@ def latest_slot(job: Job, now: float) -> float | None:
     return schedule_of(job).latest(now + SLACK)
 
 
-def clock_is_behind(examined: Assessment) -> str | None:
+def why_clock_is_behind(examined: Assessment) -> str | None:
     """Say so if the clock is before all of the job's history, where its slots would look as if they had never run."""
     job, own = examined.evidence.job, examined.evidence.own.reading
     is_harmless = is_idempotent(job) and job.type is not JobType.SEQUENCE and job.on_missed is not OnMissed.REPLAY
@@ -52,12 +52,12 @@ def _choose(examined: Assessment, past: RunHistory, now: float, *, with_latest: 
     return choose(job, schedule, stretches, now)
 
 
-def when_started(examined: Assessment, now: float) -> SlotChoice:
+def slots_for_run(examined: Assessment, now: float) -> SlotChoice:
     """For `run`, to which the latest slot counts whenever the job was first seen."""
     return _choose(examined, examined.judged.past, now, with_latest=True)
 
 
-def when_catching_up(examined: Assessment, now: float) -> SlotChoice:
+def slots_for_catchup(examined: Assessment, now: float) -> SlotChoice:
     """A start that found the lock taken settles nothing here, since the one who held it may be this catch-up."""
     job, past = examined.evidence.job, examined.judged.past
     schedule = schedule_of(job)

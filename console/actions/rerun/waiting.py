@@ -45,7 +45,7 @@ def _managed(config: Config, job: Job, asked: float) -> Run:
         time.sleep(0.5)
 
 
-def await_rerun(config: Config, job: Job, run_id: str | None, asked: float, *, quiet: bool) -> tuple[Run, int]:
+def wait_for_rerun(config: Config, job: Job, run_id: str | None, asked: float, *, quiet: bool) -> tuple[Run, int]:
     """The run as it ended, and its exit code."""
     live = os.isatty(1) and not quiet
     run = _ours(job, run_id, live) if run_id else _managed(config, job, asked)
