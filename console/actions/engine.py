@@ -16,7 +16,7 @@ from console.logs.run_logs import mask_unfinished_logs
 from console.model.config import Config
 from console.model.errors import RunrollError
 from console.model.plan import AuditEntry, Change, Guard, GuardResult, Plan, PlanStatus, Request, StepPlan
-from console.rules.retention import older_than
+from console.rules.retention import age_cutoff
 from console.state.backups import backup_path, prune_backups
 from console.state.rows import StoreError
 from console.state.writing import Store
@@ -177,6 +177,6 @@ def audit_and_apply(
     except StoreError as error:
         done = replace(done, result=f"{done.result} The audit lacks this result: {error}.")
     if kept():  # as of a time that a jump of the clock does not move
-        prune_backups(job, older_than(job.keep_logs, examined.evidence, now) + job.keep_logs)
+        prune_backups(job, age_cutoff(job.keep_logs, examined.evidence, now) + job.keep_logs)
     mask_unfinished_logs(examined.evidence)
     return replace(done, applied=True, audit_id=audit_id, backup=kept())

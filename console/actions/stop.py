@@ -16,7 +16,7 @@ from console.model.errors import RunrollError
 from console.model.evidence import LiveProcess
 from console.model.plan import Change, Guard, GuardResult, Plan, Request
 from console.model.records import Liveness, Process, Run
-from console.rules.liveness import SLACK, activity, failed_but_alive, process_life
+from console.rules.liveness import SLACK, failed_but_alive, job_life, process_life
 from console.runner.work import live_runs
 from console.schedulers.manager import stop_command
 from console.status.assessment import Assessment
@@ -101,7 +101,7 @@ def plan_stop(examined: Assessment, request: Request) -> Proposal:
 
     doubts = [each for each in found if isinstance(each, str)]
     if not found:
-        life, proof = activity(job, signs)
+        life, proof = job_life(job, signs)
         doubts = [f"{proof}, which does not single out its processes"] if life is Liveness.ALIVE else []
         doubts += [run.proof for run in examined.judged.past.unclosed if run.life is not Liveness.DEAD]
     guards = [Guard("identity", GuardResult.BLOCKED, doubt) for doubt in doubts[:1]]

@@ -14,7 +14,7 @@ from console.model.records import Run
 from console.records.edits.backup import write_private
 from console.rules.history import NO_WORK, SKEW, void_mark
 from console.rules.liveness import survivor_proof
-from console.rules.repeat import undeclared
+from console.rules.repeat import unsafe_parts
 from console.state.last_start import forget_start_after
 from console.state.rows import as_json
 from console.status.assessment import Assessment
@@ -29,7 +29,7 @@ def plan_void(examined: Assessment, request: Request) -> Proposal:
     latest = exact_time(max(run.time for run in future), job.timezone)
     summary = f"{pluralize(len(future), 'record is', 'records are')} dated in the future, up to {latest}."
     doubt = None
-    if undeclared(job) and any(run.outcome not in NO_WORK for run in future):
+    if unsafe_parts(job) and any(run.outcome not in NO_WORK for run in future):
         doubt = "their slots will run again, and nothing says that the job is safe to repeat"
     guards = [not_running(examined, ()), guard("safe to repeat", "all that would run again is safe to repeat", doubt)]
     if proof := survivor_proof(examined.evidence):  # with its run's record gone, nothing would find it

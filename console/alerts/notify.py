@@ -23,7 +23,7 @@ from console.model.verdict import Board, JobReport, State
 from console.state.reading import StoreReader
 from console.status.board import BoardBuilder
 from console.status.recap import FURTHEST
-from console.status.viewer_notes import keep_for_viewer
+from console.status.viewer_notes import save_viewer_notes
 
 SILENCES = (State.MISSED, State.SILENT, State.STALE)
 PATIENCE = 90.0  # for another `notify`, which may be waiting on two routes
@@ -82,7 +82,7 @@ def _take_turn(config: Config, stack: ExitStack) -> None:
     locks = os.path.join(config.state_dir, "locks")
     if not os.path.isdir(locks):
         with suppress(RunrollError):
-            keep_for_viewer(config, [])  # makes the state folder, as the right user
+            save_viewer_notes(config, [])  # makes the state folder, as the right user
     with suppress(OSError):  # with no usable state, alerts still go out, and the failure to remember them is reported
         descriptor = os.open(locks, os.O_RDONLY | os.O_DIRECTORY)
         stack.callback(os.close, descriptor)
@@ -162,6 +162,6 @@ def _note(config: Config, change: IncidentChange, now: float) -> Note:
 
 def _remember(config: Config, notes: Sequence[Note], problems: list[str]) -> None:
     try:
-        keep_for_viewer(config, notes)
+        save_viewer_notes(config, notes)
     except RunrollError as error:
         problems.append(f"can't note what was sent, so it will be sent again: {error}")

@@ -24,7 +24,7 @@ from console.model.errors import RunrollError, UsageError
 from console.model.job import Job
 from console.model.notes import Note, Verified
 from console.model.plan import Guard, GuardResult, Plan, Request, Verification
-from console.rules.run_findings import stamp
+from console.rules.run_findings import run_stamp
 from console.schedulers.manager import manager_env, start_command, stop_command
 from console.state.writing import Store
 from console.status.assessment import assess_afresh
@@ -126,7 +126,7 @@ def _verify(config: Config, notes: tuple[Note, ...]) -> Verification:
     finds, last = work.ask(job.done_when), examined.judged.report.last_run
     is_about_last = last is not None and any(run.time == last.time for run in work.attempts)
     if finds and last and is_about_last and any(probe.kind != "file" for probe in job.done_when):
-        Store(job.state_dir).note(Verified(job.name, time.time(), stamp(last), finds.message, finds.done))
+        Store(job.state_dir).note(Verified(job.name, time.time(), run_stamp(last), finds.message, finds.done))
     return Verification(work.stands_for, finds, tuple((step.name, work.ask(step.done_when)) for step in job.steps))
 
 

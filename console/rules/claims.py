@@ -7,7 +7,7 @@ from console.model.evidence import Evidence, LiveProcess, QueueUser
 from console.model.notes import ClaimedEntries, Note, notes_of
 from console.model.records import Entry, Liveness, Outcome, Phase, Process, Run
 from console.rules.history import NO_WORK, RunHistory
-from console.rules.liveness import SLACK, Judgement, activity, process_life, same_host, survivor_proof
+from console.rules.liveness import SLACK, Judgement, job_life, process_life, same_host, survivor_proof
 
 NO_PROOF: Judgement = Liveness.UNPROVEN, "nothing shows whether its worker lives"
 
@@ -17,7 +17,7 @@ def claim_key(entry: Entry) -> str:
     return ascii((entry.id, entry.since))
 
 
-def in_processing(evidence: Evidence) -> list[Entry]:
+def entries_in_processing(evidence: Evidence) -> list[Entry]:
     return [entry for queue in evidence.queues for entry in queue.items if entry.phase is Phase.RUNNING]
 
 
@@ -108,7 +108,7 @@ class Claims:
         job, signs = self._evidence.job, self._evidence.signs
         if self._any_alive or signs.survivors or self._other_workers(entry):
             return False
-        life = activity(job, signs)[0]
+        life = job_life(job, signs)[0]
         return life is Liveness.DEAD or (life is Liveness.UNPROVEN and job.runnable)
 
     def _other_workers(self, entry: Entry) -> list[QueueUser]:
@@ -127,7 +127,7 @@ class Claims:
                     return life, run.proof
         if proof := survivor_proof(self._evidence):
             return Liveness.UNPROVEN, proof
-        busy = activity(self._evidence.job, self._evidence.signs)
+        busy = job_life(self._evidence.job, self._evidence.signs)
         return busy if busy[0] is Liveness.ALIVE and not self._any_alive else None
 
     def _without_owner(self, entry: Entry) -> Judgement:
@@ -147,7 +147,7 @@ class Claims:
             return Liveness.DEAD, death
         if alive:
             return (Liveness.UNPROVEN if alive.overdue else Liveness.ALIVE), alive.proof
-        life, proof = activity(self._evidence.job, signs)
+        life, proof = job_life(self._evidence.job, signs)
         if life is Liveness.ALIVE:
             return Liveness.UNPROVEN, f"{proof}, though its run names another entry"
         if others:

@@ -51,7 +51,7 @@ def usual_duration(runs: Sequence[Run]) -> float | None:
     return good[len(good) // 2] if good else None
 
 
-def limit_of(job: Job, usual: float | None) -> float:
+def time_limit(job: Job, usual: float | None) -> float:
     return job.timeout or max(3600, 3 * (usual or 0))
 
 
@@ -97,7 +97,7 @@ def build_history(evidence: Evidence, schedule: Schedule, now: float) -> RunHist
         if present:
             sources.append(list(items[:present]))
     usual = next((usual for runs in sources if (usual := usual_duration(runs[-100:])) is not None), None)
-    limit = limit_of(job, usual)
+    limit = time_limit(job, usual)
     stale_after = _stale_after(sources, limit)
     unclosed = _judge_open(sources, evidence, stale_after, now)
     runs = sources[0] if sources else []
@@ -194,7 +194,7 @@ def _join(runs: list[Run], others: list[Run], schedule: Schedule, zone: str, now
             index = min(near, key=lambda i: abs(times[i] - other.time), default=None)
         if index is None:
             alone.append(other)
-        elif wrong := did_another_slot(joined[index], other, schedule, zone):
+        elif wrong := wrong_slot_reason(joined[index], other, schedule, zone):
             if joined[index].outcome is Outcome.OK:
                 joined[index] = replace(joined[index], outcome=Outcome.FAILED, reason=wrong)
             alone.append(other)
@@ -216,7 +216,7 @@ def slots_named(run: Run, schedule: Schedule, zone: str) -> list[float]:
     return slots
 
 
-def did_another_slot(ours: Run, theirs: Run, schedule: Schedule, zone: str) -> str | None:
+def wrong_slot_reason(ours: Run, theirs: Run, schedule: Schedule, zone: str) -> str | None:
     """Say so if a job that was asked for an older slot has recorded that it did a later one."""
     if ours.trigger not in ("rerun", "replay") or not ours.slot:
         return None

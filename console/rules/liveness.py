@@ -15,7 +15,7 @@ def same_host(one: str, other: str) -> bool:
     return short == long or long.startswith(short + ".") or "localhost" in (short, long)
 
 
-def activity(job: Job, signs: ProcessEvidence) -> Judgement:
+def job_life(job: Job, signs: ProcessEvidence) -> Judgement:
     """Whether the job is running at all, by its lock, its `process` and its scheduler."""
     if signs.lock and signs.lock.held:
         return Liveness.ALIVE, signs.lock.proof
@@ -83,7 +83,7 @@ def run_life(run: Run, job: Job, signs: ProcessEvidence, *, newest: bool, around
     said = [process_life(process, began, signs) for process in processes_of(run)] or ([around] if around else [])
     if run.wrapper and (survivors := signs.survivors.get(run.id or "")):
         said.append((Liveness.ALIVE, f"process {survivors[0].pid}, which it started, is alive"))
-    busy = activity(job, signs)
+    busy = job_life(job, signs)
     if run.wrapper and not this_boot:  # no lock or process of now can be that run's
         newest = False
     for life, proof in [*said, busy] if newest else said:

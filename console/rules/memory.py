@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from console.model.evidence import Evidence
-from console.model.job import JobType
+from console.model.job import Job, JobType
 from console.model.memory import Memory, RememberedFinding
 from console.model.records import SUCCESSES, Beat, Outcome, Reading, Run
 from console.model.verdict import Finding, JobReport, State
 from console.rules.history import SKEW, RunHistory
 from console.rules.liveness import SLACK
+from console.rules.placeholders import values_for
 from console.rules.slots import unknown_slots
 from console.schedule.schedule import Schedule, schedule_of
 from console.text.sanitizing import escape_surrogates, sanitize
@@ -202,3 +203,18 @@ def _remembered(finding: Finding) -> RememberedFinding:
         slots,
         origin,
     )
+
+
+LOST = "its record is lost, so it may have run; runroll.db was removed, or replaced by an older copy"
+
+
+def lost_runs(job: Job, last_start: Run, stored: Sequence[Run]) -> list[Run]:
+    """Return an `unknown` run for the last start, and for each slot between that and the runs that are still stored."""
+    known = [run.last_slot or run.slot or 0 for run in stored if run.time < last_start.time]
+    slots = schedule_of(job).between(max(known), last_start.time + SLACK) if any(known) else ()
+    between = [
+        Run(Outcome.UNKNOWN, float(slot), slot=float(slot), id=f"lost-{slot}", key=values_for(job, slot)["key"])
+        for slot in slots
+        if slot != last_start.slot
+    ]
+    return [replace(run, origin="own", trigger="schedule", reason=LOST) for run in (*between, last_start)]

@@ -12,7 +12,7 @@ from console.model.records import SUCCESSES, Outcome, Run
 from console.model.verdict import Finding, State
 from console.rules.history import SKEW, RunHistory
 from console.rules.memory import FROM_PROBE
-from console.rules.run_findings import stamp
+from console.rules.run_findings import run_stamp
 from console.text.sanitizing import escape_surrogates, sanitize
 from console.text.words import as_sentence, short_time
 
@@ -45,7 +45,7 @@ def _without_output(run: Run, job: Job, finds: ProbeResult) -> Finding:
     if finds.done is False:
         verb = "ran" if run.outcome is Outcome.RAN else "succeeded"
         kind, message = State.MISMATCH, f"{verb}, but its output is not there"
-    finding = Finding(kind, True, run.time, message, as_sentence(finds.message), subject=stamp(run), run=run)
+    finding = Finding(kind, True, run.time, message, as_sentence(finds.message), subject=run_stamp(run), run=run)
     if job.type is not JobType.SEQUENCE or run.slot is None:
         return finding
     subject, slots = escape_surrogates(finding.subject), (run.slot,)

@@ -38,7 +38,7 @@ def _names_its_entry(probes: Sequence[Probe]) -> bool:
     return any(probe.kind == "command" or "{entry}" in f"{probe.target} {probe.contains}" for probe in probes)
 
 
-def undeclared(job: Job, *, new_key: bool = False) -> list[str]:
+def unsafe_parts(job: Job, *, new_key: bool = False) -> list[str]:
     """The parts that nothing says are safe to run twice.
 
     An entry that is taken up again under a `new_key` is not guarded by a probe of the day's work.
@@ -53,12 +53,12 @@ def undeclared(job: Job, *, new_key: bool = False) -> list[str]:
 
 def unsafe_sharers(job: Job) -> list[Job]:
     """Return the other jobs on its queue for which nothing says that an entry is safe to work twice."""
-    return [each for each in job.queue_sharers if undeclared(each, new_key=True)]
+    return [each for each in job.queue_sharers if unsafe_parts(each, new_key=True)]
 
 
-def started_unsafe(job: Job, run: Run | None) -> list[str]:
+def unsafe_steps_started(job: Job, run: Run | None) -> list[str]:
     """Return the steps that a run may have started, and that are not safe to repeat for its entry under a new key."""
-    risky = undeclared(job, new_key=True) if job.steps else []
+    risky = unsafe_parts(job, new_key=True) if job.steps else []
     names = [step.name for step in job.steps]
     if run and run.wrapper and runs_steps(job) and all(step.name in names for step in run.steps):
         return [step.name for step in run.steps if step.name in risky]
@@ -67,7 +67,7 @@ def started_unsafe(job: Job, run: Run | None) -> list[str]:
     return risky
 
 
-def began(attempts: Sequence[Run]) -> list[Run]:
+def started_attempts(attempts: Sequence[Run]) -> list[Run]:
     """The attempts in which any of the job's own commands was started."""
     return [
         run
@@ -82,15 +82,15 @@ def _only_unchecked(run: Run) -> bool:
     return finished and run.outcome is Outcome.UNKNOWN and run.word is None
 
 
-def already_done(job: Job, attempts: Sequence[Run], finds: ProbeResult | None) -> str | None:
+def proof_of_done(job: Job, attempts: Sequence[Run], finds: ProbeResult | None) -> str | None:
     """What shows that the work under this key is done, if anything does. `finds` is from the job's own probe."""
     if finds and finds.done is False:  # the world outranks the ledger
         return None
     found = finds.message if finds and finds.done else None
     wins = [index for index, run in enumerate(attempts) if run.outcome in SUCCESSES]
-    since = began(attempts)
+    since = started_attempts(attempts)
     if wins:  # a later attempt that failed may have spoilt what the success made
-        since = [run for run in began(attempts[wins[-1] :]) if run.wrapper or run.outcome in FAILURES]
+        since = [run for run in started_attempts(attempts[wins[-1] :]) if run.wrapper or run.outcome in FAILURES]
     if found and since and _only_unchecked(since[-1]):
         return found
     if any(run.outcome not in (Outcome.OK, Outcome.RAN) for run in since):
@@ -235,8 +235,8 @@ def decide_steps(
             earlier_runs = any(each.plan.will == "run" for each in verdicts)
             verdicts.append(decide_step(step, job, attempts, found, earlier_runs, from_step, reused))
         return verdicts
-    again = bool(began(attempts)) or any(run.outcome in SUCCESSES for run in attempts)
-    risky = undeclared(job) if again else []
+    again = bool(started_attempts(attempts)) or any(run.outcome in SUCCESSES for run in attempts)
+    risky = unsafe_parts(job) if again else []
     for step, found in zip(job.steps, finds, strict=True):
         how = "nothing says that this stage is safe to repeat" if step.name in risky else step.safety_note
         why = "; ".join(filter(None, ("the whole script runs again", how))) if again else "the script has not started"

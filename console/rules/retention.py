@@ -25,7 +25,7 @@ def unnoted_gaps(evidence: Evidence, now: float) -> list[LongGap]:
     return gaps
 
 
-def older_than(age: float, evidence: Evidence, now: float) -> float:
+def age_cutoff(age: float, evidence: Evidence, now: float) -> float:
     """Return the time before which a record is older than `age`."""
     gaps = [note for note in evidence.own.notes_of(LongGap) if note.at <= now]
     cutoff = now - age

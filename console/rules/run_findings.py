@@ -19,11 +19,11 @@ from console.text.words import as_sentence, format_duration, ordinal, pluralize,
 SKIPS_TO_OPEN = 3
 
 
-def stamp(run: Run) -> str:
+def run_stamp(run: Run) -> str:
     return f"{run.id or ''}@{run.time:.0f}"
 
 
-def failure_words(run: Run) -> str:
+def describe_failure(run: Run) -> str:
     stage = f" in stage {run.stage}" if run.stage else ""
     if run.outcome is Outcome.CRASHED:
         return f"died{stage}" if stage else "died part-way"
@@ -100,7 +100,7 @@ def unclosed_findings(job: Job, past: RunHistory, since: float, now: float) -> I
     for run in [*manifests, *(run for run in past.runs if run.proof and (run.life, run.location) not in told)]:
         age, stage = now - run.time, f" in stage {run.stage}" if run.stage else ""
         if run.life is Liveness.DEAD:
-            kind, message = State.CRASHED, failure_words(run)
+            kind, message = State.CRASHED, describe_failure(run)
         elif age <= (past.limit if run.life is Liveness.ALIVE else past.stale_after):
             continue
         elif run.life is Liveness.ALIVE:
@@ -109,7 +109,7 @@ def unclosed_findings(job: Job, past: RunHistory, since: float, now: float) -> I
             kind, message = State.STALE, f"open for {short_duration(age)}{stage}, no sign of life"
         is_open = (run.life, run.location) in told or run.life is Liveness.ALIVE or not overtaken(run)
         if is_open or run.time >= since or closed_in_window(run):
-            yield Finding(kind, is_open, run.time, message, as_sentence(run.proof), subject=stamp(run), run=run)
+            yield Finding(kind, is_open, run.time, message, as_sentence(run.proof), subject=run_stamp(run), run=run)
 
 
 def survivor_findings(evidence: Evidence, past: RunHistory, now: float) -> Iterator[Finding]:
@@ -117,7 +117,9 @@ def survivor_findings(evidence: Evidence, past: RunHistory, now: float) -> Itera
     for run in failed_but_alive(evidence):
         if now - run.time > past.limit:
             message = f"a failed run's process is still going after {short_duration(now - run.time)}"
-            yield Finding(State.HUNG, True, run.time, message, _survivor_advice(evidence), subject=stamp(run), run=run)
+            yield Finding(
+                State.HUNG, True, run.time, message, _survivor_advice(evidence), subject=run_stamp(run), run=run
+            )
 
 
 def _survivor_advice(evidence: Evidence) -> str:
@@ -145,9 +147,9 @@ def failed_findings(evidence: Evidence, past: RunHistory, since: float) -> Itera
         first, *rest = group
         last = rest[-1] if rest else first
         if is_open or (is_open is not None and (last.ended or last.time) >= since):
-            message = failure_words(last) + (", now reset" if last.outcome is Outcome.CRASHED else "")
+            message = describe_failure(last) + (", now reset" if last.outcome is Outcome.CRASHED else "")
             message += f", {ordinal(len(rest) + 1)} in a row" if rest else ""
-            said = last.reason or (f'its record says "{last.word}"' if last.word else failure_words(last))
+            said = last.reason or (f'its record says "{last.word}"' if last.word else describe_failure(last))
             yield Finding(
                 State.FAILED,
                 is_open,
@@ -156,7 +158,7 @@ def failed_findings(evidence: Evidence, past: RunHistory, since: float) -> Itera
                 f"{as_sentence(said)} {_survivor_advice(evidence)}".strip(),
                 len(rest) + 1,
                 last.time,
-                stamp(last),
+                run_stamp(last),
                 run=last,
                 scheduled_from=min(filter(None, (run.slot for run in (first, *rest))), default=None),
             )
@@ -194,7 +196,7 @@ def duplicate_findings(job: Job, past: RunHistory, since: float, now: float) -> 
             times = " and ".join(short_time(run.time, job.timezone, now) for run in runs[-3:])
             message = f"{what} succeeded {'twice' if len(runs) == 2 else f'{len(runs)} times'}"
             yield Finding(
-                State.DUPLICATE, True, last.time, message, f"At {times}.", len(runs), None, stamp(last), run=last
+                State.DUPLICATE, True, last.time, message, f"At {times}.", len(runs), None, run_stamp(last), run=last
             )
 
 
@@ -251,5 +253,5 @@ def skip_streak(past: RunHistory) -> Finding | None:
     return Finding(
         State.SKIPPED, True, skips[-1].time, f"skipped {len(skips)} times in a row: {why}", as_sentence(why),
         len(skips),
-        last.time, f"streak {stamp(last)}", scheduled=skips[-1].slot, actual=last.started, decision="skipped", run=last,
+        last.time, f"streak {run_stamp(last)}", scheduled=skips[-1].slot, actual=last.started, decision="skipped", run=last,  # noqa: E501
     )  # fmt: skip

@@ -14,7 +14,7 @@ from console.model.records import SUCCESSES, Beat, Liveness, Outcome, Run
 from console.model.verdict import RANK, Finding, JobReport, Slot, State
 from console.rules import run_findings, source_findings
 from console.rules.history import NO_WORK, RunHistory, build_history
-from console.rules.liveness import SLACK, activity, failed_but_alive
+from console.rules.liveness import SLACK, failed_but_alive, job_life
 from console.rules.memory import FROM_PROBE, lost_findings, unseen_slots, with_losses
 from console.rules.outputs import output_findings
 from console.rules.slots import Gap, counts_from, kept_from, match_slots, next_due
@@ -116,7 +116,7 @@ def _busy_since(evidence: Evidence, past: RunHistory, now: float) -> tuple[float
     running += [run.time for run in past.unclosed if run.outcome is Outcome.RUNNING]
     running += [run.time for run in failed_but_alive(evidence)]
     signs = evidence.signs
-    life, proof = activity(evidence.job, signs)
+    life, proof = job_life(evidence.job, signs)
     held = signs.lock.since if signs.lock and signs.lock.held is not False else None
     explained = held is None or any(run.outcome is Outcome.STALE for run in past.runs[-1:])
     if running:
@@ -178,7 +178,7 @@ def _is_unproven(evidence: Evidence, past: RunHistory) -> bool:
     lives = [run.life for run in past.runs if run.outcome is Outcome.RUNNING]
     if lives:
         return Liveness.UNPROVEN in lives
-    return activity(evidence.job, evidence.signs)[0] is not Liveness.ALIVE and not evidence.signs.survivors
+    return job_life(evidence.job, evidence.signs)[0] is not Liveness.ALIVE and not evidence.signs.survivors
 
 
 def _muted_until(evidence: Evidence, now: float) -> float | None:

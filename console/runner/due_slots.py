@@ -4,10 +4,10 @@ from msgspec.structs import replace
 
 from console.model.config import Config
 from console.model.job import Job, JobType, OnMissed
-from console.rules.choice import SlotChoice, choose, untouched
 from console.rules.history import SKEW, RunHistory
 from console.rules.liveness import SLACK
 from console.rules.repeat import is_idempotent
+from console.rules.slot_choice import SlotChoice, choose_slots, undecided_stretches
 from console.rules.slots import counts_from, next_due
 from console.runner.work import is_far_ahead
 from console.schedule.schedule import schedule_of
@@ -48,8 +48,8 @@ def _choose(examined: Assessment, past: RunHistory, now: float, *, with_latest: 
         start = max(start, min((run.slot for run in past.runs if run.slot), default=latest))
     if not all(reading.report.readable for reading in evidence.readings):
         start = max(start, latest)
-    stretches = untouched(past.runs, job, schedule, min(start, latest) if with_latest else start, latest)
-    return choose(job, schedule, stretches, now)
+    stretches = undecided_stretches(past.runs, job, schedule, min(start, latest) if with_latest else start, latest)
+    return choose_slots(job, schedule, stretches, now)
 
 
 def slots_for_run(examined: Assessment, now: float) -> SlotChoice:

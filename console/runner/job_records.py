@@ -10,7 +10,7 @@ from console.host.processes import group_members, live_process
 from console.model.job import Job, OwnLock, Source
 from console.model.records import FAILURES, Outcome, Phase, Run, TimeWindow
 from console.rules.claims import claim_key
-from console.rules.history import did_another_slot, slots_named
+from console.rules.history import slots_named, wrong_slot_reason
 from console.schedule.schedule import schedule_of
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ class JobRecords:
             return None
         fresh = [run for run in self._records((*job.manifests, *job.ledger)) if run.time <= time.time()]
         schedule, zone = schedule_of(job), job.timezone
-        said = [did_another_slot(attempt, run, schedule, zone) for run in fresh if slots_named(run, schedule, zone)]
+        said = [wrong_slot_reason(attempt, run, schedule, zone) for run in fresh if slots_named(run, schedule, zone)]
         return said[-1] if said and all(said) else None
 
     def claimed(self) -> list[str]:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from console.model.job import Job, JobType, Probe
 from console.model.plan import ProbeResult
 from console.model.records import FAILURES, SUCCESSES, Liveness, Outcome, Run
-from console.rules.claims import Claims, claim_key, in_processing
+from console.rules.claims import Claims, claim_key, entries_in_processing
 from console.rules.history import NO_WORK, was_written_before
 from console.rules.liveness import SLACK, run_life
 from console.rules.placeholders import values_for
@@ -45,10 +45,10 @@ class SlotWork(NamedTuple):
     def ask(self, probes: Sequence[Probe], variables: Mapping[str, str] | None = None) -> ProbeResult | None:
         if not probes:
             return None
-        from console.status.probes import ask
+        from console.status.probes import run_probes
 
         values = values_for(self.job, self.stands_for, self.entry) | {"key": self.key}
-        return ask(probes, self.job, values, variables or self.variables())
+        return run_probes(probes, self.job, values, variables or self.variables())
 
     def steps(self) -> list[StepDecision]:
         finds = [self.ask(step.done_when) for step in self.job.steps]
@@ -57,7 +57,7 @@ class SlotWork(NamedTuple):
 
 def claims_now(examined: Assessment) -> dict[str, float | None]:
     """Return the entries in processing, each with the start of the wrapper's run that left it there, if one did."""
-    entries = in_processing(examined.evidence)
+    entries = entries_in_processing(examined.evidence)
     if not entries:
         return {}
     claims = Claims(examined.evidence, examined.judged.past)

@@ -16,13 +16,12 @@ from console.model.notes import EntryReset, Note, Verified
 from console.model.plan import ProbeResult
 from console.model.records import Liveness, Run, TimeWindow
 from console.records.torn import torn_files
-from console.rules.claims import in_processing
+from console.rules.claims import entries_in_processing
 from console.rules.history import by_time
 from console.rules.liveness import SLACK
-from console.rules.lost_runs import lost_runs
-from console.rules.memory import memory_after
+from console.rules.memory import lost_runs, memory_after
 from console.rules.placeholders import values_for
-from console.rules.run_findings import stamp
+from console.rules.run_findings import run_stamp
 from console.rules.verdict import Judged, judge
 from console.schedule.calendar import DAY
 from console.schedule.schedule import schedule_of, with_past_schedules
@@ -59,10 +58,10 @@ def probe_files(job: Job, run: Run) -> ProbeResult | None:
     probes = [each for each in job.done_when if each.kind == "file" and (run.entry or "{entry}" not in f"{each}")]
     if not probes:
         return None
-    from console.status.probes import ask
+    from console.status.probes import run_probes
 
     values = values_for(job, run.slot or run.time, run.entry)
-    return ask(probes, job, values | ({"key": run.key} if run.wrapper and run.key else {}), {})
+    return run_probes(probes, job, values | ({"key": run.key} if run.wrapper and run.key else {}), {})
 
 
 class EvidenceCollector:
@@ -72,11 +71,11 @@ class EvidenceCollector:
     def __init__(self, config: Config, viewer_notes: Sequence[Note] = (), *, ask_schedulers: bool = True) -> None:
         self.config = config
         self.store = cache(StoreReader)
-        self.sightings = ViewerNotes(config, self.store(config.state_dir), time.time(), viewer_notes)
+        self.viewer_notes = ViewerNotes(config, self.store(config.state_dir), time.time(), viewer_notes)
         self._stores = {self.store(job.state_dir) for job in (*config.jobs, *config.queue_jobs)}
         self._names = {job.name for job in config.jobs}
         self.reader = self.historian = None
-        self.heard: Callable[[Job], MonitorStatus | None] = lambda job: None
+        self.monitor_status: Callable[[Job], MonitorStatus | None] = lambda job: None
         self.lock_is_ours = False
         self.whole_history = False
         self._commands = cache(command_lines)
@@ -107,13 +106,13 @@ class EvidenceCollector:
         logged = [run.time - DAY for run in history.reading.items[:1]] if history and span.settles else []
         # Each of the scheduler's records must find the run of ours that it started.
         own = self.store(job.state_dir).own(job, replace(span, settles=min(span.settles, *logged)) if logged else span)
-        evidence = Evidence(job, own, history=history, heard=self.heard(job), at_present=span.until is None)
+        evidence = Evidence(job, own, history=history, heard=self.monitor_status(job), at_present=span.until is None)
         if job.name in self._names:  # and not only one that shares a queue with a job that is being judged
             check_owner(self.config, job, own.notes)
-            seen = self.sightings.schedules(job, own.notes)
+            seen = self.viewer_notes.schedules(job, own.notes)
             evidence = replace(evidence, job=with_past_schedules(job, seen), sightings=seen)
             if span.until is None:
-                evidence = replace(evidence, memory=self.sightings.memory(job))
+                evidence = replace(evidence, memory=self.viewer_notes.memory(job))
         if reader := self.reader:
             evidence = replace(
                 evidence,
@@ -149,7 +148,7 @@ class EvidenceCollector:
     def _with_queue_users(self, evidence: Evidence, now: float) -> Evidence:
         """Add what else bears on the entries in processing: other workers, and earlier resets."""
         job = evidence.job
-        claimed = {entry.id for entry in in_processing(evidence)}
+        claimed = {entry.id for entry in entries_in_processing(evidence)}
         if not claimed:
             return evidence
         from console.status.queue_users import other_job, sharers_of, started_by_hand, strangers, visible_entries
@@ -175,7 +174,7 @@ class EvidenceCollector:
             return []
         return self.store(evidence.job.state_dir).notes(evidence.job.name, EntryReset)
 
-    def examine(self, job: Job, since: float, now: float, until: float | None = None) -> Assessment:
+    def assess(self, job: Job, since: float, now: float, until: float | None = None) -> Assessment:
         """If the answer is `in_doubt`, it is no verdict: `begin` and ask again."""
         known = self._known.get(job.name)
         evidence = self._evidence(job, span_for(job, since, now, until, self.whole_history), known)
@@ -194,7 +193,7 @@ class EvidenceCollector:
         if known and known.judged.report == examined.judged.report:
             examined = examined._replace(judged=examined.judged._replace(report=known.judged.report))
         if until is None and not examined.in_doubt:
-            self.sightings.remember(job, memory_after(evidence, examined.judged.report, now), now)
+            self.viewer_notes.remember(job, memory_after(evidence, examined.judged.report, now), now)
         self._known[job.name] = examined
         return examined
 
@@ -217,7 +216,7 @@ def _last_verified(evidence: Evidence, run: Run) -> ProbeResult | None:
     if all(probe.kind == "file" for probe in evidence.job.done_when):
         return None
     for note in reversed(evidence.own.notes_of(Verified)):
-        if note.run == stamp(run):
+        if note.run == run_stamp(run):
             return ProbeResult(note.done, note.message)
     return None
 
@@ -245,12 +244,12 @@ def assess_afresh(
         replace(config, jobs=(job,), state_dir=job.state_dir), viewer_notes, ask_schedulers=ask_schedulers
     )
     gatherer.lock_is_ours, gatherer.whole_history = lock_is_ours, whole_history
-    gatherer.heard = lambda _: heard
+    gatherer.monitor_status = lambda _: heard
     now = time.time()
     start = min(now if since is None else since, now - config.window)
     gatherer.begin()
-    examined = gatherer.examine(job, start, now)
+    examined = gatherer.assess(job, start, now)
     if examined.in_doubt:
         gatherer.begin()
-        examined = gatherer.examine(job, start, now)
+        examined = gatherer.assess(job, start, now)
     return examined

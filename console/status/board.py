@@ -16,7 +16,7 @@ from console.model.verdict import RANK, Board, Finding, JobReport, Outage, State
 from console.rules.outages import find_outages
 from console.state.space import space_problems
 from console.status.assessment import EvidenceCollector
-from console.status.viewer_notes import unrecorded
+from console.status.viewer_notes import unsaved_notes_problem
 from console.text.words import as_sentence
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ class BoardBuilder:
             if job.problem:
                 return _unjudged(job, job.problem, self._began)
             try:
-                examined = self.gatherer.examine(job, start, now, at)
+                examined = self.gatherer.assess(job, start, now, at)
                 if examined.in_doubt and name not in doubted:
                     doubted.append(name)
                     return None
@@ -100,7 +100,7 @@ class BoardBuilder:
 
     def _state_problems(self) -> list[Problem]:
         """Save what this look should remember, and say what is wrong with the state folders, without a long wait."""
-        sightings = self.gatherer.sightings
+        sightings = self.gatherer.viewer_notes
 
         def check(_: str) -> list[Problem]:
             if not sightings.is_saved:
@@ -112,13 +112,13 @@ class BoardBuilder:
             self._state_checked = time.monotonic(), found[""]
         checked_at, problems = self._state_checked
         is_overdue = not found and (self._looks_once or time.monotonic() - checked_at > TRUSTED_FOR)
-        return [unrecorded("state_dir is locked, or not answering")] if is_overdue else problems
+        return [unsaved_notes_problem("state_dir is locked, or not answering")] if is_overdue else problems
 
     def _listen(self, at: float | None) -> None:
         """The monitor speaks only of the present."""
-        self.gatherer.heard = lambda job: None
+        self.gatherer.monitor_status = lambda job: None
         if self._listener and at is None:
-            self.gatherer.heard = self._listener.heard
+            self.gatherer.monitor_status = self._listener.status_of
             self._listener.begin()
             if self._waits:
                 self._listener.wait()

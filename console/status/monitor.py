@@ -18,7 +18,7 @@ from console.model.evidence import MonitorStatus
 from console.model.job import Job
 from console.model.notes import Note, Storage
 from console.state.reading import StoreReader
-from console.status.viewer_notes import keep_for_viewer
+from console.status.viewer_notes import save_viewer_notes
 from console.text.words import exact_time
 
 PATIENCE = 3.0  # seconds, for the whole request
@@ -120,7 +120,7 @@ class HealthchecksClient:
         if self._asking:
             self._asking.join(PATIENCE + 1)
 
-    def heard(self, job: Job) -> MonitorStatus | None:
+    def status_of(self, job: Job) -> MonitorStatus | None:
         if job.monitor_check is None:
             return None
         listing = self._younger_than(TRUSTED_FOR) or MonitorChecks((), "the monitor has not answered yet")
@@ -135,7 +135,7 @@ class HealthchecksClient:
         self._latest = time.time(), listing
         note = MonitorAnswer("", self._latest[0], whose, listing)
         with suppress(RunrollError, OSError):  # all that is lost is that the next command asks again
-            keep_for_viewer(self._config, [note])
+            save_viewer_notes(self._config, [note])
 
 
 def monitor_status(config: Config, job: Job) -> MonitorStatus | None:
@@ -143,4 +143,4 @@ def monitor_status(config: Config, job: Job) -> MonitorStatus | None:
     listener = HealthchecksClient(config)
     listener.begin()
     listener.wait()
-    return listener.heard(job)
+    return listener.status_of(job)

@@ -16,7 +16,7 @@ CHUNK = 2**20
 MOST_READ = 64 * 2**20  # of a URL's body
 
 
-def ask(
+def run_probes(
     probes: Sequence[Probe], job: Job, values: Mapping[str, str], environment: Mapping[str, str]
 ) -> ProbeResult | None:
     """All must hold. One that says "not there" settles it; else one that can't tell does. None if there are none."""

@@ -9,7 +9,7 @@ from console.model.evidence import Evidence, LiveProcess, ProcessEvidence
 from console.model.job import Job
 from console.model.notes import Escaped, Survivors
 from console.model.records import Outcome, Process, Run
-from console.rules.claims import in_processing
+from console.rules.claims import entries_in_processing
 from console.rules.liveness import processes_of
 
 QUIET = ProcessEvidence()
@@ -20,7 +20,7 @@ def collect_process_evidence(evidence: Evidence, commands: CommandLines) -> Proc
     """Look at the processes and the lock that could show whether the job's unfinished work is still going."""
     job, history = evidence.job, evidence.history
     runs = [run for reading in evidence.readings for run in reading.items if run.outcome is Outcome.RUNNING]
-    entries = in_processing(evidence)
+    entries = entries_in_processing(evidence)
     active = history.active if history else None
     left_running = left_by_failures(evidence)
     if not (runs or entries or job.lock or job.process or left_running or active is not None):

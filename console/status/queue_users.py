@@ -11,9 +11,9 @@ from console.model.job import Job
 from console.model.records import Liveness, Location, Outcome
 from console.records.faults import UnreadableSourceError
 from console.records.files import list_files
-from console.rules.claims import in_processing
-from console.rules.history import build_history, limit_of
-from console.rules.liveness import Judgement, activity, survivor_proof
+from console.rules.claims import entries_in_processing
+from console.rules.history import build_history, time_limit
+from console.rules.liveness import Judgement, job_life, survivor_proof
 from console.schedule.schedule import schedule_of
 from console.status.matching import may_be_working, running_command
 from console.status.processes import CommandLines, lost_its_wrapper
@@ -27,7 +27,7 @@ def sharers_of(evidence: Evidence, jobs: Iterable[Job], listed: dict[str, frozen
     `listed` keeps the real files of each path or glob for the length of a refresh.
     """
     paths = {source.path for source in evidence.job.queue}
-    ours = _real_paths({entry.location.path for entry in in_processing(evidence)}).values()
+    ours = _real_paths({entry.location.path for entry in entries_in_processing(evidence)}).values()
 
     def is_shared(path: str) -> bool:
         if path in paths:
@@ -62,7 +62,7 @@ def strangers(evidence: Evidence, commands: CommandLines) -> Iterator[LiveProces
     runs, alive = evidence.own.reading.items, evidence.signs.processes
     if not any(run.outcome is Outcome.CRASHED or lost_its_wrapper(run, alive) for run in runs):
         return
-    files = {entry.location.path for entry in in_processing(evidence)}
+    files = {entry.location.path for entry in entries_in_processing(evidence)}
     changed = max(map(_last_change, files))
     home = os.path.realpath(evidence.job.cwd)
     folders = {home, *map(os.path.dirname, _real_paths(files).values())}
@@ -91,7 +91,7 @@ def started_by_hand(job: Job, commands: CommandLines, now: float) -> Iterator[Qu
         return
     for pid in running_command(job, commands()):
         if seen := live_process(pid):
-            overdue = now - (seen.started or now) > limit_of(job, None)
+            overdue = now - (seen.started or now) > time_limit(job, None)
             yield QueueUser(Liveness.ALIVE, f"process {pid} is running the command of {job.name}", overdue=overdue)
             return
 
@@ -111,7 +111,7 @@ def visible_entries(theirs: Evidence, ours: Evidence) -> frozenset[Location] | N
     """Return those of our entries in processing that another job's settings select, or None if that can't be told."""
     if not (theirs.queues and all(queue.report.readable for queue in theirs.queues)):
         return None
-    their_places, our_places = ([entry.location for entry in in_processing(each)] for each in (theirs, ours))
+    their_places, our_places = ([entry.location for entry in entries_in_processing(each)] for each in (theirs, ours))
     real = _real_paths({place.path for place in (*their_places, *our_places)})
     selected = {(real[place.path], place.address) for place in their_places}
     return frozenset(place for place in our_places if (real[place.path], place.address) in selected)
@@ -125,7 +125,7 @@ def _life_of(evidence: Evidence, commands: CommandLines, now: float) -> Judgemen
     if proof := survivor_proof(evidence):
         signs.append((Liveness.ALIVE, proof))
     signs += [(Liveness.UNPROVEN, each.report.problems[0]) for each in evidence.readings if not each.report.readable]
-    busy = activity(job, evidence.signs)
+    busy = job_life(job, evidence.signs)
     if busy[0] is Liveness.ALIVE or not (job.runnable or job.manifests):
         signs.append(busy)
     for wanted in (Liveness.ALIVE, Liveness.UNPROVEN):

@@ -7,7 +7,7 @@ from console.model.config import Config
 from console.model.errors import RunrollError
 from console.model.notes import LastLook
 from console.state.reading import StoreReader
-from console.status.viewer_notes import keep_for_viewer
+from console.status.viewer_notes import save_viewer_notes
 
 FURTHEST = 7 * 86400
 
@@ -22,4 +22,4 @@ def recap_since(config: Config, now: float) -> float:
 
 def mark_looked(config: Config, now: float) -> None:
     with suppress(RunrollError):  # the next recap then reaches further back, which hides nothing
-        keep_for_viewer(config, [LastLook("", now, real_user())])
+        save_viewer_notes(config, [LastLook("", now, real_user())])

@@ -27,7 +27,7 @@ def _save(state_dir: str, notes: Sequence[Note]) -> bool:
     return True
 
 
-def keep_for_viewer(config: Config, notes: Sequence[Note]) -> None:
+def save_viewer_notes(config: Config, notes: Sequence[Note]) -> None:
     """Looking writes only to the viewer's own store; and where a job's user shares that, only as that user."""
     sharers = (job for job in config.jobs if job.state_dir == config.state_dir and not (job.discovered or job.problem))
     sharer = next((job.user for job in sharers), None)
@@ -111,7 +111,7 @@ class ViewerNotes:
                 try:
                     stored = [note for kind in KINDS for note in self._viewer.notes(only, kind)]
                 except RunrollError as error:
-                    stored, self.problem = [], unrecorded(str(error))
+                    stored, self.problem = [], unsaved_notes_problem(str(error))
                 for note in (*stored, *self._extra):
                     notes[note.job].append(note)
                 self._notes = notes
@@ -151,9 +151,9 @@ class ViewerNotes:
         """Keep what is new for the next viewer. What can't be saved is tried again by the next call."""
         unsaved = dict(self._unsaved)
         try:
-            keep_for_viewer(self._config, list(unsaved.values()))
+            save_viewer_notes(self._config, list(unsaved.values()))
         except RunrollError as error:
-            self.problem = unrecorded(str(error))
+            self.problem = unsaved_notes_problem(str(error))
             return
         self.problem = None
         for key, note in unsaved.items():
@@ -161,6 +161,6 @@ class ViewerNotes:
                 del self._unsaved[key]
 
 
-def unrecorded(why: str) -> Problem:
+def unsaved_notes_problem(why: str) -> Problem:
     message = f"can't note when each job was first seen, so one that never runs would stay new: {why}"
     return Problem("state_dir", message, "mend state_dir, or give each job a `since`")

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from console.model.job import OnMissed
-from console.rules.repeat import undeclared
+from console.rules.repeat import unsafe_parts
 from console.text.words import iso, local_datetime, pluralize, short_time
 from console.views.table import columns
 from console.wrapper.catchup import OverdueJob
@@ -33,7 +33,7 @@ def _lines(owed: OverdueJob, now: float, dated: bool) -> Iterator[tuple[str, str
         yield _decision(owed).replace("_", " "), span(choice.run[0], choice.run[-1], len(choice.run))
     if choice.deferred:
         yield "later", f"{pluralize(choice.deferred, 'slot')} past max_replay, for the next call"
-    if choice.run and job.runnable and (risky := undeclared(job)):
+    if choice.run and job.runnable and (risky := unsafe_parts(job)):
         yield "note", "not declared safe to repeat" + (f": {', '.join(risky)}" if job.steps else "")
     if not owed.wrapped:
         yield "note", "not wrapped in `runroll run`, so nothing applies this; its scheduler alone decides"
@@ -59,7 +59,7 @@ def owed_document(owed: Sequence[OverdueJob]) -> list[dict[str, Any]]:
                 for skip in each.choice.skips
             ],
             "deferred": each.choice.deferred,
-            "not_declared_safe": undeclared(each.job),
+            "not_declared_safe": unsafe_parts(each.job),
             "wrapped": each.wrapped,
         }
         for each in owed

@@ -14,9 +14,9 @@ from console.model.errors import RunrollError
 from console.model.job import Job
 from console.model.notes import Wrapped
 from console.model.verdict import State
-from console.rules.choice import SlotChoice, choose
 from console.rules.history import SKEW
 from console.rules.liveness import SLACK
+from console.rules.slot_choice import SlotChoice, choose_slots
 from console.runner.due_slots import assess_for_run, slots_for_catchup
 from console.schedule.schedule import schedule_for
 from console.state.reading import StoreReader
@@ -110,7 +110,7 @@ def simulate_outage(config: Config, wrapped: set[str], start: float, end: float)
     for job in config.jobs:
         schedule = schedule_for(job.schedule, job.timezone)
         after = max(start, (job.since or 0) - 1)
-        choice = choose(job, schedule, [(after, end + SLACK)], end)
+        choice = choose_slots(job, schedule, [(after, end + SLACK)], end)
         if not schedule.calendars and schedule.interval and start + schedule.interval + job.allowance < end:
             choice = SlotChoice([start + schedule.interval], [])
         if choice.run or choice.skips:

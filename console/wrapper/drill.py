@@ -17,7 +17,7 @@ from console.model.job import Job, Safety
 from console.model.notes import DrillOutcome
 from console.model.records import Outcome
 from console.model.verdict import State
-from console.rules.repeat import undeclared
+from console.rules.repeat import unsafe_parts
 from console.runner.child import TIMED_OUT
 from console.runner.pings import Pinger
 from console.runner.recorder import new_run_id
@@ -58,7 +58,7 @@ def _overlap(job: Job, folder: str) -> str:
 
 
 def _crash(job: Job, folder: str) -> str:
-    repeats = not undeclared(job)
+    repeats = not unsafe_parts(job)
     with StandIn(folder, job.user, HELD, Safety.GUARDED if repeats else Safety.NONE) as stand_in:
         first = stand_in.start()
         wait_until(stand_in.starts, "the stand-in never began")

@@ -9,7 +9,7 @@ from console.logs.run_logs import tell
 from console.model.errors import RunrollError
 from console.model.plan import PlanStatus, Request
 from console.model.records import Run
-from console.rules.repeat import undeclared
+from console.rules.repeat import unsafe_parts
 from console.runner.work import work_of
 from console.status.assessment import Assessment
 
@@ -22,7 +22,7 @@ def reset_what_crashed(examined: Assessment, environment: Mapping[str, str], und
 
     def safe(run: Run | None) -> bool:
         """An entry that is requeued may be taken up under a new key, where no checkpoint protects it."""
-        if job.queue and undeclared(job, new_key=True):
+        if job.queue and unsafe_parts(job, new_key=True):
             return False
         return run is None or all(verdict.safe for verdict in work_of(examined, run, environment).steps())
 

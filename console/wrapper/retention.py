@@ -7,7 +7,7 @@ from contextlib import suppress
 from console.logs.run_logs import log_folder, prune_logs
 from console.model.notes import Pruned
 from console.rules.liveness import SLACK
-from console.rules.retention import older_than
+from console.rules.retention import age_cutoff
 from console.state.rows import StoreError
 from console.state.writing import Store
 from console.status.assessment import Assessment
@@ -21,7 +21,7 @@ def prune(examined: Assessment, key_began: float) -> None:
     job, own, now = examined.evidence.job, examined.evidence.own, time.time()
     unresolved = [finding for finding in examined.judged.report.findings if finding.unresolved]
     before = min(
-        older_than(job.keep_history, examined.evidence, now),
+        age_cutoff(job.keep_history, examined.evidence, now),
         key_began - SLACK,
         *(finding.at - SLACK for finding in unresolved),
     )
@@ -41,4 +41,4 @@ def prune(examined: Assessment, key_began: float) -> None:
         has_turn = int.from_bytes(os.urandom(4)) % len(names) < FEW_LOGS
         if has_turn or os.path.getsize(newest) > job.max_logs_size / 100:
             spared = {newest, *(finding.run.log for finding in unresolved if finding.run)}
-            prune_logs(job, older_than(job.keep_logs, examined.evidence, now), spared)
+            prune_logs(job, age_cutoff(job.keep_logs, examined.evidence, now), spared)

@@ -19,13 +19,13 @@ from console.model.job import Job, OnMissed
 from console.model.notes import ClaimedEntries, Note, Owner, Wrapped
 from console.model.records import SUCCESSES, Liveness, Outcome, Run
 from console.model.verdict import State
-from console.rules.choice import SkippedSlots, SlotChoice, too_late, trigger_for
 from console.rules.claims import recorded_claims
 from console.rules.liveness import survivor_proof
 from console.rules.placeholders import values_for
-from console.rules.repeat import already_done, began, is_idempotent
+from console.rules.repeat import is_idempotent, proof_of_done, started_attempts
 from console.rules.retention import unnoted_gaps
-from console.rules.seen_words import word_notes
+from console.rules.slot_choice import SkippedSlots, SlotChoice, trigger_for, why_too_late
+from console.rules.waiting_words import word_notes
 from console.runner.attempt import Attempt
 from console.runner.due_slots import assess_for_run, latest_slot, slots_for_catchup, slots_for_run, why_clock_is_behind
 from console.runner.recorder import new_attempt, new_run, record_decision
@@ -133,9 +133,9 @@ class Wrapper:
 
     def _consider(self, work: SlotWork) -> int:
         job, slot = self.job, work.slot
-        if done := already_done(job, work.attempts, work.ask(job.done_when)):
+        if done := proof_of_done(job, work.attempts, work.ask(job.done_when)):
             return self._decide(Outcome.ALREADY_DONE, slot, done, objection=work.not_the_latest)
-        if slot is not None and (late := too_late(job, slot, time.time())):
+        if slot is not None and (late := why_too_late(job, slot, time.time())):
             return self._decide(Outcome.SKIPPED, slot, late, skip="late")
         if why := _not_again(work):
             hint = f"{why}; see `runroll rerun {job.name} --dry-run`"
@@ -249,7 +249,7 @@ def _not_again(work: SlotWork) -> str | None:
     """Why a key that has started before must wait for an operator, if it must."""
     if not work.attempts:
         return None
-    tried = [run for run in began(work.attempts) if not is_far_ahead(run, time.time())]
+    tried = [run for run in started_attempts(work.attempts) if not is_far_ahead(run, time.time())]
     if doubt := next((run for run in tried if run.life is Liveness.UNPROVEN), None):
         return f"an earlier attempt may still be going: {doubt.proof}"
     if work.job.on_missed is OnMissed.REPLAY and tried and tried[-1].outcome not in SUCCESSES:

@@ -13,7 +13,7 @@ from console.backend import actions as desk
 from console.host.processes import live_process
 from console.model.job import Job, Probe
 from console.model.plan import Request
-from console.status.probes import ask
+from console.status.probes import run_probes
 from console.text.words import iso
 from tests.support import daily, wait_for
 
@@ -228,7 +228,7 @@ def server():
     ],
 )
 def test_url_probes(server, path, contains, done):
-    assert ask([Probe("url", f"{server}/{path}", contains)], Job("job"), {"entry": "a/b? c"}, {}).done is done
+    assert run_probes([Probe("url", f"{server}/{path}", contains)], Job("job"), {"entry": "a/b? c"}, {}).done is done
 
 
 @pytest.mark.parametrize(
@@ -244,10 +244,10 @@ def test_url_probes(server, path, contains, done):
     ],
 )
 def test_command_probes(command, contains, done):
-    assert ask([Probe("command", command, contains)], Job("job"), {}, os.environ).done is done
+    assert run_probes([Probe("command", command, contains)], Job("job"), {}, os.environ).done is done
 
 
 @pytest.mark.parametrize(("entry", "done"), [("a", True), ("*", False), ("../x/a", None)])
 def test_an_entry_id_stays_a_name_in_a_file_probe(site, entry, done):
     site.write("x/a.md", json.dumps(entry))
-    assert ask([Probe("file", f"{site.folder}/*/{{entry}}.md")], Job("job"), {"entry": entry}, {}).done is done
+    assert run_probes([Probe("file", f"{site.folder}/*/{{entry}}.md")], Job("job"), {"entry": entry}, {}).done is done

@@ -47,11 +47,11 @@ import certifi
 certifi.where = lambda: {str(certificate)!r}
 from console.host.users import become
 become("nobody")
-from console.status.probes import ask
+from console.status.probes import run_probes
 from console.host.http import request
 from console.model.job import Job, Probe
 print(request("POST", {https.ping_url!r}, 20, headers={{}}).body.decode())
-print(ask([Probe("url", {server.url!r}, "OK")], Job("job"), {{}}, {{}}).done)
+print(run_probes([Probe("url", {server.url!r}, "OK")], Job("job"), {{}}, {{}}).done)
 """
     environment = {name: value for name, value in os.environ.items() if not name.startswith("SSL_CERT")}
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=environment)

@@ -42,7 +42,7 @@ def history(chance, troubled, usual):
 def examine(config, whole_history=True):
     gatherer = EvidenceCollector(config)
     gatherer.whole_history = whole_history
-    return gatherer.examine(config.jobs[0], NOW - config.window, NOW)
+    return gatherer.assess(config.jobs[0], NOW - config.window, NOW)
 
 
 def stored(site, keys, runs):

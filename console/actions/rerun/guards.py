@@ -10,8 +10,8 @@ from console.model.job import Job, JobType
 from console.model.plan import Guard, GuardResult
 from console.model.records import Liveness
 from console.rules import repeat
-from console.rules.choice import too_late
 from console.rules.liveness import SLACK, survivor_proof
+from console.rules.slot_choice import why_too_late
 from console.rules.slots import coverage
 from console.runner.due_slots import latest_slot, why_clock_is_behind
 from console.runner.work import SlotWork, live_runs, misdated, was_pruned
@@ -42,16 +42,16 @@ def could_have_run(examined: Assessment, work: SlotWork) -> bool:
 
 def repeat_guards(work: SlotWork, verdicts: Sequence[repeat.StepDecision], *, requeues: bool) -> Iterator[Guard]:
     job, finds = work.job, work.ask(work.job.done_when)
-    done = repeat.already_done(job, work.attempts, finds)
+    done = repeat.proof_of_done(job, work.attempts, finds)
     undone = finds.message if finds else "no success stands"
     if finds and finds.done:
         undone = f"its output already exists ({finds.message}), but no success stands"
     yield guard("not done", undone, done and f"already done: {done}")
 
-    started, doubt = repeat.began(work.attempts), None
+    started, doubt = repeat.started_attempts(work.attempts), None
     if unsafe := [verdict.plan for verdict in verdicts if not verdict.safe]:
         doubt = f"{', '.join(plan.name for plan in unsafe)}: {unsafe[0].why}" if job.steps else unsafe[0].why
-    elif requeues and not started and (risky := repeat.undeclared(job, new_key=True)):
+    elif requeues and not started and (risky := repeat.unsafe_parts(job, new_key=True)):
         doubt = f"it would take up a half-done entry, and nothing says that {', '.join(risky)} is safe to repeat"
     fine = "all that would run again is safe to repeat" if started or requeues else "none of it has started before"
     yield guard("safe to repeat", fine, doubt)
@@ -75,7 +75,7 @@ def timing_guards(examined: Assessment, work: SlotWork) -> Iterator[Guard]:
         )
     if behind := why_clock_is_behind(examined):
         yield Guard("clock", GuardResult.NEEDS_FORCE, behind)
-    if work.slot is not None and (late := too_late(job, work.slot, now)):
+    if work.slot is not None and (late := why_too_late(job, work.slot, now)):
         yield Guard("lateness", GuardResult.NEEDS_FORCE, late)
     if is_older(work, now) and job.type is not JobType.SEQUENCE:
         why = "a later slot has come, and only a sequence promises to work on an older one"

@@ -17,10 +17,10 @@ from console.model.job import Job
 from console.model.plan import Change, Guard, GuardResult, Plan, Request
 from console.model.records import FAILURES, SUCCESSES, Outcome, Run
 from console.model.scheduler import SchedulerEntry
-from console.rules.claims import in_processing
+from console.rules.claims import entries_in_processing
 from console.rules.history import named_slot
-from console.rules.repeat import began, runs_steps
-from console.rules.run_findings import failure_words
+from console.rules.repeat import runs_steps, started_attempts
+from console.rules.run_findings import describe_failure
 from console.runner.due_slots import latest_slot, slots_for_catchup
 from console.runner.requirements import unmet_requirements
 from console.runner.work import SlotWork, new_work, work_for, work_of
@@ -68,9 +68,9 @@ def _summary(work: SlotWork) -> str:
     what = f"the slot of {when}" if work.slot else f"the run of {when}"
     if not work.attempts:
         return as_sentence(f"{what} never started" if work.slot else "it would be a new run")
-    last = (began(work.attempts) or work.attempts)[-1]
+    last = (started_attempts(work.attempts) or work.attempts)[-1]
     if last.outcome in FAILURES and work.attempts[-1].outcome not in SUCCESSES:
-        return as_sentence(f"{what} did not finish: {failure_words(last)}")
+        return as_sentence(f"{what} did not finish: {describe_failure(last)}")
     if any(run.outcome in SUCCESSES for run in work.attempts):
         return as_sentence(f"{what} has already succeeded")
     return as_sentence(f"{what} {'is still open' if last.life else 'may have run, with no result on record'}")
@@ -131,7 +131,7 @@ def plan_rerun(examined: Assessment, request: Request) -> Proposal:
             Guard("half-written", GuardResult.BLOCKED, "a killed reset left a file half-written; reset first")
         )
     guards = [each for each in guards if each.name != SHARED]
-    guards += shared_queue_guards(examined, in_processing(examined.evidence), only_with_steps=False)
+    guards += shared_queue_guards(examined, entries_in_processing(examined.evidence), only_with_steps=False)
     if not (job.runnable or manager):
         nothing = Guard("command", GuardResult.BLOCKED, "it has no command; give it a `command` or a `scheduler`")
         return Proposal(make_plan(request, summary, [nothing, *guards]), reset.apply)

@@ -16,8 +16,8 @@ from console.records import edits
 from console.records.edits.jsonfiles import last_bad_line
 from console.records.faults import UnreadableSourceError
 from console.rules.claims import Claims
-from console.rules.liveness import activity
-from console.rules.repeat import started_unsafe, unsafe_sharers
+from console.rules.liveness import job_life
+from console.rules.repeat import unsafe_sharers, unsafe_steps_started
 from console.runner.work import live_runs
 from console.state.reading import StoreReader
 from console.status.assessment import Assessment
@@ -60,7 +60,7 @@ def not_running(examined: Assessment, leftovers: Sequence[Leftover]) -> Guard:
     signs = [(Liveness.ALIVE, run.proof) for run in live_runs(examined)] + [
         (each.life, each.proof) for each in leftovers
     ]
-    signs.append(activity(examined.evidence.job, examined.evidence.signs))
+    signs.append(job_life(examined.evidence.job, examined.evidence.signs))
     live = next((proof for life, proof in signs if life is Liveness.ALIVE), None)
     return guard("not running", "no run is live and no lock is held", live, GuardResult.BLOCKED)
 
@@ -140,7 +140,7 @@ def _steps_again(examined: Assessment, entries: Sequence[Entry]) -> Guard:
     claims, whole = Claims(examined.evidence, examined.judged.past), whole_runs(examined)
     for entry in entries:
         run = claims.claimant(entry)
-        if risky := started_unsafe(job, run and whole(run)):
+        if risky := unsafe_steps_started(job, run and whole(run)):
             had = "had" if run else "may have"
             doubt = f"step {risky[-1]} {had} started on entry {entry.id}, and nothing says that it is safe to repeat"
             return Guard(STEPS_AGAIN, GuardResult.NEEDS_FORCE, f"{doubt}; if the work did land, reset it to done")

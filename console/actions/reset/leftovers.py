@@ -11,7 +11,7 @@ from console.records.edits.status_word import StatusWord
 from console.records.edits.words import word_for
 from console.rules.claims import Claims
 from console.rules.liveness import processes_of
-from console.rules.seen_words import remembered_words
+from console.rules.waiting_words import remembered_words
 from console.status.assessment import Assessment
 
 

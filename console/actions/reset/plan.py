@@ -20,7 +20,7 @@ from console.model.records import Liveness, Outcome, Run
 from console.records import edits
 from console.records.edits.status_word import Basis
 from console.rules.claims import Claims
-from console.rules.run_findings import failure_words
+from console.rules.run_findings import describe_failure
 from console.status.assessment import Assessment
 from console.text.words import as_sentence, pluralize, short_time
 
@@ -51,7 +51,7 @@ def _summary(examined: Assessment, requeues: list[Requeue], closes: list[Close])
     job, parts = examined.evidence.job, []
     if closes:
         run = max((close.run for close in closes), key=lambda run: (run.time // 5, run.stage is not None))
-        fate = failure_words(run) if run.life is Liveness.DEAD else "is still open, with no sign of life"
+        fate = describe_failure(run) if run.life is Liveness.DEAD else "is still open, with no sign of life"
         parts.append(f"the run of {short_time(run.time, job.timezone, examined.at)} {fate}")
     if len(requeues) == 1:
         parts.append(f"entry {requeues[0].entry.id} is still {requeues[0].entry.status}")

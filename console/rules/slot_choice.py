@@ -32,7 +32,7 @@ def max_lateness(job: Job) -> float | None:
     return job.allowance if job.max_lateness is None and job.on_missed is OnMissed.SKIP else job.max_lateness
 
 
-def too_late(job: Job, slot: float, now: float) -> str | None:
+def why_too_late(job: Job, slot: float, now: float) -> str | None:
     limit = max_lateness(job)
     if limit is None or now - slot <= limit:
         return None
@@ -47,7 +47,7 @@ def trigger_for(job: Job, slot: float, now: float, latest: float) -> str:
     return "replay" if job.on_missed is OnMissed.REPLAY else "catch_up"
 
 
-def untouched(runs: Iterable[Run], job: Job, schedule: Schedule, start: float, until: float) -> list[Stretch]:
+def undecided_stretches(runs: Iterable[Run], job: Job, schedule: Schedule, start: float, until: float) -> list[Stretch]:
     """Where, from `start` on, there are slots that nothing has been decided about.
 
     A slot that was skipped only because an earlier run was still going is, for `replay`, yet to be run.
@@ -82,7 +82,7 @@ def _slots_in(schedule: Schedule, stretches: Sequence[Stretch]) -> Iterator[int]
             yield slot
 
 
-def choose(job: Job, schedule: Schedule, stretches: Sequence[Stretch], now: float) -> SlotChoice:
+def choose_slots(job: Job, schedule: Schedule, stretches: Sequence[Stretch], now: float) -> SlotChoice:
     """What to do now about the slots in `stretches`, which have never started."""
     latest = schedule.latest(now + SLACK)
     if latest is None:
@@ -99,7 +99,7 @@ def choose(job: Job, schedule: Schedule, stretches: Sequence[Stretch], now: floa
     skips = _fold(schedule, earlier, "superseded", f'a later slot had come (on_missed = "{job.on_missed}")')
     if not any(after < latest <= until for after, until in stretches):
         return SlotChoice([], skips)
-    if why := too_late(job, latest, now):
+    if why := why_too_late(job, latest, now):
         skip = SkippedSlots(latest, latest, 1, "late", why)
         if skips and schedule.next(skips[-1].last) == latest:  # one line for the whole outage
             before = skips.pop()
