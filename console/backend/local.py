@@ -29,9 +29,9 @@ class Backend:
         mark_looked(self.config, at)
 
     def excerpt(self, report: JobReport, run: Run | None, limit: int) -> tuple[str, ...]:
-        from console.logs.locate import excerpt
+        from console.logs.locate import read_excerpt
 
-        return excerpt(report, run, limit)
+        return read_excerpt(report, run, limit)
 
     def audit(self) -> list[AuditEntry]:
         from console.state.audit import audit_entries

@@ -9,7 +9,7 @@ from console.cli.progress import progress
 from console.cli.session import Session, json_option, pass_session
 from console.host.identity import host_timezone
 from console.host.startup import settle
-from console.logs.run_logs import tell
+from console.logs.run_logs import print_notice
 from console.model.errors import Refused, RunrollError
 from console.model.job import Job
 from console.model.notes import Wrapped
@@ -65,7 +65,7 @@ def catchup(session: Session, dry_run: bool, stagger: float, clock_wait: float, 
             )
         examined, troubles = assess_wrapped_jobs(config)
     for trouble in troubles:
-        tell(f"runroll: {trouble}")
+        print_notice(f"runroll: {trouble}")
     owed, codes = overdue_jobs(examined), dict[str, int]()
     if not as_json:
         session.say(owed_text(owed, time.time()) if owed else "No wrapped job is overdue.")

@@ -10,12 +10,20 @@ from contextlib import suppress
 import click
 
 from console.cli.session import Session, job_argument, pass_session
-from console.logs.display import coloured, plain
-from console.logs.lines import Line, forwards, line_end, tail
-from console.logs.locate import RunOutput, locate
+from console.logs.display import coloured_line, plain_line
+from console.logs.lines import LogLine, line_end, read_lines, tail_offset
+from console.logs.locate import RunOutput, locate_run
 from console.logs.log import Log, LogError
-from console.logs.search import Literal, search
-from console.logs.sources import JOURNAL_LINES, LogSource, open_output, outputs, own_output, why_empty, why_none
+from console.logs.search import TextQuery, search
+from console.logs.sources import (
+    JOURNAL_LINES,
+    LogSource,
+    list_sources,
+    open_source,
+    why_empty,
+    why_no_logs,
+    wrapper_log,
+)
 from console.model.config import Config
 from console.model.errors import UsageError
 from console.model.job import Job
@@ -47,7 +55,7 @@ def logs(session: Session, job: str, count: int | None, follow: bool, text: str 
     if text is not None and (not text or "\n" in text):
         raise UsageError("--grep needs some text, on one line")
     config = session.config(only=job)
-    printer = Printer(config.job(job), Literal(text) if text else None, follow)
+    printer = Printer(config.job(job), TextQuery(text) if text else None, follow)
     if run_id is not None:
         place = _place_of(config, printer.job, run_id, follow)
         printer.follow &= place.end is None and place.log.live  # what comes after its end is not this run's
@@ -65,8 +73,8 @@ def logs(session: Session, job: str, count: int | None, follow: bool, text: str 
 
 
 def _place_of(config: Config, job: Job, run_id: str, live: bool) -> RunOutput:
-    if own := own_output(job, run_id):
-        return RunOutput(own, open_output(job, own), 0)
+    if own := wrapper_log(job, run_id):
+        return RunOutput(own, open_source(job, own), 0)
     from console.status.board import BoardBuilder
 
     # History is read in widening steps, since the run that is asked for is nearly always recent.
@@ -75,9 +83,9 @@ def _place_of(config: Config, job: Job, run_id: str, live: bool) -> RunOutput:
         report = next(report for report in board.jobs if report.job.name == job.name)
         runs = [run for run in report.runs if run.id == run_id]
         if runs:
-            place = locate(report, runs[-1], live=live)
+            place = locate_run(report, runs[-1], live=live)
             if place is None:
-                raise LogError(why_none(job))
+                raise LogError(why_no_logs(job))
             if place.start is None:
                 place.log.close()
                 raise LogError(f"no line in {job.name}'s logs can be placed in run {run_id}; they may have been pruned")
@@ -93,10 +101,10 @@ def _note(text: str) -> None:
 class Printer:
     """Prints from a job's logs. When following, it remembers how far it has got in each."""
 
-    def __init__(self, job: Job, query: Literal | None, follow: bool) -> None:
+    def __init__(self, job: Job, query: TextQuery | None, follow: bool) -> None:
         self.job, self.query, self.follow = job, query, follow
         self.failed = False
-        self._safe = coloured if sys.stdout.isatty() and not os.environ.get("NO_COLOR") else plain
+        self._safe = coloured_line if sys.stdout.isatty() and not os.environ.get("NO_COLOR") else plain_line
         self._seen: set[str] = set()
         self._followed: dict[LogSource, tuple[Log, int]] = {}
         self._speaking: LogSource | None = None
@@ -109,7 +117,7 @@ class Printer:
                 if wanted and (len(found) > 1 or not log.end):
                     _note(f"the end of {output.name}" if log.end else why_empty(output))
                 self._speaking = self._speaking or output
-                self._keep(output, log, self._print(output, log, tail(log, wanted, log.start, log.end), log.end))
+                self._keep(output, log, self._print(output, log, tail_offset(log, wanted, log.start, log.end), log.end))
 
     def run(self, place: RunOutput, count: int | None) -> None:
         log, start, stop = place.log, place.start or 0, place.end or place.log.end
@@ -119,7 +127,7 @@ class Printer:
             self._keep(place.output, log, self._held(log, stop))
             return
         if count is not None or 0 < start == stop:  # in the second case, where the run began is not known
-            start = tail(log, LINES if count is None else count, start if start < stop else log.start, stop)
+            start = tail_offset(log, LINES if count is None else count, start if start < stop else log.start, stop)
         if not log.end:
             _note("that run has printed nothing")
         self._keep(place.output, log, self._print(place.output, log, start, stop))
@@ -139,7 +147,7 @@ class Printer:
 
     def catch_up(self, discover: bool) -> None:
         fresh = []
-        for output in reversed(outputs(self.job, MOST_FOLLOWED)) if discover else ():
+        for output in reversed(list_sources(self.job, MOST_FOLLOWED)) if discover else ():
             renamed = output.rotated or any(output.inode == held.inode for held, _ in self._followed.values())
             if output.name not in self._seen and not renamed and (log := self._open(output)):
                 self._keep(output, log, log.start)
@@ -150,17 +158,19 @@ class Printer:
                 self._followed[output] = log, self._print(output, log, offset, log.end)
 
     def _list(self, runs: int | None = None) -> list[LogSource]:
-        found = outputs(self.job, runs)
+        found = list_sources(self.job, runs)
         if not found:
             if not self.follow:
-                raise LogError(why_none(self.job))
-            _note(why_none(self.job))
-        self._seen = {output.name for output in (outputs(self.job, MOST_FOLLOWED) if self.follow and runs else found)}
+                raise LogError(why_no_logs(self.job))
+            _note(why_no_logs(self.job))
+        self._seen = {
+            output.name for output in (list_sources(self.job, MOST_FOLLOWED) if self.follow and runs else found)
+        }
         return found
 
     def _open(self, output: LogSource, lines: int = JOURNAL_LINES) -> Log | None:
         try:
-            return open_output(self.job, output, live=self.follow, lines=lines, measured=not self.query)
+            return open_source(self.job, output, live=self.follow, lines=lines, measured=not self.query)
         except LogError as error:
             _note(str(error))
             self.failed = True
@@ -180,7 +190,7 @@ class Printer:
 
     def _held(self, log: Log, stop: int) -> int:
         """`stop`, or the start of a line that is still being written there."""
-        return tail(log, 1, log.start, stop) if stop > log.start and log.read(stop - 1, 1) != b"\n" else stop
+        return tail_offset(log, 1, log.start, stop) if stop > log.start and log.read(stop - 1, 1) != b"\n" else stop
 
     def _found(self, log: Log, start: int, stop: int | None) -> Iterator[str]:
         assert self.query
@@ -207,11 +217,11 @@ class Printer:
         return max(offset, stop)
 
 
-def _shortened(log: Log, offset: int, stop: int) -> Iterator[tuple[Line, int]]:
+def _shortened(log: Log, offset: int, stop: int) -> Iterator[tuple[LogLine, int]]:
     """Each line, or the first piece of a very long one with the number of bytes that follow it."""
-    lines = forwards(log, offset, stop)
+    lines = read_lines(log, offset, stop)
     while line := next(lines, None):
         end = line.end if line.whole else line_end(log, line.end)
         yield line, end - line.end
         if not line.whole:
-            lines = forwards(log, end, stop)
+            lines = read_lines(log, end, stop)

@@ -3,7 +3,6 @@
 import re
 from typing import TYPE_CHECKING
 
-from console.logs.escapes import ESCAPE
 from console.text.sanitizing import redact, sanitize
 
 if TYPE_CHECKING:
@@ -15,17 +14,17 @@ _CODE = re.compile(r"[34]8;(?:5;[0-9]{1,3}|2(?:;[0-9]{1,3}){3})|[0-9:]+")
 _ALLOWED = re.compile(r"[0-479]|2[2-479]|[34][0-79]|(?:9|10)[0-7]|[34]8;.+")
 
 
-def plain(raw: str) -> str:
+def plain_line(raw: str) -> str:
     """The line with no escapes at all. Tabs stay."""
     if raw.isprintable():
         return redact(raw)
     return _harmless(ESCAPE.sub("", raw))
 
 
-def coloured(raw: str) -> str:
+def coloured_line(raw: str) -> str:
     """The line with its own colours as SGR escapes, which end with it."""
     if "\x1b" not in raw:
-        return plain(raw)
+        return plain_line(raw)
     bare = ESCAPE.sub("", raw)
     safe = _harmless(bare)
     # Masking changes the length, so colours keep their places as counted from the nearer unchanged end.
@@ -43,11 +42,11 @@ def coloured(raw: str) -> str:
     return "".join([*parts, safe[done:], "\x1b[0m"]) if parts else safe
 
 
-def styled(raw: str) -> "Text":
+def styled_line(raw: str) -> "Text":
     """The line for a widget: with its own colours, and tabs expanded."""
     from rich.text import Text
 
-    line = coloured(raw)
+    line = coloured_line(raw)
     text = Text.from_ansi(line, end="") if "\x1b" in line else Text(line, end="")
     text.expand_tabs(8)
     return text
@@ -75,3 +74,13 @@ def _harmless(text: str) -> str:
     if (hidden := redact(unbroken)) != unbroken:  # an invisible character was splitting a secret
         masked = hidden
     return "\t".join(sanitize(part) for part in masked.split("\t"))
+
+
+_SEQUENCE = (
+    r"\x1b(?:\[(?P<sgr>[0-9;:]{0,64})m"  # a colour
+    r"|\[[0-?]*[ -/]*[@-~]"  # any other control sequence
+    r"|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)"  # a title, link or device string, if it is ever closed
+    r"|[()#][0-~]|[0-OQ-WYZ\\`-~])"  # a character set, a reset and the like
+)
+ESCAPE = re.compile(_SEQUENCE)
+ESCAPE_BYTES = re.compile(_SEQUENCE.encode())

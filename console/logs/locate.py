@@ -10,18 +10,18 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
-from console.logs.lines import Line, forwards, line_at
+from console.logs.lines import LogLine, line_at, read_lines
 from console.logs.log import Log, LogError, Progress
 from console.logs.sources import (
     JOURNAL_LINES,
     LogSource,
     file_output,
     has_journal,
-    open_output,
-    outputs,
-    own_output,
+    list_sources,
+    open_source,
     owner_of,
     shared_files,
+    wrapper_log,
 )
 from console.model.job import Job
 from console.model.records import FAILURES, Outcome, Run
@@ -44,7 +44,7 @@ class RunOutput(Struct, frozen=True):
     end: int | None = None  # None if all the rest is the run's, and whatever is still to come
 
 
-def locate(
+def locate_run(
     report: JobReport,
     run: Run | None,
     progress: Progress | None = None,
@@ -56,10 +56,10 @@ def locate(
 
     None if the job has no output at all.
     """
-    opener = partial(open_output, report.job, progress=progress, lines=lines)
+    opener = partial(open_source, report.job, progress=progress, lines=lines)
     if run and (place := _search(report, run, partial(opener, live=live and run.outcome is Outcome.RUNNING))):
         return place
-    best = next(iter(outputs(report.job, 1)), None)
+    best = next(iter(list_sources(report.job, 1)), None)
     return RunOutput(best, opener(best, live=live)) if best else None
 
 
@@ -100,7 +100,7 @@ def _candidates(report: JobReport, run: Run) -> Iterator[LogSource]:
         alone = not any(other.log == run.log and other.time != run.time for other in report.runs)
         own = file_output(path, run_id=(run.id or path) if alone else None, owner=owner_of(job))
     elif run.id:
-        own = own_output(job, run.id)
+        own = wrapper_log(job, run.id)
     configured = shared_files(job)
     if own and own.size and not any(output.path == own.path for output in configured):
         yield own
@@ -144,16 +144,16 @@ def _span(report: JobReport, run: Run) -> tuple[float, float | None]:
 
 
 def _stretch(output: LogSource, log: Log, zone: str, since: float, until: float | None) -> RunOutput | None:
-    from console.logs.stamps import Stamps
+    from console.logs.timestamps import TimestampReader
 
-    stamps = Stamps(ZoneInfo(zone), output.modified)
+    stamps = TimestampReader(ZoneInfo(zone), output.modified)
     start, end = stamps.find(log, since), log.end if until is None else stamps.find(log, until)
     if until is None or output.modified <= until:  # it was last written during the run, whatever its stamps say
         return RunOutput(output, log, start, end if start < end < log.end else None)
     return RunOutput(output, log, start, end) if start < end else None
 
 
-def excerpt(report: JobReport, run: Run | None, limit: int) -> tuple[str, ...]:
+def read_excerpt(report: JobReport, run: Run | None, limit: int) -> tuple[str, ...]:
     """The raw lines that best explain a run's failure, else its last lines; none if its output can't be found soon."""
     deadline = time.monotonic() + EXCERPT_SECONDS
 
@@ -162,25 +162,25 @@ def excerpt(report: JobReport, run: Run | None, limit: int) -> tuple[str, ...]:
             raise LogError("too slow for a preview")
 
     try:
-        place = locate(report, run, hurry, lines=EXCERPT_LINES) if limit > 0 else None
+        place = locate_run(report, run, hurry, lines=EXCERPT_LINES) if limit > 0 else None
         if place is None:
             return ()
         with place.log:
-            lines = explanation(place, run, limit) if place.start is not None or not run else []
+            lines = explaining_lines(place, run, limit) if place.start is not None or not run else []
     except LogError:
         return ()
     return tuple(line.text.rpartition("\r")[2] for line in lines)  # of a progress bar, only its last frame
 
 
-def explanation(place: RunOutput, run: Run | None, limit: int) -> list[Line]:
+def explaining_lines(place: RunOutput, run: Run | None, limit: int) -> list[LogLine]:
     """A failed run's last error with what led up to it; the very last lines if it is among them, or there is none."""
-    from console.logs.search import Errors
+    from console.logs.search import ErrorQuery
 
     log, end = place.log, place.end or place.log.end
     start = place.start if place.start is not None and place.start < end else log.start
     first = line_at(log, max(start, end - EXCERPT_BYTES))
-    lines = [line for line in forwards(log, first.start, end) if line.data.strip()] if first else []
-    errors = Errors()
+    lines = [line for line in read_lines(log, first.start, end) if line.data.strip()] if first else []
+    errors = ErrorQuery()
     looked_at = reversed(range(len(lines))) if run and run.outcome in FAILURES else ()
     last = next((at for at in looked_at if errors.offsets(lines[at].data)), len(lines))
     return lines[-limit:] if last >= len(lines) - limit else lines[max(0, last - limit // 2) :][:limit]

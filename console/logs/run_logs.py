@@ -75,7 +75,7 @@ CHUNK = 2**20
 LONGEST_ECHO = 65536
 
 
-def tell(text: str) -> None:
+def print_notice(text: str) -> None:
     """To whoever started us. A closed terminal or a full disk there must not disturb the run."""
     with suppress(OSError, ValueError):
         print(sanitize(text, multiline=True), file=sys.stderr, flush=True)
@@ -85,7 +85,7 @@ def _readable(output: bytes) -> str:
     return sanitize(re.sub(rb"\x1b\[[0-9;]*[mK]", b"", output).decode(errors="replace"), multiline=True)
 
 
-def tail_of(path: str) -> str:
+def read_last_lines(path: str) -> str:
     with suppress(OSError), open(path, "rb") as file:
         start = max(file.seek(0, os.SEEK_END) - TAIL, 0)
         file.seek(start)
@@ -94,13 +94,13 @@ def tail_of(path: str) -> str:
     return ""
 
 
-class Echo:
+class LogEcho:
     """Shows a growing log on the terminal, a whole line at a time."""
 
     def __init__(self, path: str) -> None:
         self.path, self.shown = path, 0
 
-    def catch_up(self, *, final: bool = False) -> None:
+    def print_new(self, *, final: bool = False) -> None:
         with suppress(OSError), open(self.path, "rb") as file:
             size = file.seek(0, os.SEEK_END)
             self.shown = file.seek(max(min(self.shown, size), size - CHUNK))  # a terminal can't keep up with a flood
@@ -118,11 +118,11 @@ class RunLog:
         self._masked = 0
         self.descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600)
 
-    def say(self, line: str) -> None:
+    def write_notice(self, line: str) -> None:
         with suppress(OSError):
             os.write(self.descriptor, f"[runroll] {sanitize(line)}\n".encode())
 
-    def keep_small(self) -> None:
+    def enforce_size_limit(self) -> None:
         """Past the cap, the start and the end are kept, since those explain a failure, and the middle is cut."""
         size, keep = os.fstat(self.descriptor).st_size, min(self.cap // 4, 4 * CHUNK)
         if size > self.cap:
@@ -132,11 +132,11 @@ class RunLog:
                 self._masked = 0
                 os.write(self.descriptor, b"\n[runroll] output was cut here: the log passed max_log_size\n" + tail)
 
-    def mask(self) -> None:
+    def mask_secrets(self) -> None:
         """Overwrite any secret that the job has printed since the last call."""
         self._masked = mask_log(self.path, self._masked)
 
     def close(self) -> None:
-        self.keep_small()
+        self.enforce_size_limit()
         os.close(self.descriptor)
         mask_log(self.path)

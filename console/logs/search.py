@@ -5,15 +5,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from ctypes import CDLL, CFUNCTYPE, c_char_p, c_size_t, c_void_p
 
-from console.logs.escapes import ESCAPE_BYTES
-from console.logs.lines import CHUNK, PIECE, Line, line_at
+from console.logs.display import ESCAPE_BYTES
+from console.logs.lines import PIECE_SIZE, SCAN_SIZE, LogLine, line_at
 from console.logs.log import Log, Progress
 
 _OVERLAP = 1024  # each chunk runs on into the next, for a match that lies across the two
 _memmem = CFUNCTYPE(c_void_p, c_char_p, c_size_t, c_char_p, c_size_t)(("memmem", CDLL(None)))
 
 
-class Query(ABC):
+class SearchQuery(ABC):
     pattern: re.Pattern[str]  # the same question, for a line that is ready to be shown
 
     @abstractmethod
@@ -21,7 +21,7 @@ class Query(ABC):
         """A byte of each match, in order."""
 
 
-class Literal(Query):
+class TextQuery(SearchQuery):
     """Text as typed. It ignores case unless it has a capital, and looks through the log's colours."""
 
     def __init__(self, text: str) -> None:
@@ -63,7 +63,7 @@ class Literal(Query):
         return list(_occurrences(folded, self._needle))
 
 
-class Errors(Query):
+class ErrorQuery(SearchQuery):
     """Lines that report a failure. One that says there were none does not."""
 
     _STEMS: tuple[bytes, ...] = (b"err", b"fail", b"fatal", b"exception", b"traceback", b"panic", b"crit")
@@ -105,8 +105,14 @@ def _occurrences(chunk: bytes, needle: bytes) -> Iterator[int]:
 
 
 def search(
-    log: Log, query: Query, start: int, stop: int | None = None, *, back: bool = False, progress: Progress | None = None
-) -> Iterator[Line]:
+    log: Log,
+    query: SearchQuery,
+    start: int,
+    stop: int | None = None,
+    *,
+    back: bool = False,
+    progress: Progress | None = None,
+) -> Iterator[LogLine]:
     """Each matching line between two offsets, once; the last first if `back`."""
     last = None
     for base, size in _chunks(log, max(start, log.start), stop, back, progress):
@@ -118,8 +124,8 @@ def search(
             if at >= size or (last and last.start <= base + at < last.end):
                 continue
             before, after = chunk.rfind(b"\n", 0, at), chunk.find(b"\n", at)
-            if before >= 0 and before < after < before + PIECE:
-                last = Line(base + before + 1, chunk[before + 1 : after + 1])
+            if before >= 0 and before < after < before + PIECE_SIZE:
+                last = LogLine(base + before + 1, chunk[before + 1 : after + 1])
             else:
                 last = line_at(log, base + at)
             if last:
@@ -128,8 +134,8 @@ def search(
 
 def _chunks(log: Log, start: int, stop: int | None, back: bool, progress: Progress | None) -> Iterator[tuple[int, int]]:
     end = stop if stop is not None else log.end if back else 2**62
-    bases = range(start, end, CHUNK)
+    bases = range(start, end, SCAN_SIZE)
     for done, base in enumerate(reversed(bases) if back else bases):
         if progress:
-            progress(min(1.0, done * CHUNK / max(1, min(end, log.end) - start)))
-        yield base, min(CHUNK, end - base)
+            progress(min(1.0, done * SCAN_SIZE / max(1, min(end, log.end) - start)))
+        yield base, min(SCAN_SIZE, end - base)

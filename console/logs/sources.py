@@ -5,9 +5,10 @@ import re
 
 from msgspec import Struct
 
+from console.host.rotation import glob_with_rotations, is_compressed
 from console.host.users import find_user
-from console.logs.log import Log, Progress
-from console.logs.names import matching, open_log
+from console.logs.gzipped import GzipLog
+from console.logs.log import FileLog, Log, LogError, Progress
 from console.model.job import Job
 
 JOURNAL_LINES = 100_000
@@ -36,7 +37,7 @@ def patterns(job: Job) -> tuple[str, ...]:
     return tuple(dict.fromkeys(path for path in named if not path.startswith("/dev/") or path.startswith("/dev/shm/")))
 
 
-def outputs(job: Job, runs: int | None = None) -> list[LogSource]:
+def list_sources(job: Job, runs: int | None = None) -> list[LogSource]:
     """A job's output, the best to read first: current files, rotated ones, the journal, then empty files.
 
     With `runs`, only that many of the newest runs' own files: a frequent job has tens of thousands.
@@ -49,12 +50,12 @@ def outputs(job: Job, runs: int | None = None) -> list[LogSource]:
     return list(dict.fromkeys([*said, *journal, *own, *shared]))
 
 
-def own_output(job: Job, run_id: str) -> LogSource | None:
+def wrapper_log(job: Job, run_id: str) -> LogSource | None:
     """The file that our wrapper wrote for a run."""
     return next(iter(_own(job, [name for name in _own_names(job) if name.endswith(f"Z-{run_id}.log")])), None)
 
 
-def why_none(job: Job) -> str:
+def why_no_logs(job: Job) -> str:
     """What to tell someone who asked for the logs of a job that has no outputs."""
     for folder in (_own_folder(job), *map(os.path.dirname, patterns(job))):
         try:
@@ -93,7 +94,11 @@ def _own(job: Job, names: list[str]) -> list[LogSource]:
 
 
 def shared_files(job: Job) -> list[LogSource]:
-    return [file_output(path, rotated) for path, rotated in matching(patterns(job)).items() if not os.path.isdir(path)]
+    return [
+        file_output(path, rotated)
+        for path, rotated in glob_with_rotations(patterns(job)).items()
+        if not os.path.isdir(path)
+    ]
 
 
 def owner_of(job: Job) -> int:
@@ -123,7 +128,7 @@ def _journal_command(
     return journal_command(job.scheduler, since, until, run_id, live)
 
 
-def open_output(
+def open_source(
     job: Job,
     output: LogSource,
     progress: Progress | None = None,
@@ -152,3 +157,12 @@ def open_output(
         log.close()
         raise
     return log
+
+
+_OTHER_PACKERS = {".bz2": "bzcat", ".xz": "xzcat", ".zst": "zstdcat"}
+
+
+def open_log(path: str, owner: int | None = None) -> Log:
+    if reader := _OTHER_PACKERS.get(os.path.splitext(path)[1]):
+        raise LogError(f"can't read {path}: only gzip is unpacked; use {reader}")
+    return GzipLog(path, owner) if is_compressed(path) else FileLog(path, owner)

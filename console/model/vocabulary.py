@@ -3,7 +3,7 @@
 FORMATS = ("sqlite", "json", "jsonl", "csv", "logfmt", "lines", "files")
 
 # Our name for each field, then the names it is found by, likeliest first.
-NAMES: dict[str, tuple[str, ...]] = {
+FIELD_NAMES: dict[str, tuple[str, ...]] = {
     "id": ("run_id", "execution_id", "id"),
     "key": ("run_key", "key"),
     "job": ("job_name", "job", "job_id", "dag_id", "pipeline_name"),
@@ -27,9 +27,9 @@ NAMES: dict[str, tuple[str, ...]] = {
     "log": ("log",),
 }
 QUEUE_IDS = ("topic_id", "entry_id", "id", "slug")
-FIELDS = tuple(NAMES)
+FIELDS = tuple(FIELD_NAMES)
 
-WORDS: dict[str, tuple[str, ...]] = {
+STATUS_WORDS: dict[str, tuple[str, ...]] = {
     "ok": ("ok", "success", "succeeded", "completed", "complete", "done", "published"),
     "failed": (
         "failed",
@@ -47,7 +47,7 @@ WORDS: dict[str, tuple[str, ...]] = {
     "waiting": ("pending", "queued", "scheduled", "todo", "inbox"),
     "skipped": ("skip", "skipped*"),
 }
-STATUS_KEYS = tuple(WORDS)
+STATUS_KEYS = tuple(STATUS_WORDS)
 ENDED_WORDS = frozenset({"finished", "closed", "ended"})  # over, with the result left to the exit code or error
 # These mean waiting only in a queue. A run that says "waiting" may have begun, and must not be passed over.
 QUEUE_WAITING = ("new", "waiting", "enqueued", "unprocessed", "unclaimed", "not_started", "to_do")

@@ -15,13 +15,13 @@ FINISHED = (Phase.OK, Phase.FAILED, Phase.SKIPPED)
 _EXTENSION = r"(?<=.)\.(?:json|md|txt|ya?ml|toml|xml|csv|job|task)$"
 
 
-def entry_of(row: Row, layout: FieldMapping, format: str) -> Entry:
+def entry_from_record(row: Row, layout: FieldMapping, format: str) -> Entry:
     record, file = row.record, row.file
-    shape = layout.shape(tuple(record))
+    shape = layout.fields_for(tuple(record))
     values = shape.values(record)
     path_says = captures(file.pattern, file.path)
     status = path_says.status or as_text(values.get("status"))
-    phase = layout.statuses.phase(status, shape.boolean)
+    phase = layout.statuses.phase(status, shape.has_boolean_status)
     if phase is None:  # over with no result, or not yet given a status
         phase = Phase.SKIPPED if status.lower() in ENDED_WORDS else Phase.WAITING
     id = as_text(values.get("id"))
@@ -40,7 +40,7 @@ def entry_of(row: Row, layout: FieldMapping, format: str) -> Entry:
     return Entry(id, status, phase, location, since, as_pid(values.get("pid")), as_text(values.get("host")) or None)
 
 
-def fold_log(entries: list[Entry]) -> list[Entry]:
+def fold_change_log(entries: list[Entry]) -> list[Entry]:
     """Each id's last line, if the file is a log of changes of status; otherwise the entries as they are.
 
     Taking a log for a list would offer to requeue work that has finished. It is a log if any id goes from processing to

@@ -17,12 +17,12 @@ _AT_THE_END = re.compile(r"with `([a-z_]+ = [^`]*)`\Z")
 _ESCAPES = {'"': '\\"', "\\": "\\\\"}
 
 
-def setting(key: str, value: object) -> str:
+def advise_setting(key: str, value: object) -> str:
     """Return the end of a message that advises this setting."""
     return f"with `{key} = {_toml(value)}`"
 
 
-def with_whole_line(problem: str, source: Source) -> str:
+def expand_advice(problem: str, source: Source) -> str:
     """Replace the setting that ends a message with the job's whole line for this kind of source."""
     found = _AT_THE_END.search(problem)
     if found is None:
@@ -33,11 +33,11 @@ def with_whole_line(problem: str, source: Source) -> str:
         return problem
     if isinstance(value, dict):
         value = _merged(key, _settings(source).get(key, {}), value)
-    line = whole_line(source, key, value)
+    line = config_line(source, key, value)
     return f"{problem[: found.start()]}with this line in place of the job's {source.role}: {line}"
 
 
-def whole_line(source: Source, key: str, value: object) -> str:
+def config_line(source: Source, key: str, value: object) -> str:
     """Write the job's line for this kind of source, with one setting of this source changed."""
     tables = [_settings(each) for each in source.written or (source,)]
     table = tables[source.position]

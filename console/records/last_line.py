@@ -4,9 +4,9 @@ import time
 from collections.abc import Sequence
 
 from console.model.records import Outcome, Phase
-from console.records.field_mapping import TIMES, FieldMapping
+from console.records.field_mapping import TIME_FIELDS, FieldMapping
 from console.records.files import SourceFile
-from console.records.runs import run_of
+from console.records.runs import run_from_record
 from console.records.tables.part import Row
 from console.records.values import Record, as_text
 
@@ -28,7 +28,7 @@ class LastLine:
         self._word = as_text(self._values.get("status"))
 
     def _values_of(self, row: Row) -> Record:
-        return self._layout.shape(tuple(row.record)).values(row.record)
+        return self._layout.fields_for(tuple(row.record)).values(row.record)
 
     def is_whole(self, format: str, records_ends: bool) -> bool:
         if self._has_part_of_a_word():
@@ -36,7 +36,7 @@ class LastLine:
         if self._layout.settings.role == "queue":
             return not self._lacks_a_result()
         try:
-            run = run_of(self._row, self._layout, format, records_ends)
+            run = run_from_record(self._row, self._layout, format, records_ends)
         except ValueError:
             return False
         if run is None:
@@ -51,7 +51,7 @@ class LastLine:
 
     def _has_part_of_a_word(self) -> bool:
         statuses = self._layout.statuses
-        if statuses.phase(self._word, self._layout.shape(self._keys).boolean) is not Phase.UNKNOWN:
+        if statuses.phase(self._word, self._layout.fields_for(self._keys).has_boolean_status) is not Phase.UNKNOWN:
             return False
         meanings = statuses.completions(self._word)
         if self._layout.settings.role == "heartbeat":  # which may use any word, so long as it is not a failure's
@@ -59,7 +59,7 @@ class LastLine:
         return bool(meanings)
 
     def _lacks_a_result(self) -> bool:
-        has_results = self._layout.shape(self._keys).columns.keys() & {"status", "exit_code"}
+        has_results = self._layout.fields_for(self._keys).columns.keys() & {"status", "exit_code"}
         if not has_results or _states_a_result(self._values) or self._layout.statuses.phase("") is not None:
             return False
         return all(map(_states_a_result, self._earlier))
@@ -71,8 +71,8 @@ class LastLine:
 
     def _has_part_of_a_time(self, placed_at: float) -> bool:
         """Tell whether the line ends in a time that is shorter than the one before, and so seems to be earlier."""
-        shape = self._layout.shape(tuple(self._row.record))
-        field = next((field for field in TIMES if as_text(self._values.get(field))), None)
+        shape = self._layout.fields_for(tuple(self._row.record))
+        field = next((field for field in TIME_FIELDS if as_text(self._values.get(field))), None)
         if field is None or not self._earlier or shape.columns[field][0] != list(self._row.record)[-1]:
             return False
         text, before = as_text(self._values[field]), self._earlier[-1]

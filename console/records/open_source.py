@@ -12,7 +12,7 @@ from console.records.files import FileListing, SourceFile
 from console.records.formats import APPENDED, ARCHIVES, format_by_content, has_pair_on_each_line, named_format
 from console.records.rotation import oldest_first
 from console.records.tables.part import Part, Traits
-from console.records.values import loosely
+from console.records.values import normalise_job_name
 
 if TYPE_CHECKING:
     from console.records.tables.documents import Documents
@@ -143,7 +143,7 @@ class OpenSource:
         if len(traits) != len(self._spelled) or not all(map(is_, traits, self._spelled)):
             self._spelled, self._spellings = traits, {}
             for name in sorted({group[0] for part in parts for group in part.groups if any(group)}):
-                self._spellings.setdefault(loosely(name), []).append(name)
+                self._spellings.setdefault(normalise_job_name(name), []).append(name)
         return self._spellings
 
     def forget(self) -> None:

@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from console.model.records import Outcome, Run
 
-STARTS = ("start", "started")
+START_WORDS = ("start", "started")
 _CARRIED = ("slot", "id", "key", "exit_code", "items", "stage", "entry", "log", "pid", "host")
 
 
-def pair(
+def pair_rows(
     rows: list[Run], by_id: bool, appended: bool, is_alive: Callable[[Run], bool] = lambda run: False
 ) -> list[Run]:
     """Runs, oldest first, from rows in the order in which they were written.
@@ -90,14 +90,14 @@ def _in_time_order(rows: list[Run], by_id: bool) -> list[Run]:
 
 def _continues(start: Run, row: Run, same_id: bool, appended: bool) -> bool:
     if row.outcome is Outcome.RUNNING:  # a report of progress, unless it says that it is a start
-        return same_id and (row.word or "start").lower() not in STARTS
+        return same_id and (row.word or "start").lower() not in START_WORDS
     if same_id or row.lone or row.started == start.started:
         return same_id or not (start.key and row.key and start.key != row.key)
     if row.started is None:
         return False
     if row.ended is not None:  # a whole run: it closes this start only if it began with it
         return abs(row.started - start.time) <= 2 and appended
-    return appended or (start.word or "").lower() in STARTS
+    return appended or (start.word or "").lower() in START_WORDS
 
 
 def _joined(start: Run, row: Run) -> Run:

@@ -16,11 +16,11 @@ from console.records.faults import SourceBusyError, SourceChangedError, Unreadab
 from console.records.field_mapping import field_mapping
 from console.records.files import FileListing, SourceFile, list_files
 from console.records.formats import APPENDED, ARCHIVES, named_format
-from console.records.hints import with_whole_line
+from console.records.hints import expand_advice
 from console.records.job_rows import JobRows
 from console.records.living import earliest_live_record
 from console.records.open_source import OpenSource
-from console.records.readings import beats_by_mtime, read_beats, read_entries, read_runs
+from console.records.readings import read_beats, read_beats_by_mtime, read_entries, read_runs
 from console.records.rotation import Generations
 
 T = TypeVar("T")
@@ -99,7 +99,7 @@ class SourceReader:
                         (), SourceReport(source.role, source.path, named_format(source), 0, problems, (), False)
                     )
             if reading is not last and (reading.report.problems or source.role == "queue"):
-                problems = tuple(with_whole_line(problem, source) for problem in reading.report.problems)
+                problems = tuple(expand_advice(problem, source) for problem in reading.report.problems)
                 report = replace(reading.report, problems=problems, changed=self._changed(source.path))
                 reading = replace(reading, report=report)
             answer.reading = reading = last if last is not None and (last is reading or last == reading) else reading
@@ -114,7 +114,7 @@ class SourceReader:
         answer: _Answer,
     ) -> tuple[Reading[Any], object]:
         if source.role == "heartbeat" and span and not (source.field or source.pattern):
-            return beats_by_mtime(source, self._listing(source.path), span), None
+            return read_beats_by_mtime(source, self._listing(source.path), span), None
         rotates = span is not None and named_format(source) in (None, *APPENDED)
         try:
             listing = self._listing(source.path)
@@ -138,7 +138,7 @@ class SourceReader:
                 answer.has_read_back = True
             if answer.has_read_back:
                 choice, reading = self._read_back(source, job, shelf, listing, read)
-        if choice.problems or choice.is_fleeting or (answer.has_read_back and not listing.files):
+        if choice.problems or choice.is_volatile or (answer.has_read_back and not listing.files):
             return reading, None
         return reading, self._basis(source, span, version, answer)
 

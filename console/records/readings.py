@@ -8,19 +8,18 @@ from msgspec.structs import replace
 
 from console.model.job import Source
 from console.model.records import FAILURES, Beat, Entry, Outcome, Phase, Reading, Run, SourceReport, TimeWindow
-from console.records.entries import entry_of, fold_log
-from console.records.field_mapping import shown
+from console.records.entries import entry_from_record, fold_change_log
+from console.records.field_mapping import list_keys
 from console.records.files import FileListing
-from console.records.hints import setting
+from console.records.hints import advise_setting
 from console.records.job_rows import JobRows
 from console.records.living import may_be_alive
-from console.records.order import by_row_number
-from console.records.pairing import pair
-from console.records.repeated_hour import place_in_order
-from console.records.runs import run_of
+from console.records.order import by_row_number, place_in_order
+from console.records.pairing import pair_rows
+from console.records.runs import run_from_record
 from console.records.statuses import unknown_words
 from console.records.tables.part import Row, Selection, Sought, describe
-from console.records.values import squash
+from console.records.values import normalise_name
 
 T = TypeVar("T")
 
@@ -37,7 +36,7 @@ def read_runs(choice: JobRows, span: TimeWindow) -> Reading[Run]:
     cut = _older_than_needed([run.time for run in past], span)
     cut = next((at for at in range(settled or 0, cut) if past[at].outcome not in _NO_NEWS), cut)
     still_open = [run for run in past[:cut] if _is_watched_at_any_age(run)]
-    if still_open and choice.layout.timed and past[cut:] and past[cut].time >= span.since:
+    if still_open and choice.layout.is_timed and past[cut:] and past[cut].time >= span.since:
         cut -= 1  # the runs that are left out must not look like a gap that reaches into the span
         still_open = [run for run in still_open if run is not past[cut]]
     items = (*still_open, *past[cut:])
@@ -53,7 +52,7 @@ def _is_watched_at_any_age(run: Run) -> bool:
 def _read_far_enough(choice: JobRows, span: TimeWindow) -> tuple[Selection, list[Run], list[Run]]:
     """Return a selection, its runs, and those of them that are not after the span."""
     wanted = span
-    if choice.layout.timed and choice.has("pid"):
+    if choice.layout.is_timed and choice.has("pid"):
         wanted = _reaching(span, choice.oldest(Sought.LIVE))
     while True:
         selection = choice.select(wanted)
@@ -104,18 +103,18 @@ def _older_than_needed(times: Sequence[float], span: TimeWindow) -> int:
 
 def _runs(choice: JobRows, selection: Selection) -> list[Run]:
     layout, format = choice.layout, choice.format
-    shape = layout.shape(choice.keys)
+    shape = layout.fields_for(choice.keys)
     is_ledger = layout.settings.role == "ledger"
     records_ends = choice.records_ends
     rows: list[Run] = []
     written: list[Row] = []
     for row in selection.rows:
         try:
-            run = row.memo or run_of(row, layout, format, records_ends)
+            run = row.memo or run_from_record(row, layout, format, records_ends)
         except ValueError as error:
             selection.faults.add(f"{describe(row.file, row.address, format)}: {error}")
             continue
-        if not layout.timed:  # every manifest is looked at on each change, since any may be open
+        if not layout.is_timed:  # every manifest is looked at on each change, since any may be open
             row.memo = run
         if run:
             rows.append(run)
@@ -128,28 +127,28 @@ def _runs(choice: JobRows, selection: Selection) -> list[Run]:
         return sorted(rows, key=lambda run: run.time)
     ids = [run.id for run in rows if run.id]
     column = shape.names.get("id", "")
-    numbers = squash(column) == "id" and len(set(ids)) == len(ids) and all(id.isdecimal() for id in ids)
+    numbers = normalise_name(column) == "id" and len(set(ids)) == len(ids) and all(id.isdecimal() for id in ids)
     if numbers or column == choice.row_number:
-        return pair(by_row_number(rows), False, choice.appended, choice.is_alive)
-    return pair(rows, True, choice.appended, choice.is_alive)
+        return pair_rows(by_row_number(rows), False, choice.appended, choice.is_alive)
+    return pair_rows(rows, True, choice.appended, choice.is_alive)
 
 
 def read_entries(choice: JobRows) -> Reading[Entry]:
     selection = choice.select(EVERYTHING)
     entries = []
     for row in selection.rows:
-        row.memo = entry = row.memo or entry_of(row, choice.layout, choice.format)
+        row.memo = entry = row.memo or entry_from_record(row, choice.layout, choice.format)
         entries.append(entry)
-    if choice.format in ("jsonl", "logfmt", "lines") and len(folded := fold_log(entries)) < len(entries):
+    if choice.format in ("jsonl", "logfmt", "lines") and len(folded := fold_change_log(entries)) < len(entries):
         choice.notes["entries"] = "a log of changes, so each id's last line counts"
         entries = folded
     problems = unknown_words([entry.status for entry in entries if entry.phase is Phase.UNKNOWN])
-    has_field = "status" in choice.layout.shape(choice.keys).columns or any(entry.status for entry in entries)
+    has_field = "status" in choice.layout.fields_for(choice.keys).columns or any(entry.status for entry in entries)
     if entries and not has_field and choice.layout.statuses.phase("") is None:
         problems.append(
-            f"no entry has a status among {shown(choice.keys) or 'its fields'};"
+            f"no entry has a status among {list_keys(choice.keys) or 'its fields'};"
             ' if waiting entries have none, map "" to waiting in `status`;'
-            f" else name its field {setting('fields', {'status': 'NAME'})}"
+            f" else name its field {advise_setting('fields', {'status': 'NAME'})}"
         )
     return Reading(tuple(entries), choice.report(selection, bool(entries), problems))
 
@@ -160,11 +159,11 @@ def read_beats(choice: JobRows, span: TimeWindow) -> Reading[Beat]:
     written: list[Row] = []
     for row in selection.rows:
         try:
-            run = run_of(row, choice.layout, choice.format, records_ends=False)
+            run = run_from_record(row, choice.layout, choice.format, records_ends=False)
         except ValueError as error:
             selection.faults.add(f"{describe(row.file, row.address, choice.format)}: {error}")
             continue
-        if time := run.time if run else choice.layout.place(row.record):
+        if time := run.time if run else choice.layout.time_of(row.record):
             has_failed = run and (run.outcome in FAILURES or (run.outcome is Outcome.UNKNOWN and run.exit_code))
             beats.append(Beat(time, "file", not has_failed, run.reason if run else ""))
             written.append(row)
@@ -174,7 +173,7 @@ def read_beats(choice: JobRows, span: TimeWindow) -> Reading[Beat]:
     return Reading(_within(beats, span), report, selection.first, choice.is_latest_only(selection))
 
 
-def beats_by_mtime(source: Source, listing: FileListing, span: TimeWindow) -> Reading[Beat]:
+def read_beats_by_mtime(source: Source, listing: FileListing, span: TimeWindow) -> Reading[Beat]:
     beats = [Beat(file.mtime) for file in listing.files]
     report = SourceReport(source.role, source.path, "mtime", len(beats), listing.problems)
     first = min((beat.at for beat in beats), default=None)

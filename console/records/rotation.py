@@ -2,29 +2,19 @@
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from fnmatch import filter as matching_names
 from functools import cached_property
 from itertools import pairwise
 
+from console.host.rotation import RotatedNames, age_of_name, age_of_suffix, original_names
 from console.records.cache import Cache
 from console.records.files import SourceFile, look
 from console.records.formats import ARCHIVES
 from console.records.logrotate import OldFolders
 
-_PACKED = r"(?:\.gz|\.bz2|\.xz|\.zst)?"
-_ROTATED = re.compile(rf"(?:[._-][0-9][0-9._T-]*|\.old)?{_PACKED}")
-# A number or a date before the extension: runs.1.jsonl, runs-20270104.jsonl.gz.
-_MARKED_INSIDE = rf"(.+?)(\.[0-9]{{1,3}}|[._-]20[0-9]{{2}}-?[01][0-9]-?[0-3][0-9][0-9._T-]*?)(\.[A-Za-z]\w*){_PACKED}"
 _USUAL_FOLDERS = ("old", "olddir", "archive", "archived", "archives", "rotated")
 _APART = 60  # seconds between the mtimes of files that were not just copied or packed together
-
-
-def stems(path: str) -> list[str]:
-    """The names of which this could be an old generation."""
-    return [path[: mark.start()] for mark in re.finditer("[._-]", path) if _ROTATED.fullmatch(path, mark.start())]
 
 
 def may_be_a_sibling(file: SourceFile) -> bool:
@@ -40,9 +30,9 @@ def oldest_first(files: Sequence[SourceFile], older: Sequence[SourceFile]) -> li
     """
     paths = {file.path for file in files}
     ages = {
-        file.path: _age(file.path.removeprefix(stem))
+        file.path: age_of_suffix(file.path.removeprefix(stem))
         for file in files
-        for stem in stems(file.path)
+        for stem in original_names(file.path)
         if stem in paths and stem != file.path
     }
     if ages.keys() <= {file.path for file in older}:
@@ -69,7 +59,7 @@ class Generations:
             ages |= {os.path.join(folder, old): age for old, age in self._folder(folder).ages(name).items()}
         for file in matched:
             if file.path.endswith(ARCHIVES) and file.path != pattern:
-                ages.setdefault(file.path, _age_by_name(os.path.basename(file.path)))
+                ages.setdefault(file.path, age_of_name(os.path.basename(file.path)))
         plain = {*ages, *(file.path for file in matched)}
         files = []
         for path in sorted(ages, key=lambda path: (ages[path], path)):
@@ -92,29 +82,4 @@ class _Folder:
         with suppress(OSError):
             names = os.listdir(path)
         self.usual_folders = [name for name in names if name in _USUAL_FOLDERS]
-        self._rotated: dict[str, list[str]] = defaultdict(list)
-        self._marked_inside: dict[str, dict[str, int]] = defaultdict(dict)
-        for name in names:
-            for stem in stems(name):
-                self._rotated[stem].append(name)
-            if found := re.fullmatch(_MARKED_INSIDE, name):
-                self._marked_inside[found[1] + found[3]][name] = _age(found[2])
-
-    def ages(self, name: str) -> dict[str, int]:
-        """Return the names of the generations of a name or glob. A higher value is older."""
-        is_glob = name not in self._rotated and re.search(r"[*?[]", name)
-        found = dict(self._marked_inside.get(name, {}))
-        for stem in matching_names(self._rotated, name) if is_glob else [name]:
-            found |= {old: _age(old.removeprefix(stem)) for old in self._rotated.get(stem, ())}
-        return found
-
-
-def _age_by_name(name: str) -> int:
-    inside = re.fullmatch(_MARKED_INSIDE, name)
-    return _age(inside[2] if inside else name.removeprefix(stems(name)[0]))
-
-
-def _age(suffix: str) -> int:
-    """A higher number is older, and a higher date is newer."""
-    digits = re.sub(r"\D", "", suffix.removesuffix(".bz2"))
-    return int(digits or 0) if len(digits) < 6 else -int(digits[:20].ljust(20, "0"))
+        self.ages = RotatedNames(names).ages

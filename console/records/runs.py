@@ -5,9 +5,19 @@ from msgspec.structs import replace
 from console.model.records import Location, Outcome, Phase, Run
 from console.records.field_mapping import IMPLIED, FieldMapping, RecordFields
 from console.records.files import captures
-from console.records.hints import setting
+from console.records.hints import advise_setting
 from console.records.tables.part import Row
-from console.records.values import EMPTY, Record, as_count, as_integer, as_message, as_path, as_pid, as_seconds, as_text
+from console.records.values import (
+    EMPTY_WORDS,
+    Record,
+    as_count,
+    as_integer,
+    as_message,
+    as_path,
+    as_pid,
+    as_seconds,
+    as_text,
+)
 from console.text.sanitizing import truncate
 
 _OUTCOMES = {
@@ -21,15 +31,15 @@ _SUCCEEDED = IMPLIED + "succeeded"
 _WORDS = frozenset({"key", "stage", "entry", "host"})
 
 
-def run_of(row: Row, layout: FieldMapping, format: str, records_ends: bool) -> Run | None:
+def run_from_record(row: Row, layout: FieldMapping, format: str, records_ends: bool) -> Run | None:
     """None if it is not a run yet. Raises ValueError, with the cause, for a bad record."""
-    shape = layout.shape(tuple(row.record))
+    shape = layout.fields_for(tuple(row.record))
     values = shape.values(row.record)
     get, file = values.get, row.file
     is_manifest = layout.settings.role == "manifests"
     path_says = captures(file.pattern, file.path)
     word = path_says.status or as_text(get("status"))
-    phase = layout.statuses.phase(word, shape.boolean)
+    phase = layout.statuses.phase(word, shape.has_boolean_status)
     if phase is Phase.WAITING:
         return None
     started, ended = shape.time(values, "start"), shape.time(values, "end")
@@ -37,7 +47,7 @@ def run_of(row: Row, layout: FieldMapping, format: str, records_ends: bool) -> R
     at = None if started else shape.time(values, "at")
     if not (started or ended or at or slot):
         if not is_manifest or format == "sqlite":
-            layout.place(row.record)
+            layout.time_of(row.record)
         at = file.mtime
     duration = as_seconds(values["duration"], shape.per_second) if "duration" in values else None
     exit_code, error = _exit_code(get("exit_code")), as_message(get("error"))
@@ -49,7 +59,7 @@ def run_of(row: Row, layout: FieldMapping, format: str, records_ends: bool) -> R
     else:
         # A zero beside an empty end is what some languages write for "not yet".
         has_result = exit_code or (exit_code == 0 and "end" not in values)
-        is_over = ended or get("end") is True or word.lower() not in EMPTY or has_result
+        is_over = ended or get("end") is True or word.lower() not in EMPTY_WORDS or has_result
         if not is_over and (is_manifest or (records_ends and (started or at) and not (error and at))):
             outcome = Outcome.RUNNING
         elif exit_code or error:
@@ -92,12 +102,12 @@ def _belies_success(values: Record, shape: RecordFields, exit_code: int | None) 
     if exit_code and shape.columns["exit_code"] != shape.columns.get("status"):
         return True
     is_denied = _SUCCEEDED in values and as_text(values[_SUCCEEDED]).lower() == "false"  # a zero may only be a count
-    return is_denied and not shape.boolean
+    return is_denied and not shape.has_boolean_status
 
 
 def _exit_code(value: object) -> int | None:
     code = as_integer(value)
-    if code is None and as_text(value).lower() not in EMPTY:
-        advice = f"name the right field {setting('fields', {'exit_code': 'NAME'})}"
+    if code is None and as_text(value).lower() not in EMPTY_WORDS:
+        advice = f"name the right field {advise_setting('fields', {'exit_code': 'NAME'})}"
         raise ValueError(f'its exit code "{truncate(as_text(value), 40)}" is not a number; {advice}')
     return code

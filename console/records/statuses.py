@@ -6,10 +6,10 @@ from functools import lru_cache
 
 from console.model.job import Scalar
 from console.model.records import Phase
-from console.model.vocabulary import ENDED_WORDS, QUEUE_WAITING, WORDS
+from console.model.vocabulary import ENDED_WORDS, QUEUE_WAITING, STATUS_WORDS
 from console.records.faults import brief
-from console.records.hints import setting
-from console.records.values import EMPTY, as_text
+from console.records.hints import advise_setting
+from console.records.values import EMPTY_WORDS, as_text
 from console.text.sanitizing import truncate
 
 _TRUTH = dict.fromkeys(("1", "yes", "y", "t"), Phase.OK) | dict.fromkeys(("0", "no", "n", "f"), Phase.FAILED)
@@ -20,12 +20,12 @@ def plain(word: object) -> str:
     return text[:1] + text[1:].replace(" ", "_").replace("-", "_")
 
 
-class Statuses:
+class StatusMapping:
     """The source's own words, then ours."""
 
     def __init__(self, mapped: tuple[tuple[str, tuple[Scalar, ...]], ...], is_queue: bool = False) -> None:
         theirs = [(plain(word), Phase(phase)) for phase, words in mapped for word in words]
-        ours = [(word, Phase(phase)) for phase, words in WORDS.items() for word in words]
+        ours = [(word, Phase(phase)) for phase, words in STATUS_WORDS.items() for word in words]
         ours += [(word, Phase.WAITING) for word in QUEUE_WAITING if is_queue]
         truth = [("true", Phase.OK), ("false", Phase.FAILED)]
         self._words = sorted(theirs, key=lambda pair: "*" in pair[0]) + ours + truth
@@ -37,7 +37,7 @@ class Statuses:
         for known, phase in self._words:
             if word == known or ("*" in known and word and fnmatchcase(word, known)):
                 return phase
-        if word in EMPTY or word in ENDED_WORDS:
+        if word in EMPTY_WORDS or word in ENDED_WORDS:
             return None
         return _TRUTH.get(word, Phase.UNKNOWN) if boolean else Phase.UNKNOWN
 
@@ -54,7 +54,7 @@ def unknown_words(words: list[str]) -> list[str]:
         return []
     distinct = list(dict.fromkeys(words))[:5]
     spelled = ", ".join(word if word.isdecimal() else f'"{brief(word, 40)}"' for word in distinct)
-    mapping = setting("status", {"failed": [_as_mapped(word) for word in distinct]})
+    mapping = advise_setting("status", {"failed": [_as_mapped(word) for word in distinct]})
     return [f"unknown status {spelled}; say which of ok, failed, running, waiting or skipped it means, {mapping}"]
 
 

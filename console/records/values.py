@@ -13,15 +13,15 @@ from console.text.words import parse_duration
 Record = dict[str, Any]
 Column = tuple[str, ...]  # a key, then any keys inside it
 
-EMPTY = frozenset({"", "-", "null", "none", "nil", "n/a"})
+EMPTY_WORDS = frozenset({"", "-", "null", "none", "nil", "n/a"})
 
 
-def squash(name: str) -> str:
+def normalise_name(name: str) -> str:
     """A name without its case or punctuation."""
     return "".join(filter(str.isalnum, name.casefold()))
 
 
-def loosely(name: str) -> str:
+def normalise_job_name(name: str) -> str:
     """A job's name however it is spelled. Its words stay apart, so that job-1-1 is not job-11."""
     if not name.isascii():
         from unicodedata import normalize
@@ -30,7 +30,7 @@ def loosely(name: str) -> str:
     return re.sub(r"[ ._-]+", "_", name.casefold()).strip("_")
 
 
-def dig(record: Record, column: Column) -> Any:
+def value_at(record: Record, column: Column) -> Any:
     value = record.get(column[0])
     for key in column[1:]:
         if isinstance(value, str) and value[:1] in "{[":  # JSON kept in a text column
@@ -58,7 +58,7 @@ def as_text(value: object) -> str:
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
 
 
-def comparable(value: object) -> str:
+def as_comparable(value: object) -> str:
     """A value as `where` compares it. SQLite has 1 and 0 for true and false."""
     text = as_text(value)
     return {"true": "1", "false": "0"}.get(text.lower(), text)
@@ -69,7 +69,7 @@ def as_message(value: object) -> str:
     if not value:
         return ""
     text = "; ".join(map(as_text, value)) if isinstance(value, list) else as_text(value)
-    return "" if text.lower() in EMPTY or text.lower() in ("false", "0", "[]", "{}") else truncate(text, 2000)
+    return "" if text.lower() in EMPTY_WORDS or text.lower() in ("false", "0", "[]", "{}") else truncate(text, 2000)
 
 
 def as_integer(value: object) -> int | None:
@@ -125,6 +125,11 @@ def require_utf8(head: bytes, name: str) -> None:
 
 def as_path(value: object, beside: str) -> str | None:
     """A file that a record names, which starts from the record's own folder if it is relative."""
-    if not isinstance(value, str) or value.strip().lower() in EMPTY or len(value) > 4096 or not value.isprintable():
+    if (
+        not isinstance(value, str)
+        or value.strip().lower() in EMPTY_WORDS
+        or len(value) > 4096
+        or not value.isprintable()
+    ):
         return None
     return os.path.normpath(os.path.join(os.path.dirname(beside), value.strip()))

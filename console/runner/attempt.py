@@ -11,7 +11,7 @@ from console.host.descendants import adopt_orphans, has_children, outside_sessio
 from console.host.files import read_small
 from console.host.identity import LINUX
 from console.host.processes import group_members, identify
-from console.logs.run_logs import Echo, RunLog, log_path, tail_of, tell
+from console.logs.run_logs import LogEcho, RunLog, log_path, print_notice, read_last_lines
 from console.model.errors import Refused
 from console.model.evidence import LiveProcess
 from console.model.job import Safety, Step
@@ -47,7 +47,7 @@ class Attempt:
         self.work, self.job, self.run, self.forced, self.on_record = work, work.job, run, forced, on_record
         self.recorder = RunRecorder(self.job, work.environment, run.id)
         self.log: RunLog | None = None
-        self.echo: Echo | None = None
+        self.echo: LogEcho | None = None
         self.interrupted = False
         self.traces = JobRecords(self.job, run.time)
         self._deadline = None if self.job.timeout is None else time.monotonic() + self.job.timeout
@@ -105,7 +105,7 @@ class Attempt:
             self.log = RunLog(log_path(self.job, self.run.time, self.run.id or ""), self.job.max_log_size)
             self.run = replace(self.run, log=self.log.path)
             self._result = self.log.path.removesuffix(".log") + ".result"
-            self.echo = Echo(self.log.path) if os.isatty(1) else None
+            self.echo = LogEcho(self.log.path) if os.isatty(1) else None
         try:
             yield
         finally:
@@ -124,10 +124,10 @@ class Attempt:
 
     def _tick(self) -> None:
         if self.log:
-            self.log.keep_small()
-            self.log.mask()
+            self.log.enforce_size_limit()
+            self.log.mask_secrets()
         if self.echo:
-            self.echo.catch_up()
+            self.echo.print_new()
         if LINUX and time.monotonic() >= self._next_look:
             self._note_escaped()
 
@@ -179,7 +179,7 @@ class Attempt:
         if not safe and step.name not in self.forced:
             raise AttemptEndedError(Refused.exit_code, f"step {step.name} was not repeated: {plan.why}")
         if self.log:
-            self.log.say(f"step {step.name}: {'skipped' if plan.will == 'skip' else 'running'}; {plan.why}")
+            self.log.write_notice(f"step {step.name}: {'skipped' if plan.will == 'skip' else 'running'}; {plan.why}")
         if plan.will == "skip":
             self._add(StepRecord(step.name, Outcome.ALREADY_DONE, time.time(), time.time(), reason=plan.why))
         return plan.will == "skip"
@@ -198,7 +198,7 @@ class Attempt:
                 with suppress(OSError):
                     os.unlink(self.log.path)
             raise AttemptEndedError(1, "not started, since it is not idempotent and its start could not be recorded")
-        tell(f"runroll: {self.job.name}: running anyway, since it is idempotent")
+        print_notice(f"runroll: {self.job.name}: running anyway, since it is idempotent")
         self._drop_result()
         return self._start(step, to_log=False)  # on a full disk, writing to the log would fail the job
 
@@ -266,11 +266,11 @@ class Attempt:
     def _report(self, code: int) -> None:
         """Success is silent, and failure prints the tail, for cron to mail."""
         if self.echo:
-            self.echo.catch_up(final=True)
-        elif code and self.log and (tail := tail_of(self.log.path)):
-            tell(tail)
+            self.echo.print_new(final=True)
+        elif code and self.log and (tail := read_last_lines(self.log.path)):
+            print_notice(tail)
         if self.echo or code or self.run.outcome is Outcome.UNKNOWN:
-            tell("runroll: " + "; ".join(filter(None, (log_line(self.job, self.run), self.run.reason))))
+            print_notice("runroll: " + "; ".join(filter(None, (log_line(self.job, self.run), self.run.reason))))
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from console.host.identity import hostname
 from console.host.processes import identify
-from console.logs.run_logs import tell
+from console.logs.run_logs import print_notice
 from console.model.job import Job
 from console.model.notes import Note
 from console.model.records import SUCCESSES, Outcome, Run
@@ -82,7 +82,7 @@ class RunRecorder:
             self.store.save(self.job.name, *runs)
         except StoreError as error:
             if self.trouble is None:
-                tell(f"runroll: {self.job.name}: the run could not be recorded: {error}")
+                print_notice(f"runroll: {self.job.name}: the run could not be recorded: {error}")
             self.trouble = f"the run could not be recorded: {error}"
             return False
         return True
@@ -118,5 +118,5 @@ def record_decision(
     """For a start that ends with no command run. Returns `code`."""
     RunRecorder(job, environment, run.id if ping else None).close(run, code, objection)
     if os.isatty(2) or code:
-        tell(f"runroll: {job.name}: {run.outcome.replace('_', ' ')}: {run.reason}")
+        print_notice(f"runroll: {job.name}: {run.outcome.replace('_', ' ')}: {run.reason}")
     return code

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from console.actions.engine import audit_and_apply
 from console.actions.reset.plan import plan_reset
 from console.host.locks import own_flock
-from console.logs.run_logs import tell
+from console.logs.run_logs import print_notice
 from console.model.errors import RunrollError
 from console.model.plan import PlanStatus, Request
 from console.model.records import Run
@@ -33,5 +33,5 @@ def reset_what_crashed(examined: Assessment, environment: Mapping[str, str], und
         with own_flock(None if under_own_lock else job.lock):
             audit_and_apply(proposal, examined, ACTOR)
     except (RunrollError, OSError) as error:
-        tell(f"runroll: {job.name}: what crashed earlier could not be reset: {error}")
+        print_notice(f"runroll: {job.name}: what crashed earlier could not be reset: {error}")
     return True

@@ -12,7 +12,7 @@ from console.config.ownership import check_owner, owner_note
 from console.config.secrets import hide_variables
 from console.host.locks import LockHeldError, run_lock
 from console.host.processes import lineage
-from console.logs.run_logs import mask_unfinished_logs, tell
+from console.logs.run_logs import mask_unfinished_logs, print_notice
 from console.model.config import Config
 from console.model.errors import Refused, RunrollError, UsageError
 from console.model.job import Job, OnMissed
@@ -108,7 +108,7 @@ class Wrapper:
             return self._decide(Outcome.FAILED, slot, f"not started, since it is not idempotent and {why}", code=1)
         if busy := _still_going(self._look()):
             return self._overlap(busy)
-        tell(f"runroll: {job.name}: {why}")
+        print_notice(f"runroll: {job.name}: {why}")
         key = values_for(job, slot or now)["key"]
         return self._consider(SlotWork(job, slot, slot or now, key, [], None, self.environment))
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from console.logs.display import coloured, plain, styled
+from console.logs.display import coloured_line, plain_line, styled_line
 from console.text import sanitizing as text
 
 
@@ -35,8 +35,8 @@ def a_known_secret(monkeypatch):
     ],
 )
 def test_nothing_but_text_gets_through(raw, shown):
-    assert plain(raw) == coloured(raw) == shown
-    assert styled(raw).plain == shown.expandtabs()
+    assert plain_line(raw) == coloured_line(raw) == shown
+    assert styled_line(raw).plain == shown.expandtabs()
 
 
 @pytest.mark.parametrize(
@@ -50,11 +50,11 @@ def test_nothing_but_text_gets_through(raw, shown):
     ],
 )
 def test_colours_stay_and_end_with_the_line(raw, shown):
-    assert coloured(raw) == shown
+    assert coloured_line(raw) == shown
 
 
 def test_colours_become_spans():
-    line = styled("a \x1b[31mred\x1b[0m b")
+    line = styled_line("a \x1b[31mred\x1b[0m b")
     assert [(line.plain[span.start : span.end], span.style.color.number) for span in line.spans] == [("red", 1)]
 
 
@@ -63,7 +63,7 @@ parts = ["\x1b", "[", "]", "31", "m", ";", "\x07", "\x9b", "\n", "\r", "\u202e",
 
 @given(st.lists(st.sampled_from(parts) | st.text(max_size=2)).map("".join))
 def test_any_line_is_safe_and_says_the_same_in_colour(raw):
-    shown = plain(raw)
+    shown = plain_line(raw)
     assert not any(category(char) in ("Cc", "Cf", "Cs") for char in shown.replace("\t", ""))
     assert "hunter2hunter2" not in shown
-    assert re.sub(r"\x1b\[[0-9;]+m", "", coloured(raw)) == shown
+    assert re.sub(r"\x1b\[[0-9;]+m", "", coloured_line(raw)) == shown

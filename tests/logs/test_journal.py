@@ -4,7 +4,7 @@ import pytest
 
 from console.logs import journal
 from console.logs.journal import CommandLog
-from console.logs.lines import forwards
+from console.logs.lines import read_lines
 from console.logs.log import LogError
 
 
@@ -13,7 +13,7 @@ def shell(script, **options):
 
 
 def texts(log):
-    return [line.text for line in forwards(log, 0)]
+    return [line.text for line in read_lines(log, 0)]
 
 
 def test_only_the_latest_output_is_held(monkeypatch):

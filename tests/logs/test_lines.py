@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from console.logs.display import plain
-from console.logs.lines import CHUNK, PIECE, forwards, line_at, line_end, tail
+from console.logs.display import plain_line
+from console.logs.lines import PIECE_SIZE, SCAN_SIZE, line_at, line_end, read_lines, tail_offset
 from console.logs.log import FileLog
 
 
@@ -19,7 +19,7 @@ def opened(folder, data):
     return FileLog(str(folder / "a.log"))
 
 
-lengths = st.one_of(st.integers(0, 600), st.integers(PIECE - 3, PIECE + 3), st.integers(0, 5 * PIECE))
+lengths = st.one_of(st.integers(0, 600), st.integers(PIECE_SIZE - 3, PIECE_SIZE + 3), st.integers(0, 5 * PIECE_SIZE))
 
 
 @settings(max_examples=60)
@@ -27,12 +27,12 @@ lengths = st.one_of(st.integers(0, 600), st.integers(PIECE - 3, PIECE + 3), st.i
 def test_both_directions_agree_and_lose_nothing(tmp_path, parts, ended):
     data = "\n".join(text * (size // len(text.encode())) for size, text in parts).encode() + b"\n" * ended
     with opened(tmp_path, data) as log:
-        lines = list(forwards(log, 0))
+        lines = list(read_lines(log, 0))
         assert b"".join(line.data for line in lines) == data
         assert list(backwards(log, log.end)) == lines[::-1]
         for line in lines:
             assert line_at(log, line.start) == line_at(log, line.end - 1) == line
-            assert len(line.data) < 3 * PIECE
+            assert len(line.data) < 3 * PIECE_SIZE
             assert "\ufffd" not in line.text
 
 
@@ -49,20 +49,22 @@ def test_a_20_mb_line_is_read_in_bounded_pieces(tmp_path):
         lines = backwards(log, log.end)
         assert next(lines).text == "last"
         assert set(next(lines).text) == {"x"}
-        assert line_at(log, 10_000_000).data == b"x" * PIECE
+        assert line_at(log, 10_000_000).data == b"x" * PIECE_SIZE
         assert log.total < 500_000
         assert line_end(log, 6) == 20_000_007
 
 
 @pytest.mark.parametrize("before", range(0, 40, 3))
 def test_a_cut_never_splits_a_secret(tmp_path, before):
-    with opened(tmp_path, b"." * (PIECE - before) + b" password=correct-horse-battery " + b"." * PIECE) as log:
-        assert "".join(plain(line.text) for line in forwards(log, 0)).strip(". ") == "password=***"
+    with opened(
+        tmp_path, b"." * (PIECE_SIZE - before) + b" password=correct-horse-battery " + b"." * PIECE_SIZE
+    ) as log:
+        assert "".join(plain_line(line.text) for line in read_lines(log, 0)).strip(". ") == "password=***"
 
 
 def test_a_stray_byte_is_marked(tmp_path):
     with opened(tmp_path, b"a\xffb\r\n") as log:
-        assert [line.text for line in forwards(log, 0)] == ["a\ufffdb"]
+        assert [line.text for line in read_lines(log, 0)] == ["a\ufffdb"]
 
 
 @pytest.mark.parametrize(
@@ -74,9 +76,9 @@ def test_a_stray_byte_is_marked(tmp_path):
         (b"a\nb\n", 0, b""),
         (b"\n\n\n", 2, b"\n\n"),
         (b"", 3, b""),
-        pytest.param(b"a\n" + b"x" * 2 * CHUNK + b"\nb\n", 2, b"x" * 2 * CHUNK + b"\nb\n", id="long"),
+        pytest.param(b"a\n" + b"x" * 2 * SCAN_SIZE + b"\nb\n", 2, b"x" * 2 * SCAN_SIZE + b"\nb\n", id="long"),
     ],
 )
 def test_tail(tmp_path, data, count, expected):
     with opened(tmp_path, data) as log:
-        assert data[tail(log, count, 0, log.end) :] == expected
+        assert data[tail_offset(log, count, 0, log.end) :] == expected

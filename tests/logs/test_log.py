@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from console.logs.lines import forwards
+from console.logs.lines import read_lines
 from console.logs.log import KEPT, FileLog, LogError
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
@@ -18,7 +18,7 @@ def path(tmp_path):
 def texts(log):
     while log.poll():
         pass
-    return [line.text for line in forwards(log, log.start)]
+    return [line.text for line in read_lines(log, log.start)]
 
 
 def append(path, data):
@@ -64,7 +64,7 @@ def test_only_the_end_of_the_old_file_is_kept_and_offsets_hold(path):
         lines = texts(log)
         assert end - KEPT <= log.start < end
         assert lines[0] == f"line {log.start // 12:06}"
-        assert [line.text for line in forwards(log, end)] == ["--- the log was truncated here ---", "new"]
+        assert [line.text for line in read_lines(log, end)] == ["--- the log was truncated here ---", "new"]
 
 
 def test_what_is_not_a_file_is_refused_without_waiting(tmp_path):

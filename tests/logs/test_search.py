@@ -1,8 +1,8 @@
 import pytest
 
-from console.logs.lines import CHUNK
+from console.logs.lines import SCAN_SIZE
 from console.logs.log import FileLog
-from console.logs.search import Errors, Literal, search
+from console.logs.search import ErrorQuery, TextQuery, search
 
 
 @pytest.fixture
@@ -32,24 +32,24 @@ def found(tmp_path):
     ],
 )
 def test_text_is_literal_and_ignores_case_unless_it_has_a_capital(found, text, line, matches):
-    assert found(f"before\n{line}\nafter\n", Literal(text)) == [line] * matches
+    assert found(f"before\n{line}\nafter\n", TextQuery(text)) == [line] * matches
 
 
 @pytest.mark.parametrize("back", [False, True])
 @pytest.mark.parametrize("shift", [0, 1, 5, 8, 12, 14])
 def test_a_match_across_two_chunks_is_found_once(found, back, shift):
-    data = ("." * 63 + "\n") * (CHUNK // 64 - 1) + "." * (63 - shift) + "\nneedle needle\n" + "hay\n" * 500
-    assert found(data, Literal("needle"), back=back) == ["needle needle"]
+    data = ("." * 63 + "\n") * (SCAN_SIZE // 64 - 1) + "." * (63 - shift) + "\nneedle needle\n" + "hay\n" * 500
+    assert found(data, TextQuery("needle"), back=back) == ["needle needle"]
 
 
 def test_only_between_the_offsets_and_in_either_order(found):
     data = "x1\nx2\nx3\nx4"
-    assert found(data, Literal("x"), 3, 9) == ["x2", "x3"]
-    assert found(data, Literal("x"), 3, back=True) == ["x4", "x3", "x2"]
+    assert found(data, TextQuery("x"), 3, 9) == ["x2", "x3"]
+    assert found(data, TextQuery("x"), 3, back=True) == ["x4", "x3", "x2"]
 
 
 def test_a_match_deep_in_a_huge_line_gives_only_its_piece(found):
-    (piece,) = found("x" * 1_000_000 + "needle" + "x" * 1_000_000, Literal("needle"))
+    (piece,) = found("x" * 1_000_000 + "needle" + "x" * 1_000_000, TextQuery("needle"))
     assert "needle" in piece
     assert len(piece) < 40_000
 
@@ -63,7 +63,7 @@ def test_progress_is_told_and_can_cancel(found):
             raise InterruptedError
 
     with pytest.raises(InterruptedError):
-        found("hay\n" * CHUNK, Literal("needle"), progress=progress)
+        found("hay\n" * SCAN_SIZE, TextQuery("needle"), progress=progress)
     assert told == [0, 0.25, 0.5]
 
 
@@ -82,4 +82,4 @@ def test_errors_are_told_from_talk_of_errors(found):
         "error: 0x1f is no address",
     ]
     others = ["0 errors", "errors=0 failed=0", '{"error": null}', "no errors", "see error.log", "GET /error", "terror"]
-    assert found("\n".join(others + errors + others), Errors()) == errors
+    assert found("\n".join(others + errors + others), ErrorQuery()) == errors

@@ -6,7 +6,7 @@ import tomllib
 import pytest
 
 from console.model.job import Source
-from console.records.hints import setting, with_whole_line
+from console.records.hints import advise_setting, expand_advice
 from tests.records.samples import at, jsonl, sql, status_of
 
 A = at(0)
@@ -77,5 +77,7 @@ def test_the_line_keeps_every_other_setting_and_source(site):
 
 @pytest.mark.parametrize("text", ["it has a, with `b = `", "with `format = 1` in the middle"])
 def test_text_that_only_looks_like_advice_is_left_alone(text):
-    assert with_whole_line(text, Source("ledger", "a")) == text
-    assert with_whole_line(setting("format", "csv"), Source("ledger", "a")).endswith('{ path = "a", format = "csv" }')
+    assert expand_advice(text, Source("ledger", "a")) == text
+    assert expand_advice(advise_setting("format", "csv"), Source("ledger", "a")).endswith(
+        '{ path = "a", format = "csv" }'
+    )

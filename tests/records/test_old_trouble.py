@@ -158,7 +158,7 @@ def test_paired_rows_of_a_live_process_are_not_decoded(tmp_path, monkeypatch, na
         for n in range(6000)
     ]
     decoded, real = [], readings.run_of
-    monkeypatch.setattr(readings, "run_of", lambda *given: decoded.append(1) or real(*given))
+    monkeypatch.setattr(readings, "run_from_record", lambda *given: decoded.append(1) or real(*given))
     reading = read_runs(write(tmp_path / name, records), span=TimeWindow(time.time() + 10**8))
     assert {run.outcome for run in reading.items} == {"ok" if word == "ok" else "ran"}
     assert len(decoded) < (200 if word == "ok" else 2000)

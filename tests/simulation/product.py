@@ -424,7 +424,7 @@ def _replacements():
         (startup.settle, lambda: None),
         (progress.progress, lambda _: nullcontext()),
         (schema.create, _copying_the_first(schema.create)),
-        (output.tell, lambda text: None),
+        (output.print_notice, lambda text: None),
         (routes.deliver, lambda *_: None),
         (http.request, _request),
     ]

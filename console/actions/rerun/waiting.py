@@ -4,7 +4,7 @@ import os
 import time
 
 from console.host.processes import identify, live_process
-from console.logs.run_logs import Echo, tail_of, tell
+from console.logs.run_logs import LogEcho, print_notice, read_last_lines
 from console.model.config import Config
 from console.model.errors import RunrollError
 from console.model.job import Job
@@ -24,8 +24,8 @@ def _ours(job: Job, run_id: str, show: bool) -> Run:
             raise RunrollError(f"run {run_id} is not on record; is the disk of {job.state_dir} full?")
         run = found[0]
         if show and run.log:
-            echo = echo or Echo(run.log)
-            echo.catch_up(final=run.outcome is not Outcome.RUNNING)
+            echo = echo or LogEcho(run.log)
+            echo.print_new(final=run.outcome is not Outcome.RUNNING)
         if run.outcome is not Outcome.RUNNING:
             return run
         gone = run.wrapper and not (live_process(run.wrapper.pid) and identify(run.wrapper.pid) == run.wrapper)
@@ -50,6 +50,6 @@ def wait_for_rerun(config: Config, job: Job, run_id: str | None, asked: float, *
     live = os.isatty(1) and not quiet
     run = _ours(job, run_id, live) if run_id else _managed(config, job, asked)
     code = run.exit_code or (TIMED_OUT if run.outcome is Outcome.TIMED_OUT else int(run.outcome in FAILURES))
-    if code and run_id and run.log and not live and (tail := tail_of(run.log)):
-        tell(tail)
+    if code and run_id and run.log and not live and (tail := read_last_lines(run.log)):
+        print_notice(tail)
     return run, code

@@ -7,7 +7,7 @@ from console.actions.reset.leftovers import Requeue
 from console.model.job import Job, Source
 from console.model.plan import Guard, GuardResult, Request
 from console.records.edits.status_word import Basis, StatusWord
-from console.records.hints import toml_key, whole_line
+from console.records.hints import config_line, toml_key
 
 NAME = "status word"
 SHOWN = 5  # candidates
@@ -57,4 +57,4 @@ def _config_line(unclear: Source, key: str, word: str) -> str:
     """Write the job's whole `queue` setting, with the word first among those for its status."""
     status = dict(unclear.status)
     status[key] = (int(word) if re.fullmatch(r"-?[1-9][0-9]*|0", word) else word, *status.get(key, ()))
-    return whole_line(unclear, "status", status)
+    return config_line(unclear, "status", status)

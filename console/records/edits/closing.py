@@ -8,11 +8,11 @@ from console.model.job import Scalar, Source
 from console.model.records import Outcome, Run
 from console.records.edits.change import Values
 from console.records.edits.jsontext import with_values
-from console.records.field_mapping import FieldMapping, RecordFields, find
-from console.records.runs import run_of
+from console.records.field_mapping import FieldMapping, RecordFields, find_column
+from console.records.runs import run_from_record
 from console.records.tables.index import epoch_unit
 from console.records.tables.part import Row
-from console.records.values import Column, Record, parse_json, squash
+from console.records.values import Column, Record, normalise_name, parse_json
 from console.text.words import iso
 
 _END_FOR = {"starttime": "end_time", "startdate": "end_date", "start": "end"}
@@ -20,16 +20,16 @@ _END_FOR = {"starttime": "end_time", "startdate": "end_date", "start": "end"}
 
 def closing_values(source: Source, layout: FieldMapping, row: Row, format: str, ended: float) -> Values:
     """Raises ValueError if the manifest would still be open with them."""
-    shape, keys = layout.shape(tuple(row.record)), tuple(row.record)
+    shape, keys = layout.fields_for(tuple(row.record)), tuple(row.record)
     mapped = {field: tuple(name.split(".")) for field, name in source.fields}
 
     def column_for(name: str) -> Column:
-        return find(name, keys) or shape.columns.get(name) or mapped.get(name) or tuple(name.split("."))
+        return find_column(name, keys) or shape.columns.get(name) or mapped.get(name) or tuple(name.split("."))
 
     end = (
         shape.columns.get("end")
         or mapped.get("end")
-        or (_END_FOR.get(squash(shape.names.get("start", "")), "finished_at"),)
+        or (_END_FOR.get(normalise_name(shape.names.get("start", "")), "finished_at"),)
     )
     has_room = format != "sqlite" or end[0] in row.record
     end_time: Values = {end: _like_its_start(ended, shape, row.record, layout)} if has_room else {}
@@ -38,7 +38,7 @@ def closing_values(source: Source, layout: FieldMapping, row: Row, format: str, 
         choices = [values, end_time | values]
     else:
         status = shape.columns.get("status") or mapped.get("status") or ("status",)
-        choices = [{status: False if shape.boolean else "crashed"} | end_time]
+        choices = [{status: False if shape.has_boolean_status else "crashed"} | end_time]
     for values in choices:
         run = _as_closed(row, values, layout, format)
         if run is None or run.outcome is not Outcome.RUNNING:
@@ -52,7 +52,7 @@ def _as_closed(row: Row, values: Values, layout: FieldMapping, format: str) -> R
         held = record.get(name) or {}
         text = (held if isinstance(held, str) else json.dumps(held, default=str)).encode()
         record[name] = parse_json(with_values(text, {tuple(inside): value})) if inside else value
-    return run_of(Row(record, row.file, row.address), layout, format, records_ends=True)
+    return run_from_record(Row(record, row.file, row.address), layout, format, records_ends=True)
 
 
 def _like_its_start(time: float, shape: RecordFields, record: Record, layout: FieldMapping) -> Scalar:

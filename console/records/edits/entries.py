@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 from console.model.job import Scalar, Source
 from console.model.records import Entry, Phase, SourceReport
 from console.records.edits.change import Change, EditTarget, Match
-from console.records.entries import entry_of, fold_log
+from console.records.entries import entry_from_record, fold_change_log
 from console.records.field_mapping import field_mapping
 from console.records.reader import SourceReader
 from console.records.tables.part import Row
-from console.records.values import as_text, dig
+from console.records.values import as_text, value_at
 
 
 class EntryEdit:
@@ -23,27 +23,27 @@ class EntryEdit:
 
     def open_among(self, rows: Sequence[Row], format: str) -> Iterable[Match]:
         layout = field_mapping(self.source, format)
-        entries = [entry_of(row, layout, format) for row in rows]
+        entries = [entry_from_record(row, layout, format) for row in rows]
         if format == "jsonl":
-            entries = fold_log(entries)
+            entries = fold_change_log(entries)
         by_address = {row.address: row for row in rows}
         busy = (entry for entry in entries if entry.phase is Phase.RUNNING)
         return [Match(self.target(entry).identity, by_address[entry.location.address]) for entry in busy]
 
     def is_log(self, rows: Sequence[Row]) -> bool:
         layout = field_mapping(self.source, "jsonl")
-        return len(fold_log([entry_of(row, layout, "jsonl") for row in rows])) < len(rows)
+        return len(fold_change_log([entry_from_record(row, layout, "jsonl") for row in rows])) < len(rows)
 
     def read_open(self, job: str) -> tuple[SourceReport, list[EditTarget]]:
         reading = SourceReader().entries(self.source, job)
         return reading.report, [self.target(entry) for entry in reading.items if entry.phase is Phase.RUNNING]
 
     def change(self, row: Row, format: str) -> Change:
-        column = field_mapping(self.source, format).shape(tuple(row.record)).columns.get("status", ("status",))
+        column = field_mapping(self.source, format).fields_for(tuple(row.record)).columns.get("status", ("status",))
         word = self._word
         if word == "":
             return {column: None}
-        holds_numbers = isinstance(dig(row.record, column), int)
+        holds_numbers = isinstance(value_at(row.record, column), int)
         if holds_numbers and isinstance(word, str) and re.fullmatch(r"-?[0-9]+", word):
             return {column: int(word)}
         return {column: word}

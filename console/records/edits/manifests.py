@@ -10,9 +10,9 @@ from console.records.edits.change import Change, EditTarget, Match
 from console.records.edits.closing import closing_values
 from console.records.edits.folders import existing_statuses
 from console.records.field_mapping import field_mapping
-from console.records.pairing import pair
+from console.records.pairing import pair_rows
 from console.records.reader import SourceReader
-from console.records.runs import run_of
+from console.records.runs import run_from_record
 from console.records.tables.part import Row
 from console.records.values import as_text
 
@@ -35,10 +35,10 @@ class ManifestEdit:
         layout, runs = field_mapping(self.source, format), []
         for row in rows:
             with suppress(ValueError):  # a bad record was never planned for
-                if run := run_of(row, layout, format, records_ends=True):
+                if run := run_from_record(row, layout, format, records_ends=True):
                     runs.append(run)
         if format == "jsonl":
-            runs = pair(runs, by_id=True, appended=True)
+            runs = pair_rows(runs, by_id=True, appended=True)
         by_address = {row.address: row for row in rows}
         targets = (self.target(run) for run in runs if run.outcome is Outcome.RUNNING)
         return [Match(target.identity, by_address[target.location.address]) for target in targets]

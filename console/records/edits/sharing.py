@@ -1,9 +1,9 @@
 """Telling a job's records from those of other jobs in the same file, which may use the same ids."""
 
 from console.model.job import Source
-from console.records.field_mapping import FieldMapping, field_mapping, find
+from console.records.field_mapping import FieldMapping, field_mapping, find_column
 from console.records.tables.part import Row
-from console.records.values import comparable, dig, loosely
+from console.records.values import as_comparable, normalise_job_name, value_at
 
 
 def rows_of_job(rows: list[Row], source: Source, format: str, job: str) -> list[Row]:
@@ -13,25 +13,25 @@ def rows_of_job(rows: list[Row], source: Source, format: str, job: str) -> list[
         return rows
     layout = field_mapping(source, format)
     if source.where:
-        wanted = [comparable(value) for _, value in source.where]
+        wanted = [as_comparable(value) for _, value in source.where]
         return [row for row in rows if [_value(row, name, layout) for name, _ in source.where] == wanted]
     shapes = {tuple(row.record) for row in rows}
-    if not any("job" in layout.shape(keys).columns for keys in shapes):
+    if not any("job" in layout.fields_for(keys).columns for keys in shapes):
         return rows
     names = [_job_named(row, layout) for row in rows]
-    loose = {name: loosely(name) for name in set(names)}
+    loose = {name: normalise_job_name(name) for name in set(names)}
     if len(set(loose.values()) - {""}) <= 1:  # by whatever name, the file has only one job
         return rows
-    own = loosely(job)
+    own = normalise_job_name(job)
     return [row for row, name in zip(rows, names, strict=True) if loose[name] == own]
 
 
 def _value(row: Row, name: str, layout: FieldMapping) -> str:
     keys = tuple(row.record)
-    column = find(name, keys) or layout.shape(keys).columns.get(name)
-    return comparable(dig(row.record, column)) if column else ""
+    column = find_column(name, keys) or layout.fields_for(keys).columns.get(name)
+    return as_comparable(value_at(row.record, column)) if column else ""
 
 
 def _job_named(row: Row, layout: FieldMapping) -> str:
-    column = layout.shape(tuple(row.record)).columns.get("job")
-    return comparable(dig(row.record, column)) if column else ""
+    column = layout.fields_for(tuple(row.record)).columns.get("job")
+    return as_comparable(value_at(row.record, column)) if column else ""

@@ -15,7 +15,7 @@ from console.records.edits import folders
 from console.records.edits.change import PATIENCE
 from console.records.edits.jsonfiles import line_rows
 from console.records.edits.status_word import Basis, StatusWord, WordSigns, choose_word, unread_word
-from console.records.entries import entry_of
+from console.records.entries import entry_from_record
 from console.records.faults import UnreadableSourceError
 from console.records.field_mapping import IMPLIED, field_mapping
 from console.records.files import look, open_regular
@@ -64,7 +64,7 @@ def _passed_over(source: Source, queue: Reading[Entry], location: Location, job:
         with open_regular(location.path) as file:
             rows = line_rows(file.read(), look(location.path, source.path))
         layout = field_mapping(source, "jsonl")
-        return [entry for row in rows if (entry := entry_of(row, layout, "jsonl")).status]
+        return [entry for row in rows if (entry := entry_from_record(row, layout, "jsonl")).status]
     is_shared = source.where or "where" in dict(queue.report.inferred)
     if not is_shared:
         return ()

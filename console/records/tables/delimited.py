@@ -27,7 +27,7 @@ class Delimited(Codec, frozen=True):
                 continue
             for delimiter in DELIMITERS:
                 keys = _distinct(_cells(text.lstrip("# "), delimiter))
-                known = len(layout.shape(keys).columns)
+                known = len(layout.fields_for(keys).columns)
                 if known and (known, len(keys)) > best_score and (known > best_score[0] or number < best.header_lines):
                     best, best_score = cls(number + 1, keys, delimiter), (known, len(keys))
         if not best.keys and any(line.strip() and line.endswith(b"\n") for line in head):

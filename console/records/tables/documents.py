@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from console.model.vocabulary import NAMES
+from console.model.vocabulary import FIELD_NAMES
 from console.records.faults import (
     LARGEST_DOCUMENT,
     MB,
@@ -19,18 +19,18 @@ from console.records.faults import (
     UnreadableSourceError,
     explain,
 )
-from console.records.field_mapping import IMPLIED, TIMES, FieldMapping
+from console.records.field_mapping import IMPLIED, TIME_FIELDS, FieldMapping
 from console.records.files import SourceFile, open_regular, require_regular
-from console.records.hints import setting
+from console.records.hints import advise_setting
 from console.records.tables.codecs import unquoted
 from console.records.tables.held import MemoryTable
 from console.records.tables.part import Part, Row, Traits, describe
 from console.records.tables.shapes import as_record, locate
-from console.records.values import Record, parse_json, require_utf8, squash
+from console.records.values import Record, normalise_name, parse_json, require_utf8
 
 SETTLE = 0.05  # a file that is rewritten in place is empty or cut short for a moment
 _TOO_LARGE = "prune it, or use JSON Lines or SQLite"
-_BEGINNINGS = frozenset(squash(name) for field in ("id", "start", "at") for name in NAMES[field])
+_BEGINNINGS = frozenset(normalise_name(name) for field in ("id", "start", "at") for name in FIELD_NAMES[field])
 
 
 class _Document(Struct, gc=False):
@@ -83,7 +83,7 @@ class Documents:
         ]
         keyed = [record for record in keyed if IMPLIED + "job" not in record and self._layout.settings.role != "queue"]
         self._keys = {record[IMPLIED + "id"] for record in keyed}
-        self._overwritten = any(self._layout.shape(tuple(record)).overwritten for record in keyed)
+        self._overwritten = any(self._layout.fields_for(tuple(record)).is_overwritten for record in keyed)
         self._files, self._documents, self._parts = files, documents, {}
 
     def _gather(self, by_job: bool) -> MemoryTable:
@@ -127,8 +127,8 @@ class Documents:
 
     def _single(self, file: SourceFile, record: Record, address: tuple[str | int, ...] = ()) -> _Document:
         layout = self._layout
-        if layout.settings.role == "ledger" and not layout.shape(tuple(record)).columns.keys() & TIMES:
-            is_mapped = any(field in TIMES for field, _ in layout.settings.fields)
+        if layout.settings.role == "ledger" and not layout.fields_for(tuple(record)).columns.keys() & TIME_FIELDS:
+            is_mapped = any(field in TIME_FIELDS for field, _ in layout.settings.fields)
             if self._format == "files" or (layout.recognises(record) and not is_mapped):
                 record = record | {IMPLIED + "at": file.mtime}
         return _Document(file, (Row(record, file, address),), single=True)
@@ -141,7 +141,7 @@ class Documents:
             document = parse_json(data)
         except ValueError as error:
             if re.match(rb"\s*\{.*\}\s*\n\s*\{", data[:MB]):
-                advice = f"read it {setting('format', 'jsonl')}"
+                advice = f"read it {advise_setting('format', 'jsonl')}"
                 raise UnreadableSourceError(f"{file.name} has a JSON object on each line; {advice}") from None
             why = f"is not JSON ({error})" if data.strip() else "is empty"
             raise UnreadableSourceError(f"{file.name} {why}; mend or remove it") from None
@@ -191,7 +191,7 @@ def read_pairs(data: bytes) -> Record | None:
             pair = re.fullmatch(r"\s*(?:export )?([^\W\d][\w.-]*) ?= ?(.*)", line)
             if pair is None or (pair[2][:1] not in "\"'" and re.search(r"\s[\w.-]+=", pair[2])):
                 return None
-            if pair[1] in record and squash(pair[1]) in _BEGINNINGS:  # the next run must not inherit a result
+            if pair[1] in record and normalise_name(pair[1]) in _BEGINNINGS:  # the next run must not inherit a result
                 record = {}
             value = re.fullmatch(r"""("(?:[^"\\]|\\.)*"|'[^']*'|.*?)(?:\s+#.*)?""", pair[2].strip())
             record[pair[1]] = unquoted(value[1] if value else pair[2])

@@ -11,7 +11,7 @@ from console.records.field_mapping import FieldMapping
 from console.records.tables.index import Index, IndexColumns
 from console.records.tables.part import Group, Row, Selection, Sought, Traits, describe
 from console.records.tables.survey import Survey
-from console.records.values import Column, Record, dig
+from console.records.values import Column, Record, value_at
 
 
 class MemoryTable:
@@ -31,7 +31,7 @@ class MemoryTable:
         )
 
     def _column(self, column: Column) -> list[Any]:
-        return [dig(row.record, column) for row in self._rows]
+        return [value_at(row.record, column) for row in self._rows]
 
     def _record(self, number: int) -> Record:
         return self._rows[number].record

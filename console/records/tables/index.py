@@ -12,10 +12,10 @@ from msgspec import Struct
 
 from console.model.records import TimeWindow
 from console.records.faults import MOST_HELD, BadRecords, UnreadableSourceError
-from console.records.field_mapping import TIMES, FieldMapping
+from console.records.field_mapping import TIME_FIELDS, FieldMapping
 from console.records.order import is_newest_first
 from console.records.tables.part import Group, Selection
-from console.records.values import Column, Record, comparable
+from console.records.values import Column, Record, as_comparable
 from console.text.times import EARLIEST, parse_time
 
 MARGIN = 2  # rows before a span, so that an end row inside it finds its start
@@ -43,8 +43,8 @@ class IndexColumns(Struct, frozen=True):
 
     @classmethod
     def of(cls, layout: FieldMapping, keys: tuple[str, ...]) -> "IndexColumns":
-        shape = layout.shape(keys)
-        fields = [field for field in TIMES if field in shape.columns and layout.timed]
+        shape = layout.fields_for(keys)
+        fields = [field for field in TIME_FIELDS if field in shape.columns and layout.is_timed]
         zone = shape.zones[fields[0]] if fields else UTC
         if any(shape.zones[field] is not zone for field in fields):
             fields = fields[:1]
@@ -92,7 +92,7 @@ class Index:
         self._direction = None
         series = self._series_for([column(name) for name in self.plan.grouping], len(numbers))
         values = self._time_values(column, len(numbers))
-        times = self._in_bulk(values) if self.layout.timed else [0.0] * len(numbers)
+        times = self._in_bulk(values) if self.layout.is_timed else [0.0] * len(numbers)
         if times is None:
             self._add_singly(numbers, series, values, record, describe)
         elif len(series) == 1:
@@ -109,9 +109,9 @@ class Index:
         try:
             distinct = set(values)
         except TypeError:  # lists or objects
-            return self._series_for([list(map(comparable, column)) for column in columns], count)
+            return self._series_for([list(map(as_comparable, column)) for column in columns], count)
         for value in distinct - self._by_value.keys():
-            group = (comparable(value),) if len(columns) == 1 else tuple(map(comparable, value))
+            group = (as_comparable(value),) if len(columns) == 1 else tuple(map(as_comparable, value))
             self._by_value[value] = self.series.setdefault(group, _Series())
         return list(map(self._by_value.__getitem__, values if len(distinct) > 1 else distinct))
 
@@ -172,7 +172,7 @@ class Index:
             time = parse_time(value, self.plan.zone, self.layout.settings.time_format)
         except ValueError:
             time = None
-        return time or self.layout.place(record(number))
+        return time or self.layout.time_of(record(number))
 
     def times_of(
         self, numbers: Sequence[int], column: Callable[[Column], list[Any]], record: Callable[[int], Record]
@@ -197,7 +197,7 @@ class Index:
             if not one.times:
                 continue
             low, high = 0, len(one.times)
-            if self.layout.timed:
+            if self.layout.is_timed:
                 one.sort()
                 if span.until is not None:
                     high = bisect_right(one.times, span.until)

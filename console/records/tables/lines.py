@@ -29,7 +29,7 @@ from console.records.tables.held import MemoryTable
 from console.records.tables.index import Index, IndexColumns
 from console.records.tables.part import Group, Part, Row, Selection, Sought, Traits, describe
 from console.records.tables.survey import Survey
-from console.records.values import Column, Record, comparable, dig, require_utf8
+from console.records.values import Column, Record, as_comparable, require_utf8, value_at
 
 BLOCK = 64 * 1024
 # A file that has grown may have been edited too. A large one is compared at its ends at once, and whole a little later.
@@ -177,8 +177,8 @@ class _Body:
     def extend(self, stream: BufferedReader, sampled: tuple[str, ...]) -> MemoryTable:
         """Index what is new. Returns whatever follows the last whole record, which is read afresh each time."""
         layout = self.index.layout
-        self._set_keys((*sampled, *filter(layout.tells, self._keys)))
-        if len(self._starts) == 1 and layout.settings.role == "ledger" and "pid" in layout.shape(sampled).columns:
+        self._set_keys((*sampled, *filter(layout.is_result_key, self._keys)))
+        if len(self._starts) == 1 and layout.settings.role == "ledger" and "pid" in layout.fields_for(sampled).columns:
             self._surveys[Sought.LIVE] = Survey(Sought.LIVE, self.index, self._keys)  # cheaper now than in a pass apart
         stream.seek(self._starts[-1])
         self._decode_line = self.codec.decoder()
@@ -236,7 +236,7 @@ class _Body:
         wanted = wanted + [column for survey in surveys for column in survey.screening_columns]
         keys = tuple(dict.fromkeys(column[0] for column in wanted))
         is_watching = layout.settings.role == "ledger" and not self.codec.keys
-        absent = tuple(key for key in layout.telling_keys if is_watching and key not in (*self._keys, *keys))
+        absent = tuple(key for key in layout.result_keys if is_watching and key not in (*self._keys, *keys))
         bulk = self.codec.in_bulk(lines, keys, absent)
         records: dict[int, Record] | None = None
 
@@ -257,11 +257,11 @@ class _Body:
                 values = more(name[0])
             else:
                 values = [record.get(name[0]) for record in decoded().values()]
-            return values if len(name) == 1 else [dig({name[0]: value}, name) for value in values]
+            return values if len(name) == 1 else [value_at({name[0]: value}, name) for value in values]
 
         if bulk is None and is_watching:
             met = set[str]().union(*decoded().values()).difference(self._keys)
-            if telling := sorted(filter(layout.tells, met)):
+            if telling := sorted(filter(layout.is_result_key, met)):
                 self._set_keys((*self._keys, *telling))
         numbers = list(decoded()) if bulk is None else range(first, first + len(lines))
         return numbers, column, lambda number: decoded()[number]
@@ -327,12 +327,12 @@ class _Body:
             return record
         if self._has_part_of_a_name(record):
             raise ValueError
-        return record if not layout.timed or layout.place(record) else None
+        return record if not layout.is_timed or layout.time_of(record) else None
 
     def _has_part_of_a_name(self, record: Record) -> bool:
         """Tell whether a line ends before or inside the name of a job that earlier lines give."""
         columns = self.index.plan.grouping
-        group = tuple(comparable(dig(record, column)) for column in columns)
+        group = tuple(as_comparable(value_at(record, column)) for column in columns)
         if group in self.groups:
             return False
         last_key = list(record)[-1]

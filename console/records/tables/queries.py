@@ -17,7 +17,7 @@ from console.records.tables.index import MARGIN, Index, IndexColumns, epoch_unit
 from console.records.tables.part import Group, Selection, Sought
 from console.records.tables.schema import ROWID, Table, is_indexed, quote
 from console.records.tables.survey import Survey
-from console.records.values import Column, Record, comparable, dig
+from console.records.values import Column, Record, as_comparable, value_at
 from console.text.times import EARLIEST
 from console.text.words import iso
 
@@ -103,7 +103,7 @@ class _Finder:
 
 def _column(columns: dict[str, list[Any]], name: Column) -> list[Any]:
     values = columns[name[0]]
-    return values if len(name) == 1 else [dig({name[0]: value}, name) for value in values]
+    return values if len(name) == 1 else [value_at({name[0]: value}, name) for value in values]
 
 
 class Scan(_Finder):
@@ -171,7 +171,7 @@ class Seek(_Finder):
         self._bound = lru_cache(64)(partial(_bound, None if isinstance(sample, str) else epoch_unit(sample)))
         self._values: dict[Group, list[Any]] = {} if job else {(): [None]}
         for (value,) in connection.execute(_DISTINCT.format(job=job[0], table=table)).fetchall() if job else ():
-            self._values.setdefault((comparable(value),), []).append(value)
+            self._values.setdefault((as_comparable(value),), []).append(value)
         self._rows = f"FROM {table} WHERE {f'{job[0]} IS :job' if job else '1'}"
         others = [quote(column[0]) for column in self._plan.times[1:]]
         quick = f"SELECT {', '.join([ROWID, time, *['NULL'] * len(others)])} {self._rows} AND {time}"

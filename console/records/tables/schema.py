@@ -6,8 +6,8 @@ from sqlite3 import Connection
 from msgspec import Struct
 
 from console.records.faults import MOST_LINES, UnreadableSourceError, listed
-from console.records.field_mapping import TIMES, FieldMapping
-from console.records.hints import setting
+from console.records.field_mapping import TIME_FIELDS, FieldMapping
+from console.records.hints import advise_setting
 
 ROWID = "_rowid_"
 
@@ -63,7 +63,7 @@ def _columns(connection: Connection, sql: str) -> tuple[str, ...]:
 
 def wanted_columns(layout: FieldMapping, columns: tuple[str, ...], primary_key: tuple[str, ...]) -> list[str]:
     """List the columns that are ever read."""
-    shape = layout.shape(columns)
+    shape = layout.fields_for(columns)
     wanted = (*shape.columns.values(), *layout.grouping(columns), *([shape.day] if shape.day else []))
     return list(dict.fromkeys([*(column[0] for column in wanted), *primary_key]))
 
@@ -87,14 +87,16 @@ def _only_candidate(connection: Connection, kinds: dict[str, str], layout: Field
     names = [name for name, kind in kinds.items() if kind == "table"]
     scores: dict[str, int] = {}
     for name in names:
-        fields = layout.shape(_columns(connection, f"main.{quote(name)}")).columns.keys()
+        fields = layout.fields_for(_columns(connection, f"main.{quote(name)}")).columns.keys()
         if layout.settings.role == "queue":
             scores[name] = "status" in fields
         else:
-            scores[name] = bool(fields & TIMES) * (1 + bool(fields & {"status", "exit_code", "end"}))
+            scores[name] = bool(fields & TIME_FIELDS) * (1 + bool(fields & {"status", "exit_code", "end"}))
     best = [name for name in names if scores[name] == max(scores.values())] or list(kinds)
     if len(best) > 1:
-        raise UnreadableSourceError(f"{file} has the tables {listed(best)}; choose one {setting('records', best[0])}")
+        raise UnreadableSourceError(
+            f"{file} has the tables {listed(best)}; choose one {advise_setting('records', best[0])}"
+        )
     return best[0]
 
 

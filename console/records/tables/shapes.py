@@ -5,9 +5,9 @@ from typing import Any
 
 from console.records.faults import UnreadableSourceError, listed
 from console.records.field_mapping import IMPLIED, FieldMapping
-from console.records.hints import setting
+from console.records.hints import advise_setting
 from console.records.tables.part import Address
-from console.records.values import Record, squash
+from console.records.values import Record, normalise_name
 
 DEEPEST = 3  # how far down records are looked for
 _NESTED = (dict, list)
@@ -39,13 +39,13 @@ def locate(document: Any, path: str | None, layout: FieldMapping, name: str) -> 
     if not is_record and (_is_keyed(node, layout) or (path and all(isinstance(one, dict) for one in node.values()))):
         return address, node, False
     found = _candidates(node, layout, address)
-    usual = [(where, inner) for where, inner in found if squash(str(where[-1])) in _USUAL]
-    if is_record and not usual and (layout.timed or "status" in layout.shape(tuple(node)).columns):
+    usual = [(where, inner) for where, inner in found if normalise_name(str(where[-1])) in _USUAL]
+    if is_record and not usual and (layout.is_timed or "status" in layout.fields_for(tuple(node)).columns):
         return address, node, True
     if len(usual or found) > 1:
         paths = [".".join(map(str, where)) for where, _ in usual or found]
         raise UnreadableSourceError(
-            f"{name} has records under {listed(paths)}; choose one {setting('records', paths[0])}"
+            f"{name} has records under {listed(paths)}; choose one {advise_setting('records', paths[0])}"
         )
     return (*(usual or found)[0], False) if found else (address, node, True)
 
@@ -62,7 +62,7 @@ def _is_keyed(node: Record, layout: FieldMapping) -> bool:
         return any(layout.statuses.phase(value) not in (None, "unknown") for value in node.values())
     objects = [value for value in node.values() if isinstance(value, dict)]
     has_lists = any(isinstance(value, list) and value for value in node.values())
-    is_wrapper = any(squash(key) in _USUAL and isinstance(value, dict | list) for key, value in node.items())
+    is_wrapper = any(normalise_name(key) in _USUAL and isinstance(value, dict | list) for key, value in node.items())
     return not (has_lists or is_wrapper) and any(_is_record(value, layout) for value in objects)
 
 

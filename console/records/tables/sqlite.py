@@ -13,14 +13,14 @@ import msgspec
 from console.host.database import LONGEST_COMMIT, MOST_MEMORY, DatabaseBusyError, LockFreeReader
 from console.model.records import TimeWindow
 from console.records.faults import LONGEST_QUERY, MB, SourceBusyError, SourceChangedError, UnreadableSourceError
-from console.records.field_mapping import FieldMapping, shown
+from console.records.field_mapping import FieldMapping, list_keys
 from console.records.files import SourceFile, require_regular
 from console.records.tables.index import IndexColumns
 from console.records.tables.part import Address, Group, Part, Row, Selection, Sought, Traits
 from console.records.tables.queries import CHUNK, Scan, Seek, through
 from console.records.tables.schema import ROWID, find_table, quote, wanted_columns
 from console.records.tables.survey import Survey
-from console.records.values import comparable, dig
+from console.records.values import as_comparable, value_at
 
 T = TypeVar("T")
 
@@ -96,10 +96,10 @@ class SqliteFile:
         layout, name = self._layout, self._file.name
         self._table = table = find_table(connection, self._records, layout, name)
         self._plan = plan = IndexColumns.of(layout, table.columns)
-        shape = layout.shape(table.columns)
-        if layout.timed and not plan.times:
+        shape = layout.fields_for(table.columns)
+        if layout.is_timed and not plan.times:
             raise UnreadableSourceError(
-                f"{table.name} in {name} has no time among {shown(table.columns)}; {layout.time_advice}"
+                f"{table.name} in {name} has no time among {list_keys(table.columns)}; {layout.time_advice}"
             )
         self._wanted = wanted_columns(layout, table.columns, table.primary_key)
         by_job = "job" in shape.columns and table.primary_key == shape.columns["job"] != (table.row_number,)
@@ -134,7 +134,7 @@ class SqliteFile:
                 selection.rows.append(Row(record, self._file, self._address(values[-1], record)))
         if connection is not self._prepared_on and isinstance(self._finder, Scan):
             for row in selection.rows:
-                if tuple(comparable(dig(row.record, column)) for column in self._plan.grouping) not in groups:
+                if tuple(as_comparable(value_at(row.record, column)) for column in self._plan.grouping) not in groups:
                     raise SourceChangedError
         return selection
 

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 
 from console.model.records import Phase
 from console.records.living import earliest_live_record, living_pids, may_be_alive
-from console.records.pairing import STARTS
+from console.records.pairing import START_WORDS
 from console.records.tables.index import Index
 from console.records.tables.part import Group, Sought
-from console.records.values import Column, Record, as_message, as_pid, as_text, comparable
+from console.records.values import Column, Record, as_comparable, as_message, as_pid, as_text
 from console.text.times import NO_TIME
 
 
@@ -45,7 +45,7 @@ class Survey:
         """`pairs` is false if no row can end another's run. `numbering` is a column that merely numbers the rows."""
         self._sought, self._index, self._pairs = sought, index, pairs
         layout = index.layout
-        self._shape = shape = layout.shape(keys)
+        self._shape = shape = layout.fields_for(keys)
         self._records_ends = "end" in shape.columns or "end" in dict(layout.settings.fields)
         self._has_ids = "id" in shape.columns and shape.names.get("id") != numbering
         results = ("status", "exit_code", "error") if sought is Sought.RESULTS else ("status",)
@@ -118,9 +118,9 @@ class Survey:
     def _kind_of(self, result: tuple[Any, ...], has_ended: bool = False) -> _Kind:
         values = dict(zip(self._results, result, strict=True))
         word = as_text(values.get("status"))
-        phase = self._index.layout.statuses.phase(word, self._shape.boolean)
+        phase = self._index.layout.statuses.phase(word, self._shape.has_boolean_status)
         if phase is Phase.RUNNING:
-            return _Kind.START if word.lower() in STARTS else _Kind.OPEN
+            return _Kind.START if word.lower() in START_WORDS else _Kind.OPEN
         if phase is Phase.WAITING:
             return _Kind.NOT_A_RUN
         if phase is not None:
@@ -205,7 +205,7 @@ def _pids(values: list[Any]) -> list[int | None]:
 
 def _groups(columns: list[list[Any]], count: int) -> list[Group]:
     rows = _rows(columns, count)
-    groups = {row: tuple(map(comparable, row)) for row in set(rows)}
+    groups = {row: tuple(map(as_comparable, row)) for row in set(rows)}
     return list(map(groups.__getitem__, rows))
 
 

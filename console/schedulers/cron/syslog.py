@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo
 
 from console.host.files import open_regular
 from console.host.identity import hostname
+from console.host.rotation import RotatedNames
 from console.schedulers.cron.fields import FIELDS
 from console.schedulers.cron.runs import CronLogLine
 from console.schedulers.machine import Machine
@@ -98,13 +99,8 @@ class Syslog:
     def _find_rotations(self) -> list[str]:
         """Newest first, and no further than a missing number."""
         folder, name = os.path.split(self._file)
-        files = {each.removeprefix(name).removesuffix(".gz"): each for each in sorted(os.listdir(folder), reverse=True)}
-        suffixes = sorted((suffix for suffix in files if re.fullmatch("-[0-9]{8,10}", suffix)), reverse=True)
-        number = 0 if ".0" in files else 1
-        while f".{number}" in files:
-            suffixes.append(f".{number}")
-            number += 1
-        return [os.path.join(folder, files[suffix]) for suffix in suffixes]
+        rotations = RotatedNames(os.listdir(folder)).unbroken_series(name)
+        return [os.path.join(folder, rotation) for rotation in rotations]
 
     def _read_whole(self, file: Readable, modified: float) -> list[CronLogLine]:
         start = file.tell()

@@ -4,9 +4,9 @@ from collections import deque
 from collections.abc import Callable
 from functools import partial
 
-from console.logs.lines import Line
+from console.logs.lines import LogLine
 from console.logs.log import Log, Progress
-from console.logs.search import Errors, Literal, Query, search
+from console.logs.search import ErrorQuery, SearchQuery, TextQuery, search
 from console.tui.dialog import Prompt
 from console.tui.logs.task import Tasks
 from console.tui.logs.view import LogView
@@ -34,7 +34,7 @@ class LogSearch:
     def find(self, text: str) -> None:
         """A new search finds the first match from the top of the screen on, and failing that the nearest above."""
         view = self._view
-        view.sought = Literal(text) if text else view.sought
+        view.sought = TextQuery(text) if text else view.sought
         if view.window and view.sought:
             top = view.window.top.offset
             self._waiting.clear()
@@ -45,12 +45,12 @@ class LogSearch:
             self._next(self._view.sought, back, "matches", "nN")
 
     def next_error(self, back: bool) -> None:
-        self._next(Errors(), back, "errors", "eE")
+        self._next(ErrorQuery(), back, "errors", "eE")
 
     def forget(self) -> None:
         self._waiting.clear()
 
-    def _next(self, query: Query, back: bool, what: str, keys: str) -> None:
+    def _next(self, query: SearchQuery, back: bool, what: str, keys: str) -> None:
         window = self._view.window
         if self._tasks.current:
             self._waiting.append(partial(self._next, query, back, what, keys))
@@ -59,17 +59,17 @@ class LogSearch:
             missing = f"No more {what} {here}; {keys[not back]} looks {there}."
             self._seek(window.log, query, [(line.start if back else line.end, back)], missing)
 
-    def _seek(self, log: Log, query: Query, legs: list[tuple[int, bool]], missing: str) -> None:
+    def _seek(self, log: Log, query: SearchQuery, legs: list[tuple[int, bool]], missing: str) -> None:
         """Each leg is an offset, and whether to look back from it."""
 
-        def work(progress: Progress) -> Line | None:
+        def work(progress: Progress) -> LogLine | None:
             for offset, back in legs:
                 start, stop = (log.start, offset) if back else (offset, log.end)
                 if line := next(search(log, query, start, stop, back=back, progress=progress), None):
                     return line
             return None
 
-        def done(line: Line | None) -> None:
+        def done(line: LogLine | None) -> None:
             if line is None:
                 self._waiting.clear()
                 self._missed(missing)

@@ -6,9 +6,9 @@ from itertools import groupby
 
 from rich.style import Style
 
-from console.logs.display import styled
-from console.logs.search import Errors
-from console.logs.stamps import STAMP
+from console.logs.display import styled_line
+from console.logs.search import ErrorQuery
+from console.logs.timestamps import TIMESTAMP
 from console.tui.theme import TERMINAL, style
 from console.views.lines import LONGEST_SPAN, Line
 
@@ -19,16 +19,18 @@ _NEAREST = ("faint", "bad", "good", "warn", "busy", "accent", "busy", "text")
 
 def inked(raw: str, query: re.Pattern[str] | None, dim: bool) -> tuple[Line, bool]:
     """The line, and whether it reports an error. An ink may be followed by `+` and a style that the log asked for."""
-    text = styled(raw)
+    text = styled_line(raw)
     words = text.plain
     inks = ["faint" if dim else "text"] * len(words)
 
     def paint(start: int, end: int, ink: str) -> None:
         inks[start:end] = [ink] * len(inks[start:end])
 
-    errors = [match.span() for match in Errors.pattern.finditer(words)] if Errors().offsets(words.encode()) else []
+    errors = (
+        [match.span() for match in ErrorQuery.pattern.finditer(words)] if ErrorQuery().offsets(words.encode()) else []
+    )
     if not dim:
-        if stamp := STAMP.search(words, 0, 48):
+        if stamp := TIMESTAMP.search(words, 0, 48):
             paint(*stamp.span(), "faint")
         for start, end in errors:
             paint(start, end, "bold bad")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from threading import Thread
 
-from console.logs.lines import Line, line_at
+from console.logs.lines import LogLine, line_at
 from console.logs.log import Log
 
 BLOCK = 64 * 1024
@@ -29,7 +29,7 @@ class TimedLogReader(Log):
     def stalled(self) -> bool:
         return self._overdue is not None and not self._overdue.done()
 
-    def line_at(self, offset: int) -> Line | None:
+    def line_at(self, offset: int) -> LogLine | None:
         self.start = self._log.start
         return line_at(self, offset)
 

@@ -5,12 +5,11 @@ from functools import partial
 from textual.app import ComposeResult
 from textual.screen import Screen
 
-from console.logs.display import plain
-from console.logs.lines import Line as LogLine
-from console.logs.lines import forwards
-from console.logs.locate import RunOutput, explanation, locate
+from console.logs.display import plain_line
+from console.logs.lines import LogLine, read_lines
+from console.logs.locate import RunOutput, explaining_lines, locate_run
 from console.logs.log import LogError
-from console.logs.sources import LogSource, open_output, outputs, why_empty, why_none
+from console.logs.sources import LogSource, list_sources, open_source, why_empty, why_no_logs
 from console.model.records import Outcome, Run
 from console.model.verdict import JobReport
 from console.text.words import pluralize
@@ -108,17 +107,17 @@ class LogScreen(Screen[None]):
 
         def find() -> RunOutput | None:
             if output:
-                return RunOutput(output, open_output(report.job, output, task.progress, live=True), 0 if run else None)
-            return locate(report, run, task.progress, live=True)
+                return RunOutput(output, open_source(report.job, output, task.progress, live=True), 0 if run else None)
+            return locate_run(report, run, task.progress, live=True)
 
         def hold() -> None:
             """One thread opens the log, follows it and closes it, so that leaving early leaves nothing open."""
             while not (place := find()):
-                task.say(partial(self.view.show, None, say(why_none(report.job), "muted")))
+                task.say(partial(self.view.show, None, say(why_no_logs(report.job), "muted")))
                 if task.cancelled.wait(RETRY):
                     return
             with place.log as log:
-                telling = explanation(place, run, 1) if place.start is not None else []
+                telling = explaining_lines(place, run, 1) if place.start is not None else []
                 task.say(partial(self._opened, place, run, telling[0].start if telling else None))
                 while not task.cancelled.wait(POLL if log.live else None):
                     if log.poll():
@@ -182,7 +181,7 @@ class LogScreen(Screen[None]):
             screen = FilesScreen(self.report, found, self._output)
             self.app.push_screen(screen, lambda output: self._open(output) if output else None)
 
-        self.tasks.start("Listing", lambda _: outputs(self.report.job), choose)
+        self.tasks.start("Listing", lambda _: list_sources(self.report.job), choose)
 
     def action_neighbour(self, by: int) -> None:
         def step(found: list[LogSource]) -> None:
@@ -192,7 +191,7 @@ class LogScreen(Screen[None]):
             else:
                 self._remark(f"This is the {'oldest' if by > 0 else 'newest'} log.")
 
-        self.tasks.start("Listing", lambda _: outputs(self.report.job), step)
+        self.tasks.start("Listing", lambda _: list_sources(self.report.job), step)
 
     def action_follow(self) -> None:
         self.view.following, self.view.selecting_from = not self.view.following, None
@@ -216,10 +215,10 @@ class LogScreen(Screen[None]):
         log, (first, last) = self.place.log, self.view.selection()
 
         def send(lines: list[LogLine]) -> None:
-            text = "".join(plain(line.text) + "\n" * line.whole for line in lines).removesuffix("\n")
+            text = "".join(plain_line(line.text) + "\n" * line.whole for line in lines).removesuffix("\n")
             copy(self.app, text, ("the first " if last >= first + MOST_COPIED else "") + pluralize(len(lines), "line"))
 
-        self.tasks.start("Copying", lambda _: list(forwards(log, first, min(last + 1, first + MOST_COPIED))), send)
+        self.tasks.start("Copying", lambda _: list(read_lines(log, first, min(last + 1, first + MOST_COPIED))), send)
         self.view.selecting_from = None
         self._changed()
 

@@ -13,7 +13,7 @@ from textual.strip import Strip
 
 from console.logs import lines
 from console.logs.log import Log
-from console.logs.search import Literal
+from console.logs.search import TextQuery
 from console.tui.logs.inks import MATCH, inked, look
 from console.tui.logs.reader import Stalled, TimedLogReader
 from console.tui.logs.window import LogWindow, Spot
@@ -37,9 +37,9 @@ class LogView(Scrolling):
 
     reader: TimedLogReader | None = None
     window: LogWindow | None = None
-    current: lines.Line | None = None  # under the cursor, as last drawn
+    current: lines.LogLine | None = None  # under the cursor, as last drawn
     stretch: tuple[int, float] | None = None  # the run's part of a shared log
-    sought: Literal | None = None
+    sought: TextQuery | None = None
     selecting_from: int | None = None
     following = False
     wrapping = True
@@ -47,7 +47,7 @@ class LogView(Scrolling):
     notice: Line = BLANK  # shown while there are no lines
 
     _room = 76
-    _rows: list[tuple[lines.Line, int]] = []
+    _rows: list[tuple[lines.LogLine, int]] = []
     _selected: frozenset[int] = frozenset()
     _unmade: Callable[[], None] | None = None  # a jump that is waiting for the log to answer
 
@@ -79,7 +79,7 @@ class LogView(Scrolling):
     def _in_run(self, offset: int) -> bool:
         return self.stretch is not None and self.stretch[0] <= offset < self.stretch[1]
 
-    def _shape(self, line: lines.Line) -> LineLayout:
+    def _shape(self, line: lines.LogLine) -> LineLayout:
         if self.window and line.start in self.window.log.breaks:
             return LineLayout([rule(say(line.text.strip("- "), "warn"), self._room)])
         # Other runs' lines recede, but only until the cursor goes among them.
@@ -195,7 +195,7 @@ class LogView(Scrolling):
 
 
 @lru_cache(256)
-def _shape(raw: str, sought: Literal | None, dim: bool, room: int | None) -> LineLayout:
+def _shape(raw: str, sought: TextQuery | None, dim: bool, room: int | None) -> LineLayout:
     line, error = inked(raw, sought.pattern if sought else None, dim)
     if room is None or width_of(line) <= room:
         return LineLayout([line], error)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from console.logs.lines import Line
+from console.logs.lines import LogLine
 from console.logs.log import Log
 
 
@@ -13,7 +13,7 @@ class Spot(NamedTuple):
 
 
 class LogWindow:
-    def __init__(self, log: Log, line_at: Callable[[int], Line | None], rows_of: Callable[[Line], int]) -> None:
+    def __init__(self, log: Log, line_at: Callable[[int], LogLine | None], rows_of: Callable[[LogLine], int]) -> None:
         self.log = log
         self.line_at = line_at
         self.rows_of = rows_of
@@ -40,7 +40,7 @@ class LogWindow:
             line, row = after, row - rows
         return Spot(line.start, max(0, min(row, rows - 1)))
 
-    def visible(self) -> list[tuple[Line, int]]:
+    def visible(self) -> list[tuple[LogLine, int]]:
         """Each row in view, scrolled as little as it takes to show the cursor and fill the screen."""
         self.cursor, self.top = self.spot(*self.cursor), self.spot(*self.top)
         first, last = self._cursor_rows()
@@ -51,8 +51,8 @@ class LogWindow:
             rows = self._rows()
         return rows
 
-    def _rows(self) -> list[tuple[Line, int]]:
-        rows: list[tuple[Line, int]] = []
+    def _rows(self) -> list[tuple[LogLine, int]]:
+        rows: list[tuple[LogLine, int]] = []
         offset, first = self.top
         while len(rows) < self.height and (line := self.line_at(offset)):
             rows += [(line, row) for row in range(first, self.rows_of(line))]

@@ -9,7 +9,7 @@ import pytest
 from textual.events import Key
 
 from console.logs.log import FileLog
-from console.logs.search import Literal
+from console.logs.search import TextQuery
 from console.model.job import Job
 from console.model.records import Outcome, Run
 from console.model.verdict import JobReport, State
@@ -156,7 +156,7 @@ async def test_a_long_search_shows_progress_and_escape_cancels_only_it(path, mon
         time.sleep(0.15)
         return []
 
-    monkeypatch.setattr(Literal, "offsets", slowly)
+    monkeypatch.setattr(TextQuery, "offsets", slowly)
     async with viewing(path) as ui:
         await ui.is_on("hay")
         ui.find("needle")

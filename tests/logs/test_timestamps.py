@@ -5,11 +5,11 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from console.logs.log import FileLog
-from console.logs.stamps import Stamps
+from console.logs.timestamps import TimestampReader
 from console.text.words import iso
 
 AT = datetime(2027, 1, 4, 13, 0, 5, tzinfo=UTC).timestamp()
-STAMPS = Stamps(ZoneInfo("America/New_York"), near=AT + 3600)
+STAMPS = TimestampReader(ZoneInfo("America/New_York"), near=AT + 3600)
 
 
 @pytest.mark.parametrize(

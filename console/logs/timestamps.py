@@ -3,8 +3,8 @@
 import re
 from datetime import datetime, tzinfo
 
-from console.logs.escapes import ESCAPE_BYTES
-from console.logs.lines import PIECE
+from console.logs.display import ESCAPE_BYTES
+from console.logs.lines import PIECE_SIZE
 from console.logs.log import Log
 from console.text.times import parse_time
 
@@ -12,7 +12,7 @@ _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct",
 _MONTH = f"(?:{'|'.join(_MONTHS)})"
 _CLOCK = r"\d\d:\d\d:\d\d"
 _ZONE = r"(?:Z|[+-]\d\d:?\d\d|[+-]\d\d| [+-]\d{4}| UTC| GMT)\b"
-STAMP = re.compile(
+TIMESTAMP = re.compile(
     rf"(?P<iso>\d{{4}}[-/]\d\d[-/]\d\d[T _]\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?(?:{_ZONE})?)"
     rf"|(?P<basic>\d{{8}}T\d{{6}}Z?)"
     rf"|(?P<spelled>\d\d?[/ -]{_MONTH}[/ -]\d{{4}}[: ]{_CLOCK}(?: [AP]M)?(?:{_ZONE})?"  # web servers, mail, `date`
@@ -25,7 +25,7 @@ _FIELD = re.compile(r'(?:"@?|\b)(?:ts|time|timestamp|asctime)(?:": ?|=)"?')
 _LEAD = 48  # a time further in than this is part of the message, unless it is a field that is named as the line's
 
 
-class Stamps:
+class TimestampReader:
     """Reads the times in one log. `near` is when it was last written, which gives a syslog line its year."""
 
     def __init__(self, zone: tzinfo, near: float) -> None:
@@ -33,10 +33,10 @@ class Stamps:
 
     def of(self, line: bytes) -> float | None:
         text = ESCAPE_BYTES.sub(b"", line[:2048]).decode(errors="replace")
-        match = None if text.startswith("{") else STAMP.search(text[: _LEAD + 48])
+        match = None if text.startswith("{") else TIMESTAMP.search(text[: _LEAD + 48])
         if not match or match.start() > _LEAD:
             field = _FIELD.search(text)
-            match = STAMP.match(text[field.end() :]) if field else None
+            match = TIMESTAMP.match(text[field.end() :]) if field else None
         try:
             return self._read(match) if match else None
         except ValueError:
@@ -70,11 +70,11 @@ class Stamps:
         while offset < stop:
             base = max(log.start, offset - 1)  # the byte before says whether a line begins at `offset`
             at = base
-            for line in log.read(base, PIECE + 2048).split(b"\n"):
-                if at >= min(stop, offset + PIECE):
+            for line in log.read(base, PIECE_SIZE + 2048).split(b"\n"):
+                if at >= min(stop, offset + PIECE_SIZE):
                     break
                 if (at > base or offset == log.start) and (time := self.of(line)) is not None:
                     return at, time
                 at += len(line) + 1
-            offset += PIECE if offset - origin < 3 * PIECE else offset - origin
+            offset += PIECE_SIZE if offset - origin < 3 * PIECE_SIZE else offset - origin
         return None
