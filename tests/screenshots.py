@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from console.backend.local import Backend
 from console.backend.poller import BoardPoller
-from console.config.setup import load_config
+from console.config.load import load_config
 from console.demo.build import build_demo
 from tests.tui.harness import NARROW, operating
 

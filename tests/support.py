@@ -111,7 +111,7 @@ class Site:
         return self.spawn(self.command(*arguments), **options)
 
     def config(self):
-        from console.config.setup import load_config
+        from console.config.load import load_config
 
         return load_config(str(self.path))
 

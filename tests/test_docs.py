@@ -7,7 +7,9 @@ import click
 import pytest
 
 from console.cli.main import runroll
-from console.config import jobs, load, parts
+from console.config import jobs
+from console.config import reader as load
+from console.config import subtables as parts
 from console.model.verdict import State
 
 ROOT = Path(__file__).parents[1]

@@ -19,9 +19,9 @@ from contextlib import closing, suppress
 
 import pytest
 
-from console.host.processes import identify
+from console.host.processes import identify_process
 from console.model.records import SUCCESSES, Outcome, TimeWindow
-from console.state.reading import StoreReader
+from console.state.reader import StateReader
 from console.status.board import BoardBuilder
 from tests.support import wait_for
 from tests.tui.terminal import Terminal
@@ -121,7 +121,7 @@ class Soak:
         return subprocess.check_output(command, cwd=self.site.folder, text=True).splitlines()
 
     def runs(self, job):
-        own = StoreReader(job.state_dir).own(job, TimeWindow(0))
+        own = StateReader(job.state_dir).history(job, TimeWindow(0))
         assert own.reading.report.readable, own.reading.report.problems
         return own.reading.items
 
@@ -142,7 +142,9 @@ class Soak:
         blow, pause = chance.choice(["job", "wrapper", "wrapper", "both", "term", "early"]), chance.uniform(0, 0.12)
         open_runs = []
         while blow != "early" and starter.poll() is None and not open_runs:
-            open_runs = [run for run in self.runs(job)[-3:] if not run.ended and identify(run.group.pid) == run.group]
+            open_runs = [
+                run for run in self.runs(job)[-3:] if not run.ended and identify_process(run.group.pid) == run.group
+            ]
             time.sleep(0.01)
         time.sleep(pause * (4 if blow == "early" else 1))
         if blow == "early" and starter.poll() is None:
@@ -152,10 +154,10 @@ class Soak:
             if blow == "wrapper":
                 self.holds[job.name].append(self.site.write(f"hold-{run.id}", ""))
             with suppress(ProcessLookupError):
-                if blow != "job" and identify(run.wrapper.pid) == run.wrapper:
+                if blow != "job" and identify_process(run.wrapper.pid) == run.wrapper:
                     os.kill(run.wrapper.pid, signal.SIGTERM if blow == "term" else signal.SIGKILL)
                     self.counts.append("kills")
-                if blow in ("job", "both") and identify(run.group.pid) == run.group:
+                if blow in ("job", "both") and identify_process(run.group.pid) == run.group:
                     os.killpg(run.group.pid, signal.SIGKILL)
                     self.counts.append("kills")
 

@@ -29,7 +29,7 @@ def plan_ack(examined: Assessment, request: Request) -> Proposal:
         ]
         if request.mute_for is not None:
             notes.append(Mute(request.job, now, now + request.mute_for, request.reason))
-        acting.store.note(*notes)
+        acting.store.add_notes(*notes)
         return replace(plan, result=as_sentence("; ".join(told)))
 
     return Proposal(plan, apply)

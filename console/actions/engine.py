@@ -10,16 +10,16 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from console.config.ownership import owner_note
-from console.host.identity import hostname
 from console.host.locks import LockHeldError, action_lock, idle_lock, own_flock
+from console.host.system import hostname
 from console.logs.run_logs import mask_unfinished_logs
 from console.model.config import Config
 from console.model.errors import RunrollError
 from console.model.plan import AuditEntry, Change, Guard, GuardResult, Plan, PlanStatus, Request, StepPlan
 from console.rules.retention import age_cutoff
 from console.state.backups import backup_path, prune_backups
-from console.state.rows import StoreError
-from console.state.writing import Store
+from console.state.database import StateError
+from console.state.writer import StateWriter
 from console.status.assessment import Assessment, assess_afresh
 
 WRITES_FILES = ("reset", "rerun", "void")  # these keep runs out meanwhile, and make backups
@@ -29,7 +29,7 @@ STARTED = "started"  # an audit entry's result until there is another
 class ActionContext(NamedTuple):
     """What an action has to work with, once it holds the locks."""
 
-    store: Store
+    store: StateWriter
     actor: str
     backups: str  # this action's own folder, made when something is first put there
     release_own_flock: Callable[[], None]
@@ -138,8 +138,8 @@ def record_owner(config: Config, examined: Assessment) -> None:
     """Record whose job this is, so that a job of the same name in another config can't take its history."""
     job, own = examined.evidence.job, examined.evidence.own
     if note := owner_note(config, job, own.notes, examined.at):
-        with suppress(StoreError):  # recording the action will fail too, and say why
-            Store(job.state_dir).note(note)
+        with suppress(StateError):  # recording the action will fail too, and say why
+            StateWriter(job.state_dir).add_notes(note)
 
 
 def audit_and_apply(
@@ -151,7 +151,7 @@ def audit_and_apply(
 ) -> Plan:
     """For one who holds the locks, and a plan that was made under them."""
     job = examined.evidence.job
-    plan, store, now = proposal.plan, Store(job.state_dir), time.time()
+    plan, store, now = proposal.plan, StateWriter(job.state_dir), time.time()
     request, backups = plan.request, backup_path(job, now)
     intent = AuditEntry(
         0, now, actor, request.action, job.name, request.reason, STARTED,
@@ -169,12 +169,12 @@ def audit_and_apply(
     try:
         done = proposal.apply(ActionContext(store, actor, backups, release_own_flock, release_action_lock))
     except (RunrollError, OSError) as error:
-        with suppress(StoreError):  # the first failure is the one to tell
+        with suppress(StateError):  # the first failure is the one to tell
             store.record_result(audit_id, f"failed: {error}", kept())
         raise RunrollError(str(error)) from None
     try:
         store.record_result(audit_id, STARTED if done.via_manager else done.result, kept())
-    except StoreError as error:
+    except StateError as error:
         done = replace(done, result=f"{done.result} The audit lacks this result: {error}.")
     if kept():  # as of a time that a jump of the clock does not move
         prune_backups(job, age_cutoff(job.keep_logs, examined.evidence, now) + job.keep_logs)

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from console.actions.engine import Proposal, make_plan
-from console.host.descendants import Finder, processes_of_run, send, wait_then_kill
-from console.host.processes import group_members, identify, lineage, live_process
+from console.host.descendants import ProcessFinder, processes_of_run, send_signal, wait_then_kill
+from console.host.processes import group_members, identify_process, live_process, self_and_ancestors
 from console.model.errors import RunrollError
 from console.model.evidence import LiveProcess
 from console.model.plan import Change, Guard, GuardResult, Plan, Request
@@ -32,7 +32,7 @@ class StopTarget(NamedTuple):
     """The processes of one run."""
 
     name: str
-    find: Finder
+    find: ProcessFinder
     proof: str
     wrapper: Process | None = None
 
@@ -42,7 +42,7 @@ def _whole_group(seen: LiveProcess, began: float, proof: str) -> StopTarget | st
     if seen.group is None or seen.started is None or seen.group <= 1:
         return f"the host will not say which group process {seen.pid} is in"
     members = group_members(seen.group)
-    if any(member.pid in lineage() or (member.started or 0) < seen.started - LAUNCHER for member in members):
+    if any(member.pid in self_and_ancestors() or (member.started or 0) < seen.started - LAUNCHER for member in members):
         doubt = "shares its group with other programs"
     elif seen.started < began - OLDEST:
         doubt = "is much older than the run, and may do other work"
@@ -114,12 +114,12 @@ def plan_stop(examined: Assessment, request: Request) -> Proposal:
 
 def _apply(plan: Plan, targets: list[StopTarget], patience: float) -> Plan:
     for target in targets:
-        if target.wrapper and identify(target.wrapper.pid) == target.wrapper:
+        if target.wrapper and identify_process(target.wrapper.pid) == target.wrapper:
             with suppress(ProcessLookupError):  # it passes TERM on, and starts no further step
                 os.kill(target.wrapper.pid, signal.SIGTERM)
                 os.kill(target.wrapper.pid, signal.SIGCONT)
         else:
-            send(target.find(), signal.SIGTERM)
+            send_signal(target.find(), signal.SIGTERM)
     ends = [wait_then_kill(target.find, patience) for target in targets]
     if None in ends:
         raise RunrollError("it outlived KILL: it is stuck in the kernel, or belongs to another user")
@@ -131,7 +131,7 @@ def _apply(plan: Plan, targets: list[StopTarget], patience: float) -> Plan:
 def _await_wrapper(wrapper: Process | None, kill_after: float) -> None:
     """So that the run's record is closed by the time we say that it has stopped."""
     deadline = time.monotonic() + kill_after + WRAPPER_PATIENCE
-    while wrapper and live_process(wrapper.pid) and identify(wrapper.pid) == wrapper:
+    while wrapper and live_process(wrapper.pid) and identify_process(wrapper.pid) == wrapper:
         if time.monotonic() > deadline:
             raise RunrollError(f"its wrapper, process {wrapper.pid}, was sent TERM and has not ended; stop it again")
         time.sleep(0.02)

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from console.actions.engine import ActionContext, Proposal, guard, make_plan
 from console.actions.reset.guards import not_running
-from console.host.locks import private_folder
+from console.host.locks import make_private_folder
 from console.model.job import Job
 from console.model.notes import VoidRecord
 from console.model.plan import Change, Guard, GuardResult, Plan, Request
@@ -44,8 +44,8 @@ def _apply(plan: Plan, job: Job, future: list[Run], now: float, acting: ActionCo
     name = job.name
     ours = [run for run in future if run.origin == "own"]
     if ours:
-        write_private(os.path.join(private_folder(acting.backups), "void.json"), as_json(ours).encode())
-    acting.store.note(*(VoidRecord(name, now, void_mark(run)) for run in future if run.origin != "own"))
+        write_private(os.path.join(make_private_folder(acting.backups), "void.json"), as_json(ours).encode())
+    acting.store.add_notes(*(VoidRecord(name, now, void_mark(run)) for run in future if run.origin != "own"))
     forget_start_after(job, now + SKEW)
     acting.store.remove_after(name, now + SKEW)
     return replace(plan, result=f"Set aside {pluralize(len(future), 'record')}.")

@@ -20,7 +20,7 @@ from console.model.errors import ConfigError, RunrollError, UsageError
 from console.model.job import Job
 from console.model.notes import Ack, Delivery, Mute, Note, Owner
 from console.model.verdict import Board, JobReport, State
-from console.state.reading import StoreReader
+from console.state.reader import StateReader
 from console.status.board import BoardBuilder
 from console.status.recap import FURTHEST
 from console.status.viewer_notes import save_viewer_notes
@@ -73,7 +73,7 @@ def _since(config: Config) -> float:
     """Return the start of the window or, if the last call was longer ago, up to a week back."""
     now = last = time.time()
     with suppress(RunrollError):  # reading what was sent will report it
-        last = next((note.at for note in StoreReader(config.state_dir).notes(_host_key(config), Notified, 1)), now)
+        last = next((note.at for note in StateReader(config.state_dir).notes(_host_key(config), Notified, 1)), now)
     return min(now - config.window, max(last, now - FURTHEST))
 
 
@@ -100,7 +100,7 @@ def _changes(config: Config, board: Board, problems: list[str]) -> Iterator[Inci
     incidents: dict[str, dict[State, Incident]] = defaultdict(dict)
     flaps: dict[str, Flaps] = defaultdict(Flaps)
     try:
-        store = StoreReader(config.state_dir)
+        store = StateReader(config.state_dir)
         flaps |= {note.job: note.flaps for note in store.notes(None, FlapCount)}
         for note in store.notes(None, AlertSent):
             if note.incident:
@@ -121,7 +121,7 @@ def _changes(config: Config, board: Board, problems: list[str]) -> Iterator[Inci
 
 def _acked_at(job: Job, now: float) -> float:
     with suppress(RunrollError):  # the job is then unknown, which is news in itself
-        store = StoreReader(job.state_dir)
+        store = StateReader(job.state_dir)
         notes = [*store.notes(job.name, Ack, 1), *store.notes(job.name, Mute, 1)]
         return max((note.at for note in notes if note.at <= now), default=0)
     return 0
@@ -136,7 +136,7 @@ def _claims(config: Config, board: Board) -> Iterator[Note]:
     """Say whose jobs these are, so that no job of the same name in another config shares their alerts."""
     known: dict[str, list[Note]] = defaultdict(list)
     with suppress(RunrollError):  # reading what was sent will report it
-        for note in StoreReader(config.state_dir).notes(None, Owner):
+        for note in StateReader(config.state_dir).notes(None, Owner):
             known[note.job].append(note)
     for report in board.jobs:
         job = report.job

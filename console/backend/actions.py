@@ -17,8 +17,8 @@ from console.actions.stop import plan_stop
 from console.actions.void import plan_void
 from console.config.environment import job_environment
 from console.config.secrets import hide_secrets
-from console.host.delegate import as_user
-from console.host.users import find_user, is_caller, provide_state_dir, real_user, why_not_allowed
+from console.host.delegate import call_as_user
+from console.host.users import find_user, is_current_user, operator_name, provide_state_dir, why_not_allowed
 from console.model.config import Config
 from console.model.errors import RunrollError, UsageError
 from console.model.job import Job
@@ -26,7 +26,7 @@ from console.model.notes import Note, Verified
 from console.model.plan import Guard, GuardResult, Plan, Request, Verification
 from console.rules.run_findings import run_stamp
 from console.schedulers.manager import manager_env, start_command, stop_command
-from console.state.writing import Store
+from console.state.writer import StateWriter
 from console.status.assessment import assess_afresh
 from console.status.viewer_notes import viewer_notes
 
@@ -46,9 +46,9 @@ def _as_owner(
 ) -> T:
     """With `apart`, in a process of its own even for the same user, which then outlives the console or the link."""
     config = replace(config, jobs=(job,))
-    if is_caller(job.user) and not apart:
+    if is_current_user(job.user) and not apart:
         return function(config, *arguments)
-    return as_user(job.user, returns, _with_secrets_hidden, function, config, *arguments, must_finish=apart)
+    return call_as_user(job.user, returns, _with_secrets_hidden, function, config, *arguments, must_finish=apart)
 
 
 def _with_secrets_hidden(function: Callable[..., T], config: Config, *arguments: Any) -> T:
@@ -87,13 +87,13 @@ def perform(config: Config, confirmed: Plan, *, force: bool = False, reason: str
     if not config.readonly:
         provide_state_dir(job)
     done = _as_owner(
-        config, job, Plan, _perform, replace(confirmed, request=request), real_user(), apart=request.action != "ack"
+        config, job, Plan, _perform, replace(confirmed, request=request), operator_name(), apart=request.action != "ack"
     )
     return _ask_manager(config, job, done) if done.applied and done.via_manager else done
 
 
 def _record_result(config: Config, done: Plan) -> bool:
-    Store(config.jobs[0].state_dir).record_result(done.audit_id or 0, done.result, done.backup)
+    StateWriter(config.jobs[0].state_dir).record_result(done.audit_id or 0, done.result, done.backup)
     return True
 
 
@@ -126,7 +126,9 @@ def _verify(config: Config, notes: tuple[Note, ...]) -> Verification:
     finds, last = work.ask(job.done_when), examined.judged.report.last_run
     is_about_last = last is not None and any(run.time == last.time for run in work.attempts)
     if finds and last and is_about_last and any(probe.kind != "file" for probe in job.done_when):
-        Store(job.state_dir).note(Verified(job.name, time.time(), run_stamp(last), finds.message, finds.done))
+        StateWriter(job.state_dir).add_notes(
+            Verified(job.name, time.time(), run_stamp(last), finds.message, finds.done)
+        )
     return Verification(work.stands_for, finds, tuple((step.name, work.ask(step.done_when)) for step in job.steps))
 
 

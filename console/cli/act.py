@@ -14,8 +14,8 @@ from console.backend import actions as desk
 from console.cli.options import duration, moment
 from console.cli.progress import progress
 from console.cli.session import Session, complete_job, job_argument, json_option, pass_session
-from console.host.identity import host_timezone
-from console.host.startup import settle
+from console.host.startup import reset_inherited_state
+from console.host.system import host_timezone
 from console.model.config import Config
 from console.model.errors import Refused, UsageError
 from console.model.plan import Plan, PlanStatus, Request
@@ -51,7 +51,7 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
 def _act(session: Session, config: Config, request: Request, consent: Consent) -> tuple[Plan, int]:
     if consent.force and not consent.reason.strip():
         raise UsageError("--force needs --reason TEXT, which goes in the audit")
-    settle()
+    reset_inherited_state()
     with progress("Planning"):
         plan = desk.plan(config, request)
     possible = plan.verdict is PlanStatus.READY or (plan.verdict is PlanStatus.NEEDS_FORCE and consent.force)

@@ -7,13 +7,13 @@ import click
 from console.cli.options import duration, moment
 from console.cli.progress import progress
 from console.cli.session import Session, json_option, pass_session
-from console.host.identity import host_timezone
-from console.host.startup import settle
+from console.host.startup import reset_inherited_state
+from console.host.system import host_timezone
 from console.logs.run_logs import print_notice
 from console.model.errors import Refused, RunrollError
 from console.model.job import Job
 from console.model.notes import Wrapped
-from console.state.reading import StoreReader
+from console.state.reader import StateReader
 from console.text.words import exact_time, format_duration, iso
 from console.views.as_json import dumps
 from console.views.catchup import owed_document, owed_text
@@ -50,7 +50,7 @@ from console.wrapper.catchup import (
 @pass_session
 def catchup(session: Session, dry_run: bool, stagger: float, clock_wait: float, as_json: bool) -> None:
     """After a boot, apply each overdue wrapped job's missed-run policy, highest priority first."""
-    settle()
+    reset_inherited_state()
     config = session.config(tolerant=True)
     if config.unusable:
         session.leave(config, 1)
@@ -92,7 +92,7 @@ def simulate(session: Session, down: float, at: str | None, as_json: bool) -> No
     config, zone = session.config(), host_timezone()
     start = time.time() if at is None else moment("--at", at, zone)
     stores = {job.state_dir for job in config.jobs}
-    wrapped = {note.job for store in stores for note in StoreReader(store).notes(None, Wrapped)}
+    wrapped = {note.job for store in stores for note in StateReader(store).notes(None, Wrapped)}
     wrapped |= {job.name for job in config.jobs if job.scheduler and job.scheduler.calls_runroll}
     owed = simulate_outage(config, wrapped, start, start + down)
     if as_json:

@@ -5,7 +5,7 @@ import sys
 import click
 
 from console.cli.session import Session, job_argument, json_option, pass_session
-from console.host.users import become, why_not_allowed
+from console.host.users import become_user, why_not_allowed
 from console.model.errors import Refused, UsageError
 from console.text.sanitizing import sanitize
 from console.text.words import as_sentence, iso
@@ -37,7 +37,7 @@ def drill(session: Session, job: str, ping: bool, note: str | None, as_json: boo
     chosen = config.job(job)
     if why := why_not_allowed(chosen):
         raise Refused(why)
-    become(chosen.user)
+    become_user(chosen.user)
     done = run_drill(config, chosen, ping=ping, by_hand=note)
     if as_json:
         click.echo(dumps(done._asdict() | {"at": iso(done.at), "trials": [each._asdict() for each in done.trials]}))

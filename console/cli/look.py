@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from console.cli.options import moment, window_start
 from console.cli.progress import progress
 from console.cli.session import Session, job_argument, json_option, pass_session
-from console.host.identity import host_timezone
+from console.host.system import host_timezone
 from console.model.config import Config
 from console.model.verdict import Board
 from console.status.board import BoardBuilder

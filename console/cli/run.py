@@ -6,8 +6,8 @@ import sys
 import click
 
 from console.cli.session import Session, job_argument, pass_session
-from console.host.startup import settle
-from console.host.users import become, is_caller, provide_state_dir, why_not_allowed
+from console.host.startup import reset_inherited_state
+from console.host.users import become_user, is_current_user, provide_state_dir, why_not_allowed
 from console.model.errors import ConfigError, Refused
 from console.wrapper.run import Wrapper
 
@@ -19,14 +19,14 @@ from console.wrapper.run import Wrapper
 @pass_session
 def run(session: Session, job: str, as_scheduled: bool, if_overdue: bool) -> None:
     """Run a job under a lock, a timeout and a run key, and record it. A second run of the same slot does nothing."""
-    settle()
+    reset_inherited_state()
     config = session.config(job, alone=True)
     chosen = config.job(job)
     if chosen.problem:
         raise ConfigError(f"{job} was not started: {chosen.problem}")
     if why := "runroll is read-only here" if session.readonly else why_not_allowed(chosen):
         raise Refused(why)
-    inherits = is_caller(chosen.user) and not (as_scheduled and chosen.scheduler)
+    inherits = is_current_user(chosen.user) and not (as_scheduled and chosen.scheduler)
     provide_state_dir(chosen)
-    become(chosen.user)
+    become_user(chosen.user)
     sys.exit(Wrapper(config, chosen, os.environ if inherits else None, catching_up=if_overdue).run())

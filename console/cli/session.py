@@ -21,8 +21,8 @@ class Session:
         Their secrets are still masked, since jobs share logs; unless `alone`, when no file of theirs may hold us up.
         If `tolerant`, a mistake raises nothing, and the command should end with `leave`.
         """
+        from console.config.load import load_config
         from console.config.secrets import hide_all_job_secrets
-        from console.config.setup import load_config
 
         config = load_config(self.path, readonly=self.readonly, only=only, tolerant=tolerant, to_run=alone)
         hide_all_job_secrets(() if alone else config.left_out)

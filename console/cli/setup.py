@@ -53,10 +53,10 @@ def discover(session: Session, files: tuple[str, ...], as_json: bool, everything
 @pass_session
 def init(session: Session, to_stdout: bool) -> None:
     """Write a starting config from the jobs found on this host. It never overwrites one."""
-    from console.config.load import PLACES, find_config
+    from console.config.reader import DEFAULT_PATHS, find_config
     from console.views.starter import starter_config
 
-    path = find_config(session.path) or os.path.expanduser(PLACES[0])
+    path = find_config(session.path) or os.path.expanduser(DEFAULT_PATHS[0])
     if not to_stdout and (session.readonly or os.path.lexists(path)):
         why = "--readonly is set" if session.readonly else f"{sanitize(path)} exists"
         click.echo(f"runroll: {why}, so nothing was written; `runroll init --print` shows what would be", err=True)

@@ -11,7 +11,7 @@ from console.config.environment import env_file_values
 from console.model.config import Config
 from console.model.errors import UsageError
 from console.model.job import Job, OnMissed
-from console.schedule.schedule import schedule_for
+from console.schedule.schedule import parse_schedule
 from console.schedulers.cron.write import write_crontab
 from console.schedulers.entries import command_line
 from console.schedulers.launch import GeneratedFiles, WrappedJob
@@ -32,7 +32,7 @@ def generate_entry(config: Config, job: Job, target: str, system: bool | None, m
         raise UsageError(f"{job.name} is not in a config, which `runroll run` needs; `runroll init` writes one")
     if not job.runnable or not job.schedule:
         raise UsageError(f"{job.name} has no {'schedule' if job.runnable else 'command'}; give it one in {config.path}")
-    schedule = schedule_for(job.schedule, job.timezone)
+    schedule = parse_schedule(job.schedule, job.timezone)
     if schedule.calendars and schedule.next(time.time()) is None:
         raise UsageError(f"the schedule of {job.name} never fires")
     env, withheld = _environment(job)

@@ -6,11 +6,12 @@ from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
-from console.config import parts, values
-from console.config.parts import PathBase
-from console.config.tables import Convert, check, one_or_many
-from console.host.identity import host_timezone
-from console.host.users import User, caller, find_user, has_own_home
+from console.config import subtables as parts
+from console.config import values
+from console.config.subtables import PathBase
+from console.config.tables import Convert, check_table, one_or_many
+from console.host.system import host_timezone
+from console.host.users import User, current_user, find_user, has_own_home
 from console.model.errors import EntryGoneError
 from console.model.job import Job, JobType, OnMissed
 from console.model.scheduler import SchedulerEntry
@@ -99,7 +100,7 @@ class JobReader:
     def __init__(self, path: str, defaults: object, setting: SharedSettings, resolve: Resolve) -> None:
         self._path, self._setting, self._resolve = path, setting, resolve
         self._in_defaults: list[str] = []
-        self.defaults = check(defaults, JOB_KEYS, self._in_defaults, "defaults.")
+        self.defaults = check_table(defaults, JOB_KEYS, self._in_defaults, "defaults.")
         self.mistakes = [f"{path}: {mistake}" for mistake in self._in_defaults]
 
     def job(self, name: str, table: object) -> Job:
@@ -112,7 +113,7 @@ class JobReader:
 
     def _attempt(self, name: str, table: object, defaults: dict[str, Any]) -> tuple[Job, list[str]]:
         mistakes: list[str] = []
-        own = check(table, JOB_KEYS, mistakes, f"jobs.{name}.")
+        own = check_table(table, JOB_KEYS, mistakes, f"jobs.{name}.")
         merged = defaults | own | {"env": defaults.get("env", {}) | own.get("env", {})}
         where = f"jobs.{name}"
         try:
@@ -132,7 +133,7 @@ class JobReader:
         return job, mistakes
 
     def _stand_in(self, name: str, problem: str, *, has_mistake: bool) -> Job:
-        user = caller()
+        user = current_user()
         state_dir = self._setting.state_dir_of(user)
         return Job(name, user.name, state_dir=state_dir, problem=problem, has_mistake=has_mistake)
 
@@ -162,7 +163,7 @@ class JobReader:
 def build_job(name: str, table: dict[str, Any], entry: SchedulerEntry | None, setting: SharedSettings) -> Job:
     """`table` holds checked values, and is used up. Raises ValueError if they contradict each other."""
     named = table.get("user") or (entry.user if entry else None)
-    user = (find_user(named) if named else setting.owner) or caller()
+    user = (find_user(named) if named else setting.owner) or current_user()
     place = PathBase(setting.folder, user.home)
     zone = table.setdefault("timezone", (entry and entry.timezone) or host_timezone())
     _root_paths(table, place, zone)

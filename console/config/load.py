@@ -1,174 +1,78 @@
-"""Finding the config file, and reading it into a Config."""
+"""The config, joined with what the schedulers say and with who has run each job."""
 
 import os
-import stat
-from collections.abc import Callable, Mapping, Sequence
-from fnmatch import fnmatchcase
-from typing import Any
+from collections.abc import Mapping
+from functools import cache
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from console.config import parts, values
-from console.config.jobs import JobReader, Resolve, SharedSettings, build_job
-from console.config.parts import PathBase
-from console.config.syntax import parse
-from console.config.tables import Convert, check, nearest, one_or_many, table_of
-from console.host.users import User, caller, can_become, find_user
-from console.model.config import Config, Monitor, Route
+from console.config.jobs import SharedSettings
+from console.config.ownership import has_run_in, other_accounts
+from console.config.reader import find_config, load
+from console.config.secrets import hide_secrets
+from console.model.config import Config
 from console.model.errors import ConfigError
-from console.model.job import Job
-from console.model.scheduler import Problem, SchedulerEntry
 
-Discover = Callable[[], tuple[Sequence[SchedulerEntry], Sequence[Problem]]]
-
-PLACES = ("~/.config/runroll/config.toml", "/etc/runroll/config.toml")
-LARGEST = 16 * 2**20
+if TYPE_CHECKING:
+    from console.schedulers.find import EntryFinder
 
 
-def _route(value: object) -> Route:
-    table = table_of(value, {"url": parts.secret, "command": values.command})
-    if len(table) != 1:
-        raise ValueError("needs either url or command")
-    return Route(**table)
-
-
-def _monitor(value: object) -> Monitor:
-    table = table_of(value, {"url": values.text, "api_key": parts.secret}, "api_key")
-    if not table.setdefault("url", "https://healthchecks.io").startswith(("http://", "https://")):
-        raise ValueError("its url must start with http:// or https://")
-    return Monitor(**table)
-
-
-def _table(value: object) -> object:
-    if not isinstance(value, dict):
-        raise ValueError("must be a table, like [jobs.backup] or [defaults]")
-    return value
-
-
-ROUTES: dict[str, Convert] = {"silence": _route, "failure": _route}
-TOP_KEYS: dict[str, Convert] = {
-    "state_dir": values.text,
-    "window": values.positive_duration,
-    "readonly": values.flag,
-    "discover": values.flag,
-    "ignore": one_or_many(values.text),
-    "max_parallel": values.count,
-    "alerts": _table,
-    "monitor": _monitor,
-    "defaults": _table,
-    "jobs": _table,
-}
-
-
-def find_config(path: str | None) -> str | None:
-    """Never one in the current folder: a config holds commands."""
-    if named := path or os.environ.get("RUNROLL_CONFIG"):
-        return os.path.abspath(os.path.expanduser(named))
-    return next((place for place in map(os.path.expanduser, PLACES) if os.path.lexists(place)), None)
-
-
-def _read(path: str) -> tuple[dict[str, Any], User | None]:
-    try:
-        info = os.stat(path)
-        if not stat.S_ISREG(info.st_mode) or info.st_size > LARGEST:
-            raise ConfigError(f"{path}: a config must be an ordinary file of at most 16 MB")
-        if info.st_mode & stat.S_IWOTH:
-            raise ConfigError(f"{path}: anyone may write this file, and it holds commands; run chmod o-w on it")
-        with open(path, encoding="utf-8-sig") as file:
-            return parse(file.read()), find_user(info.st_uid) if info.st_uid else None
-    except OSError as error:
-        raise ConfigError(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise ConfigError(f"{path}: not UTF-8 text; save it as UTF-8") from None
-    except (ValueError, RecursionError) as error:
-        raise ConfigError(f"{path}: not valid TOML: {error}") from None
-
-
-def load(
-    path: str | None,
-    *,
-    readonly: bool = False,
-    only: str | None = None,
-    users: Mapping[str, str] = {},
-    resolve: Resolve,
-    discover: Discover,
+def read_config(
+    path: str | None, *, readonly: bool = False, only: str | None = None, users: Mapping[str, str] = {}
 ) -> Config:
-    """Read a config or, with no path, find the host's own jobs. With `only`, read just that job.
+    """Read a config file and the scheduler entries that it names. `users` supplies a user for some of its jobs."""
 
-    A mistake spoils only the jobs that it concerns. Raises ConfigError if nothing in the file can be relied on.
-    """
-    document, owner = _read(path) if path else ({"discover": True}, None)
-    folder = os.path.dirname(path) if path else "/"
-    top, serious, harmless = _top_level(document, PathBase(folder, caller().home))
-    serious, harmless = ([f"{path}: {mistake}" for mistake in each] for each in (serious, harmless))
-    if any("state_dir" in mistake.removeprefix(f"{path}: ") for mistake in serious):
-        raise ConfigError(*serious, *harmless)
-    setting = SharedSettings(folder, owner, top.pop("state_dir", None))
-    reader = JobReader(path or "", top.pop("defaults", {}), setting, resolve)
-    tables = top.pop("jobs", {})
-    tables |= {name: tables[name] | {"user": user} for name, user in users.items() if name in tables}
-    jobs: tuple[Job, ...]
-    if only is not None and only in tables:
-        jobs = (reader.job(only, tables[only]),)
-        others = (reader.secrets_of(name, table) for name, table in tables.items() if name != only)
-        top["left_out"] = tuple(filter(None, others))
-    else:
-        jobs = tuple(reader.job(name, table) for name, table in tables.items())
-    top["readonly"] = readonly or top.get("readonly", False)
-    config = Config(
+    @cache
+    def finder() -> "EntryFinder":
+        from console.schedulers.find import EntryFinder
+
+        return EntryFinder()
+
+    return load(
         path,
-        setting.state_dir_of(caller()),
-        setting.state_dir,
-        jobs=jobs,
-        queue_jobs=reader.with_queues(tables, jobs),
-        names=tuple(tables),
-        problems=tuple(Problem("config", mistake, "Correct the config.") for mistake in (*serious, *harmless)),
-        mistakes=(*serious, *harmless, *reader.mistakes),
-        unusable=next(iter(serious), None),
-        **top,
+        readonly=readonly,
+        only=only,
+        users=users,
+        resolve=lambda ref, folder: finder().resolve(ref, folder),
+        discover=lambda: finder().discover(),
     )
-    if config.discover and only not in tables:
-        entries, problems = discover()
-        found = _discovered(config, entries, reader.defaults, setting)
-        config = replace(config, jobs=config.jobs + found, problems=(*config.problems, *problems))
+
+
+def load_config(
+    path: str | None, *, readonly: bool = False, only: str | None = None, tolerant: bool = False, to_run: bool = False
+) -> Config:
+    """Find and read the config, and teach the redactor its secrets.
+
+    Raises ConfigError for any mistake outside [alerts] and [monitor]. If `tolerant`, the jobs that a mistake concerns
+    have it as their `problem` instead. `to_run` is for the wrapper.
+    """
+    config = read_config(find_config(path), readonly=readonly, only=only)
+    if config.mistakes and not tolerant and (config.unusable or any(job.has_mistake for job in config.jobs)):
+        raise ConfigError(*config.mistakes)
+    if os.geteuid() == 0:
+        config = _with_accounts(config, only, to_run)
+    hide_secrets(config)
     return config
 
 
-def _top_level(document: dict[str, Any], place: PathBase) -> tuple[dict[str, Any], list[str], list[str]]:
-    """Return the good top-level values, the mistakes that could change how a job runs, and those that could not."""
-    serious: list[str] = []
-    harmless: list[str] = []
-    top: dict[str, Any] = {}
-    for key, value in document.items():
-        meant = key if key in TOP_KEYS else nearest(key, TOP_KEYS)
-        is_about_alerts = "alerts" in meant or "monitor" in meant
-        top |= check({key: value}, TOP_KEYS, harmless if is_about_alerts else serious)
-    for name, route in check(top.pop("alerts", {}), ROUTES, harmless, "alerts.").items():
-        top[name] = replace(route, url=place.secret(route.url)) if route.url else route
-    if "monitor" in top:
-        top["monitor"] = replace(top["monitor"], api_key=place.secret(top["monitor"].api_key))
-    return top, serious, harmless
-
-
-def _discovered(
-    config: Config, entries: Sequence[SchedulerEntry], defaults: dict[str, Any], setting: SharedSettings
-) -> tuple[Job, ...]:
-    """The host's other jobs. They take only the defaults on timing: the rest speak of jobs that the config knows."""
-    names = {job.name for job in config.jobs}
-    linked = {(job.scheduler.kind, job.scheduler.origin, job.scheduler.ref) for job in config.jobs if job.scheduler}
-    timing: dict[str, Any] = {key: defaults[key] for key in ("grace", "since") if key in defaults}
-    jobs = []
-    for entry in entries:
-        ignored = any(fnmatchcase(text, pattern) for pattern in config.ignore for text in (entry.name, entry.ref))
-        if (
-            entry.enabled
-            and not ignored
-            and entry.wraps not in names
-            and (entry.kind, entry.origin, entry.ref) not in linked
-        ):
-            name = f"{entry.name}.{entry.kind}" if entry.name in names else entry.name
-            job = replace(build_job(name, dict(timing), entry, setting), discovered=True)
-            # Another user's store is closed to us, and holds no runs of a job that is not wrapped.
-            closed = not (entry.calls_runroll or can_become(job.user))
-            jobs.append(replace(job, state_dir=config.state_dir) if closed else job)
-    return tuple(jobs)
+def _with_accounts(config: Config, only: str | None, to_run: bool) -> Config:
+    """Give each job that names no user to the account that has been running it."""
+    unnamed = [job for job in config.jobs if not (job.user_known or job.discovered or job.problem)]
+    roots = {job.name for job in unnamed if has_run_in(job.state_dir, job.name) and os.stat(job.state_dir).st_uid == 0}
+    # No other account may stop a job that root has been running, by starting it once.
+    names = [job.name for job in unnamed if not (to_run and job.name in roots)]
+    if not names or config.path is None:
+        return config
+    setting = SharedSettings(os.path.dirname(config.path), None, config.state_dir_setting)
+    accounts = other_accounts(config, names, setting.state_dir_of)
+    for name in roots & accounts.keys():
+        accounts[name].append("root")
+    if users := {name: found[0] for name, found in accounts.items() if len(found) == 1}:
+        config = read_config(config.path, readonly=config.readonly, only=only, users=users)
+    jobs = list(config.jobs)
+    for index, job in enumerate(jobs):
+        if len(found := accounts.get(job.name, ())) > 1:
+            problem = f"it has been run by {' and '.join(found)}, each with a history of its own; set `user` for it"
+            jobs[index] = replace(job, problem=problem)
+    return replace(config, jobs=tuple(jobs))

@@ -12,7 +12,7 @@ from console.model.config import Config
 from console.model.errors import ConfigError, RunrollError
 from console.model.job import Job
 from console.model.notes import Note, Owner, notes_of
-from console.state.reading import StoreReader
+from console.state.reader import StateReader
 
 PATIENCE = 2.0  # seconds, for home folders that do not answer
 
@@ -45,7 +45,7 @@ def check_owner(config: Config, job: Job, notes: Sequence[Note]) -> None:
     path = _owner(notes)
     if path is None or job.discovered or not _is_another_file(path, config):
         return
-    from console.config.setup import read_config
+    from console.config.load import read_config
 
     with suppress(ConfigError):  # a config that can't be read may still have the job
         other = next((each for each in read_config(path, only=job.name).jobs if each.name == job.name), None)
@@ -85,7 +85,7 @@ def other_accounts(config: Config, names: Sequence[str], state_dir_of: Callable[
 
     accounts = list({entry.pw_uid: entry.pw_name for entry in reversed(pwd.getpwall()) if entry.pw_uid}.values())
     found: dict[str, list[str]] = {}
-    for account, jobs in sorted(TimeoutPool[list[str]]().work(accounts, jobs_of, PATIENCE).items()):
+    for account, jobs in sorted(TimeoutPool[list[str]]().run(accounts, jobs_of, PATIENCE).items()):
         for name in jobs:
             found.setdefault(name, []).append(account)
     return found
@@ -93,5 +93,5 @@ def other_accounts(config: Config, names: Sequence[str], state_dir_of: Callable[
 
 def _is_ours(config: Config, user: User, state_dir: str, name: str) -> bool:
     """Return whether the job of this name in an account's ledger is this config's, and not one of the account's own."""
-    path = _owner(StoreReader(state_dir).notes(name, Owner))
+    path = _owner(StateReader(state_dir).notes(name, Owner))
     return not _is_another_file(path or os.path.join(user.home, ".config/runroll/config.toml"), config)

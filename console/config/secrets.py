@@ -17,7 +17,7 @@ from console.text.sanitizing import is_secret_name, register_public_names, regis
 PATIENCE = 2.0
 
 
-def reveal(secret: Secret, environment: Mapping[str, str] = os.environ) -> str:
+def read_secret(secret: Secret, environment: Mapping[str, str] = os.environ) -> str:
     """The credential itself, which is masked from then on."""
     try:
         value = (read_small(secret.file) if secret.file else environment.get(secret.env or "", "")).strip()
@@ -52,7 +52,7 @@ def hide_job_secrets(job: Job) -> None:
         hide_variables(variables)
     for environment in (variables, os.environ) if job.ping_url else ():
         with suppress(RunrollError):
-            reveal(job.ping_url or Secret(), environment)
+            read_secret(job.ping_url or Secret(), environment)
 
 
 def hide_secrets(config: Config) -> None:
@@ -64,7 +64,7 @@ def hide_secrets(config: Config) -> None:
     routes = (route.url for route in (config.silence, config.failure) if route)
     for secret in filter(None, (*routes, config.monitor.api_key if config.monitor else None)):
         with suppress(RunrollError):
-            reveal(secret)
+            read_secret(secret)
     if len(config.jobs) == 1:  # it holds up only itself, and `run` must leave no thread to fork beside
         hide_job_secrets(config.jobs[0])
     else:
@@ -79,4 +79,4 @@ def hide_all_job_secrets(jobs: Sequence[Job]) -> None:
     if with_files:
         from console.host.pool import TimeoutPool
 
-        TimeoutPool[None]().work(list(with_files), lambda name: hide_job_secrets(with_files[name]), PATIENCE)
+        TimeoutPool[None]().run(list(with_files), lambda name: hide_job_secrets(with_files[name]), PATIENCE)

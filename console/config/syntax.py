@@ -11,7 +11,7 @@ _HEADER = re.compile(
 )
 
 
-def parse(text: str) -> dict[str, Any]:
+def parse_toml(text: str) -> dict[str, Any]:
     """Return the document, in which the table of each job that is not valid TOML is replaced by its error.
 
     Raises the first TOMLDecodeError if a slip is outside the jobs' tables.

@@ -11,14 +11,14 @@ UNSHOWN = ("ping_url", "url", "api_key", "env", "silence", "failure")  # their v
 OF_A_SOURCE = ("status", "fields", "where", "records", "format", "pattern", "time_format")
 
 
-class Mistakes(ValueError):
+class NestedMistakesError(ValueError):
     """Mistakes inside a value, each already placed by its key."""
 
     def __init__(self, found: list[str]) -> None:
         self.found = found
 
 
-def nearest(word: str, choices: Iterable[str]) -> str:
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
     from difflib import get_close_matches
 
     near = get_close_matches(word.lower(), list(choices), n=1)
@@ -28,7 +28,7 @@ def nearest(word: str, choices: Iterable[str]) -> str:
 def _advice(key: str, keys: Mapping[str, Convert]) -> str:
     if "ledger" in keys and key in OF_A_SOURCE:
         return f'; it goes inside a source, like ledger = {{ path = "...", {key} = ... }}'
-    return nearest(key, keys)
+    return did_you_mean(key, keys)
 
 
 def _spelled(value: object) -> str:
@@ -38,7 +38,7 @@ def _spelled(value: object) -> str:
     return text if len(text) <= 60 else truncate(text, 57) + "..."
 
 
-def check(table: object, keys: Mapping[str, Convert], mistakes: list[str], where: str = "") -> dict[str, Any]:
+def check_table(table: object, keys: Mapping[str, Convert], mistakes: list[str], where: str = "") -> dict[str, Any]:
     """The table's good values, converted. The rest are added to `mistakes`."""
     if isinstance(table, TOMLDecodeError):
         mistakes.append(f"{where.rstrip('.')}: not valid TOML: {table}")
@@ -53,7 +53,7 @@ def check(table: object, keys: Mapping[str, Convert], mistakes: list[str], where
             continue
         try:
             values[key] = keys[key](value)
-        except Mistakes as inner:
+        except NestedMistakesError as inner:
             mistakes.extend(f"{where}{key}{text}" for text in inner.found)
         except ValueError as error:
             shown = "" if key in UNSHOWN else f" = {_spelled(value)}"
@@ -66,9 +66,9 @@ def table_of(value: object, keys: Mapping[str, Convert], *required: str) -> dict
     if not isinstance(value, dict):
         raise ValueError(f"must be a table, with keys from: {', '.join(keys)}")
     mistakes = [f": needs {key}" for key in required if key not in value]
-    values = check(value, keys, mistakes, ".")
+    values = check_table(value, keys, mistakes, ".")
     if mistakes:
-        raise Mistakes(mistakes)
+        raise NestedMistakesError(mistakes)
     return values
 
 
@@ -80,12 +80,12 @@ def one_or_many(convert: Convert) -> Convert:
         for number, item in enumerate(value, 1):
             try:
                 values.append(convert(item))
-            except Mistakes as inner:
+            except NestedMistakesError as inner:
                 mistakes.extend(f"[{number}]{text}" for text in inner.found)
             except ValueError as error:
                 mistakes.append(f"[{number}] = {_spelled(item)}: {error}")
         if mistakes:
-            raise Mistakes(mistakes)
+            raise NestedMistakesError(mistakes)
         return tuple(values)
 
     return each

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from datetime import date, datetime, time
 from zoneinfo import ZoneInfo
 
-from console.config.tables import Convert, nearest
+from console.config.tables import Convert, did_you_mean
 from console.model.job import Pairs, Scalar
 from console.model.scheduler import Command
 from console.rules.placeholders import NAMES
-from console.schedule.schedule import schedule_for
+from console.schedule.schedule import parse_schedule
 from console.text.words import parse_duration
 
 NAME = re.compile(r"\w[\w.@+-]{0,99}")  # names become file names
@@ -88,14 +88,14 @@ def zone(value: object) -> str:
         from zoneinfo import available_timezones
 
         known = {key.lower(): key for key in available_timezones()}
-        near = nearest(str(value), known).removeprefix("; did you mean ").removesuffix("?")
+        near = did_you_mean(str(value), known).removeprefix("; did you mean ").removesuffix("?")
         hint = f"did you mean {known[near]}?" if near else "name one like Europe/Berlin"
         raise ValueError(f"not a time zone; {hint}") from None
 
 
 def schedule(value: object) -> str:
     spelled = " ".join(text(value).split())
-    schedule_for((spelled,), "UTC")
+    parse_schedule((spelled,), "UTC")
     return spelled
 
 
@@ -104,7 +104,7 @@ def choice(choices: Iterable[str]) -> Convert:
 
     def pick(value: object) -> str:
         if text(value).lower() not in options:
-            raise ValueError(f"must be one of {', '.join(options)}{nearest(str(value), options)}")
+            raise ValueError(f"must be one of {', '.join(options)}{did_you_mean(str(value), options)}")
         return options[text(value).lower()]
 
     return pick
@@ -121,7 +121,7 @@ def command(value: object) -> Command:
 def template(value: object) -> str:
     for word in re.findall(r"\{([A-Za-z_]+)\}", text(value)):
         if word not in NAMES:
-            raise ValueError(f"{{{word}}} is not a placeholder; they are {', '.join(NAMES)}{nearest(word, NAMES)}")
+            raise ValueError(f"{{{word}}} is not a placeholder; they are {', '.join(NAMES)}{did_you_mean(word, NAMES)}")
     return text(value)
 
 

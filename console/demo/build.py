@@ -9,10 +9,10 @@ from importlib.resources import files
 from pathlib import Path
 from string import Template
 
-from console.config.setup import load_config
+from console.config.load import load_config
 from console.demo import stories
 from console.demo.scene import Scene
-from console.host.identity import host_timezone
+from console.host.system import host_timezone
 from console.text.words import local_datetime
 
 STORIES = (

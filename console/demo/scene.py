@@ -9,14 +9,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from console.host.identity import hostname
+from console.host.system import hostname
 from console.logs.run_logs import log_path
 from console.model.config import Config
 from console.model.notes import Wrapped
 from console.model.records import Outcome, Run, StepRecord
 from console.rules.placeholders import values_for
-from console.schedule.schedule import schedule_for
-from console.state.writing import Store
+from console.schedule.schedule import parse_schedule
+from console.state.writer import StateWriter
 from console.text.words import local_datetime
 
 
@@ -24,12 +24,12 @@ class Scene:
     def __init__(self, config: Config, folder: Path, now: float, live: bool) -> None:
         self.config, self.folder, self.now, self.live = config, folder, now, live
         self.random = Random(7)
-        self.store = Store(config.state_dir)
+        self.store = StateWriter(config.state_dir)
 
     def slots(self, name: str, count: int) -> list[int]:
         """The job's latest slots, oldest first."""
         job = self.config.job(name)
-        return list(islice(schedule_for(job.schedule, job.timezone).backward(self.now), count))[::-1]
+        return list(islice(parse_schedule(job.schedule, job.timezone).backward(self.now), count))[::-1]
 
     def date(self, name: str, slot: float) -> str:
         return values_for(self.config.job(name), slot)["date"]
@@ -71,5 +71,5 @@ class Scene:
         return replace(run, steps=tuple(steps), log=log)
 
     def keep(self, name: str, runs: list[Run]) -> None:
-        self.store.save(name, *runs)
-        self.store.note(Wrapped(name, runs[0].time))
+        self.store.save_runs(name, *runs)
+        self.store.add_notes(Wrapped(name, runs[0].time))

@@ -8,7 +8,7 @@ from contextlib import closing
 from importlib.resources import files
 
 from console.demo.scene import Scene
-from console.host.processes import identify
+from console.host.processes import identify_process
 from console.model.notes import Ping
 from console.model.records import Outcome, Process
 from console.text.words import format_duration, iso
@@ -32,7 +32,7 @@ IDLING: list[subprocess.Popen[bytes]] = []  # each reads a pipe of ours, so it e
 
 def _ended_process() -> Process:
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as process:
-        return identify(process.pid)
+        return identify_process(process.pid)
 
 
 def blog(scene: Scene) -> None:
@@ -152,7 +152,7 @@ def outage(scene: Scene) -> None:
     runs = [scene.run("crm-sync", slot, scene.about(75), "contacts synced", items=200) for slot in earlier]
     late = scene.run("crm-sync", last, 96, "contacts synced", began=back + 5, trigger="catch_up", items=212)
     scene.keep("crm-sync", [*runs, late])
-    scene.store.note(
+    scene.store.add_notes(
         *(Ping("crm-sync", run.ended or 0, run.id or "", "success delivered", True) for run in [*runs, late])
     )
     slots = scene.slots("db-backup", 9)[:-1]
@@ -189,7 +189,7 @@ def live_runs(scene: Scene) -> None:
         IDLING.append(
             subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True)
         )
-        worker = identify(IDLING[-1].pid)
+        worker = identify_process(IDLING[-1].pid)
         going = scene.run(
             name, last, 300, "starting", doing, outcome=Outcome.RUNNING, ended=None, exit_code=None, group=worker
         )

@@ -18,8 +18,8 @@ from console.records.torn import torn_files
 from console.schedulers.cron.daemon import cron_daemon
 from console.schedulers.find import EntryFinder
 from console.schedulers.machine import Machine
-from console.state.reading import StoreReader
-from console.state.rows import StoreError
+from console.state.database import StateError
+from console.state.reader import StateReader
 from console.text.words import as_sentence
 
 
@@ -29,7 +29,7 @@ def checkup(
     """Faults first. It reads the schedulers afresh, so it is for when someone asks, not for every refresh."""
     machine = machine or Machine()
     reports = [report for report in board.jobs if job in (None, report.job.name)]
-    finder, exposures, store = EntryFinder(machine, ask=True), Exposures(config, machine), cache(StoreReader)
+    finder, exposures, store = EntryFinder(machine, ask=True), Exposures(config, machine), cache(StateReader)
     installed = finder.discover()[0]
     current = {entry.ref: entry for entry in installed}
     wrappers: dict[str | None, list[SchedulerEntry]] = {}
@@ -85,15 +85,15 @@ def _entry_now(job: Job, current: dict[str, SchedulerEntry], finder: EntryFinder
     return linked and (current.get(linked.ref) or finder.resolve(linked.ref, "/"))
 
 
-def _last_drill(store: StoreReader, job: Job) -> LastDrill | None:
+def _last_drill(store: StateReader, job: Job) -> LastDrill | None:
     try:
         return next((LastDrill(note.at, note.passed) for note in store.notes(job.name, DrillOutcome, 1)), None)
-    except StoreError:  # the board already says that the store can't be read
+    except StateError:  # the board already says that the store can't be read
         return None
 
 
-def _undelivered(config: Config, store: StoreReader) -> Iterator[Problem]:
-    with suppress(StoreError):  # the board already says that the store can't be read
+def _undelivered(config: Config, store: StateReader) -> Iterator[Problem]:
+    with suppress(StateError):  # the board already says that the store can't be read
         for note in store.notes("", Delivery):
             if not note.delivered and getattr(config, note.route):
                 message = f"the last {note.route} alert was not delivered: {note.message}"

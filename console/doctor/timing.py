@@ -8,8 +8,8 @@ from itertools import islice, pairwise
 from console.model.job import Job
 from console.model.scheduler import Problem, SchedulerEntry
 from console.model.verdict import JobReport
-from console.schedule.calendar import DAY, Calendar, Shift
-from console.schedule.schedule import REBOOT, Schedule, explain, schedule_for
+from console.schedule.calendar import DAY, Calendar, ClockChangeRule
+from console.schedule.schedule import REBOOT, Schedule, explain_schedule, parse_schedule
 from console.text.words import exact_time, format_duration, pluralize
 
 COMPARED = 60  # slots
@@ -22,7 +22,7 @@ def entry_problems(entry: SchedulerEntry, now: float) -> list[Problem]:
     zone = entry.timezone or "UTC"
     problems = [*entry.problems, *check_fires(entry.schedule, zone, now)]
     if entry.kind == "cron" and len(entry.schedule) > 1:
-        lines = [list(islice(schedule_for((text,), zone).forward(now), 2000)) for text in entry.schedule]
+        lines = [list(islice(parse_schedule((text,), zone).forward(now), 2000)) for text in entry.schedule]
         slots = sorted(slot for line in lines for slot in line)
         if twice := next((slot for slot, after in pairwise(slots) if slot == after), None):
             message = f"two lines with this command both fire at {exact_time(twice, zone)}, so it starts twice"
@@ -31,18 +31,18 @@ def entry_problems(entry: SchedulerEntry, now: float) -> list[Problem]:
 
 
 def check_fires(expressions: tuple[str, ...], zone: str, now: float) -> Iterator[Problem]:
-    schedule = schedule_for(expressions, zone)
+    schedule = parse_schedule(expressions, zone)
     if schedule.calendars and not schedule.interval and REBOOT not in expressions and schedule.next(now) is None:
         yield Problem("never-fires", f"{'; '.join(expressions)} names no time to come", "Correct the date.")
 
 
 def check_agreement(job: Job, entry: SchedulerEntry, now: float) -> Iterator[Problem]:
     zone = entry.timezone or job.timezone
-    ours, theirs = schedule_for(job.schedule, job.timezone), schedule_for(entry.schedule, zone)
+    ours, theirs = parse_schedule(job.schedule, job.timezone), parse_schedule(entry.schedule, zone)
     if entry.schedule and ours is not theirs and not _same(ours, theirs, now):
         message = (
-            f"the config says {explain(job.schedule)} ({job.timezone}), "
-            f"but {entry.origin} says {explain(entry.schedule)} ({zone})"
+            f"the config says {explain_schedule(job.schedule)} ({job.timezone}), "
+            f"but {entry.origin} says {explain_schedule(entry.schedule)} ({zone})"
         )
         yield Problem("disagrees", message, "Remove schedule and timezone from the config, or correct the entry.")
     if entry.user and entry.installed and job.user_known and job.user != entry.user:
@@ -77,7 +77,7 @@ def _clock_changes(zone: tzinfo, today: int) -> list[tuple[datetime, datetime, b
 
 
 def check_clock_changes(job: Job, kind: str | None, now: float) -> Iterator[Problem]:
-    for calendar in schedule_for(job.schedule, job.timezone).calendars:
+    for calendar in parse_schedule(job.schedule, job.timezone).calendars:
         if len({time // 3600 for time in calendar.times}) == 24:  # it runs all day, and an hour more or less is nothing
             continue
         for start, end, skipped in _clock_changes(calendar.zone, int(now // DAY)):
@@ -97,8 +97,8 @@ def _fate(calendar: Calendar, kind: str | None, slots: int, skipped: bool) -> tu
     if kind == "launchd":
         return "what launchd does then is not documented", False
     if not skipped:
-        return ("the job runs in both", True) if calendar.shift is Shift.WILD else None
-    if calendar.shift is not Shift.FIXED:
+        return ("the job runs in both", True) if calendar.shift is ClockChangeRule.WILD else None
+    if calendar.shift is not ClockChangeRule.FIXED:
         return "that run is lost", True
     return (
         (f"cron starts it {slots} times at once, after the jump", True)
@@ -110,7 +110,7 @@ def _fate(calendar: Calendar, kind: str | None, slots: int, skipped: bool) -> tu
 def check_offset(report: JobReport) -> Iterator[Problem]:
     """Runs that keep their schedule but for whole hours: two things disagree about the zone."""
     job = report.job
-    schedule = schedule_for(job.schedule, job.timezone)
+    schedule = parse_schedule(job.schedule, job.timezone)
     starts = [run.started for run in report.runs if run.started and run.trigger in (None, "schedule")][-STEADY:]
     shifts = []
     for start in starts if len(starts) == STEADY else ():
@@ -128,7 +128,7 @@ def check_offset(report: JobReport) -> Iterator[Problem]:
 
 
 def check_runtime(report: JobReport, locked: bool, now: float) -> Iterator[Problem]:
-    schedule = schedule_for(report.job.schedule, report.job.timezone)
+    schedule = parse_schedule(report.job.schedule, report.job.timezone)
     if not report.usual or schedule.from_end:
         return
     gaps = [after - slot for slot, after in pairwise(islice(schedule.forward(now), COMPARED))]

@@ -9,7 +9,7 @@ from tempfile import TemporaryFile
 MOST_KEPT = 16 * 2**20
 
 
-def capture(
+def run_command(
     argv: Sequence[str], folder: str, environment: Mapping[str, str], patience: float, stdin: str = ""
 ) -> tuple[int | None, str, str]:
     """Its exit code (None if it was killed for taking too long), output and errors.

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from console.host.users import become
+from console.host.users import become_user
 from console.model.errors import RunrollError, UsageError
 from console.text.sanitizing import sanitize
 
@@ -29,7 +29,9 @@ FINISHING = (
 )
 
 
-def as_user(user: str, returns: type[T], function: Callable[..., T], *arguments: Any, must_finish: bool = False) -> T:
+def call_as_user(
+    user: str, returns: type[T], function: Callable[..., T], *arguments: Any, must_finish: bool = False
+) -> T:
     """Call the function as that user. With `must_finish`, nothing that interrupts this process ends the call.
 
     The answer comes back as JSON: a process that has given up root must not hand root a pickle.
@@ -79,7 +81,7 @@ def _serve() -> None:
     gc.set_threshold(100_000)  # as for any command: it ends too soon to be worth much collecting
     user, function, arguments = pickle.load(sys.stdin.buffer)
     try:
-        become(user)
+        become_user(user)
         # The standard encoder, unlike msgspec's, keeps a file name that is not UTF-8.
         sys.stdout.write(json.dumps(msgspec.to_builtins(function(*arguments))))
     except (RunrollError, OSError) as error:

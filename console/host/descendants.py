@@ -7,12 +7,19 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from console.host.identity import LINUX
-from console.host.processes import group_members, identify, live_process, parent_pids, pid_space, variable_of
+from console.host.processes import (
+    environment_variable_of,
+    group_members,
+    identify_process,
+    live_process,
+    parent_pids,
+    pid_space,
+)
+from console.host.system import LINUX
 from console.model.evidence import LiveProcess
 from console.model.records import Process, Run
 
-Finder = Callable[[], list[LiveProcess]]
+ProcessFinder = Callable[[], list[LiveProcess]]
 
 KILL_PATIENCE = 5.0  # a process in an uninterruptible read outlasts even KILL
 PR_SET_CHILD_SUBREAPER = 36
@@ -41,10 +48,10 @@ def own_children() -> set[Process]:
     """Return the children of this process."""
     if not has_children():
         return set()
-    return {identify(pid) for pid, parent in parent_pids().items() if parent == os.getpid()}
+    return {identify_process(pid) for pid, parent in parent_pids().items() if parent == os.getpid()}
 
 
-def outside_session(session: int, earlier_children: Iterable[Process]) -> set[Process]:
+def descendants_outside_session(session: int, earlier_children: Iterable[Process]) -> set[Process]:
     """Return the descendants of this process that are not in a session, nor descend from `earlier_children`."""
     parents = parent_pids()
     earlier = _with_descendants({child.pid for child in earlier_children}, parents)
@@ -52,7 +59,7 @@ def outside_session(session: int, earlier_children: Iterable[Process]) -> set[Pr
     for pid in _with_descendants({os.getpid()}, parents) - earlier - {os.getpid()}:
         with suppress(OSError):
             if os.getsid(pid) != session:
-                found.add(identify(pid))
+                found.add(identify_process(pid))
     return {process for process in found if process.ticks is not None}  # a pid alone may come to be another's
 
 
@@ -66,7 +73,7 @@ def processes_of_run(run: Run, known: Iterable[Process] = ()) -> list[LiveProces
         return []
     parents = parent_pids()
     named = [*known, run.group]
-    found = {process.pid for process in named if live_process(process.pid) and identify(process.pid) == process}
+    found = {process.pid for process in named if live_process(process.pid) and identify_process(process.pid) == process}
     found |= {pid for pid in parents if _carries_mark(pid, run)}
     session = {member.pid for member in group_members(run.group.pid)}
     if session & found:
@@ -83,7 +90,7 @@ def _carries_mark(pid: int, run: Run) -> bool:
     earliest = run.wrapper.ticks if run.wrapper else None
     if seen.ticks is not None and earliest is not None and seen.ticks < earliest:
         return False
-    if variable_of(pid, "RUNROLL_RUN_ID") == run.id:
+    if environment_variable_of(pid, "RUNROLL_RUN_ID") == run.id:
         return True
     for stream in (1, 2):
         with suppress(OSError):
@@ -104,7 +111,7 @@ def _with_descendants(pids: set[int], parents: dict[int, int]) -> set[int]:
     return found
 
 
-def send(processes: Iterable[LiveProcess], number: int) -> None:
+def send_signal(processes: Iterable[LiveProcess], number: int) -> None:
     """Send a signal to each process, and wake any that is stopped so that it sees the signal."""
     for process in processes:
         with suppress(ProcessLookupError, PermissionError):
@@ -112,7 +119,7 @@ def send(processes: Iterable[LiveProcess], number: int) -> None:
             os.kill(process.pid, signal.SIGCONT)
 
 
-def wait_then_kill(find: Finder, patience: float) -> signal.Signals | None:
+def wait_then_kill(find: ProcessFinder, patience: float) -> signal.Signals | None:
     """Wait for processes that were sent TERM to exit, then send KILL.
 
     Returns the signal that ended them, or None if some live on.
@@ -125,6 +132,6 @@ def wait_then_kill(find: Finder, patience: float) -> signal.Signals | None:
             return None
         if overdue >= 0:
             ended_by = signal.SIGKILL
-            send(alive, ended_by)  # at each look, since one of them may have forked since the last
+            send_signal(alive, ended_by)  # at each look, since one of them may have forked since the last
         time.sleep(0.05)
     return ended_by

@@ -32,7 +32,7 @@ class HttpResponse(NamedTuple):
     body: bytes
 
     @property
-    def passing_trouble(self) -> bool:
+    def is_temporary_failure(self) -> bool:
         """Whether asking again soon might go better."""
         return self.status in (408, 429) or self.status >= 500
 
@@ -45,7 +45,7 @@ class HttpResponse(NamedTuple):
 
 
 @cache
-def authorities() -> "ssl.SSLContext":
+def verifying_ssl_context() -> "ssl.SSLContext":
     """Trusts certifi's bundle, or SSL_CERT_FILE, and the host's own store, where a private authority would be."""
     import ssl
 
@@ -59,7 +59,7 @@ def authorities() -> "ssl.SSLContext":
     return context
 
 
-def client(url: str, patience: float, *, follow_redirects: bool = False) -> "httpx.Client":
+def make_client(url: str, patience: float, *, follow_redirects: bool = False) -> "httpx.Client":
     import ssl
 
     import httpx
@@ -67,7 +67,7 @@ def client(url: str, patience: float, *, follow_redirects: bool = False) -> "htt
     # Loading the authorities costs more than a whole ping. A context with none trusts nobody.
     plain = url.startswith("http://") and not follow_redirects
     return httpx.Client(
-        verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain else authorities(),
+        verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain else verifying_ssl_context(),
         timeout=patience,
         follow_redirects=follow_redirects,
         headers={"User-Agent": f"runroll/{__version__}"},
@@ -95,7 +95,7 @@ def request(
     def exchange() -> None:
         try:
             with (
-                client(url, patience + 1) as session,
+                make_client(url, patience + 1) as session,
                 session.stream(method, url, headers=headers, content=body, extensions={"trace": trace}) as response,
             ):
                 received = bytearray()

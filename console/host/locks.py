@@ -9,17 +9,17 @@ from contextlib import contextmanager
 from console.model.errors import Refused, RunrollError
 from console.model.job import OwnLock
 
-PATIENCE = 30.0
+LOCK_TIMEOUT = 30.0
 
 
 class LockHeldError(Refused):
     """Someone else has the lock."""
 
 
-def private_folder(path: str) -> str:
+def make_private_folder(path: str) -> str:
     """Creates it, and any folder missing above it, for this user alone."""
     if not os.path.isdir(path):
-        private_folder(os.path.dirname(path))
+        make_private_folder(os.path.dirname(path))
         os.makedirs(path, 0o700, exist_ok=True)
     return path
 
@@ -37,15 +37,15 @@ def try_lock(descriptor: int, patience: float = 0, kind: int = fcntl.LOCK_EX) ->
 
 
 @contextmanager
-def lock_file(state_dir: str, name: str) -> Iterator[int]:
+def open_lock_file(state_dir: str, name: str) -> Iterator[int]:
     """An open descriptor, not yet locked. Leaving closes it without unlocking, so a forked child keeps the lock."""
-    owner = os.stat(private_folder(state_dir)).st_uid
+    owner = os.stat(make_private_folder(state_dir)).st_uid
     if owner != os.geteuid():
         raise RunrollError(
             f"{state_dir} belongs to uid {owner}, not to this job's user; give each user a folder of their own, "
             'with state_dir = "~/..." or a {user} in it'
         )
-    path = os.path.join(private_folder(os.path.join(state_dir, "locks")), name)
+    path = os.path.join(make_private_folder(os.path.join(state_dir, "locks")), name)
     descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
     try:
         yield descriptor
@@ -56,7 +56,7 @@ def lock_file(state_dir: str, name: str) -> Iterator[int]:
 @contextmanager
 def run_lock(state_dir: str, job: str, is_worth_waiting: Callable[[], bool]) -> Iterator[None]:
     """Take the job's lock. Wait for an operator's action, however long, and for a run that `is_worth_waiting` for."""
-    with lock_file(state_dir, f"{job}.lock") as main:
+    with open_lock_file(state_dir, f"{job}.lock") as main:
         if not try_lock(main):
             _wait_for_lock(main, state_dir, job, is_worth_waiting)
         yield
@@ -64,9 +64,9 @@ def run_lock(state_dir: str, job: str, is_worth_waiting: Callable[[], bool]) -> 
 
 def _wait_for_lock(main: int, state_dir: str, job: str, is_worth_waiting: Callable[[], bool]) -> None:
     """Only one start waits, so that a frequent job's starts do not pile up."""
-    with lock_file(state_dir, f"{job}.waiting") as waiting:
+    with open_lock_file(state_dir, f"{job}.waiting") as waiting:
         while True:
-            with lock_file(state_dir, f"{job}.action") as action:
+            with open_lock_file(state_dir, f"{job}.action") as action:
                 no_action = try_lock(action, kind=fcntl.LOCK_SH)
                 if try_lock(main):
                     return
@@ -81,16 +81,16 @@ def _wait_for_lock(main: int, state_dir: str, job: str, is_worth_waiting: Callab
 @contextmanager
 def action_lock(state_dir: str, job: str) -> Iterator[int]:
     """One action at a time. A run that finds the job's lock taken asks this one whether to wait."""
-    with lock_file(state_dir, f"{job}.action") as action:
-        if not try_lock(action, PATIENCE):
-            raise LockHeldError(f"another action on {job} has held the lock for over {PATIENCE:.0f} s")
+    with open_lock_file(state_dir, f"{job}.action") as action:
+        if not try_lock(action, LOCK_TIMEOUT):
+            raise LockHeldError(f"another action on {job} has held the lock for over {LOCK_TIMEOUT:.0f} s")
         yield action
 
 
 @contextmanager
 def idle_lock(state_dir: str, job: str) -> Iterator[None]:
     """Keeps runs out, for one who has the action lock."""
-    with lock_file(state_dir, f"{job}.lock") as main:
+    with open_lock_file(state_dir, f"{job}.lock") as main:
         if not try_lock(main, 0.2):
             raise LockHeldError(f"a run of {job} holds its lock")
         yield

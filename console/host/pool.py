@@ -76,7 +76,7 @@ class TimeoutPool(Generic[T]):
         self._busy: dict[str, int] = {}  # each task's thread; those left by an earlier round are not started again
         self._delays: dict[str, Delay] = {}
 
-    def work(
+    def run(
         self,
         names: Sequence[str],
         task: Callable[[str], T],
@@ -127,7 +127,7 @@ class TimeoutPool(Generic[T]):
             self._delays[name] = Delay.SLOW if is_only_queued else stall.cause
         return dict(results)
 
-    def delay(self, name: str) -> Delay:
+    def delay_of(self, name: str) -> Delay:
         """Say why this task gave no result."""
         return self._delays.get(name, Delay.SLOW)
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cache
 from itertools import pairwise
 
-from console.host.identity import LINUX, boot_id, boot_time
+from console.host.system import LINUX, boot_id, boot_time
 from console.model.evidence import LiveProcess
 from console.model.records import Process
 
@@ -58,7 +58,7 @@ def live_process(pid: int) -> LiveProcess | None:
         return LiveProcess(pid)
 
 
-def identify(pid: int) -> Process:
+def identify_process(pid: int) -> Process:
     seen = live_process(pid)
     return Process(pid, seen.ticks if seen else None, pid_space())
 
@@ -81,10 +81,10 @@ def group_members(group: int) -> list[LiveProcess]:
         with suppress(OSError):
             if pid and group in (os.getpgid(pid), os.getsid(pid)) and (seen := live_process(pid)):
                 members.append(seen)
-    return [LiveProcess(group, group)] if not members and not sees_everyone() and _exists(-group) else members
+    return [LiveProcess(group, group)] if not members and not can_see_all_processes() and _exists(-group) else members
 
 
-def lineage() -> set[int]:
+def self_and_ancestors() -> set[int]:
     """This process and its ancestors."""
     if not LINUX:
         import psutil
@@ -98,7 +98,7 @@ def lineage() -> set[int]:
     return pids
 
 
-def sees_everyone() -> bool:
+def can_see_all_processes() -> bool:
     return os.geteuid() == 0 or (LINUX and os.access("/proc/1/stat", os.R_OK))
 
 
@@ -119,7 +119,7 @@ def command_lines() -> dict[int, list[str]]:
     """Every process but ours, those above it and other runrolls, all of which mention jobs without being them."""
     import psutil
 
-    ours = lineage()
+    ours = self_and_ancestors()
     return {
         process.pid: argv
         for process in psutil.process_iter(["cmdline"])
@@ -130,7 +130,7 @@ def command_lines() -> dict[int, list[str]]:
     }
 
 
-def variable_of(pid: int, name: str) -> str | None:
+def environment_variable_of(pid: int, name: str) -> str | None:
     """Return a variable that a process was started with, if we may see it."""
     import psutil
 
@@ -140,7 +140,7 @@ def variable_of(pid: int, name: str) -> str | None:
         return None
 
 
-def folder_of(pid: int) -> str | None:
+def cwd_of(pid: int) -> str | None:
     """Return a process's current folder, if we may see it."""
     import psutil
 

@@ -4,7 +4,7 @@ import os
 import signal
 
 
-def settle() -> None:
+def reset_inherited_state() -> None:
     """For a command that starts others.
 
     A closed standard stream would lend its number to a lock or a log. With SIGCHLD ignored, no exit code can be had,

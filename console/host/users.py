@@ -41,7 +41,7 @@ def find_user(who: str | int) -> User | None:
     return User(entry.pw_name, entry.pw_uid, entry.pw_gid, entry.pw_dir)
 
 
-def caller() -> User:
+def current_user() -> User:
     user = find_user(os.geteuid())
     assert user is not None
     return user
@@ -79,15 +79,15 @@ def provide_state_dir(job: Job) -> None:
             os.chown(job.state_dir, user.uid, user.gid, follow_symlinks=False)
 
 
-def under_sudo() -> bool:
+def is_under_sudo() -> bool:
     return os.geteuid() == 0 and os.environ.get("SUDO_USER", "root") != "root"
 
 
-def real_user() -> str:
+def operator_name() -> str:
     """The person at the keyboard, for the audit. Only root's word about sudo is taken: anyone can set a variable."""
-    if under_sudo():
+    if is_under_sudo():
         return os.environ["SUDO_USER"]
-    me = caller()
+    me = current_user()
     try:
         with open("/proc/self/loginuid") as file:
             login = find_user(int(file.read()))
@@ -96,29 +96,29 @@ def real_user() -> str:
     return login.name if login and login.uid and login != me else me.name
 
 
-def is_caller(name: str) -> bool:
+def is_current_user(name: str) -> bool:
     user = find_user(name)
     return user is not None and user.uid == os.geteuid()
 
 
 def can_become(name: str) -> bool:
-    return is_caller(name) or (os.geteuid() == 0 and find_user(name) is not None)
+    return is_current_user(name) or (os.geteuid() == 0 and find_user(name) is not None)
 
 
 def why_not_allowed(job: Job) -> str | None:
     """Why the caller may not act on this job."""
     if job.problem:
         return job.problem
-    if under_sudo() and not job.user_known:
+    if is_under_sudo() and not job.user_known:
         return f"nothing says which user {job.name} runs as, and under sudo a guess would be root; set `user` for it"
     if find_user(job.user) is None:
         return f"{job.name} runs as {job.user}, and there is no such user on this host"
     return None if can_become(job.user) else f"{job.name} runs as {job.user}; only that user or root may act on it"
 
 
-def become(name: str) -> None:
+def become_user(name: str) -> None:
     """Be this user for the rest of the process."""
-    if is_caller(name):
+    if is_current_user(name):
         return
     user = find_user(name)
     if user is None or os.geteuid() != 0:
@@ -134,9 +134,9 @@ def _import_everything() -> None:
     import pkgutil
     from importlib import import_module
 
-    from console.host.http import authorities
+    from console.host.http import verifying_ssl_context
 
-    authorities()  # certifi's bundle is in that folder too
+    verifying_ssl_context()  # certifi's bundle is in that folder too
     for name in LATE_IMPORTS:
         import_module(name)
     for package in PACKAGES:

@@ -5,7 +5,7 @@ import re
 import sys
 from contextlib import suppress
 
-from console.host.locks import private_folder
+from console.host.locks import make_private_folder
 from console.model.evidence import Evidence
 from console.model.job import Job
 from console.model.records import Outcome, Run
@@ -113,7 +113,7 @@ class LogEcho:
 
 class RunLog:
     def __init__(self, path: str, cap: int) -> None:
-        private_folder(os.path.dirname(path))
+        make_private_folder(os.path.dirname(path))
         self.path, self.cap = path, cap
         self._masked = 0
         self.descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600)

@@ -1,7 +1,7 @@
 """Whether the process that a record names may still be there. The rules give the verdict; this only finds the rows."""
 
-from console.host.identity import boot_time, hostname
-from console.host.processes import all_pids, live_process, sees_everyone
+from console.host.processes import all_pids, can_see_all_processes, live_process
+from console.host.system import boot_time, hostname
 from console.model.records import Run
 from console.rules.liveness import SLACK, same_host
 
@@ -15,7 +15,7 @@ def earliest_live_record() -> float:
 
 def living_pids() -> frozenset[int] | None:
     """Return the pid of every process, or None if other users' are hidden."""
-    return frozenset(all_pids()) if sees_everyone() else None
+    return frozenset(all_pids()) if can_see_all_processes() else None
 
 
 def may_be_alive(pid: int | None, written: float) -> bool:

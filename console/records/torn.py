@@ -16,8 +16,8 @@ import msgspec
 from msgspec import Struct
 
 from console.host.files import open_regular
-from console.host.identity import boot_id
 from console.host.locks import try_lock
+from console.host.system import boot_id
 from console.model.job import Job
 
 SUFFIX = ".journal"

@@ -10,7 +10,7 @@ from console.model.records import FAILURES, SUCCESSES, Outcome, Run
 from console.model.verdict import Slot
 from console.rules.history import RunHistory, first_slot, slot_by_date
 from console.rules.liveness import SLACK
-from console.schedule.schedule import Era, Schedule, eras_of
+from console.schedule.schedule import Schedule, SchedulePeriod, schedule_periods
 from console.text.words import format_duration
 
 Stretches = tuple[tuple[float, float], ...]
@@ -40,7 +40,7 @@ class MatchedSlots(NamedTuple):
 def counts_from(evidence: Evidence, schedule: Schedule, now: float) -> float:
     """Return the earliest time at which a slot of the present kind of schedule can count as missed."""
     job = evidence.job
-    changed = eras_of(job)[-1].after if job.past_schedules else 0
+    changed = schedule_periods(job)[-1].after if job.past_schedules else 0
     return max(history_start(evidence, schedule, now), changed)
 
 
@@ -182,12 +182,16 @@ def match_slots(
     keep_all = job.type is JobType.SEQUENCE and bool(schedule.calendars)
     gaps = [gap._replace(still_owed=keep_all) for gap in gaps]
     if job.past_schedules:
-        gaps += [gap for era in eras_of(job)[:-1] for gap in _gaps_of_era(evidence, past, era, overdue, wait, now)]
+        gaps += [
+            gap for era in schedule_periods(job)[:-1] for gap in _gaps_of_era(evidence, past, era, overdue, wait, now)
+        ]
     shown = [gap for gap in gaps if gap.still_owed or not gap.followed or gap.last >= shown_from]
     return MatchedSlots(slots, shown, latest_due, blind, deadline)
 
 
-def _gaps_of_era(evidence: Evidence, past: RunHistory, era: Era, overdue: float, wait: float, now: float) -> list[Gap]:
+def _gaps_of_era(
+    evidence: Evidence, past: RunHistory, era: SchedulePeriod, overdue: float, wait: float, now: float
+) -> list[Gap]:
     """Return the gaps that are still open from a time when the job had another kind of schedule."""
     schedule, covered = era.schedule, coverage(evidence) or ()
     start = max(history_start(evidence, schedule, now), era.after)

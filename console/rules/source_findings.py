@@ -18,7 +18,7 @@ from console.rules.history import SKEW, RunHistory
 from console.rules.liveness import SLACK
 from console.rules.memory import heard_beats
 from console.rules.slots import coverage, history_start, kept_from, unknown_slots
-from console.schedule.schedule import Schedule, eras_of
+from console.schedule.schedule import Schedule, schedule_periods
 from console.text.words import as_sentence, exact_time, format_duration, pluralize, short_duration, short_time
 
 
@@ -148,7 +148,7 @@ def _monitor_findings(
 
 def _beat_due(evidence: Evidence, max_age: float | None, last: float | None, now: float) -> float | None:
     """Return when the beat after `last` is or was due, by the schedule then in force."""
-    for era in eras_of(evidence.job):
+    for era in schedule_periods(evidence.job):
         start = max(history_start(evidence, era.schedule, now, last), era.after)
         if max_age:
             return (last or start) + max_age

@@ -7,10 +7,16 @@ from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
 
-from console.host.descendants import adopt_orphans, has_children, outside_session, own_children, processes_of_run
+from console.host.descendants import (
+    adopt_orphans,
+    descendants_outside_session,
+    has_children,
+    own_children,
+    processes_of_run,
+)
 from console.host.files import read_small
-from console.host.identity import LINUX
-from console.host.processes import group_members, identify
+from console.host.processes import group_members, identify_process
+from console.host.system import LINUX
 from console.logs.run_logs import LogEcho, RunLog, log_path, print_notice, read_last_lines
 from console.model.errors import Refused
 from console.model.evidence import LiveProcess
@@ -93,7 +99,7 @@ class Attempt:
     def _note_what_is_left(self) -> None:
         """Record the processes that outlive a failed run, and the entries that were claimed while it ran."""
         now = time.time()
-        if alive := [identify(each.pid) for each in self._processes()]:
+        if alive := [identify_process(each.pid) for each in self._processes()]:
             self.recorder.note(Survivors(self.job.name, now, self.run.id or "", tuple(alive)))
         claims = {key: self.work.claims.get(key, self.run.time) for key in self.traces.claimed()}
         if claims:
@@ -136,7 +142,7 @@ class Attempt:
         now = time.monotonic()
         self._next_look = now + min((now - self._step_began) / 2, RAREST_LOOK)
         assert self.run.group is not None
-        escaped = outside_session(self.run.group.pid, self._earlier_children)
+        escaped = descendants_outside_session(self.run.group.pid, self._earlier_children)
         if not escaped <= self._escaped:
             self._escaped = escaped
             self.recorder.note(Escaped(self.job.name, time.time(), RunProcesses(self.run.id or "", tuple(escaped))))
@@ -187,7 +193,7 @@ class Attempt:
     def _start_on_record(self, step: Step) -> ChildProcess:
         child = self._start(step)
         self._add(StepRecord(step.name, Outcome.RUNNING, time.time()))
-        self.run = replace(self.run, group=identify(child.pid))
+        self.run = replace(self.run, group=identify_process(child.pid))
         if self.recorder.save(self.run, *self.work.lost_runs):
             write_last_start(self.job, self.run)
             return child

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from console.host.descendants import Finder, send, wait_then_kill
+from console.host.descendants import ProcessFinder, send_signal, wait_then_kill
 
 FORWARDED = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 TIMED_OUT, NOT_FOUND, NOT_RUNNABLE = 124, 127, 126
@@ -93,7 +93,12 @@ class ChildProcess:
         os.waitpid(self.pid, 0)
 
     def wait(
-        self, signals: CaughtSignals, deadline: float | None, kill_after: float, find: Finder, tick: Callable[[], None]
+        self,
+        signals: CaughtSignals,
+        deadline: float | None,
+        kill_after: float,
+        find: ProcessFinder,
+        tick: Callable[[], None],
     ) -> tuple[int, bool]:
         """Return its exit code, as a shell would give it, and whether it was ended for passing the `deadline`.
 
@@ -102,10 +107,10 @@ class ChildProcess:
         forwarded = 0
         while (status := self._collect()) is None:
             for number in signals.received[forwarded:]:
-                send(find(), number)
+                send_signal(find(), number)
                 forwarded += 1
             if deadline is not None and time.monotonic() >= deadline:
-                send(find(), signal.SIGTERM)
+                send_signal(find(), signal.SIGTERM)
                 wait_then_kill(find, kill_after)
                 self._collect()
                 return TIMED_OUT, True
@@ -116,7 +121,7 @@ class ChildProcess:
         if code < 0 or forwarded:
             # A shell dies at once and leaves its children working. Only a job that ends by itself may leave any behind.
             if not forwarded:
-                send(find(), signal.SIGTERM)
+                send_signal(find(), signal.SIGTERM)
             wait_then_kill(find, kill_after)
         return (128 - code if code < 0 else code), False
 

@@ -78,7 +78,7 @@ class JobRecords:
         lock = self._job.lock
         if lock is None or self._lock_before is None or self._lock_before != _last_touched(lock):
             return None
-        from console.host.held import inspect_lock
+        from console.host.lock_status import inspect_lock
 
         return None if inspect_lock(lock).held else lock.path  # one that is held is our caller's
 

@@ -7,7 +7,7 @@ from collections import ChainMap
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
-from console.config.secrets import reveal
+from console.config.secrets import read_secret
 from console.host.files import open_regular
 from console.host.http import NoResponseError, request
 from console.model.errors import RunrollError
@@ -69,7 +69,7 @@ class Pinger:
 
     def _ping(self, what: str, suffix: str, patience: float, note: str = "", log: str | None = None) -> None:
         try:
-            url = _address(reveal(self._job.ping_url or Secret(), self._environment), suffix, self._run_id)
+            url = _address(read_secret(self._job.ping_url or Secret(), self._environment), suffix, self._run_id)
             failure = self._deliver(url, _body(note, log), patience)
         except RunrollError as error:
             failure = str(error)
@@ -89,7 +89,7 @@ class Pinger:
                 if answer.status in (200, 201) and answer.body.strip() in ACCEPTED:
                     return None
                 failure = f"the monitor {answer}"
-                if not answer.passing_trouble:
+                if not answer.is_temporary_failure:
                     break
             if pause is None or time.monotonic() + pause + 1 > self._deadline:
                 break

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from console.host.identity import hostname
-from console.host.processes import identify
+from console.host.processes import identify_process
+from console.host.system import hostname
 from console.logs.run_logs import print_notice
 from console.model.job import Job
 from console.model.notes import Note
 from console.model.records import SUCCESSES, Outcome, Run
 from console.runner.work import SlotWork
-from console.state.rows import StoreError
-from console.state.writing import Store
+from console.state.database import StateError
+from console.state.writer import StateWriter
 from console.text.sanitizing import sanitize
 from console.text.words import iso
 
@@ -37,7 +37,7 @@ def new_run(outcome: Outcome, slot: float | None, key: str | None, trigger: str,
     ended = None if outcome is Outcome.RUNNING else now
     return Run(
         outcome, now, ended, slot=slot, id=new_run_id(), key=key, origin="own", host=hostname(), trigger=trigger,
-        actor=actor, wrapper=identify(os.getpid()),
+        actor=actor, wrapper=identify_process(os.getpid()),
     )  # fmt: skip
 
 
@@ -69,7 +69,7 @@ class RunRecorder:
     pinger: "Pinger | None"
 
     def __init__(self, job: Job, environment: Mapping[str, str], run_id: str | None) -> None:
-        self.job, self.store = job, Store(job.state_dir)
+        self.job, self.store = job, StateWriter(job.state_dir)
         self.trouble: str | None = None  # why something could not be recorded
         self.pinger = None
         if job.ping_url and run_id:
@@ -79,8 +79,8 @@ class RunRecorder:
 
     def save(self, *runs: Run) -> bool:
         try:
-            self.store.save(self.job.name, *runs)
-        except StoreError as error:
+            self.store.save_runs(self.job.name, *runs)
+        except StateError as error:
             if self.trouble is None:
                 print_notice(f"runroll: {self.job.name}: the run could not be recorded: {error}")
             self.trouble = f"the run could not be recorded: {error}"
@@ -89,8 +89,8 @@ class RunRecorder:
 
     def note(self, note: Note) -> None:
         """Record a note, if the database can be written."""
-        with suppress(StoreError):  # recording the run will fail too, and say why
-            self.store.note(note)
+        with suppress(StateError):  # recording the run will fail too, and say why
+            self.store.add_notes(note)
 
     def close(self, run: Run, code: int, objection: str | None = None) -> None:
         """A success ping is sent only for a success. What is neither that nor a failure goes to the monitor's log."""
@@ -102,8 +102,8 @@ class RunRecorder:
             said = "; ".join(filter(None, (line, ours, objection, self.trouble)))
             succeeded = run.outcome in SUCCESSES and not objection
             notes = self.pinger.finish(code or (0 if succeeded else None), said, run.log)
-            with suppress(StoreError):
-                self.store.note(*notes)
+            with suppress(StateError):
+                self.store.add_notes(*notes)
 
 
 def record_decision(

@@ -17,7 +17,7 @@ from console.rules.placeholders import values_for
 from console.rules.repeat import StepDecision, decide_steps
 from console.schedule.calendar import DAY
 from console.schedule.schedule import schedule_of
-from console.state.reading import StoreReader
+from console.state.reader import StateReader
 from console.status.assessment import Assessment
 
 
@@ -112,7 +112,7 @@ def _attempts(examined: Assessment, slot: float | None, stands_for: float, key: 
 
     found = list(filter(belongs, examined.judged.past.runs))
     judged = {run.id: run for run in found if run.origin == "own" and run.key == key}
-    stored = StoreReader(job.state_dir).runs(job.name, key=key) if examined.evidence.own.reading.report.readable else []
+    stored = StateReader(job.state_dir).runs(job.name, key=key) if examined.evidence.own.reading.report.readable else []
     ours = [_as_attempt(run, judged.get(run.id)) for run in stored]
     ours = [_as_unfinished(run) if _shows_nothing_done(run, examined) else run for run in ours]
     known = {run.id for run in ours}

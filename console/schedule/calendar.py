@@ -15,7 +15,7 @@ LAST_DAY = (datetime(2200, 1, 1) - EPOCH).days  # where systemd stops looking
 SEARCH_DAYS = 41 * 366  # 29 February falls on a given weekday at least this often
 
 
-class Shift(Enum):
+class ClockChangeRule(Enum):
     """What becomes of a time in an hour that the clocks skip or repeat."""
 
     FIXED = "skipped times run straight after the jump; repeated ones run once"  # cron, at a stated hour and minute
@@ -42,7 +42,9 @@ def _midnight(zone: tzinfo, day: int) -> int | None:
 
 
 class Calendar:
-    def __init__(self, on_day: Callable[[date], bool], times: Iterable[int], zone: tzinfo, shift: Shift) -> None:
+    def __init__(
+        self, on_day: Callable[[date], bool], times: Iterable[int], zone: tzinfo, shift: ClockChangeRule
+    ) -> None:
         self.on_day = on_day
         self._is_on = _by_number(on_day)
         self.times = sorted(times)  # seconds since local midnight
@@ -94,8 +96,8 @@ class Calendar:
         if first == second:
             return (first,)
         if first < second:
-            return (first, second) if self.shift is Shift.WILD else (first,)
-        if self.shift is not Shift.FIXED:
+            return (first, second) if self.shift is ClockChangeRule.WILD else (first,)
+        if self.shift is not ClockChangeRule.FIXED:
             return ()
         before = datetime.fromtimestamp(second, self.zone).utcoffset()
         minutes = range(second, first + 60, 60)

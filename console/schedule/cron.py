@@ -8,7 +8,7 @@ from typing import cast
 
 from cronsim.cronsim import CronSimError, Field
 
-from console.schedule.calendar import Calendar, Shift
+from console.schedule.calendar import Calendar, ClockChangeRule
 
 MACROS = {
     "@yearly": "0 0 1 1 *",
@@ -62,7 +62,7 @@ def cron_calendar(text: str, zone: tzinfo) -> Calendar:
     any_minute, any_hour, any_day, _, any_weekday = (part[0] == "*" for part in MACROS.get(text, text).split())
     on_day = _day_test(days, months, weekdays, any_day or any_weekday)
     times = [hour * 3600 + minute * 60 for hour in hours for minute in minutes]
-    return Calendar(on_day, times, zone, Shift.WILD if any_minute or any_hour else Shift.FIXED)
+    return Calendar(on_day, times, zone, ClockChangeRule.WILD if any_minute or any_hour else ClockChangeRule.FIXED)
 
 
 def explain_cron(text: str) -> str:

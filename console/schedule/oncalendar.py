@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from oncalendar import BaseIterator, OnCalendarError
 
-from console.schedule.calendar import Calendar, Shift
+from console.schedule.calendar import Calendar, ClockChangeRule
 
 _SYNONYMS = {
     "anually": "yearly",
@@ -55,7 +55,7 @@ def systemd_calendar(text: str, default: tzinfo) -> Calendar:
     times = (
         hour * 3600 + minute * 60 + second for hour in spec.hours for minute in spec.minutes for second in spec.seconds
     )
-    return Calendar(on_day, times, zone, Shift.ONCE)
+    return Calendar(on_day, times, zone, ClockChangeRule.ONCE)
 
 
 def as_cron_field(values: set[int], whole: range) -> str:

@@ -79,11 +79,11 @@ class Schedule:
 
 
 @lru_cache(maxsize=4096)
-def schedule_for(expressions: tuple[str, ...], timezone: str) -> Schedule:
+def parse_schedule(expressions: tuple[str, ...], timezone: str) -> Schedule:
     return Schedule(expressions, timezone)
 
 
-class Era(NamedTuple):
+class SchedulePeriod(NamedTuple):
     """A schedule, and the time in which it was in force."""
 
     after: float
@@ -94,7 +94,7 @@ class Era(NamedTuple):
 class EditedSchedule(Schedule):
     """The slots of several schedules, each for the time in which it was in force."""
 
-    def __init__(self, eras: Sequence[Era]) -> None:
+    def __init__(self, eras: Sequence[SchedulePeriod]) -> None:
         current = eras[-1].schedule
         self.calendars, self.interval, self.from_end = current.calendars, current.interval, current.from_end
         self._eras = [eras[0]._replace(after=-inf), *eras[1:]]
@@ -115,37 +115,37 @@ class EditedSchedule(Schedule):
     def count(self, after: float, until: float) -> int:
         return sum(era.schedule.count(era.after, era.until) for era in self._within(after, until))
 
-    def _within(self, after: float, until: float) -> list[Era]:
-        cut = (Era(max(after, era.after), min(until, era.until), era.schedule) for era in self._eras)
+    def _within(self, after: float, until: float) -> list[SchedulePeriod]:
+        cut = (SchedulePeriod(max(after, era.after), min(until, era.until), era.schedule) for era in self._eras)
         return [era for era in cut if era.after < era.until]
 
 
-def eras_of(job: Job) -> tuple[Era, ...]:
+def schedule_periods(job: Job) -> tuple[SchedulePeriod, ...]:
     """Return the job's schedules, oldest first. Neighbours that differ only in their fixed slots are made one."""
     return _eras((*job.past_schedules, PastSchedule(job.schedule, job.timezone, inf)))
 
 
 @lru_cache(maxsize=4096)
-def _eras(schedules: tuple[PastSchedule, ...]) -> tuple[Era, ...]:
+def _eras(schedules: tuple[PastSchedule, ...]) -> tuple[SchedulePeriod, ...]:
     starts = (0.0, *(each.until for each in schedules))
     eras = [
-        Era(after, each.until, schedule_for(each.schedule, each.timezone))
+        SchedulePeriod(after, each.until, parse_schedule(each.schedule, each.timezone))
         for after, each in zip(starts, schedules, strict=False)
     ]
     merged = []
     for _, group in groupby(eras, lambda era: (bool(era.schedule.calendars), era.schedule.interval)):
         alike = list(group)
         schedule = EditedSchedule(alike) if len(alike) > 1 else alike[0].schedule
-        merged.append(Era(alike[0].after, alike[-1].until, schedule))
+        merged.append(SchedulePeriod(alike[0].after, alike[-1].until, schedule))
     return tuple(merged)
 
 
 def schedule_of(job: Job) -> Schedule:
     """Return the job's schedule, with the slots that it had before each edit."""
-    return eras_of(job)[-1].schedule if job.past_schedules else schedule_for(job.schedule, job.timezone)
+    return schedule_periods(job)[-1].schedule if job.past_schedules else parse_schedule(job.schedule, job.timezone)
 
 
-def schedule_mark(job: Job) -> str:
+def schedule_as_text(job: Job) -> str:
     """Return the job's schedule and zone as one text, as they are kept in a note."""
     return " | ".join((*sorted(job.schedule), job.timezone))
 
@@ -163,7 +163,7 @@ def with_past_schedules(job: Job, sightings: Sequence[ScheduleSeen]) -> Job:
     return replace(job, past_schedules=tuple(past)) if past else job
 
 
-def explain(expressions: tuple[str, ...]) -> str:
+def explain_schedule(expressions: tuple[str, ...]) -> str:
     """A schedule in English."""
     return "; ".join(map(_explain, expressions)) or "No schedule"
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from console.model.records import Reading, Run, SourceReport, TimeWindow
 from console.model.scheduler import History, SchedulerEntry
-from console.schedule.schedule import Schedule, schedule_for
+from console.schedule.schedule import Schedule, parse_schedule
 from console.schedulers.machine import Machine
 
 FOREVER = float("inf")
@@ -85,7 +85,7 @@ def no_history(entry: SchedulerEntry, why: str) -> History:
 
 
 def schedule_of(entry: SchedulerEntry) -> Schedule:
-    return schedule_for(entry.schedule, entry.timezone or "UTC")
+    return parse_schedule(entry.schedule, entry.timezone or "UTC")
 
 
 def reach(entries: Sequence[SchedulerEntry], span: TimeWindow) -> float:

@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from typing import Literal, NamedTuple
 
 from console.host.files import open_regular
-from console.host.identity import host_timezone
+from console.host.system import host_timezone
 
 LARGEST_FILE = 2**20
 COMMAND_SECONDS = 20

@@ -1,52 +1,20 @@
 """Our values as rows, and back, with the queries that readers and writers share."""
 
-import os
 import sqlite3
 from typing import Any
 
 import msgspec
 
-from console.host.database import DatabaseBusyError
-from console.model.errors import RunrollError
 from console.model.plan import AuditEntry, Change
 from console.model.records import Outcome, Process, Run, StepRecord
 from console.text.sanitizing import escape_surrogates, redact
 
-FORMAT = 1
-GARBLED = (msgspec.DecodeError, UnicodeDecodeError, KeyError, TypeError)  # damage that SQLite itself does not notice
 PLAIN = ("id", "key", "started", "ended", "slot", "last_slot", "exit_code", "items", "stage", "entry", "log", "host")
 COLUMNS = (*PLAIN, "trigger", "actor", "skip", "outcome", "reason", "steps", "job_process", "wrapper_process")
 _SELECT = "SELECT seq, " + ", ".join(f'"{column}"' for column in COLUMNS) + " FROM runs "
 _OUTCOMES = {outcome.value: outcome for outcome in Outcome}
 _steps = msgspec.json.Decoder(tuple[StepRecord, ...]).decode
 _process = msgspec.json.Decoder(Process | None).decode
-
-
-class StoreError(RunrollError):
-    """Our own database can't be read or written."""
-
-
-def database_path(state_dir: str) -> str:
-    return os.path.join(state_dir, "runroll.db")
-
-
-def format_of(connection: sqlite3.Connection, path: str) -> int:
-    found: int = connection.execute("PRAGMA user_version").fetchone()[0]
-    if found > FORMAT:
-        raise StoreError(f"{path} was written by a newer runroll (format {found}, not {FORMAT}); upgrade runroll")
-    if found < 1:
-        raise sqlite3.DatabaseError("it is empty, or not runroll's")
-    return found
-
-
-def failure(path: str, error: Exception) -> StoreError:
-    """Says what went wrong, and for a damaged file what to do: we never replace one ourselves."""
-    cause = (error.strerror if isinstance(error, OSError) else None) or str(error)
-    if isinstance(error, DatabaseBusyError):
-        return StoreError(f"{path} {cause}; try again")
-    if type(error) is sqlite3.DatabaseError or isinstance(error, GARBLED):
-        return StoreError(f"{path} is damaged ({cause}); restore it, or move it aside to start a new history")
-    return StoreError(f"{path}: {cause}")
 
 
 def storable(text: str) -> str:

@@ -6,7 +6,7 @@ import sqlite3
 from sqlite_utils import Database, Migrations
 
 from console.model.notes import JOB_NOTES, Expiry
-from console.state.rows import FORMAT
+from console.state.database import FORMAT
 
 migrations = Migrations("runroll")
 

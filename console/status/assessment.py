@@ -26,7 +26,7 @@ from console.rules.verdict import Judged, judge
 from console.schedule.calendar import DAY
 from console.schedule.schedule import schedule_of, with_past_schedules
 from console.state.last_start import read_last_start
-from console.state.reading import StoreReader
+from console.state.reader import StateReader
 from console.status.processes import collect_process_evidence
 from console.status.viewer_notes import ViewerNotes
 
@@ -70,7 +70,7 @@ class EvidenceCollector:
 
     def __init__(self, config: Config, viewer_notes: Sequence[Note] = (), *, ask_schedulers: bool = True) -> None:
         self.config = config
-        self.store = cache(StoreReader)
+        self.store = cache(StateReader)
         self.viewer_notes = ViewerNotes(config, self.store(config.state_dir), time.time(), viewer_notes)
         self._stores = {self.store(job.state_dir) for job in (*config.jobs, *config.queue_jobs)}
         self._names = {job.name for job in config.jobs}
@@ -95,7 +95,7 @@ class EvidenceCollector:
         self._commands.cache_clear()
         self._real_files = {}
         for store in self._stores:
-            store.begin()
+            store.begin_refresh()
         if self.reader:
             self.reader.begin()
         if self.historian:
@@ -105,7 +105,9 @@ class EvidenceCollector:
         history = self.historian.history(job.scheduler, span) if self.historian and job.scheduler else None
         logged = [run.time - DAY for run in history.reading.items[:1]] if history and span.settles else []
         # Each of the scheduler's records must find the run of ours that it started.
-        own = self.store(job.state_dir).own(job, replace(span, settles=min(span.settles, *logged)) if logged else span)
+        own = self.store(job.state_dir).history(
+            job, replace(span, settles=min(span.settles, *logged)) if logged else span
+        )
         evidence = Evidence(job, own, history=history, heard=self.monitor_status(job), at_present=span.until is None)
         if job.name in self._names:  # and not only one that shares a queue with a job that is being judged
             check_owner(self.config, job, own.notes)

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
 
-from console.host.identity import boot_time, host_timezone, hostname
 from console.host.pool import Delay, TimeoutPool
+from console.host.system import boot_time, host_timezone, hostname
 from console.model.config import Config
 from console.model.errors import ConfigError, RunrollError, describe_bug
 from console.model.job import Job
 from console.model.scheduler import Problem
 from console.model.verdict import RANK, Board, Finding, JobReport, Outage, State
 from console.rules.outages import find_outages
-from console.state.space import space_problems
+from console.state.disk_space import space_problems
 from console.status.assessment import EvidenceCollector
 from console.status.viewer_notes import unsaved_notes_problem
 from console.text.words import as_sentence
@@ -85,10 +85,10 @@ class BoardBuilder:
         self._listen(at)
         patience = FIRST_PATIENCE if self._looks_once and not self._last else LATER_PATIENCE
         self.gatherer.begin()
-        fresh = self._crew.work(list(self._jobs), examine, patience, progress)
+        fresh = self._crew.run(list(self._jobs), examine, patience, progress)
         if again := list(doubted):  # all at once, since each `begin` has every shared source looked at again
             self.gatherer.begin()
-            fresh |= self._crew.work(again, examine, patience)
+            fresh |= self._crew.run(again, examine, patience)
         reports = [fresh.get(name) or self._stand_in(job, now) for name, job in self._jobs.items()]
         reports.sort(
             key=lambda report: (not report.attention, RANK[report.state], -report.job.priority, report.job.name)
@@ -107,7 +107,7 @@ class BoardBuilder:
                 sightings.save()
             return [*filter(None, [sightings.problem]), *space_problems(self._state_dirs)]
 
-        found = self._housekeeping.work([""], check, SAVE_PATIENCE if self._looks_once else LATER_PATIENCE)
+        found = self._housekeeping.run([""], check, SAVE_PATIENCE if self._looks_once else LATER_PATIENCE)
         if found:
             self._state_checked = time.monotonic(), found[""]
         checked_at, problems = self._state_checked
@@ -127,7 +127,7 @@ class BoardBuilder:
         then, report = self._last.get(job.name, (now, None))
         if report and (report.attention or now - then < TRUSTED_FOR):
             return replace(report, as_of=report.as_of or then)
-        return _unknown(job, *NO_ANSWER[self._crew.delay(job.name)], then)
+        return _unknown(job, *NO_ANSWER[self._crew.delay_of(job.name)], then)
 
 
 def _unjudged(job: Job, problem: str, at: float) -> JobReport:

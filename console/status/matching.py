@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from enum import Enum
 
-from console.host.processes import folder_of
+from console.host.processes import cwd_of
 from console.model.job import Job
 from console.schedulers.entries import main_words, working_commands
 from console.schedulers.shell import ShellCommand, simple_commands
@@ -50,7 +50,7 @@ def _match_command(text: str, pid: int, simple: ShellCommand) -> ProcessMatch:
         return ProcessMatch.MAYBE if is_part_of_a_name else ProcessMatch.YES
     if any(os.path.basename(word) in VIEWERS for word in (script, *_launched_by(script, before))):
         return ProcessMatch.NO
-    folder = folder_of(pid) or "/"
+    folder = cwd_of(pid) or "/"
     names_a_file = any(text in word and os.path.isfile(os.path.join(folder, word)) for word in arguments)
     return ProcessMatch.MAYBE if names_a_file else ProcessMatch.YES
 
@@ -100,7 +100,7 @@ def _is_same_program(pid: int, theirs: list[str], folder: str, ours: list[str]) 
     if not set(subcommand) <= set(theirs):
         return False
     script = os.path.join(folder, ours[0])
-    their_folder = folder_of(pid)
+    their_folder = cwd_of(pid)
     if their_folder is None:  # another user's process, which may well be the same script
         return os.path.isfile(script)
     if os.path.isfile(script):

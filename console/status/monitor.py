@@ -10,14 +10,14 @@ from zlib import crc32
 import msgspec
 from msgspec import Meta, Struct
 
-from console.config.secrets import reveal
+from console.config.secrets import read_secret
 from console.host.http import NoResponseError, request
 from console.model.config import Config
 from console.model.errors import RunrollError
 from console.model.evidence import MonitorStatus
 from console.model.job import Job
 from console.model.notes import Note, Storage
-from console.state.reading import StoreReader
+from console.state.reader import StateReader
 from console.status.viewer_notes import save_viewer_notes
 from console.text.words import exact_time
 
@@ -61,7 +61,7 @@ def fetch(url: str, key: str) -> MonitorChecks:
         return MonitorChecks((), f"the monitor can't be reached: {error}")
     except ValueError:
         return MonitorChecks((), "the monitor's answer is not a list of checks; check [monitor] url")
-    hint = "" if answer.passing_trouble else f"; check [monitor] {'api_key' if answer.status == 401 else 'url'}"
+    hint = "" if answer.is_temporary_failure else f"; check [monitor] {'api_key' if answer.status == 401 else 'url'}"
     return MonitorChecks((), f"the monitor {answer}{hint}")
 
 
@@ -101,14 +101,14 @@ class HealthchecksClient:
         try:
             if monitor is None:
                 raise RunrollError("the config has no [monitor] table")
-            key = reveal(monitor.api_key)
+            key = read_secret(monitor.api_key)
         except RunrollError as error:
             self._latest = time.time(), MonitorChecks((), f"the monitor can't be asked: {error}")
             return
         # A corrected address or key is tried at once, and two configs never read each other's answers.
         whose = f"{crc32(ascii((monitor.url, key)).encode()):08x}"
         with suppress(RunrollError, ValueError):  # the board reports a store that can't be read
-            for note in StoreReader(self._config.state_dir).notes("", MonitorAnswer):
+            for note in StateReader(self._config.state_dir).notes("", MonitorAnswer):
                 if note.monitor == whose:
                     self._latest = note.at, note.checks
         if not self._younger_than(EVERY):

@@ -101,11 +101,11 @@ def _url(url: str, text: str | None) -> ProbeResult:
 
     import httpx
 
-    from console.host.http import client
+    from console.host.http import make_client
 
     deadline = time.monotonic() + PATIENCE
     try:
-        with client(url, PATIENCE, follow_redirects=True) as session, session.stream("GET", url) as response:
+        with make_client(url, PATIENCE, follow_redirects=True) as session, session.stream("GET", url) as response:
             if not response.is_success:
                 gone = response.status_code in (404, 410)
                 return ProbeResult(False if gone else None, f"{url} answers {response.status_code}")
@@ -127,9 +127,9 @@ def _url(url: str, text: str | None) -> ProbeResult:
 
 
 def _command(argv: list[str], text: str | None, folder: str, environment: Mapping[str, str]) -> ProbeResult:
-    from console.host.commands import capture
+    from console.host.commands import run_command
 
-    code, output, errors = capture(argv, folder, environment, PATIENCE)
+    code, output, errors = run_command(argv, folder, environment, PATIENCE)
     if code is None:
         return ProbeResult(None, f"the probe command took over {PATIENCE} s")
     if code == 0 and text is not None:

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from console.host.identity import boot_time, hostname
-from console.host.processes import group_members, live_process, pid_space, sees_everyone
-from console.host.users import is_caller
+from console.host.processes import can_see_all_processes, group_members, live_process, pid_space
+from console.host.system import boot_time, hostname
+from console.host.users import is_current_user
 from console.model.evidence import Evidence, LiveProcess, ProcessEvidence
 from console.model.job import Job
 from console.model.notes import Escaped, Survivors
@@ -34,7 +34,7 @@ def collect_process_evidence(evidence: Evidence, commands: CommandLines) -> Proc
     groups = frozenset(leader for leader in leaders if leader.boot_id == pid_space() and group_members(leader.pid))
     lock = None
     if job.lock:
-        from console.host.held import inspect_lock
+        from console.host.lock_status import inspect_lock
 
         lock = inspect_lock(job.lock)
     survivors = dict(_survivors(evidence, left_running, processes))
@@ -88,5 +88,5 @@ def _matches(job: Job, commands: CommandLines) -> tuple[LiveProcess, ...] | None
     found = tuple(
         seen for pid, verdict in verdicts.items() if verdict is ProcessMatch.YES and (seen := live_process(pid))
     )
-    sees_all = sees_everyone() or is_caller(job.user)
+    sees_all = can_see_all_processes() or is_current_user(job.user)
     return found if found or (sees_all and ProcessMatch.MAYBE not in verdicts.values()) else None

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 
-from console.host.processes import folder_of, live_process, variable_of
+from console.host.processes import cwd_of, environment_variable_of, live_process
 from console.model.evidence import Evidence, LiveProcess, QueueUser
 from console.model.job import Job
 from console.model.records import Liveness, Location, Outcome
@@ -70,9 +70,9 @@ def strangers(evidence: Evidence, commands: CommandLines) -> Iterator[LiveProces
         seen = live_process(pid)
         if seen is None or seen.started is None or seen.started > changed + ROUNDING:
             continue
-        folder = folder_of(pid) or ""
+        folder = cwd_of(pid) or ""
         is_near = folder in folders or folder.startswith(home + "/")
-        if is_near and may_be_working(argv) and not variable_of(pid, "RUNROLL_RUN_ID"):
+        if is_near and may_be_working(argv) and not environment_variable_of(pid, "RUNROLL_RUN_ID"):
             yield seen
 
 

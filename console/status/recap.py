@@ -2,11 +2,11 @@
 
 from contextlib import suppress
 
-from console.host.users import real_user
+from console.host.users import operator_name
 from console.model.config import Config
 from console.model.errors import RunrollError
 from console.model.notes import LastLook
-from console.state.reading import StoreReader
+from console.state.reader import StateReader
 from console.status.viewer_notes import save_viewer_notes
 
 FURTHEST = 7 * 86400
@@ -15,11 +15,11 @@ FURTHEST = 7 * 86400
 def recap_since(config: Config, now: float) -> float:
     looked = now
     with suppress(RunrollError):  # the board reports a store that can't be read
-        notes = StoreReader(config.state_dir).notes("", LastLook)
-        looked = next((note.at for note in notes if note.user == real_user()), now)
+        notes = StateReader(config.state_dir).notes("", LastLook)
+        looked = next((note.at for note in notes if note.user == operator_name()), now)
     return min(now - config.window, max(looked, now - FURTHEST))
 
 
 def mark_looked(config: Config, now: float) -> None:
     with suppress(RunrollError):  # the next recap then reaches further back, which hides nothing
-        save_viewer_notes(config, [LastLook("", now, real_user())])
+        save_viewer_notes(config, [LastLook("", now, operator_name())])

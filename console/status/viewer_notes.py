@@ -6,24 +6,24 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 
-from console.host.users import is_caller
+from console.host.users import is_current_user
 from console.model.config import Config
 from console.model.errors import RunrollError
 from console.model.job import Job
 from console.model.memory import Memory
 from console.model.notes import Note, Remembered, ScheduleSeen, notes_of
 from console.model.scheduler import Problem
-from console.schedule.schedule import schedule_for, schedule_mark
-from console.state.reading import StoreReader
+from console.schedule.schedule import parse_schedule, schedule_as_text
+from console.state.reader import StateReader
 
 KINDS: tuple[type[Note], ...] = (ScheduleSeen, Remembered)
 NOTHING = Memory()
 
 
 def _save(state_dir: str, notes: Sequence[Note]) -> bool:
-    from console.state.writing import Store
+    from console.state.writer import StateWriter
 
-    Store(state_dir).note(*notes)
+    StateWriter(state_dir).add_notes(*notes)
     return True
 
 
@@ -31,12 +31,12 @@ def save_viewer_notes(config: Config, notes: Sequence[Note]) -> None:
     """Looking writes only to the viewer's own store; and where a job's user shares that, only as that user."""
     sharers = (job for job in config.jobs if job.state_dir == config.state_dir and not (job.discovered or job.problem))
     sharer = next((job.user for job in sharers), None)
-    if sharer is None or is_caller(sharer):
+    if sharer is None or is_current_user(sharer):
         _save(config.state_dir, notes)
     else:
-        from console.host.delegate import as_user
+        from console.host.delegate import call_as_user
 
-        as_user(sharer, bool, _save, config.state_dir, notes)
+        call_as_user(sharer, bool, _save, config.state_dir, notes)
 
 
 def viewer_notes(config: Config, job: Job) -> tuple[Note, ...]:
@@ -44,7 +44,7 @@ def viewer_notes(config: Config, job: Job) -> tuple[Note, ...]:
     if job.state_dir == config.state_dir:
         return ()
     with suppress(RunrollError):  # the board reports a store that can't be read
-        store = StoreReader(config.state_dir)
+        store = StateReader(config.state_dir)
         return tuple(note for kind in KINDS for note in store.notes(job.name, kind))
     return ()
 
@@ -70,7 +70,7 @@ def _is_another_config(path: str, config: Config) -> bool:
 
 def new_sighting(config: Config, job: Job, known: Sequence[ScheduleSeen], now: float) -> ScheduleSeen | None:
     """Return the note to add, if the job is new or its schedule has changed."""
-    mark = schedule_mark(job)
+    mark = schedule_as_text(job)
     if known and known[-1].schedule == mark:
         return None
     at = _edited_at(config, job, known[-1].at, now) if known else now
@@ -86,7 +86,7 @@ def _edited_at(config: Config, job: Job, after: float, now: float) -> float:
         changed = os.stat(path).st_ctime
         if after < changed <= now:
             return changed
-    slot = schedule_for(job.schedule, job.timezone).latest(now)
+    slot = parse_schedule(job.schedule, job.timezone).latest(now)
     is_due = slot is not None and after < slot - 1 and now - slot <= job.allowance
     return (slot or 0) - 1 if is_due else now
 
@@ -94,7 +94,7 @@ def _edited_at(config: Config, job: Job, after: float, now: float) -> float:
 class ViewerNotes:
     """A viewer's notes on every job. The store is read when they are first asked for, so only those who ask wait."""
 
-    def __init__(self, config: Config, viewer: StoreReader, now: float, extra: Sequence[Note] = ()) -> None:
+    def __init__(self, config: Config, viewer: StateReader, now: float, extra: Sequence[Note] = ()) -> None:
         self.problem: Problem | None = None
         self._config, self._viewer, self._now, self._extra = config, viewer, now, extra
         self._lock = threading.Lock()

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from console.doctor.hardening import CHECKLIST
 from console.model.scheduler import Problem, SchedulerEntry
-from console.schedule.schedule import explain
+from console.schedule.schedule import explain_schedule
 from console.schedulers.entries import command_line
 from console.schedulers.launch import GeneratedFile, GeneratedFiles
 from console.text.sanitizing import sanitize
@@ -42,7 +42,7 @@ def discover_document(found: Sequence[Discovered], problems: Sequence[Problem]) 
             "kind": entry.kind,
             "origin": entry.origin,
             "schedule": entry.schedule,
-            "description": explain(entry.schedule),
+            "description": explain_schedule(entry.schedule),
             "timezone": entry.timezone,
             "command": command_line(entry.command) if entry.command else None,
             "stdin": entry.stdin,
@@ -65,7 +65,7 @@ def discover_text(found: Sequence[Discovered], problems: Sequence[Problem], now:
         due = short_time(each.next_slot, entry.timezone or "UTC", now) if each.next_slot else "-"
         state = due if entry.enabled else "ignored" if each.matters else "disabled"
         command = command if len(command) <= LONGEST_COMMAND else f"{command[: LONGEST_COMMAND - 1]}…"
-        rows.append((entry.name, entry.kind, entry.user or "-", state, explain(entry.schedule), command))
+        rows.append((entry.name, entry.kind, entry.user or "-", state, explain_schedule(entry.schedule), command))
     unread = any(problem.check == "not-read" for problem in problems)
     lines = (
         columns(rows) if shown else ["No scheduled jobs were found" + (" in what could be read." if unread else ".")]

@@ -6,9 +6,15 @@ from collections.abc import Iterator, Sequence
 from console.model.plan import ProbeResult, Verification
 from console.model.records import Outcome, Phase, Run
 from console.model.verdict import JobReport
-from console.schedule.schedule import explain
+from console.schedule.schedule import explain_schedule
 from console.text.sanitizing import sanitize
-from console.text.words import dated_time, exact_time, format_duration, pluralize, relative_time
+from console.text.words import (
+    dated_time,
+    exact_time,
+    format_duration,
+    pluralize,
+    relative_time,
+)
 from console.views.board import told_in_full
 from console.views.marks import MARKS, OUTCOME_MARKS
 from console.views.table import columns
@@ -57,7 +63,7 @@ def show_text(report: JobReport, now: float, verified: Verification | None) -> s
         return "-" if time is None else exact_time(time, job.timezone)
 
     facts = [
-        ("Schedule", f"{explain(job.schedule)} ({job.timezone})"),
+        ("Schedule", f"{explain_schedule(job.schedule)} ({job.timezone})"),
         ("Scheduler", job.scheduler.ref if job.scheduler else ""),
         ("User", job.user + (", wrapped by runroll run" if report.wrapped else "")),
         ("Next", f"{at(report.next_slot)}, {relative_time(report.next_slot, now)}" if report.next_slot else ""),

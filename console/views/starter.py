@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import tomlkit
 
 from console.model.scheduler import Problem, SchedulerEntry
-from console.schedule.schedule import explain
+from console.schedule.schedule import explain_schedule
 from console.schedulers.entries import command_line
 from console.text.sanitizing import sanitize
 
@@ -53,7 +53,7 @@ def starter_config(entries: Sequence[SchedulerEntry], problems: Sequence[Problem
 
 def _table(entry: SchedulerEntry) -> str:
     keys = {"scheduler": entry.ref} | ({"user": entry.user} if entry.user else {})
-    comments = [f"{explain(entry.schedule)}, from {entry.origin}", sanitize(command_line(entry.command))[:110]]
+    comments = [f"{explain_schedule(entry.schedule)}, from {entry.origin}", sanitize(command_line(entry.command))[:110]]
     if entry.wraps:
         comments.append("Its entry calls `runroll run`, so it needs a command here.")
     table = tomlkit.dumps({"jobs": {entry.name: keys}}).strip()

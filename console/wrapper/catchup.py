@@ -18,8 +18,8 @@ from console.rules.history import SKEW
 from console.rules.liveness import SLACK
 from console.rules.slot_choice import SlotChoice, choose_slots
 from console.runner.due_slots import assess_for_run, slots_for_catchup
-from console.schedule.schedule import schedule_for
-from console.state.reading import StoreReader
+from console.schedule.schedule import parse_schedule
+from console.state.reader import StateReader
 from console.status.assessment import Assessment
 
 
@@ -70,7 +70,7 @@ def clock_lag(examined: Sequence[Assessment]) -> float:
 def has_run_since_clock_leap(examined: Sequence[Assessment]) -> bool:
     """Whether each job with a record ahead of the clock has been run since, as after a leap that was put right."""
     jobs = [each.evidence.job for each in examined if _lag(each) > SKEW]
-    return all(StoreReader(job.state_dir).last_written(job.name) < time.time() + SKEW for job in jobs)
+    return all(StateReader(job.state_dir).last_recorded_start(job.name) < time.time() + SKEW for job in jobs)
 
 
 def wait_for_clock(lag: float, patience: float) -> bool:
@@ -108,7 +108,7 @@ def simulate_outage(config: Config, wrapped: set[str], start: float, end: float)
     """What `catchup` would decide at `end`, had every slot until `start` run and none since."""
     owed = []
     for job in config.jobs:
-        schedule = schedule_for(job.schedule, job.timezone)
+        schedule = parse_schedule(job.schedule, job.timezone)
         after = max(start, (job.since or 0) - 1)
         choice = choose_slots(job, schedule, [(after, end + SLACK)], end)
         if not schedule.calendars and schedule.interval and start + schedule.interval + job.allowance < end:

@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 from typing import Literal, NamedTuple
 
 from console.config.environment import job_environment
-from console.host.descendants import processes_of_run, send
-from console.host.locks import private_folder
+from console.host.descendants import processes_of_run, send_signal
+from console.host.locks import make_private_folder
 from console.host.processes import group_members
 from console.model.config import Config
 from console.model.errors import Refused, RunrollError, UsageError
@@ -21,7 +21,7 @@ from console.rules.repeat import unsafe_parts
 from console.runner.child import TIMED_OUT
 from console.runner.pings import Pinger
 from console.runner.recorder import new_run_id
-from console.state.writing import Store
+from console.state.writer import StateWriter
 from console.status.assessment import assess_afresh
 from console.wrapper.stand_in import HELD, GuardFailedError, StandIn, expect, wait_until
 
@@ -70,7 +70,7 @@ def _crash(job: Job, folder: str) -> str:
         second = stand_in.start()
         wait_until(lambda: second.ended() or stand_in.starts() > 1, "a second run neither began nor gave way")
         expect(stand_in.starts() == 1, "a second run began beside one whose wrapper was killed")
-        send(group_members(group.pid), signal.SIGKILL)
+        send_signal(group_members(group.pid), signal.SIGKILL)
         wait_until(lambda: stand_in.report().state is State.CRASHED, "a killed run did not show as crashed")
         stand_in.release()
         code = stand_in.start().exit_code()
@@ -133,14 +133,18 @@ def drill(config: Config, job: Job, *, ping: bool = False, by_hand: str | None =
     if ping and job.ping_url is None:
         raise UsageError(f"{job.name} has no ping_url, so --ping has no alarm to trip")
     done = _rehearse(config, job, ping) if by_hand is None else DrillResult(job.name, time.time(), "by hand", by_hand)
-    Store(job.state_dir).note(DrillOutcome(job.name, done.at, done.result, done.summary, done.result != "failed"))
+    StateWriter(job.state_dir).add_notes(
+        DrillOutcome(job.name, done.at, done.result, done.summary, done.result != "failed")
+    )
     return done
 
 
 def _rehearse(config: Config, job: Job, ping: bool) -> DrillResult:
     try:
         # Beside the real locks, so that it is their file system whose locking is put to the test.
-        scratch = TemporaryDirectory(prefix="drill-", dir=private_folder(job.state_dir), ignore_cleanup_errors=True)
+        scratch = TemporaryDirectory(
+            prefix="drill-", dir=make_private_folder(job.state_dir), ignore_cleanup_errors=True
+        )
     except OSError as error:
         raise RunrollError(f"can't make a scratch folder in {job.state_dir}: {error.strerror}") from None
     with scratch:

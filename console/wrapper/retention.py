@@ -8,8 +8,8 @@ from console.logs.run_logs import log_folder, prune_logs
 from console.model.notes import Pruned
 from console.rules.liveness import SLACK
 from console.rules.retention import age_cutoff
-from console.state.rows import StoreError
-from console.state.writing import Store
+from console.state.database import StateError
+from console.state.writer import StateWriter
 from console.status.assessment import Assessment
 
 PRUNE_EVERY = 86400
@@ -30,8 +30,8 @@ def prune(examined: Assessment, key_began: float) -> None:
     # A mark that moved back would make the slots that were pruned look as if they had never run.
     is_further = before > own.pruned_before
     if (own.reading.first or now) < before and is_time and is_further:
-        with suppress(StoreError):
-            Store(job.state_dir).prune(job.name, before, now)
+        with suppress(StateError):
+            StateWriter(job.state_dir).prune(job.name, before, now)
     with suppress(OSError):
         # Weighing tens of thousands of logs takes longer than a frequent job does, so a big folder is done less often.
         names = sorted(os.listdir(log_folder(job)))

@@ -11,7 +11,7 @@ from console.config.environment import job_environment
 from console.config.ownership import check_owner, owner_note
 from console.config.secrets import hide_variables
 from console.host.locks import LockHeldError, run_lock
-from console.host.processes import lineage
+from console.host.processes import self_and_ancestors
 from console.logs.run_logs import mask_unfinished_logs, print_notice
 from console.model.config import Config
 from console.model.errors import Refused, RunrollError, UsageError
@@ -30,9 +30,9 @@ from console.runner.attempt import Attempt
 from console.runner.due_slots import assess_for_run, latest_slot, slots_for_catchup, slots_for_run, why_clock_is_behind
 from console.runner.recorder import new_attempt, new_run, record_decision
 from console.runner.work import SlotWork, claims_now, is_far_ahead, live_runs, new_work, was_pruned, work_for
-from console.state.reading import StoreReader
-from console.state.rows import StoreError
-from console.state.writing import Store
+from console.state.database import StateError
+from console.state.reader import StateReader
+from console.state.writer import StateWriter
 from console.status.assessment import Assessment
 from console.wrapper.retention import prune
 from console.wrapper.turns import late_turn
@@ -63,13 +63,13 @@ class Wrapper:
                     why = f"{job.name} calls itself: its command must be the work, not `runroll run`"
                     raise UsageError(why) from None
                 if isinstance(error, LockHeldError):
-                    with suppress(StoreError):
-                        check_owner(self.config, job, StoreReader(job.state_dir).notes(job.name, Owner))
+                    with suppress(StateError):
+                        check_owner(self.config, job, StateReader(job.state_dir).notes(job.name, Owner))
                     return self._overlap(str(error))
                 return self._blind(f"its lock can't be made: {error}")
             try:
                 return self._locked(held)
-            except StoreError as error:
+            except StateError as error:
                 return self._blind(f"its history can't be read: {error}")
 
     def _locked(self, held: ExitStack) -> int:
@@ -85,7 +85,7 @@ class Wrapper:
         if busy := _still_going(examined):
             return self._overlap(busy)
         if not examined.evidence.own.reading.report.readable:
-            raise StoreError(examined.evidence.own.reading.report.problems[0])
+            raise StateError(examined.evidence.own.reading.report.problems[0])
         self._note_claims(examined)
         self._note_words(examined)
         if not self.config.readonly and _left_behind(examined):
@@ -166,7 +166,9 @@ class Wrapper:
     def _look(self) -> Assessment:
         examined = assess_for_run(self.config, self.job)
         lock = examined.evidence.signs.lock
-        if lock and lock.held and lineage() & {holder.pid for holder in lock.holders}:  # `flock FILE runroll run JOB`
+        if (
+            lock and lock.held and self_and_ancestors() & {holder.pid for holder in lock.holders}
+        ):  # `flock FILE runroll run JOB`
             self.under_own_lock = True
             return assess_for_run(self.config, self.job, lock_is_ours=True)
         return examined
@@ -175,8 +177,8 @@ class Wrapper:
         """Return whether the lock is held by a rerun of another slot, which must not cost this slot its run."""
         if os.environ.get("RUNROLL_JOB") == self.job.name:  # it would be waiting for itself
             return False
-        with suppress(StoreError):
-            last = StoreReader(self.job.state_dir).last_attempt(self.job.name)
+        with suppress(StateError):
+            last = StateReader(self.job.state_dir).last_attempt(self.job.name)
             return last is not None and last.trigger == "rerun" and last.slot not in (None, self._latest())
         return False
 
@@ -191,22 +193,22 @@ class Wrapper:
         notes += [note for note in evidence.sightings if note not in known]
         notes += unnoted_gaps(evidence, now)
         if notes and evidence.own.reading.report.readable:
-            with suppress(StoreError):  # recording the run will fail too, and say why
-                Store(self.job.state_dir).note(*notes)
+            with suppress(StateError):  # recording the run will fail too, and say why
+                StateWriter(self.job.state_dir).add_notes(*notes)
 
     def _note_claims(self, examined: Assessment) -> None:
         """Record which entries are in processing already, so that a crash of this run is not taken for their cause."""
         claims = claims_now(examined)
         is_read = all(queue.report.readable for queue in examined.evidence.queues)
         if is_read and claims != recorded_claims(examined.evidence.own.notes):
-            with suppress(StoreError):  # recording the run will fail too, and say why
-                Store(self.job.state_dir).note(ClaimedEntries(self.job.name, time.time(), claims))
+            with suppress(StateError):  # recording the run will fail too, and say why
+                StateWriter(self.job.state_dir).add_notes(ClaimedEntries(self.job.name, time.time(), claims))
 
     def _note_words(self, examined: Assessment) -> None:
         """Record the queue's words for waiting, so that a reset can put back an entry that this run claims."""
         if notes := list(word_notes(examined.evidence, time.time())):
-            with suppress(StoreError):  # recording the run will fail too, and say why
-                Store(self.job.state_dir).note(*notes)
+            with suppress(StateError):  # recording the run will fail too, and say why
+                StateWriter(self.job.state_dir).add_notes(*notes)
 
     def _decide(
         self,

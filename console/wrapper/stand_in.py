@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from console.host.files import read_small
-from console.host.locks import private_folder
+from console.host.locks import make_private_folder
 from console.model.config import Config
 from console.model.job import Job, Safety
 from console.model.verdict import JobReport
@@ -70,7 +70,7 @@ class StandIn:
     """Built from these arguments alone, so that no command, file, lock, probe or ping of a real job can reach it."""
 
     def __init__(self, folder: str, user: str, command: str, safety: Safety, timeout: float | None = None) -> None:
-        self._folder = private_folder(folder)
+        self._folder = make_private_folder(folder)
         self._job = Job(
             "drill", user, state_dir=folder, cwd=folder, command=command, run_key="drill", safety=safety,
             timeout=timeout, kill_after=0.2,

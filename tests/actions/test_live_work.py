@@ -12,11 +12,11 @@ from console.actions.rerun.guards import is_being_started
 from console.actions.reset.plan import plan_reset
 from console.backend import actions as desk
 from console.host.processes import live_process
-from console.host.users import caller
+from console.host.users import current_user
 from console.model.evidence import LiveProcess, LockStatus
 from console.model.plan import AuditEntry, Request
-from console.state.rows import StoreError
-from console.state.writing import Store
+from console.state.database import StateError
+from console.state.writer import StateWriter
 from console.text.words import iso
 from tests.support import daily, wait_for
 
@@ -107,14 +107,16 @@ def test_a_lock_whose_folder_went_with_a_reboot_does_not_stand_in_the_way(site):
 def test_a_lock_that_only_taking_it_proves_free_does_not_spoil_every_plan(site):
     """As in a container, where a lock that is not listed may still be held."""
     config = job(site, 'lock = "job.lock"', "processing").config()
-    with patch("console.host.held.inspect_lock", return_value=LockStatus(None, "no holder can be seen from here")):
+    with patch(
+        "console.host.lock_status.inspect_lock", return_value=LockStatus(None, "no holder can be seen from here")
+    ):
         plan = desk.plan(config, Request("reset", "job", force=True, reason="sure"))
         assert (plan.verdict, mechanism.perform(plan_reset, config, plan, "operator").applied) == ("needs_force", True)
 
 
 def test_a_request_that_a_manager_has_yet_to_take_holds_off_another(site):
     chosen, now = job(site, "").config().job("job"), time.time()
-    store = Store(chosen.state_dir)
+    store = StateWriter(chosen.state_dir)
     audit_id = store.record_intent(AuditEntry(0, now, "operator", "rerun", "job", "", "started"))
     assert (is_being_started(chosen, now + 1), is_being_started(chosen, now + 60)) == (True, False)
     store.record_result(audit_id, "Asked systemd.", None)
@@ -134,7 +136,7 @@ def test_stop_spares_a_group_whose_launcher_has_other_jobs_to_start(site):
 def test_an_unwrapped_slot_that_its_scheduler_may_yet_start_needs_force(site):
     site.write("x.timer", f"[Timer]\nOnCalendar={time.strftime('%H:%M UTC', time.gmtime(time.time() - 600))}\n"
                "RandomizedDelaySec=1h\n")  # fmt: skip
-    site.write("x.service", f"[Service]\nUser={caller().name}\nExecStart=/bin/true\n")
+    site.write("x.service", f"[Service]\nUser={current_user().name}\nExecStart=/bin/true\n")
     site.write_lines("runs.jsonl", [{"started_at": iso(time.time() - 86400), "status": "ok"}])
     site.configure('[jobs.job]\nscheduler = "systemd:./x.timer"\nledger = "runs.jsonl"')
     assert doubts(site.json("rerun", "job", "--dry-run")) == ["overlap"]
@@ -142,7 +144,7 @@ def test_an_unwrapped_slot_that_its_scheduler_may_yet_start_needs_force(site):
 
 def test_a_reset_whose_result_cannot_be_recorded_still_says_what_it_did(site):
     config = crashed(site, "").config()
-    with patch.object(Store, "record_result", side_effect=StoreError("the disk is full")):
+    with patch.object(StateWriter, "record_result", side_effect=StateError("the disk is full")):
         done = mechanism.perform(plan_reset, config, desk.plan(config, Request("reset", "job")), "operator")
     assert (done.applied, "the disk is full" in done.result, status(site)) == (True, True, "pending")
 

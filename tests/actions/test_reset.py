@@ -193,7 +193,7 @@ def test_no_append_is_lost_during_a_reset(site):
 # For each line that it is given, it forks a reset that is killed at that write. Forking spares each one its imports.
 KILLER = """
 import os, signal, sys
-from console.config.setup import load_config
+from console.config.load import load_config
 from console.model.plan import Request
 from console.actions import engine as mechanism
 from console.actions.reset.plan import plan_reset

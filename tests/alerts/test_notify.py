@@ -12,7 +12,7 @@ import pytest
 from console.alerts.notify import notify
 from console.doctor.collect import checkup
 from console.model.notes import Ack, Mute
-from console.state.writing import Store
+from console.state.writer import StateWriter
 from console.status.board import BoardBuilder
 from console.text.words import iso
 from tests.schedulers.hosts import Host
@@ -53,7 +53,7 @@ class World:
         self.now += 1
         notes = [Ack("job", self.now, each.identity) for each in self.site.report().findings if each.open]
         notes += [Mute("job", self.now, self.now + mute_for)] if mute_for else []
-        Store(str(self.site.folder / "state")).note(*notes)
+        StateWriter(str(self.site.folder / "state")).add_notes(*notes)
         self.now += 1
 
 

@@ -6,7 +6,7 @@ import sqlite3
 import time
 from contextlib import closing
 
-from console.config.setup import load_config
+from console.config.load import load_config
 from console.model.records import Outcome
 from console.status.board import BoardBuilder
 from tests.bench import scenes

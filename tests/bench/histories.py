@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 from console.model.notes import ScheduleSeen, Wrapped
 from console.model.records import Outcome, Process, Run, StepRecord
-from console.schedule.schedule import schedule_mark
-from console.state.rows import COLUMNS, database_path, run_row
-from console.state.writing import Store
+from console.schedule.schedule import schedule_as_text
+from console.state.database import database_path
+from console.state.rows import COLUMNS, run_row
+from console.state.writer import StateWriter
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 ERROR = "upstream answered 503 for /v2/export"
@@ -139,7 +140,7 @@ def write_store(state_dir, jobs, history, **unlike):
         ).values()
 
     notes = [Wrapped(job.name, 1.0) for job in jobs]
-    Store(str(state_dir)).note(*notes, *(ScheduleSeen(job.name, 1.0, schedule_mark(job)) for job in jobs))
+    StateWriter(str(state_dir)).add_notes(*notes, *(ScheduleSeen(job.name, 1.0, schedule_as_text(job)) for job in jobs))
     names = ", ".join(f'"{column}"' for column in COLUMNS)
     with closing(sqlite3.connect(database_path(state_dir))) as database, database:
         database.executescript("PRAGMA synchronous = OFF; PRAGMA cache_size = -500000")

@@ -7,7 +7,7 @@ from functools import wraps
 
 from console.model.plan import AuditEntry
 from console.model.records import Outcome
-from console.state.writing import Store
+from console.state.writer import StateWriter
 from tests.bench import histories
 from tests.bench.histories import DAY, HOUR, MINUTE, Series, fleet, rows, stamp
 
@@ -151,7 +151,7 @@ def office(folder, scale):
     histories.write_store(folder / "state", daily, (row for row in rows(daily, 1000) if row.slot < time.time() - DAY))
     for number in range(100 * scale):
         entry = AuditEntry(0, time.time() - number * HOUR, "sam", "ack", WORST, "vendor outage", "1 finding closed")
-        Store(str(folder / "state")).record_intent(entry)
+        StateWriter(str(folder / "state")).record_intent(entry)
     crashed = Series(WORST, DAY, int(time.time() - 6 * HOUR) % DAY // 60 * 60)
     *closed, last = rows([crashed], 1000 * scale)
     histories.write_manifests(folder / "runs", closed)

@@ -5,7 +5,7 @@ import sys
 import time
 from contextlib import closing
 
-from console.config.setup import load_config
+from console.config.load import load_config
 from console.status.board import BoardBuilder
 from tests.bench import peers, scenes
 from tests.bench.histories import DAY, HOUR, Row, Series, json_line

@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from console.cli.main import runroll
-from console.config.setup import load_config
+from console.config.load import load_config
 from console.schedulers import find, history
 from console.schedulers.machine import CommandOutput
 from tests.schedulers.hosts import ALICE, Host

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from console.config.load import find_config
-from console.config.setup import load_config
+from console.config.load import load_config
+from console.config.reader import find_config
 from console.model.errors import ConfigError
 from tests.support import at
 

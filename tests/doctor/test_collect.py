@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from console.config.load import load
+from console.config.reader import load
 from console.doctor.collect import checkup
 from console.doctor.hardening import CHECKLIST
 from console.model.verdict import Board, JobReport, State

@@ -11,7 +11,7 @@ from contextlib import closing
 
 import pytest
 
-from console.host.database import DatabaseBusyError, LockFreeReader
+from console.host.sqlite.reader import DatabaseBusyError, LockFreeReader
 from console.model.job import Source
 from console.model.records import TimeWindow
 from console.records import reader as reader_module

@@ -45,8 +45,8 @@ def test_https_works_after_root_has_become_a_user_who_cannot_read_the_bundle(sec
     script = f"""
 import certifi
 certifi.where = lambda: {str(certificate)!r}
-from console.host.users import become
-become("nobody")
+from console.host.users import become_user
+become_user("nobody")
 from console.status.probes import run_probes
 from console.host.http import request
 from console.model.job import Job, Probe

@@ -97,7 +97,7 @@ def test_anything_but_a_plain_ok_is_not_delivered(server, answer, cause, attempt
     assert len(server.seen) == attempts
 
 
-def test_passing_trouble_is_retried(server):
+def test_is_temporary_failure_is_retried(server):
     server.script = [(502, ""), (500, "")]
     assert whole_run(server.ping_url, 2) == [("start delivered", 1), ("exit 2 delivered", 1)]
     assert server.pings == ["start", "start", "start", "2"]

@@ -8,10 +8,10 @@ from unittest.mock import patch
 
 import pytest
 
-from console.host.processes import identify
+from console.host.processes import identify_process
 from console.model.notes import Wrapped
 from console.model.records import Outcome, Run, StepRecord
-from console.state.writing import Store
+from console.state.writer import StateWriter
 from console.text.words import iso
 from console.wrapper.run import Wrapper
 from tests.support import daily, wait_for
@@ -166,9 +166,9 @@ def test_a_job_that_gives_up_at_a_lock_left_by_a_crash_has_not_succeeded(site, t
 
 def overdue_every_hour(site):
     job(site, EFFECT, schedule="every 1h")
-    store, then = Store(str(site.folder / "state")), time.time() - 3 * 3600
-    store.save("job", Run(Outcome.OK, then, then, id="old", key=f"job:{iso(then)}", trigger="schedule"))
-    store.note(Wrapped("job", then))
+    store, then = StateWriter(str(site.folder / "state")), time.time() - 3 * 3600
+    store.save_runs("job", Run(Outcome.OK, then, then, id="old", key=f"job:{iso(then)}", trigger="schedule"))
+    store.add_notes(Wrapped("job", then))
     return site
 
 
@@ -183,10 +183,10 @@ def test_a_catchup_that_another_overtook_runs_nothing(site, schedule):
     """The first is held in the job ahead, whose own command does the other job's catching up."""
     overdue_every_hour(site)
     then = time.time() - 30 * 3600
-    store = Store(str(site.folder / "state"))
-    store.save("first", Run(Outcome.OK, then, then, id="old", trigger="schedule"))
-    store.save("job", Run(Outcome.OK, then, then, id="old", trigger="schedule"))
-    store.note(Wrapped("first", then))
+    store = StateWriter(str(site.folder / "state"))
+    store.save_runs("first", Run(Outcome.OK, then, then, id="old", trigger="schedule"))
+    store.save_runs("job", Run(Outcome.OK, then, then, id="old", trigger="schedule"))
+    store.add_notes(Wrapped("first", then))
     first = f'[jobs.first]\nschedule = "{daily()}"\npriority = 9\ncommand = {json.dumps(site.command("run", "job"))}'
     job(site, f"{EFFECT}; exit 1", f'safety = "guarded"\n{first}', schedule)
     assert [each["name"] for each in site.json("catchup", "--stagger", "0s")["jobs"]] == ["first", "job"]
@@ -196,8 +196,8 @@ def test_a_catchup_that_another_overtook_runs_nothing(site, schedule):
 def test_a_live_run_still_counts_after_the_clock_is_stepped_back(site):
     worker, ahead = site.spawn(["sleep", "60"]), time.time() + 600
     step = StepRecord("job", Outcome.RUNNING, ahead)
-    run = Run(Outcome.RUNNING, ahead, id="r", group=identify(worker.pid), steps=(step,), trigger="schedule")
-    Store(str(site.folder / "state")).save("job", run)
+    run = Run(Outcome.RUNNING, ahead, id="r", group=identify_process(worker.pid), steps=(step,), trigger="schedule")
+    StateWriter(str(site.folder / "state")).save_runs("job", run)
     job(site, EFFECT, 'safety = "guarded"')
     assert (codes(site, 1), site.json("rerun", "job", *FORCE)["verdict"], site.read("effects")) == ([0], "blocked", "")
     assert (site.run("stop", "job", "--yes").returncode, worker.wait(30)) == (0, -signal.SIGTERM)

@@ -11,7 +11,7 @@ from cronsim import CronSim
 from hypothesis import given
 from hypothesis import strategies as st
 
-from console.schedule.schedule import Schedule, explain
+from console.schedule.schedule import Schedule, explain_schedule
 from console.text.words import format_duration, iso, parse_duration, short_duration
 from tests.support import at
 
@@ -149,13 +149,13 @@ def test_any_text_is_read_or_refused(text, prefix):
     except ValueError as error:
         assert str(error)
     else:
-        assert explain((prefix + text,)) and (schedule.next(0) or 1) > 0
+        assert explain_schedule((prefix + text,)) and (schedule.next(0) or 1) > 0
 
 
 def test_schedules_in_english():
-    assert explain(("0 8 * * 1,3,5", "every 90s")) == "At 08:00 on Monday, Wednesday, and Friday; Every 1m30s"
-    assert explain(("oncalendar:Mon..Fri 06:00",)) == "At 06:00 on Monday through Friday"
-    assert "90" not in explain(("*/90 * * * *",))
+    assert explain_schedule(("0 8 * * 1,3,5", "every 90s")) == "At 08:00 on Monday, Wednesday, and Friday; Every 1m30s"
+    assert explain_schedule(("oncalendar:Mon..Fri 06:00",)) == "At 06:00 on Monday through Friday"
+    assert "90" not in explain_schedule(("*/90 * * * *",))
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 
 from console.config.values import NAME
 from console.doctor.timing import entry_problems
-from console.schedule.schedule import explain
+from console.schedule.schedule import explain_schedule
 from console.schedulers.find import EntryFinder
 from console.views.as_json import dumps
 from console.views.setup import Discovered, discover_document, discover_text
@@ -93,7 +93,7 @@ def mutated(text, chance):
 
 def use(entries, problems):
     for entry in entries:
-        assert NAME.fullmatch(entry.name) and explain(entry.schedule) and entry.jitter >= 0
+        assert NAME.fullmatch(entry.name) and explain_schedule(entry.schedule) and entry.jitter >= 0
     found = [Discovered(entry, None, entry_problems(entry, NOW)) for entry in entries]
     assert len({entry.name for entry in entries}) == len(entries)
     assert "\x1b" not in discover_text(found, problems, NOW, True) + dumps(discover_document(found, problems))

@@ -11,7 +11,7 @@ from console.model.config import Config
 from console.model.errors import UsageError
 from console.model.job import Job, OnMissed, Secret
 from console.model.scheduler import SchedulerEntry
-from console.schedule.schedule import schedule_for
+from console.schedule.schedule import parse_schedule
 from console.schedulers.find import EntryFinder
 from tests.schedulers.hosts import Host
 from tests.support import at
@@ -40,7 +40,7 @@ def read_back(host, written):
 
 
 def slots(schedule, zone="UTC"):
-    return list(islice(schedule_for(schedule, zone).forward(at("2027-01-01T00:00Z")), 80))
+    return list(islice(parse_schedule(schedule, zone).forward(at("2027-01-01T00:00Z")), 80))
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from console.schedule.schedule import schedule_for
+from console.schedule.schedule import parse_schedule
 from console.schedulers.cron.syntax import parse_crontab
 from tests.schedulers.sandbox import RUNROLL
 from tests.support import at, wait_for
@@ -102,7 +102,9 @@ def test_debians_cron_fires_just_when_we_say_it_does(sandbox):
     monday = at("2027-01-04T00:00Z")
     lines = enumerate(parse_crontab(text, "debian", user_column=True)[0])
     slots = {
-        str(n): schedule_for((line.when.expression,), "UTC").latest(monday) for n, line in lines if line.when.expression
+        str(n): parse_schedule((line.when.expression,), "UTC").latest(monday)
+        for n, line in lines
+        if line.when.expression
     }
     sandbox.write("/etc/cron.d/all", f"{text}0 0 * * * root sleep 0.5; touch /run/settled\n")
     sandbox.start_cron(minute="2027-01-03 23:59")

@@ -28,8 +28,8 @@ from console.alerts import notify as alerts
 from console.backend import actions as desk
 from console.cli import catchup as catchup_command
 from console.cli import progress, session
-from console.config import setup
-from console.host import delegate, descendants, held, http, identity, processes, startup
+from console.config import load
+from console.host import delegate, descendants, http, lock_status, processes, startup, system
 from console.host import pool as crew
 from console.logs import run_logs as output
 from console.model.errors import RunrollError
@@ -37,7 +37,7 @@ from console.model.evidence import LiveProcess, LockStatus
 from console.model.plan import Request
 from console.runner import attempt, child, pings
 from console.runner import recorder as records
-from console.state import schema, writing
+from console.state import schema, writer
 from console.status import board as watcher
 from console.views.board import is_all_well
 from console.wrapper import catchup
@@ -159,7 +159,7 @@ def _config(only=None):
 @cache
 def _load(text, only):
     """Load the config once for each of its texts."""
-    return setup.load_config(str(world.config_path), only=only)
+    return load.load_config(str(world.config_path), only=only)
 
 
 # The clock.
@@ -225,7 +225,7 @@ def _variable_of(pid, name):
 
 def _inspect_flock(path, info):
     holders = [_look(process.pid) for process in world.flock_holders(path)]
-    return held._held(path, holders, info) if holders else LockStatus(False, f"nothing holds {path}")
+    return lock_status._held(path, holders, info) if holders else LockStatus(False, f"nothing holds {path}")
 
 
 def _kill(pid, number):
@@ -310,7 +310,7 @@ def _detach(work, acting, forced):
     def rerun():
         with lock:
             return attempt.Attempt(
-                work, replace(record, wrapper=processes.identify(runner.pid)), forced=forced
+                work, replace(record, wrapper=processes.identify_process(runner.pid)), forced=forced
             ).execute()
 
     runner = world.start_rerun(rerun)
@@ -374,7 +374,7 @@ def _request(method, url, *_, **__):
     is_success = url.partition("?")[0].endswith("/0")
     world.calm.check_ping(world.machine.current, is_success, world.is_monitor_reachable)
     if not world.is_monitor_reachable:
-        return SimpleNamespace(status=404, body=b"", passing_trouble=False)
+        return SimpleNamespace(status=404, body=b"", is_temporary_failure=False)
     return SimpleNamespace(status=200, body=b"OK")
 
 
@@ -401,27 +401,27 @@ def _replacements():
         (os, fake_os),
         (select, _module_like(select, select=_select)),
         (subprocess, _module_like(subprocess, run=_forbidden, Popen=_forbidden)),
-        (identity.boot_time, _boot_time),
-        (identity.host_timezone, lambda: "UTC"),
+        (system.boot_time, _boot_time),
+        (system.host_timezone, lambda: "UTC"),
         (processes.pid_space, lambda: f"boot-{world.machine.boots}/1"),
         (processes.live_process, _look),
         (processes.all_pids, lambda: list(world.machine.processes)),
         (processes.group_members, lambda group: [_look(each.pid) for each in _everyone() if each.session == group]),
         (processes.parent_pids, lambda: {each.pid: each.parent.pid if each.parent else 1 for each in _everyone()}),
         (processes.command_lines, lambda: {each.pid: each.argv for each in _everyone() if not each.is_runroll}),
-        (processes.lineage, _lineage),
-        (processes.sees_everyone, lambda: True),
-        (processes.variable_of, _variable_of),
-        (processes.folder_of, lambda pid: str(world.folder)),
+        (processes.self_and_ancestors, _lineage),
+        (processes.can_see_all_processes, lambda: True),
+        (processes.environment_variable_of, _variable_of),
+        (processes.cwd_of, lambda pid: str(world.folder)),
         (descendants.has_children, lambda: any(each.parent is world.machine.current for each in _everyone())),
         (descendants.adopt_orphans, _adopt_orphans),
-        (held._flock, _inspect_flock),
+        (lock_status._flock, _inspect_flock),
         (child.ChildProcess, _Child),
         (child.catching_signals, _catching_signals),
         (detach.detach, _detach),
         (catchup.catch_up, _start_overdue),
-        (delegate.as_user, _call_directly),
-        (startup.settle, lambda: None),
+        (delegate.call_as_user, _call_directly),
+        (startup.reset_inherited_state, lambda: None),
         (progress.progress, lambda _: nullcontext()),
         (schema.create, _copying_the_first(schema.create)),
         (output.print_notice, lambda text: None),
@@ -441,6 +441,6 @@ def _install():
         vars(module).update({name: fakes[id(value)] for name, value in vars(module).items() if id(value) in fakes})
     crew.TimeoutPool.work = _work_in_turn
     pings.Pinger.start = lambda self: None  # it would start a thread
-    writing.Store._connection = _killable(writing.Store._connection)
+    writer.StateWriter._connection = _killable(writer.StateWriter._connection)
     gc.freeze()
     gc.set_threshold(50_000)

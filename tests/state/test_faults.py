@@ -13,20 +13,20 @@ from contextlib import closing
 import pytest
 
 from console.model.records import Outcome, Run
-from console.state.reading import StoreReader
-from console.state.rows import StoreError
-from console.state.writing import Store
+from console.state.database import StateError
+from console.state.reader import StateReader
+from console.state.writer import StateWriter
 from console.text.words import iso
 from tests.support import daily
 
 WRITER = """
 import itertools, os, sys
 from console.model.records import Outcome, Run
-from console.state.writing import Store
+from console.state.writer import StateWriter
 
-store = Store(sys.argv[1])
+store = StateWriter(sys.argv[1])
 for n in itertools.count(int(sys.argv[2])):
-    store.save("job", *(Run(Outcome.OK, n + 1, id=f"{n}-{part}", key="k", reason="x " * 900) for part in range(5)))
+    store.save_runs("job", *(Run(Outcome.OK, n + 1, id=f"{n}-{part}", key="k", reason="x " * 900) for part in range(5)))
     os.write(1, b"%d\\n" % n)
 """
 # A cache of one page makes SQLite write the transaction to the file before its commit.
@@ -49,12 +49,12 @@ def query(site, statement):
 
 
 def ids(site):
-    return [run.id for run in StoreReader(str(site.folder / "state")).runs("job", key="k")]
+    return [run.id for run in StateReader(str(site.folder / "state")).runs("job", key="k")]
 
 
 def filled(site, count=3):
     runs = [Run(Outcome.OK, time.time() - 600 + n, id=str(n), key="k") for n in range(count)]
-    Store(str(site.folder / "state")).save("job", *runs)
+    StateWriter(str(site.folder / "state")).save_runs("job", *runs)
     return site
 
 
@@ -151,7 +151,7 @@ def test_damage_to_any_byte_is_either_harmless_or_named(site):
         assert site.report().reason != "could not be judged", (place, site.report().findings)
         try:
             ids(filled(site))
-        except StoreError as error:
+        except StateError as error:
             assert str(database(site)) in str(error)
 
 

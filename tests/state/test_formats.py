@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from console.model.notes import Ack, EntryReset, Mute, Ping, ScheduleSeen, Wrapped
 from console.model.plan import AuditEntry, Change
 from console.model.records import Outcome, Process, Run, StepRecord
-from console.state.reading import StoreReader
-from console.state.rows import FORMAT
-from console.state.writing import Store
+from console.state.database import FORMAT
+from console.state.reader import StateReader
+from console.state.writer import StateWriter
 
 SLOT = 1780300800.0
 OURS = Run(Outcome.RUNNING, SLOT + 1, slot=SLOT, key="blog:2026-06-01", origin="own", host="web1", trigger="schedule")
@@ -44,8 +44,8 @@ AUDIT = AuditEntry(1, SLOT + 60, "zoë", "reset", "blog", "why", "Done.", True, 
 
 
 def fill(store):
-    store.save("blog", *RUNS)
-    store.note(*NOTES)
+    store.save_runs("blog", *RUNS)
+    store.add_notes(*NOTES)
     store.record_intent(AUDIT)
 
 
@@ -67,13 +67,13 @@ def kept(request, tmp_path):
 
 
 def test_it_opens_whole(kept):
-    reader = StoreReader(str(kept))
+    reader = StateReader(str(kept))
     assert (reader.runs("blog", key=OURS.key), reader.audit(9)) == (numbered(RUNS), [AUDIT])
     assert [reader.notes("blog", type(note)) for note in NOTES] == [[note] for note in NOTES]
 
 
 def test_once_written_to_it_is_laid_out_as_a_new_store_is(kept, tmp_path):
-    fill(Store(str(tmp_path / "new")))
-    Store(str(kept)).save("blog", later := replace(OURS, id="later"))
+    fill(StateWriter(str(tmp_path / "new")))
+    StateWriter(str(kept)).save_runs("blog", later := replace(OURS, id="later"))
     assert layout(kept) == layout(tmp_path / "new")
-    assert StoreReader(str(kept)).runs("blog", key=OURS.key) == numbered([*RUNS, later])
+    assert StateReader(str(kept)).runs("blog", key=OURS.key) == numbered([*RUNS, later])

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from console.model.notes import Wrapped
 from console.model.records import Outcome, Process, Run
 from console.runner.due_slots import slots_for_run
-from console.state import reading
-from console.state.writing import Store
+from console.state import reader as reading
+from console.state.writer import StateWriter
 from console.status.assessment import EvidenceCollector
 from console.text.words import iso
 from tests.support import at
@@ -47,8 +47,8 @@ def examine(config, whole_history=True):
 
 def stored(site, keys, runs):
     config = site.configure(f'[jobs.job]\nschedule = "@hourly"\ncommand = "true"\n{keys}').config()
-    Store(config.state_dir).note(Wrapped("job", 1))
-    Store(config.state_dir).save("job", *runs)
+    StateWriter(config.state_dir).add_notes(Wrapped("job", 1))
+    StateWriter(config.state_dir).save_runs("job", *runs)
     return config
 
 

@@ -132,6 +132,6 @@ def test_the_console_does_not_wait_for_ever_for_its_only_job(monkeypatch):
 
     monkeypatch.setattr(crew, "LONGEST_STALL", 0.3)
     try:
-        assert TimeoutPool(eager=True).work(["only"], task, 0.1) == {}
+        assert TimeoutPool(eager=True).run(["only"], task, 0.1) == {}
     finally:
         release.set()

@@ -14,10 +14,10 @@ from msgspec.structs import replace
 
 from console.backend.poller import INTERVAL, BoardPoller
 from console.config import secrets
-from console.host.locks import lock_file, try_lock
+from console.host.locks import open_lock_file, try_lock
 from console.host.pool import TimeoutPool
 from console.model.records import Outcome, Run
-from console.state.writing import Store
+from console.state.writer import StateWriter
 from console.status import board as watcher
 from console.status.assessment import EvidenceCollector
 from console.status.board import BoardBuilder
@@ -59,7 +59,7 @@ def test_an_hour_of_refreshes_leaves_nothing_behind(site, monkeypatch):
             database.execute("INSERT INTO runs VALUES (:started_at, :status)", row)
         (folder / f"{minute}.json").write_text(json.dumps(row))
         (folder / f"{minute - 30}.json").unlink(missing_ok=True)
-        Store(config.state_dir).save("own", Run(Outcome.OK, now, now, slot=now, id=str(minute)))
+        StateWriter(config.state_dir).save_runs("own", Run(Outcome.OK, now, now, slot=now, id=str(minute)))
 
     def held_after(minutes, refreshes_a_minute):
         nonlocal now
@@ -103,7 +103,7 @@ def test_a_locked_store_is_reported_and_the_new_job_still_shown(site, monkeypatc
     monkeypatch.setattr(watcher, "LATER_PATIENCE", 0.3)
     BoardBuilder(site.configure("[jobs.a]").config()).refresh()
     board = BoardBuilder(site.configure("[jobs.a]\n[jobs.b]").config())
-    with lock_file(board.config.state_dir, ".store") as descriptor:
+    with open_lock_file(board.config.state_dir, ".store") as descriptor:
         assert try_lock(descriptor)
         shown = board.refresh()
     assert [report.job.name for report in shown.jobs] == ["a", "b"]
@@ -113,7 +113,7 @@ def test_a_locked_store_is_reported_and_the_new_job_still_shown(site, monkeypatc
 def test_hundreds_of_hung_jobs_hold_up_no_other():
     release = threading.Event()
     names = [*map(str, range(200)), "fine"]
-    assert TimeoutPool().work(names, lambda name: name == "fine" or release.wait(60), 1.5) == {"fine": True}
+    assert TimeoutPool().run(names, lambda name: name == "fine" or release.wait(60), 1.5) == {"fine": True}
     release.set()
 
 
@@ -126,7 +126,7 @@ def test_in_the_console_a_slow_job_holds_up_no_other():
         return name
 
     try:
-        assert TimeoutPool(eager=True).work(["slow", "quick"], task, 0.3) == {"quick": "quick"}
+        assert TimeoutPool(eager=True).run(["slow", "quick"], task, 0.3) == {"quick": "quick"}
     finally:
         release.set()
 

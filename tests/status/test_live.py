@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from console.host.held import inspect_lock
+from console.host.lock_status import inspect_lock
 from console.host.pool import TimeoutPool
 from console.model.job import OwnLock
 from console.status import board as watcher
@@ -132,7 +132,7 @@ def test_work_that_hangs_holds_up_no_other_and_is_not_started_twice():
         return release.wait(30) if name == "hung" else name
 
     crew = TimeoutPool()
-    assert [crew.work(["hung", "a", "b"], task, 0.5) for _ in range(2)] == [{"a": "a", "b": "b"}] * 2
+    assert [crew.run(["hung", "a", "b"], task, 0.5) for _ in range(2)] == [{"a": "a", "b": "b"}] * 2
     assert started.count("hung") == 1
     release.set()
 

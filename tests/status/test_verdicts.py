@@ -3,7 +3,7 @@
 import pytest
 
 from console.model.notes import ScheduleSeen
-from console.state.writing import Store
+from console.state.writer import StateWriter
 from console.status.board import BoardBuilder
 from tests.support import at
 
@@ -122,7 +122,7 @@ def test_a_clock_that_leaps_nine_years_gives_one_folded_finding(site, kind):
 
 
 def seen(site, time, schedule):
-    Store(str(site.folder / "state")).note(ScheduleSeen("job", at(time), f"{schedule} | UTC"))
+    StateWriter(str(site.folder / "state")).add_notes(ScheduleSeen("job", at(time), f"{schedule} | UTC"))
 
 
 def test_a_monday_job_added_on_thursday_has_missed_nothing(site):

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from console.backend.poller import BoardPoller
-from console.config.setup import load_config
+from console.config.load import load_config
 from console.demo.build import build_demo
 from tests.screenshots import self_contained
 from tests.tui.harness import operating

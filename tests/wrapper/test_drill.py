@@ -8,7 +8,7 @@ import tempfile
 import pytest
 
 from console.model.notes import DrillOutcome
-from console.state.reading import StoreReader
+from console.state.reader import StateReader
 from tests.support import Site
 
 JOB = """[jobs.job]
@@ -20,7 +20,7 @@ ping_url = { file = "ping.url" }
 
 
 def notes(site):
-    return [(n.result, n.summary, n.passed) for n in StoreReader(str(site.folder / "state")).notes("job", DrillOutcome)]
+    return [(n.result, n.summary, n.passed) for n in StateReader(str(site.folder / "state")).notes("job", DrillOutcome)]
 
 
 def test_each_guard_fires_and_nothing_of_the_real_job_is_touched(site, server):

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 from console.model.notes import Wrapped
 from console.model.records import Outcome, Run
-from console.schedule.schedule import schedule_for
-from console.state.writing import Store
+from console.schedule.schedule import parse_schedule
+from console.state.writer import StateWriter
 from console.text.words import iso
 from console.wrapper.catchup import assess_wrapped_jobs, overdue_jobs, simulate_outage
 from console.wrapper.run import Wrapper
@@ -81,7 +81,7 @@ def test_lost_history_does_not_set_old_slots_running_again(site, loss):
     if loss == "deleted":
         shutil.rmtree(site.folder / "state")
     else:
-        Store(str(site.folder / "state")).prune("job", START + 3 * 3600 - 10, START + 3 * 3600 - 10)
+        StateWriter(str(site.folder / "state")).prune("job", START + 3 * 3600 - 10, START + 3 * 3600 - 10)
     assert run_at(site, START + 3 * 3600) == [START + 3 * 3600]
 
 
@@ -106,7 +106,7 @@ def test_every_slot_ends_explained_none_runs_twice_and_simulate_agrees(schedule,
         site.configure(
             f'[jobs.job]\n{COMMAND}schedule = "{schedule}"\ntimezone = "{zone}"\non_missed = "{policy}"\n{lateness}'
         )
-        slots = schedule_for((schedule,), zone)
+        slots = parse_schedule((schedule,), zone)
         now = first = slots.next(at("2026-10-24T21:00:00Z"))  # the clocks go back that night
         ran = run_at(site, now)
         for down in outages:
@@ -126,10 +126,10 @@ def test_every_slot_ends_explained_none_runs_twice_and_simulate_agrees(schedule,
 
 
 def owed_since_yesterday(site, *names):
-    store, slot = Store(str(site.folder / "state")), time.time() // 3600 * 3600 - 30 * 3600
+    store, slot = StateWriter(str(site.folder / "state")), time.time() // 3600 * 3600 - 30 * 3600
     for name in names:
-        store.save(name, Run(Outcome.OK, slot, slot, slot=slot, id="old", trigger="schedule"))
-        store.note(Wrapped(name, slot))
+        store.save_runs(name, Run(Outcome.OK, slot, slot, slot=slot, id="old", trigger="schedule"))
+        store.add_notes(Wrapped(name, slot))
 
 
 WORK = f'schedule = "{daily()}"\ncommand = "echo $RUNROLL_JOB >> order; sleep 0.3; echo $RUNROLL_JOB >> order"\n'
@@ -161,14 +161,18 @@ def test_two_catchups_and_the_scheduler_together_make_one_run_each_and_share_the
 
 def test_catchup_starts_nothing_while_the_clock_is_behind_the_ledger(site):
     owed_since_yesterday(site.configure(WORK + "[jobs.job]"), "job")
-    Store(str(site.folder / "state")).save("job", Run(Outcome.OK, time.time() + 86400, id="ahead", trigger="schedule"))
+    StateWriter(str(site.folder / "state")).save_runs(
+        "job", Run(Outcome.OK, time.time() + 86400, id="ahead", trigger="schedule")
+    )
     done = site.run("catchup", "--clock-wait", "0.2s")
     assert (done.returncode, "behind the ledger" in done.stderr, site.read("order")) == (1, True, "")
 
 
 def test_a_record_from_a_leap_of_the_clock_does_not_stop_catchups_for_ever(site):
     site.configure(WORK + "[jobs.job]")
-    Store(str(site.folder / "state")).save("job", Run(Outcome.OK, at("2040-01-01"), id="ahead", trigger="schedule"))
+    StateWriter(str(site.folder / "state")).save_runs(
+        "job", Run(Outcome.OK, at("2040-01-01"), id="ahead", trigger="schedule")
+    )
     owed_since_yesterday(site, "job")
     done = site.run("catchup", "--clock-wait", "0s", "--stagger", "0s")
     assert (done.returncode, site.read("order").split()) == (0, ["job", "job"])

@@ -10,9 +10,9 @@ import time
 import pytest
 from msgspec.structs import replace
 
-from console.host.processes import identify, live_process
+from console.host.processes import identify_process, live_process
 from console.model.records import Outcome, Run
-from console.state.writing import Store
+from console.state.writer import StateWriter
 from tests.support import daily, wait_for
 
 
@@ -143,9 +143,9 @@ def test_a_job_outlives_its_killed_wrapper_and_is_still_guarded(site):
 
 
 def test_our_open_run_whose_pid_has_a_newer_owner_has_crashed(site):
-    stranger = identify(site.spawn(["sleep", "60"]).pid)
+    stranger = identify_process(site.spawn(["sleep", "60"]).pid)
     earlier = replace(stranger, ticks=(stranger.ticks or 0) - 1)
-    Store(str(site.folder / "state")).save(
+    StateWriter(str(site.folder / "state")).save_runs(
         "job", Run(Outcome.RUNNING, time.time(), id="r", group=earlier, trigger="schedule")
     )
     assert job(site, "true").report().state == "crashed"
@@ -259,8 +259,8 @@ def test_old_history_and_logs_are_pruned_but_not_into_missed_slots(site):
         Run(Outcome.OK, latest - n * 86400, latest, slot=latest - n * 86400, id=str(n), trigger="schedule")
         for n in range(1, 9)
     ]
-    Store(str(site.folder / "state")).save("job", *old)
-    Store(str(site.folder / "state")).save(
+    StateWriter(str(site.folder / "state")).save_runs("job", *old)
+    StateWriter(str(site.folder / "state")).save_runs(
         "job", replace(old[0], id="0", started=latest, slot=latest, outcome=Outcome.SKIPPED, skip="overlap")
     )
     os.utime(stale := site.write("state/logs/job/20200101T000000Z-old.log", "old"), (0, 0))

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from console.actions.engine import ActionContext
-from console.host.processes import identify
+from console.host.processes import identify_process
 from console.runner.attempt import Attempt
 from console.runner.recorder import new_attempt
 from console.runner.work import SlotWork
@@ -26,7 +26,7 @@ def detach(work: SlotWork, acting: ActionContext, forced: Collection[str]) -> st
             nothing = os.open(os.devnull, os.O_RDWR)
             for stream in (0, 1, 2):
                 os.dup2(nothing, stream)
-            run = replace(run, wrapper=identify(os.getpid()))
+            run = replace(run, wrapper=identify_process(os.getpid()))
             os._exit(Attempt(work, run, forced=forced, on_record=lambda: os.dup2(nothing, tell_parent)).execute())
         finally:
             os._exit(1)

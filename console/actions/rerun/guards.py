@@ -15,7 +15,7 @@ from console.rules.slot_choice import why_too_late
 from console.rules.slots import coverage
 from console.runner.due_slots import latest_slot, why_clock_is_behind
 from console.runner.work import SlotWork, live_runs, misdated, was_pruned
-from console.state.reading import StoreReader
+from console.state.reader import StateReader
 from console.status.assessment import Assessment
 from console.status.matching import running_command
 from console.text.words import short_duration, short_time
@@ -102,6 +102,6 @@ def _scheduler_may_start(examined: Assessment, work: SlotWork) -> str | None:
 
 def is_being_started(job: Job, now: float) -> bool:
     """A manager is asked after the locks are let go, so until it has answered only the audit shows the request."""
-    entries = StoreReader(job.state_dir).audit(20)
+    entries = StateReader(job.state_dir).audit(20)
     waiting = (each for each in entries if (each.job, each.action, each.result) == (job.name, "rerun", STARTED))
     return any(abs(now - each.at) < MANAGER_PATIENCE for each in waiting)

@@ -3,21 +3,21 @@
 import os
 import time
 
-from console.host.processes import identify, live_process
+from console.host.processes import identify_process, live_process
 from console.logs.run_logs import LogEcho, print_notice, read_last_lines
 from console.model.config import Config
 from console.model.errors import RunrollError
 from console.model.job import Job
 from console.model.records import FAILURES, Outcome, Run
 from console.runner.child import TIMED_OUT
-from console.state.reading import StoreReader
+from console.state.reader import StateReader
 from console.status.assessment import assess_afresh
 
 NEVER_STARTED = 60
 
 
 def _ours(job: Job, run_id: str, show: bool) -> Run:
-    store, echo = StoreReader(job.state_dir), None
+    store, echo = StateReader(job.state_dir), None
     while True:
         found = store.runs(job.name, id=run_id)
         if not found:
@@ -28,7 +28,7 @@ def _ours(job: Job, run_id: str, show: bool) -> Run:
             echo.print_new(final=run.outcome is not Outcome.RUNNING)
         if run.outcome is not Outcome.RUNNING:
             return run
-        gone = run.wrapper and not (live_process(run.wrapper.pid) and identify(run.wrapper.pid) == run.wrapper)
+        gone = run.wrapper and not (live_process(run.wrapper.pid) and identify_process(run.wrapper.pid) == run.wrapper)
         if gone and store.runs(job.name, id=run_id)[0].outcome is Outcome.RUNNING:
             raise RunrollError(f"the runner of {run_id} was killed; see `runroll show {job.name}`")
         time.sleep(0.05)

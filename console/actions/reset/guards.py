@@ -19,7 +19,7 @@ from console.rules.claims import Claims
 from console.rules.liveness import job_life
 from console.rules.repeat import unsafe_sharers, unsafe_steps_started
 from console.runner.work import live_runs
-from console.state.reading import StoreReader
+from console.state.reader import StateReader
 from console.status.assessment import Assessment
 from console.text.words import ordinal, short_duration
 
@@ -171,7 +171,7 @@ def _repeated_crashes(examined: Assessment, entries: Sequence[Entry]) -> Guard:
     """Counted since each last succeeded, as a queue may use an id again."""
     job, runs = examined.evidence.job, examined.judged.past.runs
     since = {run.entry: run.time for run in runs if run.outcome in SUCCESSES}
-    notes = StoreReader(job.state_dir).notes(job.name, EntryReset)
+    notes = StateReader(job.state_dir).notes(job.name, EntryReset)
     resets = Counter(note.entry for note in notes if note.at > since.get(note.entry, 0))
     crashes = Counter(r.entry for r in runs if r.outcome is Outcome.CRASHED and r.time > since.get(r.entry, 0))
     times = {entry.id: max(resets[entry.id] + 1, crashes[entry.id]) for entry in entries}

@@ -75,7 +75,7 @@ def _apply(
         raise RunrollError(f"{error}; {_entries(len(moved))} had been changed" if moved else error) from None
     finally:
         if moved and not plan.request.to_done:
-            acting.store.note(*(EntryReset(job.name, time.time(), each.entry.id) for each in moved))
+            acting.store.add_notes(*(EntryReset(job.name, time.time(), each.entry.id) for each in moved))
 
     told = [f"entry {each.entry.id} is {each.status.word}" for each in moved[:NAMED]]
     if len(moved) > NAMED:
@@ -122,7 +122,7 @@ def _close(examined: Assessment, closes: Sequence[Close], workspace: edits.Works
         by_source[close.source].append(close.run)
     closed = 0
     for source, runs in by_source.items():
-        acting.store.save(job.name, *(_as_crash(run, whole(run), stored, acting.actor, now) for run in runs))
+        acting.store.save_runs(job.name, *(_as_crash(run, whole(run), stored, acting.actor, now) for run in runs))
         if source is None:
             continue
         edit = edits.ManifestEdit(source, now)

@@ -31,7 +31,7 @@ class FileState(NamedTuple):
     is_recent: bool  # written in this very tick of the clock, so that one more write might leave the same times
 
 
-class Version(NamedTuple):
+class DatabaseVersion(NamedTuple):
     """All that a commit changes."""
 
     database: FileState
@@ -41,16 +41,16 @@ class Version(NamedTuple):
     wal: FileState | None  # only where nothing says
 
 
-class Lock(NamedTuple):
+class ByteRangeLock(NamedTuple):
     """Another process's lock on part of a file."""
 
     kind: int = fcntl.F_UNLCK
     pid: int = 0  # not positive if the process is on another host, or in another container
 
 
-class Look(NamedTuple):
-    version: Version
-    lock: Lock
+class DatabaseState(NamedTuple):
+    version: DatabaseVersion
+    lock: ByteRangeLock
     journal: FileState | None
 
     @property
@@ -82,7 +82,7 @@ class Look(NamedTuple):
         return bool(self.version.wal_header) or self.version.database.header[18:19] == b"\2"
 
 
-def look_at(path: str) -> Look:
+def inspect_database(path: str) -> DatabaseState:
     """Look at a database and its side files.
 
     The database comes first: whatever had been written to it by then was already in the journal or the WAL.
@@ -97,8 +97,8 @@ def look_at(path: str) -> Look:
     journal_header = journal.header if journal and journal.header.startswith(JOURNAL_MAGIC) else b""
     wal_header = wal.header if wal else b""
     frames = _committed_frames(path, wal_header) if wal_header else None
-    version = Version(database, journal_header, wal_header, frames, wal if frames is None else None)
-    return Look(version, lock, journal)
+    version = DatabaseVersion(database, journal_header, wal_header, frames, wal if frames is None else None)
+    return DatabaseState(version, lock, journal)
 
 
 def open_to_read(path: str) -> int:
@@ -118,12 +118,14 @@ def _committed_frames(path: str, wal_header: bytes) -> int | None:
     return frames if is_ready and is_current else None
 
 
-def _examine(path: str, header_size: int, locked: tuple[int, int] | None = None) -> tuple[FileState | None, Lock]:
+def _examine(
+    path: str, header_size: int, locked: tuple[int, int] | None = None
+) -> tuple[FileState | None, ByteRangeLock]:
     """Return a file's state, if it exists, and any lock on the `locked` bytes."""
     try:
         descriptor = open_to_read(path)
     except FileNotFoundError:
-        return None, Lock()
+        return None, ByteRangeLock()
     try:
         before = time.clock_gettime_ns(STAMP_CLOCK)
         info = os.fstat(descriptor)
@@ -132,12 +134,12 @@ def _examine(path: str, header_size: int, locked: tuple[int, int] | None = None)
             raise OSError(0, "not a regular file", path)
         header = os.read(descriptor, header_size)
         state = FileState(info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns, header, is_recent)
-        return state, _lock_on(descriptor, *locked) if locked else Lock()
+        return state, _lock_on(descriptor, *locked) if locked else ByteRangeLock()
     finally:
         os.close(descriptor)
 
 
-def _lock_on(descriptor: int, start: int, length: int) -> Lock:
+def _lock_on(descriptor: int, start: int, length: int) -> ByteRangeLock:
     """Ask what lock another process has on these bytes. Asking takes none."""
     try:
         if sys.platform == "linux":
@@ -147,8 +149,8 @@ def _lock_on(descriptor: int, start: int, length: int) -> Lock:
             question = struct.pack("qqihh", start, length, 0, fcntl.F_WRLCK, os.SEEK_SET)
             _, _, pid, kind, _ = struct.unpack("qqihh", fcntl.fcntl(descriptor, fcntl.F_GETLK, question))
     except OSError:  # a file system with no locks, where no writer has one either
-        return Lock()
-    return Lock(kind, pid)
+        return ByteRangeLock()
+    return ByteRangeLock(kind, pid)
 
 
 def _open_journals(pid: int) -> set[int]:

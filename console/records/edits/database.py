@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from contextlib import closing
 
-from console.host.database import DatabaseBusyError, LockFreeReader, lock_for, uri
+from console.host.sqlite.reader import DatabaseBusyError, LockFreeReader, database_uri, thread_lock_for
 from console.model.errors import RunrollError
 from console.model.job import Job
 from console.records.edits.backup import keep_notes
@@ -91,9 +91,9 @@ def _compare_and_set(path: str, changes: Sequence[tuple[Row, Change]], job: Job)
     from sqlite_utils import Database
 
     statements = [_statement(row, change) for row, change in changes]
-    location = uri(os.path.realpath(path), "mode=rw")
+    location = database_uri(os.path.realpath(path), "mode=rw")
     with (
-        lock_for(path),
+        thread_lock_for(path),
         flocked(path, job),
         closing(sqlite3.connect(location, uri=True, timeout=PATIENCE)) as connection,
     ):

@@ -7,8 +7,8 @@ from zlib import crc32
 
 import msgspec
 
-from console.host.identity import boot_id
-from console.host.locks import private_folder
+from console.host.locks import make_private_folder
+from console.host.system import boot_id
 from console.model.job import Job
 from console.records.edits.backup import open_private, sync_folder
 from console.records.torn import SUFFIX, Header, Stage, Write, journal_folder
@@ -19,7 +19,7 @@ class WriteJournal:
 
     def __init__(self, job: Job, path: str, backup: str) -> None:
         self._header = Header(os.fsencode(path), job.name, boot_id(), os.fsencode(backup))
-        self._folder = private_folder(journal_folder(job))
+        self._folder = make_private_folder(journal_folder(job))
         self._path = os.path.join(self._folder, os.urandom(8).hex() + SUFFIX)
         # Named for its file, so that one left by a kill is written over by the next reset.
         self._partial = os.path.join(self._folder, f"{crc32(os.fsencode(os.path.realpath(path))):08x}.partial")

@@ -15,9 +15,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from console.host.identity import LINUX
 from console.host.locks import try_lock
 from console.host.processes import all_pids
+from console.host.system import LINUX
 from console.model.errors import RunrollError
 from console.model.job import Job
 from console.records.edits.change import PATIENCE, Workspace

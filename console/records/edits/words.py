@@ -8,7 +8,7 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
-from console.host.database import DatabaseBusyError, LockFreeReader
+from console.host.sqlite.reader import DatabaseBusyError, LockFreeReader
 from console.model.job import Source
 from console.model.records import Entry, Location, Phase, Reading
 from console.records.edits import folders

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import msgspec
 
-from console.host.database import LONGEST_COMMIT, MOST_MEMORY, DatabaseBusyError, LockFreeReader
+from console.host.sqlite.reader import LONGEST_COMMIT, MOST_MEMORY, DatabaseBusyError, LockFreeReader
 from console.model.records import TimeWindow
 from console.records.faults import LONGEST_QUERY, MB, SourceBusyError, SourceChangedError, UnreadableSourceError
 from console.records.field_mapping import FieldMapping, list_keys

@@ -11,8 +11,8 @@ from typing import BinaryIO
 from zoneinfo import ZoneInfo
 
 from console.host.files import open_regular
-from console.host.identity import hostname
 from console.host.rotation import RotatedNames
+from console.host.system import hostname
 from console.schedulers.cron.fields import FIELDS
 from console.schedulers.cron.runs import CronLogLine
 from console.schedulers.machine import Machine

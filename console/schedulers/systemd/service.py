@@ -10,7 +10,7 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
-from console.host.identity import hostname
+from console.host.system import hostname
 from console.model.scheduler import Command, Problem, SchedulerEntry
 from console.schedulers.machine import Account
 from console.schedulers.systemd import syntax

@@ -1,7 +1,7 @@
 """The list of jobs."""
 
 from console.model.verdict import Board, JobReport, State
-from console.schedule.schedule import explain
+from console.schedule.schedule import explain_schedule
 from console.text.words import short_time
 from console.tui.screens.parts import name_width, open_findings, state_label, steady
 from console.tui.screens.table import Column
@@ -48,7 +48,7 @@ def job_columns(board: Board, *, roomy: bool) -> list[Column[JobReport]]:
         Column("NEXT", 7, lambda report, b: say(steady(cells(report, b.at).next), "muted"), right=True, spare=2),
         Column("BEAT", 7, _beat, right=True, spare=4),
         Column("RECENT", RECENT, _recent, right=True, spare=3),
-        Column("SCHEDULE", 30, lambda report, _: say(explain(report.job.schedule), "muted"), spare=5),
+        Column("SCHEDULE", 30, lambda report, _: say(explain_schedule(report.job.schedule), "muted"), spare=5),
     ]
     beats = any(report.last_heartbeat for report in board.jobs)
     return [column._replace(gap=2 if roomy else 1) for column in columns if beats or column.title != "BEAT"]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from console.model.job import Job
 from console.model.records import Run
 from console.model.verdict import Board, Finding, JobReport, State
-from console.schedule.schedule import explain
+from console.schedule.schedule import explain_schedule
 from console.text.words import exact_time, format_duration, short_time
 from console.tui.screens import table
 from console.tui.screens.advice import claimed, next_steps, telling_run
@@ -61,7 +61,7 @@ def timing(report: JobReport, now: float, width: int) -> list[tuple[str, Line | 
         return ((exact_time(time, job.timezone), "text"), (f"  {ago(time, now)}", "muted")) if time else BLANK
 
     return [
-        ("Schedule", explain(job.schedule)),
+        ("Schedule", explain_schedule(job.schedule)),
         ("Last run", at(report.last_run.time if report.last_run else None) or "none on record"),
         ("Next", at(report.next_slot)),
         ("Beat", at(report.last_heartbeat)),

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from console.schedule.schedule import schedule_for
+from console.schedule.schedule import parse_schedule
 from console.schedulers.find import EntryFinder
 from console.schedulers.machine import CommandOutput
 from tests.schedulers.hosts import ALICE, Host, checks, told
@@ -82,7 +82,7 @@ def test_cron_tz_moves_the_schedule_only_where_it_works(tmp_path, monkeypatch):
         host = Host(tmp_path / flavour, cron=flavour)
         host.crontab("CRON_TZ=Asia/Tokyo\nRANDOM_DELAY=10\n0 9 * * * job\n")
         entry = host.only()
-        assert schedule_for(entry.schedule, entry.timezone).next(at("2027-02-01T12:00Z")) == at(f"2027-02-02T{slot}Z")
+        assert parse_schedule(entry.schedule, entry.timezone).next(at("2027-02-01T12:00Z")) == at(f"2027-02-02T{slot}Z")
         assert (checks(entry), entry.jitter) == (found, 0 if found else 600)
 
 

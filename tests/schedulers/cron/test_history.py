@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from console.host.identity import hostname
+from console.host.system import hostname
 from console.model.records import Outcome, TimeWindow
 from console.schedulers.history import HistoryCache
 from console.schedulers.machine import CommandOutput, Machine

@@ -6,23 +6,16 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from console.host.database import DatabaseBusyError, LockFreeReader
+from console.host.sqlite.reader import DatabaseBusyError, LockFreeReader
 from console.model.evidence import StoredHistory
 from console.model.job import Job
 from console.model.notes import JUDGED_NOTES, NoteT, Ping, ScheduleSeen, notes_of
 from console.model.plan import AuditEntry
 from console.model.records import Reading, Run, SourceReport, TimeWindow
 from console.schedule.schedule import with_past_schedules
+from console.state.database import DECODING_ERRORS, StateError, as_state_error, database_path, read_format
 from console.state.notes import select_notes
-from console.state.rows import (
-    GARBLED,
-    StoreError,
-    database_path,
-    failure,
-    format_of,
-    select_audit,
-    select_runs,
-)
+from console.state.rows import select_audit, select_runs
 from console.state.settled import LATEST, can_settle, outline
 
 T = TypeVar("T")
@@ -64,7 +57,7 @@ def own_facts(connection: sqlite3.Connection, path: str, job: Job, span: TimeWin
     return StoredHistory(Reading(tuple(runs), report, first and (first[1] or first[0])), tuple(notes))
 
 
-class StoreReader:
+class StateReader:
     """A store that does not exist yet reads as empty. One that can't be read raises StoreError, except from `own`."""
 
     def __init__(self, state_dir: str) -> None:
@@ -84,7 +77,7 @@ class StoreReader:
 
     def _read(self, query: Callable[[sqlite3.Connection], T], empty: T, since: float | None = None) -> T:
         def checked(connection: sqlite3.Connection) -> T:
-            format_of(connection, self.path)
+            read_format(connection, self.path)
             return query(connection)
 
         try:
@@ -92,10 +85,10 @@ class StoreReader:
                 return self._peek.read(checked, patience=5, since=since)
         except (FileNotFoundError, NotADirectoryError):
             return empty
-        except (OSError, sqlite3.Error, DatabaseBusyError, *GARBLED) as error:
-            raise failure(self.path, error) from None
+        except (OSError, sqlite3.Error, DatabaseBusyError, *DECODING_ERRORS) as error:
+            raise as_state_error(self.path, error) from None
 
-    def begin(self) -> None:
+    def begin_refresh(self) -> None:
         """Starts a refresh, in which the file is looked at once. Not yet, since it may be on a dead mount."""
         self._began = time.monotonic()
 
@@ -110,14 +103,14 @@ class StoreReader:
                     self._looked = now, error.errno
             return self._looked
 
-    def own(self, job: Job, span: TimeWindow) -> StoredHistory:
+    def history(self, job: Job, span: TimeWindow) -> StoredHistory:
         looked_at, version = self._version()
         known_version, asked, known = self._cache.get(job.name, (None, None, None))
         if known and known_version == version and asked == span:
             return known
         try:
             own = self._read(lambda connection: own_facts(connection, self.path, job, span), self._nothing, looked_at)
-        except StoreError as error:
+        except StateError as error:
             return StoredHistory(
                 Reading((), SourceReport("own", self.path, "sqlite", problems=(str(error),), readable=False))
             )
@@ -136,7 +129,7 @@ class StoreReader:
         clause = f"WHERE job = ? AND {'key' if id is None else 'id'} = ? ORDER BY seq"
         return self._read(lambda connection: select_runs(connection, clause, job, id or key), [])
 
-    def last_written(self, job: str) -> float:
+    def last_recorded_start(self, job: str) -> float:
         """The start of the run that was recorded last, which is not the latest if the clock has been stepped."""
         clause = "WHERE job = ? ORDER BY seq DESC LIMIT 1"
         last: list[Run] = self._read(lambda connection: select_runs(connection, clause, job), [])

@@ -5,8 +5,8 @@ import re
 from contextlib import suppress
 
 from console.host.files import read_small
-from console.host.identity import LINUX, boot_time
 from console.host.processes import all_pids, live_process
+from console.host.system import LINUX, boot_time
 from console.model.evidence import LiveProcess, LockStatus
 from console.model.job import OwnLock
 

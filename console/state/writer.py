@@ -7,24 +7,15 @@ from contextlib import closing, contextmanager
 
 from msgspec.structs import astuple
 
-from console.host.database import lock_for
-from console.host.locks import PATIENCE, lock_file, try_lock
+from console.host.locks import LOCK_TIMEOUT, open_lock_file, try_lock
+from console.host.sqlite.reader import thread_lock_for
 from console.model.errors import RunrollError
 from console.model.notes import JOB_NOTES, Note, Pruned
 from console.model.plan import AuditEntry, Change
 from console.model.records import Run
+from console.state.database import FORMAT, StateError, as_state_error, database_path, read_format
 from console.state.notes import note_row
-from console.state.rows import (
-    COLUMNS,
-    FORMAT,
-    StoreError,
-    as_json,
-    database_path,
-    failure,
-    format_of,
-    run_row,
-    storable,
-)
+from console.state.rows import COLUMNS, as_json, run_row, storable
 
 _NAMES = ", ".join(f'"{column}"' for column in COLUMNS)
 _SAVE = (
@@ -33,7 +24,7 @@ _SAVE = (
 )
 
 
-class Store:
+class StateWriter:
     def __init__(self, state_dir: str) -> None:
         self.state_dir = state_dir
         self.path = database_path(state_dir)
@@ -42,15 +33,18 @@ class Store:
     def _connection(self) -> Iterator[sqlite3.Connection]:
         """Writers queue on a file lock, which is quicker than SQLite's back-off and also covers migrations."""
         try:
-            with lock_file(self.state_dir, ".store") as descriptor:
-                if not try_lock(descriptor, 2 * PATIENCE):
-                    raise StoreError(f"{self.path}: another writer has held it for over a minute")
+            with open_lock_file(self.state_dir, ".store") as descriptor:
+                if not try_lock(descriptor, 2 * LOCK_TIMEOUT):
+                    raise StateError(f"{self.path}: another writer has held it for over a minute")
                 if not os.path.lexists(self.path):
                     from console.state.schema import create
 
                     create(self.path)
-                with lock_for(self.path), closing(sqlite3.connect(self.path, timeout=PATIENCE)) as connection:
-                    if format_of(connection, self.path) < FORMAT:
+                with (
+                    thread_lock_for(self.path),
+                    closing(sqlite3.connect(self.path, timeout=LOCK_TIMEOUT)) as connection,
+                ):
+                    if read_format(connection, self.path) < FORMAT:
                         from console.state.schema import migrate
 
                         migrate(connection)
@@ -59,16 +53,16 @@ class Store:
                     yield connection
                     connection.commit()
         except (OSError, sqlite3.Error, UnicodeDecodeError) as error:
-            raise failure(self.path, error) from None
+            raise as_state_error(self.path, error) from None
         except RunrollError as error:
-            raise StoreError(str(error)) from None
+            raise StateError(str(error)) from None
 
-    def save(self, job: str, *runs: Run) -> None:
+    def save_runs(self, job: str, *runs: Run) -> None:
         """Adds these runs, or brings up to date those that are there."""
         with self._connection() as connection:
             connection.executemany(_SAVE, [(job, *run_row(run)) for run in runs])
 
-    def note(self, *notes: Note) -> None:
+    def add_notes(self, *notes: Note) -> None:
         """Add notes, each in the place of any that its class says it replaces."""
         rows = [note_row(note) for note in notes]
         which = [
@@ -112,6 +106,6 @@ class Store:
         """Forgets closed runs older than `before`. The mark comes first, so no forgotten slot looks missed."""
         from console.state.schema import prune
 
-        self.note(Pruned(job, now, before))
+        self.add_notes(Pruned(job, now, before))
         with self._connection() as connection:
             prune(connection, job, before, now)

@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar, cast
 
-from console.host.sqlite.files import Look, Version, look_at, open_to_read
+from console.host.sqlite.files import DatabaseState, DatabaseVersion, inspect_database, open_to_read
 from console.host.sqlite.pages import Overlay, Pages, page_size_of
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ UNSOUND = "is locked by a writer whose last commits can't be verified"
 _LOCKS: dict[str, threading.RLock] = {}
 
 
-def lock_for(path: str) -> threading.RLock:
+def thread_lock_for(path: str) -> threading.RLock:
     """Return this database's lock. Each has its own, so that one on a dead mount holds up no other."""
     return _lock_at(os.path.realpath(path))
 
@@ -44,7 +44,7 @@ def _lock_at(real_path: str) -> threading.RLock:
     return _LOCKS.setdefault(real_path, threading.RLock())
 
 
-def uri(path: str, options: str) -> str:
+def database_uri(path: str, options: str) -> str:
     from_bytes = "".join(f"%{byte:02x}" if byte in b"%?#" or byte > 126 else chr(byte) for byte in os.fsencode(path))
     return f"file://{from_bytes}?{options}"
 
@@ -99,17 +99,17 @@ class LockFreeReader:
         self._lock = _lock_at(self.path)
         self._connection: sqlite3.Connection | None = None
         self._pages: Pages | None = None  # None while SQLite reads the database file for itself
-        self._open_at: Version | None = None
+        self._open_at: DatabaseVersion | None = None
         self._uses_side_file = False
         self._current_at = 0.0  # when the connection was last known to show the latest commit
-        self._gave_up_at: Version | None = None  # a lock that was waited for in vain is not waited for again
+        self._gave_up_at: DatabaseVersion | None = None  # a lock that was waited for in vain is not waited for again
         self._wal: WalIndex | None = None
 
     def __del__(self) -> None:
         if self._connection is not None:
             self._connection.close()
 
-    def version(self) -> Version:
+    def version(self) -> DatabaseVersion:
         """Return a value that differs after any commit."""
         return self._look().version
 
@@ -143,9 +143,9 @@ class LockFreeReader:
                 self._pages.close_files()
         self._connection = self._pages = self._open_at = None
 
-    def _look(self) -> Look:
+    def _look(self) -> DatabaseState:
         with self._lock:
-            return look_at(self.path)
+            return inspect_database(self.path)
 
     def _open_latest(self, attempts: _Attempts) -> None:
         """Have a connection to the latest commit, or raise Busy."""
@@ -164,7 +164,7 @@ class LockFreeReader:
             self._checked(lambda: self._connect(look, attempts))
         self._current_at = now
 
-    def _connect(self, look: Look, attempts: _Attempts) -> None:
+    def _connect(self, look: DatabaseState, attempts: _Attempts) -> None:
         overlay = self._overlay(look)
         self._uses_side_file = overlay is not None
         if look.may_be_torn:
@@ -176,12 +176,12 @@ class LockFreeReader:
             self._connection = cast(sqlite3.Connection, PagesConnection(self._pages))
             self._pages.keep(attempts.likely_pages(self._pages.count))
         else:
-            location = uri(self.path, "immutable=1")
+            location = database_uri(self.path, "immutable=1")
             self._connection = sqlite3.connect(location, uri=True, check_same_thread=False, isolation_level=None)
         for setting in ("temp_store = MEMORY", f"hard_heap_limit = {MOST_MEMORY}", "query_only = 1"):
             self._connection.execute(f"PRAGMA {setting}").fetchall()
 
-    def _overlay(self, look: Look) -> Overlay | None:
+    def _overlay(self, look: DatabaseState) -> Overlay | None:
         version = look.version
         if version.journal_header:
             from console.host.sqlite.journal import journal_overlay
@@ -197,7 +197,7 @@ class LockFreeReader:
             return overlay
         return None
 
-    def _require_whole(self, version: Version) -> None:
+    def _require_whole(self, version: DatabaseVersion) -> None:
         """Refuse a file with data past the end that its last commit gave it."""
         header, page_size = version.database.header, page_size_of(version.database)
         states_size = header.startswith(b"SQLite format 3\0") and header[24:28] == header[92:96]
