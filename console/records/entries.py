@@ -7,8 +7,8 @@ from zlib import crc32
 from console.model.records import Entry, Location, Phase
 from console.model.vocabulary import ENDED_WORDS
 from console.records.field_mapping import FieldMapping
-from console.records.files import captures
-from console.records.tables.part import Row
+from console.records.files import match_path
+from console.records.rows import Row
 from console.records.values import as_pid, as_text
 
 FINISHED = (Phase.OK, Phase.FAILED, Phase.SKIPPED)
@@ -19,7 +19,7 @@ def entry_from_record(row: Row, layout: FieldMapping, format: str) -> Entry:
     record, file = row.record, row.file
     shape = layout.fields_for(tuple(record))
     values = shape.values(record)
-    path_says = captures(file.pattern, file.path)
+    path_says = match_path(file.pattern, file.path)
     status = path_says.status or as_text(values.get("status"))
     phase = layout.statuses.phase(status, shape.has_boolean_status)
     if phase is None:  # over with no result, or not yet given a status

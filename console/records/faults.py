@@ -59,7 +59,7 @@ class BadRecords(Struct):
         return [f"{pluralize(self.count, 'record')} can't be read{which} {self.first}"] if self.count else []
 
 
-def explain(error: OSError, path: str) -> str:
+def describe_os_error(error: OSError, path: str) -> str:
     """An error from the system, with what to do about it."""
     import errno
 
@@ -73,12 +73,12 @@ def explain(error: OSError, path: str) -> str:
     return f"{where} {advice.get(error.errno or 0, f'cannot be read: {error.strerror or error}')}"
 
 
-def brief(value: object, most: int = 60) -> str:
+def abbreviate(value: object, most: int = 60) -> str:
     """Someone else's value, cut short enough for a message."""
     text = str(value)
     return text if len(text) <= most else text[: most - 3] + "..."
 
 
-def listed(names: list[str], most: int = 8) -> str:
+def list_names(names: list[str], most: int = 8) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(brief(name, 40) for name in names[:most]) + more
+    return ", ".join(abbreviate(name, 40) for name in names[:most]) + more

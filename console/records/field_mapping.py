@@ -12,7 +12,7 @@ from msgspec import Struct
 from console.model.job import Role, Source
 from console.model.records import Phase
 from console.model.vocabulary import FIELD_NAMES, QUEUE_IDS
-from console.records.faults import UnreadableSourceError, listed
+from console.records.faults import UnreadableSourceError, list_names
 from console.records.hints import advise_setting
 from console.records.statuses import StatusMapping
 from console.records.values import Column, Record, as_text, normalise_name, value_at
@@ -163,7 +163,7 @@ def find_column(name: str, keys: tuple[str, ...]) -> Column | None:
 
 
 def list_keys(keys: Iterable[str]) -> str:
-    return listed([key for key in keys if key[:1] != IMPLIED])
+    return list_names([key for key in keys if key[:1] != IMPLIED])
 
 
 @lru_cache(2)

@@ -9,7 +9,7 @@ from io import BufferedReader
 
 from msgspec import Struct
 
-from console.records.faults import MOST_FILES, UnreadableSourceError, explain
+from console.records.faults import MOST_FILES, UnreadableSourceError, describe_os_error
 
 Stamp = tuple[int, int, int, int]
 
@@ -39,21 +39,21 @@ class FileListing(Struct, frozen=True):
     older: tuple[SourceFile, ...] = ()  # generations that were rotated away, newest first
 
 
-class Captures(Struct, frozen=True, gc=False):
+class PathMatch(Struct, frozen=True, gc=False):
     id: str | None = None
     status: str | None = None
     matched: str | None = None  # what the glob marks stood for
     status_at: tuple[int, int] = (0, 0)
 
 
-_NOTHING = Captures()
+_NOTHING = PathMatch()
 
 
 def stamp_of(info: os.stat_result) -> Stamp:
     return info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns
 
 
-def look(path: str, pattern: str) -> SourceFile:
+def stat_file(path: str, pattern: str) -> SourceFile:
     info, now = os.stat(path), time.time_ns()
     tick = _TICK_NS if info.st_ctime_ns % 10**9 else 2 * 10**9
     unsettled = now if abs(now - info.st_ctime_ns) < tick else 0
@@ -86,7 +86,7 @@ def open_regular(path: str) -> BufferedReader:
 def list_files(pattern: str) -> FileListing:
     """The files that a path or glob names, in order. A glob's fixed folder must exist."""
     if _fixed_part(pattern) == pattern or ("[" in pattern and os.path.lexists(pattern)):
-        return FileListing((look(pattern, pattern),))
+        return FileListing((stat_file(pattern, pattern),))
     folder = os.path.dirname(_fixed_part(pattern))
     if not stat.S_ISDIR(os.stat(folder).st_mode):
         raise UnreadableSourceError(f"{folder} is not a folder; correct `path`")
@@ -98,11 +98,11 @@ def list_files(pattern: str) -> FileListing:
     # All names are gathered before any is looked at, so an entry that moves between folders is not seen twice.
     for path in sorted(set(paths)):
         try:
-            files.append(look(path, pattern))
+            files.append(stat_file(path, pattern))
         except (FileNotFoundError, NotADirectoryError):
             continue
         except OSError as error:
-            problems.append(explain(error, path))
+            problems.append(describe_os_error(error, path))
     if problems and not files:
         raise UnreadableSourceError(problems[0])
     return FileListing(tuple(files), tuple(problems[:1]))
@@ -128,7 +128,7 @@ def _step(folders: list[str], part: str, problems: list[str]) -> list[str]:
         except (FileNotFoundError, NotADirectoryError):
             continue
         except OSError as error:
-            problems.append(explain(error, folder))
+            problems.append(describe_os_error(error, folder))
     return found
 
 
@@ -163,20 +163,20 @@ def _regex(glob: str, fixed: int = 0) -> re.Pattern[str]:
         raise UnreadableSourceError(f"{glob} is not a valid glob ({error.msg}); correct `path`") from None
 
 
-def captures(pattern: str, path: str) -> Captures:
+def match_path(pattern: str, path: str) -> PathMatch:
     """What a file's path says about it."""
     found = _regex(pattern, len(_fixed_part(pattern))).fullmatch(path) if pattern != path else None
     if found is None or not found.re.groups:
         return _NOTHING
     named = found.groupdict()
     if "status" not in named:
-        return Captures(named.get("id"), None, path[found.start(1) : found.end(found.re.groups)])
+        return PathMatch(named.get("id"), None, path[found.start(1) : found.end(found.re.groups)])
     status_group = found.re.groupindex["status"]
     rest = [text.strip("/") for group, text in enumerate(found.groups(), 1) if text and group != status_group]
-    return Captures(named.get("id"), named["status"], "/".join(rest) or None, found.span("status"))
+    return PathMatch(named.get("id"), named["status"], "/".join(rest) or None, found.span("status"))
 
 
-def last_wild_part(pattern: str, path: str) -> str:
+def strip_fixed_tail(pattern: str, path: str) -> str:
     """A matching path, less the fixed names at its end: the folder of `runs/*/manifest.json`."""
     while not re.search(_MARK, os.path.basename(pattern)) and pattern != os.path.dirname(pattern):
         pattern, path = os.path.dirname(pattern), os.path.dirname(path)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from console.model.job import Source
 from console.model.records import Run, SourceReport, TimeWindow
-from console.records.faults import UnreadableSourceError, listed
+from console.records.faults import UnreadableSourceError, list_names
 from console.records.field_mapping import TIME_FIELDS, FieldMapping, find_column, list_keys
 from console.records.files import SourceFile
 from console.records.hints import advise_setting
@@ -13,7 +13,7 @@ from console.records.living import is_alive
 from console.records.open_source import OpenSource
 from console.records.order import written_order
 from console.records.rotation import may_be_a_sibling
-from console.records.tables.part import Group, Part, Row, Selection, Sought, describe
+from console.records.rows import Group, Part, Row, Selection, SurveyGoal, describe
 from console.records.values import as_comparable, normalise_job_name
 from console.text.sanitizing import truncate
 from console.text.times import EARLIEST
@@ -38,7 +38,7 @@ class JobRows:
         self._group = [wanted] if wanted else self._whose(job, others, shelf.spellings(self._parts))
         siblings = self._drop_siblings(shelf.homes)
         if older := [file.name for file in shelf.older if file not in siblings]:
-            self.notes["rotated"] = f"also read {listed(older)}"
+            self.notes["rotated"] = f"also read {list_names(older)}"
         unread = [pluralize(shelf.archives, "compressed file")] if shelf.archives else []
         if unread := unread + [f"{file.name}, whose runs overlap these" for file in siblings]:
             self.notes["not read"] = "; ".join(unread)
@@ -66,7 +66,7 @@ class JobRows:
         if own := [name for name in alike if name == as_comparable(job) or name not in others]:
             if len(spellings) == 1 and own == alike:
                 return [*((name,) for name in own), *unnamed]
-            self.notes["where"] = f"those that name {listed(own)}"
+            self.notes["where"] = f"those that name {list_names(own)}"
             return [(name,) for name in own]
         names = sorted(name for alike in spellings.values() for name in alike)
         free = [name for name in names if name not in others]
@@ -77,10 +77,11 @@ class JobRows:
             column = self.layout.fields_for(self.keys).names.get("job", "job")
             where = advise_setting("where", {column: truncate(names[0], 200)})
             raise UnreadableSourceError(
-                f"its records name {listed(names)}, but not {job}; if those are ids, map id to {column} in `fields`;"
+                f"its records name {list_names(names)}, but not {job};"
+                f" if those are ids, map id to {column} in `fields`;"
                 f" else give this job's name among them, or the one that it will write, {where}"
             )
-        self.notes["where"] = f"those that name {job}: none yet, among {listed(names)}"
+        self.notes["where"] = f"those that name {job}: none yet, among {list_names(names)}"
         return []
 
     def select(self, span: TimeWindow) -> Selection:
@@ -108,12 +109,12 @@ class JobRows:
         """Tell whether any record has one of these fields."""
         return _has(self.layout, (*self.keys, *(key for part in self._parts for key in part.traits.rare_keys)), fields)
 
-    def oldest(self, sought: Sought) -> float | None:
+    def oldest(self, sought: SurveyGoal) -> float | None:
         """Return a time no later than that of the job's oldest such row, or None if it has none."""
         if "{status}" in self.source.path:  # then no column says what became of a row
             return EARLIEST
         parts = self._parts
-        if sought is Sought.LIVE:
+        if sought is SurveyGoal.LIVE:
             parts = [part for part in parts if _has(self.layout, part.traits.keys + part.traits.rare_keys, ("pid",))]
         return min(filter(None, (part.oldest(self._group, sought) for part in parts)), default=None)
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from console.model.records import Outcome, Phase
 from console.records.field_mapping import TIME_FIELDS, FieldMapping
 from console.records.files import SourceFile
+from console.records.rows import Row
 from console.records.runs import run_from_record
-from console.records.tables.part import Row
 from console.records.values import Record, as_text
 
 STILL_AFTER = 60  # seconds without a write, after which a line that stops part-way will not be finished

@@ -6,18 +6,24 @@ from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from console.model.job import Source
-from console.records.faults import MOST_INDEXED, SourceTooSlowError, UnreadableSourceError, brief, explain
+from console.records.faults import (
+    MOST_INDEXED,
+    SourceTooSlowError,
+    UnreadableSourceError,
+    abbreviate,
+    describe_os_error,
+)
 from console.records.field_mapping import FieldMapping, field_mapping
 from console.records.files import FileListing, SourceFile
 from console.records.formats import APPENDED, ARCHIVES, format_by_content, has_pair_on_each_line, named_format
 from console.records.rotation import oldest_first
-from console.records.tables.part import Part, Traits
+from console.records.rows import Part, PartTraits
 from console.records.values import normalise_job_name
 
 if TYPE_CHECKING:
+    from console.records.stores.sqlite.store import SqliteFile
     from console.records.tables.documents import Documents
-    from console.records.tables.lines import LineFile
-    from console.records.tables.sqlite import SqliteFile
+    from console.records.tables.line_files import LineFile
 
 
 class _Indexes:
@@ -47,7 +53,7 @@ class OpenSource:
         self._documents: Documents | None = None
         self._lines: dict[str, LineFile] = {}
         self._databases: dict[str, SqliteFile] = {}
-        self._spelled: list[Traits] = []
+        self._spelled: list[PartTraits] = []
         self._spellings: dict[str, list[str]] = {}
         self.format = named_format(source)
         self.archives = 0
@@ -94,14 +100,14 @@ class OpenSource:
                 f"more than {MOST_INDEXED:,} {format} files match; narrow the glob, or prune old files"
             )
         elif format == "sqlite":
-            from console.records.tables.sqlite import SqliteFile
+            from console.records.stores.sqlite.store import SqliteFile
 
             self._databases = {
                 file.path: self._databases.get(file.path) or SqliteFile(file, source.records, self.layout)
                 for file in files
             }
         else:
-            from console.records.tables.lines import LineFile
+            from console.records.tables.line_files import LineFile
 
             self._lines = {
                 file.path: self._indexes.files.setdefault(
@@ -126,14 +132,14 @@ class OpenSource:
             except UnreadableSourceError as refusal:
                 problems.append(str(refusal))
             except OSError as error:
-                problems.append(explain(error, file.path))
+                problems.append(describe_os_error(error, file.path))
         if problems and not parts:
             raise UnreadableSourceError(problems[0])
         has_text = any(file.stamp[1] for file in self._files)
         if self.format == "lines" and has_text and not any(part.groups for part in parts):
             raise UnreadableSourceError(
                 f"no line of {self._files[-1].name} matches `pattern`; correct"
-                f" '{brief(self._source.pattern, 200)}', unless the job has yet to run"
+                f" '{abbreviate(self._source.pattern, 200)}', unless the job has yet to run"
             )
         return parts, problems[:3]
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from console.model.records import Outcome, Run
 from console.records.field_mapping import TIME_FIELDS, FieldMapping
-from console.records.tables.part import Row
+from console.records.rows import Row
 from console.text.times import parse_time
 
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from console.model.job import Source
 from console.model.records import Beat, Entry, Reading, Run, SourceReport, TimeWindow
 from console.records.cache import Cache, CacheEntry
-from console.records.faults import SourceBusyError, SourceChangedError, UnreadableSourceError, explain
+from console.records.faults import SourceBusyError, SourceChangedError, UnreadableSourceError, describe_os_error
 from console.records.field_mapping import field_mapping
 from console.records.files import FileListing, SourceFile, list_files
 from console.records.formats import APPENDED, ARCHIVES, named_format
@@ -21,7 +21,7 @@ from console.records.job_rows import JobRows
 from console.records.living import earliest_live_record
 from console.records.open_source import OpenSource
 from console.records.readings import read_beats, read_beats_by_mtime, read_entries, read_runs
-from console.records.rotation import Generations
+from console.records.rotation import GenerationFinder
 
 T = TypeVar("T")
 
@@ -56,14 +56,14 @@ class SourceReader:
         self._jobs = frozenset(jobs)
         self._turn = 0
         self._looks: Cache[_Look] = Cache()
-        self._rotated = Generations()
+        self._rotated = GenerationFinder()
         self._shelves: Cache[OpenSource] = Cache()
         self._answers: Cache[_Answer] = Cache()
 
     def begin(self) -> None:
         """Start a refresh. Until the next, each path is looked at once, however many jobs share it."""
         self._turn += 1
-        self._rotated = Generations()
+        self._rotated = GenerationFinder()
 
     def runs(self, source: Source, job: str, span: TimeWindow) -> Reading[Run]:
         return self._answer(source, job, span, lambda choice: read_runs(choice, span))
@@ -231,7 +231,7 @@ def _why(error: Exception, path: str) -> str:
     if isinstance(error, UnreadableSourceError | SourceBusyError):
         return str(error)
     if isinstance(error, OSError):
-        return explain(error, path)
+        return describe_os_error(error, path)
     if isinstance(error, MemoryError):
         return f"{path} does not fit in memory; prune it"
     return f"runroll failed while reading {path} ({type(error).__name__}: {error}); please report this"

@@ -16,9 +16,9 @@ from console.records.job_rows import JobRows
 from console.records.living import may_be_alive
 from console.records.order import by_row_number, place_in_order
 from console.records.pairing import pair_rows
+from console.records.rows import Row, Selection, SurveyGoal, describe
 from console.records.runs import run_from_record
 from console.records.statuses import unknown_words
-from console.records.tables.part import Row, Selection, Sought, describe
 from console.records.values import normalise_name
 
 T = TypeVar("T")
@@ -53,7 +53,7 @@ def _read_far_enough(choice: JobRows, span: TimeWindow) -> tuple[Selection, list
     """Return a selection, its runs, and those of them that are not after the span."""
     wanted = span
     if choice.layout.is_timed and choice.has("pid"):
-        wanted = _reaching(span, choice.oldest(Sought.LIVE))
+        wanted = _reaching(span, choice.oldest(SurveyGoal.LIVE))
     while True:
         selection = choice.select(wanted)
         runs = _runs(choice, selection)
@@ -67,7 +67,7 @@ def _read_far_enough(choice: JobRows, span: TimeWindow) -> tuple[Selection, list
         if covers_span and settled is not None and not _may_skip_some(selection, past, settled, wanted):
             return selection, runs, past
         if covers_span and older > NEARBY and past[0].outcome in _NO_NEWS:  # some ledgers never state a result
-            oldest = choice.oldest(Sought.RESULTS)
+            oldest = choice.oldest(SurveyGoal.RESULTS)
             if oldest is None or oldest >= wanted.since:
                 return selection, runs, past
             if oldest >= past[0].time:

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from console.host.rotation import RotatedNames, age_of_name, age_of_suffix, original_names
 from console.records.cache import Cache
-from console.records.files import SourceFile, look
+from console.records.files import SourceFile, stat_file
 from console.records.formats import ARCHIVES
 from console.records.logrotate import OldFolders
 
@@ -40,7 +40,7 @@ def oldest_first(files: Sequence[SourceFile], older: Sequence[SourceFile]) -> li
     return sorted(files, key=lambda file: (file.path not in ages, -ages.get(file.path, 0), file.mtime))
 
 
-class Generations:
+class GenerationFinder:
     """Finds rotated files for one refresh, in which each folder is listed once."""
 
     def __init__(self) -> None:
@@ -66,7 +66,7 @@ class Generations:
             is_being_packed = path.endswith(ARCHIVES) and os.path.splitext(path)[0] in plain
             if not is_being_packed:
                 with suppress(FileNotFoundError):
-                    files.append(look(path, pattern))
+                    files.append(stat_file(path, pattern))
         counts_upwards = all(after.mtime > before.mtime + _APART for before, after in pairwise(files))
         return files[::-1] if counts_upwards else files
 

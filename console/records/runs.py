@@ -4,9 +4,9 @@ from msgspec.structs import replace
 
 from console.model.records import Location, Outcome, Phase, Run
 from console.records.field_mapping import IMPLIED, FieldMapping, RecordFields
-from console.records.files import captures
+from console.records.files import match_path
 from console.records.hints import advise_setting
-from console.records.tables.part import Row
+from console.records.rows import Row
 from console.records.values import (
     EMPTY_WORDS,
     Record,
@@ -37,7 +37,7 @@ def run_from_record(row: Row, layout: FieldMapping, format: str, records_ends: b
     values = shape.values(row.record)
     get, file = values.get, row.file
     is_manifest = layout.settings.role == "manifests"
-    path_says = captures(file.pattern, file.path)
+    path_says = match_path(file.pattern, file.path)
     word = path_says.status or as_text(get("status"))
     phase = layout.statuses.phase(word, shape.has_boolean_status)
     if phase is Phase.WAITING:

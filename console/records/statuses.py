@@ -7,7 +7,7 @@ from functools import lru_cache
 from console.model.job import Scalar
 from console.model.records import Phase
 from console.model.vocabulary import ENDED_WORDS, QUEUE_WAITING, STATUS_WORDS
-from console.records.faults import brief
+from console.records.faults import abbreviate
 from console.records.hints import advise_setting
 from console.records.values import EMPTY_WORDS, as_text
 from console.text.sanitizing import truncate
@@ -53,7 +53,7 @@ def unknown_words(words: list[str]) -> list[str]:
     if not words:
         return []
     distinct = list(dict.fromkeys(words))[:5]
-    spelled = ", ".join(word if word.isdecimal() else f'"{brief(word, 40)}"' for word in distinct)
+    spelled = ", ".join(word if word.isdecimal() else f'"{abbreviate(word, 40)}"' for word in distinct)
     mapping = advise_setting("status", {"failed": [_as_mapped(word) for word in distinct]})
     return [f"unknown status {spelled}; say which of ok, failed, running, waiting or skipped it means, {mapping}"]
 

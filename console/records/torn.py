@@ -24,7 +24,7 @@ SUFFIX = ".journal"
 CHUNK = 4096  # bytes that are compared at once
 
 
-class Stage(Enum):
+class WriteStage(Enum):
     """How far a write has come. It is not synced to the disk, so it counts only until the next boot."""
 
     READY = b"R"
@@ -32,20 +32,20 @@ class Stage(Enum):
     WRITTEN = b"D"
 
 
-class Condition(Enum):
+class FileCondition(Enum):
     WHOLE = "whole"  # wholly as it was, or wholly as it was meant to be
     TORN = "torn"  # part of each, which the journal can undo
     UNKNOWN = "unknown"  # changed since, or unreadable, so it may hold damage that the journal can't undo
 
 
-class Header(Struct, frozen=True):
+class JournalHeader(Struct, frozen=True):
     path: bytes
     job: str
     boot: str
     backup: bytes  # the path of a copy of the whole file
 
 
-class Write(Struct, frozen=True):
+class ByteChange(Struct, frozen=True):
     """Bytes that take the place of as many others."""
 
     offset: int
@@ -64,17 +64,17 @@ class Write(Struct, frozen=True):
             return self.old
         return lines + newline + b" " * self.room + unfinished
 
-    def condition(self, descriptor: int) -> Condition:
+    def condition(self, descriptor: int) -> FileCondition:
         """Compare the open file with this write."""
         found = os.pread(descriptor, len(self.old), self.offset)
         if found in (self.new, self.undone):
-            return Condition.WHOLE
+            return FileCondition.WHOLE
         lacks_only_room = len(self.old) - self.room <= len(found) < len(self.old) and self.old.startswith(found)
         if lacks_only_room:
-            return Condition.WHOLE
+            return FileCondition.WHOLE
         if self._is_part_old_and_part_new(found):
-            return Condition.TORN
-        return Condition.UNKNOWN
+            return FileCondition.TORN
+        return FileCondition.UNKNOWN
 
     def _is_part_old_and_part_new(self, found: bytes) -> bool:
         """Allow any mixture: a power cut may keep any of the pages, and the mending itself may have been killed."""
@@ -88,39 +88,39 @@ class Write(Struct, frozen=True):
         return True
 
 
-class Abandoned(NamedTuple):
+class AbandonedJournal(NamedTuple):
     """A journal whose reset is no longer running."""
 
     journal: str
     path: str
     backup: str | None
-    write: Write | None  # None if the journal itself can't be read
+    write: ByteChange | None  # None if the journal itself can't be read
     is_known_whole: bool = False
 
-    def condition(self, descriptor: int) -> Condition:
+    def condition(self, descriptor: int) -> FileCondition:
         """Judge the file, given a descriptor that is open on it."""
         if self.is_known_whole:
-            return Condition.WHOLE
+            return FileCondition.WHOLE
         if self.write is None:
-            return Condition.UNKNOWN
+            return FileCondition.UNKNOWN
         return self.write.condition(descriptor)
 
-    def look(self) -> Condition:
+    def inspect_file(self) -> FileCondition:
         """Open the file and judge it. One that is gone has nothing to mend."""
         if self.is_known_whole:
-            return Condition.WHOLE
+            return FileCondition.WHOLE
         try:
             with open_regular(self.path) as file:
                 return self.condition(file.fileno())
         except FileNotFoundError:
-            return Condition.WHOLE
+            return FileCondition.WHOLE
         except OSError:
-            return Condition.UNKNOWN
+            return FileCondition.UNKNOWN
 
 
 def torn_files(job: Job) -> list[str]:
     """List this job's files that a killed reset, of any job, left half-written and that are not mended yet."""
-    return sorted({each.path for each in abandoned_journals(job) if each.look() is not Condition.WHOLE})
+    return sorted({each.path for each in abandoned_journals(job) if each.inspect_file() is not FileCondition.WHOLE})
 
 
 def journal_folder(job: Job) -> str:
@@ -128,7 +128,7 @@ def journal_folder(job: Job) -> str:
     return os.path.join(job.state_dir, "journals")
 
 
-def abandoned_journals(job: Job) -> Iterator[Abandoned]:
+def abandoned_journals(job: Job) -> Iterator[AbandonedJournal]:
     """Yield the journals that killed resets left for this job's files."""
     folder = journal_folder(job)
     try:
@@ -140,7 +140,7 @@ def abandoned_journals(job: Job) -> Iterator[Abandoned]:
             yield abandoned
 
 
-def _read(journal: str, job: Job) -> Abandoned | None:
+def _read(journal: str, job: Job) -> AbandonedJournal | None:
     try:
         with open_regular(journal) as file:
             is_in_use = not try_lock(file.fileno(), kind=fcntl.LOCK_SH)
@@ -151,18 +151,18 @@ def _read(journal: str, job: Job) -> Abandoned | None:
         return None
     except (OSError, ValueError, msgspec.DecodeError):
         may_be_this_jobs = bool(job.queue or job.manifests)
-        return Abandoned(journal, journal, None, None) if may_be_this_jobs else None
+        return AbandonedJournal(journal, journal, None, None) if may_be_this_jobs else None
 
 
-def _decode(journal: str, file: BinaryIO, job: Job) -> Abandoned | None:
-    stage = Stage(file.read(1))
-    header = msgspec.json.decode(file.readline(), type=Header)
+def _decode(journal: str, file: BinaryIO, job: Job) -> AbandonedJournal | None:
+    stage = WriteStage(file.read(1))
+    header = msgspec.json.decode(file.readline(), type=JournalHeader)
     path, backup = os.fsdecode(header.path), os.fsdecode(header.backup)
     if header.job != job.name and not _is_read_by(job, path):
         return None
-    if stage is not Stage.WRITING and header.boot == boot_id():
-        return Abandoned(journal, path, backup, None, is_known_whole=True)
-    return Abandoned(journal, path, backup, msgspec.msgpack.decode(file.read(), type=Write))
+    if stage is not WriteStage.WRITING and header.boot == boot_id():
+        return AbandonedJournal(journal, path, backup, None, is_known_whole=True)
+    return AbandonedJournal(journal, path, backup, msgspec.msgpack.decode(file.read(), type=ByteChange))
 
 
 def _is_read_by(job: Job, path: str) -> bool:

@@ -9,7 +9,7 @@ from console.model.job import Source
 from console.model.records import TimeWindow
 from console.records import logrotate
 from console.records.reader import SourceReader
-from console.records.tables import lines
+from console.records.tables import line_files as lines
 from tests.records.samples import ALL, T0, at, jsonl, outcomes, read_runs, states_of, write
 
 FAILED, OK = {"ts": at(0), "status": "failed"}, {"ts": at(1), "status": "ok"}

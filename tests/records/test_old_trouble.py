@@ -14,7 +14,8 @@ from console.model.job import Source
 from console.model.records import TimeWindow
 from console.records import readings
 from console.records.reader import SourceReader
-from console.records.tables import lines, queries
+from console.records.stores.sqlite import queries
+from console.records.tables import line_files as lines
 from console.text.words import iso
 from tests.records.samples import NAMES, at, jsonl, read_runs, states_of, write
 

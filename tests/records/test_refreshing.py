@@ -12,7 +12,8 @@ from console.model.job import Source
 from console.model.records import TimeWindow
 from console.records import reader as reader_module
 from console.records.reader import SourceReader
-from console.records.tables import documents, lines
+from console.records.tables import documents
+from console.records.tables import line_files as lines
 from tests.records.samples import ALL, NAMES, T0, at, jsonl, outcomes, read_runs, write
 
 

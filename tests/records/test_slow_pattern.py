@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from console.records.tables import pattern
+from console.records.stores import lines as pattern
 from tests.records.samples import at, outcomes, read_runs, refusal, write
 
 SLOW = r"^(?P<at>\S+) (?P<message>(a|aa)+)$"

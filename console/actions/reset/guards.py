@@ -110,7 +110,7 @@ def _obstacles(leftovers: Sequence[Leftover]) -> Iterator[str]:
     for each in leftovers:
         if not (each.source and each.location) or (each.source, each.location.path) in clear:
             continue
-        if not (obstacle := edits.obstacle(each.source, each.location)):
+        if not (obstacle := edits.why_read_only(each.source, each.location)):
             clear.add((each.source, each.location.path))
         else:
             change = each.change

@@ -8,7 +8,7 @@ from console.model.job import Source
 from console.model.plan import Change, Request
 from console.model.records import Entry, Liveness, Location, Phase, Run
 from console.records.edits.status_word import StatusWord
-from console.records.edits.words import word_for
+from console.records.edits.word_evidence import learn_status_word
 from console.rules.claims import Claims
 from console.rules.liveness import processes_of
 from console.rules.waiting_words import remembered_words
@@ -76,7 +76,7 @@ def entries_left(examined: Assessment, request: Request) -> Iterator[Requeue]:
         if not busy:
             continue
         seen = remembered_words(evidence.own.notes, source)
-        status = word_for(source, Phase.OK if request.to_done else Phase.WAITING, queue, request.job, seen)
+        status = learn_status_word(source, Phase.OK if request.to_done else Phase.WAITING, queue, request.job, seen)
         for entry in busy:
             yield Requeue(source, entry, status, *claims.life(entry))
 

@@ -9,7 +9,7 @@ from console.actions.engine import ActionContext, Proposal, make_plan
 from console.actions.reset.guards import not_running
 from console.model.plan import Change, Guard, GuardResult, Plan, Request
 from console.records import edits
-from console.records.torn import Abandoned, Condition, abandoned_journals
+from console.records.torn import AbandonedJournal, FileCondition, abandoned_journals
 from console.status.assessment import Assessment
 from console.text.words import as_sentence
 
@@ -20,9 +20,9 @@ def plan_mending(examined: Assessment, request: Request) -> Proposal | None:
     What is stuck in such a file can't be known until then, so it is left to the next plan.
     """
     job = examined.evidence.job
-    judged = [(each, each.look()) for each in abandoned_journals(job)]
-    torn = [each for each, condition in judged if condition is Condition.TORN]
-    doubtful = [each for each, condition in judged if condition is Condition.UNKNOWN]
+    judged = [(each, each.inspect_file()) for each in abandoned_journals(job)]
+    torn = [each for each, condition in judged if condition is FileCondition.TORN]
+    doubtful = [each for each, condition in judged if condition is FileCondition.UNKNOWN]
     if not (torn or doubtful):
         return None
     changes = [_change(each, "half-written", "as it was") for each in torn]
@@ -31,7 +31,7 @@ def plan_mending(examined: Assessment, request: Request) -> Proposal | None:
     plan = make_plan(request, "An earlier reset was killed in the middle of a write.", guards, changes)
 
     def apply(acting: ActionContext) -> Plan:
-        workspace = edits.Workspace(job, acting.backups)
+        workspace = edits.EditWorkspace(job, acting.backups)
         for each in torn:
             edits.mend(each, workspace)
         for each in doubtful:
@@ -48,11 +48,11 @@ def is_mending(plan: Plan) -> bool:
     return any(change.kind == "file" for change in plan.changes)
 
 
-def _change(abandoned: Abandoned, before: str, after: str) -> Change:
+def _change(abandoned: AbandonedJournal, before: str, after: str) -> Change:
     return Change("file", os.path.basename(abandoned.path), before, after, abandoned.path)
 
 
-def _doubts(doubtful: list[Abandoned]) -> Iterator[Guard]:
+def _doubts(doubtful: list[AbandonedJournal]) -> Iterator[Guard]:
     for each in doubtful:
         if each.backup is None:
             why = f"{each.path} can't be read; compare the job's files with the last backup in `runroll audit`"

@@ -18,7 +18,7 @@ from console.model.notes import EntryReset
 from console.model.plan import Plan, Request
 from console.model.records import Liveness, Outcome, Run
 from console.records import edits
-from console.records.edits.status_word import Basis
+from console.records.edits.status_word import WordBasis
 from console.rules.claims import Claims
 from console.rules.run_findings import describe_failure
 from console.status.assessment import Assessment
@@ -65,7 +65,7 @@ def _apply(
 ) -> Plan:
     """Change the entries first: while a manifest is open, a second reset can still prove that their run died."""
     job = examined.evidence.job
-    workspace = edits.Workspace(job, acting.backups)
+    workspace = edits.EditWorkspace(job, acting.backups)
     edits.discard_spent_journals(job)
     moved: list[Requeue] = []
     try:
@@ -85,15 +85,15 @@ def _apply(
     if closes:
         manifests = _close(examined, closes, workspace, acting)
         told.append(f"closed {pluralize(manifests, 'manifest') if manifests else pluralize(len(closes), 'run')}")
-    if assumed := next((each.status.word for each in moved if each.status.basis is Basis.ASSUMED), None):
+    if assumed := next((each.status.word for each in moved if each.status.basis is WordBasis.ASSUMED), None):
         told.append(f'the word "{assumed}" was assumed')
     return replace(plan, result=as_sentence("; ".join(told)))
 
 
-def _requeue(requeues: Sequence[Requeue], workspace: edits.Workspace, moved: list[Requeue]) -> None:
+def _requeue(requeues: Sequence[Requeue], workspace: edits.EditWorkspace, moved: list[Requeue]) -> None:
     """Change the entries of one queue, and add to `moved` those whose change held. Raise if any is still stuck."""
     edit = edits.EntryEdit(requeues[0].source, requeues[0].status.word)
-    batch, targets = edits.Batch(edit, workspace), [edit.target(each.entry) for each in requeues]
+    batch, targets = edits.EditBatch(edit, workspace), [edit.target(each.entry) for each in requeues]
     left = set()
     try:
         left = {target.identity for target in batch.apply(targets)}
@@ -113,7 +113,7 @@ def _requeue(requeues: Sequence[Requeue], workspace: edits.Workspace, moved: lis
     )
 
 
-def _close(examined: Assessment, closes: Sequence[Close], workspace: edits.Workspace, acting: ActionContext) -> int:
+def _close(examined: Assessment, closes: Sequence[Close], workspace: edits.EditWorkspace, acting: ActionContext) -> int:
     """Record each crash and close its manifest, then our own open runs. Return how many manifests were closed."""
     job, now, whole = examined.evidence.job, time.time(), whole_runs(examined)
     stored = {run.id: run for run in examined.evidence.own.reading.items}
@@ -126,7 +126,7 @@ def _close(examined: Assessment, closes: Sequence[Close], workspace: edits.Works
         if source is None:
             continue
         edit = edits.ManifestEdit(source, now)
-        batch = edits.Batch(edit, workspace)
+        batch = edits.EditBatch(edit, workspace)
         if left := batch.apply([edit.target(run) for run in runs]):
             which = f"{pluralize(len(left), 'manifest')} in {left[0].location.path}"
             raise RunrollError(f"{which} stayed open, since another writer undid the change; reset again")

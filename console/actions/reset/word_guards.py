@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 from console.actions.reset.leftovers import Requeue
 from console.model.job import Job, Source
 from console.model.plan import Guard, GuardResult, Request
-from console.records.edits.status_word import Basis, StatusWord
+from console.records.edits.status_word import StatusWord, WordBasis
 from console.records.hints import config_line, toml_key
 
 NAME = "status word"
 SHOWN = 5  # candidates
 _LEARNED = {
-    Basis.DEFAULT: "it is the column's default",
-    Basis.CHECK: "the column's CHECK allows no other word for that",
-    Basis.FOLDERS: "the queue has a folder of that name",
+    WordBasis.DEFAULT: "it is the column's default",
+    WordBasis.CHECK: "the column's CHECK allows no other word for that",
+    WordBasis.FOLDERS: "the queue has a folder of that name",
 }
 
 
@@ -22,22 +22,22 @@ def word_guards(job: Job, request: Request, requeues: Sequence[Requeue]) -> Iter
     """Block a word that is unclear, and say where one came from unless it is the config's or the other entries'."""
     key, meaning = ("ok", "done") if request.to_done else ("waiting", "waiting")
     for source, status in {each.source: each.status for each in requeues}.items():
-        if status.basis is Basis.UNCLEAR:
+        if status.basis is WordBasis.UNCLEAR:
             line = _config_line(source, key, status.candidates[0] if status.candidates else "WORD")
             yield Guard(
                 NAME, GuardResult.BLOCKED, f"{_doubt(source, status, meaning)} in [jobs.{toml_key(job.name)}]: {line}"
             )
-        elif status.basis is Basis.UNREAD:
+        elif status.basis is WordBasis.UNREAD:
             yield Guard(
                 NAME, GuardResult.BLOCKED, f"{source.path} could not be read for its word for {meaning}; try again"
             )
-        elif status.basis is Basis.NO_FOLDER:
+        elif status.basis is WordBasis.NO_FOLDER:
             before, _, after = source.path.partition("{status}")
             folder = f"{before}{status.word}{after.partition('/')[0]}"
             yield Guard(
                 NAME, GuardResult.BLOCKED, f"there is no folder {folder}; create it, or name the right one in `status`"
             )
-        elif status.basis is Basis.ASSUMED:
+        elif status.basis is WordBasis.ASSUMED:
             told = f'"{status.word}" is assumed, since nothing in {source.path} shows its word for {meaning}'
             yield Guard(NAME, GuardResult.PASS, told)
         elif status.basis in _LEARNED:

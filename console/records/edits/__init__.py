@@ -1,10 +1,10 @@
 """The only code that writes a job's own files. Each edit is a compare-and-set, made after a backup and read back."""
 
-from console.records.edits.batch import Batch
-from console.records.edits.change import Workspace
+from console.records.edits.batch import EditBatch
 from console.records.edits.entries import EntryEdit
 from console.records.edits.manifests import ManifestEdit
 from console.records.edits.mending import discard_spent_journals, mend
-from console.records.edits.obstacles import obstacle
+from console.records.edits.obstacles import why_read_only
+from console.records.edits.update import EditWorkspace
 
-__all__ = ["Batch", "EntryEdit", "ManifestEdit", "Workspace", "discard_spent_journals", "mend", "obstacle"]
+__all__ = ["EditBatch", "EditWorkspace", "EntryEdit", "ManifestEdit", "discard_spent_journals", "mend", "why_read_only"]

@@ -6,19 +6,20 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 from console.model.errors import RunrollError
-from console.records.edits import folders, jsonfiles
-from console.records.edits.change import PATIENCE, EditTarget, RecordEdit, Workspace, Written
-from console.records.edits.obstacles import explained, obstacle
-from console.records.files import captures
+from console.records.edits import jsonfiles
+from console.records.edits import whole_files as folders
+from console.records.edits.obstacles import explained, why_read_only
+from console.records.edits.update import PATIENCE, EditTarget, EditWorkspace, RecordEdit, WriteResult
+from console.records.files import match_path
 
 SETTLE = 0.2  # seconds given to a writer that takes no lock, which may be about to write back what it read before
 LOOKS = 3  # at a file that is being rewritten, where one look may find only its first lines
 
 
-class Batch:
+class EditBatch:
     """One edit of one source. `changed` is kept up to date, so that it is right after an error too."""
 
-    def __init__(self, edit: RecordEdit, workspace: Workspace) -> None:
+    def __init__(self, edit: RecordEdit, workspace: EditWorkspace) -> None:
         self._edit, self._workspace = edit, workspace
         self.changed: set[Hashable] = set()  # identities
 
@@ -46,7 +47,7 @@ class Batch:
                 return left
         return []
 
-    def _change(self, targets: Sequence[EditTarget]) -> list[Written]:
+    def _change(self, targets: Sequence[EditTarget]) -> list[WriteResult]:
         source, by_path = self._edit.source, defaultdict[str, list[EditTarget]](list)
         for target in targets:
             by_path[target.location.path].append(target)
@@ -55,9 +56,9 @@ class Batch:
             location = in_file[0].location
             if not os.path.exists(path):
                 continue
-            if why := obstacle(source, location):
+            if why := why_read_only(source, location):
                 raise RunrollError(f"{path} was not changed: {why}")
-            if location.format != "sqlite" and (source.close == "remove" or captures(source.path, path).status):
+            if location.format != "sqlite" and (source.close == "remove" or match_path(source.path, path).status):
                 whole_files += in_file
             else:
                 writes.append(self._change_file(path, in_file))
@@ -65,10 +66,10 @@ class Batch:
             writes.append(folders.edit(self._edit, whole_files, self._workspace, self.changed.update))
         return writes
 
-    def _change_file(self, path: str, targets: Sequence[EditTarget]) -> Written:
+    def _change_file(self, path: str, targets: Sequence[EditTarget]) -> WriteResult:
         with explained(path):
             if targets[0].location.format == "sqlite":
-                from console.records.edits import database
+                from console.records.stores.sqlite import writing as database
 
                 return database.edit(self._edit, targets, self._workspace, self.changed.update)
             return jsonfiles.edit(self._edit, targets, self._workspace, self.changed.update)

@@ -6,12 +6,12 @@ from datetime import UTC, datetime
 
 from console.model.job import Scalar, Source
 from console.model.records import Outcome, Run
-from console.records.edits.change import Values
-from console.records.edits.jsontext import with_values
+from console.records.edits.json_text import with_values
+from console.records.edits.update import Values
 from console.records.field_mapping import FieldMapping, RecordFields, find_column
+from console.records.rows import Row
 from console.records.runs import run_from_record
 from console.records.tables.index import epoch_unit
-from console.records.tables.part import Row
 from console.records.values import Column, Record, normalise_name, parse_json
 from console.text.words import iso
 

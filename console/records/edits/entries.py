@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 
 from console.model.job import Scalar, Source
 from console.model.records import Entry, Phase, SourceReport
-from console.records.edits.change import Change, EditTarget, Match
+from console.records.edits.update import Change, EditTarget, MatchedRow
 from console.records.entries import entry_from_record, fold_change_log
 from console.records.field_mapping import field_mapping
 from console.records.reader import SourceReader
-from console.records.tables.part import Row
+from console.records.rows import Row
 from console.records.values import as_text, value_at
 
 
@@ -21,14 +21,14 @@ class EntryEdit:
     def target(entry: Entry) -> EditTarget:
         return EditTarget(entry.location, (entry.id, entry.status, entry.since, entry.pid, entry.host))
 
-    def open_among(self, rows: Sequence[Row], format: str) -> Iterable[Match]:
+    def open_among(self, rows: Sequence[Row], format: str) -> Iterable[MatchedRow]:
         layout = field_mapping(self.source, format)
         entries = [entry_from_record(row, layout, format) for row in rows]
         if format == "jsonl":
             entries = fold_change_log(entries)
         by_address = {row.address: row for row in rows}
         busy = (entry for entry in entries if entry.phase is Phase.RUNNING)
-        return [Match(self.target(entry).identity, by_address[entry.location.address]) for entry in busy]
+        return [MatchedRow(self.target(entry).identity, by_address[entry.location.address]) for entry in busy]
 
     def is_log(self, rows: Sequence[Row]) -> bool:
         layout = field_mapping(self.source, "jsonl")

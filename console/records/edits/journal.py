@@ -11,21 +11,21 @@ from console.host.locks import make_private_folder
 from console.host.system import boot_id
 from console.model.job import Job
 from console.records.edits.backup import open_private, sync_folder
-from console.records.torn import SUFFIX, Header, Stage, Write, journal_folder
+from console.records.torn import SUFFIX, ByteChange, JournalHeader, WriteStage, journal_folder
 
 
 class WriteJournal:
     """The journal of one write, to a file whose locks the caller holds."""
 
     def __init__(self, job: Job, path: str, backup: str) -> None:
-        self._header = Header(os.fsencode(path), job.name, boot_id(), os.fsencode(backup))
+        self._header = JournalHeader(os.fsencode(path), job.name, boot_id(), os.fsencode(backup))
         self._folder = make_private_folder(journal_folder(job))
         self._path = os.path.join(self._folder, os.urandom(8).hex() + SUFFIX)
         # Named for its file, so that one left by a kill is written over by the next reset.
         self._partial = os.path.join(self._folder, f"{crc32(os.fsencode(os.path.realpath(path))):08x}.partial")
         self._descriptors: list[int] = []
 
-    def record(self, write: Write, stage: Stage) -> None:
+    def record(self, write: ByteChange, stage: WriteStage) -> None:
         """Put the write on the disk, in place of any that was recorded before."""
         try:
             self._descriptors.append(descriptor := open_private(self._partial))
@@ -39,7 +39,7 @@ class WriteJournal:
             raise OSError(error.errno, error.strerror, self._folder) from None
         sync_folder(self._folder)
 
-    def mark(self, stage: Stage) -> None:
+    def mark(self, stage: WriteStage) -> None:
         write_all(self._descriptors[-1], stage.value, 0)
 
     def discard(self) -> None:

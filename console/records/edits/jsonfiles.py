@@ -7,19 +7,28 @@ from io import BytesIO
 from itertools import accumulate
 
 from console.model.job import Source
-from console.records.edits.change import PATIENCE, Changed, EditTarget, Match, RecordEdit, Workspace, Written, matches
-from console.records.edits.inplace import OpenFile, Overtaken, opened
-from console.records.edits.jsontext import member_spans, span_of, with_values
+from console.records.edits.in_place import OpenFile, Overtaken, opened
+from console.records.edits.json_text import member_spans, span_of, with_values
 from console.records.edits.sharing import rows_of_job
+from console.records.edits.update import (
+    PATIENCE,
+    Changed,
+    EditTarget,
+    EditWorkspace,
+    MatchedRow,
+    RecordEdit,
+    WriteResult,
+    matches,
+)
 from console.records.field_mapping import IMPLIED, field_mapping
-from console.records.files import SourceFile, look, open_regular
+from console.records.files import SourceFile, open_regular, stat_file
+from console.records.rows import Row
 from console.records.tables.codecs import JsonLines
-from console.records.tables.part import Row
-from console.records.tables.shapes import as_record, locate
+from console.records.tables.locating import as_record, locate
 from console.records.values import parse_json
 
 
-def edit(edit: RecordEdit, targets: Sequence[EditTarget], workspace: Workspace, changed: Changed) -> Written:
+def edit(edit: RecordEdit, targets: Sequence[EditTarget], workspace: EditWorkspace, changed: Changed) -> WriteResult:
     """Change the targets, which are all in one file, beginning again whenever another writer gets in first."""
     path, deadline = targets[0].location.path, time.monotonic() + PATIENCE
     while True:
@@ -32,9 +41,11 @@ def edit(edit: RecordEdit, targets: Sequence[EditTarget], workspace: Workspace, 
             time.sleep(0.01)
 
 
-def _attempt(file: OpenFile, edit: RecordEdit, targets: Sequence[EditTarget], job: str, changed: Changed) -> Written:
+def _attempt(
+    file: OpenFile, edit: RecordEdit, targets: Sequence[EditTarget], job: str, changed: Changed
+) -> WriteResult:
     data, location, source = file.data, targets[0].location, edit.source
-    seen, in_lines = look(location.path, source.path), location.format == "jsonl"
+    seen, in_lines = stat_file(location.path, source.path), location.format == "jsonl"
     rows = line_rows(data, seen) if in_lines else _document_rows(data, seen, source)
     rows = rows_of_job(rows, source, location.format, job)
     found = matches(edit, rows, targets)
@@ -91,7 +102,7 @@ def line_rows(data: bytes, file: SourceFile) -> list[Row]:
     return rows
 
 
-def _line_spans(data: bytes, found: Sequence[Match]) -> list[tuple[int, int]]:
+def _line_spans(data: bytes, found: Sequence[MatchedRow]) -> list[tuple[int, int]]:
     starts = list(accumulate(map(len, BytesIO(data)), initial=0))
     numbers = (int(match.row.address[0]) for match in found)
     return [(starts[number], starts[number + 1]) for number in numbers]
@@ -110,7 +121,7 @@ def _document_rows(data: bytes, file: SourceFile, source: Source) -> list[Row]:
     return [Row(record, file, (*address, key)) for key, record in records if record is not None]
 
 
-def _document_spans(data: bytes, found: Sequence[Match]) -> list[tuple[int, int]]:
+def _document_spans(data: bytes, found: Sequence[MatchedRow]) -> list[tuple[int, int]]:
     """Find the text of each record. They are all members of one array or object, unless the file is the record."""
     address = found[0].row.address
     if not address:

@@ -20,7 +20,7 @@ from console.host.processes import all_pids
 from console.host.system import LINUX
 from console.model.errors import RunrollError
 from console.model.job import Job
-from console.records.edits.change import PATIENCE, Workspace
+from console.records.edits.update import PATIENCE, EditWorkspace
 
 LEASE_PATIENCE = 1.0  # some keep a file open for good, as `tail -f` does
 POLL = 0.001  # a busy producer is without its lock only for moments
@@ -44,7 +44,7 @@ def locked(path: str, job: Job, mode: int = os.O_RDWR) -> Iterator[int]:
 
 
 @contextmanager
-def locked_and_leased(path: str, workspace: Workspace) -> Iterator[int]:
+def locked_and_leased(path: str, workspace: EditWorkspace) -> Iterator[int]:
     """Open the file for writing and hold both kinds of lock on it, with a lease as well if one can be had."""
     deadline = None
     while True:
@@ -161,7 +161,7 @@ def _is_jobs_lock(descriptor: int, job: Job) -> bool:
     return job.lock is not None and job.lock.kind == "flock" and is_at(job.lock.path, descriptor)
 
 
-def _wait_for_lease(path: str, descriptor: int, workspace: Workspace, deadline: float) -> bool:
+def _wait_for_lease(path: str, descriptor: int, workspace: EditWorkspace, deadline: float) -> bool:
     """Wait for a lease until the deadline, holding the locks on return. False if the file was replaced meanwhile."""
     job = workspace.job
     while _is_open_elsewhere(descriptor) and workspace.waits_for_lease and not _is_jobs_lock(descriptor, job):

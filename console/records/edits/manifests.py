@@ -6,14 +6,14 @@ from contextlib import suppress
 
 from console.model.job import Source
 from console.model.records import Outcome, Phase, Run, SourceReport, TimeWindow
-from console.records.edits.change import Change, EditTarget, Match
 from console.records.edits.closing import closing_values
-from console.records.edits.folders import existing_statuses
+from console.records.edits.update import Change, EditTarget, MatchedRow
+from console.records.edits.whole_files import existing_statuses
 from console.records.field_mapping import field_mapping
 from console.records.pairing import pair_rows
 from console.records.reader import SourceReader
+from console.records.rows import Row
 from console.records.runs import run_from_record
-from console.records.tables.part import Row
 from console.records.values import as_text
 
 
@@ -31,7 +31,7 @@ class ManifestEdit:
             id = None
         return EditTarget(location, (location.path, keys, id, run.started, run.pid))
 
-    def open_among(self, rows: Sequence[Row], format: str) -> Iterable[Match]:
+    def open_among(self, rows: Sequence[Row], format: str) -> Iterable[MatchedRow]:
         layout, runs = field_mapping(self.source, format), []
         for row in rows:
             with suppress(ValueError):  # a bad record was never planned for
@@ -41,7 +41,7 @@ class ManifestEdit:
             runs = pair_rows(runs, by_id=True, appended=True)
         by_address = {row.address: row for row in rows}
         targets = (self.target(run) for run in runs if run.outcome is Outcome.RUNNING)
-        return [Match(target.identity, by_address[target.location.address]) for target in targets]
+        return [MatchedRow(target.identity, by_address[target.location.address]) for target in targets]
 
     def is_log(self, rows: Sequence[Row]) -> bool:
         return False

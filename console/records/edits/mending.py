@@ -6,22 +6,22 @@ from contextlib import suppress
 from console.model.errors import RunrollError
 from console.model.job import Job
 from console.records.edits import journal
-from console.records.edits.change import Workspace
-from console.records.edits.inplace import signals_deferred
+from console.records.edits.in_place import signals_deferred
 from console.records.edits.locking import locked_and_leased
 from console.records.edits.obstacles import explained
-from console.records.torn import Abandoned, Condition, abandoned_journals
+from console.records.edits.update import EditWorkspace
+from console.records.torn import AbandonedJournal, FileCondition, abandoned_journals
 
 
-def mend(abandoned: Abandoned, workspace: Workspace) -> None:
+def mend(abandoned: AbandonedJournal, workspace: EditWorkspace) -> None:
     """Put a torn file back as it was. The write is not completed, since the plan behind it may no longer hold."""
     with explained(abandoned.path), locked_and_leased(abandoned.path, workspace) as descriptor:
         if not os.path.exists(abandoned.journal):  # the reset of a job that shares the file was first
             return
         condition = abandoned.condition(descriptor)
-        if condition is Condition.UNKNOWN:
+        if condition is FileCondition.UNKNOWN:
             raise RunrollError(f"{abandoned.path} was rewritten just now, so it was not mended; reset again")
-        if condition is Condition.TORN and abandoned.write:
+        if condition is FileCondition.TORN and abandoned.write:
             with signals_deferred():
                 journal.write_all(descriptor, abandoned.write.undone, abandoned.write.offset)
         os.fsync(descriptor)
@@ -31,6 +31,6 @@ def mend(abandoned: Abandoned, workspace: Workspace) -> None:
 def discard_spent_journals(job: Job) -> None:
     """Remove the journals of resets that were killed just before or after their write, which left the file whole."""
     for abandoned in abandoned_journals(job):
-        if abandoned.look() is Condition.WHOLE:
+        if abandoned.inspect_file() is FileCondition.WHOLE:
             with suppress(OSError):
                 os.unlink(abandoned.journal)

@@ -8,12 +8,12 @@ from console.model.errors import RunrollError
 from console.model.job import Source
 from console.model.records import Location
 from console.records.faults import UnreadableSourceError
-from console.records.files import captures, last_wild_part
+from console.records.files import match_path, strip_fixed_tail
 
 _NOT_WRITTEN = {"csv": "CSV", "logfmt": "key=value", "lines": "plain text"}
 
 
-def obstacle(source: Source, location: Location) -> str | None:
+def why_read_only(source: Source, location: Location) -> str | None:
     """Why a reset could not change the record there, as a phrase."""
     path, format = location.path, location.format
     is_whole_file = not location.address and format != "sqlite"
@@ -21,10 +21,10 @@ def obstacle(source: Source, location: Location) -> str | None:
         if not is_whole_file:
             return f'close = "remove" removes whole files, and {path} holds more than this manifest'
         return _unwritable(os.path.dirname(path))
-    if captures(source.path, path).status:
+    if match_path(source.path, path).status:
         if not is_whole_file:
             return f"{path} holds several records, which would all move with it"
-        return _unwritable(os.path.dirname(last_wild_part(source.path, path)))
+        return _unwritable(os.path.dirname(strip_fixed_tail(source.path, path)))
     if format == "files":
         return f'{path} has no status to change; put {{status}} in `path`, or for manifests set close = "remove"'
     if format in _NOT_WRITTEN:

@@ -2,7 +2,7 @@
 
 from console.model.job import Source
 from console.records.field_mapping import FieldMapping, field_mapping, find_column
-from console.records.tables.part import Row
+from console.records.rows import Row
 from console.records.values import as_comparable, normalise_job_name, value_at
 
 

@@ -13,7 +13,7 @@ _USUAL = {Phase.WAITING: "pending", Phase.OK: "done"}
 PhaseOf = Callable[[str], Phase | None]  # None for a word that states no result, such as an empty one
 
 
-class Basis(Enum):
+class WordBasis(Enum):
     CONFIG = auto()
     ENTRIES = auto()
     DEFAULT = auto()
@@ -25,7 +25,7 @@ class Basis(Enum):
     UNREAD = auto()  # the signs could not be read
 
 
-class WordSigns(NamedTuple):
+class WordEvidence(NamedTuple):
     configured: tuple[Scalar, ...]  # for this phase
     used: tuple[str, ...]  # by the entries, the commonest first
     default: str | None = None  # of the status column
@@ -35,27 +35,27 @@ class WordSigns(NamedTuple):
 
 class StatusWord(NamedTuple):
     word: Scalar
-    basis: Basis
+    basis: WordBasis
     candidates: tuple[str, ...] = ()  # when it is unclear: the words that it might be, the likeliest first
 
 
-def choose_word(phase: Phase, signs: WordSigns, phase_of: PhaseOf) -> StatusWord:
+def choose_word(phase: Phase, signs: WordEvidence, phase_of: PhaseOf) -> StatusWord:
     """Choose the word for waiting or for done: from the config, else from the signs if they agree on one."""
     chosen = _choose(phase, signs, phase_of)
     lacks_folder = signs.folders is not None and str(chosen.word) not in signs.folders
-    if lacks_folder and chosen.basis is not Basis.UNCLEAR:
-        return StatusWord(chosen.word, Basis.NO_FOLDER)
+    if lacks_folder and chosen.basis is not WordBasis.UNCLEAR:
+        return StatusWord(chosen.word, WordBasis.NO_FOLDER)
     return chosen
 
 
 def unread_word(phase: Phase) -> StatusWord:
     """Stand in for the word of a queue whose signs could not be read."""
-    return StatusWord(_USUAL[phase], Basis.UNREAD)
+    return StatusWord(_USUAL[phase], WordBasis.UNREAD)
 
 
-def _choose(phase: Phase, signs: WordSigns, phase_of: PhaseOf) -> StatusWord:
+def _choose(phase: Phase, signs: WordEvidence, phase_of: PhaseOf) -> StatusWord:
     if (configured := _configured(signs)) is not None:
-        return StatusWord(configured, Basis.CONFIG)
+        return StatusWord(configured, WordBasis.CONFIG)
     default = signs.default if phase is Phase.WAITING else None
     listed = signs.allowed or signs.folders or ()
     words = _distinct([*([] if default is None else [default]), *signs.used, *listed])
@@ -69,20 +69,20 @@ def _choose(phase: Phase, signs: WordSigns, phase_of: PhaseOf) -> StatusWord:
     if default is not None and default in candidates:
         is_only_sign = len(candidates) == 1 or (default in known and not in_use)
         if is_only_sign or default in in_use:
-            return StatusWord(default, Basis.DEFAULT)
+            return StatusWord(default, WordBasis.DEFAULT)
     elif len(in_use) == 1 and in_use[0] in known:
-        return StatusWord(in_use[0], Basis.ENTRIES)
+        return StatusWord(in_use[0], WordBasis.ENTRIES)
     elif len(known) == 1 and not likely and not any(word.lower() in used for word in unmapped):
-        return StatusWord(known[0], Basis.CHECK if signs.allowed else Basis.FOLDERS)
+        return StatusWord(known[0], WordBasis.CHECK if signs.allowed else WordBasis.FOLDERS)
 
     usual = _usual(phase, signs.used)
     if candidates:
-        return StatusWord(candidates[0], Basis.UNCLEAR, tuple(candidates))
+        return StatusWord(candidates[0], WordBasis.UNCLEAR, tuple(candidates))
     takes_any_word = not signs.allowed and not all(word.lstrip("-").isdecimal() for word in signs.used)
-    return StatusWord(usual, Basis.ASSUMED if takes_any_word else Basis.UNCLEAR)
+    return StatusWord(usual, WordBasis.ASSUMED if takes_any_word else WordBasis.UNCLEAR)
 
 
-def _configured(signs: WordSigns) -> Scalar | None:
+def _configured(signs: WordEvidence) -> Scalar | None:
     """Return the first word in the config, or among folders the first that has one, spelled as the folder is."""
     for word in signs.configured:
         for folder in signs.folders or ():

@@ -17,15 +17,15 @@ from console.records.faults import (
     MOST_VALUES,
     BadRecords,
     UnreadableSourceError,
-    explain,
+    describe_os_error,
 )
 from console.records.field_mapping import IMPLIED, TIME_FIELDS, FieldMapping
 from console.records.files import SourceFile, open_regular, require_regular
 from console.records.hints import advise_setting
+from console.records.rows import Part, PartTraits, Row, describe
 from console.records.tables.codecs import unquoted
-from console.records.tables.held import MemoryTable
-from console.records.tables.part import Part, Row, Traits, describe
-from console.records.tables.shapes import as_record, locate
+from console.records.tables.locating import as_record, locate
+from console.records.tables.memory import MemoryTable
 from console.records.values import Record, normalise_name, parse_json, require_utf8
 
 SETTLE = 0.05  # a file that is rewritten in place is empty or cut short for a moment
@@ -100,7 +100,7 @@ class Documents:
             renamed = {IMPLIED + "id": IMPLIED + "job"}
             rows = [Row({renamed.get(k, k): v for k, v in row.record.items()}, row.file, row.address) for row in rows]
         alone = len(documents) == 1 and documents[0].single and documents[0].file.path == documents[0].file.pattern
-        traits = Traits((), documents[0].records if documents else None, latest_only=by_job or alone)
+        traits = PartTraits((), documents[0].records if documents else None, latest_only=by_job or alone)
         return MemoryTable(rows, faults, self._layout, self._format, traits)
 
     def _load(self, file: SourceFile) -> _Document:
@@ -113,7 +113,9 @@ class Documents:
         except OSError as error:
             if isinstance(error, FileNotFoundError) and file.path != file.pattern:  # removed since it was listed
                 return _Document(file)
-            return _Document(file, faults=BadRecords(1, explain(error, file.path)), refused=True, transient=True)
+            return _Document(
+                file, faults=BadRecords(1, describe_os_error(error, file.path)), refused=True, transient=True
+            )
         except UnreadableSourceError as refusal:
             return _Document(file, faults=BadRecords(1, str(refusal)), refused=True)
 

@@ -14,7 +14,7 @@ from console.model.records import TimeWindow
 from console.records.faults import MOST_HELD, BadRecords, UnreadableSourceError
 from console.records.field_mapping import TIME_FIELDS, FieldMapping
 from console.records.order import is_newest_first
-from console.records.tables.part import Group, Selection
+from console.records.rows import Group, Selection
 from console.records.values import Column, Record, as_comparable
 from console.text.times import EARLIEST, parse_time
 
@@ -70,7 +70,7 @@ class _Series:
         self._sorted = len(self.times)
 
 
-class Index:
+class TimeIndex:
     def __init__(self, layout: FieldMapping, plan: IndexColumns) -> None:
         self.layout, self.plan = layout, plan
         self.series: dict[Group, _Series] = {}

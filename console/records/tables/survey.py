@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 from console.model.records import Phase
 from console.records.living import earliest_live_record, living_pids, may_be_alive
 from console.records.pairing import START_WORDS
-from console.records.tables.index import Index
-from console.records.tables.part import Group, Sought
+from console.records.rows import Group, SurveyGoal
+from console.records.tables.index import TimeIndex
 from console.records.values import Column, Record, as_comparable, as_message, as_pid, as_text
 from console.text.times import NO_TIME
 
@@ -40,7 +40,13 @@ class _Start(NamedTuple):
 
 class Survey:
     def __init__(
-        self, sought: Sought, index: Index, keys: tuple[str, ...], *, pairs: bool = True, numbering: str | None = None
+        self,
+        sought: SurveyGoal,
+        index: TimeIndex,
+        keys: tuple[str, ...],
+        *,
+        pairs: bool = True,
+        numbering: str | None = None,
     ) -> None:
         """`pairs` is false if no row can end another's run. `numbering` is a column that merely numbers the rows."""
         self._sought, self._index, self._pairs = sought, index, pairs
@@ -48,7 +54,7 @@ class Survey:
         self._shape = shape = layout.fields_for(keys)
         self._records_ends = "end" in shape.columns or "end" in dict(layout.settings.fields)
         self._has_ids = "id" in shape.columns and shape.names.get("id") != numbering
-        results = ("status", "exit_code", "error") if sought is Sought.RESULTS else ("status",)
+        results = ("status", "exit_code", "error") if sought is SurveyGoal.RESULTS else ("status",)
         self._results = [field for field in results if field in shape.columns]
         others = [shape.columns[field] for field in ("id", "end") if field in shape.columns]
         pids = [shape.columns["pid"]] if "pid" in shape.columns else []
@@ -75,7 +81,7 @@ class Survey:
         if any(self._open.values()):
             return True
         kinds = set(map(self._kind, _distinct([column(name) for name in self.result_columns])))
-        if self._sought is Sought.RESULTS:
+        if self._sought is SurveyGoal.RESULTS:
             return not kinds <= {_Kind.SILENT, _Kind.NOT_A_RUN}
         if kinds.isdisjoint(_MAY_BE_OPEN):
             return False
@@ -90,7 +96,7 @@ class Survey:
         if not count or not self.needs(column):
             return
         times = self._index.times_of(numbers, column, record)
-        if self._sought is Sought.LIVE and max(times) < earliest_live_record():
+        if self._sought is SurveyGoal.LIVE and max(times) < earliest_live_record():
             return
         kinds = self._kinds(_rows([column(name) for name in self.result_columns], count), column)
         groups = _groups([column(name) for name in self._index.plan.grouping], count)
@@ -136,7 +142,7 @@ class Survey:
         if kind not in _MAY_BE_OPEN:
             if start and self._surely_ends(start, time, id, pid):
                 del starts[id]
-            if kind is _Kind.RESULT and self._sought is Sought.RESULTS:
+            if kind is _Kind.RESULT and self._sought is SurveyGoal.RESULTS:
                 self._note(group, time)
             return
         if start:
@@ -167,11 +173,11 @@ class Survey:
         return "start" not in fields or (start.kind is _Kind.START and "duration" not in fields)
 
     def _matters(self, start: _Start) -> bool:
-        return self._sought is Sought.RESULTS or may_be_alive(as_pid(start.pid), start.time)
+        return self._sought is SurveyGoal.RESULTS or may_be_alive(as_pid(start.pid), start.time)
 
     def _drop_the_dead(self) -> None:
         """Forget the starts whose processes are gone, so that rows with nothing open can be passed over again."""
-        if self._sought is Sought.RESULTS:
+        if self._sought is SurveyGoal.RESULTS:
             return
         for group, starts in self._open.items():
             self._open[group] = {id: start for id, start in starts.items() if self._matters(start)}

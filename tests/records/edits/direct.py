@@ -4,16 +4,16 @@ import os
 
 from console.model.job import Job
 from console.records import edits
-from console.records.torn import Condition, abandoned_journals
+from console.records.torn import FileCondition, abandoned_journals
 
 
 def workspace(backup):
-    return edits.Workspace(Job("blog", state_dir=os.path.dirname(backup)), backup)
+    return edits.EditWorkspace(Job("blog", state_dir=os.path.dirname(backup)), backup)
 
 
 def changes(edit, records, backup):
     """Return how many of the records were changed."""
-    batch = edits.Batch(edit, workspace(backup))
+    batch = edits.EditBatch(edit, workspace(backup))
     assert batch.apply([edit.target(record) for record in records]) == []
     return len(batch.changed)
 
@@ -37,7 +37,7 @@ def interrupted(state):
 def finish_interrupted(state):
     """Return whether there was a file to mend."""
     space = workspace(f"{state}/backup")
-    torn = [each for each in abandoned_journals(space.job) if each.look() is not Condition.WHOLE]
+    torn = [each for each in abandoned_journals(space.job) if each.inspect_file() is not FileCondition.WHOLE]
     for each in torn:
         edits.mend(each, space)
     edits.discard_spent_journals(space.job)

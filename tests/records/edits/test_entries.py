@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from console.model.errors import RunrollError
 from console.model.job import Source
 from console.model.records import Phase
-from console.records.edits import obstacle
+from console.records.edits import why_read_only
 from console.records.reader import SourceReader
 from tests.records.edits.direct import set_entry_status, set_statuses
 from tests.records.samples import jsonl, read_entries, rows, sql, statuses, write
@@ -218,6 +218,6 @@ def test_a_move_never_overwrites_or_invents_a_folder(tmp_path, backup, other, wh
 )
 def test_what_is_not_written(tmp_path, backup, name, settings, why):
     source, entries = queue(write(tmp_path / name, QUEUE), **settings)
-    assert why in obstacle(source, entries[1].location)
+    assert why in why_read_only(source, entries[1].location)
     with pytest.raises(RunrollError, match=why):
         set_entry_status(source, entries[1], "pending", backup)

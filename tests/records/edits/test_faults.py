@@ -14,7 +14,7 @@ import pytest
 from console.model.errors import RunrollError
 from console.model.job import Source
 from console.model.records import Phase
-from console.records.edits import obstacle
+from console.records.edits import why_read_only
 from console.records.reader import SourceReader
 from tests.records.edits.direct import close_manifest, finish_interrupted, interrupted, set_entry_status, set_statuses
 from tests.records.samples import (
@@ -250,7 +250,7 @@ def test_no_permission(file_mode, folder_mode, where):
         path.chmod(file_mode)
         path.parent.chmod(folder_mode)
         source, entry = Source("queue", str(path)), read_entries(path).items[1]
-        why = in_child(lambda: obstacle(source, entry.location), STRANGER)
+        why = in_child(lambda: why_read_only(source, entry.location), STRANGER)
         assert why.startswith("there is no permission to write") and why.endswith(where)
         assert why in in_child(lambda: failure(lambda: reset(str(path), folder / "state")), STRANGER)
         assert json.loads(path.read_text()) == QUEUE

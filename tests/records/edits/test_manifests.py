@@ -5,7 +5,7 @@ import pytest
 from console.model.errors import RunrollError
 from console.model.job import Source
 from console.model.records import Outcome
-from console.records.edits import obstacle
+from console.records.edits import why_read_only
 from console.records.reader import SourceReader
 from tests.records.edits.direct import close_manifest
 from tests.records.samples import ALL, T0, at, jsonl, rows, write
@@ -98,7 +98,7 @@ def test_closing_by_removal_keeps_a_copy(tmp_path, backup, name, text):
 
 def test_a_file_of_several_manifests_is_not_removed(tmp_path):
     source, runs = manifests(write(tmp_path / "m.json", [{"start": at(0)}, {"start": at(1)}]), close="remove")
-    assert "holds more than this manifest" in obstacle(source, runs[0].location)
+    assert "holds more than this manifest" in why_read_only(source, runs[0].location)
 
 
 @pytest.mark.parametrize(

@@ -11,14 +11,14 @@ from msgspec.structs import replace
 from console.host.sqlite.reader import DatabaseBusyError, LockFreeReader
 from console.model.job import Source
 from console.model.records import Entry, Location, Phase, Reading
-from console.records.edits import folders
-from console.records.edits.change import PATIENCE
+from console.records.edits import whole_files as folders
 from console.records.edits.jsonfiles import line_rows
-from console.records.edits.status_word import Basis, StatusWord, WordSigns, choose_word, unread_word
+from console.records.edits.status_word import StatusWord, WordBasis, WordEvidence, choose_word, unread_word
+from console.records.edits.update import PATIENCE
 from console.records.entries import entry_from_record
 from console.records.faults import UnreadableSourceError
 from console.records.field_mapping import IMPLIED, field_mapping
-from console.records.files import look, open_regular
+from console.records.files import open_regular, stat_file
 from console.records.reader import SourceReader
 from console.records.values import as_text
 
@@ -26,7 +26,9 @@ _LITERAL = r"'(?:[^']|'')*'|-?[0-9]+\b"
 _COMMENT_OR_LITERAL = rf"({_LITERAL})|--[^\n]*|/\*.*?\*/"
 
 
-def word_for(source: Source, phase: Phase, queue: Reading[Entry], job: str, seen: tuple[str, ...]) -> StatusWord:
+def learn_status_word(
+    source: Source, phase: Phase, queue: Reading[Entry], job: str, seen: tuple[str, ...]
+) -> StatusWord:
     """Learn the word for waiting, or for done, in a queue that has an entry in processing.
 
     `seen` are the words for waiting that it showed earlier, which count if it shows none now.
@@ -43,12 +45,12 @@ def _learn(source: Source, phase: Phase, queue: Reading[Entry], job: str, seen: 
     phase_of = field_mapping(source, "").statuses.phase
     location = next(entry.location for entry in queue.items if entry.phase is Phase.RUNNING)
     configured = tuple(word for word in dict(source.status).get(phase, ()) if "*" not in str(word))
-    signs = WordSigns(configured, (*_used(queue.items), *seen), folders=folders.existing_statuses(source.path))
+    signs = WordEvidence(configured, (*_used(queue.items), *seen), folders=folders.existing_statuses(source.path))
     if location.format == "sqlite" and not configured:
         default, allowed = _declared(location)
         signs = signs._replace(default=default, allowed=allowed)
     chosen = choose_word(phase, signs, phase_of)
-    if chosen.basis is not Basis.ASSUMED:
+    if chosen.basis is not WordBasis.ASSUMED:
         return chosen
     others = _passed_over(source, queue, location, job)
     return choose_word(phase, signs._replace(used=_used([*queue.items, *others])), phase_of)
@@ -62,7 +64,7 @@ def _passed_over(source: Source, queue: Reading[Entry], location: Location, job:
     """Read the records that are not among the job's entries: other jobs', and earlier lines in a log of changes."""
     if location.format == "jsonl":
         with open_regular(location.path) as file:
-            rows = line_rows(file.read(), look(location.path, source.path))
+            rows = line_rows(file.read(), stat_file(location.path, source.path))
         layout = field_mapping(source, "jsonl")
         return [entry for row in rows if (entry := entry_from_record(row, layout, "jsonl")).status]
     is_shared = source.where or "where" in dict(queue.report.inferred)

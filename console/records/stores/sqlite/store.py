@@ -15,10 +15,10 @@ from console.model.records import TimeWindow
 from console.records.faults import LONGEST_QUERY, MB, SourceBusyError, SourceChangedError, UnreadableSourceError
 from console.records.field_mapping import FieldMapping, list_keys
 from console.records.files import SourceFile, require_regular
+from console.records.rows import Address, Group, Part, PartTraits, Row, Selection, SurveyGoal
+from console.records.stores.sqlite.queries import CHUNK, Scan, Seek, through
+from console.records.stores.sqlite.schema import ROWID, find_table, quote, wanted_columns
 from console.records.tables.index import IndexColumns
-from console.records.tables.part import Address, Group, Part, Row, Selection, Sought, Traits
-from console.records.tables.queries import CHUNK, Scan, Seek, through
-from console.records.tables.schema import ROWID, find_table, quote, wanted_columns
 from console.records.tables.survey import Survey
 from console.records.values import as_comparable, value_at
 
@@ -103,10 +103,10 @@ class SqliteFile:
             )
         self._wanted = wanted_columns(layout, table.columns, table.primary_key)
         by_job = "job" in shape.columns and table.primary_key == shape.columns["job"] != (table.row_number,)
-        self.traits = Traits(table.columns, table.name, by_job, table.row_number)
+        self.traits = PartTraits(table.columns, table.name, by_job, table.row_number)
         self._fetch = f"SELECT {', '.join(map(quote, self._wanted))}, {ROWID} FROM {table.sql} WHERE {ROWID} IN"
 
-        self._surveys: dict[Sought, Survey] = {}
+        self._surveys: dict[SurveyGoal, Survey] = {}
         self._finder: Seek | Scan = Seek(table, layout, plan, name)
         if not self._finder.prepare(connection):
             self._finder = Scan(table, layout, plan, name)
@@ -138,7 +138,7 @@ class SqliteFile:
                     raise SourceChangedError
         return selection
 
-    def oldest(self, groups: Sequence[Group], sought: Sought) -> float | None:
+    def oldest(self, groups: Sequence[Group], sought: SurveyGoal) -> float | None:
         if sought not in self._surveys:
             if self._table.copied:
                 survey = self._read(partial(self._survey_copy, sought))
@@ -147,7 +147,7 @@ class SqliteFile:
             self._surveys[sought] = survey
         return self._surveys[sought].oldest(groups)
 
-    def _survey_copy(self, sought: Sought, connection: Connection) -> Survey:
+    def _survey_copy(self, sought: SurveyGoal, connection: Connection) -> Survey:
         if connection is not self._prepared_on:
             self._prepare(connection)
         return self._finder.survey(through(connection), sought)

@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
-from console.records.faults import UnreadableSourceError, listed
+from console.records.faults import UnreadableSourceError, list_names
 from console.records.field_mapping import IMPLIED, FieldMapping
 from console.records.hints import advise_setting
-from console.records.tables.part import Address
+from console.records.rows import Address
 from console.records.values import Record, normalise_name
 
 DEEPEST = 3  # how far down records are looked for
@@ -25,7 +25,7 @@ def locate(document: Any, path: str | None, layout: FieldMapping, name: str) -> 
         elif isinstance(node, dict) and key in node:
             address, node = (*address, key), node[key]
         else:
-            keys = f"; it has {listed(list(node))}" if isinstance(node, dict) and node else ""
+            keys = f"; it has {list_names(list(node))}" if isinstance(node, dict) and node else ""
             raise UnreadableSourceError(f"{name} has nothing at {path}{keys}; correct `records`")
     if isinstance(node, list):
         return address, node, False
@@ -45,7 +45,7 @@ def locate(document: Any, path: str | None, layout: FieldMapping, name: str) -> 
     if len(usual or found) > 1:
         paths = [".".join(map(str, where)) for where, _ in usual or found]
         raise UnreadableSourceError(
-            f"{name} has records under {listed(paths)}; choose one {advise_setting('records', paths[0])}"
+            f"{name} has records under {list_names(paths)}; choose one {advise_setting('records', paths[0])}"
         )
     return (*(usual or found)[0], False) if found else (address, node, True)
 

@@ -15,11 +15,11 @@ from contextlib import closing, contextmanager
 
 from console.model.errors import RunrollError
 from console.records.edits.backup import backup_of, keep_file
-from console.records.edits.change import Workspace, Written
 from console.records.edits.journal import WriteJournal, discard, write_all
 from console.records.edits.locking import is_alone, is_at, locked_and_leased, overwriting_process
+from console.records.edits.update import EditWorkspace, WriteResult
 from console.records.files import require_regular
-from console.records.torn import Condition, Stage, Write, abandoned_journals
+from console.records.torn import ByteChange, FileCondition, WriteStage, abandoned_journals
 
 RECENT = 2  # seconds since its last change, within which a file is taken to have a writer at work
 
@@ -42,27 +42,27 @@ def signals_deferred() -> Iterator[None]:
 
 
 @contextmanager
-def opened(path: str, workspace: Workspace) -> Iterator["OpenFile"]:
+def opened(path: str, workspace: EditWorkspace) -> Iterator["OpenFile"]:
     """Lock the file and read it. One that another reset has just left half-written is refused."""
     with locked_and_leased(path, workspace) as descriptor:
         require_regular(path, os.fstat(descriptor).st_mode)
         for abandoned in abandoned_journals(workspace.job):
             if is_at(abandoned.path, descriptor):
-                if abandoned.condition(descriptor) is not Condition.WHOLE:
+                if abandoned.condition(descriptor) is not FileCondition.WHOLE:
                     raise RunrollError(f"{path} was left half-written by another reset; reset again to mend it")
                 discard(abandoned.journal)
         yield OpenFile(path, descriptor, workspace)
 
 
 class OpenFile:
-    def __init__(self, path: str, descriptor: int, workspace: Workspace) -> None:
+    def __init__(self, path: str, descriptor: int, workspace: EditWorkspace) -> None:
         self._path, self._descriptor, self._workspace = path, descriptor, workspace
         self._was_alone = is_alone(descriptor)
         self._was_just_written = abs(time.time() - os.fstat(descriptor).st_mtime) < RECENT
         with open(descriptor, "rb", closefd=False) as file:
             self.data = file.read()
 
-    def leave(self, expected: bytes) -> Written:
+    def leave(self, expected: bytes) -> WriteResult:
         """Describe the file for reading back, given what it should now hold."""
         has_other_writer = self._was_just_written or not is_alone(self._descriptor)
         expected_hash = hash(expected)
@@ -74,7 +74,7 @@ class OpenFile:
             except OSError:
                 return False
 
-        return Written(is_intact, has_other_writer)
+        return WriteResult(is_intact, has_other_writer)
 
     def replace(self, edited: bytes, *, in_lines: bool) -> None:
         """Back the file up, and make it hold `edited`, which must be no shorter."""
@@ -86,18 +86,18 @@ class OpenFile:
         if path not in workspace.written:
             keep_file(workspace.backups, path, self.data)
         with closing(WriteJournal(workspace.job, path, backup_of(workspace.backups, path))) as journal:
-            journal.record(write, Stage.READY)
+            journal.record(write, WriteStage.READY)
             with signals_deferred():
                 self._write(write, journal)
         if self._was_alone and not is_at(path, self._descriptor):  # then no one can have seen the change
             raise Overtaken
         workspace.written.add(path)
 
-    def _write(self, write: Write, journal: WriteJournal) -> None:
+    def _write(self, write: ByteChange, journal: WriteJournal) -> None:
         """Make the write and discard its journal. The journal stays only if a failed write can't be undone."""
         try:
             self._require_unchanged(self.data)
-            journal.mark(Stage.WRITING)
+            journal.mark(WriteStage.WRITING)
             meanwhile = self._append_spaces(write.room)
         except (OSError, Overtaken):
             journal.discard()
@@ -105,11 +105,11 @@ class OpenFile:
         try:
             if meanwhile:
                 old = self.data[write.offset :] + meanwhile + b" " * write.room
-                write = Write(write.offset, old, write.new + meanwhile, write.room, write.in_lines)
-                journal.record(write, Stage.WRITING)
+                write = ByteChange(write.offset, old, write.new + meanwhile, write.room, write.in_lines)
+                journal.record(write, WriteStage.WRITING)
                 self._require_unchanged(self.data + meanwhile)
             write_all(self._descriptor, write.new, write.offset)
-            journal.mark(Stage.WRITTEN)
+            journal.mark(WriteStage.WRITTEN)
             os.fsync(self._descriptor)
         except Overtaken:
             journal.discard()
@@ -119,7 +119,7 @@ class OpenFile:
             raise
         journal.discard()
 
-    def _undo(self, write: Write, journal: WriteJournal) -> None:
+    def _undo(self, write: ByteChange, journal: WriteJournal) -> None:
         try:
             write_all(self._descriptor, write.undone, write.offset)
             os.fsync(self._descriptor)
@@ -152,18 +152,18 @@ class OpenFile:
         return data[len(self.data) : -count]
 
 
-def _write_for(data: bytes, edited: bytes, in_lines: bool) -> Write:
+def _write_for(data: bytes, edited: bytes, in_lines: bool) -> ByteChange:
     """Work out the one write that turns `data` into `edited`."""
     start, growth = _shared_start(data, edited), len(edited) - len(data)
     if not growth:
         end = len(data) - _shared_start(data[start:][::-1], edited[start:][::-1])
-        return Write(start, data[start:end], edited[start:end])
+        return ByteChange(start, data[start:end], edited[start:end])
     # A reset that was killed may have left room already. But spaces in an unfinished line are a producer's text.
     used = data.rstrip(b" ")
     has_room = len(data) - len(used) >= growth and (used.endswith(b"\n") or not in_lines)
     if has_room:
-        return Write(start, data[start:], edited[start:-growth])
-    return Write(start, data[start:] + b" " * growth, edited[start:], growth, in_lines)
+        return ByteChange(start, data[start:], edited[start:-growth])
+    return ByteChange(start, data[start:] + b" " * growth, edited[start:], growth, in_lines)
 
 
 def _shared_start(one: bytes, other: bytes) -> int:

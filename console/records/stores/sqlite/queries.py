@@ -13,9 +13,9 @@ from console.model.records import TimeWindow
 from console.records.faults import MOST_LINES, UnreadableSourceError
 from console.records.field_mapping import FieldMapping
 from console.records.order import is_newest_first
-from console.records.tables.index import MARGIN, Index, IndexColumns, epoch_unit
-from console.records.tables.part import Group, Selection, Sought
-from console.records.tables.schema import ROWID, Table, is_indexed, quote
+from console.records.rows import Group, Selection, SurveyGoal
+from console.records.stores.sqlite.schema import ROWID, SqliteTable, is_indexed, quote
+from console.records.tables.index import MARGIN, IndexColumns, TimeIndex, epoch_unit
 from console.records.tables.survey import Survey
 from console.records.values import Column, Record, as_comparable, value_at
 from console.text.times import EARLIEST
@@ -42,10 +42,10 @@ def through(connection: Connection) -> Read:
 
 
 class _Finder:
-    def __init__(self, table: Table, layout: FieldMapping, plan: IndexColumns, file: str) -> None:
+    def __init__(self, table: SqliteTable, layout: FieldMapping, plan: IndexColumns, file: str) -> None:
         self._table, self._layout, self._plan, self._file = table, layout, plan, file
 
-    def _add(self, read: Read, index: Index, numbers: Sequence[int], columns: dict[str, list[Any]]) -> None:
+    def _add(self, read: Read, index: TimeIndex, numbers: Sequence[int], columns: dict[str, list[Any]]) -> None:
         column, record = partial(_column, columns), partial(self._record, read)
         index.add(numbers, column, record, lambda number: f"{self._file}, row {number}")
 
@@ -54,9 +54,9 @@ class _Finder:
         row = read(lambda connection: connection.execute(sql, (number,)).fetchone())
         return dict(zip(self._table.columns, row or (), strict=False))
 
-    def survey(self, read: Read, sought: Sought) -> Survey:
+    def survey(self, read: Read, sought: SurveyGoal) -> Survey:
         """Go over the whole table, a chunk to each read. No index helps to find the rows that are open."""
-        index = Index(self._layout, self._plan)
+        index = TimeIndex(self._layout, self._plan)
         survey = Survey(sought, index, self._table.columns, numbering=self._table.row_number)
         start: int | None = SMALLEST_ROWID
         while start is not None:
@@ -113,7 +113,7 @@ class Scan(_Finder):
     """
 
     def prepare(self, read: Read) -> None:
-        self._index = Index(self._layout, self._plan)
+        self._index = TimeIndex(self._layout, self._plan)
         start: int | None = SMALLEST_ROWID
         count = 0
         while start is not None:
@@ -190,7 +190,7 @@ class Seek(_Finder):
         return self._values.keys()
 
     def pick(self, connection: Connection, groups: Sequence[Group], span: TimeWindow) -> tuple[list[int], Selection]:
-        index, count = Index(self._layout, self._plan), 0
+        index, count = TimeIndex(self._layout, self._plan), 0
         since = max(EARLIEST, min(span.since, span.until or span.since))
         bounds = {"oldest": self._bound(EARLIEST), "recent": self._bound(since), "keep": span.keep + MARGIN}
         for value in (value for group in groups for value in self._values.get(group, ())):

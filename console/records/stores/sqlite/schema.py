@@ -5,14 +5,14 @@ from sqlite3 import Connection
 
 from msgspec import Struct
 
-from console.records.faults import MOST_LINES, UnreadableSourceError, listed
+from console.records.faults import MOST_LINES, UnreadableSourceError, list_names
 from console.records.field_mapping import TIME_FIELDS, FieldMapping
 from console.records.hints import advise_setting
 
 ROWID = "_rowid_"
 
 
-class Table(Struct, frozen=True):
+class SqliteTable(Struct, frozen=True):
     name: str  # as the config or the database spells it
     sql: str  # what to select from; it always has row ids
     columns: tuple[str, ...]
@@ -30,7 +30,7 @@ def is_select(records: str | None) -> bool:
     return bool(re.match(r"\s*(?:select|with)\s", records or "", re.I))
 
 
-def find_table(connection: Connection, records: str | None, layout: FieldMapping, file: str) -> Table:
+def find_table(connection: Connection, records: str | None, layout: FieldMapping, file: str) -> SqliteTable:
     if records and is_select(records):
         return _copy(connection, records, f"(\n{records.strip().rstrip(';')}\n)", (), layout)
     kinds = dict(
@@ -45,7 +45,7 @@ def find_table(connection: Connection, records: str | None, layout: FieldMapping
         )
     name = next((name for name in kinds if name.lower() == records.lower()), None) if records else None
     if records and name is None:
-        raise UnreadableSourceError(f"{file} has no table {records}; set `records` to one of {listed(list(kinds))}")
+        raise UnreadableSourceError(f"{file} has no table {records}; set `records` to one of {list_names(list(kinds))}")
     name = name or _only_candidate(connection, kinds, layout, file)
     sql = f"main.{quote(name)}"
     info = connection.execute(f"PRAGMA table_info({quote(name)})").fetchall()
@@ -54,7 +54,7 @@ def find_table(connection: Connection, records: str | None, layout: FieldMapping
     if kinds[name] == "view" or connection.execute(f"PRAGMA index_info({quote(name)})").fetchall():
         return _copy(connection, name, sql, primary_key, layout)  # only a table WITHOUT ROWID is an index too
     row_number = key[0][1] if len(key) == 1 and key[0][2].upper() == "INTEGER" else None
-    return Table(name, sql, _columns(connection, sql), primary_key, (ROWID,), row_number)
+    return SqliteTable(name, sql, _columns(connection, sql), primary_key, (ROWID,), row_number)
 
 
 def _columns(connection: Connection, sql: str) -> tuple[str, ...]:
@@ -68,7 +68,9 @@ def wanted_columns(layout: FieldMapping, columns: tuple[str, ...], primary_key: 
     return list(dict.fromkeys([*(column[0] for column in wanted), *primary_key]))
 
 
-def _copy(connection: Connection, name: str, sql: str, primary_key: tuple[str, ...], layout: FieldMapping) -> Table:
+def _copy(
+    connection: Connection, name: str, sql: str, primary_key: tuple[str, ...], layout: FieldMapping
+) -> SqliteTable:
     """Run the query once, into a table in memory that can be read like any other. Unread columns are left empty."""
     columns = _columns(connection, sql)
     wanted = wanted_columns(layout, columns, primary_key)
@@ -80,7 +82,7 @@ def _copy(connection: Connection, name: str, sql: str, primary_key: tuple[str, .
         connection.execute("PRAGMA query_only = 1")
     if (connection.execute("SELECT max(_rowid_) FROM temp.runroll").fetchone()[0] or 0) >= MOST_LINES:
         raise UnreadableSourceError(f"`records` gives more than {MOST_LINES:,} rows; narrow it")
-    return Table(name, "temp.runroll", columns, primary_key, primary_key, copied=True)
+    return SqliteTable(name, "temp.runroll", columns, primary_key, primary_key, copied=True)
 
 
 def _only_candidate(connection: Connection, kinds: dict[str, str], layout: FieldMapping, file: str) -> str:
@@ -95,12 +97,12 @@ def _only_candidate(connection: Connection, kinds: dict[str, str], layout: Field
     best = [name for name in names if scores[name] == max(scores.values())] or list(kinds)
     if len(best) > 1:
         raise UnreadableSourceError(
-            f"{file} has the tables {listed(best)}; choose one {advise_setting('records', best[0])}"
+            f"{file} has the tables {list_names(best)}; choose one {advise_setting('records', best[0])}"
         )
     return best[0]
 
 
-def is_indexed(connection: Connection, table: Table, columns: list[str]) -> bool:
+def is_indexed(connection: Connection, table: SqliteTable, columns: list[str]) -> bool:
     """Whether an index over all rows begins with these columns."""
     if table.copied:
         return False

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from console.model.job import Job, Scalar, Source
 from console.model.records import Location, SourceReport
-from console.records.tables.part import Row
+from console.records.rows import Row
 from console.records.values import Column
 
 Values = dict[Column, Scalar | None]
@@ -23,7 +23,7 @@ class EditTarget(NamedTuple):
     identity: Hashable  # the same wherever the record moves, and different once it is finished or claimed again
 
 
-class Match(NamedTuple):
+class MatchedRow(NamedTuple):
     identity: Hashable
     row: Row
 
@@ -33,7 +33,7 @@ class RecordEdit(Protocol):
 
     source: Source
 
-    def open_among(self, rows: Sequence[Row], format: str) -> Iterable[Match]:
+    def open_among(self, rows: Sequence[Row], format: str) -> Iterable[MatchedRow]:
         """Pick out the rows that are in processing, or open."""
 
     def is_log(self, rows: Sequence[Row]) -> bool:
@@ -49,7 +49,7 @@ class RecordEdit(Protocol):
         """Return the status folder to move a record into."""
 
 
-class Written(NamedTuple):
+class WriteResult(NamedTuple):
     """What an edit leaves for reading back."""
 
     is_intact: Callable[[], bool]  # a quick check that nothing has touched the change since
@@ -57,7 +57,7 @@ class Written(NamedTuple):
 
 
 @dataclass
-class Workspace:
+class EditWorkspace:
     """What all the edits of one reset share."""
 
     job: Job
@@ -69,7 +69,7 @@ class Workspace:
 Changed = Callable[[Iterable[Hashable]], None]  # is told the identities of records as soon as they have been changed
 
 
-def matches(edit: RecordEdit, rows: Sequence[Row], targets: Sequence[EditTarget]) -> list[Match]:
+def matches(edit: RecordEdit, rows: Sequence[Row], targets: Sequence[EditTarget]) -> list[MatchedRow]:
     """Find each target among a file's rows: where it was planned if it is still there, else wherever it is now."""
     if targets[0].location.format != "jsonl":  # where any later line may say that a record has finished
         addresses = {target.location.address for target in targets}
@@ -79,7 +79,7 @@ def matches(edit: RecordEdit, rows: Sequence[Row], targets: Sequence[EditTarget]
     return _search(edit, rows, targets)
 
 
-def _search(edit: RecordEdit, rows: Sequence[Row], targets: Sequence[EditTarget]) -> list[Match]:
+def _search(edit: RecordEdit, rows: Sequence[Row], targets: Sequence[EditTarget]) -> list[MatchedRow]:
     """Match no more rows than there are targets, since an id may be in a queue twice."""
     places = {(target.location.address, target.identity) for target in targets}
     wanted = Counter(target.identity for target in targets)

@@ -15,7 +15,7 @@ Group = tuple[str, ...]  # a record's values in the columns that say whose it is
 Address = tuple[str | int, ...]
 
 
-class Sought(Enum):
+class SurveyGoal(Enum):
     """The rows that can matter to a verdict however old they are."""
 
     LIVE = auto()  # open, with the pid of a process that may still be there
@@ -48,7 +48,7 @@ class Selection(Struct):
         self.torn += other.torn
 
 
-class Traits(Struct, frozen=True):
+class PartTraits(Struct, frozen=True):
     keys: tuple[str, ...] = ()  # the columns, or the keys of a sample of the records
     records: str | None = None  # the table or path that was taken
     latest_only: bool = False
@@ -60,14 +60,14 @@ class Part(Protocol):
     """Some of a source's records: those of one file, say."""
 
     @property
-    def traits(self) -> Traits: ...
+    def traits(self) -> PartTraits: ...
 
     @property
     def groups(self) -> Collection[Group]: ...
 
     def select(self, groups: Sequence[Group], span: TimeWindow) -> Selection: ...
 
-    def oldest(self, groups: Sequence[Group], sought: Sought) -> float | None:
+    def oldest(self, groups: Sequence[Group], sought: SurveyGoal) -> float | None:
         """Return a time no later than that of the oldest such row, or None if there is none."""
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from console.records.edits.change import Values
+from console.records.edits.update import Values
 from console.records.values import parse_json
 
 _SPACE = re.compile(r"[ \t\r\n]*")

@@ -10,19 +10,19 @@ from contextlib import suppress
 
 from console.model.errors import RunrollError
 from console.records.edits.backup import keep_file, keep_notes, sync_folder
-from console.records.edits.change import Changed, EditTarget, RecordEdit, Workspace, Written, matches
 from console.records.edits.locking import locked
 from console.records.edits.obstacles import explained
+from console.records.edits.update import Changed, EditTarget, EditWorkspace, RecordEdit, WriteResult, matches
 from console.records.faults import LARGEST_DOCUMENT, MB
-from console.records.files import SourceFile, captures, last_wild_part, list_files, look
+from console.records.files import SourceFile, list_files, match_path, stat_file, strip_fixed_tail
+from console.records.rows import Row
 from console.records.tables.documents import read_pairs
-from console.records.tables.part import Row
 from console.records.values import Record, parse_json
 
 _AT_FDCWD, _RENAME_NOREPLACE, _RENAME_EXCL = -100, 1, 4
 
 
-def edit(edit: RecordEdit, targets: Sequence[EditTarget], workspace: Workspace, changed: Changed) -> Written:
+def edit(edit: RecordEdit, targets: Sequence[EditTarget], workspace: EditWorkspace, changed: Changed) -> WriteResult:
     """Move or remove the targets, each of which is a whole file, one at a time."""
     source, paths = edit.source, [target.location.path for target in targets]
     moves: dict[str, tuple[str, str]] = {}
@@ -42,21 +42,21 @@ def edit(edit: RecordEdit, targets: Sequence[EditTarget], workspace: Workspace, 
         for folder in {os.path.dirname(path) for path in touched}:
             with suppress(FileNotFoundError):
                 sync_folder(folder)
-    return Written(lambda: not any(map(os.path.lexists, paths)))
+    return WriteResult(lambda: not any(map(os.path.lexists, paths)))
 
 
-def _edit_one(edit: RecordEdit, target: EditTarget, move: tuple[str, str] | None, workspace: Workspace) -> bool:
+def _edit_one(edit: RecordEdit, target: EditTarget, move: tuple[str, str] | None, workspace: EditWorkspace) -> bool:
     """Move the file, or with no `move` remove it. False if it has gone, or is no longer the target."""
     path, pattern = target.location.path, edit.source.path
     try:
         with locked(path, workspace.job, os.O_RDONLY) as descriptor:
-            file = look(path, pattern)
+            file = stat_file(path, pattern)
             data = _content(file, descriptor)
             if not matches(edit, [Row(_record(file, data, target.location.format), file)], [target]):
                 return False
             if data is not None:
                 keep_file(workspace.backups, path, data)
-            if look(path, pattern).stamp != file.stamp:
+            if stat_file(path, pattern).stamp != file.stamp:
                 return False
             if move:
                 _move(*move)
@@ -93,18 +93,18 @@ def _record(file: SourceFile, data: bytes | None, format: str) -> Record:
 def existing_statuses(pattern: str) -> list[str] | None:
     """The status folders that there are, or None if the status is part of each entry's own name."""
     folder = re.match(r".*\{status\}[^/]*", pattern)
-    if folder is None or folder.end() >= len(last_wild_part(pattern, pattern)):
+    if folder is None or folder.end() >= len(strip_fixed_tail(pattern, pattern)):
         return None
     files = list_files(folder[0]).files
-    return [status for file in files if stat.S_ISDIR(file.mode) and (status := captures(folder[0], file.path).status)]
+    return [status for file in files if stat.S_ISDIR(file.mode) and (status := match_path(folder[0], file.path).status)]
 
 
 def _move_for(pattern: str, path: str, status: str) -> tuple[str, str]:
     """Return an entry's old and new path. The entry is a folder if the file is only a fixed name inside it."""
     if not status or "/" in status or status in (".", ".."):
         raise RunrollError(f'"{status}" is no name for a folder; list the right one first in `status`')
-    start, end = captures(pattern, path).status_at
-    old = last_wild_part(pattern, path)
+    start, end = match_path(pattern, path).status_at
+    old = strip_fixed_tail(pattern, path)
     new = old[:start] + status + old[end:]
     if not os.path.isdir(os.path.dirname(new)):
         raise RunrollError(f"there is no folder {os.path.dirname(new)}; create it, or name the right one in `status`")

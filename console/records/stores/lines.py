@@ -14,7 +14,7 @@ from console.records.faults import (
     PATTERN_SECONDS_PER_MB,
     SourceTooSlowError,
     UnreadableSourceError,
-    brief,
+    abbreviate,
 )
 from console.records.hints import PATTERN_ADVICE
 from console.records.tables.codecs import Codec, text_of
@@ -93,8 +93,9 @@ class _Matcher:
         return found
 
     def _too_slow(self, text: str) -> SourceTooSlowError:
-        pattern = brief(self._pattern.text, 200)
+        pattern = abbreviate(self._pattern.text, 200)
         return SourceTooSlowError(
             f"the pattern '{pattern}' took more than {PATTERN_SECONDS} s on {self._pattern.file}; it was stopped at the"
-            f' line "{brief(text)}". Begin it with ^, and remove any repeat that is inside another, such as (\\w+ ?)+'
+            f' line "{abbreviate(text)}". Begin it with ^,'
+            " and remove any repeat that is inside another, such as (\\w+ ?)+"
         )

@@ -24,10 +24,10 @@ from console.records.faults import (
 from console.records.field_mapping import FieldMapping
 from console.records.files import SourceFile, Stamp, stamp_of
 from console.records.formats import opener
+from console.records.rows import Group, Part, PartTraits, Row, Selection, SurveyGoal, describe
 from console.records.tables.codecs import Codec, Columns, JsonLines, Logfmt
-from console.records.tables.held import MemoryTable
-from console.records.tables.index import Index, IndexColumns
-from console.records.tables.part import Group, Part, Row, Selection, Sought, Traits, describe
+from console.records.tables.index import IndexColumns, TimeIndex
+from console.records.tables.memory import MemoryTable
 from console.records.tables.survey import Survey
 from console.records.values import Column, Record, as_comparable, require_utf8, value_at
 
@@ -92,7 +92,7 @@ class LineFile:
         keys = codec.keys or _sample_keys(codec, head, stream, stamp[1])
         plan = IndexColumns.of(self._layout, keys)
         if body is None or (body.codec, body.index.plan) != (codec, plan) or not body.is_intact(stream, stamp):
-            body = _Body(file, self._format, codec, Index(self._layout, plan))
+            body = _Body(file, self._format, codec, TimeIndex(self._layout, plan))
         body.file, body.stamp, body.reopen = file, stamp, reopen
         tail = body.extend(stream, keys)
         self._body = body
@@ -100,11 +100,11 @@ class LineFile:
 
     def _codec(self, file: SourceFile, head: list[bytes]) -> Codec:
         if self._format == "csv":
-            from console.records.tables.delimited import Delimited
+            from console.records.stores.csv import Delimited
 
             return Delimited.of(file.name, head, self._layout)
         if self._format == "lines":
-            from console.records.tables.pattern import Pattern
+            from console.records.stores.lines import Pattern
 
             return Pattern.of(self._pattern, file.name)
         return JsonLines() if self._format == "jsonl" else Logfmt()
@@ -143,15 +143,15 @@ class _Body:
 
     reopen: Callable[[], BufferedReader]
 
-    def __init__(self, file: SourceFile, format: str, codec: Codec, index: Index) -> None:
-        self.file, self.stamp, self.traits = file, file.stamp, Traits()
+    def __init__(self, file: SourceFile, format: str, codec: Codec, index: TimeIndex) -> None:
+        self.file, self.stamp, self.traits = file, file.stamp, PartTraits()
         self.codec, self.index, self._format = codec, index, format
         self._starts = array("q", [0])  # where each record begins, then where the last one ends
         self._blocks: list[tuple[int, int, int]] = []  # start, end and checksum
         self.compare_at: float | None = None  # set while only the ends of the file have been compared
         self._torn: list[Row] = []
         self._keys: tuple[str, ...] = ()  # those of the sample, and any for a pid or a result that were met since
-        self._surveys: dict[Sought, Survey] = {}
+        self._surveys: dict[SurveyGoal, Survey] = {}
 
     @property
     def groups(self) -> Collection[Group]:
@@ -179,7 +179,9 @@ class _Body:
         layout = self.index.layout
         self._set_keys((*sampled, *filter(layout.is_result_key, self._keys)))
         if len(self._starts) == 1 and layout.settings.role == "ledger" and "pid" in layout.fields_for(sampled).columns:
-            self._surveys[Sought.LIVE] = Survey(Sought.LIVE, self.index, self._keys)  # cheaper now than in a pass apart
+            self._surveys[SurveyGoal.LIVE] = Survey(
+                SurveyGoal.LIVE, self.index, self._keys
+            )  # cheaper now than in a pass apart
         stream.seek(self._starts[-1])
         self._decode_line = self.codec.decoder()
         self._forget_processes()
@@ -193,7 +195,7 @@ class _Body:
             left += last
             if last or self._starts[-1] >= self.stamp[1]:
                 break
-        self.traits = Traits(sampled, rare_keys=tuple(key for key in self._keys if key not in sampled))
+        self.traits = PartTraits(sampled, rare_keys=tuple(key for key in self._keys if key not in sampled))
         return self._tail(left)
 
     def _forget_processes(self) -> None:
@@ -266,12 +268,12 @@ class _Body:
         numbers = list(decoded()) if bulk is None else range(first, first + len(lines))
         return numbers, column, lambda number: decoded()[number]
 
-    def oldest(self, groups: Sequence[Group], sought: Sought) -> float | None:
+    def oldest(self, groups: Sequence[Group], sought: SurveyGoal) -> float | None:
         if sought not in self._surveys:
             self._surveys[sought] = self._survey(sought)
         return self._surveys[sought].oldest(groups)
 
-    def _survey(self, sought: Sought) -> Survey:
+    def _survey(self, sought: SurveyGoal) -> Survey:
         """Go over the lines that are indexed already. Later ones are added as they come."""
         survey, starts = Survey(sought, self.index, self._keys), self._starts
         self._decode_line = self.codec.decoder()

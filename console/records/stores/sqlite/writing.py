@@ -10,24 +10,24 @@ from console.host.sqlite.reader import DatabaseBusyError, LockFreeReader, databa
 from console.model.errors import RunrollError
 from console.model.job import Job
 from console.records.edits.backup import keep_notes
-from console.records.edits.change import (
+from console.records.edits.json_text import with_values
+from console.records.edits.locking import flocked
+from console.records.edits.update import (
     PATIENCE,
     Change,
     Changed,
     EditTarget,
-    Match,
+    EditWorkspace,
+    MatchedRow,
     RecordEdit,
     Values,
-    Workspace,
-    Written,
+    WriteResult,
     matches,
 )
-from console.records.edits.jsontext import with_values
-from console.records.edits.locking import flocked
-from console.records.files import look
-from console.records.tables.part import Address, Row
-from console.records.tables.schema import ROWID, quote
-from console.records.tables.sqlite import lenient_text
+from console.records.files import stat_file
+from console.records.rows import Address, Row
+from console.records.stores.sqlite.schema import ROWID, quote
+from console.records.stores.sqlite.store import lenient_text
 from console.records.values import Record
 
 
@@ -46,7 +46,7 @@ class _RowKey:
         return dict(zip((column[0] for column in cursor.description), rows[0], strict=True)) if rows else None
 
 
-def edit(edit: RecordEdit, targets: Sequence[EditTarget], workspace: Workspace, changed: Changed) -> Written:
+def edit(edit: RecordEdit, targets: Sequence[EditTarget], workspace: EditWorkspace, changed: Changed) -> WriteResult:
     """Change the targets. Only the change takes a lock, since a producer with no busy timeout fails meanwhile."""
     path, deadline = targets[0].location.path, time.monotonic() + PATIENCE
 
@@ -68,15 +68,15 @@ def edit(edit: RecordEdit, targets: Sequence[EditTarget], workspace: Workspace, 
                 raise RunrollError(f"{path} was not changed: its rows keep changing; try again")
     except (sqlite3.Error, DatabaseBusyError) as error:
         raise RunrollError(f"{path} was not changed: {_cause(error)}") from None
-    return Written(is_intact)
+    return WriteResult(is_intact)
 
 
-def _find(edit: RecordEdit, targets: Sequence[EditTarget]) -> list[Match]:
+def _find(edit: RecordEdit, targets: Sequence[EditTarget]) -> list[MatchedRow]:
     """Read the rows at the targets' addresses, without a lock, and return those that are still the targets."""
     path, addresses = targets[0].location.path, [target.location.address for target in targets]
     with closing(LockFreeReader(path)) as peek:
         records = peek.read(lambda connection: [_RowKey(each).fetch(connection) for each in addresses], PATIENCE)
-    file = look(path, edit.source.path)
+    file = stat_file(path, edit.source.path)
     rows = [Row(record, file, address) for record, address in zip(records, addresses, strict=True) if record]
     return matches(edit, rows, targets)
 

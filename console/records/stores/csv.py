@@ -3,7 +3,7 @@
 import csv
 import re
 
-from console.records.faults import LONGEST_LINE, UnreadableSourceError, brief
+from console.records.faults import LONGEST_LINE, UnreadableSourceError, abbreviate
 from console.records.field_mapping import FieldMapping
 from console.records.hints import PATTERN_ADVICE
 from console.records.tables.codecs import Codec, Columns, text_of
@@ -31,7 +31,7 @@ class Delimited(Codec, frozen=True):
                 if known and (known, len(keys)) > best_score and (known > best_score[0] or number < best.header_lines):
                     best, best_score = cls(number + 1, keys, delimiter), (known, len(keys))
         if not best.keys and any(line.strip() and line.endswith(b"\n") for line in head):
-            first = brief(text_of(next(filter(bytes.strip, head))))
+            first = abbreviate(text_of(next(filter(bytes.strip, head))))
             raise UnreadableSourceError(
                 f'{name} has no header that names a known field (it begins "{first}"); add one, map its names with'
                 f" `fields`, or describe its lines {PATTERN_ADVICE}"

@@ -1,0 +1,1 @@
+"""One store for each format of records."""

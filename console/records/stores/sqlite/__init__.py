@@ -1,0 +1,1 @@
+"""The `sqlite` format: a table in a database that belongs to the job."""
