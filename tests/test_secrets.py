@@ -26,9 +26,9 @@ PIECES = {token[start : start + 8] for token in TOKENS for start in range(len(to
 # The real command, on a host whose schedulers are in a folder.
 LAUNCHER = """
 import sys
-from console.schedulers.machine import NOT_RUN, Machine, Output
+from console.schedulers.machine import NOT_RUN, CommandOutput, Machine
 Machine.__init__.__defaults__ = (sys.argv.pop(1),)
-Machine.__init__.__kwdefaults__["run"] = lambda *_: Output(NOT_RUN)
+Machine.__init__.__kwdefaults__["run"] = lambda *_: CommandOutput(NOT_RUN)
 from console.cli.main import main
 main()
 """

@@ -44,7 +44,7 @@ def _pipe(command: Command, message: Message, config_path: str) -> str | None:
     ):  # whoever can edit the config must gain neither root's powers nor its variables
         from console.host.delegate import call_as_user
         from console.host.users import find_user
-        from console.schedulers.manager import cron_environment
+        from console.schedulers.cron.dialect import cron_environment
 
         user = find_user(owner)
         if user is None:

@@ -39,9 +39,9 @@ class Backend:
         return audit_entries(self.config)
 
     def checkup(self, board: Board) -> tuple[Problem, ...]:
-        from console.doctor.collect import checkup
+        from console.doctor.collect import find_setup_problems
 
-        return checkup(self.config, board)
+        return find_setup_problems(self.config, board)
 
     def plan(self, request: Request) -> Plan:
         from console.backend.actions import plan

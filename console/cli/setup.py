@@ -33,18 +33,18 @@ def discover(session: Session, files: tuple[str, ...], as_json: bool, everything
     from console.doctor.timing import entry_problems
     from console.schedulers.history_reader import schedule_of
     from console.views.as_json import dumps
-    from console.views.setup import Discovered, discover_document, discover_text
+    from console.views.setup import DiscoveredJob, discover_document, discover_text
 
     finder = EntryFinder(Machine())
     now = time.time() if at is None else moment("--at", at, finder.machine.timezone)
-    entries, problems = finder.read(files) if files else finder.discover()
-    problems += [] if files else finder.out_of_sight()
-    found = [Discovered(e, schedule_of(e).next(now) if e.enabled else None, entry_problems(e, now)) for e in entries]
+    entries, problems = finder.read_files(files) if files else finder.discover()
+    problems += [] if files else finder.unread_without_root()
+    found = [DiscoveredJob(e, schedule_of(e).next(now) if e.enabled else None, entry_problems(e, now)) for e in entries]
     if as_json:
         click.echo(dumps(discover_document(found, problems)))
     else:
         session.say(discover_text(found, problems, now, everything))
-    told = (*problems, *(problem for each in found if each.matters for problem in each.problems))
+    told = (*problems, *(problem for each in found if each.is_meant_to_run for problem in each.problems))
     sys.exit(any(problem.severity == "fault" for problem in told))
 
 
@@ -87,14 +87,14 @@ def init(session: Session, to_stdout: bool) -> None:
 def doctor(session: Session, job: str | None, as_json: bool) -> None:
     """Find faults before they fire, each with a fix to copy. Exits 1 for a fault, never for advice."""
     from console.cli.look import read_board
-    from console.doctor.collect import checkup
+    from console.doctor.collect import find_setup_problems
     from console.views.as_json import dumps
     from console.views.setup import doctor_document, doctor_text
 
     config = session.config(only=job, tolerant=job is None)
     if job is not None:
         config = replace(config, jobs=(config.job(job),), problems=())
-    problems = checkup(config, read_board(config), job)
+    problems = find_setup_problems(config, read_board(config), job)
     if as_json:
         click.echo(dumps(doctor_document(problems)))
     else:
@@ -113,16 +113,17 @@ def generate(session: Session, job: str, target: str, system: bool | None, part:
 
     The entry alone goes to stdout; what to do with it goes to stderr.
     """
-    from console.config.generate import generate_entry
-    from console.views.setup import entry_text, instructions
+    from console.config.environment import env_file_values
+    from console.schedulers.generate import generate_entry
+    from console.views.setup import generated_text, instructions_text
 
     if part and part not in PARTS[target]:
         raise UsageError(f"--part {part}: the parts for {target} are {', '.join(PARTS[target])}")
     config = session.config(only=job)
-    written = generate_entry(config, config.job(job), target, system, Machine())
+    written = generate_entry(config, config.job(job), target, system, Machine(), read_env_file=env_file_values)
     own = written.files[0].path  # a crontab takes the boot line too
     printed = [
         file for file in written.files if (file.part == part if part else file.part != "boot" or file.path == own)
     ]
-    click.echo(entry_text(printed), nl=False)
-    click.echo(instructions(written, printed), err=True)
+    click.echo(generated_text(printed), nl=False)
+    click.echo(instructions_text(written, printed), err=True)

@@ -35,7 +35,7 @@ def job_environment(job: Job, base: Mapping[str, str] | None = None) -> dict[str
     if base is None and job.scheduler and job.scheduler.env:
         base = dict(job.scheduler.env)
     elif base is None:
-        from console.schedulers.manager import cron_environment
+        from console.schedulers.cron.dialect import cron_environment
 
         base = cron_environment(job.user)
     return {**base, **env_file_values(job, base), **dict(job.env)}

@@ -23,7 +23,7 @@ from console.state.reader import StateReader
 from console.text.words import as_sentence
 
 
-def checkup(
+def find_setup_problems(
     config: Config, board: Board, job: str | None = None, machine: Machine | None = None
 ) -> tuple[Problem, ...]:
     """Faults first. It reads the schedulers afresh, so it is for when someone asks, not for every refresh."""
@@ -50,7 +50,7 @@ def checkup(
         given = surroundings(report.job, entry, report.wrapped, machine)
         files = tuple(exposures.of_job(report.job, entry, given))
         facts = SetupFacts(
-            entry, calling, given, files, _last_drill(store(report.job.state_dir), report.job), machine.mac
+            entry, calling, given, files, _last_drill(store(report.job.state_dir), report.job), machine.is_mac
         )
         problems += examine(report, facts, board.at)
         entries += [entry] if entry else []

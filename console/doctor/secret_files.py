@@ -8,8 +8,7 @@ from functools import cache
 from console.doctor.facts import JobEnvironment, SecretFile
 from console.model.config import Config
 from console.model.job import Job
-from console.model.scheduler import SchedulerEntry
-from console.schedulers.entries import command_line
+from console.model.scheduler import SchedulerEntry, command_line
 from console.schedulers.machine import Machine, read_text
 from console.schedulers.manager import session_env
 from console.text.sanitizing import is_secret_name, redact

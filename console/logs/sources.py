@@ -121,7 +121,7 @@ def has_journal(job: Job) -> bool:
 def _journal_command(
     job: Job, since: float | None = None, until: float | None = None, run_id: str | None = None, live: bool = False
 ) -> tuple[str, ...] | None:
-    if not job.scheduler or job.scheduler.kind != "systemd":
+    if not job.scheduler:
         return None
     from console.schedulers.manager import journal_command
 

@@ -1,12 +1,23 @@
-"""What a scheduler says about a job."""
+"""What a scheduler says about a job, and the files that are written for one."""
 
+import shlex
 from typing import Literal
 
 from msgspec import Struct
 
 from console.model.records import Reading, Run
 
-Command = str | tuple[str, ...]  # a string goes to the shell; a tuple is argv
+Argv = tuple[str, ...]
+Command = str | Argv  # a string goes to the shell
+SchedulerVerb = Literal["start", "stop"]  # what a manager can be asked to do with a job
+GENERATED_PARTS = ("job", "timer", "service", "boot")  # the values of `generate --part`
+
+
+def command_line(command: Command | None) -> str:
+    """Return a command as it would be typed into a shell, or "" for none."""
+    if isinstance(command, str):
+        return command
+    return shlex.join(command or ())
 
 
 class Problem(Struct, frozen=True):
@@ -23,7 +34,7 @@ class SchedulerEntry(Struct, frozen=True):
     """One crontab line, timer or plist."""
 
     name: str
-    kind: Literal["cron", "systemd", "launchd"]
+    kind: str  # its scheduler's name in the registry
     ref: str  # the value of a `scheduler` key that selects it
     origin: str = ""  # its file, and line
     schedule: tuple[str, ...] = ()  # as a config spells it, meaning what this scheduler really does
@@ -51,6 +62,12 @@ class SchedulerEntry(Struct, frozen=True):
     shares_log: bool = False  # another crontab line is logged in the same words
     env_known: bool = True  # False if the job is also given variables that we could not read
     oneshot: bool = False  # systemd counts it as started only once it has finished
+    refused: bool = False  # it is not enabled because of a fault in its file, rather than by someone's choice
+
+    @property
+    def has_manager(self) -> bool:
+        """Does a service manager, such as systemd, know the job by name? Then it can start and stop it on request."""
+        return self.unit is not None
 
 
 class History(Struct, frozen=True):
@@ -60,3 +77,20 @@ class History(Struct, frozen=True):
     covered: tuple[tuple[float, float], ...] = ()  # outside these stretches, a slot with no run proves nothing
     active: bool | None = None  # whether the manager is running it now; None if it can't say
     pid: int | None = None
+
+
+class GeneratedFile(Struct, frozen=True):
+    """A file, or the lines of one, that `generate` prints for someone to install."""
+
+    part: str  # one of GENERATED_PARTS
+    path: str
+    text: str
+
+
+class GeneratedFiles(Struct, frozen=True):
+    """All that it takes to have a scheduler start one job through `runroll run`."""
+
+    files: tuple[GeneratedFile, ...]
+    ref: str  # the `scheduler` value that will select it
+    install: tuple[str, ...]  # commands to run once the files are in place
+    notes: tuple[str, ...] = ()

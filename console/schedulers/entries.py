@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
@@ -10,7 +9,7 @@ from zlib import crc32
 
 from msgspec.structs import replace
 
-from console.model.scheduler import Command, Problem, SchedulerEntry
+from console.model.scheduler import Problem, SchedulerEntry
 from console.schedulers.shell import ASSIGNMENT, SHELLS, ShellCommand, expand, is_wrapper, log_files, simple_commands
 from console.text.sanitizing import is_secret_name, redact, register_secrets
 
@@ -20,10 +19,6 @@ _CHORES = frozenset({"cd", "test", "[", "[[", ".", "source", "export", "set", "s
 _INTERPRETER = re.compile(r"(?:python|php|ruby|perl)[0-9.]*|node|deno|Rscript|java|uv|poetry|npm|pipenv")
 _VAGUE = frozenset({"cron", "run", "main", "start", "index", "job", "task", "script", "app", "manage", "artisan"})
 _PLACES = frozenset({"", ".", "..", "~", "bin", "sbin", "scripts", "deploy", "src", "local", "usr", "opt", "srv"})
-
-
-def command_line(command: Command | None) -> str:
-    return command if isinstance(command, str) else shlex.join(command or ())
 
 
 def complete(entry: SchedulerEntry) -> SchedulerEntry:

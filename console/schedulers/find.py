@@ -30,7 +30,7 @@ class EntryFinder:
 
     def discover(self) -> Found:
         entries, problems = self._cron.all(), list(self._cron.problems)
-        if self.machine.mac:
+        if self.machine.is_mac:
             found, unread = self._launchd(ask=True).scheduled()
             return distinguish(entries + [self._qualified(entry, found) for entry in found]), problems + unread
         for timers in self._managers:
@@ -39,12 +39,12 @@ class EntryFinder:
             problems += unread
         return distinguish(entries), list(dict.fromkeys(problems))
 
-    def out_of_sight(self) -> list[Problem]:
+    def unread_without_root(self) -> list[Problem]:
         """What only root can see. It is no fault, so it is kept off the board."""
         message = "other users' own crontabs, timers and agents were not read"
         return [Problem("not-read", message, "Run runroll as root to see them.", "advice")] if self.machine.uid else []
 
-    def read(self, paths: Sequence[str]) -> Found:
+    def read_files(self, paths: Sequence[str]) -> Found:
         """Files from anywhere, as if they were installed and enabled. A bad one fails alone."""
         from console.schedulers.cron.files import named_crontab
         from console.schedulers.cron.select import CronLines
@@ -110,7 +110,7 @@ class EntryFinder:
             for timers in self._managers:
                 if timers.has(name) and os.path.realpath(timers.folders.path(name) or "") == real:
                     return self._qualified_timer(timers.entry(name, ask=self.ask))
-        elif self.machine.mac:
+        elif self.machine.is_mac:
             entries = self._launchd(self.ask).entries
             for entry in entries:
                 if os.path.realpath(self.machine.path(entry.origin)) == real:
@@ -161,7 +161,7 @@ class EntryFinder:
         from console.schedulers.launchd.jobs import Plists
 
         if ask not in self._plists:
-            self._plists[ask] = Plists(self.machine, ask=ask and self.machine.mac)
+            self._plists[ask] = Plists(self.machine, ask=ask and self.machine.is_mac)
         return self._plists[ask]
 
 

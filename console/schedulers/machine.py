@@ -90,7 +90,7 @@ class Machine:
     ) -> None:
         self.root = root
         self.run = run
-        self.mac = platform == "darwin"
+        self.is_mac = platform == "darwin"
         self.uid = os.geteuid() if uid is None else uid
         self._accounts = accounts
         self.account = cache(self._find_account)
@@ -142,7 +142,7 @@ class Machine:
     @cached_property
     def cron(self) -> CronFlavour:
         """Whose rules this host's cron follows."""
-        if self.mac:
+        if self.is_mac:
             return "macos"
         if self.exists("/usr/sbin/cron") and self.exists("/var/spool/cron/crontabs", "/etc/debian_version"):
             return "debian"

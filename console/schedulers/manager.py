@@ -5,7 +5,6 @@ import re
 from math import ceil
 
 from console.model.scheduler import SchedulerEntry
-from console.schedulers.machine import Machine
 
 LAUNCHCTL = "/bin/launchctl"
 
@@ -69,15 +68,3 @@ def journal_command(
         return (*command, f"--unit={entry.unit}")
     owner = f"_UID={entry.manager_uid}"  # --user-unit would look at the caller's units
     return (*command, f"_SYSTEMD_USER_UNIT={entry.unit}", owner, "+", f"USER_UNIT={entry.unit}", owner)
-
-
-def cron_environment(user: str, machine: Machine | None = None) -> dict[str, str]:
-    """What this host's cron gives a job whose crontab sets nothing."""
-    machine = machine or Machine()
-    account = machine.account(user)
-    env = {"SHELL": "/bin/sh", "PATH": "/usr/bin:/bin", "HOME": account.home if account else "/", "LOGNAME": user}
-    if machine.cron != "debian":
-        env["USER"] = user
-    if machine.cron == "cronie":
-        env["PATH"] += ":/usr/sbin:/sbin"
-    return {**machine.login_environment, **env}

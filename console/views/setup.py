@@ -7,10 +7,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from console.doctor.hardening import CHECKLIST
-from console.model.scheduler import Problem, SchedulerEntry
+from console.model.scheduler import GeneratedFile, GeneratedFiles, Problem, SchedulerEntry, command_line
 from console.schedule.schedule import explain_schedule
-from console.schedulers.entries import command_line
-from console.schedulers.launch import GeneratedFile, GeneratedFiles
 from console.text.sanitizing import sanitize
 from console.text.words import pluralize, short_time
 from console.views.as_json import Document, when
@@ -19,13 +17,13 @@ from console.views.table import columns
 LONGEST_COMMAND = 100
 
 
-class Discovered(NamedTuple):
+class DiscoveredJob(NamedTuple):
     entry: SchedulerEntry
     next_slot: float | None
     problems: Sequence[Problem]
 
     @property
-    def matters(self) -> bool:
+    def is_meant_to_run(self) -> bool:
         """One that was switched off on purpose is noise. One that cron ignores is not."""
         return self.entry.enabled or (self.entry.kind == "cron" and any(p.check == "ignored" for p in self.problems))
 
@@ -34,7 +32,7 @@ def _problem(problem: Problem) -> Document:
     return {name: getattr(problem, name) for name in ("job", "check", "severity", "message", "fix")}
 
 
-def discover_document(found: Sequence[Discovered], problems: Sequence[Problem]) -> Document:
+def discover_document(found: Sequence[DiscoveredJob], problems: Sequence[Problem]) -> Document:
     jobs = [
         {
             "name": entry.name,
@@ -57,13 +55,13 @@ def discover_document(found: Sequence[Discovered], problems: Sequence[Problem]) 
     return {"jobs": jobs, "problems": list(map(_problem, problems))}
 
 
-def discover_text(found: Sequence[Discovered], problems: Sequence[Problem], now: float, everything: bool) -> str:
-    shown = [each for each in found if everything or each.matters]
+def discover_text(found: Sequence[DiscoveredJob], problems: Sequence[Problem], now: float, everything: bool) -> str:
+    shown = [each for each in found if everything or each.is_meant_to_run]
     rows = [("JOB", "FROM", "USER", "NEXT", "SCHEDULE", "COMMAND")]
     for each in shown:
         entry, command = each.entry, sanitize(command_line(each.entry.command))
         due = short_time(each.next_slot, entry.timezone or "UTC", now) if each.next_slot else "-"
-        state = due if entry.enabled else "ignored" if each.matters else "disabled"
+        state = due if entry.enabled else "ignored" if each.is_meant_to_run else "disabled"
         command = command if len(command) <= LONGEST_COMMAND else f"{command[: LONGEST_COMMAND - 1]}…"
         rows.append((entry.name, entry.kind, entry.user or "-", state, explain_schedule(entry.schedule), command))
     unread = any(problem.check == "not-read" for problem in problems)
@@ -115,14 +113,14 @@ def doctor_text(problems: Sequence[Problem], jobs: int) -> str:
     )
 
 
-def entry_text(files: Sequence[GeneratedFile]) -> str:
+def generated_text(files: Sequence[GeneratedFile]) -> str:
     """Several files are each headed by a comment that names it."""
     if len({file.path for file in files}) == 1:
         return "".join(file.text for file in files)
     return "\n".join(f"# {sanitize(file.path)}\n{file.text}" for file in files)
 
 
-def instructions(written: GeneratedFiles, printed: Sequence[GeneratedFile]) -> str:
+def instructions_text(written: GeneratedFiles, printed: Sequence[GeneratedFile]) -> str:
     paths = dict.fromkeys(file.path for file in printed)
     lines = [f"That goes in {' and '.join(paths)}."]
     for file in written.files:

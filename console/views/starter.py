@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import tomlkit
 
-from console.model.scheduler import Problem, SchedulerEntry
+from console.model.scheduler import Problem, SchedulerEntry, command_line
 from console.schedule.schedule import explain_schedule
-from console.schedulers.entries import command_line
 from console.text.sanitizing import sanitize
 
 OPENING = """\

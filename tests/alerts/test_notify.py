@@ -10,7 +10,7 @@ import time
 import pytest
 
 from console.alerts.notify import notify
-from console.doctor.collect import checkup
+from console.doctor.collect import find_setup_problems
 from console.model.notes import Ack, Mute
 from console.state.writer import StateWriter
 from console.status.board import BoardBuilder
@@ -214,7 +214,7 @@ def test_a_failed_delivery_exits_1_is_recorded_and_is_tried_again(hooked, server
 
     def faults():
         config = hooked.config()
-        problems = checkup(config, BoardBuilder(config).refresh(), machine=machine)
+        problems = find_setup_problems(config, BoardBuilder(config).refresh(), machine=machine)
         return [each.message for each in problems if each.check == "alert-delivery"]
 
     server.script = [(404, "no_service")]

@@ -4,7 +4,7 @@ import time
 import pytest
 
 from console.config.reader import load
-from console.doctor.collect import checkup
+from console.doctor.collect import find_setup_problems
 from console.doctor.hardening import CHECKLIST
 from console.model.verdict import Board, JobReport, State
 from console.schedulers.find import EntryFinder
@@ -32,7 +32,7 @@ class Clinic:
         finder = EntryFinder(machine)
         config = load(str(path), resolve=finder.resolve, discover=finder.discover)
         board = Board(time.time(), 0, "web", "UTC", tuple(JobReport(job, State.NEW, "") for job in config.jobs))
-        return checkup(config, board, machine=machine)
+        return find_setup_problems(config, board, machine=machine)
 
     def faults(self, *config):
         return told(problem for problem in self.problems(*config) if problem.severity == "fault")

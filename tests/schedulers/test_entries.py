@@ -3,6 +3,7 @@ from msgspec.structs import replace
 
 from console.model.scheduler import SchedulerEntry
 from console.schedulers import manager
+from console.schedulers.cron.dialect import cron_environment
 from console.schedulers.entries import complete
 from console.text.sanitizing import sanitize
 from tests.schedulers.hosts import Host
@@ -113,7 +114,7 @@ def test_the_managers_commands():
 
 def test_crons_own_environment(tmp_path):
     debian, cronie = (
-        manager.cron_environment("alice", Host(tmp_path / each, cron=each).machine) for each in ("debian", "cronie")
+        cron_environment("alice", Host(tmp_path / each, cron=each).machine) for each in ("debian", "cronie")
     )
     assert debian == {"SHELL": "/bin/sh", "PATH": "/usr/bin:/bin", "HOME": "/home/alice", "LOGNAME": "alice"}
     assert cronie == {**debian, "USER": "alice", "PATH": "/usr/bin:/bin:/usr/sbin:/sbin"}

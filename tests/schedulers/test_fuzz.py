@@ -12,7 +12,7 @@ from console.doctor.timing import entry_problems
 from console.schedule.schedule import explain_schedule
 from console.schedulers.find import EntryFinder
 from console.views.as_json import dumps
-from console.views.setup import Discovered, discover_document, discover_text
+from console.views.setup import DiscoveredJob, discover_document, discover_text
 from tests.schedulers.hosts import Host
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 150))
@@ -94,7 +94,7 @@ def mutated(text, chance):
 def use(entries, problems):
     for entry in entries:
         assert NAME.fullmatch(entry.name) and explain_schedule(entry.schedule) and entry.jitter >= 0
-    found = [Discovered(entry, None, entry_problems(entry, NOW)) for entry in entries]
+    found = [DiscoveredJob(entry, None, entry_problems(entry, NOW)) for entry in entries]
     assert len({entry.name for entry in entries}) == len(entries)
     assert "\x1b" not in discover_text(found, problems, NOW, True) + dumps(discover_document(found, problems))
 
@@ -127,7 +127,7 @@ def test_plists(host):
         form = chance.choice([plistlib.FMT_XML, plistlib.FMT_BINARY])
         text = plistlib.dumps(PLIST | odd, fmt=form).decode("utf-8", "surrogateescape")
         path = host.write("/a.plist", mutated(text, chance) if chance.random() < 0.3 else text)
-        entries, problems = EntryFinder(host.machine).read([str(path)])
+        entries, problems = EntryFinder(host.machine).read_files([str(path)])
         assert len(entries) + len(problems) == 1
         use(entries, problems)
 

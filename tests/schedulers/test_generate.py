@@ -6,13 +6,14 @@ from itertools import islice
 
 import pytest
 
-from console.config.generate import generate_entry
+from console.config.environment import env_file_values
 from console.model.config import Config
 from console.model.errors import UsageError
 from console.model.job import Job, OnMissed, Secret
 from console.model.scheduler import SchedulerEntry
 from console.schedule.schedule import parse_schedule
 from console.schedulers.find import EntryFinder
+from console.schedulers.generate import generate_entry
 from tests.schedulers.hosts import Host
 from tests.support import at
 
@@ -27,14 +28,14 @@ def host(tmp_path):
 
 def generate(host, target, schedule=("0 8 * * *",), path="/etc/runroll.toml", system=False, **keys):
     job = Job("blog", **{"user": "alice", "schedule": schedule, "command": "true", **keys})
-    return generate_entry(Config(path), job, target, system, host.machine)
+    return generate_entry(Config(path), job, target, system, host.machine, read_env_file=env_file_values)
 
 
 def read_back(host, written):
     """What discovery makes of the entry."""
     names = ["/out/" + os.path.basename(file.path).replace(" ", "") for file in written.files if file.part != "boot"]
     paths = [host.write(name, file.text) for name, file in zip(names, written.files, strict=False)]
-    (entry,), problems = EntryFinder(host.machine).read([str(paths[0])])
+    (entry,), problems = EntryFinder(host.machine).read_files([str(paths[0])])
     assert problems == [] and entry.wraps == "blog"
     return entry
 

@@ -47,23 +47,23 @@ def test_cron_fires_a_generated_line_and_its_log_shows_the_other_jobs(sandbox, l
 
 FOLLOW = """
 import subprocess, time
-from console.model.records import Span
-from console.schedulers.find import Finder
-from console.schedulers.history import Historian
+from console.model.records import TimeWindow
+from console.schedulers.find import EntryFinder
+from console.schedulers.history import HistoryCache
 
 def log(command):
     subprocess.run(["logger", "-t", "CRON", "-p", "cron.info", f"(root) CMD ({command})"])
     subprocess.run(["journalctl", "--sync"])
 
 def count(entry):
-    historian.begin()
-    return len(historian.history(entry, Span(now - 86400)).reading.items)
+    cache.begin()
+    return len(cache.history(entry, TimeWindow(now - 86400)).reading.items)
 
-(entry,) = (each for each in Finder().discover()[0] if each.kind == "cron")
+(entry,) = (each for each in EntryFinder().discover()[0] if each.kind == "cron")
 log(entry.logged_as)
 for days in (3, 0):
     now = time.time() + days * 86400
-    historian = Historian([entry], clock=lambda: now)
+    cache = HistoryCache([entry], clock=lambda: now)
     print(count(entry))
 log("another")
 log(entry.logged_as)

@@ -16,7 +16,7 @@ class Daemon(NamedTuple):
 
 
 def cron_daemon(machine: Machine) -> Daemon:
-    if machine.mac or not machine.exists("/proc/1/cmdline"):  # launchd starts it on demand; /proc may hide others
+    if machine.is_mac or not machine.exists("/proc/1/cmdline"):  # launchd starts it on demand; /proc may hide others
         return Daemon(None)
     try:
         pids = [read_text(machine.path("/run/crond.pid")).strip()]

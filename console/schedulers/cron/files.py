@@ -43,7 +43,7 @@ def named_crontab(path: str, machine: Machine) -> Found:
 def _system_crontabs(machine: Machine) -> Iterator[Crontab | Problem]:
     paths = ["/etc/crontab"] if machine.exists("/etc/crontab") else []
     try:
-        paths += [f"/etc/cron.d/{name}" for name in machine.names("/etc/cron.d") if not machine.mac]
+        paths += [f"/etc/cron.d/{name}" for name in machine.names("/etc/cron.d") if not machine.is_mac]
     except OSError as error:
         yield unreadable("/etc/cron.d", error)
     for path in paths:
@@ -85,7 +85,7 @@ def _mode_refusal(path: str, uid: int, machine: Machine, *, spool: bool = False)
     if machine.cron == "cronie":
         refused = mode & 0o7533 != 0o400
     else:
-        refused = mode != 0o600 if spool and not machine.mac else bool(mode & 0o022)
+        refused = mode != 0o600 if spool and not machine.is_mac else bool(mode & 0o022)
     fix = shlex.join(["chmod", "600" if spool else "644", path])
     return Problem("ignored", f"cron ignores {path}: it refuses the mode {mode:o}", fix) if refused else None
 

@@ -42,7 +42,7 @@ class CronHistory(HistoryReader):
         self._live: dict[Key, int] = {}
 
     def load(self, span: TimeWindow, now: float) -> None:
-        if self.machine.mac:
+        if self.machine.is_mac:
             raise OSError("macOS keeps no usable log of cron; give the job a ledger, or wrap it in `runroll run`")
         daemon = cron_daemon(self.machine)
         if not daemon.log_level & STARTS:

@@ -7,10 +7,10 @@ from zoneinfo import ZoneInfo
 from msgspec.structs import replace
 
 from console.model.scheduler import Problem, SchedulerEntry
+from console.schedulers.cron.dialect import cron_environment
 from console.schedulers.cron.syntax import CrontabLine, Mistake, as_logged, parse_crontab
 from console.schedulers.entries import Found, complete
 from console.schedulers.machine import Machine
-from console.schedulers.manager import cron_environment
 
 MOST_TOLD = 10  # a file that is no crontab at all has a mistake on every line
 # Packages ship lines that test for one of these, and leave the work to systemd or anacron if it is there.

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from console.model.errors import EntryGoneError
-from console.model.scheduler import Problem, SchedulerEntry
-from console.schedulers.entries import command_line, main_words
+from console.model.scheduler import Problem, SchedulerEntry, command_line
+from console.schedulers.entries import main_words
 from console.schedulers.shell import simple_commands
 from console.text.sanitizing import redact
 

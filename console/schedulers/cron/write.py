@@ -3,10 +3,11 @@
 import shlex
 from datetime import tzinfo
 
+from console.model.scheduler import GeneratedFile, GeneratedFiles
 from console.schedule.schedule import REBOOT
 from console.schedulers.cron.syntax import LONGEST_DEBIAN_COMMAND
-from console.schedulers.launch import Call, GeneratedFile, GeneratedFiles, WrappedJob, as_cron, interval_of, same_clock
 from console.schedulers.machine import Machine
+from console.schedulers.wrapped_job import Call, WrappedJob, as_cron, interval_of, same_clock
 
 
 def write_crontab(launch: WrappedJob, machine: Machine) -> GeneratedFiles:

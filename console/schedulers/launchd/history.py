@@ -28,7 +28,7 @@ class LaunchdHistory(HistoryReader):
         return now - self.asked_at >= PAUSE
 
     def poll(self, now: float) -> bool:
-        visible = self.machine.mac and self.entries[0].manager_uid == own_domain(self.machine)
+        visible = self.machine.is_mac and self.entries[0].manager_uid == own_domain(self.machine)
         loaded = loaded_jobs(self.machine) if visible else {}
         before = self._statuses
         self._statuses = {

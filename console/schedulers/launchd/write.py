@@ -4,11 +4,12 @@ import plistlib
 import shlex
 from itertools import islice, product
 
+from console.model.scheduler import GeneratedFile, GeneratedFiles
 from console.schedule.cron import cron_fields
 from console.schedule.schedule import REBOOT
-from console.schedulers.launch import Call, GeneratedFile, GeneratedFiles, WrappedJob, as_cron, interval_of, same_clock
 from console.schedulers.launchd.plist import CALENDAR_KEYS
 from console.schedulers.machine import Machine
+from console.schedulers.wrapped_job import Call, WrappedJob, as_cron, interval_of, same_clock
 
 MOST_TIMES = 1500
 

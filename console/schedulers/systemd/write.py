@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from datetime import UTC
 from zoneinfo import ZoneInfo
 
+from console.model.scheduler import GeneratedFile, GeneratedFiles
 from console.schedule.cron import cron_fields
 from console.schedule.oncalendar import oncalendar_fields
 from console.schedule.schedule import ONCALENDAR, REBOOT
-from console.schedulers.launch import Call, GeneratedFile, GeneratedFiles, WrappedJob, as_cron, interval_of
 from console.schedulers.machine import Machine
+from console.schedulers.wrapped_job import Call, WrappedJob, as_cron, interval_of
 
 _WEEKDAYS = ("Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat")
 

@@ -36,7 +36,7 @@ def can_reset(report: JobReport) -> bool:
 
 def can_rerun(report: JobReport) -> bool:
     job = report.job
-    return job.runnable or (job.scheduler is not None and job.scheduler.kind != "cron")
+    return job.runnable or (job.scheduler is not None and job.scheduler.has_manager)
 
 
 def probes(job: Job) -> list[Probe]:

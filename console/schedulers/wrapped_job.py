@@ -35,19 +35,6 @@ class WrappedJob(NamedTuple):
         return Call((*self.runroll, "catchup"), {})
 
 
-class GeneratedFile(NamedTuple):
-    part: str  # job, timer, service or boot
-    path: str
-    text: str
-
-
-class GeneratedFiles(NamedTuple):
-    files: tuple[GeneratedFile, ...]
-    ref: str  # the `scheduler` value that will select it
-    install: tuple[str, ...]  # commands to run once the files are in place
-    notes: tuple[str, ...] = ()
-
-
 def interval_of(expression: str) -> tuple[int, bool] | None:
     """Its seconds, and whether they count from the end of a run."""
     schedule = Schedule((expression,), "UTC")

@@ -5,20 +5,21 @@ import re
 import shutil
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 
-from console.config.environment import env_file_values
+from msgspec.structs import replace
+
 from console.model.config import Config
 from console.model.errors import UsageError
 from console.model.job import Job, OnMissed
+from console.model.scheduler import GeneratedFiles, command_line
 from console.schedule.schedule import parse_schedule
 from console.schedulers.cron.write import write_crontab
-from console.schedulers.entries import command_line
-from console.schedulers.launch import GeneratedFiles, WrappedJob
 from console.schedulers.launchd.write import write_plists
 from console.schedulers.machine import Machine
 from console.schedulers.shell import simple_commands
 from console.schedulers.systemd.write import write_units
+from console.schedulers.wrapped_job import WrappedJob
 from console.text.sanitizing import is_secret_name, sanitize
 
 WRITERS = {"cron": write_crontab, "systemd": write_units, "launchd": write_plists}
@@ -26,7 +27,15 @@ SHARED_PATH = ("/usr/bin", "/bin")  # what every scheduler searches
 _SCHEDULERS_OWN = re.compile(r"HOME|LOGNAME|USER|SHELL|PATH|MAIL\w+|CRON_TZ|RANDOM_DELAY|XDG_RUNTIME_DIR|DBUS_\w+")
 
 
-def generate_entry(config: Config, job: Job, target: str, system: bool | None, machine: Machine) -> GeneratedFiles:
+def generate_entry(
+    config: Config,
+    job: Job,
+    target: str,
+    system: bool | None,
+    machine: Machine,
+    *,
+    read_env_file: Callable[[Job, Mapping[str, str]], dict[str, str]],
+) -> GeneratedFiles:
     """Raises UsageError if the job can't be wrapped, or if the target can't express its schedule."""
     if config.path is None or job.discovered:
         raise UsageError(f"{job.name} is not in a config, which `runroll run` needs; `runroll init` writes one")
@@ -35,7 +44,7 @@ def generate_entry(config: Config, job: Job, target: str, system: bool | None, m
     schedule = parse_schedule(job.schedule, job.timezone)
     if schedule.calendars and schedule.next(time.time()) is None:
         raise UsageError(f"the schedule of {job.name} never fires")
-    env, withheld = _environment(job)
+    env, withheld = _environment(job, read_env_file)
     account = machine.account(job.user)
     launch = WrappedJob(
         job=job.name,
@@ -52,7 +61,7 @@ def generate_entry(config: Config, job: Job, target: str, system: bool | None, m
         written = WRITERS[target](launch, machine)
     except ValueError as error:
         raise UsageError(f"{target} can't run {job.name}: {error}") from None
-    return written._replace(notes=(*written.notes, *_notes(job, launch, written.ref, withheld)))
+    return replace(written, notes=(*written.notes, *_notes(job, launch, written.ref, withheld)))
 
 
 def _runroll() -> tuple[str, ...]:
@@ -71,7 +80,9 @@ def _is_system(job: Job, target: str) -> bool:
     return target != "cron" and (job.user == "root" or os.geteuid() == 0)
 
 
-def _environment(job: Job) -> tuple[dict[str, str], list[str]]:
+def _environment(
+    job: Job, env_file_values: Callable[[Job, Mapping[str, str]], dict[str, str]]
+) -> tuple[dict[str, str], list[str]]:
     """What the entry must set, and the names that it can't. The wrapper itself adds `env_file` and `env`."""
     present = dict(job.scheduler.env) if job.scheduler else {}
     supplied = {*env_file_values(job, present), *dict(job.env)}
