@@ -5,7 +5,8 @@ from collections.abc import Callable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from console.model.verdict import Finding, JobReport, State
+from console.model.states import State
+from console.model.verdict import Finding, JobReport
 from console.rules.memory import ABOUT_A_RUN
 from console.text.sanitizing import sanitize
 from console.text.words import exact_time, pluralize

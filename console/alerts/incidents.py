@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from console.alerts.flaps import REMIND_AFTER, Flaps
 from console.model.job import Job
 from console.model.records import SUCCESSES, Outcome
-from console.model.verdict import Board, Finding, JobReport, State
+from console.model.states import State
+from console.model.verdict import Board, Finding, JobReport
 
 HOST = "this host"  # no job can have this name
 

@@ -19,6 +19,7 @@ from console.model.config import Config, Route
 from console.model.errors import ConfigError, RunrollError, UsageError
 from console.model.job import Job
 from console.model.notes import Ack, Delivery, Mute, Note, Owner
+from console.model.states import State
 from console.model.verdict import Board, JobReport, State
 from console.state.reader import StateReader
 from console.status.board import BoardBuilder

@@ -9,7 +9,8 @@ from threading import Event, Thread
 from console.backend.local import Backend
 from console.model.config import Config
 from console.model.errors import RunrollError
-from console.model.verdict import Board, State
+from console.model.states import State
+from console.model.verdict import Board
 
 INTERVAL = 2.0
 SHOWN_WITHIN = 5.0

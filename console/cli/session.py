@@ -37,7 +37,7 @@ class Session:
     def say(self, text: str, *, err: bool = False) -> None:
         """Prints what a view has made, which is already safe for a terminal."""
         if self.plain:
-            from console.views.marks import to_ascii
+            from console.views.ascii import to_ascii
 
             text = to_ascii(text)
         click.echo(text, err=err)

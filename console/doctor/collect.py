@@ -13,7 +13,8 @@ from console.model.config import Config
 from console.model.job import Job
 from console.model.notes import Delivery, DrillOutcome
 from console.model.scheduler import Problem, SchedulerEntry
-from console.model.verdict import Board, JobReport, State
+from console.model.states import State
+from console.model.verdict import Board, JobReport
 from console.records.torn import torn_files
 from console.schedulers.cron.daemon import cron_daemon
 from console.schedulers.find import EntryFinder

@@ -1,38 +1,12 @@
 """What the rules conclude."""
 
-from enum import StrEnum
-
 from msgspec import Struct
 
 from console.model.job import Job
 from console.model.memory import RememberedFinding
 from console.model.records import Beat, Entry, Outcome, Run, SourceReport
 from console.model.scheduler import Problem
-
-
-class State(StrEnum):
-    """A job's state or a finding's kind, worst first."""
-
-    CRASHED = "crashed"
-    HUNG = "hung"
-    STALE = "stale"
-    FAILED = "failed"
-    MISSED = "missed"
-    STUCK = "stuck"
-    MISMATCH = "mismatch"
-    SILENT = "silent"
-    DUPLICATE = "duplicate"
-    UNKNOWN = "unknown"
-    RUNNING = "running"
-    ACKED = "acked"
-    LATE = "late"
-    SKIPPED = "skipped"
-    RAN = "ran"
-    NEW = "new"
-    OK = "ok"
-
-
-RANK = {state: rank for rank, state in enumerate(State)}
+from console.model.states import State
 
 
 class Finding(Struct, frozen=True):

@@ -8,7 +8,8 @@ from console.model.evidence import Evidence
 from console.model.job import Job, JobType
 from console.model.memory import Memory, RememberedFinding
 from console.model.records import SUCCESSES, Beat, Outcome, Reading, Run
-from console.model.verdict import Finding, JobReport, State
+from console.model.states import State
+from console.model.verdict import Finding, JobReport
 from console.rules.history import SKEW, RunHistory
 from console.rules.liveness import SLACK
 from console.rules.placeholders import values_for

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from console.model.records import Outcome
-from console.model.verdict import JobReport, Outage, State
+from console.model.states import State
+from console.model.verdict import JobReport, Outage
 from console.text.words import short_time
 
 FEWEST = 2

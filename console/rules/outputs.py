@@ -9,7 +9,8 @@ from console.model.job import Job, JobType
 from console.model.memory import RememberedFinding
 from console.model.plan import ProbeResult
 from console.model.records import SUCCESSES, Outcome, Run
-from console.model.verdict import Finding, State
+from console.model.states import State
+from console.model.verdict import Finding
 from console.rules.history import SKEW, RunHistory
 from console.rules.memory import FROM_PROBE
 from console.rules.run_findings import run_stamp

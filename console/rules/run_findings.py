@@ -8,7 +8,8 @@ from itertools import groupby
 from console.model.evidence import Evidence
 from console.model.job import Job, JobType
 from console.model.records import FAILURES, SUCCESSES, Liveness, Outcome, Run
-from console.model.verdict import Finding, Slot, State
+from console.model.states import State
+from console.model.verdict import Finding, Slot
 from console.rules.history import RunHistory, by_time, was_written_before
 from console.rules.liveness import failed_but_alive, survivor_proof
 from console.rules.repeat import is_idempotent

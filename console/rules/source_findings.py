@@ -12,7 +12,8 @@ from console.model.evidence import Evidence, MonitorStatus
 from console.model.job import JobType
 from console.model.notes import Ping
 from console.model.records import FAILURES, Beat, Entry, Liveness, Outcome, Phase, Run, SourceReport
-from console.model.verdict import Finding, State
+from console.model.states import State
+from console.model.verdict import Finding
 from console.rules.claims import Claims
 from console.rules.history import SKEW, RunHistory
 from console.rules.liveness import SLACK

@@ -11,7 +11,8 @@ from console.model.job import Job, JobType
 from console.model.notes import Ack, Mute
 from console.model.plan import ProbeResult
 from console.model.records import SUCCESSES, Beat, Liveness, Outcome, Run
-from console.model.verdict import RANK, Finding, JobReport, Slot, State
+from console.model.states import RANK, State
+from console.model.verdict import Finding, JobReport, Slot
 from console.rules import run_findings, source_findings
 from console.rules.history import NO_WORK, RunHistory, build_history
 from console.rules.liveness import SLACK, failed_but_alive, job_life

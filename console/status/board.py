@@ -12,7 +12,8 @@ from console.model.config import Config
 from console.model.errors import ConfigError, RunrollError, describe_bug
 from console.model.job import Job
 from console.model.scheduler import Problem
-from console.model.verdict import RANK, Board, Finding, JobReport, Outage, State
+from console.model.states import RANK, State
+from console.model.verdict import Board, Finding, JobReport, Outage
 from console.rules.outages import find_outages
 from console.state.disk_space import space_problems
 from console.status.assessment import EvidenceCollector

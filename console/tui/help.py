@@ -6,8 +6,7 @@ from textual.screen import Screen
 
 from console.tui.dialog import TextDialog
 from console.tui.keys import MOVES, available, declared
-from console.tui.screens.glossary import glossary
-from console.tui.screens.parts import section
+from console.tui.screens.parts import section, state_glossary
 from console.views.lines import Line, pad, say, wrap
 
 
@@ -26,6 +25,6 @@ def help_dialog(screen: Screen[Any]) -> TextDialog:
 
     def text(width: int) -> list[Line]:
         moving = section("Moving", entries(width, moving=True), width)
-        return entries(width, moving=False) + moving + section("States, worst first", glossary(width), width)
+        return entries(width, moving=False) + moving + section("States, worst first", state_glossary(width), width)
 
     return TextDialog("Help: no key changes anything until you confirm it", text)

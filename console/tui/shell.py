@@ -18,7 +18,7 @@ from textual.widget import AwaitMount
 from console.text.sanitizing import sanitize
 from console.tui.keys import HELP, SAVE_COPY, HearsKeys, TakesText, key
 from console.tui.theme import DARK, LIGHT, TERMINAL, choose_theme, themes
-from console.views.marks import to_ascii
+from console.views.ascii import to_ascii
 
 # What only the console draws: bars, borders, cursors and shading.
 DRAWING = str.maketrans("▌▐▊▎┃┊━╌░▀▔▁▂▃▄▅▆▇█╭╮╰╯┌┐└┘", ">|||#:=-/--__.-=+*#++++++++")

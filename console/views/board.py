@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
-from console.model.verdict import RANK, Board, Finding, JobReport, State
+from console.model.states import OUTCOMES, RANK, STATES, State
+from console.model.verdict import Board, Finding, JobReport
 from console.text.sanitizing import sanitize
 from console.text.words import relative_time
-from console.views.marks import MARKS, OUTCOME_MARKS
 
 T = TypeVar("T")
 
@@ -77,11 +77,11 @@ def cells(report: JobReport, now: float) -> Cells:
         return "-" if time is None else relative_time(time, now)
 
     return Cells(
-        state=f"{MARKS[report.state]} {report.state}",
+        state=f"{STATES[report.state].mark} {report.state}",
         job=sanitize(report.job.name),
         why=sanitize(report.reason),
         last=when(report.last_started and min(report.last_started, now)),
         next=when(report.next_slot) if report.next_slot is None or report.next_slot > now else "due",
-        recent="".join(map(OUTCOME_MARKS.__getitem__, report.recent)),
+        recent="".join([OUTCOMES[outcome].mark for outcome in report.recent]),
         beat=when(report.last_heartbeat and min(report.last_heartbeat, now)),
     )

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from console.model.plan import ProbeResult, Verification
 from console.model.records import Outcome, Phase, Run
+from console.model.states import OUTCOMES, STATES
 from console.model.verdict import JobReport
 from console.schedule.schedule import explain_schedule
 from console.text.sanitizing import sanitize
@@ -16,7 +17,6 @@ from console.text.words import (
     relative_time,
 )
 from console.views.board import told_in_full
-from console.views.marks import MARKS, OUTCOME_MARKS
 from console.views.table import columns
 
 MOST_ROWS = 30
@@ -34,7 +34,7 @@ def short_id(name: str) -> str:
 
 
 def _outcome(outcome: Outcome) -> str:
-    return f"{OUTCOME_MARKS[outcome]} {outcome}"
+    return f"{OUTCOMES[outcome].mark} {outcome}"
 
 
 def _detail(run: Run) -> str:
@@ -72,7 +72,7 @@ def show_text(report: JobReport, now: float, verified: Verification | None) -> s
         ("Safety", f"{job.safety} {job.safety_note}" if job.runnable else ""),
         ("Output", f"{finds_words(verified.job)} (for {dated_time(verified.slot, job.timezone)})" if verified else ""),
     ]
-    lines = [f"{MARKS[report.state]} {sanitize(job.name)}: {report.state}, {sanitize(report.reason)}"]
+    lines = [f"{STATES[report.state].mark} {sanitize(job.name)}: {report.state}, {sanitize(report.reason)}"]
     lines += columns([fact for fact in facts if fact[1]], "  ")
     findings = [
         ("open" if f.open else "acked" if f.acked else "closed", f.kind, at(f.at), told_in_full(f))

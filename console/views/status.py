@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 
 from console.model.records import SUCCESSES
+from console.model.states import STATES
 from console.model.verdict import Board, Finding, JobReport
 from console.text.sanitizing import sanitize
 from console.text.words import exact_time, local_datetime, short_time
 from console.views.board import cells, tally, told_in_full
-from console.views.marks import tone
 from console.views.table import columns
 
 COLOURS = {"bad": "\x1b[31m", "warn": "\x1b[33m", "busy": "\x1b[36m"}
@@ -48,7 +48,7 @@ def status_text(board: Board, colour: bool) -> str:
         )
         lines += ["", table[0]]
         for report, row, line in zip(board.jobs, rows, table[1:], strict=True):
-            paint = COLOURS.get(tone(report.state)) if colour else None
+            paint = COLOURS.get(STATES[report.state].tone) if colour else None
             lines.append(f"{paint}{row.state}\x1b[0m{line[len(row.state) :]}" if paint else line)
     for title, found in (
         ("Needs attention", [(r, f) for r in board.jobs for f in r.findings if f.open]),

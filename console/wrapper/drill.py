@@ -16,7 +16,7 @@ from console.model.errors import Refused, RunrollError, UsageError
 from console.model.job import Job, Safety
 from console.model.notes import DrillOutcome
 from console.model.records import Outcome
-from console.model.verdict import State
+from console.model.states import State
 from console.rules.repeat import unsafe_parts
 from console.runner.child import TIMED_OUT
 from console.runner.pings import Pinger

@@ -3,7 +3,8 @@ import json
 from console.alerts.incidents import IncidentChange
 from console.alerts.message import compose, webhook_body
 from console.model.job import Job
-from console.model.verdict import Board, Finding, JobReport, State
+from console.model.states import State
+from console.model.verdict import Board, Finding, JobReport
 
 BOARD = Board(0, 0, "web1", "UTC")
 

@@ -5,7 +5,8 @@ from console.doctor.facts import JobEnvironment, LastDrill, SetupFacts
 from console.model.job import Job, Probe, Safety, Secret, Step
 from console.model.records import Outcome, Run
 from console.model.scheduler import SchedulerEntry
-from console.model.verdict import JobReport, State
+from console.model.states import State
+from console.model.verdict import JobReport
 from tests.support import at
 
 NOW = at("2027-02-04T23:00Z")

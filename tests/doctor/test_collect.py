@@ -6,7 +6,8 @@ import pytest
 from console.config.reader import load
 from console.doctor.collect import find_setup_problems
 from console.doctor.hardening import CHECKLIST
-from console.model.verdict import Board, JobReport, State
+from console.model.states import State
+from console.model.verdict import Board, JobReport
 from console.schedulers.find import EntryFinder
 from console.schedulers.machine import run_command
 from tests.schedulers.hosts import Host, told

@@ -10,7 +10,8 @@ from console.logs.sources import list_sources, why_no_logs
 from console.model.job import Job
 from console.model.records import Location, Outcome, Run
 from console.model.scheduler import SchedulerEntry
-from console.model.verdict import JobReport, State
+from console.model.states import State
+from console.model.verdict import JobReport
 from console.schedulers import manager
 from console.text.words import iso
 

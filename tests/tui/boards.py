@@ -16,7 +16,8 @@ from console.model.plan import (
 )
 from console.model.records import Beat, Entry, Location, Outcome, Phase, Run, SourceReport
 from console.model.scheduler import Problem
-from console.model.verdict import Board, Finding, JobReport, Outage, Slot, State
+from console.model.states import State
+from console.model.verdict import Board, Finding, JobReport, Outage, Slot
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 MIDNIGHT = 1799280000  # Thursday 7 January 2027, UTC

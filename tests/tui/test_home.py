@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from console.backend.poller import BoardPoller
 from console.model.config import Config
 from console.model.scheduler import Problem
-from console.model.verdict import State
+from console.model.states import State
 from console.tui.keys import declared, first_key
 from tests.tui import boards
 from tests.tui.harness import WIDE, FakeBackend, console, operating

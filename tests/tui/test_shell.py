@@ -1,7 +1,8 @@
 import pytest
 from msgspec.structs import replace
 
-from console.model.verdict import Finding, State
+from console.model.states import State
+from console.model.verdict import Finding
 from console.tui.theme import choose_theme
 from tests.tui import boards
 from tests.tui.harness import NARROW, WIDE, FakeBackend, console

@@ -9,12 +9,12 @@ from humanize import naturalsize
 
 from console.logs.sources import LogSource
 from console.model.records import Run
+from console.model.states import OUTCOMES
 from console.model.verdict import JobReport
 from console.text.words import short_time
 from console.tui.canvas import Canvas
 from console.tui.logs.view import LogView
 from console.views.lines import BLANK, Line, joined, say, spread, width_of
-from console.views.marks import OUTCOME_MARKS, tone
 
 METER = 16
 
@@ -33,9 +33,9 @@ class Bar(Canvas):
 def heading(report: JobReport, run: Run | None, output: LogSource | None, size: int | None, width: int) -> Line:
     left = say(report.job.name, "strong")
     if run:
-        chip = f" {OUTCOME_MARKS[run.outcome]} {run.outcome.replace('_', ' ')} "
+        chip = f" {OUTCOMES[run.outcome].mark} {run.outcome.replace('_', ' ')} "
         when = short_time(run.time, report.job.timezone, time.time())
-        left += (("  ", "text"), (chip, f"chip {tone(run.outcome)}"), (f" run of {when}", "muted"))
+        left += (("  ", "text"), (chip, f"chip {OUTCOMES[run.outcome].tone}"), (f" run of {when}", "muted"))
     if output is None:
         return left
     amount = BLANK if size is None or not output.path else say(naturalsize(size), "faint")

@@ -7,6 +7,7 @@ from textual.app import ComposeResult
 from textual.screen import Screen
 
 from console.logs.sources import LogSource
+from console.model.states import OUTCOMES
 from console.model.verdict import JobReport
 from console.text.words import pluralize, short_time
 from console.tui.footer import Footer
@@ -14,7 +15,6 @@ from console.tui.keys import BACK, HELP, key
 from console.tui.logs.bars import Bar, shortened
 from console.tui.rows import Rows
 from console.views.lines import BLANK, Line, pad, say, spread
-from console.views.marks import OUTCOME_MARKS, tone
 
 KIND, WHEN, SIZE = 15, 17, 10
 
@@ -42,7 +42,7 @@ class Files(Rows[LogSource]):
     def row(self, item: LogSource, width: int) -> Line:
         name = say(shortened(item.name, width - KIND - WHEN - SIZE))
         if item.run_id and (run := self._runs.get(item.run_id)):
-            kind = say(f"{OUTCOME_MARKS[run.outcome]} {run.outcome.replace('_', ' ')}", tone(run.outcome))
+            kind = say(f"{OUTCOMES[run.outcome].mark} {run.outcome.replace('_', ' ')}", OUTCOMES[run.outcome].tone)
         else:
             kind = say("  one run" if item.run_id else "  older runs" if item.rotated else "  recent runs", "muted")
         if not item.modified:

@@ -2,7 +2,8 @@
 
 from console.model.job import Job, Probe
 from console.model.records import Outcome, Phase, Run
-from console.model.verdict import JobReport, State
+from console.model.states import State
+from console.model.verdict import JobReport
 from console.tui.screens.parts import open_findings
 from console.views.lines import Line, joined, say, width_of
 

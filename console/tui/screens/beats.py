@@ -1,7 +1,8 @@
 """The Heartbeats tab."""
 
 from console.model.records import Beat, Outcome
-from console.model.verdict import Board, JobReport, State
+from console.model.states import State
+from console.model.verdict import Board, JobReport
 from console.text.words import exact_time
 from console.tui.screens.parts import ago, name_width, state_label
 from console.tui.screens.table import Column

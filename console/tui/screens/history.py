@@ -4,12 +4,12 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from console.model.records import Outcome, Run
+from console.model.states import OUTCOMES
 from console.model.verdict import Board, JobReport
 from console.text.words import exact_time, format_duration, pluralize, short_time
 from console.tui.screens.parts import facts, outcome_label, took
 from console.tui.screens.table import Column
 from console.views.lines import BLANK, Line, joined, say
-from console.views.marks import tone
 
 BARS = "▁▂▃▄▅▆"
 
@@ -54,13 +54,13 @@ def note(moment: Moment) -> Line:
     if run:
         parts += [
             f"exit {run.exit_code}" if run.exit_code and f"exit {run.exit_code}" not in moment.reason else "",
-            f"in {run.stage}" if run.stage and tone(run.outcome) != "calm" else "",
+            f"in {run.stage}" if run.stage and OUTCOMES[run.outcome].tone != "calm" else "",
             f'status "{run.word}"' if run.outcome is Outcome.UNKNOWN and run.word else "",
             pluralize(run.items, "item") if run.items is not None else "",
             run.entry or "",
             run.trigger.replace("_", "-") if run.trigger and run.trigger != "schedule" else "",
         ]
-    return joined(say(part, "muted" if tone(moment.outcome) == "calm" else "text") for part in parts)
+    return joined(say(part, "muted" if OUTCOMES[moment.outcome].tone == "calm" else "text") for part in parts)
 
 
 def history_columns(zone: str) -> list[Column[Moment]]:
@@ -114,7 +114,7 @@ def trend(runs: Sequence[Run], width: int) -> Line:
     bars = tuple(
         (
             BARS[max(0, round(seconds / max(lengths) * (len(BARS) - 1)))],
-            "faint" if tone(run.outcome) == "calm" else tone(run.outcome),
+            "faint" if OUTCOMES[run.outcome].tone == "calm" else OUTCOMES[run.outcome].tone,
         )
         for run, seconds in timed
     )

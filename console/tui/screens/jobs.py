@@ -1,5 +1,6 @@
 """The list of jobs."""
 
+from console.model.states import OUTCOMES, STATES, State
 from console.model.verdict import Board, JobReport, State
 from console.schedule.schedule import explain_schedule
 from console.text.words import short_time
@@ -7,13 +8,12 @@ from console.tui.screens.parts import name_width, open_findings, state_label, st
 from console.tui.screens.table import Column
 from console.views.board import cells
 from console.views.lines import BLANK, Line, say
-from console.views.marks import OUTCOME_MARKS, tone
 
 RECENT = 8
 
 
 def _ink(report: JobReport) -> str:
-    return "muted" if tone(report.state) == "calm" else "text"
+    return "muted" if STATES[report.state].tone == "calm" else "text"
 
 
 def job_name(report: JobReport, board: Board) -> Line:
@@ -30,7 +30,7 @@ def _why(report: JobReport, board: Board) -> Line:
 
 
 def _recent(report: JobReport, board: Board) -> Line:
-    return tuple((OUTCOME_MARKS[outcome], tone(outcome)) for outcome in report.recent[-RECENT:])
+    return tuple((OUTCOMES[outcome].mark, OUTCOMES[outcome].tone) for outcome in report.recent[-RECENT:])
 
 
 def _beat(report: JobReport, board: Board) -> Line:

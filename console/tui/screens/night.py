@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from console.model.states import STATES
 from console.model.verdict import Board, JobReport
 from console.text.words import short_time
 from console.tui.screens import table
@@ -9,7 +10,6 @@ from console.tui.screens.parts import name_width, section, standing
 from console.tui.screens.recap import events, recap_columns
 from console.tui.screens.timeline import TimelineWindow, Tracks, axis, lane, legend, outage_lane
 from console.views.lines import Line, pad, rule, say
-from console.views.marks import MARKS, tone
 
 
 def lanes_width(board: Board, width: int) -> int:
@@ -18,7 +18,11 @@ def lanes_width(board: Board, width: int) -> int:
 
 def labelled(report: JobReport, drawn: Line, width: int, *, selected: bool = False) -> Line:
     ink = "key" if selected else "text" if report.attention else "muted"
-    return pad(((f"{MARKS[report.state]} ", tone(report.state)), (report.job.name, ink)), width - 2) + say("  ") + drawn
+    return (
+        pad(((f"{STATES[report.state].mark} ", STATES[report.state].tone), (report.job.name, ink)), width - 2)
+        + say("  ")
+        + drawn
+    )
 
 
 def lane_heading(board: Board, window: TimelineWindow, width: int, corner: str = "") -> list[Line]:

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from rich.cells import cell_len
 
 from console.model.records import SUCCESSES, Outcome, Run
-from console.model.verdict import Board, Finding, JobReport, State
+from console.model.states import OUTCOMES, STATES, State
+from console.model.verdict import Board, Finding, JobReport
 from console.text.sanitizing import sanitize
 from console.text.words import relative_time
 from console.views.board import once_a_board
 from console.views.lines import BLANK, Line, pad, rule, say, wrap
-from console.views.marks import MARKS, OUTCOME_MARKS, tone
 
 LABEL = 10
 LONGEST_NAME = 28
@@ -31,11 +31,11 @@ def words(outcome: Outcome) -> str:
 
 
 def state_label(state: State) -> Line:
-    return say(f"{MARKS[state]} {state}", tone(state))
+    return say(f"{STATES[state].mark} {state}", STATES[state].tone)
 
 
 def state_chip(state: State) -> Line:
-    return say(f" {MARKS[state]} {state} ", f"chip {tone(state)}")
+    return say(f" {STATES[state].mark} {state} ", f"chip {STATES[state].tone}")
 
 
 def chosen(label: str, ink: str = "accent") -> Line:
@@ -44,9 +44,9 @@ def chosen(label: str, ink: str = "accent") -> Line:
 
 
 def outcome_label(outcome: Outcome, *, late: bool = False) -> Line:
-    if late and tone(outcome) == "calm":
-        return say(f"{MARKS[State.LATE]} {words(outcome)}, late", "warn")
-    return say(f"{OUTCOME_MARKS[outcome]} {words(outcome)}", tone(outcome))
+    if late and OUTCOMES[outcome].tone == "calm":
+        return say(f"{STATES[State.LATE].mark} {words(outcome)}, late", "warn")
+    return say(f"{OUTCOMES[outcome].mark} {words(outcome)}", OUTCOMES[outcome].tone)
 
 
 def result_label(outcome: Outcome) -> Line:
@@ -55,8 +55,8 @@ def result_label(outcome: Outcome) -> Line:
 
 
 def finding_label(finding: Finding) -> Line:
-    quiet = finding.acked or not (finding.open or tone(finding.kind) == "warn")
-    return say(f"{MARKS[finding.kind]} {finding.kind}", "muted" if quiet else tone(finding.kind))
+    quiet = finding.acked or not (finding.open or STATES[finding.kind].tone == "warn")
+    return say(f"{STATES[finding.kind].mark} {finding.kind}", "muted" if quiet else STATES[finding.kind].tone)
 
 
 def open_findings(report: JobReport) -> list[Finding]:
@@ -111,3 +111,11 @@ def section(title: str, lines: list[Line], width: int, note: str = "") -> list[L
     if not lines:
         return []
     return [BLANK, rule(say(title, "bold muted"), width, say(note, "faint") if note else BLANK), *lines]
+
+
+def state_glossary(width: int) -> list[Line]:
+    """List every state with its meaning, worst first."""
+    lines: list[Line] = []
+    for state, row in STATES.items():
+        lines += wrap(say(row.meaning), width, pad(state_label(state), 15))
+    return lines

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from console.model.job import Job
 from console.model.records import Run
+from console.model.states import State
 from console.model.verdict import Board, Finding, JobReport, State
 from console.schedule.schedule import explain_schedule
 from console.text.words import exact_time, format_duration, short_time

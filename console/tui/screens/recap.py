@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from console.model.verdict import RANK, Board, Finding, JobReport
+from console.model.states import RANK
+from console.model.verdict import Board, Finding, JobReport
 from console.text.words import short_time
 from console.tui.screens.parts import finding_label, name_width, standing
 from console.tui.screens.preview import finding_lines

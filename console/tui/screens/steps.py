@@ -6,10 +6,10 @@ from typing import NamedTuple
 from console.model.job import Job, Probe, Safety
 from console.model.plan import ProbeResult
 from console.model.records import SUCCESSES, Outcome, Run
+from console.model.states import OUTCOMES
 from console.text.words import format_duration
 from console.tui.screens.parts import words
 from console.views.lines import BLANK, Line, joined, pad, say, wrap
-from console.views.marks import OUTCOME_MARKS, tone
 
 RESULT, SAFETY = 15, 11  # column widths
 
@@ -24,7 +24,7 @@ class Stage(NamedTuple):
 def _reached(name: str, outcome: Outcome, detail: str = "") -> Stage:
     if outcome in SUCCESSES:
         return Stage(name, "✓", f"{words(outcome)} {detail}".strip(), "good")
-    return Stage(name, OUTCOME_MARKS[outcome], words(outcome), tone(outcome))
+    return Stage(name, OUTCOMES[outcome].mark, words(outcome), OUTCOMES[outcome].tone)
 
 
 def stages(job: Job, run: Run | None) -> list[Stage]:

@@ -9,12 +9,12 @@ from math import ceil
 from typing import NamedTuple
 
 from console.model.records import SUCCESSES, Outcome
-from console.model.verdict import Board, JobReport, State
+from console.model.states import OUTCOMES, STATES, State
+from console.model.verdict import Board, JobReport
 from console.text.words import local_datetime
 from console.tui.screens.history import Moment, moments
 from console.tui.screens.parts import open_findings, took
 from console.views.lines import BLANK, Line, Span, joined, say
-from console.views.marks import MARKS, OUTCOME_MARKS, tone
 
 HOUR, DAY = 3600, 86400
 ZOOMS = (HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR, DAY, 3 * DAY, 7 * DAY, 14 * DAY, 30 * DAY)
@@ -49,13 +49,15 @@ class TimelineWindow(NamedTuple):
 def severity(moment: Moment) -> int:
     if moment.outcome in SUCCESSES and not moment.late:
         return 3
-    return {"bad": 0, "warn": 1}.get(tone(moment.outcome), 1 if moment.late else 2)
+    return {"bad": 0, "warn": 1}.get(OUTCOMES[moment.outcome].tone, 1 if moment.late else 2)
 
 
 def _mark(moment: Moment) -> Span:
-    if moment.late and tone(moment.outcome) == "calm":
-        return MARKS[State.LATE], "warn"
-    return (BAR, "good") if moment.outcome in SUCCESSES else (OUTCOME_MARKS[moment.outcome], tone(moment.outcome))
+    if moment.late and OUTCOMES[moment.outcome].tone == "calm":
+        return STATES[State.LATE].mark, "warn"
+    return (
+        (BAR, "good") if moment.outcome in SUCCESSES else (OUTCOMES[moment.outcome].mark, OUTCOMES[moment.outcome].tone)
+    )
 
 
 def _last_cell(moment: Moment, window: TimelineWindow, now: float) -> int:
@@ -152,9 +154,9 @@ def lane(track: Track, window: TimelineWindow, board: Board, cursor: int | None 
             for cell in window.between(finding.at, board.at):
                 spans[cell] = ("╌", "bad")
         elif finding.at < window.start:  # so that a lane with trouble further back never looks clear
-            spans[0] = ("←", tone(finding.kind))
+            spans[0] = ("←", STATES[finding.kind].tone)
     for cell, moment in track.cells(window, board.at).items():
-        mark, ink = (MARKS[State.HUNG], "bad") if moment.time in hung else _mark(moment)
+        mark, ink = (STATES[State.HUNG].mark, "bad") if moment.time in hung else _mark(moment)
         spans[cell] = (mark if window.cell(moment.time) == cell else BAR, ink)
     if cursor is not None:
         spans[cursor] = (spans[cursor][0], "cursor")
@@ -171,5 +173,8 @@ def outage_lane(board: Board, window: TimelineWindow) -> Line:
 
 def legend() -> Line:
     marks = [(BAR, "good", "ok")]
-    marks += [(MARKS[state], tone(state), state) for state in (State.FAILED, State.MISSED, State.LATE, State.SKIPPED)]
+    marks += [
+        (STATES[state].mark, STATES[state].tone, state)
+        for state in (State.FAILED, State.MISSED, State.LATE, State.SKIPPED)
+    ]
     return joined((((mark, ink), (f" {word}", "faint")) for mark, ink, word in marks), "  ")

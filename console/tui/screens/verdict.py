@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from console.model.verdict import Board, State
+from console.model.states import STATES, State
+from console.model.verdict import Board
 from console.text.words import local_datetime, pluralize, short_duration, short_time
 from console.tui.screens.parts import chosen
 from console.views.board import tally
 from console.views.lines import BLANK, Line, fit, say, spread, width_of
-from console.views.marks import tone
 
 
 class Health(NamedTuple):
@@ -37,7 +37,7 @@ def _counts(board: Board, room: int) -> Line:
     fine = len(board.jobs) - sum(count for _, count in counts)
     rest = 0
     while True:
-        line: Line = tuple((f"  {count:,} {state}", tone(state)) for state, count in counts)
+        line: Line = tuple((f"  {count:,} {state}", STATES[state].tone) for state, count in counts)
         line += say(f"  +{rest:,} more" * bool(rest) + f"  {fine:,} ok" * bool(fine), "muted")
         if width_of(line) <= room:
             return line

@@ -12,7 +12,8 @@ from console.logs.log import FileLog
 from console.logs.search import TextQuery
 from console.model.job import Job
 from console.model.records import Outcome, Run
-from console.model.verdict import JobReport, State
+from console.model.states import State
+from console.model.verdict import JobReport
 from console.text.words import iso
 from console.tui.logs import screen as viewer
 from console.tui.logs.screen import LogScreen

@@ -2,7 +2,8 @@ import pytest
 from msgspec.structs import replace
 
 from console.model.records import Beat, Outcome
-from console.model.verdict import Finding, Slot, State
+from console.model.states import State
+from console.model.verdict import Finding, Slot
 from console.tui.screens.beats import pulse
 from console.views.lines import plain
 from tests.tui.boards import NOW, blog

@@ -2,7 +2,8 @@ import pytest
 
 from console.model.job import Job
 from console.model.records import Outcome, Run
-from console.model.verdict import Board, Finding, JobReport, Slot, State
+from console.model.states import State
+from console.model.verdict import Board, Finding, JobReport, Slot
 from console.tui.screens.timeline import DAY, HOUR, TimelineWindow, Track, axis, lane
 from console.views.lines import plain
 

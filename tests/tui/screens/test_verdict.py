@@ -2,7 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from console.model.scheduler import Problem
-from console.model.verdict import State
+from console.model.states import State
 from console.tui.screens.verdict import Health, verdict_line
 from console.views.lines import plain, width_of
 from tests.tui.boards import NOW, board_of, healthy, morning

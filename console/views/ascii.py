@@ -1,0 +1,14 @@
+"""Our symbols, for a terminal that shows only ASCII."""
+
+from console.model.states import OUTCOMES, STATES
+
+_REPLACEMENTS = str.maketrans(
+    {row.mark: row.ascii_mark for row in STATES.values()}
+    | {row.mark: row.ascii_mark for row in OUTCOMES.values()}
+    | {"→": ">", "←": "<", "↑": "^", "↓": "v", "─": "-", "│": "|", "\ufffd": "?"}
+)
+
+
+def to_ascii(text: str) -> str:
+    """Replace each of our symbols with one ASCII character, so that columns stay aligned."""
+    return text.translate(_REPLACEMENTS)
