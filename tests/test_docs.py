@@ -7,11 +7,10 @@ import click
 import pytest
 
 from console.cli.main import runroll
-from console.config import jobs, load, parts
+from console.config import jobs
 from console.config import reader as load
 from console.config import subtables as parts
 from console.model.states import State
-from console.model.verdict import State
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -12,7 +12,7 @@ from console.alerts.incidents import HOST, IncidentChange
 from console.model.verdict import Board
 from console.text.sanitizing import sanitize
 from console.text.words import exact_time
-from console.views.board import told_in_full
+from console.views.board import describe_finding
 
 LONGEST_LINE = 500
 SLACK_ROOM = 3800  # it splits a longer message, and with it the code block
@@ -57,7 +57,7 @@ def _line(change: IncidentChange, news: Sequence[IncidentChange]) -> str:
     finding, more = change.findings[0], len(change.findings) - 1
     what = f"still {change.kind}" if change.news == "reminder" else change.kind
     line = f"{report.job.name}: {what} since {exact_time(finding.at, report.job.timezone)}"
-    return f"{line}{f', and {more} more' if more else ''}: {told_in_full(finding)}"
+    return f"{line}{f', and {more} more' if more else ''}: {describe_finding(finding)}"
 
 
 def webhook_body(message: Message) -> bytes:

@@ -20,7 +20,7 @@ from console.model.errors import ConfigError, RunrollError, UsageError
 from console.model.job import Job
 from console.model.notes import Ack, Delivery, Mute, Note, Owner
 from console.model.states import State
-from console.model.verdict import Board, JobReport, State
+from console.model.verdict import Board, JobReport
 from console.state.reader import StateReader
 from console.status.board import BoardBuilder
 from console.status.recap import FURTHEST

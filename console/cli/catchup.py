@@ -16,7 +16,7 @@ from console.model.notes import Wrapped
 from console.state.reader import StateReader
 from console.text.words import exact_time, format_duration, iso
 from console.views.as_json import dumps
-from console.views.catchup import owed_document, owed_text
+from console.views.catchup import catchup_document, catchup_text
 from console.wrapper.catchup import (
     assess_wrapped_jobs,
     catch_up,
@@ -68,7 +68,7 @@ def catchup(session: Session, dry_run: bool, stagger: float, clock_wait: float, 
         print_notice(f"runroll: {trouble}")
     owed, codes = overdue_jobs(examined), dict[str, int]()
     if not as_json:
-        session.say(owed_text(owed, time.time()) if owed else "No wrapped job is overdue.")
+        session.say(catchup_text(owed, time.time()) if owed else "No wrapped job is overdue.")
 
     def done(job: Job, code: int) -> None:
         codes[job.name] = code
@@ -78,7 +78,7 @@ def catchup(session: Session, dry_run: bool, stagger: float, clock_wait: float, 
     if not dry_run:
         catch_up(config, owed, stagger, done)
     if as_json:
-        click.echo(dumps({"jobs": [each | {"exit_code": codes.get(each["name"])} for each in owed_document(owed)]}))
+        click.echo(dumps({"jobs": [each | {"exit_code": codes.get(each["name"])} for each in catchup_document(owed)]}))
     session.leave(config, bool(troubles) or any(codes.values()))
 
 
@@ -96,7 +96,7 @@ def simulate(session: Session, down: float, at: str | None, as_json: bool) -> No
     wrapped |= {job.name for job in config.jobs if job.scheduler and job.scheduler.calls_runroll}
     owed = simulate_outage(config, wrapped, start, start + down)
     if as_json:
-        click.echo(dumps({"from": iso(start), "until": iso(start + down), "jobs": owed_document(owed)}))
+        click.echo(dumps({"from": iso(start), "until": iso(start + down), "jobs": catchup_document(owed)}))
         return
     session.say(f"With the host off from {exact_time(start, zone)} to {exact_time(start + down, zone)}:\n")
-    session.say(owed_text(owed, start + down, dated=True) if owed else "No job has a slot in that time.")
+    session.say(catchup_text(owed, start + down, dated=True) if owed else "No job has a slot in that time.")

@@ -10,14 +10,14 @@ from console.model.errors import Refused, UsageError
 from console.text.sanitizing import sanitize
 from console.text.words import as_sentence, iso
 from console.views.as_json import dumps
-from console.views.table import columns
+from console.views.table import align_columns
 from console.wrapper.drill import DrillResult
 from console.wrapper.drill import drill as run_drill
 
 
 def _text(done: DrillResult) -> str:
     rows = [("✓ passed" if each.passed else "✗ failed", each.name, as_sentence(each.message)) for each in done.trials]
-    lines = columns(rows + [("▲ warning", "", f"{warning}.") for warning in done.warnings])
+    lines = align_columns(rows + [("▲ warning", "", f"{warning}.") for warning in done.warnings])
     if not lines:
         return sanitize(f"Recorded a drill of {done.job}, done by hand.")
     return "\n".join((*lines, "", sanitize(f"The drill of {done.job} {done.result}. Its real work was not run.")))

@@ -17,7 +17,7 @@ from console.tui.dialog import Dialog, Labelled, TextField
 from console.tui.keys import key
 from console.tui.rows import Pager
 from console.tui.screens.parts import finding_label, open_findings
-from console.views.lines import BLANK, Line, pad, say, wrap
+from console.views.lines import BLANK, Line, pad, styled, wrap
 
 if TYPE_CHECKING:
     from console.tui.app import Console
@@ -69,12 +69,12 @@ class AckDialog(Dialog[bool]):
         self._note = TextField(hint="Optional; this goes in the audit")
         self._mute = TextField(hint="Optional, like 2h: hides new findings too. 0s ends a mute")
         self._said: Line = BLANK
-        self._status = Panel(lambda width, height: [say(" ") + self._said], id="status")
+        self._status = Panel(lambda width, height: [styled(" ") + self._said], id="status")
         self._working = False
 
     def heading(self) -> tuple[Line, Line]:
         what = self._reports[0].job.name if len(self._reports) == 1 else pluralize(len(self._reports), "job")
-        return say("Acknowledge: ") + say(what, "strong"), BLANK
+        return styled("Acknowledge: ") + styled(what, "strong"), BLANK
 
     def contents(self) -> list[Widget]:
         return [self._pager, Labelled("Note", self._note), Labelled("Mute for", self._mute), self._status]
@@ -86,17 +86,17 @@ class AckDialog(Dialog[bool]):
         name_width = min(24, max(len(report.job.name) for report in self._reports)) + 2
         lines: list[Line] = []
         for report in self._reports:
-            name = pad(say(report.job.name), name_width)
+            name = pad(styled(report.job.name), name_width)
             for finding in open_findings(report):
-                lines += wrap(say(finding.message, "muted"), width, name + pad(finding_label(finding), 13))
-            lines += [] if report.attention else [name + say("nothing is open; it can still be muted", "muted")]
+                lines += wrap(styled(finding.message, "muted"), width, name + pad(finding_label(finding), 13))
+            lines += [] if report.attention else [name + styled("nothing is open; it can still be muted", "muted")]
         return lines
 
     def on_mount(self) -> None:
         self.set_focus(self._note)
 
     def _say(self, text: str, ink: str) -> None:
-        self._said = say(text, ink)
+        self._said = styled(text, ink)
         self._status.redraw()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:

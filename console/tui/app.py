@@ -14,7 +14,7 @@ from console.model.verdict import Board, JobReport
 from console.tui.excerpts import Excerpts
 from console.tui.home import Home
 from console.tui.page import Page
-from console.tui.screens.verdict import Health
+from console.tui.screens.header import ConsoleHealth
 from console.tui.shell import Shell
 
 T = TypeVar("T")
@@ -28,7 +28,7 @@ class Console(Shell):
         self.feed = feed
         self.excerpts = Excerpts(self)
         self.board = NO_BOARD
-        self.health = Health()
+        self.health = ConsoleHealth()
         self.edition = 0  # counts the changes to those two
         self.reach = 0.0  # how far back the operator has asked to look
 
@@ -66,7 +66,9 @@ class Console(Shell):
         age = time.time() - feed.checked_at
         age = 0 if age < OLD else age // 60 * 60 or age // 10 * 10
         self.board = feed.board or NO_BOARD
-        self.health = Health(self.backend.config.readonly, age, feed.failure, feed.config_problems, feed.progress)
+        self.health = ConsoleHealth(
+            self.backend.config.readonly, age, feed.failure, feed.config_problems, feed.progress
+        )
         self.edition += self.board is not before[0] or self.health != before[1]
 
     def take_news(self) -> None:

@@ -14,7 +14,7 @@ from console.tui.clipboard import copy
 from console.tui.footer import Footer
 from console.tui.keys import SAVE_COPY, key
 from console.tui.rows import Draw, Pager
-from console.views.lines import BLANK, Line, as_text, say, spread
+from console.views.lines import BLANK, Line, as_text, spread, styled
 
 T = TypeVar("T")
 
@@ -53,7 +53,7 @@ class Labelled(Widget):
     """
 
     def __init__(self, label: str, field: TextField) -> None:
-        super().__init__(Panel(lambda width, height: [say(label, "muted")]), field)
+        super().__init__(Panel(lambda width, height: [styled(label, "muted")]), field)
 
 
 class Prompt(TextField):
@@ -90,7 +90,7 @@ class Dialog(ModalScreen[T]):
         return 0
 
     def compose(self) -> ComposeResult:
-        title = Panel(lambda width, height: [say(" ") + spread(*self.heading(), width - 2)], id="heading")
+        title = Panel(lambda width, height: [styled(" ") + spread(*self.heading(), width - 2)], id="heading")
         yield Widget(title, *self.contents(), id="box")
         yield Footer()
 
@@ -123,7 +123,7 @@ class TextDialog(Dialog[None]):
 
     def __init__(self, title: str, text: Draw) -> None:
         super().__init__()
-        self._heading, self._text = say(title, "strong"), text
+        self._heading, self._text = styled(title, "strong"), text
 
     def heading(self) -> tuple[Line, Line]:
         return self._heading, BLANK

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from console.model.records import Outcome, Run
 from console.model.verdict import JobReport
-from console.views.lines import Line, say
+from console.views.lines import Line, styled
 
 if TYPE_CHECKING:
     from console.tui.app import Console
@@ -42,7 +42,7 @@ class Excerpts:
             keep = partial(self._keep, key, now, outcome)
 
             def failed(why: str) -> None:
-                keep([say(f"The output could not be read: {why}", "warn")])
+                keep([styled(f"The output could not be read: {why}", "warn")])
 
             self._app.call_after_refresh(self._app.background, partial(self._fetch, report, run, limit), keep, failed)
         return known.lines if known else ()

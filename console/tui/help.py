@@ -7,7 +7,7 @@ from textual.screen import Screen
 from console.tui.dialog import TextDialog
 from console.tui.keys import MOVES, available, declared
 from console.tui.screens.parts import section, state_glossary
-from console.views.lines import Line, pad, say, wrap
+from console.views.lines import Line, pad, styled, wrap
 
 
 def help_dialog(screen: Screen[Any]) -> TextDialog:
@@ -20,7 +20,9 @@ def help_dialog(screen: Screen[Any]) -> TextDialog:
         for binding in bindings:
             if (binding.key in moves) == moving:
                 inks = ("key", "text") if binding.key_display in usable else ("faint", "faint")
-                lines += wrap(say(binding.tooltip, inks[1]), width, pad(say(binding.key_display or "", inks[0]), 15))
+                lines += wrap(
+                    styled(binding.tooltip, inks[1]), width, pad(styled(binding.key_display or "", inks[0]), 15)
+                )
         return lines
 
     def text(width: int) -> list[Line]:

@@ -12,10 +12,10 @@ from console.tui.footer import Footer
 from console.tui.keys import key
 from console.tui.listing import Selected, TableTab
 from console.tui.page import JOB_KEYS, MORE_KEYS, Page, tab_keys
-from console.tui.screens.parts import recovered
-from console.tui.screens.verdict import notices, tab_bar
+from console.tui.screens.header import host_notices, tab_bar
+from console.tui.screens.parts import count_recovered
 from console.tui.tabs.jobs import JobsTab
-from console.views.lines import BLANK, Line, say
+from console.views.lines import BLANK, Line, styled
 
 TABS = (
     ("Jobs", "Every job, worst first"),
@@ -58,17 +58,17 @@ class Home(Page):
         self.set_focus(self.jobs, scroll_visible=False)
 
     def tab_titles(self) -> list[str]:
-        count = recovered(self.app.board)
+        count = count_recovered(self.app.board)
         return [f"{title} ({count})" if title == "Recap" and count else title for title, _ in TABS]
 
     def header_lines(self, width: int) -> list[Line]:
         board, tab = self.app.board, self.tab
-        lines = super().header_lines(width) + notices(board)
+        lines = super().header_lines(width) + host_notices(board)
         if tab.filter:
             shown = f"  {len(tab.items):,} of {len(tab.unfiltered):,} match"
             lines.append(((" / ", "key"), (tab.filter, "accent"), (shown, "muted")))
         since = (
-            say(f"since {short_time(board.since, board.timezone, board.at)} ", "faint") if self.app.loaded else BLANK
+            styled(f"since {short_time(board.since, board.timezone, board.at)} ", "faint") if self.app.loaded else BLANK
         )
         return [*lines, tab_bar(self.tab_titles(), self._number, since, width)]
 

@@ -13,11 +13,11 @@ from console.tui.keys import BACK, key
 from console.tui.listing import UNWRAPPED, Selected, TableTab
 from console.tui.page import JOB_KEYS, MORE_KEYS, Page, tab_keys
 from console.tui.rows import Pager, Scrolling
-from console.tui.screens import dossier
+from console.tui.screens import job_detail
 from console.tui.screens.advice import only_file_probes, telling_run
-from console.tui.screens.preview import title
-from console.tui.screens.verdict import tab_bar
-from console.views.lines import BLANK, Line, as_text, say
+from console.tui.screens.header import tab_bar
+from console.tui.screens.preview import job_title
+from console.views.lines import BLANK, Line, as_text, styled
 
 TABS = (
     ("Summary", "Findings, steps and facts"),
@@ -70,27 +70,29 @@ class JobScreen(Page):
     @property
     def _run(self) -> Run | None:
         """The run that the summary is about."""
-        return dossier.find_run(self.report, self._rerun) if self._rerun else telling_run(self.report)
+        return job_detail.find_run(self.report, self._rerun) if self._rerun else telling_run(self.report)
 
     def _summary_lines(self, width: int) -> list[Line]:
         report, app = self.report, self.app
         run = self._run
         output = app.excerpts.get(report, run, 10 if self.wide else 4) if run or not self._rerun else ()
         readonly = app.health.readonly
-        return dossier.summary(report, app.board, output, self._verified, self._rerun, width, readonly=readonly)
+        return job_detail.summary_lines(
+            report, app.board, output, self._verified, self._rerun, width, readonly=readonly
+        )
 
     def _source_lines(self, width: int) -> list[Line]:
-        return dossier.sources(self.report, width)
+        return job_detail.source_lines(self.report, width)
 
     def tab_titles(self) -> list[str]:
         counts = {"Queue": len(self.report.entries), "Sources": len(self.report.sources)}
         return [f"{name} ({counts[name]:,})" if counts.get(name) else name for name, _ in TABS]
 
     def header_lines(self, width: int) -> list[Line]:
-        gone = [say(" ! This job is no longer in the config; this is how it last looked", "warn")] * self._gone
-        name = say(" ") + title(self.report, self.app.board.at)
-        name += say(f" {self.report.reason}", "muted") if self._rerun and not self.report.attention else BLANK
-        busy = say("asking the probes… ", "busy") if self._verifying and self._verify_all else BLANK
+        gone = [styled(" ! This job is no longer in the config; this is how it last looked", "warn")] * self._gone
+        name = styled(" ") + job_title(self.report, self.app.board.at)
+        name += styled(f" {self.report.reason}", "muted") if self._rerun and not self.report.attention else BLANK
+        busy = styled("asking the probes… ", "busy") if self._verifying and self._verify_all else BLANK
         return [*super().header_lines(width), *gone, name, tab_bar(self.tab_titles(), self._number, busy, width)]
 
     def show_board(self) -> None:
@@ -123,7 +125,7 @@ class JobScreen(Page):
     def _verify(self) -> None:
         def take(verified: Verification | None) -> None:
             if verified and self._verify_all:
-                self.app.notify(dossier.probe_count(verified))
+                self.app.notify(job_detail.probe_summary(verified))
             self._verified, self._verifying, self._verify_all = verified, False, False
             if self.is_attached:
                 self.app.feed.hurry()
@@ -153,7 +155,7 @@ class JobScreen(Page):
         if isinstance(tab, TableTab):
             return tab.copied(), tab.WHAT
         assert isinstance(tab, Pager)
-        return as_text([title(self.report, self.app.board.at), *tab.source(UNWRAPPED // 2)]), "this page"
+        return as_text([job_title(self.report, self.app.board.at), *tab.source(UNWRAPPED // 2)]), "this page"
 
     def on_descendant_focus(self) -> None:
         if self.focused in self._tabs and self.focused is not self._tab:  # by a click, on a wide screen

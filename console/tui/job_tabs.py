@@ -9,12 +9,12 @@ from console.model.verdict import JobReport
 from console.text.words import short_time
 from console.tui.listing import Selected, TableTab
 from console.tui.screens.advice import is_live
-from console.tui.screens.dossier import entry_columns, entry_facts, in_order
-from console.tui.screens.history import Moment, history_columns, moments, trend
+from console.tui.screens.history import HistoryItem, duration_trend, history_columns, history_items
+from console.tui.screens.job_detail import entry_columns, entry_facts, sort_entries
 from console.tui.screens.parts import outcome_label
-from console.tui.screens.preview import moment_lines
+from console.tui.screens.preview import history_item_lines
 from console.tui.screens.table import Column
-from console.views.lines import Line, rule, say
+from console.views.lines import Line, heading_line, styled
 
 T = TypeVar("T")
 
@@ -34,35 +34,35 @@ class OfOneJob(TableTab[T]):
         return self._listed[1]
 
 
-class RunsTab(OfOneJob[Moment]):
+class RunsTab(OfOneJob[HistoryItem]):
     WHAT = "this run"
     DETAIL = 9
 
-    def listed(self) -> list[Moment]:
-        return moments(self.report)[::-1]
+    def listed(self) -> list[HistoryItem]:
+        return history_items(self.report)[::-1]
 
-    def identity(self, item: Moment) -> Hashable:
+    def identity(self, item: HistoryItem) -> Hashable:
         return item.identity
 
     def go_to(self, time: float) -> None:
         self.cursor = min(range(len(self.items)), key=lambda row: abs(self.items[row].time - time), default=0)
 
-    def columns(self) -> list[Column[Moment]]:
+    def columns(self) -> list[Column[HistoryItem]]:
         return history_columns(self.report.job.timezone)
 
     def heading(self, width: int) -> list[Line]:
-        bars = trend(self.report.runs, width - 10)
-        return ([say("Took  ", "faint") + bars] if bars else []) + super().heading(width)
+        bars = duration_trend(self.report.runs, width - 10)
+        return ([styled("Took  ", "faint") + bars] if bars else []) + super().heading(width)
 
-    def detail(self, item: Moment, width: int, height: int) -> list[Line]:
+    def detail(self, item: HistoryItem, width: int, height: int) -> list[Line]:
         job = self.report.job
-        when = say(f" {short_time(item.time, job.timezone, self.board.at)}", "strong")
-        head = rule(outcome_label(item.outcome, late=item.late) + when, width)
+        when = styled(f" {short_time(item.time, job.timezone, self.board.at)}", "strong")
+        head = heading_line(outcome_label(item.outcome, late=item.late) + when, width)
         output = partial(self.app.excerpts.get, self.report, item.run)
-        return [head, *moment_lines(job, item, output, width, height - 1)]
+        return [head, *history_item_lines(job, item, output, width, height - 1)]
 
     def nothing(self) -> Line:
-        return say("No run is on record, and no slot has come due. w looks further back.", "muted")
+        return styled("No run is on record, and no slot has come due. w looks further back.", "muted")
 
     def target(self) -> Selected:
         moment = self.current
@@ -74,7 +74,7 @@ class QueueTab(OfOneJob[Entry]):
     DETAIL = 4
 
     def listed(self) -> list[Entry]:
-        return in_order(self.report.entries)
+        return sort_entries(self.report.entries)
 
     def identity(self, item: Entry) -> str:
         return item.id
@@ -83,12 +83,12 @@ class QueueTab(OfOneJob[Entry]):
         return entry_columns(abandoned=not is_live(self.report))
 
     def detail(self, item: Entry, width: int, height: int) -> list[Line]:
-        return [rule(say(item.id, "strong"), width), *entry_facts(item, self.report.job.timezone, width)]
+        return [heading_line(styled(item.id, "strong"), width), *entry_facts(item, self.report.job.timezone, width)]
 
     def nothing(self) -> Line:
         if any(source.role == "queue" and not source.readable for source in self.report.sources):
-            return say("The queue can't be read; Sources says why.", "warn")
-        return say("The queue is empty." if self.report.job.queue else "This job has no queue.", "muted")
+            return styled("The queue can't be read; Sources says why.", "warn")
+        return styled("The queue is empty." if self.report.job.queue else "This job has no queue.", "muted")
 
     def target(self) -> Selected:
         return Selected(self.report, entry=self.current.id if self.current else None)

@@ -8,7 +8,7 @@ from console.model.verdict import Board, JobReport
 from console.tui.rows import Rows
 from console.tui.screens import table
 from console.tui.screens.table import Column
-from console.views.lines import BLANK, Line, as_text, at_most, say
+from console.views.lines import BLANK, Line, as_text, first_lines, styled
 
 if TYPE_CHECKING:
     from console.tui.app import Console
@@ -94,7 +94,9 @@ class TableTab(Rows[T]):
         if not self.app.loaded:
             failure = self.app.health.failure
             return (
-                say(f"The jobs could not be read: {failure}", "bad") if failure else say("Reading the jobs…", "muted")
+                styled(f"The jobs could not be read: {failure}", "bad")
+                if failure
+                else styled("Reading the jobs…", "muted")
             )
         if self.unfiltered:
             return ((f'Nothing matches "{self.filter}". ', "text"), ("esc", "key"), (" shows everything.", "muted"))
@@ -103,20 +105,20 @@ class TableTab(Rows[T]):
     def _arranged(self, width: int) -> list[Column[T]]:
         if self._columns is None or self._columns[0] != width:
             self._columns, self._rows = (
-                (width, table.arrange(table.snug(self.columns(), self.unfiltered, self.board), width)),
+                (width, table.fit_columns(table.shrink_to_cells(self.columns(), self.unfiltered, self.board), width)),
                 {},
             )
         return self._columns[1]
 
     def heading(self, width: int) -> list[Line]:
-        return [table.titles(self._arranged(width))]
+        return [table.title_row(self._arranged(width))]
 
     def row(self, item: T, width: int) -> Line:
         columns = self._arranged(width)
         if len(self._rows) > 500:
             self._rows.clear()
         if id(item) not in self._rows:
-            self._rows[id(item)] = table.row(columns, item, self.board)
+            self._rows[id(item)] = table.item_row(columns, item, self.board)
         return self._rows[id(item)]
 
     def table_height(self, width: int, height: int) -> int:
@@ -130,5 +132,5 @@ class TableTab(Rows[T]):
         above = self.table_height(width, height)
         lines = super().draw(width, above - 1)
         lines += [BLANK] * (above - len(lines))
-        below = at_most(self.detail(item, width - 2, height - above), height - above, width - 2)
-        return lines + [say(" ") + line for line in below]
+        below = first_lines(self.detail(item, width - 2, height - above), height - above, width - 2)
+        return lines + [styled(" ") + line for line in below]

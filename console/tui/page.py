@@ -13,7 +13,7 @@ from console.tui.canvas import Canvas, Panel
 from console.tui.keys import declared, key
 from console.tui.listing import Selected
 from console.tui.screens import advice
-from console.tui.screens.verdict import tab_at, verdict_line, warnings
+from console.tui.screens.header import board_warnings, header_line, tab_at
 from console.views.lines import Line
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ class Page(Screen[None]):
     def header_lines(self, width: int) -> list[Line]:
         """Subclasses add to these, ending with their tabs."""
         board = self.app.board if self.app.loaded else None
-        return [verdict_line(board, self.app.health, width), *warnings(board, self.app.health)]
+        return [header_line(board, self.app.health, width), *board_warnings(board, self.app.health)]
 
     def catch_up(self) -> None:
         if self._shown != (self.app.edition, self.app.size):

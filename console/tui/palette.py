@@ -11,7 +11,7 @@ from textual.widget import Widget
 from console.tui.dialog import Dialog, TextField
 from console.tui.keys import available, first_key, key
 from console.tui.rows import Rows
-from console.views.lines import BLANK, Line, pad, say, spread
+from console.views.lines import BLANK, Line, pad, spread, styled
 
 
 class PaletteItem(NamedTuple):
@@ -23,10 +23,10 @@ class PaletteItem(NamedTuple):
 
 class PaletteList(Rows[PaletteItem], can_focus=False):
     def row(self, item: PaletteItem, width: int) -> Line:
-        return spread(pad(say(item.name), 18) + say(f" {item.meaning}", "muted"), say(item.key, "key"), width)
+        return spread(pad(styled(item.name), 18) + styled(f" {item.meaning}", "muted"), styled(item.key, "key"), width)
 
     def when_empty(self) -> Line:
-        return say("Nothing here matches that.", "muted")
+        return styled("Nothing here matches that.", "muted")
 
 
 class Palette(Dialog[None]):
@@ -53,7 +53,7 @@ class Palette(Dialog[None]):
         self._choices.show(self._all)
 
     def heading(self) -> tuple[Line, Line]:
-        return say("Commands", "strong"), BLANK
+        return styled("Commands", "strong"), BLANK
 
     def contents(self) -> list[Widget]:
         return [TextField(hint="Type an action or a job", changed=self._narrow), self._choices]

@@ -12,9 +12,9 @@ from console.tui.dialog import Dialog, Labelled, TextField
 from console.tui.keys import SAVE_COPY, key
 from console.tui.listing import UNWRAPPED
 from console.tui.rows import Pager
-from console.tui.screens.parts import chosen
-from console.tui.screens.plans import VERDICTS, plan_lines, plan_title, verb
-from console.views.lines import BLANK, Line, as_text, say, width_of, wrap
+from console.tui.screens.parts import selected_label
+from console.tui.screens.plans import STATUS_CHIPS, action_title, plan_lines, plan_title
+from console.views.lines import BLANK, Line, as_text, styled, width_of, wrap
 
 if TYPE_CHECKING:
     from console.tui.app import Console
@@ -46,7 +46,7 @@ class PlanDialog(Dialog[Plan]):
         self._failure = self._complaint = ""
         self._working = self._going_ahead = False
         self._pager = Pager(self._text)
-        self._buttons = Panel(lambda width, height: [BLANK, say(" ") + self._button_line()], id="buttons")
+        self._buttons = Panel(lambda width, height: [BLANK, styled(" ") + self._button_line()], id="buttons")
         self._typed_name = TextField(hint="Type the job's name to override")
         self._reason = TextField(hint="Why it is safe; this goes in the audit")
         self._override = Widget(Labelled("Job", self._typed_name), Labelled("Reason", self._reason), id="override")
@@ -56,7 +56,7 @@ class PlanDialog(Dialog[Plan]):
         if self._failure:
             verdict = (" failed ", "chip bad")
         else:
-            verdict = VERDICTS[plan.verdict] if plan and not self._working else (" working… ", "chip busy")
+            verdict = STATUS_CHIPS[plan.verdict] if plan and not self._working else (" working… ", "chip busy")
         return plan_title(self._request, plan.host if plan else self.app.board.host), (verdict,)
 
     def contents(self) -> list[Widget]:
@@ -67,9 +67,9 @@ class PlanDialog(Dialog[Plan]):
 
     def _text(self, width: int) -> list[Line]:
         if self._failure:
-            return [line for part in self._failure.splitlines() for line in wrap(say(part, "bad"), width)]
+            return [line for part in self._failure.splitlines() for line in wrap(styled(part, "bad"), width)]
         if self._plan is None:
-            return [say("Looking at the job as it is now…", "muted")]
+            return [styled("Looking at the job as it is now…", "muted")]
         lines = plan_lines(self._plan, self._zone, width)
         return lines if len(lines) <= self.room else [line for line in lines if line]
 
@@ -82,17 +82,17 @@ class PlanDialog(Dialog[Plan]):
         return self._plan is not None and self._plan.verdict is PlanStatus.NEEDS_FORCE
 
     def _button(self, label: str, selected: bool, ink: str) -> Line:
-        return chosen(f" {label} ", ink) if selected else say(f"  {label}  ", "muted")
+        return selected_label(f" {label} ", ink) if selected else styled(f"  {label}  ", "muted")
 
     def _button_line(self) -> Line:
         if self._working:
-            return say("Checking again under the lock, and applying…", "busy")
+            return styled("Checking again under the lock, and applying…", "busy")
         if not self._possible:
             return self._button("Cancel" if self._plan is None and not self._failure else "Close", True, "accent")
-        label = f"Override and {verb(self._request).lower()}" if self._forced else verb(self._request)
+        label = f"Override and {action_title(self._request).lower()}" if self._forced else action_title(self._request)
         go = self._button(label, self._going_ahead, "warn" if self._forced else "accent")
         cancel = self._button("Cancel", not self._going_ahead, "accent")
-        return cancel + say("  ") + go + say(f"  {self._complaint}", "warn")
+        return cancel + styled("  ") + go + styled(f"  {self._complaint}", "warn")
 
     def on_mount(self) -> None:
         backend = self.app.backend
@@ -172,4 +172,4 @@ class PlanDialog(Dialog[Plan]):
 
     def action_copy(self) -> None:
         title, verdict = self.heading()
-        copy(self.app, as_text([title + say(":") + verdict, *self._text(UNWRAPPED)]), "the plan")
+        copy(self.app, as_text([title + styled(":") + verdict, *self._text(UNWRAPPED)]), "the plan")

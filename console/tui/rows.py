@@ -8,7 +8,7 @@ from textual.geometry import Size
 
 from console.tui.canvas import Canvas
 from console.tui.keys import MOVES
-from console.views.lines import BLANK, Line, pad, say, wrap
+from console.views.lines import BLANK, Line, pad, styled, wrap
 
 T = TypeVar("T")
 Draw = Callable[[int], Sequence[Line]]
@@ -73,7 +73,7 @@ class Pager(Scrolling):
         lines = self.source(width - 3)
         self.page = max(1, height - 1)
         self.top = max(0, min(self.top, len(lines) - height))
-        shown = [say(" ") + line for line in lines[self.top : self.top + height]]
+        shown = [styled(" ") + line for line in lines[self.top : self.top + height]]
         return with_scrollbar(shown, self.top, len(lines), width)
 
     def move(self, by: int) -> None:
@@ -99,7 +99,7 @@ class Rows(Scrolling, Generic[T]):
         raise NotImplementedError
 
     def flag(self, item: T) -> Line:
-        return say(" ")
+        return styled(" ")
 
     def when_empty(self) -> Line:
         return BLANK
@@ -132,8 +132,8 @@ class Rows(Scrolling, Generic[T]):
     def draw(self, width: int, height: int) -> list[Line]:
         if not self.items:
             self.highlight = None
-            return [BLANK, *wrap(self.when_empty(), width - 2, say("  "))]
-        heading = [say("  ") + line for line in self.heading(width - 4)]
+            return [BLANK, *wrap(self.when_empty(), width - 2, styled("  "))]
+        heading = [styled("  ") + line for line in self.heading(width - 4)]
         self._first_row, self.page = len(heading), max(1, height - len(heading))
         self.top = max(0, min(self.top, self.cursor, len(self.items) - self.page), self.cursor - self.page + 1)
         self.highlight = len(heading) + self.cursor - self.top if self.lit else None

@@ -26,7 +26,7 @@ def dumps(document: Document) -> str:
     return msgspec.json.format(msgspec.json.encode({"version": 1, **_safe(document)})).decode()
 
 
-def when(time: float | None) -> str | None:
+def optional_iso(time: float | None) -> str | None:
     return None if time is None else iso(time)
 
 
@@ -38,10 +38,10 @@ def _finding(finding: Finding) -> Document:
         "count": finding.count,
         "message": finding.message,
         "evidence": finding.evidence,
-        "until": when(finding.until),
+        "until": optional_iso(finding.until),
         "acked": finding.acked,
-        "scheduled": when(finding.scheduled),
-        "actual": when(finding.actual),
+        "scheduled": optional_iso(finding.scheduled),
+        "actual": optional_iso(finding.actual),
         "decision": finding.decision or None,
     }
 
@@ -50,9 +50,9 @@ def _run(run: Run) -> Document:
     return {
         "id": run.id,
         "key": run.key,
-        "slot": when(run.slot),
-        "started": when(run.started),
-        "ended": when(run.ended),
+        "slot": optional_iso(run.slot),
+        "started": optional_iso(run.started),
+        "ended": optional_iso(run.ended),
         "outcome": run.outcome,
         "exit_code": run.exit_code,
         "items": run.items,
@@ -72,10 +72,10 @@ def job_document(report: JobReport) -> Document:
         "name": report.job.name,
         "state": report.state,
         "reason": report.reason,
-        "next_slot": when(report.next_slot),
-        "last_run": when(report.last_started),
-        "last_heartbeat": when(report.last_heartbeat),
-        "as_of": when(report.as_of),
+        "next_slot": optional_iso(report.next_slot),
+        "last_run": optional_iso(report.last_started),
+        "last_heartbeat": optional_iso(report.last_heartbeat),
+        "as_of": optional_iso(report.as_of),
         "findings": list(map(_finding, report.findings)),
     }
 
@@ -107,7 +107,7 @@ def show_document(report: JobReport, verified: Verification | None) -> Document:
         "slots": [
             {
                 "scheduled": iso(slot.scheduled),
-                "started": when(slot.run.started if slot.run else None),
+                "started": optional_iso(slot.run.started if slot.run else None),
                 "outcome": slot.outcome,
                 "late": slot.late,
                 "reason": slot.reason or None,
@@ -146,7 +146,7 @@ def plan_document(plan: Plan) -> Document:
         "host": plan.host,
         "verdict": plan.verdict,
         "summary": plan.summary,
-        "slot": when(plan.slot),
+        "slot": optional_iso(plan.slot),
         "applied": plan.applied,
         "audit_id": plan.audit_id,
         "result": plan.result or None,

@@ -19,7 +19,7 @@ class Tally(NamedTuple):
     all_well: bool
 
 
-class Cells(NamedTuple):
+class JobCells(NamedTuple):
     state: str
     job: str
     why: str
@@ -29,7 +29,7 @@ class Cells(NamedTuple):
     beat: str
 
 
-def once_a_board(function: Callable[[Board], T]) -> Callable[[Board], T]:
+def cache_per_board(function: Callable[[Board], T]) -> Callable[[Board], T]:
     """For what goes through every job, and would otherwise be worked out again at each key press."""
     last: tuple[Board, T] | None = None
 
@@ -48,7 +48,7 @@ def is_all_well(board: Board) -> bool:
     return bool(board.jobs) and not board.problems and all(are_well)
 
 
-@once_a_board
+@cache_per_board
 def tally(board: Board) -> Tally:
     attention = sum(report.attention for report in board.jobs)
     counts = Counter(report.state for report in board.jobs)
@@ -63,7 +63,7 @@ def tally(board: Board) -> Tally:
     return Tally(headline, attention, tuple(sorted(counts.items(), key=lambda pair: RANK[pair[0]])), is_all_well(board))
 
 
-def told_in_full(finding: Finding) -> str:
+def describe_finding(finding: Finding) -> str:
     """Its message and its evidence, less whichever only repeats the other."""
     message, evidence = finding.message, finding.evidence
     only_the_code = finding.run is not None and evidence.endswith(f" exited {finding.run.exit_code}.")
@@ -72,11 +72,11 @@ def told_in_full(finding: Finding) -> str:
     return evidence if message.lower() in evidence.lower() else f"{message}. {evidence}"
 
 
-def cells(report: JobReport, now: float) -> Cells:
+def job_cells(report: JobReport, now: float) -> JobCells:
     def when(time: float | None) -> str:
         return "-" if time is None else relative_time(time, now)
 
-    return Cells(
+    return JobCells(
         state=f"{STATES[report.state].mark} {report.state}",
         job=sanitize(report.job.name),
         why=sanitize(report.reason),

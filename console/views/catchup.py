@@ -6,7 +6,7 @@ from typing import Any
 from console.model.job import OnMissed
 from console.rules.repeat import unsafe_parts
 from console.text.words import iso, local_datetime, pluralize, short_time
-from console.views.table import columns
+from console.views.table import align_columns
 from console.wrapper.catchup import OverdueJob
 
 
@@ -39,15 +39,15 @@ def _lines(owed: OverdueJob, now: float, dated: bool) -> Iterator[tuple[str, str
         yield "note", "not wrapped in `runroll run`, so nothing applies this; its scheduler alone decides"
 
 
-def owed_text(owed: Sequence[OverdueJob], now: float, *, dated: bool = False) -> str:
+def catchup_text(owed: Sequence[OverdueJob], now: float, *, dated: bool = False) -> str:
     rows = [("ORDER", "JOB", "DECISION", "SLOTS")]
     for number, each in enumerate(owed, 1):
         first, *rest = _lines(each, now, dated)
         rows += [(str(number), each.job.name, *first), *(("", "", *line) for line in rest)]
-    return "\n".join(columns(rows))
+    return "\n".join(align_columns(rows))
 
 
-def owed_document(owed: Sequence[OverdueJob]) -> list[dict[str, Any]]:
+def catchup_document(owed: Sequence[OverdueJob]) -> list[dict[str, Any]]:
     return [
         {
             "name": each.job.name,

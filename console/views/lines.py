@@ -14,11 +14,11 @@ BLANK: Line = ()
 LONGEST_SPAN = 4000  # an error field can hold megabytes, and no screen can
 
 
-def say(text: str, ink: str = "text") -> Line:
+def styled(text: str, ink: str = "text") -> Line:
     return ((text, ink),)
 
 
-def plain(line: Line) -> str:
+def plain_text(line: Line) -> str:
     return "".join(text for text, _ in line)
 
 
@@ -26,7 +26,7 @@ def width_of(line: Line) -> int:
     return sum([len(text) if text.isascii() and text.isprintable() else cell_len(text) for text, _ in line])
 
 
-def joined(parts: Iterable[Line], gap: str = " · ") -> Line:
+def join_parts(parts: Iterable[Line], gap: str = " · ") -> Line:
     """The parts that are not empty, with a gap between each two."""
     spans: list[Span] = []
     for part in parts:
@@ -35,13 +35,13 @@ def joined(parts: Iterable[Line], gap: str = " · ") -> Line:
     return tuple(spans)
 
 
-def safe(line: Line) -> Line:
+def sanitize_line(line: Line) -> Line:
     return tuple([(sanitize(text[:LONGEST_SPAN]), ink) for text, ink in line if text])
 
 
 def fit(line: Line, width: int) -> Line:
     """At most `width` cells, ending in an ellipsis if anything was left out."""
-    line = safe(line)
+    line = sanitize_line(line)
     if width_of(line) <= width:
         return line
     spans: list[Span] = []
@@ -55,11 +55,11 @@ def fit(line: Line, width: int) -> Line:
 
 def pad(line: Line, width: int, *, right: bool = False) -> Line:
     """Exactly `width` cells."""
-    line = safe(line)
+    line = sanitize_line(line)
     if (room := width - width_of(line)) < 0:
         line = fit(line, width)
         room = width - width_of(line)
-    filler = say(" " * room)
+    filler = styled(" " * room)
     return filler + line if right else line + filler
 
 
@@ -69,20 +69,20 @@ def spread(left: Line, right: Line, width: int) -> Line:
     return pad(fit(left, width - width_of(right) - 1), width - width_of(right)) + right if right else fit(left, width)
 
 
-def rule(title: Line, width: int, note: Line = BLANK) -> Line:
+def heading_line(title: Line, width: int, note: Line = BLANK) -> Line:
     """A heading with a hairline after it."""
-    tail = (*say(" "), *safe(note)) if note else BLANK
-    head = (*fit(title, width - width_of(tail) - 2), *say(" ")) if title else BLANK
+    tail = (*styled(" "), *sanitize_line(note)) if note else BLANK
+    head = (*fit(title, width - width_of(tail) - 2), *styled(" ")) if title else BLANK
     return (*head, ("─" * (width - width_of(head) - width_of(tail)), "rule"), *tail)
 
 
 def wrap(line: Line, width: int, lead: Line = BLANK) -> list[Line]:
     """Broken between words. `lead` starts the first line, and the others are indented to match."""
-    lead = safe(lead)
+    lead = sanitize_line(lead)
     room = max(width - width_of(lead), 8)
     rows: list[list[Span]] = [[]]
     used = 0
-    for text, ink in safe(line):
+    for text, ink in sanitize_line(line):
         for word in re.findall(r" +|[^ ]+", text):
             if used and used + cell_len(word) > room:
                 if word.isspace():
@@ -99,11 +99,11 @@ def wrap(line: Line, width: int, lead: Line = BLANK) -> list[Line]:
             else:
                 rows[-1].append((word, ink))
             used += cell_len(word)
-    indent = say(" " * width_of(lead))
+    indent = styled(" " * width_of(lead))
     return [(*(indent if number else lead), *row) for number, row in enumerate(rows)]
 
 
-def at_most(lines: list[Line], count: int, width: int) -> list[Line]:
+def first_lines(lines: list[Line], count: int, width: int) -> list[Line]:
     """The first few lines, the last of them marked if there were more."""
     if len(lines) <= count:
         return lines
@@ -111,4 +111,4 @@ def at_most(lines: list[Line], count: int, width: int) -> list[Line]:
 
 
 def as_text(lines: Iterable[Line]) -> str:
-    return "\n".join(plain(safe(line)).rstrip() for line in lines)
+    return "\n".join(plain_text(sanitize_line(line)).rstrip() for line in lines)

@@ -11,8 +11,8 @@ from console.model.scheduler import GeneratedFile, GeneratedFiles, Problem, Sche
 from console.schedule.schedule import explain_schedule
 from console.text.sanitizing import sanitize
 from console.text.words import pluralize, short_time
-from console.views.as_json import Document, when
-from console.views.table import columns
+from console.views.as_json import Document, optional_iso
+from console.views.table import align_columns
 
 LONGEST_COMMAND = 100
 
@@ -47,7 +47,7 @@ def discover_document(found: Sequence[DiscoveredJob], problems: Sequence[Problem
             "user": entry.user,
             "logs": entry.logs,
             "enabled": entry.enabled,
-            "next_slot": when(next_slot),
+            "next_slot": optional_iso(next_slot),
             "problems": [{**_problem(problem), "job": entry.name} for problem in own],
         }
         for entry, next_slot, own in found
@@ -66,7 +66,9 @@ def discover_text(found: Sequence[DiscoveredJob], problems: Sequence[Problem], n
         rows.append((entry.name, entry.kind, entry.user or "-", state, explain_schedule(entry.schedule), command))
     unread = any(problem.check == "not-read" for problem in problems)
     lines = (
-        columns(rows) if shown else ["No scheduled jobs were found" + (" in what could be read." if unread else ".")]
+        align_columns(rows)
+        if shown
+        else ["No scheduled jobs were found" + (" in what could be read." if unread else ".")]
     )
     own = [replace(problem, job=each.entry.name) for each in shown for problem in each.problems]
     if told := _told(sorted([*problems, *own], key=lambda problem: problem.severity != "fault")):
@@ -106,7 +108,7 @@ def doctor_text(problems: Sequence[Problem], jobs: int) -> str:
             lines += [f"{title}:", *_told(group), ""]
     if folded:
         lacking = [(job or "", ", ".join(each.check for each in own)) for job, own in groupby(folded, lambda p: p.job)]
-        lines += ["Still to harden (`runroll doctor JOB` says how):", *columns(lacking, "  "), ""]
+        lines += ["Still to harden (`runroll doctor JOB` says how):", *align_columns(lacking, "  "), ""]
     verdict = pluralize(len(faults), "fault") if faults else "No faults"
     return "\n".join(
         [*lines, f"{verdict} in {pluralize(jobs, 'job')}; {pluralize(len(advice), 'piece', 'pieces')} of advice."]

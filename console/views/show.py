@@ -16,13 +16,13 @@ from console.text.words import (
     pluralize,
     relative_time,
 )
-from console.views.board import told_in_full
-from console.views.table import columns
+from console.views.board import describe_finding
+from console.views.table import align_columns
 
 MOST_ROWS = 30
 
 
-def finds_words(finds: ProbeResult | None) -> str:
+def describe_probe(finds: ProbeResult | None) -> str:
     if finds is None:
         return "no probe"
     return f"{ {True: 'done', False: 'not done', None: 'unknown'}[finds.done] }: {finds.message}"
@@ -53,7 +53,7 @@ def _detail(run: Run) -> str:
 def _section(title: str, rows: Sequence[Sequence[str]]) -> Iterator[str]:
     if rows:
         cut = f" (the last {MOST_ROWS} of {len(rows):,}; --json lists all)" if len(rows) > MOST_ROWS else ""
-        yield from ("", title + cut, *columns(rows[-MOST_ROWS:], "  "))
+        yield from ("", title + cut, *align_columns(rows[-MOST_ROWS:], "  "))
 
 
 def show_text(report: JobReport, now: float, verified: Verification | None) -> str:
@@ -70,17 +70,22 @@ def show_text(report: JobReport, now: float, verified: Verification | None) -> s
         ("Heartbeat", at(report.last_heartbeat) if report.last_heartbeat else ""),
         ("Usually", format_duration(report.usual) if report.usual else ""),
         ("Safety", f"{job.safety} {job.safety_note}" if job.runnable else ""),
-        ("Output", f"{finds_words(verified.job)} (for {dated_time(verified.slot, job.timezone)})" if verified else ""),
+        (
+            "Output",
+            f"{describe_probe(verified.job)} (for {dated_time(verified.slot, job.timezone)})" if verified else "",
+        ),
     ]
     lines = [f"{STATES[report.state].mark} {sanitize(job.name)}: {report.state}, {sanitize(report.reason)}"]
-    lines += columns([fact for fact in facts if fact[1]], "  ")
+    lines += align_columns([fact for fact in facts if fact[1]], "  ")
     findings = [
-        ("open" if f.open else "acked" if f.acked else "closed", f.kind, at(f.at), told_in_full(f))
+        ("open" if f.open else "acked" if f.acked else "closed", f.kind, at(f.at), describe_finding(f))
         for f in reversed(report.findings)
     ]
     lines += _section("Findings", findings)
     probes = dict(verified.steps) if verified else {}
-    lines += _section("Steps", [(s.name, s.safety, finds_words(probes[s.name]) if probes else "") for s in job.steps])
+    lines += _section(
+        "Steps", [(s.name, s.safety, describe_probe(probes[s.name]) if probes else "") for s in job.steps]
+    )
     lines += _section("Slots", [(at(slot.scheduled), _outcome(slot.outcome), slot.reason) for slot in report.slots])
     runs = [
         (

@@ -8,8 +8,8 @@ from console.model.states import STATES
 from console.model.verdict import Board, Finding, JobReport
 from console.text.sanitizing import sanitize
 from console.text.words import exact_time, local_datetime, short_time
-from console.views.board import cells, tally, told_in_full
-from console.views.table import columns
+from console.views.board import describe_finding, job_cells, tally
+from console.views.table import align_columns
 
 COLOURS = {"bad": "\x1b[31m", "warn": "\x1b[33m", "busy": "\x1b[36m"}
 NO_JOBS = "No scheduled jobs were found. `runroll init` starts a config; `runroll demo` shows sample jobs."
@@ -39,8 +39,8 @@ def status_text(board: Board, colour: bool) -> str:
         *_notices(board),
     ]
     if board.jobs:
-        rows = [cells(report, board.at) for report in board.jobs]
-        table = columns(
+        rows = [job_cells(report, board.at) for report in board.jobs]
+        table = align_columns(
             [
                 ("STATE", "JOB", "LAST", "NEXT", "RECENT", "WHY"),
                 *((c.state, c.job, c.last, c.next, c.recent, c.why) for c in rows),
@@ -60,11 +60,11 @@ def status_text(board: Board, colour: bool) -> str:
                     r.job.name,
                     f.kind.value,
                     short_time(f.at, r.job.timezone, board.at),
-                    told_in_full(f) if f.open else f.message,
+                    describe_finding(f) if f.open else f.message,
                 )
                 for r, f in found
             ]
-            lines += ["", f"{title}:", *columns(told, "  ")]
+            lines += ["", f"{title}:", *align_columns(told, "  ")]
     return "\n".join(lines)
 
 

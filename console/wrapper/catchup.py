@@ -14,7 +14,6 @@ from console.model.errors import RunrollError
 from console.model.job import Job
 from console.model.notes import Wrapped
 from console.model.states import State
-from console.rules.choice import SlotChoice
 from console.rules.history import SKEW
 from console.rules.liveness import SLACK
 from console.rules.slot_choice import SlotChoice, choose_slots

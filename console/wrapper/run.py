@@ -19,7 +19,6 @@ from console.model.job import Job, OnMissed
 from console.model.notes import ClaimedEntries, Note, Owner, Wrapped
 from console.model.records import SUCCESSES, Liveness, Outcome, Run
 from console.model.states import State
-from console.rules.choice import SkippedSlots, SlotChoice, trigger_for
 from console.rules.claims import recorded_claims
 from console.rules.liveness import survivor_proof
 from console.rules.placeholders import values_for

@@ -14,7 +14,7 @@ from console.model.verdict import JobReport
 from console.text.words import short_time
 from console.tui.canvas import Canvas
 from console.tui.logs.view import LogView
-from console.views.lines import BLANK, Line, joined, say, spread, width_of
+from console.views.lines import BLANK, Line, join_parts, spread, styled, width_of
 
 METER = 16
 
@@ -27,20 +27,20 @@ class Bar(Canvas):
         self.source, self.ground = source, ground
 
     def draw(self, width: int, height: int) -> list[Line]:
-        return [say(" ") + self.source(width - 2)]
+        return [styled(" ") + self.source(width - 2)]
 
 
 def heading(report: JobReport, run: Run | None, output: LogSource | None, size: int | None, width: int) -> Line:
-    left = say(report.job.name, "strong")
+    left = styled(report.job.name, "strong")
     if run:
         chip = f" {OUTCOMES[run.outcome].mark} {run.outcome.replace('_', ' ')} "
         when = short_time(run.time, report.job.timezone, time.time())
         left += (("  ", "text"), (chip, f"chip {OUTCOMES[run.outcome].tone}"), (f" run of {when}", "muted"))
     if output is None:
         return left
-    amount = BLANK if size is None or not output.path else say(naturalsize(size), "faint")
+    amount = BLANK if size is None or not output.path else styled(naturalsize(size), "faint")
     room = max(width // 3, width - width_of(left) - width_of(amount) - 6)
-    return spread(left, joined([say(shortened(output.name, room), "muted"), amount]), width)
+    return spread(left, join_parts([styled(shortened(output.name, room), "muted"), amount]), width)
 
 
 def shortened(path: str, room: int) -> str:
@@ -54,7 +54,7 @@ def shortened(path: str, room: int) -> str:
 def meter(label: str, fraction: float, width: int) -> Line:
     done = round(fraction * METER)
     bar = ((f"{label} ", "text"), ("■" * done, "accent"), ("·" * (METER - done), "faint"), (f" {fraction:.0%}", "text"))
-    return spread(bar if fraction else say(f"{label}…"), say("esc cancels", "faint"), width)
+    return spread(bar if fraction else styled(f"{label}…"), styled("esc cancels", "faint"), width)
 
 
 def standing(view: LogView, remark: Line, width: int) -> Line:
@@ -62,15 +62,15 @@ def standing(view: LogView, remark: Line, width: int) -> Line:
     if view.window is None:
         return remark
     if view.reader and view.reader.stalled:
-        return say("The log is not answering; its disk may be slow or gone. Still trying.", "warn")
+        return styled("The log is not answering; its disk may be slow or gone. Still trying.", "warn")
     log, line = view.window.log, view.current
     where = "" if not line else "end" if line.end == log.end else f"{log.fraction(line.start):.0%}"
-    paused = joined([say("paused" if log.live else "", "muted"), say(where, "muted")])
+    paused = join_parts([styled("paused" if log.live else "", "muted"), styled(where, "muted")])
     notes = (
         remark,
-        say("Selecting: move, then c copies", "accent") if view.selecting_from is not None else BLANK,
-        say(f"/{view.sought.text}", "muted") if view.sought else BLANK,
-        say(log.problem, "warn") if log.problem and line else BLANK,
+        styled("Selecting: move, then c copies", "accent") if view.selecting_from is not None else BLANK,
+        styled(f"/{view.sought.text}", "muted") if view.sought else BLANK,
+        styled(log.problem, "warn") if log.problem and line else BLANK,
         (("│", "accent"), (" marks this run's lines", "faint")) if view.stretch else BLANK,
     )
-    return spread(next(filter(None, notes), BLANK), say("▶ following", "busy") if view.following else paused, width)
+    return spread(next(filter(None, notes), BLANK), styled("▶ following", "busy") if view.following else paused, width)

@@ -14,7 +14,7 @@ from console.tui.footer import Footer
 from console.tui.keys import BACK, HELP, key
 from console.tui.logs.bars import Bar, shortened
 from console.tui.rows import Rows
-from console.views.lines import BLANK, Line, pad, say, spread
+from console.views.lines import BLANK, Line, pad, spread, styled
 
 KIND, WHEN, SIZE = 15, 17, 10
 
@@ -36,19 +36,19 @@ class Files(Rows[LogSource]):
         return (*pad(kind, KIND), *name, *pad(when, WHEN, right=True), *pad(size, SIZE, right=True))
 
     def heading(self, width: int) -> list[Line]:
-        kind, name, when, size = (say(title, "faint") for title in ("  HOLDS", "FILE", "WRITTEN", "SIZE"))
+        kind, name, when, size = (styled(title, "faint") for title in ("  HOLDS", "FILE", "WRITTEN", "SIZE"))
         return [self._cells(kind, name, when, size, width)]
 
     def row(self, item: LogSource, width: int) -> Line:
-        name = say(shortened(item.name, width - KIND - WHEN - SIZE))
+        name = styled(shortened(item.name, width - KIND - WHEN - SIZE))
         if item.run_id and (run := self._runs.get(item.run_id)):
-            kind = say(f"{OUTCOMES[run.outcome].mark} {run.outcome.replace('_', ' ')}", OUTCOMES[run.outcome].tone)
+            kind = styled(f"{OUTCOMES[run.outcome].mark} {run.outcome.replace('_', ' ')}", OUTCOMES[run.outcome].tone)
         else:
-            kind = say("  one run" if item.run_id else "  older runs" if item.rotated else "  recent runs", "muted")
+            kind = styled("  one run" if item.run_id else "  older runs" if item.rotated else "  recent runs", "muted")
         if not item.modified:
             return self._cells(kind, name, BLANK, BLANK, width)
-        when = say(short_time(item.modified, self._zone, time.time()), "muted")
-        return self._cells(kind, name, when, say(naturalsize(item.size), "muted"), width)
+        when = styled(short_time(item.modified, self._zone, time.time()), "muted")
+        return self._cells(kind, name, when, styled(naturalsize(item.size), "muted"), width)
 
 
 class FilesScreen(Screen[LogSource]):
@@ -59,8 +59,8 @@ class FilesScreen(Screen[LogSource]):
         self._job, self._files = report.job.name, Files(report, found, current)
 
     def compose(self) -> ComposeResult:
-        count = say(pluralize(len(self._files.items), "log"), "muted")
-        yield Bar(lambda width: spread(say(self._job, "strong"), count, width), "bar")
+        count = styled(pluralize(len(self._files.items), "log"), "muted")
+        yield Bar(lambda width: spread(styled(self._job, "strong"), count, width), "bar")
         yield self._files
         yield Footer()
 

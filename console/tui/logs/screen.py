@@ -22,7 +22,7 @@ from console.tui.logs.finder import FindLine, LogSearch
 from console.tui.logs.keys import KEYS
 from console.tui.logs.task import Task, Tasks
 from console.tui.logs.view import LogView
-from console.views.lines import BLANK, Line, say
+from console.views.lines import BLANK, Line, styled
 
 POLL = 0.25
 RETRY = 2  # a job with no log yet may be about to write one
@@ -82,7 +82,7 @@ class LogScreen(Screen[None]):
         return standing(self.view, self._said, width)
 
     def _remark(self, text: str, ink: str = "muted") -> None:
-        self._said = say(text, ink)
+        self._said = styled(text, ink)
 
     def _changed(self) -> None:
         self.view.redraw()
@@ -113,7 +113,7 @@ class LogScreen(Screen[None]):
         def hold() -> None:
             """One thread opens the log, follows it and closes it, so that leaving early leaves nothing open."""
             while not (place := find()):
-                task.say(partial(self.view.show, None, say(why_no_logs(report.job), "muted")))
+                task.say(partial(self.view.show, None, styled(why_no_logs(report.job), "muted")))
                 if task.cancelled.wait(RETRY):
                     return
             with place.log as log:
@@ -125,7 +125,7 @@ class LogScreen(Screen[None]):
 
         self._close()
         self._output, self._shown_run = output, run
-        self.view.show(None, say("Opening the log…", "muted"))
+        self.view.show(None, styled("Opening the log…", "muted"))
         task = self._holder = Task(self, "Reading")
         task.start(hold, self._failed)
         self._changed()
@@ -137,7 +137,7 @@ class LogScreen(Screen[None]):
         end = place.end or (log.end if over else float("inf"))
         stretch = (start, end) if start is not None and start < end and (start > log.start or place.end) else None
         empty = log.problem or ("This run printed nothing." if over else why_empty(place.output))
-        self.view.show(log, say(empty, "muted"), stretch)
+        self.view.show(log, styled(empty, "muted"), stretch)
         self.view.land(int(min(end, log.end)), telling if over else None)
         self.view.following = log.live and not over
         if run and start is None and log.end:

@@ -18,10 +18,10 @@ from console.tui.logs.inks import MATCH, inked, look
 from console.tui.logs.reader import Stalled, TimedLogReader
 from console.tui.logs.window import LogWindow, Spot
 from console.tui.rows import FAR, Scrolling, with_scrollbar
-from console.views.lines import BLANK, Line, rule, say, width_of, wrap
+from console.views.lines import BLANK, Line, heading_line, styled, width_of, wrap
 
 MARGINS = 4  # the cursor, the run's bar or an error's mark, a space; and the scrollbar
-INDENT = say("  ")
+INDENT = styled("  ")
 
 
 class LineLayout(NamedTuple):
@@ -81,7 +81,7 @@ class LogView(Scrolling):
 
     def _shape(self, line: lines.LogLine) -> LineLayout:
         if self.window and line.start in self.window.log.breaks:
-            return LineLayout([rule(say(line.text.strip("- "), "warn"), self._room)])
+            return LineLayout([heading_line(styled(line.text.strip("- "), "warn"), self._room)])
         # Other runs' lines recede, but only until the cursor goes among them.
         dim = self.window is not None and self._in_run(self.window.cursor.offset) and not self._in_run(line.start)
         return _shape(line.text, self.sought, dim, self._room if self.wrapping else None)
@@ -100,7 +100,7 @@ class LogView(Scrolling):
         self._rows = window.visible() if window else []
         if not window or not self._rows:
             self._selected = frozenset()
-            return [BLANK, *wrap(self.notice, width - 2, say("  "))]
+            return [BLANK, *wrap(self.notice, width - 2, styled("  "))]
         under_cursor, (first, last) = window.under_cursor(), self.selection()
         self.current = window.line_at(window.cursor.offset)
         drawn, chosen = [], set()

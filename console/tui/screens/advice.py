@@ -5,7 +5,7 @@ from console.model.records import Outcome, Phase, Run
 from console.model.states import State
 from console.model.verdict import JobReport
 from console.tui.screens.parts import open_findings
-from console.views.lines import Line, joined, say, width_of
+from console.views.lines import Line, join_parts, styled, width_of
 
 LEFT_OPEN = (State.CRASHED, State.STALE, State.STUCK)
 
@@ -76,8 +76,8 @@ def _options(report: JobReport) -> list[tuple[str, str]]:
 def next_steps(report: JobReport, width: int, *, readonly: bool, opened: bool = False) -> list[Line]:
     """On one line if they fit, else one each. `opened` is for the job's own screen, where Enter shows no more."""
     usable = {"l", "v"} | (set() if readonly else {"x", "X", "r", "s", "a"}) | (set() if opened else {"enter"})
-    options = [say(key, "key") + say(f" {does}") for key, does in _options(report) if key in usable]
-    lead = say("Next: ", "strong")
-    if width_of(together := lead + joined(options)) <= width:
+    options = [styled(key, "key") + styled(f" {does}") for key, does in _options(report) if key in usable]
+    lead = styled("Next: ", "strong")
+    if width_of(together := lead + join_parts(options)) <= width:
         return [together] if options else []
-    return [(say(" " * width_of(lead)) if number else lead) + option for number, option in enumerate(options)]
+    return [(styled(" " * width_of(lead)) if number else lead) + option for number, option in enumerate(options)]

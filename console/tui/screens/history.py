@@ -7,14 +7,14 @@ from console.model.records import Outcome, Run
 from console.model.states import OUTCOMES
 from console.model.verdict import Board, JobReport
 from console.text.words import exact_time, format_duration, pluralize, short_time
-from console.tui.screens.parts import facts, outcome_label, took
+from console.tui.screens.parts import fact_lines, outcome_label, run_duration
 from console.tui.screens.table import Column
-from console.views.lines import BLANK, Line, joined, say
+from console.views.lines import BLANK, Line, join_parts, styled
 
 BARS = "▁▂▃▄▅▆"
 
 
-class Moment(NamedTuple):
+class HistoryItem(NamedTuple):
     """A run, or a slot that has none."""
 
     time: float
@@ -29,15 +29,15 @@ class Moment(NamedTuple):
         return self.time, self.run and self.run.id
 
 
-def moment_of(run: Run, *, late: bool = False, reason: str = "") -> Moment:
-    return Moment(run.time, run.outcome, run.slot, run, late, run.reason or reason)
+def moment_of(run: Run, *, late: bool = False, reason: str = "") -> HistoryItem:
+    return HistoryItem(run.time, run.outcome, run.slot, run, late, run.reason or reason)
 
 
-def moments(report: JobReport, latest: int = 0) -> list[Moment]:
+def history_items(report: JobReport, latest: int = 0) -> list[HistoryItem]:
     """Oldest first: all of them, or only the latest few."""
     slots, runs = report.slots[-latest:], report.runs[-latest:]
     decided = {slot.run.time: slot for slot in slots if slot.run and (slot.late or slot.reason)}
-    found = [Moment(s.scheduled, s.outcome, s.scheduled, reason=s.reason) for s in slots if s.run is None]
+    found = [HistoryItem(s.scheduled, s.outcome, s.scheduled, reason=s.reason) for s in slots if s.run is None]
     for run in runs:
         slot = decided.get(run.time)
         found.append(moment_of(run, late=slot.late, reason=slot.reason) if slot else moment_of(run))
@@ -48,7 +48,7 @@ def moments(report: JobReport, latest: int = 0) -> list[Moment]:
     return found[-latest:]
 
 
-def note(moment: Moment) -> Line:
+def note(moment: HistoryItem) -> Line:
     run = moment.run
     parts = [moment.reason]
     if run:
@@ -60,53 +60,55 @@ def note(moment: Moment) -> Line:
             run.entry or "",
             run.trigger.replace("_", "-") if run.trigger and run.trigger != "schedule" else "",
         ]
-    return joined(say(part, "muted" if OUTCOMES[moment.outcome].tone == "calm" else "text") for part in parts)
+    return join_parts(styled(part, "muted" if OUTCOMES[moment.outcome].tone == "calm" else "text") for part in parts)
 
 
-def history_columns(zone: str) -> list[Column[Moment]]:
+def history_columns(zone: str) -> list[Column[HistoryItem]]:
     def when(time: float | None, board: Board) -> Line:
-        return say("-" if time is None else short_time(time, zone, board.at), "muted")
+        return styled("-" if time is None else short_time(time, zone, board.at), "muted")
 
-    def duration(moment: Moment, _: Board) -> Line:
-        seconds = took(moment.run) if moment.run else None
-        return say("-" if seconds is None else format_duration(seconds), "muted")
+    def duration(moment: HistoryItem, _: Board) -> Line:
+        seconds = run_duration(moment.run) if moment.run else None
+        return styled("-" if seconds is None else format_duration(seconds), "muted")
 
     return [
         Column("OUTCOME", 14, lambda moment, _: outcome_label(moment.outcome, late=moment.late)),
-        Column("SLOT", 16, lambda moment, board: when(moment.slot, board), right=True, spare=1, snug=True),
+        Column("SLOT", 16, lambda moment, board: when(moment.slot, board), right=True, drop_order=1, shrinks=True),
         Column(
             "STARTED",
             16,
             lambda moment, board: when(moment.run.started if moment.run else None, board),
             right=True,
-            snug=True,
+            shrinks=True,
         ),
         Column("TOOK", 6, duration, right=True),
         Column("NOTE", 16, lambda moment, _: note(moment), grows=True),
     ]
 
 
-def moment_facts(moment: Moment, zone: str, width: int) -> list[Line]:
+def item_facts(moment: HistoryItem, zone: str, width: int) -> list[Line]:
     run = moment.run or Run(moment.outcome)
-    seconds = took(run)
+    seconds = run_duration(run)
     started = run.started and exact_time(run.started, zone) + (
         f", took {format_duration(seconds)}" if seconds is not None else ""
     )
     names = (run.id, run.key and f"key {run.key}", run.actor and f"by {run.actor}", run.pid and f"pid {run.pid}")
-    return facts(
+    return fact_lines(
         [
             ("Note", note(moment)),
             ("Slot", exact_time(moment.slot, zone) if moment.slot else None),
             ("Recorded" if run.lone else "Started", started or None),
-            ("Run", joined(say(name) for name in names if name)),
+            ("Run", join_parts(styled(name) for name in names if name)),
         ],
         width,
     )
 
 
-def trend(runs: Sequence[Run], width: int) -> Line:
+def duration_trend(runs: Sequence[Run], width: int) -> Line:
     """The latest durations as bars from zero, oldest first, and then in figures."""
-    timed = [(run, seconds) for run in runs[-200:] if (seconds := took(run)) and run.outcome is not Outcome.SKIPPED]
+    timed = [
+        (run, seconds) for run in runs[-200:] if (seconds := run_duration(run)) and run.outcome is not Outcome.SKIPPED
+    ]
     timed = timed[-max(2, min(40, width - 34)) :]
     if len(timed) < 2:
         return BLANK
@@ -118,7 +120,7 @@ def trend(runs: Sequence[Run], width: int) -> Line:
         )
         for run, seconds in timed
     )
-    return bars + say(
+    return bars + styled(
         f"  median {format_duration(sorted(lengths)[len(lengths) // 2])}, longest {format_duration(max(lengths))}",
         "muted",
     )

@@ -1,13 +1,13 @@
 """The list of jobs."""
 
 from console.model.states import OUTCOMES, STATES, State
-from console.model.verdict import Board, JobReport, State
+from console.model.verdict import Board, JobReport
 from console.schedule.schedule import explain_schedule
 from console.text.words import short_time
-from console.tui.screens.parts import name_width, open_findings, state_label, steady
+from console.tui.screens.parts import job_name_width, open_findings, state_label, without_seconds
 from console.tui.screens.table import Column
-from console.views.board import cells
-from console.views.lines import BLANK, Line, say
+from console.views.board import job_cells
+from console.views.lines import BLANK, Line, styled
 
 RECENT = 8
 
@@ -17,16 +17,16 @@ def _ink(report: JobReport) -> str:
 
 
 def job_name(report: JobReport, board: Board) -> Line:
-    return say(report.job.name, "strong" if report.attention else _ink(report))
+    return styled(report.job.name, "strong" if report.attention else _ink(report))
 
 
 def _why(report: JobReport, board: Board) -> Line:
     line = BLANK
     if report.as_of:
-        line += say(f"as of {short_time(report.as_of, board.timezone, board.at)}: ", "warn")
+        line += styled(f"as of {short_time(report.as_of, board.timezone, board.at)}: ", "warn")
     if report.muted_until and report.muted_until > board.at and not report.reason.startswith("muted"):
-        line += say("muted: ", "accent")
-    return line + say(report.reason, _ink(report))
+        line += styled("muted: ", "accent")
+    return line + styled(report.reason, _ink(report))
 
 
 def _recent(report: JobReport, board: Board) -> Line:
@@ -35,26 +35,38 @@ def _recent(report: JobReport, board: Board) -> Line:
 
 def _beat(report: JobReport, board: Board) -> Line:
     silent = any(finding.kind is State.SILENT for finding in open_findings(report))
-    return say(steady(cells(report, board.at).beat), "bad" if silent else "muted")
+    return styled(without_seconds(job_cells(report, board.at).beat), "bad" if silent else "muted")
 
 
 def job_columns(board: Board, *, roomy: bool) -> list[Column[JobReport]]:
     state_width = 2 + max([5, *(len(report.state) for report in board.jobs)])
     columns: list[Column[JobReport]] = [
         Column("STATE", state_width, lambda report, _: state_label(report.state)),
-        Column("JOB", name_width(board), job_name),
+        Column("JOB", job_name_width(board), job_name),
         Column("WHY", 40 if roomy else 24, _why, grows=True),
-        Column("LAST", 7, lambda report, b: say(steady(cells(report, b.at).last), "muted"), right=True, spare=1),
-        Column("NEXT", 7, lambda report, b: say(steady(cells(report, b.at).next), "muted"), right=True, spare=2),
-        Column("BEAT", 7, _beat, right=True, spare=4),
-        Column("RECENT", RECENT, _recent, right=True, spare=3),
-        Column("SCHEDULE", 30, lambda report, _: say(explain_schedule(report.job.schedule), "muted"), spare=5),
+        Column(
+            "LAST",
+            7,
+            lambda report, b: styled(without_seconds(job_cells(report, b.at).last), "muted"),
+            right=True,
+            drop_order=1,
+        ),
+        Column(
+            "NEXT",
+            7,
+            lambda report, b: styled(without_seconds(job_cells(report, b.at).next), "muted"),
+            right=True,
+            drop_order=2,
+        ),
+        Column("BEAT", 7, _beat, right=True, drop_order=4),
+        Column("RECENT", RECENT, _recent, right=True, drop_order=3),
+        Column("SCHEDULE", 30, lambda report, _: styled(explain_schedule(report.job.schedule), "muted"), drop_order=5),
     ]
     beats = any(report.last_heartbeat for report in board.jobs)
     return [column._replace(gap=2 if roomy else 1) for column in columns if beats or column.title != "BEAT"]
 
 
-def job_text(report: JobReport) -> str:
+def searchable_text(report: JobReport) -> str:
     """What a filter looks in."""
     kinds = " ".join(finding.kind for finding in open_findings(report))
     return f"{report.job.name} {report.state} {kinds} {report.reason} {'attention' * report.attention}"

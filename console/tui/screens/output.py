@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from console.logs.display import plain_line
 from console.logs.search import ErrorQuery
-from console.views.lines import Line, say
+from console.views.lines import Line, styled
 
 DATED = re.compile(r"\d{4}-\d\d-\d\d[ T](?=\d\d:\d\d)")
 
@@ -16,4 +16,4 @@ def output_lines(raw: Sequence[str]) -> list[Line]:
     dates = {found[0] for found in map(DATED.match, lines) if found}
     shared = dates.pop() if len(dates) == 1 else ""
     errors = ErrorQuery()
-    return [say(line.removeprefix(shared), "bad" if errors.matches(line.encode()) else "muted") for line in lines]
+    return [styled(line.removeprefix(shared), "bad" if errors.matches(line.encode()) else "muted") for line in lines]

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from console.model.plan import AuditEntry, Change, Guard, GuardResult, Plan, PlanStatus, Request, StepPlan
 from console.model.verdict import Board
 from console.text.words import exact_time, short_time
-from console.tui.screens.parts import facts, name_width, path_line, section, short_id
-from console.tui.screens.steps import finds_label, safety_label
+from console.tui.screens.parts import fact_lines, job_name_width, path_line, section, short_id
+from console.tui.screens.steps import probe_label, safety_label
 from console.tui.screens.table import Column
-from console.views.lines import BLANK, Line, pad, rule, say, wrap
+from console.views.lines import BLANK, Line, heading_line, pad, styled, wrap
 
 GUARDS = {
     GuardResult.BLOCKED: ("✗ blocked", "bad"),
     GuardResult.NEEDS_FORCE: ("! override", "warn"),
     GuardResult.PASS: ("✓", "good"),
 }
-VERDICTS = {
+STATUS_CHIPS = {
     PlanStatus.READY: (" ready ", "chip good"),
     PlanStatus.NEEDS_FORCE: (" needs an override ", "chip warn"),
     PlanStatus.BLOCKED: (" blocked ", "chip bad"),
@@ -23,55 +23,57 @@ VERDICTS = {
 }
 
 
-def verb(request: Request) -> str:
+def action_title(request: Request) -> str:
     return "Mark done" if request.to_done else request.action.title()
 
 
 def plan_title(request: Request, host: str) -> Line:
     what = f"{', '.join(request.entries)} of " if request.entries else ""
-    return ((f"{verb(request)}: {what}", "text"), (request.job, "strong"), (" on ", "text"), (host, "strong"))
+    return ((f"{action_title(request)}: {what}", "text"), (request.job, "strong"), (" on ", "text"), (host, "strong"))
 
 
 def _guard(guard: Guard, width: int) -> list[Line]:
     mark, ink = GUARDS[guard.result]
     return wrap(
-        say(guard.message, "muted" if guard.result is GuardResult.PASS else "text"), width, say(f"{mark} ", ink)
+        styled(guard.message, "muted" if guard.result is GuardResult.PASS else "text"), width, styled(f"{mark} ", ink)
     )
 
 
 def change_lines(changes: Sequence[Change], width: int) -> list[Line]:
     lines: list[Line] = []
     for change in changes:
-        before = say(f"{change.before} → ", "muted") if change.before else BLANK
+        before = styled(f"{change.before} → ", "muted") if change.before else BLANK
         what = (
-            *say(f"{short_id(change.subject)}  ", "strong" if change.kind == "entry" else "text"),
+            *styled(f"{short_id(change.subject)}  ", "strong" if change.kind == "entry" else "text"),
             *before,
-            *say(change.after, "accent"),
+            *styled(change.after, "accent"),
         )
-        lines += wrap(what, width, pad(say(change.kind, "muted"), 10))
-        lines += [say(" " * 10) + path_line(change.path, width - 10)] if change.path else []
+        lines += wrap(what, width, pad(styled(change.kind, "muted"), 10))
+        lines += [styled(" " * 10) + path_line(change.path, width - 10)] if change.path else []
     return lines
 
 
 def _steps(steps: Sequence[StepPlan], width: int) -> list[Line]:
-    name_width = min(18, max((len(step.name) for step in steps), default=0)) + 2
+    job_name_width = min(18, max((len(step.name) for step in steps), default=0)) + 2
     lines: list[Line] = []
     for step in steps:
         runs = step.will == "run"
-        lead = say("▶ run   ", "accent") if runs else say("» skip  ", "muted")
-        lead += pad(say(step.name, "strong" if runs else "muted"), name_width) + pad(safety_label(step.safety), 12)
-        why = say(step.why, "text" if runs else "muted")
+        lead = styled("▶ run   ", "accent") if runs else styled("» skip  ", "muted")
+        lead += pad(styled(step.name, "strong" if runs else "muted"), job_name_width) + pad(
+            safety_label(step.safety), 12
+        )
+        why = styled(step.why, "text" if runs else "muted")
         if step.probe and step.probe.message not in step.why:
-            why += say("; ", "muted") + finds_label(step.probe)
+            why += styled("; ", "muted") + probe_label(step.probe)
         lines += wrap(why, width, lead)
     return lines
 
 
 def plan_lines(plan: Plan, zone: str, width: int) -> list[Line]:
     """What stands in the way comes first, so that it is never below the fold."""
-    lines = wrap(say(plan.result, "bold warn"), width) if plan.result else []
-    lines += wrap(say(plan.summary), width)
-    lines += [say(f"Slot {exact_time(plan.slot, zone)}", "muted")] if plan.slot else []
+    lines = wrap(styled(plan.result, "bold warn"), width) if plan.result else []
+    lines += wrap(styled(plan.summary), width)
+    lines += [styled(f"Slot {exact_time(plan.slot, zone)}", "muted")] if plan.slot else []
     objections = sorted((g for g in plan.guards if g.result is not GuardResult.PASS), key=lambda guard: guard.result)
     passed = [guard for guard in plan.guards if guard.result is GuardResult.PASS]
     for title, block in (
@@ -85,29 +87,33 @@ def plan_lines(plan: Plan, zone: str, width: int) -> list[Line]:
 
 
 def _result(entry: AuditEntry) -> Line:
-    return say("started; no result recorded", "warn") if entry.result == "started" else say(entry.result, "muted")
+    return styled("started; no result recorded", "warn") if entry.result == "started" else styled(entry.result, "muted")
 
 
 def audit_columns(board: Board) -> list[Column[AuditEntry]]:
     def action(entry: AuditEntry, _: Board) -> Line:
-        return say(entry.action) + say(" forced" * entry.forced, "warn")
+        return styled(entry.action) + styled(" forced" * entry.forced, "warn")
 
     return [
         Column(
-            "WHEN", 16, lambda entry, b: say(short_time(entry.at, b.timezone, b.at), "muted"), right=True, snug=True
+            "WHEN",
+            16,
+            lambda entry, b: styled(short_time(entry.at, b.timezone, b.at), "muted"),
+            right=True,
+            shrinks=True,
         ),
-        Column("WHO", 12, lambda entry, _: say(entry.user), snug=True),
-        Column("DID", 12, action, snug=True),
-        Column("JOB", name_width(board), lambda entry, _: say(entry.job), snug=True),
+        Column("WHO", 12, lambda entry, _: styled(entry.user), shrinks=True),
+        Column("DID", 12, action, shrinks=True),
+        Column("JOB", job_name_width(board), lambda entry, _: styled(entry.job), shrinks=True),
         Column("RESULT", 18, lambda entry, _: _result(entry), grows=True),
-        Column("WHY", 36, lambda entry, _: say(entry.reason, "muted"), spare=1),
+        Column("WHY", 36, lambda entry, _: styled(entry.reason, "muted"), drop_order=1),
     ]
 
 
 def audit_detail(entry: AuditEntry, zone: str, width: int) -> list[Line]:
-    head = say(f"{entry.user} · {entry.action} · {entry.job}", "strong")
+    head = styled(f"{entry.user} · {entry.action} · {entry.job}", "strong")
     return [
-        rule(head, width, say(exact_time(entry.at, zone), "muted")),
-        *facts([("Why", entry.reason), ("Result", _result(entry)), ("Backup", entry.backup)], width),
+        heading_line(head, width, styled(exact_time(entry.at, zone), "muted")),
+        *fact_lines([("Why", entry.reason), ("Result", _result(entry)), ("Backup", entry.backup)], width),
         *change_lines(entry.changes, width),
     ]

@@ -8,8 +8,8 @@ from console.model.plan import ProbeResult
 from console.model.records import SUCCESSES, Outcome, Run
 from console.model.states import OUTCOMES
 from console.text.words import format_duration
-from console.tui.screens.parts import words
-from console.views.lines import BLANK, Line, joined, pad, say, wrap
+from console.tui.screens.parts import outcome_words
+from console.views.lines import BLANK, Line, join_parts, pad, styled, wrap
 
 RESULT, SAFETY = 15, 11  # column widths
 
@@ -23,8 +23,8 @@ class Stage(NamedTuple):
 
 def _reached(name: str, outcome: Outcome, detail: str = "") -> Stage:
     if outcome in SUCCESSES:
-        return Stage(name, "✓", f"{words(outcome)} {detail}".strip(), "good")
-    return Stage(name, OUTCOMES[outcome].mark, words(outcome), OUTCOMES[outcome].tone)
+        return Stage(name, "✓", f"{outcome_words(outcome)} {detail}".strip(), "good")
+    return Stage(name, OUTCOMES[outcome].mark, outcome_words(outcome), OUTCOMES[outcome].tone)
 
 
 def stages(job: Job, run: Run | None) -> list[Stage]:
@@ -46,9 +46,9 @@ def stages(job: Job, run: Run | None) -> list[Stage]:
     return [found.get(name) or Stage(name, "", ahead, "faint") for name in names]
 
 
-def stage_strip(job: Job, run: Run | None) -> Line:
+def step_strip(job: Job, run: Run | None) -> Line:
     parts = [((f"{stage.mark} ".lstrip(), stage.ink), (stage.name, _name_ink(stage))) for stage in stages(job, run)]
-    return joined(parts, " → ")
+    return join_parts(parts, " → ")
 
 
 def _name_ink(stage: Stage) -> str:
@@ -56,33 +56,35 @@ def _name_ink(stage: Stage) -> str:
 
 
 def safety_label(safety: Safety) -> Line:
-    return say("no safety", "warn") if safety is Safety.NONE else say(safety, "muted")
+    return styled("no safety", "warn") if safety is Safety.NONE else styled(safety, "muted")
 
 
-def finds_label(finds: ProbeResult) -> Line:
+def probe_label(finds: ProbeResult) -> Line:
     if finds.done is None:
-        return say(f"? unknown: {finds.message}", "warn")
-    return say("✓ ", "good") + say(finds.message, "muted") if finds.done else say(f"- {finds.message}")
+        return styled(f"? unknown: {finds.message}", "warn")
+    return styled("✓ ", "good") + styled(finds.message, "muted") if finds.done else styled(f"- {finds.message}")
 
 
 def _probe(probes: tuple[Probe, ...], finds: ProbeResult | None) -> Line:
     if finds:
-        return finds_label(finds)
-    return say(f"{probes[0].kind} probe; v checks it" if probes else "no probe", "faint")
+        return probe_label(finds)
+    return styled(f"{probes[0].kind} probe; v checks it" if probes else "no probe", "faint")
 
 
 def step_table(job: Job, run: Run | None, probed: Mapping[str | None, ProbeResult], width: int) -> list[Line]:
     """A row for each step and one for the whole job. `probed` has the job's own probe under None."""
-    reached = {stage.name: say(f"{stage.mark:1} {stage.word}", stage.ink) for stage in stages(job, run)}
+    reached = {stage.name: styled(f"{stage.mark:1} {stage.word}", stage.ink) for stage in stages(job, run)}
     parts = [(step.name, step.name, step.safety, step.safety_note, step.done_when) for step in job.steps]
     whole = (None, "whole job", job.safety, job.safety_note, job.done_when)
     rows = [*parts, whole] if not parts or job.done_when or job.safety is not Safety.NONE else [*parts]
     name_width = min(18, max(len(row[1]) for row in rows)) + 1
-    lines = [say(" " * name_width + "RESULT".ljust(RESULT) * bool(reached) + "SAFETY".ljust(SAFETY) + "PROBE", "faint")]
+    lines = [
+        styled(" " * name_width + "RESULT".ljust(RESULT) * bool(reached) + "SAFETY".ljust(SAFETY) + "PROBE", "faint")
+    ]
     for step, name, safety, how, probes in rows:
-        lead = pad(say(name), name_width)
+        lead = pad(styled(name), name_width)
         lead += pad(reached.get(step or "", BLANK), RESULT) if reached else BLANK
         lead += pad(safety_label(safety), SAFETY)
         lines += wrap(_probe(probes, probed.get(step)), width, lead)
-        lines += wrap(say(how, "faint"), width, say(" " * name_width)) if how else []
+        lines += wrap(styled(how, "faint"), width, styled(" " * name_width)) if how else []
     return lines

@@ -11,10 +11,12 @@ from typing import NamedTuple
 from console.model.records import SUCCESSES, Outcome
 from console.model.states import OUTCOMES, STATES, State
 from console.model.verdict import Board, JobReport
-from console.text.words import local_datetime
-from console.tui.screens.history import Moment, moments
-from console.tui.screens.parts import open_findings, took
-from console.views.lines import BLANK, Line, Span, joined, say
+from console.text.words import local_datetime, short_time
+from console.tui.screens import table
+from console.tui.screens.history import HistoryItem, history_items
+from console.tui.screens.parts import finding_status, job_name_width, open_findings, run_duration, section
+from console.tui.screens.recap import recap_columns, recap_rows
+from console.views.lines import BLANK, Line, Span, heading_line, join_parts, pad, styled
 
 HOUR, DAY = 3600, 86400
 ZOOMS = (HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR, DAY, 3 * DAY, 7 * DAY, 14 * DAY, 30 * DAY)
@@ -46,13 +48,13 @@ class TimelineWindow(NamedTuple):
         return range(max(0, self.cell(start)), min(self.cells, self.cell(end) + 1))
 
 
-def severity(moment: Moment) -> int:
+def severity_rank(moment: HistoryItem) -> int:
     if moment.outcome in SUCCESSES and not moment.late:
         return 3
     return {"bad": 0, "warn": 1}.get(OUTCOMES[moment.outcome].tone, 1 if moment.late else 2)
 
 
-def _mark(moment: Moment) -> Span:
+def _mark(moment: HistoryItem) -> Span:
     if moment.late and OUTCOMES[moment.outcome].tone == "calm":
         return STATES[State.LATE].mark, "warn"
     return (
@@ -60,11 +62,11 @@ def _mark(moment: Moment) -> Span:
     )
 
 
-def _last_cell(moment: Moment, window: TimelineWindow, now: float) -> int:
+def _last_cell(moment: HistoryItem, window: TimelineWindow, now: float) -> int:
     """A bar is as long as its run, so a short one is not stretched by happening to cross an edge."""
     if moment.outcome is Outcome.RUNNING:
         return window.cell(now)
-    seconds = took(moment.run) if moment.run and not moment.run.lone else None
+    seconds = run_duration(moment.run) if moment.run and not moment.run.lone else None
     return window.cell(moment.time) + round((seconds or 0) / window.step) - 1
 
 
@@ -73,18 +75,18 @@ class Track:
 
     def __init__(self, report: JobReport) -> None:
         self.report = report
-        tiers: list[list[Moment]] = [[], [], [], []]
-        for moment in moments(report):
-            tiers[severity(moment)].append(moment)
+        tiers: list[list[HistoryItem]] = [[], [], [], []]
+        for moment in history_items(report):
+            tiers[severity_rank(moment)].append(moment)
         self._tiers = [(tier, [moment.time for moment in tier]) for tier in tiers if tier]
-        self._last: tuple[TimelineWindow, dict[int, Moment]] | None = None
+        self._last: tuple[TimelineWindow, dict[int, HistoryItem]] | None = None
 
-    def cells(self, window: TimelineWindow, now: float) -> dict[int, Moment]:
+    def cells(self, window: TimelineWindow, now: float) -> dict[int, HistoryItem]:
         """What each cell stands for: something that began in it, else a run that was still going."""
         if self._last and self._last[0] == window:
             return self._last[1]
-        begun: dict[int, Moment] = {}
-        going: dict[int, Moment] = {}
+        begun: dict[int, HistoryItem] = {}
+        going: dict[int, HistoryItem] = {}
         for tier, times in reversed(self._tiers):
             index = max(0, bisect_left(times, window.start) - 1)
             while index < len(times) and (cell := window.cell(times[index])) < window.cells:
@@ -94,12 +96,14 @@ class Track:
                 last = min(_last_cell(tier[index], window, now), window.cells - 1)
                 going.update(dict.fromkeys(range(max(cell + 1, 0), last + 1), tier[index]))
                 index += 1
-        covered = {cell: each for cell, each in going.items() if severity(each) < severity(begun.get(cell, each))}
+        covered = {
+            cell: each for cell, each in going.items() if severity_rank(each) < severity_rank(begun.get(cell, each))
+        }
         self._last = window, going | begun | covered
         return self._last[1]
 
 
-class Tracks:
+class TrackCache:
     """The tracks that were drawn lately. An unchanged job keeps the very same report, and so its track."""
 
     def __init__(self) -> None:
@@ -126,11 +130,11 @@ def _ticks(window: TimelineWindow, zone: str) -> dict[int, str]:
     return ticks
 
 
-def axis(window: TimelineWindow, zone: str) -> Line:
+def time_axis(window: TimelineWindow, zone: str) -> Line:
     line, used = BLANK, 0
     for cell, label in _ticks(window, zone).items():
         if used + bool(line) <= cell <= window.cells - len(label):
-            line += say(" " * (cell - used) + label, "faint" if ":" in label else "muted")
+            line += styled(" " * (cell - used) + label, "faint" if ":" in label else "muted")
             used = cell + len(label)
     return line
 
@@ -177,4 +181,48 @@ def legend() -> Line:
         (STATES[state].mark, STATES[state].tone, state)
         for state in (State.FAILED, State.MISSED, State.LATE, State.SKIPPED)
     ]
-    return joined((((mark, ink), (f" {word}", "faint")) for mark, ink, word in marks), "  ")
+    return join_parts((((mark, ink), (f" {word}", "faint")) for mark, ink, word in marks), "  ")
+
+
+def lanes_width(board: Board, width: int) -> int:
+    return width - min(max(job_name_width(board), 6), width // 4) - 4
+
+
+def labelled_lane(report: JobReport, drawn: Line, width: int, *, selected: bool = False) -> Line:
+    ink = "key" if selected else "text" if report.attention else "muted"
+    return (
+        pad(((f"{STATES[report.state].mark} ", STATES[report.state].tone), (report.job.name, ink)), width - 2)
+        + styled("  ")
+        + drawn
+    )
+
+
+def lane_heading(board: Board, window: TimelineWindow, width: int, corner: str = "") -> list[Line]:
+    margin = width - window.cells
+    lines = [pad(styled(corner, "accent"), margin) + time_axis(window, board.timezone)]
+    if outages := outage_lane(board, window):
+        lines.append(pad(styled("! outage", "warn"), margin) + outages)
+    return lines
+
+
+def mini_timeline(
+    board: Board, jobs: Sequence[JobReport], cursor: int, tracks: TrackCache, width: int, height: int
+) -> list[Line]:
+    """As many lanes as fit, the selected job's among them; then, if there is room, what is over and done with."""
+    span = max(board.at - board.since, 60)
+    window = TimelineWindow.ending(board.at, span // 3600 * 3600 or span, lanes_width(board, width - 2))
+    lanes = lane_heading(board, window, width - 2)
+    room = max(1, height - 1 - len(lanes))
+    top = max(0, min(cursor // room * room, len(jobs) - room))
+    for row, report in enumerate(jobs[top : top + room], top):
+        drawn = lane(tracks.of(report), window, board)
+        lanes.append(labelled_lane(report, drawn, width - 2 - window.cells, selected=row == cursor))
+    title = styled("Timeline", "bold muted")
+    lines = [heading_line(title, width, legend()), *(styled(" ") + line for line in lanes)]
+    if (room := height - len(lines) - 2) > 0:
+        over = [event for event in recap_rows(board) if finding_status(event.finding) != "open"]
+        columns = table.fit_columns(table.shrink_to_cells(recap_columns(board), over[:room], board), width - 2)
+        rows = [styled(" ") + table.item_row(columns, event, board) for event in over[:room]]
+        more = f"{len(over) - room} more in Recap" if len(over) > room else ""
+        lines += section(f"Also since {short_time(board.since, board.timezone, board.at)}", rows, width, more)
+    return lines

@@ -6,7 +6,7 @@ from console.model.plan import AuditEntry
 from console.tui.screens.plans import audit_columns, audit_detail
 from console.tui.screens.table import Column
 from console.tui.tabs.fetched import Fetched
-from console.views.lines import Line, say
+from console.views.lines import Line, styled
 
 
 class AuditTab(Fetched[AuditEntry]):
@@ -30,4 +30,4 @@ class AuditTab(Fetched[AuditEntry]):
         return audit_detail(item, self.board.timezone, width)
 
     def nothing(self) -> Line:
-        return say("Nobody has reset, rerun, stopped or acknowledged anything yet.")
+        return styled("Nobody has reset, rerun, stopped or acknowledged anything yet.")

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from console.model.errors import RunrollError
 from console.model.scheduler import Problem
-from console.tui.screens.problems import diagnosis, problem_columns, problem_detail
+from console.tui.screens.doctor import problem_columns, problem_counts, problem_detail
 from console.tui.screens.table import Column
 from console.tui.tabs.fetched import Fetched
-from console.views.lines import Line, say
+from console.views.lines import Line, styled
 
 
 class DoctorTab(Fetched[Problem]):
@@ -30,7 +30,7 @@ class DoctorTab(Fetched[Problem]):
     def heading(self, width: int) -> list[Line]:
         if self.busy or self.failure:
             return super().heading(width)
-        return [diagnosis(self.unfiltered), *super().heading(width)]
+        return [problem_counts(self.unfiltered), *super().heading(width)]
 
     def columns(self) -> list[Column[Problem]]:
         return problem_columns(self.board)
@@ -39,7 +39,7 @@ class DoctorTab(Fetched[Problem]):
         return problem_detail(item, width)
 
     def nothing(self) -> Line:
-        return say("The doctor found no faults, and has no advice.")
+        return styled("The doctor found no faults, and has no advice.")
 
     def copied(self) -> str:
         return (self.current.fix or self.current.message) if self.current else ""

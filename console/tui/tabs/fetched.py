@@ -6,7 +6,7 @@ from typing import TypeVar
 from console.tui.dialog import TextDialog
 from console.tui.keys import key
 from console.tui.listing import UNWRAPPED, TableTab
-from console.views.lines import Line, say
+from console.views.lines import Line, styled
 
 T = TypeVar("T")
 
@@ -36,7 +36,7 @@ class Fetched(TableTab[T]):
         self.app.redraw()
 
     def _status(self) -> Line:
-        return say(self.WAITING, "busy") if self.busy else say(f"That could not be done: {self.failure}", "bad")
+        return styled(self.WAITING, "busy") if self.busy else styled(f"That could not be done: {self.failure}", "bad")
 
     def when_empty(self) -> Line:
         return self._status() if self.busy or self.failure else super().when_empty()

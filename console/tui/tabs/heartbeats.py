@@ -1,17 +1,17 @@
 """When each job was last heard from."""
 
 from console.model.verdict import JobReport
-from console.tui.screens.beats import beat_columns, beat_detail, has_beats, pulse
+from console.tui.screens.heartbeats import beat_columns, beat_detail, has_beats, heartbeat_status
 from console.tui.screens.table import Column
 from console.tui.tabs.jobs import JobListing
-from console.views.lines import Line, say
+from console.views.lines import Line, styled
 
 
 class HeartbeatsTab(JobListing):
     WHAT = "these beats"
 
     def collect(self) -> list[JobReport]:
-        return sorted(filter(has_beats, self.board.jobs), key=lambda report: pulse(report, self.board.at)[0])
+        return sorted(filter(has_beats, self.board.jobs), key=lambda report: heartbeat_status(report, self.board.at)[0])
 
     def columns(self) -> list[Column[JobReport]]:
         return beat_columns(self.board)
@@ -20,4 +20,4 @@ class HeartbeatsTab(JobListing):
         return beat_detail(item, self.board, width)
 
     def nothing(self) -> Line:
-        return say("No job has a heartbeat. Give one a `heartbeat` file, a `ping_url` or a `monitor_check`.")
+        return styled("No job has a heartbeat. Give one a `heartbeat` file, a `ping_url` or a `monitor_check`.")

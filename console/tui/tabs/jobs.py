@@ -6,12 +6,11 @@ from console.model.verdict import JobReport
 from console.tui.keys import key
 from console.tui.listing import Selected, TableTab
 from console.tui.screens.advice import telling_run
-from console.tui.screens.jobs import job_columns, job_text
-from console.tui.screens.night import night
-from console.tui.screens.preview import for_clipboard, preview, side_panel
+from console.tui.screens.jobs import job_columns, searchable_text
+from console.tui.screens.preview import clipboard_lines, preview, side_panel
 from console.tui.screens.table import Column
-from console.tui.screens.timeline import Tracks
-from console.views.lines import BLANK, Line, as_text, say
+from console.tui.screens.timeline import TrackCache, mini_timeline
+from console.views.lines import BLANK, Line, as_text, styled
 from console.views.status import NO_JOBS
 
 
@@ -25,13 +24,13 @@ class JobListing(TableTab[JobReport]):
         return self.board.jobs
 
     def searched(self, item: JobReport) -> str:
-        return job_text(item)
+        return searchable_text(item)
 
     def nothing(self) -> Line:
         config = self.app.backend.config
         if config.path and not config.discover:
-            return say(f"{config.path} names no jobs. Add a [jobs.NAME] table, or discover = true for this host's.")
-        return say(NO_JOBS)
+            return styled(f"{config.path} names no jobs. Add a [jobs.NAME] table, or discover = true for this host's.")
+        return styled(NO_JOBS)
 
     def target(self) -> Selected | None:
         report = self.current
@@ -51,13 +50,13 @@ class JobsTab(JobListing):
         super().__init__()
         self.wide = False
         self.marked: set[str] = set()
-        self._tracks = Tracks()
+        self._tracks = TrackCache()
 
     def columns(self) -> list[Column[JobReport]]:
         return job_columns(self.board, roomy=self.size.width >= 110)
 
     def flag(self, item: JobReport) -> Line:
-        return say("*" if item.job.name in self.marked else " ", "key")
+        return styled("*" if item.job.name in self.marked else " ", "key")
 
     def table_height(self, width: int, height: int) -> int:
         return min(super().table_height(width, height), max(5, height * 3 // 5))
@@ -67,7 +66,7 @@ class JobsTab(JobListing):
 
     def detail(self, item: JobReport, width: int, height: int) -> list[Line]:
         if self.wide:
-            return night(self.board, self.items, self.cursor, self._tracks, width, height)
+            return mini_timeline(self.board, self.items, self.cursor, self._tracks, width, height)
         return preview(item, self.board, self._output(item), width, height, readonly=self.app.health.readonly)
 
     def side(self, width: int, height: int) -> list[Line]:
@@ -75,11 +74,11 @@ class JobsTab(JobListing):
         if report := self.current:
             output, readonly = self._output(report), self.app.health.readonly
             lines = side_panel(report, self.board, output, width - 3, height, readonly=readonly)
-        return [say("│ ", "rule") + line for line in lines + [BLANK] * (height - len(lines))]
+        return [styled("│ ", "rule") + line for line in lines + [BLANK] * (height - len(lines))]
 
     def copied(self) -> str:
         report = self.current
-        return as_text(for_clipboard(report, self.board, self._output(report))) if report else ""
+        return as_text(clipboard_lines(report, self.board, self._output(report))) if report else ""
 
     def action_mark(self) -> None:
         if report := self.current:

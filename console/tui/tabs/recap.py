@@ -2,29 +2,29 @@
 
 from console.text.words import exact_time
 from console.tui.listing import Selected, TableTab
-from console.tui.screens.recap import Event, event_detail, events, recap_columns
+from console.tui.screens.recap import RecapRow, recap_columns, recap_detail, recap_rows
 from console.tui.screens.table import Column
-from console.views.lines import Line, say
+from console.views.lines import Line, styled
 
 
-class RecapTab(TableTab[Event]):
+class RecapTab(TableTab[RecapRow]):
     WHAT = "this finding"
     DETAIL = 5
 
-    def identity(self, item: Event) -> tuple[str, str]:
+    def identity(self, item: RecapRow) -> tuple[str, str]:
         return item.report.job.name, item.finding.identity
 
-    def collect(self) -> list[Event]:
-        return events(self.board)
+    def collect(self) -> list[RecapRow]:
+        return recap_rows(self.board)
 
-    def columns(self) -> list[Column[Event]]:
+    def columns(self) -> list[Column[RecapRow]]:
         return recap_columns(self.board)
 
-    def detail(self, item: Event, width: int, height: int) -> list[Line]:
-        return event_detail(item, width)
+    def detail(self, item: RecapRow, width: int, height: int) -> list[Line]:
+        return recap_detail(item, width)
 
     def nothing(self) -> Line:
-        return say(f"Nothing is known to have gone wrong since {exact_time(self.board.since, self.board.timezone)}.")
+        return styled(f"Nothing is known to have gone wrong since {exact_time(self.board.since, self.board.timezone)}.")
 
     def target(self) -> Selected | None:
         if self.current is None:

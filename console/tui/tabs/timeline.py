@@ -6,13 +6,23 @@ from console.model.verdict import JobReport
 from console.text.words import format_duration
 from console.tui.keys import key
 from console.tui.listing import Selected
-from console.tui.screens.history import Moment
-from console.tui.screens.night import labelled, lane_heading, lanes_width
+from console.tui.screens.history import HistoryItem
 from console.tui.screens.parts import outcome_label
-from console.tui.screens.preview import moment_lines
-from console.tui.screens.timeline import DAY, ZOOMS, TimelineWindow, Tracks, lane, legend, severity
+from console.tui.screens.preview import history_item_lines
+from console.tui.screens.timeline import (
+    DAY,
+    ZOOMS,
+    TimelineWindow,
+    TrackCache,
+    labelled_lane,
+    lane,
+    lane_heading,
+    lanes_width,
+    legend,
+    severity_rank,
+)
 from console.tui.tabs.jobs import JobListing
-from console.views.lines import Line, rule, say
+from console.views.lines import Line, heading_line, styled
 
 
 class TimelineTab(JobListing):
@@ -30,7 +40,7 @@ class TimelineTab(JobListing):
 
     def __init__(self) -> None:
         super().__init__()
-        self._tracks = Tracks()
+        self._tracks = TrackCache()
         self._span = 0
         self._end: float | None = None  # None keeps up with the present
         self._at: float | None = None  # None rests on the worst of what is in view
@@ -47,15 +57,15 @@ class TimelineTab(JobListing):
         needed = next((span for span in ZOOMS if span >= self._span + behind), ZOOMS[-1])
         self.app.feed.reach_back(max(self.app.reach, needed))
 
-    def _marks(self, report: JobReport) -> dict[int, Moment]:
+    def _marks(self, report: JobReport) -> dict[int, HistoryItem]:
         """Where each thing in view begins."""
         cells = self._tracks.of(report).cells(self._window, self.board.at)
         return {cell: moment for cell, moment in cells.items() if cells.get(cell - 1) is not moment}
 
-    def _resting(self) -> tuple[int, Moment] | None:
+    def _resting(self) -> tuple[int, HistoryItem] | None:
         marks = self._marks(self.current).items() if self.current else ()
         if (at := self._at) is None:
-            return min(marks, key=lambda mark: (min(severity(mark[1]), 2), -mark[0]), default=None)
+            return min(marks, key=lambda mark: (min(severity_rank(mark[1]), 2), -mark[0]), default=None)
         return min(marks, key=lambda mark: abs(mark[1].time - at), default=None)
 
     def heading(self, width: int) -> list[Line]:
@@ -67,16 +77,19 @@ class TimelineTab(JobListing):
     def row(self, item: JobReport, width: int) -> Line:
         resting = self._resting() if item is self.current else None
         drawn = lane(self._tracks.of(item), self._window, self.board, resting[0] if resting else None)
-        return labelled(item, drawn, width - self._window.cells)
+        return labelled_lane(item, drawn, width - self._window.cells)
 
     def detail(self, item: JobReport, width: int, height: int) -> list[Line]:
-        name = say(f"{item.job.name} ", "strong")
+        name = styled(f"{item.job.name} ", "strong")
         if (resting := self._resting()) is None:
-            return [rule(name, width, legend()), say("Nothing in view. ← goes back in time, and - zooms out.", "muted")]
+            return [
+                heading_line(name, width, legend()),
+                styled("Nothing in view. ← goes back in time, and - zooms out.", "muted"),
+            ]
         moment = resting[1]
-        head = rule(name + outcome_label(moment.outcome, late=moment.late), width, legend())
+        head = heading_line(name + outcome_label(moment.outcome, late=moment.late), width, legend())
         output = partial(self.app.excerpts.get, item, moment.run)
-        return [head, *moment_lines(item.job, moment, output, width, height - 1)]
+        return [head, *history_item_lines(item.job, moment, output, width, height - 1)]
 
     def target(self) -> Selected | None:
         if self.current and (resting := self._resting()):

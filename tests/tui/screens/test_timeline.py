@@ -4,8 +4,8 @@ from console.model.job import Job
 from console.model.records import Outcome, Run
 from console.model.states import State
 from console.model.verdict import Board, Finding, JobReport, Slot
-from console.tui.screens.timeline import DAY, HOUR, TimelineWindow, Track, axis, lane
-from console.views.lines import plain
+from console.tui.screens.timeline import DAY, HOUR, TimelineWindow, Track, lane, time_axis
+from console.views.lines import plain_text
 
 START = 1799280000
 WINDOW = TimelineWindow(START, 60, 10)
@@ -38,15 +38,15 @@ LATE = run(Outcome.OK, 3)
 )
 def test_a_lane(history, drawn):
     report = JobReport(Job("job"), State.OK, "", **{name: tuple(items) for name, items in history.items()})
-    assert plain(lane(Track(report), WINDOW, BOARD)).replace("┊", " ") == drawn
+    assert plain_text(lane(Track(report), WINDOW, BOARD)).replace("┊", " ") == drawn
 
 
 def test_one_failure_among_thousands_of_successes_shows():
     runs = [run(Outcome.FAILED if minute == 5000 else Outcome.OK, minute) for minute in range(10_000)]
     track = Track(JobReport(Job("job"), State.OK, "", runs=tuple(runs)))
-    assert plain(lane(track, TimelineWindow(START, 60_000, 10), BOARD)) == "━━━━━✗━━━━"
+    assert plain_text(lane(track, TimelineWindow(START, 60_000, 10), BOARD)) == "━━━━━✗━━━━"
 
 
 def test_the_axis_follows_the_wall_clock_across_a_change():
     midnight = 1806188400  # in Berlin on 28 March 2027, when 06:00 comes five hours later
-    assert plain(axis(TimelineWindow(midnight, 1200, 30), "Europe/Berlin")) == "Sun 28         06:00    09:00"
+    assert plain_text(time_axis(TimelineWindow(midnight, 1200, 30), "Europe/Berlin")) == "Sun 28         06:00    09:00"

@@ -4,9 +4,9 @@ from console.model.records import Beat, Outcome
 from console.model.states import State
 from console.model.verdict import Board, JobReport
 from console.text.words import exact_time
-from console.tui.screens.parts import ago, name_width, state_label
+from console.tui.screens.parts import job_name_width, state_label, time_from_now
 from console.tui.screens.table import Column
-from console.views.lines import Line, pad, rule, say, wrap
+from console.views.lines import Line, heading_line, pad, styled, wrap
 
 SOURCES = ("file", "ping", "monitor")
 
@@ -25,61 +25,61 @@ def _doubts(report: JobReport) -> list[str]:
     return [each.evidence or each.message for each in report.findings if each.kind is State.UNKNOWN]
 
 
-def pulse(report: JobReport, now: float) -> tuple[int, Line]:
+def heartbeat_status(report: JobReport, now: float) -> tuple[int, Line]:
     """Its rank, worst first, and its word. Only a good beat that is not overdue counts as beating."""
     if any(each.kind is State.SILENT and (each.open or each.acked) for each in report.findings):
         return 0, state_label(State.SILENT)
     if any(beat and not beat.ok for beat in (_latest(report, origin) for origin in SOURCES)):
-        return 1, say("✗ not ok", "bad")
+        return 1, styled("✗ not ok", "bad")
     if _doubts(report):
         return 2, state_label(State.UNKNOWN)
     if (heard := report.last_heartbeat) is None:
-        return 3, say("+ none yet", "muted")
+        return 3, styled("+ none yet", "muted")
     missed = (slot.scheduled for slot in report.slots if slot.outcome is Outcome.MISSED)
     if (report.beat_due or now) < now or (not report.job.heartbeat and max(missed, default=0) > heard):
-        return 4, say("… due", "warn")
+        return 4, styled("… due", "warn")
     if report.beat_due is None or not report.job.heartbeat:
-        return 5, say("~ heard", "muted")  # no deadline of ours vouches for it
-    return 6, say("· beating", "muted")
+        return 5, styled("~ heard", "muted")  # no deadline of ours vouches for it
+    return 6, styled("· beating", "muted")
 
 
 def _source_column(origin: str) -> Column[JobReport]:
     def cell(report: JobReport, board: Board) -> Line:
         beat = _latest(report, origin)
         if beat and not beat.ok:
-            return say(f"✗ {ago(beat.at, board.at)}", "bad")
-        return say(ago(beat.at if beat else None, board.at), "muted")
+            return styled(f"✗ {time_from_now(beat.at, board.at)}", "bad")
+        return styled(time_from_now(beat.at if beat else None, board.at), "muted")
 
-    return Column(origin.upper(), 9, cell, right=True, spare=0 if origin == "file" else 1)
+    return Column(origin.upper(), 9, cell, right=True, drop_order=0 if origin == "file" else 1)
 
 
 def beat_columns(board: Board) -> list[Column[JobReport]]:
     def due(report: JobReport, board: Board) -> Line:
         overdue = report.beat_due is not None and report.beat_due < board.at
-        return say(ago(report.beat_due, board.at), "warn" if overdue else "muted")
+        return styled(time_from_now(report.beat_due, board.at), "warn" if overdue else "muted")
 
     def detail(report: JobReport, _: Board) -> Line:
-        return say(next(iter(_doubts(report)), report.beats[-1].detail if report.beats else ""), "muted")
+        return styled(next(iter(_doubts(report)), report.beats[-1].detail if report.beats else ""), "muted")
 
     return [
-        Column("PULSE", 10, lambda report, board: pulse(report, board.at)[1]),
-        Column("JOB", name_width(board), lambda report, _: say(report.job.name)),
+        Column("PULSE", 10, lambda report, board: heartbeat_status(report, board.at)[1]),
+        Column("JOB", job_name_width(board), lambda report, _: styled(report.job.name)),
         *map(_source_column, SOURCES),
         Column("DUE", 7, due, right=True),
-        Column("NOTE", 8, detail, grows=True, spare=2),
+        Column("NOTE", 8, detail, grows=True, drop_order=2),
     ]
 
 
 def beat_detail(report: JobReport, board: Board, width: int) -> list[Line]:
     zone = report.job.timezone
-    due = say(
+    due = styled(
         f"due {exact_time(report.beat_due, zone)}" if report.beat_due else "no beat is expected by any time", "muted"
     )
-    lines = [rule(say(report.job.name, "strong"), width, due)]
+    lines = [heading_line(styled(report.job.name, "strong"), width, due)]
     said = [each.evidence or each.message for each in report.findings if each.kind is State.SILENT and each.open]
     for text in said + _doubts(report):
-        lines += wrap(say(text), width)
+        lines += wrap(styled(text), width)
     for beat in report.beats[:-21:-1]:
-        when = pad(say(exact_time(beat.at, zone)), 30) + pad(say(ago(beat.at, board.at), "muted"), 9)
-        lines.append(when + pad(say(beat.origin, "muted"), 9) + say(beat.detail, "muted" if beat.ok else "bad"))
+        when = pad(styled(exact_time(beat.at, zone)), 30) + pad(styled(time_from_now(beat.at, board.at), "muted"), 9)
+        lines.append(when + pad(styled(beat.origin, "muted"), 9) + styled(beat.detail, "muted" if beat.ok else "bad"))
     return lines

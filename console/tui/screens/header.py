@@ -5,12 +5,12 @@ from typing import NamedTuple
 from console.model.states import STATES, State
 from console.model.verdict import Board
 from console.text.words import local_datetime, pluralize, short_duration, short_time
-from console.tui.screens.parts import chosen
+from console.tui.screens.parts import selected_label
 from console.views.board import tally
-from console.views.lines import BLANK, Line, fit, say, spread, width_of
+from console.views.lines import BLANK, Line, fit, spread, styled, width_of
 
 
-class Health(NamedTuple):
+class ConsoleHealth(NamedTuple):
     """How the console itself is doing."""
 
     readonly: bool = False
@@ -20,15 +20,15 @@ class Health(NamedTuple):
     progress: tuple[int, int] | None = None  # jobs read and jobs in all, while a refresh is slow
 
 
-def _headline(board: Board, health: Health) -> Line:
+def _headline(board: Board, health: ConsoleHealth) -> Line:
     counts = tally(board)
     if counts.attention:
-        return say(f" {counts.headline} ", "chip bad")
+        return styled(f" {counts.headline} ", "chip bad")
     if health.age or health.failure or any(report.as_of for report in board.jobs):
-        return say(" Out of date ", "chip warn")
+        return styled(" Out of date ", "chip warn")
     if health.config_problems:
-        return say(" Config is broken ", "chip warn")
-    return say(f" {counts.headline} ", "chip good" if counts.all_well else "chip text")
+        return styled(" Config is broken ", "chip warn")
+    return styled(f" {counts.headline} ", "chip good" if counts.all_well else "chip text")
 
 
 def _counts(board: Board, room: int) -> Line:
@@ -38,7 +38,7 @@ def _counts(board: Board, room: int) -> Line:
     rest = 0
     while True:
         line: Line = tuple((f"  {count:,} {state}", STATES[state].tone) for state, count in counts)
-        line += say(f"  +{rest:,} more" * bool(rest) + f"  {fine:,} ok" * bool(fine), "muted")
+        line += styled(f"  +{rest:,} more" * bool(rest) + f"  {fine:,} ok" * bool(fine), "muted")
         if width_of(line) <= room:
             return line
         if len(counts) < 2:
@@ -46,14 +46,16 @@ def _counts(board: Board, room: int) -> Line:
         rest += counts.pop()[1]
 
 
-def _reading(health: Health) -> str:
+def _reading(health: ConsoleHealth) -> str:
     return "reading {:,} of {:,}".format(*health.progress) if health.progress else "reading"
 
 
-def verdict_line(board: Board | None, health: Health, width: int) -> Line:
+def header_line(board: Board | None, health: ConsoleHealth, width: int) -> Line:
     if board is None:
         return (
-            say(" No board ", "chip bad") if health.failure else say(f" {_reading(health).capitalize()}… ", "chip busy")
+            styled(" No board ", "chip bad")
+            if health.failure
+            else styled(f" {_reading(health).capitalize()}… ", "chip busy")
         )
     flags = [
         (_reading(health) if health.progress else "", "chip busy"),
@@ -61,13 +63,13 @@ def verdict_line(board: Board | None, health: Health, width: int) -> Line:
         ("readonly" if health.readonly else "", "chip accent"),
     ]
     right = tuple(span for text, ink in flags if text for span in ((f" {text} ", ink), (" ", "text")))
-    right += fit(say(board.host, "strong"), width // 5)
-    right += say(f" {local_datetime(board.at, board.timezone):%H:%M %Z} ", "muted")
+    right += fit(styled(board.host, "strong"), width // 5)
+    right += styled(f" {local_datetime(board.at, board.timezone):%H:%M %Z} ", "muted")
     headline = _headline(board, health)
     return spread(headline + _counts(board, width - width_of(headline + right) - 2), right, width)
 
 
-def warnings(board: Board | None, health: Health) -> list[Line]:
+def board_warnings(board: Board | None, health: ConsoleHealth) -> list[Line]:
     """Reasons to doubt the board, which every screen shows."""
     lines: list[Line] = []
     if board and (health.age or health.failure):
@@ -79,7 +81,7 @@ def warnings(board: Board | None, health: Health) -> list[Line]:
     return lines
 
 
-def notices(board: Board) -> list[Line]:
+def host_notices(board: Board) -> list[Line]:
     """What concerns the host, not one job."""
     lines: list[Line] = []
     if board.outages:
@@ -96,7 +98,7 @@ def tab_bar(titles: list[str], active: int, note: Line, width: int) -> Line:
     tabs: Line = BLANK
     for number, title in enumerate(titles):
         if number == active:
-            tabs += chosen(f"{number + 1} {title}")
+            tabs += selected_label(f"{number + 1} {title}")
         else:
             tabs += ((f" {number + 1}", "faint"), (f" {title} ", "muted"))
     return spread(tabs, note if width_of(tabs + note) < width else BLANK, width)

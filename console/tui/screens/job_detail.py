@@ -8,11 +8,20 @@ from console.model.records import Entry, Outcome, Phase, Run, SourceReport
 from console.model.verdict import Board, JobReport
 from console.text.words import dated_time, exact_time, format_duration, pluralize, short_time
 from console.tui.screens.advice import next_steps, telling_run
-from console.tui.screens.parts import ago, facts, outcome_label, path_line, result_label, section, short_id, took
-from console.tui.screens.preview import finding_lines, output_block, timing
+from console.tui.screens.parts import (
+    fact_lines,
+    outcome_label,
+    path_line,
+    result_label,
+    run_duration,
+    section,
+    short_id,
+    time_from_now,
+)
+from console.tui.screens.preview import finding_lines, output_block, timing_facts
 from console.tui.screens.steps import step_table
 from console.tui.screens.table import Column
-from console.views.lines import BLANK, Line, joined, say, wrap
+from console.views.lines import BLANK, Line, join_parts, styled, wrap
 
 MOST_FINDINGS = 30
 PHASES = {
@@ -31,13 +40,15 @@ def find_run(report: JobReport, run_id: str | None) -> Run | None:
 
 def rerun_status(run: Run | None) -> Line:
     if run is None:
-        return say("… started; waiting for its first record", "busy")
-    seconds = took(run)
+        return styled("… started; waiting for its first record", "busy")
+    seconds = run_duration(run)
     after = f" after {format_duration(seconds)}" if seconds is not None and run.outcome is not Outcome.RUNNING else ""
-    return joined([result_label(run.outcome) + say(after, "muted"), say(run.reason), say(run.id or "", "faint")])
+    return join_parts(
+        [result_label(run.outcome) + styled(after, "muted"), styled(run.reason), styled(run.id or "", "faint")]
+    )
 
 
-def probe_count(verified: Verification) -> str:
+def probe_summary(verified: Verification) -> str:
     found = [finds.done for finds in (verified.job, *(finds for _, finds in verified.steps)) if finds]
     unknown = f"; {found.count(None)} could not tell" if None in found else ""
     return f"{found.count(True)} of {pluralize(len(found), 'probe')} found the work done{unknown}."
@@ -47,7 +58,7 @@ def _findings(report: JobReport, width: int, *, are_open: bool) -> list[Line]:
     findings = [finding for finding in report.findings if finding.open == are_open]
     lines = [line for each in findings[:MOST_FINDINGS] for line in finding_lines(each, report.job.timezone, width)]
     more = len(findings) - MOST_FINDINGS
-    return lines + [say(f"and {more:,} more, listed in Recap", "muted")] * (more > 0)
+    return lines + [styled(f"and {more:,} more, listed in Recap", "muted")] * (more > 0)
 
 
 def _manifests(report: JobReport, now: float, width: int) -> list[Line]:
@@ -60,8 +71,10 @@ def _manifests(report: JobReport, now: float, width: int) -> list[Line]:
             run.entry,
             run.pid and f"pid {run.pid}",
         )
-        lines += wrap(joined(say(part) for part in details if part), width, outcome_label(run.outcome) + say("  "))
-        lines += [say("  ") + path_line(run.location.path, width - 2)] if run.location else []
+        lines += wrap(
+            join_parts(styled(part) for part in details if part), width, outcome_label(run.outcome) + styled("  ")
+        )
+        lines += [styled("  ") + path_line(run.location.path, width - 2)] if run.location else []
     return lines
 
 
@@ -70,9 +83,9 @@ def _facts(report: JobReport, now: float, width: int) -> list[Line]:
     command = shlex.join(job.command) if isinstance(job.command, tuple) else job.command
     entry = job.scheduler
     policy = f"{job.on_missed.replace('_', ' ')}; a start counts as late after {format_duration(job.allowance)}"
-    return facts(
+    return fact_lines(
         [
-            *timing(report, now, width),
+            *timing_facts(report, now, width),
             ("Scheduler", f"{entry.kind}, {entry.origin or entry.ref}" if entry else None),
             ("Runs as", job.user + (", wrapped by runroll" if report.wrapped else "") if job.user_known else None),
             ("Command", command),
@@ -82,7 +95,7 @@ def _facts(report: JobReport, now: float, width: int) -> list[Line]:
     )
 
 
-def summary(
+def summary_lines(
     report: JobReport,
     board: Board,
     output: Sequence[Line],
@@ -104,15 +117,17 @@ def summary(
     progress = section("Steps" if job.steps else "Repeating it", steps, width, note)
     progress += section("Output", output_block(output, len(output), width), width)
     if rerun:
-        lines = wrap(say("Rerun  ", "strong") + rerun_status(run), width) + progress + section("Open", problems, width)
+        lines = (
+            wrap(styled("Rerun  ", "strong") + rerun_status(run), width) + progress + section("Open", problems, width)
+        )
     else:
-        lines = (problems or wrap(say(report.reason), width)) + progress
+        lines = (problems or wrap(styled(report.reason), width)) + progress
     lines += section("Open manifests", _manifests(report, board.at, width), width)
     lines += section("Facts", _facts(report, board.at, width), width)
     return lines + section("Earlier", _findings(report, width, are_open=False), width)
 
 
-def in_order(entries: Sequence[Entry]) -> list[Entry]:
+def sort_entries(entries: Sequence[Entry]) -> list[Entry]:
     """What needs a look comes first; otherwise the queue's own order."""
     rank = {phase: place for place, phase in enumerate(PHASES)}
     return sorted(entries, key=lambda entry: rank[entry.phase])
@@ -123,41 +138,41 @@ def entry_columns(*, abandoned: bool) -> list[Column[Entry]]:
 
     def status(entry: Entry, _: Board) -> Line:
         mark, ink = ("■", "bad") if abandoned and entry.phase is Phase.RUNNING else PHASES[entry.phase]
-        return say(f"{mark} {entry.status}", ink)
+        return styled(f"{mark} {entry.status}", ink)
 
     return [
         Column("STATUS", 16, status),
-        Column("ENTRY", 16, lambda entry, _: say(entry.id), grows=True),
-        Column("CLAIMED", 8, lambda entry, board: say(ago(entry.since, board.at), "muted"), right=True),
+        Column("ENTRY", 16, lambda entry, _: styled(entry.id), grows=True),
+        Column("CLAIMED", 8, lambda entry, board: styled(time_from_now(entry.since, board.at), "muted"), right=True),
     ]
 
 
 def entry_facts(entry: Entry, zone: str, width: int) -> list[Line]:
-    owner = joined(say(part) for part in (entry.pid and f"pid {entry.pid}", entry.host) if part)
+    owner = join_parts(styled(part) for part in (entry.pid and f"pid {entry.pid}", entry.host) if part)
     claimed = exact_time(entry.since, zone) if entry.since else None
-    return facts([("Claimed", claimed), ("By", owner), ("In", entry.location.path)], width)
+    return fact_lines([("Claimed", claimed), ("By", owner), ("In", entry.location.path)], width)
 
 
 def _source(source: SourceReport, zone: str, width: int) -> list[Line]:
     held = ", ".join(part for part in (source.format, pluralize(source.records, "record")) if part)
-    taken = joined((say(f"{ours}=", "muted") + say(theirs) for ours, theirs in source.inferred), "  ")
+    taken = join_parts((styled(f"{ours}=", "muted") + styled(theirs) for ours, theirs in source.inferred), "  ")
     pairs: list[tuple[str, Line | str | None]] = [
         ("Path", source.path),
-        ("Holds", held if source.readable else say("? can't be read", "warn")),
-        ("As of", say(f"{exact_time(source.as_of, zone)}; it is busy", "warn") if source.as_of else None),
+        ("Holds", held if source.readable else styled("? can't be read", "warn")),
+        ("As of", styled(f"{exact_time(source.as_of, zone)}; it is busy", "warn") if source.as_of else None),
         ("Inferred", taken),
-        *(("Problem", say(problem, "warn")) for problem in source.problems),
+        *(("Problem", styled(problem, "warn")) for problem in source.problems),
     ]
-    return section("runroll's ledger" if source.role == "own" else source.role.title(), facts(pairs, width), width)
+    return section("runroll's ledger" if source.role == "own" else source.role.title(), fact_lines(pairs, width), width)
 
 
-def sources(report: JobReport, width: int) -> list[Line]:
+def source_lines(report: JobReport, width: int) -> list[Line]:
     job = report.job
     lines = [line for source in report.sources for line in _source(source, job.timezone, width)]
     lock = f"{job.lock.path} ({job.lock.kind})" if job.lock else None
     others = [*(("Logs", path) for path in job.logs), ("Lock", lock), ("Process", job.process)]
-    lines += section("Also watched", facts(others, width), width)
+    lines += section("Also watched", fact_lines(others, width), width)
     return lines[1:] or [
         BLANK,
-        *wrap(say("No files are named for this job, and it has no history yet.", "muted"), width),
+        *wrap(styled("No files are named for this job, and it has no history yet.", "muted"), width),
     ]

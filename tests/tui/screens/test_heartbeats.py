@@ -4,8 +4,8 @@ from msgspec.structs import replace
 from console.model.records import Beat, Outcome
 from console.model.states import State
 from console.model.verdict import Finding, Slot
-from console.tui.screens.beats import pulse
-from console.views.lines import plain
+from console.tui.screens.heartbeats import heartbeat_status
+from console.views.lines import plain_text
 from tests.tui.boards import NOW, blog
 
 PINGS_ONLY = replace(blog().job, heartbeat=())
@@ -25,4 +25,4 @@ PINGS_ONLY = replace(blog().job, heartbeat=())
     ],
 )
 def test_only_a_good_beat_on_time_is_beating(changes, word):
-    assert plain(pulse(replace(blog(), **changes), NOW)[1]) == word
+    assert plain_text(heartbeat_status(replace(blog(), **changes), NOW)[1]) == word
