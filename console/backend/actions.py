@@ -17,6 +17,7 @@ from console.actions.stop import plan_stop
 from console.actions.void import plan_void
 from console.config.environment import job_environment
 from console.config.secrets import hide_secrets
+from console.host.commands import run_system_command
 from console.host.delegate import call_as_user
 from console.host.users import find_user, is_current_user, operator_name, provide_state_dir, why_not_allowed
 from console.model.config import Config
@@ -102,12 +103,10 @@ def _ask_manager(config: Config, job: Job, done: Plan) -> Plan:
     assert entry is not None
     command = (start_command if done.request.action == "rerun" else stop_command)(entry) or ()
     owner = find_user(entry.manager_uid) if entry.manager_uid is not None and os.geteuid() == 0 else None
-    identity: dict[str, Any] = {"user": owner.uid, "group": owner.gid, "extra_groups": []} if owner else {}
     try:
-        answer = subprocess.run(
-            command, env=manager_env(entry), cwd="/", stdin=subprocess.DEVNULL, capture_output=True, text=True,
-            errors="replace", timeout=MANAGER_PATIENCE, **identity,
-        )  # fmt: skip
+        answer = run_system_command(
+            command, environment=manager_env(entry), timeout=MANAGER_PATIENCE, user=owner, decoding_errors="replace"
+        )
         failure = answer.returncode and (answer.stderr.strip() or f"it exited {answer.returncode}")
     except (OSError, subprocess.TimeoutExpired) as error:
         failure = str(error)

@@ -32,11 +32,9 @@ def boot_id() -> str:
     if LINUX:
         with open("/proc/sys/kernel/random/boot_id") as file:
             return file.read().strip()
-    import subprocess
+    from console.host.commands import run_system_command
 
-    return subprocess.run(
-        ["/usr/sbin/sysctl", "-n", "kern.bootsessionuuid"], capture_output=True, text=True
-    ).stdout.strip()
+    return run_system_command(["/usr/sbin/sysctl", "-n", "kern.bootsessionuuid"]).stdout.strip()
 
 
 def boot_time() -> float:

@@ -29,6 +29,11 @@ class User(NamedTuple):
     gid: int
     home: str
 
+    @classmethod
+    def from_passwd(cls, entry: pwd.struct_passwd) -> "User":
+        """Make a user from an entry of the password database."""
+        return cls(entry.pw_name, entry.pw_uid, entry.pw_gid, entry.pw_dir)
+
 
 @cache
 def find_user(who: str | int) -> User | None:

@@ -5,7 +5,7 @@ import zlib
 from threading import Lock
 from typing import TYPE_CHECKING
 
-from console.logs.log import Log, Progress, open_regular
+from console.logs.log import Log, Progress, open_log_file
 
 if TYPE_CHECKING:
     from zlib import _Decompress
@@ -19,7 +19,7 @@ class GzipLog(Log):
 
     def __init__(self, path: str, owner: int | None = None) -> None:
         self._path = path
-        self._file = open_regular(path, owner)
+        self._file = open_log_file(path, owner)
         self._packed = os.fstat(self._file.fileno()).st_size
         self._lock = Lock()
         self._resume: list[tuple[int, _Decompress]] = [(0, zlib.decompressobj(_GZIP))]

@@ -5,11 +5,12 @@ import os
 import stat
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from io import FileIO
+from io import BufferedReader
 from pathlib import Path
 from threading import Lock
 from typing import Self
 
+from console.host.files import open_regular
 from console.model.errors import RunrollError
 
 KEPT = 128 * 1024  # how much of a file's end outlives its rotation
@@ -55,7 +56,7 @@ class Log(ABC):
         self.close()
 
 
-def open_regular(path: str, owner: int | None = None) -> FileIO:
+def open_log_file(path: str, owner: int | None = None) -> BufferedReader:
     """Open a file, and never wait on a FIFO or wake a device.
 
     `owner` is the user who chose this path. Root then reads only that user's own file, and nobody follows a link.
@@ -63,9 +64,8 @@ def open_regular(path: str, owner: int | None = None) -> FileIO:
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):
             raise LogError(f"{path} is not a regular file")
-        flags = os.O_NONBLOCK | os.O_NOCTTY | (0 if owner is None else os.O_NOFOLLOW)
         links = {part.lstat().st_uid for part in (Path(path), *Path(path).parents) if part.is_symlink()}
-        file = FileIO(path, opener=lambda name, mode: os.open(name, mode | flags))
+        file = open_regular(path, follow_link=owner is None)
     except OSError as error:
         reason = "it is a symbolic link" if error.errno == errno.ELOOP else error.strerror
         raise LogError(f"can't read {path}: {reason}") from None
@@ -73,7 +73,7 @@ def open_regular(path: str, owner: int | None = None) -> FileIO:
         raise LogError(f"{path} is not a possible file name") from None
     found = os.fstat(file.fileno())
     borrowed = os.geteuid() == 0 and {owner, *links} - {None, 0, found.st_uid}
-    if borrowed or not stat.S_ISREG(found.st_mode):
+    if borrowed:
         file.close()
         raise LogError(f"won't read {path} as root: it leads to a file that is not its user's own")
     return file
@@ -89,7 +89,7 @@ class FileLog(Log):
         self._lock = Lock()  # a search may be reading while the file is changed for another
         self._past = b""  # what comes before the present file
         self._base = 0  # the offset of the present file's first byte
-        self._file = open_regular(path, owner)
+        self._file = open_log_file(path, owner)
         self._note(os.fstat(self._file.fileno()))
 
     def read(self, offset: int, size: int) -> bytes:
@@ -120,7 +120,7 @@ class FileLog(Log):
                     self._break("truncated")
                 self._note(now)
             elif successor:  # only now that the old file has been read to its end
-                file = open_regular(self._path, self._owner)
+                file = open_log_file(self._path, self._owner)
                 self._file.close()
                 self._file = file
                 self._break("rotated")

@@ -12,7 +12,7 @@ from io import BufferedIOBase, BufferedReader
 from tempfile import TemporaryFile, gettempdir
 
 from console.records.faults import LARGEST_UNPACKED, MB, UnreadableSourceError
-from console.records.files import SourceFile, open_regular
+from console.records.files import SourceFile, open_source_file
 
 _UNPACKERS: dict[str, Callable[[BufferedReader], BufferedIOBase]] = {
     ".gz": gzip.open,
@@ -26,7 +26,7 @@ def unpacked(file: SourceFile) -> Callable[[], BufferedReader]:
     unpack = _UNPACKERS.get(os.path.splitext(file.path)[1])
     if unpack is None:
         raise UnreadableSourceError(f"{file.name} can't be unpacked; have it rotated with gzip, bzip2 or xz")
-    with TemporaryFile() as copy, open_regular(file.path) as packed, unpack(packed) as text:
+    with TemporaryFile() as copy, open_source_file(file.path) as packed, unpack(packed) as text:
         try:
             while block := text.read(MB):
                 if copy.write(block) and copy.tell() > LARGEST_UNPACKED:

@@ -9,6 +9,7 @@ from io import BufferedReader
 
 from msgspec import Struct
 
+from console.host.files import NotRegularFileError, open_regular
 from console.records.faults import MOST_FILES, UnreadableSourceError, describe_os_error
 
 Stamp = tuple[int, int, int, int]
@@ -69,18 +70,13 @@ def require_regular(path: str, mode: int) -> None:
         raise UnreadableSourceError(f"{path} is a pipe, socket or device; name a regular file")
 
 
-def open_regular(path: str) -> BufferedReader:
-    """Never blocks, even if a pipe has taken the file's place."""
+def open_source_file(path: str) -> BufferedReader:
+    """Open a source's file. Never blocks, even if a pipe has taken the file's place."""
     try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
-    except BlockingIOError:  # a regular file, which a reset has leased for the moment that it writes
-        descriptor = os.open(path, os.O_RDONLY | os.O_NOCTTY)
-    try:
-        require_regular(path, os.fstat(descriptor).st_mode)
-    except BaseException:
-        os.close(descriptor)
+        return open_regular(path)
+    except NotRegularFileError as error:
+        require_regular(path, error.mode)  # raises, with advice
         raise
-    return open(descriptor, "rb")
 
 
 def list_files(pattern: str) -> FileListing:

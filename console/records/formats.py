@@ -11,7 +11,7 @@ from io import BufferedReader
 from console.model.job import Source
 from console.model.vocabulary import FORMATS
 from console.records.faults import UnreadableSourceError
-from console.records.files import SourceFile, open_regular, require_regular
+from console.records.files import SourceFile, open_source_file, require_regular
 from console.records.hints import PATTERN_ADVICE
 from console.records.values import parse_json, require_utf8
 
@@ -42,7 +42,7 @@ def opener(file: SourceFile) -> Callable[[], BufferedReader]:
         from console.records.archives import unpacked
 
         return unpacked(file)
-    return partial(open_regular, file.path)
+    return partial(open_source_file, file.path)
 
 
 def format_by_content(source: Source, files: Sequence[SourceFile]) -> str:
@@ -80,5 +80,5 @@ def has_pair_on_each_line(files: Sequence[SourceFile]) -> bool:
     file = next((file for file in files if file.stamp[1]), None)
     if file is None or file.stamp[1] > 65536 or file.path.endswith(ARCHIVES):
         return False
-    with open_regular(file.path) as stream:
+    with open_source_file(file.path) as stream:
         return len(read_pairs(stream.read()) or ()) > 1

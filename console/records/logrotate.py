@@ -7,7 +7,7 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from console.records.faults import MB, UnreadableSourceError
-from console.records.files import open_regular
+from console.records.files import open_source_file
 
 CONFIG, INCLUDED = "/etc/logrotate.conf", "/etc/logrotate.d"
 _SCRIPTS = ("prerotate", "postrotate", "firstaction", "lastaction", "preremove")
@@ -58,7 +58,7 @@ def _words(line: str) -> list[str]:
 
 def _text_of(path: str) -> str:
     try:
-        with open_regular(path) as stream:
+        with open_source_file(path) as stream:
             return os.fsdecode(stream.read(MB))
     except (OSError, UnreadableSourceError):
         return ""

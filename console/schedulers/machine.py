@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from console.host.files import open_regular
 from console.host.system import host_timezone
+from console.host.users import User
 
 LARGEST_FILE = 2**20
 COMMAND_SECONDS = 20
@@ -42,21 +43,11 @@ def run_command(argv: Sequence[str], env: dict[str, str], uid: int | None) -> Co
     """Runs a command that only looks. Root runs it as `uid`, since a user's manager answers no one else."""
     import subprocess
 
-    owner = pwd.getpwuid(uid) if uid and os.geteuid() == 0 else None
+    from console.host.commands import run_system_command
+
+    owner = User.from_passwd(pwd.getpwuid(uid)) if uid and os.geteuid() == 0 else None
     try:
-        done = subprocess.run(
-            argv,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="surrogateescape",
-            timeout=COMMAND_SECONDS,
-            env=env,
-            cwd="/",
-            user=owner.pw_uid if owner else None,
-            group=owner.pw_gid if owner else None,
-            extra_groups=[] if owner else None,
-        )
+        done = run_system_command(argv, environment=env, timeout=COMMAND_SECONDS, user=owner)
     except subprocess.TimeoutExpired:
         return CommandOutput(NOT_RUN, err=f"{argv[0]} did not answer in {COMMAND_SECONDS}s")
     except OSError as error:

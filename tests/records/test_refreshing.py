@@ -116,8 +116,8 @@ def test_only_changed_manifests_are_parsed_again(tmp_path, monkeypatch):
     reader, source = SourceReader(), Source("manifests", f"{tmp_path}/*.json")
     refreshed(reader, source)
     opened = []
-    real = documents.open_regular
-    monkeypatch.setattr(documents, "open_regular", lambda path: opened.append(path) or real(path))
+    real = documents.open_source_file
+    monkeypatch.setattr(documents, "open_source_file", lambda path: opened.append(path) or real(path))
     write(tmp_path / "3.json", [{"ts": at(3), "status": "ok"}])
     assert outcomes(refreshed(reader, source))[2:4] == [(2, "running"), (3, "ok")]
     assert opened == [f"{tmp_path}/3.json"]

@@ -21,7 +21,7 @@ from console.records.edits.update import (
     matches,
 )
 from console.records.field_mapping import IMPLIED, field_mapping
-from console.records.files import SourceFile, open_regular, stat_file
+from console.records.files import SourceFile, open_source_file, stat_file
 from console.records.rows import Row
 from console.records.tables.codecs import JsonLines
 from console.records.tables.locating import as_record, locate
@@ -83,7 +83,7 @@ def _ended(line: bytes) -> bytes:
 def last_bad_line(path: str) -> int | None:
     """Return the index of the last line of a JSON Lines file that can't be decoded."""
     decode, last = JsonLines().decode, None
-    with open_regular(path) as file:
+    with open_source_file(path) as file:
         for number, line in enumerate(file):
             try:
                 decode(line)

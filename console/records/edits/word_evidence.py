@@ -18,7 +18,7 @@ from console.records.edits.update import PATIENCE
 from console.records.entries import entry_from_record
 from console.records.faults import UnreadableSourceError
 from console.records.field_mapping import IMPLIED, field_mapping
-from console.records.files import open_regular, stat_file
+from console.records.files import open_source_file, stat_file
 from console.records.reader import SourceReader
 from console.records.values import as_text
 
@@ -63,7 +63,7 @@ def _used(entries: Sequence[Entry]) -> tuple[str, ...]:
 def _passed_over(source: Source, queue: Reading[Entry], location: Location, job: str) -> Sequence[Entry]:
     """Read the records that are not among the job's entries: other jobs', and earlier lines in a log of changes."""
     if location.format == "jsonl":
-        with open_regular(location.path) as file:
+        with open_source_file(location.path) as file:
             rows = line_rows(file.read(), stat_file(location.path, source.path))
         layout = field_mapping(source, "jsonl")
         return [entry for row in rows if (entry := entry_from_record(row, layout, "jsonl")).status]

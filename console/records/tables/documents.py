@@ -20,7 +20,7 @@ from console.records.faults import (
     describe_os_error,
 )
 from console.records.field_mapping import IMPLIED, TIME_FIELDS, FieldMapping
-from console.records.files import SourceFile, open_regular, require_regular
+from console.records.files import SourceFile, open_source_file, require_regular
 from console.records.hints import advise_setting
 from console.records.rows import Part, PartTraits, Row, describe
 from console.records.tables.codecs import unquoted
@@ -169,7 +169,7 @@ def _content(file: SourceFile) -> bytes:
     require_regular(file.path, file.mode)
     if file.stamp[1] > LARGEST_DOCUMENT:
         raise UnreadableSourceError(f"{file.name} is larger than {LARGEST_DOCUMENT // MB} MB; {_TOO_LARGE}")
-    with open_regular(file.path) as stream:
+    with open_source_file(file.path) as stream:
         data = stream.read()
     require_utf8(data, file.name)
     return data
@@ -179,7 +179,7 @@ def contents_of(path: str) -> Record:
     """The fields in a file whose name or folder is what matters, if it happens to be a JSON object."""
     with suppress(ValueError, UnreadableSourceError):
         if path.endswith(".json") and os.path.getsize(path) < MB:
-            with open_regular(path) as stream:
+            with open_source_file(path) as stream:
                 record = parse_json(stream.read())
             return record if isinstance(record, dict) else {}
     return {}
