@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from console.backend.local import Backend
+from console.backend.local import LocalBackend
 from console.backend.poller import BoardPoller
 from console.config.load import load_config
 from console.demo.build import build_demo
@@ -43,11 +43,11 @@ VISITS = (
 )
 
 
-class Anonymous(Backend):
+class Anonymous(LocalBackend):
     """The pictures are published, and the name of the machine that took them should not be."""
 
-    def refresh(self, since, progress):
-        board = super().refresh(since, progress)
+    def board(self, **window):
+        board = super().board(**window)
         self.host = board.host
         return replace(board, host=HOST)
 

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from msgspec import Struct
 from msgspec.structs import replace
 
+from console.model.board import JobSummary
 from console.model.states import State
-from console.model.verdict import Finding, JobReport
+from console.model.verdict import Finding
 from console.rules.memory import ABOUT_A_RUN
 from console.text.sanitizing import sanitize
 from console.text.words import exact_time, pluralize
@@ -26,7 +27,7 @@ class Flaps(Struct, frozen=True):
     latest: str = ""  # the message of the last
 
 
-def count_flaps(before: Flaps, report: JobReport, acked_at: Callable[[], float], now: float) -> Flaps:
+def count_flaps(before: Flaps, report: JobSummary, acked_at: Callable[[], float], now: float) -> Flaps:
     """Add the findings that no earlier call saw, and that are closed already."""
     failures = [finding for finding in report.findings if finding.kind in ABOUT_A_RUN]
     misses = [finding for finding in report.findings if finding.kind is State.MISSED]
@@ -72,7 +73,7 @@ def once_told(flaps: Flaps, now: float) -> Flaps:
     return Flaps(now, flaps.last_failure, flaps.last_miss)
 
 
-def flaps_line(flaps: Flaps, report: JobReport) -> str:
+def flaps_line(flaps: Flaps, report: JobSummary) -> str:
     parts = []
     if flaps.failures:
         parts.append(f"{pluralize(flaps.failures, 'run')} failed")

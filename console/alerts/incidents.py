@@ -10,10 +10,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from console.alerts.flaps import REMIND_AFTER, Flaps
-from console.model.job import Job
+from console.model.board import Board, JobProfile, JobSummary
 from console.model.records import SUCCESSES, Outcome
 from console.model.states import State
-from console.model.verdict import Board, Finding, JobReport
+from console.model.verdict import Finding
 
 HOST = "this host"  # no job can have this name
 
@@ -37,7 +37,7 @@ class Incident(Struct, frozen=True):
 class IncidentChange(NamedTuple):
     """What to remember, once the news, if there is any, has been delivered."""
 
-    report: JobReport
+    report: JobSummary
     kind: State
     incident: Incident | None
     news: Literal["new", "reminder", "recovered", "flapped"] | None = None
@@ -45,14 +45,14 @@ class IncidentChange(NamedTuple):
     flaps: Flaps | None = None  # set if this is about trouble between two calls, and not about an incident
 
 
-def host_report(board: Board) -> JobReport:
+def host_report(board: Board) -> JobSummary:
     """Return the host's own problems as if they were a job's findings."""
     found = tuple(Finding(State.UNKNOWN, True, board.at, each.message, subject=each.message) for each in board.problems)
-    return JobReport(Job(HOST), State.UNKNOWN if found else State.OK, "", bool(found), found)
+    return JobSummary(JobProfile(HOST), State.UNKNOWN if found else State.OK, "", bool(found), found)
 
 
 def changes(
-    report: JobReport, incidents: Mapping[State, Incident], acked_at: float, now: float
+    report: JobSummary, incidents: Mapping[State, Incident], acked_at: float, now: float
 ) -> Iterator[IncidentChange]:
     """`acked_at` is when the job was last acknowledged or muted, which ends all that had been told before."""
     for kind in State:
@@ -72,7 +72,7 @@ def changes(
 
 
 def _while_open(
-    report: JobReport, kind: State, findings: list[Finding], told: Incident | None, now: float
+    report: JobSummary, kind: State, findings: list[Finding], told: Incident | None, now: float
 ) -> IncidentChange | None:
     until = max(finding.until or finding.at for finding in findings)
     incident = Incident(now, until, tuple(map(_mark, findings)))
@@ -94,7 +94,7 @@ def _mark(finding: Finding) -> int:
     return crc32(ascii(finding.subject).encode())
 
 
-def _is_another(finding: Finding, told: Incident, report: JobReport) -> bool:
+def _is_another(finding: Finding, told: Incident, report: JobSummary) -> bool:
     """A streak's start drifts as history leaves the window, so only a run that broke it proves a second one."""
     if finding.until is None:
         return (finding.kind in SINGLE or report.job.name == HOST) and _mark(finding) not in told.marks
@@ -102,7 +102,7 @@ def _is_another(finding: Finding, told: Incident, report: JobReport) -> bool:
     return any(told.until < run.time < finding.at and run.outcome in breaks for run in report.runs)
 
 
-def _once_gone(report: JobReport, kind: State, told: Incident) -> IncidentChange | None:
+def _once_gone(report: JobSummary, kind: State, told: Incident) -> IncidentChange | None:
     if _out_of_sight(report, kind):
         return None
     if kind is State.DUPLICATE:  # it only grew old: what was done twice stays done
@@ -112,7 +112,7 @@ def _once_gone(report: JobReport, kind: State, told: Incident) -> IncidentChange
     return IncidentChange(report, kind, None, "recovered")
 
 
-def _out_of_sight(report: JobReport, kind: State) -> bool:
+def _out_of_sight(report: JobSummary, kind: State) -> bool:
     """Whether the finding may be missing only because what would show it can't be seen just now."""
     unknown = [finding for finding in report.findings if finding.kind is State.UNKNOWN]
     if report.as_of or any(not (finding.acked and finding.run) for finding in unknown):  # one run hides no other

@@ -9,7 +9,7 @@ import msgspec
 
 from console.alerts.flaps import flaps_line
 from console.alerts.incidents import HOST, IncidentChange
-from console.model.verdict import Board
+from console.model.board import Board
 from console.text.sanitizing import sanitize
 from console.text.words import exact_time
 from console.views.board import describe_finding

@@ -13,16 +13,16 @@ from console.alerts.incidents import HOST, Incident, IncidentChange, changes, ho
 from console.alerts.message import Message, compose
 from console.alerts.notes import AlertSent, FlapCount, Notified
 from console.alerts.routes import deliver
+from console.backend.local import LocalBackend
 from console.config.ownership import owner_note
 from console.host.locks import LockHeldError, try_lock
+from console.model.board import Board, JobSummary
 from console.model.config import Config, Route
 from console.model.errors import ConfigError, RunrollError, UsageError
 from console.model.job import Job
 from console.model.notes import Ack, Delivery, Mute, Note, Owner
 from console.model.states import State
-from console.model.verdict import Board, JobReport
 from console.state.reader import StateReader
-from console.status.board import BoardBuilder
 from console.status.recap import FURTHEST
 from console.status.viewer_notes import save_viewer_notes
 
@@ -42,11 +42,11 @@ def notify(config: Config, *, dry_run: bool = False) -> NotifyResult:
     if not routes and not dry_run:
         raise UsageError('there is nowhere to send alerts; add [alerts] with, say, failure = { command = "mail ops" }')
     result = NotifyResult({}, [])
-    watcher = BoardBuilder(config)
+    backend = LocalBackend(config)
     with ExitStack() as stack:
         if not dry_run:
             _take_turn(config, stack)
-        board = watcher.refresh(since=_since(config))
+        board = backend.board(since=_since(config))
         by_route: dict[str | None, list[IncidentChange]] = defaultdict(list)
         for change in _changes(config, board, result.problems):
             by_route[_route_for(change.kind, routes) if change.news else None].append(change)
@@ -109,8 +109,9 @@ def _changes(config: Config, board: Board, problems: list[str]) -> Iterator[Inci
     except RunrollError as error:
         problems.append(f"can't tell what was sent before, so it is sent again: {error}")
     yield from changes(host_report(board), incidents[_host_key(config)], 0, board.at)
+    jobs = {job.name: job for job in config.jobs}
     for report in board.jobs:
-        told, acked_at = incidents[_key(config, report)], cache(partial(_acked_at, report.job, board.at))
+        told, acked_at = incidents[_key(config, report)], cache(partial(_acked_at, jobs[report.job.name], board.at))
         yield from changes(report, told, acked_at() if told else 0, board.at)
         counted = count_flaps(flaps[report.job.name], report, acked_at, board.at)
         kind = State.FAILED if counted.failures else State.MISSED
@@ -139,14 +140,15 @@ def _claims(config: Config, board: Board) -> Iterator[Note]:
     with suppress(RunrollError):  # reading what was sent will report it
         for note in StateReader(config.state_dir).notes(None, Owner):
             known[note.job].append(note)
+    jobs = {job.name: job for job in config.jobs}
     for report in board.jobs:
-        job = report.job
-        is_judged = bool(report.sources) and job.state_dir == config.state_dir
+        job = jobs[report.job.name]
+        is_judged = report.was_judged and job.state_dir == config.state_dir
         if is_judged and (claim := owner_note(config, job, known[job.name], board.at)):
             yield claim
 
 
-def _key(config: Config, report: JobReport) -> str:
+def _key(config: Config, report: JobSummary) -> str:
     """Return the name under which a job's alerts are noted. One that clashes with another config's has its own."""
     if report.job.name == HOST:
         return _host_key(config)

@@ -1,59 +1,113 @@
-"""Everything that the console asks of the layers beneath it. Each call may block, so none is made on the UI thread.
+"""The backend for the host that we run on.
 
-What the first screen does not need is imported late.
+Each method imports what it needs when it is called, so that no command pays for another's modules.
 """
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from functools import cached_property
+from threading import Lock
+from typing import TYPE_CHECKING
 
+from console.backend.protocol import JobLogs, JobProgress
+from console.backend.summaries import BoardSummariser, detail_of
+from console.model.board import Board, JobDetail
 from console.model.config import Config
 from console.model.plan import AuditEntry, Plan, Request, Verification
-from console.model.records import Run
 from console.model.scheduler import Problem
-from console.model.verdict import Board, JobReport
-from console.status.board import BoardBuilder
-from console.status.recap import mark_looked, recap_since
+from console.model.states import State
+from console.model.verdict import HostReport, JobReport
+
+if TYPE_CHECKING:
+    from console.status.board import BoardBuilder, MonitorMode
 
 
-class Backend:
-    def __init__(self, config: Config) -> None:
+class LocalBackend:
+    """Implements `Backend` with this host's files, schedulers and processes."""
+
+    def __init__(self, config: Config, monitor: "MonitorMode" = "wait") -> None:
         self.config = config
-        self._watcher = BoardBuilder(config, monitor="background")
+        self._monitor = monitor
+        self._summariser = BoardSummariser()
+        self._reading = Lock()  # the console's doctor may ask for a first board while its poller does
+        self._latest: HostReport | None = None
+        self._reports: dict[str, JobReport] = {}
 
-    def refresh(self, since: float | None, progress: Callable[[int, int], None]) -> Board:
-        return self._watcher.refresh(since=since, progress=progress)
+    @cached_property
+    def _builder(self) -> "BoardBuilder":
+        from console.status.board import BoardBuilder
 
-    def recap_since(self, now: float) -> float:
-        return recap_since(self.config, now)
+        return BoardBuilder(self.config, self._monitor)
 
-    def mark_looked(self, at: float) -> None:
-        mark_looked(self.config, at)
+    def _read(
+        self, since: float | None = None, at: float | None = None, progress: JobProgress | None = None
+    ) -> HostReport:
+        """Judge every job, and keep the reports for the calls that answer from the latest board."""
+        with self._reading:
+            host = self._builder.refresh(at, since, progress)
+            self._reports = {report.job.name: report for report in host.jobs}
+            self._latest = host
+        return host
 
-    def excerpt(self, report: JobReport, run: Run | None, limit: int) -> tuple[str, ...]:
-        from console.logs.locate import read_excerpt
+    def board(
+        self, *, since: float | None = None, at: float | None = None, progress: JobProgress | None = None
+    ) -> Board:
+        """Read every job, back to `since` and as of `at`."""
+        return self._summariser.board(self._read(since, at, progress))
 
-        return read_excerpt(report, run, limit)
-
-    def audit(self) -> list[AuditEntry]:
-        from console.state.audit import audit_entries
-
-        return audit_entries(self.config)
-
-    def checkup(self, board: Board) -> tuple[Problem, ...]:
-        from console.doctor.collect import find_setup_problems
-
-        return find_setup_problems(self.config, board)
+    def job(self, name: str) -> JobDetail:
+        """Return one job in full, as of the latest board."""
+        if name not in self._reports:
+            self.config.job(name)  # refuses an unknown name
+            self._read()
+        return detail_of(self._reports[name])
 
     def plan(self, request: Request) -> Plan:
+        """Say what an action would do, and change nothing."""
         from console.backend.actions import plan
 
         return plan(self.config, request)
 
     def perform(self, confirmed: Plan, *, force: bool = False, reason: str = "") -> Plan:
+        """Carry out a plan that the operator has seen, unless it no longer holds."""
         from console.backend.actions import perform
 
         return perform(self.config, confirmed, force=force, reason=reason)
 
-    def verify(self, report: JobReport) -> Verification:
+    def verify(self, name: str) -> Verification:
+        """Ask every probe of a job whether its work is there."""
         from console.backend.actions import verify
 
-        return verify(self.config, report.job.name)
+        return verify(self.config, name)
+
+    def doctor(self, name: str | None = None) -> Sequence[Problem]:
+        """Check the setup of one job or of all."""
+        from console.doctor.collect import find_setup_problems
+
+        if name is not None:
+            self.config.job(name)  # refuses an unknown name
+        return find_setup_problems(self.config, self._latest or self._read(), name)
+
+    def audit(self, limit: int = 500) -> Sequence[AuditEntry]:
+        """Return the latest entries of the audit, oldest first."""
+        from console.state.audit import audit_entries
+
+        return audit_entries(self.config, limit)
+
+    def logs(self, name: str) -> JobLogs:
+        """Return the way to a job's output. Before any board, it knows of no runs, so that `logs` reads no ledger."""
+        from console.backend.logs import LocalJobLogs
+
+        report = self._reports.get(name) or JobReport(self.config.job(name), State.UNKNOWN, "not read")
+        return LocalJobLogs(report)
+
+    def recap_since(self, now: float) -> float:
+        """Return how far back a board must reach to show this operator all that they have not seen."""
+        from console.status.recap import recap_since
+
+        return recap_since(self.config, now)
+
+    def mark_looked(self, at: float) -> None:
+        """Record when this operator last looked at the board."""
+        from console.status.recap import mark_looked
+
+        mark_looked(self.config, at)

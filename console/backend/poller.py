@@ -5,12 +5,14 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from threading import Event, Thread
+from typing import NamedTuple
 
-from console.backend.local import Backend
+from console.backend.local import LocalBackend
+from console.backend.protocol import Backend, JobLogs
+from console.model.board import Board, JobDetail, JobSummary
 from console.model.config import Config
 from console.model.errors import RunrollError
 from console.model.states import State
-from console.model.verdict import Board
 
 INTERVAL = 2.0
 SHOWN_WITHIN = 5.0
@@ -46,13 +48,28 @@ def _looks_different(old: Board | None, new: Board) -> bool:
     return any(a is not b or b.state is State.RUNNING for a, b in zip(old.jobs, new.jobs, strict=True))
 
 
+def connect_locally(config: Config) -> Backend:
+    """Return a backend for this host that never waits for the outside monitor."""
+    return LocalBackend(config, monitor="background")
+
+
+class FetchedJob(NamedTuple):
+    """What a backend gives for one job, fetched ahead so that no key press waits for it."""
+
+    summary: JobSummary
+    detail: JobDetail
+    logs: JobLogs
+
+
 class BoardPoller:
     """Its public attributes are replaced whole, so the UI thread may read them at any time."""
 
     def __init__(
-        self, load: Callable[[], Config], config: Config, connect: Callable[[Config], Backend] = Backend
+        self, load: Callable[[], Config], config: Config, connect: Callable[[Config], Backend] = connect_locally
     ) -> None:
+        self.config = config
         self.backend = connect(config)
+        self.jobs: dict[str, FetchedJob] = {}  # also those that have left the config, whose screen may be open
         self.board: Board | None = None
         self.failure = ""
         self.config_problems: tuple[str, ...] = ()
@@ -112,7 +129,8 @@ class BoardPoller:
         changed = False
         try:
             self._reload()
-            board = self.backend.refresh(self._since(), self._report)
+            board = self.backend.board(since=self._since(), progress=self._report)
+            self._fetch_changed_jobs(board)
         except Exception as error:  # the console stays up, and says that its board is old
             self.failure = explain(error)
         else:
@@ -124,12 +142,20 @@ class BoardPoller:
         if changed or slow or before != (self.failure, self.config_problems):
             self.on_change()
 
+    def _fetch_changed_jobs(self, board: Board) -> None:
+        jobs = dict(self.jobs)
+        for summary in board.jobs:
+            name = summary.job.name
+            if name not in jobs or jobs[name].summary is not summary:
+                jobs[name] = FetchedJob(summary, self.backend.job(name), self.backend.logs(name))
+        self.jobs = jobs
+
     def _since(self) -> float | None:
         now = time.time()
         if self._recap is None:
             self._recap = now - self.backend.recap_since(now)
         reach = max(self._recap, self._reach)
-        return (now - reach) // 3600 * 3600 if reach > self.backend.config.window + 1 else None
+        return (now - reach) // 3600 * 3600 if reach > self.config.window + 1 else None
 
     def _report(self, done: int, total: int) -> None:
         now = time.monotonic()
@@ -138,7 +164,7 @@ class BoardPoller:
             self.on_change()
 
     def _reload(self) -> None:
-        config = self.backend.config
+        config = self.config
         stamp = _stamp(config.path)
         from_host = self.config_problems or config.discover or not config.path or any(j.scheduler for j in config.jobs)
         if stamp == self._stamp and not (from_host and time.monotonic() - self._loaded_at > REDISCOVER):
@@ -152,3 +178,4 @@ class BoardPoller:
         self.config_problems = ()
         if fresh != config:
             self.backend = self._connect(fresh)
+            self.config = fresh

@@ -10,7 +10,6 @@ import click
 from msgspec.structs import replace
 
 from console.actions.reset.mend import is_mending
-from console.backend import actions as desk
 from console.cli.options import duration, moment
 from console.cli.progress import progress
 from console.cli.session import Session, complete_job, job_argument, json_option, pass_session
@@ -19,7 +18,6 @@ from console.host.system import host_timezone
 from console.model.config import Config
 from console.model.errors import Refused, UsageError
 from console.model.plan import Plan, PlanStatus, Request
-from console.state.audit import audit_entries
 from console.text.sanitizing import sanitize
 from console.views.as_json import audit_document, dumps, plan_document
 from console.views.plan import audit_text, plan_text, result_text
@@ -52,14 +50,15 @@ def _act(session: Session, config: Config, request: Request, consent: Consent) -
     if consent.force and not consent.reason.strip():
         raise UsageError("--force needs --reason TEXT, which goes in the audit")
     reset_inherited_state()
+    backend = session.backend(config)
     with progress("Planning"):
-        plan = desk.plan(config, request)
+        plan = backend.plan(request)
     possible = plan.verdict is PlanStatus.READY or (plan.verdict is PlanStatus.NEEDS_FORCE and consent.force)
     asks = possible and not (consent.dry_run or consent.yes) and os.isatty(0)
     if asks or not consent.as_json:
         session.say(plan_text(plan) + "\n", err=consent.as_json)
     if possible and not consent.dry_run and (consent.yes or (asks and click.confirm("Go ahead?", err=True))):
-        plan = desk.perform(config, plan, force=consent.force, reason=consent.reason)
+        plan = backend.perform(plan, force=consent.force, reason=consent.reason)
         if not plan.applied and not consent.as_json:
             session.say(plan_text(plan) + "\n")
     elif plan.verdict is PlanStatus.NEEDS_FORCE and not consent.force:
@@ -147,10 +146,11 @@ def void(session: Session, job: str, **options: Any) -> None:
 def ack(session: Session, jobs: tuple[str, ...], reason: str, mute_for: float | None, as_json: bool) -> None:
     """Close the findings that are open now. A later one opens again."""
     config = session.config(jobs[0]) if len(jobs) == 1 else session.config(tolerant=True)
+    backend = session.backend(config)
     plans = []
     for job in [config.job(name) for name in dict.fromkeys(jobs)]:
-        plan = desk.plan(config, Request("ack", job.name, mute_for=mute_for, reason=reason))
-        plans.append(desk.perform(config, plan) if plan.verdict is PlanStatus.READY else plan)
+        plan = backend.plan(Request("ack", job.name, mute_for=mute_for, reason=reason))
+        plans.append(backend.perform(plan) if plan.verdict is PlanStatus.READY else plan)
     if as_json:
         documents = list(map(plan_document, plans))
         click.echo(dumps((documents[0] if len(plans) == 1 else {}) | {"plans": documents}))
@@ -168,7 +168,7 @@ def ack(session: Session, jobs: tuple[str, ...], reason: str, mute_for: float | 
 @pass_session
 def audit(session: Session, limit: int, as_json: bool) -> None:
     """Print who did what, when and why, and where each backup is."""
-    entries = audit_entries(session.config(tolerant=True), limit)
+    entries = session.backend(session.config(tolerant=True)).audit(limit)
     if as_json:
         click.echo(dumps(audit_document(entries)))
     else:

@@ -9,24 +9,20 @@ from contextlib import suppress
 
 import click
 
+from console.backend.protocol import JobLogs
 from console.cli.session import Session, job_argument, pass_session
 from console.logs.display import coloured_line, plain_line
 from console.logs.lines import LogLine, line_end, read_lines, tail_offset
-from console.logs.locate import RunOutput, locate_run
+from console.logs.locate import RunOutput
 from console.logs.log import Log, LogError
 from console.logs.search import TextQuery, search
 from console.logs.sources import (
     JOURNAL_LINES,
     LogSource,
-    list_sources,
-    open_source,
     why_empty,
-    why_no_logs,
-    wrapper_log,
 )
 from console.model.config import Config
 from console.model.errors import UsageError
-from console.model.job import Job
 from console.text.sanitizing import sanitize
 
 LINES = 50
@@ -55,9 +51,9 @@ def logs(session: Session, job: str, count: int | None, follow: bool, text: str 
     if text is not None and (not text or "\n" in text):
         raise UsageError("--grep needs some text, on one line")
     config = session.config(only=job)
-    printer = Printer(config.job(job), TextQuery(text) if text else None, follow)
+    printer = Printer(session.backend(config).logs(job), TextQuery(text) if text else None, follow)
     if run_id is not None:
-        place = _place_of(config, printer.job, run_id, follow)
+        place = _place_of(session, config, job, run_id, follow)
         printer.follow &= place.end is None and place.log.live  # what comes after its end is not this run's
         printer.run(place, count)
     elif text:
@@ -72,25 +68,24 @@ def logs(session: Session, job: str, count: int | None, follow: bool, text: str 
     sys.exit(1 if printer.failed else 0)
 
 
-def _place_of(config: Config, job: Job, run_id: str, live: bool) -> RunOutput:
-    if own := wrapper_log(job, run_id):
-        return RunOutput(own, open_source(job, own), 0)
-    from console.status.board import BoardBuilder
-
+def _place_of(session: Session, config: Config, job: str, run_id: str, live: bool) -> RunOutput:
+    logs = session.backend(config).logs(job)
+    if own := logs.source_of_run(run_id):
+        return RunOutput(own, logs.open(own), 0)
     # History is read in widening steps, since the run that is asked for is nearly always recent.
     for days in (1, 30, 3650):
-        board = BoardBuilder(config, monitor="ignore").refresh(since=time.time() - days * 86400)
-        report = next(report for report in board.jobs if report.job.name == job.name)
-        runs = [run for run in report.runs if run.id == run_id]
+        backend = session.backend(config, asks_monitor=False)  # a new one, since a first read is given more time
+        backend.board(since=time.time() - days * 86400)
+        runs = [run for run in backend.job(job).runs if run.id == run_id]
         if runs:
-            place = locate_run(report, runs[-1], live=live)
+            place = backend.logs(job).locate(runs[-1], live=live)
             if place is None:
-                raise LogError(why_no_logs(job))
+                raise LogError(logs.why_none())
             if place.start is None:
                 place.log.close()
-                raise LogError(f"no line in {job.name}'s logs can be placed in run {run_id}; they may have been pruned")
+                raise LogError(f"no line in {job}'s logs can be placed in run {run_id}; they may have been pruned")
             return place
-    raise UsageError(f"{job.name} has no run {run_id}; `runroll show {job.name}` lists its runs")
+    raise UsageError(f"{job} has no run {run_id}; `runroll show {job}` lists its runs")
 
 
 def _note(text: str) -> None:
@@ -101,8 +96,8 @@ def _note(text: str) -> None:
 class Printer:
     """Prints from a job's logs. When following, it remembers how far it has got in each."""
 
-    def __init__(self, job: Job, query: TextQuery | None, follow: bool) -> None:
-        self.job, self.query, self.follow = job, query, follow
+    def __init__(self, logs: JobLogs, query: TextQuery | None, follow: bool) -> None:
+        self.logs, self.query, self.follow = logs, query, follow
         self.failed = False
         self._safe = coloured_line if sys.stdout.isatty() and not os.environ.get("NO_COLOR") else plain_line
         self._seen: set[str] = set()
@@ -147,7 +142,7 @@ class Printer:
 
     def catch_up(self, discover: bool) -> None:
         fresh = []
-        for output in reversed(list_sources(self.job, MOST_FOLLOWED)) if discover else ():
+        for output in reversed(self.logs.sources(MOST_FOLLOWED)) if discover else ():
             renamed = output.rotated or any(output.inode == held.inode for held, _ in self._followed.values())
             if output.name not in self._seen and not renamed and (log := self._open(output)):
                 self._keep(output, log, log.start)
@@ -158,19 +153,17 @@ class Printer:
                 self._followed[output] = log, self._print(output, log, offset, log.end)
 
     def _list(self, runs: int | None = None) -> list[LogSource]:
-        found = list_sources(self.job, runs)
+        found = self.logs.sources(runs)
         if not found:
             if not self.follow:
-                raise LogError(why_no_logs(self.job))
-            _note(why_no_logs(self.job))
-        self._seen = {
-            output.name for output in (list_sources(self.job, MOST_FOLLOWED) if self.follow and runs else found)
-        }
+                raise LogError(self.logs.why_none())
+            _note(self.logs.why_none())
+        self._seen = {output.name for output in (self.logs.sources(MOST_FOLLOWED) if self.follow and runs else found)}
         return found
 
     def _open(self, output: LogSource, lines: int = JOURNAL_LINES) -> Log | None:
         try:
-            return open_source(self.job, output, live=self.follow, lines=lines, measured=not self.query)
+            return self.logs.open(output, live=self.follow, lines=lines, measured=not self.query)
         except LogError as error:
             _note(str(error))
             self.failed = True

@@ -9,24 +9,23 @@ from functools import partial
 import click
 from msgspec.structs import replace
 
+from console.backend.protocol import Backend
 from console.cli.options import moment, window_start
 from console.cli.progress import progress
 from console.cli.session import Session, job_argument, json_option, pass_session
 from console.host.system import host_timezone
-from console.model.config import Config
-from console.model.verdict import Board
-from console.status.board import BoardBuilder
+from console.model.board import Board
 
 at_option = click.option("--at", metavar="TIME", help="Judge as of this time; later records are ignored.")
 since_option = click.option("--since", metavar="WHEN", help="How far back to look: a duration like 7d, or a time.")
 
 
-def read_board(config: Config, at: str | None = None, since: str | None = None) -> Board:
+def read_board(backend: Backend, at: str | None = None, since: str | None = None) -> Board:
     gc.disable()  # one pass, then exit: collecting would only walk what is still in use
     then = None if at is None else moment("--at", at, host_timezone())
     start = None if since is None else window_start(since, then or time.time(), host_timezone())
     with progress("Reading") as tell:
-        return BoardBuilder(config).refresh(then, start, tell)
+        return backend.board(since=start, at=then, progress=tell)
 
 
 def _print_status(session: Session, board: Board, form: str) -> bool:
@@ -49,7 +48,7 @@ def open_console(session: Session, *, sample: bool = False) -> None:
     """The troubles of `sample` jobs are no failure of the command."""
     config = session.config(tolerant=True)
     if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()) or os.environ.get("TERM") == "dumb":
-        session.leave(config, _print_status(session, read_board(config), "text") and not sample)
+        session.leave(config, _print_status(session, read_board(session.backend(config)), "text") and not sample)
     from console.tui.launch import launch
 
     sys.exit(launch(partial(session.config, tolerant=True), config, plain=session.plain))
@@ -70,7 +69,9 @@ def open_console(session: Session, *, sample: bool = False) -> None:
 def status(session: Session, as_json: bool, form: str, since: str | None, at: str | None) -> None:
     """Print the board, worst first. Exits 1 if anything needs attention."""
     config = session.config(tolerant=True)
-    session.leave(config, _print_status(session, read_board(config, at, since), "json" if as_json else form))
+    session.leave(
+        config, _print_status(session, read_board(session.backend(config), at, since), "json" if as_json else form)
+    )
 
 
 @click.command(epilog="Example: runroll show blog --verify")
@@ -83,13 +84,10 @@ def status(session: Session, as_json: bool, form: str, since: str | None, at: st
 def show(session: Session, job: str, as_json: bool, verify: bool, since: str | None, at: str | None) -> None:
     """Print one job in full, with what was inferred from each source."""
     config = session.config(only=job)
-    verified = None
-    if verify:
-        from console.backend.actions import verify as run_probes
-
-        verified = run_probes(config, job)
-    board = read_board(replace(config, jobs=(config.job(job),)), at, since)
-    report = board.jobs[0]
+    backend = session.backend(replace(config, jobs=(config.job(job),)))
+    verified = backend.verify(job) if verify else None
+    board = read_board(backend, at, since)
+    report = backend.job(job)
     if as_json:
         from console.views.as_json import dumps, show_document
 

@@ -1,12 +1,15 @@
 """What every command is given: the global options, and the config once it is asked for."""
 
 import sys
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
 from console.model.config import Config
 from console.model.errors import ConfigError
+
+if TYPE_CHECKING:
+    from console.backend.protocol import Backend
 
 
 class Session:
@@ -27,6 +30,12 @@ class Session:
         config = load_config(self.path, readonly=self.readonly, only=only, tolerant=tolerant, to_run=alone)
         hide_all_job_secrets(() if alone else config.left_out)
         return config
+
+    def backend(self, config: Config, *, asks_monitor: bool = True) -> "Backend":
+        """Return the backend that answers for a config's jobs."""
+        from console.backend.local import LocalBackend
+
+        return LocalBackend(config, monitor="wait" if asks_monitor else "ignore")
 
     def leave(self, config: Config, code: int) -> NoReturn:
         """Exit with this code or, if the config has mistakes, report them."""

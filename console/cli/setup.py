@@ -87,14 +87,15 @@ def init(session: Session, to_stdout: bool) -> None:
 def doctor(session: Session, job: str | None, as_json: bool) -> None:
     """Find faults before they fire, each with a fix to copy. Exits 1 for a fault, never for advice."""
     from console.cli.look import read_board
-    from console.doctor.collect import find_setup_problems
     from console.views.as_json import dumps
     from console.views.setup import doctor_document, doctor_text
 
     config = session.config(only=job, tolerant=job is None)
     if job is not None:
         config = replace(config, jobs=(config.job(job),), problems=())
-    problems = find_setup_problems(config, read_board(config), job)
+    backend = session.backend(config)
+    read_board(backend)  # here, so that a slow read shows its progress
+    problems = backend.doctor(job)
     if as_json:
         click.echo(dumps(doctor_document(problems)))
     else:

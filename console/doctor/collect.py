@@ -14,7 +14,7 @@ from console.model.job import Job
 from console.model.notes import Delivery, DrillOutcome
 from console.model.scheduler import Problem, SchedulerEntry
 from console.model.states import State
-from console.model.verdict import Board, JobReport
+from console.model.verdict import HostReport, JobReport
 from console.records.torn import torn_files
 from console.schedulers.cron.daemon import cron_daemon
 from console.schedulers.find import EntryFinder
@@ -25,7 +25,7 @@ from console.text.words import as_sentence
 
 
 def find_setup_problems(
-    config: Config, board: Board, job: str | None = None, machine: Machine | None = None
+    config: Config, board: HostReport, job: str | None = None, machine: Machine | None = None
 ) -> tuple[Problem, ...]:
     """Faults first. It reads the schedulers afresh, so it is for when someone asks, not for every refresh."""
     machine = machine or Machine()

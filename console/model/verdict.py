@@ -50,6 +50,8 @@ class Slot(Struct, frozen=True, gc=False):
 
 
 class JobReport(Struct, frozen=True):
+    """All that the rules conclude about one job. It holds the job's environment, so it never leaves a backend."""
+
     job: Job
     state: State
     reason: str
@@ -89,7 +91,9 @@ class Outage(Struct, frozen=True):
     message: str
 
 
-class Board(Struct, frozen=True):
+class HostReport(Struct, frozen=True):
+    """The full report on every job of a host, which a backend summarises as a `Board`."""
+
     at: float
     since: float
     host: str
@@ -97,7 +101,3 @@ class Board(Struct, frozen=True):
     jobs: tuple[JobReport, ...] = ()  # worst first
     outages: tuple[Outage, ...] = ()
     problems: tuple[Problem, ...] = ()  # about the host, not one job: crontabs that were not read, say
-
-    @property
-    def attention(self) -> bool:
-        return any(report.attention for report in self.jobs)

@@ -13,7 +13,7 @@ from console.model.errors import ConfigError, RunrollError, describe_bug
 from console.model.job import Job
 from console.model.scheduler import Problem
 from console.model.states import RANK, State
-from console.model.verdict import Board, Finding, JobReport, Outage
+from console.model.verdict import Finding, HostReport, JobReport, Outage
 from console.rules.outages import find_outages
 from console.state.disk_space import space_problems
 from console.status.assessment import EvidenceCollector
@@ -22,6 +22,8 @@ from console.text.words import as_sentence
 
 if TYPE_CHECKING:
     from console.status.monitor import HealthchecksClient
+
+MonitorMode = Literal["wait", "background", "ignore"]
 
 FIRST_PATIENCE = 6.0  # seconds of waiting on sources that do not answer
 LATER_PATIENCE = 1.5  # when there will be another look, or there is an earlier report to show meanwhile
@@ -38,7 +40,7 @@ NO_ANSWER = {  # the message and the evidence for a job that was not judged in t
 class BoardBuilder:
     _listener: "HealthchecksClient | None"
 
-    def __init__(self, config: Config, monitor: Literal["wait", "background", "ignore"] = "wait") -> None:
+    def __init__(self, config: Config, monitor: MonitorMode = "wait") -> None:
         """One who looks once waits a little for the outside monitor. The console shows its answer when it comes."""
         self.config = config
         self.gatherer = EvidenceCollector(config)
@@ -59,7 +61,7 @@ class BoardBuilder:
 
     def refresh(
         self, at: float | None = None, since: float | None = None, progress: Callable[[int, int], None] | None = None
-    ) -> Board:
+    ) -> HostReport:
         """With `at`, the board as of that time: later records are ignored, but processes are judged now."""
         now = time.time() if at is None else at
         start = now - self.config.window if since is None else since
@@ -97,7 +99,7 @@ class BoardBuilder:
         if reports != self._outages[0]:
             self._outages = (reports, tuple(find_outages(reports, boot_time(), host_timezone(), start, now)))
         problems = (*self.config.problems, *self._state_problems())
-        return Board(now, start, hostname(), host_timezone(), tuple(reports), self._outages[1], problems)
+        return HostReport(now, start, hostname(), host_timezone(), tuple(reports), self._outages[1], problems)
 
     def _state_problems(self) -> list[Problem]:
         """Save what this look should remember, and say what is wrong with the state folders, without a long wait."""

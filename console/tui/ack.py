@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from textual.binding import Binding
 from textual.widget import Widget
 
-from console.backend.local import Backend
+from console.backend.protocol import Backend
+from console.model.board import JobSummary
 from console.model.errors import RunrollError
 from console.model.plan import GuardResult, PlanStatus, Request
-from console.model.verdict import JobReport
 from console.text.words import parse_duration, pluralize
 from console.tui.canvas import Panel
 from console.tui.dialog import Dialog, Labelled, TextField
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from console.tui.app import Console
 
 
-def _acknowledge_one(backend: Backend, report: JobReport, request: Request) -> tuple[bool, str]:
+def _acknowledge_one(backend: Backend, report: JobSummary, request: Request) -> tuple[bool, str]:
     """Whether it was done, and what came of it. Only what the operator was shown may be closed."""
     try:
         plan = backend.plan(request)
@@ -38,7 +38,7 @@ def _acknowledge_one(backend: Backend, report: JobReport, request: Request) -> t
     return plan.applied, plan.result or next(objections, plan.summary)
 
 
-def _acknowledge(backend: Backend, reports: list[JobReport], request: Request) -> tuple[str, bool]:
+def _acknowledge(backend: Backend, reports: list[JobSummary], request: Request) -> tuple[str, bool]:
     """What to tell the operator, and whether all of it was done."""
     outcomes = {r.job.name: _acknowledge_one(backend, r, replace(request, job=r.job.name)) for r in reports}
     told = [f"{name}: {said}" for name, (done, said) in outcomes.items() if not done or len(reports) == 1]
@@ -61,7 +61,7 @@ class AckDialog(Dialog[bool]):
 
     app: "Console"
 
-    def __init__(self, reports: list[JobReport], since: float) -> None:
+    def __init__(self, reports: list[JobSummary], since: float) -> None:
         super().__init__()
         self._reports, self._since = reports, since
         self._pager = Pager(self._text)

@@ -8,9 +8,9 @@ from typing import TypeVar
 
 from textual.events import Event, Key
 
-from console.backend.local import Backend
 from console.backend.poller import BoardPoller, explain
-from console.model.verdict import Board, JobReport
+from console.backend.protocol import Backend
+from console.model.board import Board, JobDetail
 from console.tui.excerpts import Excerpts
 from console.tui.home import Home
 from console.tui.page import Page
@@ -45,8 +45,9 @@ class Console(Shell):
         """The topmost screen that shows the board."""
         return next((screen for screen in reversed(self.screen_stack) if isinstance(screen, Page)), None)
 
-    def report(self, name: str | None) -> JobReport | None:
-        return next((report for report in self.board.jobs if report.job.name == name), None)
+    def report(self, name: str) -> JobDetail | None:
+        is_on_board = any(summary.job.name == name for summary in self.board.jobs)
+        return self.feed.jobs[name].detail if is_on_board else None
 
     def get_default_screen(self) -> Home:
         self.feed.on_change = lambda: self.call_later(self.take_news)
@@ -66,9 +67,7 @@ class Console(Shell):
         age = time.time() - feed.checked_at
         age = 0 if age < OLD else age // 60 * 60 or age // 10 * 10
         self.board = feed.board or NO_BOARD
-        self.health = ConsoleHealth(
-            self.backend.config.readonly, age, feed.failure, feed.config_problems, feed.progress
-        )
+        self.health = ConsoleHealth(feed.config.readonly, age, feed.failure, feed.config_problems, feed.progress)
         self.edition += self.board is not before[0] or self.health != before[1]
 
     def take_news(self) -> None:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from console.model.board import JobSummary
 from console.model.records import Outcome, Run
-from console.model.verdict import JobReport
 from console.views.lines import Line, styled
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class Excerpts:
         self._asked: set[Key] = set()
         self._waiting = False
 
-    def get(self, report: JobReport, run: Run | None, limit: int) -> Sequence[Line]:
+    def get(self, report: JobSummary, run: Run | None, limit: int) -> Sequence[Line]:
         """What is known now. The screen is drawn again when there is more."""
         key, outcome = (report.job.name, run.time if run else None, limit), run.outcome if run else None
         known, now = self._known.get(key), self._app.board.at
@@ -60,10 +60,10 @@ class Excerpts:
         if self._settled():
             self._app.redraw()
 
-    def _fetch(self, report: JobReport, run: Run | None, limit: int) -> list[Line]:
+    def _fetch(self, report: JobSummary, run: Run | None, limit: int) -> list[Line]:
         from console.tui.screens.output import output_lines
 
-        return output_lines(self._app.backend.excerpt(report, run, limit))
+        return output_lines(self._app.feed.jobs[report.job.name].logs.excerpt(run, limit))
 
     def _keep(self, key: Key, at: float, outcome: Outcome | None, lines: Sequence[Line]) -> None:
         held_up = len(self._asked) >= MOST_AT_ONCE or at != self._app.board.at  # another fetch may be waiting

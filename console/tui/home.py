@@ -5,7 +5,7 @@ from typing import Any
 
 from textual.app import ComposeResult
 
-from console.model.verdict import JobReport
+from console.model.board import JobSummary
 from console.text.words import short_time
 from console.tui.canvas import Panel
 from console.tui.footer import Footer
@@ -84,7 +84,7 @@ class Home(Page):
     def copied(self) -> tuple[str, str]:
         return self.tab.copied(), self.tab.WHAT
 
-    def to_acknowledge(self) -> list[JobReport]:
+    def to_acknowledge(self) -> list[JobSummary]:
         marked = [report for report in self.app.board.jobs if report.job.name in self.jobs.marked]
         return marked if marked and self.tab is self.jobs else super().to_acknowledge()
 

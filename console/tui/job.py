@@ -4,9 +4,9 @@ from functools import partial
 
 from textual.app import ComposeResult
 
+from console.model.board import JobDetail
 from console.model.plan import Verification
 from console.model.records import Outcome, Run
-from console.model.verdict import JobReport
 from console.tui.footer import Footer
 from console.tui.job_tabs import QueueTab, RunsTab
 from console.tui.keys import BACK, key
@@ -41,7 +41,7 @@ class JobScreen(Page):
         BACK,
     ]
 
-    def __init__(self, report: JobReport, *, at: float | None, rerun: str | None, verify: bool) -> None:
+    def __init__(self, report: JobDetail, *, at: float | None, rerun: str | None, verify: bool) -> None:
         super().__init__()
         self.report = report
         self._at, self._rerun, self._verify_all = at, rerun, verify
@@ -137,7 +137,7 @@ class JobScreen(Page):
 
         if not self._verifying:
             self._verifying = True
-            self.app.background(partial(self.app.backend.verify, self.report), take, failed)
+            self.app.background(partial(self.app.backend.verify, self.report.job.name), take, failed)
 
     def target(self) -> Selected:
         if isinstance(self._tab, RunsTab | QueueTab):

@@ -4,8 +4,8 @@ from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import TypeVar
 
+from console.model.board import JobDetail
 from console.model.records import Entry, Phase
-from console.model.verdict import JobReport
 from console.text.words import short_time
 from console.tui.listing import Selected, TableTab
 from console.tui.screens.advice import is_live
@@ -20,10 +20,10 @@ T = TypeVar("T")
 
 
 class OfOneJob(TableTab[T]):
-    def __init__(self, report: JobReport) -> None:
+    def __init__(self, report: JobDetail) -> None:
         super().__init__()
         self.report = report
-        self._listed: tuple[JobReport, Sequence[T]] | None = None
+        self._listed: tuple[JobDetail, Sequence[T]] | None = None
 
     def listed(self) -> Sequence[T]:
         raise NotImplementedError
@@ -88,7 +88,7 @@ class QueueTab(OfOneJob[Entry]):
     def nothing(self) -> Line:
         if any(source.role == "queue" and not source.readable for source in self.report.sources):
             return styled("The queue can't be read; Sources says why.", "warn")
-        return styled("The queue is empty." if self.report.job.queue else "This job has no queue.", "muted")
+        return styled("The queue is empty." if self.report.job.has_queue else "This job has no queue.", "muted")
 
     def target(self) -> Selected:
         return Selected(self.report, entry=self.current.id if self.current else None)

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from console.model.board import Board, JobSummary
 from console.model.records import Run
-from console.model.verdict import Board, JobReport
 from console.tui.rows import Rows
 from console.tui.screens import table
 from console.tui.screens.table import Column
@@ -20,7 +20,7 @@ UNWRAPPED = 200
 class Selected(NamedTuple):
     """What an action would be about."""
 
-    report: JobReport
+    report: JobSummary
     run: Run | None = None
     slot: float | None = None
     entry: str | None = None

@@ -6,8 +6,8 @@ from textual.binding import Binding
 from textual.events import Click
 from textual.screen import Screen
 
+from console.model.board import JobSummary
 from console.model.plan import ActionName, Plan, Request
-from console.model.verdict import JobReport
 from console.text.words import format_duration
 from console.tui.canvas import Canvas, Panel
 from console.tui.keys import declared, key
@@ -105,7 +105,7 @@ class Page(Screen[None]):
         if on_tabs and (number := tab_at(self.tab_titles(), event.screen_x)) is not None:
             await self.run_action(f"tab({number})")
 
-    def to_acknowledge(self) -> list[JobReport]:
+    def to_acknowledge(self) -> list[JobSummary]:
         target = self.target()
         return [target.report] if target else []
 
@@ -120,7 +120,7 @@ class Page(Screen[None]):
             return "This console is readonly."
         if action in CHANGES and self.app.health.config_problems:
             return "Nothing can be changed until the config is mended."
-        if action == "verify" and not advice.probes(report.job):
+        if action == "verify" and not advice.probe_kinds(report.job):
             return f"{name} has no done_when probe to ask."
         return None
 
@@ -132,12 +132,10 @@ class Page(Screen[None]):
         report = target.report
         suggestions = {
             "reset": bool(target.entry) or advice.can_reset(report),
-            "reset_to_done": bool(target.entry) or (advice.can_reset(report) and bool(advice.claimed(report))),
+            "reset_to_done": bool(target.entry) or (advice.can_reset(report) and bool(report.claimed)),
             "stop": advice.is_live(report),
             "rerun": advice.can_rerun(report) and not advice.is_live(report),
-            "void": any(
-                problem for source in report.sources for problem in source.problems if "runroll void" in problem
-            ),
+            "void": report.has_future_records,
         }
         return suggestions.get(action, True)
 
@@ -159,7 +157,8 @@ class Page(Screen[None]):
         if target := self.target():
             if target.at and not target.run:
                 self.notify("Nothing ran in that slot, so this is the latest output.")
-            self.app.push_screen(LogScreen(target.report, target.run))
+            logs = self.app.feed.jobs[target.report.job.name].logs
+            self.app.push_screen(LogScreen(target.report, target.run, logs))
 
     def _plan(self, action: ActionName, *, to_done: bool = False) -> None:
         from console.tui.plan import PlanDialog

@@ -5,9 +5,10 @@ from typing import Any
 
 import msgspec
 
+from console.model.board import Board, JobDetail, JobSummary
 from console.model.plan import AuditEntry, Change, Plan, ProbeResult, Verification
 from console.model.records import Run
-from console.model.verdict import Board, Finding, JobReport
+from console.model.verdict import Finding
 from console.text.sanitizing import sanitize
 from console.text.words import iso
 
@@ -67,7 +68,7 @@ def _run(run: Run) -> Document:
     }
 
 
-def job_document(report: JobReport) -> Document:
+def job_document(report: JobSummary) -> Document:
     return {
         "name": report.job.name,
         "state": report.state,
@@ -98,7 +99,7 @@ def _finds(finds: ProbeResult | None) -> Document | None:
     return None if finds is None else {"done": finds.done, "message": finds.message}
 
 
-def show_document(report: JobReport, verified: Verification | None) -> Document:
+def show_document(report: JobDetail, verified: Verification | None) -> Document:
     document = job_document(report) | {
         "user": report.job.user,
         "schedule": report.job.schedule,

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
+from console.model.board import Board, JobSummary
 from console.model.states import OUTCOMES, RANK, STATES, State
-from console.model.verdict import Board, Finding, JobReport
+from console.model.verdict import Finding
 from console.text.sanitizing import sanitize
 from console.text.words import relative_time
 
@@ -72,7 +73,7 @@ def describe_finding(finding: Finding) -> str:
     return evidence if message.lower() in evidence.lower() else f"{message}. {evidence}"
 
 
-def job_cells(report: JobReport, now: float) -> JobCells:
+def job_cells(report: JobSummary, now: float) -> JobCells:
     def when(time: float | None) -> str:
         return "-" if time is None else relative_time(time, now)
 

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from console.model.board import JobDetail
 from console.model.plan import ProbeResult, Verification
 from console.model.records import Outcome, Phase, Run
 from console.model.states import OUTCOMES, STATES
-from console.model.verdict import JobReport
 from console.schedule.schedule import explain_schedule
 from console.text.sanitizing import sanitize
 from console.text.words import (
@@ -56,7 +56,7 @@ def _section(title: str, rows: Sequence[Sequence[str]]) -> Iterator[str]:
         yield from ("", title + cut, *align_columns(rows[-MOST_ROWS:], "  "))
 
 
-def show_text(report: JobReport, now: float, verified: Verification | None) -> str:
+def show_text(report: JobDetail, now: float, verified: Verification | None) -> str:
     job = report.job
 
     def at(time: float | None) -> str:

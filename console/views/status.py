@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from console.model.board import Board, JobSummary
 from console.model.records import SUCCESSES
 from console.model.states import STATES
-from console.model.verdict import Board, Finding, JobReport
+from console.model.verdict import Finding
 from console.text.sanitizing import sanitize
 from console.text.words import exact_time, local_datetime, short_time
 from console.views.board import describe_finding, job_cells, tally
@@ -29,7 +30,7 @@ def _notices(board: Board) -> list[str]:
     return [sanitize(notice) for notice in notices] + ([] if board.jobs else [NO_JOBS])
 
 
-def _closed(board: Board) -> list[tuple[JobReport, Finding]]:
+def _closed(board: Board) -> list[tuple[JobSummary, Finding]]:
     return [(r, f) for r in board.jobs for f in r.findings if f.recovered]
 
 
@@ -79,10 +80,10 @@ def _section(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -
 
 
 def status_markdown(board: Board) -> str:
-    def at(time: float | None, report: JobReport) -> str:
+    def at(time: float | None, report: JobSummary) -> str:
         return "-" if time is None else f"{local_datetime(time, report.job.timezone):%Y-%m-%d %H:%M %Z}"
 
-    def scheduled(report: JobReport, finding: Finding) -> str:
+    def scheduled(report: JobSummary, finding: Finding) -> str:
         folded = f" to {at(finding.until, report)} ({finding.count:,} slots)" if finding.count > 1 else ""
         return at(finding.scheduled, report) + folded
 
@@ -109,11 +110,11 @@ def status_markdown(board: Board) -> str:
 
 
 def status_prometheus(board: Board) -> str:
-    def label(report: JobReport) -> str:
+    def label(report: JobSummary) -> str:
         # Not `job`: Prometheus keeps that label for the scrape itself.
         return 'name="{}"'.format(sanitize(report.job.name).replace("\\", "\\\\").replace('"', '\\"'))
 
-    def last_success(report: JobReport) -> float | None:
+    def last_success(report: JobSummary) -> float | None:
         return next((run.ended or run.time for run in reversed(report.runs) if run.outcome in SUCCESSES), None)
 
     jobs = [(label(report), report) for report in board.jobs]

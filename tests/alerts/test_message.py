@@ -2,20 +2,20 @@ import json
 
 from console.alerts.incidents import IncidentChange
 from console.alerts.message import compose, webhook_body
-from console.model.job import Job
+from console.model.board import Board, JobProfile, JobSummary
 from console.model.states import State
-from console.model.verdict import Board, Finding, JobReport
+from console.model.verdict import Finding
 
 BOARD = Board(0, 0, "web1", "UTC")
 
 
 def failure(name, said, news="new"):
     finding = Finding(State.FAILED, True, 0, said)
-    return IncidentChange(JobReport(Job(name), State.FAILED, said), State.FAILED, None, news, [finding])
+    return IncidentChange(JobSummary(JobProfile(name), State.FAILED, said), State.FAILED, None, news, [finding])
 
 
 def test_what_is_new_comes_first():
-    well = IncidentChange(JobReport(Job("c"), State.OK, ""), State.MISSED, None, "recovered")
+    well = IncidentChange(JobSummary(JobProfile("c"), State.OK, ""), State.MISSED, None, "recovered")
     assert compose(BOARD, [well, failure("b", "exit 2", "reminder"), failure("a", "exit 1")]).text == (
         "runroll on web1: 1 new, 1 still open, 1 recovered\n"
         "a: failed since Thu 1970-01-01 00:00:00 UTC: exit 1\n"

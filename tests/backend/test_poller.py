@@ -48,7 +48,7 @@ def test_only_news_wakes_the_screen():
     feed, woken = feed_over(backend), []
     feed.on_change = lambda: woken.append(feed.board.at - boards.NOW)
     for seconds in (0, 2, 58, 60, 62):
-        backend.board = replace(backend.board, at=boards.NOW + seconds)
+        backend.shown = replace(backend.shown, at=boards.NOW + seconds)
         feed.refresh()
     assert woken == [0, 60]
 

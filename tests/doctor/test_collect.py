@@ -7,7 +7,7 @@ from console.config.reader import load
 from console.doctor.collect import find_setup_problems
 from console.doctor.hardening import CHECKLIST
 from console.model.states import State
-from console.model.verdict import Board, JobReport
+from console.model.verdict import HostReport, JobReport
 from console.schedulers.find import EntryFinder
 from console.schedulers.machine import run_command
 from tests.schedulers.hosts import Host, told
@@ -32,7 +32,7 @@ class Clinic:
         )
         finder = EntryFinder(machine)
         config = load(str(path), resolve=finder.resolve, discover=finder.discover)
-        board = Board(time.time(), 0, "web", "UTC", tuple(JobReport(job, State.NEW, "") for job in config.jobs))
+        board = HostReport(time.time(), 0, "web", "UTC", tuple(JobReport(job, State.NEW, "") for job in config.jobs))
         return find_setup_problems(config, board, machine=machine)
 
     def faults(self, *config):

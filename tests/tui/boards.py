@@ -2,6 +2,8 @@
 
 from msgspec.structs import replace
 
+from console.backend.summaries import detail_of
+from console.model.board import Board
 from console.model.job import Job, Probe, Safety, Source, Step
 from console.model.plan import (
     AuditEntry,
@@ -17,7 +19,7 @@ from console.model.plan import (
 from console.model.records import Beat, Entry, Location, Outcome, Phase, Run, SourceReport
 from console.model.scheduler import Problem
 from console.model.states import State
-from console.model.verdict import Board, Finding, JobReport, Outage, Slot
+from console.model.verdict import Finding, JobReport, Outage, Slot
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 MIDNIGHT = 1799280000  # Thursday 7 January 2027, UTC
@@ -35,7 +37,7 @@ def history(last, every, count, took, **latest):
 def report(name, state, reason, runs=(), schedule="0 * * * *", findings=(), missed=(), job=None, **rest):
     slots = [Slot(run.slot, run.outcome, run.started - run.slot > 300, run=run) for run in runs if run.slot]
     slots = sorted([*slots, *(Slot(at, Outcome.MISSED) for at in missed)], key=lambda slot: slot.scheduled)
-    return JobReport(
+    full = JobReport(
         Job(name, user="ops", schedule=(schedule,), **{"command": f"./{name}.sh", **(job or {})}),
         state,
         reason,
@@ -47,6 +49,7 @@ def report(name, state, reason, runs=(), schedule="0 * * * *", findings=(), miss
         last_run=runs[-1] if runs else None,
         **rest,
     )
+    return detail_of(full)
 
 
 def blog():

@@ -8,8 +8,12 @@ from msgspec.structs import replace
 from textual.events import Key
 from textual.keys import _character_to_key
 
+from console.backend.logs import LocalJobLogs
 from console.backend.poller import BoardPoller
 from console.model.config import Config
+from console.model.job import Job
+from console.model.states import State
+from console.model.verdict import JobReport
 from console.tui.app import Console
 from tests.tui import boards
 
@@ -19,16 +23,19 @@ NARROW, WIDE = (80, 24), (160, 45)
 class FakeBackend:
     def __init__(self, board=None, config=None):
         self.config = config or Config()
-        self.board = board or boards.morning()
+        self.shown = board or boards.morning()
         self.output = dict(boards.OUTPUT)
         self.requests, self.performed, self.looked, self.verified = [], [], [], []
         self.since = self.failure = None
 
-    def refresh(self, since, progress):
+    def board(self, since, progress):
         if self.failure:
             raise self.failure
         self.since = since
-        return self.board
+        return self.shown
+
+    def job(self, name):
+        return next(job for job in self.shown.jobs if job.job.name == name)
 
     def recap_since(self, now):
         return now - self.config.window
@@ -36,13 +43,15 @@ class FakeBackend:
     def mark_looked(self, at):
         self.looked.append(at)
 
-    def excerpt(self, report, run, limit):
-        return self.output.get(report.job.name, ())[-limit:]
+    def logs(self, name):
+        logs = LocalJobLogs(JobReport(Job(name), State.OK, ""))
+        logs.excerpt = lambda run, limit: self.output.get(name, ())[-limit:]
+        return logs
 
     def audit(self):
         return boards.AUDIT
 
-    def checkup(self, board):
+    def doctor(self):
         return boards.PROBLEMS
 
     def plan(self, request):
@@ -54,8 +63,8 @@ class FakeBackend:
         run_id = "again" if confirmed.request.action == "rerun" else None
         return replace(confirmed, applied=True, result="t-142 is pending again.", run_id=run_id)
 
-    def verify(self, report):
-        self.verified.append(report.job.name)
+    def verify(self, name):
+        self.verified.append(name)
         return boards.VERIFIED
 
 
@@ -107,7 +116,7 @@ class Operator:
         await self.until(lambda: text not in self.text, f"the end of {text}")
 
     def give(self, board):
-        self.backend.board = board
+        self.backend.shown = board
         self.app.feed.refresh()
 
 

@@ -1,6 +1,5 @@
 from msgspec.structs import replace
 
-from console.model.job import JobType, Probe
 from console.model.records import Outcome, Run, StepRecord
 from tests.tui import boards
 from tests.tui.boards import DAY, NOW
@@ -20,7 +19,7 @@ async def test_any_slot_can_be_rerun():
 
 
 async def test_the_plan_chooses_the_slot_as_it_does_for_the_command_line():
-    async with console(changed(type=JobType.SEQUENCE)) as operator:
+    async with console(changed()) as operator:
         await operator.press("r")
         await operator.sees("ready")
         assert (operator.backend.requests[-1].action, operator.backend.requests[-1].slot) == ("rerun", None)
@@ -37,7 +36,7 @@ async def test_only_an_entry_in_processing_can_be_reset():
 
 
 async def test_a_command_probe_runs_only_when_asked():
-    async with console(changed(done_when=(Probe("command", "git ls-remote"),))) as operator:
+    async with console(changed(probe_kinds=("command",))) as operator:
         await operator.press("enter")
         await operator.sees("v checks it")
         assert operator.backend.verified == []

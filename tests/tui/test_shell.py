@@ -19,6 +19,7 @@ def saying(text):
         findings=(Finding(State.CRASHED, True, boards.NOW - 60, text, text, run=run),),
         runs=(run,),
         entries=(replace(blog.entries[1], id=text),),
+        claimed=(text,),
         sources=(replace(blog.sources[0], problems=(text,)),),
     )
     backend = FakeBackend(boards.board_of(report))

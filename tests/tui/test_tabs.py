@@ -50,7 +50,7 @@ async def test_the_doctor_puts_faults_first_and_copies_the_fix():
 
 async def test_a_checkup_that_fails_is_not_a_clean_bill():
     class Failing(FakeBackend):
-        def checkup(self, board):
+        def doctor(self):
             raise RunrollError("systemctl did not answer")
 
     async with console(Failing()) as operator:

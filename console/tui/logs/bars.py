@@ -8,9 +8,9 @@ from collections.abc import Callable
 from humanize import naturalsize
 
 from console.logs.sources import LogSource
+from console.model.board import JobSummary
 from console.model.records import Run
 from console.model.states import OUTCOMES
-from console.model.verdict import JobReport
 from console.text.words import short_time
 from console.tui.canvas import Canvas
 from console.tui.logs.view import LogView
@@ -30,7 +30,7 @@ class Bar(Canvas):
         return [styled(" ") + self.source(width - 2)]
 
 
-def heading(report: JobReport, run: Run | None, output: LogSource | None, size: int | None, width: int) -> Line:
+def heading(report: JobSummary, run: Run | None, output: LogSource | None, size: int | None, width: int) -> Line:
     left = styled(report.job.name, "strong")
     if run:
         chip = f" {OUTCOMES[run.outcome].mark} {run.outcome.replace('_', ' ')} "

@@ -7,8 +7,8 @@ from textual.app import ComposeResult
 from textual.screen import Screen
 
 from console.logs.sources import LogSource
+from console.model.board import JobSummary
 from console.model.states import OUTCOMES
-from console.model.verdict import JobReport
 from console.text.words import pluralize, short_time
 from console.tui.footer import Footer
 from console.tui.keys import BACK, HELP, key
@@ -22,7 +22,7 @@ KIND, WHEN, SIZE = 15, 17, 10
 class Files(Rows[LogSource]):
     DEFAULT_CSS = "Files { height: 1fr; }"
 
-    def __init__(self, report: JobReport, found: list[LogSource], current: LogSource | None) -> None:
+    def __init__(self, report: JobSummary, found: list[LogSource], current: LogSource | None) -> None:
         super().__init__()
         self.items, self._zone = found, report.job.timezone
         self._runs = {run.id: run for run in report.runs if run.id}
@@ -54,7 +54,7 @@ class Files(Rows[LogSource]):
 class FilesScreen(Screen[LogSource]):
     BINDINGS = [key("enter", "choose", "Open", "Read this log", footer=True), BACK, HELP]
 
-    def __init__(self, report: JobReport, found: list[LogSource], current: LogSource | None) -> None:
+    def __init__(self, report: JobSummary, found: list[LogSource], current: LogSource | None) -> None:
         super().__init__()
         self._job, self._files = report.job.name, Files(report, found, current)
 

@@ -5,13 +5,14 @@ from functools import partial
 from textual.app import ComposeResult
 from textual.screen import Screen
 
+from console.backend.protocol import JobLogs
 from console.logs.display import plain_line
 from console.logs.lines import LogLine, read_lines
-from console.logs.locate import RunOutput, explaining_lines, locate_run
+from console.logs.locate import RunOutput, explaining_lines
 from console.logs.log import LogError
-from console.logs.sources import LogSource, list_sources, open_source, why_empty, why_no_logs
+from console.logs.sources import LogSource, why_empty
+from console.model.board import JobSummary
 from console.model.records import Outcome, Run
-from console.model.verdict import JobReport
 from console.text.words import pluralize
 from console.tui.clipboard import copy
 from console.tui.dialog import Labelled
@@ -33,9 +34,9 @@ class LogScreen(Screen[None]):
     DEFAULT_CSS = "LogScreen > Labelled { dock: bottom; }"
     BINDINGS = [*KEYS]
 
-    def __init__(self, report: JobReport, run: Run | None) -> None:
+    def __init__(self, report: JobSummary, run: Run | None, logs: JobLogs) -> None:
         super().__init__()
-        self.report, self.run = report, run
+        self.report, self.run, self.logs = report, run, logs
         self.view = LogView()
         self.tasks = Tasks(self, self._failed)
         self.finder = LogSearch(self.view, self.tasks, partial(self._remark, ink="warn"))
@@ -107,13 +108,13 @@ class LogScreen(Screen[None]):
 
         def find() -> RunOutput | None:
             if output:
-                return RunOutput(output, open_source(report.job, output, task.progress, live=True), 0 if run else None)
-            return locate_run(report, run, task.progress, live=True)
+                return RunOutput(output, self.logs.open(output, task.progress, live=True), 0 if run else None)
+            return self.logs.locate(run, task.progress, live=True)
 
         def hold() -> None:
             """One thread opens the log, follows it and closes it, so that leaving early leaves nothing open."""
             while not (place := find()):
-                task.say(partial(self.view.show, None, styled(why_no_logs(report.job), "muted")))
+                task.say(partial(self.view.show, None, styled(self.logs.why_none(), "muted")))
                 if task.cancelled.wait(RETRY):
                     return
             with place.log as log:
@@ -181,7 +182,7 @@ class LogScreen(Screen[None]):
             screen = FilesScreen(self.report, found, self._output)
             self.app.push_screen(screen, lambda output: self._open(output) if output else None)
 
-        self.tasks.start("Listing", lambda _: list_sources(self.report.job), choose)
+        self.tasks.start("Listing", lambda _: self.logs.sources(), choose)
 
     def action_neighbour(self, by: int) -> None:
         def step(found: list[LogSource]) -> None:
@@ -191,7 +192,7 @@ class LogScreen(Screen[None]):
             else:
                 self._remark(f"This is the {'oldest' if by > 0 else 'newest'} log.")
 
-        self.tasks.start("Listing", lambda _: list_sources(self.report.job), step)
+        self.tasks.start("Listing", lambda _: self.logs.sources(), step)
 
     def action_follow(self) -> None:
         self.view.following, self.view.selecting_from = not self.view.following, None

@@ -1,26 +1,21 @@
 """Which actions apply to a job just now, and the next thing to do about it."""
 
-from console.model.job import Job, Probe
-from console.model.records import Outcome, Phase, Run
+from console.model.board import JobProfile, JobSummary
+from console.model.records import Outcome, Run
 from console.model.states import State
-from console.model.verdict import JobReport
 from console.tui.screens.parts import open_findings
 from console.views.lines import Line, join_parts, styled, width_of
 
 LEFT_OPEN = (State.CRASHED, State.STALE, State.STUCK)
 
 
-def telling_run(report: JobReport) -> Run | None:
+def telling_run(report: JobSummary) -> Run | None:
     """The run whose output explains the job's state."""
     findings = open_findings(report)
     return (findings[0].run if findings else None) or report.last_run
 
 
-def claimed(report: JobReport) -> list[str]:
-    return [entry.id for entry in report.entries if entry.phase is Phase.RUNNING]
-
-
-def is_live(report: JobReport) -> bool:
+def is_live(report: JobSummary) -> bool:
     if (
         report.busy
         or report.state in (State.RUNNING, State.HUNG)
@@ -30,33 +25,33 @@ def is_live(report: JobReport) -> bool:
     return any(run.outcome is Outcome.RUNNING for run in report.runs[-5:])
 
 
-def can_reset(report: JobReport) -> bool:
+def can_reset(report: JobSummary) -> bool:
     left = any(finding.kind in LEFT_OPEN and (finding.open or finding.acked) for finding in report.findings)
     return left or any(run.outcome is not Outcome.RUNNING for run in report.manifests)
 
 
-def can_rerun(report: JobReport) -> bool:
+def can_rerun(report: JobSummary) -> bool:
     job = report.job
     return job.runnable or (job.scheduler is not None and job.scheduler.has_manager)
 
 
-def probes(job: Job) -> list[Probe]:
-    return [*job.done_when, *(probe for step in job.steps for probe in step.done_when)]
+def probe_kinds(job: JobProfile) -> set[str]:
+    return {*job.probe_kinds, *(kind for step in job.steps for kind in step.probe_kinds)}
 
 
-def only_file_probes(job: Job) -> bool:
+def only_file_probes(job: JobProfile) -> bool:
     """Those are safe to ask unbidden, and every refresh does."""
-    return {probe.kind for probe in probes(job)} == {"file"}
+    return probe_kinds(job) == {"file"}
 
 
-def _options(report: JobReport) -> list[tuple[str, str]]:
+def _options(report: JobSummary) -> list[tuple[str, str]]:
     """Keys and what each would do, best first."""
     run = telling_run(report)
-    entries = claimed(report)
+    entries = report.claimed
     what = entries[0] if len(entries) == 1 else f"{len(entries)} entries"
     reset = ("x", f"puts {what} back in the queue" if entries else "closes the dead run")
     logs, ack = ("l", "shows the log"), ("a", "acknowledges it")
-    again = "reruns what did not land" if run and any(step.command for step in report.job.steps) else "runs it again"
+    again = "reruns what did not land" if run and any(step.runnable for step in report.job.steps) else "runs it again"
     options = {
         State.CRASHED: [reset, ("r", f"resets and {again}")],
         State.HUNG: [logs, ("s", "stops it")],
@@ -73,7 +68,7 @@ def _options(report: JobReport) -> list[tuple[str, str]]:
     return [option for option in options.get(report.state, []) if option[0] != "r" or rerun]
 
 
-def next_steps(report: JobReport, width: int, *, readonly: bool, opened: bool = False) -> list[Line]:
+def next_steps(report: JobSummary, width: int, *, readonly: bool, opened: bool = False) -> list[Line]:
     """On one line if they fit, else one each. `opened` is for the job's own screen, where Enter shows no more."""
     usable = {"l", "v"} | (set() if readonly else {"x", "X", "r", "s", "a"}) | (set() if opened else {"enter"})
     options = [styled(key, "key") + styled(f" {does}") for key, does in _options(report) if key in usable]

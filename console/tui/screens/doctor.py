@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from console.model.board import Board
 from console.model.scheduler import Problem
-from console.model.verdict import Board
 from console.text.words import pluralize
 from console.tui.screens.parts import job_name_width
 from console.tui.screens.table import Column

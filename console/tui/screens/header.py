@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from console.model.board import Board
 from console.model.states import STATES, State
-from console.model.verdict import Board
 from console.text.words import local_datetime, pluralize, short_duration, short_time
 from console.tui.screens.parts import selected_label
 from console.views.board import tally

@@ -3,9 +3,9 @@
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
+from console.model.board import Board, JobSummary
 from console.model.records import Outcome, Run
 from console.model.states import OUTCOMES
-from console.model.verdict import Board, JobReport
 from console.text.words import exact_time, format_duration, pluralize, short_time
 from console.tui.screens.parts import fact_lines, outcome_label, run_duration
 from console.tui.screens.table import Column
@@ -33,7 +33,7 @@ def moment_of(run: Run, *, late: bool = False, reason: str = "") -> HistoryItem:
     return HistoryItem(run.time, run.outcome, run.slot, run, late, run.reason or reason)
 
 
-def history_items(report: JobReport, latest: int = 0) -> list[HistoryItem]:
+def history_items(report: JobSummary, latest: int = 0) -> list[HistoryItem]:
     """Oldest first: all of them, or only the latest few."""
     slots, runs = report.slots[-latest:], report.runs[-latest:]
     decided = {slot.run.time: slot for slot in slots if slot.run and (slot.late or slot.reason)}

@@ -3,9 +3,9 @@
 import shlex
 from collections.abc import Sequence
 
+from console.model.board import Board, JobDetail
 from console.model.plan import ProbeResult, Verification
 from console.model.records import Entry, Outcome, Phase, Run, SourceReport
-from console.model.verdict import Board, JobReport
 from console.text.words import dated_time, exact_time, format_duration, pluralize, short_time
 from console.tui.screens.advice import next_steps, telling_run
 from console.tui.screens.parts import (
@@ -34,7 +34,7 @@ PHASES = {
 }
 
 
-def find_run(report: JobReport, run_id: str | None) -> Run | None:
+def find_run(report: JobDetail, run_id: str | None) -> Run | None:
     return next((run for run in reversed(report.runs) if run.id == run_id), None) if run_id else None
 
 
@@ -54,14 +54,14 @@ def probe_summary(verified: Verification) -> str:
     return f"{found.count(True)} of {pluralize(len(found), 'probe')} found the work done{unknown}."
 
 
-def _findings(report: JobReport, width: int, *, are_open: bool) -> list[Line]:
+def _findings(report: JobDetail, width: int, *, are_open: bool) -> list[Line]:
     findings = [finding for finding in report.findings if finding.open == are_open]
     lines = [line for each in findings[:MOST_FINDINGS] for line in finding_lines(each, report.job.timezone, width)]
     more = len(findings) - MOST_FINDINGS
     return lines + [styled(f"and {more:,} more, listed in Recap", "muted")] * (more > 0)
 
 
-def _manifests(report: JobReport, now: float, width: int) -> list[Line]:
+def _manifests(report: JobDetail, now: float, width: int) -> list[Line]:
     lines: list[Line] = []
     for run in report.manifests[-MOST_FINDINGS:]:
         details = (
@@ -78,7 +78,7 @@ def _manifests(report: JobReport, now: float, width: int) -> list[Line]:
     return lines
 
 
-def _facts(report: JobReport, now: float, width: int) -> list[Line]:
+def _facts(report: JobDetail, now: float, width: int) -> list[Line]:
     job = report.job
     command = shlex.join(job.command) if isinstance(job.command, tuple) else job.command
     entry = job.scheduler
@@ -96,7 +96,7 @@ def _facts(report: JobReport, now: float, width: int) -> list[Line]:
 
 
 def summary_lines(
-    report: JobReport,
+    report: JobDetail,
     board: Board,
     output: Sequence[Line],
     verified: Verification | None,
@@ -166,7 +166,7 @@ def _source(source: SourceReport, zone: str, width: int) -> list[Line]:
     return section("runroll's ledger" if source.role == "own" else source.role.title(), fact_lines(pairs, width), width)
 
 
-def source_lines(report: JobReport, width: int) -> list[Line]:
+def source_lines(report: JobDetail, width: int) -> list[Line]:
     job = report.job
     lines = [line for source in report.sources for line in _source(source, job.timezone, width)]
     lock = f"{job.lock.path} ({job.lock.kind})" if job.lock else None

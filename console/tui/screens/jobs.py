@@ -1,7 +1,7 @@
 """The list of jobs."""
 
+from console.model.board import Board, JobSummary
 from console.model.states import OUTCOMES, STATES, State
-from console.model.verdict import Board, JobReport
 from console.schedule.schedule import explain_schedule
 from console.text.words import short_time
 from console.tui.screens.parts import job_name_width, open_findings, state_label, without_seconds
@@ -12,15 +12,15 @@ from console.views.lines import BLANK, Line, styled
 RECENT = 8
 
 
-def _ink(report: JobReport) -> str:
+def _ink(report: JobSummary) -> str:
     return "muted" if STATES[report.state].tone == "calm" else "text"
 
 
-def job_name(report: JobReport, board: Board) -> Line:
+def job_name(report: JobSummary, board: Board) -> Line:
     return styled(report.job.name, "strong" if report.attention else _ink(report))
 
 
-def _why(report: JobReport, board: Board) -> Line:
+def _why(report: JobSummary, board: Board) -> Line:
     line = BLANK
     if report.as_of:
         line += styled(f"as of {short_time(report.as_of, board.timezone, board.at)}: ", "warn")
@@ -29,18 +29,18 @@ def _why(report: JobReport, board: Board) -> Line:
     return line + styled(report.reason, _ink(report))
 
 
-def _recent(report: JobReport, board: Board) -> Line:
+def _recent(report: JobSummary, board: Board) -> Line:
     return tuple((OUTCOMES[outcome].mark, OUTCOMES[outcome].tone) for outcome in report.recent[-RECENT:])
 
 
-def _beat(report: JobReport, board: Board) -> Line:
+def _beat(report: JobSummary, board: Board) -> Line:
     silent = any(finding.kind is State.SILENT for finding in open_findings(report))
     return styled(without_seconds(job_cells(report, board.at).beat), "bad" if silent else "muted")
 
 
-def job_columns(board: Board, *, roomy: bool) -> list[Column[JobReport]]:
+def job_columns(board: Board, *, roomy: bool) -> list[Column[JobSummary]]:
     state_width = 2 + max([5, *(len(report.state) for report in board.jobs)])
-    columns: list[Column[JobReport]] = [
+    columns: list[Column[JobSummary]] = [
         Column("STATE", state_width, lambda report, _: state_label(report.state)),
         Column("JOB", job_name_width(board), job_name),
         Column("WHY", 40 if roomy else 24, _why, grows=True),
@@ -66,7 +66,7 @@ def job_columns(board: Board, *, roomy: bool) -> list[Column[JobReport]]:
     return [column._replace(gap=2 if roomy else 1) for column in columns if beats or column.title != "BEAT"]
 
 
-def searchable_text(report: JobReport) -> str:
+def searchable_text(report: JobSummary) -> str:
     """What a filter looks in."""
     kinds = " ".join(finding.kind for finding in open_findings(report))
     return f"{report.job.name} {report.state} {kinds} {report.reason} {'attention' * report.attention}"

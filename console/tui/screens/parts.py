@@ -5,9 +5,10 @@ from collections.abc import Iterable
 
 from rich.cells import cell_len
 
+from console.model.board import Board, JobSummary
 from console.model.records import SUCCESSES, Outcome, Run
 from console.model.states import OUTCOMES, STATES, State
-from console.model.verdict import Board, Finding, JobReport
+from console.model.verdict import Finding
 from console.text.sanitizing import sanitize
 from console.text.words import relative_time
 from console.views.board import cache_per_board
@@ -59,7 +60,7 @@ def finding_label(finding: Finding) -> Line:
     return styled(f"{STATES[finding.kind].mark} {finding.kind}", "muted" if quiet else STATES[finding.kind].tone)
 
 
-def open_findings(report: JobReport) -> list[Finding]:
+def open_findings(report: JobSummary) -> list[Finding]:
     return [finding for finding in report.findings if finding.open]
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from console.model.board import Board
 from console.model.plan import AuditEntry, Change, Guard, GuardResult, Plan, PlanStatus, Request, StepPlan
-from console.model.verdict import Board
 from console.text.words import exact_time, short_time
 from console.tui.screens.parts import fact_lines, job_name_width, path_line, section, short_id
 from console.tui.screens.steps import probe_label, safety_label

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 
-from console.model.job import Job
+from console.model.board import Board, JobProfile, JobSummary
 from console.model.records import Run
 from console.model.states import State
-from console.model.verdict import Board, Finding, JobReport
+from console.model.verdict import Finding
 from console.schedule.schedule import explain_schedule
 from console.text.words import exact_time, format_duration, short_time
 from console.tui.screens import table
-from console.tui.screens.advice import claimed, next_steps, telling_run
+from console.tui.screens.advice import next_steps, telling_run
 from console.tui.screens.history import HistoryItem, duration_trend, history_columns, history_items, item_facts
 from console.tui.screens.parts import (
     LABEL_WIDTH,
@@ -26,10 +26,10 @@ from console.tui.screens.steps import step_strip
 from console.views.lines import BLANK, Line, first_lines, fit, heading_line, join_parts, styled, wrap
 
 
-def job_title(report: JobReport, now: float) -> Line:
+def job_title(report: JobSummary, now: float) -> Line:
     findings = open_findings(report)
     since = styled(f"since {short_time(findings[0].at, report.job.timezone, now)}", "muted") if findings else BLANK
-    entries = claimed(report)
+    entries = report.claimed
     holding = styled(f"{entries[0]} in processing" if len(entries) == 1 else f"{len(entries)} in processing", "muted")
     head = (*styled(report.job.name, "strong"), *styled(" "), *state_chip(report.state))
     return join_parts([head, join_parts([since, holding if entries else BLANK])], " ")
@@ -40,14 +40,14 @@ def _evidence(finding: Finding) -> str:
     return "" if repeats else f"{finding.evidence} "
 
 
-def _why(report: JobReport, width: int) -> list[Line]:
+def _why(report: JobSummary, width: int) -> list[Line]:
     findings = open_findings(report)
     if not findings:
         return wrap(styled(report.reason), width)
     return wrap(styled(findings[0].message.rstrip(".") + ". ", "strong") + styled(_evidence(findings[0])), width)
 
 
-def _also(report: JobReport) -> list[Line]:
+def _also(report: JobSummary) -> list[Line]:
     return [(*finding_label(each), (f" {each.message}", "muted")) for each in open_findings(report)[1:]]
 
 
@@ -55,7 +55,7 @@ def output_block(output: Sequence[Line], count: int, width: int) -> list[Line]:
     return [fit(styled("│ ", "rule") + line, width) for line in output[-count:]] if count > 0 else []
 
 
-def timing_facts(report: JobReport, now: float, width: int) -> list[tuple[str, Line | str | None]]:
+def timing_facts(report: JobSummary, now: float, width: int) -> list[tuple[str, Line | str | None]]:
     job = report.job
 
     def at(time: float | None) -> Line:
@@ -72,12 +72,12 @@ def timing_facts(report: JobReport, now: float, width: int) -> list[tuple[str, L
     ]
 
 
-def _whose(run: Run | None, report: JobReport, now: float) -> str:
+def _whose(run: Run | None, report: JobSummary, now: float) -> str:
     return f"run of {short_time(run.time, report.job.timezone, now)}" if run else ""
 
 
 def preview(
-    report: JobReport, board: Board, output: Sequence[Line], width: int, height: int, *, readonly: bool
+    report: JobSummary, board: Board, output: Sequence[Line], width: int, height: int, *, readonly: bool
 ) -> list[Line]:
     """Room goes first to the reason and the next step, then to the output, then to plain facts."""
     run = telling_run(report)
@@ -101,7 +101,7 @@ def preview(
 
 
 def side_panel(
-    report: JobReport, board: Board, output: Sequence[Line], width: int, height: int, *, readonly: bool
+    report: JobSummary, board: Board, output: Sequence[Line], width: int, height: int, *, readonly: bool
 ) -> list[Line]:
     run = telling_run(report)
     lines = [job_title(report, board.at), BLANK, *first_lines(_why(report, width), 6, width), *_also(report)[:3]]
@@ -119,7 +119,7 @@ def side_panel(
 
 
 def history_item_lines(
-    job: Job, moment: HistoryItem, output: Callable[[int], Sequence[Line]], width: int, height: int
+    job: JobProfile, moment: HistoryItem, output: Callable[[int], Sequence[Line]], width: int, height: int
 ) -> list[Line]:
     """A run or slot in detail. `output` gives at most so many lines of what the run wrote."""
     lines = item_facts(moment, job.timezone, width)
@@ -145,7 +145,7 @@ def finding_lines(finding: Finding, zone: str, width: int) -> list[Line]:
     return wrap(head, width) + wrap(rest, width, styled("  "))
 
 
-def clipboard_lines(report: JobReport, board: Board, output: Sequence[Line]) -> list[Line]:
+def clipboard_lines(report: JobSummary, board: Board, output: Sequence[Line]) -> list[Line]:
     lines = [
         (*styled(f"{report.job.name} on {board.host}: "), *state_label(report.state), *styled(f", {report.reason}"))
     ]

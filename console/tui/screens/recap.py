@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
+from console.model.board import Board, JobSummary
 from console.model.states import RANK
-from console.model.verdict import Board, Finding, JobReport
+from console.model.verdict import Finding
 from console.text.words import short_time
 from console.tui.screens.parts import finding_label, finding_status, job_name_width
 from console.tui.screens.preview import finding_lines
@@ -12,7 +13,7 @@ from console.views.lines import Line, heading_line, styled
 
 
 class RecapRow(NamedTuple):
-    report: JobReport
+    report: JobSummary
     finding: Finding
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from console.model.job import Job, Probe, Safety
+from console.model.board import JobProfile, JobSettings
+from console.model.job import Safety
 from console.model.plan import ProbeResult
 from console.model.records import SUCCESSES, Outcome, Run
 from console.model.states import OUTCOMES
@@ -27,7 +28,7 @@ def _reached(name: str, outcome: Outcome, detail: str = "") -> Stage:
     return Stage(name, OUTCOMES[outcome].mark, outcome_words(outcome), OUTCOMES[outcome].tone)
 
 
-def stages(job: Job, run: Run | None) -> list[Stage]:
+def stages(job: JobProfile, run: Run | None) -> list[Stage]:
     """From our own record of each step, else from the one stage that the job's record names. Empty if neither says."""
     names = [step.name for step in job.steps]
     found: dict[str, Stage] = {}
@@ -46,7 +47,7 @@ def stages(job: Job, run: Run | None) -> list[Stage]:
     return [found.get(name) or Stage(name, "", ahead, "faint") for name in names]
 
 
-def step_strip(job: Job, run: Run | None) -> Line:
+def step_strip(job: JobProfile, run: Run | None) -> Line:
     parts = [((f"{stage.mark} ".lstrip(), stage.ink), (stage.name, _name_ink(stage))) for stage in stages(job, run)]
     return join_parts(parts, " → ")
 
@@ -65,18 +66,18 @@ def probe_label(finds: ProbeResult) -> Line:
     return styled("✓ ", "good") + styled(finds.message, "muted") if finds.done else styled(f"- {finds.message}")
 
 
-def _probe(probes: tuple[Probe, ...], finds: ProbeResult | None) -> Line:
+def _probe(probes: tuple[str, ...], finds: ProbeResult | None) -> Line:
     if finds:
         return probe_label(finds)
-    return styled(f"{probes[0].kind} probe; v checks it" if probes else "no probe", "faint")
+    return styled(f"{probes[0]} probe; v checks it" if probes else "no probe", "faint")
 
 
-def step_table(job: Job, run: Run | None, probed: Mapping[str | None, ProbeResult], width: int) -> list[Line]:
+def step_table(job: JobSettings, run: Run | None, probed: Mapping[str | None, ProbeResult], width: int) -> list[Line]:
     """A row for each step and one for the whole job. `probed` has the job's own probe under None."""
     reached = {stage.name: styled(f"{stage.mark:1} {stage.word}", stage.ink) for stage in stages(job, run)}
-    parts = [(step.name, step.name, step.safety, step.safety_note, step.done_when) for step in job.steps]
-    whole = (None, "whole job", job.safety, job.safety_note, job.done_when)
-    rows = [*parts, whole] if not parts or job.done_when or job.safety is not Safety.NONE else [*parts]
+    parts = [(step.name, step.name, step.safety, step.safety_note, step.probe_kinds) for step in job.steps]
+    whole = (None, "whole job", job.safety, job.safety_note, job.probe_kinds)
+    rows = [*parts, whole] if not parts or job.probe_kinds or job.safety is not Safety.NONE else [*parts]
     name_width = min(18, max(len(row[1]) for row in rows)) + 1
     lines = [
         styled(" " * name_width + "RESULT".ljust(RESULT) * bool(reached) + "SAFETY".ljust(SAFETY) + "PROBE", "faint")

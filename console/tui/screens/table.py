@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
-from console.model.verdict import Board
+from console.model.board import Board
 from console.views.lines import Line, pad, styled, width_of
 
 T = TypeVar("T")

@@ -8,9 +8,9 @@ from itertools import groupby
 from math import ceil
 from typing import NamedTuple
 
+from console.model.board import Board, JobSummary
 from console.model.records import SUCCESSES, Outcome
 from console.model.states import OUTCOMES, STATES, State
-from console.model.verdict import Board, JobReport
 from console.text.words import local_datetime, short_time
 from console.tui.screens import table
 from console.tui.screens.history import HistoryItem, history_items
@@ -73,7 +73,7 @@ def _last_cell(moment: HistoryItem, window: TimelineWindow, now: float) -> int:
 class Track:
     """One job's history, arranged so that drawing it costs the same however long it is."""
 
-    def __init__(self, report: JobReport) -> None:
+    def __init__(self, report: JobSummary) -> None:
         self.report = report
         tiers: list[list[HistoryItem]] = [[], [], [], []]
         for moment in history_items(report):
@@ -109,7 +109,7 @@ class TrackCache:
     def __init__(self) -> None:
         self._tracks: dict[str, Track] = {}
 
-    def of(self, report: JobReport) -> Track:
+    def of(self, report: JobSummary) -> Track:
         track = self._tracks.pop(report.job.name, None)
         self._tracks[report.job.name] = track if track and track.report is report else Track(report)
         if len(self._tracks) > 200:
@@ -188,7 +188,7 @@ def lanes_width(board: Board, width: int) -> int:
     return width - min(max(job_name_width(board), 6), width // 4) - 4
 
 
-def labelled_lane(report: JobReport, drawn: Line, width: int, *, selected: bool = False) -> Line:
+def labelled_lane(report: JobSummary, drawn: Line, width: int, *, selected: bool = False) -> Line:
     ink = "key" if selected else "text" if report.attention else "muted"
     return (
         pad(((f"{STATES[report.state].mark} ", STATES[report.state].tone), (report.job.name, ink)), width - 2)
@@ -206,7 +206,7 @@ def lane_heading(board: Board, window: TimelineWindow, width: int, corner: str =
 
 
 def mini_timeline(
-    board: Board, jobs: Sequence[JobReport], cursor: int, tracks: TrackCache, width: int, height: int
+    board: Board, jobs: Sequence[JobSummary], cursor: int, tracks: TrackCache, width: int, height: int
 ) -> list[Line]:
     """As many lanes as fit, the selected job's among them; then, if there is room, what is over and done with."""
     span = max(board.at - board.since, 60)

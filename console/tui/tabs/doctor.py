@@ -20,7 +20,7 @@ class DoctorTab(Fetched[Problem]):
         feed.first_answer.wait()
         if feed.board is None:
             raise RunrollError(feed.failure)
-        return feed.backend.checkup(feed.board)
+        return feed.backend.doctor()
 
     def collect(self) -> list[Problem]:
         broken = [Problem("config", problem) for problem in self.app.health.config_problems]

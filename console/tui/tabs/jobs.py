@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from console.model.verdict import JobReport
+from console.model.board import JobSummary
 from console.tui.keys import key
 from console.tui.listing import Selected, TableTab
 from console.tui.screens.advice import telling_run
@@ -14,20 +14,20 @@ from console.views.lines import BLANK, Line, as_text, styled
 from console.views.status import NO_JOBS
 
 
-class JobListing(TableTab[JobReport]):
+class JobListing(TableTab[JobSummary]):
     """A tab with a row for each job."""
 
-    def identity(self, item: JobReport) -> str:
+    def identity(self, item: JobSummary) -> str:
         return item.job.name
 
-    def collect(self) -> Sequence[JobReport]:
+    def collect(self) -> Sequence[JobSummary]:
         return self.board.jobs
 
-    def searched(self, item: JobReport) -> str:
+    def searched(self, item: JobSummary) -> str:
         return searchable_text(item)
 
     def nothing(self) -> Line:
-        config = self.app.backend.config
+        config = self.app.feed.config
         if config.path and not config.discover:
             return styled(f"{config.path} names no jobs. Add a [jobs.NAME] table, or discover = true for this host's.")
         return styled(NO_JOBS)
@@ -52,19 +52,19 @@ class JobsTab(JobListing):
         self.marked: set[str] = set()
         self._tracks = TrackCache()
 
-    def columns(self) -> list[Column[JobReport]]:
+    def columns(self) -> list[Column[JobSummary]]:
         return job_columns(self.board, roomy=self.size.width >= 110)
 
-    def flag(self, item: JobReport) -> Line:
+    def flag(self, item: JobSummary) -> Line:
         return styled("*" if item.job.name in self.marked else " ", "key")
 
     def table_height(self, width: int, height: int) -> int:
         return min(super().table_height(width, height), max(5, height * 3 // 5))
 
-    def _output(self, report: JobReport) -> Sequence[Line]:
+    def _output(self, report: JobSummary) -> Sequence[Line]:
         return self.app.excerpts.get(report, telling_run(report), 10 if self.wide else 4)
 
-    def detail(self, item: JobReport, width: int, height: int) -> list[Line]:
+    def detail(self, item: JobSummary, width: int, height: int) -> list[Line]:
         if self.wide:
             return mini_timeline(self.board, self.items, self.cursor, self._tracks, width, height)
         return preview(item, self.board, self._output(item), width, height, readonly=self.app.health.readonly)

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from console.model.verdict import JobReport
+from console.model.board import JobSummary
 from console.text.words import format_duration
 from console.tui.keys import key
 from console.tui.listing import Selected
@@ -57,7 +57,7 @@ class TimelineTab(JobListing):
         needed = next((span for span in ZOOMS if span >= self._span + behind), ZOOMS[-1])
         self.app.feed.reach_back(max(self.app.reach, needed))
 
-    def _marks(self, report: JobReport) -> dict[int, HistoryItem]:
+    def _marks(self, report: JobSummary) -> dict[int, HistoryItem]:
         """Where each thing in view begins."""
         cells = self._tracks.of(report).cells(self._window, self.board.at)
         return {cell: moment for cell, moment in cells.items() if cells.get(cell - 1) is not moment}
@@ -74,12 +74,12 @@ class TimelineTab(JobListing):
         )
         return lane_heading(self.board, self._window, width, format_duration(self._span))
 
-    def row(self, item: JobReport, width: int) -> Line:
+    def row(self, item: JobSummary, width: int) -> Line:
         resting = self._resting() if item is self.current else None
         drawn = lane(self._tracks.of(item), self._window, self.board, resting[0] if resting else None)
         return labelled_lane(item, drawn, width - self._window.cells)
 
-    def detail(self, item: JobReport, width: int, height: int) -> list[Line]:
+    def detail(self, item: JobSummary, width: int, height: int) -> list[Line]:
         name = styled(f"{item.job.name} ", "strong")
         if (resting := self._resting()) is None:
             return [

@@ -8,6 +8,8 @@ from contextlib import asynccontextmanager
 import pytest
 from textual.events import Key
 
+from console.backend.logs import LocalJobLogs
+from console.backend.summaries import summary_of
 from console.logs.log import FileLog
 from console.logs.search import TextQuery
 from console.model.job import Job
@@ -61,7 +63,7 @@ async def viewing(path, run=None, runs=(), name="blog", size=(80, 24), theme="da
     report = JobReport(Job(name, logs=(str(path),) if path else ()), State.OK, "", runs=runs)
     app = Shell(theme=theme)
     async with app.run_test(size=size) as pilot:
-        await app.push_screen(LogScreen(report, run))
+        await app.push_screen(LogScreen(summary_of(report), run, LocalJobLogs(report)))
         yield Driver(pilot)
 
 

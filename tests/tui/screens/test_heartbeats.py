@@ -8,7 +8,7 @@ from console.tui.screens.heartbeats import heartbeat_status
 from console.views.lines import plain_text
 from tests.tui.boards import NOW, blog
 
-PINGS_ONLY = replace(blog().job, heartbeat=())
+PINGS_ONLY = replace(blog().job, has_heartbeat_file=False)
 
 
 @pytest.mark.parametrize(

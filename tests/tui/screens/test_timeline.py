@@ -1,9 +1,9 @@
 import pytest
 
-from console.model.job import Job
+from console.model.board import Board, JobProfile, JobSummary
 from console.model.records import Outcome, Run
 from console.model.states import State
-from console.model.verdict import Board, Finding, JobReport, Slot
+from console.model.verdict import Finding, Slot
 from console.tui.screens.timeline import DAY, HOUR, TimelineWindow, Track, lane, time_axis
 from console.views.lines import plain_text
 
@@ -37,13 +37,13 @@ LATE = run(Outcome.OK, 3)
     ],
 )
 def test_a_lane(history, drawn):
-    report = JobReport(Job("job"), State.OK, "", **{name: tuple(items) for name, items in history.items()})
+    report = JobSummary(JobProfile("job"), State.OK, "", **{name: tuple(items) for name, items in history.items()})
     assert plain_text(lane(Track(report), WINDOW, BOARD)).replace("┊", " ") == drawn
 
 
 def test_one_failure_among_thousands_of_successes_shows():
     runs = [run(Outcome.FAILED if minute == 5000 else Outcome.OK, minute) for minute in range(10_000)]
-    track = Track(JobReport(Job("job"), State.OK, "", runs=tuple(runs)))
+    track = Track(JobSummary(JobProfile("job"), State.OK, "", runs=tuple(runs)))
     assert plain_text(lane(track, TimelineWindow(START, 60_000, 10), BOARD)) == "━━━━━✗━━━━"
 
 

@@ -1,0 +1,108 @@
+"""Turn the full reports on a host's jobs into what a backend gives out, leaving behind all that is private."""
+
+from msgspec.structs import asdict
+
+from console.model.board import Board, JobDetail, JobProfile, JobSettings, JobSummary, SchedulerProfile, StepProfile
+from console.model.job import Job, Probe, Step
+from console.model.records import Phase
+from console.model.verdict import HostReport, JobReport
+
+
+class BoardSummariser:
+    """Makes boards in which an unchanged job keeps the same summary object, so that screens can skip it."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, tuple[JobReport, JobSummary]] = {}
+
+    def board(self, host: HostReport) -> Board:
+        """Return the board for a host's report."""
+        jobs = tuple(map(self._summary, host.jobs))
+        return Board(host.at, host.since, host.host, host.timezone, jobs, host.outages, host.problems)
+
+    def _summary(self, report: JobReport) -> JobSummary:
+        known_report, summary = self._known.get(report.job.name, (None, None))
+        if summary is None or known_report is not report:
+            summary = summary_of(report)
+            self._known[report.job.name] = report, summary
+        return summary
+
+
+def summary_of(report: JobReport) -> JobSummary:
+    """Return what the board shows of a job. Its history is shared with the report, not copied."""
+    running = Phase.RUNNING
+    problems = [problem for source in report.sources for problem in source.problems]
+    return JobSummary(
+        job=_profile_of(report.job),
+        state=report.state,
+        reason=report.reason,
+        attention=report.attention,
+        findings=report.findings,
+        slots=report.slots,
+        runs=report.runs,
+        recent=report.recent,
+        manifests=report.manifests,
+        beats=report.beats,
+        last_run=report.last_run,
+        next_slot=report.next_slot,
+        last_heartbeat=report.last_heartbeat,
+        beat_due=report.beat_due,
+        muted_until=report.muted_until,
+        clashes=report.clashes,
+        busy=report.busy,
+        unproven=report.unproven,
+        as_of=report.as_of,
+        claimed=tuple([entry.id for entry in report.entries if entry.phase is running]),
+        was_judged=bool(report.sources),
+        has_future_records=any("runroll void" in problem for problem in problems),
+    )
+
+
+def detail_of(report: JobReport) -> JobDetail:
+    """Return all that may be shown of a job."""
+    shared = asdict(summary_of(report))
+    shared["job"] = _settings_of(report.job)
+    return JobDetail(
+        **shared, entries=report.entries, sources=report.sources, usual=report.usual, wrapped=report.wrapped
+    )
+
+
+def _profile_of(job: Job) -> JobProfile:
+    entry = job.scheduler
+    return JobProfile(
+        name=job.name,
+        schedule=job.schedule,
+        timezone=job.timezone,
+        timeout=job.timeout,
+        scheduler=SchedulerProfile(entry.kind, entry.ref, entry.origin, entry.has_manager) if entry else None,
+        steps=tuple(map(_step_profile_of, job.steps)),
+        probe_kinds=_kinds_of(job.done_when),
+        runnable=job.runnable,
+        has_heartbeat_file=bool(job.heartbeat),
+        has_monitor=bool(job.ping_url or job.monitor_check),
+    )
+
+
+def _settings_of(job: Job) -> JobSettings:
+    return JobSettings(
+        **asdict(_profile_of(job)),
+        user=job.user,
+        user_known=job.user_known,
+        command=job.command,
+        safety=job.safety,
+        safety_note=job.safety_note,
+        on_missed=job.on_missed,
+        allowance=job.allowance,
+        has_queue=bool(job.queue),
+        logs=job.logs,
+        lock=job.lock,
+        process=job.process,
+    )
+
+
+def _step_profile_of(step: Step) -> StepProfile:
+    return StepProfile(step.name, bool(step.command), step.safety, step.safety_note, _kinds_of(step.done_when))
+
+
+def _kinds_of(probes: tuple[Probe, ...]) -> tuple[str, ...]:
+    """Return only the kind of each probe, since its URL or command may hold a credential."""
+    return tuple(probe.kind for probe in probes)

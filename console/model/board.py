@@ -1,0 +1,121 @@
+"""What a backend gives to the command line and the console.
+
+All of it can be encoded as JSON. None of it holds a job's environment, or says where its secrets are kept.
+"""
+
+from msgspec import Struct
+
+from console.model.job import OnMissed, OwnLock, Safety
+from console.model.records import Beat, Entry, Outcome, Run, SourceReport
+from console.model.scheduler import Command, Problem
+from console.model.states import State
+from console.model.verdict import Finding, Outage, Slot
+
+
+class StepProfile(Struct, frozen=True, omit_defaults=True):
+    """What may be shown of one step of a job."""
+
+    name: str
+    runnable: bool = False  # it has a command of its own
+    safety: Safety = Safety.NONE
+    safety_note: str = ""
+    probe_kinds: tuple[str, ...] = ()
+
+
+class SchedulerProfile(Struct, frozen=True, omit_defaults=True):
+    """What may be shown of a job's crontab line, timer or plist."""
+
+    kind: str
+    ref: str
+    origin: str = ""
+    has_manager: bool = False  # something, like systemd, can be asked to start and stop it
+
+
+class JobProfile(Struct, frozen=True, omit_defaults=True):
+    """The settings of a job that its row and its preview need."""
+
+    name: str
+    schedule: tuple[str, ...] = ()
+    timezone: str = "UTC"
+    timeout: float | None = None
+    scheduler: SchedulerProfile | None = None
+    steps: tuple[StepProfile, ...] = ()
+    probe_kinds: tuple[str, ...] = ()  # of the job's own `done_when`
+    runnable: bool = False
+    has_heartbeat_file: bool = False
+    has_monitor: bool = False  # it pings an outside monitor, or is checked by one
+
+
+class JobSettings(JobProfile, frozen=True, kw_only=True):
+    """Every setting of a job that may be shown."""
+
+    user: str
+    user_known: bool
+    command: Command | None
+    safety: Safety
+    safety_note: str
+    on_missed: OnMissed
+    allowance: float  # how long after its slot a run may start and still be on time
+    has_queue: bool
+    logs: tuple[str, ...]
+    lock: OwnLock | None
+    process: str | None
+
+
+class JobSummary(Struct, frozen=True, omit_defaults=True):
+    """One job on the board. A field that `JobReport` also has means the same here."""
+
+    job: JobProfile
+    state: State
+    reason: str
+    attention: bool = False
+    findings: tuple[Finding, ...] = ()
+    slots: tuple[Slot, ...] = ()
+    runs: tuple[Run, ...] = ()
+    recent: tuple[Outcome, ...] = ()
+    manifests: tuple[Run, ...] = ()
+    beats: tuple[Beat, ...] = ()
+    last_run: Run | None = None
+    next_slot: float | None = None
+    last_heartbeat: float | None = None
+    beat_due: float | None = None
+    muted_until: float | None = None
+    clashes: bool = False
+    busy: bool = False
+    unproven: bool = False
+    as_of: float | None = None
+    claimed: tuple[str, ...] = ()  # the ids of its queue's entries that are in processing
+    was_judged: bool = False  # False if its config, or a fault, kept its sources from being read
+    has_future_records: bool = False  # `void` could set some aside
+
+    @property
+    def last_started(self) -> float | None:
+        """The time of its latest run."""
+        return self.last_run.time if self.last_run else None
+
+
+class JobDetail(JobSummary, frozen=True):
+    """One job in full: its summary, and what only its own screen and `show` need."""
+
+    job: JobSettings
+    entries: tuple[Entry, ...] = ()
+    sources: tuple[SourceReport, ...] = ()
+    usual: float | None = None
+    wrapped: bool = False
+
+
+class Board(Struct, frozen=True):
+    """Every job of a host, at one time."""
+
+    at: float
+    since: float
+    host: str
+    timezone: str  # the host's
+    jobs: tuple[JobSummary, ...] = ()  # worst first
+    outages: tuple[Outage, ...] = ()
+    problems: tuple[Problem, ...] = ()  # about the host, not one job: crontabs that were not read, say
+
+    @property
+    def attention(self) -> bool:
+        """Whether any job has an open finding."""
+        return any(summary.attention for summary in self.jobs)
