@@ -23,9 +23,9 @@ class TextField(Input):
     """Enter runs its dialog's `submit` action. Input's own messages go unused, since they come after later keys."""
 
     DEFAULT_CSS = """
-    Field, Field.-textual-compact { width: 1fr; height: 1; border: none; padding: 0 1; background: $surface; }
-    Field:focus, Field.-textual-compact:focus { background: $panel; background-tint: 0%; }
-    Field:ansi { text-style: underline; }
+    TextField, TextField.-textual-compact { width: 1fr; height: 1; border: none; padding: 0 1; background: $surface; }
+    TextField:focus, TextField.-textual-compact:focus { background: $panel; background-tint: 0%; }
+    TextField:ansi { text-style: underline; }
     """
 
     BINDINGS = [key("enter", "screen.submit", "Confirm", "Go on with what is typed", footer=True)]

@@ -28,7 +28,7 @@ class Selected(NamedTuple):
 
 
 class TableTab(Rows[T]):
-    DEFAULT_CSS = "Listing { width: 1fr; height: 1fr; }"
+    DEFAULT_CSS = "TableTab { width: 1fr; height: 1fr; }"
     TITLE = ""
     WHAT = "this row"  # completes "Sent ... to the clipboard"
     DETAIL = 7  # the least height of the detail, which also takes what the table leaves

@@ -31,8 +31,8 @@ class PaletteList(Rows[PaletteItem], can_focus=False):
 
 class Palette(Dialog[None]):
     DEFAULT_CSS = """
-    Palette Field { margin: 0 1 1 1; }
-    Palette Choices { height: 14; max-height: 60vh; }
+    Palette TextField { margin: 0 1 1 1; }
+    Palette PaletteList { height: 14; max-height: 60vh; }
     """
     BINDINGS = [
         key("escape", "back", "Close", "Close this", footer=True),
