@@ -22,7 +22,7 @@ REDISCOVER = 300
 MARK_EVERY = 180
 
 
-def explain(error: Exception) -> str:
+def describe_error(error: Exception) -> str:
     return str(error) if isinstance(error, RunrollError) else f"{type(error).__name__}: {error}"
 
 
@@ -132,7 +132,7 @@ class BoardPoller:
             board = self.backend.board(since=self._since(), progress=self._report)
             self._fetch_changed_jobs(board)
         except Exception as error:  # the console stays up, and says that its board is old
-            self.failure = explain(error)
+            self.failure = describe_error(error)
         else:
             self.failure, self.checked_at = "", time.time()
             if changed := _looks_different(self.board, board):
@@ -173,7 +173,7 @@ class BoardPoller:
         try:
             fresh = self._load()
         except Exception as error:
-            self.config_problems = getattr(error, "problems", (explain(error),))
+            self.config_problems = getattr(error, "problems", (describe_error(error),))
             return
         self.config_problems = ()
         if fresh != config:

@@ -6,8 +6,8 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from console.cli.look import open_console
 from console.cli.session import Session, pass_session
+from console.cli.status import open_console
 from console.demo.build import build_demo
 from console.model.errors import UsageError
 

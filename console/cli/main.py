@@ -13,8 +13,8 @@ from console.model.errors import RunrollError, UsageError, describe_bug
 from console.text.sanitizing import sanitize
 
 COMMANDS = {
-    "status": "look",
-    "show": "look",
+    "status": "status",
+    "show": "status",
     "logs": "logs",
     "reset": "act",
     "rerun": "act",
@@ -45,7 +45,7 @@ Examples:
 """
 
 
-class Commands(click.Group):
+class LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -82,7 +82,10 @@ class Commands(click.Group):
 
 
 @click.group(
-    cls=Commands, invoke_without_command=True, epilog=EXAMPLES, context_settings={"help_option_names": ["-h", "--help"]}
+    cls=LazyGroup,
+    invoke_without_command=True,
+    epilog=EXAMPLES,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.option("--config", "path", metavar="FILE", envvar="RUNROLL_CONFIG", help="The config file to use.")
 @click.option("--readonly", is_flag=True, help="Refuse every action that would change something.")
@@ -96,7 +99,7 @@ def runroll(context: click.Context, path: str | None, readonly: bool, plain: boo
     """
     context.obj = Session(path, readonly, plain)
     if context.invoked_subcommand is None:
-        from console.cli.look import open_console
+        from console.cli.status import open_console
 
         open_console(context.obj)
 

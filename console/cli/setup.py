@@ -86,7 +86,7 @@ def init(session: Session, to_stdout: bool) -> None:
 @pass_session
 def doctor(session: Session, job: str | None, as_json: bool) -> None:
     """Find faults before they fire, each with a fix to copy. Exits 1 for a fault, never for advice."""
-    from console.cli.look import read_board
+    from console.cli.status import read_board
     from console.views.as_json import dumps
     from console.views.setup import doctor_document, doctor_text
 

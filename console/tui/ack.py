@@ -20,7 +20,7 @@ from console.tui.screens.parts import finding_label, open_findings
 from console.views.lines import BLANK, Line, pad, styled, wrap
 
 if TYPE_CHECKING:
-    from console.tui.app import Console
+    from console.tui.app import ConsoleApp
 
 
 def _acknowledge_one(backend: Backend, report: JobSummary, request: Request) -> tuple[bool, str]:
@@ -59,7 +59,7 @@ class AckDialog(Dialog[bool]):
         Binding("up", "scroll(-1)"),
     ]
 
-    app: "Console"
+    app: "ConsoleApp"
 
     def __init__(self, reports: list[JobSummary], since: float) -> None:
         super().__init__()

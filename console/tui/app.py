@@ -8,25 +8,25 @@ from typing import TypeVar
 
 from textual.events import Event, Key
 
-from console.backend.poller import BoardPoller, explain
+from console.backend.poller import BoardPoller, describe_error
 from console.backend.protocol import Backend
 from console.model.board import Board, JobDetail
-from console.tui.excerpts import Excerpts
-from console.tui.home import Home
-from console.tui.page import Page
+from console.tui.base_app import BaseApp
+from console.tui.board_screen import BoardScreen
+from console.tui.excerpts import ExcerptCache
+from console.tui.home import HomeScreen
 from console.tui.screens.header import ConsoleHealth
-from console.tui.shell import Shell
 
 T = TypeVar("T")
 OLD = 12  # seconds without a refresh before the board is marked as old
 NO_BOARD = Board(at=0, since=0, host="", timezone="UTC")
 
 
-class Console(Shell):
+class ConsoleApp(BaseApp):
     def __init__(self, feed: BoardPoller, *, plain: bool = False, theme: str | None = None) -> None:
         super().__init__(plain=plain, theme=theme)
         self.feed = feed
-        self.excerpts = Excerpts(self)
+        self.excerpts = ExcerptCache(self)
         self.board = NO_BOARD
         self.health = ConsoleHealth()
         self.edition = 0  # counts the changes to those two
@@ -41,18 +41,18 @@ class Console(Shell):
         return self.board is not NO_BOARD
 
     @property
-    def page(self) -> Page | None:
+    def page(self) -> BoardScreen | None:
         """The topmost screen that shows the board."""
-        return next((screen for screen in reversed(self.screen_stack) if isinstance(screen, Page)), None)
+        return next((screen for screen in reversed(self.screen_stack) if isinstance(screen, BoardScreen)), None)
 
     def report(self, name: str) -> JobDetail | None:
         is_on_board = any(summary.job.name == name for summary in self.board.jobs)
         return self.feed.jobs[name].detail if is_on_board else None
 
-    def get_default_screen(self) -> Home:
+    def get_default_screen(self) -> HomeScreen:
         self.feed.on_change = lambda: self.call_later(self.take_news)
         self._read_feed()
-        return Home()
+        return HomeScreen()
 
     def on_ready(self) -> None:
         self.set_interval(5, self.take_news)  # a refresh that hangs sends no news of itself
@@ -93,7 +93,7 @@ class Console(Shell):
             try:
                 result = work()
             except Exception as error:
-                self.call_later(failed or partial(self.notify, severity="error"), explain(error))
+                self.call_later(failed or partial(self.notify, severity="error"), describe_error(error))
             else:
                 self.call_later(done, result)
 

@@ -17,7 +17,7 @@ _AFTER_ESC = re.compile("(?<=\x1b)(?=[^\x1b[Obf\x7f])")
 _HAS_FOCUS = "\x1b[I"  # true of a terminal that is typed in; the start of any sequence ends the one before
 
 
-class Parser(XTermParser):
+class EscapeKeepingParser(XTermParser):
     _last = ""  # an Esc, if the previous read ended with one
 
     def feed(self, data: str) -> Iterable[Message]:
@@ -27,4 +27,4 @@ class Parser(XTermParser):
 
 
 def keep_escapes() -> None:
-    vars(linux_driver)["XTermParser"] = Parser
+    vars(linux_driver)["XTermParser"] = EscapeKeepingParser

@@ -10,7 +10,7 @@ from console.model.records import Outcome, Run
 from console.views.lines import Line, styled
 
 if TYPE_CHECKING:
-    from console.tui.app import Console
+    from console.tui.app import ConsoleApp
 
 Key = tuple[str, float | None, int]
 MOST_KEPT = 64
@@ -25,8 +25,8 @@ class Excerpt(NamedTuple):
     lines: Sequence[Line]
 
 
-class Excerpts:
-    def __init__(self, app: "Console") -> None:
+class ExcerptCache:
+    def __init__(self, app: "ConsoleApp") -> None:
         self._app = app
         self._known: dict[Key, Excerpt] = {}
         self._asked: set[Key] = set()

@@ -6,7 +6,7 @@ from typing import Any
 from textual.binding import Binding
 
 from console.tui.dialog import Prompt
-from console.tui.listing import TableTab
+from console.tui.table_tab import TableTab
 
 
 class FilterLine(Prompt):

@@ -4,7 +4,7 @@ from textual.binding import ActiveBinding
 from textual.events import Click
 
 from console.tui.canvas import Canvas
-from console.tui.keys import BACK, HELP, available, first_key
+from console.tui.keys import BACK, HELP, available_bindings, first_key
 from console.views.lines import Line, width_of
 
 ALWAYS = (BACK.action, "app.quit", HELP.action)
@@ -24,7 +24,7 @@ class Footer(Canvas):
         self.screen.bindings_updated_signal.subscribe(self, lambda _: self.redraw(), immediate=True)
 
     def draw(self, width: int, height: int) -> list[Line]:
-        entries = [active for active in available(self.screen) if active.binding.show]
+        entries = [active for active in available_bindings(self.screen) if active.binding.show]
         optional = [active for active in entries if active.binding.action not in ALWAYS]
         kept = [active for active in entries if active.binding.action in ALWAYS]
         while optional and sum(width_of(_entry(active)) for active in optional + kept) > width:

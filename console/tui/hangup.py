@@ -11,7 +11,7 @@ LOOK_EVERY = 0.4
 PATIENCE = 1.2
 
 
-class Hangup:
+class HangupWatcher:
     """Calls `leave` on SIGHUP, SIGTERM or SIGINT, or when the terminal closes without any of them."""
 
     def __init__(self, leave: Callable[[], object]) -> None:

@@ -5,14 +5,14 @@ from typing import Any
 from textual.screen import Screen
 
 from console.tui.dialog import TextDialog
-from console.tui.keys import MOVES, available, declared
+from console.tui.keys import MOVES, available_bindings, declared_bindings
 from console.tui.screens.parts import section, state_glossary
 from console.views.lines import Line, pad, styled, wrap
 
 
 def help_dialog(screen: Screen[Any]) -> TextDialog:
-    bindings = sorted(declared(screen), key=lambda binding: not binding.show)
-    usable = {active.binding.key_display for active in available(screen)}
+    bindings = sorted(declared_bindings(screen), key=lambda binding: not binding.show)
+    usable = {active.binding.key_display for active in available_bindings(screen)}
     moves = {binding.key for binding in MOVES}
 
     def entries(width: int, *, moving: bool) -> list[Line]:

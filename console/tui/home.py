@@ -7,13 +7,13 @@ from textual.app import ComposeResult
 
 from console.model.board import JobSummary
 from console.text.words import short_time
+from console.tui.board_screen import JOB_KEYS, MORE_KEYS, BoardScreen, tab_keys
 from console.tui.canvas import Panel
 from console.tui.footer import Footer
 from console.tui.keys import key
-from console.tui.listing import Selected, TableTab
-from console.tui.page import JOB_KEYS, MORE_KEYS, Page, tab_keys
 from console.tui.screens.header import host_notices, tab_bar
 from console.tui.screens.parts import count_recovered
+from console.tui.table_tab import Selection, TableTab
 from console.tui.tabs.jobs import JobsTab
 from console.views.lines import BLANK, Line, styled
 
@@ -27,10 +27,10 @@ TABS = (
 )
 
 
-class Home(Page):
+class HomeScreen(BoardScreen):
     DEFAULT_CSS = """
-    Home > #side { width: 40%; max-width: 100; height: 1fr; }
-    Home > Labelled { dock: bottom; }
+    HomeScreen > #side { width: 40%; max-width: 100; height: 1fr; }
+    HomeScreen > Labelled { dock: bottom; }
     """
     BINDINGS = [
         key("enter", "open", "Open", "Open the selected job, run or slot", footer=True),
@@ -78,7 +78,7 @@ class Home(Page):
         self.tab.show_board()
         super().show_board()
 
-    def target(self) -> Selected | None:
+    def target(self) -> Selection | None:
         return self.tab.target()
 
     def copied(self) -> tuple[str, str]:

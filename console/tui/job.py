@@ -7,16 +7,16 @@ from textual.app import ComposeResult
 from console.model.board import JobDetail
 from console.model.plan import Verification
 from console.model.records import Outcome, Run
+from console.tui.board_screen import JOB_KEYS, MORE_KEYS, BoardScreen, tab_keys
 from console.tui.footer import Footer
 from console.tui.job_tabs import QueueTab, RunsTab
 from console.tui.keys import BACK, key
-from console.tui.listing import UNWRAPPED, Selected, TableTab
-from console.tui.page import JOB_KEYS, MORE_KEYS, Page, tab_keys
 from console.tui.rows import Pager, Scrolling
 from console.tui.screens import job_detail
 from console.tui.screens.advice import only_file_probes, telling_run
 from console.tui.screens.header import tab_bar
 from console.tui.screens.preview import job_title
+from console.tui.table_tab import UNWRAPPED, Selection, TableTab
 from console.views.lines import BLANK, Line, as_text, styled
 
 TABS = (
@@ -27,7 +27,7 @@ TABS = (
 )
 
 
-class JobScreen(Page):
+class JobScreen(BoardScreen):
     DEFAULT_CSS = """
     JobScreen > Pager { width: 1fr; height: 1fr; }
     JobScreen > .beside { border-left: solid $panel; }
@@ -139,10 +139,10 @@ class JobScreen(Page):
             self._verifying = True
             self.app.background(partial(self.app.backend.verify, self.report.job.name), take, failed)
 
-    def target(self) -> Selected:
+    def target(self) -> Selection:
         if isinstance(self._tab, RunsTab | QueueTab):
             return self._tab.target()
-        return Selected(self.report, self._run)
+        return Selection(self.report, self._run)
 
     def why_not(self, action: str) -> str | None:
         entry = self._queue.current

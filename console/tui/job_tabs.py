@@ -7,13 +7,13 @@ from typing import TypeVar
 from console.model.board import JobDetail
 from console.model.records import Entry, Phase
 from console.text.words import short_time
-from console.tui.listing import Selected, TableTab
 from console.tui.screens.advice import is_live
 from console.tui.screens.history import HistoryItem, duration_trend, history_columns, history_items
 from console.tui.screens.job_detail import entry_columns, entry_facts, sort_entries
 from console.tui.screens.parts import outcome_label
 from console.tui.screens.preview import history_item_lines
 from console.tui.screens.table import Column
+from console.tui.table_tab import Selection, TableTab
 from console.views.lines import Line, heading_line, styled
 
 T = TypeVar("T")
@@ -64,9 +64,9 @@ class RunsTab(OfOneJob[HistoryItem]):
     def nothing(self) -> Line:
         return styled("No run is on record, and no slot has come due. w looks further back.", "muted")
 
-    def target(self) -> Selected:
+    def target(self) -> Selection:
         moment = self.current
-        return Selected(self.report, moment.run, moment.slot, at=moment.time) if moment else Selected(self.report)
+        return Selection(self.report, moment.run, moment.slot, at=moment.time) if moment else Selection(self.report)
 
 
 class QueueTab(OfOneJob[Entry]):
@@ -90,8 +90,8 @@ class QueueTab(OfOneJob[Entry]):
             return styled("The queue can't be read; Sources says why.", "warn")
         return styled("The queue is empty." if self.report.job.has_queue else "This job has no queue.", "muted")
 
-    def target(self) -> Selected:
-        return Selected(self.report, entry=self.current.id if self.current else None)
+    def target(self) -> Selection:
+        return Selection(self.report, entry=self.current.id if self.current else None)
 
     @property
     def on_claimed_entry(self) -> bool:

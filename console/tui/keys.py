@@ -14,14 +14,14 @@ SPELLED = {"enter": "enter", "pageup": "pgup", "pagedown": "pgdn"}
 
 
 @runtime_checkable
-class HearsKeys(Protocol):
+class KeyListener(Protocol):
     """A screen that is told of each key, before anything is done about it."""
 
     def hear(self, key: str) -> None: ...
 
 
 @runtime_checkable
-class TakesText(Protocol):
+class TextReceiver(Protocol):
     def take(self, text: str) -> None: ...
 
 
@@ -40,7 +40,7 @@ def first_key(binding: Binding) -> str:
     return (binding.key_display or binding.key).split()[0]
 
 
-def available(screen: Screen[Any]) -> list[ActiveBinding]:
+def available_bindings(screen: Screen[Any]) -> list[ActiveBinding]:
     """The actions that apply now, each once, those of the focused widget first."""
     found: dict[tuple[int, str], ActiveBinding] = {}
     for active in screen.active_bindings.values():
@@ -49,7 +49,7 @@ def available(screen: Screen[Any]) -> list[ActiveBinding]:
     return list(found.values())
 
 
-def declared(screen: Screen[Any]) -> list[Binding]:
+def declared_bindings(screen: Screen[Any]) -> list[Binding]:
     """Every action of a screen, whether or not it applies now."""
     nodes = (screen.focused or screen).ancestors_with_self
     bindings = [each for node in nodes for kind in type(node).__mro__ for each in vars(kind).get("BINDINGS", ())]

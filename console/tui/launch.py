@@ -8,7 +8,7 @@ from threading import Thread
 
 from console.backend.poller import BoardPoller
 from console.model.config import Config
-from console.tui.hangup import Hangup
+from console.tui.hangup import HangupWatcher
 
 FIRST_BOARD = 0.3  # worth waiting for, so that the screen is drawn once and not twice
 
@@ -25,12 +25,12 @@ def launch(load: Callable[[], Config], config: Config, *, plain: bool = False) -
     os.environ.setdefault("TEXTUAL_FPS", "250")  # Textual waits for its next frame to paint; idle, it draws none
     feed = BoardPoller(load, config)
     feed.start()
-    from console.tui.app import Console
+    from console.tui.app import ConsoleApp
     from console.tui.escape import keep_escapes
 
     keep_escapes()
-    app = Console(feed, plain=plain or _needs_ascii())
-    hangup = Hangup(lambda: app.call_later(app.exit))
+    app = ConsoleApp(feed, plain=plain or _needs_ascii())
+    hangup = HangupWatcher(lambda: app.call_later(app.exit))
     feed.first_answer.wait(FIRST_BOARD)
     gc.freeze()  # all of that stays for good, so no collection need walk it during a key press
     gc.set_threshold(2000)  # often, so that each is short

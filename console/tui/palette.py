@@ -9,7 +9,7 @@ from textual.screen import Screen
 from textual.widget import Widget
 
 from console.tui.dialog import Dialog, TextField
-from console.tui.keys import available, first_key, key
+from console.tui.keys import available_bindings, first_key, key
 from console.tui.rows import Rows
 from console.views.lines import BLANK, Line, pad, spread, styled
 
@@ -45,7 +45,7 @@ class Palette(Dialog[None]):
         run = over.app.run_action
         self._all = [
             PaletteItem(binding.description, binding.tooltip, partial(run, binding.action, node), first_key(binding))
-            for node, binding, *_ in sorted(available(over), key=lambda active: not active.binding.show)
+            for node, binding, *_ in sorted(available_bindings(over), key=lambda active: not active.binding.show)
             if not binding.system
         ]
         self._all += [PaletteItem(*destination) for destination in destinations]

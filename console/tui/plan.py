@@ -10,14 +10,14 @@ from console.tui.canvas import Panel
 from console.tui.clipboard import copy
 from console.tui.dialog import Dialog, Labelled, TextField
 from console.tui.keys import SAVE_COPY, key
-from console.tui.listing import UNWRAPPED
 from console.tui.rows import Pager
 from console.tui.screens.parts import selected_label
 from console.tui.screens.plans import STATUS_CHIPS, action_title, plan_lines, plan_title
+from console.tui.table_tab import UNWRAPPED
 from console.views.lines import BLANK, Line, as_text, styled, width_of, wrap
 
 if TYPE_CHECKING:
-    from console.tui.app import Console
+    from console.tui.app import ConsoleApp
 
 
 class PlanDialog(Dialog[Plan]):
@@ -37,7 +37,7 @@ class PlanDialog(Dialog[Plan]):
         SAVE_COPY,
     ]
 
-    app: "Console"
+    app: "ConsoleApp"
 
     def __init__(self, request: Request, zone: str) -> None:
         super().__init__()

@@ -14,7 +14,7 @@ from console.model.config import Config
 from console.model.job import Job
 from console.model.states import State
 from console.model.verdict import JobReport
-from console.tui.app import Console
+from console.tui.app import ConsoleApp
 from tests.tui import boards
 
 NARROW, WIDE = (80, 24), (160, 45)
@@ -122,7 +122,7 @@ class Operator:
 
 @asynccontextmanager
 async def operating(feed, size=NARROW, theme="dark", plain=False):
-    async with Console(feed, theme=theme, plain=plain).run_test(size=size, notifications=True) as pilot:
+    async with ConsoleApp(feed, theme=theme, plain=plain).run_test(size=size, notifications=True) as pilot:
         await pilot.pause()
         yield Operator(pilot)
 

@@ -7,7 +7,7 @@ from console.backend.poller import BoardPoller
 from console.model.config import Config
 from console.model.scheduler import Problem
 from console.model.states import State
-from console.tui.keys import declared, first_key
+from console.tui.keys import declared_bindings, first_key
 from tests.tui import boards
 from tests.tui.harness import WIDE, FakeBackend, console, operating
 
@@ -162,9 +162,9 @@ async def test_an_unchanged_board_repaints_nothing(monkeypatch):
 async def test_every_key_is_in_the_manual():
     manual = (Path(__file__).parents[2] / "docs" / "console.md").read_text("utf-8")
     async with console() as operator:
-        keys = {first_key(binding) for binding in declared(operator.app.screen)}
+        keys = {first_key(binding) for binding in declared_bindings(operator.app.screen)}
         await operator.press("2")
-        keys |= {first_key(binding) for binding in declared(operator.app.screen)}
+        keys |= {first_key(binding) for binding in declared_bindings(operator.app.screen)}
     assert {key for key in keys if f"`{key}`" not in manual and not key.isdigit()} == set()
 
 

@@ -124,11 +124,11 @@ def test_the_linux_console_gets_ascii_and_its_own_colours(start):
 
 def test_a_crash_shows_no_local_variables(start):
     prelude = """
-from console.tui.home import Home
+from console.tui.home import HomeScreen
 def broken(self):
     held = "swordfish"[::-1]
     raise ValueError("a fault in the console")
-Home.action_open = broken
+HomeScreen.action_open = broken
 """
     with start(prelude=prelude) as terminal:
         terminal.sees("disk full")

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from console.model.plan import AuditEntry
 from console.tui.screens.plans import audit_columns, audit_detail
 from console.tui.screens.table import Column
-from console.tui.tabs.fetched import Fetched
+from console.tui.tabs.fetched import FetchedTab
 from console.views.lines import Line, styled
 
 
-class AuditTab(Fetched[AuditEntry]):
+class AuditTab(FetchedTab[AuditEntry]):
     TITLE = "Audit"
     WHAT = "this entry"
     WAITING = "Reading the audit…"

@@ -6,11 +6,11 @@ from console.model.errors import RunrollError
 from console.model.scheduler import Problem
 from console.tui.screens.doctor import problem_columns, problem_counts, problem_detail
 from console.tui.screens.table import Column
-from console.tui.tabs.fetched import Fetched
+from console.tui.tabs.fetched import FetchedTab
 from console.views.lines import Line, styled
 
 
-class DoctorTab(Fetched[Problem]):
+class DoctorTab(FetchedTab[Problem]):
     TITLE = "Doctor"
     WHAT = "the fix"
     WAITING = "Checking every job and its scheduler…"

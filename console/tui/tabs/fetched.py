@@ -5,13 +5,13 @@ from typing import TypeVar
 
 from console.tui.dialog import TextDialog
 from console.tui.keys import key
-from console.tui.listing import UNWRAPPED, TableTab
+from console.tui.table_tab import UNWRAPPED, TableTab
 from console.views.lines import Line, styled
 
 T = TypeVar("T")
 
 
-class Fetched(TableTab[T]):
+class FetchedTab(TableTab[T]):
     BINDINGS = [key("enter", "read", "Read", "Show this in full", footer=True)]
     WAITING = ""
 

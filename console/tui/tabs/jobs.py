@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from console.model.board import JobSummary
 from console.tui.keys import key
-from console.tui.listing import Selected, TableTab
 from console.tui.screens.advice import telling_run
 from console.tui.screens.jobs import job_columns, searchable_text
 from console.tui.screens.preview import clipboard_lines, preview, side_panel
 from console.tui.screens.table import Column
 from console.tui.screens.timeline import TrackCache, mini_timeline
+from console.tui.table_tab import Selection, TableTab
 from console.views.lines import BLANK, Line, as_text, styled
 from console.views.status import NO_JOBS
 
@@ -32,9 +32,9 @@ class JobListing(TableTab[JobSummary]):
             return styled(f"{config.path} names no jobs. Add a [jobs.NAME] table, or discover = true for this host's.")
         return styled(NO_JOBS)
 
-    def target(self) -> Selected | None:
+    def target(self) -> Selection | None:
         report = self.current
-        return Selected(report, telling_run(report)) if report else None
+        return Selection(report, telling_run(report)) if report else None
 
 
 class JobsTab(JobListing):

@@ -1,9 +1,9 @@
 """What went wrong since the operator last looked."""
 
 from console.text.words import exact_time
-from console.tui.listing import Selected, TableTab
 from console.tui.screens.recap import RecapRow, recap_columns, recap_detail, recap_rows
 from console.tui.screens.table import Column
+from console.tui.table_tab import Selection, TableTab
 from console.views.lines import Line, styled
 
 
@@ -26,9 +26,9 @@ class RecapTab(TableTab[RecapRow]):
     def nothing(self) -> Line:
         return styled(f"Nothing is known to have gone wrong since {exact_time(self.board.since, self.board.timezone)}.")
 
-    def target(self) -> Selected | None:
+    def target(self) -> Selection | None:
         if self.current is None:
             return None
         report, finding = self.current
         run = finding.run
-        return Selected(report, run, run.slot if run else finding.scheduled, at=run.time if run else finding.at)
+        return Selection(report, run, run.slot if run else finding.scheduled, at=run.time if run else finding.at)

@@ -5,7 +5,6 @@ from functools import partial
 from console.model.board import JobSummary
 from console.text.words import format_duration
 from console.tui.keys import key
-from console.tui.listing import Selected
 from console.tui.screens.history import HistoryItem
 from console.tui.screens.parts import outcome_label
 from console.tui.screens.preview import history_item_lines
@@ -21,6 +20,7 @@ from console.tui.screens.timeline import (
     legend,
     severity_rank,
 )
+from console.tui.table_tab import Selection
 from console.tui.tabs.jobs import JobListing
 from console.views.lines import Line, heading_line, styled
 
@@ -91,10 +91,10 @@ class TimelineTab(JobListing):
         output = partial(self.app.excerpts.get, item, moment.run)
         return [head, *history_item_lines(item.job, moment, output, width, height - 1)]
 
-    def target(self) -> Selected | None:
+    def target(self) -> Selection | None:
         if self.current and (resting := self._resting()):
             moment = resting[1]
-            return Selected(self.current, moment.run, moment.slot, at=moment.time)
+            return Selection(self.current, moment.run, moment.slot, at=moment.time)
         return super().target()
 
     def _look(self, end: float) -> None:

@@ -17,9 +17,9 @@ from console.model.records import Outcome, Run
 from console.model.states import State
 from console.model.verdict import JobReport
 from console.text.words import iso
+from console.tui.base_app import BaseApp
 from console.tui.logs import screen as viewer
 from console.tui.logs.screen import LogScreen
-from console.tui.shell import Shell
 
 T = 1_767_618_000
 
@@ -61,7 +61,7 @@ class Driver:
 @asynccontextmanager
 async def viewing(path, run=None, runs=(), name="blog", size=(80, 24), theme="dark"):
     report = JobReport(Job(name, logs=(str(path),) if path else ()), State.OK, "", runs=runs)
-    app = Shell(theme=theme)
+    app = BaseApp(theme=theme)
     async with app.run_test(size=size) as pilot:
         await app.push_screen(LogScreen(summary_of(report), run, LocalJobLogs(report)))
         yield Driver(pilot)

@@ -11,13 +11,13 @@ from console.tui.screens.table import Column
 from console.views.lines import BLANK, Line, as_text, first_lines, styled
 
 if TYPE_CHECKING:
-    from console.tui.app import Console
+    from console.tui.app import ConsoleApp
 
 T = TypeVar("T")
 UNWRAPPED = 200
 
 
-class Selected(NamedTuple):
+class Selection(NamedTuple):
     """What an action would be about."""
 
     report: JobSummary
@@ -34,7 +34,7 @@ class TableTab(Rows[T]):
     DETAIL = 7  # the least height of the detail, which also takes what the table leaves
     FOLLOWS = False  # it opens on the job that was selected in the last tab
 
-    app: "Console"
+    app: "ConsoleApp"
 
     def __init__(self) -> None:
         super().__init__()
@@ -66,7 +66,7 @@ class TableTab(Rows[T]):
         self._searched_columns = self._searched_columns or self.columns()
         return as_text(column.cell(item, self.board) for column in self._searched_columns)
 
-    def target(self) -> Selected | None:
+    def target(self) -> Selection | None:
         return None
 
     def copied(self) -> str:

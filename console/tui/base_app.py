@@ -16,7 +16,7 @@ from textual.notifications import SeverityLevel
 from textual.widget import AwaitMount
 
 from console.text.sanitizing import sanitize
-from console.tui.keys import HELP, SAVE_COPY, HearsKeys, TakesText, key
+from console.tui.keys import HELP, SAVE_COPY, KeyListener, TextReceiver, key
 from console.tui.theme import DARK, LIGHT, TERMINAL, choose_theme, themes
 from console.views.ascii import to_ascii
 
@@ -29,7 +29,7 @@ class AsciiFilter(LineFilter):
         return [Segment(to_ascii(text).translate(DRAWING), style, control) for text, style, control in segments]
 
 
-class Shell(App[None], inherit_bindings=False):
+class BaseApp(App[None], inherit_bindings=False):
     TITLE = "runroll"
     ALLOW_SELECT = False
     ENABLE_COMMAND_PALETTE = False
@@ -93,10 +93,10 @@ class Shell(App[None], inherit_bindings=False):
             self._said = False
             self.clear_notifications()
         text = event.text if isinstance(event, Paste) else event.character if event.is_printable else None
-        if text and isinstance(self.focused, TakesText):
+        if text and isinstance(self.focused, TextReceiver):
             self.focused.take(text.splitlines()[0])
         elif isinstance(event, Key):
-            if isinstance(self.screen, HearsKeys):
+            if isinstance(self.screen, KeyListener):
                 self.screen.hear(event.key)
             if not await self._check_bindings(event.key, priority=True):
                 await self._check_bindings(event.key)

@@ -10,14 +10,14 @@ from console.model.board import JobSummary
 from console.model.plan import ActionName, Plan, Request
 from console.text.words import format_duration
 from console.tui.canvas import Canvas, Panel
-from console.tui.keys import declared, key
-from console.tui.listing import Selected
+from console.tui.keys import declared_bindings, key
 from console.tui.screens import advice
 from console.tui.screens.header import board_warnings, header_line, tab_at
+from console.tui.table_tab import Selection
 from console.views.lines import Line
 
 if TYPE_CHECKING:
-    from console.tui.app import Console
+    from console.tui.app import ConsoleApp
 
 WIDE = 140
 TALL = 32  # from here, a row is spared to set the header off
@@ -46,14 +46,14 @@ def tab_keys(*tabs: tuple[str, str]) -> list[Binding]:
     return [key(str(at + 1), f"tab({at})", title, meaning) for at, (title, meaning) in enumerate(tabs)]
 
 
-class Page(Screen[None]):
+class BoardScreen(Screen[None]):
     DEFAULT_CSS = """
-    Page { layout: horizontal; overflow: hidden; }
-    Page > #header { dock: top; height: 2; }
+    BoardScreen { layout: horizontal; overflow: hidden; }
+    BoardScreen > #header { dock: top; height: 2; }
     """
     AUTO_FOCUS = ""
 
-    app: "Console"
+    app: "ConsoleApp"
 
     def __init__(self) -> None:
         super().__init__()
@@ -64,7 +64,7 @@ class Page(Screen[None]):
     def wide(self) -> bool:
         return self.app.size.width >= WIDE
 
-    def target(self) -> Selected | None:
+    def target(self) -> Selection | None:
         raise NotImplementedError
 
     def copied(self) -> tuple[str, str]:
@@ -145,7 +145,7 @@ class Page(Screen[None]):
     def hear(self, key: str) -> None:
         """Answer a key that the footer does not offer: say why it does nothing, or open its plan all the same."""
         if key in (binding.key for binding in (*JOB_KEYS, *MORE_KEYS)):
-            action = next((binding.action for binding in declared(self) if binding.key == key), "")
+            action = next((binding.action for binding in declared_bindings(self) if binding.key == key), "")
             if reason := self.why_not(action):
                 self.notify(reason, severity="warning")
             elif action in CHANGES and not self._is_suggested(action):
