@@ -214,7 +214,7 @@ def _shortened(log: Log, offset: int, stop: int) -> Iterator[tuple[LogLine, int]
     """Each line, or the first piece of a very long one with the number of bytes that follow it."""
     lines = read_lines(log, offset, stop)
     while line := next(lines, None):
-        end = line.end if line.whole else line_end(log, line.end)
+        end = line.end if line.has_newline else line_end(log, line.end)
         yield line, end - line.end
-        if not line.whole:
+        if not line.has_newline:
             lines = read_lines(log, end, stop)

@@ -8,61 +8,82 @@ from time import monotonic
 
 from console.logs.log import Log, LogError, Progress
 
-HELD = 16 * 2**20  # only this much of the latest output is kept
-_QUIET = 0.15  # a command that follows never ends, so a pause this long is taken for the end of what it had
+MAX_BUFFER_SIZE = 16 * 2**20  # only this much of the latest output is kept
+_QUIET_SECONDS = 0.15  # a command that follows never ends, so a pause this long is taken for the end of what it had
+_FIRST_OUTPUT_SECONDS = 1  # how long such a command has to print anything at all
+_QUOTED_BYTES = 300  # of a failed command's last output
 
 
 class CommandLog(Log):
+    """What a command prints, collected in memory by a thread."""
+
     def __init__(self, command: Sequence[str], env: Mapping[str, str], *, live: bool = False) -> None:
         self.live = live
-        self._name = command[0]
+        self._program = command[0]
         self._lock = Lock()
-        self._data = bytearray()
-        self._dropped = 0
+        self._buffer = bytearray()
+        self._buffer_start = 0  # the offset of its first byte, which rises as old output is dropped
         try:
             self._process = subprocess.Popen(
                 command, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
             )
         except OSError as error:
-            raise LogError(f"can't run {self._name}: {error.strerror}") from None
-        self._reader = Thread(target=self._gather, daemon=True)
-        self._reader.start()
-
-    def _gather(self) -> None:
-        assert self._process.stdout
-        with self._process:
-            while data := os.read(self._process.stdout.fileno(), 65536):
-                with self._lock:
-                    self._data += data
-                    if len(self._data) > HELD:
-                        excess = self._data.find(b"\n", HELD // 4) + 1 or HELD // 4
-                        del self._data[:excess]
-                        self._dropped += excess
-                        self.problem = f"only the last part of what {self._name} printed is held"
+            raise LogError(f"can't run {self._program}: {error.strerror}") from None
+        self._collector = Thread(target=self._collect_output, daemon=True)
+        self._collector.start()
 
     def measure(self, progress: Progress | None = None) -> None:
+        """Wait until the command ends or, if it follows, until it pauses. Raise LogError if it failed."""
         began = monotonic()
-        while self._reader.is_alive():
-            self._reader.join(_QUIET)
-            if not self.poll() and self.live and (self.end or monotonic() - began > 1):
+        while self._collector.is_alive():
+            self._collector.join(_QUIET_SECONDS)
+            has_paused = not self.poll()
+            has_had_time = self.end > 0 or monotonic() - began > _FIRST_OUTPUT_SECONDS
+            if self.live and has_paused and has_had_time:
                 return
             if progress:
                 progress(0)
         self.poll()
         if self._process.returncode:
-            said = self.read(max(self.start, self.end - 300), 300).decode(errors="replace").strip()
-            raise LogError(f"{self._name} failed: {said or f'exit {self._process.returncode}'}")
+            last_output = self.read(max(self.start, self.end - _QUOTED_BYTES), _QUOTED_BYTES)
+            reason = last_output.decode(errors="replace").strip() or f"exit {self._process.returncode}"
+            raise LogError(f"{self._program} failed: {reason}")
 
     def poll(self) -> bool:
+        """Take in what the command has printed since the last call, and return whether it printed anything."""
         with self._lock:
-            before, self.start, self.end = self.end, self._dropped, self._dropped + len(self._data)
-        return self.end != before
+            previous_end = self.end
+            self.start = self._buffer_start
+            self.end = self._buffer_start + len(self._buffer)
+        return self.end != previous_end
 
     def read(self, offset: int, size: int) -> bytes:
+        """Return bytes of the output, or none if they have been dropped."""
         with self._lock:
-            if offset < self._dropped:
+            if offset < self._buffer_start:
                 return b""
-            return bytes(self._data[offset - self._dropped : max(offset, min(offset + size, self.end)) - self._dropped])
+            stop = max(offset, min(offset + size, self.end))
+            return bytes(self._buffer[offset - self._buffer_start : stop - self._buffer_start])
 
     def close(self) -> None:
+        """Kill the command."""
         self._process.kill()
+
+    def _collect_output(self) -> None:
+        assert self._process.stdout
+        with self._process:
+            while data := os.read(self._process.stdout.fileno(), 65536):
+                with self._lock:
+                    self._buffer += data
+                    if len(self._buffer) > MAX_BUFFER_SIZE:
+                        self._drop_oldest_output()
+
+    def _drop_oldest_output(self) -> None:
+        """Drop the first quarter of the buffer, and the rest of the line that it ends in."""
+        size = MAX_BUFFER_SIZE // 4
+        newline = self._buffer.find(b"\n", size)
+        if newline >= 0:
+            size = newline + 1
+        del self._buffer[:size]
+        self._buffer_start += size
+        self.problem = f"only the last part of what {self._program} printed is held"

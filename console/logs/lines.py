@@ -1,6 +1,6 @@
-"""Lines, forwards and backwards from any offset, with no read larger than a few times `PIECE`.
+"""A log's lines, forwards and backwards from any offset, with no read larger than a few times `PIECE_SIZE`.
 
-A line longer than `PIECE` comes in pieces. The cuts depend only on the bytes around them, so both directions agree.
+A longer line comes in pieces. The cuts depend only on the bytes around them, so both directions agree.
 """
 
 from collections.abc import Iterator
@@ -13,105 +13,123 @@ from console.logs.log import Log
 from console.text.sanitizing import redact
 
 PIECE_SIZE = 16 * 1024
-SCAN_SIZE = 256 * 1024  # for scanning: small enough to stay in the processor's cache
-_MARGIN = 512  # how far a cut may move back
+SCAN_SIZE = 256 * 1024  # small enough to stay in the processor's cache
+_USUAL_LINE_SIZE = 512  # a first read this far each way finds most lines whole
+_MAX_SETBACK = 512  # how far a cut may move back
 
 
 class LogLine(Struct, frozen=True, gc=False):
+    """One line of a log, or one piece of a very long line."""
+
     start: int
     data: bytes  # with its newline, if it has one
 
     @property
     def end(self) -> int:
+        """The offset just past its last byte."""
         return self.start + len(self.data)
 
     @property
-    def whole(self) -> bool:
+    def has_newline(self) -> bool:
+        """Whether the line ends here, and is neither cut nor still being written."""
         return self.data.endswith(b"\n")
 
     @property
     def text(self) -> str:
-        """As written, and so not yet safe to show."""
+        """The line as written, which is not yet safe to show."""
         return self.data.decode(errors="replace").rstrip("\r\n")
 
 
 def line_at(log: Log, offset: int) -> LogLine | None:
-    """The line, or piece of one, that holds this byte."""
+    """Return the line, or piece of one, that holds the byte at an offset. Return None outside the log."""
     if offset < log.start:
         return None
-    for reach in (512, 3 * PIECE_SIZE):
+    for reach in (_USUAL_LINE_SIZE, 3 * PIECE_SIZE):
         base = max(log.start, offset - reach)
-        data = log.read(base, offset - base + reach)
-        if len(data) <= offset - base:
+        within = offset - base
+        data = log.read(base, within + reach)
+        if len(data) <= within:
             return None
-        before, after = data.rfind(b"\n", 0, offset - base), data.find(b"\n", offset - base)
-        if before >= 0 and after >= 0:
+        newline_before = data.rfind(b"\n", 0, within)
+        newline_after = data.find(b"\n", within)
+        if newline_before >= 0 and newline_after >= 0:
             break
-    start, end = base + before + 1, base + (after + 1 if after >= 0 else len(data))
-    # A cut falls at each multiple of PIECE that the line reaches after running for at least that long.
-    near = offset // PIECE_SIZE * PIECE_SIZE
-    edges = [
-        edge
-        for edge in range(near - PIECE_SIZE, near + 3 * PIECE_SIZE, PIECE_SIZE)
-        if start + PIECE_SIZE <= edge < end - 1
-    ]
-    for edge in edges:
-        cut = edge - _setback(log.read(edge - 2 * _MARGIN, 3 * _MARGIN))
-        if cut > offset:
-            end = cut
-            break
-        start = cut
+    start = base + newline_before + 1
+    end = base + (newline_after + 1 if newline_after >= 0 else len(data))
+    start, end = _piece_around(log, offset, start, end)
     return LogLine(start, data[start - base : end - base])
 
 
-@lru_cache(64)
-def _setback(around: bytes) -> int:
-    """How far before an edge, which is two margins into these bytes, a cut splits no character, escape or secret."""
+def _piece_around(log: Log, offset: int, line_start: int, line_stop: int) -> tuple[int, int]:
+    """Return where the piece that holds an offset starts and ends. A short line is one piece.
 
-    def shown(data: bytes) -> str:
+    A cut falls near each multiple of `PIECE_SIZE` that the line reaches after running for at least that long.
+    """
+    start = line_start
+    nearest_edge = offset // PIECE_SIZE * PIECE_SIZE
+    for edge in range(nearest_edge - PIECE_SIZE, nearest_edge + 3 * PIECE_SIZE, PIECE_SIZE):
+        if line_start + PIECE_SIZE <= edge < line_stop - 1:
+            cut = edge - _safe_setback(log.read(edge - 2 * _MAX_SETBACK, 3 * _MAX_SETBACK))
+            if cut > offset:
+                return start, cut
+            start = cut
+    return start, line_stop
+
+
+@lru_cache(64)
+def _safe_setback(around: bytes) -> int:
+    """Return how far before an edge a cut splits no character, escape or secret. The edge is two thirds in."""
+
+    def as_shown(data: bytes) -> str:
         return redact(ESCAPE.sub("", data.decode(errors="replace")))
 
-    whole = shown(around)
-    places = range(2 * _MARGIN, _MARGIN, -13)
-    return next((2 * _MARGIN - at for at in places if shown(around[:at]) + shown(around[at:]) == whole), 0)
+    uncut = as_shown(around)
+    edge = 2 * _MAX_SETBACK
+    for cut in range(edge, edge - _MAX_SETBACK, -13):
+        if as_shown(around[:cut]) + as_shown(around[cut:]) == uncut:
+            return edge - cut
+    return 0
 
 
 def read_lines(log: Log, offset: int, stop: int | None = None) -> Iterator[LogLine]:
-    """The lines from the one that begins at `offset` to the last that begins before `stop`."""
+    """Yield the lines from the one that begins at `offset` to the last that begins before `stop`."""
     offset = max(offset, log.start)
     while stop is None or offset < stop:
-        *short, _ = log.read(offset, PIECE_SIZE).split(b"\n")
-        for data in short:
+        *short_lines, _ = log.read(offset, PIECE_SIZE).split(b"\n")
+        for data in short_lines:
             if stop is not None and offset >= stop:
                 return
             yield LogLine(offset, data + b"\n")
             offset += len(data) + 1
-        if not short:
-            if not (line := line_at(log, offset)):
+        if not short_lines:
+            piece = line_at(log, offset)
+            if piece is None:
                 return
-            yield LogLine(offset, line.data[max(0, offset - line.start) :])
-            offset = line.end
+            yield LogLine(offset, piece.data[max(0, offset - piece.start) :])
+            offset = piece.end
 
 
 def tail_offset(log: Log, count: int, start: int, end: int) -> int:
-    """Where the last `count` whole lines between two offsets begin."""
+    """Return where the last `count` whole lines between two offsets begin."""
     if count == 0:
         return end
     offset = end - 1  # a final newline begins no line
     while offset > start:
         base = max(start, offset - SCAN_SIZE)
         data = log.read(base, offset - base)
-        if (found := data.count(b"\n")) >= count:
+        newlines = data.count(b"\n")
+        if newlines >= count:
             return base + len(data.rsplit(b"\n", count)[0]) + 1
-        count -= found
+        count -= newlines
         offset = base
     return start
 
 
 def line_end(log: Log, offset: int) -> int:
-    """Just past the next newline, however far off that is."""
+    """Return the offset just past the next newline, however far off that is."""
     while data := log.read(offset, SCAN_SIZE):
-        if (found := data.find(b"\n")) >= 0:
-            return offset + found + 1
+        newline = data.find(b"\n")
+        if newline >= 0:
+            return offset + newline + 1
         offset += len(data)
     return offset

@@ -1,11 +1,11 @@
-"""Which part of a job's output belongs to a run, and which lines of it explain a failure."""
+"""Finding the part of a job's output that belongs to a run, and the lines of it that explain a failure."""
 
 import os
 import re
 import time
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from math import floor
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from msgspec import Struct
@@ -13,25 +13,29 @@ from msgspec import Struct
 from console.logs.lines import LogLine, line_at, read_lines
 from console.logs.log import Log, LogError, Progress
 from console.logs.sources import (
+    JOURNAL,
     JOURNAL_LINES,
+    JournalFilter,
     LogSource,
-    file_output,
+    file_source,
     has_journal,
+    job_uid,
     list_sources,
     open_source,
-    owner_of,
-    shared_files,
+    shared_logs,
     wrapper_log,
 )
 from console.model.job import Job
 from console.model.records import FAILURES, Outcome, Run
 from console.model.verdict import JobReport
 
-SLACK = 2  # a run's last words may be stamped a little after its record was closed
-MOST_TRIED = 6
+SLACK_SECONDS = 2  # a run's lines may be stamped a little outside the times in its record
+MAX_SHARED_LOGS_TRIED = 6
 EXCERPT_BYTES = 64 * 1024
 EXCERPT_LINES = 500
 EXCERPT_SECONDS = 1.0
+_ASSUMED_DURATION = 3600  # of a run with one time, if neither it nor its job says more
+_SHORTEST_DISTINCT_ID = 6  # a shorter id could be in a file's name by chance
 
 
 class RunOutput(Struct, frozen=True):
@@ -44,6 +48,13 @@ class RunOutput(Struct, frozen=True):
     end: int | None = None  # None if all the rest is the run's, and whatever is still to come
 
 
+class _WritingPeriod(NamedTuple):
+    """When a run may have written."""
+
+    since: float
+    until: float | None  # None while nothing says that it stopped
+
+
 def locate_run(
     report: JobReport,
     run: Run | None,
@@ -52,135 +63,221 @@ def locate_run(
     live: bool = False,
     lines: int = JOURNAL_LINES,
 ) -> RunOutput | None:
-    """The run's own file, else its stretch of a shared log, else its journal; failing those, the job's best log.
+    """Open the run's own file, else its part of a shared log, else its journal, else just the job's best log.
 
-    None if the job has no output at all.
+    Return None if the job has no logs at all. `live` and `lines` are as for `open_source`.
     """
-    opener = partial(open_source, report.job, progress=progress, lines=lines)
-    if run and (place := _search(report, run, partial(opener, live=live and run.outcome is Outcome.RUNNING))):
-        return place
-    best = next(iter(list_sources(report.job, 1)), None)
-    return RunOutput(best, opener(best, live=live)) if best else None
-
-
-def _search(report: JobReport, run: Run, opener: Callable[..., Log]) -> RunOutput | None:
-    """A log that can't be read is an error only if the run is in none of the others."""
-    failure, (since, until) = None, _span(report, run)
-    for output in _candidates(report, run):
-        try:
-            log = opener(output, span=(since, until, run.id if run.origin == "scheduler" else None))
-        except LogError as error:
-            if output.run_id:
-                raise
-            failure = failure or error
-            continue
-        if output.run_id or _names(output, run) or (not output.path and (log.end or log.live)):
-            return RunOutput(output, log, log.start)
-        if output.path and (place := _stretch(output, log, report.job.timezone, since, until)):
-            return place
-        log.close()
-    if failure:
-        raise failure
-    return None
-
-
-def _resolve(job: Job, run: Run) -> str:
-    """A record's path is relative to where the job runs, or else to the record."""
-    folders = (job.cwd, os.path.dirname(run.location.path) if run.location else job.cwd)
-    paths = [os.path.join(folder, run.log or "") for folder in folders]
-    return next(filter(os.path.lexists, paths), paths[0])
-
-
-def _candidates(report: JobReport, run: Run) -> Iterator[LogSource]:
-    """Where the run may be, likeliest first."""
-    job, (since, until) = report.job, _span(report, run)
-    path = _resolve(job, run) if run.log else None
-    own = None
-    if path and os.path.lexists(path):
-        alone = not any(other.log == run.log and other.time != run.time for other in report.runs)
-        own = file_output(path, run_id=(run.id or path) if alone else None, owner=owner_of(job))
-    elif run.id:
-        own = wrapper_log(job, run.id)
-    configured = shared_files(job)
-    if own and own.size and not any(output.path == own.path for output in configured):
-        yield own
-    shared = sorted((log for log in configured if log.size and log.modified >= since), key=lambda log: log.modified)
-    later = [output for output in shared if until is not None and output.modified > until]
-    during = shared[: len(shared) - len(later)]
-    # A run's end tells the most. If it outlived a rotation, that is in the first file to be finished after it.
-    likely = [*later[:1], *reversed(during), *later[1:]]
-    likely.sort(key=lambda output: (output.path != path, not _names(output, run), not _stderr(output, run)))
-    yield from likely[:MOST_TRIED]
-    if own:
-        yield own
-    if has_journal(job):
-        yield LogSource(None)
-
-
-def _stderr(output: LogSource, run: Run) -> bool:
-    """Whether this looks like where a job that keeps two logs puts its failures."""
-    return run.outcome in FAILURES and bool(re.search(r"(?:std|\b|_)err", os.path.basename(output.name)))
-
-
-def _names(output: LogSource, run: Run) -> bool:
-    return run.id is not None and len(run.id) > 5 and run.id in os.path.basename(output.name)
-
-
-def _span(report: JobReport, run: Run) -> tuple[float, float | None]:
-    """When the run may have written. It has no end while nothing says that it stopped."""
-    times = [other.time for other in report.runs if other.outcome is not Outcome.SKIPPED]
-    before = max((other for other in times if other < run.time), default=None)
-    after = min((other for other in times if other > run.time), default=None)
-    if run.lone or run.started is None:  # its one time may be its start or its end
-        reach = run.duration or report.job.timeout or 3600
-        since = max(run.time - reach, (before + run.time) / 2 if before else 0)
-        return since - SLACK * (not before), min(run.time + reach, (run.time + after) / 2 if after else float("inf"))
-    ended = run.ended or (run.started + run.duration if run.duration is not None else None)
-    ends = [ended + SLACK] if ended else []
-    if after and (not ended or floor(after) > ended):
-        ends.append(floor(after))
-    early = SLACK if not before or before < run.started - 60 else 0  # a job often speaks before it writes its record
-    return floor(run.started) - early, min(ends, default=None)
-
-
-def _stretch(output: LogSource, log: Log, zone: str, since: float, until: float | None) -> RunOutput | None:
-    from console.logs.timestamps import TimestampReader
-
-    stamps = TimestampReader(ZoneInfo(zone), output.modified)
-    start, end = stamps.find(log, since), log.end if until is None else stamps.find(log, until)
-    if until is None or output.modified <= until:  # it was last written during the run, whatever its stamps say
-        return RunOutput(output, log, start, end if start < end < log.end else None)
-    return RunOutput(output, log, start, end) if start < end else None
+    if run:
+        is_running = run.outcome is Outcome.RUNNING
+        if output := _find_run(report, run, progress, live=live and is_running, lines=lines):
+            return output
+    sources = list_sources(report.job, runs=1)
+    if not sources:
+        return None
+    return RunOutput(sources[0], open_source(report.job, sources[0], progress, live=live, lines=lines))
 
 
 def read_excerpt(report: JobReport, run: Run | None, limit: int) -> tuple[str, ...]:
-    """The raw lines that best explain a run's failure, else its last lines; none if its output can't be found soon."""
+    """Return the raw lines that best explain a run's failure, else its last lines. Return none if that is slow."""
+    if limit <= 0:
+        return ()
     deadline = time.monotonic() + EXCERPT_SECONDS
 
-    def hurry(_: float) -> None:
+    def give_up_if_late(_: float) -> None:
         if time.monotonic() > deadline:
             raise LogError("too slow for a preview")
 
     try:
-        place = locate_run(report, run, hurry, lines=EXCERPT_LINES) if limit > 0 else None
-        if place is None:
+        output = locate_run(report, run, give_up_if_late, lines=EXCERPT_LINES)
+        if output is None:
             return ()
-        with place.log:
-            lines = explaining_lines(place, run, limit) if place.start is not None or not run else []
+        with output.log:
+            if run and output.start is None:  # these would be some other run's lines
+                return ()
+            lines = explaining_lines(output, run, limit)
     except LogError:
         return ()
     return tuple(line.text.rpartition("\r")[2] for line in lines)  # of a progress bar, only its last frame
 
 
-def explaining_lines(place: RunOutput, run: Run | None, limit: int) -> list[LogLine]:
-    """A failed run's last error with what led up to it; the very last lines if it is among them, or there is none."""
+def explaining_lines(output: RunOutput, run: Run | None, limit: int) -> list[LogLine]:
+    """Return the lines around a failed run's last error, or the last lines if it is among them or there is none."""
+    lines = _last_lines(output)
+    if run and run.outcome in FAILURES:
+        error = _index_of_last_error(lines)
+        if error is not None and error < len(lines) - limit:
+            first = max(0, error - limit // 2)
+            return lines[first : first + limit]
+    return lines[-limit:]
+
+
+def _last_lines(output: RunOutput) -> list[LogLine]:
+    """Return the lines in the last `EXCERPT_BYTES` of a run's output, other than blank ones."""
+    log = output.log
+    end = output.end or log.end
+    start = output.start
+    if start is None or start >= end:
+        start = log.start
+    first = line_at(log, max(start, end - EXCERPT_BYTES))
+    if first is None:
+        return []
+    return [line for line in read_lines(log, first.start, end) if line.data.strip()]
+
+
+def _index_of_last_error(lines: list[LogLine]) -> int | None:
     from console.logs.search import ErrorQuery
 
-    log, end = place.log, place.end or place.log.end
-    start = place.start if place.start is not None and place.start < end else log.start
-    first = line_at(log, max(start, end - EXCERPT_BYTES))
-    lines = [line for line in read_lines(log, first.start, end) if line.data.strip()] if first else []
     errors = ErrorQuery()
-    looked_at = reversed(range(len(lines))) if run and run.outcome in FAILURES else ()
-    last = next((at for at in looked_at if errors.offsets(lines[at].data)), len(lines))
-    return lines[-limit:] if last >= len(lines) - limit else lines[max(0, last - limit // 2) :][:limit]
+    for index in reversed(range(len(lines))):
+        if errors.offsets(lines[index].data):
+            return index
+    return None
+
+
+def _find_run(report: JobReport, run: Run, progress: Progress | None, *, live: bool, lines: int) -> RunOutput | None:
+    """Open each likely source until one has the run. One that can't be read is an error only if none has it."""
+    period = _writing_period(report, run)
+    entries = JournalFilter(period.since, period.until, run.id if run.origin == "scheduler" else None)
+    first_error = None
+    for source in _likely_sources(report, run, period):
+        try:
+            log = open_source(report.job, source, progress, live=live, lines=lines, entries=entries)
+        except LogError as error:
+            if source.run_id:  # the run is known to be in this one
+                raise
+            first_error = first_error or error
+            continue
+        if _holds_only_run(source, log, run):
+            return RunOutput(source, log, log.start)
+        if source.path and (output := _find_by_timestamps(source, log, report.job.timezone, period)):
+            return output
+        log.close()
+    if first_error:
+        raise first_error
+    return None
+
+
+def _holds_only_run(source: LogSource, log: Log, run: Run) -> bool:
+    """Return whether all of a log is one run's: it is the run's own file, or the journal's answer for the run."""
+    if source.run_id or _is_named_for(source, run):
+        return True
+    is_journal = not source.path
+    return is_journal and (log.end > 0 or log.live)
+
+
+def _find_by_timestamps(source: LogSource, log: Log, zone: str, period: _WritingPeriod) -> RunOutput | None:
+    """Find the part of a shared log that was written in a period."""
+    from console.logs.timestamps import TimestampReader
+
+    timestamps = TimestampReader(ZoneInfo(zone), source.modified)
+    start = timestamps.find(log, period.since)
+    if period.until is None:
+        return RunOutput(source, log, start)
+    end = timestamps.find(log, period.until)
+    if source.modified <= period.until:  # it was last written during the run, whatever its timestamps say
+        return RunOutput(source, log, start, end if start < end < log.end else None)
+    if start < end:
+        return RunOutput(source, log, start, end)
+    return None
+
+
+def _likely_sources(report: JobReport, run: Run, period: _WritingPeriod) -> Iterator[LogSource]:
+    """Yield the sources that may hold a run, likeliest first."""
+    job = report.job
+    recorded_path = _recorded_log_path(job, run)
+    own = _own_source(report, run, recorded_path)
+    shared = shared_logs(job)
+    if own and own.size and not any(source.path == own.path for source in shared):
+        yield own
+
+    def rank(source: LogSource) -> tuple[bool, bool, bool]:
+        is_error_log_of_failure = run.outcome in FAILURES and _is_error_log(source)
+        return source.path != recorded_path, not _is_named_for(source, run), not is_error_log_of_failure
+
+    yield from sorted(_nearest_in_time(shared, period), key=rank)[:MAX_SHARED_LOGS_TRIED]
+    if own:
+        yield own
+    if has_journal(job):
+        yield JOURNAL
+
+
+def _nearest_in_time(sources: list[LogSource], period: _WritingPeriod) -> list[LogSource]:
+    """Return the files that were written in or after a period, the likeliest to hold its end first."""
+    written = [source for source in sources if source.size and source.modified >= period.since]
+    written.sort(key=lambda source: source.modified)
+    later = [source for source in written if period.until is not None and source.modified > period.until]
+    during = written[: len(written) - len(later)]
+    # A run's end says the most. If it outlived a rotation, that is in the first file to be finished after it.
+    return [*later[:1], *reversed(during), *later[1:]]
+
+
+def _own_source(report: JobReport, run: Run, recorded_path: str | None) -> LogSource | None:
+    """Return the file that a run's record names, else the one that the wrapper wrote for it."""
+    if recorded_path and os.path.lexists(recorded_path):
+        is_shared = any(other.log == run.log and other.time != run.time for other in report.runs)
+        run_id = None if is_shared else run.id or recorded_path
+        return file_source(recorded_path, run_id=run_id, owner=job_uid(report.job))
+    if run.id:
+        return wrapper_log(report.job, run.id)
+    return None
+
+
+def _recorded_log_path(job: Job, run: Run) -> str | None:
+    """Return the log that a run's record names. A relative path starts where the job runs, or else at the record."""
+    if not run.log:
+        return None
+    from_job = os.path.join(job.cwd, run.log)
+    if run.location and not os.path.lexists(from_job):
+        from_record = os.path.join(os.path.dirname(run.location.path), run.log)
+        if os.path.lexists(from_record):
+            return from_record
+    return from_job
+
+
+def _is_error_log(source: LogSource) -> bool:
+    """Return whether a file is named like the one where a job that keeps two logs puts its failures."""
+    return bool(re.search(r"(?:std|\b|_)err", os.path.basename(source.name)))
+
+
+def _is_named_for(source: LogSource, run: Run) -> bool:
+    """Return whether a file has a run's id in its name."""
+    return run.id is not None and len(run.id) >= _SHORTEST_DISTINCT_ID and run.id in os.path.basename(source.name)
+
+
+def _writing_period(report: JobReport, run: Run) -> _WritingPeriod:
+    """Work out when a run may have written, from its own times and those of the runs on each side of it."""
+    times = [other.time for other in report.runs if other.outcome is not Outcome.SKIPPED]
+    previous = max((other for other in times if other < run.time), default=None)
+    following = min((other for other in times if other > run.time), default=None)
+    if run.lone or run.started is None:
+        reach = run.duration or report.job.timeout or _ASSUMED_DURATION
+        return _period_around(run.time, reach, previous, following)
+    since = floor(run.started)
+    if not previous or previous < run.started - 60:  # a job often prints before it writes its record
+        since -= SLACK_SECONDS
+    return _WritingPeriod(since, _end_of_writing(run, following))
+
+
+def _period_around(only_time: float, reach: float, previous: float | None, following: float | None) -> _WritingPeriod:
+    """Return the period for a time that may be a run's start or its end. It stops halfway to each neighbour."""
+    if previous:
+        since = max(only_time - reach, (previous + only_time) / 2)
+    else:
+        since = max(only_time - reach, 0) - SLACK_SECONDS
+    until = only_time + reach
+    if following:
+        until = min(until, (only_time + following) / 2)
+    return _WritingPeriod(since, until)
+
+
+def _end_of_writing(run: Run, following: float | None) -> float | None:
+    """Return a time just after a run's end, or the start of the following run if that is sooner."""
+    ended = run.ended
+    if not ended and run.started is not None and run.duration is not None:
+        ended = run.started + run.duration
+    limits = []
+    if ended:
+        limits.append(ended + SLACK_SECONDS)
+    if following and (not ended or floor(following) > ended):  # a run that overlaps this one does not end it
+        limits.append(floor(following))
+    return min(limits, default=None)

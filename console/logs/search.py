@@ -1,4 +1,4 @@
-"""Finding text, and errors, by scanning large chunks; only the lines that match are ever made."""
+"""Finding text, and errors, in a log. Large chunks are scanned, and only the lines that match are ever made."""
 
 import re
 from abc import ABC, abstractmethod
@@ -10,98 +10,103 @@ from console.logs.lines import PIECE_SIZE, SCAN_SIZE, LogLine, line_at
 from console.logs.log import Log, Progress
 
 _OVERLAP = 1024  # each chunk runs on into the next, for a match that lies across the two
+_NO_END = 2**62  # a log that has not been measured is read until it gives nothing
+_ERROR_CONTEXT = 80  # bytes each side of a clue that decide whether it is an error
+# Every error has one of these. They are far quicker to search for than the whole pattern.
+_ERROR_CLUES = (
+    *(b"err", b"fail", b"fatal", b"exception", b"traceback", b"panic", b"crit", b"killed", b"denied", b"refused"),
+    *(b"timed out", b"not found", b"no such ", b"no space", b"segmentation", b"out of memory"),
+)
 _memmem = CFUNCTYPE(c_void_p, c_char_p, c_size_t, c_char_p, c_size_t)(("memmem", CDLL(None)))
 
 
 class SearchQuery(ABC):
-    pattern: re.Pattern[str]  # the same question, for a line that is ready to be shown
+    """Something to look for in a log."""
+
+    pattern: re.Pattern[str]  # finds the same in a line that is ready to be shown
 
     @abstractmethod
     def offsets(self, chunk: bytes) -> list[int]:
-        """A byte of each match, in order."""
+        """Return the offset of one byte of each match in a chunk, in order."""
 
 
 class TextQuery(SearchQuery):
-    """Text as typed. It ignores case unless it has a capital, and looks through the log's colours."""
+    """Text as typed. It ignores case unless it has a capital, and matches across the log's colours."""
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self._fold = text == text.lower() != text.upper()
-        self.pattern = re.compile(re.escape(text), re.IGNORECASE if self._fold else 0)
+        self._ignores_case = text == text.lower() and text != text.upper()
+        self.pattern = re.compile(re.escape(text), re.IGNORECASE if self._ignores_case else 0)
         self._needle = text.encode(errors="surrogateescape")
-        self._word = max(re.findall(rb"[A-Za-z]+|[0-9]+", self._needle), key=len, default=b"")
-        letters = {bytes([byte]) for byte in self._needle if byte < 128}
-        self._required = [{letter, letter.upper() if self._fold else letter} for letter in letters]
-        self._cases = None
-        if self._fold and not text.isascii():  # bytes.lower() knows only ASCII
-            cases = ({char, char if char.isascii() else char.upper()} for char in text)
-            either = "".join(f"(?:{'|'.join(map(re.escape, sorted(case)))})" for case in cases)
-            self._cases = re.compile(either.encode(errors="surrogateescape"))
+        self._longest_word = max(re.findall(rb"[A-Za-z]+|[0-9]+", self._needle), key=len, default=b"")
+        ascii_bytes = {bytes([byte]) for byte in self._needle if byte < 128}
+        self._required_bytes = [self._spellings(byte) for byte in ascii_bytes]
+        self._non_ascii_pattern = None
+        if self._ignores_case and not text.isascii():
+            self._non_ascii_pattern = _pattern_for_either_case(text)
 
     def offsets(self, chunk: bytes) -> list[int]:
+        """Return an offset in the line of each place where a chunk has the text."""
         # Looking for one byte is ten times faster than lowering, and a rare one rules out most chunks.
-        if not all(any(case in chunk for case in cases) for cases in self._required):
+        if not all(any(byte in chunk for byte in spellings) for spellings in self._required_bytes):
             return []
-        folded = chunk.lower() if self._fold else chunk
+        folded = self._fold_case(chunk)
         if b"\x1b" not in chunk:
             return self._find(folded)
-        if not _contains(folded, self._word) or not self._find(self._bare(chunk)):  # colours change between words
+        if not _contains(folded, self._longest_word):  # colours change between words, so a word is never split
             return []
-        found, start = [], 0
+        if not self._find_without_escapes(chunk):
+            return []
+        offsets = []
+        line_start = 0
         for line in chunk.split(b"\n"):
-            found += [start + at for at in self._find(self._bare(line))]
-            start += len(line) + 1
-        return found
+            offsets += [line_start + offset for offset in self._find_without_escapes(line)]
+            line_start += len(line) + 1
+        return offsets
 
-    def _bare(self, data: bytes) -> bytes:
-        data = ESCAPE_BYTES.sub(b"", data)
-        return data.lower() if self._fold else data
+    def _spellings(self, byte: bytes) -> set[bytes]:
+        """Return the bytes that match one byte of the text."""
+        return {byte, byte.upper()} if self._ignores_case else {byte}
+
+    def _fold_case(self, data: bytes) -> bytes:
+        return data.lower() if self._ignores_case else data
+
+    def _find_without_escapes(self, data: bytes) -> list[int]:
+        return self._find(self._fold_case(ESCAPE_BYTES.sub(b"", data)))
 
     def _find(self, folded: bytes) -> list[int]:
-        if self._cases:
-            return [match.start() for match in self._cases.finditer(folded)]
+        """Return where the text is in bytes that have been through `_fold_case`."""
+        if self._non_ascii_pattern:
+            return [match.start() for match in self._non_ascii_pattern.finditer(folded)]
         return list(_occurrences(folded, self._needle))
 
 
 class ErrorQuery(SearchQuery):
     """Lines that report a failure. One that says there were none does not."""
 
-    _STEMS: tuple[bytes, ...] = (b"err", b"fail", b"fatal", b"exception", b"traceback", b"panic", b"crit")
-    _STEMS += (b"killed", b"denied", b"refused", b"timed out", b"not found", b"no such ", b"no space")
-    _STEMS += (b"segmentation", b"out of memory")
     pattern = re.compile(
-        r"(?<![\w/.-])(?<!\b0 )(?<!\bno )(?<!without )"
+        r"(?<![\w/.-])(?<!\b0 )(?<!\bno )(?<!without )"  # not in a path, nor after "0", "no" or "without"
         r"(?:errors?|err|fail(?:s|ed|ures?)?|fatal|exception|traceback|panic(?:ked)?|crit(?:ical)?|killed|denied"
         r"|refused|timed out|not found|no such \w+|no space left|segmentation fault|out of memory)\b"
-        r"""(?![/-]|\.\w|["']? ?[=:] ?(?:0(?![\w.])|(?:null|none|nil|false)\b|""|\[\]))"""
-        r"|(?-i:\b[A-Z]\w{0,60}(?:Error|Exception)\b)",
+        r"""(?![/-]|\.\w|["']? ?[=:] ?(?:0(?![\w.])|(?:null|none|nil|false)\b|""|\[\]))"""  # nor set to nothing
+        r"|(?-i:\b[A-Z]\w{0,60}(?:Error|Exception)\b)",  # the name of an exception's class
         re.IGNORECASE,
     )
 
     def offsets(self, chunk: bytes) -> list[int]:
+        """Return the offset of each error word in a chunk."""
         lowered = chunk.lower()
-        found = []
-        for at in sorted(at for stem in self._STEMS for at in _occurrences(lowered, stem)):
-            before = chunk[max(0, at - 80) : at].rpartition(b"\n")[2]
-            after = chunk[at : at + 80].partition(b"\n")[0]
+        offsets = []
+        for offset in sorted(offset for clue in _ERROR_CLUES for offset in _occurrences(lowered, clue)):
+            before = chunk[max(0, offset - _ERROR_CONTEXT) : offset].rpartition(b"\n")[2]
+            after = chunk[offset : offset + _ERROR_CONTEXT].partition(b"\n")[0]
             if self.matches(before + after):
-                found.append(at)
-        return found
+                offsets.append(offset)
+        return offsets
 
-    def matches(self, data: bytes) -> bool:
-        return bool(self.pattern.search(ESCAPE_BYTES.sub(b"", data).decode(errors="replace")))
-
-
-def _contains(chunk: bytes, needle: bytes) -> bool:
-    """The C library's search is four times faster than Python's, and lets other threads run."""
-    return _memmem(chunk, len(chunk), needle, len(needle)) is not None or not needle
-
-
-def _occurrences(chunk: bytes, needle: bytes) -> Iterator[int]:
-    at = chunk.find(needle) if needle and _contains(chunk, needle) else -1
-    while at >= 0:
-        yield at
-        at = chunk.find(needle, at + len(needle))
+    def matches(self, line: bytes) -> bool:
+        """Return whether one line reports a failure."""
+        return bool(self.pattern.search(ESCAPE_BYTES.sub(b"", line).decode(errors="replace")))
 
 
 def search(
@@ -113,29 +118,67 @@ def search(
     back: bool = False,
     progress: Progress | None = None,
 ) -> Iterator[LogLine]:
-    """Each matching line between two offsets, once; the last first if `back`."""
-    last = None
+    """Yield each matching line between two offsets, once. With `back`, yield the last first."""
+    if stop is None:
+        stop = log.end if back else _NO_END
+    line = None
     for base, size in _chunks(log, max(start, log.start), stop, back, progress):
         chunk = log.read(base, size + _OVERLAP)
         if not chunk and not back:
             return
         offsets = query.offsets(chunk)
-        for at in reversed(offsets) if back else offsets:
-            if at >= size or (last and last.start <= base + at < last.end):
+        if back:
+            offsets.reverse()
+        for offset in offsets:
+            is_in_next_chunk = offset >= size
+            is_in_same_line = line is not None and line.start <= base + offset < line.end
+            if is_in_next_chunk or is_in_same_line:
                 continue
-            before, after = chunk.rfind(b"\n", 0, at), chunk.find(b"\n", at)
-            if before >= 0 and before < after < before + PIECE_SIZE:
-                last = LogLine(base + before + 1, chunk[before + 1 : after + 1])
-            else:
-                last = line_at(log, base + at)
-            if last:
-                yield last
+            line = _short_line_in(chunk, base, offset) or line_at(log, base + offset)
+            if line:
+                yield line
 
 
-def _chunks(log: Log, start: int, stop: int | None, back: bool, progress: Progress | None) -> Iterator[tuple[int, int]]:
-    end = stop if stop is not None else log.end if back else 2**62
-    bases = range(start, end, SCAN_SIZE)
-    for done, base in enumerate(reversed(bases) if back else bases):
+def _chunks(log: Log, start: int, stop: int, back: bool, progress: Progress | None) -> Iterator[tuple[int, int]]:
+    """Yield the offset and size of each chunk to scan, and report progress before each."""
+    bases = range(start, stop, SCAN_SIZE)
+    if back:
+        bases = bases[::-1]
+    for chunks_done, base in enumerate(bases):
         if progress:
-            progress(min(1.0, done * SCAN_SIZE / max(1, min(end, log.end) - start)))
-        yield base, min(SCAN_SIZE, end - base)
+            total = max(1, min(stop, log.end) - start)
+            progress(min(1.0, chunks_done * SCAN_SIZE / total))
+        yield base, min(SCAN_SIZE, stop - base)
+
+
+def _short_line_in(chunk: bytes, base: int, offset: int) -> LogLine | None:
+    """Return the line at an offset in a chunk that was read at `base`, if it is short and all of it is there."""
+    newline_before = chunk.rfind(b"\n", 0, offset)
+    newline_after = chunk.find(b"\n", offset)
+    if 0 <= newline_before < newline_after < newline_before + PIECE_SIZE:
+        return LogLine(base + newline_before + 1, chunk[newline_before + 1 : newline_after + 1])
+    return None
+
+
+def _pattern_for_either_case(text: str) -> re.Pattern[bytes]:
+    """Compile a pattern for lowered bytes, in which letters outside ASCII may still be capitals."""
+    groups = []
+    for char in text:
+        spellings = {char} if char.isascii() else {char, char.upper()}
+        groups.append(f"(?:{'|'.join(map(re.escape, sorted(spellings)))})")
+    return re.compile("".join(groups).encode(errors="surrogateescape"))
+
+
+def _contains(chunk: bytes, needle: bytes) -> bool:
+    """Return whether a chunk has these bytes. The C library is four times faster, and lets other threads run."""
+    return _memmem(chunk, len(chunk), needle, len(needle)) is not None or not needle
+
+
+def _occurrences(chunk: bytes, needle: bytes) -> Iterator[int]:
+    """Yield each offset at which a chunk has these bytes."""
+    if not needle or not _contains(chunk, needle):
+        return
+    offset = chunk.find(needle)
+    while offset >= 0:
+        yield offset
+        offset = chunk.find(needle, offset + len(needle))

@@ -1,7 +1,8 @@
-"""The places where a job's output goes, and opening them."""
+"""Listing the places where a job's output goes, and opening them."""
 
 import os
 import re
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -12,7 +13,8 @@ from console.logs.log import FileLog, Log, LogError, Progress
 from console.model.job import Job
 
 JOURNAL_LINES = 100_000
-_OWN_NAME = re.compile(r"[0-9]{8}T[0-9]{6}Z-(.+)\.log")
+_WRAPPER_LOG_NAME = re.compile(r"[0-9]{8}T[0-9]{6}Z-(?P<run_id>.+)\.log")
+_UNPACKING_COMMANDS = {".bz2": "bzcat", ".xz": "xzcat", ".zst": "zstdcat"}  # for the kinds that we don't unpack
 
 
 class LogSource(Struct, frozen=True):
@@ -28,141 +30,182 @@ class LogSource(Struct, frozen=True):
 
     @property
     def name(self) -> str:
+        """What to call it: its path, or "journal"."""
         return self.path or "journal"
 
 
-def patterns(job: Job) -> tuple[str, ...]:
-    """Where the config and the scheduler say that the job writes."""
-    named = (*job.logs, *(job.scheduler.logs if job.scheduler else ()))
-    return tuple(dict.fromkeys(path for path in named if not path.startswith("/dev/") or path.startswith("/dev/shm/")))
+JOURNAL = LogSource(None)
+
+
+class JournalFilter(NamedTuple):
+    """Which of a job's journal entries to ask for. The default is all of them."""
+
+    since: float | None = None
+    until: float | None = None
+    run_id: str | None = None  # the scheduler's own id for a run
+
+
+_ALL_ENTRIES = JournalFilter()
 
 
 def list_sources(job: Job, runs: int | None = None) -> list[LogSource]:
-    """A job's output, the best to read first: current files, rotated ones, the journal, then empty files.
+    """List a job's logs, the best to read first: current files, rotated ones, the journal, then empty files.
 
-    With `runs`, only that many of the newest runs' own files: a frequent job has tens of thousands.
+    `runs` limits the wrapper's files to those of the newest runs, since a frequent job has tens of thousands.
     """
-    own, shared = _own(job, _own_names(job)[:runs]), shared_files(job)
+    wrapper_logs = _wrapper_logs(job, _wrapper_log_names(job)[:runs])
+    shared = shared_logs(job)
+    files = wrapper_logs + shared
     # A silent run's file still comes first where there is no other kind, or an older run would be taken for it.
-    said = [output for output in own + shared if output.size or (output.run_id and not shared)]
-    said.sort(key=lambda output: (not output.rotated, output.modified, output.name), reverse=True)
-    journal = [LogSource(None)] if has_journal(job) else []
-    return list(dict.fromkeys([*said, *journal, *own, *shared]))
+    sources = [source for source in files if source.size or (source.run_id and not shared)]
+    sources.sort(key=lambda source: (not source.rotated, source.modified, source.name), reverse=True)
+    if has_journal(job):
+        sources.append(JOURNAL)
+    return list(dict.fromkeys([*sources, *files]))
 
 
 def wrapper_log(job: Job, run_id: str) -> LogSource | None:
-    """The file that our wrapper wrote for a run."""
-    return next(iter(_own(job, [name for name in _own_names(job) if name.endswith(f"Z-{run_id}.log")])), None)
+    """Find the file that `runroll run` wrote for one run."""
+    names = [name for name in _wrapper_log_names(job) if name.endswith(f"Z-{run_id}.log")]
+    return next(iter(_wrapper_logs(job, names)), None)
+
+
+def shared_logs(job: Job) -> list[LogSource]:
+    """List the files that the config and the scheduler name, which many runs share, and their rotations."""
+    is_rotated = glob_with_rotations(_log_patterns(job))
+    return [file_source(path, rotated=rotated) for path, rotated in is_rotated.items() if not os.path.isdir(path)]
+
+
+def file_source(path: str, *, rotated: bool = False, run_id: str | None = None, owner: int | None = None) -> LogSource:
+    """Describe a file as a source. One that can't be reached has no size or time, and opening it will say why."""
+    try:
+        info = os.stat(path)
+    except (OSError, ValueError):
+        return LogSource(path, rotated=rotated, run_id=run_id, owner=owner)
+    return LogSource(
+        path, modified=info.st_mtime, size=info.st_size, rotated=rotated, run_id=run_id, owner=owner, inode=info.st_ino
+    )
+
+
+def job_uid(job: Job) -> int:
+    """Return the uid that a job runs as, or -1, which owns no file, if there is no such user."""
+    user = find_user(job.user or os.geteuid())
+    return user.uid if user else -1
+
+
+def has_journal(job: Job) -> bool:
+    """Return whether the job's scheduler keeps its output."""
+    return _journal_command(job, _ALL_ENTRIES, live=False) is not None
 
 
 def why_no_logs(job: Job) -> str:
-    """What to tell someone who asked for the logs of a job that has no outputs."""
-    for folder in (_own_folder(job), *map(os.path.dirname, patterns(job))):
+    """Explain why a job has no sources: a folder can't be read, nothing is written yet, or none is configured."""
+    patterns = _log_patterns(job)
+    for folder in (_wrapper_log_folder(job), *map(os.path.dirname, patterns)):
         try:
             os.scandir(folder).close()
         except PermissionError:
             return f"Can't read {folder}: permission denied. Try again as {job.user}, or with sudo."
         except OSError:
             continue
-    if patterns(job):
-        return f"No log has been written yet: nothing matches {' or '.join(patterns(job))}"
+    if patterns:
+        return f"No log has been written yet: nothing matches {' or '.join(patterns)}"
     return f'No log is configured for {job.name}. Name one with logs = "PATH", or wrap the job in `runroll run`.'
 
 
-def why_empty(output: LogSource) -> str:
-    if output.path:
-        return f"Nothing has been written to {os.path.basename(output.path)} yet."
-    hint = " It shows other users' jobs only to root and the systemd-journal group." if os.geteuid() else ""
-    return f"The journal has nothing for this job.{hint}"
-
-
-def _own_folder(job: Job) -> str:
-    return os.path.join(job.state_dir or os.devnull, "logs", job.name)
-
-
-def _own_names(job: Job) -> list[str]:
-    try:
-        return sorted(os.listdir(_own_folder(job)), reverse=True)
-    except OSError:
-        return []
-
-
-def _own(job: Job, names: list[str]) -> list[LogSource]:
-    folder, owner = _own_folder(job), owner_of(job)
-    named = filter(None, map(_OWN_NAME.fullmatch, names))
-    return [file_output(os.path.join(folder, name[0]), run_id=name[1], owner=owner) for name in named]
-
-
-def shared_files(job: Job) -> list[LogSource]:
-    return [
-        file_output(path, rotated)
-        for path, rotated in glob_with_rotations(patterns(job)).items()
-        if not os.path.isdir(path)
-    ]
-
-
-def owner_of(job: Job) -> int:
-    user = find_user(job.user or os.geteuid())
-    return user.uid if user else -1
-
-
-def file_output(path: str, rotated: bool = False, run_id: str | None = None, owner: int | None = None) -> LogSource:
-    try:
-        found = os.stat(path)
-    except (OSError, ValueError):  # opening it will say why
-        return LogSource(path, 0, 0, rotated, run_id, owner)
-    return LogSource(path, found.st_mtime, found.st_size, rotated, run_id, owner, found.st_ino)
-
-
-def has_journal(job: Job) -> bool:
-    return _journal_command(job) is not None
-
-
-def _journal_command(
-    job: Job, since: float | None = None, until: float | None = None, run_id: str | None = None, live: bool = False
-) -> tuple[str, ...] | None:
-    if not job.scheduler:
-        return None
-    from console.schedulers.manager import journal_command
-
-    return journal_command(job.scheduler, since, until, run_id, live)
+def why_empty(source: LogSource) -> str:
+    """Explain why a source has no lines."""
+    if source.path:
+        return f"Nothing has been written to {os.path.basename(source.path)} yet."
+    reason = "The journal has nothing for this job."
+    if os.geteuid() != 0:
+        reason += " It shows other users' jobs only to root and the systemd-journal group."
+    return reason
 
 
 def open_source(
     job: Job,
-    output: LogSource,
+    source: LogSource,
     progress: Progress | None = None,
     *,
     measured: bool = True,
     live: bool = False,
     lines: int = JOURNAL_LINES,
-    span: tuple[float | None, float | None, str | None] = (None, None, None),
+    entries: JournalFilter = _ALL_ENTRIES,
 ) -> Log:
-    """Open a log and find its end, which a file that will only be read forwards does not need.
+    """Open a source and find its end. A file that will only be read forwards need not be `measured`.
 
-    The last three arguments are for the journal: whether to follow it, how many lines, and since, until and run id.
+    The last three arguments are for the journal: whether to follow it, how many lines to take, and which entries.
     """
-    if output.path:
-        log = open_log(output.path, output.owner)
+    if source.path:
+        log = open_log(source.path, source.owner)
+        if not measured:
+            return log
     else:
-        from console.logs.journal import CommandLog
-        from console.schedulers.manager import session_env
-
-        program, *rest = _journal_command(job, *span, live) or ()
-        log = CommandLog((program, f"--lines={lines}", *rest), {**session_env(None), "TZ": job.timezone}, live=live)
+        log = _open_journal(job, entries, live=live, lines=lines)
     try:
-        if measured or not output.path:
-            log.measure(progress)
+        log.measure(progress)
     except BaseException:
         log.close()
         raise
     return log
 
 
-_OTHER_PACKERS = {".bz2": "bzcat", ".xz": "xzcat", ".zst": "zstdcat"}
-
-
 def open_log(path: str, owner: int | None = None) -> Log:
-    if reader := _OTHER_PACKERS.get(os.path.splitext(path)[1]):
-        raise LogError(f"can't read {path}: only gzip is unpacked; use {reader}")
-    return GzipLog(path, owner) if is_compressed(path) else FileLog(path, owner)
+    """Open a plain or gzipped file as a log. `owner` is as for `open_log_file`."""
+    if command := _UNPACKING_COMMANDS.get(os.path.splitext(path)[1]):
+        raise LogError(f"can't read {path}: only gzip is unpacked; use {command}")
+    if is_compressed(path):
+        return GzipLog(path, owner)
+    return FileLog(path, owner)
+
+
+def _open_journal(job: Job, entries: JournalFilter, *, live: bool, lines: int) -> Log:
+    from console.logs.journal import CommandLog
+    from console.schedulers.manager import session_env
+
+    program, *arguments = _journal_command(job, entries, live=live) or ()
+    environment = {**session_env(None), "TZ": job.timezone}
+    return CommandLog((program, f"--lines={lines}", *arguments), environment, live=live)
+
+
+def _journal_command(job: Job, entries: JournalFilter, *, live: bool) -> tuple[str, ...] | None:
+    """Return the command that prints a job's journal, or None if its scheduler keeps none."""
+    if not job.scheduler:
+        return None
+    from console.schedulers.manager import journal_command
+
+    return journal_command(job.scheduler, entries.since, entries.until, entries.run_id, live)
+
+
+def _log_patterns(job: Job) -> tuple[str, ...]:
+    """Return the paths and globs to which the config and the scheduler say that a job writes, other than devices."""
+    patterns = job.logs
+    if job.scheduler:
+        patterns = (*patterns, *job.scheduler.logs)
+    return tuple(dict.fromkeys(pattern for pattern in patterns if not _is_device(pattern)))
+
+
+def _is_device(path: str) -> bool:
+    return path.startswith("/dev/") and not path.startswith("/dev/shm/")
+
+
+def _wrapper_log_folder(job: Job) -> str:
+    """Return the folder of the wrapper's logs. For a job with no state_dir, it is one that can't exist."""
+    return os.path.join(job.state_dir or os.devnull, "logs", job.name)
+
+
+def _wrapper_log_names(job: Job) -> list[str]:
+    """List the names in the folder of the wrapper's logs, newest first."""
+    try:
+        return sorted(os.listdir(_wrapper_log_folder(job)), reverse=True)
+    except OSError:
+        return []
+
+
+def _wrapper_logs(job: Job, names: list[str]) -> list[LogSource]:
+    """Make a source of each of these names that the wrapper could have given to a run's log."""
+    folder = _wrapper_log_folder(job)
+    owner = job_uid(job)
+    matches = filter(None, map(_WRAPPER_LOG_NAME.fullmatch, names))
+    return [file_source(os.path.join(folder, match[0]), run_id=match["run_id"], owner=owner) for match in matches]

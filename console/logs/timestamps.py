@@ -1,7 +1,8 @@
-"""The time on a line, and the place of a time in a log, by bisection."""
+"""Reading the time on a log's line, and finding a time in a log by bisection."""
 
 import re
 from datetime import datetime, tzinfo
+from typing import NamedTuple
 
 from console.logs.display import ESCAPE_BYTES
 from console.logs.lines import PIECE_SIZE
@@ -21,60 +22,107 @@ TIMESTAMP = re.compile(
     rf"|(?P<month>{_MONTH}) +(?P<day>\d\d?) (?P<clock>{_CLOCK})"  # syslog, which has no year
     r"|^\[?(?P<epoch>[12]\d{9}(?:\d{3}|\.\d+)?)\b"
 )
-_FIELD = re.compile(r'(?:"@?|\b)(?:ts|time|timestamp|asctime)(?:": ?|=)"?')
-_LEAD = 48  # a time further in than this is part of the message, unless it is a field that is named as the line's
+_TIME_FIELD = re.compile(r'(?:"@?|\b)(?:ts|time|timestamp|asctime)(?:": ?|=)"?')
+_LATEST_COLUMN = 48  # a time further in than this is part of the message, unless a field names it as the line's
+_LONGEST_TIMESTAMP = 48
+_EXAMINED_BYTES = 2048  # of each line
+
+
+class _StampedLine(NamedTuple):
+    """Where a line that has a timestamp begins, and its time."""
+
+    offset: int
+    time: float
 
 
 class TimestampReader:
-    """Reads the times in one log. `near` is when it was last written, which gives a syslog line its year."""
+    """Reads the times in one log. `modified` is when the log was last written, which gives a syslog line its year."""
 
-    def __init__(self, zone: tzinfo, near: float) -> None:
-        self._zone, self._near = zone, near
+    def __init__(self, zone: tzinfo, modified: float) -> None:
+        self._zone = zone
+        self._modified = modified
 
-    def of(self, line: bytes) -> float | None:
-        text = ESCAPE_BYTES.sub(b"", line[:2048]).decode(errors="replace")
-        match = None if text.startswith("{") else TIMESTAMP.search(text[: _LEAD + 48])
-        if not match or match.start() > _LEAD:
-            field = _FIELD.search(text)
-            match = TIMESTAMP.match(text[field.end() :]) if field else None
+    def time_of(self, line: bytes) -> float | None:
+        """Return the time at which a line says that it was written, or None if it does not say."""
+        text = ESCAPE_BYTES.sub(b"", line[:_EXAMINED_BYTES]).decode(errors="replace")
+        match = _find_leading_timestamp(text) or _find_timestamp_field(text)
+        if match is None:
+            return None
         try:
-            return self._read(match) if match else None
+            return self._parse(match)
         except ValueError:
             return None
 
-    def _read(self, match: re.Match[str]) -> float | None:
-        if match["iso"]:
-            return parse_time(match["iso"].replace("/", "-").replace("_", " "), self._zone)
-        if not match["month"]:
-            return parse_time(match[match.lastgroup or 0], self._zone)
-        latest = datetime.fromtimestamp(self._near + 2 * 86400, self._zone)
-        month, day = _MONTHS.index(match["month"]) + 1, int(match["day"])
-        year = latest.year - ((month, day) > (latest.month, latest.day))
-        return parse_time(f"{year}-{month:02}-{day:02} {match['clock']}", self._zone)
-
     def find(self, log: Log, time: float) -> int:
-        """Where the first line stamped `time` or later begins, else the end. A line with no stamp is never it."""
-        low, high, found = log.start, log.end, log.end
+        """Return where the first line stamped `time` or later begins, or the log's end if there is none."""
+        low, high = log.start, log.end
+        found = log.end
         while low < high:
             middle = (low + high) // 2
-            stamped = self.first(log, middle, high)
-            if stamped and stamped[1] < time:
-                low = stamped[0] + 1
-            else:
-                high, found = middle, stamped[0] if stamped else found
+            line = self._next_stamped_line(log, middle, high)
+            if line and line.time < time:
+                low = line.offset + 1
+                continue
+            high = middle
+            if line:
+                found = line.offset
         return found
 
-    def first(self, log: Log, offset: int, stop: int) -> tuple[int, float] | None:
-        """The place and time of the next stamped line. A long stretch with none is sampled ever more thinly."""
-        origin = offset
+    def _parse(self, match: re.Match[str]) -> float | None:
+        """Convert a match of `TIMESTAMP` to a time. Raise ValueError if there is no such date."""
+        if match["iso"]:
+            return parse_time(match["iso"].replace("/", "-").replace("_", " "), self._zone)
+        if match["month"]:
+            return self._parse_without_year(match)
+        return parse_time(match[match.lastgroup or 0], self._zone)
+
+    def _parse_without_year(self, match: re.Match[str]) -> float | None:
+        """Convert a syslog timestamp, in the latest year that does not make the line newer than its file."""
+        latest = datetime.fromtimestamp(self._modified + 2 * 86400, self._zone)
+        month = _MONTHS.index(match["month"]) + 1
+        day = int(match["day"])
+        year = latest.year
+        if (month, day) > (latest.month, latest.day):
+            year -= 1
+        return parse_time(f"{year}-{month:02}-{day:02} {match['clock']}", self._zone)
+
+    def _next_stamped_line(self, log: Log, start: int, stop: int) -> _StampedLine | None:
+        """Find the first stamped line between two offsets. A long stretch with none is sampled ever more thinly."""
+        offset = start
         while offset < stop:
-            base = max(log.start, offset - 1)  # the byte before says whether a line begins at `offset`
-            at = base
-            for line in log.read(base, PIECE_SIZE + 2048).split(b"\n"):
-                if at >= min(stop, offset + PIECE_SIZE):
-                    break
-                if (at > base or offset == log.start) and (time := self.of(line)) is not None:
-                    return at, time
-                at += len(line) + 1
-            offset += PIECE_SIZE if offset - origin < 3 * PIECE_SIZE else offset - origin
+            if line := self._first_stamped_line(log, offset, min(stop, offset + PIECE_SIZE)):
+                return line
+            distance = offset - start
+            offset += PIECE_SIZE if distance < 3 * PIECE_SIZE else distance
         return None
+
+    def _first_stamped_line(self, log: Log, start: int, stop: int) -> _StampedLine | None:
+        """Find the first stamped line that begins between two offsets, at most one piece apart."""
+        base = max(log.start, start - 1)  # the byte before says whether a line begins at `start`
+        offset = base
+        for line in log.read(base, PIECE_SIZE + _EXAMINED_BYTES).split(b"\n"):
+            if offset >= stop:
+                break
+            begins_a_line = offset > base or start == log.start
+            if begins_a_line and (time := self.time_of(line)) is not None:
+                return _StampedLine(offset, time)
+            offset += len(line) + 1
+        return None
+
+
+def _find_leading_timestamp(text: str) -> re.Match[str] | None:
+    """Find a timestamp near the start of a line that is not JSON."""
+    if text.startswith("{"):
+        return None
+    match = TIMESTAMP.search(text[: _LATEST_COLUMN + _LONGEST_TIMESTAMP])
+    if match and match.start() <= _LATEST_COLUMN:
+        return match
+    return None
+
+
+def _find_timestamp_field(text: str) -> re.Match[str] | None:
+    """Find a timestamp that is the value of a field such as `ts`, anywhere in a line."""
+    field = _TIME_FIELD.search(text)
+    if field is None:
+        return None
+    return TIMESTAMP.match(text[field.end() :])

@@ -11,10 +11,10 @@ DATA = b"".join(b"line %d\n" % number for number in range(40_000))
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(gzipped, "BLOCK", 10_000)
+    monkeypatch.setattr(gzipped, "BLOCK_SIZE", 10_000)
 
 
-def opened(folder, packed):
+def open_gzip(folder, packed):
     (folder / "a.gz").write_bytes(packed)
     log = GzipLog(str(folder / "a.gz"))
     log.measure()
@@ -25,22 +25,22 @@ def opened(folder, packed):
     "members", [[DATA], [DATA[:10_000], DATA[10_000:77_777], b"", DATA[77_777:]], [DATA[:30_000]], [b""]], ids=len
 )
 def test_any_offset_reads_as_the_unpacked_file(tmp_path, members):
-    data, chance = b"".join(members), random.Random(1)
-    with opened(tmp_path, b"".join(map(gzip.compress, members)) + b"\0" * 9) as log:
+    data, rng = b"".join(members), random.Random(1)
+    with open_gzip(tmp_path, b"".join(map(gzip.compress, members)) + b"\0" * 9) as log:
         assert (log.end, log.problem) == (len(data), "")
         for _ in range(100):
-            offset, size = chance.randrange(len(data) + 9), chance.randrange(25_000)
+            offset, size = rng.randrange(len(data) + 9), rng.randrange(25_000)
             assert log.read(offset, size) == data[offset : offset + size]
 
 
 def test_a_file_that_ends_early_gives_what_it_has_and_says_so(tmp_path):
-    with opened(tmp_path, gzip.compress(DATA)[:40_000]) as log:
+    with open_gzip(tmp_path, gzip.compress(DATA)[:40_000]) as log:
         assert log.end > 100_000
         assert log.read(0, log.end) == DATA[: log.end]
         assert "ends early" in log.problem
 
 
 def test_a_file_that_is_not_gzip_says_so(tmp_path):
-    with opened(tmp_path, b"plain text\n") as log:
+    with open_gzip(tmp_path, b"plain text\n") as log:
         assert log.end == 0
         assert "is not gzip" in log.problem

@@ -17,7 +17,7 @@ def texts(log):
 
 
 def test_only_the_latest_output_is_held(monkeypatch):
-    monkeypatch.setattr(journal, "HELD", 400_000)
+    monkeypatch.setattr(journal, "MAX_BUFFER_SIZE", 400_000)
     with shell("seq 100000") as log:
         log.measure()
         lines = texts(log)

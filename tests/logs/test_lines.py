@@ -14,7 +14,7 @@ def backwards(log, offset):
         offset = line.start
 
 
-def opened(folder, data):
+def open_with(folder, data):
     (folder / "a.log").write_bytes(data)
     return FileLog(str(folder / "a.log"))
 
@@ -26,7 +26,7 @@ lengths = st.one_of(st.integers(0, 600), st.integers(PIECE_SIZE - 3, PIECE_SIZE 
 @given(st.lists(st.tuples(lengths, st.sampled_from(["x", "é", "日", "token=abcdef "])), max_size=6), st.booleans())
 def test_both_directions_agree_and_lose_nothing(tmp_path, parts, ended):
     data = "\n".join(text * (size // len(text.encode())) for size, text in parts).encode() + b"\n" * ended
-    with opened(tmp_path, data) as log:
+    with open_with(tmp_path, data) as log:
         lines = list(read_lines(log, 0))
         assert b"".join(line.data for line in lines) == data
         assert list(backwards(log, log.end)) == lines[::-1]
@@ -37,15 +37,15 @@ def test_both_directions_agree_and_lose_nothing(tmp_path, parts, ended):
 
 
 def test_a_20_mb_line_is_read_in_bounded_pieces(tmp_path):
-    class Watched(FileLog):
+    class CountingLog(FileLog):
         total = 0
 
         def read(self, offset, size):
             self.total += size
             return super().read(offset, size)
 
-    opened(tmp_path, b"first\n" + b"x" * 20_000_000 + b"\nlast\n").close()
-    with Watched(str(tmp_path / "a.log")) as log:
+    open_with(tmp_path, b"first\n" + b"x" * 20_000_000 + b"\nlast\n").close()
+    with CountingLog(str(tmp_path / "a.log")) as log:
         lines = backwards(log, log.end)
         assert next(lines).text == "last"
         assert set(next(lines).text) == {"x"}
@@ -56,14 +56,14 @@ def test_a_20_mb_line_is_read_in_bounded_pieces(tmp_path):
 
 @pytest.mark.parametrize("before", range(0, 40, 3))
 def test_a_cut_never_splits_a_secret(tmp_path, before):
-    with opened(
+    with open_with(
         tmp_path, b"." * (PIECE_SIZE - before) + b" password=correct-horse-battery " + b"." * PIECE_SIZE
     ) as log:
         assert "".join(plain_line(line.text) for line in read_lines(log, 0)).strip(". ") == "password=***"
 
 
 def test_a_stray_byte_is_marked(tmp_path):
-    with opened(tmp_path, b"a\xffb\r\n") as log:
+    with open_with(tmp_path, b"a\xffb\r\n") as log:
         assert [line.text for line in read_lines(log, 0)] == ["a\ufffdb"]
 
 
@@ -79,6 +79,6 @@ def test_a_stray_byte_is_marked(tmp_path):
         pytest.param(b"a\n" + b"x" * 2 * SCAN_SIZE + b"\nb\n", 2, b"x" * 2 * SCAN_SIZE + b"\nb\n", id="long"),
     ],
 )
-def test_tail(tmp_path, data, count, expected):
-    with opened(tmp_path, data) as log:
+def test_tail_offset_is_where_the_last_lines_begin(tmp_path, data, count, expected):
+    with open_with(tmp_path, data) as log:
         assert data[tail_offset(log, count, 0, log.end) :] == expected

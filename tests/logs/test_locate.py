@@ -27,7 +27,7 @@ def write(path, lines, modified=T + 9000):
     return str(path)
 
 
-def said(*runs):
+def lines_of(*runs):
     return [f"{iso(run.started + second)} {run.id} at {second}" for run in runs for second in (0, 60)]
 
 
@@ -36,11 +36,11 @@ def report(*runs, **settings):
 
 
 @pytest.mark.parametrize("run", [FIRST, SECOND, THIRD])
-def test_a_runs_stretch_is_found_in_whichever_generation_holds_it(tmp_path, run):
-    write(tmp_path / "a.log.2.gz", said(FIRST), FIRST.ended)
-    write(tmp_path / "a.log.1", said(SECOND), SECOND.ended + 900)
-    path = write(tmp_path / "a.log", said(THIRD))
-    assert read_excerpt(report(logs=(path,)), run, 9) == tuple(said(run))
+def test_a_runs_lines_are_found_in_whichever_generation_holds_it(tmp_path, run):
+    write(tmp_path / "a.log.2.gz", lines_of(FIRST), FIRST.ended)
+    write(tmp_path / "a.log.1", lines_of(SECOND), SECOND.ended + 900)
+    path = write(tmp_path / "a.log", lines_of(THIRD))
+    assert read_excerpt(report(logs=(path,)), run, 9) == tuple(lines_of(run))
 
 
 def test_lines_with_no_stamp_go_with_the_one_before_and_zoneless_ones_are_in_the_jobs_zone(tmp_path):
@@ -50,9 +50,9 @@ def test_lines_with_no_stamp_go_with_the_one_before_and_zoneless_ones_are_in_the
 
 
 def test_a_run_that_outlived_a_rotation_is_shown_where_it_ended(tmp_path):
-    began, ended = said(SECOND)
-    write(tmp_path / "a.log.1", [*said(FIRST), began], SECOND.started + 5)
-    path = write(tmp_path / "a.log", [ended, *said(THIRD)])
+    began, ended = lines_of(SECOND)
+    write(tmp_path / "a.log.1", [*lines_of(FIRST), began], SECOND.started + 5)
+    path = write(tmp_path / "a.log", [ended, *lines_of(THIRD)])
     assert read_excerpt(report(logs=(path,)), SECOND, 9) == (ended,)
 
 
@@ -63,23 +63,23 @@ def test_a_failure_is_looked_for_in_the_error_log_first(tmp_path):
 
 def test_a_run_with_no_end_stops_where_the_next_begins(tmp_path):
     crashed = Run(Outcome.CRASHED, SECOND.started)
-    path = write(tmp_path / "a.log", said(FIRST, SECOND, THIRD))
-    assert read_excerpt(report(FIRST, crashed, THIRD, logs=(path,)), crashed, 9) == tuple(said(SECOND))
+    path = write(tmp_path / "a.log", lines_of(FIRST, SECOND, THIRD))
+    assert read_excerpt(report(FIRST, crashed, THIRD, logs=(path,)), crashed, 9) == tuple(lines_of(SECOND))
 
 
 def test_a_lone_time_may_be_the_runs_end(tmp_path):
     runs = [Run(Outcome.OK, run.ended, lone=True) for run in (FIRST, SECOND, THIRD)]
-    path = write(tmp_path / "a.log", said(FIRST, SECOND, THIRD))
-    assert read_excerpt(report(*runs, logs=(path,)), runs[1], 9) == tuple(said(SECOND))
+    path = write(tmp_path / "a.log", lines_of(FIRST, SECOND, THIRD))
+    assert read_excerpt(report(*runs, logs=(path,)), runs[1], 9) == tuple(lines_of(SECOND))
 
 
 def test_with_no_stamps_the_end_belongs_only_to_the_run_that_wrote_last(tmp_path):
     found = report(logs=(write(tmp_path / "a.log", ["a", "b", "c"], THIRD.ended),))
     assert read_excerpt(found, THIRD, 2) == read_excerpt(found, None, 2) == ("b", "c")
     assert read_excerpt(found, FIRST, 2) == ()
-    place = locate_run(found, FIRST)
-    with place.log:
-        assert (place.output.path, place.start) == (str(tmp_path / "a.log"), None)
+    located = locate_run(found, FIRST)
+    with located.log:
+        assert (located.output.path, located.start) == (str(tmp_path / "a.log"), None)
 
 
 def test_a_failure_is_explained_by_its_last_error_and_a_success_by_its_last_lines(tmp_path):
@@ -100,10 +100,10 @@ def test_a_relative_path_may_start_at_the_record(tmp_path):
 def test_the_wrappers_file_is_found_by_run_id_unless_it_is_empty_and_a_shared_log_is_not(tmp_path):
     write(tmp_path / "logs/blog/20260105T130000Z-r0.log", ["own"])
     write(tmp_path / "logs/blog/20260105T140000Z-r1.log", [])
-    shared = write(tmp_path / "a.log", said(FIRST, SECOND))
+    shared = write(tmp_path / "a.log", lines_of(FIRST, SECOND))
     found = report(state_dir=str(tmp_path), logs=(shared,))
     assert read_excerpt(found, FIRST, 9) == ("own",)
-    assert read_excerpt(found, SECOND, 9) == tuple(said(SECOND))
+    assert read_excerpt(found, SECOND, 9) == tuple(lines_of(SECOND))
     assert read_excerpt(report(state_dir=str(tmp_path)), SECOND, 9) == ()
 
 
@@ -131,7 +131,7 @@ def test_current_files_come_before_rotated_and_empty_ones(tmp_path):
     assert [os.path.basename(output.name) for output in found] == ["b.log", "a.log", "a.log.1.gz", "c.log"]
 
 
-def test_no_log_and_no_match_have_their_own_words(tmp_path):
+def test_no_configured_log_and_no_matching_file_are_explained_differently(tmp_path):
     assert why_no_logs(Job("blog")).startswith("No log is configured for blog")
     assert why_no_logs(Job("blog", logs=(f"{tmp_path}/*.log",))).endswith(f"nothing matches {tmp_path}/*.log")
 

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from console.logs.lines import read_lines
-from console.logs.log import KEPT, FileLog, LogError
+from console.logs.log import KEPT_AFTER_ROTATION, FileLog, LogError
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
 OTHER = 54321
@@ -62,7 +62,7 @@ def test_only_the_end_of_the_old_file_is_kept_and_offsets_hold(path):
         end = log.end
         path.write_text("new\n")
         lines = texts(log)
-        assert end - KEPT <= log.start < end
+        assert end - KEPT_AFTER_ROTATION <= log.start < end
         assert lines[0] == f"line {log.start // 12:06}"
         assert [line.text for line in read_lines(log, end)] == ["--- the log was truncated here ---", "new"]
 

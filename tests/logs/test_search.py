@@ -6,13 +6,13 @@ from console.logs.search import ErrorQuery, TextQuery, search
 
 
 @pytest.fixture
-def found(tmp_path):
-    def found(data, query, start=0, stop=None, **options):
+def matching_lines(tmp_path):
+    def matching_lines(data, query, start=0, stop=None, **options):
         (tmp_path / "a.log").write_text(data)
         with FileLog(str(tmp_path / "a.log")) as log:
             return [line.text for line in search(log, query, start, stop, **options)]
 
-    return found
+    return matching_lines
 
 
 @pytest.mark.parametrize(
@@ -31,43 +31,43 @@ def found(tmp_path):
         ("--", "a \x1b[1m--\x1b[0m b", True),
     ],
 )
-def test_text_is_literal_and_ignores_case_unless_it_has_a_capital(found, text, line, matches):
-    assert found(f"before\n{line}\nafter\n", TextQuery(text)) == [line] * matches
+def test_text_is_literal_and_ignores_case_unless_it_has_a_capital(matching_lines, text, line, matches):
+    assert matching_lines(f"before\n{line}\nafter\n", TextQuery(text)) == [line] * matches
 
 
 @pytest.mark.parametrize("back", [False, True])
 @pytest.mark.parametrize("shift", [0, 1, 5, 8, 12, 14])
-def test_a_match_across_two_chunks_is_found_once(found, back, shift):
+def test_a_match_across_two_chunks_is_found_once(matching_lines, back, shift):
     data = ("." * 63 + "\n") * (SCAN_SIZE // 64 - 1) + "." * (63 - shift) + "\nneedle needle\n" + "hay\n" * 500
-    assert found(data, TextQuery("needle"), back=back) == ["needle needle"]
+    assert matching_lines(data, TextQuery("needle"), back=back) == ["needle needle"]
 
 
-def test_only_between_the_offsets_and_in_either_order(found):
+def test_only_between_the_offsets_and_in_either_order(matching_lines):
     data = "x1\nx2\nx3\nx4"
-    assert found(data, TextQuery("x"), 3, 9) == ["x2", "x3"]
-    assert found(data, TextQuery("x"), 3, back=True) == ["x4", "x3", "x2"]
+    assert matching_lines(data, TextQuery("x"), 3, 9) == ["x2", "x3"]
+    assert matching_lines(data, TextQuery("x"), 3, back=True) == ["x4", "x3", "x2"]
 
 
-def test_a_match_deep_in_a_huge_line_gives_only_its_piece(found):
-    (piece,) = found("x" * 1_000_000 + "needle" + "x" * 1_000_000, TextQuery("needle"))
+def test_a_match_deep_in_a_huge_line_gives_only_its_piece(matching_lines):
+    (piece,) = matching_lines("x" * 1_000_000 + "needle" + "x" * 1_000_000, TextQuery("needle"))
     assert "needle" in piece
     assert len(piece) < 40_000
 
 
-def test_progress_is_told_and_can_cancel(found):
-    told = []
+def test_progress_is_reported_and_can_cancel(matching_lines):
+    fractions = []
 
     def progress(fraction):
-        told.append(fraction)
+        fractions.append(fraction)
         if fraction >= 0.5:
             raise InterruptedError
 
     with pytest.raises(InterruptedError):
-        found("hay\n" * SCAN_SIZE, TextQuery("needle"), progress=progress)
-    assert told == [0, 0.25, 0.5]
+        matching_lines("hay\n" * SCAN_SIZE, TextQuery("needle"), progress=progress)
+    assert fractions == [0, 0.25, 0.5]
 
 
-def test_errors_are_told_from_talk_of_errors(found):
+def test_a_line_that_only_mentions_errors_is_not_one(matching_lines):
     errors = [
         "[ERROR] x",
         "\x1b[31mFATAL\x1b[0m",
@@ -82,4 +82,4 @@ def test_errors_are_told_from_talk_of_errors(found):
         "error: 0x1f is no address",
     ]
     others = ["0 errors", "errors=0 failed=0", '{"error": null}', "no errors", "see error.log", "GET /error", "terror"]
-    assert found("\n".join(others + errors + others), ErrorQuery()) == errors
+    assert matching_lines("\n".join(others + errors + others), ErrorQuery()) == errors

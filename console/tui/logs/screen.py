@@ -216,7 +216,7 @@ class LogScreen(Screen[None]):
         log, (first, last) = self.place.log, self.view.selection()
 
         def send(lines: list[LogLine]) -> None:
-            text = "".join(plain_line(line.text) + "\n" * line.whole for line in lines).removesuffix("\n")
+            text = "".join(plain_line(line.text) + "\n" * line.has_newline for line in lines).removesuffix("\n")
             copy(self.app, text, ("the first " if last >= first + MOST_COPIED else "") + pluralize(len(lines), "line"))
 
         self.tasks.start("Copying", lambda _: list(read_lines(log, first, min(last + 1, first + MOST_COPIED))), send)
