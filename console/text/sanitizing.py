@@ -1,128 +1,165 @@
-"""The one sanitiser and secret redactor, for everything that we show, record or send."""
+"""Making text safe to show, record or send: secrets are masked, and control characters are made visible.
+
+The secrets are kept for the whole process, so one that is registered anywhere is masked everywhere.
+"""
 
 import re
 from collections.abc import Iterable
 from threading import Lock
+from typing import NamedTuple
 
 MASK = "***"
 SHORTEST_SECRET = 6  # masking anything shorter would blank out ordinary words and numbers
 LONGEST_SECRET = 4096
 LONGEST_WORD = 12
 
+
+class _CredentialPattern(NamedTuple):
+    """A kind of credential that is known by how it is written."""
+
+    cues: tuple[str, ...]  # a regex is slow to compile and to search for, so it is tried only on text with one of these
+    regex: str  # its first group is kept, and the rest of the match is masked
+
+
 _SECRET_NAME = r"(?:secret|token|passw(?:or)?d|passphrase|api[_-]?key|access[_-]?key|private[_-]?key|credentials?)"
-# Credentials that are known by their shape, of which the first group is kept. A pattern is slow to compile and to
-# search for, so it is tried only on text that holds one of its cues.
-_SHAPES = (
-    (("://",), r"(://)[^/\s\"'<>]{1,512}(?=@)"),
-    ((":/",), r"(\w:/)[^/\s@:]{0,256}:[^/\s@]{1,256}(?=@)"),  # the same, once it has been tidied as a path
-    (
+_ASSIGNED_VALUE = r"(?!\$)(?:\"[^\"$]*\"|'[^']*'|[^\s&\"',;]+)"  # quoted or bare, but not a reference to a variable
+_CREDENTIAL_PATTERNS = (
+    # The user and password in a URL, and the same once the URL has been tidied as a path.
+    _CredentialPattern(("://",), r"(://)[^/\s\"'<>]{1,512}(?=@)"),
+    _CredentialPattern((":/",), r"(\w:/)[^/\s@:]{0,256}:[^/\s@]{1,256}(?=@)"),
+    # The paths of ping URLs and webhooks, and the keys of Healthchecks.
+    _CredentialPattern(
         ("hc-ping.", "cronitor.", "hooks", "/api/push/"),
         r"(hc-ping\.com/|cronitor\.link/|hooks\.slack\.com/|/api/webhooks/|/api/push/)[^\s\"'<>]+",
     ),
-    (("/hooks/",), r"(://[^/\s]{1,256}/hooks/)[^\s\"'<>]+"),
-    (("/ping/", "hcr_", "hcw_"), r"(/ping/|\bhc[rw]_)[\w-]{20,}"),
-    (("_pwd=",), r"(\w_pwd=)(?!\$)(?:\"[^\"$]*\"|'[^']*'|[^\s&\"',;]+)"),
-    (("bearer ", "basic "), r"(\b(?:bearer|authorization: basic) )[\w.~+/=-]{8,}"),
-    (
+    _CredentialPattern(("/hooks/",), r"(://[^/\s]{1,256}/hooks/)[^\s\"'<>]+"),
+    _CredentialPattern(("/ping/", "hcr_", "hcw_"), r"(/ping/|\bhc[rw]_)[\w-]{20,}"),
+    # Values in variables, headers and JSON whose names say that they are secret.
+    _CredentialPattern(("_pwd=",), rf"(\w_pwd=){_ASSIGNED_VALUE}"),
+    _CredentialPattern(("bearer ", "basic "), r"(\b(?:bearer|authorization: basic) )[\w.~+/=-]{8,}"),
+    _CredentialPattern(
         ("secret", "token", "pass", "key", "credential"),
-        rf"({_SECRET_NAME}[\"']?(?:=|(?<=[\"']): ?|(?<=key): ))(?!\$)(?:\"[^\"$]*\"|'[^']*'|[^\s&\"',;]+)",
+        rf"({_SECRET_NAME}[\"']?(?:=|(?<=[\"']): ?|(?<=key): )){_ASSIGNED_VALUE}",
     ),
 )
-_secrets: tuple[str, ...] = ()
+_UNSAFE_CATEGORIES = ("Cc", "Cf", "Cs", "Zl", "Zp")  # control, format, surrogate, line and paragraph separator
+
+_secrets: tuple[str, ...] = ()  # longest first, so that one that holds another is masked whole
 _names: frozenset[str] = frozenset()
 _names_with_secrets: re.Pattern[str] | None = None
-_hiding = Lock()
+_registering = Lock()
 
 
 def is_secret_name(name: str) -> bool:
-    """Whether a variable's name says that its value is a credential."""
+    """Return whether a variable's name says that its value is a credential."""
     if name.startswith("RUNROLL_") or name.upper().endswith(("_FILE", "_PATH", "_DIR")):
         return False
-    return bool(
-        re.search(rf"{_SECRET_NAME}|(?:^|_)(?:key|pass|dsn|auth|ping|(?:web)?hook)(?:_url)?$|._pwd?$", name, re.I)
-    )
+    pattern = rf"{_SECRET_NAME}|(?:^|_)(?:key|pass|dsn|auth|ping|(?:web)?hook)(?:_url)?$|._pwd?$"
+    return re.search(pattern, name, re.I) is not None
 
 
 def register_secrets(values: Iterable[str]) -> None:
-    """From now on, mask these values wherever they appear."""
+    """Mask these values from now on, wherever they appear."""
     global _secrets
-    if fresh := {value for value in values if len(value) >= SHORTEST_SECRET}:
-        with _hiding:
-            _secrets = tuple(sorted(fresh.union(_secrets), key=len, reverse=True))
-            _find_names_with_secrets()
+    long_enough = {value for value in values if len(value) >= SHORTEST_SECRET}
+    if not long_enough:
+        return
+    with _registering:
+        _secrets = tuple(sorted(long_enough.union(_secrets), key=len, reverse=True))
+        _update_names_with_secrets()
 
 
 def register_public_names(names: Iterable[str]) -> None:
-    """From now on, leave these names as they are, since commands and scripts must be able to use them."""
+    """Leave these names unmasked from now on, since commands and scripts must be able to use them."""
     global _names
-    with _hiding:
+    with _registering:
         _names = _names.union(names)
-        _find_names_with_secrets()
+        _update_names_with_secrets()
 
 
-def _find_names_with_secrets() -> None:
+def _update_names_with_secrets() -> None:
+    """Rebuild the pattern that matches each public name of which a secret is a part."""
     global _names_with_secrets
     every_name = "\n".join(_names)
-    inside = [secret for secret in _secrets if secret in every_name]
-    names = [name for name in _names if any(secret in name and secret != name for secret in inside)]
-    longest_first = sorted(names, key=len, reverse=True)
-    _names_with_secrets = re.compile(f"({'|'.join(map(re.escape, longest_first))})") if names else None
+    secrets_in_names = [secret for secret in _secrets if secret in every_name]
+    names = [name for name in _names if any(secret in name and secret != name for secret in secrets_in_names)]
+    if not names:
+        _names_with_secrets = None
+        return
+    names.sort(key=len, reverse=True)
+    alternatives = "|".join(map(re.escape, names))
+    _names_with_secrets = re.compile(f"({alternatives})")
 
 
 def known_secrets() -> tuple[str, ...]:
+    """Return the registered secrets, longest first."""
     return _secrets
 
 
-def _mask(secret: str, text: str) -> str:
-    """Mask one secret, except where it is part of a name."""
-    if _names_with_secrets is None or _names_with_secrets.search(secret):
-        return _mask_anywhere(secret, text)
-    pieces = _names_with_secrets.split(text)
-    pieces[::2] = [_mask_anywhere(secret, piece) for piece in pieces[::2]]
-    return "".join(pieces)
-
-
-def _mask_anywhere(secret: str, text: str) -> str:
-    """Mask one secret. If it is an ordinary word, such as `postgres`, it stays inside a longer id or a path."""
-    if secret.isalpha() and secret.islower() and len(secret) <= LONGEST_WORD:
-        return re.sub(rf"(?:(?<![\w/])(?<!\w[.-])|(?<=-p)){secret}(?![\w/]|[.-]\w)|{secret}(?=@)", MASK, text)
-    return text.replace(secret, MASK)
-
-
 def redact(text: str) -> str:
-    """Mask the secrets in free text."""
+    """Mask the registered secrets in text, and anything that is written like a credential."""
     if text in _names:
         return text
     for secret in _secrets:
         if secret in text:
-            text = _mask(secret, text)
-    if "=" in text or "/" in text or ": " in text or '":' in text or "earer " in text or "hc" in text:
-        lower, is_ascii = text.lower(), text.isascii()  # beyond ASCII, a pattern and `lower` disagree on case
-        for cues, shape in _SHAPES:
-            if not is_ascii or any(map(lower.__contains__, cues)):
-                text = re.sub(shape, rf"\g<1>{MASK}", text, flags=re.I)
+            text = _mask_outside_names(secret, text)
+    # Every cell of every screen comes through here, and most have none of these.
+    may_hold_credential = "=" in text or "/" in text or ": " in text or '":' in text or "earer " in text or "hc" in text
+    if may_hold_credential:
+        return _mask_credentials(text)
     return text
 
 
-def escape_surrogates(text: str) -> str:
-    """Spell out the bytes of a file's name that are not UTF-8, which SQLite and JSON would refuse."""
-    return text.encode(errors="backslashreplace").decode()
+def _mask_credentials(text: str) -> str:
+    """Mask whatever matches one of the credential patterns."""
+    lowered = text.lower()
+    can_trust_cues = text.isascii()  # beyond ASCII, a regex and `lower` disagree on case
+    for cues, regex in _CREDENTIAL_PATTERNS:
+        if not can_trust_cues or any(map(lowered.__contains__, cues)):
+            text = re.sub(regex, rf"\g<1>{MASK}", text, flags=re.I)
+    return text
 
 
-def truncate(text: str, limit: int) -> str:
-    """Its start. Secrets are masked first, since half of one would no longer be recognised."""
-    return text if len(text) <= limit else redact(text[: limit + LONGEST_SECRET])[:limit]
+def _mask_outside_names(secret: str, text: str) -> str:
+    """Mask one secret, except where it is part of a public name."""
+    if _names_with_secrets is None or _names_with_secrets.search(secret):
+        return _mask_secret(secret, text)
+    pieces = _names_with_secrets.split(text)  # the names are at the odd places
+    pieces[::2] = [_mask_secret(secret, piece) for piece in pieces[::2]]
+    return "".join(pieces)
+
+
+def _mask_secret(secret: str, text: str) -> str:
+    """Mask one secret. If it is an ordinary word, such as `postgres`, it stays inside a longer id or a path."""
+    is_ordinary_word = secret.isalpha() and secret.islower() and len(secret) <= LONGEST_WORD
+    if is_ordinary_word:
+        return re.sub(rf"(?:(?<![\w/])(?<!\w[.-])|(?<=-p)){secret}(?![\w/]|[.-]\w)|{secret}(?=@)", MASK, text)
+    return text.replace(secret, MASK)
 
 
 def sanitize(text: str, *, multiline: bool = False) -> str:
-    """Text that is safe for a terminal: no secrets, and a visible mark for each control or format character."""
+    """Make text safe for a terminal: mask its secrets, and put a visible mark for each control or format character.
+
+    A tab becomes a space, as does a line break unless `multiline` is set.
+    """
     text = redact(text)
     if text.isprintable():
         return text
     from unicodedata import category
 
     text = text.replace("\r\n", "\n").replace("\t", " ")
-    newline = "\n" if multiline else " "
-    unsafe = ("Cc", "Cf", "Cs", "Zl", "Zp")
-    marks = {ord(char): newline if char == "\n" else "\ufffd" for char in set(text) if category(char) in unsafe}
-    return text.translate(marks)
+    replacements = {ord(char): "\ufffd" for char in set(text) if category(char) in _UNSAFE_CATEGORIES}
+    replacements[ord("\n")] = "\n" if multiline else " "
+    return text.translate(replacements)
+
+
+def truncate(text: str, limit: int) -> str:
+    """Cut text to `limit` characters. If it is cut, secrets are masked first: half of one would not be recognised."""
+    if len(text) <= limit:
+        return text
+    return redact(text[: limit + LONGEST_SECRET])[:limit]
+
+
+def escape_surrogates(text: str) -> str:
+    """Spell out the bytes of a file's name that are not UTF-8, which SQLite and JSON would refuse."""
+    return text.encode(errors="backslashreplace").decode()

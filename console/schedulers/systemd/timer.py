@@ -8,7 +8,7 @@ from console.model.scheduler import Problem
 from console.schedule.schedule import AFTER_END, ONCALENDAR, REBOOT
 from console.schedulers.systemd.syntax import UnitSetting, fill_specifiers, is_true, name_specifiers, parse_span
 from console.schedulers.systemd.units import Unit
-from console.text.words import LONGEST
+from console.text.words import LONGEST_DURATION
 
 _INTERVALS = {"OnUnitActiveSec": "", "OnUnitInactiveSec": AFTER_END}
 _TRIGGERS = ("OnCalendar", "OnActiveSec", "OnBootSec", "OnStartupSec", *_INTERVALS)
@@ -25,7 +25,7 @@ class Timing(NamedTuple):
 
 def spell_interval(seconds: float) -> str:
     """Exactly, as a config writes it."""
-    rest, text = min(max(round(seconds), 1), LONGEST), ""
+    rest, text = min(max(round(seconds), 1), LONGEST_DURATION), ""
     for unit, size in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
         count, rest = divmod(rest, size)
         text += f"{count}{unit}" if count else ""
@@ -44,7 +44,7 @@ def timing(timer: Unit, *, service_starts_itself: bool) -> Timing:
             if setting.key in _TRIGGERS:
                 triggers = [*triggers, _trigger(setting, timer.name)] if setting.value else []
             elif setting.key in delays:
-                delays[setting.key] = min(parse_span(setting.value), LONGEST)
+                delays[setting.key] = min(parse_span(setting.value), LONGEST_DURATION)
             elif setting.key not in (*_EVENTS, *_OTHERS):
                 near = get_close_matches(setting.key, (*_TRIGGERS, *_DELAYS, *_OTHERS), n=1)
                 raise ValueError(f"did you mean {near[0]}?" if near else "timers have no such setting")
@@ -62,7 +62,7 @@ def timing(timer: Unit, *, service_starts_itself: bool) -> Timing:
 def _trigger(setting: UnitSetting, timer: str) -> str:
     value = fill_specifiers(setting.value, name_specifiers(timer))
     if setting.key != "OnCalendar":
-        seconds = min(parse_span(value), LONGEST)
+        seconds = min(parse_span(value), LONGEST_DURATION)
         return spell_interval(seconds) + _INTERVALS[setting.key] if setting.key in _INTERVALS else REBOOT
     from console.schedule.oncalendar import oncalendar_fields
 
