@@ -29,7 +29,7 @@ class Message(NamedTuple):
         return "\n".join((self.headline, *(line for _, line in self.lines))) + "\n"
 
 
-def compose(board: Board, news: Sequence[IncidentChange]) -> Message:
+def compose_message(board: Board, news: Sequence[IncidentChange]) -> Message:
     """What is new comes first; within that, the board's order."""
     lines, totals = [], Counter[str]()
     for change in sorted(news, key=lambda each: list(TOTALS).index(each.news or "")):

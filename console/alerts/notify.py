@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from console.alerts.flaps import Flaps, count_flaps, is_due, once_told
 from console.alerts.incidents import HOST, Incident, IncidentChange, changes, host_report
-from console.alerts.message import Message, compose
+from console.alerts.message import Message, compose_message
 from console.alerts.notes import AlertSent, FlapCount, Notified
 from console.alerts.routes import deliver
 from console.backend.local import LocalBackend
@@ -57,7 +57,7 @@ def notify(config: Config, *, dry_run: bool = False) -> NotifyResult:
                 notes.append(Notified(_host_key(config), board.at))
                 notes += _claims(config, board)
             if name is not None:
-                message = compose(board, batch)
+                message = compose_message(board, batch)
                 failure = None if dry_run else deliver(routes[name], message, config.path or "")
                 outcome = Delivery("", board.at, name, failure or "delivered", failure is None)
                 notes = [outcome] if failure else [*notes, outcome]

@@ -10,8 +10,8 @@ import click
 from msgspec.structs import replace
 
 from console.actions.reset.mend import is_mending
-from console.cli.options import duration, moment
-from console.cli.progress import progress
+from console.cli.options import parse_duration_option, parse_time_option
+from console.cli.progress import show_progress
 from console.cli.session import Session, complete_job, job_argument, json_option, pass_session
 from console.host.startup import reset_inherited_state
 from console.host.system import host_timezone
@@ -51,7 +51,7 @@ def _act(session: Session, config: Config, request: Request, consent: Consent) -
         raise UsageError("--force needs --reason TEXT, which goes in the audit")
     reset_inherited_state()
     backend = session.backend(config)
-    with progress("Planning"):
+    with show_progress("Planning"):
         plan = backend.plan(request)
     possible = plan.verdict is PlanStatus.READY or (plan.verdict is PlanStatus.NEEDS_FORCE and consent.force)
     asks = possible and not (consent.dry_run or consent.yes) and os.isatty(0)
@@ -105,7 +105,7 @@ def reset(session: Session, job: str, entries: tuple[str, ...], to: str, **optio
 def rerun(session: Session, job: str, slot: str | None, from_step: str | None, wait: bool, **options: Any) -> None:
     """Run a slot again, skipping the steps that landed. The run outlives your connection."""
     config, consent = session.config(job), Consent(**options)
-    when = None if slot is None else moment("--slot", slot, config.job(job).timezone)
+    when = None if slot is None else parse_time_option("--slot", slot, config.job(job).timezone)
     asked = time.time()
     plan, code = _act(session, config, Request("rerun", job, slot=when, from_step=from_step), consent)
     if wait and plan.applied:
@@ -139,7 +139,11 @@ def void(session: Session, job: str, **options: Any) -> None:
 @click.argument("jobs", nargs=-1, required=True, metavar="JOB...", shell_complete=complete_job)
 @click.option("--reason", default="", metavar="TEXT", help="A note for the audit.")
 @click.option(
-    "--for", "mute_for", metavar="DURATION", callback=duration, help="Also mute the job this long; 0s ends a mute."
+    "--for",
+    "mute_for",
+    metavar="DURATION",
+    callback=parse_duration_option,
+    help="Also mute the job this long; 0s ends a mute.",
 )
 @json_option
 @pass_session

@@ -4,8 +4,8 @@ import time
 
 import click
 
-from console.cli.options import duration, moment
-from console.cli.progress import progress
+from console.cli.options import parse_duration_option, parse_time_option
+from console.cli.progress import show_progress
 from console.cli.session import Session, json_option, pass_session
 from console.host.startup import reset_inherited_state
 from console.host.system import host_timezone
@@ -34,7 +34,7 @@ from console.wrapper.catchup import (
     "--stagger",
     default="2s",
     metavar="DURATION",
-    callback=duration,
+    callback=parse_duration_option,
     show_default=True,
     help="The longest random delay before each job.",
 )
@@ -42,7 +42,7 @@ from console.wrapper.catchup import (
     "--clock-wait",
     default="2m",
     metavar="DURATION",
-    callback=duration,
+    callback=parse_duration_option,
     show_default=True,
     help="How long to wait for a clock that is behind the ledger.",
 )
@@ -56,7 +56,7 @@ def catchup(session: Session, dry_run: bool, stagger: float, clock_wait: float, 
         session.leave(config, 1)
     if config.readonly and not dry_run:
         raise Refused("runroll is read-only here")
-    with progress("Reading"):
+    with show_progress("Reading"):
         examined, troubles = assess_wrapped_jobs(config)
     if lag := clock_lag(examined):
         if (dry_run or not wait_for_clock(lag, clock_wait)) and not has_run_since_clock_leap(examined):
@@ -83,14 +83,16 @@ def catchup(session: Session, dry_run: bool, stagger: float, clock_wait: float, 
 
 
 @click.command(epilog="Example: runroll simulate --down 6h --at '2027-01-04 05:00'")
-@click.option("--down", required=True, metavar="DURATION", callback=duration, help="How long the host is off.")
+@click.option(
+    "--down", required=True, metavar="DURATION", callback=parse_duration_option, help="How long the host is off."
+)
 @click.option("--at", "--from", "at", metavar="TIME", help="When it goes off. By default now.")
 @json_option
 @pass_session
 def simulate(session: Session, down: float, at: str | None, as_json: bool) -> None:
     """Show what an outage would skip, catch up or replay, and in what order. Changes nothing."""
     config, zone = session.config(), host_timezone()
-    start = time.time() if at is None else moment("--at", at, zone)
+    start = time.time() if at is None else parse_time_option("--at", at, zone)
     stores = {job.state_dir for job in config.jobs}
     wrapped = {note.job for store in stores for note in StateReader(store).notes(None, Wrapped)}
     wrapped |= {job.name for job in config.jobs if job.scheduler and job.scheduler.calls_runroll}

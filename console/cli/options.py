@@ -6,14 +6,14 @@ from console.model.errors import UsageError
 from console.text.words import parse_duration
 
 
-def duration(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
+def parse_duration_option(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
     try:
         return None if text is None else parse_duration(text)
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
 
 
-def moment(option: str, text: str, zone: str, also: str = "") -> float:
+def parse_time_option(option: str, text: str, zone: str, also: str = "") -> float:
     """A time with no zone of its own is taken to be in `zone`."""
     from zoneinfo import ZoneInfo
 
@@ -28,8 +28,8 @@ def moment(option: str, text: str, zone: str, also: str = "") -> float:
     return time
 
 
-def window_start(text: str, now: float, zone: str) -> float:
+def parse_since_option(text: str, now: float, zone: str) -> float:
     try:
         return max(now - parse_duration(text), 0)
     except ValueError:
-        return moment("--since", text, zone, ", or give a duration like 7d")
+        return parse_time_option("--since", text, zone, ", or give a duration like 7d")

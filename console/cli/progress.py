@@ -5,12 +5,12 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-AFTER = 1.0
-EVERY = 0.2
+DELAY = 1.0
+INTERVAL = 0.2
 
 
 @contextmanager
-def progress(doing: str) -> Iterator[Callable[[int, int], None]]:
+def show_progress(doing: str) -> Iterator[Callable[[int, int], None]]:
     """Gives a function to tell how many jobs are done, and of how many. The line is wiped at the end."""
     count, over = "", threading.Event()
 
@@ -19,12 +19,12 @@ def progress(doing: str) -> Iterator[Callable[[int, int], None]]:
         count = f": {done:,} of {total:,} jobs" if total > 1 else ""
 
     def show() -> None:
-        waited = AFTER
-        if not over.wait(AFTER):
+        waited = DELAY
+        if not over.wait(DELAY):
             while not over.is_set():
                 print(f"\r{doing}{count} ({waited:.0f} s)\x1b[K", end="", file=sys.stderr, flush=True)
-                over.wait(EVERY)
-                waited += EVERY
+                over.wait(INTERVAL)
+                waited += INTERVAL
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
     if not (sys.stderr and sys.stderr.isatty()):

@@ -7,7 +7,7 @@ import time
 import click
 from msgspec.structs import replace
 
-from console.cli.options import moment
+from console.cli.options import parse_time_option
 from console.cli.session import Session, complete_job, job_argument, json_option, pass_session
 from console.model.errors import RunrollError, UsageError
 from console.schedulers.find import EntryFinder
@@ -36,7 +36,7 @@ def discover(session: Session, files: tuple[str, ...], as_json: bool, everything
     from console.views.setup import DiscoveredJob, discover_document, discover_text
 
     finder = EntryFinder(Machine())
-    now = time.time() if at is None else moment("--at", at, finder.machine.timezone)
+    now = time.time() if at is None else parse_time_option("--at", at, finder.machine.timezone)
     entries, problems = finder.read_files(files) if files else finder.discover()
     problems += [] if files else finder.unread_without_root()
     found = [DiscoveredJob(e, schedule_of(e).next(now) if e.enabled else None, entry_problems(e, now)) for e in entries]

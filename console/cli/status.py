@@ -10,8 +10,8 @@ import click
 from msgspec.structs import replace
 
 from console.backend.protocol import Backend
-from console.cli.options import moment, window_start
-from console.cli.progress import progress
+from console.cli.options import parse_since_option, parse_time_option
+from console.cli.progress import show_progress
 from console.cli.session import Session, job_argument, json_option, pass_session
 from console.host.system import host_timezone
 from console.model.board import Board
@@ -22,9 +22,9 @@ since_option = click.option("--since", metavar="WHEN", help="How far back to loo
 
 def read_board(backend: Backend, at: str | None = None, since: str | None = None) -> Board:
     gc.disable()  # one pass, then exit: collecting would only walk what is still in use
-    then = None if at is None else moment("--at", at, host_timezone())
-    start = None if since is None else window_start(since, then or time.time(), host_timezone())
-    with progress("Reading") as tell:
+    then = None if at is None else parse_time_option("--at", at, host_timezone())
+    start = None if since is None else parse_since_option(since, then or time.time(), host_timezone())
+    with show_progress("Reading") as tell:
         return backend.board(since=start, at=then, progress=tell)
 
 

@@ -1,7 +1,7 @@
 import json
 
 from console.alerts.incidents import IncidentChange
-from console.alerts.message import compose, webhook_body
+from console.alerts.message import compose_message, webhook_body
 from console.model.board import Board, JobProfile, JobSummary
 from console.model.states import State
 from console.model.verdict import Finding
@@ -16,7 +16,7 @@ def failure(name, said, news="new"):
 
 def test_what_is_new_comes_first():
     well = IncidentChange(JobSummary(JobProfile("c"), State.OK, ""), State.MISSED, None, "recovered")
-    assert compose(BOARD, [well, failure("b", "exit 2", "reminder"), failure("a", "exit 1")]).text == (
+    assert compose_message(BOARD, [well, failure("b", "exit 2", "reminder"), failure("a", "exit 1")]).text == (
         "runroll on web1: 1 new, 1 still open, 1 recovered\n"
         "a: failed since Thu 1970-01-01 00:00:00 UTC: exit 1\n"
         "b: still failed since Thu 1970-01-01 00:00:00 UTC: exit 2\n"
@@ -26,7 +26,7 @@ def test_what_is_new_comes_first():
 
 def test_a_jobs_words_become_neither_mentions_nor_markup():
     said = "```\n@everyone <!channel> <@U1> <http://x|y> ops@example.org\x1b[2J"
-    body = json.loads(webhook_body(compose(BOARD, [failure("a", said)])))
+    body = json.loads(webhook_body(compose_message(BOARD, [failure("a", said)])))
     assert body["allowed_mentions"] == {"parse": []}
     assert body["content"] == body["text"]
     assert body["text"] == (
@@ -36,9 +36,9 @@ def test_a_jobs_words_become_neither_mentions_nor_markup():
 
 
 def test_a_long_message_fits_each_service_and_still_names_the_jobs():
-    some = json.loads(webhook_body(compose(BOARD, [failure(f"job-{n}", "é" * 5000) for n in range(40)])))
+    some = json.loads(webhook_body(compose_message(BOARD, [failure(f"job-{n}", "é" * 5000) for n in range(40)])))
     assert all(f"job-{n}" in some["content"] for n in range(40))
-    many = json.loads(webhook_body(compose(BOARD, [failure(f"job-{n}", "exit 1") for n in range(2000)])))
+    many = json.loads(webhook_body(compose_message(BOARD, [failure(f"job-{n}", "exit 1") for n in range(2000)])))
     assert "2000 new" in many["content"]
     for body in (some, many):
         assert len(body["content"]) <= 2000

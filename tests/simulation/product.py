@@ -422,7 +422,7 @@ def _replacements():
         (catchup.catch_up, _start_overdue),
         (delegate.call_as_user, _call_directly),
         (startup.reset_inherited_state, lambda: None),
-        (progress.progress, lambda _: nullcontext()),
+        (progress.show_progress, lambda _: nullcontext()),
         (schema.create, _copying_the_first(schema.create)),
         (output.print_notice, lambda text: None),
         (routes.deliver, lambda *_: None),
