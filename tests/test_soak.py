@@ -192,7 +192,8 @@ class Soak:
         while not self.over.wait(0.1):
             assert all(terminal.read(0) for _ in range(20)), terminal.words()[-2000:]
             for report in watcher.refresh().jobs:
-                assert report.reason != "could not be judged" and report.state != "duplicate", report.findings
+                assert report.state != "duplicate", report.findings
+                assert all(each.message != "could not be judged" for each in report.findings), report.findings
                 if report.state in ("ok", "late"):
                     self.counts.append("green boards")
                     assert report.last_run.outcome in SUCCESSES, report.runs[-3:]

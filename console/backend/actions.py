@@ -25,7 +25,7 @@ from console.model.errors import RunrollError, UsageError
 from console.model.job import Job
 from console.model.notes import Note, Verified
 from console.model.plan import Guard, GuardResult, Plan, Request, Verification
-from console.rules.run_findings import run_stamp
+from console.rules.history import run_stamp
 from console.schedulers.manager import manager_env, start_command, stop_command
 from console.state.writer import StateWriter
 from console.status.assessment import assess_afresh

@@ -17,7 +17,7 @@ from console.model.evidence import Evidence
 from console.model.job import Job
 from console.model.notes import VoidRecord
 from console.model.records import Liveness, Outcome, Reading, Run
-from console.rules.liveness import SLACK, Judgement, run_life
+from console.rules.liveness import SLACK, LifeProof, run_life
 from console.schedule.schedule import Schedule
 from console.text.words import dated_time, local_datetime
 
@@ -66,6 +66,16 @@ def _stale_after(sources: list[list[Run]], limit: float) -> float:
 def was_written_before(one: Run, other: Run) -> bool:
     """Return whether the wrapper recorded one run before the other, whatever the clock said of each."""
     return bool(one.wrapper and other.wrapper and one.serial and other.serial and one.serial < other.serial)
+
+
+def is_wrapped_work(run: Run) -> bool:
+    """Return whether the wrapper made this run, and did not just skip it or find it done."""
+    return run.wrapper is not None and run.outcome not in NO_WORK
+
+
+def run_stamp(run: Run) -> str:
+    """Return the text by which a finding's subject, or a note, names a run."""
+    return f"{run.id or ''}@{run.time:.0f}"
 
 
 def void_mark(run: Run) -> str:
@@ -134,12 +144,14 @@ def _judge_open(sources: list[list[Run]], evidence: Evidence, stale_after: float
     return unclosed
 
 
-def _around(run: Run, wrappers: list[Run], now: float) -> Judgement | None:
+def _around(run: Run, wrappers: list[Run], now: float) -> LifeProof | None:
     before = bisect_right(wrappers, run.time + 1, key=by_time)
     wrapper = wrappers[before - 1] if before else None
     if wrapper is None or run.time > _last_sign(wrapper, now):
         return None
-    return (wrapper.life, wrapper.proof) if wrapper.life else (Liveness.DEAD, "the run that wrote it has ended")
+    if wrapper.life:
+        return LifeProof(wrapper.life, wrapper.proof)
+    return LifeProof(Liveness.DEAD, "the run that wrote it has ended")
 
 
 def _last_sign(run: Run, now: float) -> float:

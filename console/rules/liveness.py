@@ -1,57 +1,122 @@
 """Whether something that was never closed is alive, dead or unproven, and on what evidence."""
 
+from typing import NamedTuple
+
 from console.model.evidence import Evidence, ProcessEvidence
 from console.model.job import Job
 from console.model.records import Liveness, Process, Run
 
 SLACK = 5  # seconds by which two honest records of one moment may differ
 
-Judgement = tuple[Liveness, str]
+
+class LifeProof(NamedTuple):
+    """Whether something is alive, and the words that say how that is known."""
+
+    life: Liveness
+    proof: str
+
+
+def first_with_life(proofs: list[LifeProof], *lives: Liveness) -> LifeProof | None:
+    """Return the first proof of the first of `lives` that any of them shows."""
+    return next((each for life in lives for each in proofs if each.life is life), None)
 
 
 def same_host(one: str, other: str) -> bool:
-    """`web1` is `web1.example.com`, but `web1.eu` is not `web1.us`."""
-    short, long = sorted((one.lower(), other.lower()), key=len)
-    return short == long or long.startswith(short + ".") or "localhost" in (short, long)
+    """Return whether two names may mean one host: `web1` is `web1.example.com`, but `web1.eu` is not `web1.us`."""
+    shorter, longer = sorted((one.lower(), other.lower()), key=len)
+    return shorter == longer or longer.startswith(shorter + ".") or "localhost" in (shorter, longer)
 
 
-def job_life(job: Job, signs: ProcessEvidence) -> Judgement:
-    """Whether the job is running at all, by its lock, its `process` and its scheduler."""
-    if signs.lock and signs.lock.held:
-        return Liveness.ALIVE, signs.lock.proof
-    if signs.matches:
-        return Liveness.ALIVE, f"process {signs.matches[0].pid} matches {job.process}"
-    if signs.active:
-        return Liveness.ALIVE, "its scheduler says that it is running"
-    if signs.lock and signs.lock.held is False:
-        return Liveness.DEAD, signs.lock.proof
-    if signs.matches is not None:
-        return Liveness.DEAD, f"no process matches {job.process}"
-    if signs.active is False:
-        return Liveness.DEAD, "its scheduler says that it is idle"
-    return (
-        Liveness.UNPROVEN,
-        signs.lock.proof if signs.lock else "it records no pid, and the job has no lock or process set",
-    )
+def job_life(job: Job, processes: ProcessEvidence) -> LifeProof:
+    """Judge whether the job is running at all, by its lock, its `process` and its scheduler."""
+    lock = processes.lock
+    if lock and lock.held:
+        return LifeProof(Liveness.ALIVE, lock.proof)
+    if processes.matches:
+        return LifeProof(Liveness.ALIVE, f"process {processes.matches[0].pid} matches {job.process}")
+    if processes.active:
+        return LifeProof(Liveness.ALIVE, "its scheduler says that it is running")
+    if lock and lock.held is False:
+        return LifeProof(Liveness.DEAD, lock.proof)
+    if processes.matches is not None:
+        return LifeProof(Liveness.DEAD, f"no process matches {job.process}")
+    if processes.active is False:
+        return LifeProof(Liveness.DEAD, "its scheduler says that it is idle")
+    if lock:
+        return LifeProof(Liveness.UNPROVEN, lock.proof)
+    return LifeProof(Liveness.UNPROVEN, "it records no pid, and the job has no lock or process set")
 
 
-def process_life(process: Process, began: float | None, signs: ProcessEvidence) -> Judgement:
-    """`began` is a time by which the process that is meant had started."""
-    if process.boot_id and process.boot_id != signs.boot_id:
-        if process.boot_id.partition("/")[0] == signs.boot_id.partition("/")[0]:
-            return Liveness.UNPROVEN, f"process {process.pid} is in another container, and can't be seen from here"
-        return Liveness.DEAD, "the host has restarted since"
-    seen = signs.processes.get(process.pid)
-    if seen is None:
-        if process in signs.groups:
-            return Liveness.ALIVE, f"process group {process.pid} still has live members"
-        return Liveness.DEAD, f"process {process.pid} is gone"
-    if process.ticks is not None and seen.ticks is not None:
-        if process.ticks != seen.ticks:
-            return Liveness.DEAD, f"process {process.pid} is gone, and a newer one has its number"
-    elif began and seen.started and seen.started > began + SLACK:
-        return Liveness.UNPROVEN, f"process {process.pid} lives, but seems to be a newer one with the same number"
-    return Liveness.ALIVE, f"process {process.pid} is alive"
+def process_life(process: Process, began: float | None, processes: ProcessEvidence) -> LifeProof:
+    """Judge whether a recorded process is still alive. `began` is a time by which that very process had started."""
+    pid = process.pid
+    if process.boot_id and process.boot_id != processes.boot_id:
+        if process.boot_id.partition("/")[0] == processes.boot_id.partition("/")[0]:
+            return LifeProof(Liveness.UNPROVEN, f"process {pid} is in another container, and can't be seen from here")
+        return LifeProof(Liveness.DEAD, "the host has restarted since")
+    live = processes.processes.get(pid)
+    if live is None:
+        if process in processes.groups:
+            return LifeProof(Liveness.ALIVE, f"process group {pid} still has live members")
+        return LifeProof(Liveness.DEAD, f"process {pid} is gone")
+    if process.ticks is not None and live.ticks is not None:
+        if process.ticks != live.ticks:
+            return LifeProof(Liveness.DEAD, f"process {pid} is gone, and a newer one has its number")
+    elif began and live.started and live.started > began + SLACK:  # the clock may have been stepped, so it is no proof
+        return LifeProof(Liveness.UNPROVEN, f"process {pid} lives, but seems to be a newer one with the same number")
+    return LifeProof(Liveness.ALIVE, f"process {pid} is alive")
+
+
+def run_life(
+    run: Run, job: Job, processes: ProcessEvidence, *, newest: bool, around: LifeProof | None = None
+) -> LifeProof:
+    """Judge whether a run with no recorded end is still alive.
+
+    `newest` says that its source has no later run. `around` is about the run of ours during which it was written.
+    """
+    is_of_this_boot = run.wrapper is not None and run.wrapper.boot_id == processes.boot_id
+    if run.host and not is_of_this_boot and not same_host(run.host, processes.hostname):  # else it was only renamed
+        return LifeProof(Liveness.UNPROVEN, f"it ran on {run.host}, which can't be seen from here")
+
+    own_proofs = _proofs_about_run(run, processes, around)
+    if alive := first_with_life(own_proofs, Liveness.ALIVE):
+        return alive
+    of_job = job_life(job, processes)
+    is_of_another_boot = run.wrapper is not None and not is_of_this_boot  # so no lock or process of now is that run's
+    if of_job.life is Liveness.ALIVE and newest and not is_of_another_boot:
+        return of_job
+    if own_proofs:
+        return first_with_life(own_proofs, Liveness.UNPROVEN) or own_proofs[0]
+    return _life_without_process(run, of_job, processes.boot_time)
+
+
+def _proofs_about_run(run: Run, processes: ProcessEvidence, around: LifeProof | None) -> list[LifeProof]:
+    """Return what the run's own processes show or, if it names none, what the run around it does."""
+    began = run.steps[-1].started if run.steps else run.time
+    proofs = [process_life(process, began, processes) for process in processes_of(run)]
+    if around and not proofs:
+        proofs.append(around)
+    survivors = processes.survivors.get(run.id or "")
+    if run.wrapper and survivors:
+        proofs.append(LifeProof(Liveness.ALIVE, f"process {survivors[0].pid}, which it started, is alive"))
+    return proofs
+
+
+def _life_without_process(run: Run, of_job: LifeProof, boot_time: float) -> LifeProof:
+    """Judge a run that names no process, and that can't claim the job's lock or process as its own."""
+    if 0 < run.time < boot_time - SLACK:
+        return LifeProof(Liveness.DEAD, "it began before this boot")
+    if of_job.life is Liveness.ALIVE:
+        return LifeProof(Liveness.UNPROVEN, f"{of_job.proof}, but that speaks only for the newest run")
+    return of_job
+
+
+def processes_of(run: Run) -> list[Process]:
+    """Return the processes that a run's record names."""
+    named = [process for process in (run.group, run.wrapper) if process]
+    if run.pid and run.pid > 0:
+        named.append(Process(run.pid))
+    return named
 
 
 def failed_but_alive(evidence: Evidence) -> list[Run]:
@@ -64,35 +129,8 @@ def failed_but_alive(evidence: Evidence) -> list[Run]:
 
 def survivor_proof(evidence: Evidence) -> str | None:
     """Name a process that has outlived a failed run, if there is one."""
-    for run in failed_but_alive(evidence):
-        return f"process {evidence.signs.survivors[run.id or ''][0].pid}, which a failed run started, is still alive"
-    return None
-
-
-def processes_of(run: Run) -> list[Process]:
-    named = [run.group, run.wrapper, Process(run.pid) if run.pid and run.pid > 0 else None]
-    return [process for process in named if process]
-
-
-def run_life(run: Run, job: Job, signs: ProcessEvidence, *, newest: bool, around: Judgement | None = None) -> Judgement:
-    """`around` is the verdict on a run of ours that this record was written during."""
-    this_boot = run.wrapper is not None and run.wrapper.boot_id == signs.boot_id  # then the host was only renamed
-    if run.host and not this_boot and not same_host(run.host, signs.hostname):
-        return Liveness.UNPROVEN, f"it ran on {run.host}, which can't be seen from here"
-    began = run.steps[-1].started if run.steps else run.time
-    said = [process_life(process, began, signs) for process in processes_of(run)] or ([around] if around else [])
-    if run.wrapper and (survivors := signs.survivors.get(run.id or "")):
-        said.append((Liveness.ALIVE, f"process {survivors[0].pid}, which it started, is alive"))
-    busy = job_life(job, signs)
-    if run.wrapper and not this_boot:  # no lock or process of now can be that run's
-        newest = False
-    for life, proof in [*said, busy] if newest else said:
-        if life is Liveness.ALIVE:
-            return life, proof
-    if said:
-        return next((judgement for judgement in said if judgement[0] is Liveness.UNPROVEN), said[0])
-    if 0 < run.time < signs.boot_time - SLACK:
-        return Liveness.DEAD, "it began before this boot"
-    if busy[0] is Liveness.ALIVE:
-        return Liveness.UNPROVEN, f"{busy[1]}, but that speaks only for the newest run"
-    return busy
+    runs = failed_but_alive(evidence)
+    if not runs:
+        return None
+    survivor = evidence.signs.survivors[runs[0].id or ""][0]
+    return f"process {survivor.pid}, which a failed run started, is still alive"

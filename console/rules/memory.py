@@ -1,6 +1,6 @@
-"""Keeping a failure or a miss open after the records that showed it have been emptied, trimmed or removed."""
+"""What one look remembers for the next, so that losing a job's records loses nothing that is owed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -10,17 +10,21 @@ from console.model.memory import Memory, RememberedFinding
 from console.model.records import SUCCESSES, Beat, Outcome, Reading, Run
 from console.model.states import State
 from console.model.verdict import Finding, JobReport
-from console.rules.history import SKEW, RunHistory
+from console.rules.history import SKEW
 from console.rules.liveness import SLACK
 from console.rules.placeholders import values_for
 from console.rules.slots import unknown_slots
-from console.schedule.schedule import Schedule, schedule_of
+from console.schedule.schedule import schedule_of
 from console.text.sanitizing import escape_surrogates, sanitize
-from console.text.words import dated_time, pluralize
 
 ABOUT_A_RUN = (State.CRASHED, State.HUNG, State.STALE, State.FAILED)
 FROM_PROBE = "probe"  # the origin of a finding about output, which each look checks again
-GONE = "The records that showed this are no longer there."
+RECORD_LOST = "its record is lost, so it may have run; runroll.db was removed, or replaced by an older copy"
+
+
+def are_runs_readable(evidence: Evidence) -> bool:
+    """Return whether our own store, and each of the job's ledgers and manifests, could be read."""
+    return all(reading.report.readable for reading in (evidence.own.reading, *evidence.records))
 
 
 def with_losses(evidence: Evidence, now: float) -> Evidence:
@@ -31,6 +35,7 @@ def with_losses(evidence: Evidence, now: float) -> Evidence:
 
 
 def _with_loss(reading: Reading[Run], memory: Memory, now: float) -> Reading[Run]:
+    """Mark one ledger as emptied or trimmed, if its first record is gone."""
     report = reading.report
     oldest = memory.oldest.get(report.path)
     if oldest is None or not report.readable:
@@ -43,179 +48,143 @@ def _with_loss(reading: Reading[Run], memory: Memory, now: float) -> Reading[Run
     return reading
 
 
-def heard_beats(reading: Reading[Beat], memory: Memory, now: float) -> list[Beat]:
-    """Return a heartbeat's beats up to now, ending with the remembered one if its file is gone."""
-    heard = [beat for beat in reading.items if beat.at <= now + SKEW]
-    old = memory.beats.get(reading.report.path)
-    if old and old.at <= now + SKEW and all(beat.at < old.at for beat in heard[-1:]):
-        heard.append(old)
-    return heard
+def lost_runs(job: Job, last_start: Run, stored: Sequence[Run]) -> list[Run]:
+    """Return stand-ins for the runs that our database lost when it was removed, or replaced by an older copy.
 
-
-def lost_findings(
-    evidence: Evidence, past: RunHistory, shown: Sequence[Finding], seen_from: float, now: float
-) -> Iterator[Finding]:
-    """Yield the remembered findings that the records no longer show, and that no run has made good.
-
-    `shown` are the findings from the records, which say nothing of slots before `seen_from`.
+    There is an `unknown` run for the last start, and one for each slot between that and the runs that are still stored.
     """
-    job = evidence.job
-    for old in evidence.memory.findings:
-        has_come = (old.at if job.type is JobType.SEQUENCE else old.until) <= now + SKEW
-        if old.origin == FROM_PROBE or old.until < (job.since or 0) or not has_come:
-            continue
-        if job.type is JobType.SEQUENCE and old.slots:
-            is_lost = old.slots[0] < seen_from and not _slots_made_good(old, past)
-            is_lost = is_lost and not any(each.subject == old.subject for each in shown)
-        elif old.kind == State.MISSED:
-            is_lost = not _miss_is_accounted_for(old, past, shown)
-        else:
-            is_lost = not _failure_is_accounted_for(old, evidence, past, shown)
-        if is_lost:
-            yield _recalled(old)
+    stored_slots = [run.last_slot or run.slot or 0 for run in stored if run.time < last_start.time]
+    lost = []
+    if any(stored_slots):
+        for slot in schedule_of(job).between(max(stored_slots), last_start.time + SLACK):
+            if slot != last_start.slot:
+                key = values_for(job, slot)["key"]
+                lost.append(Run(Outcome.UNKNOWN, float(slot), slot=float(slot), id=f"lost-{slot}", key=key))
+    lost.append(last_start)
+    return [replace(run, origin="own", trigger="schedule", reason=RECORD_LOST) for run in lost]
 
 
-def unseen_slots(evidence: Evidence, past: RunHistory, schedule: Schedule, until: float) -> Iterator[Finding]:
-    """Report the slots of a sequence whose records, up to `until`, were lost before any look had judged them."""
-    job, after = evidence.job, evidence.memory.judged_until
-    if after is None or job.type is not JobType.SEQUENCE or after >= until:
-        return
-    recorded = {run.slot for run in past.runs}
-    slots = [slot for slot in schedule.between(max(after, (job.since or 0) - 1), until) if slot not in recorded]
-    if slots:
-        first, last = slots[0], slots[-1]
-        message = f"the records of {pluralize(len(slots), 'slot')} from {dated_time(first, job.timezone)} are lost"
-        old = RememberedFinding(State.UNKNOWN, first, last, len(slots), f"@{last}", message, (first, last), "ledger")
-        yield _recalled(old)
+def beats_so_far(reading: Reading[Beat], memory: Memory, now: float) -> list[Beat]:
+    """Return a heartbeat's beats up to now, ending with the remembered one if its file is gone."""
+    beats = [beat for beat in reading.items if beat.at <= now + SKEW]
+    remembered = memory.beats.get(reading.report.path)
+    if remembered is None or remembered.at > now + SKEW:
+        return beats
+    if not beats or beats[-1].at < remembered.at:
+        beats.append(remembered)
+    return beats
 
 
-def _recalled(old: RememberedFinding) -> Finding:
-    return Finding(State(old.kind), True, old.at, old.message, GONE, old.count, old.until, old.subject, remembered=old)
-
-
-def _slots_made_good(old: RememberedFinding, past: RunHistory) -> bool:
-    first, last = old.slots[0], old.slots[-1]
-    done = {run.slot for run in past.runs if run.outcome in SUCCESSES and first <= (run.slot or 0) <= last}
-    return len(done) >= old.count or {first, last} == done == {first}
-
-
-def _miss_is_accounted_for(old: RememberedFinding, past: RunHistory, shown: Sequence[Finding]) -> bool:
-    if any(each.kind is State.MISSED and each.open and (each.until or 0) >= old.until for each in shown):
-        return True
-    return any((run.slot or run.time) >= old.at for run in past.runs)
-
-
-def _failure_is_accounted_for(
-    old: RememberedFinding, evidence: Evidence, past: RunHistory, shown: Sequence[Finding]
-) -> bool:
-    """Return whether the run's record is still there, or a later run has succeeded or failed."""
-    open_since = (each.until or each.at for each in shown if each.open and each.kind in ABOUT_A_RUN)
-    if any(time >= old.until - SLACK for time in open_since):
-        return True
-    later = [run for run in past.runs if run.outcome in SUCCESSES and run.time > old.until]
-    if any(not (run.slot and old.slots) or run.slot >= old.slots[-1] for run in later):
-        return True
-    records = (run for reading in evidence.readings[1:] for run in reading.items)
-    return any(old.until <= run.time <= old.until + SLACK for run in records if run.origin == old.origin)
+def beat_subject(path: str, last_beat: float | None) -> str:
+    """Return the subject of a finding about a heartbeat's last beat."""
+    return f"{path}@{last_beat}"
 
 
 def memory_after(evidence: Evidence, report: JobReport, now: float) -> Memory:
     """Return what the next look should remember. Our own records need no remembering, as we prune nothing open."""
-    awaited, beats = _awaited_since(evidence, now), _beats_to_keep(evidence, report, now)
+    awaited_since = _awaited_since(evidence, now)
+    beats = _beats_to_keep(evidence, report, now)
     has_remembered = evidence.memory.findings or any(finding.remembered for finding in report.findings)
     if not (evidence.records or evidence.history or has_remembered):
-        return replace(evidence.memory, awaited_since=awaited, beats=beats)
+        return replace(evidence.memory, awaited_since=awaited_since, beats=beats)
+    return Memory(
+        findings=_findings_to_keep(evidence, report, now),
+        oldest=_oldest_records(evidence),
+        awaited_since=awaited_since,
+        judged_until=_judged_until(evidence, report, now),
+        beats=beats,
+    )
+
+
+def _oldest_records(evidence: Evidence) -> dict[str, float]:
+    """Return, by ledger, the time of the first record that it was ever seen to have."""
     oldest = dict(evidence.memory.oldest)
     for reading in evidence.records:
         if reading.report.role == "ledger" and reading.first:
             oldest.setdefault(reading.report.path, reading.first)
-    failed_here = {run.id for run in evidence.own.reading.items if run.outcome not in SUCCESSES}
-    kept = [old for old in evidence.memory.findings if old.until > now + SKEW]  # the clock has gone back
+    return oldest
+
+
+def _findings_to_keep(evidence: Evidence, report: JobReport, now: float) -> tuple[RememberedFinding, ...]:
+    """Return the unresolved findings that would vanish with the job's own records."""
+    own_failures = {run.id for run in evidence.own.reading.items if run.outcome not in SUCCESSES}
+    kept = [each for each in evidence.memory.findings if each.until > now + SKEW]  # the clock has gone back
     for finding in report.findings:
         if not finding.unresolved:
             continue
         if finding.remembered:
             kept.append(finding.remembered)
-        elif finding.kind is State.MISSED or _rests_on_their_record(finding, failed_here):
-            kept.append(_remembered(finding))
-    return Memory(tuple(dict.fromkeys(kept)), oldest, awaited, _judged_until(evidence, report, now), beats)
+        elif finding.kind is State.MISSED or _rests_on_their_record(finding, own_failures):
+            kept.append(_as_remembered(finding))
+    return tuple(dict.fromkeys(kept))
 
 
 def _beats_to_keep(evidence: Evidence, report: JobReport, now: float) -> dict[str, Beat]:
-    """Return each heartbeat's last beat, from when a finding is about it until a later one is heard."""
+    """Return each heartbeat's last beat, from when a finding is about it until a later one comes."""
     subjects = {finding.subject for finding in report.findings}
     kept = {}
     for reading in evidence.heartbeats:
         path = reading.report.path
-        old = evidence.memory.beats.get(path)
-        last = next(reversed(heard_beats(reading, evidence.memory, now)), None)
-        if last and f"{path}@{last.at}" in subjects:
+        remembered = evidence.memory.beats.get(path)
+        last = next(reversed(beats_so_far(reading, evidence.memory, now)), None)
+        if last and beat_subject(path, last.at) in subjects:
             kept[path] = replace(last, detail=sanitize(last.detail))
-        elif old and (last is None or last.at <= old.at):
-            kept[path] = old
+        elif remembered and (last is None or last.at <= remembered.at):
+            kept[path] = remembered
     return kept
 
 
 def _judged_until(evidence: Evidence, report: JobReport, now: float) -> float | None:
     """Return the time up to which every slot of a sequence has an outcome that this look has seen."""
-    job, before = evidence.job, evidence.memory.judged_until
+    job = evidence.job
     if job.type is not JobType.SEQUENCE or not job.ledger:
         return None
-    if not all(reading.report.readable for reading in (evidence.own.reading, *evidence.records)):
-        return before
-    schedule = schedule_of(job)
+    if not are_runs_readable(evidence):
+        return evidence.memory.judged_until
+    unsettled_runs = [run for run in report.runs if run.outcome is Outcome.RUNNING]
+    unsettled_runs += [run for run in unknown_slots(report.runs) if run.origin != "own"]
     unsettled = [slot.scheduled for slot in report.slots if slot.outcome is Outcome.DUE]
-    unsettled += [run.slot or run.time for run in report.runs if run.outcome is Outcome.RUNNING]
-    unsettled += [run.slot or run.time for run in unknown_slots(report.runs) if run.origin != "own"]
-    return schedule.latest(min(unsettled, default=now) - 1)
+    unsettled += [run.slot or run.time for run in unsettled_runs]
+    return schedule_of(job).latest(min(unsettled, default=now) - 1)
 
 
 def _awaited_since(evidence: Evidence, now: float) -> float | None:
     """Return when the job was first seen, if a look has found it with no record of any run."""
-    has_not_run = all(reading.report.readable and reading.first is None for reading in evidence.readings)
-    if evidence.memory.awaited_since or evidence.memory.oldest or not has_not_run:
-        return evidence.memory.awaited_since
-    return evidence.sightings[0].at if evidence.sightings else now
+    memory = evidence.memory
+    has_never_run = all(reading.report.readable and reading.first is None for reading in evidence.readings)
+    if memory.awaited_since or memory.oldest or not has_never_run:
+        return memory.awaited_since
+    if evidence.sightings:
+        return evidence.sightings[0].at
+    return now
 
 
-def _rests_on_their_record(finding: Finding, failed_here: set[str | None]) -> bool:
+def _rests_on_their_record(finding: Finding, own_failures: set[str | None]) -> bool:
+    """Return whether a finding is about a bad run that only the job's own files, or its scheduler, show as bad."""
     run = finding.run
-    if run is None or finding.kind not in ABOUT_A_RUN or (run.origin == "own" and run.id in failed_here):
+    if run is None or finding.kind not in ABOUT_A_RUN:
+        return False
+    if run.origin == "own" and run.id in own_failures:
         return False
     # Some jobs remove a manifest when its run ends well, as a slow one still may.
-    return not (run.origin == "manifests" and finding.kind in (State.HUNG, State.STALE))
+    may_yet_end_well = run.origin == "manifests" and finding.kind in (State.HUNG, State.STALE)
+    return not may_yet_end_well
 
 
-def _remembered(finding: Finding) -> RememberedFinding:
+def _as_remembered(finding: Finding) -> RememberedFinding:
     until, run = finding.until or finding.at, finding.run
     slots: tuple[float, ...] = ()
     if run is None:
         slots = finding.at, until
     elif run.slot:
         slots = min(finding.scheduled_from or run.slot, run.slot), run.slot
-    origin = "ledger" if run is None or run.origin == "own" else run.origin
     return RememberedFinding(
-        finding.kind,
-        finding.at,
-        until,
-        finding.count,
-        escape_surrogates(finding.subject),
-        sanitize(finding.message),
-        slots,
-        origin,
+        kind=finding.kind,
+        at=finding.at,
+        until=until,
+        count=finding.count,
+        subject=escape_surrogates(finding.subject),
+        message=sanitize(finding.message),
+        slots=slots,
+        origin="ledger" if run is None or run.origin == "own" else run.origin,
     )
-
-
-LOST = "its record is lost, so it may have run; runroll.db was removed, or replaced by an older copy"
-
-
-def lost_runs(job: Job, last_start: Run, stored: Sequence[Run]) -> list[Run]:
-    """Return an `unknown` run for the last start, and for each slot between that and the runs that are still stored."""
-    known = [run.last_slot or run.slot or 0 for run in stored if run.time < last_start.time]
-    slots = schedule_of(job).between(max(known), last_start.time + SLACK) if any(known) else ()
-    between = [
-        Run(Outcome.UNKNOWN, float(slot), slot=float(slot), id=f"lost-{slot}", key=values_for(job, slot)["key"])
-        for slot in slots
-        if slot != last_start.slot
-    ]
-    return [replace(run, origin="own", trigger="schedule", reason=LOST) for run in (*between, last_start)]

@@ -24,16 +24,21 @@ class Gap(NamedTuple):
 
     first: float
     last: float
-    count_: int
+    slot_count: int
     followed: bool  # a later run happened
     still_owed: bool = False  # they are a sequence's, for which no later run makes up
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it still needs attention."""
+        return self.still_owed or not self.followed
 
 
 class MatchedSlots(NamedTuple):
     slots: list[Slot]
     gaps: list[Gap]
     latest_due: float | None
-    blind: bool  # the latest slot that is due falls where nothing can be seen
+    is_latest_unseen: bool  # the latest slot that is due falls where nothing can be seen
     deadline: float | None  # when a slot that is now due would be missed
 
 

@@ -1,7 +1,7 @@
 """Gathering one job's evidence, and judging it again only when something has changed."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -17,11 +17,11 @@ from console.model.plan import ProbeResult
 from console.model.records import Liveness, Run, TimeWindow
 from console.records.torn import torn_files
 from console.rules.claims import entries_in_processing
-from console.rules.history import by_time
+from console.rules.findings import RULES
+from console.rules.history import by_time, run_stamp
 from console.rules.liveness import SLACK
 from console.rules.memory import lost_runs, memory_after
 from console.rules.placeholders import values_for
-from console.rules.run_findings import run_stamp
 from console.rules.verdict import Judged, judge
 from console.schedule.calendar import DAY
 from console.schedule.schedule import schedule_of, with_past_schedules
@@ -78,6 +78,7 @@ class EvidenceCollector:
         self.monitor_status: Callable[[Job], MonitorStatus | None] = lambda job: None
         self.lock_is_ours = False
         self.whole_history = False
+        self.rules: Iterable[str] = RULES
         self._commands = cache(command_lines)
         self._real_files: dict[str, frozenset[str]] = {}
         self._known: dict[str, Assessment] = {}
@@ -194,7 +195,8 @@ class EvidenceCollector:
         examined = examined._replace(in_doubt=_newly_dead(examined, known))
         if known and known.judged.report == examined.judged.report:
             examined = examined._replace(judged=examined.judged._replace(report=known.judged.report))
-        if until is None and not examined.in_doubt:
+        is_complete = self.rules is RULES and not examined.judged.failed_rules
+        if until is None and is_complete and not examined.in_doubt:
             self.viewer_notes.remember(job, memory_after(evidence, examined.judged.report, now), now)
         self._known[job.name] = examined
         return examined
@@ -209,7 +211,7 @@ class EvidenceCollector:
             probed.append((run, finds))
             return finds if finds and not finds.done else _last_verified(evidence, run) or finds
 
-        judged = judge(evidence, since, now, probe)
+        judged = judge(evidence, since, now, probe, self.rules)
         return Assessment(evidence, judged, now, since, probed[0] if probed else None)
 
 
@@ -240,12 +242,14 @@ def assess_afresh(
     heard: MonitorStatus | None = None,
     viewer_notes: Sequence[Note] = (),
     ask_schedulers: bool = True,
+    rules: Iterable[str] = RULES,
 ) -> Assessment:
     """For an action: nothing comes from an earlier look. If we hold the job's own lock, no run of it does."""
     gatherer = EvidenceCollector(
         replace(config, jobs=(job,), state_dir=job.state_dir), viewer_notes, ask_schedulers=ask_schedulers
     )
     gatherer.lock_is_ours, gatherer.whole_history = lock_is_ours, whole_history
+    gatherer.rules = rules
     gatherer.monitor_status = lambda _: heard
     now = time.time()
     start = min(now if since is None else since, now - config.window)

@@ -13,7 +13,7 @@ from console.records.faults import UnreadableSourceError
 from console.records.files import list_files
 from console.rules.claims import entries_in_processing
 from console.rules.history import build_history, time_limit
-from console.rules.liveness import Judgement, job_life, survivor_proof
+from console.rules.liveness import LifeProof, job_life, survivor_proof
 from console.schedule.schedule import schedule_of
 from console.status.matching import may_be_working, running_command
 from console.status.processes import CommandLines, lost_its_wrapper
@@ -117,7 +117,7 @@ def visible_entries(theirs: Evidence, ours: Evidence) -> frozenset[Location] | N
     return frozenset(place for place in our_places if (real[place.path], place.address) in selected)
 
 
-def _life_of(evidence: Evidence, commands: CommandLines, now: float) -> Judgement:
+def _life_of(evidence: Evidence, commands: CommandLines, now: float) -> LifeProof:
     job = evidence.job
     unclosed = build_history(evidence, schedule_of(job), now).unclosed
     signs = [(run.life or Liveness.UNPROVEN, run.proof) for run in unclosed]
@@ -131,5 +131,5 @@ def _life_of(evidence: Evidence, commands: CommandLines, now: float) -> Judgemen
     for wanted in (Liveness.ALIVE, Liveness.UNPROVEN):
         for life, proof in signs:
             if life is wanted:
-                return life, proof
-    return Liveness.DEAD, "it is idle"
+                return LifeProof(life, proof)
+    return LifeProof(Liveness.DEAD, "it is idle")

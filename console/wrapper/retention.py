@@ -18,6 +18,8 @@ FEW_LOGS = 200
 
 def prune(examined: Assessment, key_began: float) -> None:
     """`key_began` is when work on the current key was first tried."""
+    if examined.judged.failed_rules:  # what they would have found unresolved is not known
+        return
     job, own, now = examined.evidence.job, examined.evidence.own, time.time()
     unresolved = [finding for finding in examined.judged.report.findings if finding.unresolved]
     before = min(

@@ -101,7 +101,7 @@ def open_board():
         board = board_watcher.refresh()
         assert bool(board.problems) == world.has_typo, board.problems
         for report in board.jobs:
-            assert report.reason != "could not be judged", report.findings[0].evidence
+            assert not [each.evidence for each in report.findings if each.message == "could not be judged"]
         return {report.job.name: _row(board, report) for report in board.jobs}
 
     return refresh

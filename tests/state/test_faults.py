@@ -148,7 +148,8 @@ def test_damage_to_any_byte_is_either_harmless_or_named(site):
     site.configure("[jobs.job]")
     for place in chance.sample(used, 150):
         database(site).write_bytes(whole[:place] + bytes([chance.randrange(256)]) + whole[place + 1 :])
-        assert site.report().reason != "could not be judged", (place, site.report().findings)
+        findings = site.report().findings
+        assert all(each.message != "could not be judged" for each in findings), (place, findings)
         try:
             ids(filled(site))
         except StateError as error:

@@ -18,9 +18,9 @@ from console.model.plan import Change, Guard, GuardResult, Plan, Request
 from console.model.records import FAILURES, SUCCESSES, Outcome, Run
 from console.model.scheduler import SchedulerEntry
 from console.rules.claims import entries_in_processing
+from console.rules.findings.failed_runs import describe_failure
 from console.rules.history import named_slot
 from console.rules.repeat import runs_steps, started_attempts
-from console.rules.run_findings import describe_failure
 from console.runner.due_slots import latest_slot, slots_for_catchup
 from console.runner.requirements import unmet_requirements
 from console.runner.work import SlotWork, new_work, work_for, work_of

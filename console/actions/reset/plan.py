@@ -20,7 +20,7 @@ from console.model.records import Liveness, Outcome, Run
 from console.records import edits
 from console.records.edits.status_word import WordBasis
 from console.rules.claims import Claims
-from console.rules.run_findings import describe_failure
+from console.rules.findings.failed_runs import describe_failure
 from console.status.assessment import Assessment
 from console.text.words import as_sentence, pluralize, short_time
 

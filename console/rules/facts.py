@@ -1,0 +1,212 @@
+"""Working out, once, everything about a job that the rules judge it by."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from console.model.evidence import Evidence
+from console.model.job import Job
+from console.model.notes import Ping
+from console.model.plan import ProbeResult
+from console.model.records import FAILURES, Beat, Liveness, Outcome, Reading, Run, SourceReport
+from console.rules.history import SKEW, RunHistory, build_history
+from console.rules.liveness import SLACK, failed_but_alive, job_life
+from console.rules.memory import beats_so_far, with_losses
+from console.rules.slots import MatchedSlots, counts_from, history_start, match_slots, next_due
+from console.schedule.calendar import DAY
+from console.schedule.schedule import Schedule, schedule_of, schedule_periods
+from console.text.words import exact_time, pluralize
+
+OutputProbe = Callable[[Run], ProbeResult | None]  # says whether a run's output is there; None if it can't be asked
+
+
+class JobActivity(Struct, frozen=True):
+    """Whether anything of a job is running now, and since when."""
+
+    busy_since: float | None = None  # None if it does not count as running
+    oldest_run_start: float | None = None  # of the runs that are still going
+    without_run_since: float | None = None  # set if a lock or a process shows work, and no run is open
+
+
+class HeartbeatFile(Struct, frozen=True):
+    """What one of a job's heartbeat sources shows."""
+
+    reading: Reading[Beat]
+    max_age: float | None
+    beats: list[Beat]  # up to now, oldest first
+    is_ahead: bool  # it has a beat that is dated in the future
+    due: float | None  # when the next beat is or was due; None if that can't be told
+
+
+class Heartbeats(Struct, frozen=True):
+    """A job's signs of life: its heartbeat files, the pings that we sent, and the last that its monitor got."""
+
+    files: list[HeartbeatFile]
+    beats: list[Beat]  # of every kind, oldest first
+    last: float | None
+    due: float | None
+
+
+class JobFacts(Struct, frozen=True, kw_only=True):
+    """All that a rule may know about one job at one time."""
+
+    evidence: Evidence
+    since: float  # the start of the window: a finding that was closed before it is not shown
+    now: float
+    schedule: Schedule
+    history: RunHistory
+    counts_from: float  # no slot before this can be missed
+    activity: JobActivity
+    matched: MatchedSlots
+    next_slot: float | None
+    last_run: Run | None  # the latest that was not a skip
+    heartbeats: Heartbeats
+    sources: list[SourceReport]
+    probe: OutputProbe
+
+    @property
+    def job(self) -> Job:
+        """The job that these facts are about."""
+        return self.evidence.job
+
+    @property
+    def ack_period(self) -> float:
+        """A value that changes with each slot or, failing that, each day. In a subject, it makes an ack lapse."""
+        return self.matched.latest_due or self.now // DAY
+
+    def earliest_sign(self, *times: float | None) -> float:
+        """Date a trouble that has no time of its own: by the earliest of `times`, else when the job was first seen."""
+        if any(times):
+            return min(self.now, *filter(None, times))
+        if self.evidence.sightings:
+            return min(self.now, self.evidence.sightings[0].at)
+        return self.now
+
+
+def build_facts(evidence: Evidence, since: float, now: float, probe: OutputProbe) -> JobFacts:
+    """Join a job's records into one history, and match that against its schedule, its processes and its heartbeats."""
+    evidence = with_losses(evidence, now)
+    schedule = schedule_of(evidence.job)
+    history = build_history(evidence, schedule, now)
+    start = counts_from(evidence, schedule, now)
+    activity = _find_activity(evidence, history, now)
+    return JobFacts(
+        evidence=evidence,
+        since=since,
+        now=now,
+        schedule=schedule,
+        history=history,
+        counts_from=start,
+        activity=activity,
+        matched=match_slots(evidence, history, schedule, start=start, since=since, now=now, busy=activity.busy_since),
+        next_slot=next_due(history, schedule, start, now),
+        last_run=next((run for run in reversed(history.runs) if run.outcome is not Outcome.SKIPPED), None),
+        heartbeats=_collect_heartbeats(evidence, schedule, now),
+        sources=_source_reports(evidence, history),
+        probe=probe,
+    )
+
+
+def _find_activity(evidence: Evidence, history: RunHistory, now: float) -> JobActivity:
+    """Find when the job began running, if it is. A lock that is held with no open run counts as a run would."""
+    starts = [run.time for run in history.runs if run.outcome is Outcome.RUNNING]
+    starts += [run.time for run in history.unclosed if run.outcome is Outcome.RUNNING]
+    starts += [run.time for run in failed_but_alive(evidence)]
+    if starts:
+        return JobActivity(busy_since=max(starts), oldest_run_start=min(starts))
+
+    processes = evidence.signs
+    is_alive = job_life(evidence.job, processes).life is Liveness.ALIVE
+    locked_since = None
+    if processes.lock and processes.lock.held is not False:
+        locked_since = processes.lock.since
+    stale_run_explains_lock = bool(history.runs) and history.runs[-1].outcome is Outcome.STALE
+    if not is_alive and (locked_since is None or stale_run_explains_lock):
+        return JobActivity()
+
+    workers = [*(processes.matches or ()), *processes.processes.values()]
+    began = locked_since or min((worker.started for worker in workers if worker.started), default=now)
+    if is_alive or now - began <= history.limit:
+        return JobActivity(busy_since=began, without_run_since=began)
+    return JobActivity(without_run_since=began)
+
+
+def _collect_heartbeats(evidence: Evidence, schedule: Schedule, now: float) -> Heartbeats:
+    """Put the job's beats of every kind in order, and find when the next is due."""
+    job, monitor = evidence.job, evidence.heard
+    files = [
+        _heartbeat_file(evidence, reading, source.max_age, now)
+        for source, reading in zip(job.heartbeat, evidence.heartbeats, strict=False)
+    ]
+    beats = [Beat(note.at, "ping", note.delivered, note.message) for note in evidence.own.notes_of(Ping)]
+    for file in files:
+        beats += file.beats
+    if monitor and monitor.last_ping:
+        beats.append(Beat(monitor.last_ping, "monitor", monitor.status == "up", monitor.status))
+    beats.sort(key=lambda beat: beat.at)
+
+    # A ping that was not delivered is no heartbeat. A beat that reports a failure is one.
+    last = max((beat.at for beat in beats if beat.ok or beat.origin != "ping"), default=None)
+    due = min((file.due for file in files if file.due), default=None)
+    if due is None and (job.ping_url or job.monitor_check):
+        due = schedule.next(now)
+    return Heartbeats(files, beats, last, due)
+
+
+def _heartbeat_file(evidence: Evidence, reading: Reading[Beat], max_age: float | None, now: float) -> HeartbeatFile:
+    beats = beats_so_far(reading, evidence.memory, now)
+    is_ahead = any(beat.at > now + SKEW for beat in reading.items)
+    due = None
+    if reading.report.readable and not is_ahead:
+        last = beats[-1].at if beats else None
+        due = next_beat_due(evidence, now, last=last, max_age=max_age)
+    return HeartbeatFile(reading, max_age, beats, is_ahead, due)
+
+
+def next_beat_due(evidence: Evidence, now: float, *, last: float | None, max_age: float | None = None) -> float | None:
+    """Return when the beat after `last` is or was due: by `max_age`, else by the schedule then in force."""
+    for period in schedule_periods(evidence.job):
+        start = max(history_start(evidence, period.schedule, now, last), period.after)
+        if max_age:
+            return (last or start) + max_age
+        due: float | None
+        if period.schedule.interval:
+            due = (last or start) + period.schedule.interval
+        else:
+            due = period.schedule.next(max(start - 1e-3, (last or 0) + SLACK))
+        if due is not None and due <= period.until:
+            return due
+    return None
+
+
+def _source_reports(evidence: Evidence, history: RunHistory) -> list[SourceReport]:
+    """Return a report on each of the job's sources. Our own store is left out while it has nothing to say."""
+    reports = []
+    future = set(history.future)
+    for reading in evidence.readings:
+        report = reading.report
+        if future:
+            ahead = [run for run in reading.items[-len(history.future) :] if run in future]
+            if ahead:
+                report = replace(report, problems=(*report.problems, _describe_future_records(evidence.job, ahead)))
+        if reading is not evidence.own.reading or report.records or report.problems:
+            reports.append(report)
+
+    monitor = evidence.heard
+    if monitor and monitor.status == "unknown":
+        reports.append(SourceReport("monitor", monitor.url, problems=(monitor.detail,), readable=False))
+    elif monitor:
+        reports.append(SourceReport("monitor", monitor.url, records=1))
+    reports += [queue.report for queue in evidence.queues]
+    reports += [heartbeat.report for heartbeat in evidence.heartbeats]
+    return reports
+
+
+def _describe_future_records(job: Job, runs: list[Run]) -> str:
+    problem = f"{pluralize(len(runs), 'record')} dated in the future ({exact_time(runs[-1].time, job.timezone)})"
+    failures = sum(run.outcome in FAILURES for run in runs)
+    if failures:
+        problem += f", {failures} of them failed"
+    advice = f"check its clock and time zone, and if a wrong clock is the cause, run `runroll void {job.name}`"
+    return f"{problem}; {advice}"

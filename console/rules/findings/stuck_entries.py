@@ -1,0 +1,68 @@
+"""Finding the queue entries that are in processing with nothing working on them."""
+
+from collections.abc import Iterator
+
+from console.model.records import Entry, Liveness, Run
+from console.model.states import State
+from console.model.verdict import Finding
+from console.rules.claims import Claims, entries_in_processing
+from console.rules.facts import JobFacts
+from console.rules.findings import digest
+from console.text.words import as_sentence, pluralize
+
+
+class StuckEntriesRule:
+    """Finds the entries whose worker is dead, or has shown no sign of life for longer than a run may take."""
+
+    needed_to_start = True
+
+    def findings(self, facts: JobFacts) -> Iterator[Finding]:
+        """Yield one stuck finding for all such entries of the job's queues."""
+        claimed = entries_in_processing(facts.evidence)
+        if not claimed:
+            return
+        claims = Claims(facts.evidence, facts.history)
+        stuck = [entry for entry in claimed if _is_stuck(entry, claims, facts)]
+        if not stuck:
+            return
+        first = stuck[0]
+        run = claims.latest.get(first.id)
+        which = f"entry {first.id} is" if len(stuck) == 1 else f"{pluralize(len(stuck), 'entry', 'entries')} are"
+        yield Finding(
+            kind=State.STUCK,
+            open=True,
+            at=_stuck_since(first, run, facts),
+            message=f"{which} still {first.status}, with no live run",
+            evidence=as_sentence(claims.life(first).proof),
+            count=len(stuck),
+            subject=_subject(stuck, run, facts.evidence.resets),
+            run=run,
+        )
+
+
+def _is_stuck(entry: Entry, claims: Claims, facts: JobFacts) -> bool:
+    life = claims.life(entry).life
+    if life is not Liveness.UNPROVEN:
+        return life is Liveness.DEAD
+    if claims.has_running_claimant(entry):
+        return False
+    is_recent = entry.since is not None and facts.now - entry.since <= facts.history.limit
+    return not is_recent or claims.has_lost_its_owner(entry)
+
+
+def _stuck_since(entry: Entry, run: Run | None, facts: JobFacts) -> float:
+    """Return when the entry was claimed or, failing that, when its run started or its queue last changed."""
+    if entry.since:
+        return entry.since
+    if run:
+        return run.time
+    changed = next(queue.report.changed for queue in facts.evidence.queues if entry in queue.items)
+    return facts.earliest_sign(changed)
+
+
+def _subject(stuck: list[Entry], run: Run | None, resets: dict[str, float]) -> str:
+    """Return a subject that changes if other entries stick, or if one that was reset sticks again."""
+    run_start = run.time if run else None
+    claims = [f"{entry.id}@{entry.since}" for entry in stuck]
+    reset_times = [resets[entry.id] for entry in stuck if entry.id in resets]
+    return digest(run_start, *claims, *reset_times)
