@@ -41,7 +41,7 @@ _SHORTEST_DISTINCT_ID = 6  # a shorter id could be in a file's name by chance
 class RunOutput(Struct, frozen=True):
     """An open log, which its holder must close, and a run's lines in it."""
 
-    output: LogSource
+    source: LogSource
     log: Log
     # None if the run was not found. The log's end if its last lines are the run's, but nothing says how many.
     start: int | None = None

@@ -79,7 +79,7 @@ def test_with_no_stamps_the_end_belongs_only_to_the_run_that_wrote_last(tmp_path
     assert read_excerpt(found, FIRST, 2) == ()
     located = locate_run(found, FIRST)
     with located.log:
-        assert (located.output.path, located.start) == (str(tmp_path / "a.log"), None)
+        assert (located.source.path, located.start) == (str(tmp_path / "a.log"), None)
 
 
 def test_a_failure_is_explained_by_its_last_error_and_a_success_by_its_last_lines(tmp_path):

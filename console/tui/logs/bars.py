@@ -7,6 +7,8 @@ from collections.abc import Callable
 
 from humanize import naturalsize
 
+from console.logs.lines import LogLine
+from console.logs.log import Log
 from console.logs.sources import LogSource
 from console.model.board import JobSummary
 from console.model.records import Run
@@ -16,61 +18,103 @@ from console.tui.canvas import Canvas
 from console.tui.logs.view import LogView
 from console.views.lines import BLANK, Line, join_parts, spread, styled, width_of
 
-METER = 16
+METER_WIDTH = 16
+_END_OF_RUN_ID = r"(-[0-9a-f]{4}){3}-[0-9a-f]{12}(?=\.log$)"  # all but the first group of a UUID
 
 
-class Bar(Canvas):
-    DEFAULT_CSS = "Bar { height: 1; }"
+class LogBar(Canvas):
+    """One row of the screen, whose line comes from a function of its width."""
 
-    def __init__(self, source: Callable[[int], Line], ground: str) -> None:
+    DEFAULT_CSS = "LogBar { height: 1; }"
+
+    def __init__(self, make_line: Callable[[int], Line], ground: str) -> None:
         super().__init__()
-        self.source, self.ground = source, ground
+        self.ground = ground
+        self._make_line = make_line
 
     def draw(self, width: int, height: int) -> list[Line]:
-        return [styled(" ") + self.source(width - 2)]
+        """Return the line, with a margin of one column on each side."""
+        return [styled(" ") + self._make_line(width - 2)]
 
 
-def heading(report: JobSummary, run: Run | None, output: LogSource | None, size: int | None, width: int) -> Line:
-    left = styled(report.job.name, "strong")
+def title_line(summary: JobSummary, run: Run | None, source: LogSource | None, size: int | None, width: int) -> Line:
+    """Build the top line: the job and the run on the left, the log's name and size on the right."""
+    left = styled(summary.job.name, "strong")
     if run:
-        chip = f" {OUTCOMES[run.outcome].mark} {run.outcome.replace('_', ' ')} "
-        when = short_time(run.time, report.job.timezone, time.time())
-        left += (("  ", "text"), (chip, f"chip {OUTCOMES[run.outcome].tone}"), (f" run of {when}", "muted"))
-    if output is None:
+        chip = (f" {outcome_label(run)} ", f"chip {OUTCOMES[run.outcome].tone}")
+        when = short_time(run.time, summary.job.timezone, time.time())
+        left += (("  ", "text"), chip, (f" run of {when}", "muted"))
+    if source is None:
         return left
-    amount = BLANK if size is None or not output.path else styled(naturalsize(size), "faint")
-    room = max(width // 3, width - width_of(left) - width_of(amount) - 6)
-    return spread(left, join_parts([styled(shortened(output.name, room), "muted"), amount]), width)
+    size_label = BLANK
+    if source.path and size is not None:
+        size_label = styled(naturalsize(size), "faint")
+    name_width = max(width // 3, width - width_of(left) - width_of(size_label) - 6)
+    name = styled(shorten_path(source.name, name_width), "muted")
+    return spread(left, join_parts([name, size_label]), width)
 
 
-def shortened(path: str, room: int) -> str:
-    """A path that gives up its folders from the left, since its end says the most. So does a run id's start."""
-    path = re.sub(r"(-[0-9a-f]{4}){3}-[0-9a-f]{12}(?=\.log$)", "…", path)
+def outcome_label(run: Run) -> str:
+    """Return a run's outcome as a mark and a word, such as `✗ failed`."""
+    return f"{OUTCOMES[run.outcome].mark} {run.outcome.replace('_', ' ')}"
+
+
+def shorten_path(path: str, width: int) -> str:
+    """Fit a path in a width. It loses the end of a run's id, then folders from the left, then the start of its name."""
+    path = re.sub(_END_OF_RUN_ID, "…", path)
     parts = path.split(os.sep)
-    tails = (path, *(os.sep.join(["…", *parts[first:]]) for first in range(1, len(parts))), parts[-1])
-    return next((tail for tail in tails if len(tail) <= room), "…" + path[1 - room :])
+    with_fewer_folders = (os.sep.join(["…", *parts[first:]]) for first in range(1, len(parts)))
+    for candidate in (path, *with_fewer_folders, parts[-1]):
+        if len(candidate) <= width:
+            return candidate
+    return "…" + path[1 - width :]
 
 
-def meter(label: str, fraction: float, width: int) -> Line:
-    done = round(fraction * METER)
-    bar = ((f"{label} ", "text"), ("■" * done, "accent"), ("·" * (METER - done), "faint"), (f" {fraction:.0%}", "text"))
-    return spread(bar if fraction else styled(f"{label}…"), styled("esc cancels", "faint"), width)
+def progress_line(label: str, fraction: float, width: int) -> Line:
+    """Build the bottom line for work that is under way. It has a meter once some of the work is known to be done."""
+    progress = styled(f"{label}…")
+    if fraction:
+        filled = round(fraction * METER_WIDTH)
+        meter = (("■" * filled, "accent"), ("·" * (METER_WIDTH - filled), "faint"))
+        progress = ((f"{label} ", "text"), *meter, (f" {fraction:.0%}", "text"))
+    return spread(progress, styled("esc cancels", "faint"), width)
 
 
-def standing(view: LogView, remark: Line, width: int) -> Line:
-    """What there is to say, and where the cursor is."""
+def status_line(view: LogView, message: Line, width: int) -> Line:
+    """Build the usual bottom line: a message or a hint on the left, and where the cursor is on the right."""
     if view.window is None:
-        return remark
-    if view.reader and view.reader.stalled:
+        return message
+    if view.reader and view.reader.is_stalled:
         return styled("The log is not answering; its disk may be slow or gone. Still trying.", "warn")
-    log, line = view.window.log, view.current
-    where = "" if not line else "end" if line.end == log.end else f"{log.fraction(line.start):.0%}"
-    paused = join_parts([styled("paused" if log.live else "", "muted"), styled(where, "muted")])
-    notes = (
-        remark,
-        styled("Selecting: move, then c copies", "accent") if view.selecting_from is not None else BLANK,
-        styled(f"/{view.sought.text}", "muted") if view.sought else BLANK,
-        styled(log.problem, "warn") if log.problem and line else BLANK,
-        (("│", "accent"), (" marks this run's lines", "faint")) if view.stretch else BLANK,
-    )
-    return spread(next(filter(None, notes), BLANK), styled("▶ following", "busy") if view.following else paused, width)
+    log = view.window.log
+    return spread(message or _hint(view, log), _describe_position(view, log), width)
+
+
+def _hint(view: LogView, log: Log) -> Line:
+    """Return the most useful thing to say about the view's state."""
+    if view.selection_anchor is not None:
+        return styled("Selecting: move, then c copies", "accent")
+    if view.search_query:
+        return styled(f"/{view.search_query.text}", "muted")
+    if log.problem and view.cursor_line:  # with no lines, the view itself shows the problem
+        return styled(log.problem, "warn")
+    if view.run_range:
+        return (("│", "accent"), (" marks this run's lines", "faint"))
+    return BLANK
+
+
+def _describe_position(view: LogView, log: Log) -> Line:
+    """Say that the view is following, or else how far through the log the cursor is."""
+    if view.is_following:
+        return styled("▶ following", "busy")
+    paused = styled("paused" if log.live else "", "muted")
+    return join_parts([paused, styled(_how_far(log, view.cursor_line), "muted")])
+
+
+def _how_far(log: Log, line: LogLine | None) -> str:
+    """Return a line's place in a log, as a percentage or as "end"."""
+    if line is None:
+        return ""
+    if line.end == log.end:
+        return "end"
+    return f"{log.fraction(line.start):.0%}"

@@ -1,4 +1,4 @@
-"""Choosing among a job's logs."""
+"""The screen for choosing among a job's logs."""
 
 import time
 
@@ -12,60 +12,90 @@ from console.model.states import OUTCOMES
 from console.text.words import pluralize, short_time
 from console.tui.footer import Footer
 from console.tui.keys import BACK, HELP, key
-from console.tui.logs.bars import Bar, shortened
+from console.tui.logs.bars import LogBar, outcome_label, shorten_path
 from console.tui.rows import Rows
 from console.views.lines import BLANK, Line, pad, spread, styled
 
-KIND, WHEN, SIZE = 15, 17, 10
+CONTENTS_WIDTH = 15
+WRITTEN_WIDTH = 17
+SIZE_WIDTH = 10
+_FIXED_WIDTH = CONTENTS_WIDTH + WRITTEN_WIDTH + SIZE_WIDTH  # the file's name has the rest
 
 
-class Files(Rows[LogSource]):
-    DEFAULT_CSS = "Files { height: 1fr; }"
+class LogFileList(Rows[LogSource]):
+    """A table of a job's logs. The cursor starts on the one that is open."""
 
-    def __init__(self, report: JobSummary, found: list[LogSource], current: LogSource | None) -> None:
+    DEFAULT_CSS = "LogFileList { height: 1fr; }"
+
+    def __init__(self, summary: JobSummary, sources: list[LogSource], current: LogSource | None) -> None:
         super().__init__()
-        self.items, self._zone = found, report.job.timezone
-        self._runs = {run.id: run for run in report.runs if run.id}
-        self.seek(current and current.name)
+        self.items = sources
+        self._zone = summary.job.timezone
+        self._runs_by_id = {run.id: run for run in summary.runs if run.id}
+        if current:
+            self.seek(current.name)
 
     def identity(self, item: LogSource) -> str:
+        """Identify a log by its name, since its size and time change."""
         return item.name
 
-    def _cells(self, kind: Line, name: Line, when: Line, size: Line, width: int) -> Line:
-        name = pad(name, width - KIND - WHEN - SIZE)
-        return (*pad(kind, KIND), *name, *pad(when, WHEN, right=True), *pad(size, SIZE, right=True))
-
     def heading(self, width: int) -> list[Line]:
-        kind, name, when, size = (styled(title, "faint") for title in ("  HOLDS", "FILE", "WRITTEN", "SIZE"))
-        return [self._cells(kind, name, when, size, width)]
+        """Return the titles of the columns."""
+        contents, name, written, size = (styled(title, "faint") for title in ("  HOLDS", "FILE", "WRITTEN", "SIZE"))
+        return [_in_columns(contents, name, written, size, width)]
 
     def row(self, item: LogSource, width: int) -> Line:
-        name = styled(shortened(item.name, width - KIND - WHEN - SIZE))
-        if item.run_id and (run := self._runs.get(item.run_id)):
-            kind = styled(f"{OUTCOMES[run.outcome].mark} {run.outcome.replace('_', ' ')}", OUTCOMES[run.outcome].tone)
-        else:
-            kind = styled("  one run" if item.run_id else "  older runs" if item.rotated else "  recent runs", "muted")
-        if not item.modified:
-            return self._cells(kind, name, BLANK, BLANK, width)
-        when = styled(short_time(item.modified, self._zone, time.time()), "muted")
-        return self._cells(kind, name, when, styled(naturalsize(item.size), "muted"), width)
+        """Return one log's row. The journal, and a file that can't be reached, have no time or size."""
+        name = styled(shorten_path(item.name, width - _FIXED_WIDTH))
+        written = size = BLANK
+        if item.modified:
+            written = styled(short_time(item.modified, self._zone, time.time()), "muted")
+            size = styled(naturalsize(item.size), "muted")
+        return _in_columns(self._describe_contents(item), name, written, size, width)
+
+    def _describe_contents(self, source: LogSource) -> Line:
+        """Say which runs a log holds. For one known run, give its outcome."""
+        if source.run_id in self._runs_by_id:
+            run = self._runs_by_id[source.run_id]
+            return styled(outcome_label(run), OUTCOMES[run.outcome].tone)
+        if source.run_id:
+            return styled("  one run", "muted")
+        if source.rotated:
+            return styled("  older runs", "muted")
+        return styled("  recent runs", "muted")
 
 
-class FilesScreen(Screen[LogSource]):
+def _in_columns(contents: Line, name: Line, written: Line, size: Line, width: int) -> Line:
+    """Pad four cells to the table's columns."""
+    return (
+        *pad(contents, CONTENTS_WIDTH),
+        *pad(name, width - _FIXED_WIDTH),
+        *pad(written, WRITTEN_WIDTH, right=True),
+        *pad(size, SIZE_WIDTH, right=True),
+    )
+
+
+class LogFilesScreen(Screen[LogSource]):
+    """Lists a job's logs, and is dismissed with the one that is chosen."""
+
     BINDINGS = [key("enter", "choose", "Open", "Read this log", footer=True), BACK, HELP]
 
-    def __init__(self, report: JobSummary, found: list[LogSource], current: LogSource | None) -> None:
+    def __init__(self, summary: JobSummary, sources: list[LogSource], current: LogSource | None) -> None:
         super().__init__()
-        self._job, self._files = report.job.name, Files(report, found, current)
+        self._job_name = summary.job.name
+        self._files = LogFileList(summary, sources, current)
 
     def compose(self) -> ComposeResult:
+        """Lay out the title, the list and the footer."""
         count = styled(pluralize(len(self._files.items), "log"), "muted")
-        yield Bar(lambda width: spread(styled(self._job, "strong"), count, width), "bar")
+        yield LogBar(lambda width: spread(styled(self._job_name, "strong"), count, width), "bar")
         yield self._files
         yield Footer()
 
     def action_choose(self) -> None:
+        """Close the screen with the log under the cursor."""
         self.dismiss(self._files.current)
 
     def action_back(self) -> None:
+        """Close the screen with no choice."""
         self.dismiss()

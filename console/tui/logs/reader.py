@@ -7,73 +7,88 @@ from threading import Thread
 from console.logs.lines import LogLine, line_at
 from console.logs.log import Log
 
-BLOCK = 64 * 1024
-KEPT = 32
-PATIENCE = 0.3
+BLOCK_SIZE = 64 * 1024
+CACHED_BLOCKS = 32
+TIMEOUT_SECONDS = 0.3
 
 
-class Stalled(Exception):
+class LogStalledError(Exception):
     """The log has not answered yet."""
 
 
 class TimedLogReader(Log):
-    """Other threads do the reading, a block at a time. Once one is overdue, only the blocks in hand can be had."""
+    """A log that other threads read, a block at a time. While a read is overdue, only cached blocks can be had."""
 
-    def __init__(self, log: Log, answered: Callable[[], object]) -> None:
-        """`answered` is called, from any thread, when an overdue read comes back."""
-        self._log, self._answered = log, answered
+    def __init__(self, log: Log, on_late_answer: Callable[[], object]) -> None:
+        """Wrap a log. `on_late_answer` is called, from any thread, when an overdue read comes back."""
+        self._log = log
+        self._on_late_answer = on_late_answer
         self._blocks: dict[object, Future[bytes]] = {}
         self._overdue: Future[bytes] | None = None
 
     @property
-    def stalled(self) -> bool:
+    def is_stalled(self) -> bool:
+        """Whether a read is overdue."""
         return self._overdue is not None and not self._overdue.done()
 
     def line_at(self, offset: int) -> LogLine | None:
+        """Return the line that holds an offset. Raise LogStalledError if it can't be read promptly."""
         self.start = self._log.start
         return line_at(self, offset)
 
     def read(self, offset: int, size: int) -> bytes:
-        data, stop = b"", min(offset + size, self._log.end)
-        while self.start <= (at := offset + len(data)) < stop:
-            start = max(self.start, at // BLOCK * BLOCK)
-            block = self._block(start, min(self._log.end, (at // BLOCK + 1) * BLOCK))
-            if not (part := block[at - start : stop - start]):
+        """Return bytes of the log. Raise LogStalledError if they can't be read promptly."""
+        data = b""
+        stop = min(offset + size, self._log.end)
+        while self.start <= offset < stop:
+            boundary = offset // BLOCK_SIZE * BLOCK_SIZE
+            block_start = max(self.start, boundary)
+            block = self._block(block_start, min(self._log.end, boundary + BLOCK_SIZE))
+            part = block[offset - block_start : stop - block_start]
+            if not part:
                 break
             data += part
+            offset += len(part)
         return data
 
+    def close(self) -> None:
+        """Close the log, without waiting long for a read that hangs."""
+        _run_with_timeout(self._log.close)
+
     def _block(self, start: int, stop: int) -> bytes:
-        name = start, stop, self._log.breaks  # what was read just before a truncation was noticed may be wrong
-        if name not in self._blocks and not self.stalled:
-            if len(self._blocks) >= KEPT:
+        """Return the bytes between two offsets, from the cache if they are there."""
+        key = start, stop, self._log.breaks  # what was read just before a truncation was noticed may be wrong
+        if key not in self._blocks:
+            if self.is_stalled:
+                raise LogStalledError
+            if len(self._blocks) >= CACHED_BLOCKS:
                 del self._blocks[next(iter(self._blocks))]
-            self._blocks[name] = self._fetch(start, stop)
-        if name not in self._blocks or not self._blocks[name].done():
-            raise Stalled
-        return self._blocks[name].result()
+            self._blocks[key] = self._fetch(start, stop)
+        block = self._blocks[key]
+        if not block.done():
+            raise LogStalledError
+        return block.result()
 
     def _fetch(self, start: int, stop: int) -> Future[bytes]:
+        """Read a block in a new thread, and wait a moment for it."""
         block: Future[bytes] = Future()
 
-        def work() -> None:
+        def read_block() -> None:
             try:
                 block.set_result(self._log.read(start, stop - start))
             except Exception as error:
                 block.set_exception(error)
 
-        if not _finishes(work):
+        has_finished = _run_with_timeout(read_block)
+        if not has_finished:
             self._overdue = block
-            block.add_done_callback(lambda _: self._answered())
+            block.add_done_callback(lambda _: self._on_late_answer())
         return block
 
-    def close(self) -> None:
-        _finishes(self._log.close)
 
-
-def _finishes(work: Callable[[], None]) -> bool:
-    """Whether it does so promptly. If not, it goes on by itself, and holds up neither keys nor quitting."""
+def _run_with_timeout(work: Callable[[], None]) -> bool:
+    """Run `work` in a thread, and return whether it finished in time. If not, it goes on, and delays no exit."""
     thread = Thread(target=work, daemon=True)
     thread.start()
-    thread.join(PATIENCE)
+    thread.join(TIMEOUT_SECONDS)
     return not thread.is_alive()

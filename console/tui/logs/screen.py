@@ -1,6 +1,7 @@
 """The log viewer: it opens at a run's output, and does everything slow in the background."""
 
 from functools import partial
+from math import inf
 
 from textual.app import ComposeResult
 from textual.screen import Screen
@@ -9,7 +10,7 @@ from console.backend.protocol import JobLogs
 from console.logs.display import plain_line
 from console.logs.lines import LogLine, read_lines
 from console.logs.locate import RunOutput, explaining_lines
-from console.logs.log import LogError
+from console.logs.log import LogError, Progress
 from console.logs.sources import LogSource, why_empty
 from console.model.board import JobSummary
 from console.model.records import Outcome, Run
@@ -17,220 +18,333 @@ from console.text.words import pluralize
 from console.tui.clipboard import copy
 from console.tui.dialog import Labelled
 from console.tui.footer import Footer
-from console.tui.logs.bars import Bar, heading, meter, standing
-from console.tui.logs.files import FilesScreen
-from console.tui.logs.finder import FindLine, LogSearch
-from console.tui.logs.keys import KEYS
-from console.tui.logs.task import Task, Tasks
-from console.tui.logs.view import LogView
+from console.tui.keys import BACK, HELP, key
+from console.tui.logs.bars import LogBar, progress_line, status_line, title_line
+from console.tui.logs.files import LogFilesScreen
+from console.tui.logs.search import LogSearch, LogSearchPrompt
+from console.tui.logs.tasks import LogTask, LogTaskRunner
+from console.tui.logs.view import LogView, RunRange
 from console.views.lines import BLANK, Line, styled
 
-POLL = 0.25
-RETRY = 2  # a job with no log yet may be about to write one
-MOST_COPIED = 64 * 1024  # many terminals drop a larger OSC 52 request without a word
+POLL_SECONDS = 0.25
+RETRY_SECONDS = 2  # a job with no log yet may be about to write one
+MAX_COPIED_BYTES = 64 * 1024  # many terminals drop a larger OSC 52 request without a word
 
 
 class LogScreen(Screen[None]):
-    DEFAULT_CSS = "LogScreen > Labelled { dock: bottom; }"
-    BINDINGS = [*KEYS]
+    """One job's logs, opened at a run's lines if a run is given."""
 
-    def __init__(self, report: JobSummary, run: Run | None, logs: JobLogs) -> None:
+    DEFAULT_CSS = "LogScreen > Labelled { dock: bottom; }"
+    # In the order in which a narrow footer keeps them.
+    BINDINGS = [
+        key("slash", "find", "Find", "Find text; case matters only if it has a capital", footer=True),
+        key("n", "next_match(False)", "Next", "Go to the next match", footer=True),
+        key("N", "next_match(True)", "Previous", "Go to the previous match", footer=True),
+        key("e", "next_error(False)", "Error", "Go to the next error", footer=True),
+        key("E", "next_error(True)", "Previous error", "Go to the previous error"),
+        key("o", "choose_log", "Files", "Choose another of this job's logs", footer=True),
+        key("c", "copy", "Copy", "Copy the selected lines", footer=True),
+        key("f", "toggle_follow", "Follow", "Follow the end of the log, or stop", footer=True),
+        key("w", "toggle_wrap", "Wrap", "Wrap long lines, or stop", footer=True),
+        key("v", "toggle_select", "Select", "Begin selecting lines, or stop", footer=True),
+        key("b", "return_to_run", "To the run", "Go back to the run's output", footer=True),
+        key("p", "open_neighbour(1)", "Older", "Open the next older log"),
+        key("P", "open_neighbour(-1)", "Newer", "Open the next newer log"),
+        key("h,left", "pan(-1)", "Left", "Scroll left", palette=False),
+        key("l,right", "pan(1)", "Right", "Scroll right", palette=False),
+        BACK,
+        HELP,
+    ]
+
+    def __init__(self, summary: JobSummary, run: Run | None, logs: JobLogs) -> None:
         super().__init__()
-        self.report, self.run, self.logs = report, run, logs
+        self.summary = summary
+        self.run = run
+        self.logs = logs
         self.view = LogView()
-        self.tasks = Tasks(self, self._failed)
-        self.finder = LogSearch(self.view, self.tasks, partial(self._remark, ink="warn"))
-        self.place: RunOutput | None = None
-        self._output: LogSource | None = None  # the one that is shown, or was asked for
+        self.tasks = LogTaskRunner(self, self._show_error)
+        self.search = LogSearch(self.view, self.tasks, partial(self._set_message, ink="warn"))
+        self.output: RunOutput | None = None  # the log that is open
+        self._source: LogSource | None = None  # the one that is shown, or was asked for
         self._shown_run = run
-        self._unreadable = False
-        self._said: Line = BLANK  # lasts until the next key
-        self._holder: Task | None = None
-        self._bars = Bar(self._heading, "bar"), Bar(self._status, "page")
+        self._has_failed = False  # then other logs may be chosen, though none is shown
+        self._message: Line = BLANK  # lasts until the next key
+        self._log_task: LogTask | None = None  # opens, follows and closes the log
+        self._title_bar = LogBar(self._draw_title, "bar")
+        self._status_bar = LogBar(self._draw_status, "page")
 
     def compose(self) -> ComposeResult:
-        yield self._bars[0]
+        """Lay out the log between its two bars."""
+        yield self._title_bar
         yield self.view
-        yield self._bars[1]
+        yield self._status_bar
         yield Footer()
 
     def on_mount(self) -> None:
+        """Begin opening the run's log."""
         self._open(None)
 
     def on_unmount(self) -> None:
-        self._close()
-
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        log = self.place.log if self.place else None
-        applies = {
-            **dict.fromkeys(("ask", "error", "copy", "wrap", "select"), log and log.end),
-            **dict.fromkeys(("files", "neighbour"), self._output or self._unreadable),
-            "match": log and self.view.sought,
-            "follow": log and log.live,
-            "pan": not self.view.wrapping,
-            "run": self.run and self._output,
-        }
-        return bool(applies.get(action, True))
-
-    def _heading(self, width: int) -> Line:
-        size = self.place.log.end - self.place.log.start if self.place else None
-        return heading(self.report, self._shown_run, self._output, size, width)
-
-    def _status(self, width: int) -> Line:
-        task = self.tasks.current if self.place else self._holder
-        if task and task.fraction is not None:
-            return meter(task.label, task.fraction, width)
-        return standing(self.view, self._said, width)
-
-    def _remark(self, text: str, ink: str = "muted") -> None:
-        self._said = styled(text, ink)
-
-    def _changed(self) -> None:
-        self.view.redraw()
-        self.on_log_view_moved()
-        self.refresh_bindings()
+        """Close the log, and cancel all work on it."""
+        self._close_log()
 
     def on_log_view_moved(self) -> None:
-        for bar in self._bars:
-            bar.redraw()
+        """Keep the bars in step with the view."""
+        self._redraw_bars()
 
-    def on_task_said(self, said: Task.Said) -> None:
-        if not said.task.cancelled.is_set():
-            if said.act:
-                said.act()
-            self._changed()
-
-    def _open(self, output: LogSource | None) -> None:
-        """That output, or with none, wherever the run is."""
-        report, run = self.report, self.run
-        if output:
-            run = next((run for run in report.runs if run.id and run.id == output.run_id), None)
-
-        def find() -> RunOutput | None:
-            if output:
-                return RunOutput(output, self.logs.open(output, task.progress, live=True), 0 if run else None)
-            return self.logs.locate(run, task.progress, live=True)
-
-        def hold() -> None:
-            """One thread opens the log, follows it and closes it, so that leaving early leaves nothing open."""
-            while not (place := find()):
-                task.say(partial(self.view.show, None, styled(self.logs.why_none(), "muted")))
-                if task.cancelled.wait(RETRY):
-                    return
-            with place.log as log:
-                telling = explaining_lines(place, run, 1) if place.start is not None else []
-                task.say(partial(self._opened, place, run, telling[0].start if telling else None))
-                while not task.cancelled.wait(POLL if log.live else None):
-                    if log.poll():
-                        task.say()
-
-        self._close()
-        self._output, self._shown_run = output, run
-        self.view.show(None, styled("Opening the log…", "muted"))
-        task = self._holder = Task(self, "Reading")
-        task.start(hold, self._failed)
-        self._changed()
-
-    def _opened(self, place: RunOutput, run: Run | None, telling: int | None) -> None:
-        log, start = place.log, place.start
-        self.place, self._output, self._shown_run = place, place.output, None if start is None else run
-        over = self._shown_run is not None and self._shown_run.outcome is not Outcome.RUNNING
-        end = place.end or (log.end if over else float("inf"))
-        stretch = (start, end) if start is not None and start < end and (start > log.start or place.end) else None
-        empty = log.problem or ("This run printed nothing." if over else why_empty(place.output))
-        self.view.show(log, styled(empty, "muted"), stretch)
-        self.view.land(int(min(end, log.end)), telling if over else None)
-        self.view.following = log.live and not over
-        if run and start is None and log.end:
-            self._remark("No line could be placed in that run; these are the latest.", "warn")
-
-    def _failed(self, error: LogError) -> None:
-        self._close()
-        self._unreadable = True
-        self.view.show(None, (("This log can't be shown: ", "bad"), (f"{error}.", "text")))
-
-    def _close(self) -> None:
-        self.tasks.cancel()
-        self.finder.forget()
-        if self._holder:
-            self._holder.cancelled.set()
-        if self.view.reader:
-            self.view.reader.close()  # its thread would too, but not if the console is quitting
-        self.place = self._holder = None
+    def on_log_task_updated(self, update: LogTask.Updated) -> None:
+        """Apply and show what a background task has found, unless it has been cancelled since."""
+        if update.task.cancelled.is_set():
+            return
+        if update.callback:
+            update.callback()
+        self._redraw()
 
     def hear(self, key: str) -> None:
-        if self._said:
-            self._said = BLANK
-            self.on_log_view_moved()
+        """Clear the message when any key is pressed."""
+        if self._message:
+            self._message = BLANK
+            self._redraw_bars()
 
-    async def action_ask(self) -> None:
-        line = FindLine(self.finder.find)
-        await self.mount(Labelled("Find", line))
-        self.set_focus(line, scroll_visible=False)
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """Return whether an action applies just now."""
+        log = self.output.log if self.output else None
+        match action:
+            case "find" | "next_error" | "copy" | "toggle_wrap" | "toggle_select":
+                return log is not None and log.end > 0
+            case "choose_log" | "open_neighbour":
+                return self._source is not None or self._has_failed
+            case "next_match":
+                return log is not None and self.view.search_query is not None
+            case "toggle_follow":
+                return log is not None and log.live
+            case "pan":
+                return not self.view.is_wrapping
+            case "return_to_run":
+                return self.run is not None and self._source is not None
+        return True
 
-    def action_match(self, back: bool) -> None:
-        self.finder.next_match(back)
+    async def action_find(self) -> None:
+        """Ask for the text to find."""
+        prompt = LogSearchPrompt(self.search.find)
+        await self.mount(Labelled("Find", prompt))
+        self.set_focus(prompt, scroll_visible=False)
 
-    def action_error(self, back: bool) -> None:
-        self.finder.next_error(back)
+    def action_next_match(self, back: bool) -> None:
+        """Go to the next or the previous match."""
+        self.search.next_match(back)
 
-    def action_run(self) -> None:
+    def action_next_error(self, back: bool) -> None:
+        """Go to the next or the previous error."""
+        self.search.next_error(back)
+
+    def action_return_to_run(self) -> None:
+        """Open the run's lines again."""
         self._open(None)
 
-    def action_files(self) -> None:
-        def choose(found: list[LogSource]) -> None:
-            screen = FilesScreen(self.report, found, self._output)
-            self.app.push_screen(screen, lambda output: self._open(output) if output else None)
+    def action_choose_log(self) -> None:
+        """List the job's logs, and open the one that is chosen."""
 
-        self.tasks.start("Listing", lambda _: self.logs.sources(), choose)
+        def show_list(sources: list[LogSource]) -> None:
+            self.app.push_screen(LogFilesScreen(self.summary, sources, self._source), open_chosen)
 
-    def action_neighbour(self, by: int) -> None:
-        def step(found: list[LogSource]) -> None:
-            names, name = [output.name for output in found], self._output.name if self._output else ""
-            if 0 <= (at := names.index(name) + by if name in names else 0) < len(found):
-                self._open(found[at])
+        def open_chosen(source: LogSource | None) -> None:
+            if source:
+                self._open(source)
+
+        self.tasks.start("Listing", lambda _: self.logs.sources(), show_list)
+
+    def action_open_neighbour(self, by: int) -> None:
+        """Open the next older (1) or newer (-1) log. If the present one is no longer listed, open the first."""
+
+        def open_neighbour(sources: list[LogSource]) -> None:
+            names = [source.name for source in sources]
+            index = 0
+            if self._source and self._source.name in names:
+                index = names.index(self._source.name) + by
+            if 0 <= index < len(sources):
+                self._open(sources[index])
+            elif by > 0:
+                self._set_message("This is the oldest log.")
             else:
-                self._remark(f"This is the {'oldest' if by > 0 else 'newest'} log.")
+                self._set_message("This is the newest log.")
 
-        self.tasks.start("Listing", lambda _: self.logs.sources(), step)
+        self.tasks.start("Listing", lambda _: self.logs.sources(), open_neighbour)
 
-    def action_follow(self) -> None:
-        self.view.following, self.view.selecting_from = not self.view.following, None
-        self._changed()
+    def action_toggle_follow(self) -> None:
+        """Follow the end of the log, or stop. Either ends a selection."""
+        self.view.is_following = not self.view.is_following
+        self.view.selection_anchor = None
+        self._redraw()
 
-    def action_wrap(self) -> None:
-        self.view.wrapping, self.view.shift = not self.view.wrapping, 0
-        self._remark("Long lines wrap." if self.view.wrapping else "Long lines are cut; h and l scroll.")
-        self._changed()
+    def action_toggle_wrap(self) -> None:
+        """Wrap long lines, or cut them."""
+        self.view.is_wrapping = not self.view.is_wrapping
+        self.view.hidden_columns = 0
+        self._set_message("Long lines wrap." if self.view.is_wrapping else "Long lines are cut; h and l scroll.")
+        self._redraw()
 
     def action_pan(self, direction: int) -> None:
+        """Scroll to the left (-1) or right (1)."""
         self.view.pan(direction)
 
-    def action_select(self) -> None:
-        view = self.view
-        view.selecting_from, view.following = view.selection()[0] if view.selecting_from is None else None, False
-        self._changed()
+    def action_toggle_select(self) -> None:
+        """Begin selecting at the cursor, or stop. Either stops following."""
+        if self.view.selection_anchor is None:
+            self.view.selection_anchor, _ = self.view.selection()
+        else:
+            self.view.selection_anchor = None
+        self.view.is_following = False
+        self._redraw()
 
     def action_copy(self) -> None:
-        assert self.place
-        log, (first, last) = self.place.log, self.view.selection()
+        """Copy the selected lines, or the cursor's line, as safe text."""
+        assert self.output
+        log = self.output.log
+        first, last = self.view.selection()
+        limit = first + MAX_COPIED_BYTES
 
-        def send(lines: list[LogLine]) -> None:
-            text = "".join(plain_line(line.text) + "\n" * line.has_newline for line in lines).removesuffix("\n")
-            copy(self.app, text, ("the first " if last >= first + MOST_COPIED else "") + pluralize(len(lines), "line"))
+        def send_to_clipboard(lines: list[LogLine]) -> None:
+            description = pluralize(len(lines), "line")
+            if last >= limit:
+                description = f"the first {description}"
+            copy(self.app, _join_lines(lines), description)
 
-        self.tasks.start("Copying", lambda _: list(read_lines(log, first, min(last + 1, first + MOST_COPIED))), send)
-        self.view.selecting_from = None
-        self._changed()
+        self.tasks.start("Copying", lambda _: list(read_lines(log, first, min(last + 1, limit))), send_to_clipboard)
+        self.view.selection_anchor = None
+        self._redraw()
 
     def action_back(self) -> None:
-        """Leaves a search that is under way, or a selection, before it leaves the screen."""
+        """Cancel the work that is under way, or else end the selection, or else leave the screen."""
         if self.tasks.current:
-            self.tasks.cancel()
-            self.finder.forget()
-            self._remark("Cancelled.")
-        elif self.view.selecting_from is not None:
-            self.view.selecting_from = None
+            self._cancel_work()
+            self._set_message("Cancelled.")
+        elif self.view.selection_anchor is not None:
+            self.view.selection_anchor = None
         else:
             self.dismiss()
-        self._changed()
+        self._redraw()
+
+    def _open(self, source: LogSource | None) -> None:
+        """Begin opening a source in the background, or with None, whichever source holds the run."""
+        run = self.run
+        if source:
+            run = next((run for run in self.summary.runs if run.id and run.id == source.run_id), None)
+        self._close_log()
+        self._source = source
+        self._shown_run = run
+        self.view.show(None, styled("Opening the log…", "muted"))
+        task = self._log_task = LogTask(self, "Reading")
+        task.start(partial(self._keep_open, task, source, run), self._show_error)
+        self._redraw()
+
+    def _keep_open(self, task: LogTask, source: LogSource | None, run: Run | None) -> None:
+        """Open a log, follow it until the task is cancelled, and close it.
+
+        The task's thread does all three, so that leaving early leaves nothing open.
+        """
+        while not (output := self._open_output(source, run, task.report_progress)):
+            task.post_update(partial(self.view.show, None, styled(self.logs.why_none(), "muted")))
+            if task.cancelled.wait(RETRY_SECONDS):
+                return
+        with output.log as log:
+            task.post_update(partial(self._show_output, output, run, _explaining_offset(output, run)))
+            while not task.cancelled.wait(POLL_SECONDS if log.live else None):
+                if log.poll():
+                    task.post_update()
+
+    def _open_output(self, source: LogSource | None, run: Run | None, progress: Progress) -> RunOutput | None:
+        """Open a source, all of which is the run's if there is one, or else find the run. This may be slow."""
+        if source is None:
+            return self.logs.locate(run, progress, live=True)
+        log = self.logs.open(source, progress, live=True)
+        return RunOutput(source, log, start=0 if run else None)
+
+    def _show_output(self, output: RunOutput, run: Run | None, explaining_offset: int | None) -> None:
+        """Show a log that has just been opened: at the end of a finished run, or else following."""
+        log = output.log
+        is_run_found = output.start is not None
+        self.output = output
+        self._source = output.source
+        self._shown_run = run if is_run_found else None
+        if self._shown_run and self._shown_run.outcome is not Outcome.RUNNING:
+            end = output.end or log.end
+            self.view.show(log, styled(log.problem or "This run printed nothing.", "muted"), _run_range(output, end))
+            self.view.go_to_end_of_run(min(end, log.end), explaining_offset)
+        else:
+            open_end = output.end or inf
+            self.view.show(log, styled(log.problem or why_empty(output.source), "muted"), _run_range(output, open_end))
+            self.view.go_to_end_of_run(int(min(open_end, log.end)), None)
+            self.view.is_following = log.live
+        if run and not is_run_found and log.end:
+            self._set_message("No line could be placed in that run; these are the latest.", "warn")
+
+    def _show_error(self, error: LogError) -> None:
+        self._close_log()
+        self._has_failed = True
+        self.view.show(None, (("This log can't be shown: ", "bad"), (f"{error}.", "text")))
+
+    def _cancel_work(self) -> None:
+        """Cancel the search, listing or copy that is under way, and the keys that were waiting for it."""
+        self.tasks.cancel()
+        self.search.drop_queued_keys()
+
+    def _close_log(self) -> None:
+        self._cancel_work()
+        if self._log_task:
+            self._log_task.cancelled.set()
+        if self.view.reader:
+            self.view.reader.close()  # its thread would too, but not if the console is quitting
+        self.output = self._log_task = None
+
+    def _set_message(self, text: str, ink: str = "muted") -> None:
+        self._message = styled(text, ink)
+
+    def _redraw(self) -> None:
+        self.view.redraw()
+        self._redraw_bars()
+        self.refresh_bindings()
+
+    def _redraw_bars(self) -> None:
+        self._title_bar.redraw()
+        self._status_bar.redraw()
+
+    def _draw_title(self, width: int) -> Line:
+        size = None
+        if self.output:
+            size = self.output.log.end - self.output.log.start
+        return title_line(self.summary, self._shown_run, self._source, size, width)
+
+    def _draw_status(self, width: int) -> Line:
+        task = self.tasks.current if self.output else self._log_task
+        if task and task.fraction is not None:
+            return progress_line(task.label, task.fraction, width)
+        return status_line(self.view, self._message, width)
+
+
+def _explaining_offset(output: RunOutput, run: Run | None) -> int | None:
+    """Return the offset of the one line that says most about a run, if the run was found and printed anything."""
+    if output.start is None:
+        return None
+    lines = explaining_lines(output, run, 1)
+    return lines[0].start if lines else None
+
+
+def _run_range(output: RunOutput, end: float) -> RunRange | None:
+    """Return the part of a log to mark as the run's. Nothing is marked if that is none of it, or all of it."""
+    if output.start is None or output.start >= end:
+        return None
+    is_whole_log = output.start <= output.log.start and not output.end
+    if is_whole_log:
+        return None
+    return RunRange(output.start, end)
+
+
+def _join_lines(lines: list[LogLine]) -> str:
+    """Join lines as safe text with no final newline. The pieces of a long line become one again."""
+    parts = []
+    for line in lines:
+        parts.append(plain_line(line.text))
+        if line.has_newline:
+            parts.append("\n")
+    return "".join(parts).removesuffix("\n")

@@ -6,82 +6,122 @@ from typing import NamedTuple
 from console.logs.lines import LogLine
 from console.logs.log import Log
 
+LAST_ROW = 10**9  # past the last row of any line
 
-class Spot(NamedTuple):
+
+class RowPosition(NamedTuple):
+    """The place of one row of the screen in a log. Positions compare in reading order."""
+
     offset: int  # where a line begins
     row: int = 0  # which of its rows, if it is wrapped
 
 
+class VisibleRow(NamedTuple):
+    """One row of the screen: a line, and which of its rows."""
+
+    line: LogLine
+    row: int
+
+    @property
+    def position(self) -> RowPosition:
+        """Its place in the log."""
+        return RowPosition(self.line.start, self.row)
+
+
 class LogWindow:
-    def __init__(self, log: Log, line_at: Callable[[int], LogLine | None], rows_of: Callable[[LogLine], int]) -> None:
+    """A screen's worth of a log, and a cursor. `count_rows` says how many rows a line takes."""
+
+    def __init__(
+        self, log: Log, line_at: Callable[[int], LogLine | None], count_rows: Callable[[LogLine], int]
+    ) -> None:
         self.log = log
         self.line_at = line_at
-        self.rows_of = rows_of
         self.height = 1
-        self.top = self.cursor = Spot(log.start)
+        self.top = self.cursor = RowPosition(log.start)
+        self._count_rows = count_rows
 
-    def spot(self, offset: int, row: int = 0) -> Spot:
-        """The nearest place that exists: the log may have been cut short, or the screen made wider."""
+    def nearest_position(self, offset: int, row: int = 0) -> RowPosition:
+        """Return the nearest position that exists: the log may have been cut short, or the screen made wider."""
         line = self.line_at(max(self.log.start, min(offset, self.log.end - 1)))
-        return Spot(line.start, min(row, self.rows_of(line) - 1)) if line else Spot(self.log.start)
-
-    def last(self) -> Spot:
-        return self.spot(self.log.end, 10**9)
-
-    def step(self, spot: Spot, by: int) -> Spot:
-        """So many rows further on, or as far as there are any."""
-        line = self.line_at(spot.offset)
         if line is None:
-            return spot
-        row = spot.row + by
-        while row < 0 and (before := self.line_at(line.start - 1)):
-            line, row = before, row + self.rows_of(before)
-        while row >= (rows := self.rows_of(line)) and (after := self.line_at(line.end)):
-            line, row = after, row - rows
-        return Spot(line.start, max(0, min(row, rows - 1)))
+            return RowPosition(self.log.start)
+        return RowPosition(line.start, min(row, self._count_rows(line) - 1))
 
-    def visible(self) -> list[tuple[LogLine, int]]:
-        """Each row in view, scrolled as little as it takes to show the cursor and fill the screen."""
-        self.cursor, self.top = self.spot(*self.cursor), self.spot(*self.top)
-        first, last = self._cursor_rows()
-        self.top = min(self.top, first)
-        rows = self._rows()
-        if len(rows) < self.height or Spot(rows[-1][0].start, rows[-1][1]) < last:
-            self.top = self.step(self.last() if len(rows) < self.height else last, 1 - self.height)
-            rows = self._rows()
-        return rows
+    def last_position(self) -> RowPosition:
+        """Return the position of the log's last row."""
+        return self.nearest_position(self.log.end, LAST_ROW)
 
-    def _rows(self) -> list[tuple[LogLine, int]]:
-        rows: list[tuple[LogLine, int]] = []
-        offset, first = self.top
-        while len(rows) < self.height and (line := self.line_at(offset)):
-            rows += [(line, row) for row in range(first, self.rows_of(line))]
-            offset, first = line.end, 0
-        return rows[: self.height]
+    def step(self, position: RowPosition, by: int) -> RowPosition:
+        """Return the position that is `by` rows further on, or as far as there are any."""
+        line = self.line_at(position.offset)
+        if line is None:
+            return position
+        row = position.row + by
+        while row < 0:
+            previous = self.line_at(line.start - 1)
+            if previous is None:
+                return RowPosition(line.start)
+            line = previous
+            row += self._count_rows(line)
+        while row >= (row_count := self._count_rows(line)):
+            following = self.line_at(line.end)
+            if following is None:
+                return RowPosition(line.start, row_count - 1)
+            line = following
+            row -= row_count
+        return RowPosition(line.start, row)
 
-    def _cursor_rows(self) -> tuple[Spot, Spot]:
-        """The first and last rows that the cursor covers: a whole line, unless that would fill much of the screen."""
+    def visible_rows(self) -> list[VisibleRow]:
+        """Scroll as little as it takes to show the cursor and fill the screen, and return the rows in view."""
+        self.cursor, self.top = self.nearest_position(*self.cursor), self.nearest_position(*self.top)
+        cursor_first, cursor_last = self.cursor_range()
+        self.top = min(self.top, cursor_first)
+        rows = self._rows_from_top()
+        if len(rows) < self.height:
+            bottom = self.last_position()
+        elif rows[-1].position < cursor_last:
+            bottom = cursor_last
+        else:
+            return rows
+        self.top = self.step(bottom, 1 - self.height)
+        return self._rows_from_top()
+
+    def cursor_range(self) -> tuple[RowPosition, RowPosition]:
+        """Return the first and last rows under the cursor: a whole line, unless that would fill half the screen."""
         line = self.line_at(self.cursor.offset)
-        if line and (rows := self.rows_of(line)) <= self.height // 2:
-            return Spot(line.start), Spot(line.start, rows - 1)
+        if line:
+            row_count = self._count_rows(line)
+            if row_count <= self.height // 2:
+                return RowPosition(line.start), RowPosition(line.start, row_count - 1)
         return self.cursor, self.cursor
 
-    def under_cursor(self) -> Callable[[Spot], bool]:
-        first, last = self._cursor_rows()
-        return lambda spot: first <= spot <= last
-
-    def at_end(self) -> bool:
-        return self._cursor_rows()[1] >= self.last()
+    def is_at_end(self) -> bool:
+        """Return whether the cursor covers the log's last row."""
+        _, cursor_last = self.cursor_range()
+        return cursor_last >= self.last_position()
 
     def move(self, by: int) -> None:
-        """One line, or else a page, which takes the view along with the cursor."""
+        """Move the cursor by one line, or else by a page of rows, which takes the view along with it."""
         if abs(by) == 1:
-            self.cursor = self.step(self._cursor_rows()[by > 0], by)
+            cursor_first, cursor_last = self.cursor_range()
+            self.cursor = self.step(cursor_last if by > 0 else cursor_first, by)
         else:
+            # In one statement, so that a read that stalls moves neither.
             self.top, self.cursor = self.step(self.top, by), self.step(self.cursor, by)
 
-    def reveal(self, spot: Spot) -> None:
-        """Put the cursor there, and in the middle of the screen if it is not already in view."""
-        self.cursor = spot
-        if not self.top <= spot <= self.step(self.top, self.height - 1):
-            self.top = self.step(spot, -(self.height // 2))
+    def reveal(self, position: RowPosition) -> None:
+        """Put the cursor at a position, and in the middle of the screen if it is not already in view."""
+        self.cursor = position
+        if not self.top <= position <= self.step(self.top, self.height - 1):
+            self.top = self.step(position, -(self.height // 2))
+
+    def _rows_from_top(self) -> list[VisibleRow]:
+        rows: list[VisibleRow] = []
+        offset, first_row = self.top
+        while len(rows) < self.height:
+            line = self.line_at(offset)
+            if line is None:
+                break
+            rows += [VisibleRow(line, row) for row in range(first_row, self._count_rows(line))]
+            offset, first_row = line.end, 0
+        return rows[: self.height]

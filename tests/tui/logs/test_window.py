@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from console.logs.lines import line_at
 from console.logs.log import FileLog
-from console.tui.logs.window import LogWindow, Spot
+from console.tui.logs.window import LogWindow, RowPosition
 
 
 @given(
@@ -14,14 +14,14 @@ from console.tui.logs.window import LogWindow, Spot
 )
 def test_the_screen_is_always_full_and_shows_the_cursor(tmp_path, heights, moves):
     (tmp_path / "a.log").write_text("".join(f"{height:02}\n" for height in heights))
-    rows = [Spot(3 * number, row) for number, height in enumerate(heights) for row in range(height)]
+    rows = [RowPosition(3 * number, row) for number, height in enumerate(heights) for row in range(height)]
     with FileLog(str(tmp_path / "a.log")) as log:
         window = LogWindow(log, partial(line_at, log), lambda line: int(line.text))
         window.height = 10
         for by in moves:
-            before, at_end = window.cursor, window.at_end()
+            before, at_end = window.cursor, window.is_at_end()
             window.move(by)
-            shown = [Spot(line.start, row) for line, row in window.visible()]
+            shown = [RowPosition(line.start, row) for line, row in window.visible_rows()]
             assert shown == rows[rows.index(shown[0]) :][:10]
             assert len(shown) == min(10, len(rows))
             assert window.cursor in shown
