@@ -12,7 +12,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import msgspec
@@ -23,7 +23,7 @@ from console.text.sanitizing import sanitize
 
 T = TypeVar("T")
 
-FINISHING = (
+CTRL_C_NOTICE = (
     b"\nrunroll: the action has begun, and will finish. Another ctrl-c stops only the waiting;"
     b" `runroll audit` then has the result.\n"
 )
@@ -32,62 +32,76 @@ FINISHING = (
 def call_as_user(
     user: str, returns: type[T], function: Callable[..., T], *arguments: Any, must_finish: bool = False
 ) -> T:
-    """Call the function as that user. With `must_finish`, nothing that interrupts this process ends the call.
+    """Call a function as a user, and return its result, which is of the type `returns`.
 
-    The answer comes back as JSON: a process that has given up root must not hand root a pickle.
+    With `must_finish`, nothing that interrupts this process ends the call. If the call fails, raise RunrollError.
     """
     request = pickle.dumps((user, function, arguments))
-    with _waiting_through_ctrl_c() if must_finish else nullcontext():
-        worker = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            start_new_session=True,  # out of reach of a dropped SSH link, and of the terminal's ctrl-c
-        )
-        try:
-            answer, errors = worker.communicate(request)
-        except BaseException:
-            if not must_finish:
-                worker.kill()
-            raise
-    if worker.returncode:
-        message = errors.decode(errors="replace").strip() or f"it ended with status {worker.returncode}"
-        raise (UsageError if worker.returncode == UsageError.exit_code else RunrollError)(message)
+    if must_finish:
+        with _ignoring_first_ctrl_c():
+            answer = _ask_worker(request, kill_if_interrupted=False)
+    else:
+        answer = _ask_worker(request, kill_if_interrupted=True)
+    # The answer is JSON, since a process that has given up root must not hand root a pickle.
     return msgspec.convert(json.loads(answer), type=returns)
 
 
+def _ask_worker(request: bytes, *, kill_if_interrupted: bool) -> bytes:
+    """Start a worker, send it the request and return its answer. If it fails, raise its error."""
+    worker = subprocess.Popen(
+        [sys.executable, "-P", "-m", __name__],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        start_new_session=True,  # out of reach of a dropped SSH link, and of the terminal's ctrl-c
+    )
+    try:
+        answer, errors = worker.communicate(request)
+    except BaseException:
+        if kill_if_interrupted:
+            worker.kill()
+        raise
+    if worker.returncode == 0:
+        return answer
+    message = errors.decode(errors="replace").strip() or f"it ended with status {worker.returncode}"
+    if worker.returncode == UsageError.exit_code:
+        raise UsageError(message)
+    raise RunrollError(message)
+
+
 @contextmanager
-def _waiting_through_ctrl_c() -> Iterator[None]:
-    """Answer the first ctrl-c with a note, so that the operator still learns how the action ended."""
+def _ignoring_first_ctrl_c() -> Iterator[None]:
+    """Answer the first ctrl-c with a notice, so that the operator still learns how the action ended."""
     is_main_thread = threading.current_thread() is threading.main_thread()
     if not is_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
         yield
         return
 
-    def note(*_: object) -> None:
+    def print_notice_once(*_: object) -> None:
         signal.signal(signal.SIGINT, signal.default_int_handler)
         with suppress(OSError):
-            os.write(2, FINISHING)
+            os.write(2, CTRL_C_NOTICE)
 
-    signal.signal(signal.SIGINT, note)
+    signal.signal(signal.SIGINT, print_notice_once)
     try:
         yield
     finally:
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def _serve() -> None:
+def _run_worker() -> None:
+    """Read a request from stdin, make the call as its user, and write the result to stdout."""
     gc.set_threshold(100_000)  # as for any command: it ends too soon to be worth much collecting
     user, function, arguments = pickle.load(sys.stdin.buffer)
     try:
         become_user(user)
+        result = function(*arguments)
         # The standard encoder, unlike msgspec's, keeps a file name that is not UTF-8.
-        sys.stdout.write(json.dumps(msgspec.to_builtins(function(*arguments))))
+        sys.stdout.write(json.dumps(msgspec.to_builtins(result)))
     except (RunrollError, OSError) as error:
         print(sanitize(str(error), multiline=True), file=sys.stderr)
         sys.exit(getattr(error, "exit_code", 1))
 
 
 if __name__ == "__main__":
-    _serve()
+    _run_worker()

@@ -21,7 +21,8 @@ from console.model.records import Process, Run
 
 ProcessFinder = Callable[[], list[LiveProcess]]
 
-KILL_PATIENCE = 5.0  # a process in an uninterruptible read outlasts even KILL
+KILL_TIMEOUT = 5.0  # seconds; a process in an uninterruptible read outlasts even KILL
+POLL_SECONDS = 0.05
 PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -54,13 +55,14 @@ def own_children() -> set[Process]:
 def descendants_outside_session(session: int, earlier_children: Iterable[Process]) -> set[Process]:
     """Return the descendants of this process that are not in a session, nor descend from `earlier_children`."""
     parents = parent_pids()
+    descendants = _with_descendants({os.getpid()}, parents) - {os.getpid()}
     earlier = _with_descendants({child.pid for child in earlier_children}, parents)
-    found = set()
-    for pid in _with_descendants({os.getpid()}, parents) - earlier - {os.getpid()}:
+    outside = set()
+    for pid in descendants - earlier:
         with suppress(OSError):
             if os.getsid(pid) != session:
-                found.add(identify_process(pid))
-    return {process for process in found if process.ticks is not None}  # a pid alone may come to be another's
+                outside.add(identify_process(pid))
+    return {process for process in outside if process.ticks is not None}  # a pid alone may come to be another's
 
 
 def processes_of_run(run: Run, known: Iterable[Process] = ()) -> list[LiveProcess]:
@@ -72,42 +74,55 @@ def processes_of_run(run: Run, known: Iterable[Process] = ()) -> list[LiveProces
     if run.group is None or run.group.boot_id != pid_space():
         return []
     parents = parent_pids()
-    named = [*known, run.group]
-    found = {process.pid for process in named if live_process(process.pid) and identify_process(process.pid) == process}
-    found |= {pid for pid in parents if _carries_mark(pid, run)}
+    pids = {process.pid for process in (*known, run.group) if _is_still_running(process)}
+    pids |= {pid for pid in parents if _inherits_from_run(pid, run)}
     session = {member.pid for member in group_members(run.group.pid)}
-    if session & found:
-        found |= session
-    found = _with_descendants(found, parents) - {os.getpid()}
-    return [seen for pid in sorted(found) if (seen := live_process(pid))]
+    if session & pids:
+        pids |= session
+    pids = _with_descendants(pids, parents) - {os.getpid()}
+    return list(filter(None, map(live_process, sorted(pids))))
 
 
-def _carries_mark(pid: int, run: Run) -> bool:
+def _is_still_running(process: Process) -> bool:
+    """Return whether this very process is alive, and not a later one with its pid."""
+    return live_process(process.pid) is not None and identify_process(process.pid) == process
+
+
+def _inherits_from_run(pid: int, run: Run) -> bool:
     """Return whether a process has inherited the run's id, or its log as output."""
-    seen = live_process(pid)
-    if seen is None:
+    process = live_process(pid)
+    if process is None or _is_older_than_wrapper(process, run):
         return False
-    earliest = run.wrapper.ticks if run.wrapper else None
-    if seen.ticks is not None and earliest is not None and seen.ticks < earliest:
+    return environment_variable_of(pid, "RUNROLL_RUN_ID") == run.id or _writes_to_log(pid, run)
+
+
+def _is_older_than_wrapper(process: LiveProcess, run: Run) -> bool:
+    if run.wrapper is None or run.wrapper.ticks is None or process.ticks is None:
         return False
-    if environment_variable_of(pid, "RUNROLL_RUN_ID") == run.id:
-        return True
-    for stream in (1, 2):
+    return process.ticks < run.wrapper.ticks
+
+
+def _writes_to_log(pid: int, run: Run) -> bool:
+    """Return whether a process's stdout or stderr is a file with the name of the run's log."""
+    log_name = os.path.basename(run.log or "?")
+    for descriptor in (1, 2):
         with suppress(OSError):
-            if os.path.basename(os.readlink(f"/proc/{pid}/fd/{stream}")) == os.path.basename(run.log or "?"):
+            if os.path.basename(os.readlink(f"/proc/{pid}/fd/{descriptor}")) == log_name:
                 return True
     return False
 
 
 def _with_descendants(pids: set[int], parents: dict[int, int]) -> set[int]:
+    """Return these pids with those of all their descendants, given each process's parent."""
     children = defaultdict(list)
     for pid, parent in parents.items():
         children[parent].append(pid)
-    found, waiting = set(pids), list(pids)
-    while waiting:
-        fresh = set(children[waiting.pop()]) - found
-        found |= fresh
-        waiting += fresh
+    found = set(pids)
+    unvisited = list(pids)
+    while unvisited:
+        new_children = set(children[unvisited.pop()]) - found
+        found |= new_children
+        unvisited += new_children
     return found
 
 
@@ -119,19 +134,19 @@ def send_signal(processes: Iterable[LiveProcess], number: int) -> None:
             os.kill(process.pid, signal.SIGCONT)
 
 
-def wait_then_kill(find: ProcessFinder, patience: float) -> signal.Signals | None:
-    """Wait for processes that were sent TERM to exit, then send KILL.
+def wait_then_kill(find_processes: ProcessFinder, timeout: float) -> signal.Signals | None:
+    """Wait up to `timeout` seconds for processes that were sent TERM to exit, then send KILL.
 
     Returns the signal that ended them, or None if some live on.
     """
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + timeout
     ended_by = signal.SIGTERM
-    while alive := find():
-        overdue = time.monotonic() - deadline
-        if overdue > KILL_PATIENCE:
+    while alive := find_processes():
+        seconds_overdue = time.monotonic() - deadline
+        if seconds_overdue > KILL_TIMEOUT:
             return None
-        if overdue >= 0:
+        if seconds_overdue >= 0:
             ended_by = signal.SIGKILL
-            send_signal(alive, ended_by)  # at each look, since one of them may have forked since the last
-        time.sleep(0.05)
+            send_signal(alive, ended_by)  # each time round, since one of them may have forked since the last
+        time.sleep(POLL_SECONDS)
     return ended_by

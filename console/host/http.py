@@ -1,11 +1,10 @@
-"""The one place that makes HTTP clients, and a request that ends on time whatever the other side does."""
+"""Making HTTP clients, and sending a request that ends on time whatever the other side does."""
 
 import re
 import sys
 import threading
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import cache
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, NamedTuple
@@ -22,12 +21,17 @@ if TYPE_CHECKING:
 # httpx would load its own command line, and Rich and Pygments with it. It carries on if that import fails.
 sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 
+# A body of a few plain words, alone or as {"error": "..."}.
+_QUOTABLE_BODY = rb'\s*(?:\{"error": ?")?([A-Za-z_ ().]{1,40})(?:"\})?\s*'
+
 
 class NoResponseError(RunrollError):
-    """Its text gives the cause and never the URL, which may be a credential."""
+    """A request got no answer. The text gives the cause and never the URL, which may be a credential."""
 
 
 class HttpResponse(NamedTuple):
+    """A server's answer."""
+
     status: int
     body: bytes
 
@@ -37,16 +41,18 @@ class HttpResponse(NamedTuple):
         return self.status in (408, 429) or self.status >= 500
 
     def __str__(self) -> str:
-        """Only a few plain words are quoted, since an error page often repeats the path that was asked for."""
-        words = re.fullmatch(rb'\s*(?:\{"error": ?")?([A-Za-z_ ().]{1,40})(?:"\})?\s*', self.body)
+        """Describe the answer. Only a few plain words are quoted, since an error page often repeats the URL's path."""
         if 300 <= self.status < 400:
             return f"answered {self.status}, a redirect, which is not followed"
-        return f"answered {self.status}" + (f' "{sanitize(words[1].decode())}"' if words else "")
+        quotable = re.fullmatch(_QUOTABLE_BODY, self.body)
+        if quotable is None:
+            return f"answered {self.status}"
+        return f'answered {self.status} "{sanitize(quotable[1].decode())}"'
 
 
 @cache
 def verifying_ssl_context() -> "ssl.SSLContext":
-    """Trusts certifi's bundle, or SSL_CERT_FILE, and the host's own store, where a private authority would be."""
+    """Return a context that trusts certifi's bundle, or SSL_CERT_FILE, and the host's own certificate authorities."""
     import ssl
 
     import httpx
@@ -55,76 +61,113 @@ def verifying_ssl_context() -> "ssl.SSLContext":
         context = httpx.create_ssl_context()
     except OSError:
         return ssl.create_default_context()
-    context.load_default_certs()
+    context.load_default_certs()  # where a private authority would be
     return context
 
 
-def make_client(url: str, patience: float, *, follow_redirects: bool = False) -> "httpx.Client":
+def make_client(url: str, timeout: float, *, follow_redirects: bool = False) -> "httpx.Client":
+    """Return a client for requests to this URL."""
     import ssl
 
     import httpx
 
     # Loading the authorities costs more than a whole ping. A context with none trusts nobody.
-    plain = url.startswith("http://") and not follow_redirects
+    may_need_tls = follow_redirects or not url.startswith("http://")
+    context = verifying_ssl_context() if may_need_tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     return httpx.Client(
-        verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain else verifying_ssl_context(),
-        timeout=patience,
+        verify=context,
+        timeout=timeout,
         follow_redirects=follow_redirects,
         headers={"User-Agent": f"runroll/{__version__}"},
     )
 
 
 def request(
-    method: str, url: str, patience: float, *, headers: Mapping[str, str], body: bytes | None = None, most: int = 4096
+    method: str,
+    url: str,
+    timeout: float,
+    *,
+    headers: Mapping[str, str],
+    body: bytes | None = None,
+    max_bytes: int = 4096,
 ) -> HttpResponse:
-    """The answer, cut after `most` bytes. Redirects are not followed, so nothing is sent to any other address.
+    """Send a request, and return the answer cut to `max_bytes`. Raise NoResponseError if none comes in time.
 
-    httpx's timeouts bound neither a name lookup nor an answer that drips, so a thread is left to wait for those.
+    Redirects are not followed, so nothing is sent to any other address.
     """
-    deadline = time.monotonic() + patience
-    outcome = SimpleQueue[HttpResponse | Exception]()
+    deadline = _Deadline(timeout)
+    results = SimpleQueue[HttpResponse | Exception]()
 
-    def give_up_if_late(*_: object) -> None:
-        if time.monotonic() > deadline:
-            raise TimeoutError
-
-    def trace(event: str, _: object) -> None:
-        if event.endswith("send_request_headers.started"):  # what was reported as not sent must not go out later
-            give_up_if_late()
-
-    def exchange() -> None:
+    def send() -> None:
+        extensions = {"trace": deadline.check_before_sending}
         try:
             with (
-                make_client(url, patience + 1) as session,
-                session.stream(method, url, headers=headers, content=body, extensions={"trace": trace}) as response,
+                make_client(url, timeout + 1) as client,
+                client.stream(method, url, headers=headers, content=body, extensions=extensions) as response,
             ):
-                received = bytearray()
-                for chunk in response.iter_bytes():
-                    give_up_if_late()
-                    received += chunk
-                    if len(received) >= most:
-                        break
-            outcome.put(HttpResponse(response.status_code, bytes(received[:most])))
+                received = _read_body(response, max_bytes, deadline)
+            results.put(HttpResponse(response.status_code, received))
         except Exception as error:  # a bad URL or proxy setting raises more kinds than httpx's own
-            outcome.put(error)
+            results.put(error)
 
-    threading.Thread(target=exchange, daemon=True).start()
-    result: HttpResponse | Exception = TimeoutError()
-    with suppress(Empty):
-        result = outcome.get(timeout=max(patience, 0))
+    # httpx's timeouts bound neither a name lookup nor an answer that drips, so a thread is left to wait for those.
+    threading.Thread(target=send, daemon=True).start()
+    try:
+        result = results.get(timeout=max(timeout, 0))
+    except Empty:
+        result = TimeoutError()
     if isinstance(result, HttpResponse):
         return result
-    raise NoResponseError(f"no answer in {patience:.0f} s" if isinstance(result, TimeoutError) else _cause(result))
+    if isinstance(result, TimeoutError):
+        raise NoResponseError(f"no answer in {timeout:.0f} s")
+    raise NoResponseError(_describe_failure(result))
 
 
-def _cause(error: BaseException) -> str:
-    """The system's own words, if it had any. httpx's may quote the URL or a header."""
+class _Deadline:
+    """The time after which a request's thread must stop, since its caller has given up."""
+
+    def __init__(self, seconds: float) -> None:
+        self._time = time.monotonic() + seconds
+
+    def check(self) -> None:
+        """Raise TimeoutError if the deadline has passed."""
+        if time.monotonic() > self._time:
+            raise TimeoutError
+
+    def check_before_sending(self, event: str, _: object) -> None:
+        """Follow httpx's trace, and stop a late request, since what was reported as not sent must not go out later."""
+        if event.endswith("send_request_headers.started"):
+            self.check()
+
+
+def _read_body(response: "httpx.Response", max_bytes: int, deadline: _Deadline) -> bytes:
+    received = bytearray()
+    for chunk in response.iter_bytes():
+        deadline.check()
+        received += chunk
+        if len(received) >= max_bytes:
+            break
+    return bytes(received[:max_bytes])
+
+
+def _describe_failure(error: BaseException) -> str:
+    """Say why a request failed, without httpx's own message, which may quote the URL or a header."""
+    if message := _system_message(error):
+        return sanitize(message)
     name = type(error).__name__
-    reason: BaseException | None = error
-    while reason:
-        if isinstance(reason, OSError) and (words := getattr(reason, "verify_message", None) or reason.strerror):
-            return sanitize(words)
-        reason = reason.__cause__ or reason.__context__
     if name in ("InvalidURL", "UnsupportedProtocol"):
         return "its URL is not a valid http or https one"
-    return "the connection closed with no proper answer" if name == "RemoteProtocolError" else name
+    if name == "RemoteProtocolError":
+        return "the connection closed with no proper answer"
+    return name
+
+
+def _system_message(error: BaseException | None) -> str | None:
+    """Return the first message from the operating system or from TLS among an error and its causes."""
+    while error:
+        if isinstance(error, OSError):
+            message = getattr(error, "verify_message", None) or error.strerror
+            if message:
+                return message
+        error = error.__cause__ or error.__context__
+    return None

@@ -10,17 +10,20 @@ from console.host.system import LINUX, boot_time
 from console.model.evidence import LiveProcess, LockStatus
 from console.model.job import OwnLock
 
-FIRST_PID_NAMESPACE = 0xEFFFFFFC  # in any other, /proc/locks leaves out a lock whose taker has exited
-SLACK = 5
+FIRST_PID_NAMESPACE = 0xEFFFFFFC  # its inode number, which is the same on every Linux
+CLOCK_SLACK = 5  # seconds by which a file's time may disagree with a process's or a boot's
 NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "ceph", "gfs2", "ocfs2", "lustre", "fuse.glusterfs")
 
 
 def inspect_lock(lock: OwnLock) -> LockStatus:
+    """Return whether a job's own lock is held, free or impossible to tell, with the proof."""
     try:
         info = os.stat(lock.path)
         if lock.kind != "flock":
-            return _by_owner(lock, info)
-        return _flock(lock.path, info) if LINUX else _ask_fcntl(lock.path)
+            return _inspect_pid_lock(lock, info)
+        if LINUX:
+            return _inspect_flock_in_proc(lock.path, info)
+        return _inspect_flock_with_fcntl(lock.path)
     except FileNotFoundError:
         if os.path.isdir(os.path.dirname(lock.path)):
             return LockStatus(False, f"nothing holds {lock.path}")
@@ -29,51 +32,71 @@ def inspect_lock(lock: OwnLock) -> LockStatus:
         return LockStatus(None, f"{lock.path} can't be inspected: {error.strerror}")
 
 
-def _held(path: str, holders: list[LiveProcess], info: os.stat_result) -> LockStatus:
+def _held_status(path: str, holders: list[LiveProcess], info: os.stat_result) -> LockStatus:
+    """Return the status of a flock that is held, by these processes if any are known."""
+    if not holders:
+        return LockStatus(True, f"{path} is held", since=info.st_mtime)
     since = min((holder.started for holder in holders if holder.started), default=info.st_mtime)
-    who = f" by process {holders[0].pid}" if holders else ""
-    return LockStatus(True, f"{path} is held{who}", tuple(holders), since)
+    return LockStatus(True, f"{path} is held by process {holders[0].pid}", tuple(holders), since)
 
 
-def _flock(path: str, info: os.stat_result) -> LockStatus:
-    with open("/proc/locks") as file:
-        listed = re.findall(rf"^\d+: [A-Z].* (-?\d+) (\w+:\w+):{info.st_ino} ", file.read(), re.M)
-    if not listed and _is_shared_with_other_hosts(info):
+def _inspect_flock_in_proc(path: str, info: os.stat_result) -> LockStatus:
+    """Inspect a flock on Linux, where /proc lists the locks and each process's open files."""
+    devices = _devices_with_lock_on(info.st_ino)
+    if not devices and _is_on_network_file_system(info):
         return LockStatus(None, f"{path} is on a network file system, where a holder on another host can't be seen")
-    if not listed and os.stat("/proc/self/ns/pid").st_ino == FIRST_PID_NAMESPACE:
+    if not devices and _are_all_locks_listed():
         return LockStatus(False, f"nothing holds {path}")
-    holders = _holders(info)
-    if holders or any(device == f"{os.major(info.st_dev):02x}:{os.minor(info.st_dev):02x}" for _, device in listed):
-        return _held(path, holders, info)
+    holders = _find_holders(info)
+    is_listed = f"{os.major(info.st_dev):02x}:{os.minor(info.st_dev):02x}" in devices
+    if holders or is_listed:
+        return _held_status(path, holders, info)
     return LockStatus(None, f"no holder of {path} can be seen from here, which does not prove it free")
 
 
-def _is_shared_with_other_hosts(info: os.stat_result, mounts: str = "/proc/self/mountinfo") -> bool:
+def _devices_with_lock_on(inode: int) -> list[str]:
+    """Return each device, as `major:minor` in hex, on which /proc/locks lists a lock on a file with this inode."""
+    with open("/proc/locks") as file:
+        return re.findall(rf"^\d+: [A-Z].* -?\d+ (\w+:\w+):{inode} ", file.read(), re.MULTILINE)
+
+
+def _are_all_locks_listed() -> bool:
+    """Return whether /proc/locks is complete. In a container it leaves out a lock whose taker has exited."""
+    return os.stat("/proc/self/ns/pid").st_ino == FIRST_PID_NAMESPACE
+
+
+def _is_on_network_file_system(info: os.stat_result, mounts: str = "/proc/self/mountinfo") -> bool:
     device = f"{os.major(info.st_dev)}:{os.minor(info.st_dev)}"
     with open(mounts, errors="replace") as file:
-        kinds = [line.partition(" - ")[2].split()[0] for line in file if line.split()[2] == device]
-    return any(kind.startswith(NETWORK_FILE_SYSTEMS) for kind in kinds)
+        mounts_of_device = [line for line in file if line.split()[2] == device]
+    file_systems = [line.partition(" - ")[2].split()[0] for line in mounts_of_device]
+    return any(name.startswith(NETWORK_FILE_SYSTEMS) for name in file_systems)
 
 
-def _holders(info: os.stat_result) -> list[LiveProcess]:
-    """Whoever has the locked file open. The process that took the lock may be long gone."""
+def _find_holders(info: os.stat_result) -> list[LiveProcess]:
+    """Return the processes that have the file open with a lock. The one that took the lock may be long gone."""
     holders = []
     for pid in all_pids():
         with suppress(OSError):
-            if any(_locks(pid, fd, info) for fd in os.listdir(f"/proc/{pid}/fd")) and (seen := live_process(pid)):
-                holders.append(seen)
+            descriptors = os.listdir(f"/proc/{pid}/fd")
+            is_holder = any(_has_lock_on_file(pid, descriptor, info) for descriptor in descriptors)
+            if is_holder and (process := live_process(pid)):
+                holders.append(process)
     return holders
 
 
-def _locks(pid: int, fd: str, info: os.stat_result) -> bool:
+def _has_lock_on_file(pid: int, descriptor: str, info: os.stat_result) -> bool:
     try:
-        with open(f"/proc/{pid}/fdinfo/{fd}") as file:  # first, since a stat could hang on someone's dead mount
-            return "lock:" in file.read() and os.path.samestat(os.stat(f"/proc/{pid}/fd/{fd}"), info)
+        with open(f"/proc/{pid}/fdinfo/{descriptor}") as file:
+            has_lock = "lock:" in file.read()
+        # In this order, since a stat could hang on someone's dead mount.
+        return has_lock and os.path.samestat(os.stat(f"/proc/{pid}/fd/{descriptor}"), info)
     except OSError:
         return False
 
 
-def _ask_fcntl(path: str) -> LockStatus:
+def _inspect_flock_with_fcntl(path: str) -> LockStatus:
+    """Inspect a flock on macOS or BSD, where F_GETLK reports flocks too."""
     import fcntl
     import struct
 
@@ -83,24 +106,38 @@ def _ask_fcntl(path: str) -> LockStatus:
         answer = fcntl.fcntl(descriptor, fcntl.F_GETLK, struct.pack(layout, 0, 0, 0, fcntl.F_WRLCK, 0))
     finally:
         os.close(descriptor)
-    _, _, pid, kind, _ = struct.unpack(layout, answer)
-    if kind == fcntl.F_UNLCK:
+    _, _, pid, lock_type, _ = struct.unpack(layout, answer)
+    if lock_type == fcntl.F_UNLCK:
         return LockStatus(False, f"nothing holds {path}")
-    return _held(path, list(filter(None, [live_process(pid)])), os.stat(path))
+    holder = live_process(pid)
+    return _held_status(path, [holder] if holder else [], os.stat(path))
 
 
-def _by_owner(lock: OwnLock, info: os.stat_result) -> LockStatus:
-    """A pidfile, or a folder with one inside."""
-    if info.st_mtime < boot_time() - SLACK:
+def _inspect_pid_lock(lock: OwnLock, info: os.stat_result) -> LockStatus:
+    """Inspect a pidfile, or a folder with one inside, by asking whether the process that it names is alive."""
+    written_at = info.st_mtime
+    if written_at < boot_time() - CLOCK_SLACK:
         return LockStatus(False, f"{lock.path} is left over from before this boot")
-    names = [name for name in os.listdir(lock.path) if "pid" in name.lower()] if lock.kind == "dir" else []
-    pidfile = lock.path if lock.kind == "pidfile" else os.path.join(lock.path, min(names)) if names else None
-    number = re.match(r"\s*([1-9][0-9]{0,8})(?:\s|$)", read_small(pidfile, 64)) if pidfile else None
-    if number is None:
-        return LockStatus(None, f"{lock.path} exists, but names no process", since=info.st_mtime)
-    owner = live_process(int(number[1]))
+    pid = _read_owner_pid(lock)
+    if pid is None:
+        return LockStatus(None, f"{lock.path} exists, but names no process", since=written_at)
+    owner = live_process(pid)
     if owner is None:
-        return LockStatus(False, f"{lock.path} names process {number[1]}, which is gone")
-    if owner.started is None or owner.started > info.st_mtime + SLACK:
-        return LockStatus(None, f"{lock.path} names process {owner.pid}, which may be a newer one", since=info.st_mtime)
-    return LockStatus(True, f"{lock.path} is held by process {owner.pid}", (owner,), info.st_mtime)
+        return LockStatus(False, f"{lock.path} names process {pid}, which is gone")
+    if owner.started is None or owner.started > written_at + CLOCK_SLACK:
+        return LockStatus(None, f"{lock.path} names process {owner.pid}, which may be a newer one", since=written_at)
+    return LockStatus(True, f"{lock.path} is held by process {owner.pid}", (owner,), written_at)
+
+
+def _read_owner_pid(lock: OwnLock) -> int | None:
+    """Return the pid that a pidfile starts with. In a folder, that is the first file with `pid` in its name."""
+    pidfile = lock.path
+    if lock.kind == "dir":
+        names = [name for name in os.listdir(lock.path) if "pid" in name.lower()]
+        if not names:
+            return None
+        pidfile = os.path.join(lock.path, min(names))
+    match = re.match(r"\s*([1-9][0-9]{0,8})(?:\s|$)", read_small(pidfile, 64))
+    if match is None:
+        return None
+    return int(match[1])

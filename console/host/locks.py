@@ -1,4 +1,11 @@
-"""Taking locks. Our lock files are never deleted, and no child inherits one through exec."""
+"""Taking locks. Our lock files are never deleted, and no child inherits one through exec.
+
+Each job has three in its state folder:
+
+    JOB.lock     is held by a run, or by an action that must keep runs out
+    JOB.action   is held by an operator's action
+    JOB.waiting  is held by the one start that may wait for JOB.lock
+"""
 
 import fcntl
 import os
@@ -9,7 +16,8 @@ from contextlib import contextmanager
 from console.model.errors import Refused, RunrollError
 from console.model.job import OwnLock
 
-LOCK_TIMEOUT = 30.0
+LOCK_TIMEOUT = 30.0  # seconds
+RETRY_SECONDS = 0.01
 
 
 class LockHeldError(Refused):
@@ -17,15 +25,16 @@ class LockHeldError(Refused):
 
 
 def make_private_folder(path: str) -> str:
-    """Creates it, and any folder missing above it, for this user alone."""
+    """Create a folder, and any that is missing above it, for this user alone. Return its path."""
     if not os.path.isdir(path):
         make_private_folder(os.path.dirname(path))
         os.makedirs(path, 0o700, exist_ok=True)
     return path
 
 
-def try_lock(descriptor: int, patience: float = 0, kind: int = fcntl.LOCK_EX) -> bool:
-    deadline = time.monotonic() + patience
+def try_lock(descriptor: int, timeout: float = 0, kind: int = fcntl.LOCK_EX) -> bool:
+    """Try for up to `timeout` seconds to flock an open file. Return whether the lock was taken."""
+    deadline = time.monotonic() + timeout
     while True:
         try:
             fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
@@ -33,20 +42,24 @@ def try_lock(descriptor: int, patience: float = 0, kind: int = fcntl.LOCK_EX) ->
         except BlockingIOError:
             if time.monotonic() >= deadline:
                 return False
-            time.sleep(0.01)
+            time.sleep(RETRY_SECONDS)
 
 
 @contextmanager
 def open_lock_file(state_dir: str, name: str) -> Iterator[int]:
-    """An open descriptor, not yet locked. Leaving closes it without unlocking, so a forked child keeps the lock."""
-    owner = os.stat(make_private_folder(state_dir)).st_uid
+    """Open one of a state folder's lock files, creating it if need be, and give its descriptor, not yet locked.
+
+    Leaving closes it without unlocking, so a forked child keeps the lock.
+    """
+    make_private_folder(state_dir)
+    owner = os.stat(state_dir).st_uid
     if owner != os.geteuid():
         raise RunrollError(
             f"{state_dir} belongs to uid {owner}, not to this job's user; give each user a folder of their own, "
             'with state_dir = "~/..." or a {user} in it'
         )
-    path = os.path.join(make_private_folder(os.path.join(state_dir, "locks")), name)
-    descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
+    folder = make_private_folder(os.path.join(state_dir, "locks"))
+    descriptor = os.open(os.path.join(folder, name), os.O_RDONLY | os.O_CREAT, 0o600)
     try:
         yield descriptor
     finally:
@@ -55,58 +68,64 @@ def open_lock_file(state_dir: str, name: str) -> Iterator[int]:
 
 @contextmanager
 def run_lock(state_dir: str, job: str, is_worth_waiting: Callable[[], bool]) -> Iterator[None]:
-    """Take the job's lock. Wait for an operator's action, however long, and for a run that `is_worth_waiting` for."""
-    with open_lock_file(state_dir, f"{job}.lock") as main:
-        if not try_lock(main):
-            _wait_for_lock(main, state_dir, job, is_worth_waiting)
+    """Hold the job's lock for a run, or raise LockHeldError.
+
+    This waits for an operator's action, however long that takes, and for another run while `is_worth_waiting` says so.
+    """
+    with open_lock_file(state_dir, f"{job}.lock") as job_file:
+        if not try_lock(job_file):
+            _wait_for_job_lock(job_file, state_dir, job, is_worth_waiting)
         yield
 
 
-def _wait_for_lock(main: int, state_dir: str, job: str, is_worth_waiting: Callable[[], bool]) -> None:
-    """Only one start waits, so that a frequent job's starts do not pile up."""
-    with open_lock_file(state_dir, f"{job}.waiting") as waiting:
+def _wait_for_job_lock(job_file: int, state_dir: str, job: str, is_worth_waiting: Callable[[], bool]) -> None:
+    """Wait until `job_file` is locked. Only one start may wait, so that a frequent job's starts do not pile up."""
+    with open_lock_file(state_dir, f"{job}.waiting") as waiting_file:
         while True:
-            with open_lock_file(state_dir, f"{job}.action") as action:
-                no_action = try_lock(action, kind=fcntl.LOCK_SH)
-                if try_lock(main):
+            with open_lock_file(state_dir, f"{job}.action") as action_file:
+                # While this shared lock is held no action can begin, so whoever has the job's lock is a run.
+                is_free_of_actions = try_lock(action_file, kind=fcntl.LOCK_SH)
+                if try_lock(job_file):
                     return
-                if no_action and not is_worth_waiting():
+                if is_free_of_actions and not is_worth_waiting():
                     raise LockHeldError("an earlier run is still going")
-            if not try_lock(waiting):
+            if not try_lock(waiting_file):
                 raise LockHeldError("another start is already waiting for an operator's action to end")
-            if try_lock(main, 1):
+            if try_lock(job_file, timeout=1):
                 return
 
 
 @contextmanager
 def action_lock(state_dir: str, job: str) -> Iterator[int]:
-    """One action at a time. A run that finds the job's lock taken asks this one whether to wait."""
-    with open_lock_file(state_dir, f"{job}.action") as action:
-        if not try_lock(action, LOCK_TIMEOUT):
+    """Hold the lock that allows one action on a job at a time, and give its descriptor, or raise LockHeldError."""
+    with open_lock_file(state_dir, f"{job}.action") as action_file:
+        if not try_lock(action_file, LOCK_TIMEOUT):
             raise LockHeldError(f"another action on {job} has held the lock for over {LOCK_TIMEOUT:.0f} s")
-        yield action
+        yield action_file
 
 
 @contextmanager
 def idle_lock(state_dir: str, job: str) -> Iterator[None]:
-    """Keeps runs out, for one who has the action lock."""
-    with open_lock_file(state_dir, f"{job}.lock") as main:
-        if not try_lock(main, 0.2):
+    """Hold the job's lock to keep runs out, or raise LockHeldError. The caller holds the action lock."""
+    with open_lock_file(state_dir, f"{job}.lock") as job_file:
+        if not try_lock(job_file, timeout=0.2):
             raise LockHeldError(f"a run of {job} holds its lock")
         yield
 
 
 @contextmanager
 def own_flock(lock: OwnLock | None) -> Iterator[bool]:
-    """The job's own flock, which keeps an unwrapped job out. Gives whether there was one to take.
+    """Hold the flock that a job takes for itself, which keeps an unwrapped job out. Give whether there was one to take.
 
     A missing file is made, as the job would make it. A missing folder, as under /run after a boot, is left to the job.
     """
     if lock is None or lock.kind != "flock" or not os.path.isdir(os.path.dirname(lock.path)):
         yield False
         return
-    create = 0 if os.path.exists(lock.path) else os.O_CREAT
-    descriptor = os.open(lock.path, os.O_RDONLY | os.O_NONBLOCK | create, 0o666)
+    flags = os.O_RDONLY | os.O_NONBLOCK
+    if not os.path.exists(lock.path):  # Linux may refuse O_CREAT on another user's file in a folder like /tmp
+        flags |= os.O_CREAT
+    descriptor = os.open(lock.path, flags, 0o666)
     try:
         if not try_lock(descriptor):
             raise LockHeldError(f"{lock.path} is held")

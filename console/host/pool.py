@@ -1,4 +1,4 @@
-"""Working through the jobs so that one which hangs, on a dead mount say, holds up no other.
+"""Running a task for each job, so that one which hangs, on a dead mount say, holds up no other.
 
 One thread does the work, since more would only share the interpreter. More are added when no result comes.
 
@@ -16,133 +16,172 @@ from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
-TICK = 0.1
+# All in seconds.
+TICK = 0.1  # between checks for results
 LONGEST_TICK = 1.0  # the rest of a longer one does not count: the process was suspended
-LONGEST_STALL = 60.0  # seconds without any result, whatever the cause
-LONGEST_ALONE = 1.0  # seconds for which slow or starved work may keep the rest waiting
+LONGEST_STALL = 60.0  # without any result, whatever the cause
+LONGEST_ALONE = 1.0  # for which slow or starved work may keep the rest waiting
 
 
 class Delay(Enum):
+    """Why a task has given no result yet."""
+
     BLOCKED = auto()  # waiting for something other than a CPU
     SLOW = auto()  # using the CPU; also said when nothing more is known
     STARVED = auto()  # ready to run, and not being run
 
 
-class _Stall:
-    """The time for which one round has gone without results, and what that calls for."""
+class _StallTracker:
+    """Counts the time for which a batch has gone without results, and says when to add threads or to give up."""
 
-    def __init__(self, patience: float, eager: bool) -> None:
-        self._patience, self._eager = patience, eager
-        self._patience_used = 0.0
-        self._seconds = 0.0
+    def __init__(self, timeout: float, eager: bool) -> None:
+        self._timeout = timeout
+        self._eager = eager
+        self._timeout_used = 0.0
+        self._stalled_for = 0.0  # seconds since the last result
+        self._thread_added_at = 0.0  # the value of `_stalled_for` at the time
+        self._ticks_by_delay = Counter[Delay]()
+
+    @property
+    def should_give_up(self) -> bool:
+        return self._timeout_used >= self._timeout or self._stalled_for >= LONGEST_STALL
+
+    @property
+    def main_delay(self) -> Delay:
+        """The commonest cause of delay since the last result."""
+        return max(self._ticks_by_delay, key=self._ticks_by_delay.__getitem__, default=Delay.SLOW)
+
+    def record_result(self) -> None:
+        """Record a tick in which a result came."""
+        self._stalled_for = 0.0
         self._thread_added_at = 0.0
-        self._ticks = Counter[Delay]()
+        self._ticks_by_delay.clear()
 
-    @property
-    def is_too_long(self) -> bool:
-        return self._patience_used >= self._patience or self._seconds >= LONGEST_STALL
-
-    @property
-    def cause(self) -> Delay:
-        return max(self._ticks, key=self._ticks.__getitem__, default=Delay.SLOW)
-
-    def note_result(self) -> None:
-        self._seconds = self._thread_added_at = 0.0
-        self._ticks.clear()
-
-    def note_tick(self, delay: Delay, seconds: float, has_results: bool) -> None:
-        self._seconds += min(seconds, LONGEST_TICK)
-        self._ticks[delay] += 1
+    def record_delay(self, delay: Delay, seconds: float, has_results: bool) -> None:
+        """Record a tick in which no result came. `has_results` says whether any came before it."""
+        self._stalled_for += min(seconds, LONGEST_TICK)
+        self._ticks_by_delay[delay] += 1
         if delay is Delay.STARVED:  # makes up for a tick in which a starved thread was caught between two waits
-            self._patience_used = max(0.0, self._patience_used - TICK)
+            self._timeout_used = max(0.0, self._timeout_used - TICK)
         elif delay is Delay.BLOCKED or (self._eager and has_results):
-            self._patience_used += TICK
+            self._timeout_used += TICK
         elif not self._eager:
-            self._patience_used = 0.0
+            self._timeout_used = 0.0
 
-    def threads_to_add(self, delay: Delay, threads: int) -> int:
+    def threads_to_add(self, delay: Delay, thread_count: int) -> int:
+        """Return how many threads to add after a delay: as many again for blocked work, otherwise one now and then."""
         if delay is Delay.BLOCKED or (self._eager and delay is Delay.SLOW):
-            return threads
-        if self._seconds - self._thread_added_at < LONGEST_ALONE:
+            return thread_count
+        if self._stalled_for - self._thread_added_at < LONGEST_ALONE:
             return 0
-        self._thread_added_at = self._seconds
+        self._thread_added_at = self._stalled_for
         return 1
 
 
+class _TaskBatch(Generic[T]):
+    """The names for which one call of `TimeoutPool.run` wants results, and the results so far."""
+
+    def __init__(self, names: list[str], task: Callable[[str], T]) -> None:
+        self.names = names
+        self.task = task
+        self.queue = deque(names)
+        self.results: dict[str, T] = {}
+        self.finished = threading.Event()
+        self.thread_count = 0
+
+
 class TimeoutPool(Generic[T]):
+    """Runs a task for each of several names in threads, and leaves behind those that hang."""
+
     def __init__(self, *, eager: bool = False) -> None:
-        """An `eager` crew, whose caller will ask again, does not wait long for slow work once it has other results."""
+        """Make a pool. An `eager` one, whose caller will ask again, soon leaves slow work once it has other results."""
         self._eager = eager
-        self._busy: dict[str, int] = {}  # each task's thread; those left by an earlier round are not started again
+        self._running: dict[str, int] = {}  # the id of each running task's thread, by name
         self._delays: dict[str, Delay] = {}
 
     def run(
         self,
         names: Sequence[str],
         task: Callable[[str], T],
-        patience: float,
+        timeout: float,
         progress: Callable[[int, int], None] | None = None,
     ) -> dict[str, T]:
-        """Return the results that came before the work had been blocked for `patience` seconds, or stalled for long.
+        """Call `task`, which must not raise, with each name, and return the results by name.
 
-        `task` must not raise.
+        Results are missing if the work was blocked for `timeout` seconds, or stalled for long. A task that an earlier
+        call left running is not started again. `progress` is given the number of results, and the number wanted.
         """
-        queue = deque(name for name in names if name not in self._busy)
-        wanted, results, finished = list(queue), dict[str, T](), threading.Event()
-
-        def worker() -> None:
-            while True:
-                try:
-                    name = queue.popleft()
-                except IndexError:
-                    return
-                self._busy[name] = threading.get_native_id()
-                self._delays.pop(name, None)
-                results[name] = task(name)
-                del self._busy[name]
-                if len(results) == len(wanted):
-                    finished.set()
-
-        stall, threads, more = _Stall(patience, self._eager), 0, 1
-        while wanted and not stall.is_too_long:
-            for _ in range(min(more, len(queue))):
-                with suppress(RuntimeError):  # past the limit on threads, the rest wait for those that there are
-                    threading.Thread(target=worker, daemon=True).start()
-                threads += 1
-            began, used, done = time.monotonic(), time.process_time(), len(results)
-            if finished.wait(TICK):
+        batch = _TaskBatch([name for name in names if name not in self._running], task)
+        if not batch.names:
+            return {}
+        stall = _StallTracker(timeout, self._eager)
+        new_threads = 1
+        while not stall.should_give_up:
+            self._start_threads(batch, new_threads)
+            tick_began = time.monotonic()
+            cpu_before = time.process_time()
+            results_before = len(batch.results)
+            if batch.finished.wait(TICK):
                 break
-            if len(results) > done:
-                stall.note_result()
-                more = 0
+            if len(batch.results) > results_before:
+                stall.record_result()
+                new_threads = 0
             else:
-                delay = self._diagnose(wanted, time.process_time() - used)
-                stall.note_tick(delay, time.monotonic() - began, bool(results))
-                more = stall.threads_to_add(delay, threads)
+                delay = self._diagnose(batch.names, time.process_time() - cpu_before)
+                stall.record_delay(delay, time.monotonic() - tick_began, has_results=bool(batch.results))
+                new_threads = stall.threads_to_add(delay, batch.thread_count)
             if progress:
-                progress(len(results), len(wanted))
-        queue.clear()
-        for name in set(wanted).difference(results.copy()):
-            is_only_queued = stall.cause is Delay.BLOCKED and name not in self._busy
-            self._delays[name] = Delay.SLOW if is_only_queued else stall.cause
-        return dict(results)
+                progress(len(batch.results), len(batch.names))
+        self._abandon_unfinished(batch, stall.main_delay)
+        return dict(batch.results)
 
     def delay_of(self, name: str) -> Delay:
-        """Say why this task gave no result."""
+        """Return why the task for this name gave no result."""
         return self._delays.get(name, Delay.SLOW)
 
+    def _start_threads(self, batch: _TaskBatch[T], count: int) -> None:
+        for _ in range(min(count, len(batch.queue))):
+            with suppress(RuntimeError):  # past the limit on threads, the rest wait for those that there are
+                threading.Thread(target=self._work_through_queue, args=(batch,), daemon=True).start()
+            batch.thread_count += 1
+
+    def _work_through_queue(self, batch: _TaskBatch[T]) -> None:
+        while True:
+            try:
+                name = batch.queue.popleft()
+            except IndexError:
+                return
+            self._running[name] = threading.get_native_id()
+            self._delays.pop(name, None)
+            batch.results[name] = batch.task(name)
+            del self._running[name]
+            if len(batch.results) == len(batch.names):
+                batch.finished.set()
+
     def _diagnose(self, names: Sequence[str], cpu_seconds: float) -> Delay:
-        """Say what held up a tick in which the process used this much CPU."""
+        """Return what held up these tasks in a tick in which the process used this much CPU."""
         if cpu_seconds >= TICK / 10:
             return Delay.SLOW
-        threads = filter(None, map(self._busy.get, names))
-        return Delay.STARVED if any(map(_is_ready_to_run, threads)) else Delay.BLOCKED
+        thread_ids = filter(None, map(self._running.get, names))
+        if any(map(_is_waiting_for_cpu, thread_ids)):
+            return Delay.STARVED
+        return Delay.BLOCKED
+
+    def _abandon_unfinished(self, batch: _TaskBatch[T], delay: Delay) -> None:
+        """Start no more of a batch's tasks, and remember why each one without a result has none."""
+        batch.queue.clear()
+        for name in set(batch.names).difference(batch.results.copy()):  # a copy, since threads may still add to it
+            was_queued_behind_blocked = delay is Delay.BLOCKED and name not in self._running
+            self._delays[name] = Delay.SLOW if was_queued_behind_blocked else delay
 
 
-def _is_ready_to_run(thread: int) -> bool:
-    """Ask Linux. Elsewhere, starved work is told from blocked work only by the CPU that it gets now and then."""
+def _is_waiting_for_cpu(thread_id: int) -> bool:
+    """Return whether Linux says that a thread is ready to run.
+
+    Elsewhere, starved work is told from blocked work only by the CPU that it gets now and then.
+    """
     try:
-        with open(f"/proc/self/task/{thread}/stat", "rb") as file:
+        with open(f"/proc/self/task/{thread_id}/stat", "rb") as file:
             return file.read().rpartition(b") ")[2].startswith(b"R")
     except OSError:
         return False

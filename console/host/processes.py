@@ -1,4 +1,7 @@
-"""Which processes live, and whether one is still the process that a record meant."""
+"""Which processes are alive, and whether one is still the process that a record meant.
+
+Linux is asked through /proc, which is quicker than importing psutil. Other systems are asked through psutil.
+"""
 
 import os
 from contextlib import suppress
@@ -11,19 +14,69 @@ from console.model.records import Process
 
 LARGEST_PID = 2**31 - 1
 
+# Places in /proc/PID/stat, counted from the field after the command's name.
+_STATE = 0
+_PARENT = 1
+_GROUP = 2
+_THREAD_COUNT = 17
+_START_TICKS = 19
+
+_OWN_MODULE_OPTIONS = {("-m", "console"), ("-m", "console.host.delegate")}
+
 
 @cache
 def pid_space() -> str:
-    """Pids mean the same only within one boot and one namespace: `boot/namespace`."""
-    return f"{boot_id()}/{os.stat('/proc/self/ns/pid').st_ino if LINUX else ''}"
+    """Return `boot/namespace`, which names the boot and the namespace within which pids keep their meaning."""
+    if not LINUX:
+        return f"{boot_id()}/"
+    return f"{boot_id()}/{os.stat('/proc/self/ns/pid').st_ino}"
 
 
-def _stat(pid: int) -> list[bytes]:
+def live_process(pid: int) -> LiveProcess | None:
+    """Return what can be learned of a process, or None if it is gone or a zombie."""
+    if not 0 < pid <= LARGEST_PID:
+        return None
+    if LINUX:
+        return _live_process_from_proc(pid)
+    return _live_process_from_psutil(pid)
+
+
+def _live_process_from_proc(pid: int) -> LiveProcess | None:
+    try:
+        fields = _read_stat_fields(pid)
+        ticks = int(fields[_START_TICKS])
+    except (OSError, IndexError):
+        return LiveProcess(pid) if _exists(pid) else None  # /proc may hide other users' processes
+    # A process shows as a zombie once its first thread has ended, even while its other threads run on.
+    has_ended = fields[_STATE] in b"ZX" and int(fields[_THREAD_COUNT]) <= 1
+    if has_ended:
+        return None
+    started = round(boot_time() + ticks / os.sysconf("SC_CLK_TCK"))
+    return LiveProcess(pid, group=int(fields[_GROUP]), ticks=ticks, started=started)
+
+
+def _live_process_from_psutil(pid: int) -> LiveProcess | None:
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return None
+        return LiveProcess(pid, group=os.getpgid(pid), started=process.create_time())
+    except (psutil.NoSuchProcess, ProcessLookupError):
+        return None
+    except (psutil.AccessDenied, PermissionError):
+        return LiveProcess(pid)
+
+
+def _read_stat_fields(pid: int) -> list[bytes]:
+    """Return the fields of /proc/PID/stat that follow the command's name, which may itself hold spaces."""
     with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
         return file.read().rpartition(b")")[2].split()
 
 
 def _exists(pid: int) -> bool:
+    """Return whether there is a process with this pid or, for a negative one, such a process group."""
     try:
         os.kill(pid, 0)
     except PermissionError:
@@ -33,37 +86,16 @@ def _exists(pid: int) -> bool:
     return True
 
 
-def live_process(pid: int) -> LiveProcess | None:
-    """None if it is gone, or a zombie."""
-    if not 0 < pid <= LARGEST_PID:
-        return None
-    if LINUX:
-        try:
-            fields = _stat(pid)
-            ticks = int(fields[19])
-        except (OSError, IndexError):
-            return LiveProcess(pid) if _exists(pid) else None  # /proc may hide other users' processes
-        if fields[0] in b"ZX" and int(fields[17]) <= 1:  # a leader shows as a zombie while its threads run on
-            return None
-        return LiveProcess(pid, int(fields[2]), ticks, round(boot_time() + ticks / os.sysconf("SC_CLK_TCK")))
-    import psutil
-
-    try:
-        process = psutil.Process(pid)
-        zombie = process.status() == psutil.STATUS_ZOMBIE
-        return None if zombie else LiveProcess(pid, os.getpgid(pid), None, process.create_time())
-    except (psutil.NoSuchProcess, ProcessLookupError):
-        return None
-    except (psutil.AccessDenied, PermissionError):
-        return LiveProcess(pid)
-
-
 def identify_process(pid: int) -> Process:
-    seen = live_process(pid)
-    return Process(pid, seen.ticks if seen else None, pid_space())
+    """Return what tells the process that now has this pid from any later one that is given it."""
+    process = live_process(pid)
+    if process is None:
+        return Process(pid, None, pid_space())
+    return Process(pid, process.ticks, pid_space())
 
 
 def all_pids() -> list[int]:
+    """Return the pid of every process that can be seen."""
     if LINUX:
         return [int(name) for name in os.listdir("/proc") if name.isdecimal()]
     import psutil
@@ -71,39 +103,45 @@ def all_pids() -> list[int]:
     return psutil.pids()
 
 
+def can_see_all_processes() -> bool:
+    """Return whether other users' processes are certain to be visible to this one."""
+    return os.geteuid() == 0 or (LINUX and os.access("/proc/1/stat", os.R_OK))
+
+
 def group_members(group: int) -> list[LiveProcess]:
-    """The live processes of a process group and, if its leader began a session, of the other groups in that.
+    """Return the live processes of a process group and, if its leader began a session, of that session's other groups.
 
     `cd x && timeout 1h job` puts the job in a group of its own, where it would outlive the shell unseen.
     """
     members = []
     for pid in all_pids():
         with suppress(OSError):
-            if pid and group in (os.getpgid(pid), os.getsid(pid)) and (seen := live_process(pid)):
-                members.append(seen)
-    return [LiveProcess(group, group)] if not members and not can_see_all_processes() and _exists(-group) else members
+            is_member = pid != 0 and group in (os.getpgid(pid), os.getsid(pid))  # to those calls, pid 0 means us
+            if is_member and (process := live_process(pid)):
+                members.append(process)
+    has_only_hidden_members = not members and not can_see_all_processes() and _exists(-group)
+    if has_only_hidden_members:
+        return [LiveProcess(group, group)]
+    return members
 
 
 def self_and_ancestors() -> set[int]:
-    """This process and its ancestors."""
+    """Return the pids of this process and of its ancestors."""
     if not LINUX:
         import psutil
 
         return {os.getpid(), *(parent.pid for parent in psutil.Process().parents())}
-    pids, pid = set(), os.getpid()
+    pids = set()
+    pid = os.getpid()
     with suppress(OSError, IndexError):
         while pid:
             pids.add(pid)
-            pid = int(_stat(pid)[1])
+            pid = int(_read_stat_fields(pid)[_PARENT])
     return pids
 
 
-def can_see_all_processes() -> bool:
-    return os.geteuid() == 0 or (LINUX and os.access("/proc/1/stat", os.R_OK))
-
-
 def parent_pids() -> dict[int, int]:
-    """Return the parent of each process that can be seen."""
+    """Return the parent of each process that can be seen, by pid."""
     if not LINUX:
         import psutil
 
@@ -111,23 +149,30 @@ def parent_pids() -> dict[int, int]:
     parents = {}
     for pid in all_pids():
         with suppress(OSError, IndexError):
-            parents[pid] = int(_stat(pid)[1])
+            parents[pid] = int(_read_stat_fields(pid)[_PARENT])
     return parents
 
 
 def command_lines() -> dict[int, list[str]]:
-    """Every process but ours, those above it and other runrolls, all of which mention jobs without being them."""
+    """Return the command line of each process that could be a job, by pid.
+
+    This process, its ancestors and other runrolls are left out, since they mention jobs without being them.
+    """
     import psutil
 
-    ours = self_and_ancestors()
-    return {
-        process.pid: argv
-        for process in psutil.process_iter(["cmdline"])
-        if (argv := process.info["cmdline"])
-        and process.pid not in ours
-        and not any(os.path.basename(word) == "runroll" for word in argv[:2])
-        and not {("-m", "console"), ("-m", "console.host.delegate")} & set(pairwise(argv[:4]))
-    }
+    own_pids = self_and_ancestors()
+    found = {}
+    for process in psutil.process_iter(["cmdline"]):
+        argv = process.info["cmdline"]
+        if argv and process.pid not in own_pids and not _is_runroll(argv):
+            found[process.pid] = argv
+    return found
+
+
+def _is_runroll(argv: list[str]) -> bool:
+    """Return whether a command line runs our script, or one of our modules with `python -m`."""
+    runs_script = any(os.path.basename(word) == "runroll" for word in argv[:2])
+    return runs_script or not _OWN_MODULE_OPTIONS.isdisjoint(pairwise(argv[:4]))
 
 
 def environment_variable_of(pid: int, name: str) -> str | None:

@@ -1,34 +1,45 @@
-"""This machine: its name, its zone and the boot that it is on."""
+"""This machine's name, its time zone and the boot that it is on."""
 
 import os
 import sys
+import time
 from functools import cache
 
 LINUX = sys.platform == "linux"
 
 
 def hostname() -> str:
+    """Return this machine's name."""
     return os.uname().nodename
 
 
 @cache
 def host_timezone() -> str:
-    """The zone that the schedulers use, which the viewer's $TZ must not change."""
-    _, linked, name = os.path.realpath("/etc/localtime").partition("/zoneinfo/")
-    if linked:
-        return name.removeprefix("posix/").removeprefix("Etc/") if name.endswith("UTC") else name.removeprefix("posix/")
+    """Return the name of the zone that the schedulers use, whatever the viewer's $TZ says."""
+    _, is_link_to_zone, name = os.path.realpath("/etc/localtime").partition("/zoneinfo/")
+    if not is_link_to_zone:
+        return _ask_tzlocal()
+    name = name.removeprefix("posix/")
+    if name.endswith("UTC"):
+        return name.removeprefix("Etc/")
+    return name
+
+
+def _ask_tzlocal() -> str:
+    """Return the zone that tzlocal finds while $TZ, which it would prefer, is unset."""
     import tzlocal
 
-    viewer = os.environ.pop("TZ", None)
+    viewer_zone = os.environ.pop("TZ", None)
     try:
         return tzlocal.get_localzone_name() or "UTC"
     finally:
-        if viewer is not None:
-            os.environ["TZ"] = viewer
+        if viewer_zone is not None:
+            os.environ["TZ"] = viewer_zone
 
 
 @cache
 def boot_id() -> str:
+    """Return a text that differs after every boot."""
     if LINUX:
         with open("/proc/sys/kernel/random/boot_id") as file:
             return file.read().strip()
@@ -38,10 +49,8 @@ def boot_id() -> str:
 
 
 def boot_time() -> float:
-    """By the wall clock as it is now, so it moves when that clock is stepped."""
+    """Return when the machine booted, by the wall clock as it is now. The answer moves when that clock is stepped."""
     if sys.platform == "linux":
-        import time
-
         return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
     import psutil
 

@@ -1,4 +1,4 @@
-"""A copy of each job's last start, kept outside the database, which shows when the database has lost runs."""
+"""A copy of each job's last start, kept outside the state database, which shows when that database has lost runs."""
 
 import os
 from contextlib import suppress
@@ -9,28 +9,34 @@ from console.model.job import Job
 from console.model.records import Outcome, Run
 
 
-def _path(job: Job) -> str:
-    return os.path.join(job.state_dir, "locks", f"{job.name}.started")
-
-
 def write_last_start(job: Job, run: Run) -> None:
-    """Keep a copy of a start that the database has just recorded."""
+    """Keep a copy of a start that the state database has just recorded."""
     start = Run(Outcome.UNKNOWN, run.started, slot=run.slot, id=run.id, key=run.key, log=run.log)
     with suppress(OSError, UnicodeEncodeError):  # the database has it, and that is enough to run
         data = msgspec.json.encode(start)
-        with open(_path(job), "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+        with open(_last_start_path(job), "wb", opener=_open_private) as file:
             file.write(data)
 
 
 def read_last_start(job: Job) -> Run | None:
     """Return the last start that was recorded, or None if there is no whole copy."""
-    with suppress(OSError, msgspec.DecodeError), open(_path(job), "rb") as file:
-        return msgspec.json.decode(file.read(), type=Run)
-    return None
+    try:
+        with open(_last_start_path(job), "rb") as file:
+            return msgspec.json.decode(file.read(), type=Run)
+    except (OSError, msgspec.DecodeError):
+        return None
 
 
 def forget_start_after(job: Job, time: float) -> None:
     """Remove the copy if it is of a start after this time."""
     start = read_last_start(job)
     if start and start.time > time:
-        os.unlink(_path(job))
+        os.unlink(_last_start_path(job))
+
+
+def _last_start_path(job: Job) -> str:
+    return os.path.join(job.state_dir, "locks", f"{job.name}.started")
+
+
+def _open_private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)

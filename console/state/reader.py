@@ -1,10 +1,11 @@
-"""Reading our store. It takes no lock, so a console that is suspended mid-read can't hold up a run."""
+"""Reading the state database. No lock is taken, so a console that is suspended mid-read can't hold up a run."""
 
 import sqlite3
 import threading
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from math import inf
+from typing import NamedTuple, TypeVar
 
 from console.host.sqlite.reader import DatabaseBusyError, LockFreeReader
 from console.model.evidence import StoredHistory
@@ -14,132 +15,182 @@ from console.model.plan import AuditEntry
 from console.model.records import Reading, Run, SourceReport, TimeWindow
 from console.schedule.schedule import with_past_schedules
 from console.state.database import DECODING_ERRORS, StateError, as_state_error, database_path, read_format
-from console.state.notes import select_notes
-from console.state.rows import select_audit, select_runs
-from console.state.settled import LATEST, can_settle, outline
+from console.state.rows import select_notes, select_runs
+from console.state.settled import LATEST_ALWAYS_READ, can_outline, select_outline
 
 T = TypeVar("T")
 
+READ_TIMEOUT = 5  # seconds
 PINGS_SHOWN = 12
-REAL = "outcome NOT IN ('skipped', 'already_done')"
+
+# An SQL condition for the runs in which any work was started.
+_IS_ATTEMPT = "outcome NOT IN ('skipped', 'already_done')"
 
 
-def _nth_latest(connection: sqlite3.Connection, job: str, until: float, count: int, which: str = "1") -> float:
-    """When it started."""
-    kept = f"SELECT started FROM runs WHERE job = ? AND started <= ? AND {which} ORDER BY started DESC LIMIT ?"
-    return connection.execute(f"SELECT min(started) FROM ({kept})", (job, until, count)).fetchone()[0] or 0.0
+class _VersionCheck(NamedTuple):
+    """The database's version, and when that was checked."""
+
+    checked_at: float  # on the monotonic clock
+    version: object  # the error's number, if the file could not be inspected
 
 
-def _runs(connection: sqlite3.Connection, job: Job, span: TimeWindow) -> list[Run]:
-    until = span.until or float("inf")
-    # Counting only real attempts, so that a row of skips can't push the last failure out of sight.
-    since = min(span.since, _nth_latest(connection, job.name, until, span.keep, REAL))
-    runs = select_runs(connection, "WHERE job = ? AND outcome = 'running' AND +started < ?", job.name, since)
-    if since < span.settles and can_settle(job):
-        before = min(span.settles, _nth_latest(connection, job.name, until, LATEST))
-        if since < before:
-            runs, since = runs + outline(connection, job, since, before), before
-    clause = "WHERE job = ? AND started BETWEEN ? AND ? ORDER BY started, seq"
-    return runs + select_runs(connection, clause, job.name, since, until)
+class _CachedHistory(NamedTuple):
+    """A job's history, with the database's version and the window for which it was read."""
 
-
-def own_facts(connection: sqlite3.Connection, path: str, job: Job, span: TimeWindow) -> StoredHistory:
-    sql = "SELECT started, slot FROM runs WHERE job = ? ORDER BY started, seq LIMIT 1"
-    first = connection.execute(sql, (job.name,)).fetchone()
-    notes = select_notes(connection, JUDGED_NOTES, "AND job = ?", job.name)
-    if first:
-        clause = "AND job = ? AND at <= ? ORDER BY at DESC LIMIT ?"
-        notes += select_notes(connection, [Ping], clause, job.name, span.until or float("inf"), PINGS_SHOWN)
-    notes.sort(key=lambda note: note.at)
-    edited = with_past_schedules(job, notes_of(ScheduleSeen, notes))
-    runs = _runs(connection, edited, span) if first else []
-    report = SourceReport("own", path, "sqlite", len(runs))
-    return StoredHistory(Reading(tuple(runs), report, first and (first[1] or first[0])), tuple(notes))
+    version: object
+    window: TimeWindow
+    history: StoredHistory
 
 
 class StateReader:
-    """A store that does not exist yet reads as empty. One that can't be read raises StoreError, except from `own`."""
+    """Reads the state database of one folder.
+
+    A database that does not exist yet reads as empty. One that can't be read raises StateError, except from `history`.
+    """
 
     def __init__(self, state_dir: str) -> None:
         self.path = database_path(state_dir)
-        self._opened: LockFreeReader | None = None
         self._lock = threading.Lock()
-        self._began = time.monotonic()
-        self._looked: tuple[float, object] = (-1, None)
-        self._cache: dict[str, tuple[object, TimeWindow, StoredHistory]] = {}
-        self._nothing = StoredHistory(Reading((), SourceReport("own", self.path, "sqlite")))
+        self._opened_database: LockFreeReader | None = None
+        self._refresh_began = time.monotonic()
+        self._last_check = _VersionCheck(-1, None)
+        self._histories: dict[str, _CachedHistory] = {}
+        self._empty_history = StoredHistory(Reading((), SourceReport("own", self.path, "sqlite")))
+
+    def begin_refresh(self) -> None:
+        """Make `history` check once more for changes. This touches no file, which might be on a dead mount."""
+        self._refresh_began = time.monotonic()
+
+    def history(self, job: Job, window: TimeWindow) -> StoredHistory:
+        """Return the job's runs in a window, and its notes. If they can't be read, the result's report says why."""
+        checked_at, version = self._check_version()
+        cached = self._histories.get(job.name)
+        if cached and cached.version == version and cached.window == window:
+            return cached.history
+        try:
+            history = self._read(
+                lambda connection: _select_history(connection, self.path, job, window),
+                if_missing=self._empty_history,
+                since=checked_at,
+            )
+        except StateError as error:
+            report = SourceReport("own", self.path, "sqlite", problems=(str(error),), readable=False)
+            return StoredHistory(Reading((), report))
+        if cached and cached.history == history:
+            history = cached.history  # the same object, so that callers see at once that nothing has changed
+        self._histories[job.name] = _CachedHistory(version, window, history)
+        return history
+
+    def notes(self, job: str | None, note_class: type[NoteT], limit: int = -1) -> list[NoteT]:
+        """Return the newest `limit` notes of one class, on one job or on all, oldest first."""
+        clause = "ORDER BY at DESC, seq DESC LIMIT ?"
+        values: tuple[object, ...] = (limit,)
+        if job is not None:
+            clause = f"AND job = ? {clause}"
+            values = (job, limit)
+        return self._read(
+            lambda connection: select_notes(connection, [note_class], clause, *values)[::-1], if_missing=[]
+        )
+
+    def runs(self, job: str, *, key: str | None = None, id: str | None = None) -> list[Run]:
+        """Return the job's runs that have this id or, without one, this key: of any age, oldest first."""
+        column = "key" if id is None else "id"
+        return self._read_runs(f"WHERE job = ? AND {column} = ? ORDER BY seq", job, id or key)
+
+    def last_recorded_start(self, job: str) -> float:
+        """Return the start of the run that was recorded last, or 0. It is not the latest if the clock was stepped."""
+        runs = self._read_runs("WHERE job = ? ORDER BY seq DESC LIMIT 1", job)
+        if not runs:
+            return 0
+        return runs[0].time
+
+    def last_attempt(self, job: str) -> Run | None:
+        """Return the latest run in which any work was started."""
+        runs = self._read_runs(f"WHERE job = ? AND {_IS_ATTEMPT} ORDER BY started DESC LIMIT 1", job)
+        return next(iter(runs), None)
+
+    def audit(self, limit: int) -> list[AuditEntry]:
+        """Return the newest `limit` entries of the audit, oldest first."""
+        from console.state.queries import select_audit_entries
+
+        return self._read(lambda connection: select_audit_entries(connection, limit), if_missing=[])
 
     @property
-    def _peek(self) -> LockFreeReader:
-        """Made late, since even resolving its path waits on a dead mount."""
-        self._opened = self._opened or LockFreeReader(self.path)
-        return self._opened
+    def _database(self) -> LockFreeReader:
+        """The database's reader, made on first use, since even resolving its path waits on a dead mount."""
+        if self._opened_database is None:
+            self._opened_database = LockFreeReader(self.path)
+        return self._opened_database
 
-    def _read(self, query: Callable[[sqlite3.Connection], T], empty: T, since: float | None = None) -> T:
-        def checked(connection: sqlite3.Connection) -> T:
+    def _check_version(self) -> _VersionCheck:
+        """Return the database's version, which is checked only once in each refresh."""
+        with self._lock:
+            if self._last_check.checked_at <= self._refresh_began:
+                now = time.monotonic()
+                try:
+                    self._last_check = _VersionCheck(now, self._database.version())
+                except OSError as error:
+                    self._last_check = _VersionCheck(now, error.errno)
+            return self._last_check
+
+    def _read_runs(self, clause: str, *values: object) -> list[Run]:
+        return self._read(lambda connection: select_runs(connection, clause, *values), if_missing=[])
+
+    def _read(self, query: Callable[[sqlite3.Connection], T], *, if_missing: T, since: float | None = None) -> T:
+        """Run a query on one committed state. With `since`, any state that was current after that time will do."""
+
+        def query_if_format_is_known(connection: sqlite3.Connection) -> T:
             read_format(connection, self.path)
             return query(connection)
 
         try:
             with self._lock:
-                return self._peek.read(checked, patience=5, since=since)
+                return self._database.read(query_if_format_is_known, READ_TIMEOUT, since=since)
         except (FileNotFoundError, NotADirectoryError):
-            return empty
+            return if_missing
         except (OSError, sqlite3.Error, DatabaseBusyError, *DECODING_ERRORS) as error:
             raise as_state_error(self.path, error) from None
 
-    def begin_refresh(self) -> None:
-        """Starts a refresh, in which the file is looked at once. Not yet, since it may be on a dead mount."""
-        self._began = time.monotonic()
 
-    def _version(self) -> tuple[float, object]:
-        """When it was looked at in this refresh, and what was found."""
-        with self._lock:
-            if self._looked[0] <= self._began:
-                now = time.monotonic()
-                try:
-                    self._looked = now, self._peek.version()
-                except OSError as error:
-                    self._looked = now, error.errno
-            return self._looked
+def _select_history(connection: sqlite3.Connection, path: str, job: Job, window: TimeWindow) -> StoredHistory:
+    """Return the runs and notes that the rules need to judge a job."""
+    oldest = "SELECT started, slot FROM runs WHERE job = ? ORDER BY started, seq LIMIT 1"
+    first_run = connection.execute(oldest, (job.name,)).fetchone()
+    notes = select_notes(connection, JUDGED_NOTES, "AND job = ?", job.name)
+    if first_run:
+        latest = "AND job = ? AND at <= ? ORDER BY at DESC LIMIT ?"
+        notes += select_notes(connection, [Ping], latest, job.name, window.until or inf, PINGS_SHOWN)
+    notes.sort(key=lambda note: note.at)
+    job = with_past_schedules(job, notes_of(ScheduleSeen, notes))
+    runs = []
+    first_time = None
+    if first_run:
+        started, slot = first_run
+        first_time = slot or started
+        runs = _select_runs_in_window(connection, job, window)
+    report = SourceReport("own", path, "sqlite", len(runs))
+    return StoredHistory(Reading(tuple(runs), report, first_time), tuple(notes))
 
-    def history(self, job: Job, span: TimeWindow) -> StoredHistory:
-        looked_at, version = self._version()
-        known_version, asked, known = self._cache.get(job.name, (None, None, None))
-        if known and known_version == version and asked == span:
-            return known
-        try:
-            own = self._read(lambda connection: own_facts(connection, self.path, job, span), self._nothing, looked_at)
-        except StateError as error:
-            return StoredHistory(
-                Reading((), SourceReport("own", self.path, "sqlite", problems=(str(error),), readable=False))
-            )
-        own = known if known and known == own else own
-        self._cache[job.name] = (version, span, own)
-        return own
 
-    def notes(self, job: str | None, note_class: type[NoteT], limit: int = -1) -> list[NoteT]:
-        """Return the newest `limit` notes of one class, on one job or on all, oldest first."""
-        which, values = ("", ()) if job is None else ("AND job = ?", (job,))
-        clause = f"{which} ORDER BY at DESC, seq DESC LIMIT ?"
-        return self._read(lambda connection: select_notes(connection, [note_class], clause, *values, limit)[::-1], [])
+def _select_runs_in_window(connection: sqlite3.Connection, job: Job, window: TimeWindow) -> list[Run]:
+    """Return the runs in a window, after any older ones that are still open. A settled part is only outlined."""
+    until = window.until or inf
+    # Counting only attempts, so that a row of skips can't push the last failure out of sight.
+    since = min(window.since, _start_of_nth_latest(connection, job.name, until, window.keep, _IS_ATTEMPT))
+    # The plus keeps SQLite to the small index of open runs.
+    runs = select_runs(connection, "WHERE job = ? AND outcome = 'running' AND +started < ?", job.name, since)
+    if since < window.settles and can_outline(job):
+        outline_end = min(window.settles, _start_of_nth_latest(connection, job.name, until, LATEST_ALWAYS_READ))
+        if since < outline_end:
+            runs += select_outline(connection, job, since, outline_end)
+            since = outline_end
+    in_window = "WHERE job = ? AND started BETWEEN ? AND ? ORDER BY started, seq"
+    return runs + select_runs(connection, in_window, job.name, since, until)
 
-    def runs(self, job: str, *, key: str | None = None, id: str | None = None) -> list[Run]:
-        """The runs with this key or id, at any age, oldest first."""
-        clause = f"WHERE job = ? AND {'key' if id is None else 'id'} = ? ORDER BY seq"
-        return self._read(lambda connection: select_runs(connection, clause, job, id or key), [])
 
-    def last_recorded_start(self, job: str) -> float:
-        """The start of the run that was recorded last, which is not the latest if the clock has been stepped."""
-        clause = "WHERE job = ? ORDER BY seq DESC LIMIT 1"
-        last: list[Run] = self._read(lambda connection: select_runs(connection, clause, job), [])
-        return last[0].time if last else 0
-
-    def last_attempt(self, job: str) -> Run | None:
-        """Return the latest run in which any work was started."""
-        clause = f"WHERE job = ? AND {REAL} ORDER BY started DESC LIMIT 1"
-        last: list[Run] = self._read(lambda connection: select_runs(connection, clause, job), [])
-        return last[0] if last else None
-
-    def audit(self, limit: int) -> list[AuditEntry]:
-        return self._read(lambda connection: select_audit(connection, limit), [])
+def _start_of_nth_latest(
+    connection: sqlite3.Connection, job: str, until: float, count: int, condition: str = "1"
+) -> float:
+    """Return the earliest start among the job's last `count` runs that meet an SQL condition, or 0 if none does."""
+    latest = f"SELECT started FROM runs WHERE job = ? AND started <= ? AND {condition} ORDER BY started DESC LIMIT ?"
+    return connection.execute(f"SELECT min(started) FROM ({latest})", (job, until, count)).fetchone()[0] or 0.0

@@ -1,58 +1,173 @@
-"""Our values as rows, and back, with the queries that readers and writers share."""
+"""Turning runs and notes into rows of the state database, and back."""
 
 import sqlite3
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
-from console.model.plan import AuditEntry, Change
+from console.model.notes import Note, NoteT
 from console.model.records import Outcome, Process, Run, StepRecord
 from console.text.sanitizing import escape_surrogates, redact
 
-PLAIN = ("id", "key", "started", "ended", "slot", "last_slot", "exit_code", "items", "stage", "entry", "log", "host")
-COLUMNS = (*PLAIN, "trigger", "actor", "skip", "outcome", "reason", "steps", "job_process", "wrapper_process")
-_SELECT = "SELECT seq, " + ", ".join(f'"{column}"' for column in COLUMNS) + " FROM runs "
-_OUTCOMES = {outcome.value: outcome for outcome in Outcome}
-_steps = msgspec.json.Decoder(tuple[StepRecord, ...]).decode
-_process = msgspec.json.Decoder(Process | None).decode
-
 
 def storable(text: str) -> str:
+    """Return free text as it may be stored: valid UTF-8, with its secrets masked."""
     return escape_surrogates(redact(text))
 
 
 def as_json(value: object) -> str:
+    """Encode a value as JSON text."""
     return msgspec.json.encode(value).decode()
 
 
+# Runs
+
+# The columns that hold the field of the same name as it is, and those whose value is converted.
+_PLAIN_COLUMNS = (
+    *("id", "key", "started", "ended", "slot", "last_slot"),
+    *("exit_code", "items", "stage", "entry", "log", "host", "trigger", "actor", "skip"),
+)
+_CONVERTED_COLUMNS = ("outcome", "reason", "steps", "job_process", "wrapper_process")
+RUN_COLUMNS = (*_PLAIN_COLUMNS, *_CONVERTED_COLUMNS)
+QUOTED_RUN_COLUMNS = tuple(f'"{column}"' for column in RUN_COLUMNS)
+
+_SELECT_RUNS = f"SELECT seq, {', '.join(QUOTED_RUN_COLUMNS)} FROM runs "
+_OUTCOMES = {outcome.value: outcome for outcome in Outcome}
+_decode_steps = msgspec.json.Decoder(tuple[StepRecord, ...]).decode
+_decode_process = msgspec.json.Decoder(Process | None).decode
+
+
 def run_row(run: Run) -> tuple[object, ...]:
-    steps = [msgspec.structs.replace(step, reason=storable(step.reason)) for step in run.steps]
-    plain = (getattr(run, column) for column in COLUMNS[:-5])
-    texts = (value.encode(errors="replace").decode() if isinstance(value, str) else value for value in plain)
-    return (*texts, run.outcome.value, storable(run.reason), as_json(steps), as_json(run.group), as_json(run.wrapper))
+    """Return a run's values in the order of `RUN_COLUMNS`, with any secret in its reasons masked."""
+    plain_values = [_replace_surrogates(getattr(run, column)) for column in _PLAIN_COLUMNS]
+    steps = [replace(step, reason=storable(step.reason)) for step in run.steps]
+    return (
+        *plain_values,
+        run.outcome.value,
+        storable(run.reason),
+        as_json(steps),
+        as_json(run.group),
+        as_json(run.wrapper),
+    )
 
 
-def _run(row: tuple[Any, ...]) -> Run:
-    id_, key, started, ended, slot, last_slot, code, items, stage, entry, log, host, trigger, actor, skip = row[1:-5]
-    outcome, reason, steps, group, wrapper = row[-5:]
-    duration = None if ended is None or outcome == "crashed" else ended - started  # a crash ends when it is noticed
-    return Run(
-        _OUTCOMES[outcome], started, ended, False, slot, id_, key,
-        duration=duration, exit_code=code, reason=reason, items=items, stage=stage,
-        entry=entry, log=log, host=host, origin="own", trigger=trigger, actor=actor, skip=skip, last_slot=last_slot,
-        steps=_steps(steps), group=_process(group), wrapper=_process(wrapper), serial=row[0],
-    )  # fmt: skip
+def _replace_surrogates(value: object) -> object:
+    """Make text valid UTF-8, which is all that SQLite takes. Return any other value as it is."""
+    if isinstance(value, str):
+        return value.encode(errors="replace").decode()
+    return value
 
 
 def select_runs(connection: sqlite3.Connection, clause: str, *values: object) -> list[Run]:
-    return list(map(_run, connection.execute(_SELECT + clause, values)))
+    """Return the runs that an SQL clause picks, such as `WHERE job = ? ORDER BY seq`."""
+    return list(map(_run_from_row, connection.execute(_SELECT_RUNS + clause, values)))
 
 
-def select_audit(connection: sqlite3.Connection, limit: int) -> list[AuditEntry]:
-    columns = "id, at, user, action, job, reason, result, forced, changes, backup"
-    rows = connection.execute(f"SELECT {columns} FROM audit ORDER BY id DESC LIMIT ?", (limit,)).fetchall()
-    decode = msgspec.json.Decoder(tuple[Change, ...]).decode
-    return [
-        AuditEntry(id_, at, user, action, job, reason, result, bool(forced), decode(changes), backup)
-        for id_, at, user, action, job, reason, result, forced, changes, backup in reversed(rows)
-    ]
+def _run_from_row(row: tuple[Any, ...]) -> Run:
+    """Make a run from its `seq`, followed by its values in the order of `RUN_COLUMNS`."""
+    serial, run_id, key, started, ended, slot, last_slot = row[:7]
+    exit_code, items, stage, entry, log, host, trigger, actor, skip = row[7:16]
+    outcome, reason, steps, group, wrapper = row[16:]
+    duration = None
+    if ended is not None and outcome != "crashed":  # a crash's end is only when it was noticed
+        duration = ended - started
+    return Run(
+        _OUTCOMES[outcome],
+        started,
+        ended,
+        slot=slot,
+        id=run_id,
+        key=key,
+        duration=duration,
+        exit_code=exit_code,
+        reason=reason,
+        items=items,
+        stage=stage,
+        entry=entry,
+        log=log,
+        host=host,
+        origin="own",
+        trigger=trigger,
+        actor=actor,
+        group=_decode_process(group),
+        wrapper=_decode_process(wrapper),
+        steps=_decode_steps(steps),
+        skip=skip,
+        last_slot=last_slot,
+        serial=serial,
+    )
+
+
+# Notes
+
+
+class NoteRow(NamedTuple):
+    """A row of the `notes` table. A note's class says which of its fields go in the last three columns."""
+
+    job: str
+    kind: str
+    at: float
+    subject: str = ""
+    text: str = ""
+    number: float | None = None
+
+
+def note_row(note: Note) -> NoteRow:
+    """Return a note as it is stored, with any secret in its free text masked."""
+    storage = note.storage
+    row = NoteRow(note.job, storage.kind, note.at)
+    if storage.subject:
+        row = row._replace(subject=escape_surrogates(getattr(note, storage.subject)))
+    if storage.text:
+        row = row._replace(text=_encode_note_text(getattr(note, storage.text), storage.is_redacted))
+    if storage.number:
+        row = row._replace(number=getattr(note, storage.number))
+    return row
+
+
+def _encode_note_text(value: object, is_redacted: bool) -> str:
+    if value is None:
+        return ""
+    if not isinstance(value, str):
+        return as_json(value)
+    if is_redacted:
+        return storable(value)
+    return escape_surrogates(value)
+
+
+def select_notes(
+    connection: sqlite3.Connection, classes: Sequence[type[NoteT]], clause: str, *values: object
+) -> list[NoteT]:
+    """Return the notes of these classes that meet a further SQL clause, such as `AND job = ?`."""
+    class_by_kind = {note_class.storage.kind: note_class for note_class in classes}
+    placeholders = ", ".join("?" * len(class_by_kind))
+    sql = f"SELECT {', '.join(NoteRow._fields)} FROM notes WHERE kind IN ({placeholders}) {clause}"
+    rows = map(NoteRow._make, connection.execute(sql, (*class_by_kind, *values)))
+    return [_note_from_row(class_by_kind[row.kind], row) for row in rows]
+
+
+def _note_from_row(note_class: type[NoteT], row: NoteRow) -> NoteT:
+    storage = note_class.storage
+    field_types = note_class.__annotations__
+    fields: dict[str, Any] = {}
+    if storage.subject:
+        fields[storage.subject] = row.subject
+    if storage.text:
+        fields[storage.text] = _decode_note_text(row.text, field_types[storage.text])
+    if storage.number:
+        fields[storage.number] = _decode_note_number(row.number, field_types[storage.number])
+    return note_class(row.job, row.at, **fields)
+
+
+def _decode_note_text(text: str, field_type: Any) -> object:
+    if field_type is str:
+        return text
+    return msgspec.json.decode(text or "null", type=field_type)
+
+
+def _decode_note_number(number: float | None, field_type: Any) -> object:
+    if number is not None and field_type in (bool, bool | None):
+        return bool(number)
+    return number

@@ -1,7 +1,7 @@
-"""Passing over the part of a long history that can't bear on a verdict.
+"""Reading only an outline of the old, settled part of a long history.
 
 A `sequence` job is judged on every slot that it ever had, and one that mostly finds its work done has thousands of rows
-between real attempts. But where each slot in turn has just one run, a success, the two ends of the stretch say all
+between real attempts. But where each slot in turn has just one run, a success, the two ends of that stretch say all
 there is to say. They are found in an index, without making a run of each row.
 """
 
@@ -16,52 +16,77 @@ from console.model.records import Run
 from console.schedule.schedule import Schedule, schedule_of
 from console.state.rows import as_json, select_runs
 
-LATEST = 200  # runs that are always read: no rule that looks at the last few looks further
+LATEST_ALWAYS_READ = 200  # runs; no rule that looks at the last few looks further
 
 # Each run in turn, with its slot only if it succeeded and no run that will be read in full has that slot too.
-_SLOTS = """
-SELECT seq, CASE WHEN outcome IN ({quiet}) AND slot < :before AND slot NOT IN (
+_SELECT_SETTLED_SLOTS = """
+SELECT seq, CASE WHEN outcome IN ({successes}) AND slot < :before AND slot NOT IN (
     SELECT slot FROM runs WHERE job = :job AND started >= :since AND slot IS NOT NULL
-    AND (outcome NOT IN ({quiet}) OR started >= :before)
+    AND (outcome NOT IN ({successes}) OR started >= :before)
     UNION ALL SELECT slot FROM runs WHERE job = :job AND outcome = 'running' AND slot IS NOT NULL
 ) THEN slot END
 FROM runs WHERE job = :job AND started >= :since AND started < :before ORDER BY started
 """
 
 
-class Stretch(NamedTuple):
-    first: int  # its rows
-    last: int
+class _SettledStretch(NamedTuple):
+    """Successes for one slot after another. Any other run is a stretch of its own, with no `last_slot`."""
+
+    first_seq: int
+    last_seq: int
     last_slot: float | None
 
 
-def can_settle(job: Job) -> bool:
-    """Not if a record elsewhere might have to be joined to an old run."""
-    return bool(schedule_of(job).calendars) and not (job.ledger or job.manifests or job.queue)
+def can_outline(job: Job) -> bool:
+    """Return whether the job has fixed slots, and no records elsewhere that might have to be joined to an old run."""
+    has_other_records = job.ledger or job.manifests or job.queue
+    return bool(schedule_of(job).calendars) and not has_other_records
 
 
-def outline(connection: sqlite3.Connection, job: Job, since: float, before: float) -> list[Run]:
-    """The runs that started in this time, less those inside a stretch. Its first run stands for all of its slots."""
+def select_outline(connection: sqlite3.Connection, job: Job, since: float, before: float) -> list[Run]:
+    """Return the runs that started between two times, but of each stretch of successes only the first and the last.
+
+    The first is given a `last_slot`, so that it stands for all the slots of its stretch.
+    """
     # Real attempts are left out only of a whole history, and only if no later run can succeed under the same key.
-    quiet = "'ok', 'already_done'" if not since and "{slot}" in job.run_key else "'already_done'"
-    rows = connection.execute(_SLOTS.format(quiet=quiet), {"job": job.name, "since": since, "before": before})
-    reaches: dict[int, float | None] = {}
-    for first, last, last_slot in _stretches(rows, schedule_of(job)):
-        reaches[first], reaches[last] = last_slot, None
-    clause = "WHERE seq IN (SELECT value FROM json_each(?)) ORDER BY seq"
-    runs = dict(zip(sorted(reaches), select_runs(connection, clause, as_json(list(reaches))), strict=True))
-    return [replace(runs[seq], last_slot=slot) if slot else runs[seq] for seq, slot in reaches.items()]
+    may_leave_out_attempts = not since and "{slot}" in job.run_key
+    successes = "'ok', 'already_done'" if may_leave_out_attempts else "'already_done'"
+    sql = _SELECT_SETTLED_SLOTS.format(successes=successes)
+    rows = connection.execute(sql, {"job": job.name, "since": since, "before": before})
+
+    last_slot_by_seq: dict[int, float | None] = {}
+    for stretch in _find_stretches(rows, schedule_of(job)):
+        last_slot_by_seq[stretch.first_seq] = stretch.last_slot
+        last_slot_by_seq[stretch.last_seq] = None  # second, so that a stretch of one run stays as it is
+
+    run_by_seq = _select_runs_by_seq(connection, list(last_slot_by_seq))
+    outline = []
+    for seq, last_slot in last_slot_by_seq.items():
+        run = run_by_seq[seq]
+        if last_slot:
+            run = replace(run, last_slot=last_slot)
+        outline.append(run)
+    return outline
 
 
-def _stretches(rows: Iterable[tuple[int, float | None]], schedule: Schedule) -> Iterator[Stretch]:
-    first = last = 0
-    reached: float | None = None
-    upcoming: Iterator[int] = iter(())
+def _select_runs_by_seq(connection: sqlite3.Connection, seqs: list[int]) -> dict[int, Run]:
+    runs = select_runs(connection, "WHERE seq IN (SELECT value FROM json_each(?)) ORDER BY seq", as_json(seqs))
+    return dict(zip(sorted(seqs), runs, strict=True))
+
+
+def _find_stretches(rows: Iterable[tuple[int, float | None]], schedule: Schedule) -> Iterator[_SettledStretch]:
+    """Split rows of `seq` and settled slot wherever a row's slot is not the next one in the schedule."""
+    first_seq = last_seq = 0
+    last_slot: float | None = None
+    expected_slots: Iterator[int] = iter(())
     for seq, slot in rows:
-        if slot is None or slot != next(upcoming, None):
-            if first:
-                yield Stretch(first, last, reached)
-            first, upcoming = seq, schedule.forward(slot) if slot else iter(())
-        last, reached = seq, slot
-    if first:
-        yield Stretch(first, last, reached)
+        continues_stretch = slot is not None and slot == next(expected_slots, None)
+        if not continues_stretch:
+            if first_seq:
+                yield _SettledStretch(first_seq, last_seq, last_slot)
+            first_seq = seq
+            expected_slots = schedule.forward(slot) if slot else iter(())
+        last_seq = seq
+        last_slot = slot
+    if first_seq:
+        yield _SettledStretch(first_seq, last_seq, last_slot)

@@ -54,7 +54,7 @@ class MonitorAnswer(Note, frozen=True):
 def fetch(url: str, key: str) -> MonitorChecks:
     address = url.rstrip("/").removesuffix("/api/v3") + "/api/v3/checks/"
     try:
-        answer = request("GET", address, PATIENCE, headers={"X-Api-Key": key}, most=LARGEST)
+        answer = request("GET", address, PATIENCE, headers={"X-Api-Key": key}, max_bytes=LARGEST)
         if answer.status == 200:
             return MonitorChecks(msgspec.json.decode(answer.body, type=MonitorChecks).checks)
     except NoResponseError as error:

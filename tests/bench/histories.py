@@ -13,7 +13,7 @@ from console.model.notes import ScheduleSeen, Wrapped
 from console.model.records import Outcome, Process, Run, StepRecord
 from console.schedule.schedule import schedule_as_text
 from console.state.database import database_path
-from console.state.rows import COLUMNS, run_row
+from console.state.rows import RUN_COLUMNS, run_row
 from console.state.writer import StateWriter
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
@@ -129,7 +129,7 @@ def write_store(state_dir, jobs, history, **unlike):
         steps = (StepRecord("main", outcome, 1.7e9, 1.7e9 + 20, code),)
         facts = {"exit_code": code, "reason": reason, "steps": steps, "group": process, "wrapper": process}
         run = Run(**{"outcome": outcome, "host": "web1", "trigger": "schedule", **facts, **unlike})
-        return dict(zip(COLUMNS, run_row(run), strict=True))
+        return dict(zip(RUN_COLUMNS, run_row(run), strict=True))
 
     templates = template(Outcome.OK, 0, ""), template(Outcome.FAILED, 1, "the command exited 1")
 
@@ -141,10 +141,12 @@ def write_store(state_dir, jobs, history, **unlike):
 
     notes = [Wrapped(job.name, 1.0) for job in jobs]
     StateWriter(str(state_dir)).add_notes(*notes, *(ScheduleSeen(job.name, 1.0, schedule_as_text(job)) for job in jobs))
-    names = ", ".join(f'"{column}"' for column in COLUMNS)
+    names = ", ".join(f'"{column}"' for column in RUN_COLUMNS)
     with closing(sqlite3.connect(database_path(state_dir))) as database, database:
         database.executescript("PRAGMA synchronous = OFF; PRAGMA cache_size = -500000")
-        database.executemany(f"INSERT INTO runs (job, {names}) VALUES (?{', ?' * len(COLUMNS)})", map(values, history))
+        database.executemany(
+            f"INSERT INTO runs (job, {names}) VALUES (?{', ?' * len(RUN_COLUMNS)})", map(values, history)
+        )
         database.execute(
             "INSERT INTO notes (job, kind, at, subject, text, number)"
             " SELECT job, 'ping', ended, id, 'success delivered', 1 FROM runs"

@@ -35,7 +35,7 @@ def test_an_unknown_certificate_is_refused(secure):
 
 def test_a_long_answer_is_cut(server):
     server.always = (200, "x" * 10**6)
-    assert request("GET", server.url, 20, headers={}, most=5) == (200, b"xxxxx")
+    assert request("GET", server.url, 20, headers={}, max_bytes=5) == (200, b"xxxxx")
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")

@@ -225,7 +225,7 @@ def _variable_of(pid, name):
 
 def _inspect_flock(path, info):
     holders = [_look(process.pid) for process in world.flock_holders(path)]
-    return lock_status._held(path, holders, info) if holders else LockStatus(False, f"nothing holds {path}")
+    return lock_status._held_status(path, holders, info) if holders else LockStatus(False, f"nothing holds {path}")
 
 
 def _kill(pid, number):
@@ -415,7 +415,7 @@ def _replacements():
         (processes.cwd_of, lambda pid: str(world.folder)),
         (descendants.has_children, lambda: any(each.parent is world.machine.current for each in _everyone())),
         (descendants.adopt_orphans, _adopt_orphans),
-        (lock_status._flock, _inspect_flock),
+        (lock_status._inspect_flock_in_proc, _inspect_flock),
         (child.ChildProcess, _Child),
         (child.catching_signals, _catching_signals),
         (detach.detach, _detach),
@@ -439,8 +439,8 @@ def _install():
     fakes = {id(real): fake for real, fake in _replacements()}
     for module in [module for name, module in sys.modules.items() if name.startswith("console.")]:
         vars(module).update({name: fakes[id(value)] for name, value in vars(module).items() if id(value) in fakes})
-    crew.TimeoutPool.work = _work_in_turn
+    crew.TimeoutPool.run = _work_in_turn
     pings.Pinger.start = lambda self: None  # it would start a thread
-    writer.StateWriter._connection = _killable(writer.StateWriter._connection)
+    writer.StateWriter._transaction = _killable(writer.StateWriter._transaction)
     gc.freeze()
     gc.set_threshold(50_000)

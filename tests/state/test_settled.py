@@ -66,7 +66,7 @@ def test_an_outline_is_judged_as_the_whole_history_is(site, monkeypatch, keys, u
     chance = random.Random(seed)
     config = stored(site, keys, history(chance, chance.choice([0.005, 0.02, 0.02 if "{date}" in keys else 0.2]), usual))
     outlined = examine(config, "replay" in keys)
-    monkeypatch.setattr(reading, "can_settle", lambda job: False)
+    monkeypatch.setattr(reading, "can_outline", lambda job: False)
     whole = examine(config, "replay" in keys)
     assert len(outlined.judged.past.runs) < len(whole.judged.past.runs)
     assert slots_for_run(outlined, NOW) == slots_for_run(whole, NOW)

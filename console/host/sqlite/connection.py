@@ -77,6 +77,8 @@ class QueryRows:
 class PagesConnection:
     __slots__ = ("_connection", "text_factory")  # so that setting what is not supported, such as row_factory, fails
 
+    in_transaction = False  # sqlite-utils asks before each statement
+
     def __init__(self, pages: Pages) -> None:
         self.text_factory: Callable[[bytes], str] | None = None  # used only on a result that is not all UTF-8
         name = f"pages-{id(pages)}"
