@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from console.backend.poller import BoardPoller
-from console.cli.main import COMMANDS
+from console.cli.main import command_names
 from console.schedulers.machine import NOT_RUN, CommandOutput, Machine
 from console.text.words import iso
 from tests.schedulers.hosts import Host
@@ -133,7 +133,7 @@ def test_no_command_shows_keeps_or_sends_a_secret(planted, site, server):
     assert all(done.stdout for done in results), [done.stderr for done in results]
     planted.run("ack", "wrapped", "--reason", planted.secrets)
     planted.run("drill", "wrapped", "--note", planted.secrets)
-    assert planted.used >= set(COMMANDS)
+    assert planted.used >= set(command_names())
     planted.assert_nothing_kept_or_sent()
 
 

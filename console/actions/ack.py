@@ -1,35 +1,67 @@
 """Ack: closes the findings that are open now, and never a later one."""
 
 import time
+from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
-from console.actions.engine import ActionContext, Proposal, make_plan
+from console.actions.planning import make_plan
+from console.actions.protocol import Action, ActionContext, ActionResult, LockSet, Proposal
 from console.model.notes import Ack, Mute, Note
-from console.model.plan import Change, Plan, Request
-from console.status.assessment import Assessment
+from console.model.plan import Change, Request
+from console.model.verdict import Finding, JobReport
 from console.text.words import as_sentence, format_duration, pluralize
 
+if TYPE_CHECKING:
+    from console.status.assessment import Assessment
 
-def plan_ack(examined: Assessment, request: Request) -> Proposal:
-    report = examined.judged.report
-    findings = [finding for finding in report.findings if finding.open or (finding.muted and request.mute_for is None)]
-    changes = [Change("finding", finding.identity, "open", "acknowledged") for finding in findings]
-    told = [f"acknowledged {', '.join(dict.fromkeys(finding.kind for finding in findings))}"] if findings else []
-    if request.mute_for or (request.mute_for == 0 and report.muted_until):
-        told.append(f"muted for {format_duration(request.mute_for)}" if request.mute_for else "no longer muted")
-        changes.append(Change("mute", request.job, "muted" if report.muted_until else "not muted", told[-1]))
-    summary = f"{pluralize(len(findings), 'finding')} open." if findings else "No finding is open."
-    plan = make_plan(request, summary, (), changes)
 
-    def apply(acting: ActionContext) -> Plan:
-        now = time.time()
-        notes: list[Note] = [
-            Ack(request.job, now, finding.identity, request.reason, finding.at) for finding in findings
-        ]
-        if request.mute_for is not None:
-            notes.append(Mute(request.job, now, now + request.mute_for, request.reason))
-        acting.store.add_notes(*notes)
-        return replace(plan, result=as_sentence("; ".join(told)))
+class AckAction(Action):
+    """Acknowledges a job's open findings, and may mute the job."""
 
-    return Proposal(plan, apply)
+    help = "Close the findings that are open now. A later one opens again."
+    example = 'runroll ack blog crm-sync --reason "vendor outage" --for 2h'
+    locks = LockSet.ACTIONS
+    keeps_backups = False
+    runs_detached = False
+    needs_monitor_status = True
+
+    def plan(self, assessment: "Assessment", request: Request) -> Proposal:
+        """Plan to acknowledge each open finding, and to begin or end a mute if one is asked for."""
+        report = assessment.judged.report
+        findings = [finding for finding in report.findings if _is_to_be_acknowledged(finding, request)]
+        changes = [Change("finding", finding.identity, "open", "acknowledged") for finding in findings]
+        summary, results = "No finding is open.", []
+        if findings:
+            summary = f"{pluralize(len(findings), 'finding')} open."
+            kinds = dict.fromkeys(finding.kind for finding in findings)
+            results.append(f"acknowledged {', '.join(kinds)}")
+        if mute := _mute_change(report, request):
+            changes.append(mute)
+            results.append(mute.after)
+
+        def apply(context: ActionContext) -> ActionResult:
+            context.store.add_notes(*_notes_for(findings, request, time.time()))
+            return ActionResult(as_sentence("; ".join(results)))
+
+        return Proposal(make_plan(request, summary, changes=changes), apply)
+
+
+def _is_to_be_acknowledged(finding: Finding, request: Request) -> bool:
+    """Return whether a finding is open, or is muted and the request is not about the mute."""
+    return finding.open or (finding.muted and request.mute_for is None)
+
+
+def _mute_change(report: JobReport, request: Request) -> Change | None:
+    """Return the change that begins, renews or ends the job's mute, if the request makes one."""
+    before = "muted" if report.muted_until else "not muted"
+    if request.mute_for:
+        return Change("mute", request.job, before, f"muted for {format_duration(request.mute_for)}")
+    if request.mute_for == 0 and report.muted_until:
+        return Change("mute", request.job, before, "no longer muted")
+    return None
+
+
+def _notes_for(findings: list[Finding], request: Request, now: float) -> list[Note]:
+    notes: list[Note] = [Ack(request.job, now, finding.identity, request.reason, finding.at) for finding in findings]
+    if request.mute_for is not None:
+        notes.append(Mute(request.job, now, now + request.mute_for, request.reason))
+    return notes

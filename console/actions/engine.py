@@ -3,180 +3,192 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from console.actions.planning import block_plan
+from console.actions.protocol import ActionContext, LockSet, Proposal
+from console.actions.registry import load_action
 from console.config.ownership import owner_note
 from console.host.locks import LockHeldError, action_lock, idle_lock, own_flock
-from console.host.system import hostname
 from console.logs.run_logs import mask_unfinished_logs
 from console.model.config import Config
 from console.model.errors import RunrollError
-from console.model.plan import AuditEntry, Change, Guard, GuardResult, Plan, PlanStatus, Request, StepPlan
+from console.model.plan import AuditEntry, GuardResult, Plan, PlanStatus, Request
 from console.rules.retention import age_cutoff
 from console.state.backups import backup_path, prune_backups
 from console.state.database import StateError
 from console.state.writer import StateWriter
 from console.status.assessment import Assessment, assess_afresh
 
-WRITES_FILES = ("reset", "rerun", "void")  # these keep runs out meanwhile, and make backups
 STARTED = "started"  # an audit entry's result until there is another
 
 
-class ActionContext(NamedTuple):
-    """What an action has to work with, once it holds the locks."""
-
-    store: StateWriter
-    actor: str
-    backups: str  # this action's own folder, made when something is first put there
-    release_own_flock: Callable[[], None]
-    release_action_lock: Callable[[], None]
+def propose(config: Config, request: Request) -> Proposal:
+    """Plan a request on fresh evidence, taking no lock and changing nothing."""
+    return _propose(config, _assess(config, request, holds_own_flock=False), request)
 
 
-class Proposal(NamedTuple):
-    plan: Plan
-    apply: Callable[[ActionContext], Plan]  # returns the plan with its result
+def perform(config: Config, confirmed: Plan, actor: str) -> Plan:
+    """Take the action's locks, plan again, and apply the new plan if it is what the operator confirmed.
+
+    Return the plan as it stood under the locks: applied, or with the reason why not.
+    """
+    request = confirmed.request
+    action, job = load_action(request.action), config.job(request.job)
+    if config.readonly:
+        return propose(config, request).plan
+    # Three stacks, since a rerun lets go of the action lock and the job's own flock, but keeps the run lock.
+    with ExitStack() as held_action_lock, ExitStack() as held_run_lock, ExitStack() as held_own_flock:
+        holds_own_flock = False
+        try:
+            held_action_lock.enter_context(action_lock(job.state_dir, job.name))
+            if action.locks is not LockSet.ACTIONS:
+                held_run_lock.enter_context(idle_lock(job.state_dir, job.name))
+                holds_own_flock = held_own_flock.enter_context(own_flock(job.lock))
+        except LockHeldError as error:
+            return replace(block_plan(confirmed, "lock", str(error)), result=f"Nothing was changed: {error}.")
+        except OSError as error:
+            raise RunrollError(f"nothing was changed: can't lock {error.filename}: {error.strerror}") from None
+
+        assessment = _assess(config, request, holds_own_flock=holds_own_flock)
+        proposal = _propose(config, assessment, request)
+        if not _is_as_confirmed(proposal.plan, confirmed):
+            return replace(proposal.plan, result="Nothing was changed: things have moved on since that plan was made.")
+        if not _may_apply(proposal.plan.verdict, request):
+            return proposal.plan
+        record_owner(config, assessment)
+        return audit_and_apply(
+            proposal,
+            assessment,
+            actor,
+            release_own_flock=held_own_flock.close,
+            release_action_lock=held_action_lock.close,
+        )
 
 
-Planner = Callable[[Assessment, Request], Proposal]
-
-
-def guard(name: str, passed: str, trouble: str | None, result: GuardResult = GuardResult.NEEDS_FORCE) -> Guard:
-    return Guard(name, result, trouble) if trouble else Guard(name, GuardResult.PASS, passed)
-
-
-def make_plan(
-    request: Request,
-    summary: str,
-    guards: Iterable[Guard],
-    changes: Iterable[Change] = (),
-    steps: Iterable[StepPlan] = (),
-    slot: float | None = None,
-) -> Plan:
-    guards, changes = tuple(guards), tuple(changes)
-    results = {each.result for each in guards}
-    if GuardResult.BLOCKED in results:
-        verdict = PlanStatus.BLOCKED
-    elif not changes:
-        verdict, guards = PlanStatus.NOTHING_TO_DO, tuple(each for each in guards if each.result is GuardResult.PASS)
-    else:
-        verdict = PlanStatus.NEEDS_FORCE if GuardResult.NEEDS_FORCE in results else PlanStatus.READY
-    return Plan(request, hostname(), verdict, summary, guards, changes, tuple(steps), slot)
-
-
-def blocked(plan: Plan, name: str, why: str) -> Plan:
-    return replace(plan, verdict=PlanStatus.BLOCKED, guards=(Guard(name, GuardResult.BLOCKED, why), *plan.guards))
-
-
-def propose(planner: Planner, config: Config, request: Request) -> Proposal:
-    return _propose(planner, config, _examine(config, request, holding=False), request)
-
-
-def _examine(config: Config, request: Request, holding: bool) -> Assessment:
-    job, since = config.job(request.job), request.since or request.slot
+def _assess(config: Config, request: Request, *, holds_own_flock: bool) -> Assessment:
+    """Collect fresh evidence on the request's job, as far back as the request reaches."""
     return assess_afresh(
-        config, job, since, lock_is_ours=holding, heard=request.heard, viewer_notes=request.viewer_notes
+        config,
+        config.job(request.job),
+        request.since or request.slot,
+        lock_is_ours=holds_own_flock,
+        heard=request.heard,
+        viewer_notes=request.viewer_notes,
     )
 
 
-def _propose(planner: Planner, config: Config, examined: Assessment, request: Request) -> Proposal:
-    proposal = planner(examined, request)
-    own = examined.evidence.own.reading.report
-    if not own.readable:
-        return proposal._replace(plan=blocked(proposal.plan, "audit", f"nothing can be recorded: {own.problems[0]}"))
-    if config.unusable:
-        return proposal._replace(plan=blocked(proposal.plan, "config", config.unusable))
-    if config.readonly:
-        return proposal._replace(plan=blocked(proposal.plan, "readonly", "runroll is read-only here"))
-    return proposal
+def _propose(config: Config, assessment: Assessment, request: Request) -> Proposal:
+    """Ask the action for its plan, and block that if no action at all may be taken."""
+    proposal = load_action(request.action).plan(assessment, request)
+    plan, store_report = proposal.plan, assessment.evidence.own.reading.report
+    if not store_report.readable:
+        plan = block_plan(plan, "audit", f"nothing can be recorded: {store_report.problems[0]}")
+    elif config.unusable:
+        plan = block_plan(plan, "config", config.unusable)
+    elif config.readonly:
+        plan = block_plan(plan, "readonly", "runroll is read-only here")
+    return proposal._replace(plan=plan)
 
 
-def _within(plan: Plan, confirmed: Plan) -> bool:
-    """Whether the operator agreed to this. A doubt may have gone, since holding the job's lock proves it free."""
+def _is_as_confirmed(plan: Plan, confirmed: Plan) -> bool:
+    """Return whether a plan does just what the operator agreed to, and has no new objection.
 
-    def deeds(each: Plan) -> object:
-        return Counter(each.changes), [(step.name, step.will) for step in each.steps], each.slot
-
-    def doubts(each: Plan) -> set[tuple[str, GuardResult]]:
-        return {(guard.name, guard.result) for guard in each.guards if guard.result is not GuardResult.PASS}
-
-    return deeds(plan) == deeds(confirmed) and doubts(plan) <= doubts(confirmed)
+    An objection may have gone, since holding the job's lock proves it free.
+    """
+    return _effects(plan) == _effects(confirmed) and _objections(plan) <= _objections(confirmed)
 
 
-def perform(planner: Planner, config: Config, confirmed: Plan, actor: str) -> Plan:
-    """Returns the plan as it stood under the lock: applied, or with the reason why not."""
-    request, job = confirmed.request, config.job(confirmed.request.job)
-    if config.readonly:
-        return propose(planner, config, request).plan
-    with ExitStack() as action, ExitStack() as idle, ExitStack() as own:
-        holding = False
-        try:
-            action.enter_context(action_lock(job.state_dir, job.name))
-            if request.action in WRITES_FILES:
-                idle.enter_context(idle_lock(job.state_dir, job.name))
-                holding = own.enter_context(own_flock(job.lock))
-        except LockHeldError as error:
-            return replace(blocked(confirmed, "lock", str(error)), result=f"Nothing was changed: {error}.")
-        except OSError as error:
-            raise RunrollError(f"nothing was changed: can't lock {error.filename}: {error.strerror}") from None
-        examined = _examine(config, request, holding)
-        proposal = _propose(planner, config, examined, request)
-        plan = proposal.plan
-        if not _within(plan, confirmed):
-            return replace(plan, result="Nothing was changed: things have moved on since that plan was made.")
-        overridden = plan.verdict is PlanStatus.NEEDS_FORCE and request.force and request.reason
-        if plan.verdict is not PlanStatus.READY and not overridden:
-            return plan
-        record_owner(config, examined)
-        return audit_and_apply(proposal, examined, actor, own.close, action.close)
+def _effects(plan: Plan) -> object:
+    """Return what a plan would do, in a form that can be compared."""
+    return Counter(plan.changes), [(step.name, step.will) for step in plan.steps], plan.slot
 
 
-def record_owner(config: Config, examined: Assessment) -> None:
+def _objections(plan: Plan) -> set[tuple[str, GuardResult]]:
+    return {(guard.name, guard.result) for guard in plan.guards if guard.result is not GuardResult.PASS}
+
+
+def _may_apply(status: PlanStatus, request: Request) -> bool:
+    """Return whether a plan is ready, or needs force and was given it with a reason."""
+    if status is PlanStatus.NEEDS_FORCE:
+        return request.force and bool(request.reason)
+    return status is PlanStatus.READY
+
+
+def record_owner(config: Config, assessment: Assessment) -> None:
     """Record whose job this is, so that a job of the same name in another config can't take its history."""
-    job, own = examined.evidence.job, examined.evidence.own
-    if note := owner_note(config, job, own.notes, examined.at):
+    job, stored = assessment.evidence.job, assessment.evidence.own
+    if note := owner_note(config, job, stored.notes, assessment.at):
         with suppress(StateError):  # recording the action will fail too, and say why
             StateWriter(job.state_dir).add_notes(note)
 
 
 def audit_and_apply(
     proposal: Proposal,
-    examined: Assessment,
+    assessment: Assessment,
     actor: str,
+    *,
     release_own_flock: Callable[[], None] = lambda: None,
     release_action_lock: Callable[[], None] = lambda: None,
 ) -> Plan:
-    """For one who holds the locks, and a plan that was made under them."""
-    job = examined.evidence.job
-    plan, store, now = proposal.plan, StateWriter(job.state_dir), time.time()
-    request, backups = plan.request, backup_path(job, now)
-    intent = AuditEntry(
-        0, now, actor, request.action, job.name, request.reason, STARTED,
-        forced=plan.verdict is PlanStatus.NEEDS_FORCE, changes=plan.changes,
-        backup=backups if request.action in WRITES_FILES else None,
-    )  # fmt: skip
+    """Record the intent, apply a proposal, and record the result. The caller made it under the locks."""
+    job, now = assessment.evidence.job, time.time()
+    store, backups = StateWriter(job.state_dir), backup_path(job, now)
+    audit_id = _record_intent(store, proposal.plan, actor, now, backups)
     try:
-        audit_id = store.record_intent(intent)
+        result, run_id = proposal.apply(ActionContext(store, actor, backups, release_own_flock, release_action_lock))
+    except (RunrollError, OSError) as error:
+        with suppress(StateError):  # the first failure is the one to report
+            store.record_result(audit_id, f"failed: {error}", _if_created(backups))
+        raise RunrollError(str(error)) from None
+
+    backup = _if_created(backups)
+    try:
+        # An action that has yet to ask the scheduler is not over.
+        store.record_result(audit_id, STARTED if proposal.scheduler_verb else result, backup)
+    except StateError as error:
+        result = f"{result} The audit lacks this result: {error}."
+    if backup:
+        steady_now = (
+            age_cutoff(job.keep_logs, assessment.evidence, now) + job.keep_logs
+        )  # no jump of the clock moves it
+        prune_backups(job, steady_now)
+    mask_unfinished_logs(assessment.evidence)
+    return replace(
+        proposal.plan,
+        applied=True,
+        audit_id=audit_id,
+        result=result,
+        backup=_if_created(backups),
+        scheduler_verb=proposal.scheduler_verb,
+        run_id=run_id,
+    )
+
+
+def _record_intent(store: StateWriter, plan: Plan, actor: str, now: float, backups: str) -> int:
+    """Add a plan to the audit as started, and return its id there."""
+    request = plan.request
+    intent = AuditEntry(
+        id=0,
+        at=now,
+        user=actor,
+        action=request.action,
+        job=request.job,
+        reason=request.reason,
+        result=STARTED,
+        forced=plan.verdict is PlanStatus.NEEDS_FORCE,
+        changes=plan.changes,
+        backup=backups if load_action(request.action).keeps_backups else None,
+    )
+    try:
+        return store.record_intent(intent)
     except RunrollError as error:
         raise RunrollError(f"nothing was changed, since it could not be recorded first: {error}") from None
 
-    def kept() -> str | None:
-        return backups if os.path.isdir(backups) else None
 
-    try:
-        done = proposal.apply(ActionContext(store, actor, backups, release_own_flock, release_action_lock))
-    except (RunrollError, OSError) as error:
-        with suppress(StateError):  # the first failure is the one to tell
-            store.record_result(audit_id, f"failed: {error}", kept())
-        raise RunrollError(str(error)) from None
-    try:
-        store.record_result(audit_id, STARTED if done.via_manager else done.result, kept())
-    except StateError as error:
-        done = replace(done, result=f"{done.result} The audit lacks this result: {error}.")
-    if kept():  # as of a time that a jump of the clock does not move
-        prune_backups(job, age_cutoff(job.keep_logs, examined.evidence, now) + job.keep_logs)
-    mask_unfinished_logs(examined.evidence)
-    return replace(done, applied=True, audit_id=audit_id, backup=kept())
+def _if_created(folder: str) -> str | None:
+    """Return a folder's path, or None if it does not exist."""
+    return folder if os.path.isdir(folder) else None

@@ -1,20 +1,18 @@
-"""The one door to every action, for the command line and the console alike. The work is done as the job's user."""
+"""Planning and performing actions, and verifying a job's output, as the job's own user."""
 
 import os
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from console.actions import engine as mechanism
-from console.actions.ack import plan_ack
+from console.actions import engine
+from console.actions.planning import blocking_guard, make_plan
+from console.actions.registry import load_action
+from console.actions.rerun.choice import choose_work
 from console.actions.rerun.guards import MANAGER_PATIENCE
-from console.actions.rerun.plan import chosen_work, plan_rerun
-from console.actions.reset.plan import plan_reset
-from console.actions.stop import plan_stop
-from console.actions.void import plan_void
 from console.config.environment import job_environment
 from console.config.secrets import hide_secrets
 from console.host.commands import run_system_command
@@ -24,7 +22,8 @@ from console.model.config import Config
 from console.model.errors import RunrollError, UsageError
 from console.model.job import Job
 from console.model.notes import Note, Verified
-from console.model.plan import Guard, GuardResult, Plan, Request, Verification
+from console.model.plan import Plan, Request, SchedulerVerb, Verification
+from console.model.scheduler import SchedulerEntry
 from console.rules.history import run_stamp
 from console.schedulers.manager import manager_env, start_command, stop_command
 from console.state.writer import StateWriter
@@ -33,102 +32,81 @@ from console.status.viewer_notes import viewer_notes
 
 T = TypeVar("T")
 
-PLANNERS: dict[str, mechanism.Planner] = {
-    "reset": plan_reset,
-    "rerun": plan_rerun,
-    "stop": plan_stop,
-    "ack": plan_ack,
-    "void": plan_void,
-}
-
-
-def _as_owner(
-    config: Config, job: Job, returns: type[T], function: Callable[..., T], *arguments: Any, apart: bool = False
-) -> T:
-    """With `apart`, in a process of its own even for the same user, which then outlives the console or the link."""
-    config = replace(config, jobs=(job,))
-    if is_current_user(job.user) and not apart:
-        return function(config, *arguments)
-    return call_as_user(job.user, returns, _with_secrets_hidden, function, config, *arguments, must_finish=apart)
-
-
-def _with_secrets_hidden(function: Callable[..., T], config: Config, *arguments: Any) -> T:
-    hide_secrets(config)
-    return function(config, *arguments)
-
-
-def _plan(config: Config, request: Request) -> Plan:
-    return mechanism.propose(PLANNERS[request.action], config, request).plan
-
 
 def plan(config: Config, request: Request) -> Plan:
-    """Changes nothing."""
-    job = config.job(request.job)
+    """Return what a request would do, and what stands in its way. Change nothing."""
+    action, job = load_action(request.action), config.job(request.job)
     if why := why_not_allowed(job):
-        return mechanism.make_plan(request, "Nothing can be planned.", [Guard("user", GuardResult.BLOCKED, why)])
-    if request.action == "ack" and job.monitor_check:
+        return make_plan(request, "Nothing can be planned.", [blocking_guard("user", why)])
+    if action.needs_monitor_status and job.monitor_check:
         from console.status.monitor import monitor_status
 
         request = replace(request, heard=monitor_status(config, job))
-    return _as_owner(config, job, Plan, _plan, replace(request, viewer_notes=viewer_notes(config, job)))
+    request = replace(request, viewer_notes=viewer_notes(config, job))
+    return _call_as_job_user(config, job, Plan, _plan, request)
 
 
-def _perform(config: Config, confirmed: Plan, actor: str) -> Plan:
-    return mechanism.perform(PLANNERS[confirmed.request.action], config, confirmed, actor)
+def _plan(config: Config, request: Request) -> Plan:
+    return engine.propose(config, request).plan
 
 
 def perform(config: Config, confirmed: Plan, *, force: bool = False, reason: str = "") -> Plan:
-    """Carries out a plan that the operator has seen, unless it no longer holds. The answer's `applied` says which."""
+    """Apply a plan that the operator has seen, unless it no longer holds. The answer's `applied` says which."""
     request = replace(confirmed.request, force=force, reason=reason.strip() or confirmed.request.reason)
-    job = config.job(request.job)
+    action, job = load_action(request.action), config.job(request.job)
     if force and not request.reason:
         raise UsageError("overriding a guard needs a reason")
     if why_not_allowed(job):
         return plan(config, request)
     if not config.readonly:
         provide_state_dir(job)
-    done = _as_owner(
-        config, job, Plan, _perform, replace(confirmed, request=request), operator_name(), apart=request.action != "ack"
+    confirmed = replace(confirmed, request=request)
+    done = _call_as_job_user(
+        config, job, Plan, engine.perform, confirmed, operator_name(), detached=action.runs_detached
     )
-    return _ask_manager(config, job, done) if done.applied and done.via_manager else done
+    if done.applied and done.scheduler_verb:
+        return _ask_scheduler(config, job, done, done.scheduler_verb)
+    return done
 
 
-def _record_result(config: Config, done: Plan) -> bool:
-    StateWriter(config.jobs[0].state_dir).record_result(done.audit_id or 0, done.result, done.backup)
-    return True
+def _ask_scheduler(config: Config, job: Job, done: Plan, verb: SchedulerVerb) -> Plan:
+    """Finish an action with a command to systemd or launchd, and audit the result. Raise if the command fails.
 
-
-def _ask_manager(config: Config, job: Job, done: Plan) -> Plan:
+    It is run from here since the job's user may not be allowed to.
+    """
     entry = job.scheduler
     assert entry is not None
-    command = (start_command if done.request.action == "rerun" else stop_command)(entry) or ()
-    owner = find_user(entry.manager_uid) if entry.manager_uid is not None and os.geteuid() == 0 else None
-    try:
-        answer = run_system_command(
-            command, environment=manager_env(entry), timeout=MANAGER_PATIENCE, user=owner, decoding_errors="replace"
-        )
-        failure = answer.returncode and (answer.stderr.strip() or f"it exited {answer.returncode}")
-    except (OSError, subprocess.TimeoutExpired) as error:
-        failure = str(error)
-    told = f"failed: {' '.join(command)}: {failure}" if failure else f"Asked {entry.kind}: {' '.join(command)}."
-    done = replace(done, result=done.result + told)
-    _as_owner(config, job, bool, _record_result, done)
+    command = {"start": start_command, "stop": stop_command}[verb](entry) or ()
+    failure = _run_scheduler_command(entry, command)
+    if failure:
+        done = replace(done, result=f"{done.result}failed: {' '.join(command)}: {failure}")
+    else:
+        done = replace(done, result=f"{done.result}Asked {entry.kind}: {' '.join(command)}.")
+    _call_as_job_user(config, job, bool, _record_result, done)
     if failure:
         raise RunrollError(done.result)
     return done
 
 
-def _verify(config: Config, notes: tuple[Note, ...]) -> Verification:
-    job = config.jobs[0]
-    examined = assess_afresh(config, job, viewer_notes=notes)
-    work = chosen_work(examined, None, job_environment(job))
-    finds, last = work.ask(job.done_when), examined.judged.report.last_run
-    is_about_last = last is not None and any(run.time == last.time for run in work.attempts)
-    if finds and last and is_about_last and any(probe.kind != "file" for probe in job.done_when):
-        StateWriter(job.state_dir).add_notes(
-            Verified(job.name, time.time(), run_stamp(last), finds.message, finds.done)
+def _run_scheduler_command(entry: SchedulerEntry, command: Sequence[str]) -> str | None:
+    """Run a command as the user whose manager has the entry. Return why it failed, if it did."""
+    user = None
+    if entry.manager_uid is not None and os.geteuid() == 0:
+        user = find_user(entry.manager_uid)
+    try:
+        answer = run_system_command(
+            command, environment=manager_env(entry), timeout=MANAGER_PATIENCE, user=user, decoding_errors="replace"
         )
-    return Verification(work.stands_for, finds, tuple((step.name, work.ask(step.done_when)) for step in job.steps))
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return str(error)
+    if answer.returncode:
+        return answer.stderr.strip() or f"it exited {answer.returncode}"
+    return None
+
+
+def _record_result(config: Config, done: Plan) -> bool:
+    StateWriter(config.jobs[0].state_dir).record_result(done.audit_id or 0, done.result, done.backup)
+    return True
 
 
 def verify(config: Config, name: str) -> Verification:
@@ -137,4 +115,37 @@ def verify(config: Config, name: str) -> Verification:
     if why := why_not_allowed(job):
         raise RunrollError(why)
     provide_state_dir(job)
-    return _as_owner(config, job, Verification, _verify, viewer_notes(config, job))
+    return _call_as_job_user(config, job, Verification, _verify, viewer_notes(config, job))
+
+
+def _verify(config: Config, notes: tuple[Note, ...]) -> Verification:
+    job = config.jobs[0]
+    assessment = assess_afresh(config, job, viewer_notes=notes)
+    work = choose_work(assessment, None, job_environment(job))
+    result, last_run = work.ask_probes(job.done_when), assessment.judged.report.last_run
+    is_about_last_run = last_run is not None and any(run.time == last_run.time for run in work.attempts)
+    board_can_ask = all(probe.kind == "file" for probe in job.done_when)
+    if result and last_run and is_about_last_run and not board_can_ask:
+        note = Verified(job.name, time.time(), run_stamp(last_run), result.message, result.done)
+        StateWriter(job.state_dir).add_notes(note)
+    step_results = tuple((step.name, work.ask_probes(step.done_when)) for step in job.steps)
+    return Verification(work.stands_for, result, step_results)
+
+
+def _call_as_job_user(
+    config: Config, job: Job, returns: type[T], function: Callable[..., T], *arguments: Any, detached: bool = False
+) -> T:
+    """Call `function(config, *arguments)` as the job's user, with a config that has only this job.
+
+    If `detached`, it runs in a process of its own even for the same user, which outlives the console or the link.
+    """
+    config = replace(config, jobs=(job,))
+    if is_current_user(job.user) and not detached:
+        return function(config, *arguments)
+    return call_as_user(job.user, returns, _with_secrets_hidden, function, config, *arguments, must_finish=detached)
+
+
+def _with_secrets_hidden(function: Callable[..., T], config: Config, *arguments: Any) -> T:
+    """Call a function in a new process, which has yet to learn the config's secrets."""
+    hide_secrets(config)
+    return function(config, *arguments)

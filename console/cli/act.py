@@ -1,14 +1,19 @@
-"""Acting: `reset`, `rerun`, `stop`, `ack` and `audit`."""
+"""The commands that act on a job, and `audit`.
+
+Every action has a command that takes a job and the guarded options. One that needs more writes its own here, with
+`action_command`.
+"""
 
 import os
 import sys
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import click
 from msgspec.structs import replace
 
+from console.actions.registry import load_action
 from console.actions.reset.mend import is_mending
 from console.cli.options import parse_duration_option, parse_time_option
 from console.cli.progress import show_progress
@@ -18,12 +23,17 @@ from console.host.system import host_timezone
 from console.model.config import Config
 from console.model.errors import Refused, UsageError
 from console.model.plan import Plan, PlanStatus, Request
+from console.model.records import Run
 from console.text.sanitizing import sanitize
 from console.views.as_json import audit_document, dumps, plan_document
 from console.views.plan import audit_text, plan_text, result_text
 
+_own_commands: dict[str, click.Command] = {}  # by action, for those that `action_command` has been used on
 
-class Consent(NamedTuple):
+
+class GuardedOptions(NamedTuple):
+    """The values of the options that `guarded_options` adds."""
+
     dry_run: bool
     yes: bool
     force: bool
@@ -31,8 +41,8 @@ class Consent(NamedTuple):
     as_json: bool
 
 
-def guarded(command: Callable[..., None]) -> Callable[..., None]:
-    """The options that every guarded action takes."""
+def guarded_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the session, the JOB argument, and the options that confirm or override a plan."""
     for option in (
         pass_session,
         json_option,
@@ -46,54 +56,107 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def _act(session: Session, config: Config, request: Request, consent: Consent) -> tuple[Plan, int]:
-    if consent.force and not consent.reason.strip():
+def action_command(function: Callable[..., None]) -> click.Command:
+    """Make a function the command of the action that it is named after, in place of the default one."""
+    name = function.__name__
+    _own_commands[name] = _as_command(name, function)
+    return _own_commands[name]
+
+
+def command_for_action(name: str) -> click.Command:
+    """Return an action's own command, or else the default: plan it for one job, confirm, and perform."""
+    if name in _own_commands:
+        return _own_commands[name]
+
+    @guarded_options
+    def default_command(session: Session, job: str, **values: Any) -> None:
+        options = GuardedOptions(**values)
+        plan = _plan_and_perform(session, session.config(job), Request(name, job), options)
+        _exit_with(plan, options)
+
+    return _as_command(name, default_command)
+
+
+def _as_command(name: str, function: Callable[..., None]) -> click.Command:
+    """Make a command of a function, with the help and the example that the action declares."""
+    action = load_action(name)
+    return click.command(name, help=action.help, epilog=f"Example: {action.example}")(function)
+
+
+def _plan_and_perform(session: Session, config: Config, request: Request, options: GuardedOptions) -> Plan:
+    """Print a request's plan, perform it if it is allowed and confirmed, and print what came of it."""
+    if options.force and not options.reason.strip():
         raise UsageError("--force needs --reason TEXT, which goes in the audit")
     reset_inherited_state()
     backend = session.backend(config)
     with show_progress("Planning"):
         plan = backend.plan(request)
-    possible = plan.verdict is PlanStatus.READY or (plan.verdict is PlanStatus.NEEDS_FORCE and consent.force)
-    asks = possible and not (consent.dry_run or consent.yes) and os.isatty(0)
-    if asks or not consent.as_json:
-        session.say(plan_text(plan) + "\n", err=consent.as_json)
-    if possible and not consent.dry_run and (consent.yes or (asks and click.confirm("Go ahead?", err=True))):
-        plan = backend.perform(plan, force=consent.force, reason=consent.reason)
-        if not plan.applied and not consent.as_json:
+
+    needs_confirming = _is_allowed(plan, options) and not options.dry_run
+    will_ask = needs_confirming and not options.yes and os.isatty(0)
+    if will_ask or not options.as_json:
+        session.say(plan_text(plan) + "\n", err=options.as_json)
+    is_confirmed = click.confirm("Go ahead?", err=True) if will_ask else needs_confirming and options.yes
+
+    if is_confirmed:
+        plan = backend.perform(plan, force=options.force, reason=options.reason)
+    elif not will_ask:
+        plan = _with_missing_option(plan, options)
+    if not options.as_json:
+        if is_confirmed and not plan.applied:  # it is another plan, made under the lock
             session.say(plan_text(plan) + "\n")
-    elif plan.verdict is PlanStatus.NEEDS_FORCE and not consent.force:
-        plan = replace(plan, result="Nothing was changed. To override, add --force --reason TEXT.")
-    elif possible and not asks and not consent.dry_run:
-        plan = replace(plan, result="Nothing was changed. With no terminal to ask on, add --yes.")
-    if not consent.as_json:
         session.say(result_text(plan))
-    fine = plan.applied or plan.verdict is PlanStatus.NOTHING_TO_DO or (possible and consent.dry_run)
-    return plan, 0 if fine else Refused.exit_code
+    return plan
 
 
-def _leave(plan: Plan, code: int, consent: Consent) -> None:
-    if consent.as_json:
+def _is_allowed(plan: Plan, options: GuardedOptions) -> bool:
+    """Return whether a plan is ready, or needs force and was given it."""
+    return plan.verdict is PlanStatus.READY or (plan.verdict is PlanStatus.NEEDS_FORCE and options.force)
+
+
+def _with_missing_option(plan: Plan, options: GuardedOptions) -> Plan:
+    """Give a plan that was not performed a result that names the option it lacked, if it lacked one."""
+    if plan.verdict is PlanStatus.NEEDS_FORCE and not options.force:
+        return replace(plan, result="Nothing was changed. To override, add --force --reason TEXT.")
+    if _is_allowed(plan, options) and not options.dry_run:
+        return replace(plan, result="Nothing was changed. With no terminal to ask on, add --yes.")
+    return plan
+
+
+def _is_settled(plan: Plan) -> bool:
+    """Return whether a plan was applied, or had nothing to do."""
+    return plan.applied or plan.verdict is PlanStatus.NOTHING_TO_DO
+
+
+def _exit_with(plan: Plan, options: GuardedOptions, exit_code: int | None = None) -> NoReturn:
+    """Print the plan as JSON if that was asked for, and exit: by default with 0 unless it was refused."""
+    if options.as_json:
         click.echo(dumps(plan_document(plan)))
-    sys.exit(code)
+    if exit_code is None:
+        would_go_ahead = options.dry_run and _is_allowed(plan, options)
+        exit_code = 0 if _is_settled(plan) or would_go_ahead else Refused.exit_code
+    sys.exit(exit_code)
 
 
-@click.command(epilog="Example: runroll reset blog --entry t-142 --dry-run")
+@action_command
 @click.option("--entry", "entries", multiple=True, metavar="ID", help="Only this entry. May be repeated.")
 @click.option("--to", type=click.Choice(["pending", "done"]), default="pending", help="done is for work that did land.")
-@guarded
-def reset(session: Session, job: str, entries: tuple[str, ...], to: str, **options: Any) -> None:
-    """Put the entries that a crashed run left in processing back to pending, and close its manifest."""
-    config, request, consent = session.config(job), Request("reset", job, entries, to == "done"), Consent(**options)
-    plan, code = _act(session, config, request, consent)
+@guarded_options
+def reset(session: Session, job: str, entries: tuple[str, ...], to: str, **values: Any) -> None:
+    """Reset a job, after first mending any file that a killed reset left half-written."""
+    config, options = session.config(job), GuardedOptions(**values)
+    request = Request("reset", job, entries=entries, to_done=to == "done")
+    plan = _plan_and_perform(session, config, request, options)
     if plan.applied and is_mending(plan):
-        mended = plan.result
-        force = consent.force and plan.verdict is PlanStatus.READY  # an override given for the file is spent on it
-        plan, code = _act(session, config, request, consent._replace(force=force))
-        plan = replace(plan, result=f"{mended} {plan.result}".strip())
-    _leave(plan, code, consent)
+        mending = plan
+        if mending.verdict is not PlanStatus.READY:  # an override given for the file is spent on it
+            options = options._replace(force=False)
+        plan = _plan_and_perform(session, config, request, options)
+        plan = replace(plan, result=f"{mending.result} {plan.result}".strip())
+    _exit_with(plan, options)
 
 
-@click.command(epilog="Example: runroll rerun billing-export --slot 2027-01-04 --wait")
+@action_command
 @click.option(
     "--slot",
     metavar="TIME",
@@ -101,41 +164,33 @@ def reset(session: Session, job: str, entries: tuple[str, ...], to: str, **optio
 )
 @click.option("--from", "from_step", metavar="STEP", help="Start at this step, and skip those before it.")
 @click.option("--wait", is_flag=True, help="Stay until the run ends, and exit with its code.")
-@guarded
-def rerun(session: Session, job: str, slot: str | None, from_step: str | None, wait: bool, **options: Any) -> None:
-    """Run a slot again, skipping the steps that landed. The run outlives your connection."""
-    config, consent = session.config(job), Consent(**options)
-    when = None if slot is None else parse_time_option("--slot", slot, config.job(job).timezone)
-    asked = time.time()
-    plan, code = _act(session, config, Request("rerun", job, slot=when, from_step=from_step), consent)
-    if wait and plan.applied:
-        from console.actions.rerun.waiting import wait_for_rerun
+@guarded_options
+def rerun(session: Session, job: str, slot: str | None, from_step: str | None, wait: bool, **values: Any) -> None:
+    """Rerun a slot and, with `wait`, follow the run to its end."""
+    config, options = session.config(job), GuardedOptions(**values)
+    slot_time = None if slot is None else parse_time_option("--slot", slot, config.job(job).timezone)
+    asked_at = time.time()
+    plan = _plan_and_perform(session, config, Request("rerun", job, slot=slot_time, from_step=from_step), options)
+    if not (wait and plan.applied):
+        _exit_with(plan, options)
 
-        run, code = wait_for_rerun(config, config.job(job), plan.run_id, asked, quiet=consent.as_json)
-        ending = f"It ended: {run.outcome.replace('_', ' ')}{f', {run.reason}' if run.reason else ''}."
-        plan = replace(plan, result=f"{plan.result} {ending}")
-        if not consent.as_json:
-            session.say(sanitize(ending))
-    _leave(plan, code, consent)
+    from console.actions.rerun.waiting import wait_for_rerun
 
-
-@click.command(epilog="Example: runroll stop search-index")
-@guarded
-def stop(session: Session, job: str, **options: Any) -> None:
-    """End a live run: TERM to all its processes, then KILL."""
-    consent = Consent(**options)
-    _leave(*_act(session, session.config(job), Request("stop", job), consent), consent)
+    run, exit_code = wait_for_rerun(config, config.job(job), plan.run_id, asked_at, quiet=options.as_json)
+    ending = _describe_ending(run)
+    if not options.as_json:
+        session.say(sanitize(ending))
+    _exit_with(replace(plan, result=f"{plan.result} {ending}"), options, exit_code)
 
 
-@click.command(epilog="Example: runroll void billing-export --dry-run")
-@guarded
-def void(session: Session, job: str, **options: Any) -> None:
-    """Set aside the records that a wrong clock dated in the future, so that their slots run when they come."""
-    consent = Consent(**options)
-    _leave(*_act(session, session.config(job), Request("void", job), consent), consent)
+def _describe_ending(run: Run) -> str:
+    outcome = run.outcome.replace("_", " ")
+    if run.reason:
+        return f"It ended: {outcome}, {run.reason}."
+    return f"It ended: {outcome}."
 
 
-@click.command(epilog='Example: runroll ack blog crm-sync --reason "vendor outage" --for 2h')
+@action_command
 @click.argument("jobs", nargs=-1, required=True, metavar="JOB...", shell_complete=complete_job)
 @click.option("--reason", default="", metavar="TEXT", help="A note for the audit.")
 @click.option(
@@ -148,22 +203,30 @@ def void(session: Session, job: str, **options: Any) -> None:
 @json_option
 @pass_session
 def ack(session: Session, jobs: tuple[str, ...], reason: str, mute_for: float | None, as_json: bool) -> None:
-    """Close the findings that are open now. A later one opens again."""
+    """Acknowledge the findings of one job or several, without asking."""
     config = session.config(jobs[0]) if len(jobs) == 1 else session.config(tolerant=True)
     backend = session.backend(config)
+    names = [config.job(name).name for name in dict.fromkeys(jobs)]  # an unknown name stops it before any change
     plans = []
-    for job in [config.job(name) for name in dict.fromkeys(jobs)]:
-        plan = backend.plan(Request("ack", job.name, mute_for=mute_for, reason=reason))
-        plans.append(backend.perform(plan) if plan.verdict is PlanStatus.READY else plan)
+    for name in names:
+        plan = backend.plan(Request("ack", name, mute_for=mute_for, reason=reason))
+        if plan.verdict is PlanStatus.READY:
+            plan = backend.perform(plan)
+        plans.append(plan)
+    _print_acknowledgements(session, plans, as_json=as_json)
+    sys.exit(0 if all(map(_is_settled, plans)) else Refused.exit_code)
+
+
+def _print_acknowledgements(session: Session, plans: list[Plan], *, as_json: bool) -> None:
+    """Print a line for each job, or JSON that lists the plans. A lone plan's fields are at the top of that too."""
     if as_json:
-        documents = list(map(plan_document, plans))
-        click.echo(dumps((documents[0] if len(plans) == 1 else {}) | {"plans": documents}))
-    for plan in () if as_json else plans:
-        why = next((each.message for each in plan.guards), plan.result or plan.summary)
-        session.say(sanitize(f"{plan.request.job}: {why}"))
-    sys.exit(
-        0 if all(plan.applied or plan.verdict is PlanStatus.NOTHING_TO_DO for plan in plans) else Refused.exit_code
-    )
+        documents = [plan_document(plan) for plan in plans]
+        top = documents[0] if len(plans) == 1 else {}
+        click.echo(dumps(top | {"plans": documents}))
+        return
+    for plan in plans:
+        objection = plan.guards[0].message if plan.guards else None
+        session.say(sanitize(f"{plan.request.job}: {objection or plan.result or plan.summary}"))
 
 
 @click.command(epilog="Example: runroll audit -n 5")

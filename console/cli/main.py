@@ -12,15 +12,11 @@ from console.cli.session import Session
 from console.model.errors import RunrollError, UsageError, describe_bug
 from console.text.sanitizing import sanitize
 
+# The module of each command. Besides these, each action in the registry is a command.
 COMMANDS = {
     "status": "status",
     "show": "status",
     "logs": "logs",
-    "reset": "act",
-    "rerun": "act",
-    "stop": "act",
-    "ack": "act",
-    "void": "act",
     "audit": "act",
     "run": "run",
     "catchup": "catchup",
@@ -45,29 +41,47 @@ Examples:
 """
 
 
+def command_names() -> list[str]:
+    """Return every command's name in the order of `--help`, where the actions come just before `audit`."""
+    from console.actions.registry import ACTIONS
+
+    names = list(COMMANDS)
+    position = names.index("audit")
+    return [*names[:position], *ACTIONS, *names[position:]]
+
+
+def _is_command(name: str) -> bool:
+    """Return whether there is such a command, without loading the registry for one that is no action."""
+    return name in COMMANDS or name in command_names()
+
+
 class LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return command_names()
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
+        if not _is_command(cmd_name):
             return None
+        if cmd_name not in COMMANDS:
+            from console.cli.act import command_for_action
+
+            return command_for_action(cmd_name)
         command: click.Command = getattr(import_module(f"console.cli.{COMMANDS[cmd_name]}"), cmd_name)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """Each first sentence whole; Click would cut it off at the margin."""
-        commands = filter(None, (self.get_command(ctx, name) for name in COMMANDS))
+        commands = filter(None, (self.get_command(ctx, name) for name in command_names()))
         with formatter.section("Commands"):
             formatter.write_dl([(command.name or "", command.get_short_help_str(200)) for command in commands])
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        if args[0] not in COMMANDS and not ctx.resilient_parsing:
+        if not _is_command(args[0]) and not ctx.resilient_parsing:
             from difflib import get_close_matches
 
-            near = get_close_matches(args[0], COMMANDS, 1)
+            near = get_close_matches(args[0], command_names(), 1)
             hint = f"did you mean {near[0]}?" if near else "`runroll --help` lists them"
             raise UsageError(f"there is no command called {args[0]}; {hint}")
         return super().resolve_command(ctx, args)

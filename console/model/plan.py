@@ -9,16 +9,20 @@ from console.model.evidence import MonitorStatus
 from console.model.job import Safety
 from console.model.notes import Note
 
-ActionName = Literal["reset", "rerun", "stop", "ack", "void"]
+SchedulerVerb = Literal["start", "stop"]
 
 
 class GuardResult(StrEnum):
+    """What one guard says of a plan."""
+
     PASS = "pass"
     NEEDS_FORCE = "needs_force"
     BLOCKED = "blocked"
 
 
 class PlanStatus(StrEnum):
+    """Whether a plan may be applied."""
+
     READY = "ready"
     NEEDS_FORCE = "needs_force"
     BLOCKED = "blocked"
@@ -28,7 +32,7 @@ class PlanStatus(StrEnum):
 class Request(Struct, frozen=True):
     """What the operator asked for."""
 
-    action: ActionName
+    action: str  # a name in the registry of actions
     job: str
     entries: tuple[str, ...] = ()  # reset: only these
     to_done: bool = False  # reset: the work did land
@@ -38,20 +42,23 @@ class Request(Struct, frozen=True):
     since: float | None = None  # ack: how far back the operator's board reaches
     force: bool = False
     reason: str = ""
-    heard: MonitorStatus | None = (
-        None  # ack: the monitor's word, asked by the operator, whose key the job's user may not have
-    )
+    # What the monitor says, if the action needs that. The operator asks, as the job's user may not have the key.
+    heard: MonitorStatus | None = None
     viewer_notes: tuple[Note, ...] = ()  # what the operator's own store remembers of another user's job
 
 
 class Guard(Struct, frozen=True):
+    """One check that a plan was put through."""
+
     name: str
     result: GuardResult
     message: str  # the evidence
 
 
 class Change(Struct, frozen=True):
-    kind: Literal["entry", "manifest", "file", "run", "process", "finding", "mute", "start", "record"]
+    """One thing that a plan would change."""
+
+    kind: str  # what sort of thing: an entry, manifest, file, run, process, finding, mute, start or record
     subject: str  # the entry's id, the run's, and so on
     before: str
     after: str
@@ -67,6 +74,8 @@ class ProbeResult(Struct, frozen=True):
 
 
 class StepPlan(Struct, frozen=True):
+    """Whether an attempt would run one step of a job or skip it, and why."""
+
     name: str
     safety: Safety
     will: Literal["run", "skip"]
@@ -75,6 +84,8 @@ class StepPlan(Struct, frozen=True):
 
 
 class Plan(Struct, frozen=True):
+    """What a request would do and what stands in its way. Once it has been tried, also what came of it."""
+
     request: Request
     host: str
     verdict: PlanStatus
@@ -87,13 +98,13 @@ class Plan(Struct, frozen=True):
     audit_id: int | None = None
     result: str = ""  # once it has been tried: what came of it
     backup: str | None = None
-    via_manager: bool = (
-        False  # the last step is a command to systemd or launchd, which the job's user may not be allowed
-    )
+    scheduler_verb: SchedulerVerb | None = None  # once applied: what is then asked of systemd or launchd
     run_id: str | None = None  # rerun: the run that was started
 
 
 class AuditEntry(Struct, frozen=True):
+    """The record of one action: who took it, why, and with what result."""
+
     id: int
     at: float
     user: str

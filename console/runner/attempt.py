@@ -47,10 +47,21 @@ class Attempt:
     """For one who holds the job's lock, and has decided that the work should run."""
 
     def __init__(
-        self, work: SlotWork, run: Run, *, forced: Collection[str] = (), on_record: Callable[[], object] = lambda: None
+        self,
+        work: SlotWork,
+        run: Run,
+        *,
+        forced_steps: Collection[str] = (),
+        on_recorded: Callable[[], object] = lambda: None,
     ) -> None:
-        """`forced` names the steps that an operator has agreed to repeat, though that is not safe."""
-        self.work, self.job, self.run, self.forced, self.on_record = work, work.job, run, forced, on_record
+        """`forced_steps` names the steps that an operator has agreed to repeat, though that is not safe."""
+        self.work, self.job, self.run, self.forced_steps, self.on_recorded = (
+            work,
+            work.job,
+            run,
+            forced_steps,
+            on_recorded,
+        )
         self.recorder = RunRecorder(self.job, work.environment, run.id)
         self.log: RunLog | None = None
         self.echo: LogEcho | None = None
@@ -161,7 +172,7 @@ class Attempt:
         self.run = replace(self.run, stage=step.name if named else None)
         child = self._start_on_record(step)
         obstacle = child.release()
-        self.on_record()
+        self.on_recorded()
         if self.recorder.pinger and not (self._pinged or self.work.not_the_latest):
             self._pinged = True
             self.recorder.pinger.start()
@@ -178,11 +189,11 @@ class Attempt:
             self.recorder.save(self.run)  # the checkpoint, before the next step's probe takes its time
 
     def _passes_over(self, step: Step) -> bool:
-        finds = self.work.ask(step.done_when, self._variables())
+        finds = self.work.ask_probes(step.done_when, self._variables())
         earlier_ran = any(record.outcome is not Outcome.ALREADY_DONE for record in self.run.steps)
         work = self.work
         plan, safe = decide_step(step, self.job, work.attempts, finds, earlier_ran, work.from_step, work.steps_reused)
-        if not safe and step.name not in self.forced:
+        if not safe and step.name not in self.forced_steps:
             raise AttemptEndedError(Refused.exit_code, f"step {step.name} was not repeated: {plan.why}")
         if self.log:
             self.log.write_notice(f"step {step.name}: {'skipped' if plan.will == 'skip' else 'running'}; {plan.why}")
@@ -241,7 +252,7 @@ class Attempt:
         self.run = replace(self.run, stage=None)
         if wrong := self.traces.another_slot(self.run):
             raise AttemptEndedError(1, wrong)
-        finds = self.work.ask(self.job.done_when, self._variables())
+        finds = self.work.ask_probes(self.job.done_when, self._variables())
         if finds and finds.done is False:
             raise AttemptEndedError(1, f"it exited 0, but {finds.message}")
         if finds and finds.done is None:

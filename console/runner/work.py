@@ -42,7 +42,7 @@ class SlotWork(NamedTuple):
         ours |= {"LATE_SECONDS": str(int(max(late, 0))), "ENTRY": self.entry or "", "RESULT": result}
         return {**self.environment, **{f"RUNROLL_{name}": value for name, value in ours.items()}}
 
-    def ask(self, probes: Sequence[Probe], variables: Mapping[str, str] | None = None) -> ProbeResult | None:
+    def ask_probes(self, probes: Sequence[Probe], variables: Mapping[str, str] | None = None) -> ProbeResult | None:
         if not probes:
             return None
         from console.status.probes import run_probes
@@ -50,8 +50,8 @@ class SlotWork(NamedTuple):
         values = values_for(self.job, self.stands_for, self.entry) | {"key": self.key}
         return run_probes(probes, self.job, values, variables or self.variables())
 
-    def steps(self) -> list[StepDecision]:
-        finds = [self.ask(step.done_when) for step in self.job.steps]
+    def decide_steps(self) -> list[StepDecision]:
+        finds = [self.ask_probes(step.done_when) for step in self.job.steps]
         return decide_steps(self.job, self.attempts, finds, self.from_step, self.steps_reused)
 
 
@@ -118,7 +118,7 @@ def _attempts(examined: Assessment, slot: float | None, stands_for: float, key: 
     known = {run.id for run in ours}
     # Ours stay in the order in which they were written, also where the clock was stepped back between two.
     timed = list(zip(accumulate((run.time for run in ours), max), ours, strict=True))
-    named_ahead = [run for run in misdated(examined) if run.origin != "own" and (run.slot or run.key)]
+    named_ahead = [run for run in misdated_runs(examined) if run.origin != "own" and (run.slot or run.key)]
     timed += [(run.time, _as_unfinished(run)) for run in named_ahead if belongs(run) and run.id not in known]
     timed += [(run.time, run) for run in found if run.origin != "own" or run.id not in known]
     return [run for _, run in sorted(timed, key=itemgetter(0)) if run.outcome is not Outcome.SKIPPED]
@@ -184,7 +184,7 @@ def new_work(examined: Assessment, now: float, environment: Mapping[str, str]) -
     )
 
 
-def work_of(examined: Assessment, run: Run, environment: Mapping[str, str]) -> SlotWork:
+def work_for_run(examined: Assessment, run: Run, environment: Mapping[str, str]) -> SlotWork:
     """The work that a run was an attempt at."""
     if run.slot:
         return work_for(examined, run.slot, run.slot, environment)
@@ -199,7 +199,7 @@ def was_pruned(examined: Assessment, time: float) -> bool:
     return time < examined.evidence.own.pruned_before
 
 
-def misdated(examined: Assessment) -> list[Run]:
+def misdated_runs(examined: Assessment) -> list[Run]:
     """Records from the future that a clock stepped back, or a wrong time zone, would explain."""
     return [run for run in examined.judged.past.future if run.origin == "own" or run.time - examined.at < DAY]
 
@@ -208,8 +208,13 @@ def live_runs(examined: Assessment) -> list[Run]:
     """The open records whose work is going on now, whatever their dates."""
     job, signs = examined.evidence.job, examined.evidence.signs
     runs = list(examined.judged.past.unclosed)
-    for run in misdated(examined):
+    for run in misdated_runs(examined):
         if run.outcome is Outcome.RUNNING:
             life, proof = run_life(run, job, signs, newest=False)
             runs.append(replace(run, life=life, proof=proof))
     return [run for run in runs if run.life is Liveness.ALIVE]
+
+
+def work_for_slot(assessment: Assessment, slot: float, environment: Mapping[str, str]) -> SlotWork:
+    """Return the work of one of the job's slots."""
+    return work_for(assessment, slot, slot, environment)

@@ -7,7 +7,7 @@ from textual.events import Click
 from textual.screen import Screen
 
 from console.model.board import JobSummary
-from console.model.plan import ActionName, Plan, Request
+from console.model.plan import Plan, Request
 from console.text.words import format_duration
 from console.tui.canvas import Canvas, Panel
 from console.tui.keys import declared_bindings, key
@@ -160,7 +160,7 @@ class BoardScreen(Screen[None]):
             logs = self.app.feed.jobs[target.report.job.name].logs
             self.app.push_screen(LogScreen(target.report, target.run, logs))
 
-    def _plan(self, action: ActionName, *, to_done: bool = False) -> None:
+    def _plan(self, action: str, *, to_done: bool = False) -> None:
         from console.tui.plan import PlanDialog
 
         if target := self.target():

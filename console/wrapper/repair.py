@@ -10,7 +10,7 @@ from console.model.errors import RunrollError
 from console.model.plan import PlanStatus, Request
 from console.model.records import Run
 from console.rules.repeat import unsafe_parts
-from console.runner.work import work_of
+from console.runner.work import work_for_run
 from console.status.assessment import Assessment
 
 ACTOR = "runroll run"
@@ -24,7 +24,7 @@ def reset_what_crashed(examined: Assessment, environment: Mapping[str, str], und
         """An entry that is requeued may be taken up under a new key, where no checkpoint protects it."""
         if job.queue and unsafe_parts(job, new_key=True):
             return False
-        return run is None or all(verdict.safe for verdict in work_of(examined, run, environment).steps())
+        return run is None or all(verdict.safe for verdict in work_for_run(examined, run, environment).decide_steps())
 
     proposal = plan_reset(examined, Request("reset", job.name, reason="it had crashed, and is safe to repeat"), safe)
     if proposal.plan.verdict is not PlanStatus.READY:

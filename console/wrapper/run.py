@@ -29,7 +29,7 @@ from console.rules.waiting_words import word_notes
 from console.runner.attempt import Attempt
 from console.runner.due_slots import assess_for_run, latest_slot, slots_for_catchup, slots_for_run, why_clock_is_behind
 from console.runner.recorder import new_attempt, new_run, record_decision
-from console.runner.work import SlotWork, claims_now, is_far_ahead, live_runs, new_work, was_pruned, work_for
+from console.runner.work import SlotWork, claims_now, is_far_ahead, live_runs, new_work, was_pruned, work_for_slot
 from console.state.database import StateError
 from console.state.reader import StateReader
 from console.state.writer import StateWriter
@@ -123,7 +123,7 @@ class Wrapper:
             if latest is None or slot is None:
                 work = new_work(examined, time.time(), self.environment)
             else:
-                work = work_for(examined, slot, slot, self.environment)
+                work = work_for_slot(examined, slot, self.environment)
                 if not work.attempts and was_pruned(examined, slot):  # the clock has been set back since
                     work = work._replace(attempts=[Run(Outcome.RAN, slot)])
             if (code := self._consider(work)) or self.interrupted:
@@ -133,7 +133,7 @@ class Wrapper:
 
     def _consider(self, work: SlotWork) -> int:
         job, slot = self.job, work.slot
-        if done := proof_of_done(job, work.attempts, work.ask(job.done_when)):
+        if done := proof_of_done(job, work.attempts, work.ask_probes(job.done_when)):
             return self._decide(Outcome.ALREADY_DONE, slot, done, objection=work.not_the_latest)
         if slot is not None and (late := why_too_late(job, slot, time.time())):
             return self._decide(Outcome.SKIPPED, slot, late, skip="late")
@@ -256,7 +256,7 @@ def _not_again(work: SlotWork) -> str | None:
         return f"an earlier attempt may still be going: {doubt.proof}"
     if work.job.on_missed is OnMissed.REPLAY and tried and tried[-1].outcome not in SUCCESSES:
         return "this slot has failed, and under replay it waits for a rerun"
-    unsafe = next((verdict.plan for verdict in work.steps() if not verdict.safe), None)
+    unsafe = next((verdict.plan for verdict in work.decide_steps() if not verdict.safe), None)
     if unsafe is None:
         return None
     return f"step {unsafe.name}: {unsafe.why}" if work.job.steps else unsafe.why

@@ -7,9 +7,8 @@ from unittest.mock import patch
 
 import pytest
 
-from console.actions import engine as mechanism
+from console.actions import engine
 from console.actions.rerun.guards import is_being_started
-from console.actions.reset.plan import plan_reset
 from console.backend import actions as desk
 from console.host.processes import live_process
 from console.host.users import current_user
@@ -111,7 +110,7 @@ def test_a_lock_that_only_taking_it_proves_free_does_not_spoil_every_plan(site):
         "console.host.lock_status.inspect_lock", return_value=LockStatus(None, "no holder can be seen from here")
     ):
         plan = desk.plan(config, Request("reset", "job", force=True, reason="sure"))
-        assert (plan.verdict, mechanism.perform(plan_reset, config, plan, "operator").applied) == ("needs_force", True)
+        assert (plan.verdict, engine.perform(config, plan, "operator").applied) == ("needs_force", True)
 
 
 def test_a_request_that_a_manager_has_yet_to_take_holds_off_another(site):
@@ -128,7 +127,7 @@ def test_stop_spares_a_group_whose_launcher_has_other_jobs_to_start(site):
     pid = int(wait_for(lambda: site.read("pid")))
     site.write("m.json", {"started_at": iso(time.time()), "pid": pid})
     members = [live_process(pid), LiveProcess(site.children[-1].pid, started=time.time() - 120)]
-    with patch("console.actions.stop.group_members", return_value=members):
+    with patch("console.actions.stop.plan.group_members", return_value=members):
         plan = desk.plan(site.configure('[jobs.job]\nmanifests = "m.json"').config(), Request("stop", "job"))
     assert (plan.verdict, plan.guards[0].message.endswith(f"kill {pid}")) == ("blocked", True)
 
@@ -145,7 +144,7 @@ def test_an_unwrapped_slot_that_its_scheduler_may_yet_start_needs_force(site):
 def test_a_reset_whose_result_cannot_be_recorded_still_says_what_it_did(site):
     config = crashed(site, "").config()
     with patch.object(StateWriter, "record_result", side_effect=StateError("the disk is full")):
-        done = mechanism.perform(plan_reset, config, desk.plan(config, Request("reset", "job")), "operator")
+        done = engine.perform(config, desk.plan(config, Request("reset", "job")), "operator")
     assert (done.applied, "the disk is full" in done.result, status(site)) == (True, True, "pending")
 
 

@@ -13,8 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from console.actions import engine as mechanism
-from console.actions.reset.plan import plan_reset
+from console.actions import engine
 from console.backend import actions as desk
 from console.model.plan import Request
 from console.text.words import iso
@@ -195,8 +194,7 @@ KILLER = """
 import os, signal, sys
 from console.config.load import load_config
 from console.model.plan import Request
-from console.actions import engine as mechanism
-from console.actions.reset.plan import plan_reset
+from console.actions import engine
 
 WRITES = "write pwrite ftruncate truncate rename replace link unlink mkdir commit fsync executemany".split()
 
@@ -210,10 +208,10 @@ def count(frame, event, function):
 for line in sys.stdin:
     left, path = line.rstrip().split(" ", 1)
     left, config = int(left), load_config(path)
-    plan = mechanism.propose(plan_reset, config, Request("reset", "job")).plan
+    plan = engine.propose(config, Request("reset", "job")).plan
     if os.fork() == 0:
         sys.setprofile(count)
-        os._exit(not mechanism.perform(plan_reset, config, plan, "test").applied)
+        os._exit(not engine.perform(config, plan, "test").applied)
     print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
 """
 
@@ -231,7 +229,7 @@ def test_killed_at_any_write_a_second_reset_finishes_the_work(site, queue):
         assert statuses(victim) in (AFTER, dict(ENTRIES))
         assert not any(source.problems for source in victim.report().sources)
         plan = desk.plan(victim.config(), Request("reset", "job"))
-        assert plan.verdict == "nothing_to_do" or mechanism.perform(plan_reset, victim.config(), plan, "test").applied
+        assert plan.verdict == "nothing_to_do" or engine.perform(victim.config(), plan, "test").applied
         report = victim.report()
         assert (statuses(victim), report.state, len(report.runs)) == (AFTER, "failed", 1)
         if code == 0:

@@ -36,7 +36,6 @@ from console.model.errors import RunrollError
 from console.model.evidence import LiveProcess, LockStatus
 from console.model.plan import Request
 from console.runner import attempt, child, pings
-from console.runner import recorder as records
 from console.state import schema, writer
 from console.status import board as watcher
 from console.views.board import is_all_well
@@ -301,20 +300,18 @@ def _open(path, *arguments, **options):
     return descriptor
 
 
-def _detach(work, acting, forced):
+def _detach(work, record, context, forced_steps):
     machine = world.machine
-    record = records.new_attempt(work, "rerun", acting.actor)
     lock = open(os.dup(machine.current.job_lock))  # noqa: SIM115 - the new process closes it
-    acting.release_action_lock()
+    context.release_action_lock()
 
     def rerun():
         with lock:
             return attempt.Attempt(
-                work, replace(record, wrapper=processes.identify_process(runner.pid)), forced=forced
+                work, replace(record, wrapper=processes.identify_process(runner.pid)), forced_steps=forced_steps
             ).execute()
 
     runner = world.start_rerun(rerun)
-    return record.id
 
 
 def _start_overdue(config, owed, stagger, done):
@@ -418,7 +415,7 @@ def _replacements():
         (lock_status._inspect_flock_in_proc, _inspect_flock),
         (child.ChildProcess, _Child),
         (child.catching_signals, _catching_signals),
-        (detach.detach, _detach),
+        (detach.start_detached, _detach),
         (catchup.catch_up, _start_overdue),
         (delegate.call_as_user, _call_directly),
         (startup.reset_inherited_state, lambda: None),

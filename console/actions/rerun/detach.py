@@ -6,31 +6,39 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from console.actions.engine import ActionContext
+from console.actions.protocol import ActionContext
 from console.host.processes import identify_process
+from console.model.records import Run
 from console.runner.attempt import Attempt
-from console.runner.recorder import new_attempt
 from console.runner.work import SlotWork
 
 
-def detach(work: SlotWork, acting: ActionContext, forced: Collection[str]) -> str | None:
-    """Returns the run's id. The runner inherits the lock under which the plan was checked, so nothing comes between."""
-    run = new_attempt(work, "rerun", acting.actor)
-    recorded, tell_parent = os.pipe()
+def start_detached(work: SlotWork, run: Run, context: ActionContext, forced_steps: Collection[str]) -> None:
+    """Fork a process that attempts the work as `run`, and return once the run is on record or is over.
+
+    The process inherits the run lock under which the plan was checked, so nothing can come between the two.
+    """
+    read_end, write_end = os.pipe()  # the child closes it when the run is on record
     if os.fork() == 0:
         try:
-            os.setsid()
-            os.umask(0o022)  # a scheduler's, not the operator's
-            signal.signal(signal.SIGHUP, signal.SIG_IGN)
-            acting.release_action_lock()
-            nothing = os.open(os.devnull, os.O_RDWR)
-            for stream in (0, 1, 2):
-                os.dup2(nothing, stream)
+            devnull = _leave_the_operator(context)
             run = replace(run, wrapper=identify_process(os.getpid()))
-            os._exit(Attempt(work, run, forced=forced, on_record=lambda: os.dup2(nothing, tell_parent)).execute())
+            attempt = Attempt(work, run, forced_steps=forced_steps, on_recorded=lambda: os.dup2(devnull, write_end))
+            os._exit(attempt.execute())
         finally:
             os._exit(1)
-    os.close(tell_parent)
-    os.read(recorded, 1)  # ends when the run is on record, or is over
-    os.close(recorded)
-    return run.id
+    os.close(write_end)
+    os.read(read_end, 1)
+    os.close(read_end)
+
+
+def _leave_the_operator(context: ActionContext) -> int:
+    """Give up the operator's session, terminal and action lock. Return a descriptor of /dev/null."""
+    os.setsid()
+    os.umask(0o022)  # a scheduler's, not the operator's
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    context.release_action_lock()
+    devnull = os.open(os.devnull, os.O_RDWR)
+    for stream in (0, 1, 2):
+        os.dup2(devnull, stream)
+    return devnull

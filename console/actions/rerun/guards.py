@@ -1,107 +1,146 @@
 """What stands between an operator and doing a slot's work twice."""
 
-import os
 from collections.abc import Iterator, Sequence
 
-from console.actions.engine import STARTED, guard
-from console.actions.reset.guards import TOO_SOON, next_start
+from console.actions.engine import STARTED
+from console.actions.planning import blocking_guard, doubting_guard, passing_guard
+from console.actions.reset.guards import TOO_SOON, seconds_to_unlocked_start
 from console.host.processes import command_lines
 from console.model.job import Job, JobType
-from console.model.plan import Guard, GuardResult
-from console.model.records import Liveness
-from console.rules import repeat
+from console.model.plan import Guard, ProbeResult
+from console.model.records import Liveness, Run
+from console.model.scheduler import SchedulerEntry
 from console.rules.liveness import SLACK, survivor_proof
+from console.rules.repeat import StepDecision, proof_of_done, started_attempts, unsafe_parts
 from console.rules.slot_choice import why_too_late
-from console.rules.slots import coverage
 from console.runner.due_slots import latest_slot, why_clock_is_behind
-from console.runner.work import SlotWork, live_runs, misdated, was_pruned
+from console.runner.work import SlotWork, live_runs
 from console.state.reader import StateReader
 from console.status.assessment import Assessment
 from console.status.matching import running_command
 from console.text.words import short_duration, short_time
 
-WEEK = 7 * 86400
 MANAGER_PATIENCE = 30  # seconds that systemd or launchd is given to take a request
+AUDIT_ENTRIES_SEARCHED = 20  # for a request that it has not yet answered
 
 
-def could_have_run(examined: Assessment, work: SlotWork) -> bool:
-    """Whether work that no record shows may have been done all the same."""
-    evidence = examined.evidence
-    if was_pruned(examined, work.stands_for):
-        return True
-    if any(run.origin != "own" for run in misdated(examined)):
-        return True
-    if not (evidence.job.user_known or evidence.wrapped or evidence.records or os.geteuid() == 0):
-        return True  # by another account, whose ledger is closed to this one
-    first = min((reading.first for reading in evidence.readings if reading.first), default=None)
-    overwritten = any(each.latest_only for each in evidence.records)
-    if first and work.stands_for < first and (overwritten or first - work.stands_for > WEEK):
-        return True
-    return not evidence.wrapped and not any(begin <= work.stands_for <= end for begin, end in coverage(evidence) or ())
+def repeat_guards(work: SlotWork, decisions: Sequence[StepDecision], *, requeues_entries: bool) -> Iterator[Guard]:
+    """Ask for force if the work is done already, is not safe to repeat, or has a probe that can't tell."""
+    job_probe = work.ask_probes(work.job.done_when)
+    yield _not_done_guard(work, job_probe)
+    yield _safe_to_repeat_guard(work, decisions, requeues_entries=requeues_entries)
+    for probe in (job_probe, *(decision.plan.probe for decision in decisions)):
+        if probe and probe.done is None and not probe.unfilled:
+            yield doubting_guard("probes", f"a probe can't tell: {probe.message}")
+            return
 
 
-def repeat_guards(work: SlotWork, verdicts: Sequence[repeat.StepDecision], *, requeues: bool) -> Iterator[Guard]:
-    job, finds = work.job, work.ask(work.job.done_when)
-    done = repeat.proof_of_done(job, work.attempts, finds)
-    undone = finds.message if finds else "no success stands"
-    if finds and finds.done:
-        undone = f"its output already exists ({finds.message}), but no success stands"
-    yield guard("not done", undone, done and f"already done: {done}")
-
-    started, doubt = repeat.started_attempts(work.attempts), None
-    if unsafe := [verdict.plan for verdict in verdicts if not verdict.safe]:
-        doubt = f"{', '.join(plan.name for plan in unsafe)}: {unsafe[0].why}" if job.steps else unsafe[0].why
-    elif requeues and not started and (risky := repeat.unsafe_parts(job, new_key=True)):
-        doubt = f"it would take up a half-done entry, and nothing says that {', '.join(risky)} is safe to repeat"
-    fine = "all that would run again is safe to repeat" if started or requeues else "none of it has started before"
-    yield guard("safe to repeat", fine, doubt)
-
-    asked = [finds, *(verdict.plan.probe for verdict in verdicts)]
-    if unknown := next((each for each in asked if each and each.done is None and not each.unfilled), None):
-        yield Guard("probes", GuardResult.NEEDS_FORCE, f"a probe can't tell: {unknown.message}")
+def _not_done_guard(work: SlotWork, probe: ProbeResult | None) -> Guard:
+    if proof := proof_of_done(work.job, work.attempts, probe):
+        return doubting_guard("not done", f"already done: {proof}")
+    if probe is None:
+        return passing_guard("not done", "no success stands")
+    if probe.done:
+        return passing_guard("not done", f"its output already exists ({probe.message}), but no success stands")
+    return passing_guard("not done", probe.message)
 
 
-def timing_guards(examined: Assessment, work: SlotWork) -> Iterator[Guard]:
-    job, runs, now = work.job, examined.judged.past.runs, examined.at
-    stale = (run for run in runs if run.life is Liveness.UNPROVEN and (run in work.attempts or run is runs[-1]))
-    if run := next(stale, None):
-        when = short_time(run.time, job.timezone, now)
-        yield Guard("stale run", GuardResult.NEEDS_FORCE, f"the run of {when} may still be going: {run.proof}")
-    if proof := survivor_proof(examined.evidence):
-        yield Guard("leftover process", GuardResult.NEEDS_FORCE, f"{proof}; `runroll stop {job.name}` ends it")
-    if not live_runs(examined) and (pids := running_command(job, command_lines())):
-        yield Guard(
-            "started by hand", GuardResult.NEEDS_FORCE, f"process {pids[0]} is running the command of {job.name}"
+def _safe_to_repeat_guard(work: SlotWork, decisions: Sequence[StepDecision], *, requeues_entries: bool) -> Guard:
+    name, job = "safe to repeat", work.job
+    if unsafe_steps := [decision.plan for decision in decisions if not decision.safe]:
+        doubt = unsafe_steps[0].why
+        if job.steps:
+            doubt = f"{', '.join(step.name for step in unsafe_steps)}: {doubt}"
+        return doubting_guard(name, doubt)
+    has_started = bool(started_attempts(work.attempts))
+    if not (has_started or requeues_entries):
+        return passing_guard(name, "none of it has started before")
+    if not has_started and (unsafe := unsafe_parts(job, new_key=True)):
+        doubt = f"it would take up a half-done entry, and nothing says that {', '.join(unsafe)} is safe to repeat"
+        return doubting_guard(name, doubt)
+    return passing_guard(name, "all that would run again is safe to repeat")
+
+
+def other_process_guards(assessment: Assessment, work: SlotWork) -> Iterator[Guard]:
+    """Ask for force if some other process may be doing the job's work now."""
+    job = work.job
+    if run := _stale_run(assessment, work):
+        when = short_time(run.time, job.timezone, assessment.at)
+        yield doubting_guard("stale run", f"the run of {when} may still be going: {run.proof}")
+    if proof := survivor_proof(assessment.evidence):
+        yield doubting_guard("leftover process", f"{proof}; `runroll stop {job.name}` ends it")
+    if not live_runs(assessment) and (pids := running_command(job, command_lines())):
+        yield doubting_guard("started by hand", f"process {pids[0]} is running the command of {job.name}")
+
+
+def _stale_run(assessment: Assessment, work: SlotWork) -> Run | None:
+    """Return an attempt at this work, or the job's last run, that is open with no proof of life or death."""
+    runs = assessment.judged.past.runs
+    for run in runs:
+        if run.life is Liveness.UNPROVEN and (run in work.attempts or run is runs[-1]):
+            return run
+    return None
+
+
+def timing_guards(assessment: Assessment, work: SlotWork) -> Iterator[Guard]:
+    """Ask for force if the clock is wrong, the slot's time has passed, or the scheduler may start the job too."""
+    job, now = work.job, assessment.at
+    if why := why_clock_is_behind(assessment):
+        yield doubting_guard("clock", why)
+    if work.slot is not None and (why := why_too_late(job, work.slot, now)):
+        yield doubting_guard("lateness", why)
+    if _is_older_slot(work, now) and job.type is not JobType.SEQUENCE:
+        yield doubting_guard(
+            "older slot", "a later slot has come, and only a sequence promises to work on an older one"
         )
-    if behind := why_clock_is_behind(examined):
-        yield Guard("clock", GuardResult.NEEDS_FORCE, behind)
-    if work.slot is not None and (late := why_too_late(job, work.slot, now)):
-        yield Guard("lateness", GuardResult.NEEDS_FORCE, late)
-    if is_older(work, now) and job.type is not JobType.SEQUENCE:
-        why = "a later slot has come, and only a sequence promises to work on an older one"
-        yield Guard("older slot", GuardResult.NEEDS_FORCE, why)
-    if clash := _scheduler_may_start(examined, work):
-        yield Guard("overlap", GuardResult.NEEDS_FORCE, f"{clash}, and it does not take our lock")
+    if why := _why_scheduler_may_start_it(assessment, work):
+        yield doubting_guard("overlap", f"{why}, and it does not take our lock")
 
 
-def is_older(work: SlotWork, now: float) -> bool:
+def _is_older_slot(work: SlotWork, now: float) -> bool:
+    """Return whether a later slot than this work's has come."""
     return work.slot is not None and work.slot < (latest_slot(work.job, now) or 0)
 
 
-def _scheduler_may_start(examined: Assessment, work: SlotWork) -> str | None:
-    if examined.evidence.wrapped:
+def _why_scheduler_may_start_it(assessment: Assessment, work: SlotWork) -> str | None:
+    """Say why the scheduler may start an unwrapped job while this rerun is going, if it may."""
+    if assessment.evidence.wrapped:
         return None
-    wait = next_start(examined)
-    if wait is not None and wait < max(examined.judged.past.usual or TOO_SOON, SLACK):
-        return f"its next slot is {short_duration(wait)} away, within its usual run"
-    delay = SLACK + (work.job.scheduler.jitter if work.job.scheduler else 0)
-    if work.slot and not work.attempts and examined.at < work.slot + delay:
+    seconds = seconds_to_unlocked_start(assessment)
+    usual_length = max(assessment.judged.past.usual or TOO_SOON, SLACK)
+    if seconds is not None and seconds < usual_length:
+        return f"its next slot is {short_duration(seconds)} away, within its usual run"
+    jitter = work.job.scheduler.jitter if work.job.scheduler else 0
+    if work.slot and not work.attempts and assessment.at < work.slot + SLACK + jitter:
         return "its scheduler may yet start this slot"
     return None
 
 
+def start_guards(
+    assessment: Assessment, work: SlotWork, manager: SchedulerEntry | None, unmet_requirements: str | None
+) -> Iterator[Guard]:
+    """Block a rerun that can't be started, by us or by the `manager` that would be asked to."""
+    job = work.job
+    if unmet_requirements:
+        yield blocking_guard("environment", unmet_requirements)
+    elif manager is None:
+        yield passing_guard("environment", f"as {job.user}, in {job.cwd}, with its scheduler's variables")
+    if manager is None:
+        return
+    if _is_older_slot(work, assessment.at):
+        why = f"{manager.kind} can't be told which slot to run; wrap the job in `runroll run`"
+        yield blocking_guard("manager", why)
+    elif assessment.evidence.own.reading.report.readable and is_being_started(job, assessment.at):
+        yield blocking_guard("manager", f"another rerun is asking {manager.kind} to start it")
+
+
 def is_being_started(job: Job, now: float) -> bool:
-    """A manager is asked after the locks are let go, so until it has answered only the audit shows the request."""
-    entries = StateReader(job.state_dir).audit(20)
-    waiting = (each for each in entries if (each.job, each.action, each.result) == (job.name, "rerun", STARTED))
-    return any(abs(now - each.at) < MANAGER_PATIENCE for each in waiting)
+    """Return whether another rerun is waiting for systemd or launchd to start the job.
+
+    A manager is asked after the locks are released, so until it has answered only the audit shows the request.
+    """
+    for entry in StateReader(job.state_dir).audit(AUDIT_ENTRIES_SEARCHED):
+        is_unanswered = (entry.job, entry.action, entry.result) == (job.name, "rerun", STARTED)
+        if is_unanswered and abs(now - entry.at) < MANAGER_PATIENCE:
+            return True
+    return False

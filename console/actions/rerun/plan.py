@@ -1,83 +1,98 @@
-"""Rerun: reset if needed, then run one slot again, detached from whoever asked."""
-
-from collections.abc import Iterator, Mapping
+"""Planning a rerun: reset if needed, then run one slot again, detached from whoever asked."""
 
 from msgspec.structs import replace
 
-from console.actions.engine import ActionContext, Proposal, guard, make_plan
-from console.actions.rerun.detach import detach
-from console.actions.rerun.guards import could_have_run, is_being_started, is_older, repeat_guards, timing_guards
-from console.actions.reset.guards import SHARED, UNREADABLE, shared_queue_guards
+from console.actions.planning import blocking_guard, doubting_guard, make_plan, without_changes
+from console.actions.protocol import ActionContext, ActionResult, Proposal
+from console.actions.rerun.choice import choose_work_to_run, may_have_run_unrecorded
+from console.actions.rerun.detach import start_detached
+from console.actions.rerun.guards import other_process_guards, repeat_guards, start_guards, timing_guards
+from console.actions.reset.guards import READABLE_GUARD, SHARED_QUEUE_GUARD, shared_queue_guards
 from console.actions.reset.mend import is_mending
 from console.actions.reset.plan import plan_reset
 from console.config.environment import job_environment
 from console.config.secrets import hide_variables
 from console.model.errors import RunrollError, UsageError
 from console.model.job import Job
-from console.model.plan import Change, Guard, GuardResult, Plan, Request
+from console.model.plan import Change, Guard, Plan, Request
 from console.model.records import FAILURES, SUCCESSES, Outcome, Run
 from console.model.scheduler import SchedulerEntry
 from console.rules.claims import entries_in_processing
 from console.rules.findings.failed_runs import describe_failure
-from console.rules.history import named_slot
-from console.rules.repeat import runs_steps, started_attempts
-from console.runner.due_slots import latest_slot, slots_for_catchup
+from console.rules.repeat import StepDecision, runs_steps, started_attempts
+from console.runner.recorder import new_attempt
 from console.runner.requirements import unmet_requirements
-from console.runner.work import SlotWork, new_work, work_for, work_of
-from console.schedule.schedule import schedule_of
+from console.runner.work import SlotWork
 from console.schedulers.manager import start_command
 from console.status.assessment import Assessment
-from console.text.words import as_sentence, dated_time, exact_time, iso
+from console.text.words import as_sentence, dated_time
 
 
-def chosen_work(examined: Assessment, wanted: float | None, environment: Mapping[str, str]) -> SlotWork:
-    """Return the work that every action and probe aims at, unless another slot is `wanted`.
+def plan_rerun(assessment: Assessment, request: Request) -> Proposal:
+    """Plan to reset what the job has left behind, and then to start one slot's work, ourselves or by its manager."""
+    job, manager = assessment.evidence.job, _manager_to_ask(assessment)
+    environment, unmet = _environment_and_unmet_requirements(job)
+    work = choose_work_to_run(assessment, request.slot, environment)
+    start = _start_change(work, manager)
+    work, summary = _account_for_unrecorded_run(assessment, work)
 
-    That is a sequence's oldest open slot, else the latest slot or, for a job with no slots, its last run.
+    reset = plan_reset(assessment, replace(request, action="reset"))
+    guards = _guards_from_reset(assessment, reset.plan)
+    if not (job.runnable or manager):
+        no_command = blocking_guard("command", "it has no command; give it a `command` or a `scheduler`")
+        return without_changes(make_plan(request, summary, [no_command, *guards]))
+
+    if manager:  # it runs the unit's own command from the top, whatever steps the config lists
+        job = replace(job, steps=tuple(replace(step, command=None) for step in job.steps))
+    work = work._replace(job=job, claims={}, from_step=request.from_step)  # the reset leaves no entry in processing
+    _check_from_step(work)
+    decisions = work.decide_steps()
+    requeues_entries = any(change.kind == "entry" for change in reset.plan.changes)
+    guards += repeat_guards(work, decisions, requeues_entries=requeues_entries)
+    guards += other_process_guards(assessment, work)
+    guards += timing_guards(assessment, work)
+    guards += start_guards(assessment, work, manager, unmet)
+
+    steps = [decision.plan for decision in decisions]
+    plan = make_plan(request, summary, guards, [*reset.plan.changes, start], steps=steps, slot=work.slot)
+    if manager:
+        return Proposal(plan, lambda context: ActionResult(_clear_the_way(reset, context)), scheduler_verb="start")
+    return _proposal_to_start_detached(plan, reset, work, decisions)
+
+
+def _proposal_to_start_detached(plan: Plan, reset: Proposal, work: SlotWork, decisions: list[StepDecision]) -> Proposal:
+    """Return the proposal to apply the reset, and then to run the work in a process of our own."""
+    forced_steps = {decision.plan.name for decision in decisions if not decision.safe}
+
+    def apply(context: ActionContext) -> ActionResult:
+        reset_result = _clear_the_way(reset, context)
+        run = new_attempt(work, "rerun", context.actor)
+        start_detached(work, run, context, forced_steps)
+        return ActionResult(f"{reset_result}Started run {run.id}.", run.id)
+
+    return Proposal(plan, apply)
+
+
+def _clear_the_way(reset: Proposal, context: ActionContext) -> str:
+    """Apply the reset if it changes anything, and release the job's own flock, which the job takes itself.
+
+    Return the reset's result, ready for another sentence to follow it.
     """
-    job = examined.evidence.job
-    schedule, latest = schedule_of(job), latest_slot(job, examined.at)
-    if wanted is None and (owed := examined.judged.report.open_slot):
-        return work_for(examined, owed, owed, environment)
-    if latest is None:
-        runs = [run for run in examined.judged.past.runs if run.outcome is not Outcome.SKIPPED]
-        runs = [run for run in runs if wanted is None or int(wanted) in (int(run.time), run.slot)]
-        if wanted is not None and not runs:
-            raise UsageError(
-                f"{job.name} has no fixed slots, and no run that began at {exact_time(wanted, job.timezone)}"
-            )
-        return work_of(examined, runs[-1], environment) if runs else new_work(examined, examined.at, environment)
-    slot = latest if wanted is None else named_slot(wanted, schedule, job.timezone)
-    if slot > latest or schedule.latest(slot) != slot:
-        near = iso(schedule.latest(min(slot, latest)) or latest)
-        raise UsageError(f"{iso(slot)} is not a slot of {job.name} that has come; the one before it is {near}")
-    return work_for(examined, slot, slot, environment)
+    result = f"{reset.apply(context).message} " if reset.plan.changes else ""
+    context.release_own_flock()
+    return result
 
 
-def _work_to_run(examined: Assessment, wanted: float | None, environment: Mapping[str, str]) -> SlotWork:
-    """Where an interval has passed since a run that did not fail, what is owed is a new run, not that one again."""
-    work = chosen_work(examined, wanted, environment)
-    settled = all(run.outcome in (*SUCCESSES, Outcome.RAN) for run in work.attempts[-1:])
-    if wanted is None and work.slot is None and settled and slots_for_catchup(examined, examined.at).run:
-        return new_work(examined, examined.at, environment)
-    return work
+def _manager_to_ask(assessment: Assessment) -> SchedulerEntry | None:
+    """Return the scheduler entry through which to start the job, or None if we start it ourselves."""
+    entry = assessment.evidence.job.scheduler
+    if entry and not assessment.evidence.wrapped and start_command(entry):
+        return entry
+    return None
 
 
-def _summary(work: SlotWork) -> str:
-    when = dated_time(work.stands_for, work.job.timezone)
-    what = f"the slot of {when}" if work.slot else f"the run of {when}"
-    if not work.attempts:
-        return as_sentence(f"{what} never started" if work.slot else "it would be a new run")
-    last = (started_attempts(work.attempts) or work.attempts)[-1]
-    if last.outcome in FAILURES and work.attempts[-1].outcome not in SUCCESSES:
-        return as_sentence(f"{what} did not finish: {describe_failure(last)}")
-    if any(run.outcome in SUCCESSES for run in work.attempts):
-        return as_sentence(f"{what} has already succeeded")
-    return as_sentence(f"{what} {'is still open' if last.life else 'may have run, with no result on record'}")
-
-
-def _environment(job: Job) -> tuple[dict[str, str], str | None]:
-    """What the job would be given, and what it needs that is not there."""
+def _environment_and_unmet_requirements(job: Job) -> tuple[dict[str, str], str | None]:
+    """Return the variables that the job would be given, and what it needs that is not there."""
     try:
         environment = job_environment(job)
     except RunrollError as error:
@@ -86,25 +101,61 @@ def _environment(job: Job) -> tuple[dict[str, str], str | None]:
     return environment, unmet_requirements(job, environment)
 
 
-def _manager(examined: Assessment) -> SchedulerEntry | None:
-    entry = examined.evidence.job.scheduler
-    return entry if entry and not examined.evidence.wrapped and start_command(entry) else None
+def _start_change(work: SlotWork, manager: SchedulerEntry | None) -> Change:
+    """Return the change that stands for starting the work."""
+    is_new_run = not (work.slot or work.attempts)
+    subject = work.job.name if is_new_run else work.key  # a new run's key changes by the second
+    return Change("start", subject, "not running", f"started by {manager.kind}" if manager else "started")
 
 
-def _start_guards(examined: Assessment, work: SlotWork, needs: str | None) -> Iterator[Guard]:
-    job, manager = work.job, _manager(examined)
-    if needs or not manager:
-        yield guard(
-            "environment", f"as {job.user}, in {job.cwd}, with its scheduler's variables", needs, GuardResult.BLOCKED
-        )
-    if manager and is_older(work, examined.at):
-        why = f"{manager.kind} can't be told which slot to run; wrap the job in `runroll run`"
-        yield Guard("manager", GuardResult.BLOCKED, why)
-    elif manager and examined.evidence.own.reading.report.readable and is_being_started(job, examined.at):
-        yield Guard("manager", GuardResult.BLOCKED, f"another rerun is asking {manager.kind} to start it")
+def _account_for_unrecorded_run(assessment: Assessment, work: SlotWork) -> tuple[SlotWork, str]:
+    """Give the work an attempt if it may have had one that left no record. Return it with the plan's summary."""
+    if work.attempts or not may_have_run_unrecorded(assessment, work):
+        return work, _summary(work)
+    work = work._replace(attempts=[Run(Outcome.RAN, work.stands_for)])
+    if work.slot:
+        return work, _summary(work)
+    return work, "It would be a new run; nothing records when the last one was."
+
+
+def _summary(work: SlotWork) -> str:
+    """Say in a sentence what has become of the work so far."""
+    if not (work.slot or work.attempts):
+        return "It would be a new run."
+    noun = "slot" if work.slot else "run"
+    return as_sentence(f"the {noun} of {dated_time(work.stands_for, work.job.timezone)} {_fate(work.attempts)}")
+
+
+def _fate(attempts: list[Run]) -> str:
+    """Say what these attempts at one piece of work have come to, as the end of a sentence."""
+    if not attempts:
+        return "never started"
+    last = (started_attempts(attempts) or attempts)[-1]
+    if last.outcome in FAILURES and attempts[-1].outcome not in SUCCESSES:
+        return f"did not finish: {describe_failure(last)}"
+    if any(run.outcome in SUCCESSES for run in attempts):
+        return "has already succeeded"
+    if last.life:
+        return "is still open"
+    return "may have run, with no result on record"
+
+
+def _guards_from_reset(assessment: Assessment, reset: Plan) -> list[Guard]:
+    """Return the guards of the reset that comes first, as they apply to a rerun."""
+    guards = []
+    for guard in reset.guards:
+        if guard.name == READABLE_GUARD:  # only a doubt, since the job may be the one that creates its queue
+            guards.append(doubting_guard(guard.name, guard.message))
+        elif guard.name != SHARED_QUEUE_GUARD:  # asked again below, of jobs with no steps too
+            guards.append(guard)
+    if is_mending(reset):
+        guards.append(blocking_guard("half-written", "a killed reset left a file half-written; reset first"))
+    guards += shared_queue_guards(assessment, entries_in_processing(assessment.evidence), only_with_steps=False)
+    return guards
 
 
 def _check_from_step(work: SlotWork) -> None:
+    """Raise UsageError if the operator chose a step at which the job can't be started."""
     if work.from_step is None:
         return
     if not runs_steps(work.job):
@@ -112,46 +163,3 @@ def _check_from_step(work: SlotWork) -> None:
     names = [step.name for step in work.job.steps]
     if work.from_step not in names:
         raise UsageError(f"{work.job.name} has no step {work.from_step}; its steps are {', '.join(names)}")
-
-
-def plan_rerun(examined: Assessment, request: Request) -> Proposal:
-    job, manager = examined.evidence.job, _manager(examined)
-    environment, needs = _environment(job)
-    work = _work_to_run(examined, request.slot, environment)
-    subject = work.key if work.slot or work.attempts else job.name  # a new run's key changes by the second
-    summary = _summary(work)
-    if not work.attempts and could_have_run(examined, work):
-        work = work._replace(attempts=[Run(Outcome.RAN, work.stands_for)])
-        summary = _summary(work) if work.slot else "It would be a new run; nothing records when the last one was."
-    reset = plan_reset(examined, replace(request, action="reset"))
-    # The job may be the one that creates its queue, so one that can't be read is only a doubt.
-    guards = [replace(g, result=GuardResult.NEEDS_FORCE) if g.name == UNREADABLE else g for g in reset.plan.guards]
-    if is_mending(reset.plan):
-        guards.append(
-            Guard("half-written", GuardResult.BLOCKED, "a killed reset left a file half-written; reset first")
-        )
-    guards = [each for each in guards if each.name != SHARED]
-    guards += shared_queue_guards(examined, entries_in_processing(examined.evidence), only_with_steps=False)
-    if not (job.runnable or manager):
-        nothing = Guard("command", GuardResult.BLOCKED, "it has no command; give it a `command` or a `scheduler`")
-        return Proposal(make_plan(request, summary, [nothing, *guards]), reset.apply)
-
-    # A manager runs the unit's own command from the top, whatever steps the config lists.
-    whole = replace(job, steps=tuple(replace(step, command=None) for step in job.steps)) if manager else job
-    work = work._replace(job=whole, claims={}, from_step=request.from_step)  # its reset leaves no entry in processing
-    _check_from_step(work)
-    verdicts = work.steps()
-    guards += repeat_guards(work, verdicts, requeues=any(change.kind == "entry" for change in reset.plan.changes))
-    guards += [*timing_guards(examined, work), *_start_guards(examined, work, needs)]
-    start = Change("start", subject, "not running", f"started by {manager.kind}" if manager else "started")
-    plan = make_plan(request, summary, guards, [*reset.plan.changes, start], (v.plan for v in verdicts), work.slot)
-
-    def apply(acting: ActionContext) -> Plan:
-        told = reset.apply(acting).result + " " if reset.plan.changes else ""
-        acting.release_own_flock()  # the job takes that itself
-        if manager:
-            return replace(plan, via_manager=True, result=told)
-        run_id = detach(work, acting, forced={each.plan.name for each in verdicts if not each.safe})
-        return replace(plan, run_id=run_id, result=f"{told}Started run {run_id}.")
-
-    return Proposal(plan, apply)

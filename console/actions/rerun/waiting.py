@@ -13,43 +13,70 @@ from console.runner.child import TIMED_OUT
 from console.state.reader import StateReader
 from console.status.assessment import assess_afresh
 
-NEVER_STARTED = 60
+START_PATIENCE = 60  # seconds for a run that a scheduler was asked for to show itself
 
 
-def _ours(job: Job, run_id: str, show: bool) -> Run:
+def wait_for_rerun(config: Config, job: Job, run_id: str | None, asked_at: float, *, quiet: bool) -> tuple[Run, int]:
+    """Wait for a rerun to end, and return it with its exit code. It has no `run_id` if its scheduler started it.
+
+    On a terminal its output is shown as it comes, unless `quiet`. Otherwise a failure's last lines are printed.
+    """
+    if not run_id:
+        run = _wait_for_scheduled_run(config, job, asked_at)
+        return run, _exit_code_of(run)
+    shows_output = os.isatty(1) and not quiet
+    run = _wait_for_own_run(job, run_id, shows_output=shows_output)
+    exit_code = _exit_code_of(run)
+    if exit_code and run.log and not shows_output:
+        last_lines = read_last_lines(run.log)
+        if last_lines:
+            print_notice(last_lines)
+    return run, exit_code
+
+
+def _exit_code_of(run: Run) -> int:
+    """Return a run's exit code or, if it recorded none, the one that its outcome stands for."""
+    if run.exit_code:
+        return run.exit_code
+    if run.outcome is Outcome.TIMED_OUT:
+        return TIMED_OUT
+    return int(run.outcome in FAILURES)
+
+
+def _wait_for_own_run(job: Job, run_id: str, *, shows_output: bool) -> Run:
+    """Poll our store until the run has ended. Raise if it is not there, or its runner is killed."""
     store, echo = StateReader(job.state_dir), None
     while True:
         found = store.runs(job.name, id=run_id)
         if not found:
             raise RunrollError(f"run {run_id} is not on record; is the disk of {job.state_dir} full?")
         run = found[0]
-        if show and run.log:
+        has_ended = run.outcome is not Outcome.RUNNING
+        if shows_output and run.log:
             echo = echo or LogEcho(run.log)
-            echo.print_new(final=run.outcome is not Outcome.RUNNING)
-        if run.outcome is not Outcome.RUNNING:
+            echo.print_new(final=has_ended)
+        if has_ended:
             return run
-        gone = run.wrapper and not (live_process(run.wrapper.pid) and identify_process(run.wrapper.pid) == run.wrapper)
-        if gone and store.runs(job.name, id=run_id)[0].outcome is Outcome.RUNNING:
+        # It is read again, since the runner may have closed the record and exited just now.
+        if _has_lost_its_runner(run) and store.runs(job.name, id=run_id)[0].outcome is Outcome.RUNNING:
             raise RunrollError(f"the runner of {run_id} was killed; see `runroll show {job.name}`")
         time.sleep(0.05)
 
 
-def _managed(config: Config, job: Job, asked: float) -> Run:
+def _has_lost_its_runner(run: Run) -> bool:
+    if run.wrapper is None:
+        return False
+    return not live_process(run.wrapper.pid) or identify_process(run.wrapper.pid) != run.wrapper
+
+
+def _wait_for_scheduled_run(config: Config, job: Job, asked_at: float) -> Run:
+    """Poll the job's records until the first run since `asked_at` has ended, and its scheduler is idle."""
     while True:
-        examined = assess_afresh(config, job)
-        runs = [run for run in examined.judged.past.runs if run.time >= asked]
-        if runs and runs[0].outcome is not Outcome.RUNNING and not examined.evidence.signs.active:
-            return runs[0]
-        if not runs and not examined.evidence.signs.active and time.time() - asked > NEVER_STARTED:
-            raise RunrollError(f"no record of the run has appeared; see `runroll show {job.name}`")
+        assessment = assess_afresh(config, job)
+        run = next((run for run in assessment.judged.past.runs if run.time >= asked_at), None)
+        if not assessment.evidence.signs.active:
+            if run and run.outcome is not Outcome.RUNNING:
+                return run
+            if run is None and time.time() - asked_at > START_PATIENCE:
+                raise RunrollError(f"no record of the run has appeared; see `runroll show {job.name}`")
         time.sleep(0.5)
-
-
-def wait_for_rerun(config: Config, job: Job, run_id: str | None, asked: float, *, quiet: bool) -> tuple[Run, int]:
-    """The run as it ended, and its exit code."""
-    live = os.isatty(1) and not quiet
-    run = _ours(job, run_id, live) if run_id else _managed(config, job, asked)
-    code = run.exit_code or (TIMED_OUT if run.outcome is Outcome.TIMED_OUT else int(run.outcome in FAILURES))
-    if code and run_id and run.log and not live and (tail := read_last_lines(run.log)):
-        print_notice(tail)
-    return run, code

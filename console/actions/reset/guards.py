@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import islice
 
-from console.actions.engine import guard
-from console.actions.reset.leftovers import Leftover, Requeue, whole_runs
+from console.actions.planning import blocking_guard, doubting_guard, passing_guard
+from console.actions.reset.leftovers import ClaimedEntry, Leftover, MergedRuns
 from console.host.descendants import processes_of_run
+from console.model.evidence import Evidence
 from console.model.job import Job
 from console.model.notes import EntryReset
 from console.model.plan import Guard, GuardResult
@@ -23,107 +24,129 @@ from console.state.reader import StateReader
 from console.status.assessment import Assessment
 from console.text.words import ordinal, short_duration
 
-CRASHES_TO_ASK = 3
-TOO_SOON = 60
+SUSPICIOUS_CRASHES = 3  # on one entry, which then needs force
+TOO_SOON = 60  # seconds until the scheduler's next start
 OBSTACLES_SHOWN = 10
 RUNS_SEARCHED = 20  # for processes that they left behind
-UNREADABLE = "readable"  # the name of the guard that a queue fails when it can't be read
-STEPS_AGAIN = "worked again"
-SHARED = "shared queue"
+
+# The names of guards that other planners look for.
+READABLE_GUARD = "readable"
+WORKED_AGAIN_GUARD = "worked again"
+SHARED_QUEUE_GUARD = "shared queue"
 
 
-def reset_guards(examined: Assessment, leftovers: Sequence[Leftover], again: Sequence[Entry]) -> Iterator[Guard]:
-    """`again` are the entries that would be worked on once more."""
-    yield (idle := not_running(examined, leftovers))
-    reports = (queue.report for queue in examined.evidence.queues)
-    if blind := next((report for report in reports if not report.readable or report.as_of), None):
-        yield Guard(UNREADABLE, GuardResult.BLOCKED, f"{blind.path}: {(*blind.problems, 'it is being written')[0]}")
-    if not leftovers or idle.result is GuardResult.BLOCKED:
+def reset_guards(assessment: Assessment, leftovers: Sequence[Leftover], requeued: Sequence[Entry]) -> Iterator[Guard]:
+    """Yield the guards on resetting these leftovers. `requeued` are the entries that would be worked on again."""
+    not_running = not_running_guard(assessment, leftovers)
+    yield not_running
+    yield from _unreadable_queue_guards(assessment.evidence)
+    if not leftovers or not_running.result is GuardResult.BLOCKED:
         return
-
-    yield guard("proof of death", leftovers[-1].proof, next(_doubts(examined, leftovers), None))
-    for advice in islice(_obstacles(leftovers), OBSTACLES_SHOWN):
-        yield Guard("writable", GuardResult.BLOCKED, advice)
-    if again and (finished := _finished(examined, again)):
-        yield Guard("not finished", GuardResult.NEEDS_FORCE, f"{finished}; if the work did land, reset it to done")
-    if again:
-        yield _steps_again(examined, again)
-        yield from shared_queue_guards(examined, again, only_with_steps=True)
-    if again and examined.evidence.own.reading.report.readable:
-        yield _repeated_crashes(examined, again)
-    if (wait := next_start(examined)) is not None:
-        told = f"the next slot is {short_duration(wait)} away"
-        yield guard("next slot", told, f"{told}, and the job does not take runroll's lock" if wait < TOO_SOON else None)
+    yield _proof_of_death_guard(assessment.evidence, leftovers)
+    for obstacle in islice(_write_obstacles(leftovers), OBSTACLES_SHOWN):
+        yield blocking_guard("writable", obstacle)
+    if requeued:
+        yield from _requeue_guards(assessment, requeued)
+    yield from _next_slot_guards(assessment)
 
 
-def not_running(examined: Assessment, leftovers: Sequence[Leftover]) -> Guard:
-    signs = [(Liveness.ALIVE, run.proof) for run in live_runs(examined)] + [
-        (each.life, each.proof) for each in leftovers
-    ]
-    signs.append(job_life(examined.evidence.job, examined.evidence.signs))
-    live = next((proof for life, proof in signs if life is Liveness.ALIVE), None)
-    return guard("not running", "no run is live and no lock is held", live, GuardResult.BLOCKED)
+def not_running_guard(assessment: Assessment, leftovers: Sequence[Leftover] = ()) -> Guard:
+    """Block while a run, a leftover's owner, or the job's lock or process shows that the job is alive."""
+    proofs = [run.proof for run in live_runs(assessment)]
+    proofs += [leftover.proof for leftover in leftovers if leftover.life is Liveness.ALIVE]
+    life, proof = job_life(assessment.evidence.job, assessment.evidence.signs)
+    if life is Liveness.ALIVE:
+        proofs.append(proof)
+    if proofs and proofs[0]:
+        return blocking_guard("not running", proofs[0])
+    return passing_guard("not running", "no run is live and no lock is held")
 
 
-def next_start(examined: Assessment) -> float | None:
-    """Seconds until the scheduler starts a job that does not ask for our lock."""
-    upcoming = examined.judged.report.next_slot
-    if examined.evidence.wrapped or upcoming is None or upcoming < examined.at:
-        return None
-    return upcoming - examined.at
+def _unreadable_queue_guards(evidence: Evidence) -> Iterator[Guard]:
+    """Block on the first queue that can't be read as it is now."""
+    for report in (queue.report for queue in evidence.queues):
+        if not report.readable or report.as_of:
+            problem = report.problems[0] if report.problems else "it is being written"
+            yield blocking_guard(READABLE_GUARD, f"{report.path}: {problem}")
+            return
 
 
-def _doubts(examined: Assessment, leftovers: Sequence[Leftover]) -> Iterator[str]:
-    evidence = examined.evidence
-    for each in leftovers:
-        if each.life is Liveness.UNPROVEN:
-            yield f"{each.change.kind} {each.change.subject}: {each.proof}"
-    yield from _hidden_changes(leftovers)
+def _proof_of_death_guard(evidence: Evidence, leftovers: Sequence[Leftover]) -> Guard:
+    if doubt := next(_doubts_about_death(evidence, leftovers), None):
+        return doubting_guard("proof of death", doubt)
+    return passing_guard("proof of death", leftovers[-1].proof)
+
+
+def _doubts_about_death(evidence: Evidence, leftovers: Sequence[Leftover]) -> Iterator[str]:
+    """Yield each reason to think that the work may still be going, or may have ended well."""
+    for leftover in leftovers:
+        if leftover.life is Liveness.UNPROVEN:
+            yield f"{leftover.change.kind} {leftover.change.subject}: {leftover.proof}"
+    yield from _doubts_from_bad_lines(leftovers)
     for reading in evidence.records[: len(evidence.job.manifests)]:
         if reading.report.problems:
             yield f"a live run could be hidden in {reading.report.path}: {reading.report.problems[0]}"
-    if not any(each.names_a_process for each in leftovers):  # then the work may be with a run's background process
-        for run in [run for run in evidence.own.reading.items if run.group][-RUNS_SEARCHED:]:
-            if alive := processes_of_run(run):
-                yield f"run {run.id} has ended, but process {alive[0].pid}, which it started, still lives"
+    if not any(leftover.names_a_process for leftover in leftovers):
+        yield from _doubts_from_background_processes(evidence)
 
 
-def _hidden_changes(leftovers: Sequence[Leftover]) -> Iterator[str]:
+def _doubts_from_bad_lines(leftovers: Sequence[Leftover]) -> Iterator[str]:
     """Find an entry of a JSON Lines queue that is followed by a bad line, which may say that it is done."""
-    bad_line = cache(last_bad_line)
-    for each in leftovers:
-        if not isinstance(each, Requeue) or each.location.format != "jsonl":
+    last_bad_line_of = cache(last_bad_line)
+    for leftover in leftovers:
+        if not isinstance(leftover, ClaimedEntry) or leftover.location.format != "jsonl":
             continue
-        path = each.location.path
+        path = leftover.location.path
         try:
-            number = bad_line(path)
+            number = last_bad_line_of(path)
         except (OSError, UnreadableSourceError):
             yield f"{path} could not be read again"
             return
-        if number is not None and number > int(each.location.address[0]):
-            yield f"line {number + 1} of {path} can't be read, and may be about entry {each.entry.id}"
+        if number is not None and number > int(leftover.location.address[0]):
+            yield f"line {number + 1} of {path} can't be read, and may be about entry {leftover.entry.id}"
 
 
-def _obstacles(leftovers: Sequence[Leftover]) -> Iterator[str]:
-    """For each change that we can't make, why not, and how to make it by hand."""
-    clear = set()  # files, of which one may hold thousands of these
-    for each in leftovers:
-        if not (each.source and each.location) or (each.source, each.location.path) in clear:
+def _doubts_from_background_processes(evidence: Evidence) -> Iterator[str]:
+    """Find a process that a recent run left in the background, which may be the one doing the work."""
+    wrapped_runs = [run for run in evidence.own.reading.items if run.group]
+    for run in wrapped_runs[-RUNS_SEARCHED:]:
+        if alive := processes_of_run(run):
+            yield f"run {run.id} has ended, but process {alive[0].pid}, which it started, still lives"
+
+
+def _write_obstacles(leftovers: Sequence[Leftover]) -> Iterator[str]:
+    """Say, for each change that we can't make, why not and how to make it by hand."""
+    writable = set()  # each file is asked about once, as it may hold thousands of leftovers
+    for leftover in leftovers:
+        source, location = leftover.source, leftover.location
+        if source is None or location is None or (source, location.path) in writable:
             continue
-        if not (obstacle := edits.why_read_only(each.source, each.location)):
-            clear.add((each.source, each.location.path))
-        else:
-            change = each.change
-            what = f"the {each.location.status_field or 'status'} of {change.kind} {change.subject} in {change.path}"
-            yield f'{obstacle}. By hand: change {what} from "{change.before}" to "{change.after}"'
+        obstacle = edits.why_read_only(source, location)
+        if not obstacle:
+            writable.add((source, location.path))
+            continue
+        change = leftover.change
+        field = f"the {location.status_field or 'status'} of {change.kind} {change.subject} in {change.path}"
+        yield f'{obstacle}. By hand: change {field} from "{change.before}" to "{change.after}"'
 
 
-def _finished(examined: Assessment, entries: Sequence[Entry]) -> str | None:
-    """Any sign that one of these was in fact completed."""
-    latest = {run.entry: run for run in examined.judged.past.runs}
-    done = {each.id: each for queue in examined.evidence.queues for each in queue.items if each.phase is Phase.OK}
+def _requeue_guards(assessment: Assessment, entries: Sequence[Entry]) -> Iterator[Guard]:
+    """Yield the guards on having these entries worked on a second time."""
+    if sign := _sign_of_completion(assessment, entries):
+        yield doubting_guard("not finished", f"{sign}; if the work did land, reset it to done")
+    yield _worked_again_guard(assessment, entries)
+    yield from shared_queue_guards(assessment, entries, only_with_steps=True)
+    if assessment.evidence.own.reading.report.readable:
+        yield _repeated_crashes_guard(assessment, entries)
+
+
+def _sign_of_completion(assessment: Assessment, entries: Sequence[Entry]) -> str | None:
+    """Return any sign that one of these entries was in fact completed."""
+    last_runs = {run.entry: run for run in assessment.judged.past.runs}
+    queues = assessment.evidence.queues
+    done = {entry.id: entry for queue in queues for entry in queue.items if entry.phase is Phase.OK}
     for entry in entries:
-        run = latest.get(entry.id)
+        run = last_runs.get(entry.id)
         if run and run.outcome in SUCCESSES and (entry.since or 0) <= (run.ended or run.time):
             return f"the last run on entry {entry.id} succeeded"
         if entry.id in done:
@@ -131,51 +154,79 @@ def _finished(examined: Assessment, entries: Sequence[Entry]) -> str | None:
     return None
 
 
-def _steps_again(examined: Assessment, entries: Sequence[Entry]) -> Guard:
-    """Check that no step which had started on these entries is unsafe to do a second time."""
-    job = examined.evidence.job
+def _worked_again_guard(assessment: Assessment, entries: Sequence[Entry]) -> Guard:
+    """Ask for force if a step that had started on one of these entries is not safe to do a second time."""
+    job = assessment.evidence.job
     if not job.steps:
-        what = "the entry" if len(entries) == 1 else "each entry"
-        return Guard(STEPS_AGAIN, GuardResult.PASS, f"{what} will be worked again from the start")
-    claims, whole = Claims(examined.evidence, examined.judged.past), whole_runs(examined)
+        which = "the entry" if len(entries) == 1 else "each entry"
+        return passing_guard(WORKED_AGAIN_GUARD, f"{which} will be worked again from the start")
+    claims, merged_runs = Claims(assessment.evidence, assessment.judged.past), MergedRuns(assessment)
     for entry in entries:
-        run = claims.claimant(entry)
-        if risky := unsafe_steps_started(job, run and whole(run)):
-            had = "had" if run else "may have"
-            doubt = f"step {risky[-1]} {had} started on entry {entry.id}, and nothing says that it is safe to repeat"
-            return Guard(STEPS_AGAIN, GuardResult.NEEDS_FORCE, f"{doubt}; if the work did land, reset it to done")
-    return Guard(STEPS_AGAIN, GuardResult.PASS, "every step that had started is safe to repeat")
+        claimant = claims.claimant(entry)
+        if unsafe_steps := unsafe_steps_started(job, claimant and merged_runs.run_of(claimant)):
+            started = "had started" if claimant else "may have started"
+            doubt = f"step {unsafe_steps[-1]} {started} on entry {entry.id}, and nothing says that it is safe to repeat"
+            return doubting_guard(WORKED_AGAIN_GUARD, f"{doubt}; if the work did land, reset it to done")
+    return passing_guard(WORKED_AGAIN_GUARD, "every step that had started is safe to repeat")
 
 
-def unsafe_claimants(examined: Assessment, claims: Claims, entry: Entry) -> list[Job]:
+def unsafe_claimants(assessment: Assessment, claims: Claims, entry: Entry) -> list[Job]:
     """Return the other jobs that may have been working on the entry, and are not safe to repeat."""
-    sharers = unsafe_sharers(examined.evidence.job)
+    sharers = unsafe_sharers(assessment.evidence.job)
     if not sharers or claims.is_named(entry):
         return []
-    seen = examined.evidence.signs.shared_entries
-    return [job for job in sharers if job.name not in seen or entry.location in seen[job.name]]
+    visible_entries = assessment.evidence.signs.shared_entries
+    return [job for job in sharers if job.name not in visible_entries or entry.location in visible_entries[job.name]]
 
 
-def shared_queue_guards(examined: Assessment, entries: Sequence[Entry], *, only_with_steps: bool) -> Iterator[Guard]:
+def shared_queue_guards(assessment: Assessment, entries: Sequence[Entry], *, only_with_steps: bool) -> Iterator[Guard]:
     """Ask for force where an entry may be the half-done work of another job, which is not safe to repeat."""
-    claims = Claims(examined.evidence, examined.judged.past)
+    claims = Claims(assessment.evidence, assessment.judged.past)
     for entry in entries:
-        for job in unsafe_claimants(examined, claims, entry):
+        for job in unsafe_claimants(assessment, claims, entry):
             if job.steps or not only_with_steps:
                 doubt = f"{job.name} may have started on entry {entry.id}, and nothing says that it is safe to repeat"
-                yield Guard(SHARED, GuardResult.NEEDS_FORCE, doubt)
+                yield doubting_guard(SHARED_QUEUE_GUARD, doubt)
                 return
 
 
-def _repeated_crashes(examined: Assessment, entries: Sequence[Entry]) -> Guard:
-    """Counted since each last succeeded, as a queue may use an id again."""
-    job, runs = examined.evidence.job, examined.judged.past.runs
-    since = {run.entry: run.time for run in runs if run.outcome in SUCCESSES}
+def _repeated_crashes_guard(assessment: Assessment, entries: Sequence[Entry]) -> Guard:
+    """Ask for force if the job keeps crashing on one of these entries."""
+    counts = _crash_counts(assessment, entries)
+    entry_id = max(counts, key=counts.__getitem__)
+    count = counts[entry_id]
+    evidence = f"this is the {ordinal(count) if count > 1 else 'first'} crash on entry {entry_id}"
+    if count >= SUSPICIOUS_CRASHES:
+        return doubting_guard("repeated crashes", f"{evidence}; the entry itself may be the cause")
+    return passing_guard("repeated crashes", evidence)
+
+
+def _crash_counts(assessment: Assessment, entries: Sequence[Entry]) -> dict[str, int]:
+    """Count the crashes on each entry since it last succeeded, as a queue may use an id again."""
+    job, runs = assessment.evidence.job, assessment.judged.past.runs
+    succeeded_at = {run.entry: run.time for run in runs if run.outcome in SUCCESSES}
     notes = StateReader(job.state_dir).notes(job.name, EntryReset)
-    resets = Counter(note.entry for note in notes if note.at > since.get(note.entry, 0))
-    crashes = Counter(r.entry for r in runs if r.outcome is Outcome.CRASHED and r.time > since.get(r.entry, 0))
-    times = {entry.id: max(resets[entry.id] + 1, crashes[entry.id]) for entry in entries}
-    worst = max(times, key=times.__getitem__)
-    told = f"this is the {ordinal(times[worst]) if times[worst] > 1 else 'first'} crash on entry {worst}"
-    trouble = f"{told}; the entry itself may be the cause" if times[worst] >= CRASHES_TO_ASK else None
-    return guard("repeated crashes", told, trouble)
+    resets = Counter(note.entry for note in notes if note.at > succeeded_at.get(note.entry, 0))
+    crashed_runs = (run for run in runs if run.outcome is Outcome.CRASHED)
+    crashes = Counter(run.entry for run in crashed_runs if run.time > succeeded_at.get(run.entry, 0))
+    return {entry.id: max(resets[entry.id] + 1, crashes[entry.id]) for entry in entries}
+
+
+def _next_slot_guards(assessment: Assessment) -> Iterator[Guard]:
+    """Ask for force if the scheduler is about to start a job that our lock does not keep out."""
+    seconds = seconds_to_unlocked_start(assessment)
+    if seconds is None:
+        return
+    evidence = f"the next slot is {short_duration(seconds)} away"
+    if seconds < TOO_SOON:
+        yield doubting_guard("next slot", f"{evidence}, and the job does not take runroll's lock")
+    else:
+        yield passing_guard("next slot", evidence)
+
+
+def seconds_to_unlocked_start(assessment: Assessment) -> float | None:
+    """Return how long it is until the scheduler starts the job without our lock, or None if it will not."""
+    next_slot = assessment.judged.report.next_slot
+    if assessment.evidence.wrapped or next_slot is None or next_slot < assessment.at:
+        return None
+    return next_slot - assessment.at

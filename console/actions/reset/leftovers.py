@@ -1,25 +1,28 @@
 """What runs have left behind: entries in processing, and records that were never closed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from console.model.errors import UsageError
+from console.model.evidence import Evidence
 from console.model.job import Source
 from console.model.plan import Change, Request
 from console.model.records import Entry, Liveness, Location, Phase, Run
 from console.records.edits.status_word import StatusWord
 from console.records.edits.word_evidence import learn_status_word
-from console.rules.claims import Claims
+from console.rules.claims import Claims, entries_in_processing
 from console.rules.liveness import processes_of
 from console.rules.waiting_words import remembered_words
 from console.status.assessment import Assessment
 
 
-class Requeue(NamedTuple):
+class ClaimedEntry(NamedTuple):
+    """A queue entry that is in processing, with the status that a reset would give it."""
+
     source: Source
     entry: Entry
-    status: StatusWord
-    life: Liveness
+    new_status: StatusWord
+    life: Liveness  # of whatever claimed it
     proof: str
 
     @property
@@ -32,10 +35,13 @@ class Requeue(NamedTuple):
 
     @property
     def change(self) -> Change:
-        return Change("entry", self.entry.id, self.entry.status, str(self.status.word), self.location.path)
+        """What a reset would do to it."""
+        return Change("entry", self.entry.id, self.entry.status, str(self.new_status.word), self.location.path)
 
 
-class Close(NamedTuple):
+class UnclosedRun(NamedTuple):
+    """A manifest, or a run of our own, that is still open."""
+
     source: Source | None  # None for a run of our own
     run: Run
     life: Liveness
@@ -51,56 +57,91 @@ class Close(NamedTuple):
 
     @property
     def change(self) -> Change:
+        """What a reset would do to it."""
         if self.source is None or self.location is None:
             return Change("run", self.run.id or "", "running", "crashed")
-        if self.source.close == "remove":
-            after = "removed"
-        else:
-            after = str(dict(self.source.close).get("status", "closed")) if self.source.close else "crashed"
         path = self.location.path
-        return Change("manifest", self.run.id or path, self.run.word or "open", after, path)
+        return Change("manifest", self.run.id or path, self.run.word or "open", _closed_status(self.source), path)
 
 
-Leftover = Requeue | Close
+Leftover = ClaimedEntry | UnclosedRun
 
 
-def entries_left(examined: Assessment, request: Request) -> Iterator[Requeue]:
-    evidence, chosen = examined.evidence, set(request.entries)
-    if chosen and all(queue.report.readable for queue in evidence.queues):
-        unknown = chosen - {entry.id for queue in evidence.queues for entry in queue.items}
-        if unknown:
-            raise UsageError(f"{request.job} has no queue entry {', '.join(sorted(unknown))}")
-    claims = Claims(evidence, examined.judged.past)
+def _closed_status(source: Source) -> str:
+    """Return the word for what a manifest of this source becomes when it is closed."""
+    if source.close == "remove":
+        return "removed"
+    if source.close:
+        return str(dict(source.close).get("status", "closed"))
+    return "crashed"
+
+
+class MergedRuns:
+    """Finds the run that one open record has been merged into, which has what the other records say of it too."""
+
+    def __init__(self, assessment: Assessment) -> None:
+        runs = assessment.judged.past.runs
+        self._own_by_id = {run.id: run for run in runs if run.origin == "own"}
+        self._by_location = {run.location: run for run in runs}
+
+    def run_of(self, record: Run) -> Run:
+        """Return the run that a record is part of, or the record itself if there is none."""
+        if record.origin == "own":
+            return self._own_by_id.get(record.id, record)
+        return self._by_location.get(record.location, record)
+
+
+def find_claimed_entries(assessment: Assessment, request: Request) -> Iterator[ClaimedEntry]:
+    """Yield the entries in processing: all of them, or those that the request names."""
+    evidence, chosen_ids = assessment.evidence, set(request.entries)
+    _check_entries_exist(evidence, request)
+    claims = Claims(evidence, assessment.judged.past)
+    new_phase = Phase.OK if request.to_done else Phase.WAITING
     for source, queue in zip(evidence.job.queue, evidence.queues, strict=True):
-        busy = [each for each in queue.items if each.phase is Phase.RUNNING and (not chosen or each.id in chosen)]
-        if not busy:
+        entries = [entry for entry in queue.items if entry.phase is Phase.RUNNING]
+        if chosen_ids:
+            entries = [entry for entry in entries if entry.id in chosen_ids]
+        if not entries:
             continue
-        seen = remembered_words(evidence.own.notes, source)
-        status = learn_status_word(source, Phase.OK if request.to_done else Phase.WAITING, queue, request.job, seen)
-        for entry in busy:
-            yield Requeue(source, entry, status, *claims.life(entry))
+        new_status = learn_status_word(
+            source, new_phase, queue, request.job, remembered_words(evidence.own.notes, source)
+        )
+        for entry in entries:
+            life, proof = claims.life(entry)
+            yield ClaimedEntry(source, entry, new_status, life, proof)
 
 
-def records_left(examined: Assessment, request: Request) -> Iterator[Close]:
-    """With entries chosen, a record that may speak for some other entry in processing stays open."""
-    evidence, past, chosen = examined.evidence, examined.judged.past, set(request.entries)
+def _check_entries_exist(evidence: Evidence, request: Request) -> None:
+    """Raise UsageError if the request names an entry that is certainly in no queue."""
+    if not request.entries or not all(queue.report.readable for queue in evidence.queues):
+        return
+    unknown_ids = set(request.entries) - {entry.id for queue in evidence.queues for entry in queue.items}
+    if unknown_ids:
+        raise UsageError(f"{request.job} has no queue entry {', '.join(sorted(unknown_ids))}")
+
+
+def find_unclosed_runs(assessment: Assessment, request: Request) -> Iterator[UnclosedRun]:
+    """Yield the open manifests that are not known to be alive, and then our own such runs.
+
+    Ours come last since they hold the proof of death. If the request names entries, a record that may be about some
+    other entry in processing is left out.
+    """
+    evidence, chosen_ids = assessment.evidence, set(request.entries)
     manifests = zip(evidence.job.manifests, evidence.records, strict=False)
     sources = {run.location: source for source, reading in manifests for run in reading.items}
-    busy = {each.id for queue in evidence.queues for each in queue.items if each.phase is Phase.RUNNING}
-    whole = whole_runs(examined)
-    for run in sorted(past.unclosed, key=lambda run: run.origin == "own"):  # ours last: it is what holds the proof
-        if run.origin not in ("own", "manifests") or run.life is Liveness.ALIVE:
-            continue
-        entry = run.entry or whole(run).entry
-        if not chosen or (entry in chosen if entry else busy <= chosen):
-            source = sources[run.location] if run.origin == "manifests" else None
-            yield Close(source, run, run.life or Liveness.UNPROVEN, run.proof)
+    are_all_chosen = {entry.id for entry in entries_in_processing(evidence)} <= chosen_ids
+    merged_runs = MergedRuns(assessment)
 
+    def is_chosen(run: Run) -> bool:
+        if not chosen_ids:
+            return True
+        entry_id = run.entry or merged_runs.run_of(run).entry
+        return entry_id in chosen_ids if entry_id else are_all_chosen
 
-def whole_runs(examined: Assessment) -> Callable[[Run], Run]:
-    """Gives the run that an open record is part of."""
-    runs = examined.judged.past.runs
-    ours, by_location = {run.id: run for run in runs if run.origin == "own"}, {run.location: run for run in runs}
-    return lambda record: (
-        (ours.get(record.id) if record.origin == "own" else by_location.get(record.location)) or record
-    )
+    runs = [run for run in assessment.judged.past.unclosed if run.life is not Liveness.ALIVE and is_chosen(run)]
+    for run in runs:
+        if run.origin == "manifests":
+            yield UnclosedRun(sources[run.location], run, run.life or Liveness.UNPROVEN, run.proof)
+    for run in runs:
+        if run.origin == "own":
+            yield UnclosedRun(None, run, run.life or Liveness.UNPROVEN, run.proof)

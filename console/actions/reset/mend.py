@@ -1,61 +1,59 @@
 """The plan that comes before any other reset while a killed one has left a file half-written."""
 
 import os
-from collections.abc import Iterator
 
-from msgspec.structs import replace
-
-from console.actions.engine import ActionContext, Proposal, make_plan
-from console.actions.reset.guards import not_running
-from console.model.plan import Change, Guard, GuardResult, Plan, Request
+from console.actions.planning import doubting_guard, make_plan
+from console.actions.protocol import ActionContext, ActionResult, Proposal
+from console.actions.reset.guards import not_running_guard
+from console.model.plan import Change, Guard, Plan, Request
 from console.records import edits
 from console.records.torn import AbandonedJournal, FileCondition, abandoned_journals
 from console.status.assessment import Assessment
 from console.text.words import as_sentence
 
 
-def plan_mending(examined: Assessment, request: Request) -> Proposal | None:
+def plan_mending(assessment: Assessment, request: Request) -> Proposal | None:
     """Plan to put each half-written file back as it was, or return None if there is none.
 
     What is stuck in such a file can't be known until then, so it is left to the next plan.
     """
-    job = examined.evidence.job
-    judged = [(each, each.inspect_file()) for each in abandoned_journals(job)]
-    torn = [each for each, condition in judged if condition is FileCondition.TORN]
-    doubtful = [each for each, condition in judged if condition is FileCondition.UNKNOWN]
+    job = assessment.evidence.job
+    conditions = [(write, write.inspect_file()) for write in abandoned_journals(job)]
+    torn = [write for write, condition in conditions if condition is FileCondition.TORN]
+    doubtful = [write for write, condition in conditions if condition is FileCondition.UNKNOWN]
     if not (torn or doubtful):
         return None
-    changes = [_change(each, "half-written", "as it was") for each in torn]
-    changes += [_change(each, "may be damaged", "taken as it is") for each in doubtful]
-    guards = [not_running(examined, ()), *_doubts(doubtful)]
+    changes = [_file_change(write, "half-written", "as it was") for write in torn]
+    changes += [_file_change(write, "may be damaged", "taken as it is") for write in doubtful]
+    guards = [not_running_guard(assessment), *map(_damaged_file_guard, doubtful)]
     plan = make_plan(request, "An earlier reset was killed in the middle of a write.", guards, changes)
 
-    def apply(acting: ActionContext) -> Plan:
-        workspace = edits.EditWorkspace(job, acting.backups)
-        for each in torn:
-            edits.mend(each, workspace)
-        for each in doubtful:
-            os.unlink(each.journal)
-        told = [f"{each.path} is whole again" for each in torn]
-        told += [f"{each.path} is taken as it is" for each in doubtful]
-        return replace(plan, result=as_sentence("; ".join(told)) + " What is stuck takes a second plan.")
+    def apply(context: ActionContext) -> ActionResult:
+        workspace = edits.EditWorkspace(job, context.backups)
+        for write in torn:
+            edits.mend(write, workspace)
+        for write in doubtful:
+            os.unlink(write.journal)
+        results = [f"{write.path} is whole again" for write in torn]
+        results += [f"{write.path} is taken as it is" for write in doubtful]
+        return ActionResult(as_sentence("; ".join(results)) + " What is stuck takes a second plan.")
 
     return Proposal(plan, apply)
 
 
 def is_mending(plan: Plan) -> bool:
-    """Tell whether a plan only mends, so that another reset must follow it."""
+    """Return whether a plan only mends, so that another reset must follow it."""
     return any(change.kind == "file" for change in plan.changes)
 
 
-def _change(abandoned: AbandonedJournal, before: str, after: str) -> Change:
-    return Change("file", os.path.basename(abandoned.path), before, after, abandoned.path)
+def _file_change(write: AbandonedJournal, before: str, after: str) -> Change:
+    return Change("file", os.path.basename(write.path), before, after, write.path)
 
 
-def _doubts(doubtful: list[AbandonedJournal]) -> Iterator[Guard]:
-    for each in doubtful:
-        if each.backup is None:
-            why = f"{each.path} can't be read; compare the job's files with the last backup in `runroll audit`"
-        else:
-            why = f"{each.path} has been rewritten since, so it can't be put back; compare it with {each.backup}"
-        yield Guard("half-written", GuardResult.NEEDS_FORCE, f"{why}, and mend any damage by hand first")
+def _damaged_file_guard(write: AbandonedJournal) -> Guard:
+    """Ask for force to accept a file that can't be put back as it was."""
+    if write.backup is None:
+        why = f"{write.path} can't be read; compare the job's files with the last backup in `runroll audit`"
+    else:
+        why = f"{write.path} has been rewritten since, so it can't be put back; compare it with {write.backup}"
+    return doubting_guard("half-written", f"{why}, and mend any damage by hand first")

@@ -1,151 +1,92 @@
-"""Reset: entries that a dead run left in processing go back to waiting, and what it left open is closed."""
+"""Planning a reset: entries that a dead run left in processing go back to waiting, and what it left open is closed."""
 
-import time
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 
-from msgspec.structs import replace
-
-from console.actions.engine import ActionContext, Proposal, make_plan
-from console.actions.reset.guards import STEPS_AGAIN, reset_guards, unsafe_claimants
-from console.actions.reset.leftovers import Close, Leftover, Requeue, entries_left, records_left, whole_runs
+from console.actions.planning import make_plan
+from console.actions.protocol import Proposal
+from console.actions.reset.apply import apply_reset
+from console.actions.reset.guards import WORKED_AGAIN_GUARD, reset_guards, unsafe_claimants
+from console.actions.reset.leftovers import (
+    ClaimedEntry,
+    Leftover,
+    MergedRuns,
+    UnclosedRun,
+    find_claimed_entries,
+    find_unclosed_runs,
+)
 from console.actions.reset.mend import plan_mending
 from console.actions.reset.word_guards import word_guards
-from console.model.errors import RunrollError
-from console.model.job import Source
-from console.model.notes import EntryReset
-from console.model.plan import Plan, Request
-from console.model.records import Liveness, Outcome, Run
-from console.records import edits
-from console.records.edits.status_word import WordBasis
+from console.model.plan import Request
+from console.model.records import Liveness, Run
 from console.rules.claims import Claims
 from console.rules.findings.failed_runs import describe_failure
 from console.status.assessment import Assessment
-from console.text.words import as_sentence, pluralize, short_time
+from console.text.words import as_sentence, short_time
 
-NAMED = 3  # entries that a result names; the rest are counted
+SafetyCheck = Callable[[Run | None], bool]  # whether a run's work is safe to repeat; given None if the run is unknown
 
 
-def plan_reset(examined: Assessment, request: Request, wanted: Callable[[Run | None], bool] | None = None) -> Proposal:
-    """With `wanted`, only what has provably died, and only where it approves of the run behind it."""
-    if mending := plan_mending(examined, request):
+def plan_reset(assessment: Assessment, request: Request, is_safe_to_repeat: SafetyCheck | None = None) -> Proposal:
+    """Plan to reset what the job's runs have left behind.
+
+    A reset that no person confirms gives `is_safe_to_repeat`. It is limited to what has provably died, and passes that.
+    """
+    if mending := plan_mending(assessment, request):
         return mending
-    requeues, closes = list(entries_left(examined, request)), list(records_left(examined, request))
-    if wanted:
-        claims, whole = Claims(examined.evidence, examined.judged.past), whole_runs(examined)
-        approves = cache(lambda run: wanted(run and whole(run)))
-        requeues = [each for each in requeues if each.life is Liveness.DEAD and approves(claims.claimant(each.entry))]
-        requeues = [each for each in requeues if not unsafe_claimants(examined, claims, each.entry)]
-        closes = [each for each in closes if each.life is Liveness.DEAD and approves(each.run)]
-    leftovers: list[Leftover] = [*requeues, *closes]
-    guards = reset_guards(examined, leftovers, [] if request.to_done else [each.entry for each in requeues])
-    if wanted:  # which has judged the steps, knowing the key that the entries will be taken up under
-        guards = (each for each in guards if each.name != STEPS_AGAIN)
-    all_guards = [*guards, *word_guards(examined.evidence.job, request, requeues)]
-    plan = make_plan(request, _summary(examined, requeues, closes), all_guards, (each.change for each in leftovers))
-    return Proposal(plan, lambda acting: _apply(plan, examined, requeues, closes, acting))
+    entries = list(find_claimed_entries(assessment, request))
+    runs = list(find_unclosed_runs(assessment, request))
+    if is_safe_to_repeat:
+        entries, runs = _only_dead_and_safe(assessment, entries, runs, is_safe_to_repeat)
+    leftovers: list[Leftover] = [*entries, *runs]
+
+    requeued = [] if request.to_done else [claimed.entry for claimed in entries]
+    guards = list(reset_guards(assessment, leftovers, requeued))
+    if is_safe_to_repeat:  # which has judged the steps, knowing the key that the entries will be taken up under
+        guards = [guard for guard in guards if guard.name != WORKED_AGAIN_GUARD]
+    guards += word_guards(assessment.evidence.job, request, entries)
+
+    changes = [leftover.change for leftover in leftovers]
+    plan = make_plan(request, _summary(assessment, entries, runs), guards, changes)
+    return Proposal(plan, partial(apply_reset, assessment, request, entries, runs))
 
 
-def _summary(examined: Assessment, requeues: list[Requeue], closes: list[Close]) -> str:
-    job, parts = examined.evidence.job, []
-    if closes:
-        run = max((close.run for close in closes), key=lambda run: (run.time // 5, run.stage is not None))
-        fate = describe_failure(run) if run.life is Liveness.DEAD else "is still open, with no sign of life"
-        parts.append(f"the run of {short_time(run.time, job.timezone, examined.at)} {fate}")
-    if len(requeues) == 1:
-        parts.append(f"entry {requeues[0].entry.id} is still {requeues[0].entry.status}")
-    elif requeues:
-        parts.append(f"{len(requeues):,} entries are still in processing")
-    return as_sentence(", and ".join(parts)) or "No entry is left in processing, and no run is left open."
+def _only_dead_and_safe(
+    assessment: Assessment, entries: list[ClaimedEntry], runs: list[UnclosedRun], is_safe_to_repeat: SafetyCheck
+) -> tuple[list[ClaimedEntry], list[UnclosedRun]]:
+    """Keep the leftovers whose owner is provably dead, and whose work is safe to repeat whichever job began it."""
+    claims, merged_runs = Claims(assessment.evidence, assessment.judged.past), MergedRuns(assessment)
+
+    @cache  # it may ask probes, and one run may have claimed many entries
+    def is_safe(record: Run | None) -> bool:
+        return is_safe_to_repeat(record and merged_runs.run_of(record))
+
+    def may_requeue(claimed: ClaimedEntry) -> bool:
+        if claimed.life is not Liveness.DEAD or not is_safe(claims.claimant(claimed.entry)):
+            return False
+        return not unsafe_claimants(assessment, claims, claimed.entry)
+
+    safe_entries = list(filter(may_requeue, entries))
+    safe_runs = [unclosed for unclosed in runs if unclosed.life is Liveness.DEAD and is_safe(unclosed.run)]
+    return safe_entries, safe_runs
 
 
-def _apply(
-    plan: Plan, examined: Assessment, requeues: list[Requeue], closes: list[Close], acting: ActionContext
-) -> Plan:
-    """Change the entries first: while a manifest is open, a second reset can still prove that their run died."""
-    job = examined.evidence.job
-    workspace = edits.EditWorkspace(job, acting.backups)
-    edits.discard_spent_journals(job)
-    moved: list[Requeue] = []
-    try:
-        for source in dict.fromkeys(each.source for each in requeues):
-            _requeue([each for each in requeues if each.source == source], workspace, moved)
-    except RunrollError as error:
-        raise RunrollError(f"{error}; {_entries(len(moved))} had been changed" if moved else error) from None
-    finally:
-        if moved and not plan.request.to_done:
-            acting.store.add_notes(*(EntryReset(job.name, time.time(), each.entry.id) for each in moved))
-
-    told = [f"entry {each.entry.id} is {each.status.word}" for each in moved[:NAMED]]
-    if len(moved) > NAMED:
-        told.append(f"{len(moved) - NAMED:,} more")
-    if len(moved) < len(requeues):
-        told.append(f"{_entries(len(requeues) - len(moved))} had moved on, and stayed as found")
-    if closes:
-        manifests = _close(examined, closes, workspace, acting)
-        told.append(f"closed {pluralize(manifests, 'manifest') if manifests else pluralize(len(closes), 'run')}")
-    if assumed := next((each.status.word for each in moved if each.status.basis is WordBasis.ASSUMED), None):
-        told.append(f'the word "{assumed}" was assumed')
-    return replace(plan, result=as_sentence("; ".join(told)))
+def _summary(assessment: Assessment, entries: list[ClaimedEntry], runs: list[UnclosedRun]) -> str:
+    """Say in a sentence what has been left behind."""
+    clauses = []
+    if runs:
+        clauses.append(_describe_latest_run(assessment, [unclosed.run for unclosed in runs]))
+    if len(entries) == 1:
+        clauses.append(f"entry {entries[0].entry.id} is still {entries[0].entry.status}")
+    elif entries:
+        clauses.append(f"{len(entries):,} entries are still in processing")
+    return as_sentence(", and ".join(clauses)) or "No entry is left in processing, and no run is left open."
 
 
-def _requeue(requeues: Sequence[Requeue], workspace: edits.EditWorkspace, moved: list[Requeue]) -> None:
-    """Change the entries of one queue, and add to `moved` those whose change held. Raise if any is still stuck."""
-    edit = edits.EntryEdit(requeues[0].source, requeues[0].status.word)
-    batch, targets = edits.EditBatch(edit, workspace), [edit.target(each.entry) for each in requeues]
-    left = set()
-    try:
-        left = {target.identity for target in batch.apply(targets)}
-    finally:
-        held = batch.changed - left
-        moved += [each for each, target in zip(requeues, targets, strict=True) if target.identity in held]
-    stuck = [each.entry for each, target in zip(requeues, targets, strict=True) if target.identity in left]
-    if not stuck:
-        return
-    which = f"entry {stuck[0].id} is" if len(stuck) == 1 else f"{_entries(len(stuck))} are"
-    where = f"{stuck[0].status} in {stuck[0].location.path}"
-    if left.isdisjoint(batch.changed):
-        raise RunrollError(f"{which} still {where}, which keeps changing; reset again")
-    raise RunrollError(
-        f"{which} again {where}: another writer undid the reset, or a worker was quick to claim;"
-        " check that none is at work, then reset again"
-    )
-
-
-def _close(examined: Assessment, closes: Sequence[Close], workspace: edits.EditWorkspace, acting: ActionContext) -> int:
-    """Record each crash and close its manifest, then our own open runs. Return how many manifests were closed."""
-    job, now, whole = examined.evidence.job, time.time(), whole_runs(examined)
-    stored = {run.id: run for run in examined.evidence.own.reading.items}
-    by_source: dict[Source | None, list[Run]] = defaultdict(list)
-    for close in closes:
-        by_source[close.source].append(close.run)
-    closed = 0
-    for source, runs in by_source.items():
-        acting.store.save_runs(job.name, *(_as_crash(run, whole(run), stored, acting.actor, now) for run in runs))
-        if source is None:
-            continue
-        edit = edits.ManifestEdit(source, now)
-        batch = edits.EditBatch(edit, workspace)
-        if left := batch.apply([edit.target(run) for run in runs]):
-            which = f"{pluralize(len(left), 'manifest')} in {left[0].location.path}"
-            raise RunrollError(f"{which} stayed open, since another writer undid the change; reset again")
-        closed += len(batch.changed)
-    return closed
-
-
-def _entries(count: int) -> str:
-    return pluralize(count, "entry", "entries")
-
-
-def _as_crash(record: Run, whole: Run, stored: dict[str | None, Run], actor: str, now: float) -> Run:
-    """The row that keeps the crash in our history, whatever becomes of its manifest."""
-    row = stored.get(whole.id) if whole.origin == "own" else None
-    if row is None:
-        name = record.id if record.id and record.id not in stored else f"{record.id or 'manifest'}@{record.time:.0f}"
-        row = replace(record, id=name, started=record.time, slot=whole.slot, origin="own", actor=actor)
-    steps = [replace(step, outcome=Outcome.CRASHED) if step.outcome is Outcome.RUNNING else step for step in row.steps]
-    return replace(
-        row, outcome=Outcome.CRASHED, ended=row.ended or now, stage=whole.stage, entry=whole.entry,
-        reason=f"{record.proof}; reset by {actor}", steps=tuple(steps),
-    )  # fmt: skip
+def _describe_latest_run(assessment: Assessment, records: list[Run]) -> str:
+    """Say what became of the latest open run. Of two records from the same moment, use one that names its stage."""
+    run = max(records, key=lambda record: (record.time // 5, record.stage is not None))
+    when = short_time(run.time, assessment.evidence.job.timezone, assessment.at)
+    if run.life is Liveness.DEAD:
+        return f"the run of {when} {describe_failure(run)}"
+    return f"the run of {when} is still open, with no sign of life"

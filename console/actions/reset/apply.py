@@ -1,0 +1,165 @@
+"""Applying a reset: changing the queues, closing the manifests, and recording each crash."""
+
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from console.actions.protocol import ActionContext, ActionResult
+from console.actions.reset.leftovers import ClaimedEntry, MergedRuns, UnclosedRun
+from console.model.errors import RunrollError
+from console.model.job import Source
+from console.model.notes import EntryReset
+from console.model.plan import Request
+from console.model.records import Entry, Outcome, Run, StepRecord
+from console.records import edits
+from console.records.edits.status_word import WordBasis
+from console.status.assessment import Assessment
+from console.text.words import as_sentence, pluralize
+
+ENTRIES_NAMED = 3  # in a result; the rest are counted
+
+
+def apply_reset(
+    assessment: Assessment,
+    request: Request,
+    entries: Sequence[ClaimedEntry],
+    runs: Sequence[UnclosedRun],
+    context: ActionContext,
+) -> ActionResult:
+    """Change the entries' status, then close the runs, and say what was done.
+
+    The entries come first: while a manifest is open, a second reset can still prove that their run died.
+    """
+    job = assessment.evidence.job
+    workspace = edits.EditWorkspace(job, context.backups)
+    edits.discard_spent_journals(job)
+    changed: list[ClaimedEntry] = []
+    try:
+        for source in dict.fromkeys(claimed.source for claimed in entries):
+            _change_entries([claimed for claimed in entries if claimed.source == source], workspace, changed)
+    except RunrollError as error:
+        if changed:
+            raise RunrollError(f"{error}; {_count_entries(len(changed))} had been changed") from None
+        raise
+    finally:
+        if changed and not request.to_done:
+            context.store.add_notes(*(EntryReset(job.name, time.time(), claimed.entry.id) for claimed in changed))
+
+    results = _describe_changed_entries(changed, planned=len(entries))
+    if runs:
+        results.append(_close_runs(assessment, runs, workspace, context))
+    assumed_words = [claimed.new_status.word for claimed in changed if claimed.new_status.basis is WordBasis.ASSUMED]
+    if assumed_words and assumed_words[0]:
+        results.append(f'the word "{assumed_words[0]}" was assumed')
+    return ActionResult(as_sentence("; ".join(results)))
+
+
+def _change_entries(
+    entries: Sequence[ClaimedEntry], workspace: edits.EditWorkspace, changed: list[ClaimedEntry]
+) -> None:
+    """Change the entries of one queue, and raise if any is still stuck.
+
+    Those whose change held are added to `changed`, even if this raises.
+    """
+    edit = edits.EntryEdit(entries[0].source, entries[0].new_status.word)
+    batch = edits.EditBatch(edit, workspace)
+    targets = [edit.target(claimed.entry) for claimed in entries]
+    identities = [(claimed, target.identity) for claimed, target in zip(entries, targets, strict=True)]
+    stuck = set()
+    try:
+        stuck = {target.identity for target in batch.apply(targets)}
+    finally:
+        held = batch.changed - stuck
+        changed += [claimed for claimed, identity in identities if identity in held]
+    if stuck_entries := [claimed.entry for claimed, identity in identities if identity in stuck]:
+        raise RunrollError(_describe_stuck_entries(stuck_entries, was_undone=not stuck.isdisjoint(batch.changed)))
+
+
+def _describe_stuck_entries(entries: Sequence[Entry], *, was_undone: bool) -> str:
+    """Say which entries are still in processing after a reset, and what to do about it."""
+    first = entries[0]
+    which = f"entry {first.id} is" if len(entries) == 1 else f"{_count_entries(len(entries))} are"
+    where = f"{first.status} in {first.location.path}"
+    if not was_undone:
+        return f"{which} still {where}, which keeps changing; reset again"
+    return (
+        f"{which} again {where}: another writer undid the reset, or a worker was quick to claim;"
+        " check that none is at work, then reset again"
+    )
+
+
+def _describe_changed_entries(changed: Sequence[ClaimedEntry], planned: int) -> list[str]:
+    """Return clauses that name the first few entries that were changed, and count the rest and the unchanged."""
+    clauses = [f"entry {claimed.entry.id} is {claimed.new_status.word}" for claimed in changed[:ENTRIES_NAMED]]
+    if len(changed) > ENTRIES_NAMED:
+        clauses.append(f"{len(changed) - ENTRIES_NAMED:,} more")
+    if len(changed) < planned:
+        clauses.append(f"{_count_entries(planned - len(changed))} had moved on, and stayed as found")
+    return clauses
+
+
+def _count_entries(count: int) -> str:
+    return pluralize(count, "entry", "entries")
+
+
+def _close_runs(
+    assessment: Assessment, runs: Sequence[UnclosedRun], workspace: edits.EditWorkspace, context: ActionContext
+) -> str:
+    """Record each crash and close its manifest, if it has one. Say how many were closed."""
+    job, now, merged_runs = assessment.evidence.job, time.time(), MergedRuns(assessment)
+    stored_runs = {run.id: run for run in assessment.evidence.own.reading.items}
+    records_by_source: dict[Source | None, list[Run]] = defaultdict(list)
+    for unclosed in runs:
+        records_by_source[unclosed.source].append(unclosed.run)
+    manifests_closed = 0
+    for source, records in records_by_source.items():
+        crashes = [_crash_row(each, merged_runs.run_of(each), stored_runs, context.actor, now) for each in records]
+        context.store.save_runs(job.name, *crashes)
+        if source is not None:
+            manifests_closed += _close_manifests(source, records, workspace, now)
+    if manifests_closed:
+        return f"closed {pluralize(manifests_closed, 'manifest')}"
+    return f"closed {pluralize(len(runs), 'run')}"
+
+
+def _close_manifests(source: Source, manifests: Sequence[Run], workspace: edits.EditWorkspace, now: float) -> int:
+    """Close the manifests of one source, and return how many were changed. Raise if any stays open."""
+    edit = edits.ManifestEdit(source, now)
+    batch = edits.EditBatch(edit, workspace)
+    if still_open := batch.apply([edit.target(manifest) for manifest in manifests]):
+        which = f"{pluralize(len(still_open), 'manifest')} in {still_open[0].location.path}"
+        raise RunrollError(f"{which} stayed open, since another writer undid the change; reset again")
+    return len(batch.changed)
+
+
+def _crash_row(record: Run, merged: Run, stored_runs: Mapping[str | None, Run], actor: str, now: float) -> Run:
+    """Return the row that keeps a crash in our history, whatever becomes of its manifest."""
+    if merged.origin == "own" and merged.id in stored_runs:
+        row = stored_runs[merged.id]
+    else:
+        run_id = _unused_run_id(record, stored_runs)
+        row = replace(record, id=run_id, started=record.time, slot=merged.slot, origin="own", actor=actor)
+    return replace(
+        row,
+        outcome=Outcome.CRASHED,
+        ended=row.ended or now,
+        stage=merged.stage,
+        entry=merged.entry,
+        reason=f"{record.proof}; reset by {actor}",
+        steps=tuple(map(_crashed_if_running, row.steps)),
+    )
+
+
+def _unused_run_id(record: Run, stored_runs: Mapping[str | None, Run]) -> str:
+    """Return a manifest's own id or, if it has none or our store has that already, one made from its time."""
+    if record.id and record.id not in stored_runs:
+        return record.id
+    return f"{record.id or 'manifest'}@{record.time:.0f}"
+
+
+def _crashed_if_running(step: StepRecord) -> StepRecord:
+    if step.outcome is Outcome.RUNNING:
+        return replace(step, outcome=Outcome.CRASHED)
+    return step

@@ -1,0 +1,1 @@
+"""Ending a live run."""

@@ -1,0 +1,1 @@
+"""Setting aside records that are dated in the future."""
