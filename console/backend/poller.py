@@ -14,43 +14,13 @@ from console.model.config import Config
 from console.model.errors import RunrollError
 from console.model.states import State
 
-INTERVAL = 2.0
-SHOWN_WITHIN = 5.0
-HURRIED = 0.4  # just after an action, so that its effect shows at once
-SLOW = 0.5  # a refresh that takes longer shows its progress
-REDISCOVER = 300
-MARK_EVERY = 180
-
-
-def describe_error(error: Exception) -> str:
-    return str(error) if isinstance(error, RunrollError) else f"{type(error).__name__}: {error}"
-
-
-def pause_after(seconds: float) -> float:
-    """A costly refresh is repeated less often, as far as a change can still be shown in time."""
-    return max(INTERVAL, min(20 * seconds, SHOWN_WITHIN - 3 * seconds))
-
-
-def _stamp(path: str | None) -> tuple[int, ...] | None:
-    try:
-        stat = os.stat(path or "")
-    except OSError:
-        return None
-    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-
-
-def _looks_different(old: Board | None, new: Board) -> bool:
-    if old is None or old.at // 60 != new.at // 60 or abs(old.since - new.since) > 120:
-        return True
-    if (len(old.jobs), old.outages, old.problems) != (len(new.jobs), new.outages, new.problems):
-        return True
-    # A running job's output grows even while its report stays the same.
-    return any(a is not b or b.state is State.RUNNING for a, b in zip(old.jobs, new.jobs, strict=True))
-
-
-def connect_locally(config: Config) -> Backend:
-    """Return a backend for this host that never waits for the outside monitor."""
-    return LocalBackend(config, monitor="background")
+INTERVAL = 2.0  # seconds between refreshes
+SHOWN_WITHIN = 5.0  # how soon a change should be on the screen, even if refreshes are costly
+HURRIED_INTERVAL = 0.4  # just after an action, so that its effect shows at once
+SHOW_PROGRESS_AFTER = 0.5
+SHOW_PROGRESS_EVERY = 0.2
+REDISCOVER_EVERY = 300  # a config that draws on the schedulers is loaded again, even if its file is unchanged
+MARK_LOOKED_EVERY = 180
 
 
 class FetchedJob(NamedTuple):
@@ -61,37 +31,55 @@ class FetchedJob(NamedTuple):
     logs: JobLogs
 
 
+def connect_locally(config: Config) -> Backend:
+    """Return a backend for this host that never waits for the outside monitor."""
+    return LocalBackend(config, monitor="background")
+
+
 class BoardPoller:
-    """Its public attributes are replaced whole, so the UI thread may read them at any time."""
+    """Refreshes the board in a thread, and calls `on_change` from there when there is something new to show.
+
+    Its public attributes are replaced whole, so the UI thread may read them at any time.
+    """
 
     def __init__(
         self, load: Callable[[], Config], config: Config, connect: Callable[[Config], Backend] = connect_locally
     ) -> None:
+        """Start from `config`. `load` reads it again, and `connect` makes a backend for each version of it."""
         self.config = config
         self.backend = connect(config)
-        self.jobs: dict[str, FetchedJob] = {}  # also those that have left the config, whose screen may be open
         self.board: Board | None = None
-        self.failure = ""
-        self.config_problems: tuple[str, ...] = ()
-        self.progress: tuple[int, int] | None = None
-        self.checked_at = self.looked_at = time.time()
+        self.jobs: dict[str, FetchedJob] = {}  # also those that have left the config, whose screen may be open
+        self.failure = ""  # why the last refresh gave no board
+        self.config_problems: tuple[str, ...] = ()  # why the config could not be loaded again
+        self.progress: tuple[int, int] | None = None  # jobs read and jobs in all, while a refresh is slow
+        self.checked_at = time.time()  # when a refresh last succeeded
+        self.looked_at = self.checked_at  # the operator's last key press; the console sets it
         self.on_change: Callable[[], object] = lambda: None
-        self.first_answer = Event()
+        self.first_answer = Event()  # set once the first refresh has ended, well or not
 
-        self._load, self._connect = load, connect
-        self._stamp = _stamp(config.path)
-        self._loaded_at = self._began = time.monotonic()
+        self._load = load
+        self._connect = connect
+        self._config_version = _file_version(config.path)
         self._marked_at = self.looked_at
-        self._recap: float | None = None
-        self._reach = self._hurry_until = self._reported_at = 0.0
+        self._recap_lookback: float | None = None
+        self._asked_lookback = 0.0
         self._wake = Event()
-        self._stopped = False
+        self._is_stopped = False
+
+        # By the monotonic clock.
+        self._loaded_at = time.monotonic()
+        self._refresh_began = self._loaded_at
+        self._hurry_until = 0.0
+        self._progress_shown_at = 0.0
 
     def start(self) -> None:
-        Thread(target=self._run, name="feed", daemon=True).start()
+        """Start refreshing in a thread."""
+        Thread(target=self._run, name="poller", daemon=True).start()
 
     def stop(self) -> None:
-        self._stopped = True
+        """Let the thread end after any refresh that is under way."""
+        self._is_stopped = True
         self._wake.set()
 
     def hurry(self, seconds: float = 0) -> None:
@@ -101,48 +89,55 @@ class BoardPoller:
             self._wake.set()
         self._hurry_until = max(self._hurry_until, now + seconds)
 
-    def reach_back(self, seconds: float) -> None:
+    def look_back(self, seconds: float) -> None:
         """Cover at least this much history; 0 for no more than the recap does."""
-        if seconds != self._reach:
-            self._reach = seconds
+        if seconds != self._asked_lookback:
+            self._asked_lookback = seconds
             self._wake.set()
 
     def mark_looked(self) -> None:
-        """As of the last key press: a console left open overnight has not been looked at."""
+        """Record the last key press as the last look, since a console left open overnight has not been looked at."""
         self._marked_at = self.looked_at
-        if self.board:
-            with suppress(OSError, RunrollError):  # all that is lost is that the next recap is longer
-                self.backend.mark_looked(self.looked_at)
+        if self.board is None:
+            return
+        with suppress(OSError, RunrollError):  # all that is lost is that the next recap is longer
+            self.backend.mark_looked(self.looked_at)
 
     def _run(self) -> None:
-        while not self._stopped:
+        while not self._is_stopped:
             self._wake.clear()
             self.refresh()
-            took = time.monotonic() - self._began
-            if self.looked_at - self._marked_at > MARK_EVERY:
+            pause = _pause_after(time.monotonic() - self._refresh_began)
+            if self.looked_at - self._marked_at > MARK_LOOKED_EVERY:
                 self.mark_looked()
-            self._wake.wait(HURRIED if time.monotonic() < self._hurry_until else pause_after(took))
+            if time.monotonic() < self._hurry_until:
+                pause = HURRIED_INTERVAL
+            self._wake.wait(pause)
 
     def refresh(self) -> None:
-        before = self.failure, self.config_problems
-        self._began = time.monotonic()
-        changed = False
+        """Reload the config if it is due, read the board, and call `on_change` if the screen should change."""
+        old_board, old_failure, old_problems = self.board, self.failure, self.config_problems
+        self._refresh_began = time.monotonic()
         try:
-            self._reload()
-            board = self.backend.board(since=self._since(), progress=self._report)
+            self._reload_config()
+            board = self.backend.board(since=self._window_start(), progress=self._show_progress)
             self._fetch_changed_jobs(board)
         except Exception as error:  # the console stays up, and says that its board is old
             self.failure = describe_error(error)
         else:
-            self.failure, self.checked_at = "", time.time()
-            if changed := _looks_different(self.board, board):
+            self.failure = ""
+            self.checked_at = time.time()
+            if _looks_different(old_board, board):
                 self.board = board
-        slow, self.progress = self.progress, None
+        was_progress_shown = self.progress is not None
+        self.progress = None
         self.first_answer.set()
-        if changed or slow or before != (self.failure, self.config_problems):
+        has_health_changed = self.failure != old_failure or self.config_problems != old_problems
+        if self.board is not old_board or has_health_changed or was_progress_shown:
             self.on_change()
 
     def _fetch_changed_jobs(self, board: Board) -> None:
+        """Get the detail and the logs of each job whose summary is new."""
         jobs = dict(self.jobs)
         for summary in board.jobs:
             name = summary.job.name
@@ -150,32 +145,82 @@ class BoardPoller:
                 jobs[name] = FetchedJob(summary, self.backend.job(name), self.backend.logs(name))
         self.jobs = jobs
 
-    def _since(self) -> float | None:
+    def _window_start(self) -> float | None:
+        """Return the hour that the board should reach back to, or None if the config's window is enough."""
         now = time.time()
-        if self._recap is None:
-            self._recap = now - self.backend.recap_since(now)
-        reach = max(self._recap, self._reach)
-        return (now - reach) // 3600 * 3600 if reach > self.config.window + 1 else None
+        if self._recap_lookback is None:
+            self._recap_lookback = now - self.backend.recap_since(now)
+        lookback = max(self._recap_lookback, self._asked_lookback)
+        if lookback <= self.config.window + 1:
+            return None
+        return (now - lookback) // 3600 * 3600
 
-    def _report(self, done: int, total: int) -> None:
+    def _show_progress(self, done: int, total: int) -> None:
+        """Publish how many jobs have been read, if the refresh is slow."""
         now = time.monotonic()
-        if now - self._began > SLOW and now - self._reported_at > 0.2:
-            self.progress, self._reported_at = (done, total), now
+        is_slow = now - self._refresh_began > SHOW_PROGRESS_AFTER
+        if is_slow and now - self._progress_shown_at > SHOW_PROGRESS_EVERY:
+            self.progress = (done, total)
+            self._progress_shown_at = now
             self.on_change()
 
-    def _reload(self) -> None:
+    def _is_rediscovery_due(self) -> bool:
+        """Return whether the config depends on more than its own file, and has not been loaded for a while."""
+        if time.monotonic() - self._loaded_at <= REDISCOVER_EVERY:
+            return False
         config = self.config
-        stamp = _stamp(config.path)
-        from_host = self.config_problems or config.discover or not config.path or any(j.scheduler for j in config.jobs)
-        if stamp == self._stamp and not (from_host and time.monotonic() - self._loaded_at > REDISCOVER):
+        reads_schedulers = config.discover or not config.path or any(job.scheduler for job in config.jobs)
+        return reads_schedulers or bool(self.config_problems)  # a mistake may be mended in another file
+
+    def _reload_config(self) -> None:
+        """Load the config again if it may have changed. While it is broken, the last good one stays in use."""
+        version = _file_version(self.config.path)
+        if version == self._config_version and not self._is_rediscovery_due():
             return
-        self._stamp, self._loaded_at = stamp, time.monotonic()
+        self._config_version = version
+        self._loaded_at = time.monotonic()
         try:
-            fresh = self._load()
+            config = self._load()
         except Exception as error:
             self.config_problems = getattr(error, "problems", (describe_error(error),))
             return
         self.config_problems = ()
-        if fresh != config:
-            self.backend = self._connect(fresh)
-            self.config = fresh
+        if config != self.config:
+            self.backend = self._connect(config)
+            self.config = config
+
+
+def describe_error(error: Exception) -> str:
+    """Return an error's message, after its class unless it is one of ours."""
+    if isinstance(error, RunrollError):
+        return str(error)
+    return f"{type(error).__name__}: {error}"
+
+
+def _pause_after(refresh_seconds: float) -> float:
+    """Return how long to wait after a refresh: longer after a costly one, as far as a change still shows in time."""
+    return max(INTERVAL, min(20 * refresh_seconds, SHOWN_WITHIN - 3 * refresh_seconds))
+
+
+def _file_version(path: str | None) -> tuple[int, ...] | None:
+    """Return a value that changes whenever a file does, or None if there is no such file."""
+    try:
+        stat = os.stat(path or "")
+    except OSError:
+        return None
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+def _looks_different(old: Board | None, new: Board) -> bool:
+    """Return whether a new board could change what is on the screen."""
+    if old is None:
+        return True
+    is_another_minute = old.at // 60 != new.at // 60
+    is_another_window = abs(old.since - new.since) > 120
+    if is_another_minute or is_another_window:
+        return True
+    if len(old.jobs) != len(new.jobs) or old.outages != new.outages or old.problems != new.problems:
+        return True
+    # A running job's output grows even while its summary stays the same.
+    pairs = zip(old.jobs, new.jobs, strict=True)
+    return any(before is not after or after.state is State.RUNNING for before, after in pairs)

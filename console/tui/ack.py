@@ -1,7 +1,7 @@
 """Acknowledging one job or several, with a note and a time to mute them if the operator likes."""
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 from msgspec.structs import replace
 from textual.binding import Binding
@@ -12,42 +12,55 @@ from console.model.board import JobSummary
 from console.model.errors import RunrollError
 from console.model.plan import GuardResult, PlanStatus, Request
 from console.text.words import parse_duration, pluralize
+from console.tui.background import run_in_background
 from console.tui.canvas import Panel
 from console.tui.dialog import Dialog, Labelled, TextField
 from console.tui.keys import key
 from console.tui.rows import Pager
 from console.tui.screens.parts import finding_label, open_findings
+from console.tui.state import BoardState
 from console.views.lines import BLANK, Line, pad, styled, wrap
 
-if TYPE_CHECKING:
-    from console.tui.app import ConsoleApp
+MOST_FAILURES_SHOWN = 3
 
 
-def _acknowledge_one(backend: Backend, report: JobSummary, request: Request) -> tuple[bool, str]:
-    """Whether it was done, and what came of it. Only what the operator was shown may be closed."""
+class AckResult(NamedTuple):
+    """Whether everything asked for was acknowledged, and what to tell the operator."""
+
+    is_complete: bool
+    message: str
+
+
+def _acknowledge_job(backend: Backend, summary: JobSummary, request: Request) -> AckResult:
+    """Acknowledge one job's findings, unless it has one that the operator was not shown."""
     try:
-        plan = backend.plan(request)
+        plan = backend.plan(replace(request, job=summary.job.name))
         closing = {change.subject for change in plan.changes if change.kind == "finding"}
-        if closing - {finding.identity for finding in report.findings}:
-            return False, "Something new has gone wrong, so nothing was acknowledged."
+        shown = {finding.identity for finding in summary.findings}
+        if not closing <= shown:
+            return AckResult(False, "Something new has gone wrong, so nothing was acknowledged.")
         if plan.verdict is PlanStatus.READY:
             plan = backend.perform(plan, reason=request.reason)
     except RunrollError as error:
-        return False, str(error)
+        return AckResult(False, str(error))
     objections = (guard.message for guard in plan.guards if guard.result is not GuardResult.PASS)
-    return plan.applied, plan.result or next(objections, plan.summary)
+    return AckResult(plan.applied, plan.result or next(objections, plan.summary))
 
 
-def _acknowledge(backend: Backend, reports: list[JobSummary], request: Request) -> tuple[str, bool]:
-    """What to tell the operator, and whether all of it was done."""
-    outcomes = {r.job.name: _acknowledge_one(backend, r, replace(request, job=r.job.name)) for r in reports}
-    told = [f"{name}: {said}" for name, (done, said) in outcomes.items() if not done or len(reports) == 1]
-    count = sum(done for done, _ in outcomes.values())
-    total = [f"Done for {count:,} of {len(reports):,} jobs."] if len(reports) > 1 else []
-    return " ".join(total + told[:3]), count == len(reports)
+def _acknowledge_jobs(backend: Backend, summaries: list[JobSummary], request: Request) -> AckResult:
+    """Acknowledge each job in turn. For several, the message has a count and the first few failures."""
+    results = {summary.job.name: _acknowledge_job(backend, summary, request) for summary in summaries}
+    if len(results) == 1:
+        [(name, result)] = results.items()
+        return AckResult(result.is_complete, f"{name}: {result.message}")
+    failures = [f"{name}: {result.message}" for name, result in results.items() if not result.is_complete]
+    count = f"Done for {len(results) - len(failures):,} of {len(results):,} jobs."
+    return AckResult(not failures, " ".join([count, *failures[:MOST_FAILURES_SHOWN]]))
 
 
 class AckDialog(Dialog[bool]):
+    """Lists the open findings. Dismissed with whether every job was acknowledged, or with nothing if cancelled."""
+
     DEFAULT_CSS = """
     AckDialog Pager { margin-bottom: 1; }
     AckDialog #status { height: 1; }
@@ -59,66 +72,82 @@ class AckDialog(Dialog[bool]):
         Binding("up", "scroll(-1)"),
     ]
 
-    app: "ConsoleApp"
-
-    def __init__(self, reports: list[JobSummary], since: float) -> None:
+    def __init__(self, state: BoardState, summaries: list[JobSummary]) -> None:
         super().__init__()
-        self._reports, self._since = reports, since
-        self._pager = Pager(self._text)
+        self._state = state
+        self._summaries = summaries
+        self._since = state.board.since  # of the board that the operator saw, not of a later one
+        self._pager = Pager(self._finding_lines)
         self._pager.can_focus = False
-        self._note = TextField(hint="Optional; this goes in the audit")
-        self._mute = TextField(hint="Optional, like 2h: hides new findings too. 0s ends a mute")
-        self._said: Line = BLANK
-        self._status = Panel(lambda width, height: [styled(" ") + self._said], id="status")
-        self._working = False
+        self._note_field = TextField(hint="Optional; this goes in the audit")
+        self._mute_field = TextField(hint="Optional, like 2h: hides new findings too. 0s ends a mute")
+        self._status: Line = BLANK
+        self._status_panel = Panel(lambda width, height: [styled(" ") + self._status], id="status")
+        self._is_working = False
 
     def heading(self) -> tuple[Line, Line]:
-        what = self._reports[0].job.name if len(self._reports) == 1 else pluralize(len(self._reports), "job")
-        return styled("Acknowledge: ") + styled(what, "strong"), BLANK
+        """Name the job, or count the jobs."""
+        count = len(self._summaries)
+        subject = self._summaries[0].job.name if count == 1 else pluralize(count, "job")
+        return styled("Acknowledge: ") + styled(subject, "strong"), BLANK
 
     def contents(self) -> list[Widget]:
-        return [self._pager, Labelled("Note", self._note), Labelled("Mute for", self._mute), self._status]
+        """Return the findings, the two fields and the status line."""
+        fields = Labelled("Note", self._note_field), Labelled("Mute for", self._mute_field)
+        return [self._pager, *fields, self._status_panel]
 
     def rows_besides_text(self) -> int:
+        """Count a gap, the two fields and the status line."""
         return 4
 
-    def _text(self, width: int) -> list[Line]:
-        name_width = min(24, max(len(report.job.name) for report in self._reports)) + 2
+    def _finding_lines(self, width: int) -> list[Line]:
+        name_width = min(24, max(len(summary.job.name) for summary in self._summaries)) + 2
         lines: list[Line] = []
-        for report in self._reports:
-            name = pad(styled(report.job.name), name_width)
-            for finding in open_findings(report):
+        for summary in self._summaries:
+            name = pad(styled(summary.job.name), name_width)
+            for finding in open_findings(summary):
                 lines += wrap(styled(finding.message, "muted"), width, name + pad(finding_label(finding), 13))
-            lines += [] if report.attention else [name + styled("nothing is open; it can still be muted", "muted")]
+            if not summary.attention:
+                lines.append(name + styled("nothing is open; it can still be muted", "muted"))
         return lines
 
     def on_mount(self) -> None:
-        self.set_focus(self._note)
+        """Start in the note."""
+        self.set_focus(self._note_field)
 
-    def _say(self, text: str, ink: str) -> None:
-        self._said = styled(text, ink)
-        self._status.redraw()
+    def _show_status(self, text: str, ink: str) -> None:
+        self._status = styled(text, ink)
+        self._status_panel.redraw()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return not self._working
+        """Refuse every key while working, so that a second Enter does nothing twice."""
+        return not self._is_working
 
     def action_scroll(self, by: int) -> None:
+        """Scroll the findings, while the focus stays in a field."""
         self._pager.move(by)
 
     def action_submit(self) -> None:
+        """Acknowledge the jobs in the background, if the mute is empty or a duration."""
+        typed_mute = self._mute_field.value
         try:
-            mute = parse_duration(self._mute.value) if self._mute.value.strip() else None
+            mute_for = parse_duration(typed_mute) if typed_mute.strip() else None
         except ValueError as error:
-            self.set_focus(self._mute)
-            self._say(f"That is {error}.", "warn")
+            self.set_focus(self._mute_field)
+            self._show_status(f"That is {error}.", "warn")
             return
-        self._working = True
-        self._say("Acknowledging…", "busy")
-        request = Request("ack", "", mute_for=mute, since=self._since, reason=self._note.value.strip())
-        work = partial(_acknowledge, self.app.backend, self._reports, request)
-        self.app.background(work, self._finish, lambda why: self._finish((why, False)), writes=True)
+        self._is_working = True
+        self._show_status("Acknowledging…", "busy")
+        request = Request("ack", "", mute_for=mute_for, since=self._since, reason=self._note_field.value.strip())
+        work = partial(_acknowledge_jobs, self._state.backend, self._summaries, request)
+        run_in_background(self.app, work, self._finish, self._fail, writes=True)
 
-    def _finish(self, outcome: tuple[str, bool]) -> None:
-        said, complete = outcome
-        self.app.notify(said, severity="information" if complete else "warning", timeout=5 if complete else 15)
-        self.dismiss(complete)
+    def _fail(self, reason: str) -> None:
+        self._finish(AckResult(False, reason))
+
+    def _finish(self, result: AckResult) -> None:
+        if result.is_complete:
+            self.app.notify(result.message, timeout=5)
+        else:
+            self.app.notify(result.message, severity="warning", timeout=15)
+        self.dismiss(result.is_complete)

@@ -3,7 +3,7 @@
 import os
 import signal
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from rich.segment import Segment
 from rich.text import Text
@@ -16,20 +16,34 @@ from textual.notifications import SeverityLevel
 from textual.widget import AwaitMount
 
 from console.text.sanitizing import sanitize
-from console.tui.keys import HELP, SAVE_COPY, KeyListener, TextReceiver, key
+from console.tui.keys import HELP, SAVE_COPY, KeyListener, PaletteItem, TextReceiver, key
 from console.tui.theme import DARK, LIGHT, TERMINAL, choose_theme, themes
 from console.views.ascii import to_ascii
 
 # What only the console draws: bars, borders, cursors and shading.
-DRAWING = str.maketrans("▌▐▊▎┃┊━╌░▀▔▁▂▃▄▅▆▇█╭╮╰╯┌┐└┘", ">|||#:=-/--__.-=+*#++++++++")
+DRAWING_TO_ASCII = str.maketrans("▌▐▊▎┃┊━╌░▀▔▁▂▃▄▅▆▇█╭╮╰╯┌┐└┘", ">|||#:=-/--__.-=+*#++++++++")
 
 
 class AsciiFilter(LineFilter):
+    """Draws everything with ASCII, for poor fonts."""
+
     def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
-        return [Segment(to_ascii(text).translate(DRAWING), style, control) for text, style, control in segments]
+        """Replace each mark and border with its nearest ASCII character."""
+        return [
+            Segment(to_ascii(text).translate(DRAWING_TO_ASCII), style, control) for text, style, control in segments
+        ]
+
+
+def _typed_text(event: Key | Paste) -> str | None:
+    """Return what was pasted, or a key's character if it is printable."""
+    if isinstance(event, Paste):
+        return event.text
+    return event.character if event.is_printable else None
 
 
 class BaseApp(App[None], inherit_bindings=False):
+    """An app that handles keys strictly in order. It knows nothing of the board."""
+
     TITLE = "runroll"
     ALLOW_SELECT = False
     ENABLE_COMMAND_PALETTE = False
@@ -51,17 +65,18 @@ class BaseApp(App[None], inherit_bindings=False):
     def __init__(self, *, plain: bool = False, theme: str | None = None) -> None:
         theme = theme or choose_theme()
         super().__init__(ansi_color=theme == TERMINAL)
-        for each in themes():
-            self.register_theme(each)
+        for known_theme in themes():
+            self.register_theme(known_theme)
         # Setting `theme` in the usual way would style the whole app a second time before its first paint.
         self.set_reactive(App.theme, theme)
         self.stylesheet.set_variables(self.get_css_variables())
         self.animation_level = "none"
-        self._ascii = [AsciiFilter()] if plain else []
-        self._said = False
+        self._ascii_filters = [AsciiFilter()] if plain else []
+        self._is_message_shown = False
 
     def get_line_filters(self) -> Sequence[LineFilter]:
-        return [*super().get_line_filters(), *self._ascii]
+        """Add the ASCII filter, if it was asked for."""
+        return [*super().get_line_filters(), *self._ascii_filters]
 
     def notify(
         self,
@@ -72,16 +87,20 @@ class BaseApp(App[None], inherit_bindings=False):
         timeout: float | None = None,
         markup: bool = False,
     ) -> None:
-        """Shown as written, in place of the last message. It covers the footer, the one row that holds no news."""
+        """Show a message as written, in place of the last. It covers the footer, the one row that holds no news."""
         self.clear_notifications()
-        self._said = True
+        self._is_message_shown = True
         super().notify(sanitize(message), title=sanitize(title), severity=severity, timeout=timeout, markup=False)
 
     async def on_event(self, event: Event) -> None:
-        await (self._take(event) if isinstance(event, Key | Paste) else super().on_event(event))
+        """Handle keys and pastes here, and leave every other event to Textual."""
+        if isinstance(event, Key | Paste):
+            await self._handle_input(event)
+        else:
+            await super().on_event(event)
 
-    async def _take(self, event: Key | Paste) -> None:
-        """Each key is dealt with wholly before the next.
+    async def _handle_input(self, event: Key | Paste) -> None:
+        """Deal with a key or a paste wholly before the next.
 
         Textual would pass it from queue to queue, where keys that a slow link delivers together overtake each other,
         and an action could fall on the job that the cursor had just left.
@@ -89,61 +108,74 @@ class BaseApp(App[None], inherit_bindings=False):
         if not self.screen.is_mounted:
             await AwaitMount(self.screen, [self.screen])
         self.app_focus = True
-        if self._said:
-            self._said = False
+        if self._is_message_shown:
+            self._is_message_shown = False
             self.clear_notifications()
-        text = event.text if isinstance(event, Paste) else event.character if event.is_printable else None
+        text = _typed_text(event)
         if text and isinstance(self.focused, TextReceiver):
-            self.focused.take(text.splitlines()[0])
+            self.focused.type_text(text.splitlines()[0])
         elif isinstance(event, Key):
-            if isinstance(self.screen, KeyListener):
-                self.screen.hear(event.key)
-            if not await self._check_bindings(event.key, priority=True):
-                await self._check_bindings(event.key)
+            await self._run_binding(event.key)
+
+    async def _run_binding(self, pressed: str) -> None:
+        """Tell the screen of a key, and then run the action that is bound to it, priority bindings first."""
+        if isinstance(self.screen, KeyListener):
+            self.screen.before_key(pressed)
+        if not await self._check_bindings(pressed, priority=True):
+            await self._check_bindings(pressed)
 
     def _handle_exception(self, error: Exception) -> None:
-        # Textual's own report lists local variables, which may hold keys and ping URLs.
+        """Exit with a plain traceback. Textual's own lists local variables, which may hold keys and ping URLs."""
         cause = getattr(error, "error", error)  # a worker's failure wraps the real one
         self._exit_renderables.append(Text(sanitize("".join(traceback.format_exception(cause)), multiline=True)))
         super()._handle_exception(error)
         del self._exit_renderables[1:]
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """Offer no palette over a dialog, no saving before a copy, and no themes under NO_COLOR."""
         if action == "palette":
             return not self.screen.is_modal
         if action == "save_copy":
             return bool(self.clipboard)
-        return not (action == "next_theme" and self.no_color)
+        if action == "next_theme":
+            return not self.no_color
+        return True
 
-    def destinations(self) -> list[tuple[str, str, Callable[[], object]]]:
-        """What the palette offers besides actions: a name, a few words about it, and what choosing it does."""
+    def palette_places(self) -> list[PaletteItem]:
+        """Return what the palette offers besides actions."""
         return []
 
     def action_help(self) -> None:
+        """Show the help for the present screen."""
         from console.tui.help import help_dialog
 
         self.push_screen(help_dialog(self.screen))
 
     def action_palette(self) -> None:
+        """Open the palette."""
         from console.tui.palette import Palette
 
-        self.push_screen(Palette(self.screen, self.destinations()))
+        self.push_screen(Palette(self.screen, self.palette_places()))
 
     def action_suspend(self) -> None:
-        """The whole group stops, as in any program, or a `make` or `sudo` above us would keep the shell waiting."""
-        if self.is_headless or os.getpgrp() == os.getsid(0):
+        """Stop, as ctrl-z does, if there is a shell that could continue us."""
+        has_no_shell = self.is_headless or os.getpgrp() == os.getsid(0)
+        if has_no_shell:
             self.notify("There is no shell here to go back to.", severity="warning")
-        else:
-            with self.suspend():  # first, since the shell takes the terminal as soon as any of the group stops
-                os.killpg(os.getpgrp(), signal.SIGTSTP)
+            return
+        # The whole group stops, as in any program, or a `make` or `sudo` above us would keep the shell waiting.
+        with self.suspend():  # first, since the shell takes the terminal as soon as any of the group stops
+            os.killpg(os.getpgrp(), signal.SIGTSTP)
 
     def action_save_copy(self) -> None:
+        """Save what was last copied to a file."""
         from console.tui.clipboard import save_copy
 
         save_copy(self)
 
     def action_next_theme(self) -> None:
-        following = {DARK: LIGHT, LIGHT: TERMINAL, TERMINAL: DARK}[self.theme]
-        self.ansi_color = following == TERMINAL
-        self.theme = following
-        self.notify(f"To start like this every time, set RUNROLL_THEME={following}")
+        """Switch to the next theme, and say how to keep it."""
+        next_theme = {DARK: LIGHT, LIGHT: TERMINAL, TERMINAL: DARK}[self.theme]
+        self.ansi_color = next_theme == TERMINAL
+        self.theme = next_theme
+        self.notify(f"To start like this every time, set RUNROLL_THEME={next_theme}")

@@ -1,6 +1,6 @@
 """A screen that shows the board: the verdict above, the keys below, and what can be done to the selected job."""
 
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 from textual.binding import Binding
 from textual.events import Click
@@ -10,18 +10,17 @@ from console.model.board import JobSummary
 from console.model.plan import Plan, Request
 from console.text.words import format_duration
 from console.tui.canvas import Canvas, Panel
+from console.tui.excerpts import ExcerptCache
 from console.tui.keys import declared_bindings, key
 from console.tui.screens import advice
 from console.tui.screens.header import board_warnings, header_line, tab_at
+from console.tui.state import BoardState
 from console.tui.table_tab import Selection
 from console.views.lines import Line
 
-if TYPE_CHECKING:
-    from console.tui.app import ConsoleApp
-
-WIDE = 140
-TALL = 32  # from here, a row is spared to set the header off
-REACHES = (0, 7 * 86400, 30 * 86400)
+WIDE = 140  # columns; from here, a second panel is shown beside the first
+TALL = 32  # rows; from here, one is spared to set the header off
+LOOKBACKS = (0, 7 * 86400, 30 * 86400)  # 0 is no further than at first
 
 JOB_KEYS = (
     key("l", "logs", "Logs", "Read the output of the selected job or run", footer=True),
@@ -38,179 +37,241 @@ MORE_KEYS = (
     key("w", "widen", "Look further back", "Look back a week, then 30 days, then as at first"),
     key("ctrl+r", "refresh", "Refresh", "Read everything again now"),
 )
-CHANGES = ("reset", "reset_to_done", "stop", "rerun", "ack", "void")
-ABOUT_A_JOB = (*CHANGES, "open", "logs", "verify")
+CHANGING_ACTIONS = ("reset", "reset_to_done", "stop", "rerun", "ack", "void")
+JOB_ACTIONS = (*CHANGING_ACTIONS, "open", "logs", "verify")
 
 
-def tab_keys(*tabs: tuple[str, str]) -> list[Binding]:
-    return [key(str(at + 1), f"tab({at})", title, meaning) for at, (title, meaning) in enumerate(tabs)]
+class TabLabel(NamedTuple):
+    """A tab's title, and its line in the help."""
+
+    title: str
+    meaning: str
+
+
+class Clipping(NamedTuple):
+    """Text for the clipboard, and the words that complete "Sent ... to the clipboard"."""
+
+    text: str
+    description: str
+
+
+def tab_keys(*tabs: TabLabel) -> list[Binding]:
+    """Bind a digit to each tab, counting from 1."""
+    return [key(str(number + 1), f"tab({number})", tab.title, tab.meaning) for number, tab in enumerate(tabs)]
 
 
 class BoardScreen(Screen[None]):
+    """What the first screen and a job's own screen share: the header, and every key that is about a job."""
+
     DEFAULT_CSS = """
     BoardScreen { layout: horizontal; overflow: hidden; }
     BoardScreen > #header { dock: top; height: 2; }
     """
     AUTO_FOCUS = ""
 
-    app: "ConsoleApp"
-
-    def __init__(self) -> None:
+    def __init__(self, state: BoardState, excerpts: ExcerptCache) -> None:
         super().__init__()
+        self.state = state
+        self.excerpts = excerpts
         self.header = Panel(lambda width, height: self.header_lines(width), id="header")
-        self._shown: object = None
+        self._shown_for: object = None  # the state's version and the terminal's size
 
     @property
-    def wide(self) -> bool:
+    def is_wide(self) -> bool:
+        """Whether there is room for two panels side by side."""
         return self.app.size.width >= WIDE
 
-    def target(self) -> Selection | None:
+    def selection(self) -> Selection | None:
+        """Return what an action would be about."""
         raise NotImplementedError
 
-    def copied(self) -> tuple[str, str]:
-        """The text to copy, and what to call it."""
+    def clipping(self) -> Clipping:
+        """Return what the copy key would copy."""
         raise NotImplementedError
 
     def tab_titles(self) -> list[str]:
+        """Return the titles as the tab bar shows them."""
+        raise NotImplementedError
+
+    def open_job(self, name: str, *, rerun_id: str | None = None) -> None:
+        """Show a job's own screen, following the run with this id if there is one."""
         raise NotImplementedError
 
     def header_lines(self, width: int) -> list[Line]:
-        """Subclasses add to these, ending with their tabs."""
-        board = self.app.board if self.app.loaded else None
-        return [header_line(board, self.app.health, width), *board_warnings(board, self.app.health)]
+        """Return the verdict and any warnings. Subclasses add to these, ending with their tab bar."""
+        board = self.state.board if self.state.is_loaded else None
+        return [header_line(board, self.state.health, width), *board_warnings(board, self.state.health)]
 
-    def catch_up(self) -> None:
-        if self._shown != (self.app.edition, self.app.size):
+    def show_board_if_changed(self) -> None:
+        """Show the board again if it, or the terminal's size, has changed."""
+        if self._shown_for != (self.state.version, self.app.size):
             self.show_board()
 
     def show_board(self) -> None:
-        self._shown = self.app.edition, self.app.size
+        """Lay the screen out for the present board, and draw it."""
+        self._shown_for = self.state.version, self.app.size
         width, height = self.app.size
-        self.header.styles.height = len(self.header_lines(width)) + (height >= TALL)
+        gap = 1 if height >= TALL else 0
+        self.header.styles.height = len(self.header_lines(width)) + gap
         self.redraw()
 
     def redraw(self) -> None:
+        """Draw each visible panel again."""
         for child in self.children:
             if isinstance(child, Canvas) and child.display:
                 child.redraw()
 
     def on_screen_resume(self) -> None:
-        self.catch_up()
+        """Show what changed while another screen was on top."""
+        self.show_board_if_changed()
 
     def on_resize(self) -> None:
-        self.catch_up()
+        """Lay the screen out for the new size."""
+        self.show_board_if_changed()
 
     async def on_click(self, event: Click) -> None:
-        on_tabs = event.widget is self.header and event.screen_y == len(self.header_lines(self.size.width)) - 1
-        if on_tabs and (number := tab_at(self.tab_titles(), event.screen_x)) is not None:
+        """Go to the tab whose title was clicked."""
+        if event.widget is not self.header:
+            return
+        tab_bar_row = len(self.header_lines(self.size.width)) - 1
+        number = tab_at(self.tab_titles(), event.screen_x)
+        if event.screen_y == tab_bar_row and number is not None:
             await self.run_action(f"tab({number})")
 
-    def to_acknowledge(self) -> list[JobSummary]:
-        target = self.target()
-        return [target.report] if target else []
+    def jobs_to_acknowledge(self) -> list[JobSummary]:
+        """Return the jobs that the ack key is about."""
+        selection = self.selection()
+        return [selection.summary] if selection else []
 
-    def why_not(self, action: str) -> str | None:
-        """Why an action does not apply just now; None if it does."""
-        if action not in ABOUT_A_JOB:
+    def why_unavailable(self, action: str) -> str | None:
+        """Return why an action does not apply just now, or None if it does."""
+        if action not in JOB_ACTIONS:
             return None
-        if (target := self.target()) is None:
+        selection = self.selection()
+        if selection is None:
             return "No job is selected."
-        report, name = target.report, target.report.job.name
-        if action in CHANGES and self.app.health.readonly:
+        job = selection.summary.job
+        if action in CHANGING_ACTIONS and self.state.health.readonly:
             return "This console is readonly."
-        if action in CHANGES and self.app.health.config_problems:
+        if action in CHANGING_ACTIONS and self.state.health.config_problems:
             return "Nothing can be changed until the config is mended."
-        if action == "verify" and not advice.probe_kinds(report.job):
-            return f"{name} has no done_when probe to ask."
+        if action == "verify" and not advice.probe_kinds(job):
+            return f"{job.name} has no done_when probe to ask."
         return None
 
     def _is_suggested(self, action: str) -> bool:
         """Return whether the footer should offer a key. Only its plan decides whether it can be done."""
-        target = self.target()
-        if target is None:
+        selection = self.selection()
+        if selection is None or action not in CHANGING_ACTIONS:
             return True
-        report = target.report
+        summary = selection.summary
         suggestions = {
-            "reset": bool(target.entry) or advice.can_reset(report),
-            "reset_to_done": bool(target.entry) or (advice.can_reset(report) and bool(report.claimed)),
-            "stop": advice.is_live(report),
-            "rerun": advice.can_rerun(report) and not advice.is_live(report),
-            "void": report.has_future_records,
+            "reset": bool(selection.entry) or advice.can_reset(summary),
+            "reset_to_done": bool(selection.entry) or (advice.can_reset(summary) and bool(summary.claimed)),
+            "stop": advice.is_live(summary),
+            "rerun": advice.can_rerun(summary) and not advice.is_live(summary),
+            "void": summary.has_future_records,
         }
         return suggestions.get(action, True)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return self.why_not(action) is None and (action not in CHANGES or self._is_suggested(action))
+        """Offer an action only if it applies and is suggested."""
+        return self.why_unavailable(action) is None and self._is_suggested(action)
 
-    def hear(self, key: str) -> None:
+    def before_key(self, key: str) -> None:
         """Answer a key that the footer does not offer: say why it does nothing, or open its plan all the same."""
-        if key in (binding.key for binding in (*JOB_KEYS, *MORE_KEYS)):
-            action = next((binding.action for binding in declared_bindings(self) if binding.key == key), "")
-            if reason := self.why_not(action):
-                self.notify(reason, severity="warning")
-            elif action in CHANGES and not self._is_suggested(action):
-                getattr(self, f"action_{action}")()
+        if not any(binding.key == key for binding in (*JOB_KEYS, *MORE_KEYS)):
+            return
+        action = next((binding.action for binding in declared_bindings(self) if binding.key == key), "")
+        if reason := self.why_unavailable(action):
+            self.notify(reason, severity="warning")
+        elif not self._is_suggested(action):
+            getattr(self, f"action_{action}")()
 
     def action_logs(self) -> None:
+        """Open the log viewer at the selected run."""
         from console.tui.logs.screen import LogScreen
 
-        if target := self.target():
-            if target.at and not target.run:
-                self.notify("Nothing ran in that slot, so this is the latest output.")
-            logs = self.app.feed.jobs[target.report.job.name].logs
-            self.app.push_screen(LogScreen(target.report, target.run, logs))
+        selection = self.selection()
+        if selection is None:
+            return
+        if selection.at and not selection.run:
+            self.notify("Nothing ran in that slot, so this is the latest output.")
+        logs = self.state.logs(selection.summary.job.name)
+        self.app.push_screen(LogScreen(selection.summary, selection.run, logs))
 
-    def _plan(self, action: str, *, to_done: bool = False) -> None:
+    def _open_plan(self, action: str, *, to_done: bool = False) -> None:
+        """Open the dialog that plans an action on what is selected."""
         from console.tui.plan import PlanDialog
 
-        if target := self.target():
-            entries = (target.entry,) if target.entry and action == "reset" else ()
-            slot = target.slot if action == "rerun" else None
-            request = Request(action, target.report.job.name, entries, to_done, slot)
-            self.app.push_screen(PlanDialog(request, target.report.job.timezone), self._applied)
+        selection = self.selection()
+        if selection is None:
+            return
+        job = selection.summary.job
+        entries = (selection.entry,) if selection.entry and action == "reset" else ()
+        slot = selection.slot if action == "rerun" else None
+        request = Request(action, job.name, entries=entries, to_done=to_done, slot=slot)
+        self.app.push_screen(PlanDialog(self.state, request, job.timezone), self._after_plan)
 
-    def _applied(self, plan: Plan | None) -> None:
-        if plan:
-            self.app.feed.hurry(10)
-            if plan.run_id:
-                self.app.open_job(plan.request.job, rerun=plan.run_id)
-            else:
-                self.notify(f"{plan.request.job}: {plan.result}", timeout=8)
+    def _after_plan(self, applied: Plan | None) -> None:
+        """Show what came of a plan, unless it was cancelled."""
+        if applied is None:
+            return
+        self.state.poller.hurry(10)
+        if applied.run_id:
+            self.open_job(applied.request.job, rerun_id=applied.run_id)
+        else:
+            self.notify(f"{applied.request.job}: {applied.result}", timeout=8)
 
     def action_reset(self) -> None:
-        self._plan("reset")
+        """Plan putting abandoned work back in the queue."""
+        self._open_plan("reset")
 
     def action_reset_to_done(self) -> None:
-        self._plan("reset", to_done=True)
+        """Plan marking abandoned work as done."""
+        self._open_plan("reset", to_done=True)
 
     def action_rerun(self) -> None:
-        self._plan("rerun")
+        """Plan running a slot again."""
+        self._open_plan("rerun")
 
     def action_stop(self) -> None:
-        self._plan("stop")
+        """Plan stopping the live run."""
+        self._open_plan("stop")
 
     def action_void(self) -> None:
-        self._plan("void")
+        """Plan setting aside records that are dated in the future."""
+        self._open_plan("void")
 
     def action_ack(self) -> None:
+        """Open the dialog that acknowledges findings."""
         from console.tui.ack import AckDialog
 
-        self.app.push_screen(AckDialog(self.to_acknowledge(), self.app.board.since), self.acknowledged)
+        self.app.push_screen(AckDialog(self.state, self.jobs_to_acknowledge()), self.after_ack)
 
-    def acknowledged(self, done: bool | None) -> None:
-        self.app.feed.hurry()
+    def after_ack(self, is_complete: bool | None) -> None:
+        """Refresh at once when the ack dialog closes."""
+        self.state.poller.hurry()
 
     def action_copy(self) -> None:
+        """Copy what is selected."""
         from console.tui.clipboard import copy
 
-        text, what = self.copied()
-        if text:
-            copy(self.app, text, what)
+        clipping = self.clipping()
+        if clipping.text:
+            copy(self.app, clipping.text, clipping.description)
 
     def action_widen(self) -> None:
-        reach = self.app.reach = REACHES[(REACHES.index(int(self.app.reach)) + 1) % len(REACHES)]
-        self.app.feed.reach_back(reach)
-        self.notify(f"Looking back {format_duration(reach)}." if reach else "Looking back as far as at first.")
+        """Go on to the next of the lookbacks."""
+        position = LOOKBACKS.index(self.state.lookback)
+        lookback = LOOKBACKS[(position + 1) % len(LOOKBACKS)]
+        self.state.lookback = lookback
+        self.state.poller.look_back(lookback)
+        if lookback:
+            self.notify(f"Looking back {format_duration(lookback)}.")
+        else:
+            self.notify("Looking back as far as at first.")
 
     def action_refresh(self) -> None:
-        self.app.feed.hurry()
+        """Read everything again now."""
+        self.state.poller.hurry()

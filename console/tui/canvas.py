@@ -13,53 +13,65 @@ from console.tui.theme import style
 from console.views.lines import BLANK, Line, pad
 
 
-def _same_ground(one: Style | None, other: Style) -> bool:
-    return one is not None and one.bgcolor == other.bgcolor and one.reverse == other.reverse
+def _looks_the_same(text: str, wanted: Style, previous: Style | None) -> bool:
+    """Return whether text can take the previous style. For spaces, only the background matters."""
+    if previous is wanted:
+        return True
+    if previous is None or not text.isspace():
+        return False
+    return previous.bgcolor == wanted.bgcolor and previous.reverse == wanted.reverse
 
 
 def paint(line: Line, width: int, theme: str, ground: str = "page") -> Strip:
-    """A line as Textual takes it: cleaned, never read as markup, and exactly as wide as asked."""
+    """Turn a line into what Textual shows: sanitized, never read as markup, and exactly as wide as asked."""
     segments: list[Segment] = []
     for text, ink in pad(line, width):
-        look = style(theme, ink, ground)
-        # Each change of style costs some 40 bytes on the wire, and plain spaces need none.
-        if segments and ((last := segments[-1].style) is look or (text.isspace() and _same_ground(last, look))):
-            segments[-1] = Segment(segments[-1].text + text, last)
+        wanted = style(theme, ink, ground)
+        # Each change of style costs some 40 bytes on the wire, so segments are joined where that can't be seen.
+        if segments and _looks_the_same(text, wanted, segments[-1].style):
+            previous = segments[-1]
+            segments[-1] = Segment(previous.text + text, previous.style)
         else:
-            segments.append(Segment(text, look))
+            segments.append(Segment(text, wanted))
     return Strip(segments, width)
 
 
 class Canvas(Widget):
-    """Subclasses supply `draw`, and call `redraw` when it might give something new."""
+    """A widget made of lines. Subclasses supply `draw`, and call `redraw` when it might give something new."""
 
     ALLOW_SELECT = False
-    ground = "page"
+    ground = "page"  # the theme's name for its background
+    highlight: int | None = None  # the row to show as selected; `draw` sets it
 
     _lines: Sequence[Line] = ()
     _drawn_for: Size | None = None
-    highlight: int | None = None  # the row to show as selected; `draw` sets it
 
     def draw(self, width: int, height: int) -> Sequence[Line]:
+        """Return the lines to show, from the top."""
         raise NotImplementedError
 
     def redraw(self) -> None:
-        if (size := self._drawn_for) is None:
+        """Draw again, and repaint the rows that changed."""
+        size = self._drawn_for
+        if size is None:
             return  # not on the screen yet, and it will be drawn when it is
-        before, highlighted = self._lines, self.highlight
+        old_lines, old_highlight = self._lines, self.highlight
         self._lines = self.draw(*size)
-        changed = {row for row, (old, new) in enumerate(zip_longest(before, self._lines)) if old != new}
-        if highlighted != self.highlight:
-            changed |= {row for row in (highlighted, self.highlight) if row is not None}
+        changed = {row for row, (old, new) in enumerate(zip_longest(old_lines, self._lines)) if old != new}
+        if old_highlight != self.highlight:
+            changed |= {row for row in (old_highlight, self.highlight) if row is not None}
         if changed:
             self.refresh(*(Region(0, row, size.width, 1) for row in changed))
 
     def render_line(self, y: int) -> Strip:
+        """Give Textual one row, drawing first if the size has changed."""
         size = self.size
         if size != self._drawn_for:
-            self._drawn_for, self._lines = size, self.draw(*size)
+            self._lines = self.draw(*size)
+            self._drawn_for = size
         line = self._lines[y] if y < len(self._lines) else BLANK
-        return paint(line, size.width, self.app.theme, "selected" if y == self.highlight else self.ground)
+        ground = "selected" if y == self.highlight else self.ground
+        return paint(line, size.width, self.app.theme, ground)
 
 
 class Panel(Canvas):
@@ -70,4 +82,5 @@ class Panel(Canvas):
         self.source = source
 
     def draw(self, width: int, height: int) -> Sequence[Line]:
+        """Return the function's lines."""
         return self.source(width, height)

@@ -13,14 +13,17 @@ from console.tui.canvas import Panel
 from console.tui.clipboard import copy
 from console.tui.footer import Footer
 from console.tui.keys import SAVE_COPY, key
-from console.tui.rows import Draw, Pager
+from console.tui.rows import LinesForWidth, Pager
 from console.views.lines import BLANK, Line, as_text, spread, styled
 
 T = TypeVar("T")
 
 
 class TextField(Input):
-    """Enter runs its dialog's `submit` action. Input's own messages go unused, since they come after later keys."""
+    """A line to type in. Enter runs its screen's `submit` action.
+
+    Input's own messages go unused, since they would arrive after later keys.
+    """
 
     DEFAULT_CSS = """
     TextField, TextField.-textual-compact { width: 1fr; height: 1; border: none; padding: 0 1; background: $surface; }
@@ -36,17 +39,22 @@ class TextField(Input):
         self._changed = changed
 
     def watch_value(self, value: str) -> None:
+        """Report each change at once."""
         if self.is_mounted and self._changed:
             self._changed(value)
 
     def validate_value(self, value: str) -> str:
-        return "".join(char for char in value if char.isprintable())  # a paste can hold anything
+        """Drop what is not printable, since a paste can hold anything."""
+        return "".join(char for char in value if char.isprintable())
 
-    def take(self, text: str) -> None:
+    def type_text(self, text: str) -> None:
+        """Insert text at the cursor, in place of any selection."""
         self.replace(text, *self.selection)
 
 
 class Labelled(Widget):
+    """A text field with a label before it."""
+
     DEFAULT_CSS = """
     Labelled { layout: horizontal; height: 1; padding: 0 1; }
     Labelled > Panel { width: 10; height: 1; }
@@ -62,9 +70,11 @@ class Prompt(TextField):
     BINDINGS = [Binding("enter", "finish(True)"), Binding("escape", "finish(False)")]
 
     def action_finish(self, accepted: bool) -> None:
+        """End the prompt: `accepted` for Enter, and not for Esc."""
         raise NotImplementedError
 
     def on_blur(self) -> None:
+        """Go away when the focus moves on, but not when the whole terminal loses it."""
         if self.app.app_focus:
             self.query_ancestor(Labelled).remove()
 
@@ -80,56 +90,68 @@ class Dialog(ModalScreen[T]):
     """
 
     def heading(self) -> tuple[Line, Line]:
-        """The title, and a note for the other end of its line."""
+        """Return the title, and a note for the other end of its line."""
         raise NotImplementedError
 
     def contents(self) -> list[Widget]:
+        """Return the widgets beneath the title."""
         raise NotImplementedError
 
     def rows_besides_text(self) -> int:
+        """Return how many rows the contents need apart from the scrolling text."""
         return 0
 
     def compose(self) -> ComposeResult:
+        """Put the title and the contents in a box, above the footer."""
         title = Panel(lambda width, height: [styled(" ") + spread(*self.heading(), width - 2)], id="heading")
         yield Widget(title, *self.contents(), id="box")
         yield Footer()
 
     def on_resize(self) -> None:
-        self.fit()
+        """Fit the text to the new size."""
+        self.fit_to_screen()
 
     @property
-    def room(self) -> int:
+    def text_height(self) -> int:
         """The most rows that the text may have. Past that it scrolls, so that what is below it always shows."""
         frame = 5  # two borders, the heading and its gap, the footer
         return max(1, self.app.size.height - frame - self.rows_besides_text())
 
-    def fit(self) -> None:
+    def fit_to_screen(self) -> None:
+        """Limit the text to the rows that are left for it, and draw it again."""
         for pager in self.query(Pager):
-            pager.styles.max_height = self.room
+            pager.styles.max_height = self.text_height
             pager.redraw()
             pager.refresh(layout=True)
 
     def action_back(self) -> None:
+        """Close with no result, unless already closed."""
         if self.is_active:
             self.dismiss()
 
 
 class TextDialog(Dialog[None]):
+    """A dialog that only shows text."""
+
     BINDINGS = [
         key("escape,q,enter,question_mark", "back", "Close", "Close this", footer=True),
         key("c", "copy", "Copy", "Copy this text", footer=True),
         SAVE_COPY,
     ]
 
-    def __init__(self, title: str, text: Draw) -> None:
+    def __init__(self, title: str, text: LinesForWidth) -> None:
         super().__init__()
-        self._heading, self._text = styled(title, "strong"), text
+        self._heading = styled(title, "strong")
+        self._text = text
 
     def heading(self) -> tuple[Line, Line]:
+        """Return the title."""
         return self._heading, BLANK
 
     def contents(self) -> list[Widget]:
+        """Return the text, which scrolls."""
         return [Pager(self._text)]
 
     def action_copy(self) -> None:
+        """Copy the whole text."""
         copy(self.app, as_text(self._text(100)), "this text")

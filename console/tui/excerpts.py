@@ -3,74 +3,107 @@
 import time
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
+
+from textual.app import App
 
 from console.model.board import JobSummary
 from console.model.records import Outcome, Run
+from console.tui.background import run_in_background
+from console.tui.state import BoardState
 from console.views.lines import Line, styled
 
-if TYPE_CHECKING:
-    from console.tui.app import ConsoleApp
-
-Key = tuple[str, float | None, int]
 MOST_KEPT = 64
 MOST_AT_ONCE = 3  # more than one, so that a log on a dead mount holds up only its own job
 FRESH_FOR = 50
-SETTLE = 0.08  # while a key is held down, no log is opened for the rows that go by
+KEY_PAUSE = 0.08  # while a key is held down, no log is opened for the rows that go by
+
+
+class ExcerptKey(NamedTuple):
+    """Which lines were asked for."""
+
+    job: str
+    run_time: float | None
+    limit: int
 
 
 class Excerpt(NamedTuple):
+    """Some lines of a run's output, with the board's time and the run's outcome when they were asked for."""
+
     at: float
     outcome: Outcome | None
-    lines: Sequence[Line]
+    lines: Sequence[Line] = ()
+
+    def is_fresh(self, outcome: Outcome | None, now: float) -> bool:
+        """Return whether these lines still stand. Those of a running job last only until the next board."""
+        lifetime = 0 if outcome is Outcome.RUNNING else FRESH_FOR
+        return self.outcome is outcome and now - self.at <= lifetime
 
 
 class ExcerptCache:
-    def __init__(self, app: "ConsoleApp") -> None:
+    """Answers at once with what it has, and has the screen drawn again when it has more."""
+
+    def __init__(self, app: App[Any], state: BoardState) -> None:
         self._app = app
-        self._known: dict[Key, Excerpt] = {}
-        self._asked: set[Key] = set()
-        self._waiting = False
+        self._state = state
+        self._known: dict[ExcerptKey, Excerpt] = {}  # oldest first
+        self._fetching: set[ExcerptKey] = set()
+        self._is_timer_set = False
 
-    def get(self, report: JobSummary, run: Run | None, limit: int) -> Sequence[Line]:
-        """What is known now. The screen is drawn again when there is more."""
-        key, outcome = (report.job.name, run.time if run else None, limit), run.outcome if run else None
-        known, now = self._known.get(key), self._app.board.at
-        fresh = known and known.outcome is outcome and now - known.at <= FRESH_FOR * (outcome is not Outcome.RUNNING)
-        if not fresh and key not in self._asked and len(self._asked) < MOST_AT_ONCE and self._settled():
-            self._asked.add(key)
-            keep = partial(self._keep, key, now, outcome)
-
-            def failed(why: str) -> None:
-                keep([styled(f"The output could not be read: {why}", "warn")])
-
-            self._app.call_after_refresh(self._app.background, partial(self._fetch, report, run, limit), keep, failed)
+    def get(self, summary: JobSummary, run: Run | None, limit: int) -> Sequence[Line]:
+        """Return the lines that are known of a run's output, and fetch them if they are missing or old."""
+        key = ExcerptKey(summary.job.name, run.time if run else None, limit)
+        outcome = run.outcome if run else None
+        now = self._state.board.at
+        known = self._known.get(key)
+        if known and known.is_fresh(outcome, now):
+            return known.lines
+        has_room = key not in self._fetching and len(self._fetching) < MOST_AT_ONCE
+        if has_room and self._check_keys_paused():
+            self._start_fetch(key, run, Excerpt(now, outcome))
         return known.lines if known else ()
 
-    def _settled(self) -> bool:
-        if not 0 <= time.time() - self._app.feed.looked_at < SETTLE:
+    def _check_keys_paused(self) -> bool:
+        """Return whether the operator has stopped pressing keys. If not, arrange a redraw for when they have."""
+        since_key = time.time() - self._state.poller.looked_at
+        if not 0 <= since_key < KEY_PAUSE:
             return True
-        if not self._waiting:
-            self._waiting = True
-            self._app.set_timer(SETTLE, self._look_again)
+        if not self._is_timer_set:
+            self._is_timer_set = True
+            self._app.set_timer(KEY_PAUSE, self._redraw_if_keys_paused)
         return False
 
-    def _look_again(self) -> None:
-        self._waiting = False
-        if self._settled():
-            self._app.redraw()
+    def _redraw_if_keys_paused(self) -> None:
+        self._is_timer_set = False
+        if self._check_keys_paused():
+            self._state.redraw()
 
-    def _fetch(self, report: JobSummary, run: Run | None, limit: int) -> list[Line]:
+    def _start_fetch(self, key: ExcerptKey, run: Run | None, asked: Excerpt) -> None:
+        """Read the lines in the background, once the screen has been painted without them."""
+
+        def keep(lines: Sequence[Line]) -> None:
+            self._keep(key, asked._replace(lines=lines))
+
+        def keep_failure(reason: str) -> None:
+            keep([styled(f"The output could not be read: {reason}", "warn")])
+
+        self._fetching.add(key)
+        self._app.call_after_refresh(run_in_background, self._app, partial(self._fetch, key, run), keep, keep_failure)
+
+    def _fetch(self, key: ExcerptKey, run: Run | None) -> list[Line]:
         from console.tui.screens.output import output_lines
 
-        return output_lines(self._app.feed.jobs[report.job.name].logs.excerpt(run, limit))
+        return output_lines(self._state.logs(key.job).excerpt(run, key.limit))
 
-    def _keep(self, key: Key, at: float, outcome: Outcome | None, lines: Sequence[Line]) -> None:
-        held_up = len(self._asked) >= MOST_AT_ONCE or at != self._app.board.at  # another fetch may be waiting
-        self._asked.discard(key)
-        before = self._known.pop(key, None)
-        self._known[key] = Excerpt(at, outcome, lines)
+    def _keep(self, key: ExcerptKey, excerpt: Excerpt) -> None:
+        """Remember what was fetched, and redraw if it is news or another fetch may have been waiting for it."""
+        was_full = len(self._fetching) >= MOST_AT_ONCE
+        is_outdated = excerpt.at != self._state.board.at
+        self._fetching.discard(key)
+        previous = self._known.pop(key, None)
+        self._known[key] = excerpt
         if len(self._known) > MOST_KEPT:
             del self._known[next(iter(self._known))]
-        if held_up or list(lines) != list(before.lines if before else ()):
-            self._app.redraw()
+        previous_lines = previous.lines if previous else ()
+        if was_full or is_outdated or list(excerpt.lines) != list(previous_lines):
+            self._state.redraw()

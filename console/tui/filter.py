@@ -10,6 +10,8 @@ from console.tui.table_tab import TableTab
 
 
 class FilterLine(Prompt):
+    """A prompt that filters a tab as it is typed in."""
+
     BINDINGS = [
         Binding("down", "move(1)"),
         Binding("up", "move(-1)"),
@@ -21,8 +23,11 @@ class FilterLine(Prompt):
         self._tab = tab
 
     def action_finish(self, accepted: bool) -> None:
-        self.value = self.value if accepted else ""
+        """Keep or clear the filter, and give the keys back to the tab."""
+        if not accepted:
+            self.value = ""
         self.screen.set_focus(self._tab)
 
     def action_move(self, by: int) -> None:
+        """Move the tab's cursor, while the focus stays here."""
         self._tab.move(by)

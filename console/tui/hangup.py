@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable
 from threading import Thread, Timer
 
-LOOK_EVERY = 0.4
-PATIENCE = 1.2
+CHECK_EVERY = 0.4
+EXIT_WITHIN = 1.2  # after this, the process ends whether or not Textual has
 
 
 class HangupWatcher:
@@ -18,31 +18,37 @@ class HangupWatcher:
         self.exit_code = 0
         self._leave = leave
         for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda number, _: self.end(number))
-        if _terminal_is_there():
-            Thread(target=self._watch, name="hangup", daemon=True).start()
+            signal.signal(number, lambda number, _: self._leave_on(number))
+        if _has_terminal():
+            Thread(target=self._wait_for_close, name="hangup", daemon=True).start()
 
-    def _watch(self) -> None:
-        while _terminal_is_there():
-            time.sleep(LOOK_EVERY)
-        self.end(signal.SIGHUP)
+    def _wait_for_close(self) -> None:
+        while _has_terminal():
+            time.sleep(CHECK_EVERY)
+        self._leave_on(signal.SIGHUP)
 
-    def end(self, number: int) -> None:
-        if not _terminal_is_there():
-            # So that restoring the screen, and Python's last flush, have somewhere to write.
-            nowhere = os.open(os.devnull, os.O_RDWR)
-            for descriptor in (0, 1, 2):
-                os.dup2(nowhere, descriptor)
-        if not self.exit_code:
-            self.exit_code = 128 + number
-            deadline = Timer(PATIENCE, os._exit, (self.exit_code,))
-            deadline.daemon = True
-            deadline.start()
-            # A signal handler interrupts the event loop's own thread, and only a call from another would wake it.
-            Thread(target=self._leave, daemon=True).start()
+    def _leave_on(self, number: int) -> None:
+        """Start leaving, once only, with the exit code that a shell gives for this signal."""
+        if not _has_terminal():
+            _redirect_streams_to_null()
+        if self.exit_code:
+            return
+        self.exit_code = 128 + number
+        deadline = Timer(EXIT_WITHIN, os._exit, (self.exit_code,))
+        deadline.daemon = True
+        deadline.start()
+        # A signal handler interrupts the event loop's own thread, and only a call from another would wake it.
+        Thread(target=self._leave, daemon=True).start()
 
 
-def _terminal_is_there() -> bool:
+def _redirect_streams_to_null() -> None:
+    """Give the restoring of the screen, and Python's last flush, somewhere to write."""
+    null = os.open(os.devnull, os.O_RDWR)
+    for descriptor in (0, 1, 2):
+        os.dup2(null, descriptor)
+
+
+def _has_terminal() -> bool:
     try:
         termios.tcgetattr(0)
     except termios.error:

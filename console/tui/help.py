@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from textual.binding import Binding
 from textual.screen import Screen
 
 from console.tui.dialog import TextDialog
@@ -9,24 +10,30 @@ from console.tui.keys import MOVES, available_bindings, declared_bindings
 from console.tui.screens.parts import section, state_glossary
 from console.views.lines import Line, pad, styled, wrap
 
+KEY_WIDTH = 15
+
 
 def help_dialog(screen: Screen[Any]) -> TextDialog:
+    """Build the help for a screen: its actions, the footer's first, then the movement keys, then the states."""
     bindings = sorted(declared_bindings(screen), key=lambda binding: not binding.show)
     usable = {active.binding.key_display for active in available_bindings(screen)}
-    moves = {binding.key for binding in MOVES}
+    move_keys = {binding.key for binding in MOVES}
+    actions = [binding for binding in bindings if binding.key not in move_keys]
+    moves = [binding for binding in bindings if binding.key in move_keys]
 
-    def entries(width: int, *, moving: bool) -> list[Line]:
-        lines: list[Line] = []
-        for binding in bindings:
-            if (binding.key in moves) == moving:
-                inks = ("key", "text") if binding.key_display in usable else ("faint", "faint")
-                lines += wrap(
-                    styled(binding.tooltip, inks[1]), width, pad(styled(binding.key_display or "", inks[0]), 15)
-                )
-        return lines
+    def help_lines(width: int) -> list[Line]:
+        lines = _key_lines(actions, usable, width)
+        lines += section("Moving", _key_lines(moves, usable, width), width)
+        return lines + section("States, worst first", state_glossary(width), width)
 
-    def text(width: int) -> list[Line]:
-        moving = section("Moving", entries(width, moving=True), width)
-        return entries(width, moving=False) + moving + section("States, worst first", state_glossary(width), width)
+    return TextDialog("Help: no key changes anything until you confirm it", help_lines)
 
-    return TextDialog("Help: no key changes anything until you confirm it", text)
+
+def _key_lines(bindings: list[Binding], usable: set[str | None], width: int) -> list[Line]:
+    """List each key and its meaning, faintly if it does not apply just now."""
+    lines: list[Line] = []
+    for binding in bindings:
+        key_ink, text_ink = ("key", "text") if binding.key_display in usable else ("faint", "faint")
+        keys = pad(styled(binding.key_display or "", key_ink), KEY_WIDTH)
+        lines += wrap(styled(binding.tooltip, text_ink), width, keys)
+    return lines

@@ -1,33 +1,48 @@
 """The first screen, and its tabs."""
 
-from importlib import import_module
+from collections.abc import Callable
 from typing import Any
 
 from textual.app import ComposeResult
 
 from console.model.board import JobSummary
+from console.model.registry import Registry
 from console.text.words import short_time
-from console.tui.board_screen import JOB_KEYS, MORE_KEYS, BoardScreen, tab_keys
+from console.tui.board_screen import JOB_KEYS, MORE_KEYS, BoardScreen, Clipping, TabLabel, tab_keys
 from console.tui.canvas import Panel
+from console.tui.excerpts import ExcerptCache
 from console.tui.footer import Footer
 from console.tui.keys import key
 from console.tui.screens.header import host_notices, tab_bar
 from console.tui.screens.parts import count_recovered
+from console.tui.state import BoardState
 from console.tui.table_tab import Selection, TableTab
 from console.tui.tabs.jobs import JobsTab
 from console.views.lines import BLANK, Line, styled
 
 TABS = (
-    ("Jobs", "Every job, worst first"),
-    ("Timeline", "Runs and slots against time"),
-    ("Heartbeats", "When each job was last heard from"),
-    ("Doctor", "Faults that have not fired yet"),
-    ("Audit", "Who changed what, when and why"),
-    ("Recap", "What went wrong since you last looked, and what recovered"),
+    TabLabel("Jobs", "Every job, worst first"),
+    TabLabel("Timeline", "Runs and slots against time"),
+    TabLabel("Heartbeats", "When each job was last heard from"),
+    TabLabel("Doctor", "Faults that have not fired yet"),
+    TabLabel("Audit", "Who changed what, when and why"),
+    TabLabel("Recap", "What went wrong since you last looked, and what recovered"),
+)
+LATER_TABS = Registry[Callable[[BoardState, ExcerptCache], TableTab[Any]]](
+    "tab",
+    {
+        "Timeline": "console.tui.tabs.timeline:TimelineTab",
+        "Heartbeats": "console.tui.tabs.heartbeats:HeartbeatsTab",
+        "Doctor": "console.tui.tabs.doctor:DoctorTab",
+        "Audit": "console.tui.tabs.audit:AuditTab",
+        "Recap": "console.tui.tabs.recap:RecapTab",
+    },
 )
 
 
 class HomeScreen(BoardScreen):
+    """Shows one tab at a time. Each but the first is imported and mounted when it is first chosen."""
+
     DEFAULT_CSS = """
     HomeScreen > #side { width: 40%; max-width: 100; height: 1fr; }
     HomeScreen > Labelled { dock: bottom; }
@@ -42,105 +57,137 @@ class HomeScreen(BoardScreen):
         key("q", "app.quit", "Quit", "Leave the console", footer=True),
     ]
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.jobs = JobsTab()
-        self.tab: TableTab[Any] = self.jobs
-        self._tabs: dict[int, TableTab[Any]] = {0: self.jobs}
-        self._side = Panel(self.jobs.side, id="side")
-        self._number = 0
+    def __init__(self, state: BoardState, excerpts: ExcerptCache) -> None:
+        super().__init__(state, excerpts)
+        self._jobs_tab = JobsTab(state, excerpts)
+        self._side_panel = Panel(self._jobs_tab.side_lines, id="side")
+        self._tabs: dict[int, TableTab[Any]] = {0: self._jobs_tab}
+        self._tab_number = 0
+
+    @property
+    def _tab(self) -> TableTab[Any]:
+        return self._tabs[self._tab_number]
 
     def compose(self) -> ComposeResult:
+        """Start on the Jobs tab, already filled, so that the first paint is the only one."""
         self.show_board()
-        yield from (self.header, self.jobs, self._side, Footer())
+        yield from (self.header, self._jobs_tab, self._side_panel, Footer())
 
     def on_mount(self) -> None:
-        self.set_focus(self.jobs, scroll_visible=False)
+        """Give the keys to the list of jobs."""
+        self.set_focus(self._jobs_tab, scroll_visible=False)
 
     def tab_titles(self) -> list[str]:
-        count = count_recovered(self.app.board)
+        """Return the titles, with the number of recovered findings after Recap's."""
+        count = count_recovered(self.state.board)
         return [f"{title} ({count})" if title == "Recap" and count else title for title, _ in TABS]
 
     def header_lines(self, width: int) -> list[Line]:
-        board, tab = self.app.board, self.tab
+        """Add the host's notices, the filter and the tab bar to the verdict."""
+        board, tab = self.state.board, self._tab
         lines = super().header_lines(width) + host_notices(board)
         if tab.filter:
-            shown = f"  {len(tab.items):,} of {len(tab.unfiltered):,} match"
-            lines.append(((" / ", "key"), (tab.filter, "accent"), (shown, "muted")))
-        since = (
-            styled(f"since {short_time(board.since, board.timezone, board.at)} ", "faint") if self.app.loaded else BLANK
-        )
-        return [*lines, tab_bar(self.tab_titles(), self._number, since, width)]
+            matches = f"  {len(tab.items):,} of {len(tab.unfiltered):,} match"
+            lines.append(((" / ", "key"), (tab.filter, "accent"), (matches, "muted")))
+        since = BLANK
+        if self.state.is_loaded:
+            since = styled(f"since {short_time(board.since, board.timezone, board.at)} ", "faint")
+        return [*lines, tab_bar(self.tab_titles(), self._tab_number, since, width)]
 
     def show_board(self) -> None:
-        self.jobs.wide = self.wide
-        self._side.display = self.wide and self.tab is self.jobs and bool(self.app.board.jobs)
-        self.tab.show_board()
+        """Fill the chosen tab, and show the side panel if there is room and a job for it."""
+        self._jobs_tab.is_wide = self.is_wide
+        self._side_panel.display = self.is_wide and self._tab is self._jobs_tab and bool(self.state.board.jobs)
+        self._tab.show_board()
         super().show_board()
 
-    def target(self) -> Selection | None:
-        return self.tab.target()
+    def selection(self) -> Selection | None:
+        """Return what the chosen tab's cursor is on."""
+        return self._tab.selection()
 
-    def copied(self) -> tuple[str, str]:
-        return self.tab.copied(), self.tab.WHAT
+    def clipping(self) -> Clipping:
+        """Return the chosen tab's selected row."""
+        return Clipping(self._tab.text_to_copy(), self._tab.COPY_DESCRIPTION)
 
-    def to_acknowledge(self) -> list[JobSummary]:
-        marked = [report for report in self.app.board.jobs if report.job.name in self.jobs.marked]
-        return marked if marked and self.tab is self.jobs else super().to_acknowledge()
+    def open_job(
+        self, name: str, *, rerun_id: str | None = None, at: float | None = None, verify: bool = False
+    ) -> None:
+        """Show a job's own screen. `at` is the time of the run or slot to select, and `verify` asks its probes."""
+        from console.tui.job import JobScreen
 
-    def acknowledged(self, done: bool | None) -> None:
-        if done:
-            self.jobs.marked.clear()
+        if detail := self.state.detail(name):
+            screen = JobScreen(self.state, self.excerpts, detail, at=at, rerun_id=rerun_id, verify=verify)
+            self.app.push_screen(screen)
+
+    def jobs_to_acknowledge(self) -> list[JobSummary]:
+        """Return the marked jobs if their marks are in view, or else the selected one."""
+        marked = [summary for summary in self.state.board.jobs if summary.job.name in self._jobs_tab.marked]
+        if marked and self._tab is self._jobs_tab:
+            return marked
+        return super().jobs_to_acknowledge()
+
+    def after_ack(self, is_complete: bool | None) -> None:
+        """Clear the marks, unless some job is still to be acknowledged."""
+        if is_complete:
+            self._jobs_tab.marked.clear()
             self.redraw()
-        super().acknowledged(done)
+        super().after_ack(is_complete)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """Offer Clear only when there is something to clear."""
         if action == "clear":
-            return bool(self.tab.filter or self.jobs.marked)
+            return bool(self._tab.filter or self._jobs_tab.marked)
         return super().check_action(action, parameters)
 
     async def action_tab(self, number: int) -> None:
+        """Go to a tab, taking the filter and perhaps the selected job along."""
         if number not in self._tabs:
-            title = TABS[number][0]
-            self._tabs[number] = getattr(import_module(f"console.tui.tabs.{title.lower()}"), f"{title}Tab")()
-            await self.mount(self._tabs[number], before=self._side)
-        before, self.tab, self._number = self.tab, self._tabs[number], number
-        self.tab.filter, chosen = before.filter, before.target()
+            self._tabs[number] = LATER_TABS.load(TABS[number].title)(self.state, self.excerpts)
+            await self.mount(self._tabs[number], before=self._side_panel)
+        previous = self._tab
+        selection = previous.selection()
+        self._tab_number = number
+        self._tab.filter = previous.filter
         for tab in self._tabs.values():
-            tab.display = tab is self.tab
-        self.app.feed.reach_back(self.app.reach)
-        self.tab.opened()
+            tab.display = tab is self._tab
+        self.state.poller.look_back(self.state.lookback)  # the timeline may have asked for more
+        self._tab.activate()
         self.show_board()
-        if chosen and self.tab.FOLLOWS:
-            self.tab.seek(chosen.report.job.name)
+        if selection and self._tab.KEEPS_SELECTED_JOB:
+            self._tab.seek(selection.summary.job.name)
             self.redraw()
-        self.set_focus(self.tab, scroll_visible=False)
+        self.set_focus(self._tab, scroll_visible=False)
 
     def action_refresh(self) -> None:
+        """Read everything again, and what the chosen tab fetches for itself too."""
         super().action_refresh()
-        self.tab.opened()
+        self._tab.activate()
         self.show_board()
 
     def action_open(self) -> None:
-        if target := self.target():
-            self.app.open_job(target.report.job.name, at=target.at)
+        """Open the selected job, at the selected run or slot."""
+        if selection := self.selection():
+            self.open_job(selection.summary.job.name, at=selection.at)
 
     def action_verify(self) -> None:
-        if target := self.target():
-            self.app.open_job(target.report.job.name, verify=True)
+        """Open the selected job, and ask its probes."""
+        if selection := self.selection():
+            self.open_job(selection.summary.job.name, verify=True)
 
     async def action_filter(self) -> None:
+        """Put the filter's line in the footer's place."""
         from console.tui.dialog import Labelled
         from console.tui.filter import FilterLine
 
-        line = FilterLine(self.tab, self.set_filter)
+        line = FilterLine(self._tab, self._set_filter)
         await self.mount(Labelled("Filter", line))
         self.set_focus(line, scroll_visible=False)
 
-    def set_filter(self, text: str) -> None:
-        self.tab.filter = text.strip()
+    def _set_filter(self, text: str) -> None:
+        self._tab.filter = text.strip()
         self.show_board()
 
     def action_clear(self) -> None:
-        self.jobs.marked.clear()
-        self.set_filter("")
+        """Clear the filter and the marks."""
+        self._jobs_tab.marked.clear()
+        self._set_filter("")

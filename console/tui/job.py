@@ -1,5 +1,6 @@
 """One job in full. On a wide screen its summary stays in view beside the other tabs."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from textual.app import ComposeResult
@@ -7,7 +8,9 @@ from textual.app import ComposeResult
 from console.model.board import JobDetail
 from console.model.plan import Verification
 from console.model.records import Outcome, Run
-from console.tui.board_screen import JOB_KEYS, MORE_KEYS, BoardScreen, tab_keys
+from console.tui.background import run_in_background
+from console.tui.board_screen import JOB_KEYS, MORE_KEYS, BoardScreen, Clipping, TabLabel, tab_keys
+from console.tui.excerpts import ExcerptCache
 from console.tui.footer import Footer
 from console.tui.job_tabs import QueueTab, RunsTab
 from console.tui.keys import BACK, key
@@ -16,18 +19,22 @@ from console.tui.screens import job_detail
 from console.tui.screens.advice import only_file_probes, telling_run
 from console.tui.screens.header import tab_bar
 from console.tui.screens.preview import job_title
+from console.tui.state import BoardState
 from console.tui.table_tab import UNWRAPPED, Selection, TableTab
 from console.views.lines import BLANK, Line, as_text, styled
 
 TABS = (
-    ("Summary", "Findings, steps and facts"),
-    ("Runs", "Slots and runs; r and l act on the selected one"),
-    ("Queue", "Queue entries; x acts on the selected one"),
-    ("Sources", "The files that were read, and what was inferred from them"),
+    TabLabel("Summary", "Findings, steps and facts"),
+    TabLabel("Runs", "Slots and runs; r and l act on the selected one"),
+    TabLabel("Queue", "Queue entries; x acts on the selected one"),
+    TabLabel("Sources", "The files that were read, and what was inferred from them"),
 )
+SUMMARY_TAB, RUNS_TAB = 0, 1
 
 
 class JobScreen(BoardScreen):
+    """A job's summary, runs, queue and sources."""
+
     DEFAULT_CSS = """
     JobScreen > Pager { width: 1fr; height: 1fr; }
     JobScreen > .beside { border-left: solid $panel; }
@@ -41,138 +48,216 @@ class JobScreen(BoardScreen):
         BACK,
     ]
 
-    def __init__(self, report: JobDetail, *, at: float | None, rerun: str | None, verify: bool) -> None:
-        super().__init__()
-        self.report = report
-        self._at, self._rerun, self._verify_all = at, rerun, verify
-        self._verified: Verification | None = None
-        self._verified_after: object = None
-        self._verifying = self._gone = False
-        self._summary = Pager(self._summary_lines)
-        self._runs, self._queue = RunsTab(report), QueueTab(report)
-        self._tabs: list[Scrolling] = [self._summary, self._runs, self._queue, Pager(self._source_lines)]
-        self._number = 0 if at is None else 1
+    def __init__(
+        self,
+        state: BoardState,
+        excerpts: ExcerptCache,
+        detail: JobDetail,
+        *,
+        at: float | None = None,
+        rerun_id: str | None = None,
+        verify: bool = False,
+    ) -> None:
+        """Open at the run or slot nearest `at`, follow the run `rerun_id`, or `verify` the job's work."""
+        super().__init__(state, excerpts)
+        self._detail = detail
+        self._has_left_config = False
+        self._start_at = at
+        self._rerun_id = rerun_id
+
+        self._verification: Verification | None = None
+        self._verified_run: object = None  # the last run, as it was when the probes were last considered
+        self._is_verifying = False
+        self._operator_asked_to_verify = verify
+
+        self._runs_tab = RunsTab(state, excerpts, detail)
+        self._queue_tab = QueueTab(state, excerpts, detail)
+        summary_tab, sources_tab = Pager(self._summary_lines), Pager(self._source_lines)
+        self._tabs: list[Scrolling] = [summary_tab, self._runs_tab, self._queue_tab, sources_tab]
+        self._tab_number = SUMMARY_TAB if at is None else RUNS_TAB
 
     def compose(self) -> ComposeResult:
+        """Mount every tab. Those that are not chosen are hidden."""
         yield from (self.header, *self._tabs, Footer())
 
     def on_mount(self) -> None:
-        self.action_tab(self._number)
-        if self._at is not None:
-            self._runs.go_to(self._at)
-        if self._verify_all:
+        """Go to where the screen was asked to open."""
+        self.action_tab(self._tab_number)
+        if self._start_at is not None:
+            self._runs_tab.select_nearest(self._start_at)
+        if self._operator_asked_to_verify:
             self.action_verify()
 
     @property
     def _tab(self) -> Scrolling:
-        return self._tabs[self._number]
+        return self._tabs[self._tab_number]
 
     @property
     def _run(self) -> Run | None:
         """The run that the summary is about."""
-        return job_detail.find_run(self.report, self._rerun) if self._rerun else telling_run(self.report)
+        if self._rerun_id:
+            return job_detail.find_run(self._detail, self._rerun_id)
+        return telling_run(self._detail)
+
+    def _output_lines(self) -> Sequence[Line]:
+        """Return the end of that run's output, or nothing while a rerun has yet to be recorded."""
+        run = self._run
+        if self._rerun_id and run is None:
+            return ()
+        return self.excerpts.get(self._detail, run, 10 if self.is_wide else 4)
 
     def _summary_lines(self, width: int) -> list[Line]:
-        report, app = self.report, self.app
-        run = self._run
-        output = app.excerpts.get(report, run, 10 if self.wide else 4) if run or not self._rerun else ()
-        readonly = app.health.readonly
         return job_detail.summary_lines(
-            report, app.board, output, self._verified, self._rerun, width, readonly=readonly
+            self._detail,
+            self.state.board,
+            self._output_lines(),
+            self._verification,
+            self._rerun_id,
+            width,
+            readonly=self.state.health.readonly,
         )
 
     def _source_lines(self, width: int) -> list[Line]:
-        return job_detail.source_lines(self.report, width)
+        return job_detail.source_lines(self._detail, width)
 
     def tab_titles(self) -> list[str]:
-        counts = {"Queue": len(self.report.entries), "Sources": len(self.report.sources)}
-        return [f"{name} ({counts[name]:,})" if counts.get(name) else name for name, _ in TABS]
+        """Return the titles, with the numbers of entries and of sources."""
+        counts = {"Queue": len(self._detail.entries), "Sources": len(self._detail.sources)}
+        return [f"{title} ({counts[title]:,})" if counts.get(title) else title for title, _ in TABS]
 
     def header_lines(self, width: int) -> list[Line]:
-        gone = [styled(" ! This job is no longer in the config; this is how it last looked", "warn")] * self._gone
-        name = styled(" ") + job_title(self.report, self.app.board.at)
-        name += styled(f" {self.report.reason}", "muted") if self._rerun and not self.report.attention else BLANK
-        busy = styled("asking the probes… ", "busy") if self._verifying and self._verify_all else BLANK
-        return [*super().header_lines(width), *gone, name, tab_bar(self.tab_titles(), self._number, busy, width)]
+        """Add the job's name and state, and the tab bar, to the verdict."""
+        lines = super().header_lines(width)
+        if self._has_left_config:
+            lines.append(styled(" ! This job is no longer in the config; this is how it last looked", "warn"))
+        title = styled(" ") + job_title(self._detail, self.state.board.at)
+        if self._rerun_id and not self._detail.attention:
+            title += styled(f" {self._detail.reason}", "muted")
+        note = BLANK
+        if self._is_verifying and self._operator_asked_to_verify:
+            note = styled("asking the probes… ", "busy")
+        return [*lines, title, tab_bar(self.tab_titles(), self._tab_number, note, width)]
 
     def show_board(self) -> None:
-        fresh = self.app.report(self.report.job.name)
-        self.report, self._gone = fresh or self.report, fresh is None
-        shown = {0, self._number or 1} if self.wide else {self._number}
-        for number, tab in enumerate(self._tabs):
-            tab.display = number in shown
-            tab.set_class(self.wide and number > 0, "beside")
-        for listing in (self._runs, self._queue):
-            listing.report, listing.lit = self.report, listing is self._tab
-            if listing.display:
-                listing.show_board()
-        self._keep_up()
+        """Show the job as it is now or, if it has left the config, as it last was."""
+        latest = self.state.detail(self._detail.job.name)
+        self._has_left_config = latest is None
+        self._detail = latest or self._detail
+        self._show_tabs()
+        self._renew_verification()
+        self._hurry_while_rerunning()
         super().show_board()
 
-    def _keep_up(self) -> None:
-        """What the probes found is dropped once the job has run again. Only files are looked at again unasked."""
-        run = self.report.last_run
-        state = (run.time, run.outcome, run.steps) if run else ()
-        if state != self._verified_after and not self._verifying:
-            self._verified_after = state
-            if only_file_probes(self.report.job):
-                self._verify()
-            else:
-                self._verified = None
-        if self._rerun and (run := self._run) and run.outcome is Outcome.RUNNING:
-            self.app.feed.hurry(3)
+    def _show_tabs(self) -> None:
+        """Show and fill the chosen tab. A wide screen always has the summary, and one other."""
+        shown = {self._tab_number}
+        if self.is_wide:
+            shown = {SUMMARY_TAB, max(self._tab_number, RUNS_TAB)}
+        for number, tab in enumerate(self._tabs):
+            tab.display = number in shown
+            tab.set_class(self.is_wide and number != SUMMARY_TAB, "beside")
+        for table in (self._runs_tab, self._queue_tab):
+            table.job_detail = self._detail
+            table.shows_cursor = table is self._tab
+            if table.display:
+                table.show_board()
 
-    def _verify(self) -> None:
-        def take(verified: Verification | None) -> None:
-            if verified and self._verify_all:
-                self.app.notify(job_detail.probe_summary(verified))
-            self._verified, self._verifying, self._verify_all = verified, False, False
-            if self.is_attached:
-                self.app.feed.hurry()
-                self.show_board()
+    def _renew_verification(self) -> None:
+        """Drop what the probes found once the job has run again. Only files are looked at again unasked."""
+        run = self._detail.last_run
+        last_run = (run.time, run.outcome, run.steps) if run else ()
+        if last_run == self._verified_run or self._is_verifying:
+            return
+        self._verified_run = last_run
+        if only_file_probes(self._detail.job):
+            self._start_verifying()
+        else:
+            self._verification = None
 
-        def failed(why: str) -> None:
-            self.app.notify(f"The probes could not be asked: {why}", severity="error")
-            take(None)
+    def _hurry_while_rerunning(self) -> None:
+        if not self._rerun_id:
+            return
+        run = self._run
+        if run and run.outcome is Outcome.RUNNING:
+            self.state.poller.hurry(3)
 
-        if not self._verifying:
-            self._verifying = True
-            self.app.background(partial(self.app.backend.verify, self.report.job.name), take, failed)
+    def _start_verifying(self) -> None:
+        """Ask the job's probes in the background, unless they are being asked already."""
+        if self._is_verifying:
+            return
+        self._is_verifying = True
+        verify = partial(self.state.backend.verify, self._detail.job.name)
+        run_in_background(self.app, verify, self._show_verification, self._show_verify_failure)
 
-    def target(self) -> Selection:
+    def _show_verification(self, verification: Verification | None) -> None:
+        if verification and self._operator_asked_to_verify:
+            self.app.notify(job_detail.probe_summary(verification))
+        self._verification = verification
+        self._is_verifying = False
+        self._operator_asked_to_verify = False
+        if self.is_attached:
+            self.state.poller.hurry()
+            self.show_board()
+
+    def _show_verify_failure(self, reason: str) -> None:
+        self.app.notify(f"The probes could not be asked: {reason}", severity="error")
+        self._show_verification(None)
+
+    def selection(self) -> Selection:
+        """Return the selected run or entry or, on a tab with no cursor, the summary's run."""
         if isinstance(self._tab, RunsTab | QueueTab):
-            return self._tab.target()
-        return Selection(self.report, self._run)
+            return self._tab.selection()
+        return Selection(self._detail, self._run)
 
-    def why_not(self, action: str) -> str | None:
-        entry = self._queue.current
-        if action.startswith("reset") and self._tab is self._queue and entry and not self._queue.on_claimed_entry:
+    def why_unavailable(self, action: str) -> str | None:
+        """Also refuse to reset a selected entry that is not in processing."""
+        entry = self._queue_tab.current
+        is_about_entry = action.startswith("reset") and self._tab is self._queue_tab
+        if is_about_entry and entry and not self._queue_tab.is_on_claimed_entry:
             return f"{entry.id} is not in processing."
-        return super().why_not(action)
+        return super().why_unavailable(action)
 
-    def copied(self) -> tuple[str, str]:
+    def clipping(self) -> Clipping:
+        """Return the selected row, or the whole of a tab that has no rows."""
         tab = self._tab
         if isinstance(tab, TableTab):
-            return tab.copied(), tab.WHAT
+            return Clipping(tab.text_to_copy(), tab.COPY_DESCRIPTION)
         assert isinstance(tab, Pager)
-        return as_text([job_title(self.report, self.app.board.at), *tab.source(UNWRAPPED // 2)]), "this page"
+        lines = [job_title(self._detail, self.state.board.at), *tab.source(UNWRAPPED // 2)]
+        return Clipping(as_text(lines), "this page")
+
+    def open_job(self, name: str, *, rerun_id: str | None = None) -> None:
+        """Show a job in this screen's place or, if something covers this screen, on top of that."""
+        detail = self.state.detail(name)
+        if detail is None:
+            return
+        screen = JobScreen(self.state, self.excerpts, detail, rerun_id=rerun_id)
+        if self.app.screen is self:
+            self.app.switch_screen(screen)
+        else:
+            self.app.push_screen(screen)
 
     def on_descendant_focus(self) -> None:
-        if self.focused in self._tabs and self.focused is not self._tab:  # by a click, on a wide screen
+        """Choose the tab that was clicked, on a wide screen."""
+        if self.focused in self._tabs and self.focused is not self._tab:
             self.action_tab(self._tabs.index(self.focused))
 
     def action_tab(self, number: int) -> None:
-        self._number = number
+        """Go to a tab."""
+        self._tab_number = number
         self.show_board()
         self.set_focus(self._tab, scroll_visible=False)
 
     def action_step(self, by: int) -> None:
-        self.action_tab((self._number + by) % len(TABS))
+        """Go to the next or the previous tab, wrapping round."""
+        self.action_tab((self._tab_number + by) % len(TABS))
 
     def action_verify(self) -> None:
-        self._verify_all = True
-        self._verify()
-        self.action_tab(self._number if self.wide else 0)
+        """Ask every probe, with the summary in view for the answer."""
+        self._operator_asked_to_verify = True
+        self._start_verifying()
+        self.action_tab(self._tab_number if self.is_wide else SUMMARY_TAB)
 
     def action_back(self) -> None:
+        """Close this screen."""
         self.app.pop_screen()

@@ -1,4 +1,4 @@
-"""The lists on a job's own screen: its history, and its queue."""
+"""The tables on a job's own screen: its history, and its queue."""
 
 from collections.abc import Hashable, Sequence
 from functools import partial
@@ -7,92 +7,127 @@ from typing import TypeVar
 from console.model.board import JobDetail
 from console.model.records import Entry, Phase
 from console.text.words import short_time
+from console.tui.excerpts import ExcerptCache
 from console.tui.screens.advice import is_live
 from console.tui.screens.history import HistoryItem, duration_trend, history_columns, history_items
 from console.tui.screens.job_detail import entry_columns, entry_facts, sort_entries
 from console.tui.screens.parts import outcome_label
 from console.tui.screens.preview import history_item_lines
 from console.tui.screens.table import Column
+from console.tui.state import BoardState
 from console.tui.table_tab import Selection, TableTab
 from console.views.lines import Line, heading_line, styled
 
 T = TypeVar("T")
 
 
-class OfOneJob(TableTab[T]):
-    def __init__(self, report: JobDetail) -> None:
-        super().__init__()
-        self.report = report
-        self._listed: tuple[JobDetail, Sequence[T]] | None = None
+class OneJobTab(TableTab[T]):
+    """A table about one job, whose items are listed again only when the job has changed."""
 
-    def listed(self) -> Sequence[T]:
+    def __init__(self, state: BoardState, excerpts: ExcerptCache, job_detail: JobDetail) -> None:
+        super().__init__(state, excerpts)
+        self.job_detail = job_detail
+        self._listed_for: JobDetail | None = None
+        self._listed: Sequence[T] = ()
+
+    def list_items(self) -> Sequence[T]:
+        """List the job's items afresh."""
         raise NotImplementedError
 
-    def collect(self) -> Sequence[T]:
-        if self._listed is None or self._listed[0] is not self.report:
-            self._listed = self.report, self.listed()
-        return self._listed[1]
+    def all_items(self) -> Sequence[T]:
+        """Return the job's items, as last listed if it is unchanged."""
+        if self._listed_for is not self.job_detail:
+            self._listed = self.list_items()
+            self._listed_for = self.job_detail
+        return self._listed
 
 
-class RunsTab(OfOneJob[HistoryItem]):
-    WHAT = "this run"
-    DETAIL = 9
+class RunsTab(OneJobTab[HistoryItem]):
+    """A job's runs, and the slots that had none."""
 
-    def listed(self) -> list[HistoryItem]:
-        return history_items(self.report)[::-1]
+    COPY_DESCRIPTION = "this run"
+    DETAIL_HEIGHT = 9
+
+    def list_items(self) -> list[HistoryItem]:
+        """List the history, newest first."""
+        return history_items(self.job_detail)[::-1]
 
     def identity(self, item: HistoryItem) -> Hashable:
+        """Tell a run or slot by its time and id."""
         return item.identity
 
-    def go_to(self, time: float) -> None:
+    def select_nearest(self, time: float) -> None:
+        """Put the cursor on the run or slot that is nearest to a time."""
         self.cursor = min(range(len(self.items)), key=lambda row: abs(self.items[row].time - time), default=0)
 
     def columns(self) -> list[Column[HistoryItem]]:
-        return history_columns(self.report.job.timezone)
+        """Return the history's columns, with times in the job's zone."""
+        return history_columns(self.job_detail.job.timezone)
 
     def heading(self, width: int) -> list[Line]:
-        bars = duration_trend(self.report.runs, width - 10)
-        return ([styled("Took  ", "faint") + bars] if bars else []) + super().heading(width)
+        """Put the trend of durations, if there is one, above the columns' titles."""
+        titles = super().heading(width)
+        trend = duration_trend(self.job_detail.runs, width - 10)
+        if not trend:
+            return titles
+        return [styled("Took  ", "faint") + trend, *titles]
 
     def detail(self, item: HistoryItem, width: int, height: int) -> list[Line]:
-        job = self.report.job
+        """Return a run's outcome, facts and last output."""
+        job = self.job_detail.job
         when = styled(f" {short_time(item.time, job.timezone, self.board.at)}", "strong")
-        head = heading_line(outcome_label(item.outcome, late=item.late) + when, width)
-        output = partial(self.app.excerpts.get, self.report, item.run)
-        return [head, *history_item_lines(job, item, output, width, height - 1)]
+        heading = heading_line(outcome_label(item.outcome, late=item.late) + when, width)
+        output = partial(self.excerpts.get, self.job_detail, item.run)
+        return [heading, *history_item_lines(job, item, output, width, height - 1)]
 
-    def nothing(self) -> Line:
+    def no_items_message(self) -> Line:
+        """Say that there is no history in the window."""
         return styled("No run is on record, and no slot has come due. w looks further back.", "muted")
 
-    def target(self) -> Selection:
-        moment = self.current
-        return Selection(self.report, moment.run, moment.slot, at=moment.time) if moment else Selection(self.report)
+    def selection(self) -> Selection:
+        """Return the selected run or slot or, with no rows, just the job."""
+        item = self.current
+        if item is None:
+            return Selection(self.job_detail)
+        return Selection(self.job_detail, item.run, item.slot, at=item.time)
 
 
-class QueueTab(OfOneJob[Entry]):
-    WHAT = "this entry"
-    DETAIL = 4
+class QueueTab(OneJobTab[Entry]):
+    """The entries of a job's queue."""
 
-    def listed(self) -> list[Entry]:
-        return sort_entries(self.report.entries)
+    COPY_DESCRIPTION = "this entry"
+    DETAIL_HEIGHT = 4
+
+    def list_items(self) -> list[Entry]:
+        """List the entries, those that need a look first."""
+        return sort_entries(self.job_detail.entries)
 
     def identity(self, item: Entry) -> str:
+        """Tell an entry by its id."""
         return item.id
 
     def columns(self) -> list[Column[Entry]]:
-        return entry_columns(abandoned=not is_live(self.report))
+        """Return the queue's columns, which mark an entry in processing as abandoned if no run is live."""
+        return entry_columns(abandoned=not is_live(self.job_detail))
 
     def detail(self, item: Entry, width: int, height: int) -> list[Line]:
-        return [heading_line(styled(item.id, "strong"), width), *entry_facts(item, self.report.job.timezone, width)]
+        """Return when and by whom an entry was claimed, and which file it is in."""
+        heading = heading_line(styled(item.id, "strong"), width)
+        return [heading, *entry_facts(item, self.job_detail.job.timezone, width)]
 
-    def nothing(self) -> Line:
-        if any(source.role == "queue" and not source.readable for source in self.report.sources):
+    def no_items_message(self) -> Line:
+        """Say whether the queue is unreadable, empty or not configured."""
+        if any(source.role == "queue" and not source.readable for source in self.job_detail.sources):
             return styled("The queue can't be read; Sources says why.", "warn")
-        return styled("The queue is empty." if self.report.job.has_queue else "This job has no queue.", "muted")
+        if self.job_detail.job.has_queue:
+            return styled("The queue is empty.", "muted")
+        return styled("This job has no queue.", "muted")
 
-    def target(self) -> Selection:
-        return Selection(self.report, entry=self.current.id if self.current else None)
+    def selection(self) -> Selection:
+        """Return the job, and the selected entry if there is one."""
+        return Selection(self.job_detail, entry=self.current.id if self.current else None)
 
     @property
-    def on_claimed_entry(self) -> bool:
+    def is_on_claimed_entry(self) -> bool:
+        """Whether the selected entry is in processing."""
         return self.current is not None and self.current.phase is Phase.RUNNING

@@ -4,63 +4,82 @@ A screen or widget lists its keys in BINDINGS, answers `check_action` with False
 and calls `refresh_bindings` when that answer may have changed.
 """
 
-from typing import Any, Protocol, runtime_checkable
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from textual.binding import ActiveBinding, Binding
 from textual.keys import format_key
 from textual.screen import Screen
 
-SPELLED = {"enter": "enter", "pageup": "pgup", "pagedown": "pgdn"}
+KEY_SPELLINGS = {"enter": "enter", "pageup": "pgup", "pagedown": "pgdn"}
 
 
 @runtime_checkable
 class KeyListener(Protocol):
     """A screen that is told of each key, before anything is done about it."""
 
-    def hear(self, key: str) -> None: ...
+    def before_key(self, key: str) -> None:
+        """Take note of a key. Its binding, if it has one, runs next."""
 
 
 @runtime_checkable
 class TextReceiver(Protocol):
-    def take(self, text: str) -> None: ...
+    """A focused widget that is given printable keys and pastes, which then trigger no binding."""
+
+    def type_text(self, text: str) -> None:
+        """Insert what was typed or pasted."""
+
+
+class PaletteItem(NamedTuple):
+    """An entry in the palette: an action, or a place to go."""
+
+    name: str
+    meaning: str
+    run: Callable[[], object]
+    key: str = ""
 
 
 def key(
     keys: str, action: str, label: str, meaning: str, *, footer: bool = False, palette: bool = True, first: bool = False
 ) -> Binding:
-    """`keys` are separated by commas. A narrow footer keeps the entries that are declared first.
+    """Declare an action and its keys, which are separated by commas.
 
-    A key that is taken `first` works in every dialog and text field too.
+    A narrow footer keeps the entries that are declared first. A key that is taken `first` works in every dialog and
+    text field too.
     """
-    spelled = " ".join(SPELLED.get(name) or format_key(name).replace("ctrl+", "^") for name in keys.split(","))
-    return Binding(keys, action, label, footer, spelled, priority=first, tooltip=meaning, system=not palette)
+    spelled = " ".join(KEY_SPELLINGS.get(name) or format_key(name).replace("ctrl+", "^") for name in keys.split(","))
+    return Binding(
+        keys, action, label, show=footer, key_display=spelled, priority=first, tooltip=meaning, system=not palette
+    )
 
 
 def first_key(binding: Binding) -> str:
+    """Return the first of a binding's keys, as the footer spells it."""
     return (binding.key_display or binding.key).split()[0]
 
 
 def available_bindings(screen: Screen[Any]) -> list[ActiveBinding]:
-    """The actions that apply now, each once, those of the focused widget first."""
+    """Return the actions that apply now, each once, those of the focused widget first."""
     found: dict[tuple[int, str], ActiveBinding] = {}
     for active in screen.active_bindings.values():
-        if _is_ours(active.binding):
+        if _was_declared_with_key(active.binding):
             found.setdefault((id(active.node), active.binding.action), active)
     return list(found.values())
 
 
 def declared_bindings(screen: Screen[Any]) -> list[Binding]:
-    """Every action of a screen, whether or not it applies now."""
-    nodes = (screen.focused or screen).ancestors_with_self
-    bindings = [each for node in nodes for kind in type(node).__mro__ for each in vars(kind).get("BINDINGS", ())]
+    """Return every action of a screen, whether or not it applies now."""
     found: dict[str, Binding] = {}
-    for binding in bindings:
-        if isinstance(binding, Binding) and _is_ours(binding):
-            found.setdefault(first_key(binding), binding)
+    for node in (screen.focused or screen).ancestors_with_self:
+        for node_class in type(node).__mro__:
+            for binding in vars(node_class).get("BINDINGS", ()):
+                if isinstance(binding, Binding) and _was_declared_with_key(binding):
+                    found.setdefault(first_key(binding), binding)
     return list(found.values())
 
 
-def _is_ours(binding: Binding) -> bool:
+def _was_declared_with_key(binding: Binding) -> bool:
+    """Tell our bindings from Textual's own, and from those that are kept out of the help."""
     return bool(binding.key_display and binding.tooltip)
 
 

@@ -1,35 +1,49 @@
 """Search the actions that apply just now, and the jobs."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from textual.binding import Binding
 from textual.screen import Screen
 from textual.widget import Widget
 
 from console.tui.dialog import Dialog, TextField
-from console.tui.keys import available_bindings, first_key, key
+from console.tui.keys import PaletteItem, available_bindings, first_key, key
 from console.tui.rows import Rows
 from console.views.lines import BLANK, Line, pad, spread, styled
 
 
-class PaletteItem(NamedTuple):
-    name: str
-    meaning: str
-    does: Callable[[], object]
-    key: str = ""
+def _action_items(screen: Screen[Any]) -> list[PaletteItem]:
+    """Return an entry for each action that applies on a screen, those in the footer first."""
+    items = []
+    for active in sorted(available_bindings(screen), key=lambda active: not active.binding.show):
+        binding = active.binding
+        if not binding.system:
+            run = partial(screen.app.run_action, binding.action, active.node)
+            items.append(PaletteItem(binding.description, binding.tooltip, run, first_key(binding)))
+    return items
+
+
+def _has_words(item: PaletteItem, words: list[str]) -> bool:
+    text = f"{item.name} {item.meaning}".lower()
+    return all(word in text for word in words)
 
 
 class PaletteList(Rows[PaletteItem], can_focus=False):
+    """The entries that match what is typed. The focus stays in the field above."""
+
     def row(self, item: PaletteItem, width: int) -> Line:
+        """Return an entry's name and meaning, with its key at the right."""
         return spread(pad(styled(item.name), 18) + styled(f" {item.meaning}", "muted"), styled(item.key, "key"), width)
 
-    def when_empty(self) -> Line:
+    def empty_message(self) -> Line:
+        """Say that nothing matches."""
         return styled("Nothing here matches that.", "muted")
 
 
 class Palette(Dialog[None]):
+    """A dialog that finds an action of the screen beneath it, or a place, by any of its words."""
+
     DEFAULT_CSS = """
     Palette TextField { margin: 0 1 1 1; }
     Palette PaletteList { height: 14; max-height: 60vh; }
@@ -40,39 +54,41 @@ class Palette(Dialog[None]):
         Binding("up,ctrl+p", "move(-1)"),
     ]
 
-    def __init__(self, over: Screen[Any], destinations: list[tuple[str, str, Callable[[], object]]]) -> None:
+    def __init__(self, over: Screen[Any], places: list[PaletteItem]) -> None:
         super().__init__()
-        run = over.app.run_action
-        self._all = [
-            PaletteItem(binding.description, binding.tooltip, partial(run, binding.action, node), first_key(binding))
-            for node, binding, *_ in sorted(available_bindings(over), key=lambda active: not active.binding.show)
-            if not binding.system
-        ]
-        self._all += [PaletteItem(*destination) for destination in destinations]
+        self._items = _action_items(over) + places
         self._choices = PaletteList()
-        self._choices.show(self._all)
+        self._choices.show(self._items)
 
     def heading(self) -> tuple[Line, Line]:
+        """Return the title."""
         return styled("Commands", "strong"), BLANK
 
     def contents(self) -> list[Widget]:
-        return [TextField(hint="Type an action or a job", changed=self._narrow), self._choices]
+        """Return the field, and the list beneath it."""
+        return [TextField(hint="Type an action or a job", changed=self._show_matches), self._choices]
 
     def on_mount(self) -> None:
+        """Start in the field."""
         self.set_focus(self.query_one(TextField))
 
-    def _narrow(self, text: str) -> None:
+    def _show_matches(self, text: str) -> None:
+        """List the entries that hold every typed word, those that match by name first."""
         typed = text.lower().strip()
-        found = [each for each in self._all if all(w in f"{each.name} {each.meaning}".lower() for w in typed.split())]
-        found.sort(key=lambda each: (not each.name.lower().startswith(typed), typed not in each.name.lower()))
-        self._choices.items, self._choices.cursor = (), 0
-        self._choices.show(found)
+        matches = [item for item in self._items if _has_words(item, typed.split())]
+        matches.sort(key=lambda item: (not item.name.lower().startswith(typed), typed not in item.name.lower()))
+        self._choices.items = ()  # so that the cursor goes to the best match, and does not stay on its item
+        self._choices.cursor = 0
+        self._choices.show(matches)
         self._choices.redraw()
 
     def action_move(self, by: int) -> None:
+        """Move the list's cursor."""
         self._choices.move(by)
 
     def action_submit(self) -> None:
-        if (choice := self._choices.current) and self.is_active:
+        """Close the palette, and then run the chosen entry."""
+        choice = self._choices.current
+        if choice and self.is_active:
             self.dismiss()
-            self.app.call_next(choice.does)
+            self.app.call_next(choice.run)

@@ -1,11 +1,12 @@
 """The dialog that stands between a key and any change."""
 
-from typing import TYPE_CHECKING
+from functools import partial
 
 from textual.events import Click
 from textual.widget import Widget
 
 from console.model.plan import Plan, PlanStatus, Request
+from console.tui.background import run_in_background
 from console.tui.canvas import Panel
 from console.tui.clipboard import copy
 from console.tui.dialog import Dialog, Labelled, TextField
@@ -13,15 +14,19 @@ from console.tui.keys import SAVE_COPY, key
 from console.tui.rows import Pager
 from console.tui.screens.parts import selected_label
 from console.tui.screens.plans import STATUS_CHIPS, action_title, plan_lines, plan_title
+from console.tui.state import BoardState
 from console.tui.table_tab import UNWRAPPED
 from console.views.lines import BLANK, Line, as_text, styled, width_of, wrap
 
-if TYPE_CHECKING:
-    from console.tui.app import ConsoleApp
+
+def _button(label: str, *, is_chosen: bool, ink: str = "accent") -> Line:
+    if is_chosen:
+        return selected_label(f" {label} ", ink)
+    return styled(f"  {label}  ", "muted")
 
 
 class PlanDialog(Dialog[Plan]):
-    """Dismissed with the plan once it has been applied, and otherwise with nothing."""
+    """Shows a plan and asks for consent. Dismissed with the plan once it is applied, and otherwise with nothing."""
 
     DEFAULT_CSS = """
     PlanDialog #buttons { height: 2; }
@@ -37,139 +42,173 @@ class PlanDialog(Dialog[Plan]):
         SAVE_COPY,
     ]
 
-    app: "ConsoleApp"
-
-    def __init__(self, request: Request, zone: str) -> None:
+    def __init__(self, state: BoardState, request: Request, zone: str) -> None:
         super().__init__()
-        self._request, self._zone = request, zone
+        self._state = state
+        self._request = request
+        self._zone = zone
         self._plan: Plan | None = None
-        self._failure = self._complaint = ""
-        self._working = self._going_ahead = False
-        self._pager = Pager(self._text)
+        self._failure = ""  # why there is no plan, or why it could not be applied
+        self._override_error = ""
+        self._is_applying = False
+        self._is_confirm_chosen = False  # and not Cancel
+
+        self._pager = Pager(self._text_lines)
         self._buttons = Panel(lambda width, height: [BLANK, styled(" ") + self._button_line()], id="buttons")
-        self._typed_name = TextField(hint="Type the job's name to override")
-        self._reason = TextField(hint="Why it is safe; this goes in the audit")
-        self._override = Widget(Labelled("Job", self._typed_name), Labelled("Reason", self._reason), id="override")
+        self._name_field = TextField(hint="Type the job's name to override")
+        self._reason_field = TextField(hint="Why it is safe; this goes in the audit")
+        fields = Labelled("Job", self._name_field), Labelled("Reason", self._reason_field)
+        self._override_fields = Widget(*fields, id="override")
+
+    @property
+    def _can_confirm(self) -> bool:
+        return self._plan is not None and self._plan.verdict in (PlanStatus.READY, PlanStatus.NEEDS_FORCE)
+
+    @property
+    def _needs_override(self) -> bool:
+        return self._plan is not None and self._plan.verdict is PlanStatus.NEEDS_FORCE
 
     def heading(self) -> tuple[Line, Line]:
-        plan = self._plan
+        """Name the action, the job and the host, with the plan's status opposite."""
+        host = self._plan.host if self._plan else self._state.board.host
+        return plan_title(self._request, host), self._status_chip()
+
+    def _status_chip(self) -> Line:
         if self._failure:
-            verdict = (" failed ", "chip bad")
-        else:
-            verdict = STATUS_CHIPS[plan.verdict] if plan and not self._working else (" working… ", "chip busy")
-        return plan_title(self._request, plan.host if plan else self.app.board.host), (verdict,)
+            return styled(" failed ", "chip bad")
+        if self._plan is None or self._is_applying:
+            return styled(" working… ", "chip busy")
+        return (STATUS_CHIPS[self._plan.verdict],)
 
     def contents(self) -> list[Widget]:
-        return [self._pager, self._override, self._buttons]
+        """Return the plan's text, the override's fields and the buttons."""
+        return [self._pager, self._override_fields, self._buttons]
 
     def rows_besides_text(self) -> int:
-        return 5 if self._override.display else 2
+        """Count the buttons, and the override's fields once they show."""
+        return 5 if self._override_fields.display else 2
 
-    def _text(self, width: int) -> list[Line]:
+    def _text_lines(self, width: int) -> list[Line]:
+        """Return the failure, or the plan. One that would scroll loses its blank lines."""
         if self._failure:
             return [line for part in self._failure.splitlines() for line in wrap(styled(part, "bad"), width)]
         if self._plan is None:
             return [styled("Looking at the job as it is now…", "muted")]
         lines = plan_lines(self._plan, self._zone, width)
-        return lines if len(lines) <= self.room else [line for line in lines if line]
-
-    @property
-    def _possible(self) -> bool:
-        return self._plan is not None and self._plan.verdict in (PlanStatus.READY, PlanStatus.NEEDS_FORCE)
-
-    @property
-    def _forced(self) -> bool:
-        return self._plan is not None and self._plan.verdict is PlanStatus.NEEDS_FORCE
-
-    def _button(self, label: str, selected: bool, ink: str) -> Line:
-        return selected_label(f" {label} ", ink) if selected else styled(f"  {label}  ", "muted")
+        if len(lines) > self.text_height:
+            return [line for line in lines if line]
+        return lines
 
     def _button_line(self) -> Line:
-        if self._working:
+        if self._is_applying:
             return styled("Checking again under the lock, and applying…", "busy")
-        if not self._possible:
-            return self._button("Cancel" if self._plan is None and not self._failure else "Close", True, "accent")
-        label = f"Override and {action_title(self._request).lower()}" if self._forced else action_title(self._request)
-        go = self._button(label, self._going_ahead, "warn" if self._forced else "accent")
-        cancel = self._button("Cancel", not self._going_ahead, "accent")
-        return cancel + styled("  ") + go + styled(f"  {self._complaint}", "warn")
+        if self._plan is None and not self._failure:
+            return _button("Cancel", is_chosen=True)
+        if not self._can_confirm:
+            return _button("Close", is_chosen=True)
+        label, ink = action_title(self._request), "accent"
+        if self._needs_override:
+            label, ink = f"Override and {label.lower()}", "warn"
+        cancel = _button("Cancel", is_chosen=not self._is_confirm_chosen)
+        confirm = _button(label, is_chosen=self._is_confirm_chosen, ink=ink)
+        return cancel + styled("  ") + confirm + styled(f"  {self._override_error}", "warn")
 
     def on_mount(self) -> None:
-        backend = self.app.backend
-        self.app.background(lambda: backend.plan(self._request), self._take, self._fail)
+        """Ask for the plan in the background."""
+        make_plan = partial(self._state.backend.plan, self._request)
+        run_in_background(self.app, make_plan, self._show_plan, self._show_failure)
 
-    def _take(self, plan: Plan | None) -> None:
-        """Whatever was chosen or typed was for another plan, so it all starts again from Cancel."""
-        self._working = self._going_ahead = self._override.display = False
+    def _show_plan(self, plan: Plan | None) -> None:
+        """Close if the plan was applied. Otherwise show it, from Cancel: any earlier consent was for another plan."""
+        self._is_applying = False
+        self._is_confirm_chosen = False
+        self._override_fields.display = False
         if not self.is_attached:
             return
         if plan and plan.applied:
             self.dismiss(plan)
             return
-        self._plan, self._pager.top, self._typed_name.value, self._complaint = plan, 0, "", ""
+        self._plan = plan
+        self._pager.top = 0
+        self._name_field.value = ""
+        self._override_error = ""
         self.set_focus(self._pager)
-        self.fit()
-        self._repaint()
+        self.fit_to_screen()
+        self._redraw()
 
-    def _fail(self, why: str) -> None:
-        self._failure = why
-        self._take(None)
+    def _show_failure(self, reason: str) -> None:
+        self._failure = reason
+        self._show_plan(None)
 
-    def _repaint(self) -> None:
+    def _redraw(self) -> None:
         for panel in self.query(Panel):
             panel.redraw()
         self.refresh_bindings()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        if self._working:
+        """Refuse every key while applying, and offer no way to confirm a plan that can't be applied."""
+        if self._is_applying:
             return False
-        return self._possible if action in ("confirm", "switch") else True
+        if action in ("confirm", "switch"):
+            return self._can_confirm
+        return True
 
     def action_switch(self) -> None:
-        if isinstance(self.focused, TextField):
-            self.set_focus(self._reason if self.focused is self._typed_name else self._typed_name)
+        """Go to the other field or, outside the fields, choose the other button."""
+        if self.focused is self._name_field:
+            self.set_focus(self._reason_field)
+        elif self.focused is self._reason_field:
+            self.set_focus(self._name_field)
         else:
-            self._going_ahead = not self._going_ahead
-            self._repaint()
+            self._is_confirm_chosen = not self._is_confirm_chosen
+            self._redraw()
 
     def action_press(self) -> None:
-        if self._going_ahead:
+        """Press the chosen button."""
+        if self._is_confirm_chosen:
             self.action_confirm()
         else:
             self.action_back()
 
     def on_click(self, event: Click) -> None:
-        if event.widget is self._buttons and not self._working:
-            self._going_ahead = self._possible and event.x > width_of(self._button("Cancel", True, "")) + 1
-            self.action_press()
+        """Press the button that was clicked."""
+        if event.widget is not self._buttons or self._is_applying:
+            return
+        is_past_cancel = event.x > width_of(_button("Cancel", is_chosen=True)) + 1
+        self._is_confirm_chosen = self._can_confirm and is_past_cancel
+        self.action_press()
 
     def action_submit(self) -> None:
+        """Confirm, when Enter is pressed in one of the override's fields."""
         self.action_confirm()
 
-    def _missing(self) -> tuple[TextField, str] | None:
-        if self._typed_name.value.strip() != self._request.job:
-            return self._typed_name, "That is not this job's name." if self._typed_name.value else ""
-        if not self._reason.value.strip():
-            return self._reason, "A reason is needed." if self.focused is self._reason else ""
-        return None
-
     def action_confirm(self) -> None:
-        if not (plan := self._plan) or self._working:
+        """Apply the plan or, if its override is incomplete, ask for what is missing."""
+        if self._plan is None or self._is_applying:
             return
-        self._going_ahead = True
-        if self._forced and (missing := self._missing()):
-            self._override.display = True
-            field, self._complaint = missing
-            self.set_focus(field)
-            self.fit()
+        self._is_confirm_chosen = True
+        if self._needs_override and self._name_field.value.strip() != self._request.job:
+            self._ask_for(self._name_field, "That is not this job's name.", is_mistake=bool(self._name_field.value))
+        elif self._needs_override and not self._reason_field.value.strip():
+            self._ask_for(self._reason_field, "A reason is needed.", is_mistake=self.focused is self._reason_field)
         else:
-            self._working = True
-            backend, force, reason = self.app.backend, self._forced, self._reason.value.strip()
-            self.app.background(
-                lambda: backend.perform(plan, force=force, reason=reason), self._take, self._fail, writes=True
-            )
-        self._repaint()
+            self._apply(self._plan)
+        self._redraw()
+
+    def _ask_for(self, field: TextField, error: str, *, is_mistake: bool) -> None:
+        """Move to a field of the override. Show the error only if the operator has already had a try at it."""
+        self._override_fields.display = True
+        self._override_error = error if is_mistake else ""
+        self.set_focus(field)
+        self.fit_to_screen()
+
+    def _apply(self, plan: Plan) -> None:
+        self._is_applying = True
+        reason = self._reason_field.value.strip()
+        perform = partial(self._state.backend.perform, plan, force=self._needs_override, reason=reason)
+        run_in_background(self.app, perform, self._show_plan, self._show_failure, writes=True)
 
     def action_copy(self) -> None:
-        title, verdict = self.heading()
-        copy(self.app, as_text([title + styled(":") + verdict, *self._text(UNWRAPPED)]), "the plan")
+        """Copy the plan as plain text."""
+        title, status = self.heading()
+        copy(self.app, as_text([title + styled(":") + status, *self._text_lines(UNWRAPPED)]), "the plan")

@@ -11,141 +11,186 @@ from console.tui.keys import MOVES
 from console.views.lines import BLANK, Line, pad, styled, wrap
 
 T = TypeVar("T")
-Draw = Callable[[int], Sequence[Line]]
-FAR = 10**9
+LinesForWidth = Callable[[int], Sequence[Line]]
+FAR = 10**9  # a move that reaches either end of anything
 
 
 def with_scrollbar(lines: Sequence[Line], top: int, total: int, width: int) -> list[Line]:
+    """Add a scrollbar to the lines in view, if there are more. `top` is the number of the first."""
     height = len(lines)
     if total <= height:
         return list(lines)
-    length = max(1, height * height // total)
-    start = (height - length) * top // (total - height)
-    marks = [("┃", "faint") if start <= row < start + length else ("│", "rule") for row in range(height)]
+    thumb_length = max(1, height * height // total)
+    thumb_start = (height - thumb_length) * top // (total - height)
+    thumb = range(thumb_start, thumb_start + thumb_length)
+    marks = [("┃", "faint") if row in thumb else ("│", "rule") for row in range(height)]
     return [(*pad(line, width - 1), mark) for line, mark in zip(lines, marks, strict=True)]
 
 
 class Scrolling(Canvas, can_focus=True):
+    """A canvas that answers the movement keys and the mouse wheel. Subclasses supply `move`."""
+
     BINDINGS = [*MOVES]
 
-    top = 0
-    page = 1
+    top = 0  # the number of the first line in view
+    page = 1  # how many lines a page key moves by
 
     def move(self, by: int) -> None:
+        """Move down by some lines, or up if the number is negative, stopping at either end."""
         raise NotImplementedError
 
     def action_down(self) -> None:
+        """Move down a line."""
         self.move(1)
 
     def action_up(self) -> None:
+        """Move up a line."""
         self.move(-1)
 
     def action_page_down(self) -> None:
+        """Move down a page."""
         self.move(self.page)
 
     def action_page_up(self) -> None:
+        """Move up a page."""
         self.move(-self.page)
 
     def action_top(self) -> None:
+        """Go to the first line."""
         self.move(-FAR)
 
     def action_bottom(self) -> None:
+        """Go to the last line."""
         self.move(FAR)
 
     def on_mouse_scroll_down(self, _: MouseScrollDown) -> None:
+        """Move down a line."""
         self.move(1)
 
     def on_mouse_scroll_up(self, _: MouseScrollUp) -> None:
+        """Move up a line."""
         self.move(-1)
 
 
 class Pager(Scrolling):
     """A page of text, from a function of its width."""
 
-    def __init__(self, source: Draw) -> None:
+    def __init__(self, source: LinesForWidth) -> None:
         super().__init__()
         self.source = source
 
+    def _all_lines(self, width: int) -> Sequence[Line]:
+        """Return the whole text, leaving room for the margins and the scrollbar."""
+        return self.source(width - 3)
+
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
-        return len(self.source(width - 3))
+        """Tell Textual how tall the whole text is."""
+        return len(self._all_lines(width))
 
     def draw(self, width: int, height: int) -> list[Line]:
-        lines = self.source(width - 3)
+        """Return the lines in view."""
+        lines = self._all_lines(width)
         self.page = max(1, height - 1)
         self.top = max(0, min(self.top, len(lines) - height))
         shown = [styled(" ") + line for line in lines[self.top : self.top + height]]
         return with_scrollbar(shown, self.top, len(lines), width)
 
     def move(self, by: int) -> None:
+        """Scroll the text. Drawing brings it back within its ends."""
         self.top += by
         self.redraw()
 
 
 class Rows(Scrolling, Generic[T]):
-    """A list with a cursor, which stays on its item as the list changes."""
+    """A list with a cursor, which stays on its item as the list changes. Subclasses supply `row`."""
 
     items: Sequence[T] = ()
     cursor = 0
-    lit = True  # False hides the cursor, where the keys would act on something else
-    _first_row = 0
+    shows_cursor = True  # False where the keys would act on something else
+    _heading_height = 0
 
     def identity(self, item: T) -> Hashable:
+        """Return what tells an item from the others, from one list to the next."""
         return item
 
     def heading(self, width: int) -> list[Line]:
+        """Return the lines that stay above the rows."""
         return []
 
     def row(self, item: T, width: int) -> Line:
+        """Return an item's line."""
         raise NotImplementedError
 
-    def flag(self, item: T) -> Line:
+    def gutter_mark(self, item: T) -> Line:
+        """Return the one character between the cursor's bar and an item's line."""
         return styled(" ")
 
-    def when_empty(self) -> Line:
+    def empty_message(self) -> Line:
+        """Return what to show when there are no items."""
         return BLANK
 
     @property
     def current(self) -> T | None:
+        """The item under the cursor."""
         return self.items[self.cursor] if self.items else None
 
     def show(self, items: Sequence[T]) -> None:
-        """They appear at the next `redraw`."""
-        before, self.items = self.current, items
-        self.cursor = max(0, min(self.cursor, len(items) - 1))
-        if before is not None:
-            self.seek(self.identity(before))
+        """Replace the items, keeping the cursor on the same one. They appear at the next `redraw`."""
+        selected = self.current
+        self.items = items
+        self.cursor = self._nearest_row(self.cursor)
+        if selected is not None:
+            self.seek(self.identity(selected))
+
+    def _nearest_row(self, row: int) -> int:
+        return max(0, min(row, len(self.items) - 1))
 
     def seek(self, identity: Hashable) -> None:
-        if self.items and self.identity(self.items[self.cursor]) != identity:
-            found = (row for row, item in enumerate(self.items) if self.identity(item) == identity)
-            self.cursor = next(found, self.cursor)
+        """Put the cursor on the item with this identity, if there is one."""
+        if not self.items or self.identity(self.items[self.cursor]) == identity:
+            return
+        matches = (row for row, item in enumerate(self.items) if self.identity(item) == identity)
+        self.cursor = next(matches, self.cursor)
 
     def move(self, by: int) -> None:
-        cursor = max(0, min(self.cursor + by, len(self.items) - 1))
+        """Move the cursor."""
+        cursor = self._nearest_row(self.cursor + by)
         if cursor != self.cursor:
             self.cursor = cursor
-            self.moved()
+            self.after_move()
 
-    def moved(self) -> None:
+    def after_move(self) -> None:
+        """Redraw whatever follows the cursor."""
         self.redraw()
 
     def draw(self, width: int, height: int) -> list[Line]:
+        """Return the heading and the rows in view, scrolled as little as keeps the cursor among them."""
+        self.highlight = None
         if not self.items:
-            self.highlight = None
-            return [BLANK, *wrap(self.when_empty(), width - 2, styled("  "))]
+            return [BLANK, *wrap(self.empty_message(), width - 2, styled("  "))]
         heading = [styled("  ") + line for line in self.heading(width - 4)]
-        self._first_row, self.page = len(heading), max(1, height - len(heading))
-        self.top = max(0, min(self.top, self.cursor, len(self.items) - self.page), self.cursor - self.page + 1)
-        self.highlight = len(heading) + self.cursor - self.top if self.lit else None
-        rows = []
-        for row in range(self.top, min(self.top + self.page, len(self.items))):
-            item, selected = self.items[row], row == self.cursor and self.lit
-            rows.append((("▌" if selected else " ", "accent"), *self.flag(item), *self.row(item, width - 4)))
-        return heading + with_scrollbar(rows, self.top, len(self.items), width)
+        self._heading_height = len(heading)
+        self.page = max(1, height - len(heading))
+        self.top = min(self.top, self.cursor, len(self.items) - self.page)
+        self.top = max(self.top, self.cursor - self.page + 1, 0)
+        if self.shows_cursor:
+            self.highlight = len(heading) + self.cursor - self.top
+        lines = [self._line_with_gutter(row, width) for row in self._rows_in_view()]
+        return heading + with_scrollbar(lines, self.top, len(self.items), width)
+
+    def _rows_in_view(self) -> range:
+        return range(self.top, min(self.top + self.page, len(self.items)))
+
+    def _line_with_gutter(self, row: int, width: int) -> Line:
+        item = self.items[row]
+        bar = "▌" if row == self.cursor and self.shows_cursor else " "
+        return ((bar, "accent"), *self.gutter_mark(item), *self.row(item, width - 4))
 
     def on_click(self, event: Click) -> None:
-        row = self.top + event.y - self._first_row
-        if self.top <= row < min(len(self.items), self.top + self.page):
-            self.move(row - self.cursor)
-            if event.chain == 2:
-                self.app.simulate_key("enter")
+        """Select the row that was clicked. A double click is also Enter."""
+        row = self.top + event.y - self._heading_height
+        if row not in self._rows_in_view():
+            return
+        self.move(row - self.cursor)
+        if event.chain == 2:
+            self.app.simulate_key("enter")

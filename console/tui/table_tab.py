@@ -1,26 +1,26 @@
 """A tab: a table, with the selected row in detail beneath it."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from console.model.board import Board, JobSummary
 from console.model.records import Run
+from console.tui.excerpts import ExcerptCache
 from console.tui.rows import Rows
 from console.tui.screens import table
 from console.tui.screens.table import Column
+from console.tui.state import BoardState
 from console.views.lines import BLANK, Line, as_text, first_lines, styled
 
-if TYPE_CHECKING:
-    from console.tui.app import ConsoleApp
-
 T = TypeVar("T")
-UNWRAPPED = 200
+UNWRAPPED = 200  # a width or height that cuts nothing short, for text that is copied
+MOST_CACHED_ROWS = 500
 
 
 class Selection(NamedTuple):
     """What an action would be about."""
 
-    report: JobSummary
+    summary: JobSummary
     run: Run | None = None
     slot: float | None = None
     entry: str | None = None
@@ -28,109 +28,135 @@ class Selection(NamedTuple):
 
 
 class TableTab(Rows[T]):
+    """A table that can be filtered. Subclasses supply `all_items`, `columns`, `detail` and `no_items_message`."""
+
     DEFAULT_CSS = "TableTab { width: 1fr; height: 1fr; }"
-    TITLE = ""
-    WHAT = "this row"  # completes "Sent ... to the clipboard"
-    DETAIL = 7  # the least height of the detail, which also takes what the table leaves
-    FOLLOWS = False  # it opens on the job that was selected in the last tab
+    COPY_DESCRIPTION = "this row"  # completes "Sent ... to the clipboard"
+    DETAIL_HEIGHT = 7  # at least; the detail also takes what the table leaves
+    KEEPS_SELECTED_JOB = False  # it opens on the job that was selected in the last tab
 
-    app: "ConsoleApp"
-
-    def __init__(self) -> None:
+    def __init__(self, state: BoardState, excerpts: ExcerptCache) -> None:
         super().__init__()
+        self.state = state
+        self.excerpts = excerpts
         self.filter = ""
         self.unfiltered: Sequence[T] = ()
-        self._columns: tuple[int, list[Column[T]]] | None = None
         self._searched_columns: list[Column[T]] = []
-        self._rows: dict[int, Line] = {}
+        self._fitted_columns: list[Column[T]] = []
+        self._fitted_width: int | None = None
+        self._rows: dict[int, Line] = {}  # by the id of the item, for those columns
 
     @property
     def board(self) -> Board:
-        return self.app.board
+        """The board that is being shown."""
+        return self.state.board
 
-    def collect(self) -> Sequence[T]:
+    def all_items(self) -> Sequence[T]:
+        """Return an item for each row, before any filter."""
         raise NotImplementedError
 
     def columns(self) -> list[Column[T]]:
+        """Return every column, before any is dropped for want of room."""
         raise NotImplementedError
 
     def detail(self, item: T, width: int, height: int) -> list[Line]:
+        """Return the lines beneath the table for the selected item."""
         raise NotImplementedError
 
-    def nothing(self) -> Line:
-        """What to say when there are no rows, with no filter."""
+    def no_items_message(self) -> Line:
+        """Return what to say when there are no rows, even with no filter."""
         raise NotImplementedError
 
-    def searched(self, item: T) -> str:
-        """The text that a filter looks in."""
-        self._searched_columns = self._searched_columns or self.columns()
+    def searchable_text(self, item: T) -> str:
+        """Return the text that a filter looks in: by default, that of all the item's cells."""
+        if not self._searched_columns:
+            self._searched_columns = self.columns()
         return as_text(column.cell(item, self.board) for column in self._searched_columns)
 
-    def target(self) -> Selection | None:
+    def selection(self) -> Selection | None:
+        """Return what an action would be about, if the rows are about jobs."""
         return None
 
-    def copied(self) -> str:
+    def text_to_copy(self) -> str:
+        """Return the selected item's detail, as plain text."""
         item = self.current
-        return as_text(self.detail(item, UNWRAPPED, UNWRAPPED)).replace("──", "").strip() if item else ""
+        if not item:
+            return ""
+        return as_text(self.detail(item, UNWRAPPED, UNWRAPPED)).replace("──", "").strip()
 
-    def opened(self) -> None:
-        """Called each time that the tab is chosen."""
+    def activate(self) -> None:
+        """Get ready to be shown. Called each time that the tab is chosen."""
 
     def show_board(self) -> None:
-        self._columns = None
-        self.unfiltered = self.collect()
-        words = self.filter.lower().split()
+        """Fill the table from the present board, with the rows that hold every word of the filter."""
+        self._fitted_width = None
         self._searched_columns = []
-        self.show([i for i in self.unfiltered if self._matches(i, words)] if words else self.unfiltered)
-
-    def moved(self) -> None:
-        self.app.redraw()  # the footer and any panel beside it follow the cursor
+        self.unfiltered = self.all_items()
+        words = self.filter.lower().split()
+        if words:
+            self.show([item for item in self.unfiltered if self._matches(item, words)])
+        else:
+            self.show(self.unfiltered)
 
     def _matches(self, item: T, words: list[str]) -> bool:
-        text = self.searched(item).lower()
+        text = self.searchable_text(item).lower()
         return all(word in text for word in words)
 
-    def when_empty(self) -> Line:
-        if not self.app.loaded:
-            failure = self.app.health.failure
-            return (
-                styled(f"The jobs could not be read: {failure}", "bad")
-                if failure
-                else styled("Reading the jobs…", "muted")
-            )
+    def after_move(self) -> None:
+        """Redraw the whole screen, since the footer and any side panel follow the cursor."""
+        self.state.redraw()
+
+    def empty_message(self) -> Line:
+        """Say whether the table is empty because of loading, a failure or the filter, or really is."""
+        failure = self.state.health.failure
+        if not self.state.is_loaded and failure:
+            return styled(f"The jobs could not be read: {failure}", "bad")
+        if not self.state.is_loaded:
+            return styled("Reading the jobs…", "muted")
         if self.unfiltered:
             return ((f'Nothing matches "{self.filter}". ', "text"), ("esc", "key"), (" shows everything.", "muted"))
-        return self.nothing()
+        return self.no_items_message()
 
-    def _arranged(self, width: int) -> list[Column[T]]:
-        if self._columns is None or self._columns[0] != width:
-            self._columns, self._rows = (
-                (width, table.fit_columns(table.shrink_to_cells(self.columns(), self.unfiltered, self.board), width)),
-                {},
-            )
-        return self._columns[1]
+    def _columns_for(self, width: int) -> list[Column[T]]:
+        """Return the columns that fit a width, working them out only when it or the board has changed."""
+        if self._fitted_width != width:
+            columns = table.shrink_to_cells(self.columns(), self.unfiltered, self.board)
+            self._fitted_columns = table.fit_columns(columns, width)
+            self._fitted_width = width
+            self._rows = {}
+        return self._fitted_columns
 
     def heading(self, width: int) -> list[Line]:
-        return [table.title_row(self._arranged(width))]
+        """Return the columns' titles."""
+        return [table.title_row(self._columns_for(width))]
 
     def row(self, item: T, width: int) -> Line:
-        columns = self._arranged(width)
-        if len(self._rows) > 500:
+        """Return an item's cells as one line."""
+        columns = self._columns_for(width)
+        if len(self._rows) > MOST_CACHED_ROWS:
             self._rows.clear()
         if id(item) not in self._rows:
             self._rows[id(item)] = table.item_row(columns, item, self.board)
         return self._rows[id(item)]
 
     def table_height(self, width: int, height: int) -> int:
-        """With its blank row. The same with a filter as without, so that the detail stays where the eye left it."""
+        """Return how many lines the table and the blank one after it take.
+
+        It is the same with a filter as without, so that the detail stays where the eye left it.
+        """
         wanted = len(self.unfiltered) + len(self.heading(width - 4)) + 1
-        return min(wanted, max(height - max(self.DETAIL, height // 5), min(height, 5)))
+        kept_for_detail = max(self.DETAIL_HEIGHT, height // 5)
+        room = max(height - kept_for_detail, min(height, 5))
+        return min(wanted, room)
 
     def draw(self, width: int, height: int) -> list[Line]:
-        if (item := self.current) is None:
+        """Return the table, and then the selected item's detail."""
+        item = self.current
+        if item is None:
             return super().draw(width, height)
-        above = self.table_height(width, height)
-        lines = super().draw(width, above - 1)
-        lines += [BLANK] * (above - len(lines))
-        below = first_lines(self.detail(item, width - 2, height - above), height - above, width - 2)
-        return lines + [styled(" ") + line for line in below]
+        table_height = self.table_height(width, height)
+        lines = super().draw(width, table_height - 1)
+        lines += [BLANK] * (table_height - len(lines))
+        detail_height = height - table_height
+        detail = first_lines(self.detail(item, width - 2, detail_height), detail_height, width - 2)
+        return lines + [styled(" ") + line for line in detail]

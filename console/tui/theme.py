@@ -5,6 +5,7 @@ Grounds are nearly grey on purpose: SSH seldom passes COLORTERM on, and 256 colo
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 
 from rich.style import Style
@@ -49,35 +50,56 @@ _TERMINAL_INKS = {
     "busy": "cyan",
     "good": "green",
 }
+_LIGHT_BACKGROUNDS = ("7", "15")  # white and bright white
 _SYNONYMS = {"calm": "muted", "key": "bold accent", "strong": "bold strong"}
 
 
 def colour(theme: str, name: str) -> str:
-    return _COLOURS[name][theme == LIGHT]
+    """Return the dark or the light theme's colour of this name."""
+    dark, light = _COLOURS[name]
+    return light if theme == LIGHT else dark
 
 
 @cache
 def style(theme: str, ink: str, ground: str = "page") -> Style:
-    """How an ink looks on a ground (page, bar or selected). `bold` or `chip`, for a tinted label, may precede it."""
+    """Return how an ink looks on a ground (page, bar or selected).
+
+    An ink is a colour's name, perhaps after `bold`, `chip` for a tinted label, or `edge` for a chip's bracket.
+    """
     if ink == "cursor":
-        return style(theme, "key") + Style(reverse=theme != TERMINAL or ground != "selected")
-    *manner, name = ink.split()
-    *more, name = _SYNONYMS.get(name, name).split()
-    chip = "chip" in manner or "edge" in manner
-    weight = Style(bold=True) if chip or "bold" in manner + more else Style()
+        is_row_reversed = theme == TERMINAL and ground == "selected"
+        return style(theme, "key") + Style(reverse=not is_row_reversed)
+    *modifiers, name = ink.split()
+    *implied_modifiers, name = _SYNONYMS.get(name, name).split()
+    is_edge = "edge" in modifiers
+    is_chip = is_edge or "chip" in modifiers
+    is_bold = is_chip or "bold" in modifiers + implied_modifiers
     if theme == TERMINAL:
-        if ground == "selected":
-            return Style(color="default", bgcolor="default", reverse=True) + weight
-        base = Style(color="default", bgcolor="default", reverse=chip or None)
-        return base + Style.parse(_TERMINAL_INKS[name]) + weight
-    if chip:
+        colours = _terminal_colours(name, ground, is_chip=is_chip)
+    else:
+        colours = _painted_colours(theme, name, ground, is_chip=is_chip, is_edge=is_edge)
+    return colours + Style(bold=True) if is_bold else colours
+
+
+def _terminal_colours(name: str, ground: str, *, is_chip: bool) -> Style:
+    """Return an ink in the terminal's own colours, where reverse video marks a chip or the selected row."""
+    if ground == "selected":
+        return Style(color="default", bgcolor="default", reverse=True)
+    base = Style(color="default", bgcolor="default", reverse=is_chip or None)
+    return base + Style.parse(_TERMINAL_INKS[name])
+
+
+def _painted_colours(theme: str, name: str, ground: str, *, is_chip: bool, is_edge: bool) -> Style:
+    """Return an ink in the dark or the light theme, where a chip has a tinted ground."""
+    if is_chip:
         ground = f"{name} tint" if f"{name} tint" in _COLOURS else "selected"
-    if "edge" in manner:  # a chip's bracket, which is only needed where there is no tint
+    if is_edge:  # hidden, since the tint already shows where the chip ends
         name = ground
-    return Style(color=colour(theme, name), bgcolor=colour(theme, ground)) + weight
+    return Style(color=colour(theme, name), bgcolor=colour(theme, ground))
 
 
-def _painted(name: str) -> Theme:
+def _painted_theme(name: str) -> Theme:
+    """Return the dark or the light theme."""
     shade = {role: colour(name, role) for role in _COLOURS}
     return Theme(
         name=name,
@@ -100,19 +122,28 @@ def _painted(name: str) -> Theme:
     )
 
 
-def themes() -> list[Theme]:
+def _terminal_theme() -> Theme:
+    """Return the theme that uses only the terminal's own colours."""
     ansi = BUILTIN_THEMES["ansi-dark"]
-    own = {"name": TERMINAL, "primary": "ansi_magenta", "accent": "ansi_magenta"}
-    cursor = {"block-cursor-text-style": "reverse", "input-cursor-text-style": "reverse"}
-    return [_painted(DARK), _painted(LIGHT), Theme(**{**vars(ansi), **own, "variables": ansi.variables | cursor})]
+    cursors = {"block-cursor-text-style": "reverse", "input-cursor-text-style": "reverse"}
+    variables = ansi.variables | cursors
+    return replace(ansi, name=TERMINAL, primary="ansi_magenta", accent="ansi_magenta", variables=variables)
+
+
+def themes() -> list[Theme]:
+    """Return the three themes, for Textual's own widgets."""
+    return [_painted_theme(DARK), _painted_theme(LIGHT), _terminal_theme()]
 
 
 def choose_theme(environment: Mapping[str, str] = os.environ) -> str:
+    """Return the theme that was asked for, or else the one that suits the terminal."""
     if "NO_COLOR" in environment:
         return TERMINAL
-    if (asked := environment.get("RUNROLL_THEME", "").lower()) in (DARK, LIGHT, TERMINAL):
+    asked = environment.get("RUNROLL_THEME", "").lower()
+    if asked in (DARK, LIGHT, TERMINAL):
         return asked
-    term = environment.get("TERM", "")
-    if not (environment.get("COLORTERM") or term.endswith(("256color", "kitty"))):
+    has_many_colours = environment.get("COLORTERM") or environment.get("TERM", "").endswith(("256color", "kitty"))
+    if not has_many_colours:
         return TERMINAL  # with 16 colours, our greys would all be black
-    return LIGHT if environment.get("COLORFGBG", "").rpartition(";")[2] in ("7", "15") else DARK
+    background = environment.get("COLORFGBG", "").rpartition(";")[2]
+    return LIGHT if background in _LIGHT_BACKGROUNDS else DARK

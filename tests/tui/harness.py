@@ -73,7 +73,7 @@ class Operator:
 
     def __init__(self, pilot):
         self.pilot, self.app = pilot, pilot.app
-        self.backend = self.app.backend
+        self.backend = self.app.state.backend
 
     @property
     def text(self):
@@ -117,7 +117,7 @@ class Operator:
 
     def give(self, board):
         self.backend.shown = board
-        self.app.feed.refresh()
+        self.app.state.poller.refresh()
 
 
 @asynccontextmanager

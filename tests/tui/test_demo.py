@@ -35,7 +35,7 @@ async def test_the_crash_is_read_with_no_key_and_recovered_with_two(tmp_path):
         await operator.sees("ready", "» skip  draft", "▶ run   image")
         await operator.press("y")
         await operator.sees("Rerun  ✓ ok", "recovered; rerun")
-        assert not operator.app.report("blog").attention
+        assert not operator.app.state.detail("blog").attention
         await operator.press("escape", "5")
         await operator.selects(" rerun blog ")
 
@@ -50,7 +50,7 @@ async def test_a_reset_shows_on_the_board_and_can_then_be_acknowledged(tmp_path)
         await operator.sees("now reset")
         assert topic_status(tmp_path) == "pending"
         await operator.press("a", "enter")
-        await operator.until(lambda: operator.app.report("blog").state == "acked", "the acknowledgement")
+        await operator.until(lambda: operator.app.state.detail("blog").state == "acked", "the acknowledgement")
 
 
 async def test_output_that_verify_finds_missing_stays_on_the_board(tmp_path):
@@ -68,7 +68,7 @@ async def test_output_that_verify_finds_missing_stays_on_the_board(tmp_path):
         await operator.sees("1 needs attention", "its output is not there")
         await operator.press("a", "enter")
         await operator.sees("Nothing needs attention", "acked", "mismatch: succeeded")
-        assert [change.after for change in operator.app.backend.audit()[-1].changes] == ["acknowledged"]
+        assert [change.after for change in operator.app.state.backend.audit()[-1].changes] == ["acknowledged"]
         (tmp_path / "sent").touch()
         await operator.press("v")
         await operator.sees("All well")

@@ -88,7 +88,7 @@ async def test_before_the_first_board_it_says_so_and_every_key_is_harmless():
     async with operating(BoardPoller(Config, backend.config, lambda config: backend)) as operator:
         await operator.sees("Reading the jobs…")
         await operator.press(*"jlxrsavcA2-", "left", "enter", *"356", "1")
-        operator.app.feed.refresh()
+        operator.app.state.poller.refresh()
         await operator.sees("4 need attention")
         assert backend.requests == []
 
@@ -96,18 +96,18 @@ async def test_before_the_first_board_it_says_so_and_every_key_is_harmless():
 async def test_a_failed_refresh_is_never_green():
     async with console(FakeBackend(boards.board_of(boards.healthy()))) as operator:
         operator.backend.failure = OSError("the disk is gone")
-        operator.app.feed.refresh()
+        operator.app.state.poller.refresh()
         await operator.sees("Out of date", "Old data, from 07:42: OSError: the disk is gone", "cache-warm")
         assert "All well" not in operator.text
         operator.backend.failure = None
-        operator.app.feed.refresh()
+        operator.app.state.poller.refresh()
         await operator.sees("All well")
 
 
 async def test_a_refresh_that_hangs_shows_the_age_of_the_data():
     async with console(FakeBackend(boards.board_of(boards.healthy()))) as operator:
-        operator.app.feed.checked_at -= 310
-        operator.app.take_news()
+        operator.app.state.poller.checked_at -= 310
+        operator.app.show_latest_board()
         await operator.sees("Out of date", "5m old")
 
 
@@ -155,7 +155,7 @@ async def test_an_unchanged_board_repaints_nothing(monkeypatch):
         monkeypatch.setattr("console.tui.canvas.Canvas.refresh", lambda *arguments, **_: painted.append(arguments))
         same = boards.morning()
         operator.give(same)
-        await operator.until(lambda: operator.app.board is same)
+        await operator.until(lambda: operator.app.state.board is same)
         assert painted == []
 
 

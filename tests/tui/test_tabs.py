@@ -23,10 +23,10 @@ async def test_the_timeline_zooms_from_an_hour_to_thirty_days_and_asks_for_that_
         await operator.sees("  1h  ", "blog ✗ crashed")
         await operator.press(*"---------")
         await operator.sees("  30d  ", "░")
-        operator.app.feed.refresh()
-        assert 30 * DAY <= operator.app.feed.checked_at - operator.backend.since <= 30 * DAY + 2 * HOUR
+        operator.app.state.poller.refresh()
+        assert 30 * DAY <= operator.app.state.poller.checked_at - operator.backend.since <= 30 * DAY + 2 * HOUR
         await operator.press("1")
-        operator.app.feed.refresh()
+        operator.app.state.poller.refresh()
         assert operator.backend.since is None
 
 

@@ -100,7 +100,7 @@ class LogScreen(Screen[None]):
             update.callback()
         self._redraw()
 
-    def hear(self, key: str) -> None:
+    def before_key(self, key: str) -> None:
         """Clear the message when any key is pressed."""
         if self._message:
             self._message = BLANK

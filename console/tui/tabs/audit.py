@@ -1,4 +1,4 @@
-"""Who changed what, when and why."""
+"""The Audit tab."""
 
 from collections.abc import Sequence
 
@@ -10,24 +10,33 @@ from console.views.lines import Line, styled
 
 
 class AuditTab(FetchedTab[AuditEntry]):
+    """Who changed what, when and why."""
+
     TITLE = "Audit"
-    WHAT = "this entry"
-    WAITING = "Reading the audit…"
+    COPY_DESCRIPTION = "this entry"
+    WAITING_MESSAGE = "Reading the audit…"
 
     def fetch(self) -> Sequence[AuditEntry]:
-        return self.app.backend.audit()[::-1]
+        """Read the audit, newest first."""
+        return self.state.backend.audit()[::-1]
 
-    def collect(self) -> Sequence[AuditEntry]:
+    def all_items(self) -> Sequence[AuditEntry]:
+        """Return the entries that were last read."""
         return self.fetched
 
     def columns(self) -> list[Column[AuditEntry]]:
+        """Return the audit's columns."""
         return audit_columns(self.board)
 
-    def searched(self, item: AuditEntry) -> str:
-        return f"{super().searched(item)} {' '.join(change.subject for change in item.changes)}"
+    def searchable_text(self, item: AuditEntry) -> str:
+        """Let a filter also find what an action changed, such as an entry's id."""
+        subjects = " ".join(change.subject for change in item.changes)
+        return f"{super().searchable_text(item)} {subjects}"
 
     def detail(self, item: AuditEntry, width: int, height: int) -> list[Line]:
+        """Return an entry's reason, result, changes and backup."""
         return audit_detail(item, self.board.timezone, width)
 
-    def nothing(self) -> Line:
+    def no_items_message(self) -> Line:
+        """Say that nothing has been changed."""
         return styled("Nobody has reset, rerun, stopped or acknowledged anything yet.")

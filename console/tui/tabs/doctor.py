@@ -1,4 +1,4 @@
-"""Faults that have not fired yet, each with a fix to copy."""
+"""The Doctor tab."""
 
 from collections.abc import Sequence
 
@@ -11,35 +11,47 @@ from console.views.lines import Line, styled
 
 
 class DoctorTab(FetchedTab[Problem]):
+    """Faults that have not fired yet, each with a fix to copy."""
+
     TITLE = "Doctor"
-    WHAT = "the fix"
-    WAITING = "Checking every job and its scheduler…"
+    COPY_DESCRIPTION = "the fix"
+    WAITING_MESSAGE = "Checking every job and its scheduler…"
 
     def fetch(self) -> Sequence[Problem]:
-        feed = self.app.feed
-        feed.first_answer.wait()
-        if feed.board is None:
-            raise RunrollError(feed.failure)
-        return feed.backend.doctor()
+        """Run the doctor, once the first board has been read."""
+        poller = self.state.poller
+        poller.first_answer.wait()
+        if poller.board is None:
+            raise RunrollError(poller.failure)
+        return poller.backend.doctor()
 
-    def collect(self) -> list[Problem]:
-        broken = [Problem("config", problem) for problem in self.app.health.config_problems]
-        problems = dict.fromkeys((*broken, *self.board.problems, *self.fetched))
+    def all_items(self) -> list[Problem]:
+        """Return the config's, the board's and the doctor's problems, each once, faults first."""
+        config_problems = [Problem("config", message) for message in self.state.health.config_problems]
+        problems = dict.fromkeys((*config_problems, *self.board.problems, *self.fetched))
         return sorted(problems, key=lambda problem: problem.severity != "fault")
 
     def heading(self, width: int) -> list[Line]:
-        if self.busy or self.failure:
+        """Put the counts above the titles, but only once the doctor has answered."""
+        if self.status:
             return super().heading(width)
         return [problem_counts(self.unfiltered), *super().heading(width)]
 
     def columns(self) -> list[Column[Problem]]:
+        """Return the problems' columns."""
         return problem_columns(self.board)
 
     def detail(self, item: Problem, width: int, height: int) -> list[Line]:
+        """Return a problem in full, with its fix."""
         return problem_detail(item, width)
 
-    def nothing(self) -> Line:
+    def no_items_message(self) -> Line:
+        """Say that the doctor found nothing."""
         return styled("The doctor found no faults, and has no advice.")
 
-    def copied(self) -> str:
-        return (self.current.fix or self.current.message) if self.current else ""
+    def text_to_copy(self) -> str:
+        """Return the selected problem's fix or, if it has none, its message."""
+        problem = self.current
+        if problem is None:
+            return ""
+        return problem.fix or problem.message

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
+from console.tui.background import run_in_background
 from console.tui.dialog import TextDialog
 from console.tui.keys import key
 from console.tui.table_tab import UNWRAPPED, TableTab
@@ -12,41 +13,51 @@ T = TypeVar("T")
 
 
 class FetchedTab(TableTab[T]):
-    BINDINGS = [key("enter", "read", "Read", "Show this in full", footer=True)]
-    WAITING = ""
+    """Subclasses supply `fetch`. While it runs, or after it has failed, the tab says so."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.fetched: Sequence[T] = ()
-        self.busy = False
-        self.failure = ""
+    BINDINGS = [key("enter", "read", "Read", "Show this in full", footer=True)]
+    TITLE = ""  # of the dialog that shows a row in full
+    WAITING_MESSAGE = ""
+
+    fetched: Sequence[T] = ()
+    status: Line | None = None  # set while there is no good answer to show
+    _is_fetching = False
 
     def fetch(self) -> Sequence[T]:
-        """Called in another thread."""
+        """Ask the backend for the items. Called in another thread."""
         raise NotImplementedError
 
-    def opened(self) -> None:
-        if not self.busy:
-            self.busy = True
-            self.app.background(self.fetch, self._take, lambda why: self._take((), why))
+    def activate(self) -> None:
+        """Start fetching, unless a fetch is under way."""
+        if self._is_fetching:
+            return
+        self._is_fetching = True
+        self.status = styled(self.WAITING_MESSAGE, "busy")
+        run_in_background(self.app, self.fetch, self._show_fetched, self._show_failure)
 
-    def _take(self, fetched: Sequence[T], failure: str = "") -> None:
-        self.fetched, self.failure, self.busy = fetched, failure, False
+    def _show_fetched(self, fetched: Sequence[T], status: Line | None = None) -> None:
+        self._is_fetching = False
+        self.fetched = fetched
+        self.status = status
         self.show_board()
-        self.app.redraw()
+        self.state.redraw()
 
-    def _status(self) -> Line:
-        return styled(self.WAITING, "busy") if self.busy else styled(f"That could not be done: {self.failure}", "bad")
+    def _show_failure(self, reason: str) -> None:
+        self._show_fetched((), styled(f"That could not be done: {reason}", "bad"))
 
-    def when_empty(self) -> Line:
-        return self._status() if self.busy or self.failure else super().when_empty()
+    def empty_message(self) -> Line:
+        """Put the fetch's status before any other reason for having no rows."""
+        return self.status or super().empty_message()
 
     def heading(self, width: int) -> list[Line]:
-        return [self._status()] if self.busy or self.failure else super().heading(width)
+        """Show the fetch's status in place of the columns' titles."""
+        return [self.status] if self.status else super().heading(width)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """Offer Read only when there is a row."""
         return action != "read" or bool(self.items)
 
     def action_read(self) -> None:
+        """Show the selected row in full, in a dialog."""
         if item := self.current:
             self.app.push_screen(TextDialog(self.TITLE, lambda width: self.detail(item, width, UNWRAPPED)))

@@ -1,91 +1,113 @@
-"""Every job, worst first."""
+"""The Jobs tab, and what it shares with the other tabs that have a row for each job."""
 
 from collections.abc import Sequence
 
 from console.model.board import JobSummary
+from console.tui.excerpts import ExcerptCache
 from console.tui.keys import key
 from console.tui.screens.advice import telling_run
 from console.tui.screens.jobs import job_columns, searchable_text
 from console.tui.screens.preview import clipboard_lines, preview, side_panel
 from console.tui.screens.table import Column
 from console.tui.screens.timeline import TrackCache, mini_timeline
+from console.tui.state import BoardState
 from console.tui.table_tab import Selection, TableTab
 from console.views.lines import BLANK, Line, as_text, styled
 from console.views.status import NO_JOBS
 
+ROOMY = 110  # columns; from here, the table's cells are set further apart
 
-class JobListing(TableTab[JobSummary]):
+
+class RowPerJobTab(TableTab[JobSummary]):
     """A tab with a row for each job."""
 
     def identity(self, item: JobSummary) -> str:
+        """Tell a job by its name."""
         return item.job.name
 
-    def collect(self) -> Sequence[JobSummary]:
+    def all_items(self) -> Sequence[JobSummary]:
+        """Return every job, worst first."""
         return self.board.jobs
 
-    def searched(self, item: JobSummary) -> str:
+    def searchable_text(self, item: JobSummary) -> str:
+        """Let a filter find a job by its name, state or reason, whatever columns the tab has."""
         return searchable_text(item)
 
-    def nothing(self) -> Line:
-        config = self.app.feed.config
+    def no_items_message(self) -> Line:
+        """Say how to add a job."""
+        config = self.state.poller.config
         if config.path and not config.discover:
             return styled(f"{config.path} names no jobs. Add a [jobs.NAME] table, or discover = true for this host's.")
         return styled(NO_JOBS)
 
-    def target(self) -> Selection | None:
-        report = self.current
-        return Selection(report, telling_run(report)) if report else None
+    def selection(self) -> Selection | None:
+        """Return the selected job, and the run that explains its state."""
+        summary = self.current
+        return Selection(summary, telling_run(summary)) if summary else None
 
 
-class JobsTab(JobListing):
-    WHAT = "this job"
-    DETAIL = 8
-    FOLLOWS = True
+class JobsTab(RowPerJobTab):
+    """Every job, worst first, with a preview of the selected one."""
+
+    COPY_DESCRIPTION = "this job"
+    DETAIL_HEIGHT = 8
+    KEEPS_SELECTED_JOB = True
     BINDINGS = [
         key("space", "mark", "Mark", "Mark this job, to acknowledge several at once"),
         key("A", "mark_all", "Mark all", "Mark every job in the list that needs attention"),
     ]
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.wide = False
+    def __init__(self, state: BoardState, excerpts: ExcerptCache) -> None:
+        super().__init__(state, excerpts)
+        self.is_wide = False  # the preview is then in a side panel, and a timeline takes its place
         self.marked: set[str] = set()
         self._tracks = TrackCache()
 
     def columns(self) -> list[Column[JobSummary]]:
-        return job_columns(self.board, roomy=self.size.width >= 110)
+        """Return the jobs' columns."""
+        return job_columns(self.board, roomy=self.size.width >= ROOMY)
 
-    def flag(self, item: JobSummary) -> Line:
+    def gutter_mark(self, item: JobSummary) -> Line:
+        """Put a star before each marked job."""
         return styled("*" if item.job.name in self.marked else " ", "key")
 
     def table_height(self, width: int, height: int) -> int:
+        """Keep two fifths of the height for the preview."""
         return min(super().table_height(width, height), max(5, height * 3 // 5))
 
-    def _output(self, report: JobSummary) -> Sequence[Line]:
-        return self.app.excerpts.get(report, telling_run(report), 10 if self.wide else 4)
+    def _output_lines(self, summary: JobSummary) -> Sequence[Line]:
+        return self.excerpts.get(summary, telling_run(summary), 10 if self.is_wide else 4)
 
     def detail(self, item: JobSummary, width: int, height: int) -> list[Line]:
-        if self.wide:
+        """Return the job's preview or, on a wide screen, the small timeline."""
+        if self.is_wide:
             return mini_timeline(self.board, self.items, self.cursor, self._tracks, width, height)
-        return preview(item, self.board, self._output(item), width, height, readonly=self.app.health.readonly)
+        return preview(item, self.board, self._output_lines(item), width, height, readonly=self.state.health.readonly)
 
-    def side(self, width: int, height: int) -> list[Line]:
+    def side_lines(self, width: int, height: int) -> list[Line]:
+        """Return the wide screen's side panel about the selected job, with its border."""
         lines: list[Line] = []
-        if report := self.current:
-            output, readonly = self._output(report), self.app.health.readonly
-            lines = side_panel(report, self.board, output, width - 3, height, readonly=readonly)
-        return [styled("│ ", "rule") + line for line in lines + [BLANK] * (height - len(lines))]
+        if summary := self.current:
+            output = self._output_lines(summary)
+            lines = side_panel(summary, self.board, output, width - 3, height, readonly=self.state.health.readonly)
+        padding = [BLANK] * (height - len(lines))
+        return [styled("│ ", "rule") + line for line in lines + padding]
 
-    def copied(self) -> str:
-        report = self.current
-        return as_text(clipboard_lines(report, self.board, self._output(report))) if report else ""
+    def text_to_copy(self) -> str:
+        """Return the selected job's state, open findings and last output."""
+        summary = self.current
+        if summary is None:
+            return ""
+        return as_text(clipboard_lines(summary, self.board, self._output_lines(summary)))
 
     def action_mark(self) -> None:
-        if report := self.current:
-            self.marked ^= {report.job.name}
+        """Mark or unmark the selected job, and move down."""
+        if summary := self.current:
+            self.marked ^= {summary.job.name}
             self.move(1)
-            self.moved()
+            self.after_move()  # on the last row the cursor stays, and the mark must still show
 
     def action_mark_all(self) -> None:
-        self.marked |= {report.job.name for report in self.items if report.attention}
-        self.app.redraw()
+        """Mark every listed job that needs attention."""
+        self.marked |= {summary.job.name for summary in self.items if summary.attention}
+        self.state.redraw()

@@ -1,4 +1,4 @@
-"""What went wrong since the operator last looked."""
+"""The Recap tab."""
 
 from console.text.words import exact_time
 from console.tui.screens.recap import RecapRow, recap_columns, recap_detail, recap_rows
@@ -8,27 +8,37 @@ from console.views.lines import Line, styled
 
 
 class RecapTab(TableTab[RecapRow]):
-    WHAT = "this finding"
-    DETAIL = 5
+    """What went wrong since the operator last looked, with a row for each finding."""
+
+    COPY_DESCRIPTION = "this finding"
+    DETAIL_HEIGHT = 5
 
     def identity(self, item: RecapRow) -> tuple[str, str]:
-        return item.report.job.name, item.finding.identity
+        """Tell a row by its job and its finding."""
+        summary, finding = item
+        return summary.job.name, finding.identity
 
-    def collect(self) -> list[RecapRow]:
+    def all_items(self) -> list[RecapRow]:
+        """Return every finding on the board, those that are over first."""
         return recap_rows(self.board)
 
     def columns(self) -> list[Column[RecapRow]]:
+        """Return the recap's columns."""
         return recap_columns(self.board)
 
     def detail(self, item: RecapRow, width: int, height: int) -> list[Line]:
+        """Return a finding in full."""
         return recap_detail(item, width)
 
-    def nothing(self) -> Line:
+    def no_items_message(self) -> Line:
+        """Say since when nothing has gone wrong."""
         return styled(f"Nothing is known to have gone wrong since {exact_time(self.board.since, self.board.timezone)}.")
 
-    def target(self) -> Selection | None:
+    def selection(self) -> Selection | None:
+        """Return the finding's run or, if it has none, its slot."""
         if self.current is None:
             return None
-        report, finding = self.current
-        run = finding.run
-        return Selection(report, run, run.slot if run else finding.scheduled, at=run.time if run else finding.at)
+        summary, finding = self.current
+        if finding.run:
+            return Selection(summary, finding.run, finding.run.slot, at=finding.run.time)
+        return Selection(summary, slot=finding.scheduled, at=finding.at)

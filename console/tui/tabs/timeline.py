@@ -1,9 +1,11 @@
-"""Jobs against time, with a cursor that rests on a run or a slot."""
+"""The Timeline tab."""
 
 from functools import partial
+from typing import NamedTuple
 
 from console.model.board import JobSummary
 from console.text.words import format_duration
+from console.tui.excerpts import ExcerptCache
 from console.tui.keys import key
 from console.tui.screens.history import HistoryItem
 from console.tui.screens.parts import outcome_label
@@ -20,15 +22,36 @@ from console.tui.screens.timeline import (
     legend,
     severity_rank,
 )
+from console.tui.state import BoardState
 from console.tui.table_tab import Selection
-from console.tui.tabs.jobs import JobListing
+from console.tui.tabs.jobs import RowPerJobTab
 from console.views.lines import Line, heading_line, styled
 
+NO_TROUBLE_RANK = 2  # this severity and milder ones are all alike to the cursor
 
-class TimelineTab(JobListing):
-    WHAT = "this run"
-    DETAIL = 5
-    FOLLOWS = True
+
+class LaneMark(NamedTuple):
+    """A run or slot that is in view, and the cell in which it begins."""
+
+    cell: int
+    item: HistoryItem
+
+
+def _zoom_covering(seconds: float) -> int:
+    """Return the closest zoom that shows at least this much time, or else the widest."""
+    return next((zoom for zoom in ZOOMS if zoom >= seconds), ZOOMS[-1])
+
+
+def _worst_then_latest(mark: LaneMark) -> tuple[int, int]:
+    return min(severity_rank(mark.item), NO_TROUBLE_RANK), -mark.cell
+
+
+class TimelineTab(RowPerJobTab):
+    """Jobs against time, with a cursor that rests on a run or a slot."""
+
+    COPY_DESCRIPTION = "this run"
+    DETAIL_HEIGHT = 5
+    KEEPS_SELECTED_JOB = True
     BINDINGS = [
         key("left", "hop(-1)", "Earlier", "Go to the previous run or slot", footer=True, palette=False),
         key("right", "hop(1)", "Later", "Go to the next run or slot", footer=True, palette=False),
@@ -38,95 +61,112 @@ class TimelineTab(JobListing):
         key("right_square_bracket", "pan(1)", "Pan later", "Move half a screen towards now"),
     ]
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, state: BoardState, excerpts: ExcerptCache) -> None:
+        super().__init__(state, excerpts)
         self._tracks = TrackCache()
-        self._span = 0
-        self._end: float | None = None  # None keeps up with the present
-        self._at: float | None = None  # None rests on the worst of what is in view
+        self._zoom = 0  # the seconds in view; 0 until the tab is first chosen
+        self._panned_end: float | None = None  # None keeps up with the present
+        self._cursor_time: float | None = None  # None rests on the worst of what is in view
         self._window = TimelineWindow(0, 1, 1)
 
-    def opened(self) -> None:
-        covered = self.board.at - self.board.since if self.app.loaded else DAY
-        self._span = self._span or next((span for span in ZOOMS if span >= covered * 0.9), ZOOMS[-1])
-        self._at = None
-        self._reach()
+    @property
+    def _end(self) -> float:
+        """The time at the right edge."""
+        return self._panned_end or self.board.at
 
-    def _reach(self) -> None:
-        behind = self.board.at - self._end if self._end else 0
-        needed = next((span for span in ZOOMS if span >= self._span + behind), ZOOMS[-1])
-        self.app.feed.reach_back(max(self.app.reach, needed))
+    def activate(self) -> None:
+        """Rest on the worst of what is in view. The first time, zoom to about what the board covers."""
+        if not self._zoom:
+            covered = self.board.at - self.board.since if self.state.is_loaded else DAY
+            self._zoom = _zoom_covering(covered * 0.9)
+        self._cursor_time = None
+        self._ask_for_history()
 
-    def _marks(self, report: JobSummary) -> dict[int, HistoryItem]:
-        """Where each thing in view begins."""
-        cells = self._tracks.of(report).cells(self._window, self.board.at)
-        return {cell: moment for cell, moment in cells.items() if cells.get(cell - 1) is not moment}
+    def _ask_for_history(self) -> None:
+        """Have the poller read back at least as far as the left edge."""
+        needed = _zoom_covering(self._zoom + (self.board.at - self._end))
+        self.state.poller.look_back(max(self.state.lookback, needed))
 
-    def _resting(self) -> tuple[int, HistoryItem] | None:
-        marks = self._marks(self.current).items() if self.current else ()
-        if (at := self._at) is None:
-            return min(marks, key=lambda mark: (min(severity_rank(mark[1]), 2), -mark[0]), default=None)
-        return min(marks, key=lambda mark: abs(mark[1].time - at), default=None)
+    def _marks_in_view(self) -> list[LaneMark]:
+        """Return where each of the selected job's runs and slots begins."""
+        if self.current is None:
+            return []
+        cells = self._tracks.of(self.current).cells(self._window, self.board.at)
+        return [LaneMark(cell, item) for cell, item in cells.items() if cells.get(cell - 1) is not item]
+
+    def _cursor_mark(self) -> LaneMark | None:
+        """Return the run or slot that the cursor rests on."""
+        time = self._cursor_time
+        if time is None:
+            return min(self._marks_in_view(), key=_worst_then_latest, default=None)
+        return min(self._marks_in_view(), key=lambda mark: abs(mark.item.time - time), default=None)
 
     def heading(self, width: int) -> list[Line]:
-        self._window = TimelineWindow.ending(
-            self._end or self.board.at, self._span or DAY, lanes_width(self.board, width)
-        )
-        return lane_heading(self.board, self._window, width, format_duration(self._span))
+        """Fit the window to the width, and return its axis."""
+        self._window = TimelineWindow.ending(self._end, self._zoom or DAY, lanes_width(self.board, width))
+        return lane_heading(self.board, self._window, width, format_duration(self._zoom))
 
     def row(self, item: JobSummary, width: int) -> Line:
-        resting = self._resting() if item is self.current else None
-        drawn = lane(self._tracks.of(item), self._window, self.board, resting[0] if resting else None)
+        """Return a job's name and lane."""
+        cursor_cell = None
+        if item is self.current and (mark := self._cursor_mark()):
+            cursor_cell = mark.cell
+        drawn = lane(self._tracks.of(item), self._window, self.board, cursor_cell)
         return labelled_lane(item, drawn, width - self._window.cells)
 
     def detail(self, item: JobSummary, width: int, height: int) -> list[Line]:
+        """Return the facts and the last output of what the cursor rests on."""
         name = styled(f"{item.job.name} ", "strong")
-        if (resting := self._resting()) is None:
-            return [
-                heading_line(name, width, legend()),
-                styled("Nothing in view. ← goes back in time, and - zooms out.", "muted"),
-            ]
-        moment = resting[1]
-        head = heading_line(name + outcome_label(moment.outcome, late=moment.late), width, legend())
-        output = partial(self.app.excerpts.get, item, moment.run)
-        return [head, *history_item_lines(item.job, moment, output, width, height - 1)]
+        mark = self._cursor_mark()
+        if mark is None:
+            hint = styled("Nothing in view. ← goes back in time, and - zooms out.", "muted")
+            return [heading_line(name, width, legend()), hint]
+        heading = heading_line(name + outcome_label(mark.item.outcome, late=mark.item.late), width, legend())
+        output = partial(self.excerpts.get, item, mark.item.run)
+        return [heading, *history_item_lines(item.job, mark.item, output, width, height - 1)]
 
-    def target(self) -> Selection | None:
-        if self.current and (resting := self._resting()):
-            moment = resting[1]
-            return Selection(self.current, moment.run, moment.slot, at=moment.time)
-        return super().target()
+    def selection(self) -> Selection | None:
+        """Return the run or slot under the cursor or, with nothing in view, the job."""
+        mark = self._cursor_mark()
+        if self.current is None or mark is None:
+            return super().selection()
+        return Selection(self.current, mark.item.run, mark.item.slot, at=mark.item.time)
 
-    def _look(self, end: float) -> None:
+    def _pan_to(self, end: float) -> None:
+        """Move the right edge to a time, keeping the view between the widest zoom's start and now."""
         now = self.board.at
-        end = max(end, now - ZOOMS[-1] + self._span)
-        self._end = end if end < now else None
-        self._reach()
-        self.app.redraw()
+        end = max(end, now - ZOOMS[-1] + self._zoom)
+        self._panned_end = end if end < now else None
+        self._ask_for_history()
+        self.state.redraw()
 
     def action_hop(self, direction: int) -> None:
-        if not (report := self.current):
+        """Move the cursor to the next run or slot in a direction, or pan if there is none in view."""
+        if self.current is None:
             return
-        resting = self._resting()
-        here = resting[0] if resting else 0
-        ahead = [
-            (abs(cell - here), each.time) for cell, each in self._marks(report).items() if (cell - here) * direction > 0
-        ]
+        cursor = self._cursor_mark()
+        here = cursor.cell if cursor else 0
+        ahead = [mark for mark in self._marks_in_view() if (mark.cell - here) * direction > 0]
         if ahead:
-            self._at = min(ahead)[1]
-            self.app.redraw()
+            nearest = min(ahead, key=lambda mark: abs(mark.cell - here))
+            self._cursor_time = nearest.item.time
+            self.state.redraw()
         else:
-            self._at = self._window.start if direction < 0 else self._window.end
+            self._cursor_time = self._window.start if direction < 0 else self._window.end
             self.action_pan(direction)
 
     def action_pan(self, direction: int) -> None:
-        self._look((self._end or self.board.at) + direction * self._span / 2)
+        """Move the view by half its width."""
+        self._pan_to(self._end + direction * self._zoom / 2)
 
     def action_zoom(self, direction: int) -> None:
-        """About the cursor, which stays in view."""
-        self._span = ZOOMS[max(0, min(ZOOMS.index(self._span) + direction, len(ZOOMS) - 1))]
-        resting = self._resting()
-        self._at = resting[1].time if resting else None
-        self._look(
-            self._at + self._span / 2 if self._at and (direction < 0 or self._end) else self._end or self.board.at
-        )
+        """Go to the next zoom, about the cursor. Zooming out from the present keeps up with the present."""
+        position = ZOOMS.index(self._zoom) + direction
+        self._zoom = ZOOMS[max(0, min(position, len(ZOOMS) - 1))]
+        cursor = self._cursor_mark()
+        self._cursor_time = cursor.item.time if cursor else None
+        should_centre = direction < 0 or bool(self._panned_end)
+        if self._cursor_time and should_centre:
+            self._pan_to(self._cursor_time + self._zoom / 2)
+        else:
+            self._pan_to(self._end)
