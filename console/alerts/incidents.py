@@ -1,5 +1,7 @@
-"""Deciding what is news. A finding's identity changes as failures fold into it, so what is remembered is an incident:
-one kind of trouble on one job, from its first message to the word on its recovery.
+"""Deciding what is news.
+
+A finding's identity changes as failures fold into it, so what is remembered is an incident: one kind of trouble on one
+job, from its first alert to the one about its recovery.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,109 +17,140 @@ from console.model.records import SUCCESSES, Outcome
 from console.model.states import State
 from console.model.verdict import Finding
 
-HOST = "this host"  # no job can have this name
+HOST = "this host"  # stands for a job's name in alerts about the host; no job can have this name
 
 # Each of these findings is about one run, entry or beat, unless it says up to when it has folded others in.
-SINGLE = frozenset({State.CRASHED, State.HUNG, State.STALE, State.STUCK, State.SILENT, State.DUPLICATE})
-# The runs that break a streak, so that what follows is another.
-BREAKS = {
+ABOUT_ONE_THING = frozenset({State.CRASHED, State.HUNG, State.STALE, State.STUCK, State.SILENT, State.DUPLICATE})
+# The runs that break a streak of each kind, so that what follows is another.
+STREAK_BREAKERS = {
     State.FAILED: SUCCESSES,
     State.MISSED: frozenset(Outcome),
     State.SKIPPED: frozenset(Outcome) - {Outcome.SKIPPED},
 }
+# These are judged by the latest run, and so can't be seen while that is still in progress.
+HIDDEN_WHILE_RUNNING = frozenset({State.MISMATCH, State.SKIPPED, State.STUCK})
 
 
-class Incident(Struct, frozen=True):
-    told_at: float
+class Incident(Struct, frozen=True, rename={"sent_at": "told_at", "fingerprints": "marks"}):  # the stored keys
+    """What the last alert about one kind of trouble on one job covered."""
+
+    sent_at: float
     until: float  # the latest occurrence that had been seen by then
-    marks: tuple[int, ...]  # one for each finding that was open then
-    ended: bool = False  # it is over, but the word on that waits until the whole job is well
+    fingerprints: tuple[int, ...]  # one for each finding that was open then
+    ended: bool = False  # it is over, but the alert about that waits until the whole job is well
 
 
 class IncidentChange(NamedTuple):
-    """What to remember, once the news, if there is any, has been delivered."""
+    """Any news about one kind of trouble on one job, and what to remember once that has been delivered."""
 
-    report: JobSummary
+    summary: JobSummary
     kind: State
-    incident: Incident | None
+    incident: Incident | None = None  # None to forget it
     news: Literal["new", "reminder", "recovered", "flapped"] | None = None
     findings: Sequence[Finding] = ()
     flaps: Flaps | None = None  # set if this is about trouble between two calls, and not about an incident
 
 
-def host_report(board: Board) -> JobSummary:
+def host_summary(board: Board) -> JobSummary:
     """Return the host's own problems as if they were a job's findings."""
-    found = tuple(Finding(State.UNKNOWN, True, board.at, each.message, subject=each.message) for each in board.problems)
-    return JobSummary(JobProfile(HOST), State.UNKNOWN if found else State.OK, "", bool(found), found)
+    findings = tuple(
+        Finding(State.UNKNOWN, open=True, at=board.at, message=problem.message, subject=problem.message)
+        for problem in board.problems
+    )
+    if not findings:
+        return JobSummary(JobProfile(HOST), State.OK, reason="")
+    return JobSummary(JobProfile(HOST), State.UNKNOWN, reason="", attention=True, findings=findings)
 
 
-def changes(
-    report: JobSummary, incidents: Mapping[State, Incident], acked_at: float, now: float
+def incident_changes(
+    summary: JobSummary, incidents: Mapping[State, Incident], acked_at: float, now: float
 ) -> Iterator[IncidentChange]:
-    """`acked_at` is when the job was last acknowledged or muted, which ends all that had been told before."""
+    """Compare a job's findings with the incidents that were sent before, and yield what has changed.
+
+    `acked_at` is when the job was last acknowledged or muted, which ends every incident that was sent before then.
+    """
     for kind in State:
-        told = incidents.get(kind)
-        findings = [finding for finding in report.findings if finding.kind is kind and finding.open]
-        acked = told is not None and (acked_at > told.told_at or report.muted_until is not None)
-        if findings:
-            change = _while_open(report, kind, findings, None if acked else told, now)
-        elif told is None:
-            continue
-        elif acked or any(finding.kind is kind and finding.acked for finding in report.findings):
-            change = IncidentChange(report, kind, None)
-        else:
-            change = _once_gone(report, kind, told)
+        change = _change_for_kind(summary, kind, incidents.get(kind), acked_at, now)
         if change:
             yield change
 
 
-def _while_open(
-    report: JobSummary, kind: State, findings: list[Finding], told: Incident | None, now: float
+def _change_for_kind(
+    summary: JobSummary, kind: State, sent: Incident | None, acked_at: float, now: float
 ) -> IncidentChange | None:
-    until = max(finding.until or finding.at for finding in findings)
-    incident = Incident(now, until, tuple(map(_mark, findings)))
-    if told is None or told.ended:
-        return IncidentChange(report, kind, incident, "new", findings)
-    fresh = [finding for finding in findings if _is_another(finding, told, report)]
-    if fresh:
-        return IncidentChange(report, kind, incident, "new", fresh)
-    # A clock that was stepped back must not put the reminder off.
-    return (
-        IncidentChange(report, kind, incident, "reminder", findings)
-        if abs(now - told.told_at) >= REMIND_AFTER
-        else None
+    findings = [finding for finding in summary.findings if finding.kind is kind]
+    open_findings = [finding for finding in findings if finding.open]
+    is_dismissed = sent is not None and (acked_at > sent.sent_at or summary.muted_until is not None)
+    if open_findings:
+        ongoing = None if is_dismissed else sent
+        return _change_while_open(summary, kind, open_findings, ongoing, now)
+    if sent is None:
+        return None
+    if is_dismissed or any(finding.acked for finding in findings):
+        return IncidentChange(summary, kind, incident=None)
+    return _change_once_closed(summary, kind, sent)
+
+
+def _change_while_open(
+    summary: JobSummary, kind: State, findings: list[Finding], sent: Incident | None, now: float
+) -> IncidentChange | None:
+    """Decide whether open findings are new, are due a reminder, or need no alert."""
+    incident = Incident(
+        sent_at=now,
+        until=max(finding.until or finding.at for finding in findings),
+        fingerprints=tuple(_fingerprint(finding) for finding in findings),
     )
+    if sent is None or sent.ended:
+        return IncidentChange(summary, kind, incident, "new", findings)
+    new_findings = [finding for finding in findings if _is_new_trouble(finding, sent, summary)]
+    if new_findings:
+        return IncidentChange(summary, kind, incident, "new", new_findings)
+    if abs(now - sent.sent_at) >= REMIND_AFTER:  # a clock that was stepped back must not put the reminder off
+        return IncidentChange(summary, kind, incident, "reminder", findings)
+    return None
 
 
-def _mark(finding: Finding) -> int:
+def _fingerprint(finding: Finding) -> int:
     """Return a number for the finding, so that no secret in its subject is stored."""
     return crc32(ascii(finding.subject).encode())
 
 
-def _is_another(finding: Finding, told: Incident, report: JobSummary) -> bool:
-    """A streak's start drifts as history leaves the window, so only a run that broke it proves a second one."""
+def _is_new_trouble(finding: Finding, sent: Incident, summary: JobSummary) -> bool:
+    """Return whether an open finding is other trouble than the incident that was sent."""
     if finding.until is None:
-        return (finding.kind in SINGLE or report.job.name == HOST) and _mark(finding) not in told.marks
-    breaks = BREAKS.get(finding.kind, ())
-    return any(told.until < run.time < finding.at and run.outcome in breaks for run in report.runs)
+        is_about_one_thing = finding.kind in ABOUT_ONE_THING or summary.job.name == HOST
+        return is_about_one_thing and _fingerprint(finding) not in sent.fingerprints
+    # A streak's start drifts as history leaves the window, so only a run that broke it proves a second one.
+    breakers = STREAK_BREAKERS.get(finding.kind, ())
+    return any(sent.until < run.time < finding.at and run.outcome in breakers for run in summary.runs)
 
 
-def _once_gone(report: JobSummary, kind: State, told: Incident) -> IncidentChange | None:
-    if _out_of_sight(report, kind):
+def _change_once_closed(summary: JobSummary, kind: State, sent: Incident) -> IncidentChange | None:
+    """Decide whether an incident that has no open finding left has recovered."""
+    if _may_be_hidden(summary, kind):
         return None
     if kind is State.DUPLICATE:  # it only grew old: what was done twice stays done
-        return IncidentChange(report, kind, None)
-    if report.attention:
-        return None if told.ended else IncidentChange(report, kind, replace(told, ended=True))
-    return IncidentChange(report, kind, None, "recovered")
+        return IncidentChange(summary, kind, incident=None)
+    if not summary.attention:
+        return IncidentChange(summary, kind, incident=None, news="recovered")
+    if sent.ended:
+        return None
+    return IncidentChange(summary, kind, replace(sent, ended=True))
 
 
-def _out_of_sight(report: JobSummary, kind: State) -> bool:
-    """Whether the finding may be missing only because what would show it can't be seen just now."""
-    unknown = [finding for finding in report.findings if finding.kind is State.UNKNOWN]
-    if report.as_of or any(not (finding.acked and finding.run) for finding in unknown):  # one run hides no other
+def _may_be_hidden(summary: JobSummary, kind: State) -> bool:
+    """Return whether a kind of finding may be missing only because what would show it can't be seen just now."""
+    if summary.as_of or any(map(_may_hide_others, summary.findings)):
         return True
-    if report.state is State.RUNNING:  # these are judged by the latest run, which is now the one in progress
-        unread = kind is State.UNKNOWN and any(run.outcome is Outcome.UNKNOWN for run in report.runs[-2:])
-        return unread or kind in (State.MISMATCH, State.SKIPPED, State.STUCK)
-    return report.state is State.NEW and kind is not State.UNKNOWN  # its history was emptied
+    if summary.state is State.RUNNING:
+        if kind is State.UNKNOWN:
+            return any(run.outcome is Outcome.UNKNOWN for run in summary.runs[-2:])
+        return kind in HIDDEN_WHILE_RUNNING
+    was_emptied = summary.state is State.NEW
+    return was_emptied and kind is not State.UNKNOWN
+
+
+def _may_hide_others(finding: Finding) -> bool:
+    """Return whether a finding says that something is unread. One acknowledged run hides no other."""
+    is_one_acked_run = finding.acked and finding.run is not None
+    return finding.kind is State.UNKNOWN and not is_one_acked_run

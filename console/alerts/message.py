@@ -15,80 +15,121 @@ from console.text.words import exact_time
 from console.views.board import describe_finding
 
 LONGEST_LINE = 500
-SLACK_ROOM = 3800  # it splits a longer message, and with it the code block
-DISCORD_ROOM = 1900  # it refuses more than 2,000 characters
-TOTALS = {"new": "new", "reminder": "still open", "flapped": "came and went", "recovered": "recovered"}
+SLACK_LIMIT = 3800  # it splits a longer message, and with it the code block
+DISCORD_LIMIT = 1900  # it refuses more than 2,000 characters
+# What the headline calls each kind of news, in the order in which a message lists them.
+NEWS_LABELS = {"new": "new", "reminder": "still open", "flapped": "came and went", "recovered": "recovered"}
 
 
-class Message(NamedTuple):
+class AlertLine(NamedTuple):
+    """One line of an alert, and the job that it is about."""
+
+    job: str
+    text: str
+
+
+class AlertMessage(NamedTuple):
+    """All that is sent by one route in one round."""
+
     headline: str
-    lines: Sequence[tuple[str, str]]  # a job's name, and the line about it
+    lines: Sequence[AlertLine]
 
     @property
     def text(self) -> str:
-        return "\n".join((self.headline, *(line for _, line in self.lines))) + "\n"
+        """The message as plain text."""
+        return "\n".join([self.headline, *(line.text for line in self.lines)]) + "\n"
 
 
-def compose_message(board: Board, news: Sequence[IncidentChange]) -> Message:
-    """What is new comes first; within that, the board's order."""
-    lines, totals = [], Counter[str]()
-    for change in sorted(news, key=lambda each: list(TOTALS).index(each.news or "")):
-        line = sanitize(_line(change, news))
-        entry = (
-            sanitize(change.report.job.name),
-            line if len(line) <= LONGEST_LINE else line[: LONGEST_LINE - 3] + "...",
-        )
-        if entry not in lines:
-            lines.append(entry)
-            totals[TOTALS[change.news or ""]] += 1
-    counts = ", ".join(f"{count} {what}" for what, count in totals.items())
-    return Message(sanitize(f"runroll on {board.host}: {counts}"), lines)
+def compose_message(board: Board, changes: Sequence[IncidentChange]) -> AlertMessage:
+    """Write the message for some changes. What is new comes first, and otherwise their order is kept."""
+    lines = []
+    totals: Counter[str] = Counter()
+    for news, label in NEWS_LABELS.items():
+        for change in changes:
+            if change.news != news:
+                continue
+            text = _shorten(sanitize(_describe_change(change, changes)))
+            line = AlertLine(sanitize(change.summary.job.name), text)
+            if line not in lines:  # a job's recovery from several incidents is one line
+                lines.append(line)
+                totals[label] += 1
+    counts = ", ".join(f"{count} {label}" for label, count in totals.items())
+    return AlertMessage(sanitize(f"runroll on {board.host}: {counts}"), lines)
 
 
-def _line(change: IncidentChange, news: Sequence[IncidentChange]) -> str:
-    report = change.report
+def _shorten(text: str) -> str:
+    if len(text) <= LONGEST_LINE:
+        return text
+    return text[: LONGEST_LINE - 3] + "..."
+
+
+def _describe_change(change: IncidentChange, all_changes: Sequence[IncidentChange]) -> str:
+    """Return the line about one change. A recovery names every kind of trouble that the job has recovered from."""
+    summary = change.summary
     if change.flaps:
-        return flaps_line(change.flaps, report)
-    if report.job.name == HOST:
-        return f"{HOST}: {'; '.join(each.message for each in change.findings) or 'its problems are gone'}"
-    if not change.findings:
-        kinds = " and ".join(each.kind for each in news if each.report is report and not each.flaps)
-        return f"{report.job.name}: recovered (was {kinds}); now {report.state}"
-    finding, more = change.findings[0], len(change.findings) - 1
-    what = f"still {change.kind}" if change.news == "reminder" else change.kind
-    line = f"{report.job.name}: {what} since {exact_time(finding.at, report.job.timezone)}"
-    return f"{line}{f', and {more} more' if more else ''}: {describe_finding(finding)}"
+        return flaps_line(change.flaps, summary)
+    if summary.job.name == HOST:
+        problems = "; ".join(finding.message for finding in change.findings)
+        return f"{HOST}: {problems or 'its problems are gone'}"
+    if change.findings:
+        return _describe_open_incident(change)
+    kinds = " and ".join(other.kind for other in all_changes if other.summary is summary and not other.flaps)
+    return f"{summary.job.name}: recovered (was {kinds}); now {summary.state}"
 
 
-def webhook_body(message: Message) -> bytes:
-    """Slack and Mattermost read `text`, Discord reads `content`, and each ignores the other's keys."""
-    return msgspec.json.encode(
-        {
-            "text": _for_chat(message, SLACK_ROOM),
-            "content": _for_chat(message, DISCORD_ROOM),
-            "allowed_mentions": {"parse": []},
-        }
-    )
+def _describe_open_incident(change: IncidentChange) -> str:
+    job = change.summary.job
+    first, *others = change.findings
+    trouble = f"{change.kind} since {exact_time(first.at, job.timezone)}"
+    if change.news == "reminder":
+        trouble = f"still {trouble}"
+    if others:
+        trouble += f", and {len(others)} more"
+    return f"{job.name}: {trouble}: {describe_finding(first)}"
 
 
-def _for_chat(message: Message, room: int) -> str:
-    """A code block, the one thing in which none of the three applies markup. Jobs that don't fit are only named."""
-    text = _inert(message.text)
-    if _size(text) > room:
-        text, rest = _inert(message.headline) + "\n", list(message.lines)
-        while _size(longer := text + _inert(rest[0][1]) + "\n") <= room // 2:
-            text = longer
-            del rest[0]
-        names = _inert(", ".join(dict.fromkeys(name for name, _ in rest)))
-        text += f"and {len(rest)} more, which runroll status shows: {names}"
-        text = text + "\n" if _size(text) < room else text.encode()[:room].decode(errors="ignore") + "...\n"
+def webhook_body(message: AlertMessage) -> bytes:
+    """Encode a message for a webhook. Slack and Mattermost read `text`, Discord `content`; each ignores the rest."""
+    body = {
+        "text": _as_code_block(message, SLACK_LIMIT),
+        "content": _as_code_block(message, DISCORD_LIMIT),
+        "allowed_mentions": {"parse": []},
+    }
+    return msgspec.json.encode(body)
+
+
+def _as_code_block(message: AlertMessage, limit: int) -> str:
+    """Fit a message into a code block, the one thing in which none of the three services applies markup."""
+    text = _disarm_markup(message.text)
+    if _byte_size(text) > limit:
+        text = _abridge(message, limit)
     return f"```\n{text}```"
 
 
-def _size(text: str) -> int:
-    return len(text.encode())  # never less than any service's own count
+def _abridge(message: AlertMessage, limit: int) -> str:
+    """Shorten a message that is over the limit: half of the room is for whole lines, and the rest for jobs' names."""
+    text = _disarm_markup(message.headline) + "\n"
+    shown = 0
+    for line in message.lines:
+        longer = text + _disarm_markup(line.text) + "\n"
+        if _byte_size(longer) > limit // 2:
+            break
+        text = longer
+        shown += 1
+    left_out = message.lines[shown:]
+    names = ", ".join(dict.fromkeys(line.job for line in left_out))
+    text += f"and {len(left_out)} more, which runroll status shows: {_disarm_markup(names)}"
+    if _byte_size(text) < limit:
+        return text + "\n"
+    return text.encode()[:limit].decode(errors="ignore") + "...\n"
 
 
-def _inert(text: str) -> str:
-    """A backtick could end the block, and Slack acts on <!channel> and <url|words> even inside one."""
-    return re.sub(r"(?<!\w)@", "@\u200b", text).translate(str.maketrans("`<>", "'‹›"))
+def _byte_size(text: str) -> int:
+    """Return the size of text in UTF-8, which is never less than any service's own count."""
+    return len(text.encode())
+
+
+def _disarm_markup(text: str) -> str:
+    """Replace what acts even in a code block: a backtick, a mention, and Slack's <!channel> and <url|words>."""
+    without_mentions = re.sub(r"(?<!\w)@", "@\u200b", text)
+    return without_mentions.translate(str.maketrans("`<>", "'‹›"))

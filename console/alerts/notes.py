@@ -15,7 +15,7 @@ class AlertSent(Note, frozen=True):
 
 
 class FlapCount(Note, frozen=True):
-    """This much trouble has come and gone between calls."""
+    """A job's failures and misses that have come and gone between calls."""
 
     storage = Storage("flaps", text="flaps", replaces=True)
 

@@ -1,4 +1,4 @@
-"""One round of alerts: look at the board, send what is news, and remember what was delivered."""
+"""One round of alerts: read the board, send what is news, and remember what was delivered."""
 
 import os
 import time
@@ -8,9 +8,9 @@ from contextlib import ExitStack, suppress
 from functools import cache, partial
 from typing import NamedTuple
 
-from console.alerts.flaps import Flaps, count_flaps, is_due, once_told
-from console.alerts.incidents import HOST, Incident, IncidentChange, changes, host_report
-from console.alerts.message import Message, compose_message
+from console.alerts.flaps import Flaps, count_flaps
+from console.alerts.incidents import HOST, Incident, IncidentChange, host_summary, incident_changes
+from console.alerts.message import AlertMessage, compose_message
 from console.alerts.notes import AlertSent, FlapCount, Notified
 from console.alerts.routes import deliver
 from console.backend.local import LocalBackend
@@ -26,107 +26,186 @@ from console.state.reader import StateReader
 from console.status.recap import FURTHEST
 from console.status.viewer_notes import save_viewer_notes
 
-SILENCES = (State.MISSED, State.SILENT, State.STALE)
-PATIENCE = 90.0  # for another `notify`, which may be waiting on two routes
+SILENCE_KINDS = (State.MISSED, State.SILENT, State.STALE)  # these go to the silence route; all others, to failure
+LOCK_TIMEOUT = 90.0  # for another `notify`, which may be waiting on two routes
 
 
 class NotifyResult(NamedTuple):
-    messages: dict[str, Message]  # by route: those delivered or, in a dry run, those that would be
+    """What one round sent, and what went wrong in it."""
+
+    messages: dict[str, AlertMessage]  # by route: those delivered or, in a dry run, those that would be
     problems: list[str]
 
 
 def notify(config: Config, *, dry_run: bool = False) -> NotifyResult:
+    """Send whatever has changed since the last call. A dry run sends and remembers nothing."""
     routes = {name: route for name, route in (("silence", config.silence), ("failure", config.failure)) if route}
     if not routes and config.mistakes:
         raise ConfigError(*config.mistakes)
     if not routes and not dry_run:
         raise UsageError('there is nowhere to send alerts; add [alerts] with, say, failure = { command = "mail ops" }')
-    result = NotifyResult({}, [])
     backend = LocalBackend(config)
     with ExitStack() as stack:
         if not dry_run:
-            _take_turn(config, stack)
-        board = backend.board(since=_since(config))
+            _lock_out_other_calls(config, stack)
+        board = backend.board(since=_window_start(config))
+        return _AlertRound(config, routes, board, dry_run=dry_run).run()
+
+
+class _AlertRound:
+    """Compares one board with what was sent before, and delivers the difference."""
+
+    def __init__(self, config: Config, routes: dict[str, Route], board: Board, *, dry_run: bool) -> None:
+        self._config = config
+        self._routes = routes
+        self._board = board
+        self._dry_run = dry_run
+        self._jobs = {job.name: job for job in config.jobs}
+        self._incidents: dict[str, dict[State, Incident]] = defaultdict(dict)  # by `_note_key`
+        self._flaps: dict[str, Flaps] = defaultdict(Flaps)  # by the job's name
+        self._messages: dict[str, AlertMessage] = {}
+        self._problems: list[str] = []
+
+    def run(self) -> NotifyResult:
+        """Send one message by each route that has news, and remember the changes that need none."""
+        self._load_earlier_alerts()
+        for route_name, changes in self._changes_by_route().items():
+            if route_name is None:
+                self._save_quiet_changes(changes)
+            else:
+                self._send(route_name, changes)
+        return NotifyResult(self._messages, list(dict.fromkeys(self._problems)))
+
+    def _load_earlier_alerts(self) -> None:
+        try:
+            state = StateReader(self._config.state_dir)
+            self._flaps |= {note.job: note.flaps for note in state.notes(None, FlapCount)}
+            for note in state.notes(None, AlertSent):
+                if note.incident:
+                    self._incidents[note.job][State(note.kind)] = note.incident
+        except RunrollError as error:
+            self._problems.append(f"can't tell what was sent before, so it is sent again: {error}")
+
+    def _changes_by_route(self) -> dict[str | None, list[IncidentChange]]:
+        """Group the changes by the name of their route. Those that are no news are under None."""
+        host_incidents = self._incidents[_host_key(self._config)]
+        changes = list(incident_changes(host_summary(self._board), host_incidents, acked_at=0, now=self._board.at))
+        for summary in self._board.jobs:
+            changes += self._job_changes(summary)
         by_route: dict[str | None, list[IncidentChange]] = defaultdict(list)
-        for change in _changes(config, board, result.problems):
-            by_route[_route_for(change.kind, routes) if change.news else None].append(change)
-        by_route.setdefault(None, [])
-        for name, batch in by_route.items():
-            notes = [_note(config, change, board.at) for change in batch]
-            if name is None:
-                notes.append(Notified(_host_key(config), board.at))
-                notes += _claims(config, board)
-            if name is not None:
-                message = compose_message(board, batch)
-                failure = None if dry_run else deliver(routes[name], message, config.path or "")
-                outcome = Delivery("", board.at, name, failure or "delivered", failure is None)
-                notes = [outcome] if failure else [*notes, outcome]
-                if failure:
-                    result.problems.append(f"{name} alerts were not delivered, and will be tried again: {failure}")
-                else:
-                    result.messages[name] = message
-            if not dry_run:
-                _remember(config, notes, result.problems)
-    return result._replace(problems=list(dict.fromkeys(result.problems)))
+        for change in changes:
+            route_name = self._route_for(change.kind) if change.news else None
+            by_route[route_name].append(change)
+        by_route.setdefault(None, [])  # the round itself is noted, even if nothing has changed
+        return by_route
+
+    def _job_changes(self, summary: JobSummary) -> Iterator[IncidentChange]:
+        """Yield the changes to one job's incidents, and then any to its flaps."""
+        now = self._board.at
+        acked_at = cache(partial(_last_acked_at, self._jobs[summary.job.name], now))  # a read that most jobs don't need
+        incidents = self._incidents[_note_key(self._config, summary)]
+        yield from incident_changes(summary, incidents, acked_at() if incidents else 0, now)
+        earlier_flaps = self._flaps[summary.job.name]
+        flaps = count_flaps(earlier_flaps, summary, acked_at, now)
+        kind = State.FAILED if flaps.failures else State.MISSED
+        if flaps.is_due(now):
+            yield IncidentChange(summary, kind, news="flapped", flaps=flaps)
+        elif flaps != earlier_flaps:
+            yield IncidentChange(summary, kind, flaps=flaps)
+
+    def _route_for(self, kind: State) -> str:
+        """Name the route for a kind of trouble. If only the other is set, use that: it is better than no alert."""
+        name = "silence" if kind in SILENCE_KINDS else "failure"
+        if name in self._routes:
+            return name
+        return next(iter(self._routes), name)
+
+    def _send(self, route_name: str, changes: Sequence[IncidentChange]) -> None:
+        """Deliver one message. Its changes are remembered only if it arrives, so that otherwise it is tried again."""
+        message = compose_message(self._board, changes)
+        if self._dry_run:
+            self._messages[route_name] = message
+            return
+        failure = deliver(self._routes[route_name], message, self._config.path or "")
+        delivery = Delivery("", self._board.at, route_name, failure or "delivered", delivered=failure is None)
+        if failure:
+            self._problems.append(f"{route_name} alerts were not delivered, and will be tried again: {failure}")
+            self._save([delivery])
+            return
+        self._messages[route_name] = message
+        self._save([*map(self._note_for, changes), delivery])
+
+    def _save_quiet_changes(self, changes: Sequence[IncidentChange]) -> None:
+        """Remember the changes that are no news, the time of this round, and whose jobs these are."""
+        if self._dry_run:
+            return
+        notified = Notified(_host_key(self._config), self._board.at)
+        self._save([*map(self._note_for, changes), notified, *self._owner_notes()])
+
+    def _note_for(self, change: IncidentChange) -> Note:
+        """Return the note that remembers a change."""
+        now = self._board.at
+        if change.flaps:
+            flaps = change.flaps.after_sending(now) if change.news else change.flaps
+            return FlapCount(change.summary.job.name, now, flaps)
+        sent_at = change.incident.sent_at if change.incident else 0
+        return AlertSent(_note_key(self._config, change.summary), sent_at, change.kind.value, change.incident)
+
+    def _owner_notes(self) -> Iterator[Note]:
+        """Claim our jobs' names, so that no job of the same name in another config shares their alerts."""
+        earlier: dict[str, list[Note]] = defaultdict(list)
+        with suppress(RunrollError):  # loading the earlier alerts has reported it
+            for note in StateReader(self._config.state_dir).notes(None, Owner):
+                earlier[note.job].append(note)
+        for summary in self._board.jobs:
+            job = self._jobs[summary.job.name]
+            if not summary.was_judged or job.state_dir != self._config.state_dir:
+                continue
+            claim = owner_note(self._config, job, earlier[job.name], self._board.at)
+            if claim:
+                yield claim
+
+    def _save(self, notes: Sequence[Note]) -> None:
+        try:
+            save_viewer_notes(self._config, notes)
+        except RunrollError as error:
+            self._problems.append(f"can't note what was sent, so it will be sent again: {error}")
 
 
-def _since(config: Config) -> float:
-    """Return the start of the window or, if the last call was longer ago, up to a week back."""
-    now = last = time.time()
-    with suppress(RunrollError):  # reading what was sent will report it
-        last = next((note.at for note in StateReader(config.state_dir).notes(_host_key(config), Notified, 1)), now)
-    return min(now - config.window, max(last, now - FURTHEST))
+def _lock_out_other_calls(config: Config, stack: ExitStack) -> None:
+    """Wait for any other `notify` to finish, and keep others waiting until the stack is closed.
 
-
-def _take_turn(config: Config, stack: ExitStack) -> None:
-    """The folder of locks is itself the lock: root may be sharing it with a job's user, and must add nothing to it."""
-    locks = os.path.join(config.state_dir, "locks")
-    if not os.path.isdir(locks):
+    The folder of locks is itself the lock: root may be sharing it with a job's user, and must add nothing to it.
+    """
+    locks_folder = os.path.join(config.state_dir, "locks")
+    if not os.path.isdir(locks_folder):
         with suppress(RunrollError):
             save_viewer_notes(config, [])  # makes the state folder, as the right user
     with suppress(OSError):  # with no usable state, alerts still go out, and the failure to remember them is reported
-        descriptor = os.open(locks, os.O_RDONLY | os.O_DIRECTORY)
+        descriptor = os.open(locks_folder, os.O_RDONLY | os.O_DIRECTORY)
         stack.callback(os.close, descriptor)
-        if not try_lock(descriptor, PATIENCE):
-            raise LockHeldError(f"another notify has been running for over {PATIENCE:.0f} s")
+        if not try_lock(descriptor, LOCK_TIMEOUT):
+            raise LockHeldError(f"another notify has been running for over {LOCK_TIMEOUT:.0f} s")
 
 
-def _route_for(kind: State, routes: dict[str, Route]) -> str:
-    """With only one route, everything goes there: an alert in the wrong place is better than none."""
-    name = "silence" if kind in SILENCES else "failure"
-    return name if name in routes else next(iter(routes), name)
+def _window_start(config: Config) -> float:
+    """Return the start of the config's window or, if the last call was longer ago, up to a week back."""
+    now = time.time()
+    last_call = now
+    with suppress(RunrollError):  # loading the earlier alerts will report it
+        notes = StateReader(config.state_dir).notes(_host_key(config), Notified, 1)
+        last_call = next((note.at for note in notes), now)
+    return min(now - config.window, max(last_call, now - FURTHEST))
 
 
-def _changes(config: Config, board: Board, problems: list[str]) -> Iterator[IncidentChange]:
-    incidents: dict[str, dict[State, Incident]] = defaultdict(dict)
-    flaps: dict[str, Flaps] = defaultdict(Flaps)
+def _last_acked_at(job: Job, now: float) -> float:
+    """Return when a job was last acknowledged or muted, or 0 if it never was."""
     try:
-        store = StateReader(config.state_dir)
-        flaps |= {note.job: note.flaps for note in store.notes(None, FlapCount)}
-        for note in store.notes(None, AlertSent):
-            if note.incident:
-                incidents[note.job][State(note.kind)] = note.incident
-    except RunrollError as error:
-        problems.append(f"can't tell what was sent before, so it is sent again: {error}")
-    yield from changes(host_report(board), incidents[_host_key(config)], 0, board.at)
-    jobs = {job.name: job for job in config.jobs}
-    for report in board.jobs:
-        told, acked_at = incidents[_key(config, report)], cache(partial(_acked_at, jobs[report.job.name], board.at))
-        yield from changes(report, told, acked_at() if told else 0, board.at)
-        counted = count_flaps(flaps[report.job.name], report, acked_at, board.at)
-        kind = State.FAILED if counted.failures else State.MISSED
-        if is_due(counted, board.at):
-            yield IncidentChange(report, kind, None, "flapped", flaps=counted)
-        elif counted != flaps[report.job.name]:
-            yield IncidentChange(report, kind, None, flaps=counted)
-
-
-def _acked_at(job: Job, now: float) -> float:
-    with suppress(RunrollError):  # the job is then unknown, which is news in itself
-        store = StateReader(job.state_dir)
-        notes = [*store.notes(job.name, Ack, 1), *store.notes(job.name, Mute, 1)]
-        return max((note.at for note in notes if note.at <= now), default=0)
-    return 0
+        state = StateReader(job.state_dir)
+        notes = [*state.notes(job.name, Ack, 1), *state.notes(job.name, Mute, 1)]
+    except RunrollError:  # the job is then unknown, which is news in itself
+        return 0
+    return max((note.at for note in notes if note.at <= now), default=0)
 
 
 def _host_key(config: Config) -> str:
@@ -134,37 +213,10 @@ def _host_key(config: Config) -> str:
     return f"{HOST} {config.path or ''}"
 
 
-def _claims(config: Config, board: Board) -> Iterator[Note]:
-    """Say whose jobs these are, so that no job of the same name in another config shares their alerts."""
-    known: dict[str, list[Note]] = defaultdict(list)
-    with suppress(RunrollError):  # reading what was sent will report it
-        for note in StateReader(config.state_dir).notes(None, Owner):
-            known[note.job].append(note)
-    jobs = {job.name: job for job in config.jobs}
-    for report in board.jobs:
-        job = jobs[report.job.name]
-        is_judged = report.was_judged and job.state_dir == config.state_dir
-        if is_judged and (claim := owner_note(config, job, known[job.name], board.at)):
-            yield claim
-
-
-def _key(config: Config, report: JobSummary) -> str:
+def _note_key(config: Config, summary: JobSummary) -> str:
     """Return the name under which a job's alerts are noted. One that clashes with another config's has its own."""
-    if report.job.name == HOST:
+    if summary.job.name == HOST:
         return _host_key(config)
-    return f"{report.job.name} {config.path}" if report.clashes else report.job.name
-
-
-def _note(config: Config, change: IncidentChange, now: float) -> Note:
-    if change.flaps:
-        flaps = once_told(change.flaps, now) if change.news else change.flaps
-        return FlapCount(change.report.job.name, now, flaps)
-    told = change.incident
-    return AlertSent(_key(config, change.report), told.told_at if told else 0, change.kind.value, told)
-
-
-def _remember(config: Config, notes: Sequence[Note], problems: list[str]) -> None:
-    try:
-        save_viewer_notes(config, notes)
-    except RunrollError as error:
-        problems.append(f"can't note what was sent, so it will be sent again: {error}")
+    if summary.clashes:
+        return f"{summary.job.name} {config.path}"
+    return summary.job.name

@@ -2,7 +2,7 @@
 
 import os
 
-from console.alerts.message import Message, webhook_body
+from console.alerts.message import AlertMessage, webhook_body
 from console.config.secrets import read_secret
 from console.model.config import Route
 from console.model.errors import RunrollError
@@ -10,50 +10,73 @@ from console.model.job import Secret
 from console.model.scheduler import Command
 from console.text.sanitizing import sanitize
 
-WEBHOOK_PATIENCE = 10.0
-COMMAND_PATIENCE = 30.0
+WEBHOOK_TIMEOUT = 10.0
+COMMAND_TIMEOUT = 30.0
+LONGEST_ERROR = 200
 
 
-def deliver(route: Route, message: Message, config_path: str) -> str | None:
-    """Why it could not be delivered, if it could not. One attempt: the next `notify` is the retry."""
+def deliver(route: Route, message: AlertMessage, config_path: str) -> str | None:
+    """Send a message by a route. Return why it was not delivered, or None if it was.
+
+    There is one attempt: the next `notify` is the retry.
+    """
     try:
         if route.url:
-            return _post(route.url, message)
-        return _pipe(route.command or (), message, config_path)
+            return _post_to_webhook(route.url, message)
+        return _pipe_to_command(route.command or (), message, config_path)
     except RunrollError as error:
         return sanitize(str(error))
     except OSError as error:
         return sanitize(f"{error.filename or 'its command'}: {error.strerror}")
 
 
-def _post(url: Secret, message: Message) -> str | None:
+def _post_to_webhook(url: Secret, message: AlertMessage) -> str | None:
+    """Post a message as JSON, and return why that failed, if it did."""
     from console.host.http import request
 
     headers = {"Content-Type": "application/json"}
-    answer = request("POST", read_secret(url), WEBHOOK_PATIENCE, headers=headers, body=webhook_body(message))
-    return None if 200 <= answer.status < 300 else f"the webhook {answer}"
+    answer = request("POST", read_secret(url), WEBHOOK_TIMEOUT, headers=headers, body=webhook_body(message))
+    if 200 <= answer.status < 300:
+        return None
+    return f"the webhook {answer}"
 
 
-def _pipe(command: Command, message: Message, config_path: str) -> str | None:
+def _pipe_to_command(command: Command, message: AlertMessage, config_path: str) -> str | None:
+    """Run a command in the config's folder, with the message as its input. Return why that failed, if it did."""
     from console.host.commands import run_command
 
     argv = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
-    folder, owner = os.path.dirname(config_path), os.stat(config_path).st_uid
-    if (
-        os.geteuid() == 0 and owner != 0
-    ):  # whoever can edit the config must gain neither root's powers nor its variables
-        from console.host.delegate import call_as_user
-        from console.host.users import find_user
-        from console.schedulers.cron.dialect import cron_environment
+    folder = os.path.dirname(config_path)
+    owner = os.stat(config_path).st_uid
+    if os.geteuid() == 0 and owner != 0:
+        return _pipe_as_owner(owner, argv, folder, message)
+    code, output, errors = run_command(argv, folder, os.environ, COMMAND_TIMEOUT, message.text)
+    return _why_command_failed(code, output, errors)
 
-        user = find_user(owner)
-        if user is None:
-            return f"its command would run as the config's owner, but uid {owner} is no user here; chown the config"
-        arguments = (argv, folder, cron_environment(user.name), COMMAND_PATIENCE, message.text)
-        code, output, errors = call_as_user(user.name, tuple[int | None, str, str], run_command, *arguments)
-    else:
-        code, output, errors = run_command(argv, folder, os.environ, COMMAND_PATIENCE, message.text)
+
+def _pipe_as_owner(uid: int, argv: list[str], folder: str, message: AlertMessage) -> str | None:
+    """Run the command as the config's owner, who must gain neither root's powers nor its variables by editing it."""
+    from console.host.commands import run_command
+    from console.host.delegate import call_as_user
+    from console.host.users import find_user
+    from console.schedulers.cron.dialect import cron_environment
+
+    user = find_user(uid)
+    if user is None:
+        return f"its command would run as the config's owner, but uid {uid} is no user here; chown the config"
+    arguments = (argv, folder, cron_environment(user.name), COMMAND_TIMEOUT, message.text)
+    code, output, errors = call_as_user(user.name, tuple[int | None, str, str], run_command, *arguments)
+    return _why_command_failed(code, output, errors)
+
+
+def _why_command_failed(code: int | None, output: str, errors: str) -> str | None:
+    """Explain a timeout, or an exit code with the last line that was printed. Return None for a success."""
+    if code == 0:
+        return None
     if code is None:
-        return f"its command took over {COMMAND_PATIENCE:.0f} s"
-    said = sanitize((errors.strip() or output.strip()).rpartition("\n")[2])[:200]
-    return f"its command exits {code}" + (f": {said}" if said else "") if code else None
+        return f"its command took over {COMMAND_TIMEOUT:.0f} s"
+    printed = errors.strip() or output.strip()
+    last_line = sanitize(printed.rpartition("\n")[2])[:LONGEST_ERROR]
+    if last_line:
+        return f"its command exits {code}: {last_line}"
+    return f"its command exits {code}"

@@ -1,6 +1,7 @@
-"""`catchup` and `simulate`."""
+"""`catchup`, which runs what an outage left overdue, and `simulate`, which shows what one would."""
 
 import time
+from collections.abc import Sequence
 
 import click
 
@@ -10,6 +11,7 @@ from console.cli.session import Session, json_option, pass_session
 from console.host.startup import reset_inherited_state
 from console.host.system import host_timezone
 from console.logs.run_logs import print_notice
+from console.model.config import Config
 from console.model.errors import Refused, RunrollError
 from console.model.job import Job
 from console.model.notes import Wrapped
@@ -18,6 +20,7 @@ from console.text.words import exact_time, format_duration, iso
 from console.views.as_json import dumps
 from console.views.catchup import catchup_document, catchup_text
 from console.wrapper.catchup import (
+    OverdueJob,
     assess_wrapped_jobs,
     catch_up,
     clock_lag,
@@ -57,29 +60,44 @@ def catchup(session: Session, dry_run: bool, stagger: float, clock_wait: float, 
     if config.readonly and not dry_run:
         raise Refused("runroll is read-only here")
     with show_progress("Reading"):
-        examined, troubles = assess_wrapped_jobs(config)
-    if lag := clock_lag(examined):
-        if (dry_run or not wait_for_clock(lag, clock_wait)) and not has_run_since_clock_leap(examined):
+        assessments, problems = assess_wrapped_jobs(config)
+    lag = clock_lag(assessments)
+    if lag:
+        has_caught_up = not dry_run and wait_for_clock(lag, clock_wait)
+        if not has_caught_up and not has_run_since_clock_leap(assessments):
+            behind = format_duration(lag)
             raise RunrollError(
-                f"the clock is {format_duration(lag)} behind the ledger, so nothing was started; set it, then try again"
+                f"the clock is {behind} behind the ledger, so nothing was started; set it, then try again"
             )
-        examined, troubles = assess_wrapped_jobs(config)
-    for trouble in troubles:
-        print_notice(f"runroll: {trouble}")
-    owed, codes = overdue_jobs(examined), dict[str, int]()
-    if not as_json:
-        session.say(catchup_text(owed, time.time()) if owed else "No wrapped job is overdue.")
+        assessments, problems = assess_wrapped_jobs(config)
+    for problem in problems:
+        print_notice(f"runroll: {problem}")
 
-    def done(job: Job, code: int) -> None:
-        codes[job.name] = code
-        if not as_json:
+    overdue = overdue_jobs(assessments)
+    if not as_json:
+        session.say(catchup_text(overdue, time.time()) if overdue else "No wrapped job is overdue.")
+    exit_codes: dict[str, int] = {}
+    if not dry_run:
+        exit_codes = _run_overdue_jobs(session, config, overdue, stagger, quiet=as_json)
+    if as_json:
+        jobs = [job | {"exit_code": exit_codes.get(job["name"])} for job in catchup_document(overdue)]
+        click.echo(dumps({"jobs": jobs}))
+    session.leave(config, bool(problems) or any(exit_codes.values()))
+
+
+def _run_overdue_jobs(
+    session: Session, config: Config, overdue: Sequence[OverdueJob], stagger: float, *, quiet: bool
+) -> dict[str, int]:
+    """Run the jobs, and return their exit codes by name. Unless `quiet`, print each code as its job ends."""
+    exit_codes = {}
+
+    def on_exit(job: Job, code: int) -> None:
+        exit_codes[job.name] = code
+        if not quiet:
             session.say(f"{job.name}: exit {code}")
 
-    if not dry_run:
-        catch_up(config, owed, stagger, done)
-    if as_json:
-        click.echo(dumps({"jobs": [each | {"exit_code": codes.get(each["name"])} for each in catchup_document(owed)]}))
-    session.leave(config, bool(troubles) or any(codes.values()))
+    catch_up(config, overdue, stagger, on_exit)
+    return exit_codes
 
 
 @click.command(epilog="Example: runroll simulate --down 6h --at '2027-01-04 05:00'")
@@ -91,14 +109,24 @@ def catchup(session: Session, dry_run: bool, stagger: float, clock_wait: float, 
 @pass_session
 def simulate(session: Session, down: float, at: str | None, as_json: bool) -> None:
     """Show what an outage would skip, catch up or replay, and in what order. Changes nothing."""
-    config, zone = session.config(), host_timezone()
+    config = session.config()
+    zone = host_timezone()
     start = time.time() if at is None else parse_time_option("--at", at, zone)
-    stores = {job.state_dir for job in config.jobs}
-    wrapped = {note.job for store in stores for note in StateReader(store).notes(None, Wrapped)}
-    wrapped |= {job.name for job in config.jobs if job.scheduler and job.scheduler.calls_runroll}
-    owed = simulate_outage(config, wrapped, start, start + down)
+    end = start + down
+    overdue = simulate_outage(config, _wrapped_job_names(config), start, end)
     if as_json:
-        click.echo(dumps({"from": iso(start), "until": iso(start + down), "jobs": catchup_document(owed)}))
+        click.echo(dumps({"from": iso(start), "until": iso(end), "jobs": catchup_document(overdue)}))
         return
-    session.say(f"With the host off from {exact_time(start, zone)} to {exact_time(start + down, zone)}:\n")
-    session.say(catchup_text(owed, start + down, dated=True) if owed else "No job has a slot in that time.")
+    session.say(f"With the host off from {exact_time(start, zone)} to {exact_time(end, zone)}:\n")
+    if overdue:
+        session.say(catchup_text(overdue, end, dated=True))
+    else:
+        session.say("No job has a slot in that time.")
+
+
+def _wrapped_job_names(config: Config) -> set[str]:
+    """Return the jobs that `runroll run` has run before, or that their scheduler starts through it."""
+    names = {job.name for job in config.jobs if job.scheduler and job.scheduler.calls_runroll}
+    for state_dir in {job.state_dir for job in config.jobs}:
+        names.update(note.job for note in StateReader(state_dir).notes(None, Wrapped))
+    return names

@@ -1,7 +1,7 @@
 """`demo`: the console, or any command, on sample jobs."""
 
 import os
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from tempfile import TemporaryDirectory
 
 import click
@@ -11,7 +11,7 @@ from console.cli.status import open_console
 from console.demo.build import build_demo
 from console.model.errors import UsageError
 
-MARK = ".runroll-demo"
+MARKER_FILE = ".runroll-demo"  # says that a folder holds a finished demo
 
 
 @click.command(
@@ -23,18 +23,39 @@ MARK = ".runroll-demo"
 @pass_session
 def demo(session: Session, keep: str | None, command: tuple[str, ...]) -> None:
     """Open the console on throwaway sample jobs, or run COMMAND on them."""
-    with (
-        nullcontext(keep) if keep else TemporaryDirectory(prefix="runroll-demo-", ignore_cleanup_errors=True) as folder
-    ):
+    with _demo_folder(keep) as folder:
         session.path = os.path.join(folder, "config.toml")
-        if not os.path.exists(os.path.join(folder, MARK)):
-            if os.path.lexists(folder) and not (os.path.isdir(folder) and not os.listdir(folder)):
-                raise UsageError(f"{folder} is not an empty folder")
-            build_demo(folder, live=not keep)
-            open(os.path.join(folder, MARK), "w").close()
+        _build_unless_built(folder, live=not keep)
         if command:
-            flags = ["--readonly"] * session.readonly + ["--ascii"] * session.plain
-            click.get_current_context().find_root().command.main(
-                ["--config", session.path, *flags, *command], "runroll"
-            )
+            _run_command(session, session.path, command)
         open_console(session, sample=True)
+
+
+def _demo_folder(keep: str | None) -> AbstractContextManager[str]:
+    """Return the folder to keep or, if there is none, a temporary one."""
+    if keep:
+        return nullcontext(keep)
+    return TemporaryDirectory(prefix="runroll-demo-", ignore_cleanup_errors=True)
+
+
+def _build_unless_built(folder: str, *, live: bool) -> None:
+    """Build the demo in a new or empty folder, unless one is already there."""
+    marker = os.path.join(folder, MARKER_FILE)
+    if os.path.exists(marker):
+        return
+    is_empty_folder = os.path.isdir(folder) and not os.listdir(folder)
+    if os.path.lexists(folder) and not is_empty_folder:
+        raise UsageError(f"{folder} is not an empty folder")
+    build_demo(folder, live=live)
+    open(marker, "w").close()
+
+
+def _run_command(session: Session, config_path: str, command: tuple[str, ...]) -> None:
+    """Run another of our commands on the demo's config, with the same global options, and exit as it does."""
+    options = ["--config", config_path]
+    if session.readonly:
+        options.append("--readonly")
+    if session.plain:
+        options.append("--ascii")
+    root = click.get_current_context().find_root().command
+    root.main([*options, *command], "runroll")

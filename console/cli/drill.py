@@ -9,18 +9,28 @@ from console.host.users import become_user, why_not_allowed
 from console.model.errors import Refused, UsageError
 from console.text.sanitizing import sanitize
 from console.text.words import as_sentence, iso
-from console.views.as_json import dumps
+from console.views.as_json import Document, dumps
 from console.views.table import align_columns
 from console.wrapper.drill import DrillResult
 from console.wrapper.drill import drill as run_drill
 
 
-def _text(done: DrillResult) -> str:
-    rows = [("✓ passed" if each.passed else "✗ failed", each.name, as_sentence(each.message)) for each in done.trials]
-    lines = align_columns(rows + [("▲ warning", "", f"{warning}.") for warning in done.warnings])
-    if not lines:
-        return sanitize(f"Recorded a drill of {done.job}, done by hand.")
-    return "\n".join((*lines, "", sanitize(f"The drill of {done.job} {done.result}. Its real work was not run.")))
+def _drill_text(drill_result: DrillResult) -> str:
+    """Return a line for each trial and warning, and then the result."""
+    rows = []
+    for trial in drill_result.trials:
+        label = "✓ passed" if trial.passed else "✗ failed"
+        rows.append((label, trial.name, as_sentence(trial.message)))
+    rows += [("▲ warning", "", f"{warning}.") for warning in drill_result.warnings]
+    if not rows:
+        return sanitize(f"Recorded a drill of {drill_result.job}, done by hand.")
+    conclusion = sanitize(f"The drill of {drill_result.job} {drill_result.result}. Its real work was not run.")
+    return "\n".join([*align_columns(rows), "", conclusion])
+
+
+def _drill_document(drill_result: DrillResult) -> Document:
+    trials = [trial._asdict() for trial in drill_result.trials]
+    return drill_result._asdict() | {"at": iso(drill_result.at), "trials": trials}
 
 
 @click.command(epilog='Example: runroll drill blog --note "pulled the power mid-run; it resumed from image"')
@@ -34,13 +44,14 @@ def drill(session: Session, job: str, ping: bool, note: str | None, as_json: boo
     if note is not None and (ping or not note.strip()):
         raise UsageError("--note records a drill done by hand: say what was done, and leave out --ping")
     config = session.config(job)
-    chosen = config.job(job)
-    if why := why_not_allowed(chosen):
-        raise Refused(why)
-    become_user(chosen.user)
-    done = run_drill(config, chosen, ping=ping, by_hand=note)
+    drilled_job = config.job(job)
+    refusal = why_not_allowed(drilled_job)
+    if refusal:
+        raise Refused(refusal)
+    become_user(drilled_job.user)
+    drill_result = run_drill(config, drilled_job, ping=ping, by_hand=note)
     if as_json:
-        click.echo(dumps(done._asdict() | {"at": iso(done.at), "trials": [each._asdict() for each in done.trials]}))
+        click.echo(dumps(_drill_document(drill_result)))
     else:
-        session.say(_text(done))
-    sys.exit(done.result == "failed")
+        session.say(_drill_text(drill_result))
+    sys.exit(drill_result.result == "failed")

@@ -4,6 +4,7 @@ import sys
 
 import click
 
+from console.alerts.notify import NotifyResult
 from console.alerts.notify import notify as send_alerts
 from console.cli.session import Session, pass_session
 from console.model.errors import Refused, RunrollError, UsageError
@@ -20,11 +21,18 @@ def notify(session: Session, dry_run: bool) -> None:
     if session.readonly and not dry_run:  # the flag alone: a config that is read-only for operators must still alert
         raise Refused("runroll is read-only here; --dry-run shows what would be sent")
     config = session.config(tolerant=True)
-    messages, problems = send_alerts(config, dry_run=dry_run)
+    result = send_alerts(config, dry_run=dry_run)
     if dry_run or sys.stdout.isatty():  # cron would mail anything printed, which would be a second alert
-        for route, message in messages.items():
-            session.say(f"{'Would send' if dry_run else 'Sent'} to {route}:\n{message.text}")
-        if not messages and not problems:
-            session.say("Nothing to send.")
-    if problems or config.mistakes:
-        raise (UsageError if config.mistakes else RunrollError)("\n".join((*config.mistakes, *problems)))
+        _print_messages(session, result, dry_run=dry_run)
+    if config.mistakes:
+        raise UsageError("\n".join([*config.mistakes, *result.problems]))
+    if result.problems:
+        raise RunrollError("\n".join(result.problems))
+
+
+def _print_messages(session: Session, result: NotifyResult, *, dry_run: bool) -> None:
+    verb = "Would send" if dry_run else "Sent"
+    for route, message in result.messages.items():
+        session.say(f"{verb} to {route}:\n{message.text}")
+    if not result.messages and not result.problems:
+        session.say("Nothing to send.")

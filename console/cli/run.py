@@ -21,12 +21,17 @@ def run(session: Session, job: str, as_scheduled: bool, if_overdue: bool) -> Non
     """Run a job under a lock, a timeout and a run key, and record it. A second run of the same slot does nothing."""
     reset_inherited_state()
     config = session.config(job, alone=True)
-    chosen = config.job(job)
-    if chosen.problem:
-        raise ConfigError(f"{job} was not started: {chosen.problem}")
-    if why := "runroll is read-only here" if session.readonly else why_not_allowed(chosen):
-        raise Refused(why)
-    inherits = is_current_user(chosen.user) and not (as_scheduled and chosen.scheduler)
-    provide_state_dir(chosen)
-    become_user(chosen.user)
-    sys.exit(Wrapper(config, chosen, os.environ if inherits else None, catching_up=if_overdue).run())
+    wrapped_job = config.job(job)
+    if wrapped_job.problem:
+        raise ConfigError(f"{job} was not started: {wrapped_job.problem}")
+    if session.readonly:
+        raise Refused("runroll is read-only here")
+    refusal = why_not_allowed(wrapped_job)
+    if refusal:
+        raise Refused(refusal)
+    uses_scheduler_environment = as_scheduled and wrapped_job.scheduler is not None
+    inherits_environment = is_current_user(wrapped_job.user) and not uses_scheduler_environment
+    provide_state_dir(wrapped_job)
+    become_user(wrapped_job.user)
+    environment = os.environ if inherits_environment else None
+    sys.exit(Wrapper(config, wrapped_job, environment, catching_up=if_overdue).run())

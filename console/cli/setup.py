@@ -1,8 +1,9 @@
-"""Getting started, and staying sound: `discover`, `init`, `doctor` and `generate`."""
+"""The commands that set runroll up and check the setup: `discover`, `init`, `doctor` and `generate`."""
 
 import os
 import sys
 import time
+from collections.abc import Iterable
 
 import click
 from msgspec.structs import replace
@@ -10,12 +11,13 @@ from msgspec.structs import replace
 from console.cli.options import parse_time_option
 from console.cli.session import Session, complete_job, job_argument, json_option, pass_session
 from console.model.errors import RunrollError, UsageError
+from console.model.scheduler import Problem, SchedulerEntry
 from console.schedulers.find import EntryFinder
 from console.schedulers.machine import Machine
 from console.text.sanitizing import sanitize
 from console.text.words import pluralize
 
-REFUSED = 3
+EXIT_REFUSED = 3
 PARTS = {"cron": ("job", "boot"), "systemd": ("timer", "service", "boot"), "launchd": ("job", "boot")}
 
 
@@ -37,15 +39,25 @@ def discover(session: Session, files: tuple[str, ...], as_json: bool, everything
 
     finder = EntryFinder(Machine())
     now = time.time() if at is None else parse_time_option("--at", at, finder.machine.timezone)
-    entries, problems = finder.read_files(files) if files else finder.discover()
-    problems += [] if files else finder.unread_without_root()
-    found = [DiscoveredJob(e, schedule_of(e).next(now) if e.enabled else None, entry_problems(e, now)) for e in entries]
-    if as_json:
-        click.echo(dumps(discover_document(found, problems)))
+    if files:
+        entries, problems = finder.read_files(files)
     else:
-        session.say(discover_text(found, problems, now, everything))
-    told = (*problems, *(problem for each in found if each.is_meant_to_run for problem in each.problems))
-    sys.exit(any(problem.severity == "fault" for problem in told))
+        entries, problems = finder.discover()
+        problems += finder.unread_without_root()
+    jobs = []
+    for entry in entries:
+        next_slot = schedule_of(entry).next(now) if entry.enabled else None
+        jobs.append(DiscoveredJob(entry, next_slot, entry_problems(entry, now)))
+    if as_json:
+        click.echo(dumps(discover_document(jobs, problems)))
+    else:
+        session.say(discover_text(jobs, problems, now, everything))
+    sys.exit(_has_fault(problems) or any(_has_fault(job.problems) for job in jobs if job.is_meant_to_run))
+
+
+def _has_fault(problems: Iterable[Problem]) -> bool:
+    """Return whether any problem is a fault, and not only advice."""
+    return any(problem.severity == "fault" for problem in problems)
 
 
 @click.command(epilog="Example: sudo runroll --config /etc/runroll/config.toml init")
@@ -57,27 +69,51 @@ def init(session: Session, to_stdout: bool) -> None:
     from console.views.starter import starter_config
 
     path = find_config(session.path) or os.path.expanduser(DEFAULT_PATHS[0])
-    if not to_stdout and (session.readonly or os.path.lexists(path)):
-        why = "--readonly is set" if session.readonly else f"{sanitize(path)} exists"
-        click.echo(f"runroll: {why}, so nothing was written; `runroll init --print` shows what would be", err=True)
-        sys.exit(REFUSED)
+    if not to_stdout:
+        _exit_unless_writable(path, readonly=session.readonly)
     machine = Machine()
     entries, problems = EntryFinder(machine).discover()
-    # A config may not name a user who does not exist, as one that systemd makes up for each run does not.
-    enabled = [e if machine.account(e.user or "") else replace(e, user=None) for e in entries if e.enabled]
+    enabled = [_without_unknown_user(entry, machine) for entry in entries if entry.enabled]
     text = starter_config(enabled, problems)
     if to_stdout:
         click.echo(text, nl=False)
         return
+    _write_new_config(path, text)
+    for problem in problems:
+        click.echo(f"runroll: {sanitize(problem.message)}", err=True)
+    click.echo(f"Wrote {sanitize(path)} with {pluralize(len(enabled), 'job')}. Next: `runroll doctor`, then `runroll`.")
+
+
+def _exit_unless_writable(path: str, *, readonly: bool) -> None:
+    """Refuse to go on under --readonly, or if the config exists."""
+    if readonly:
+        reason = "--readonly is set"
+    elif os.path.lexists(path):
+        reason = f"{sanitize(path)} exists"
+    else:
+        return
+    click.echo(f"runroll: {reason}, so nothing was written; `runroll init --print` shows what would be", err=True)
+    sys.exit(EXIT_REFUSED)
+
+
+def _without_unknown_user(entry: SchedulerEntry, machine: Machine) -> SchedulerEntry:
+    """Drop an entry's user if there is no such account, since a config may not name one.
+
+    A user that systemd makes up for each run is such a case.
+    """
+    if machine.account(entry.user or ""):
+        return entry
+    return replace(entry, user=None)
+
+
+def _write_new_config(path: str, text: str) -> None:
+    """Write a file that must not exist yet, and that only its owner may change."""
     try:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(path, "x", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o644)) as file:
             file.write(text)
     except OSError as error:
         raise RunrollError(f"can't write {path}: {error.strerror}") from None
-    for problem in problems:
-        click.echo(f"runroll: {sanitize(problem.message)}", err=True)
-    click.echo(f"Wrote {sanitize(path)} with {pluralize(len(enabled), 'job')}. Next: `runroll doctor`, then `runroll`.")
 
 
 @click.command(epilog="Example: runroll doctor blog")
@@ -100,7 +136,7 @@ def doctor(session: Session, job: str | None, as_json: bool) -> None:
         click.echo(dumps(doctor_document(problems)))
     else:
         session.say(doctor_text(problems, len(config.jobs)))
-    session.leave(config, any(problem.severity == "fault" for problem in problems))
+    session.leave(config, _has_fault(problems))
 
 
 @click.command(epilog="Example: runroll generate blog --for systemd --part timer > runroll-blog.timer")
@@ -121,10 +157,11 @@ def generate(session: Session, job: str, target: str, system: bool | None, part:
     if part and part not in PARTS[target]:
         raise UsageError(f"--part {part}: the parts for {target} are {', '.join(PARTS[target])}")
     config = session.config(only=job)
-    written = generate_entry(config, config.job(job), target, system, Machine(), read_env_file=env_file_values)
-    own = written.files[0].path  # a crontab takes the boot line too
-    printed = [
-        file for file in written.files if (file.part == part if part else file.part != "boot" or file.path == own)
-    ]
-    click.echo(generated_text(printed), nl=False)
-    click.echo(instructions_text(written, printed), err=True)
+    entry = generate_entry(config, config.job(job), target, system, Machine(), read_env_file=env_file_values)
+    if part:
+        files = [file for file in entry.files if file.part == part]
+    else:
+        # The boot part is printed only if it goes in the job's own file, as it does in a crontab.
+        files = [file for file in entry.files if file.part != "boot" or file.path == entry.files[0].path]
+    click.echo(generated_text(files), nl=False)
+    click.echo(instructions_text(entry, files), err=True)

@@ -1,37 +1,124 @@
-"""The JSON that scripts read. Fields are only ever added; times are UTC; lists of slots and runs are oldest first."""
+"""The JSON that scripts read. Fields are only ever added; times are UTC; lists of slots and runs are oldest first.
+
+A struct whose fields are just what is documented, such as a guard, goes into a document as it is.
+"""
 
 from collections.abc import Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import asdict
 
 from console.model.board import Board, JobDetail, JobSummary
-from console.model.plan import AuditEntry, Change, Plan, ProbeResult, Verification
-from console.model.records import Run
-from console.model.verdict import Finding
+from console.model.plan import AuditEntry, Plan, ProbeResult, Verification
+from console.model.records import Beat, Run, SourceReport
+from console.model.verdict import Finding, Outage, Slot
 from console.text.sanitizing import sanitize
 from console.text.words import iso
+
+VERSION = 1
 
 Document = dict[str, Any]
 
 
-def _safe(value: Any) -> Any:
+def dumps(document: Document) -> str:
+    """Encode a document as indented JSON, with its version first and every string sanitized."""
+    encoded = msgspec.json.encode({"version": VERSION, **_sanitized(document)})
+    return msgspec.json.format(encoded).decode()
+
+
+def _sanitized(value: Any) -> Any:
+    """Return a copy of a value with every string in it sanitized. Enums are our own words, and are left alone."""
     if type(value) is str:
         return sanitize(value, multiline=True)
     if type(value) is dict:
-        return {key: _safe(item) for key, item in value.items()}
-    return [_safe(item) for item in value] if type(value) in (list, tuple) else value
-
-
-def dumps(document: Document) -> str:
-    return msgspec.json.format(msgspec.json.encode({"version": 1, **_safe(document)})).decode()
+        return {key: _sanitized(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return [_sanitized(item) for item in value]
+    if isinstance(value, msgspec.Struct):
+        return _sanitized(asdict(value))
+    return value
 
 
 def optional_iso(time: float | None) -> str | None:
+    """Format a time as ISO 8601, or return None if there is none."""
     return None if time is None else iso(time)
 
 
-def _finding(finding: Finding) -> Document:
+def status_document(board: Board) -> Document:
+    """Return what `status --json` prints."""
+    return {
+        "at": iso(board.at),
+        "since": iso(board.since),
+        "host": board.host,
+        "jobs": [job_document(summary) for summary in board.jobs],
+        "outages": [_outage_document(outage) for outage in board.outages],
+        "problems": [problem.message for problem in board.problems],
+    }
+
+
+def job_document(summary: JobSummary) -> Document:
+    """Return one job as `status --json` lists it."""
+    return {
+        "name": summary.job.name,
+        "state": summary.state,
+        "reason": summary.reason,
+        "next_slot": optional_iso(summary.next_slot),
+        "last_run": optional_iso(summary.last_started),
+        "last_heartbeat": optional_iso(summary.last_heartbeat),
+        "as_of": optional_iso(summary.as_of),
+        "findings": [_finding_document(finding) for finding in summary.findings],
+    }
+
+
+def show_document(detail: JobDetail, verification: Verification | None) -> Document:
+    """Return what `show --json` prints."""
+    document = job_document(detail) | {
+        "user": detail.job.user,
+        "schedule": detail.job.schedule,
+        "timezone": detail.job.timezone,
+        "wrapped": detail.wrapped,
+        "slots": [_slot_document(slot) for slot in detail.slots],
+        "runs": [_run_document(run) for run in detail.runs],
+        "entries": [{"id": entry.id, "status": entry.status} for entry in detail.entries],
+        "heartbeats": [_beat_document(beat) for beat in detail.beats],
+        "sources": [_source_document(source) for source in detail.sources],
+    }
+    if verification:
+        document["verify"] = _verification_document(verification)
+    return document
+
+
+def plan_document(plan: Plan) -> Document:
+    """Return what an action prints with `--json`."""
+    return {
+        "action": plan.request.action,
+        "job": plan.request.job,
+        "host": plan.host,
+        "verdict": plan.verdict,
+        "summary": plan.summary,
+        "slot": optional_iso(plan.slot),
+        "applied": plan.applied,
+        "audit_id": plan.audit_id,
+        "result": plan.result or None,
+        "backup": plan.backup,
+        "run_id": plan.run_id,
+        "guards": plan.guards,
+        "changes": plan.changes,
+        "steps": [asdict(step) | {"probe": _probe_document(step.probe)} for step in plan.steps],
+    }
+
+
+def audit_document(entries: Sequence[AuditEntry]) -> Document:
+    """Return what `audit --json` prints."""
+    return {"entries": [asdict(entry) | {"at": iso(entry.at)} for entry in entries]}
+
+
+def _outage_document(outage: Outage) -> Document:
+    return {"start": iso(outage.start), "end": iso(outage.end), "jobs": outage.jobs, "message": outage.message}
+
+
+def _finding_document(finding: Finding) -> Document:
     return {
         "kind": finding.kind,
         "open": finding.open,
@@ -47,7 +134,17 @@ def _finding(finding: Finding) -> Document:
     }
 
 
-def _run(run: Run) -> Document:
+def _slot_document(slot: Slot) -> Document:
+    return {
+        "scheduled": iso(slot.scheduled),
+        "started": optional_iso(slot.run.started) if slot.run else None,
+        "outcome": slot.outcome,
+        "late": slot.late,
+        "reason": slot.reason or None,
+    }
+
+
+def _run_document(run: Run) -> Document:
     return {
         "id": run.id,
         "key": run.key,
@@ -68,97 +165,30 @@ def _run(run: Run) -> Document:
     }
 
 
-def job_document(report: JobSummary) -> Document:
+def _beat_document(beat: Beat) -> Document:
+    return {"at": iso(beat.at), "origin": beat.origin, "ok": beat.ok, "detail": beat.detail}
+
+
+def _source_document(source: SourceReport) -> Document:
     return {
-        "name": report.job.name,
-        "state": report.state,
-        "reason": report.reason,
-        "next_slot": optional_iso(report.next_slot),
-        "last_run": optional_iso(report.last_started),
-        "last_heartbeat": optional_iso(report.last_heartbeat),
-        "as_of": optional_iso(report.as_of),
-        "findings": list(map(_finding, report.findings)),
+        "role": source.role,
+        "path": source.path,
+        "format": source.format,
+        "records": source.records,
+        "problems": source.problems,
+        "inferred": dict(source.inferred),
     }
 
 
-def status_document(board: Board) -> Document:
+def _verification_document(verification: Verification) -> Document:
     return {
-        "at": iso(board.at),
-        "since": iso(board.since),
-        "host": board.host,
-        "jobs": list(map(job_document, board.jobs)),
-        "outages": [
-            {"start": iso(each.start), "end": iso(each.end), "jobs": each.jobs, "message": each.message}
-            for each in board.outages
-        ],
-        "problems": [problem.message for problem in board.problems],
+        "slot": iso(verification.slot),
+        "probe": _probe_document(verification.job),
+        "steps": [{"name": name, "probe": _probe_document(result)} for name, result in verification.steps],
     }
 
 
-def _finds(finds: ProbeResult | None) -> Document | None:
-    return None if finds is None else {"done": finds.done, "message": finds.message}
-
-
-def show_document(report: JobDetail, verified: Verification | None) -> Document:
-    document = job_document(report) | {
-        "user": report.job.user,
-        "schedule": report.job.schedule,
-        "timezone": report.job.timezone,
-        "wrapped": report.wrapped,
-        "slots": [
-            {
-                "scheduled": iso(slot.scheduled),
-                "started": optional_iso(slot.run.started if slot.run else None),
-                "outcome": slot.outcome,
-                "late": slot.late,
-                "reason": slot.reason or None,
-            }
-            for slot in report.slots
-        ],
-        "runs": list(map(_run, report.runs)),
-        "entries": [{"id": entry.id, "status": entry.status} for entry in report.entries],
-        "heartbeats": [{"at": iso(b.at), "origin": b.origin, "ok": b.ok, "detail": b.detail} for b in report.beats],
-        "sources": [
-            {
-                "role": source.role,
-                "path": source.path,
-                "format": source.format,
-                "records": source.records,
-                "problems": source.problems,
-                "inferred": dict(source.inferred),
-            }
-            for source in report.sources
-        ],
-    }
-    if verified:
-        steps = [{"name": name, "probe": _finds(finds)} for name, finds in verified.steps]
-        document["verify"] = {"slot": iso(verified.slot), "probe": _finds(verified.job), "steps": steps}
-    return document
-
-
-def _changes(changes: Sequence[Change]) -> list[Document]:
-    return list(map(msgspec.structs.asdict, changes))
-
-
-def plan_document(plan: Plan) -> Document:
-    return {
-        "action": plan.request.action,
-        "job": plan.request.job,
-        "host": plan.host,
-        "verdict": plan.verdict,
-        "summary": plan.summary,
-        "slot": optional_iso(plan.slot),
-        "applied": plan.applied,
-        "audit_id": plan.audit_id,
-        "result": plan.result or None,
-        "backup": plan.backup,
-        "run_id": plan.run_id,
-        "guards": list(map(msgspec.structs.asdict, plan.guards)),
-        "changes": _changes(plan.changes),
-        "steps": [msgspec.structs.asdict(step) | {"probe": _finds(step.probe)} for step in plan.steps],
-    }
-
-
-def audit_document(entries: Sequence[AuditEntry]) -> Document:
-    rows = [msgspec.structs.asdict(each) | {"at": iso(each.at), "changes": _changes(each.changes)} for each in entries]
-    return {"entries": rows}
+def _probe_document(result: ProbeResult | None) -> Document | None:
+    if result is None:
+        return None
+    return {"done": result.done, "message": result.message}

@@ -14,13 +14,17 @@ T = TypeVar("T")
 
 
 class Tally(NamedTuple):
+    """A board in figures, and its verdict in a few words."""
+
     headline: str
-    attention: int
+    attention: int  # how many jobs need it
     counts: tuple[tuple[State, int], ...]  # worst first
     all_well: bool
 
 
 class JobCells(NamedTuple):
+    """The text of one job's row in the list of jobs."""
+
     state: str
     job: str
     why: str
@@ -31,58 +35,85 @@ class JobCells(NamedTuple):
 
 
 def cache_per_board(function: Callable[[Board], T]) -> Callable[[Board], T]:
-    """For what goes through every job, and would otherwise be worked out again at each key press."""
-    last: tuple[Board, T] | None = None
+    """Cache a function's result until it is given another board, so that a key press need not go through every job."""
+    cached: tuple[Board, T] | None = None
 
-    def remembered(board: Board) -> T:
-        nonlocal last
-        if last is None or last[0] is not board:
-            last = board, function(board)
-        return last[1]
+    def cached_function(board: Board) -> T:
+        nonlocal cached
+        if cached is None or cached[0] is not board:
+            cached = board, function(board)
+        return cached[1]
 
-    return remembered
+    return cached_function
 
 
 def is_all_well(board: Board) -> bool:
     """Return whether every job is known to be well, and everything on the host was read."""
-    are_well = (report.state in (State.OK, State.RUNNING) and not report.unproven for report in board.jobs)
-    return bool(board.jobs) and not board.problems and all(are_well)
+    if not board.jobs or board.problems:
+        return False
+    return all(summary.state in (State.OK, State.RUNNING) and not summary.unproven for summary in board.jobs)
 
 
 @cache_per_board
 def tally(board: Board) -> Tally:
-    attention = sum(report.attention for report in board.jobs)
-    counts = Counter(report.state for report in board.jobs)
+    """Count a board's jobs by state, and choose its headline."""
+    attention = sum(summary.attention for summary in board.jobs)
+    counts = Counter(summary.state for summary in board.jobs)
+    worst_first = tuple((state, counts[state]) for state in sorted(counts, key=RANK.__getitem__))
+    return Tally(_headline(board, attention), attention, worst_first, is_all_well(board))
+
+
+def _headline(board: Board, attention: int) -> str:
+    if attention == 1:
+        return "1 needs attention"
     if attention:
-        headline = f"{attention} need{'s' * (attention == 1)} attention"
-    elif not board.jobs:
-        headline = "No jobs"
-    elif not is_all_well(board):
-        headline = "Nothing needs attention"  # some of it is not known to be well
-    else:
-        headline = "All well"
-    return Tally(headline, attention, tuple(sorted(counts.items(), key=lambda pair: RANK[pair[0]])), is_all_well(board))
+        return f"{attention} need attention"
+    if not board.jobs:
+        return "No jobs"
+    if is_all_well(board):
+        return "All well"
+    return "Nothing needs attention"  # some of it is not known to be well
+
+
+def is_evidence_redundant(finding: Finding) -> bool:
+    """Return whether a finding's message already says all that its evidence does."""
+    return finding.evidence.lower().rstrip(".") in finding.message.lower()
 
 
 def describe_finding(finding: Finding) -> str:
-    """Its message and its evidence, less whichever only repeats the other."""
+    """Join a finding's message and evidence, leaving out either if it only repeats the other."""
     message, evidence = finding.message, finding.evidence
-    only_the_code = finding.run is not None and evidence.endswith(f" exited {finding.run.exit_code}.")
-    if only_the_code or evidence.lower().rstrip(".") in message.lower():
+    gives_only_exit_code = finding.run is not None and evidence.endswith(f" exited {finding.run.exit_code}.")
+    if gives_only_exit_code or is_evidence_redundant(finding):
         return message
-    return evidence if message.lower() in evidence.lower() else f"{message}. {evidence}"
+    if message.lower() in evidence.lower():
+        return evidence
+    return f"{message}. {evidence}"
 
 
-def job_cells(report: JobSummary, now: float) -> JobCells:
-    def when(time: float | None) -> str:
-        return "-" if time is None else relative_time(time, now)
-
+def job_cells(summary: JobSummary, now: float) -> JobCells:
+    """Return the cells of a job's row, with its times relative to `now`."""
     return JobCells(
-        state=f"{STATES[report.state].mark} {report.state}",
-        job=sanitize(report.job.name),
-        why=sanitize(report.reason),
-        last=when(report.last_started and min(report.last_started, now)),
-        next=when(report.next_slot) if report.next_slot is None or report.next_slot > now else "due",
-        recent="".join([OUTCOMES[outcome].mark for outcome in report.recent]),
-        beat=when(report.last_heartbeat and min(report.last_heartbeat, now)),
+        state=f"{STATES[summary.state].mark} {summary.state}",
+        job=sanitize(summary.job.name),
+        why=sanitize(summary.reason),
+        last=_past_time_cell(summary.last_started, now),
+        next=_next_slot_cell(summary.next_slot, now),
+        recent="".join([OUTCOMES[outcome].mark for outcome in summary.recent]),
+        beat=_past_time_cell(summary.last_heartbeat, now),
     )
+
+
+def _past_time_cell(time: float | None, now: float) -> str:
+    """Say how long ago something happened. A time that is ahead of our clock counts as now."""
+    if time is None:
+        return "-"
+    return relative_time(min(time, now), now)
+
+
+def _next_slot_cell(slot: float | None, now: float) -> str:
+    if slot is None:
+        return "-"
+    if slot <= now:
+        return "due"
+    return relative_time(slot, now)

@@ -1,6 +1,7 @@
 """What a catch-up will do, or an outage would, as text and JSON."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from console.model.job import OnMissed
@@ -10,57 +11,73 @@ from console.views.table import align_columns
 from console.wrapper.catchup import OverdueJob
 
 
-def _decision(owed: OverdueJob) -> str:
-    if not owed.choice.run:
-        return "skip"
-    return "replay" if owed.job.on_missed is OnMissed.REPLAY else "catch_up"
-
-
-def _lines(owed: OverdueJob, now: float, dated: bool) -> Iterator[tuple[str, str]]:
-    job, choice = owed.job, owed.choice
-
-    def when(time: float) -> str:
-        return (
-            f"{local_datetime(time, job.timezone):%a %Y-%m-%d %H:%M}" if dated else short_time(time, job.timezone, now)
-        )
-
-    def span(first: float, last: float, count: int) -> str:
-        return when(first) if count == 1 else f"{pluralize(count, 'slot')}, {when(first)} to {when(last)}"
-
-    for skip in choice.skips:
-        yield "skip", f"{span(skip.first, skip.last, skip.slots)}: {skip.reason}"
-    if choice.run:
-        yield _decision(owed).replace("_", " "), span(choice.run[0], choice.run[-1], len(choice.run))
-    if choice.deferred:
-        yield "later", f"{pluralize(choice.deferred, 'slot')} past max_replay, for the next call"
-    if choice.run and job.runnable and (risky := unsafe_parts(job)):
-        yield "note", "not declared safe to repeat" + (f": {', '.join(risky)}" if job.steps else "")
-    if not owed.wrapped:
-        yield "note", "not wrapped in `runroll run`, so nothing applies this; its scheduler alone decides"
-
-
-def catchup_text(owed: Sequence[OverdueJob], now: float, *, dated: bool = False) -> str:
+def catchup_text(overdue_jobs: Sequence[OverdueJob], now: float, *, dated: bool = False) -> str:
+    """Return a table of the jobs, in order, and what is decided for their slots. With `dated`, each time has a date."""
     rows = [("ORDER", "JOB", "DECISION", "SLOTS")]
-    for number, each in enumerate(owed, 1):
-        first, *rest = _lines(each, now, dated)
-        rows += [(str(number), each.job.name, *first), *(("", "", *line) for line in rest)]
+    for number, overdue in enumerate(overdue_jobs, 1):
+        format_slot = partial(_format_slot, zone=overdue.job.timezone, now=now, dated=dated)
+        first, *rest = _decision_rows(overdue, format_slot)
+        rows.append((str(number), overdue.job.name, *first))
+        rows += [("", "", *row) for row in rest]
     return "\n".join(align_columns(rows))
 
 
-def catchup_document(owed: Sequence[OverdueJob]) -> list[dict[str, Any]]:
-    return [
-        {
-            "name": each.job.name,
-            "priority": each.job.priority,
-            "decision": _decision(each),
-            "run": list(map(iso, each.choice.run)),
-            "skipped": [
-                {"first": iso(skip.first), "last": iso(skip.last), "count": skip.slots, "reason": skip.reason}
-                for skip in each.choice.skips
-            ],
-            "deferred": each.choice.deferred,
-            "not_declared_safe": unsafe_parts(each.job),
-            "wrapped": each.wrapped,
-        }
-        for each in owed
-    ]
+def _format_slot(slot: float, zone: str, now: float, dated: bool) -> str:
+    if dated:
+        return f"{local_datetime(slot, zone):%a %Y-%m-%d %H:%M}"
+    return short_time(slot, zone, now)
+
+
+def _decision_rows(overdue: OverdueJob, format_slot: Callable[[float], str]) -> Iterator[tuple[str, str]]:
+    """Yield the DECISION and SLOTS cells of each of one job's rows."""
+    job, choice = overdue.job, overdue.choice
+
+    def slot_range(first: float, last: float, count: int) -> str:
+        if count == 1:
+            return format_slot(first)
+        return f"{pluralize(count, 'slot')}, {format_slot(first)} to {format_slot(last)}"
+
+    for skip in choice.skips:
+        yield "skip", f"{slot_range(skip.first, skip.last, skip.slots)}: {skip.reason}"
+    if choice.run:
+        yield _decision(overdue).replace("_", " "), slot_range(choice.run[0], choice.run[-1], len(choice.run))
+    if choice.deferred:
+        yield "later", f"{pluralize(choice.deferred, 'slot')} past max_replay, for the next call"
+    if choice.run and job.runnable and unsafe_parts(job):
+        note = "not declared safe to repeat"
+        if job.steps:
+            note += ": " + ", ".join(unsafe_parts(job))
+        yield "note", note
+    if not overdue.wrapped:
+        yield "note", "not wrapped in `runroll run`, so nothing applies this; its scheduler alone decides"
+
+
+def _decision(overdue: OverdueJob) -> str:
+    """Return the word for what happens to a job as a whole."""
+    if not overdue.choice.run:
+        return "skip"
+    if overdue.job.on_missed is OnMissed.REPLAY:
+        return "replay"
+    return "catch_up"
+
+
+def catchup_document(overdue_jobs: Sequence[OverdueJob]) -> list[dict[str, Any]]:
+    """Return the jobs as `catchup --json` and `simulate --json` list them."""
+    return [_job_document(overdue) for overdue in overdue_jobs]
+
+
+def _job_document(overdue: OverdueJob) -> dict[str, Any]:
+    job, choice = overdue.job, overdue.choice
+    return {
+        "name": job.name,
+        "priority": job.priority,
+        "decision": _decision(overdue),
+        "run": [iso(slot) for slot in choice.run],
+        "skipped": [
+            {"first": iso(skip.first), "last": iso(skip.last), "count": skip.slots, "reason": skip.reason}
+            for skip in choice.skips
+        ],
+        "deferred": choice.deferred,
+        "not_declared_safe": unsafe_parts(job),
+        "wrapped": overdue.wrapped,
+    }

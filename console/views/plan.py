@@ -5,66 +5,92 @@ from collections.abc import Sequence
 from console.model.plan import AuditEntry, Change, GuardResult, Plan, PlanStatus, StepPlan
 from console.text.sanitizing import sanitize
 from console.text.words import exact_time
-from console.views.show import describe_probe, short_id
+from console.views.show import describe_probe
 from console.views.table import align_columns
 
 MOST_CHANGES = 50
-CHECKS = {GuardResult.PASS: "✓ pass", GuardResult.NEEDS_FORCE: "▲ needs force", GuardResult.BLOCKED: "✗ blocked"}
-
-
-def describe_change(change: Change) -> str:
-    subject = change.subject.partition(":")[0] if change.kind == "finding" else short_id(change.subject)
-    return f"{change.kind} {subject}: {change.before} → {change.after}"
+MOST_AUDIT_CHANGES = 5
+GUARD_LABELS = {
+    GuardResult.PASS: "✓ pass",
+    GuardResult.NEEDS_FORCE: "▲ needs force",
+    GuardResult.BLOCKED: "✗ blocked",
+}
 
 
 def plan_text(plan: Plan) -> str:
-    verdict = plan.verdict.replace("_", " ")
-    lines = [sanitize(f"{plan.request.action} {plan.request.job} on {plan.host}: {verdict}"), sanitize(plan.summary)]
+    """Return a plan as it is shown before it is confirmed: its status, guards, steps and changes."""
+    status = plan.verdict.replace("_", " ")
+    lines = [sanitize(f"{plan.request.action} {plan.request.job} on {plan.host}: {status}"), sanitize(plan.summary)]
     if plan.guards:
-        guards = [(CHECKS[each.result], each.name, each.message) for each in plan.guards]
+        guards = [(GUARD_LABELS[guard.result], guard.name, guard.message) for guard in plan.guards]
         lines += ["", "Guards", *align_columns(guards, "  ")]
     if plan.steps:
-        lines += [
-            "",
-            "Steps",
-            *align_columns([(step.will, step.name, step.safety, _why(step)) for step in plan.steps], "  "),
-        ]
+        steps = [(step.will, step.name, step.safety, _step_reason(step)) for step in plan.steps]
+        lines += ["", "Steps", *align_columns(steps, "  ")]
     if plan.changes:
-        shown = [(describe_change(change), change.path or "") for change in plan.changes[:MOST_CHANGES]]
-        title = "Changes, were it not blocked" if plan.verdict is PlanStatus.BLOCKED else "Changes"
-        lines += ["", title, *align_columns(shown, "  ")]
-    if len(plan.changes) > MOST_CHANGES:
-        lines.append(f"  and {len(plan.changes) - MOST_CHANGES:,} more; --json lists all")
+        lines += _changes_section(plan)
     return "\n".join(lines)
 
 
-def _why(step: StepPlan) -> str:
-    return (
-        f"{step.why} ({describe_probe(step.probe)})" if step.probe and step.probe.message not in step.why else step.why
-    )
+def _step_reason(step: StepPlan) -> str:
+    """Say why a step will run or be skipped, adding what its probe found unless that is said already."""
+    if step.probe and step.probe.message not in step.why:
+        return f"{step.why} ({describe_probe(step.probe)})"
+    return step.why
+
+
+def _changes_section(plan: Plan) -> list[str]:
+    title = "Changes, were it not blocked" if plan.verdict is PlanStatus.BLOCKED else "Changes"
+    rows = [(describe_change(change), change.path or "") for change in plan.changes[:MOST_CHANGES]]
+    lines = ["", title, *align_columns(rows, "  ")]
+    left_out = len(plan.changes) - len(rows)
+    if left_out:
+        lines.append(f"  and {left_out:,} more; --json lists all")
+    return lines
+
+
+def describe_change(change: Change) -> str:
+    """Describe a change in one line: `entry t-142: processing → pending`."""
+    subject = change.subject
+    is_uuid = len(subject) == 36 and subject.count("-") == 4
+    if change.kind == "finding":
+        subject = subject.partition(":")[0]  # only its kind
+    elif is_uuid:
+        subject = subject[:8]  # enough to tell it by
+    return f"{change.kind} {subject}: {change.before} → {change.after}"
 
 
 def result_text(plan: Plan) -> str:
-    """What came of it."""
-    if plan.applied:
-        return sanitize(plan.result + (f" Backup: {plan.backup}" if plan.backup else ""))
-    return sanitize(plan.result) or "Nothing was changed."
+    """Say what came of trying a plan, and where its backup is."""
+    if not plan.applied:
+        return sanitize(plan.result) or "Nothing was changed."
+    if plan.backup:
+        return sanitize(f"{plan.result} Backup: {plan.backup}")
+    return sanitize(plan.result)
 
 
 def audit_text(entries: Sequence[AuditEntry], zone: str) -> str:
+    """Return the audit, with a heading for each action and its details below that."""
     if not entries:
         return "No action has been taken yet."
-    heads = align_columns(
-        [(f"#{e.id}", exact_time(e.at, zone), e.user, e.action + " (forced)" * e.forced, e.job) for e in entries]
-    )
+    headings = align_columns([_audit_heading_cells(entry, zone) for entry in entries])
     lines = []
-    for head, entry in zip(heads, entries, strict=True):
-        result = "started, and no result was recorded" if entry.result == "started" else entry.result
-        details = [
-            ("why", entry.reason),
-            *(("change", describe_change(each)) for each in entry.changes[:5]),
-            ("result", result),
-            ("backup", entry.backup or ""),
-        ]
-        lines += [head, *align_columns([detail for detail in details if detail[1]], "    ")]
+    for heading, entry in zip(headings, entries, strict=True):
+        lines += [heading, *_audit_details(entry)]
     return "\n".join(lines)
+
+
+def _audit_heading_cells(entry: AuditEntry, zone: str) -> list[str]:
+    action = f"{entry.action} (forced)" if entry.forced else entry.action
+    return [f"#{entry.id}", exact_time(entry.at, zone), entry.user, action, entry.job]
+
+
+def _audit_details(entry: AuditEntry) -> list[str]:
+    result = "started, and no result was recorded" if entry.result == "started" else entry.result
+    rows = [
+        ("why", entry.reason),
+        *(("change", describe_change(change)) for change in entry.changes[:MOST_AUDIT_CHANGES]),
+        ("result", result),
+        ("backup", entry.backup or ""),
+    ]
+    return align_columns([(label, text) for label, text in rows if text], "    ")

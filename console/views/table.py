@@ -4,10 +4,16 @@ from collections.abc import Sequence
 
 from console.text.sanitizing import sanitize
 
-WIDEST = 60  # a longer cell pushes its own row along, not the whole column
+WIDEST_CELL = 60  # a longer cell pushes its own row along, not the whole column
 
 
 def align_columns(rows: Sequence[Sequence[str]], indent: str = "") -> list[str]:
-    cells = [[sanitize(cell) for cell in row] for row in rows]
-    widths = [max(len(cell) if len(cell) <= WIDEST else 0 for cell in column) for column in zip(*cells, strict=True)]
-    return [(indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in cells]
+    """Return a line for each row, with its cells sanitized and padded so that the columns line up."""
+    safe_rows = [[sanitize(cell) for cell in row] for row in rows]
+    widths = [_column_width(column) for column in zip(*safe_rows, strict=True)]
+    lines = [indent + "  ".join(map(str.ljust, row, widths)) for row in safe_rows]
+    return [line.rstrip() for line in lines]
+
+
+def _column_width(cells: Sequence[str]) -> int:
+    return max((len(cell) for cell in cells if len(cell) <= WIDEST_CELL), default=0)

@@ -9,14 +9,14 @@ from console.model.verdict import Finding
 BOARD = Board(0, 0, "web1", "UTC")
 
 
-def failure(name, said, news="new"):
-    finding = Finding(State.FAILED, True, 0, said)
-    return IncidentChange(JobSummary(JobProfile(name), State.FAILED, said), State.FAILED, None, news, [finding])
+def failure(name, error, news="new"):
+    finding = Finding(State.FAILED, True, 0, error)
+    return IncidentChange(JobSummary(JobProfile(name), State.FAILED, error), State.FAILED, None, news, [finding])
 
 
 def test_what_is_new_comes_first():
-    well = IncidentChange(JobSummary(JobProfile("c"), State.OK, ""), State.MISSED, None, "recovered")
-    assert compose_message(BOARD, [well, failure("b", "exit 2", "reminder"), failure("a", "exit 1")]).text == (
+    recovery = IncidentChange(JobSummary(JobProfile("c"), State.OK, ""), State.MISSED, None, "recovered")
+    assert compose_message(BOARD, [recovery, failure("b", "exit 2", "reminder"), failure("a", "exit 1")]).text == (
         "runroll on web1: 1 new, 1 still open, 1 recovered\n"
         "a: failed since Thu 1970-01-01 00:00:00 UTC: exit 1\n"
         "b: still failed since Thu 1970-01-01 00:00:00 UTC: exit 2\n"
@@ -25,8 +25,8 @@ def test_what_is_new_comes_first():
 
 
 def test_a_jobs_words_become_neither_mentions_nor_markup():
-    said = "```\n@everyone <!channel> <@U1> <http://x|y> ops@example.org\x1b[2J"
-    body = json.loads(webhook_body(compose_message(BOARD, [failure("a", said)])))
+    error = "```\n@everyone <!channel> <@U1> <http://x|y> ops@example.org\x1b[2J"
+    body = json.loads(webhook_body(compose_message(BOARD, [failure("a", error)])))
     assert body["allowed_mentions"] == {"parse": []}
     assert body["content"] == body["text"]
     assert body["text"] == (
