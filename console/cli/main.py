@@ -56,21 +56,26 @@ def _is_command(name: str) -> bool:
 
 
 class LazyGroup(click.Group):
+    """A group that imports only the command that is run, and explains likely mistakes."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
+        """Return every command's name."""
         return command_names()
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        """Import and return a command, or return None if there is none of that name."""
         if not _is_command(cmd_name):
             return None
         if cmd_name not in COMMANDS:
             from console.cli.act import command_for_action
 
             return command_for_action(cmd_name)
-        command: click.Command = getattr(import_module(f"console.cli.{COMMANDS[cmd_name]}"), cmd_name)
+        module = import_module(f"console.cli.{COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        """Each first sentence whole; Click would cut it off at the margin."""
+        """List each command with its first sentence whole. Click would cut it off at the margin."""
         commands = filter(None, (self.get_command(ctx, name) for name in command_names()))
         with formatter.section("Commands"):
             formatter.write_dl([(command.name or "", command.get_short_help_str(200)) for command in commands])
@@ -78,6 +83,7 @@ class LazyGroup(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
+        """Find the command that was typed, or suggest the nearest."""
         if not _is_command(args[0]) and not ctx.resilient_parsing:
             from difflib import get_close_matches
 
@@ -87,6 +93,7 @@ class LazyGroup(click.Group):
         return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> object:
+        """Run the command, and say so if a global option was put after its name."""
         try:
             return super().invoke(ctx)
         except click.NoSuchOption as error:
@@ -119,6 +126,7 @@ def runroll(context: click.Context, path: str | None, readonly: bool, plain: boo
 
 
 def main() -> None:
+    """Run `runroll`, and turn any error into a short message and an exit code."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # cron's locale may have no room for a job's name
     try:
@@ -130,4 +138,4 @@ def main() -> None:
     except Exception as error:
         print(f"runroll: {sanitize(describe_bug(error), multiline=True)}", file=sys.stderr)
         sys.stdout.flush()
-        os._exit(1)
+        os._exit(1)  # without waiting for any thread

@@ -6,20 +6,22 @@ from typing import TYPE_CHECKING, NoReturn
 import click
 
 from console.model.config import Config
-from console.model.errors import ConfigError
+from console.model.errors import ConfigError, RunrollError
 
 if TYPE_CHECKING:
     from console.backend.protocol import Backend
 
 
 class Session:
+    """The global options of one call of `runroll`, and the ways to its config, its backend and its output."""
+
     def __init__(self, path: str | None, readonly: bool = False, plain: bool = False) -> None:
-        self.path = path
+        self.path = path  # of the config; None to look in the usual places
         self.readonly = readonly
-        self.plain = plain
+        self.plain = plain  # draw with ASCII only
 
     def config(self, only: str | None = None, *, alone: bool = False, tolerant: bool = False) -> Config:
-        """The config, joined with the schedulers. With `only`, other jobs and their mistakes are left out.
+        """Load the config, joined with the schedulers. With `only`, other jobs and their mistakes are left out.
 
         Their secrets are still masked, since jobs share logs; unless `alone`, when no file of theirs may hold us up.
         If `tolerant`, a mistake raises nothing, and the command should end with `leave`.
@@ -44,7 +46,7 @@ class Session:
         sys.exit(code)
 
     def say(self, text: str, *, err: bool = False) -> None:
-        """Prints what a view has made, which is already safe for a terminal."""
+        """Print what a view has made, which is already safe for a terminal, in ASCII if that was asked for."""
         if self.plain:
             from console.views.ascii import to_ascii
 
@@ -56,10 +58,10 @@ pass_session = click.make_pass_decorator(Session)
 
 
 def complete_job(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
-    from console.model.errors import RunrollError
-
+    """Return the names of the jobs that start with what is typed, for the shell's completion."""
+    session = Session(context.find_root().params.get("path"))
     try:
-        jobs = Session(context.find_root().params.get("path")).config(tolerant=True).jobs
+        jobs = session.config(tolerant=True).jobs
     except RunrollError:
         return []
     return [job.name for job in jobs if job.name.startswith(typed)]

@@ -1,4 +1,4 @@
-"""Looking: the console, `status` and `show`."""
+"""The commands that only look: the console, `status` and `show`."""
 
 import gc
 import os
@@ -21,37 +21,56 @@ since_option = click.option("--since", metavar="WHEN", help="How far back to loo
 
 
 def read_board(backend: Backend, at: str | None = None, since: str | None = None) -> Board:
+    """Read the board once, for the `--at` and `--since` that were typed, showing progress if it is slow."""
     gc.disable()  # one pass, then exit: collecting would only walk what is still in use
-    then = None if at is None else parse_time_option("--at", at, host_timezone())
-    start = None if since is None else parse_since_option(since, then or time.time(), host_timezone())
-    with show_progress("Reading") as tell:
-        return backend.board(since=start, at=then, progress=tell)
+    at_time = since_time = None
+    if at is not None:
+        at_time = parse_time_option("--at", at, host_timezone())
+    if since is not None:
+        since_time = parse_since_option(since, at_time or time.time(), host_timezone())
+    with show_progress("Reading") as report_progress:
+        return backend.board(since=since_time, at=at_time, progress=report_progress)
 
 
-def _print_status(session: Session, board: Board, form: str) -> bool:
-    """Whether the board shows trouble."""
+def _print_board(session: Session, board: Board, form: str) -> None:
+    """Print the board in one of the forms of `--format`."""
     if form == "json":
         from console.views.as_json import dumps, status_document
 
         click.echo(dumps(status_document(board)))
-    else:
-        from console.views.status import status_markdown, status_prometheus, status_text
+        return
+    from console.views.status import status_markdown, status_prometheus, status_text
 
-        if form == "text":
-            session.say(status_text(board, colour=sys.stdout.isatty() and not os.environ.get("NO_COLOR")))
-        else:
-            click.echo((status_markdown if form == "markdown" else status_prometheus)(board))
-    return bool(board.attention or board.problems)
+    if form == "markdown":
+        click.echo(status_markdown(board))
+    elif form == "prometheus":
+        click.echo(status_prometheus(board))
+    else:
+        has_colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+        session.say(status_text(board, colour=has_colour))
+
+
+def _exit_code_for(board: Board) -> int:
+    """Return 1 if a job needs attention or the host has a problem, and otherwise 0."""
+    return 1 if board.attention or board.problems else 0
+
+
+def _can_show_console() -> bool:
+    has_terminal = bool(sys.stdin) and sys.stdin.isatty() and sys.stdout.isatty()
+    return has_terminal and os.environ.get("TERM") != "dumb"
 
 
 def open_console(session: Session, *, sample: bool = False) -> None:
-    """The troubles of `sample` jobs are no failure of the command."""
+    """Run the console or, with no terminal, print the board; then exit. Trouble in `sample` jobs exits 0."""
     config = session.config(tolerant=True)
-    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()) or os.environ.get("TERM") == "dumb":
-        session.leave(config, _print_status(session, read_board(session.backend(config)), "text") and not sample)
+    if not _can_show_console():
+        board = read_board(session.backend(config))
+        _print_board(session, board, "text")
+        session.leave(config, 0 if sample else _exit_code_for(board))
     from console.tui.launch import launch
 
-    sys.exit(launch(partial(session.config, tolerant=True), config, plain=session.plain))
+    reload_config = partial(session.config, tolerant=True)
+    sys.exit(launch(reload_config, config, plain=session.plain))
 
 
 @click.command(epilog="Example: runroll status --since 7d --format markdown")
@@ -69,9 +88,9 @@ def open_console(session: Session, *, sample: bool = False) -> None:
 def status(session: Session, as_json: bool, form: str, since: str | None, at: str | None) -> None:
     """Print the board, worst first. Exits 1 if anything needs attention."""
     config = session.config(tolerant=True)
-    session.leave(
-        config, _print_status(session, read_board(session.backend(config), at, since), "json" if as_json else form)
-    )
+    board = read_board(session.backend(config), at, since)
+    _print_board(session, board, "json" if as_json else form)
+    session.leave(config, _exit_code_for(board))
 
 
 @click.command(epilog="Example: runroll show blog --verify")
@@ -85,15 +104,16 @@ def show(session: Session, job: str, as_json: bool, verify: bool, since: str | N
     """Print one job in full, with what was inferred from each source."""
     config = session.config(only=job)
     backend = session.backend(replace(config, jobs=(config.job(job),)))
-    verified = backend.verify(job) if verify else None
+    # The probes come first, so that the board takes in what they found.
+    verification = backend.verify(job) if verify else None
     board = read_board(backend, at, since)
-    report = backend.job(job)
+    detail = backend.job(job)
     if as_json:
         from console.views.as_json import dumps, show_document
 
-        click.echo(dumps(show_document(report, verified)))
+        click.echo(dumps(show_document(detail, verification)))
     else:
         from console.views.show import show_text
 
-        session.say(show_text(report, board.at, verified))
-    sys.exit(report.attention)
+        session.say(show_text(detail, board.at, verification))
+    sys.exit(1 if detail.attention else 0)

@@ -63,7 +63,7 @@ class JobSettings(JobProfile, frozen=True, kw_only=True):
 
 
 class JobSummary(Struct, frozen=True, omit_defaults=True):
-    """One job on the board. A field that `JobReport` also has means the same here."""
+    """One job on the board. A field that `JobReport` also has is explained there."""
 
     job: JobProfile
     state: State

@@ -77,10 +77,6 @@ class JobReport(Struct, frozen=True):
     open_slot: float | None = None  # a sequence's oldest slot that is still owed
     as_of: float | None = None  # set while any of this rests on old data
 
-    @property
-    def last_started(self) -> float | None:
-        return self.last_run.time if self.last_run else None
-
 
 class Outage(Struct, frozen=True):
     """A stretch in which several jobs all missed their slots."""

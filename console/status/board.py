@@ -1,8 +1,9 @@
-"""The board: every job's report, refreshed as cheaply as what has changed allows."""
+"""Judging every job of a host, as cheaply as what has changed allows, and without waiting long for any."""
 
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal
+from functools import partial
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -23,6 +24,8 @@ from console.text.words import as_sentence
 if TYPE_CHECKING:
     from console.status.monitor import HealthchecksClient
 
+# What to do about the outside monitor. A command that looks once waits a little for its answer, or ignores it.
+# The console, which looks again and again, asks in the background and shows the answer when it comes.
 MonitorMode = Literal["wait", "background", "ignore"]
 
 FIRST_PATIENCE = 6.0  # seconds of waiting on sources that do not answer
@@ -37,107 +40,151 @@ NO_ANSWER = {  # the message and the evidence for a job that was not judged in t
 }
 
 
+class _Refresh(NamedTuple):
+    """One refresh. A job that answers late still belongs to the refresh that asked."""
+
+    since: float
+    now: float
+    until: float | None  # set for a board as of a stated time
+    doubted: list[str]  # the jobs that seem newly dead, and must be read again before that is believed
+
+
+class _DatedReport(NamedTuple):
+    """A job's latest report, and the time of the refresh that made it."""
+
+    at: float
+    report: JobReport
+
+
 class BoardBuilder:
-    _listener: "HealthchecksClient | None"
+    """Makes the `HostReport` that a board is summarised from. An unchanged job keeps the same report object."""
 
     def __init__(self, config: Config, monitor: MonitorMode = "wait") -> None:
-        """One who looks once waits a little for the outside monitor. The console shows its answer when it comes."""
         self.config = config
-        self.gatherer = EvidenceCollector(config)
-        self._waits, self._looks_once = monitor == "wait", monitor != "background"
-        self._listener = None
-        if monitor != "ignore" and any(job.monitor_check for job in config.jobs):
-            from console.status.monitor import HealthchecksClient
-
-            self._listener = HealthchecksClient(config)
-        self._began = time.time()
+        self._collector = EvidenceCollector(config)
         self._jobs = {job.name: job for job in config.jobs}
-        self._crew = TimeoutPool[JobReport | None](eager=not self._looks_once)
-        self._housekeeping = TimeoutPool[list[Problem]]()
-        self._state_checked: tuple[float, list[Problem]] = time.monotonic(), []
+        self._created_at = time.time()
+        self._looks_once = monitor != "background"
+        self._waits_for_monitor = monitor == "wait"
+        self._monitor = None if monitor == "ignore" else _connect_monitor(config)
+
+        self._pool = TimeoutPool[JobReport | None](eager=not self._looks_once)
+        self._latest: dict[str, _DatedReport] = {}
+        self._outages: tuple[Outage, ...] = ()
+        self._outages_found_in: list[JobReport] = []
+
+        self._state_pool = TimeoutPool[list[Problem]]()
         self._state_dirs = sorted({config.state_dir, *(job.state_dir for job in config.jobs)})
-        self._last: dict[str, tuple[float, JobReport]] = {}
-        self._outages: tuple[list[JobReport], tuple[Outage, ...]] = ([], ())
+        self._state_problems: list[Problem] = []
+        self._state_checked_at = time.monotonic()
 
     def refresh(
         self, at: float | None = None, since: float | None = None, progress: Callable[[int, int], None] | None = None
     ) -> HostReport:
-        """With `at`, the board as of that time: later records are ignored, but processes are judged now."""
+        """Judge every job, back to `since`. With `at`, later records are ignored, but processes are judged now."""
         now = time.time() if at is None else at
-        start = now - self.config.window if since is None else since
+        if since is None:
+            since = now - self.config.window
+        self._ask_monitor(at)
+        reports = self._judge_all(_Refresh(since, now, until=at, doubted=[]), progress)
+        reports.sort(key=_worst_first)
+        if reports != self._outages_found_in:
+            self._outages = tuple(find_outages(reports, boot_time(), host_timezone(), since, now))
+            self._outages_found_in = reports
+        problems = (*self.config.problems, *self._check_state_in_time())
+        return HostReport(now, since, hostname(), host_timezone(), tuple(reports), self._outages, problems)
 
-        doubted: list[str] = []
+    def _ask_monitor(self, at: float | None) -> None:
+        """Give the collector the outside monitor's answers, unless the board is of another time than now."""
+        if self._monitor is None or at is not None:
+            self._collector.monitor_status = lambda job: None
+            return
+        self._collector.monitor_status = self._monitor.status_of
+        self._monitor.begin()
+        if self._waits_for_monitor:
+            self._monitor.wait()
 
-        def examine(name: str) -> JobReport | None:
-            job = self._jobs[name]
-            if job.problem:
-                return _unjudged(job, job.problem, self._began)
-            try:
-                examined = self.gatherer.assess(job, start, now, at)
-                if examined.in_doubt and name not in doubted:
-                    doubted.append(name)
-                    return None
-                report = examined.judged.report
-            except RunrollError as error:
-                report = replace(_unjudged(job, str(error), self._began), clashes=isinstance(error, ConfigError))
-            except Exception as error:  # whatever one job's files hold, the other jobs are still shown
-                report = _unknown(job, "could not be judged", describe_bug(error), now)
-            self._last[name] = (now, report)
-            return report
+    def _judge_all(self, refresh: _Refresh, progress: Callable[[int, int], None] | None) -> list[JobReport]:
+        """Return a report for every job, with a stand-in for each that was not judged in time."""
+        is_only_chance = self._looks_once and not self._latest
+        patience = FIRST_PATIENCE if is_only_chance else LATER_PATIENCE
+        judge = partial(self._judge, refresh)
+        self._collector.begin()
+        reports = self._pool.run(list(self._jobs), judge, patience, progress)
+        doubted = list(refresh.doubted)
+        if doubted:  # all at once, since each `begin` has every shared source looked at again
+            self._collector.begin()
+            reports |= self._pool.run(doubted, judge, patience)
+        return [reports.get(name) or self._stand_in(job, refresh.now) for name, job in self._jobs.items()]
 
-        self._listen(at)
-        patience = FIRST_PATIENCE if self._looks_once and not self._last else LATER_PATIENCE
-        self.gatherer.begin()
-        fresh = self._crew.run(list(self._jobs), examine, patience, progress)
-        if again := list(doubted):  # all at once, since each `begin` has every shared source looked at again
-            self.gatherer.begin()
-            fresh |= self._crew.run(again, examine, patience)
-        reports = [fresh.get(name) or self._stand_in(job, now) for name, job in self._jobs.items()]
-        reports.sort(
-            key=lambda report: (not report.attention, RANK[report.state], -report.job.priority, report.job.name)
-        )
-        if reports != self._outages[0]:
-            self._outages = (reports, tuple(find_outages(reports, boot_time(), host_timezone(), start, now)))
-        problems = (*self.config.problems, *self._state_problems())
-        return HostReport(now, start, hostname(), host_timezone(), tuple(reports), self._outages[1], problems)
-
-    def _state_problems(self) -> list[Problem]:
-        """Save what this look should remember, and say what is wrong with the state folders, without a long wait."""
-        sightings = self.gatherer.viewer_notes
-
-        def check(_: str) -> list[Problem]:
-            if not sightings.is_saved:
-                sightings.save()
-            return [*filter(None, [sightings.problem]), *space_problems(self._state_dirs)]
-
-        found = self._housekeeping.run([""], check, SAVE_PATIENCE if self._looks_once else LATER_PATIENCE)
-        if found:
-            self._state_checked = time.monotonic(), found[""]
-        checked_at, problems = self._state_checked
-        is_overdue = not found and (self._looks_once or time.monotonic() - checked_at > TRUSTED_FOR)
-        return [unsaved_notes_problem("state_dir is locked, or not answering")] if is_overdue else problems
-
-    def _listen(self, at: float | None) -> None:
-        """The monitor speaks only of the present."""
-        self.gatherer.monitor_status = lambda job: None
-        if self._listener and at is None:
-            self.gatherer.monitor_status = self._listener.status_of
-            self._listener.begin()
-            if self._waits:
-                self._listener.wait()
+    def _judge(self, refresh: _Refresh, name: str) -> JobReport | None:
+        """Return a job's report, or None the first time in a refresh that it is in doubt."""
+        job = self._jobs[name]
+        if job.problem:
+            return _unjudged_report(job, job.problem, self._created_at)
+        try:
+            assessment = self._collector.assess(job, refresh.since, refresh.now, refresh.until)
+            if assessment.in_doubt and name not in refresh.doubted:
+                refresh.doubted.append(name)
+                return None
+            report = assessment.judged.report
+        except RunrollError as error:
+            report = _unjudged_report(job, str(error), self._created_at)
+            report = replace(report, clashes=isinstance(error, ConfigError))
+        except Exception as error:  # whatever one job's files hold, the other jobs are still shown
+            report = _unknown_report(job, "could not be judged", describe_bug(error), refresh.now)
+        self._latest[name] = _DatedReport(refresh.now, report)
+        return report
 
     def _stand_in(self, job: Job, now: float) -> JobReport:
-        then, report = self._last.get(job.name, (now, None))
-        if report and (report.attention or now - then < TRUSTED_FOR):
-            return replace(report, as_of=report.as_of or then)
-        return _unknown(job, *NO_ANSWER[self._crew.delay_of(job.name)], then)
+        """Return the last report of a job that has not answered, marked as old. A calm one soon becomes unknown."""
+        latest = self._latest.get(job.name)
+        if latest and (latest.report.attention or now - latest.at < TRUSTED_FOR):
+            return replace(latest.report, as_of=latest.report.as_of or latest.at)
+        message, evidence = NO_ANSWER[self._pool.delay_of(job.name)]
+        return _unknown_report(job, message, evidence, latest.at if latest else now)
+
+    def _check_state_in_time(self) -> list[Problem]:
+        """Run `_check_state` without a long wait. If it is slow, its last answer stands for a while."""
+        patience = SAVE_PATIENCE if self._looks_once else LATER_PATIENCE
+        answers = self._state_pool.run(["state"], lambda _: self._check_state(), patience)
+        if answers:
+            self._state_problems = answers["state"]
+            self._state_checked_at = time.monotonic()
+        elif self._looks_once or time.monotonic() - self._state_checked_at > TRUSTED_FOR:
+            return [unsaved_notes_problem("state_dir is locked, or not answering")]
+        return self._state_problems
+
+    def _check_state(self) -> list[Problem]:
+        """Save what this look should remember, and return what is wrong with the state folders."""
+        notes = self._collector.viewer_notes
+        if not notes.is_saved:
+            notes.save()
+        problems = [notes.problem] if notes.problem else []
+        return [*problems, *space_problems(self._state_dirs)]
 
 
-def _unjudged(job: Job, problem: str, at: float) -> JobReport:
+def _connect_monitor(config: Config) -> "HealthchecksClient | None":
+    """Return a client for the outside monitor, if any job is checked by it."""
+    if not any(job.monitor_check for job in config.jobs):
+        return None
+    from console.status.monitor import HealthchecksClient
+
+    return HealthchecksClient(config)
+
+
+def _worst_first(report: JobReport) -> tuple[bool, int, int, str]:
+    """Order jobs by whether they need attention, then by state, priority and name."""
+    return not report.attention, RANK[report.state], -report.job.priority, report.job.name
+
+
+def _unjudged_report(job: Job, problem: str, at: float) -> JobReport:
     """Return the report of a job whose config, scheduler entry or identity is in doubt."""
-    message = problem.partition("\n")[0]
-    return _unknown(job, message, as_sentence(problem), at)
+    first_line = problem.partition("\n")[0]
+    return _unknown_report(job, first_line, as_sentence(problem), at)
 
 
-def _unknown(job: Job, message: str, evidence: str, at: float) -> JobReport:
-    return JobReport(job, State.UNKNOWN, message, True, (Finding(State.UNKNOWN, True, at, message, evidence),))
+def _unknown_report(job: Job, message: str, evidence: str, at: float) -> JobReport:
+    """Return a report whose one open finding says that the job's state is unknown."""
+    finding = Finding(State.UNKNOWN, open=True, at=at, message=message, evidence=evidence)
+    return JobReport(job, State.UNKNOWN, message, attention=True, findings=(finding,))

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
-from console.model.board import Board, JobSummary
+from console.model.board import Board, JobProfile, JobSummary
 from console.model.states import OUTCOMES, RANK, STATES, State
 from console.model.verdict import Finding
+from console.schedule.schedule import explain_schedule
 from console.text.sanitizing import sanitize
 from console.text.words import relative_time
 
@@ -117,3 +118,8 @@ def _next_slot_cell(slot: float | None, now: float) -> str:
     if slot <= now:
         return "due"
     return relative_time(slot, now)
+
+
+def schedule_in_words(job: JobProfile) -> str:
+    """Return a job's schedule as a person would say it."""
+    return explain_schedule(job.schedule)

@@ -2,11 +2,10 @@
 
 from console.model.board import Board, JobSummary
 from console.model.states import OUTCOMES, STATES, State
-from console.schedule.schedule import explain_schedule
 from console.text.words import short_time
 from console.tui.screens.parts import job_name_width, open_findings, state_label, without_seconds
 from console.tui.screens.table import Column
-from console.views.board import job_cells
+from console.views.board import job_cells, schedule_in_words
 from console.views.lines import BLANK, Line, styled
 
 RECENT = 8
@@ -60,7 +59,7 @@ def job_columns(board: Board, *, roomy: bool) -> list[Column[JobSummary]]:
         ),
         Column("BEAT", 7, _beat, right=True, drop_order=4),
         Column("RECENT", RECENT, _recent, right=True, drop_order=3),
-        Column("SCHEDULE", 30, lambda report, _: styled(explain_schedule(report.job.schedule), "muted"), drop_order=5),
+        Column("SCHEDULE", 30, lambda report, _: styled(schedule_in_words(report.job), "muted"), drop_order=5),
     ]
     beats = any(report.last_heartbeat for report in board.jobs)
     return [column._replace(gap=2 if roomy else 1) for column in columns if beats or column.title != "BEAT"]

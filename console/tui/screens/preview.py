@@ -6,7 +6,6 @@ from console.model.board import Board, JobProfile, JobSummary
 from console.model.records import Run
 from console.model.states import State
 from console.model.verdict import Finding
-from console.schedule.schedule import explain_schedule
 from console.text.words import exact_time, format_duration, short_time
 from console.tui.screens import table
 from console.tui.screens.advice import next_steps, telling_run
@@ -23,6 +22,7 @@ from console.tui.screens.parts import (
     time_from_now,
 )
 from console.tui.screens.steps import step_strip
+from console.views.board import schedule_in_words
 from console.views.lines import BLANK, Line, first_lines, fit, heading_line, join_parts, styled, wrap
 
 
@@ -62,7 +62,7 @@ def timing_facts(report: JobSummary, now: float, width: int) -> list[tuple[str, 
         return ((exact_time(time, job.timezone), "text"), (f"  {time_from_now(time, now)}", "muted")) if time else BLANK
 
     return [
-        ("Schedule", explain_schedule(job.schedule)),
+        ("Schedule", schedule_in_words(job)),
         ("Last run", at(report.last_run.time if report.last_run else None) or "none on record"),
         ("Next", at(report.next_slot)),
         ("Beat", at(report.last_heartbeat)),
