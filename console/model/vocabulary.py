@@ -1,4 +1,4 @@
-"""The names and words that the record reader knows without being told."""
+"""The names and words that the record reader knows with no help from the config."""
 
 FORMATS = ("sqlite", "json", "jsonl", "csv", "logfmt", "lines", "files")
 
@@ -26,9 +26,11 @@ FIELD_NAMES: dict[str, tuple[str, ...]] = {
     "entry": ("topic_id", "entry_id"),
     "log": ("log",),
 }
+# In a queue, an entry's id is found by these names instead.
 QUEUE_IDS = ("topic_id", "entry_id", "id", "slug")
 FIELDS = tuple(FIELD_NAMES)
 
+# What each status word means. A `*` stands for any text.
 STATUS_WORDS: dict[str, tuple[str, ...]] = {
     "ok": ("ok", "success", "succeeded", "completed", "complete", "done", "published"),
     "failed": (

@@ -1,4 +1,4 @@
-"""Which of a record's fields is which, and how its times are read."""
+"""Which of a record's keys holds which of our fields, and how its times are read."""
 
 import re
 from collections.abc import Iterable
@@ -20,7 +20,9 @@ from console.text.times import parse_time
 
 TIME_FIELDS = ("start", "at", "end", "scheduled")  # the first that a record has places it in history
 IMPLIED = "\0"  # before one of our field names, marks a value that comes from outside the record, such as its key
-TELLING = {
+SUCCESS_FLAG = IMPLIED + "succeeded"  # the field for a key named `ok` or `success`, which may contradict the status
+# The fields that say what became of a run, and their usual keys.
+_RESULT_KEYS = {
     "pid": ("pid", "PID"),
     "status": ("status",),
     "exit_code": FIELD_NAMES["exit_code"],
@@ -40,33 +42,35 @@ class MappingSettings(Struct, frozen=True):
 
 
 class RecordFields:
-    """The fields of all records that have the same keys."""
+    """Where our fields are in all records that have the same keys, and what the names of those keys imply."""
 
-    def __init__(self, columns: dict[str, Column], layout: "FieldMapping", day: Column | None) -> None:
+    def __init__(self, columns: dict[str, Column], mapping: "FieldMapping", day: Column | None) -> None:
         self.columns = columns
         self.day = day  # a date, beside a time of day
         self.names = {field: ".".join(column) for field, column in columns.items() if IMPLIED not in field + column[0]}
-        named = {field: normalise_name(self.names.get(field, "")) for field in FIELD_NAMES}
-        self.zones = {field: UTC if named[field].endswith("utc") else layout.zone for field in TIME_FIELDS}
-        self.has_boolean_status = named["status"] in ("ok", "success")
-        self.per_second = 1000 if named["duration"].endswith("ms") else 1
-        self.is_overwritten = any(named[field].startswith("last") for field in ("status", "at", "start"))
-        self._time_format = layout.settings.time_format
-        self._plain = [(field, column[0]) for field, column in columns.items() if len(column) == 1]
+        normalised = {field: normalise_name(self.names.get(field, "")) for field in FIELD_NAMES}
+        self.zones = {field: UTC if normalised[field].endswith("utc") else mapping.zone for field in TIME_FIELDS}
+        self.has_boolean_status = normalised["status"] in ("ok", "success")
+        self.duration_units_per_second = 1000 if normalised["duration"].endswith("ms") else 1
+        # A key such as `last_run` shows that each run overwrites the record of the one before.
+        self.is_overwritten = any(normalised[field].startswith("last") for field in ("status", "at", "start"))
+        self._time_format = mapping.settings.time_format
+        self._top_level = [(field, column[0]) for field, column in columns.items() if len(column) == 1]
         self._nested = [(field, column) for field, column in columns.items() if len(column) > 1]
 
     def values(self, record: Record) -> Record:
-        """The record under our names."""
-        values = {field: record[key] for field, key in self._plain}
+        """Return a record's values under our names for them. A time of day is joined to its date."""
+        values = {field: record[key] for field, key in self._top_level}
         for field, column in self._nested:
             values[field] = value_at(record, column)
         if self.day:
-            day, clock = as_text(value_at(record, self.day)), as_text(values["at"])
-            if re.match(r"[0-9]{1,2}:[0-9]{2}", clock):
-                values["at"] = f"{day} {clock}"
+            time_of_day = as_text(values["at"])
+            if re.match(r"[0-9]{1,2}:[0-9]{2}", time_of_day):
+                values["at"] = f"{as_text(value_at(record, self.day))} {time_of_day}"
         return values
 
     def time(self, values: Record, field: str) -> float | None:
+        """Parse one of the times in `values`, if it is there. Raise ValueError, naming its key, if it is malformed."""
         value = values.get(field)
         if value is None or value is True or value is False:
             return None
@@ -76,115 +80,158 @@ class RecordFields:
             raise ValueError(f"{self.names.get(field, 'its time')} {error}") from None
 
     def first_time(self, values: Record) -> float | None:
-        return next(filter(None, (self.time(values, field) for field in TIME_FIELDS)), None)
+        """Parse the first of `TIME_FIELDS` that has a value."""
+        for field in TIME_FIELDS:
+            if time := self.time(values, field):
+                return time
+        return None
 
 
 class FieldMapping:
+    """How one source's records are read. `fields_for(keys)` gives the `RecordFields` for records with those keys."""
+
     def __init__(self, settings: MappingSettings) -> None:
         self.settings = settings
         self.zone: tzinfo = UTC if settings.zone == "UTC" else ZoneInfo(settings.zone)
-        self.statuses = StatusMapping(settings.status, settings.role == "queue")
+        self.statuses = StatusMapping(settings.status, is_queue=settings.role == "queue")
         self.is_timed = settings.role in ("ledger", "heartbeat")  # queues and manifests are read whole
         self.time_advice = f"name its field {advise_setting('fields', {'start': 'NAME'})}"
         if settings.role == "heartbeat":
             self.time_advice = f"correct `field` {advise_setting('field', 'NAME')}"
-        self.fields_for = lru_cache(512)(self._shape)
-
-    def _shape(self, keys: tuple[str, ...]) -> RecordFields:
-        columns = {field: column for field, name in self.settings.fields if (column := find_column(name, keys))}
-        mapped = dict(self.settings.fields)
-        free: dict[str, str] = {}
-        for key in keys:
-            if (key,) not in columns.values() and key[:1] != IMPLIED:
-                free.setdefault(normalise_name(key), key)
-        for field, names in _default_names(self.settings.role == "queue").items():
-            found = next((free[name] for name in names if name in free), None) if field not in mapped else None
-            if field not in columns and (found or IMPLIED + field in keys):
-                columns[field] = (found or IMPLIED + field,)
-        if "status" not in mapped and (flag := free.get("ok") or free.get("success")):
-            columns[IMPLIED + "succeeded"] = (flag,)
-        is_clock = "date" in free and normalise_name(columns.get("at", ("",))[0]) == "time"
-        return RecordFields(columns, self, (free["date"],) if is_clock else None)
+        self.fields_for = lru_cache(512)(self._find_fields)
+        self._configured = dict(settings.fields)
 
     def grouping(self, keys: tuple[str, ...]) -> tuple[Column, ...]:
-        """The columns that say whose a record is: those in `where`, else the job's name."""
+        """Return the columns that say whose a record is: those in `where`, else the one with the job's name."""
         columns = self.fields_for(keys).columns
         if not self.settings.where:
             return (columns["job"],) if "job" in columns else ()
-        found = []
+        grouping = []
         for name in self.settings.where:
             column = find_column(name, keys) or columns.get(name)
             if column is None and keys:
                 raise UnreadableSourceError(
                     f"`where` names {name}, which the records don't have; they have {list_keys(keys)}"
                 )
-            found.append(column or (name,))
-        return tuple(found)
+            grouping.append(column or (name,))
+        return tuple(grouping)
 
     def time_of(self, record: Record) -> float | None:
-        """A record's time, or None if it is not a run yet. Raises ValueError if it should have one."""
-        shape = self.fields_for(tuple(record))
-        values = shape.values(record)
-        if (time := shape.first_time(values)) is not None:
+        """Return a record's time, or None if it is still waiting to run. Raise ValueError if it should have one."""
+        fields = self.fields_for(tuple(record))
+        values = fields.values(record)
+        time = fields.first_time(values)
+        if time is not None:
             return time
-        if self.statuses.phase(as_text(values.get("status")), shape.has_boolean_status) is Phase.WAITING:
+        if self.statuses.phase(as_text(values.get("status")), fields.has_boolean_status) is Phase.WAITING:
             return None
         raise ValueError(f"it has no time among {list_keys(record) or 'its fields'}; {self.time_advice}")
 
     @cached_property
     def result_keys(self) -> tuple[str, ...]:
         """The likely keys for a pid or a result, which a ledger may have only on the few rows that need them."""
-        mapped = dict(self.settings.fields)
-        keys = [name.split(".")[0] for field, name in mapped.items() if field in TELLING]
-        keys += [key for field, usual in TELLING.items() if field not in mapped for key in usual]
+        keys = [name.split(".")[0] for field, name in self._configured.items() if field in _RESULT_KEYS]
+        for field, usual_keys in _RESULT_KEYS.items():
+            if field not in self._configured:
+                keys += usual_keys
         return tuple(dict.fromkeys(keys))
 
     def is_result_key(self, key: str) -> bool:
-        """Tell whether a key holds a pid or a result."""
-        return key in self.result_keys or not self.fields_for((key,)).columns.keys().isdisjoint(TELLING)
+        """Return whether a key holds a pid or a result."""
+        return key in self.result_keys or not self.fields_for((key,)).columns.keys().isdisjoint(_RESULT_KEYS)
 
     def recognises(self, keys: Iterable[str]) -> bool:
-        """Whether a record with these keys looks like one of this source's."""
+        """Return whether a record with these keys looks like one of this source's."""
         columns = self.fields_for(tuple(keys)).columns
-        wanted = ("id", "status") if self.settings.role == "queue" else (*TIME_FIELDS, "status", "pid")
-        return any(field in columns for field in wanted)
+        expected = ("id", "status") if self.settings.role == "queue" else (*TIME_FIELDS, "status", "pid")
+        return any(field in columns for field in expected)
+
+    def _find_fields(self, keys: tuple[str, ...]) -> RecordFields:
+        """Find each field among some keys: by the config's name for it, else by a usual name, else as implied."""
+        columns = {field: column for field, name in self.settings.fields if (column := find_column(name, keys))}
+        unclaimed = _unclaimed_keys(keys, columns)
+        for field, usual_names in _usual_names(is_queue=self.settings.role == "queue").items():
+            if field in columns:
+                continue
+            if field not in self._configured and (key := _first_key(unclaimed, usual_names)):
+                columns[field] = (key,)
+            elif IMPLIED + field in keys:
+                columns[field] = (IMPLIED + field,)
+        if "status" not in self._configured and (key := _first_key(unclaimed, ("ok", "success"))):
+            columns[SUCCESS_FLAG] = (key,)
+        return RecordFields(columns, self, _day_column(unclaimed, columns))
+
+
+def _unclaimed_keys(keys: tuple[str, ...], columns: dict[str, Column]) -> dict[str, str]:
+    """Return a record's own keys that are not among these columns, by their normalised names."""
+    unclaimed: dict[str, str] = {}
+    for key in keys:
+        if (key,) not in columns.values() and not key.startswith(IMPLIED):
+            unclaimed.setdefault(normalise_name(key), key)
+    return unclaimed
+
+
+def _first_key(unclaimed: dict[str, str], names: tuple[str, ...]) -> str | None:
+    """Return the key for the first of these normalised names that there is one for."""
+    return next((unclaimed[name] for name in names if name in unclaimed), None)
+
+
+def _day_column(unclaimed: dict[str, str], columns: dict[str, Column]) -> Column | None:
+    """Return the column named `date`, if the record's time is in one named `time`, which may be only a time of day."""
+    if "date" in unclaimed and "at" in columns and normalise_name(columns["at"][0]) == "time":
+        return (unclaimed["date"],)
+    return None
+
+
+@lru_cache(2)
+def _usual_names(is_queue: bool) -> dict[str, tuple[str, ...]]:
+    """Return the normalised names by which each field is found, likeliest first. A time's may end in "utc"."""
+    names = {field: (*spellings, field) for field, spellings in FIELD_NAMES.items()}
+    if is_queue:
+        names |= {"id": QUEUE_IDS, "start": ("claimed_at", *names["start"])}
+    usual = {}
+    for field, spellings in names.items():
+        endings = ("", "utc") if field in TIME_FIELDS else ("",)
+        usual[field] = tuple(normalise_name(name) + ending for name in spellings for ending in endings)
+    return usual
 
 
 def find_column(name: str, keys: tuple[str, ...]) -> Column | None:
-    """The column that a config's name stands for: a key in any case or punctuation, or a dotted path."""
-    for column in ((name,), tuple(name.split("."))):
+    """Find the column that a name in the config stands for: a key in any case or punctuation, or a dotted path."""
+    candidates = ((name,), tuple(name.split(".")))
+    for column in candidates:
         if column[0] in keys:
             return column
-    for column in ((name,), tuple(name.split("."))):
+    for first, *inner in candidates:
+        wanted = normalise_name(first)
         for key in keys:
-            if key[:1] != IMPLIED and normalise_name(key) == normalise_name(column[0]) != "":
-                return (key, *column[1:])
+            if wanted and not key.startswith(IMPLIED) and normalise_name(key) == wanted:
+                return (key, *inner)
     return None
 
 
 def list_keys(keys: Iterable[str]) -> str:
-    return list_names([key for key in keys if key[:1] != IMPLIED])
+    """List a record's own keys for a message."""
+    return list_names([key for key in keys if not key.startswith(IMPLIED)])
 
 
-@lru_cache(2)
-def _default_names(queue: bool) -> dict[str, tuple[str, ...]]:
-    names = {field: (*spellings, field) for field, spellings in FIELD_NAMES.items()}
-    if queue:
-        names |= {"id": QUEUE_IDS, "start": ("claimed_at", *names["start"])}
-    endings = {field: ("", "utc") if field in TIME_FIELDS else ("",) for field in names}
-    return {
-        field: tuple(normalise_name(name) + end for name in names[field] for end in endings[field]) for field in names
-    }
-
-
-_layout = lru_cache(4096)(FieldMapping)
+_shared_mapping = lru_cache(4096)(FieldMapping)
 
 
 def field_mapping(source: Source, format: str) -> FieldMapping:
+    """Return the mapping for a source. Sources with the same settings get the same one."""
     fields = source.fields
-    if source.role == "heartbeat" and source.field:  # no other time may stand in for the one that was named
-        others = tuple(pair for pair in fields if pair[0] not in TIME_FIELDS)
-        fields = (*others, *((field, source.field if field == "at" else IMPLIED) for field in TIME_FIELDS))
-    zone = source.timezone or ("UTC" if format == "sqlite" else source.job_timezone)
-    where = tuple(name for name, _ in source.where)
-    return _layout(MappingSettings(source.role, zone, fields, source.status, source.time_format, where))
+    if source.role == "heartbeat" and source.field:
+        # No other time may stand in for the one that was named, so the others are given a key that no record has.
+        times = dict.fromkeys(TIME_FIELDS, IMPLIED) | {"at": source.field}
+        fields = (*((field, name) for field, name in fields if field not in times), *times.items())
+    default_zone = "UTC" if format == "sqlite" else source.job_timezone
+    settings = MappingSettings(
+        role=source.role,
+        zone=source.timezone or default_zone,
+        fields=fields,
+        status=source.status,
+        time_format=source.time_format,
+        where=tuple(name for name, _ in source.where),
+    )
+    return _shared_mapping(settings)

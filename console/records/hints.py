@@ -13,50 +13,58 @@ from console.model.job import Source
 
 PATTERN_ADVICE = r"with `pattern = '^(?P<start>\S+) (?P<status>\w+)'`"
 
-_AT_THE_END = re.compile(r"with `([a-z_]+ = [^`]*)`\Z")
-_ESCAPES = {'"': '\\"', "\\": "\\\\"}
+_FINAL_ADVICE = re.compile(r"with `(?P<setting>[a-z_]+ = [^`]*)`\Z")
+_TOML_ESCAPES = {'"': '\\"', "\\": "\\\\"}
 
 
 def advise_setting(key: str, value: object) -> str:
     """Return the end of a message that advises this setting."""
-    return f"with `{key} = {_toml(value)}`"
+    return f"with `{key} = {_toml_value(value)}`"
 
 
 def expand_advice(problem: str, source: Source) -> str:
     """Replace the setting that ends a message with the job's whole line for this kind of source."""
-    found = _AT_THE_END.search(problem)
-    if found is None:
+    advice = _FINAL_ADVICE.search(problem)
+    if advice is None:
         return problem
     try:
-        ((key, value),) = tomllib.loads(found[1]).items()
+        ((key, value),) = tomllib.loads(advice["setting"]).items()
     except ValueError:  # a file's own text, which only looks like advice
         return problem
     if isinstance(value, dict):
-        value = _merged(key, _settings(source).get(key, {}), value)
+        value = _merge_tables(key, _written_settings(source).get(key, {}), value)
     line = config_line(source, key, value)
-    return f"{problem[: found.start()]}with this line in place of the job's {source.role}: {line}"
+    return f"{problem[: advice.start()]}with this line in place of the job's {source.role}: {line}"
 
 
 def config_line(source: Source, key: str, value: object) -> str:
     """Write the job's line for this kind of source, with one setting of this source changed."""
-    tables = [_settings(each) for each in source.written or (source,)]
-    table = tables[source.position]
-    table[key] = value
+    tables = [_written_settings(each) for each in source.written or (source,)]
+    changed = tables[source.position]
+    changed[key] = value
     if key == "pattern":
-        table.pop("format", None)  # it would outrank the pattern
+        changed.pop("format", None)  # it would outrank the pattern
     if len(tables) == 1:
-        return f"{source.role} = {_toml(table)}"
-    items = [each if len(each) > 1 else each["path"] for each in tables]
-    return f"{source.role} = [ {', '.join(map(_toml, items))} ]"
+        return f"{source.role} = {_toml_value(changed)}"
+    return f"{source.role} = [ {', '.join(map(_toml_source, tables))} ]"
 
 
-def _merged(key: str, old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+def toml_key(name: str) -> str:
+    """Spell a key for TOML, in quotes only if it needs them."""
+    if re.fullmatch(r"[A-Za-z0-9_-]+", name):
+        return name
+    return _toml_string(name)
+
+
+def _merge_tables(key: str, present: dict[str, Any], advised: dict[str, Any]) -> dict[str, Any]:
+    """Add advised entries to a setting's table. In `status`, advised words join those that are there."""
     if key == "status":
-        return old | {phase: [*old.get(phase, ()), *words] for phase, words in new.items()}
-    return old | new
+        return present | {phase: [*present.get(phase, ()), *words] for phase, words in advised.items()}
+    return present | advised
 
 
-def _settings(source: Source) -> dict[str, Any]:
+def _written_settings(source: Source) -> dict[str, Any]:
+    """Return the settings that a source has, as a config would give them."""
     settings = {
         "path": source.path,
         "format": source.format,
@@ -68,41 +76,49 @@ def _settings(source: Source) -> dict[str, Any]:
         "time_format": source.time_format,
         "pattern": source.pattern,
         "field": source.field,
-        "max_age": source.max_age and _duration(source.max_age),
+        "max_age": _spell_duration(source.max_age) if source.max_age else None,
         "close": source.close if isinstance(source.close, str) else dict(source.close or ()),
     }
     return {key: value for key, value in settings.items() if value}
 
 
-def _duration(seconds: float) -> str:
+def _spell_duration(seconds: float) -> str:
+    """Spell a duration exactly, in the largest unit that divides it."""
     for unit, size in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
         if seconds % size == 0:
             return f"{seconds / size:.0f}{unit}"
     return f"{seconds:f}s"
 
 
-def _toml(value: object) -> str:
+def _toml_source(settings: dict[str, Any]) -> str:
+    """Spell one of a list of sources: as its bare path, if it has no other setting."""
+    if len(settings) > 1:
+        return _toml_value(settings)
+    return _toml_value(settings["path"])
+
+
+def _toml_value(value: object) -> str:
     """Spell a value on one line, as the manual does."""
     if isinstance(value, str):
-        return _string(value)
+        return _toml_string(value)
     if isinstance(value, Mapping):
-        return "{ " + ", ".join(f"{toml_key(key)} = {_toml(item)}" for key, item in value.items()) + " }"
+        return "{ " + ", ".join(f"{toml_key(key)} = {_toml_value(item)}" for key, item in value.items()) + " }"
     if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_toml, value))}]"
+        return f"[{', '.join(map(_toml_value, value))}]"
     return str(value).lower()
 
 
-def toml_key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _string(name)
-
-
-def _string(text: str) -> str:
-    if "\\" in text and text.isprintable() and not {"'", "`"} & set(text):
+def _toml_string(text: str) -> str:
+    """Spell a string. One with backslashes, such as a pattern, goes in single quotes where it can."""
+    can_be_literal = text.isprintable() and "'" not in text and "`" not in text
+    if "\\" in text and can_be_literal:
         return f"'{text}'"
-    return '"' + "".join(map(_escaped, text.encode(errors="replace").decode())) + '"'
+    without_surrogates = text.encode(errors="replace").decode()
+    return '"' + "".join(map(_escape_character, without_surrogates)) + '"'
 
 
-def _escaped(character: str) -> str:
+def _escape_character(character: str) -> str:
+    """Spell one character of a TOML string. A backtick is escaped too, since it would end the advice."""
     if character.isprintable() and character != "`":
-        return _ESCAPES.get(character, character)
+        return _TOML_ESCAPES.get(character, character)
     return f"\\U{ord(character):08x}"

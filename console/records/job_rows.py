@@ -1,11 +1,12 @@
-"""One job's share of a source, and what was inferred on the way to it."""
+"""One job's share of a source's rows, and what was inferred on the way to it."""
 
 from collections.abc import Collection, Sequence
+from math import inf
 
 from console.model.job import Source
 from console.model.records import Run, SourceReport, TimeWindow
 from console.records.faults import UnreadableSourceError, list_names
-from console.records.field_mapping import TIME_FIELDS, FieldMapping, find_column, list_keys
+from console.records.field_mapping import TIME_FIELDS, RecordFields, find_column, list_keys
 from console.records.files import SourceFile
 from console.records.hints import advise_setting
 from console.records.last_line import TORN, LastLine, is_being_written
@@ -19,165 +20,230 @@ from console.text.sanitizing import truncate
 from console.text.times import EARLIEST
 from console.text.words import pluralize
 
-_ESSENTIAL = ("id", "job", "status", "start", "at", "exit_code")  # mapped but absent, these would mislead
-_LATEST = TimeWindow(float("inf"), keep=1)
-_COMPARED = 20  # rows before a last line with no newline that show what a whole one has
+_ESSENTIAL_FIELDS = ("id", "job", "status", "start", "at", "exit_code")  # mapped but absent, these would mislead
+_LATEST_ROW = TimeWindow(inf, keep=1)
+_COMPARED_ROWS = 20  # before a last line with no newline, which show what a whole one has
+_UNNAMED_GROUPS: tuple[Group, ...] = ((), ("",))  # of the records that name no job
 
 
 class JobRows:
-    def __init__(self, source: Source, job: str, shelf: OpenSource, others: Collection[str]) -> None:
-        self.source, self.layout, self.format, self.appended = source, shelf.layout, shelf.format or "", shelf.appended
-        self._parts, self.problems = shelf.parts(job, others)
-        self.notes: dict[str, str] = {}
+    """Selects one job's rows from a source that it may share with `other_jobs`, and reports how they were read."""
+
+    def __init__(self, source: Source, job: str, open_source: OpenSource, other_jobs: Collection[str]) -> None:
+        self.source = source
+        self.mapping = open_source.layout
+        self.format = open_source.format or ""
+        self.appended = open_source.appended  # rows are added, and never updated
+        self._parts, self.problems = open_source.parts(job, other_jobs)
+        self.keys = tuple(dict.fromkeys(key for part in self._parts for key in part.traits.keys))
+        self.notes: dict[str, str] = {}  # what was inferred, for the report
         self.wants_older = False  # the verdict may turn on records from before these
         self.is_volatile = False  # what is read may change though the files do not
-        self._older = shelf.older
-        self._newest_first: set[str] = set()
-        self.keys = tuple(dict.fromkeys(key for part in self._parts for key in part.traits.keys))
-        wanted = tuple(as_comparable(value) for _, value in source.where)
-        self._group = [wanted] if wanted else self._whose(job, others, shelf.spellings(self._parts))
-        siblings = self._drop_siblings(shelf.homes)
-        if older := [file.name for file in shelf.older if file not in siblings]:
-            self.notes["rotated"] = f"also read {list_names(older)}"
-        unread = [pluralize(shelf.archives, "compressed file")] if shelf.archives else []
-        if unread := unread + [f"{file.name}, whose runs overlap these" for file in siblings]:
-            self.notes["not read"] = "; ".join(unread)
+        self._rotated_files = open_source.older
+        self._newest_first_paths: set[str] = set()
+        self._groups: list[Group]
+        if source.where:
+            self._groups = [tuple(as_comparable(value) for _, value in source.where)]
+        else:
+            self._groups = self._choose_groups(job, other_jobs, open_source.spellings(self._parts))
+        siblings = self._drop_siblings(open_source.homes)
+        self._note_files(siblings, open_source.archives)
 
-    def _drop_siblings(self, homes: Sequence[SourceFile]) -> list[SourceFile]:
-        """Leave out a file such as runs.1.jsonl if it has runs from after runs.jsonl began: it is another job's."""
-        doubtful = [file for file in self._older if may_be_a_sibling(file)]
-        if not doubtful or not self.layout.is_timed:
-            return []
-        pairs = list(zip(self._parts, homes, strict=True))
-        firsts = (part.select(self._group, _LATEST).first for part, home in pairs if home not in self._older)
-        began = min(filter(None, firsts), default=float("inf"))
-        siblings = [home for part, home in pairs if home in doubtful and self._last_time(part) > began]
-        self._parts = [part for part, home in pairs if home not in siblings]
-        return list(dict.fromkeys(siblings))
+    @property
+    def fields(self) -> RecordFields:
+        """Where our fields are, among all the keys that have been seen."""
+        return self.mapping.fields_for(self.keys)
 
-    def _last_time(self, part: Part) -> float:
-        rows = part.select(self._group, _LATEST).rows
-        return max((self.layout.time_of(row.record) or 0 for row in rows), default=0)
+    @property
+    def records_ends(self) -> bool:
+        """Whether this is a ledger with a field for each run's end, so that a run without one is open."""
+        has_end = "end" in self.fields.columns or "end" in dict(self.source.fields)
+        return self.source.role == "ledger" and has_end
 
-    def _whose(self, job: str, others: Collection[str], spellings: dict[str, list[str]]) -> list[Group]:
-        """The groups that are this job's. A record that names no job is in the group () or ("",)."""
-        unnamed: list[Group] = [(), ("",)]
-        alike = spellings.get(normalise_job_name(as_comparable(job)), [])
-        if own := [name for name in alike if name == as_comparable(job) or name not in others]:
-            if len(spellings) == 1 and own == alike:
-                return [*((name,) for name in own), *unnamed]
-            self.notes["where"] = f"those that name {list_names(own)}"
-            return [(name,) for name in own]
-        names = sorted(name for alike in spellings.values() for name in alike)
-        free = [name for name in names if name not in others]
-        if len(spellings) <= 1 and free == names:
-            self.wants_older = bool(names)  # just after a rotation, another job may be the only one to have run
-            return [*((name,) for name in names), *unnamed]
-        if free == names:  # nothing says that these are names of jobs like this one, so silence would prove nothing
-            column = self.layout.fields_for(self.keys).names.get("job", "job")
-            where = advise_setting("where", {column: truncate(names[0], 200)})
-            raise UnreadableSourceError(
-                f"its records name {list_names(names)}, but not {job};"
-                f" if those are ids, map id to {column} in `fields`;"
-                f" else give this job's name among them, or the one that it will write, {where}"
-            )
-        self.notes["where"] = f"those that name {job}: none yet, among {list_names(names)}"
-        return []
+    @property
+    def row_number(self) -> str | None:
+        """The column that merely numbers the rows, if there is one."""
+        return next((part.traits.row_number for part in self._parts), None)
 
-    def select(self, span: TimeWindow) -> Selection:
+    def select(self, window: TimeWindow) -> Selection:
+        """Select the job's rows in a window. A torn last line is left out, and is a fault unless being written."""
         selection = Selection()
         for part in self._parts:
-            chosen = part.select(self._group, span)
-            if chosen.is_newest_first:
-                self._newest_first.update(row.file.path for row in chosen.rows)
-            selection.include(chosen)
-            if chosen.rows and chosen.rows[-1].unfinished and not self._is_last_whole(selection.rows):
+            from_part = part.select(self._groups, window)
+            if from_part.is_newest_first:
+                self._newest_first_paths.update(row.file.path for row in from_part.rows)
+            selection.include(from_part)
+            lacks_final_newline = bool(from_part.rows) and from_part.rows[-1].unfinished
+            if lacks_final_newline and not self._is_last_row_whole(selection.rows):
                 selection.torn.append(selection.rows.pop())
         for row in selection.torn:
             if is_being_written(row.file):
                 self.is_volatile = True
             else:
                 selection.faults.add(f"{describe(row.file, row.address, self.format)}: {TORN}")
-        self.keys = tuple(dict.fromkeys((*self.keys, *(key for row in selection.rows[-1:] for key in row.record))))
+        if selection.rows:
+            self.keys = tuple(dict.fromkeys((*self.keys, *selection.rows[-1].record)))
         return selection
 
-    def _is_last_whole(self, rows: list[Row]) -> bool:
-        last_line = LastLine(rows[-1], rows[-_COMPARED - 1 : -1], self.layout, self.keys)
-        return last_line.is_whole(self.format, self.records_ends)
-
     def has(self, *fields: str) -> bool:
-        """Tell whether any record has one of these fields."""
-        return _has(self.layout, (*self.keys, *(key for part in self._parts for key in part.traits.rare_keys)), fields)
+        """Return whether any record has one of these fields."""
+        rare_keys = (key for part in self._parts for key in part.traits.rare_keys)
+        return self._is_any_among(fields, (*self.keys, *rare_keys))
 
-    def oldest(self, sought: SurveyGoal) -> float | None:
-        """Return a time no later than that of the job's oldest such row, or None if it has none."""
+    def oldest(self, goal: SurveyGoal) -> float | None:
+        """Return a time no later than that of the job's oldest row of this kind, or None if it has none."""
         if "{status}" in self.source.path:  # then no column says what became of a row
             return EARLIEST
         parts = self._parts
-        if sought is SurveyGoal.LIVE:
-            parts = [part for part in parts if _has(self.layout, part.traits.keys + part.traits.rare_keys, ("pid",))]
-        return min(filter(None, (part.oldest(self._group, sought) for part in parts)), default=None)
+        if goal is SurveyGoal.LIVE:
+            parts = [part for part in parts if self._is_any_among(("pid",), part.traits.keys + part.traits.rare_keys)]
+        return min(filter(None, (part.oldest(self._groups, goal) for part in parts)), default=None)
 
     def is_alive(self, start: Run) -> bool:
+        """Return whether a start row's process is still there. If so, what is read may change when it ends."""
         alive = is_alive(start)
         self.is_volatile |= alive
         return alive
 
     def written_order(self, rows: Sequence[Row], times: Sequence[float]) -> list[int]:
         """Return the positions of these rows of a selection, first written first."""
-        return written_order(rows, times, self._newest_first, may_be_copied=bool(self._older))
-
-    @property
-    def records_ends(self) -> bool:
-        """Whether a ledger has a field for each run's end, so that a run without one is open."""
-        has_end = "end" in self.layout.fields_for(self.keys).columns or "end" in dict(self.source.fields)
-        return self.source.role == "ledger" and has_end
-
-    def _value(self, row: Row, field: str) -> object:
-        return self.layout.fields_for(tuple(row.record)).values(row.record).get(field)
-
-    @property
-    def row_number(self) -> str | None:
-        return next((part.traits.row_number for part in self._parts), None)
+        return written_order(rows, times, self._newest_first_paths, may_be_copied=bool(self._rotated_files))
 
     def is_latest_only(self, selection: Selection) -> bool:
-        if selection.count == 1 and not self.appended and self.layout.fields_for(self.keys).is_overwritten:
+        """Return whether the source keeps only the job's latest run, so that it says nothing of earlier ones."""
+        if selection.count == 1 and not self.appended and self.fields.is_overwritten:
             return True
         return any(part.traits.latest_only for part in self._parts)
 
-    def report(self, selection: Selection, usable: bool, problems: list[str]) -> SourceReport:
-        """`usable` says that at least one record was understood."""
-        source, shape = self.source, self.layout.fields_for(self.keys)
-        missing = [
-            f"`fields` maps {field} to {name}, which the records don't have; they have {list_keys(self.keys)}"
-            for field, name in source.fields
-            if field in _ESSENTIAL and selection.rows and not self._is_there(name, field, selection.rows)
-        ]
-        mapped = dict(source.fields)
-        inferred = {} if source.format else {"format": self.format}
-        if not source.records and (records := _records(self._parts)):
+    def report(self, selection: Selection, *, is_any_usable: bool, problems: list[str]) -> SourceReport:
+        """Report how the source was read. It is unreadable if a file was, or if it has bad records and no good one."""
+        has_only_bad_records = selection.faults.count > 0 and not is_any_usable
+        return SourceReport(
+            self.source.role,
+            self.source.path,
+            self.format,
+            selection.count,
+            problems=(*self.problems, *selection.faults.problems(), *self._missing_fields(selection.rows), *problems),
+            inferred=tuple((self._inferred_settings() | self.notes).items()),
+            readable=not has_only_bad_records and not self.problems,
+        )
+
+    def _choose_groups(self, job: str, other_jobs: Collection[str], spellings: dict[str, list[str]]) -> list[Group]:
+        """Decide which groups of records are this job's, when the config has no `where`.
+
+        `spellings` has the job names in the records, as written, under their normalised forms.
+        """
+        exact_name = as_comparable(job)
+        similar = spellings.get(normalise_job_name(exact_name), [])
+        own = [name for name in similar if name == exact_name or name not in other_jobs]
+        if not own:
+            return self._choose_among_other_names(job, other_jobs, spellings)
+        groups: list[Group] = [(name,) for name in own]
+        is_only_job = len(spellings) == 1 and own == similar
+        if is_only_job:
+            return [*groups, *_UNNAMED_GROUPS]
+        self.notes["where"] = f"those that name {list_names(own)}"
+        return groups
+
+    def _choose_among_other_names(
+        self, job: str, other_jobs: Collection[str], spellings: dict[str, list[str]]
+    ) -> list[Group]:
+        """Decide which groups are this job's when no record names it. Raise an error if that can't be known."""
+        names = sorted(name for similar in spellings.values() for name in similar)
+        if any(name in other_jobs for name in names):  # jobs are named here as in the config, so this one has not run
+            self.notes["where"] = f"those that name {job}: none yet, among {list_names(names)}"
+            return []
+        if len(spellings) <= 1:
+            self.wants_older = bool(names)  # just after a rotation, another job may be the only one to have run
+            return [*((name,) for name in names), *_UNNAMED_GROUPS]
+        # Nothing says that these are names of jobs like this one, so silence would prove nothing.
+        column = self.fields.names.get("job", "job")
+        advice = advise_setting("where", {column: truncate(names[0], 200)})
+        raise UnreadableSourceError(
+            f"its records name {list_names(names)}, but not {job};"
+            f" if those are ids, map id to {column} in `fields`;"
+            f" else give this job's name among them, or the one that it will write, {advice}"
+        )
+
+    def _drop_siblings(self, part_files: Sequence[SourceFile]) -> list[SourceFile]:
+        """Leave out, and return, the files that are named like rotations but are another job's.
+
+        A file such as runs.1.jsonl is another job's if it has runs from after runs.jsonl began.
+        """
+        doubtful = [file for file in self._rotated_files if may_be_a_sibling(file)]
+        if not doubtful or not self.mapping.is_timed:
+            return []
+        parts = list(zip(self._parts, part_files, strict=True))
+        began = self._earliest_time([part for part, file in parts if file not in self._rotated_files])
+        siblings = [file for part, file in parts if file in doubtful and self._latest_time(part) > began]
+        self._parts = [part for part, file in parts if file not in siblings]
+        return list(dict.fromkeys(siblings))
+
+    def _earliest_time(self, parts: list[Part]) -> float:
+        """Return the time of the job's first row in these parts, or infinity if it has none."""
+        firsts = (part.select(self._groups, _LATEST_ROW).first for part in parts)
+        return min(filter(None, firsts), default=inf)
+
+    def _latest_time(self, part: Part) -> float:
+        """Return the time of the job's last row in a part, or 0 if it has none."""
+        rows = part.select(self._groups, _LATEST_ROW).rows
+        return max((self.mapping.time_of(row.record) or 0 for row in rows), default=0)
+
+    def _note_files(self, siblings: list[SourceFile], unread_archives: int) -> None:
+        """Note, for the report, which rotated files were read and which were not."""
+        also_read = [file.name for file in self._rotated_files if file not in siblings]
+        if also_read:
+            self.notes["rotated"] = f"also read {list_names(also_read)}"
+        not_read = [f"{file.name}, whose runs overlap these" for file in siblings]
+        if unread_archives:
+            not_read.insert(0, pluralize(unread_archives, "compressed file"))
+        if not_read:
+            self.notes["not read"] = "; ".join(not_read)
+
+    def _is_last_row_whole(self, rows: list[Row]) -> bool:
+        """Return whether the last row, which has no newline, looks complete beside those before it."""
+        last_line = LastLine(rows[-1], rows[-_COMPARED_ROWS - 1 : -1], self.mapping, self.keys)
+        return last_line.is_whole(self.format, self.records_ends)
+
+    def _is_any_among(self, fields: Collection[str], keys: tuple[str, ...]) -> bool:
+        """Return whether a record with these keys has any of these fields."""
+        return not self.mapping.fields_for(keys).columns.keys().isdisjoint(fields)
+
+    def _inferred_settings(self) -> dict[str, str]:
+        """Return what was taken for each setting that the config leaves out."""
+        inferred = {}
+        if not self.source.format:
+            inferred["format"] = self.format
+        records = next((part.traits.records for part in self._parts if part.traits.records), None)
+        if records and not self.source.records:
             inferred["records"] = records
-        inferred |= {field: name for field, name in shape.names.items() if field not in mapped}
-        if not source.timezone and shape.columns.keys() & TIME_FIELDS:
-            inferred["timezone"] = f"{self.layout.settings.zone}, for times that name none"
-        found = (*self.problems, *selection.faults.problems(), *missing, *problems)
-        readable = (usable or not selection.faults.count) and not self.problems
-        notes = tuple((inferred | self.notes).items())
-        return SourceReport(source.role, source.path, self.format, selection.count, found, notes, readable)
+        configured = dict(self.source.fields)
+        inferred |= {field: name for field, name in self.fields.names.items() if field not in configured}
+        if not self.source.timezone and self.fields.columns.keys() & TIME_FIELDS:
+            inferred["timezone"] = f"{self.mapping.settings.zone}, for times that name none"
+        return inferred
 
-    def _is_there(self, name: str, field: str, rows: list[Row]) -> bool:
-        if find_column(name, self.keys) and ("." not in name or name in self.keys):
-            return True
-        if any(self._value(row, field) is not None for row in rows):
-            return True
-        # Runs that are still open have no result yet.
-        may_be_open = self.source.role == "manifests" or "end" in self.layout.fields_for(self.keys).columns
-        return field in ("status", "exit_code") and may_be_open and not any(self._value(row, "end") for row in rows)
+    def _missing_fields(self, rows: list[Row]) -> list[str]:
+        """Return a problem for each essential field that the config maps to a key that these rows don't have."""
+        return [
+            f"`fields` maps {field} to {name}, which the records don't have; they have {list_keys(self.keys)}"
+            for field, name in self.source.fields
+            if field in _ESSENTIAL_FIELDS and rows and self._is_missing(field, name, rows)
+        ]
 
+    def _is_missing(self, field: str, name: str, rows: list[Row]) -> bool:
+        """Return whether the rows should have the key that the config names for a field, and none has."""
+        is_nested = "." in name and name not in self.keys  # then having its first key proves nothing
+        if find_column(name, self.keys) and not is_nested:
+            return False
+        if any(self._value_of(row, field) is not None for row in rows):
+            return False
+        is_result = field in ("status", "exit_code")
+        return not (is_result and self._may_all_be_open(rows))  # runs that are still open have no result yet
 
-def _has(layout: FieldMapping, keys: tuple[str, ...], fields: Collection[str]) -> bool:
-    return not layout.fields_for(keys).columns.keys().isdisjoint(fields)
+    def _may_all_be_open(self, rows: list[Row]) -> bool:
+        can_hold_open_runs = self.source.role == "manifests" or "end" in self.fields.columns
+        return can_hold_open_runs and not any(self._value_of(row, "end") for row in rows)
 
-
-def _records(parts: list[Part]) -> str | None:
-    return next((part.traits.records for part in parts if part.traits.records), None)
+    def _value_of(self, row: Row, field: str) -> object:
+        return self.mapping.fields_for(tuple(row.record)).values(row.record).get(field)

@@ -18,15 +18,20 @@ def living_pids() -> frozenset[int] | None:
     return frozenset(all_pids()) if can_see_all_processes() else None
 
 
-def may_be_alive(pid: int | None, written: float) -> bool:
-    return written >= earliest_live_record() and _had_started(pid, written + CLOCK_ERROR)
+def may_be_alive(pid: int | None, recorded_at: float) -> bool:
+    """Return whether a record could be of the process that now has its pid, even if its time is far out."""
+    return recorded_at >= earliest_live_record() and _has_lived_since(pid, recorded_at + CLOCK_ERROR)
 
 
 def is_alive(run: Run) -> bool:
+    """Return whether a run's process is on this host, and has been since the run began."""
     is_here = not run.host or same_host(run.host, hostname())
-    return is_here and _had_started(run.pid, run.time + SLACK)
+    return is_here and _has_lived_since(run.pid, run.time + SLACK)
 
 
-def _had_started(pid: int | None, time: float) -> bool:
-    seen = live_process(pid) if pid else None
-    return seen is not None and (seen.started or 0) <= time
+def _has_lived_since(pid: int | None, time: float) -> bool:
+    """Return whether a process with this pid is alive, and had started by this time."""
+    if not pid:
+        return False
+    process = live_process(pid)
+    return process is not None and (process.started or 0) <= time

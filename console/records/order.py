@@ -1,7 +1,11 @@
-"""The order in which rows were written, which decides between those that have the same time."""
+"""The order in which rows were written, and what it decides.
+
+It decides between rows that have the same time. And when the clocks go back, a time with no zone could be either of
+two, and the order tells which.
+"""
 
 from collections.abc import Collection, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from itertools import groupby, pairwise
 from operator import gt, lt
 
@@ -12,12 +16,16 @@ from console.records.field_mapping import TIME_FIELDS, FieldMapping
 from console.records.rows import Row
 from console.text.times import parse_time
 
+_SAME_CLOCK_SECONDS = 30  # by which an hourly job's two starts in a repeated hour may differ on the clock
+
 
 def is_newest_first(times: Sequence[float] | Sequence[str]) -> bool:
-    """Tell whether these times, given in their file's order, mostly fall."""
+    """Return whether these times, given in their file's order, mostly fall."""
     if len(times) < 3:  # two rows show too little, as the clocks may have gone back between them
         return False
-    return sum(map(gt, times, times[1:])) > sum(map(lt, times, times[1:]))
+    falls = sum(map(gt, times, times[1:]))
+    rises = sum(map(lt, times, times[1:]))
+    return falls > rises
 
 
 def written_order(
@@ -30,80 +38,107 @@ def written_order(
     """
     if not may_be_copied and len(set(times)) == len(times) and times == sorted(times):
         return list(range(len(rows)))
-    files = []
+    positions_by_file = []
     for path, group in groupby(range(len(rows)), lambda position: rows[position].file.path):
         positions = list(group)
-        if len(positions) > 1 and _runs_backwards([times[position] for position in positions], path in newest_first):
+        if len(positions) > 1 and _is_backwards([times[position] for position in positions], path in newest_first):
             positions.reverse()
-        files.append(positions)
+        positions_by_file.append(positions)
     if may_be_copied:
-        return _without_copies(files, rows)
-    return [position for positions in files for position in positions]
+        return _without_copies(positions_by_file, rows)
+    return [position for positions in positions_by_file for position in positions]
 
 
-def _runs_backwards(times: list[float], is_known_to: bool) -> bool:
+def _is_backwards(times: list[float], is_known_backwards: bool) -> bool:
+    """Return whether one file's rows are newest first. If all have one time, only what is known of the file can say."""
     if times != sorted(times):
         return is_newest_first(times)
-    return is_known_to and times[0] == times[-1]
+    return is_known_backwards and times[0] == times[-1]
 
 
-def _without_copies(files: list[list[int]], rows: Sequence[Row]) -> list[int]:
+def _without_copies(positions_by_file: list[list[int]], rows: Sequence[Row]) -> list[int]:
     """Drop the older of two equal rows, where a newer file begins with a row that an older one has."""
     texts = [repr(row.record) for row in rows]
     kept: list[int] = []
-    seen: set[str] = set()
-    for positions in files:
-        own = {texts[position] for position in positions}
-        if texts[positions[0]] in seen:
-            kept = [position for position in kept if texts[position] not in own]
+    in_older_files: set[str] = set()
+    for positions in positions_by_file:
+        in_this_file = {texts[position] for position in positions}
+        if texts[positions[0]] in in_older_files:
+            kept = [position for position in kept if texts[position] not in in_this_file]
         kept += positions
-        seen |= own
+        in_older_files |= in_this_file
     return kept
 
 
-def by_row_number(runs: list[Run]) -> list[Run]:
+def sort_by_row_number(runs: list[Run]) -> list[Run]:
     """Order runs of equal time by their ids, if those count up with time. A view may list its rows in any order."""
-    if len({run.time for run in runs}) == len(runs) or len({run.location and run.location.path for run in runs}) > 1:
+    has_ties = len({run.time for run in runs}) < len(runs)
+    if not has_ties or not _are_numbered_in_one_file(runs):
         return runs
-    if not all(run.id and run.id.isdecimal() and len(run.id) < 20 for run in runs):
-        return runs
-    numbered = sorted(runs, key=lambda run: int(run.id or 0))
-    counts_up = all(before.time <= after.time for before, after in pairwise(numbered))
-    return numbered if counts_up else runs
+    by_number = sorted(runs, key=lambda run: int(run.id or 0))
+    counts_up = all(before.time <= after.time for before, after in pairwise(by_number))
+    return by_number if counts_up else runs
 
 
-SAME_MOMENT = 30  # seconds by which an hourly job's two starts may differ on the clock
+def _are_numbered_in_one_file(runs: list[Run]) -> bool:
+    paths = {run.location and run.location.path for run in runs}
+    return len(paths) <= 1 and all(run.id and run.id.isdecimal() and len(run.id) < 20 for run in runs)
 
 
-def place_in_order(runs: list[Run], rows: list[Row], layout: FieldMapping) -> None:
-    """Moves those of the second pass to it, in place. Both lists are in the order of writing."""
-    if layout.zone is UTC or len(runs) < 2:
+def resolve_repeated_hour(runs: list[Run], rows: list[Row], mapping: FieldMapping) -> None:
+    """Move, in place, the runs that were written in the second pass through a repeated hour to that pass.
+
+    `rows` are the runs' own rows. Both lists are in the order of writing.
+    """
+    if mapping.zone is UTC or len(runs) < 2:
         return
     times = [run.time for run in runs]
-    for at in [at for at, (before, time) in enumerate(pairwise(times), 1) if time < before + SAME_MOMENT]:
-        while at < len(runs) and _goes_back(runs[at - 1], runs[at]) and (shift := _shift(runs[at], rows[at], layout)):
-            run = runs[at]
-            ended = run.ended and run.ended + _repeat(run.ended, layout)
-            started = run.started and run.started + shift
-            duration = ended - started if started and ended and ended >= started else run.duration
-            runs[at] = replace(run, started=started, ended=ended, duration=duration)
-            at += 1
+    for index, (previous, time) in enumerate(pairwise(times), 1):
+        if time < previous + _SAME_CLOCK_SECONDS:
+            _move_to_second_pass(runs, rows, index, mapping)
 
 
-def _goes_back(before: Run, run: Run) -> bool:
-    return run.time < before.time + (0 if before.outcome is Outcome.RUNNING else SAME_MOMENT)
+def _move_to_second_pass(runs: list[Run], rows: list[Row], first: int, mapping: FieldMapping) -> None:
+    """Move each run from `first` on to the second pass, for as long as each would be out of order in the first."""
+    for index in range(first, len(runs)):
+        run = runs[index]
+        if not _goes_back(runs[index - 1], run):
+            return
+        shift = _seconds_until_repeat(run.time, mapping.zone)
+        if not shift or not _names_no_zone(rows[index], mapping):
+            return
+        runs[index] = _shifted(run, shift, mapping.zone)
 
 
-def _repeat(time: float, layout: FieldMapping) -> float:
-    """How much later the clock reads the same again, or 0."""
-    return round(datetime.fromtimestamp(time, layout.zone).replace(fold=1).timestamp() - time)
+def _goes_back(previous: Run, run: Run) -> bool:
+    """Return whether a run's time is too early for it to follow the previous one. An end may follow a start at once."""
+    if previous.outcome is Outcome.RUNNING:
+        return run.time < previous.time
+    return run.time < previous.time + _SAME_CLOCK_SECONDS
 
 
-def _shift(run: Run, row: Row, layout: FieldMapping) -> float:
-    if not (shift := _repeat(run.time, layout)):
-        return 0
-    shape = layout.fields_for(tuple(row.record))
-    values = shape.values(row.record)
-    field = next((field for field in TIME_FIELDS if shape.time(values, field)), None)
-    names_no_zone = field and parse_time(values[field], UTC, layout.settings.time_format) != shape.time(values, field)
-    return shift if names_no_zone else 0
+def _seconds_until_repeat(time: float, zone: tzinfo) -> float:
+    """Return how much later the clock reads the same again, or 0 if it never does."""
+    return round(datetime.fromtimestamp(time, zone).replace(fold=1).timestamp() - time)
+
+
+def _names_no_zone(row: Row, mapping: FieldMapping) -> bool:
+    """Return whether a row's time is a bare local time, which would be another moment if it were read as UTC."""
+    fields = mapping.fields_for(tuple(row.record))
+    values = fields.values(row.record)
+    for field in TIME_FIELDS:
+        if time := fields.time(values, field):
+            return parse_time(values[field], UTC, mapping.settings.time_format) != time
+    return False
+
+
+def _shifted(run: Run, shift: float, zone: tzinfo) -> Run:
+    """Return a run with its start moved later, and its end too if that is also in the repeated hour."""
+    started, ended, duration = run.started, run.ended, run.duration
+    if started:
+        started += shift
+    if ended:
+        ended += _seconds_until_repeat(ended, zone)
+    if started and ended and ended >= started:
+        duration = ended - started
+    return replace(run, started=started, ended=ended, duration=duration)

@@ -1,109 +1,141 @@
-"""Joining a run's start row to its end row."""
+"""Joining a run's start row to its end row. Each row comes as a `Run` of its own."""
 
 from collections import Counter
 from collections.abc import Callable
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from console.model.records import Outcome, Run
 
 START_WORDS = ("start", "started")
-_CARRIED = ("slot", "id", "key", "exit_code", "items", "stage", "entry", "log", "pid", "host")
+_SAME_START_SECONDS = 2  # by which a start row's time may differ from the start in its end row
+_CARRIED_FIELDS = ("slot", "id", "key", "exit_code", "items", "stage", "entry", "log", "pid", "host")
 
 
 def pair_rows(
     rows: list[Run], by_id: bool, appended: bool, is_alive: Callable[[Run], bool] = lambda run: False
 ) -> list[Run]:
-    """Runs, oldest first, from rows in the order in which they were written.
+    """Join rows, given in the order in which they were written, into runs, oldest first.
 
     `by_id` is false when ids only number the rows. `appended` is for formats whose rows are never updated.
     `is_alive` says whether a start's process is still there, in which case another process's row does not end it.
     """
     if not any(row.outcome is Outcome.RUNNING for row in rows):
         return sorted(rows, key=lambda row: row.time)
-    runs = _Runs(by_id)
+    pairer = _RowPairer(by_id, appended, is_alive)
     for row in _in_time_order(rows, by_id):
-        position, same_id = runs.start_for(row)
-        if position is None or not _continues(runs.all[position], row, same_id, appended):
-            runs.add(row)
-            continue
-        start = runs.all[position]
-        if not same_id and _are_of_two_processes(start, row) and is_alive(start):
-            runs.add(row)
-        else:
-            runs.join(position, row)
-    return runs.all
+        pairer.add(row)
+    return pairer.runs
 
 
-class _Runs:
-    """The runs so far, and where the open ones are among them."""
+class _OpenStart(Struct, gc=False):
+    """An open run to which a row may belong."""
 
-    def __init__(self, by_id: bool) -> None:
-        self.all: list[Run] = []
+    position: int  # among the runs so far
+    has_same_id: bool
+
+
+class _RowPairer:
+    """Builds runs from rows that come in order of time, and keeps track of where the open ones are."""
+
+    def __init__(self, by_id: bool, appended: bool, is_alive: Callable[[Run], bool]) -> None:
+        self.runs: list[Run] = []
         self._by_id = by_id
-        self._with_id: dict[str | None, int] = {}
-        self._with_pid: dict[int | None, int] = {}
-        self._latest_id: str | None = None
-
-    def start_for(self, row: Run) -> tuple[int | None, bool]:
-        """Return the position of the open run that a row may belong to, and whether they share an id."""
-        id = row.id if self._by_id else None
-        is_end = row.outcome is not Outcome.RUNNING
-        if is_end and not id and row.pid and (position := self._if_open(self._with_pid.get(row.pid))) is not None:
-            return position, False
-        position = self._if_open(self._with_id.get(id))
-        if position is None and is_end and None in (id, self._latest_id):  # only one of the two rows has an id
-            return self._if_open(self._with_id.get(self._latest_id)), False
-        return position, bool(id)
-
-    def _if_open(self, position: int | None) -> int | None:
-        return position if position is not None and self.all[position].outcome is Outcome.RUNNING else None
+        self._appended = appended
+        self._is_alive = is_alive
+        self._start_by_id: dict[str | None, int] = {}
+        self._start_by_pid: dict[int | None, int] = {}
+        self._latest_start_id: str | None = None
 
     def add(self, row: Run) -> None:
+        """Join a row to the open run that it continues, or else make it a new run."""
+        row_id = row.id if self._by_id else None
+        start = self._find_start(row, row_id)
+        if start and self._belongs_to(start, row):
+            self.runs[start.position] = _join(self.runs[start.position], row)
+            return
         if row.outcome is Outcome.RUNNING:
-            self._latest_id = row.id if self._by_id else None
-            self._with_id[self._latest_id] = self._with_pid[row.pid] = len(self.all)
-        self.all.append(row)
+            self._latest_start_id = row_id
+            self._start_by_id[row_id] = self._start_by_pid[row.pid] = len(self.runs)
+        self.runs.append(row)
 
-    def join(self, position: int, row: Run) -> None:
-        self.all[position] = _joined(self.all[position], row)
+    def _find_start(self, row: Run, row_id: str | None) -> _OpenStart | None:
+        """Find the open run to which a row may belong: by its pid, by its id, or as the latest to start."""
+        is_end = row.outcome is not Outcome.RUNNING
+        if is_end and not row_id and row.pid:
+            start = self._if_open(self._start_by_pid.get(row.pid), has_same_id=False)
+            if start:
+                return start
+        start = self._if_open(self._start_by_id.get(row_id), has_same_id=bool(row_id))
+        either_lacks_id = row_id is None or self._latest_start_id is None
+        if start is None and is_end and either_lacks_id:
+            return self._if_open(self._start_by_id.get(self._latest_start_id), has_same_id=False)
+        return start
 
+    def _if_open(self, position: int | None, has_same_id: bool) -> _OpenStart | None:
+        """Return the run at a position as a start, unless there is none or it has been closed."""
+        if position is None or self.runs[position].outcome is not Outcome.RUNNING:
+            return None
+        return _OpenStart(position, has_same_id)
 
-def _are_of_two_processes(start: Run, row: Run) -> bool:
-    return bool(start.pid and row.pid and start.pid != row.pid)
+    def _belongs_to(self, start: _OpenStart, row: Run) -> bool:
+        """Return whether a row reports on an open run, and is not a run of its own."""
+        if row.outcome is Outcome.RUNNING:  # a report of progress, unless it says that it is a start
+            return start.has_same_id and (row.word or "start").lower() not in START_WORDS
+        if start.has_same_id:
+            return True
+        run = self.runs[start.position]
+        if not _fits_as_end(run, row, self._appended):
+            return False
+        is_from_another_process = bool(run.pid and row.pid and run.pid != row.pid)
+        return not (is_from_another_process and self._is_alive(run))
 
 
 def _in_time_order(rows: list[Run], by_id: bool) -> list[Run]:
-    """Sort by time, then as written. An id's only start goes before its end, which may be in an older file."""
-    starts = Counter(row.id for row in rows if by_id and row.id and row.outcome is Outcome.RUNNING)
-    first_at: dict[tuple[str | None, float], int] = {}
+    """Sort rows by time, then as written. An id's only start goes before its end, which may be in an older file."""
+    start_counts = Counter(row.id for row in rows if by_id and row.id and row.outcome is Outcome.RUNNING)
+    first_positions: dict[tuple[str | None, float], int] = {}
     keys: list[tuple[float, float]] = []
     for position, row in enumerate(rows):
-        time, place = row.time, float(position)
-        if row.id and starts[row.id] == 1:
-            first = first_at.setdefault((row.id, time), position)
+        time = row.time
+        rank = float(position)
+        if row.id and start_counts[row.id] == 1:
+            first_position = first_positions.setdefault((row.id, time), position)
             if row.outcome is Outcome.RUNNING:
-                place = first - 0.5
-        keys.append((time, place))
+                rank = first_position - 0.5  # just before the first row with its id and time
+        keys.append((time, rank))
     return [rows[position] for position in sorted(range(len(rows)), key=keys.__getitem__)]
 
 
-def _continues(start: Run, row: Run, same_id: bool, appended: bool) -> bool:
-    if row.outcome is Outcome.RUNNING:  # a report of progress, unless it says that it is a start
-        return same_id and (row.word or "start").lower() not in START_WORDS
-    if same_id or row.lone or row.started == start.started:
-        return same_id or not (start.key and row.key and start.key != row.key)
+def _fits_as_end(start: Run, row: Run, appended: bool) -> bool:
+    """Return whether a finished row's times and key let it end a start with which it shares no id."""
+    if row.lone or row.started == start.started:
+        has_another_key = bool(start.key and row.key and start.key != row.key)
+        return not has_another_key
     if row.started is None:
         return False
     if row.ended is not None:  # a whole run: it closes this start only if it began with it
-        return abs(row.started - start.time) <= 2 and appended
+        return appended and abs(row.started - start.time) <= _SAME_START_SECONDS
     return appended or (start.word or "").lower() in START_WORDS
 
 
-def _joined(start: Run, row: Run) -> Run:
-    carried = {name: getattr(start, name) for name in _CARRIED if getattr(row, name) is None}
-    ended = row.ended or (row.started if row.started != start.started or row.lone else None)
-    if row.outcome is Outcome.RUNNING:
-        ended = None
-    duration = row.duration if row.duration is not None or ended is None else max(0.0, ended - start.time)
+def _join(start: Run, row: Run) -> Run:
+    """Make one run of a start and a later row. The row's values win, and the start fills in those that it lacks."""
+    carried = {name: getattr(start, name) for name in _CARRIED_FIELDS if getattr(row, name) is None}
+    ended = _end_time(start, row)
+    duration = row.duration
+    if duration is None and ended is not None:
+        duration = max(0.0, ended - start.time)
     return replace(row, started=start.started, ended=ended, lone=False, duration=duration, **carried)
+
+
+def _end_time(start: Run, row: Run) -> float | None:
+    """Return when a later row says that a run ended. Its own start will do, unless that only repeats the run's."""
+    if row.outcome is Outcome.RUNNING:
+        return None
+    if row.ended:
+        return row.ended
+    if row.lone or row.started != start.started:
+        return row.started
+    return None

@@ -1,8 +1,8 @@
-"""A job's rows as runs, entries or beats."""
+"""Reading a job's rows as runs, queue entries or heartbeats."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -14,172 +14,269 @@ from console.records.files import FileListing
 from console.records.hints import advise_setting
 from console.records.job_rows import JobRows
 from console.records.living import may_be_alive
-from console.records.order import by_row_number, place_in_order
+from console.records.order import resolve_repeated_hour, sort_by_row_number
 from console.records.pairing import pair_rows
 from console.records.rows import Row, Selection, SurveyGoal, describe
 from console.records.runs import run_from_record
-from console.records.statuses import unknown_words
+from console.records.statuses import unknown_status_problems
 from console.records.values import normalise_name
 
-T = TypeVar("T")
+ALL_TIME = TimeWindow(0)
+# How many runs before the window are decoded in search of a success, before a survey says how far back to go on.
+RUNS_BEFORE_SURVEY = 200
+_WITHOUT_RESULT = (Outcome.RAN, Outcome.SKIPPED)
 
-EVERYTHING = TimeWindow(0)
-NEARBY = 200  # runs before the span that are decoded in search of a success, before a survey says how far to go on
-_NO_NEWS = (Outcome.RAN, Outcome.SKIPPED)
+
+class _DecodedRuns(NamedTuple):
+    """A selection of rows, and the runs that were made of it, oldest first."""
+
+    selection: Selection
+    runs: list[Run]
+    past: list[Run]  # those of the runs that are not after the window
 
 
-def read_runs(choice: JobRows, span: TimeWindow) -> Reading[Run]:
-    """Read the span, all that has happened since the last success, and any older run that may still be going."""
-    selection, runs, past = _read_far_enough(choice, span)
-    settled = _settled_at(choice, past)
-    choice.wants_older |= settled is None or (not selection.more and (not past or past[0].time >= span.since))
-    cut = _older_than_needed([run.time for run in past], span)
-    cut = next((at for at in range(settled or 0, cut) if past[at].outcome not in _NO_NEWS), cut)
-    still_open = [run for run in past[:cut] if _is_watched_at_any_age(run)]
-    if still_open and choice.layout.is_timed and past[cut:] and past[cut].time >= span.since:
-        cut -= 1  # the runs that are left out must not look like a gap that reaches into the span
-        still_open = [run for run in still_open if run is not past[cut]]
-    items = (*still_open, *past[cut:])
-    problems = unknown_words([run.word or "" for run in items if run.outcome is Outcome.UNKNOWN])
-    first = selection.first if selection.more else runs[0].time if runs else None
-    return Reading(items, choice.report(selection, bool(runs), problems), first, choice.is_latest_only(selection))
+def read_runs(job_rows: JobRows, window: TimeWindow) -> Reading[Run]:
+    """Read the window, all that has happened since the last success, and any older run that may still be going."""
+    selection, runs, past = _read_far_enough(job_rows, window)
+    last_success = _index_of_last_success(job_rows, past)
+    reaches_before_window = selection.more or (bool(past) and past[0].time < window.since)
+    if last_success is None or not reaches_before_window:
+        job_rows.wants_older = True
+    needed = _runs_that_matter(job_rows, past, window, last_success)
+    problems = unknown_status_problems([run.word or "" for run in needed if run.outcome is Outcome.UNKNOWN])
+    first_time = None
+    if selection.more:
+        first_time = selection.first
+    elif runs:
+        first_time = runs[0].time
+    report = job_rows.report(selection, is_any_usable=bool(runs), problems=problems)
+    return Reading(needed, report, first_time, job_rows.is_latest_only(selection))
+
+
+def _runs_that_matter(
+    job_rows: JobRows, past: list[Run], window: TimeWindow, last_success: int | None
+) -> tuple[Run, ...]:
+    """Drop the runs from before both the window and the last success, other than those that may still be going."""
+    first_kept = _first_needed([run.time for run in past], window)
+    for index in range(last_success or 0, first_kept):
+        if past[index].outcome not in _WITHOUT_RESULT:
+            first_kept = index
+            break
+    still_open = [run for run in past[:first_kept] if _is_watched_at_any_age(run)]
+    begins_in_window = first_kept < len(past) and past[first_kept].time >= window.since
+    if still_open and job_rows.mapping.is_timed and begins_in_window:
+        first_kept -= 1  # the runs that are left out must not look like a gap that reaches into the window
+        still_open = [run for run in still_open if run is not past[first_kept]]
+    return (*still_open, *past[first_kept:])
 
 
 def _is_watched_at_any_age(run: Run) -> bool:
+    """Return whether a run is an open manifest, or an open row whose process may still be there."""
     return run.outcome is Outcome.RUNNING and (run.origin == "manifests" or may_be_alive(run.pid, run.time))
 
 
-def _read_far_enough(choice: JobRows, span: TimeWindow) -> tuple[Selection, list[Run], list[Run]]:
-    """Return a selection, its runs, and those of them that are not after the span."""
-    wanted = span
-    if choice.layout.is_timed and choice.has("pid"):
-        wanted = _reaching(span, choice.oldest(SurveyGoal.LIVE))
+def _first_needed(times: Sequence[float], window: TimeWindow) -> int:
+    """Return the index of the first of these sorted times that is in the window, or among the last `window.keep`."""
+    return max(0, min(bisect_left(times, window.since), len(times) - window.keep))
+
+
+def _read_far_enough(job_rows: JobRows, window: TimeWindow) -> _DecodedRuns:
+    """Select ever more rows, until they cover the window, the last success and every run that may be alive."""
+    selected = window
+    if job_rows.mapping.is_timed and job_rows.has("pid"):
+        selected = _extend_back_to(window, job_rows.oldest(SurveyGoal.LIVE))
     while True:
-        selection = choice.select(wanted)
-        runs = _runs(choice, selection)
-        past = runs if span.until is None else [run for run in runs if run.time <= span.until]
-        if not selection.more:
-            return selection, runs, past
-        settled = _settled_at(choice, past)
-        older = bisect_left(past, span.since, key=lambda run: run.time)
-        # The oldest may be an end row whose start was left out, so there must be one to spare.
-        covers_span = older and len(past) > span.keep
-        if covers_span and settled is not None and not _may_skip_some(selection, past, settled, wanted):
-            return selection, runs, past
-        if covers_span and older > NEARBY and past[0].outcome in _NO_NEWS:  # some ledgers never state a result
-            oldest = choice.oldest(SurveyGoal.RESULTS)
-            if oldest is None or oldest >= wanted.since:
-                return selection, runs, past
-            if oldest >= past[0].time:
-                wanted = _reaching(wanted, oldest)
-                continue
-        wanted = replace(wanted, keep=2 * max(wanted.keep, len(selection.rows)) + 4)
+        selection = job_rows.select(selected)
+        runs = past = _decode_runs(job_rows, selection)
+        if window.until is not None:
+            past = [run for run in runs if run.time <= window.until]
+        decoded = _DecodedRuns(selection, runs, past)
+        wider = _next_window(job_rows, decoded, window, selected)
+        if wider is None:
+            return decoded
+        selected = wider
 
 
-def _reaching(span: TimeWindow, time: float | None) -> TimeWindow:
-    return span if time is None or time >= span.since else replace(span, since=time)
+def _next_window(
+    job_rows: JobRows, decoded: _DecodedRuns, window: TimeWindow, selected: TimeWindow
+) -> TimeWindow | None:
+    """Return a wider window to select after `selected`, or None if what that gave is enough to judge `window`."""
+    selection, _, past = decoded
+    if not selection.more:
+        return None
+    with_more_rows = replace(selected, keep=2 * max(selected.keep, len(selection.rows)) + 4)
+    runs_before_window = bisect_left(past, window.since, key=lambda run: run.time)
+    # The oldest may be an end row whose start was left out, so there must be one to spare.
+    covers_window = runs_before_window > 0 and len(past) > window.keep
+    if not covers_window:
+        return with_more_rows
+    last_success = _index_of_last_success(job_rows, past)
+    if last_success is not None and not _may_have_holes_after(last_success, decoded, selected):
+        return None
+    if runs_before_window > RUNS_BEFORE_SURVEY and past[0].outcome in _WITHOUT_RESULT:
+        oldest_result = job_rows.oldest(SurveyGoal.RESULTS)  # some ledgers never state a result
+        if oldest_result is None or oldest_result >= selected.since:
+            return None
+        if oldest_result >= past[0].time:
+            return _extend_back_to(selected, oldest_result)
+    return with_more_rows
 
 
-def _settled_at(choice: JobRows, past: list[Run]) -> int | None:
-    """The position of the last success, or None if it may be further back. Trouble after it is open at any age."""
-    for position in range(len(past) - 1, -1, -1):
-        run = past[position]
-        is_backfill = run.slot and run.slot < past[max(0, position - 2)].time  # which closes no later slot's failure
+def _extend_back_to(window: TimeWindow, time: float | None) -> TimeWindow:
+    """Return the window, made to begin at this time if that is earlier."""
+    if time is None or time >= window.since:
+        return window
+    return replace(window, since=time)
+
+
+def _index_of_last_success(job_rows: JobRows, past: list[Run]) -> int | None:
+    """Find the last success, after which trouble is open at any age. Return None if it may be further back.
+
+    A source that can't state a result has no trouble to find, and gives the index past the last run.
+    """
+    for index in reversed(range(len(past))):
+        run = past[index]
+        is_backfill = run.slot and run.slot < past[max(0, index - 2)].time  # which closes no later slot's failure
         if run.outcome is Outcome.OK and not is_backfill:
-            return position
-    return None if choice.has("status", "exit_code", "error") or "{status}" in choice.source.path else len(past)
+            return index
+    can_state_results = job_rows.has("status", "exit_code", "error") or "{status}" in job_rows.source.path
+    return None if can_state_results else len(past)
 
 
-def _may_skip_some(selection: Selection, past: list[Run], position: int, wanted: TimeWindow) -> bool:
-    """Each file gives its own last few rows, so far enough back there are holes between them. A run may be two rows."""
-    if position >= len(past) - wanted.keep // 2 or past[position].time >= wanted.since:
+def _may_have_holes_after(index: int, decoded: _DecodedRuns, selected: TimeWindow) -> bool:
+    """Return whether runs after the one at this index may have been left out.
+
+    Each file gives its own last few rows, so far enough back there are holes between them.
+    """
+    is_among_last = index >= len(decoded.past) - selected.keep // 2  # a run may be two rows
+    if is_among_last or decoded.past[index].time >= selected.since:
         return False
-    return selection.more and len({row.file.path for row in selection.rows}) > 1
+    return len({row.file.path for row in decoded.selection.rows}) > 1
 
 
-def _older_than_needed(times: Sequence[float], span: TimeWindow) -> int:
-    return max(0, min(bisect_left(times, span.since), len(times) - span.keep))
+def _decode_runs(job_rows: JobRows, selection: Selection) -> list[Run]:
+    """Make runs of a selection, oldest first, with each start row joined to its end row."""
+    runs, rows = _decode_rows(job_rows, selection)
+    order = job_rows.written_order(rows, [run.time for run in runs])
+    runs = [runs[position] for position in order]
+    is_ledger = job_rows.mapping.settings.role == "ledger"
+    if is_ledger:
+        resolve_repeated_hour(runs, [rows[position] for position in order], job_rows.mapping)
+    may_have_two_rows_a_run = job_rows.appended or (is_ledger and not _has_whole_files(job_rows, selection))
+    if not may_have_two_rows_a_run:
+        return sorted(runs, key=lambda run: run.time)
+    ids_number_rows = _are_ids_row_numbers(job_rows, runs)
+    if ids_number_rows:
+        runs = sort_by_row_number(runs)
+    return pair_rows(runs, by_id=not ids_number_rows, appended=job_rows.appended, is_alive=job_rows.is_alive)
 
 
-def _runs(choice: JobRows, selection: Selection) -> list[Run]:
-    layout, format = choice.layout, choice.format
-    shape = layout.fields_for(choice.keys)
-    is_ledger = layout.settings.role == "ledger"
-    records_ends = choice.records_ends
-    rows: list[Run] = []
-    written: list[Row] = []
+def _decode_rows(job_rows: JobRows, selection: Selection) -> tuple[list[Run], list[Row]]:
+    """Convert each row to a run, and return the runs and their rows. A bad row is added to the selection's faults."""
+    mapping, format, records_ends = job_rows.mapping, job_rows.format, job_rows.records_ends
+    runs: list[Run] = []
+    rows: list[Row] = []
     for row in selection.rows:
         try:
-            run = row.memo or run_from_record(row, layout, format, records_ends)
+            run = row.memo or run_from_record(row, mapping, format, records_ends)
         except ValueError as error:
             selection.faults.add(f"{describe(row.file, row.address, format)}: {error}")
             continue
-        if not layout.is_timed:  # every manifest is looked at on each change, since any may be open
+        if not mapping.is_timed:  # every manifest is looked at on each change, since any may be open
             row.memo = run
         if run:
-            rows.append(run)
-            written.append(row)
-    order = choice.written_order(written, [run.time for run in rows])
-    rows = [rows[position] for position in order]
-    if is_ledger:
-        place_in_order(rows, [written[position] for position in order], layout)
-    if not (choice.appended or (is_ledger and all(row.address or format == "sqlite" for row in selection.rows))):
-        return sorted(rows, key=lambda run: run.time)
-    ids = [run.id for run in rows if run.id]
-    column = shape.names.get("id", "")
-    numbers = normalise_name(column) == "id" and len(set(ids)) == len(ids) and all(id.isdecimal() for id in ids)
-    if numbers or column == choice.row_number:
-        return pair_rows(by_row_number(rows), False, choice.appended, choice.is_alive)
-    return pair_rows(rows, True, choice.appended, choice.is_alive)
+            runs.append(run)
+            rows.append(row)
+    return runs, rows
 
 
-def read_entries(choice: JobRows) -> Reading[Entry]:
-    selection = choice.select(EVERYTHING)
+def _has_whole_files(job_rows: JobRows, selection: Selection) -> bool:
+    """Return whether any of the selected records is a file by itself."""
+    return job_rows.format != "sqlite" and not all(row.address for row in selection.rows)
+
+
+def _are_ids_row_numbers(job_rows: JobRows, runs: list[Run]) -> bool:
+    """Return whether the ids only number the rows, and so can't say which two rows are one run."""
+    column = job_rows.fields.names.get("id", "")
+    if column == job_rows.row_number:
+        return True
+    ids = [run.id for run in runs if run.id]
+    return normalise_name(column) == "id" and len(set(ids)) == len(ids) and all(map(str.isdecimal, ids))
+
+
+def read_entries(job_rows: JobRows) -> Reading[Entry]:
+    """Read all of a queue. If it is a log of changes, only each id's last line counts."""
+    selection = job_rows.select(ALL_TIME)
     entries = []
     for row in selection.rows:
-        row.memo = entry = row.memo or entry_from_record(row, choice.layout, choice.format)
-        entries.append(entry)
-    if choice.format in ("jsonl", "logfmt", "lines") and len(folded := fold_change_log(entries)) < len(entries):
-        choice.notes["entries"] = "a log of changes, so each id's last line counts"
-        entries = folded
-    problems = unknown_words([entry.status for entry in entries if entry.phase is Phase.UNKNOWN])
-    has_field = "status" in choice.layout.fields_for(choice.keys).columns or any(entry.status for entry in entries)
-    if entries and not has_field and choice.layout.statuses.phase("") is None:
+        row.memo = row.memo or entry_from_record(row, job_rows.mapping, job_rows.format)
+        entries.append(row.memo)
+    if job_rows.format in ("jsonl", "logfmt", "lines"):
+        latest = fold_change_log(entries)
+        if len(latest) < len(entries):
+            job_rows.notes["entries"] = "a log of changes, so each id's last line counts"
+            entries = latest
+    problems = unknown_status_problems([entry.status for entry in entries if entry.phase is Phase.UNKNOWN])
+    if entries and _lacks_statuses(job_rows, entries):
         problems.append(
-            f"no entry has a status among {list_keys(choice.keys) or 'its fields'};"
+            f"no entry has a status among {list_keys(job_rows.keys) or 'its fields'};"
             ' if waiting entries have none, map "" to waiting in `status`;'
             f" else name its field {advise_setting('fields', {'status': 'NAME'})}"
         )
-    return Reading(tuple(entries), choice.report(selection, bool(entries), problems))
+    return Reading(tuple(entries), job_rows.report(selection, is_any_usable=bool(entries), problems=problems))
 
 
-def read_beats(choice: JobRows, span: TimeWindow) -> Reading[Beat]:
-    selection = choice.select(span)
+def _lacks_statuses(job_rows: JobRows, entries: list[Entry]) -> bool:
+    """Return whether a queue has no status field, and the config does not say what having no status means."""
+    has_status = "status" in job_rows.fields.columns or any(entry.status for entry in entries)
+    return not has_status and job_rows.mapping.statuses.phase("") is None
+
+
+def read_beats(job_rows: JobRows, window: TimeWindow) -> Reading[Beat]:
+    """Read the heartbeats in a window, from the times in their records."""
+    selection = job_rows.select(window)
     beats: list[Beat] = []
-    written: list[Row] = []
+    rows: list[Row] = []
     for row in selection.rows:
         try:
-            run = run_from_record(row, choice.layout, choice.format, records_ends=False)
+            run = run_from_record(row, job_rows.mapping, job_rows.format, records_ends=False)
         except ValueError as error:
-            selection.faults.add(f"{describe(row.file, row.address, choice.format)}: {error}")
+            selection.faults.add(f"{describe(row.file, row.address, job_rows.format)}: {error}")
             continue
-        if time := run.time if run else choice.layout.time_of(row.record):
-            has_failed = run and (run.outcome in FAILURES or (run.outcome is Outcome.UNKNOWN and run.exit_code))
-            beats.append(Beat(time, "file", not has_failed, run.reason if run else ""))
-            written.append(row)
-    beats = [beats[position] for position in choice.written_order(written, [beat.at for beat in beats])]
-    report = choice.report(selection, bool(beats), [])
-    choice.wants_older |= not _within(beats, span)
-    return Reading(_within(beats, span), report, selection.first, choice.is_latest_only(selection))
+        if beat := _beat_from(job_rows, row, run):
+            beats.append(beat)
+            rows.append(row)
+    order = job_rows.written_order(rows, [beat.at for beat in beats])
+    beats = [beats[position] for position in order]
+    report = job_rows.report(selection, is_any_usable=bool(beats), problems=[])
+    needed = _beats_that_matter(beats, window)
+    if not needed:
+        job_rows.wants_older = True
+    return Reading(needed, report, selection.first, job_rows.is_latest_only(selection))
 
 
-def read_beats_by_mtime(source: Source, listing: FileListing, span: TimeWindow) -> Reading[Beat]:
+def _beat_from(job_rows: JobRows, row: Row, run: Run | None) -> Beat | None:
+    """Make a beat of a row that has a time. A row that says that the job is waiting is no run, but is a good beat."""
+    if run is None:
+        time = job_rows.mapping.time_of(row.record)
+        return Beat(time, "file") if time else None
+    if not run.time:
+        return None
+    has_failed = run.outcome in FAILURES or (run.outcome is Outcome.UNKNOWN and bool(run.exit_code))
+    return Beat(run.time, "file", not has_failed, run.reason)
+
+
+def read_beats_by_mtime(source: Source, listing: FileListing, window: TimeWindow) -> Reading[Beat]:
+    """Read the heartbeats in a window, taking the time at which each file was last touched for one."""
     beats = [Beat(file.mtime) for file in listing.files]
     report = SourceReport(source.role, source.path, "mtime", len(beats), listing.problems)
-    first = min((beat.at for beat in beats), default=None)
-    return Reading(_within(beats, span), report, first, any(file.path == source.path for file in listing.files))
+    first_time = min((beat.at for beat in beats), default=None)
+    is_one_file = any(file.path == source.path for file in listing.files)  # which keeps only its latest beat
+    return Reading(_beats_that_matter(beats, window), report, first_time, is_one_file)
 
 
-def _within(beats: list[Beat], span: TimeWindow) -> tuple[Beat, ...]:
-    past = sorted((beat for beat in beats if span.until is None or beat.at <= span.until), key=lambda beat: beat.at)
-    return tuple(past[_older_than_needed([beat.at for beat in past], span) :])
+def _beats_that_matter(beats: list[Beat], window: TimeWindow) -> tuple[Beat, ...]:
+    """Return the beats in a window, or its last `keep` if it has fewer, oldest first."""
+    past = [beat for beat in beats if window.until is None or beat.at <= window.until]
+    past.sort(key=lambda beat: beat.at)
+    return tuple(past[_first_needed([beat.at for beat in past], window) :])

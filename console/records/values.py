@@ -1,4 +1,4 @@
-"""Single values in other people's records, whether they come typed or as text."""
+"""Reading single values in other people's records, whether they come typed or as text."""
 
 import os
 import re
@@ -14,15 +14,20 @@ Record = dict[str, Any]
 Column = tuple[str, ...]  # a key, then any keys inside it
 
 EMPTY_WORDS = frozenset({"", "-", "null", "none", "nil", "n/a"})
+_NO_MESSAGE_WORDS = EMPTY_WORDS | {"false", "0", "[]", "{}"}
+_BOOLEANS_AS_NUMBERS = {"true": "1", "false": "0"}
+_LONGEST_MESSAGE = 2000
+_LONGEST_PATH = 4096
+_LONGEST_DURATION = 10**8  # seconds
 
 
 def normalise_name(name: str) -> str:
-    """A name without its case or punctuation."""
+    """Return a key's name without its case or punctuation, so that `startedAt` equals `started_at`."""
     return "".join(filter(str.isalnum, name.casefold()))
 
 
 def normalise_job_name(name: str) -> str:
-    """A job's name however it is spelled. Its words stay apart, so that job-1-1 is not job-11."""
+    """Return one form for all spellings of a job's name. Its words stay apart, so that job-1-1 is not job-11."""
     if not name.isascii():
         from unicodedata import normalize
 
@@ -31,6 +36,7 @@ def normalise_job_name(name: str) -> str:
 
 
 def value_at(record: Record, column: Column) -> Any:
+    """Return the value in a column, going into objects, lists and JSON text. Return None if there is none."""
     value = record.get(column[0])
     for key in column[1:]:
         if isinstance(value, str) and value[:1] in "{[":  # JSON kept in a text column
@@ -38,15 +44,17 @@ def value_at(record: Record, column: Column) -> Any:
                 value = msgspec.json.decode(value)
             except (ValueError, RecursionError):
                 return None
-        if isinstance(value, list) and key.isdecimal() and int(key) < len(value):
+        if isinstance(value, dict):
+            value = value.get(key)
+        elif isinstance(value, list) and key.isdecimal() and int(key) < len(value):
             value = value[int(key)]
         else:
-            value = value.get(key) if isinstance(value, dict) else None
+            return None
     return value
 
 
 def as_text(value: object) -> str:
-    """The same text for one value however a format holds it: 4, 4.0 and "4"."""
+    """Convert a value to text that is the same however a format holds it: 4, 4.0 and "4" all give "4"."""
     if isinstance(value, str):
         return value.strip()
     if value is None:
@@ -55,63 +63,96 @@ def as_text(value: object) -> str:
         return "true" if value else "false"
     if isinstance(value, bytes):
         return value.hex()
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value)
 
 
 def as_comparable(value: object) -> str:
-    """A value as `where` compares it. SQLite has 1 and 0 for true and false."""
+    """Convert a value to the text that `where` compares. True and false become 1 and 0, as SQLite has them."""
     text = as_text(value)
-    return {"true": "1", "false": "0"}.get(text.lower(), text)
+    return _BOOLEANS_AS_NUMBERS.get(text.lower(), text)
 
 
 def as_message(value: object) -> str:
-    """An error or a note; empty for each way of saying that there is none."""
+    """Convert an error or a note to text, which is empty for each way of saying that there is none."""
     if not value:
         return ""
     text = "; ".join(map(as_text, value)) if isinstance(value, list) else as_text(value)
-    return "" if text.lower() in EMPTY_WORDS or text.lower() in ("false", "0", "[]", "{}") else truncate(text, 2000)
+    if text.lower() in _NO_MESSAGE_WORDS:
+        return ""
+    return truncate(text, _LONGEST_MESSAGE)
 
 
 def as_integer(value: object) -> int | None:
-    if value is None or type(value) is int:
-        return value if value is not None and abs(value) < 2**63 else None
-    found = re.fullmatch(r"([+-]?[0-9]{1,18})(?:\.0{0,2})?", as_text(value))
-    return int(found[1]) if found else None
+    """Convert a value to a whole number that fits in 64 bits, or return None if it is not one."""
+    if value is None:
+        return None
+    if type(value) is int:
+        return value if abs(value) < 2**63 else None
+    match = re.fullmatch(r"([+-]?[0-9]{1,18})(?:\.0{0,2})?", as_text(value))
+    if match is None:
+        return None
+    return int(match[1])
 
 
 def as_count(value: object) -> int | None:
-    """A count is whole, so a mark before three digits can only part its thousands."""
+    """Convert a number, or a list of the things counted, to a count."""
+    if isinstance(value, list):
+        return len(value)
+    # A count is whole, so a mark before three digits can only part its thousands.
     if isinstance(value, str) and re.fullmatch(r"[0-9]{1,3}(?:[,.'\s][0-9]{3})+", value):
         value = re.sub(r"[^0-9]", "", value)
-    return len(value) if isinstance(value, list) else as_integer(value)
+    return as_integer(value)
 
 
 def as_pid(value: object) -> int | None:
-    """Zero and negative numbers would name whole groups of processes."""
+    """Convert a value to a pid. Zero and negative numbers give None, since they name whole groups of processes."""
     pid = as_integer(value)
-    return pid if pid is not None and 0 < pid < 2**31 else None
+    if pid is not None and 0 < pid < 2**31:
+        return pid
+    return None
 
 
-def as_seconds(value: object, per_second: int) -> float | None:
-    """A duration: a number, `1h30m` or `01:30:00`."""
-    text = re.sub(r",(?=[0-9]{1,2}$)", ".", value.strip()) if isinstance(value, str) else as_text(value)
+def as_seconds(value: object, units_per_second: int) -> float | None:
+    """Convert a duration such as `90`, `1h30m` or `01:30:00` to seconds. Return None if it is not one."""
+    text = as_text(value)
+    if isinstance(value, str):
+        text = re.sub(r",(?=[0-9]{1,2}$)", ".", text)  # a decimal comma
     try:
-        if clock := re.fullmatch(r"([0-9]+):([0-9]{2}):([0-9.]+)", text) if ":" in text else None:
-            seconds = int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3])
-        else:
-            seconds = parse_duration(text) if text[-1:].isalpha() else float(text) / per_second
+        seconds = _parse_seconds(text, units_per_second)
     except (ValueError, OverflowError):
         return None
-    return seconds if 0 <= seconds < 10**8 else None
+    return seconds if 0 <= seconds < _LONGEST_DURATION else None
+
+
+def _parse_seconds(text: str, units_per_second: int) -> float:
+    """Parse a duration. Only a bare number is in the field's own units."""
+    if ":" in text and (clock := re.fullmatch(r"([0-9]+):([0-9]{2}):([0-9.]+)", text)):
+        hours, minutes, seconds = clock.groups()
+        return int(hours) * 3600 + int(minutes) * 60 + float(seconds)
+    if text[-1:].isalpha():
+        return parse_duration(text)
+    return float(text) / units_per_second
+
+
+def as_path(value: object, record_path: str) -> str | None:
+    """Convert a value to a file's path. A relative one starts from the folder of the record that has it."""
+    if not isinstance(value, str) or len(value) > _LONGEST_PATH or not value.isprintable():
+        return None
+    path = value.strip()
+    if path.lower() in EMPTY_WORDS:
+        return None
+    return os.path.normpath(os.path.join(os.path.dirname(record_path), path))
 
 
 def parse_json(data: bytes) -> Any:
-    """Raises ValueError with the cause. The slower parser takes what Python itself writes, such as NaN."""
+    """Parse JSON, or what Python itself writes for it, such as NaN. Raise ValueError, with the cause, if it is bad."""
     try:
         try:
             return msgspec.json.decode(data)
         except ValueError:
-            import json
+            import json  # slower, and more lenient
 
             return json.loads(data.decode("utf-8-sig", "replace"), strict=False)
     except RecursionError:
@@ -119,17 +160,8 @@ def parse_json(data: bytes) -> Any:
 
 
 def require_utf8(head: bytes, name: str) -> None:
-    if head.startswith((b"\xff\xfe", b"\xfe\xff")) or (head[1:2] == head[3:4] == b"\0" and head[:1] != b"\0"):
+    """Raise UnreadableSourceError if the first bytes of the named file look like UTF-16."""
+    has_utf16_mark = head.startswith((b"\xff\xfe", b"\xfe\xff"))
+    has_alternate_zeros = head[1:2] == head[3:4] == b"\0" and head[:1] != b"\0"
+    if has_utf16_mark or has_alternate_zeros:
         raise UnreadableSourceError(f"{name} is not UTF-8 text (it looks like UTF-16); have it saved as UTF-8")
-
-
-def as_path(value: object, beside: str) -> str | None:
-    """A file that a record names, which starts from the record's own folder if it is relative."""
-    if (
-        not isinstance(value, str)
-        or value.strip().lower() in EMPTY_WORDS
-        or len(value) > 4096
-        or not value.isprintable()
-    ):
-        return None
-    return os.path.normpath(os.path.join(os.path.dirname(beside), value.strip()))

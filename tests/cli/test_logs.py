@@ -50,7 +50,7 @@ def following(*arguments):
             process.kill()
 
 
-def test_the_last_lines(tmp_path):
+def test_the_last_lines_are_printed(tmp_path):
     (tmp_path / "a.log").write_text("\n".join(map(str, range(100))))
     assert logs("-n", "2").stdout == "98\n99\n"
     assert logs("-n", "0").stdout == ""
@@ -109,7 +109,7 @@ def test_having_no_log_is_an_error():
         logs("--grep", "")
 
 
-def test_a_wrapped_runs_own_file(tmp_path):
+def test_run_prints_a_wrapped_runs_own_file(tmp_path):
     (folder := tmp_path / "state/logs/blog").mkdir(parents=True)
     append(folder / "20260105T130000Z-r1.log", b"one\n" * 60 + b"two\n")
     append(folder / "20260105T140000Z-r2.log", b"three\n")
@@ -118,7 +118,7 @@ def test_a_wrapped_runs_own_file(tmp_path):
     assert logs("--run", "r1", "-n", "1").stdout == logs("--run", "r1", "--grep", "t").stdout == "two\n"
 
 
-def test_a_ledger_runs_stretch_of_a_shared_log(tmp_path):
+def test_run_prints_a_ledger_runs_part_of_a_shared_log(tmp_path):
     starts = {f"r{days}": time.time() - days * 86400 for days in (90, 3, 1)}
     for name, start in starts.items():
         record = {"id": name, "status": "ok", "started_at": iso(start), "ended_at": iso(start + 9)}
@@ -149,7 +149,7 @@ def test_follow_crosses_rename_truncation_and_a_new_file(tmp_path):
         assert read(1) == ["another file"]
 
 
-def test_follow_with_grep(tmp_path):
+def test_follow_with_grep_prints_only_matches(tmp_path):
     append(tmp_path / "a.log", b"needle 1\nhay\n")
     with following("--grep", "needle") as read:
         assert read(1) == ["needle 1"]

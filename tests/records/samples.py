@@ -24,10 +24,12 @@ NAMES = ["runs.jsonl", "runs.json", "runs.csv", "runs.log", "runs.db", "indexed.
 
 
 def at(minutes):
+    """Return the ISO time that is so many minutes after T0."""
     return iso(T0 + minutes * 60)
 
 
 def minutes(time):
+    """Return how many minutes after T0 a time is."""
     return None if time is None else (time - T0) / 60
 
 
@@ -36,18 +38,20 @@ def jsonl(records):
 
 
 def sql(path, script):
+    """Run a script on a SQLite file, and return its path."""
     with closing(sqlite3.connect(path)) as connection:
         connection.executescript(script)
     return path
 
 
 def rows(path, query):
+    """Return the rows that a query gives from a SQLite file."""
     with closing(sqlite3.connect(path)) as connection:
         return connection.execute(query).fetchall()
 
 
 def write(path, records):
-    """In the format that the name suggests."""
+    """Write records in the format that the file's name suggests, and return its path."""
     path.parent.mkdir(parents=True, exist_ok=True)
     keys = list(dict.fromkeys(key for record in records for key in record))
     if path.suffix == ".db":
@@ -83,16 +87,19 @@ def read_entries(path, **settings):
 
 
 def outcomes(reading):
+    """Check that a reading has no problems, and return each run's minute and outcome."""
     assert reading.report.problems == ()
     return [(minutes(run.time), run.outcome) for run in reading.items]
 
 
 def statuses(reading):
+    """Check that a reading has no problems, and return each entry's id and status."""
     assert reading.report.problems == ()
     return [(entry.id, entry.status) for entry in reading.items]
 
 
 def refusal(reading):
+    """Check that a source was refused as unreadable, and return the reason."""
     assert (reading.items, reading.report.readable) == ((), False)
     assert "please report" not in reading.report.problems[0]
     return reading.report.problems[0]
@@ -104,14 +111,14 @@ OWNER, STRANGER = 61001, 61002
 
 @contextmanager
 def public_folder():
-    """One that other users can reach, unlike pytest's own."""
+    """Make a folder that other users can reach, unlike pytest's own."""
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         os.chmod(folder, 0o777)
         yield Path(folder)
 
 
 def in_child(work, uid=None):
-    """What `work` returns in a forked process, which may be another user's; None if that process was killed."""
+    """Return the result of `work` in a forked process, which may be another user's, or None if that was killed."""
     receive, send = os.pipe()
     if (pid := os.fork()) == 0:
         try:
@@ -133,15 +140,17 @@ def in_child(work, uid=None):
 
 
 def status_of(site, sources, *arguments):
-    """What `status --json` says of each job, given each job's table."""
+    """Return what `status --json` says of each job, given each job's table of config."""
     site.configure("".join(f"[jobs.{name}]\n{table}\n" for name, table in sources.items()))
     return {job["name"]: job for job in site.json("status", *arguments)["jobs"]}
 
 
 def states_of(site, sources, *arguments):
+    """Return each job's state, given each job's table of config."""
     return {name: job["state"] for name, job in status_of(site, sources, *arguments).items()}
 
 
 def age(path, seconds):
+    """Make a file look as if it was last written so many seconds ago."""
     os.utime(path, (time.time() - seconds,) * 2)
     return path

@@ -15,7 +15,7 @@ from tests.records.samples import ALL, T0, at, jsonl, outcomes, read_runs, state
 FAILED, OK = {"ts": at(0), "status": "failed"}, {"ts": at(1), "status": "ok"}
 
 
-def keep(path, records):
+def write_generation(path, records):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes((gzip.compress if path.suffix == ".gz" else bytes)(jsonl(records).encode()))
     return path
@@ -31,8 +31,8 @@ def test_a_failure_stays_open_wherever_it_is_rotated_to(site):
     ]
     tables = {}
     for number, name in enumerate(names):
-        keep(site.folder / f"{number}/{name}", [FAILED])
-        keep(site.folder / f"{number}/runs.jsonl", [])
+        write_generation(site.folder / f"{number}/{name}", [FAILED])
+        write_generation(site.folder / f"{number}/runs.jsonl", [])
         tables[f"job{number}"] = f'ledger = "{number}/{"**/runs.jsonl*" if "any" in name else "runs.jsonl"}"'
     assert states_of(site, tables, "--at", at(5)) == dict.fromkeys(tables, "failed")
 
@@ -46,41 +46,44 @@ def test_a_failure_stays_open_wherever_it_is_rotated_to(site):
         ("", "/var/log/x.log {{\n olddir {0}/kept\n}}\n{0}/logs/runs.jsonl {{\n daily # it's\n}}", False),
     ],
 )
-def test_logrotates_olddir(tmp_path, monkeypatch, main, included, is_found):
+def test_a_generation_is_found_in_the_olddir_that_logrotate_names(tmp_path, monkeypatch, main, included, is_found):
     (tmp_path / "logrotate.d").mkdir()
     (tmp_path / "logrotate.conf").write_text(main.format(tmp_path))
     (tmp_path / "logrotate.d/app").write_text(included.format(tmp_path))
     monkeypatch.setattr(logrotate, "CONFIG", str(tmp_path / "logrotate.conf"))
     monkeypatch.setattr(logrotate, "INCLUDED", str(tmp_path / "logrotate.d"))
-    keep(tmp_path / "kept/runs.jsonl.1.gz", [FAILED])
-    assert outcomes(read_runs(keep(tmp_path / "logs/runs.jsonl", []))) == [(0, "failed")] * is_found
+    write_generation(tmp_path / "kept/runs.jsonl.1.gz", [FAILED])
+    assert outcomes(read_runs(write_generation(tmp_path / "logs/runs.jsonl", []))) == [(0, "failed")] * is_found
 
 
 @pytest.mark.parametrize("name", ["runs.1.jsonl", "runs-2.jsonl", "runs_1.jsonl"])
-def test_another_jobs_file_with_a_like_name_lends_no_success(tmp_path, name):
-    keep(tmp_path / name, [OK])
-    assert outcomes(read_runs(keep(tmp_path / "runs.jsonl", [FAILED]))) == [(0, "failed")]
+def test_a_success_in_another_jobs_similarly_named_file_is_not_counted(tmp_path, name):
+    write_generation(tmp_path / name, [OK])
+    assert outcomes(read_runs(write_generation(tmp_path / "runs.jsonl", [FAILED]))) == [(0, "failed")]
 
 
-def test_generations_whose_numbers_rise_with_time(tmp_path):
+def test_generations_whose_numbers_rise_with_time_are_read_in_order(tmp_path):
     for number, status in enumerate(["ok", "ok", "failed"], 1):
         records = [{"ts": at(100 * number + n), "status": status} for n in range(30)]
-        os.utime(keep(tmp_path / f"runs.{number}.jsonl", records), (T0 + 6000 * number,) * 2)
-    assert outcomes(read_runs(keep(tmp_path / "runs.jsonl", []), span=TimeWindow(T0 + 10**6)))[-1] == (329, "failed")
+        os.utime(write_generation(tmp_path / f"runs.{number}.jsonl", records), (T0 + 6000 * number,) * 2)
+    assert outcomes(read_runs(write_generation(tmp_path / "runs.jsonl", []), span=TimeWindow(T0 + 10**6)))[-1] == (
+        329,
+        "failed",
+    )
 
 
 def test_a_failure_in_a_generation_outlasts_runs_with_no_result(tmp_path):
-    keep(tmp_path / "runs.jsonl.1", [FAILED])
-    path = keep(tmp_path / "runs.jsonl", [{"ts": at(n), "status": "finished"} for n in range(1, 2000)])
+    write_generation(tmp_path / "runs.jsonl.1", [FAILED])
+    path = write_generation(tmp_path / "runs.jsonl", [{"ts": at(n), "status": "finished"} for n in range(1, 2000)])
     assert outcomes(read_runs(path, span=TimeWindow(T0 + 10**6)))[0] == (0, "failed")
 
 
 def test_a_console_sees_what_a_run_writes_to_its_file_after_the_rotation(tmp_path, monkeypatch):
     monkeypatch.setattr("console.records.files._TICK_NS", 0)
-    old = keep(tmp_path / "runs.jsonl.1", [OK])
-    reader, source = SourceReader(), Source("ledger", str(keep(tmp_path / "runs.jsonl", [])))
+    old = write_generation(tmp_path / "runs.jsonl.1", [OK])
+    reader, source = SourceReader(), Source("ledger", str(write_generation(tmp_path / "runs.jsonl", [])))
     assert outcomes(reader.runs(source, "blog", ALL)) == [(1, "ok")]
-    keep(old, [OK, FAILED | {"ts": at(2)}])
+    write_generation(old, [OK, FAILED | {"ts": at(2)}])
     reader.begin()
     assert outcomes(reader.runs(source, "blog", ALL)) == [(1, "ok"), (2, "failed")]
 

@@ -49,7 +49,7 @@ def ledgers(site, texts, seconds):
     return tables
 
 
-def test_a_torn_line_in_a_file_that_is_still_needs_attention(site):
+def test_a_torn_line_in_a_file_that_no_longer_changes_needs_attention(site):
     jobs = status_of(site, ledgers(site, TORN, 61), *NOW)
     assert {name: job["state"] for name, job in jobs.items()} == dict.fromkeys(jobs, "unknown")
     assert [name for name, job in jobs.items() if "stops part-way" not in job["findings"][0]["evidence"]] == []
@@ -92,7 +92,7 @@ def test_every_role_reports_a_torn_line(site):
 
 
 @pytest.mark.parametrize("name", ["runs.jsonl", "runs.csv", "runs.log"])
-def test_no_cut_of_a_failure_is_calm(tmp_path, name):
+def test_a_failure_cut_at_any_byte_never_reads_as_calm(tmp_path, name):
     records = [{"ts": at(n), "job": "blog", "status": "done", "rc": code} for n, code in enumerate((0, 0, 17))]
     data = write(path := tmp_path / name, records).read_bytes()
     for size in range(data.rindex(b"\n", 0, -1) + 2, len(data)):

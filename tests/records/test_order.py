@@ -16,7 +16,7 @@ every_format = pytest.mark.parametrize("name", NAMES)
 either_way = pytest.mark.parametrize("step", [1, -1], ids=["oldest first", "newest first"])
 
 
-def tries(times, count):
+def records_at(times, count):
     return [
         {"ts": time, "status": ("failed", "ok")[n % 2], "message": f"{time} {n}"}
         for time in times
@@ -37,8 +37,8 @@ def reasons(reading):
 @either_way
 @pytest.mark.parametrize("times", [DAYS, [at(0), at(1)]], ids=["dates", "seconds"])
 @pytest.mark.parametrize("count", [2, 40])
-def test_runs_and_beats(tmp_path, name, step, times, count):
-    records = tries(times, count)
+def test_runs_and_beats_of_equal_time_keep_their_written_order(tmp_path, name, step, times, count):
+    records = records_at(times, count)
     path = write(tmp_path / name, records[::step])
     assert reasons(read_runs(path)) == messages(records)
     assert reasons(read_runs(path, span=LATE)) == messages(records)[-3:]
@@ -50,14 +50,14 @@ def test_runs_and_beats(tmp_path, name, step, times, count):
 @every_format
 @either_way
 def test_other_jobs_show_which_way_a_shared_file_runs(tmp_path, name, step):
-    ours = [record | {"job": "blog"} for record in tries(DAYS[-1:], 2)]
-    records = [record | {"job": "sync"} for record in tries(DAYS[:2], 1)] + ours
+    ours = [record | {"job": "blog"} for record in records_at(DAYS[-1:], 2)]
+    records = [record | {"job": "sync"} for record in records_at(DAYS[:2], 1)] + ours
     assert reasons(read_runs(write(tmp_path / name, records[::step]))) == messages(ours)
 
 
 @pytest.mark.parametrize("name", ["runs.jsonl", "runs.csv"])
-def test_a_newest_first_file_with_no_last_newline(tmp_path, name):
-    records = tries(DAYS, 2)[3:]
+def test_a_newest_first_file_with_no_last_newline_keeps_its_order(tmp_path, name):
+    records = records_at(DAYS, 2)[3:]
     path = write(tmp_path / name, records[::-1])
     path.write_text(path.read_text().strip())
     assert reasons(read_runs(path)) == messages(records)
@@ -65,15 +65,15 @@ def test_a_newest_first_file_with_no_last_newline(tmp_path, name):
 
 @pytest.mark.parametrize("columns", ["ts DESC", "ts, status DESC, message, id"])
 @pytest.mark.parametrize("query", [None, "SELECT * FROM records ORDER BY ts DESC"])
-def test_sqlite_with_any_index_or_query(tmp_path, columns, query):
-    records = [record | {"id": number} for number, record in enumerate(tries(DAYS, 40))]
+def test_sqlite_rows_keep_their_order_with_any_index_or_query(tmp_path, columns, query):
+    records = [record | {"id": number} for number, record in enumerate(records_at(DAYS, 40))]
     path = sql(write(tmp_path / "runs.db", records), f"CREATE INDEX by_time ON records ({columns})")
     assert reasons(read_runs(path, span=LATE, records=query)) == messages(records)[-3:]
 
 
 @every_format
 @pytest.mark.parametrize("ids", ["aabb", "aaaa", [None] * 4])
-def test_start_and_end_rows_in_one_second(tmp_path, name, ids):
+def test_start_and_end_rows_in_one_second_are_paired(tmp_path, name, ids):
     words = ["start", "failed", "start", "ok"]
     records = [{"ts": at(0), "run_id": id, "status": word} for id, word in zip(ids, words, strict=True)]
     assert [run.outcome for run in read_runs(write(tmp_path / name, records)).items] == ["failed", "ok"]
@@ -87,8 +87,8 @@ def test_an_end_finds_its_start_in_a_file_that_was_written_later(tmp_path):
 
 
 @pytest.mark.parametrize("role", ["ledger", "manifests"])
-def test_a_file_for_each_run(tmp_path, role):
-    records = tries([at(0)], 3)
+def test_runs_in_a_file_each_keep_their_written_order(tmp_path, role):
+    records = records_at([at(0)], 3)
     for mtime, (name, record) in enumerate(zip("cab", records, strict=True)):
         (path := tmp_path / f"{name}.json").write_text(json.dumps(record))
         os.utime(path, (T0 + mtime, T0 + mtime))
@@ -96,7 +96,7 @@ def test_a_file_for_each_run(tmp_path, role):
 
 
 @pytest.mark.parametrize("path", ["runs.jsonl", "runs.jsonl*"])
-def test_generations_whatever_their_mtimes(tmp_path, path):
+def test_generations_keep_their_order_whatever_their_mtimes(tmp_path, path):
     words = ["failed", "ok", "skipped", "failed"]
     for name, some in (("runs.jsonl", words[2:]), ("runs.jsonl.1", words[1:2]), ("runs.jsonl.2", words[:1])):
         (tmp_path / name).write_text(jsonl({"ts": DAYS[0], "status": word} for word in some))
@@ -122,7 +122,7 @@ def test_the_last_one_written_decides_the_state(site, words):
     assert states_of(site, tables, "--at", at(5)) == dict.fromkeys(tables, words[-1])
 
 
-def test_a_repeated_hour_in_a_newest_first_file(tmp_path):
+def test_a_repeated_hour_is_resolved_in_a_newest_first_file(tmp_path):
     clocks = ["01:30", "02:30", "02:30", "03:30"]
     records = [{"ts": f"2026-10-25 {clock}", "status": "ok"} for clock in clocks]
     times = [run.time for run in read_runs(write(tmp_path / "r.csv", records[::-1]), timezone="CET").items]

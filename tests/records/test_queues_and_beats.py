@@ -10,7 +10,7 @@ from tests.records.samples import ALL, NAMES, T0, at, minutes, read_entries, ref
 
 
 @pytest.mark.parametrize("name", NAMES[:-1])
-def test_entries_keep_their_order_spelling_and_doubles(tmp_path, name):
+def test_entries_keep_their_order_spelling_and_duplicates(tmp_path, name):
     records = [
         {"id": 1, "topic_id": "t-2", "status": "Processing", "claimed_at": at(0), "pid": 41, "host": "web1"},
         {"id": 2, "topic_id": "t-1", "status": "done"},
@@ -33,7 +33,7 @@ def test_entries_keep_their_order_spelling_and_doubles(tmp_path, name):
         ("c:done a:todo a:processing", "c:done a:todo a:processing"),
     ],
 )
-def test_a_log_of_changes_is_told_from_a_list_with_doubles(tmp_path, lines, expected):
+def test_a_log_of_changes_is_distinguished_from_a_list_with_duplicates(tmp_path, lines, expected):
     records = [dict(zip(("id", "status"), line.split(":"), strict=True)) for line in lines.split()]
     assert " ".join(map(":".join, statuses(read_entries(write(tmp_path / "q.jsonl", records))))) == expected
 
@@ -70,7 +70,7 @@ def test_a_beat_is_the_files_mtime(tmp_path):
     assert beats(tmp_path / "beat", TimeWindow(0, T0 - 1)).items == ()
 
 
-def test_a_beat_in_a_field(tmp_path):
+def test_a_beat_is_read_from_a_named_field(tmp_path):
     record = {"started_at": at(9), "seen": {"at": at(0)}, "status": "error", "detail": "no disk"}
     (path := tmp_path / "beat.json").write_text(json.dumps(record))
     assert [(beat.at, beat.ok, beat.detail) for beat in beats(path, field="seen.at").items] == [(T0, False, "no disk")]
@@ -78,12 +78,12 @@ def test_a_beat_in_a_field(tmp_path):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_a_history_of_beats(tmp_path, name):
+def test_a_file_may_hold_a_history_of_beats(tmp_path, name):
     path = write(tmp_path / name, [{"ts": at(n), "status": "alive"} for n in range(50)])
     reading = beats(path, TimeWindow(T0 + 48 * 60, keep=3), field="ts")
     assert ([minutes(beat.at) for beat in reading.items], reading.report.problems) == ([47, 48, 49], ())
 
 
-def test_a_file_that_holds_only_a_time(tmp_path):
+def test_a_file_that_holds_only_a_time_is_a_beat(tmp_path):
     (tmp_path / "beat").write_text(str(T0))
     assert [beat.at for beat in beats(tmp_path / "beat", pattern=r"(?P<at>\d+)").items] == [T0]

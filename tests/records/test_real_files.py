@@ -47,7 +47,7 @@ RECORDS = [{"ts": A, "status": "ok"}, {"ts": B, "status": "failed"}]
         ("r.log", f'\ufeffts={A} status=ok\r\n\r\nts=\'{B}\', status=failed, msg="a=b \\"c\\""\r\n'),
     ],
 )
-def test_the_same_two_runs(tmp_path, name, text):
+def test_each_way_of_saving_a_ledger_gives_the_same_two_runs(tmp_path, name, text):
     (tmp_path / name).write_bytes(text.encode())
     assert outcomes(read_runs(tmp_path / name)) == BOTH
 
@@ -117,7 +117,7 @@ def test_a_torn_line_is_counted_and_hides_nothing_after_it(tmp_path, name, text)
         (lambda path: path.symlink_to(path), "a loop of symbolic links"),
     ],
 )
-def test_what_is_not_a_file(tmp_path, name, make, why):
+def test_what_is_not_a_regular_file_is_refused(tmp_path, name, make, why):
     make(tmp_path / name)
     assert why in refusal(read_runs(tmp_path / name))
     assert why in refusal(read_entries(tmp_path / name))
@@ -165,7 +165,7 @@ def test_huge_files_are_refused_under_a_cap_on_memory_and_time(tmp_path, name, s
     assert why in in_child(read)
 
 
-def test_too_many_files(tmp_path, monkeypatch):
+def test_a_glob_that_matches_too_many_files_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "MOST_FILES", 3)
     for number in range(4):
         write(tmp_path / f"{number}.json", RECORDS)
@@ -178,18 +178,16 @@ KEYS = ["id", "job", "status", "started_at", "end", "ts", "scheduled", "duration
 
 @pytest.mark.parametrize("name", NAMES)
 def test_odd_values_and_mangled_bytes_are_read_or_refused(tmp_path, name):
-    chance = random.Random(name)
+    rng = random.Random(name)
     values = [*ODD, *[A, B, "ok", "start", "blog"] * 3]
     if name.endswith(".db"):
         values = [value for value in values if not isinstance(value, list | dict) and value != 10**30] + [b"\xff"]
     for number in range(120):
-        records = [
-            {"ts": A, "job": "blog"} | {key: chance.choice(values) for key in chance.sample(KEYS, 4)} for _ in "abc"
-        ]
+        records = [{"ts": A, "job": "blog"} | {key: rng.choice(values) for key in rng.sample(KEYS, 4)} for _ in "abc"]
         path = write(tmp_path / str(number) / name, records)
         data = bytearray(path.read_bytes())
         for _ in range(number % 3):
-            data[chance.randrange(len(data))] = chance.choice(b'\0\n\r",{[=\\\xff9')
+            data[rng.randrange(len(data))] = rng.choice(b'\0\n\r",{[=\\\xff9')
         path.write_bytes(data)
         os.utime(path, (1, 1))
         for reading in (read_runs(path), read_runs(path, role="manifests"), read_entries(path)):

@@ -34,10 +34,10 @@ def test_nothing_changed_gives_the_very_same_reading(tmp_path, name):
     assert refreshed(reader, source) is refreshed(reader, source)
 
 
-def record(chance):
-    status = chance.choice(["ok", "ok", "failed", "start", "todo", "odd"])
-    time = chance.choice([at(chance.randrange(300))] * 20 + [T0 + 7, "2027-01-04 09:00:00", "soon", None])
-    return {"job": chance.choice(["blog", "sync"]), "ts": time, "status": status, "note": chance.choice(["", 'a\n"b'])}
+def record(rng):
+    status = rng.choice(["ok", "ok", "failed", "start", "todo", "odd"])
+    time = rng.choice([at(rng.randrange(300))] * 20 + [T0 + 7, "2027-01-04 09:00:00", "soon", None])
+    return {"job": rng.choice(["blog", "sync"]), "ts": time, "status": status, "note": rng.choice(["", 'a\n"b'])}
 
 
 @pytest.mark.parametrize("name", ["runs.jsonl", "runs.csv", "runs.log", "runs.json"])
@@ -45,36 +45,36 @@ def record(chance):
 def test_cached_and_fresh_agree_after_any_change(tmp_path, monkeypatch, name, seed):
     monkeypatch.setattr(lines, "BLOCK", 700)
     monkeypatch.setattr(documents, "SETTLE", 0)
-    chance, reader, path = random.Random(seed), SourceReader(), tmp_path / name
+    rng, reader, path = random.Random(seed), SourceReader(), tmp_path / name
     source = Source("ledger", str(path) + "*" * (seed % 2))
 
     def some():
-        return write(tmp_path / "scratch" / name, [record(chance) for _ in range(chance.randint(1, 15))]).read_bytes()
+        return write(tmp_path / "scratch" / name, [record(rng) for _ in range(rng.randint(1, 15))]).read_bytes()
 
     path.write_bytes(some())
     for _ in range(60):
         data, more = path.read_bytes(), some()
-        change = chance.choice(["append"] * 4 + ["part", "edit", "edit and append", "cut", "rewrite", "rotate"])
-        edited = data.replace(*chance.choice([(b"blog", b"sync"), (b"T08", b"T11"), (b"start", b"error")]), 1)
+        change = rng.choice(["append"] * 4 + ["part", "edit", "edit and append", "cut", "rewrite", "rotate"])
+        edited = data.replace(*rng.choice([(b"blog", b"sync"), (b"T08", b"T11"), (b"start", b"error")]), 1)
         if change == "rotate":
             path.rename(f"{path}.1")
         grown = {"append": data + more, "part": data + more[:25], "edit": edited, "edit and append": edited + more}
         new = (grown | {"cut": data[: len(data) // 2]}).get(change, more)
         path.write_bytes(new if len(new) < 9000 else more)
         reader.begin()
-        span = chance.choice([ALL, TimeWindow(T0 + 9000, keep=3), TimeWindow(T0 + 3000, T0 + 9000, keep=3)])
+        span = rng.choice([ALL, TimeWindow(T0 + 9000, keep=3), TimeWindow(T0 + 3000, T0 + 9000, keep=3)])
         for job in ("blog", "sync"):
             assert reader.runs(source, job, span) == SourceReader().runs(source, job, span)
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_a_short_span_is_the_end_of_the_whole_history_with_or_without_an_index(tmp_path, seed):
-    chance = random.Random(seed)
-    spell = chance.choice([at, lambda n: (T0 + n * 60) * 1000, lambda n: at(n - 600)[:-1].replace("T", " ") + "-10:00"])
-    records = [record(chance) | {"ts": spell(n * 37)} for n in range(400)]
-    for one in chance.sample(records, 6):
-        one |= {"ts": chance.choice([None, "", at(9000), T0]), "scheduled": at(chance.randrange(15000))}
-    span = TimeWindow(T0 + chance.randrange(16000) * 60, keep=10)
+def test_a_short_window_is_the_end_of_the_whole_history_with_or_without_an_index(tmp_path, seed):
+    rng = random.Random(seed)
+    spell = rng.choice([at, lambda n: (T0 + n * 60) * 1000, lambda n: at(n - 600)[:-1].replace("T", " ") + "-10:00"])
+    records = [record(rng) | {"ts": spell(n * 37)} for n in range(400)]
+    for one in rng.sample(records, 6):
+        one |= {"ts": rng.choice([None, "", at(9000), T0]), "scheduled": at(rng.randrange(15000))}
+    span = TimeWindow(T0 + rng.randrange(16000) * 60, keep=10)
     whole = read_runs(write(tmp_path / "runs.db", records))
     recent = [run.time >= span.since for run in whole.items].count(True)
     expected = [(run.started, run.ended, run.slot, run.outcome) for run in whole.items[-max(10, recent) :]]
@@ -123,7 +123,7 @@ def test_only_changed_manifests_are_parsed_again(tmp_path, monkeypatch):
     assert opened == [f"{tmp_path}/3.json"]
 
 
-def test_a_file_rewritten_between_two_jobs_of_one_refresh(tmp_path):
+def test_a_file_rewritten_between_two_jobs_of_one_refresh_is_read_again(tmp_path):
     path = write(tmp_path / "r.jsonl", [{"job": job, "ts": at(0), "status": "ok"} for job in ("blog", "sync")])
     reader, source = SourceReader(), Source("ledger", str(path))
     refreshed(reader, source)

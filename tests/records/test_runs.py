@@ -13,7 +13,7 @@ every_format = pytest.mark.parametrize("name", NAMES)
 
 
 @every_format
-def test_every_field(tmp_path, name):
+def test_every_field_is_read(tmp_path, name):
     record = {"Run ID": "r1", "run-key": "k", "STATUS": "Failed", "started_at": at(0), "endTime": at(2), "rc": 3}
     record |= {"scheduled_for": at(-1), "error": "no disk", "message": "m", "items": 7, "pid": 41, "hostname": "web1"}
     record |= {"step": "image", "topic_id": "t-1", "log": "logs/1.log"}
@@ -53,7 +53,7 @@ def test_every_field(tmp_path, name):
         ({"finished_at": at(1)}, "ran"),
     ],
 )
-def test_outcomes(tmp_path, fields, outcome):
+def test_the_outcome_follows_from_status_end_exit_code_and_error(tmp_path, fields, outcome):
     assert outcomes(read_runs(write(tmp_path / "r.jsonl", [{"started_at": at(0)} | fields]))) == [(0, outcome)]
 
 
@@ -96,7 +96,7 @@ def test_an_unknown_word_comes_with_the_mapping_that_fixes_it(tmp_path, name):
     ],
 )
 @pytest.mark.parametrize("name", ["runs.jsonl", "runs.db"])
-def test_start_and_end_rows(tmp_path, name, rows, expected):
+def test_start_and_end_rows_are_paired(tmp_path, name, rows, expected):
     cells = [cell.partition(":") for cell in rows.split()]
     records = [{"ts": at(n), "status": word, "id": id or None} for n, (word, _, id) in enumerate(cells)]
     for order in (records, records[::-1]):
@@ -111,7 +111,7 @@ def test_a_later_whole_run_does_not_close_one_that_crashed(tmp_path, name):
 
 
 @every_format
-def test_a_span_and_enough_older_runs(tmp_path, name):
+def test_a_reading_has_the_window_and_enough_older_runs(tmp_path, name):
     records = [{"ts": at(10 * n + m), "status": word} for n in range(100) for m, word in ((0, "start"), (5, "ok"))]
     path = write(tmp_path / name, records)
 
@@ -128,7 +128,7 @@ def test_a_span_and_enough_older_runs(tmp_path, name):
 
 
 @every_format
-def test_whose_records(tmp_path, name):
+def test_a_shared_ledger_gives_each_job_its_own_records(tmp_path, name):
     records = [{"job": job, "task": n, "ts": at(n), "status": "ok"} for n, job in enumerate(["blog", "db_backup"])]
     path = write(tmp_path / name, records)
     assert outcomes(read_runs(path)) == [(0, "ok")]
@@ -148,7 +148,7 @@ def test_a_ledger_that_names_one_job_is_this_jobs_unless_that_is_another_on_the_
 
 
 @every_format
-def test_zones(tmp_path, name):
+def test_a_time_with_no_zone_is_read_in_the_sources_zone(tmp_path, name):
     path = write(tmp_path / name, [{"ts": "2027-01-04 08:00:00", "status": "ok"}])
     assert outcomes(read_runs(path, job_timezone="CET")) == [(0 if name.endswith(".db") else -60, "ok")]
     assert outcomes(read_runs(path, timezone="EET")) == [(-120, "ok")]
@@ -175,14 +175,14 @@ def test_a_bad_record_spoils_only_its_own_job(tmp_path, name):
 
 
 @every_format
-def test_a_mapping_to_a_field_that_is_not_there(tmp_path, name):
+def test_a_mapping_to_a_field_that_is_not_there_is_reported(tmp_path, name):
     path = write(tmp_path / name, [{"ts": at(0), "result": "failed"}])
     assert outcomes(read_runs(path, fields=(("status", "Result"),))) == [(0, "failed")]
     assert "maps status to reslt" in read_runs(path, fields=(("status", "reslt"),)).report.problems[0]
 
 
 @pytest.mark.parametrize(("name", "pack"), [("r.json", dict), ("r.jsonl", dict), ("r.db", json.dumps)])
-def test_nested_fields(tmp_path, name, pack):
+def test_a_dotted_name_reads_a_nested_field(tmp_path, name, pack):
     path = write(tmp_path / name, [{"meta": pack({"began": at(n), "job": n})} for n in range(2)])
     assert outcomes(read_runs(path, fields=(("start", "meta.began"),), where=(("meta.job", 1),))) == [(1, "ran")]
 
@@ -204,25 +204,25 @@ OTHER = {"ts": at(1), "status": "failed"}
         ({"executed": {f"blog|{at(0)}": RUN, f"sync|{at(0)}": OTHER}}, False),
     ],
 )
-def test_shapes_of_json(tmp_path, document, latest_only):
+def test_records_are_found_in_each_shape_of_json(tmp_path, document, latest_only):
     (tmp_path / "r.json").write_text(json.dumps(document))
     reading = read_runs(tmp_path / "r.json")
     assert (outcomes(reading), reading.latest_only) == ([(0, "ok")], latest_only)
 
 
-def test_json_with_records_in_two_places(tmp_path):
+def test_json_with_records_in_two_places_needs_one_named(tmp_path):
     (path := tmp_path / "r.json").write_text(json.dumps({"jobs": {"sync": [RUN], "blog": []}}))
     assert 'records = "jobs.sync" }' in refusal(read_runs(path))
     assert outcomes(read_runs(path, records="jobs.blog")) == []
     assert "has nothing at jobs.x; it has sync, blog" in refusal(read_runs(path, records="jobs.x"))
 
 
-def test_a_key_that_names_job_and_slot(tmp_path):
+def test_a_json_key_may_name_the_job_and_the_slot(tmp_path):
     (path := tmp_path / "r.json").write_text(json.dumps({f"blog|{at(-5)}": RUN}))
     assert [(run.slot, run.key) for run in read_runs(path).items] == [(T0 - 300, f"blog|{at(-5)}")]
 
 
-def test_choosing_a_table(tmp_path):
+def test_the_table_is_inferred_or_named(tmp_path):
     script = f"""CREATE TABLE settings (name, value); CREATE TABLE migrations (name, timestamp);
         CREATE TABLE runs (job TEXT PRIMARY KEY, ts, status); INSERT INTO runs VALUES ('blog', '{at(0)}', 'ok');
         CREATE VIEW worse AS SELECT ts, 'failed' AS status FROM runs;"""
@@ -238,7 +238,7 @@ def test_choosing_a_table(tmp_path):
     assert "has the tables old_runs, runs" in refusal(read_runs(path))
 
 
-def test_a_long_table_with_gaps_blobs_and_a_covering_index(tmp_path):
+def test_a_long_table_with_gaps_blobs_and_a_covering_index_is_read_whole(tmp_path):
     script = f"""CREATE TABLE runs (job, started_at, ended_at, status);
         CREATE INDEX other ON runs (ended_at, job, started_at);
         WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 13000)
@@ -248,7 +248,7 @@ def test_a_long_table_with_gaps_blobs_and_a_covering_index(tmp_path):
     assert outcomes(read_runs(sql(tmp_path / "r.db", script), "job0")) == expected
 
 
-def test_text_by_pattern(tmp_path):
+def test_lines_of_text_are_read_by_a_pattern(tmp_path):
     (path := tmp_path / "r.log").write_text(f"{at(0)} start\nnoise\n{at(2)} ok\n{at(5)} start\n")
     assert outcomes(read_runs(path, pattern=r"(?P<start>\S+Z) (?P<status>\w+)")) == [(0, "ok"), (5, "running")]
     assert "matches `pattern`" in refusal(read_runs(path, pattern=r"(?P<start>\S+Z): (?P<status>\w+)"))
@@ -264,7 +264,7 @@ def test_text_by_pattern(tmp_path):
         f'# state\nSTARTED_AT="{at(0)}"\nmessage=all is well\nEXIT_CODE=0\n',
     ],
 )
-def test_key_value_text(tmp_path, text):
+def test_key_value_text_is_read(tmp_path, text):
     (tmp_path / "state").write_text(text)
     assert outcomes(read_runs(tmp_path / "state")) == [(0, "ok")]
 
@@ -276,14 +276,14 @@ def test_appended_pairs_do_not_lend_one_runs_result_to_the_next(tmp_path):
 
 
 @every_format
-def test_other_spellings_of_a_jobs_name(tmp_path, name):
+def test_other_spellings_of_a_jobs_name_are_recognised(tmp_path, name):
     jobs = ["job-1-1", "Job 1 1", "job-11"]
     path = write(tmp_path / name, [{"job": job, "ts": at(n)} for n, job in enumerate(jobs)])
     assert outcomes(read_runs(path, "job-1-1")) == [(0, "ran"), (1, "ran")]
     assert outcomes(SourceReader(jobs).runs(Source("ledger", str(path)), "job-1-1", ALL)) == [(0, "ran")]
 
 
-def test_a_run_that_spans_a_rotation(tmp_path):
+def test_a_run_that_spans_a_rotation_is_one_run(tmp_path):
     (tmp_path / "runs.jsonl.1").write_text(json.dumps({"ts": at(0), "status": "start"}) + "\n")
     (tmp_path / "runs.jsonl.2.gz").write_bytes(gzip.compress(b""))
     write(tmp_path / "runs.jsonl", [{"ts": at(1), "status": "ok"}])
@@ -297,7 +297,7 @@ def manifest(path, record):
     return path
 
 
-def test_manifests(tmp_path):
+def test_each_manifest_is_one_run(tmp_path):
     manifest(tmp_path / "old/m.json", {"started_at": at(-9000), "pid": 0, "steps": [OTHER]})
     manifest(tmp_path / "older/m.json", {"started_at": at(-9999), "status": "ok"})
     manifest(tmp_path / "closed/m.json", {"run_id": "r7", "started_at": at(1), "status": "crashed"})

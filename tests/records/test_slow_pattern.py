@@ -26,7 +26,7 @@ def test_status_names_the_pattern_and_judges_the_other_job(slow):
     assert jobs["slow"]["reason"] == f"the pattern '{SLOW}' took more than 2 s on slow.txt"
 
 
-def test_notify_tells_of_both(slow):
+def test_notify_reports_both_jobs(slow):
     slow.run("notify", timeout=60, cwd=slow.folder)
     assert "good" in slow.read("sent")
     assert "took more than 2 s" in slow.read("sent")
@@ -55,7 +55,7 @@ def test_the_limit_holds_for_many_lines_and_many_files(tmp_path, monkeypatch, le
     assert "took more than 0.1 s" in refusal(read_runs(tmp_path / "*.txt", pattern=SLOW))
 
 
-def test_a_long_file_earns_the_time_that_it_needs(tmp_path, monkeypatch):
+def test_a_long_file_is_given_more_time(tmp_path, monkeypatch):
     monkeypatch.setattr(pattern, "PATTERN_SECONDS", 0.1)
     (tmp_path / "r.txt").write_text("a line of the log that is no record\n" * 300_000 + f"{at(0)} a\n")
     assert outcomes(read_runs(tmp_path / "r.txt", pattern=SLOW)) == [(0, "ran")]
