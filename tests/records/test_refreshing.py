@@ -157,9 +157,9 @@ def test_reading_loads_no_heavy_module(tmp_path):
     script = f"""if True:
         import sys
         from console.model.job import Source
-        from console.model.records import Span
-        from {reader_module.__name__} import Reader
-        assert all(Reader().runs(Source("ledger", path), "a", Span(0)).items for path in {paths})
+        from console.model.records import TimeWindow
+        from {reader_module.__name__} import SourceReader
+        assert all(SourceReader().runs(Source("ledger", path), "a", TimeWindow(0)).items for path in {paths})
         print(*sys.modules)"""
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert not {"sqlite_utils", "dateutil", "csv", "dataclasses", "tempfile"} & set(loaded)
