@@ -11,14 +11,14 @@ from msgspec.structs import replace
 from console.cli.options import parse_time_option
 from console.cli.session import Session, complete_job, job_argument, json_option, pass_session
 from console.model.errors import RunrollError, UsageError
-from console.model.scheduler import Problem, SchedulerEntry
+from console.model.scheduler import GENERATED_PARTS, Problem, SchedulerEntry
 from console.schedulers.find import EntryFinder
 from console.schedulers.machine import Machine
+from console.schedulers.registry import SCHEDULERS
 from console.text.sanitizing import sanitize
 from console.text.words import pluralize
 
 EXIT_REFUSED = 3
-PARTS = {"cron": ("job", "boot"), "systemd": ("timer", "service", "boot"), "launchd": ("job", "boot")}
 
 
 @click.command(epilog="Example: runroll discover deploy/crontab deploy/backup.timer")
@@ -141,9 +141,9 @@ def doctor(session: Session, job: str | None, as_json: bool) -> None:
 
 @click.command(epilog="Example: runroll generate blog --for systemd --part timer > runroll-blog.timer")
 @job_argument
-@click.option("--for", "target", required=True, type=click.Choice(list(PARTS)), help="The scheduler.")
+@click.option("--for", "target", required=True, type=click.Choice(list(SCHEDULERS)), help="The scheduler.")
 @click.option("--system/--user", default=None, help="For the system's crontab or manager, or for the user's own.")
-@click.option("--part", type=click.Choice(["job", "timer", "service", "boot"]), help="Print only this piece.")
+@click.option("--part", type=click.Choice(GENERATED_PARTS), help="Print only this piece.")
 @pass_session
 def generate(session: Session, job: str, target: str, system: bool | None, part: str | None) -> None:
     """Print the entry that has a scheduler start JOB through `runroll run`. Nothing is installed.
@@ -154,8 +154,9 @@ def generate(session: Session, job: str, target: str, system: bool | None, part:
     from console.schedulers.generate import generate_entry
     from console.views.setup import generated_text, instructions_text
 
-    if part and part not in PARTS[target]:
-        raise UsageError(f"--part {part}: the parts for {target} are {', '.join(PARTS[target])}")
+    parts = SCHEDULERS.load(target).traits.generated_parts
+    if part and part not in parts:
+        raise UsageError(f"--part {part}: the parts for {target} are {', '.join(parts)}")
     config = session.config(only=job)
     entry = generate_entry(config, config.job(job), target, system, Machine(), read_env_file=env_file_values)
     if part:

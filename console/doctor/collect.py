@@ -1,14 +1,13 @@
-"""The doctor: gathers the facts about each job, and has the rules examine them."""
+"""The doctor: reads the facts about each job from the host, and runs the checks on them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 
-from console.doctor.checks import check_routes, examine, in_order
-from console.doctor.environment import check_exposure
+from console.doctor.checks import check_job
 from console.doctor.facts import LastDrill, SetupFacts
-from console.doctor.job_environment import surroundings
-from console.doctor.secret_files import Exposures
+from console.doctor.job_environment import predict_environment
+from console.doctor.secret_files import SecretFileFinder, check_secret_file
 from console.model.config import Config
 from console.model.job import Job
 from console.model.notes import Delivery, DrillOutcome
@@ -16,7 +15,6 @@ from console.model.scheduler import Problem, SchedulerEntry
 from console.model.states import State
 from console.model.verdict import HostReport, JobReport
 from console.records.torn import torn_files
-from console.schedulers.cron.daemon import cron_daemon
 from console.schedulers.find import EntryFinder
 from console.schedulers.machine import Machine
 from console.state.database import StateError
@@ -27,82 +25,135 @@ from console.text.words import as_sentence
 def find_setup_problems(
     config: Config, board: HostReport, job: str | None = None, machine: Machine | None = None
 ) -> tuple[Problem, ...]:
-    """Faults first. It reads the schedulers afresh, so it is for when someone asks, not for every refresh."""
-    machine = machine or Machine()
-    reports = [report for report in board.jobs if job in (None, report.job.name)]
-    finder, exposures, store = EntryFinder(machine, ask=True), Exposures(config, machine), cache(StateReader)
-    installed = finder.discover()[0]
-    current = {entry.ref: entry for entry in installed}
-    wrappers: dict[str | None, list[SchedulerEntry]] = {}
-    for each in installed:
-        wrappers.setdefault(each.wraps if each.enabled else None, []).append(each)
+    """Return the faults and then the advice for one job, or for every job and the config as a whole.
 
-    problems, entries = [*board.problems], []
-    for report in reports:
-        problems += _unreadable(report)
-        if report.job.problem:
-            continue
-        calling = tuple(wrappers.get(report.job.name, ()))
-        try:
-            entry = _entry_now(report.job, current, finder) or next(iter(calling), None)
-        except ValueError as error:
-            problems.append(Problem("not-loaded", f"its scheduler entry is gone: {error}", job=report.job.name))
-            entry = None
-        given = surroundings(report.job, entry, report.wrapped, machine)
-        files = tuple(exposures.of_job(report.job, entry, given))
-        facts = SetupFacts(
-            entry, calling, given, files, _last_drill(store(report.job.state_dir), report.job), machine.is_mac
-        )
-        problems += examine(report, facts, board.at)
-        entries += [entry] if entry else []
-    problems += _check_cron(entries, machine)
+    It reads the schedulers afresh, so it is for when someone asks, not for every refresh.
+    """
+    inspector = _SetupInspector(config, machine or Machine())
+    problems = list(board.problems)
+    for report in board.jobs:
+        if job in (None, report.job.name):
+            problems += inspector.job_problems(report, board.at)
+    problems += inspector.daemon_problems()
     if job is None:
-        problems += check_routes(config)
-        problems += _undelivered(config, store(config.state_dir))
-        problems += (problem for file in exposures.of_config() for problem in check_exposure(file))
-    return in_order(problems)
+        problems += inspector.config_problems()
+    return _faults_first(problems)
 
 
-def _unreadable(report: JobReport) -> Iterator[Problem]:
+class _SetupInspector:
+    """One run of the doctor. It reads each scheduler and state database once for all the jobs."""
+
+    def __init__(self, config: Config, machine: Machine) -> None:
+        self._config = config
+        self._machine = machine
+        self._finder = EntryFinder(machine, ask_manager=True)
+        self._secret_files = SecretFileFinder(config, machine)
+        self._state_reader = cache(StateReader)
+        self._entries_in_use: dict[str, list[SchedulerEntry]] = {}  # by the jobs checked so far, for each scheduler
+        installed = self._finder.discover().entries
+        self._installed_by_ref = {entry.ref: entry for entry in installed}
+        self._wrappers: dict[str, list[SchedulerEntry]] = {}  # by the job that they run
+        for entry in installed:
+            if entry.enabled and entry.wraps:
+                self._wrappers.setdefault(entry.wraps, []).append(entry)
+
+    def job_problems(self, report: JobReport, now: float) -> Iterator[Problem]:
+        """Yield the problems of one job."""
+        job = report.job
+        yield from _check_readable(report)
+        if job.problem:
+            return
+        try:
+            entry = self._current_entry(job)
+        except ValueError as error:
+            yield Problem("not-loaded", f"its scheduler entry is gone: {error}", job=job.name)
+            entry = None
+        if entry:
+            self._entries_in_use.setdefault(entry.kind, []).append(entry)
+        yield from check_job(report, self._collect_facts(report, entry), now)
+
+    def daemon_problems(self) -> Iterator[Problem]:
+        """Yield the problems of the schedulers themselves, for those that the jobs checked so far depend on."""
+        for name, entries in self._entries_in_use.items():
+            yield from self._finder.scheduler(name).check_daemon(entries)
+
+    def config_problems(self) -> Iterator[Problem]:
+        """Yield the problems of the config's alerts and secrets, which belong to no job."""
+        yield from _check_routes(self._config)
+        yield from _check_deliveries(self._config, self._state_reader(self._config.state_dir))
+        for file in self._secret_files.of_config():
+            yield from check_secret_file(file)
+
+    def _current_entry(self, job: Job) -> SchedulerEntry | None:
+        """Return the job's entry as it is now or, if it names none, one that wraps it. Raises ValueError if gone."""
+        if job.scheduler:
+            ref = job.scheduler.ref
+            return self._installed_by_ref.get(ref) or self._finder.resolve(ref, "/")
+        wrappers = self._wrappers.get(job.name)
+        return wrappers[0] if wrappers else None
+
+    def _collect_facts(self, report: JobReport, entry: SchedulerEntry | None) -> SetupFacts:
+        job = report.job
+        environment = predict_environment(job, entry, self._machine, is_wrapped=report.wrapped)
+        scheduler_problems = self._finder.scheduler(entry.kind).check_job(job, entry) if entry else ()
+        return SetupFacts(
+            entry=entry,
+            wrappers=tuple(self._wrappers.get(job.name, ())),
+            environment=environment,
+            secret_files=tuple(self._secret_files.of_job(job, entry, environment)),
+            drill=_last_drill(self._state_reader(job.state_dir), job),
+            scheduler_problems=tuple(scheduler_problems),
+        )
+
+
+def _check_readable(report: JobReport) -> Iterator[Problem]:
     """Report what keeps the job from being judged: its config, or a file that can't be read or understood."""
-    name = report.job.name
-    if not report.sources and report.state is State.UNKNOWN and report.job.problem is None:
-        yield Problem("source", report.findings[0].evidence, job=name)
-    if report.job.problem:
-        check = "config" if report.job.has_mistake else "not-loaded"
-        yield Problem(check, report.job.problem, "Correct the config, or the scheduler's entry.", job=name)
-    for path in torn_files(report.job):
-        yield Problem("source", f"a reset that was killed left {path} half-written", f"runroll reset {name}", job=name)
+    job = report.job
+    if not report.sources and report.state is State.UNKNOWN and job.problem is None:
+        yield Problem("source", report.findings[0].evidence, job=job.name)
+    if job.problem:
+        check = "config" if job.has_mistake else "not-loaded"
+        yield Problem(check, job.problem, "Correct the config, or the scheduler's entry.", job=job.name)
+    for path in torn_files(job):
+        message = f"a reset that was killed left {path} half-written"
+        yield Problem("source", message, f"runroll reset {job.name}", job=job.name)
     for source in report.sources:
-        if source.role != "scheduler":  # often closed to ordinary users; the board says so where it matters
-            for problem in source.problems:
-                cause, _, fix = problem.partition("; ")
-                where = "" if source.path in cause else f"{source.path}: "
-                yield Problem("source", where + cause, as_sentence(fix), job=name)
+        if source.role == "scheduler":  # often closed to ordinary users; the board says so where it matters
+            continue
+        for problem in source.problems:
+            cause, _, fix = problem.partition("; ")
+            if source.path not in cause:
+                cause = f"{source.path}: {cause}"
+            yield Problem("source", cause, as_sentence(fix), job=job.name)
 
 
-def _entry_now(job: Job, current: dict[str, SchedulerEntry], finder: EntryFinder) -> SchedulerEntry | None:
-    linked = job.scheduler
-    return linked and (current.get(linked.ref) or finder.resolve(linked.ref, "/"))
-
-
-def _last_drill(store: StateReader, job: Job) -> LastDrill | None:
+def _last_drill(reader: StateReader, job: Job) -> LastDrill | None:
     try:
-        return next((LastDrill(note.at, note.passed) for note in store.notes(job.name, DrillOutcome, 1)), None)
-    except StateError:  # the board already says that the store can't be read
+        return next((LastDrill(note.at, note.passed) for note in reader.notes(job.name, DrillOutcome, 1)), None)
+    except StateError:  # the board already says that the database can't be read
         return None
 
 
-def _undelivered(config: Config, store: StateReader) -> Iterator[Problem]:
-    with suppress(StateError):  # the board already says that the store can't be read
-        for note in store.notes("", Delivery):
+def _check_routes(config: Config) -> Iterator[Problem]:
+    """Advise on alerts that do not send silence one way and failure another."""
+    fix = "Give [alerts] a silence route and a failure route that differ."
+    if config.silence and config.silence == config.failure:
+        message = "silence and failure go to one route, where a job that never ran is buried under those that failed"
+        yield Problem("alert-routes", message, fix, "advice")
+    elif bool(config.silence) != bool(config.failure):
+        missing = "failure" if config.silence else "silence"
+        yield Problem("alert-routes", f"[alerts] has no {missing} route of its own", fix, "advice")
+
+
+def _check_deliveries(config: Config, reader: StateReader) -> Iterator[Problem]:
+    """Report each configured route whose last alert was not delivered."""
+    with suppress(StateError):  # the board already says that the database can't be read
+        for note in reader.notes("", Delivery):
             if not note.delivered and getattr(config, note.route):
                 message = f"the last {note.route} alert was not delivered: {note.message}"
                 yield Problem("alert-delivery", message, f"Mend alerts.{note.route}, then run: runroll notify")
 
 
-def _check_cron(entries: Sequence[SchedulerEntry], machine: Machine) -> Iterator[Problem]:
-    if any(entry.kind == "cron" and entry.enabled for entry in entries) and cron_daemon(machine).running is False:
-        service = "cron" if machine.cron == "debian" else "crond"
-        fix = f"systemctl enable --now {service}" if machine.has_systemd else "Install cron if need be, and start it."
-        yield Problem("not-loaded", "cron is not running, so no crontab line will fire", fix)
+def _faults_first(problems: Iterable[Problem]) -> tuple[Problem, ...]:
+    """Drop repeats, and put faults before advice. Within each, the host's come first and then each job's."""
+    return tuple(sorted(dict.fromkeys(problems), key=lambda problem: (problem.severity != "fault", problem.job or "")))

@@ -1,6 +1,7 @@
 """Which files hold a secret, and who else can see them."""
 
 import os
+import shlex
 import stat
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -8,75 +9,99 @@ from functools import cache
 from console.doctor.facts import JobEnvironment, SecretFile
 from console.model.config import Config
 from console.model.job import Job
-from console.model.scheduler import SchedulerEntry, command_line
-from console.schedulers.machine import Machine, read_text
-from console.schedulers.manager import session_env
+from console.model.scheduler import Problem, SchedulerEntry, command_line
+from console.schedulers.machine import Machine, read_text, session_env
+from console.schedulers.registry import scheduler_for
 from console.text.sanitizing import is_secret_name, redact
 
 
-def _secret_names(pairs: Iterable[tuple[str, str]]) -> str:
-    return ", ".join(name for name, value in pairs if is_secret_name(name) and value[:1] not in ("", "/", "$"))
+def check_secret_file(file: SecretFile) -> Iterator[Problem]:
+    """Report a file with a secret that every user can read, or that git tracks."""
+    quoted_path = shlex.quote(file.path)
+    if file.is_public:
+        fix = file.how_to_hide or f"chmod o-rwx {quoted_path}"
+        yield Problem("secret", f"{file.path} holds {file.holds}, and every user can read it", fix)
+    if file.is_tracked:
+        fix = f"git -C {shlex.quote(os.path.dirname(file.path))} rm --cached {quoted_path}, then change the secret"
+        yield Problem("secret", f"{file.path} holds {file.holds}, and git tracks it", fix)
 
 
-class Exposures:
+class SecretFileFinder:
+    """Finds the files that hold the secrets of a config and of its jobs."""
+
     def __init__(self, config: Config, machine: Machine) -> None:
-        self.config = config
-        self.machine = machine
-        self._is_tracked = cache(self._ask_git)
+        self._config = config
+        self._machine = machine
+        self._is_tracked = cache(self._is_tracked_by_git)
 
     def of_config(self) -> Iterator[SecretFile]:
-        config = self.config
-        secrets = [("a webhook's URL", route.url) for route in (config.silence, config.failure) if route]
-        for holds, secret in (*secrets, ("the monitor's API key", config.monitor and config.monitor.api_key)):
-            yield from self._look(secret.file if secret else None, holds)
+        """Yield the files that hold the alerts' webhooks and the monitor's API key."""
+        config = self._config
+        for route in (config.silence, config.failure):
+            if route and route.url:
+                yield from self._describe(route.url.file, "a webhook's URL")
+        if config.monitor and config.monitor.api_key:
+            yield from self._describe(config.monitor.api_key.file, "the monitor's API key")
 
-    def of_job(self, job: Job, entry: SchedulerEntry | None, given: JobEnvironment) -> Iterator[SecretFile]:
-        pinged_by = job.ping_url.env if job.ping_url else None
-        yield from self._look(job.ping_url.file if job.ping_url else None, "its ping URL")
-        yield from self._look(
-            given.dotenv, ", ".join(k for k in given.dotenv_keys if is_secret_name(k) or k == pinged_by)
-        )
-        yield from self._look(self.config.path, _secret_names(job.env))
+    def of_job(self, job: Job, entry: SchedulerEntry | None, environment: JobEnvironment) -> Iterator[SecretFile]:
+        """Yield the files that hold one job's secrets: its ping URL's, its env_file, the config and its entry's."""
+        ping_variable = None
+        if job.ping_url:
+            ping_variable = job.ping_url.env
+            yield from self._describe(job.ping_url.file, "its ping URL")
+        dotenv_secrets = [name for name in environment.dotenv_names if is_secret_name(name) or name == ping_variable]
+        yield from self._describe(environment.dotenv, ", ".join(dotenv_secrets))
+        yield from self._describe(self._config.path, _list_secret_names(job.env))
         if entry:
-            path = entry.origin.rpartition(":")[0] if entry.kind == "cron" else entry.origin
-            for file in entry.files or (path,):
-                yield from self._look_in(self.machine.path(file) if entry.installed else file, entry)
+            yield from self._of_entry(entry)
 
-    def _look_in(self, path: str, entry: SchedulerEntry) -> Iterator[SecretFile]:
-        """A unit's variables come from several files, so each is searched for the values."""
-        try:
-            text = read_text(path)
-        except OSError:
+    def _of_entry(self, entry: SchedulerEntry) -> Iterator[SecretFile]:
+        """Search each of an entry's files for its secrets, since a unit's variables come from several."""
+        scheduler = scheduler_for(entry, self._machine)
+        for path in scheduler.source_files(entry):
+            if entry.installed:
+                path = self._machine.path(path)
+            try:
+                text = read_text(path)
+            except OSError:
+                continue
+            yield from self._describe(path, _list_secrets_in(text, entry), scheduler.how_to_hide_secret(text))
+
+    def _describe(self, path: str | None, holds: str, how_to_hide: str | None = None) -> Iterator[SecretFile]:
+        """Yield the file with who can see it, unless there is no such file or it `holds` nothing."""
+        if not path or not holds or not os.path.isfile(path):
             return
-        holds = _secret_names((name, value) for name, value in entry.env if value in text and name in text)
-        words = command_line(entry.command).split()
-        if not holds and any(redact(word) != word and word.strip("'\"") in text for word in words):
-            holds = "a secret in the job's command"
-        yield from self._look(path, holds, can_be_private="[Service]" not in text)
+        info = os.stat(path)
+        yield SecretFile(
+            path=self._machine.host_path(path),
+            holds=holds,
+            is_public=bool(info.st_mode & stat.S_IROTH),
+            is_tracked=self._is_tracked(os.path.realpath(path), info.st_uid),
+            how_to_hide=how_to_hide,
+        )
 
-    def _look(self, path: str | None, holds: str, can_be_private: bool = True) -> Iterator[SecretFile]:
-        if path and holds and os.path.isfile(path):
-            info = os.stat(path)
-            tracked = self._is_tracked(os.path.realpath(path), info.st_uid)
-            yield SecretFile(
-                self.machine.shown(path), holds, bool(info.st_mode & stat.S_IROTH), tracked, can_be_private
-            )
-
-    def _ask_git(self, path: str, owner: int) -> bool:
-        """As the file's owner, and with no monitor hook: a repository's settings can name programs to run."""
+    def _is_tracked_by_git(self, path: str, owner_uid: int) -> bool:
         folder, name = os.path.split(path)
-        parents = (folder.rsplit("/", up)[0] for up in range(folder.count("/") + 1))
+        parents = (folder.rsplit("/", levels)[0] for levels in range(folder.count("/") + 1))
         if not any(os.path.exists(f"{parent}/.git") for parent in parents):
             return False
-        argv = (
-            "git",
-            "-C",
-            folder,
-            "-c",
-            "core.fsmonitor=false",
-            "ls-files",
-            "--error-unmatch",
-            "--",
-            f":(literal){name}",
-        )
-        return self.machine.run(argv, session_env(None), owner if self.machine.account(owner) else None).code == 0
+        # A repository's settings can name programs to run, so git runs as the file's owner, with no monitor hook.
+        git = ("git", "-C", folder, "-c", "core.fsmonitor=false")
+        argv = (*git, "ls-files", "--error-unmatch", "--", f":(literal){name}")
+        run_as = owner_uid if self._machine.account(owner_uid) else None
+        return self._machine.run(argv, session_env(None), run_as).code == 0
+
+
+def _list_secrets_in(text: str, entry: SchedulerEntry) -> str:
+    """Say in words which of an entry's secrets a file's text holds, or return "" for none."""
+    if names := _list_secret_names((name, value) for name, value in entry.env if value in text and name in text):
+        return names
+    words = command_line(entry.command).split()
+    if any(redact(word) != word and word.strip("'\"") in text for word in words):
+        return "a secret in the job's command"
+    return ""
+
+
+def _list_secret_names(variables: Iterable[tuple[str, str]]) -> str:
+    """List the variables whose names suggest a secret, but for those that are empty, a path or an expansion."""
+    return ", ".join(name for name, value in variables if is_secret_name(name) and value[:1] not in ("", "/", "$"))

@@ -4,48 +4,68 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
 from itertools import islice, pairwise
+from typing import Literal, NamedTuple
 
 from console.model.job import Job
 from console.model.scheduler import Problem, SchedulerEntry
 from console.model.verdict import JobReport
 from console.schedule.calendar import DAY, Calendar, ClockChangeRule
 from console.schedule.schedule import REBOOT, Schedule, explain_schedule, parse_schedule
-from console.text.words import exact_time, format_duration, pluralize
+from console.schedulers.registry import scheduler_for
+from console.text.words import format_duration, pluralize
 
-COMPARED = 60  # slots
-STEADY = 3  # runs
-CROWDED = 0.8  # of the time between slots
+HOUR = 3600
+SLOTS_COMPARED = 60
+RUNS_COMPARED = 3  # this many runs in a row, off by the same hours, point to a time zone
+LARGEST_ZONE_OFFSET = 14  # hours
+CROWDED_SHARE = 0.8  # a usual run that takes this much of the time between slots is too long
+
+
+class _ClockChange(NamedTuple):
+    """A stretch of wall time that a zone skips or repeats."""
+
+    start: datetime
+    end: datetime
+    is_skipped: bool
+
+
+class _ClockChangeEffect(NamedTuple):
+    """What becomes of the slots in a clock change. It is a fault if a run is lost or doubled."""
+
+    description: str
+    severity: Literal["fault", "advice"]
 
 
 def entry_problems(entry: SchedulerEntry, now: float) -> list[Problem]:
-    """What reading it found, and what its schedule comes to."""
-    zone = entry.timezone or "UTC"
-    problems = [*entry.problems, *check_fires(entry.schedule, zone, now)]
-    if entry.kind == "cron" and len(entry.schedule) > 1:
-        lines = [list(islice(parse_schedule((text,), zone).forward(now), 2000)) for text in entry.schedule]
-        slots = sorted(slot for line in lines for slot in line)
-        if twice := next((slot for slot, after in pairwise(slots) if slot == after), None):
-            message = f"two lines with this command both fire at {exact_time(twice, zone)}, so it starts twice"
-            problems.append(Problem("started-twice", message, "Make their times differ, or remove one."))
-    return problems
+    """Return the problems found in reading an entry, then those of its schedule and of its scheduler's checks."""
+    return [
+        *entry.problems,
+        *check_fires(entry.schedule, entry.timezone or "UTC", now),
+        *scheduler_for(entry).check(entry, now),
+    ]
 
 
 def check_fires(expressions: tuple[str, ...], zone: str, now: float) -> Iterator[Problem]:
+    """Report a schedule made only of dates that never come."""
     schedule = parse_schedule(expressions, zone)
-    if schedule.calendars and not schedule.interval and REBOOT not in expressions and schedule.next(now) is None:
+    has_only_dates = schedule.calendars and not schedule.interval and REBOOT not in expressions
+    if has_only_dates and schedule.next(now) is None:
         yield Problem("never-fires", f"{'; '.join(expressions)} names no time to come", "Correct the date.")
 
 
 def check_agreement(job: Job, entry: SchedulerEntry, now: float) -> Iterator[Problem]:
+    """Report where the config and the scheduler's entry disagree: on the schedule, the user or the job."""
     zone = entry.timezone or job.timezone
-    ours, theirs = parse_schedule(job.schedule, job.timezone), parse_schedule(entry.schedule, zone)
-    if entry.schedule and ours is not theirs and not _same(ours, theirs, now):
+    configured = parse_schedule(job.schedule, job.timezone)
+    scheduled = parse_schedule(entry.schedule, zone)
+    if entry.schedule and not _are_equivalent(configured, scheduled, now):
         message = (
             f"the config says {explain_schedule(job.schedule)} ({job.timezone}), "
             f"but {entry.origin} says {explain_schedule(entry.schedule)} ({zone})"
         )
         yield Problem("disagrees", message, "Remove schedule and timezone from the config, or correct the entry.")
-    if entry.user and entry.installed and job.user_known and job.user != entry.user:
+    both_name_a_user = entry.user and entry.installed and job.user_known
+    if both_name_a_user and job.user != entry.user:
         message = f"the config says that it runs as {job.user}, but {entry.origin} runs it as {entry.user}"
         yield Problem("disagrees", message, f'Set user = "{entry.user}"')
     if entry.wraps and entry.wraps != job.name and not job.discovered:
@@ -53,88 +73,136 @@ def check_agreement(job: Job, entry: SchedulerEntry, now: float) -> Iterator[Pro
         yield Problem("disagrees", message, "Correct the entry, or the job's scheduler key.")
 
 
-def _same(one: Schedule, other: Schedule, now: float) -> bool:
-    first, second = (list(islice(each.forward(now), COMPARED)) for each in (one, other))
+def _are_equivalent(one: Schedule, other: Schedule, now: float) -> bool:
+    """Do two schedules fire at the same times, however they are spelled?"""
+    if one is other:
+        return True
+    slots = _next_slots(one, now)
+    other_slots = _next_slots(other, now)
     if bool(one.interval) != bool(other.interval):  # `every 15m` is kept by */15
-        gaps = {after - slot for slot, after in pairwise(first or second)}
-        return (one.interval or other.interval) in gaps and not (first and second) and len(gaps) <= 3
-    half_a_year_on = (each.next(now + 183 * DAY) for each in (one, other))  # zones may agree for one season only
-    return first == second and one.interval == other.interval and len(set(half_a_year_on)) == 1
+        if slots and other_slots:
+            return False
+        gaps = set(_gaps(slots or other_slots))
+        return (one.interval or other.interval) in gaps and len(gaps) <= 3  # clock changes add two more
+    in_half_a_year = now + 183 * DAY  # zones may agree for one season only
+    agree_later = one.next(in_half_a_year) == other.next(in_half_a_year)
+    return slots == other_slots and one.interval == other.interval and agree_later
+
+
+def _next_slots(schedule: Schedule, now: float) -> list[float]:
+    return list(islice(schedule.forward(now), SLOTS_COMPARED))
+
+
+def _gaps(slots: list[float]) -> list[float]:
+    return [following - slot for slot, following in pairwise(slots)]
+
+
+def check_clock_changes(job: Job, entry: SchedulerEntry | None, now: float) -> Iterator[Problem]:
+    """Report the job's slots in the coming year that fall in an hour which the clocks skip or repeat."""
+    for calendar in parse_schedule(job.schedule, job.timezone).calendars:
+        runs_all_day = len({time // HOUR for time in calendar.times}) == 24
+        if runs_all_day:  # then an hour more or less is nothing
+            continue
+        for change in _clock_changes(calendar.zone, int(now // DAY)):
+            yield from _check_clock_change(calendar, change, entry)
+
+
+def _check_clock_change(calendar: Calendar, change: _ClockChange, entry: SchedulerEntry | None) -> Iterator[Problem]:
+    if not calendar.on_day(change.start.date()):
+        return
+    midnight = change.start.replace(hour=0, minute=0)
+    slots_that_day = (midnight + timedelta(seconds=time) for time in calendar.times)
+    slots = [slot for slot in slots_that_day if change.start <= slot < change.end]
+    if not slots:
+        return
+    effect = _effect_of(change, calendar, entry, slot_count=len(slots))
+    if effect is None:
+        return
+    verb = "skips" if change.is_skipped else "repeats"
+    message = f"on {change.start:%Y-%m-%d}, {calendar.zone} {verb} {slots[0]:%H:%M}: {effect.description}"
+    fix = f"Move it out of {change.start:%H:%M} to {change.end:%H:%M}."
+    yield Problem("clock-change", message, fix, effect.severity)
+
+
+def _effect_of(
+    change: _ClockChange, calendar: Calendar, entry: SchedulerEntry | None, *, slot_count: int
+) -> _ClockChangeEffect | None:
+    """Say what becomes of the slots in a clock change, or return None if each simply runs once."""
+    if entry and not scheduler_for(entry).traits.documents_clock_changes:
+        return _ClockChangeEffect(f"what {entry.kind} does then is not documented", "advice")
+    if not change.is_skipped:
+        if calendar.shift is ClockChangeRule.WILD:
+            return _ClockChangeEffect("the job runs in both", "fault")
+        return None
+    if calendar.shift is not ClockChangeRule.FIXED:
+        return _ClockChangeEffect("that run is lost", "fault")
+    if slot_count > 1:
+        return _ClockChangeEffect(f"cron starts it {slot_count} times at once, after the jump", "fault")
+    return _ClockChangeEffect("it runs after the jump", "advice")
 
 
 @lru_cache(maxsize=64)
-def _clock_changes(zone: tzinfo, today: int) -> list[tuple[datetime, datetime, bool]]:
-    """The stretches of wall time that the coming year skips or repeats, and whether each is skipped."""
+def _clock_changes(zone: tzinfo, today: int) -> list[_ClockChange]:
+    """Return a zone's clock changes in the year from `today`, which is counted in days since 1970."""
     changes = []
     days = (datetime.fromtimestamp((today + day) * DAY, UTC) for day in range(367))
-    for day, following in pairwise(days):
-        before, after = (each.astimezone(zone).utcoffset() or timedelta() for each in (day, following))
-        if before != after:
-            steps = (day + timedelta(minutes=15 * step) for step in range(97))
-            moment = next(step for step in steps if step.astimezone(zone).utcoffset() == after).replace(tzinfo=None)
-            changes.append((moment + min(before, after), moment + max(before, after), after > before))
+    for day, next_day in pairwise(days):
+        before = _utc_offset(day, zone)
+        after = _utc_offset(next_day, zone)
+        if before == after:
+            continue
+        quarter_hours = (day + timedelta(minutes=15 * count) for count in range(97))
+        moment = next(time for time in quarter_hours if _utc_offset(time, zone) == after).replace(tzinfo=None)
+        start = moment + min(before, after)
+        end = moment + max(before, after)
+        changes.append(_ClockChange(start, end, is_skipped=after > before))
     return changes
 
 
-def check_clock_changes(job: Job, kind: str | None, now: float) -> Iterator[Problem]:
-    for calendar in parse_schedule(job.schedule, job.timezone).calendars:
-        if len({time // 3600 for time in calendar.times}) == 24:  # it runs all day, and an hour more or less is nothing
-            continue
-        for start, end, skipped in _clock_changes(calendar.zone, int(now // DAY)):
-            midnight = start.replace(hour=0, minute=0)
-            slots = (midnight + timedelta(seconds=time) for time in calendar.times if calendar.on_day(start.date()))
-            if (hit := [slot for slot in slots if start <= slot < end]) and (
-                fate := _fate(calendar, kind, len(hit), skipped)
-            ):
-                change = f"{calendar.zone} {'skips' if skipped else 'repeats'} {hit[0]:%H:%M}"
-                message = f"on {start:%Y-%m-%d}, {change}: {fate[0]}"
-                fix = f"Move it out of {start:%H:%M} to {end:%H:%M}."
-                yield Problem("clock-change", message, fix, "fault" if fate[1] else "advice")
+def _utc_offset(moment: datetime, zone: tzinfo) -> timedelta:
+    return moment.astimezone(zone).utcoffset() or timedelta()
 
 
-def _fate(calendar: Calendar, kind: str | None, slots: int, skipped: bool) -> tuple[str, bool] | None:
-    """What becomes of the slots, and whether a run is lost or doubled."""
-    if kind == "launchd":
-        return "what launchd does then is not documented", False
-    if not skipped:
-        return ("the job runs in both", True) if calendar.shift is ClockChangeRule.WILD else None
-    if calendar.shift is not ClockChangeRule.FIXED:
-        return "that run is lost", True
-    return (
-        (f"cron starts it {slots} times at once, after the jump", True)
-        if slots > 1
-        else ("it runs after the jump", False)
-    )
-
-
-def check_offset(report: JobReport) -> Iterator[Problem]:
-    """Runs that keep their schedule but for whole hours: two things disagree about the zone."""
+def check_hour_offset(report: JobReport) -> Iterator[Problem]:
+    """Report runs that keep their schedule but for whole hours, which means that two things disagree on the zone."""
     job = report.job
+    starts = [run.started for run in report.runs if run.started and run.trigger in (None, "schedule")]
+    if len(starts) < RUNS_COMPARED:
+        return
+    offsets = [_whole_hours_off(start, job) for start in starts[-RUNS_COMPARED:]]
+    if not all(offsets) or len({hours % 24 for hours in offsets}) > 1:
+        return
+    direction = "after" if offsets[-1] > 0 else "before"
+    offset = f"{pluralize(abs(offsets[-1]), 'hour')} {direction}"
+    message = f"its last {RUNS_COMPARED} runs each began {offset} a slot in {job.timezone}, which points to a time zone"
+    fix = "Set the job's timezone to the scheduler's, or its ledger's to the one that the times are written in."
+    yield Problem("time-zone", message, fix)
+
+
+def _whole_hours_off(start: float, job: Job) -> int:
+    """Return by how many hours a start follows its nearest slot, or 0 unless a wrong zone would explain the gap."""
     schedule = parse_schedule(job.schedule, job.timezone)
-    starts = [run.started for run in report.runs if run.started and run.trigger in (None, "schedule")][-STEADY:]
-    shifts = []
-    for start in starts if len(starts) == STEADY else ():
-        nearest = [start - slot for slot in (schedule.latest(start), schedule.next(start)) if slot is not None]
-        gap = min(nearest, key=abs, default=0)
-        hours = round(gap / 3600)
-        if not hours or abs(hours) > 14 or not -60 <= gap - hours * 3600 <= 600 or abs(gap) <= job.allowance:
-            return
-        shifts.append(hours)
-    if len({hours % 24 for hours in shifts}) == 1:
-        off = f"{pluralize(abs(shifts[-1]), 'hour')} {'after' if shifts[-1] > 0 else 'before'}"
-        message = f"its last {STEADY} runs each began {off} a slot in {job.timezone}, which points to a time zone"
-        fix = "Set the job's timezone to the scheduler's, or its ledger's to the one that the times are written in."
-        yield Problem("time-zone", message, fix)
+    gaps = [start - slot for slot in (schedule.latest(start), schedule.next(start)) if slot is not None]
+    gap = min(gaps, key=abs, default=0)
+    hours = round(gap / HOUR)
+    is_whole_hours = -60 <= gap - hours * HOUR <= 600  # a run may start a little early, or rather more late
+    is_on_time = abs(gap) <= job.allowance
+    if is_whole_hours and not is_on_time and abs(hours) <= LARGEST_ZONE_OFFSET:
+        return hours
+    return 0
 
 
-def check_runtime(report: JobReport, locked: bool, now: float) -> Iterator[Problem]:
+def check_runtime(report: JobReport, now: float, *, is_locked: bool) -> Iterator[Problem]:
+    """Report a job whose usual run takes nearly all the time until its next slot. With no lock, it is a fault."""
     schedule = parse_schedule(report.job.schedule, report.job.timezone)
     if not report.usual or schedule.from_end:
         return
-    gaps = [after - slot for slot, after in pairwise(islice(schedule.forward(now), COMPARED))]
-    gap = schedule.interval or min(gaps, default=0)
-    if gap and report.usual >= CROWDED * gap:
-        result = "slots will be skipped or late" if locked else "with no lock, runs will overlap"
-        usual = format_duration(report.usual)
-        message = f"a run usually takes {usual}, and the next is due after {format_duration(gap)}: {result}"
-        yield Problem("runtime", message, "Run it less often, or make it quicker.", "advice" if locked else "fault")
+    gap = schedule.interval or min(_gaps(_next_slots(schedule, now)), default=0)
+    if not gap or report.usual < CROWDED_SHARE * gap:
+        return
+    cause = f"a run usually takes {format_duration(report.usual)}, and the next is due after {format_duration(gap)}"
+    fix = "Run it less often, or make it quicker."
+    if is_locked:
+        yield Problem("runtime", f"{cause}: slots will be skipped or late", fix, "advice")
+    else:
+        yield Problem("runtime", f"{cause}: with no lock, runs will overlap", fix)

@@ -1,1 +1,1 @@
-"""What cron, systemd and launchd know."""
+"""What the host's schedulers know. `protocol` says what each must provide, and `registry` lists them."""

@@ -1,10 +1,11 @@
-"""What an entry's command says of it, whichever scheduler it comes from: its name, its logs and its secrets."""
+"""Building entries, whichever scheduler they come from: their names, logs and secrets, and what could not be read."""
 
 import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 from zlib import crc32
 
 from msgspec.structs import replace
@@ -12,148 +13,245 @@ from msgspec.structs import replace
 from console.model.scheduler import Problem, SchedulerEntry
 from console.schedulers.shell import ASSIGNMENT, SHELLS, ShellCommand, expand, is_wrapper, log_files, simple_commands
 from console.text.sanitizing import is_secret_name, redact, register_secrets
+from console.text.words import LONGEST_DURATION
 
-Found = tuple[list[SchedulerEntry], list[Problem]]
-
-_CHORES = frozenset({"cd", "test", "[", "[[", ".", "source", "export", "set", "sleep", "command", "umask", "mkdir"})
+_SETUP_PROGRAMS = {"cd", "test", "[", "[[", ".", "source", "export", "set", "sleep", "command", "umask", "mkdir"}
 _INTERPRETER = re.compile(r"(?:python|php|ruby|perl)[0-9.]*|node|deno|Rscript|java|uv|poetry|npm|pipenv")
-_VAGUE = frozenset({"cron", "run", "main", "start", "index", "job", "task", "script", "app", "manage", "artisan"})
-_PLACES = frozenset({"", ".", "..", "~", "bin", "sbin", "scripts", "deploy", "src", "local", "usr", "opt", "srv"})
+_VAGUE_NAMES = {"cron", "run", "main", "start", "index", "job", "task", "script", "app", "manage", "artisan"}
+_VAGUE_FOLDERS = {"", ".", "..", "~", "bin", "sbin", "scripts", "deploy", "src", "local", "usr", "opt", "srv"}
+_PASSWORD_OPTIONS = {("curl", "-u"), ("curl", "--user"), ("sshpass", "-p"), ("redis-cli", "-a")}
 
 
-def complete(entry: SchedulerEntry) -> SchedulerEntry:
-    """Fills in what follows from the command, and has the entry's secrets masked from now on."""
-    simples = simple_commands(entry.command or ())
+class Discovery(NamedTuple):
+    """The entries that were found, and the problems that concern a file or a scheduler rather than one entry."""
+
+    entries: list[SchedulerEntry]
+    problems: list[Problem]
+
+    def add(self, other: "Discovery") -> None:
+        """Append the entries and problems of another."""
+        self.entries.extend(other.entries)
+        self.problems.extend(other.problems)
+
+
+def not_read(what: str, why: str | None, fix: str = "Run runroll as root to see it.") -> Problem:
+    """Return the problem that something which may hold jobs was not read."""
+    return Problem("not-read", f"{what} was not read: {why}", fix)
+
+
+def unreadable(path: str, error: OSError) -> Problem:
+    """Return the problem that a file or folder could not be opened, with the fix that suits the error."""
+    if isinstance(error, PermissionError):
+        return not_read(path, error.strerror)
+    return not_read(path, error.strerror, f"Repair or remove {path}.")
+
+
+def with_problems(entry: SchedulerEntry, *problems: Problem) -> SchedulerEntry:
+    """Return the entry with these problems after its own."""
+    return replace(entry, problems=(*entry.problems, *problems))
+
+
+def interval_expression(seconds: float) -> str:
+    """Spell an interval exactly, as a config writes it: `every 1h30m`."""
+    rest = min(max(round(seconds), 1), LONGEST_DURATION)
+    text = ""
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
+        count, rest = divmod(rest, size)
+        if count:
+            text += f"{count}{unit}"
+    return f"every {text}"
+
+
+# What follows from an entry's command
+
+
+def complete_entry(entry: SchedulerEntry, *, has_journal: bool = False) -> SchedulerEntry:
+    """Fill in the name, logs and wrapped job that an entry's command implies, and mask its secrets from now on."""
+    commands = simple_commands(entry.command or ())
     env = dict(entry.env)
-    register_secrets(_secrets(simples, env))
-    logs = tuple(dict.fromkeys((*entry.logs, *log_files(simples, env, entry.cwd, journal=entry.kind == "systemd"))))
-    for simple in simples:
-        env |= {name: expand(value, env, "") for name, value in simple.assigned.items()}
-        if (arguments := _runroll_arguments(simple)) is not None:
-            # This command is never inherited, so a rerun gets these variables only if they are the entry's.
-            job = arguments[1] if len(arguments) > 1 and arguments[0] == "run" else None
-            name = slug(job or "-".join(("runroll", *arguments[:1])))
-            return replace(entry, name=name, logs=logs, env=tuple(env.items()), wraps=job, calls_runroll=True)
-    return replace(entry, name=slug(entry.name or _name(simples)), logs=logs)
+    register_secrets(_secret_values(commands, env))
+    redirected_logs = log_files(commands, env, entry.cwd, has_journal=has_journal)
+    logs = tuple(dict.fromkeys((*entry.logs, *redirected_logs)))
+    for command in commands:
+        env |= {name: expand(value, env, "") for name, value in command.assigned.items()}
+        arguments = _runroll_arguments(command)
+        if arguments is None:
+            continue
+        runs_a_job = len(arguments) > 1 and arguments[0] == "run"
+        job = arguments[1] if runs_a_job else None
+        name = _as_job_name(job or "-".join(("runroll", *arguments[:1])))
+        # This command is never inherited, so a rerun gets the variables that it sets only if they are the entry's.
+        return replace(entry, name=name, logs=logs, env=tuple(env.items()), wraps=job, calls_runroll=True)
+    return replace(entry, name=_as_job_name(entry.name or _name_from_commands(commands)), logs=logs)
 
 
-def _runroll_arguments(simple: ShellCommand) -> list[str] | None:
-    """The subcommand and its operands, if this is a call to us."""
-    if simple.program == "runroll":
-        words = simple.words[1:]
-    elif _INTERPRETER.fullmatch(simple.program) and simple.words[1:3] in (["-m", "console"], ["run", "runroll"]):
-        words = simple.words[3:]
+def working_commands(commands: Sequence[ShellCommand]) -> list[ShellCommand]:
+    """Leave out the commands that only prepare for the work or launch it, such as `cd` and `nice`."""
+    return [command for command in commands if _does_work(command)]
+
+
+def main_words(commands: Sequence[ShellCommand]) -> list[str]:
+    """Return the script or program that does the work, and its arguments, without any interpreter before it."""
+    candidates = working_commands(commands) or commands
+    words = next((command.words for command in candidates if command.words), [])
+    while words and _is_interpreter(words[0]):
+        operands = [index for index, word in enumerate(words) if index and word[:1] != "-" and word != "run"]
+        if not operands:
+            break
+        words = words[operands[0] :]
+    return words
+
+
+def _does_work(command: ShellCommand) -> bool:
+    if not command.words or command.program in _SETUP_PROGRAMS or is_wrapper(command):
+        return False
+    is_one_liner = _INTERPRETER.fullmatch(command.program) and command.words[1:2] in (["-e"], ["-c"])
+    return not is_one_liner
+
+
+def _is_interpreter(path: str) -> bool:
+    program = os.path.basename(path)
+    return program in SHELLS or bool(_INTERPRETER.fullmatch(program))
+
+
+def _runroll_arguments(command: ShellCommand) -> list[str] | None:
+    """Return the subcommand and its operands if this is a call to runroll, or else None."""
+    if command.program == "runroll":
+        words = command.words[1:]
+    elif _INTERPRETER.fullmatch(command.program) and command.words[1:3] in (["-m", "console"], ["run", "runroll"]):
+        words = command.words[3:]
     else:
         return None
     return [word for before, word in pairwise(["", *words]) if before != "--config" and not word.startswith("-")]
 
 
-def _secrets(simples: Sequence[ShellCommand], env: dict[str, str]) -> Iterator[str]:
+def _secret_values(commands: Sequence[ShellCommand], env: dict[str, str]) -> list[str]:
+    """Return the values of the variables and options whose names suggest a secret, but for paths and expansions."""
     pairs = list(env.items())
-    for simple in simples:
-        pairs += simple.assigned.items()
-        for before, word in pairwise(simple.words):
-            if assignment := ASSIGNMENT.fullmatch(word.lstrip("-").replace("-", "_", 1) if word[:1] == "-" else word):
-                pairs.append((assignment[1], word[-len(assignment[2]) :]))
-            elif before.startswith("--") and not word.startswith("-"):
-                pairs.append((before[2:].replace("-", "_"), word))
-            if simple.program.startswith(("mysql", "maria")) and word.startswith("-p"):
-                pairs.append(("password", word[2:]))
-            elif (simple.program, before) in (
-                ("curl", "-u"),
-                ("curl", "--user"),
-                ("sshpass", "-p"),
-                ("redis-cli", "-a"),
-            ):
-                pairs.append(("password", word.split(":", 1)[-1]))
-            elif before in ("-H", "--header") and ":" in word:
-                header, value = word.split(":", 1)
-                pairs.append((header.replace("-", "_"), value.strip()))
-    return (value for name, value in pairs if is_secret_name(name) and not value.startswith(("/", "$", "`")))
+    for command in commands:
+        pairs += command.assigned.items()
+        for before, word in pairwise(command.words):
+            pairs += _option_values(before, word)
+            pairs += _credentials(command.program, before, word)
+    return [value for name, value in pairs if is_secret_name(name) and not value.startswith(("/", "$", "`"))]
 
 
-def working_commands(simples: Sequence[ShellCommand]) -> list[ShellCommand]:
-    """Leave out the commands that only prepare for the work or launch it, such as `cd` and `nice`."""
-    return [
-        simple
-        for simple in simples
-        if simple.words
-        and simple.program not in _CHORES
-        and not is_wrapper(simple)
-        and not (_INTERPRETER.fullmatch(simple.program) and simple.words[1:2] in (["-e"], ["-c"]))
-    ]
+def _option_values(before: str, word: str) -> Iterator[tuple[str, str]]:
+    """Yield the name and value if `word` is `NAME=value` or `--name=value`, or follows `--name`."""
+    is_option = word.startswith("-")
+    as_assignment = word.lstrip("-").replace("-", "_", 1) if is_option else word
+    if assignment := ASSIGNMENT.fullmatch(as_assignment):
+        yield assignment[1], word[-len(assignment[2]) :]
+    elif before.startswith("--") and not is_option:
+        yield before[2:].replace("-", "_"), word
 
 
-def main_words(simples: Sequence[ShellCommand]) -> list[str]:
-    """The script or program that does the work, and its arguments."""
-    words = next((simple.words for simple in working_commands(simples) or simples if simple.words), [])
-    while words and (os.path.basename(words[0]) in SHELLS or _INTERPRETER.fullmatch(os.path.basename(words[0]))):
-        script = [index for index, word in enumerate(words) if index and word[:1] != "-" and word != "run"]
-        if not script:
-            break
-        words = words[script[0] :]
-    return words
+def _credentials(program: str, before: str, word: str) -> Iterator[tuple[str, str]]:
+    """Yield the name and value if `word` is a well-known program's password, or an HTTP header."""
+    if program.startswith(("mysql", "maria")) and word.startswith("-p"):
+        yield "password", word[2:]
+    elif (program, before) in _PASSWORD_OPTIONS:
+        yield "password", word.split(":", 1)[-1]
+    elif before in ("-H", "--header") and ":" in word:
+        header, value = word.split(":", 1)
+        yield header.replace("-", "_"), value.strip()
 
 
-def _name(simples: Sequence[ShellCommand]) -> str:
-    program, *arguments = main_words(simples) or [""]
-    stem = re.sub(r"\.(?:sh|bash|py|pl|rb|php|js|mjs|ts|jar|R)$", "", os.path.basename(program))
-    if stem == "run-parts" and arguments:
-        return os.path.basename(arguments[-1].rstrip("/")).replace(".", "-")
-    if stem in _VAGUE:
-        folder = next((simple.words[-1] for simple in simples if simple.program == "cd"), "")
-        parents = os.path.join(folder, os.path.dirname(program)).split("/")
-        stem = "-".join([*[part for part in parents if part not in _PLACES and part[0] != "$"][-1:], stem])
-    subcommand = [word for word in arguments[:1] if re.fullmatch(r"[a-z][\w:-]{0,24}", word) and redact(word) == word]
-    return "-".join([stem, *subcommand])
+# Names
 
 
-def slug(text: str) -> str:
-    """A name that a config accepts."""
-    return re.sub(r"[^\w.@+-]+", "-", text, flags=re.ASCII).lstrip("_.@+-").rstrip("-")[:80] or "job"
+def with_unique_names(entries: Sequence[SchedulerEntry]) -> list[SchedulerEntry]:
+    """Lengthen each name that is shared, by what differs. Position is the last resort, since lines get moved."""
+    renamed = list(entries)
+    for suffix_of in _NAME_SUFFIXES:
+        for group in _indexes_sharing_a_name(renamed):
+            suffixes = {index: suffix_of(renamed[index]) for index in group}
+            if len(set(suffixes.values())) == 1:
+                continue
+            for index, suffix in suffixes.items():
+                if suffix:
+                    entry = renamed[index]
+                    renamed[index] = replace(entry, name=_as_job_name(f"{entry.name[:60]}-{suffix}"))
+    return _with_numbered_repeats(renamed)
+
+
+def _indexes_sharing_a_name(entries: Sequence[SchedulerEntry]) -> list[list[int]]:
+    groups: dict[str, list[int]] = {}
+    for index, entry in enumerate(entries):
+        groups.setdefault(entry.name, []).append(index)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def _with_numbered_repeats(entries: Sequence[SchedulerEntry]) -> list[SchedulerEntry]:
+    """Add +2, +3 and so on to each name that an earlier entry has."""
+    numbered = []
+    seen: Counter[str] = Counter()
+    for entry in entries:
+        seen[entry.name] += 1
+        count = seen[entry.name]
+        numbered.append(entry if count == 1 else replace(entry, name=f"{entry.name}+{count}"))
+    return numbered
+
+
+def _kind_if_disabled(entry: SchedulerEntry) -> str:
+    """Return a suffix for a disabled entry only, so that the enabled one keeps the plain name."""
+    return "" if entry.enabled else entry.kind
 
 
 def _last_argument(entry: SchedulerEntry) -> str:
-    words = main_words(simple_commands(entry.command or ()))[1:] if entry.kind == "cron" else []
-    last = os.path.basename(words[-1].rstrip("/")).replace(":", "") if words and redact(words[-1]) == words[-1] else ""
-    return last.lstrip("-") if len(last) <= 16 and not entry.name.endswith(last) else ""
+    """Return the last argument of an entry that was named after its command, if it is short, new and no secret."""
+    if entry.has_manager:
+        return ""
+    arguments = main_words(simple_commands(entry.command or ()))[1:]
+    if not arguments or redact(arguments[-1]) != arguments[-1]:
+        return ""
+    last = os.path.basename(arguments[-1].rstrip("/")).replace(":", "")
+    if len(last) > 16 or entry.name.endswith(last):
+        return ""
+    return last.lstrip("-")
 
 
 def _digest(entry: SchedulerEntry) -> str:
-    return f"{crc32(ascii((entry.kind, entry.ref, entry.user)).encode()):08x}"[:5]
+    """Return five hex digits that stay the same when the entry is moved."""
+    identity = ascii((entry.kind, entry.ref, entry.user))
+    return f"{crc32(identity.encode()):08x}"[:5]
 
 
-def distinguish(entries: Sequence[SchedulerEntry]) -> list[SchedulerEntry]:
-    """Lengthens each name that is shared, by what differs. Position is the last resort, since lines get moved."""
-    named = list(entries)
-    suffixes: tuple[Callable[[SchedulerEntry], str], ...] = (
-        lambda entry: "" if entry.enabled else entry.kind,
-        _last_argument,
-        lambda entry: entry.user or "",
-        lambda entry: entry.kind,
-        _digest,
-    )
-    for suffix in suffixes:
-        groups: dict[str, list[int]] = {}
-        for index, entry in enumerate(named):
-            groups.setdefault(entry.name, []).append(index)
-        for name, group in groups.items():
-            endings = [suffix(named[index]) for index in group] if len(group) > 1 else []
-            for index, ending in zip(group, endings, strict=True) if len(set(endings)) > 1 else ():
-                named[index] = replace(named[index], name=slug(f"{name[:60]}-{ending}") if ending else name)
-    seen: Counter[str] = Counter()
-    for index, entry in enumerate(named):
-        seen[entry.name] += 1
-        if seen[entry.name] > 1:
-            named[index] = replace(entry, name=f"{entry.name}+{seen[entry.name]}")
-    return named
+_NAME_SUFFIXES: tuple[Callable[[SchedulerEntry], str], ...] = (
+    _kind_if_disabled,
+    _last_argument,
+    lambda entry: entry.user or "",
+    lambda entry: entry.kind,
+    _digest,
+)
 
 
-def not_read(what: str, why: str | None, fix: str = "Run runroll as root to see it.") -> Problem:
-    return Problem("not-read", f"{what} was not read: {why}", fix)
+def _name_from_commands(commands: Sequence[ShellCommand]) -> str:
+    """Name a job after the program that does its work, and that program's subcommand."""
+    program, *arguments = main_words(commands) or [""]
+    stem = re.sub(r"\.(?:sh|bash|py|pl|rb|php|js|mjs|ts|jar|R)$", "", os.path.basename(program))
+    if stem == "run-parts" and arguments:
+        return os.path.basename(arguments[-1].rstrip("/")).replace(".", "-")
+    parts = [stem]
+    if stem in _VAGUE_NAMES and (project := _project_folder(program, commands)):
+        parts.insert(0, project)
+    if arguments and _is_subcommand(arguments[0]):
+        parts.append(arguments[0])
+    return "-".join(parts)
 
 
-def unreadable(path: str, error: OSError) -> Problem:
-    if isinstance(error, PermissionError):
-        return not_read(path, error.strerror)
-    return not_read(path, error.strerror, f"Repair or remove {path}.")
+def _project_folder(program: str, commands: Sequence[ShellCommand]) -> str | None:
+    """Return the nearest folder above the program whose name says something, such as `shop` but not `bin`."""
+    cwd = next((command.words[-1] for command in commands if command.program == "cd"), "")
+    folders = os.path.join(cwd, os.path.dirname(program)).split("/")
+    return next((name for name in reversed(folders) if name not in _VAGUE_FOLDERS and name[0] != "$"), None)
+
+
+def _is_subcommand(word: str) -> bool:
+    return bool(re.fullmatch(r"[a-z][\w:-]{0,24}", word)) and redact(word) == word
+
+
+def _as_job_name(text: str) -> str:
+    """Turn any text into a name that a config accepts."""
+    name = re.sub(r"[^\w.@+-]+", "-", text, flags=re.ASCII)
+    return name.lstrip("_.@+-").rstrip("-")[:80] or "job"

@@ -2,104 +2,136 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from console.model.records import TimeWindow
+from console.model.records import Run, TimeWindow
 from console.model.scheduler import History, SchedulerEntry
-from console.schedulers.history_reader import DAY, FARTHEST, HistoryReader, no_history, schedule_of
+from console.schedulers.history_reader import DAY, LONGEST_LOOK_BACK, HistoryReader, no_history, schedule_of
 from console.schedulers.machine import Machine
+from console.schedulers.registry import scheduler_for
 
-Desk = tuple[str, int | None]  # a scheduler, and whose manager
+HOUR = 3600
+ReaderKey = tuple[str, int | None]  # a scheduler's name, and whose manager
+
+
+class _WholeHistory(Struct, frozen=True):
+    """All that has been read of one entry."""
+
+    history: History
+    version: tuple[HistoryReader, int] | None  # who read it, and that reader's version then
+
+
+class _HistorySlice(Struct, frozen=True):
+    """The last answer that was given about one entry."""
+
+    history: History
+    whole: History
+    bounds: tuple[int, int]  # of its runs among those of `whole`
 
 
 class HistoryCache:
+    """Answers questions about many entries, with one reader for each scheduler and manager. Thread-safe."""
+
     def __init__(
         self, entries: Iterable[SchedulerEntry], machine: Machine | None = None, clock: Callable[[], float] = time.time
     ) -> None:
         self._machine = machine or Machine()
         self._clock = clock
         self._lock = threading.Lock()
-        self._entries: dict[Desk, dict[SchedulerEntry, None]] = {}
-        self._recorders: dict[Desk, HistoryReader] = {}
-        self._refreshed: set[Desk] = set()
-        self._whole: dict[SchedulerEntry, tuple[object, History]] = {}
-        self._answers: dict[SchedulerEntry, tuple[History, tuple[int, int], History]] = {}
+        self._entries: dict[ReaderKey, dict[SchedulerEntry, None]] = {}  # each is an ordered set
+        self._readers: dict[ReaderKey, HistoryReader] = {}
+        self._refreshed: set[ReaderKey] = set()
+        self._wholes: dict[SchedulerEntry, _WholeHistory] = {}
+        self._slices: dict[SchedulerEntry, _HistorySlice] = {}
         for entry in entries:
-            self._entries.setdefault((entry.kind, entry.manager_uid), {})[entry] = None
+            self._entries.setdefault(_reader_key(entry), {})[entry] = None
 
     def begin(self) -> None:
-        """Starts a refresh: the next question about each scheduler looks for news."""
+        """Begin a refresh: the next question about each scheduler checks for new runs."""
         self._refreshed = set()  # without the lock, which a reader of a dead mount may hold
 
-    def history(self, entry: SchedulerEntry, span: TimeWindow) -> History:
-        """The very same object for as long as nothing has changed."""
+    def history(self, entry: SchedulerEntry, window: TimeWindow) -> History:
+        """Return the entry's runs in the window. It is the very same object for as long as nothing has changed."""
         with self._lock:
-            whole = self._everything(entry, span)
-            runs = whole.reading.items
-            end = len(runs) if span.until is None else sum(run.time <= span.until for run in runs)
-            start = next((index for index, run in enumerate(runs) if run.time >= span.since), end)
-            start = max(min(start, end - span.keep), 0)
-            known = self._answers.get(entry)
-            if known is None or known[0] is not whole or known[1] != (start, end):
-                # Runs that are left out must not make their slots look missed.
-                covered = (
-                    tuple((max(a, runs[start - 1].time + 1), b) for a, b in whole.covered) if start else whole.covered
-                )
-                answer = replace(whole, reading=replace(whole.reading, items=runs[start:end]), covered=covered)
-                known = self._answers[entry] = (whole, (start, end), answer)
-            return known[2]
+            whole = self._whole_history(entry, window)
+            bounds = _bounds(whole.reading.items, window)
+            cached = self._slices.get(entry)
+            if cached is None or cached.whole is not whole or cached.bounds != bounds:
+                cached = _HistorySlice(_slice(whole, *bounds), whole, bounds)
+                self._slices[entry] = cached
+            return cached.history
 
-    def _everything(self, entry: SchedulerEntry, span: TimeWindow) -> History:
-        recorder = self._recorder(entry, span) if entry.installed else None
-        version = recorder and (recorder, recorder.version)
-        known = self._whole.get(entry)
-        if known is None or known[0] != version:
-            elsewhere = (
-                f"{entry.origin} is not installed where {entry.kind} looks, so {entry.kind} has no history of it"
-            )
-            whole = recorder.history(entry) if recorder else no_history(entry, elsewhere)
-            known = self._whole[entry] = (version, known[1] if known and known[1] == whole else whole)
-        return known[1]
+    def _whole_history(self, entry: SchedulerEntry, window: TimeWindow) -> History:
+        """Return all that has been read of the entry, after reading at least as far back as the window needs."""
+        reader = self._refreshed_reader(entry, window) if entry.installed else None
+        version = (reader, reader.version) if reader else None
+        cached = self._wholes.get(entry)
+        if cached and cached.version == version:
+            return cached.history
+        history = reader.history(entry) if reader else _history_of_uninstalled(entry)
+        if cached and cached.history == history:  # the news was about another entry
+            history = cached.history
+        self._wholes[entry] = _WholeHistory(history, version)
+        return history
 
-    def _recorder(self, entry: SchedulerEntry, span: TimeWindow) -> HistoryReader:
-        desk = (entry.kind, entry.manager_uid)
-        entries = self._entries.setdefault(desk, {})
-        if entry not in entries or desk not in self._recorders:
+    def _refreshed_reader(self, entry: SchedulerEntry, window: TimeWindow) -> HistoryReader:
+        """Return the entry's reader, refreshed if it has not been since `begin`, or has not read far enough back."""
+        key = _reader_key(entry)
+        entries = self._entries.setdefault(key, {})
+        if entry not in entries or key not in self._readers:
             entries[entry] = None
-            self._recorders[desk] = _recorder_type(entry.kind)(self._machine, [e for e in entries if e.installed])
-        recorder = self._recorders[desk]
+            installed = [other for other in entries if other.installed]
+            self._readers[key] = scheduler_for(entry, self._machine).history(installed)
+        reader = self._readers[key]
         now = self._clock()
-        shared = TimeWindow(_shared_since(entry, span, now), span.until, span.keep)
-        if desk not in self._refreshed or shared.since < recorder.since:
-            self._refreshed.add(desk)
-            recorder.refresh(shared, now)
-        return recorder
+        shared_window = TimeWindow(_shared_since(entry, window, now), window.until, window.keep)
+        if key not in self._refreshed or shared_window.since < reader.since:
+            self._refreshed.add(key)
+            reader.refresh(shared_window, now)
+        return reader
 
 
-def _shared_since(entry: SchedulerEntry, span: TimeWindow, now: float) -> float:
-    """How far back to read for every job. A monthly one must not have a month of all the others read with it."""
-    end = span.until or now
-    usual = (end - DAY - 7200) // 3600 * 3600
-    if span.since >= usual:
+def _reader_key(entry: SchedulerEntry) -> ReaderKey:
+    return entry.kind, entry.manager_uid
+
+
+def _history_of_uninstalled(entry: SchedulerEntry) -> History:
+    why = f"{entry.origin} is not installed where {entry.kind} looks, so {entry.kind} has no history of it"
+    return no_history(entry, why)
+
+
+def _bounds(runs: Sequence[Run], window: TimeWindow) -> tuple[int, int]:
+    """Return the start and end indexes of the runs in the window, widened to hold at least `window.keep` runs."""
+    end = len(runs) if window.until is None else sum(run.time <= window.until for run in runs)
+    first_in_window = next((index for index, run in enumerate(runs) if run.time >= window.since), end)
+    return max(min(first_in_window, end - window.keep), 0), end
+
+
+def _slice(whole: History, start: int, end: int) -> History:
+    """Cut a history down to the runs between two indexes."""
+    runs = whole.reading.items
+    covered = whole.covered
+    if start:  # runs that are left out must not make their slots look missed
+        after_left_out = runs[start - 1].time + 1
+        covered = tuple((max(since, after_left_out), until) for since, until in covered)
+    return replace(whole, reading=replace(whole.reading, items=runs[start:end]), covered=covered)
+
+
+def _shared_since(entry: SchedulerEntry, window: TimeWindow, now: float) -> float:
+    """Return how far back to read for all of a reader's jobs, so as to answer about this one.
+
+    A monthly job must not have a month of all the others read with it.
+    """
+    end = window.until or now
+    usual = (end - DAY - 2 * HOUR) // HOUR * HOUR
+    if window.since >= usual:
         return usual
     schedule = schedule_of(entry)
-    if schedule.calendars and min(islice(schedule.backward(end), 3), default=0) < span.since:
+    has_few_slots = schedule.calendars and min(islice(schedule.backward(end), 3), default=0) < window.since
+    if has_few_slots:
         return usual  # jobs with few runs are followed further back anyway
-    return span.since or usual - FARTHEST
-
-
-def _recorder_type(kind: str) -> type[HistoryReader]:
-    if kind == "cron":
-        from console.schedulers.cron.history import CronHistory
-
-        return CronHistory
-    if kind == "systemd":
-        from console.schedulers.systemd.history import SystemdHistory
-
-        return SystemdHistory
-    from console.schedulers.launchd.history import LaunchdHistory
-
-    return LaunchdHistory
+    return window.since or usual - LONGEST_LOOK_BACK

@@ -13,86 +13,116 @@ from console.schedulers.machine import Machine
 
 FOREVER = float("inf")
 DAY = 86400
-FARTHEST = 45 * DAY  # unless a job's latest slot, or a window that was asked for, is older
-SHORTEST_PAUSE = 2
+LONGEST_LOOK_BACK = 45 * DAY  # unless a job's latest slot, or a window that was asked for, is older
+OLDEST_SLOT = 400 * DAY
+SHORTEST_PAUSE = 2  # seconds between two readings
 LONGEST_PAUSE = 60
 
 
 class HistoryReader(ABC):
-    """The history of the entries that one log or one manager speaks for."""
+    """Reads the history of the entries that one log or one manager speaks for."""
 
     def __init__(self, machine: Machine, entries: Sequence[SchedulerEntry]) -> None:
         self.machine = machine
         self.entries = entries
         self.since = FOREVER  # how far back every entry has been read
         self.version = 0  # goes up whenever an answer may have changed
-        self.failure: str | None = None
-        self.good_at: float | None = None
-        self.asked_at = -FOREVER
+        self.failure: str | None = None  # why the last reading failed
+        self.asked_at = -FOREVER  # the time of the last reading, good or bad
+        self._succeeded_at: float | None = None
         self._loaded_at = -FOREVER
 
-    def refresh(self, span: TimeWindow, now: float) -> None:
-        pause = abs(now - self.asked_at)
-        # Starting afresh each day is what keeps a console that is never closed from growing.
-        afresh = span.since < self.since or abs(now - self._loaded_at) > DAY
-        if not afresh and pause < LONGEST_PAUSE and (pause < SHORTEST_PAUSE or self.failure or not self.stirred(now)):
-            return
-        before = self.failure
-        try:
-            if afresh or self.failure or not self.poll(now):
-                self.since, self._loaded_at = span.since, now
-                self.version += 1
-                self.load(span, now)
-            self.failure, self.good_at = None, now
-        except OSError as error:
-            self.failure = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-        self.version += self.failure != before
-        self.asked_at = now
-
     @abstractmethod
-    def load(self, span: TimeWindow, now: float) -> None:
-        """Reads everything. Raises OSError with the cause and the fix, and then keeps what it had."""
+    def load(self, window: TimeWindow, now: float) -> None:
+        """Read everything. Raises OSError with the cause and the fix, and then keeps what it had."""
 
     @abstractmethod
     def poll(self, now: float) -> bool:
-        """Reads what was added, or returns False if everything must be read again. Raises OSError."""
+        """Read what was added, or return False if everything must be read again. Raises OSError."""
 
     @abstractmethod
-    def stirred(self, now: float) -> bool:
-        """Whether something may have happened since it last asked. Starts no process."""
+    def may_have_changed(self, now: float) -> bool:
+        """May something have happened since the last reading? This must start no process."""
 
     @abstractmethod
     def history(self, entry: SchedulerEntry) -> History:
-        """All that has been read of it."""
+        """Return all that has been read of one entry."""
 
-    def known(
-        self, runs: Sequence[Run], path: str, start: float | None, limit: str = "", end: float = FOREVER
+    def refresh(self, window: TimeWindow, now: float) -> None:
+        """Read the window if it is new, or else any news if it is time to. An error is kept in `failure`."""
+        # Starting afresh each day is what keeps a console that is never closed from growing.
+        must_reload = window.since < self.since or abs(now - self._loaded_at) > DAY
+        if not must_reload and not self._is_poll_due(now):
+            return
+        previous_failure = self.failure
+        try:
+            if must_reload or self.failure or not self.poll(now):
+                self._reload(window, now)
+            self.failure = None
+            self._succeeded_at = now
+        except OSError as error:
+            self.failure = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        if self.failure != previous_failure:
+            self.version += 1
+        self.asked_at = now
+
+    def build_history(
+        self, runs: Sequence[Run], source: str, *, since: float | None, until: float = FOREVER, limit: str = ""
     ) -> History:
-        """These runs, from a log that is complete from `start`. After a failure it is so only up to the last read."""
-        stale = self.good_at if self.failure else None
-        problems, inferred = (self.failure,) if self.failure else (), (("limit", limit),) if limit else ()
-        report = SourceReport("scheduler", path, self.entries[0].kind, len(runs), problems, inferred, as_of=stale)
-        covered = () if start is None else ((start, min(end, stale or FOREVER)),)
-        return History(Reading(tuple(map(_timed, runs)), report, runs[0].time if runs else None), covered)
+        """Return the history of runs that were read from `source`, a log that is complete from `since` to `until`.
 
+        With no `since`, the log is never known to be complete. After a failure, it is so only up to the last good
+        reading. `limit` tells the user what the log can't show.
+        """
+        stale_at = self._succeeded_at if self.failure else None
+        problems = (self.failure,) if self.failure else ()
+        inferred = (("limit", limit),) if limit else ()
+        report = SourceReport("scheduler", source, self.entries[0].kind, len(runs), problems, inferred, as_of=stale_at)
+        earliest = runs[0].time if runs else None
+        reading = Reading(tuple(map(_with_duration, runs)), report, earliest)
+        if since is None:
+            return History(reading)
+        return History(reading, covered=((since, min(until, stale_at or FOREVER)),))
 
-def _timed(run: Run) -> Run:
-    return replace(run, duration=run.ended - run.started) if run.started and run.ended and not run.lone else run
+    def _is_poll_due(self, now: float) -> bool:
+        pause = abs(now - self.asked_at)
+        if pause >= LONGEST_PAUSE:
+            return True
+        if pause < SHORTEST_PAUSE or self.failure:
+            return False
+        return self.may_have_changed(now)
+
+    def _reload(self, window: TimeWindow, now: float) -> None:
+        self.since = window.since
+        self._loaded_at = now
+        self.version += 1
+        self.load(window, now)
 
 
 def no_history(entry: SchedulerEntry, why: str) -> History:
-    return History(Reading((), SourceReport("scheduler", entry.origin, entry.kind, problems=(why,), readable=False)))
+    """Return the history of an entry whose runs can't be known, with the reason."""
+    report = SourceReport("scheduler", entry.origin, entry.kind, problems=(why,), readable=False)
+    return History(Reading((), report))
 
 
 def schedule_of(entry: SchedulerEntry) -> Schedule:
+    """Return the schedule by which the scheduler starts an entry."""
     return parse_schedule(entry.schedule, entry.timezone or "UTC")
 
 
-def reach(entries: Sequence[SchedulerEntry], span: TimeWindow) -> float:
-    """How far before the span to look for jobs that have few runs in it: a week at least, and past each one's slot."""
-    earliest = span.since - 7 * DAY
+def look_back_time(entries: Sequence[SchedulerEntry], window: TimeWindow) -> float:
+    """Return how far back to search for jobs with few runs in the window: a week at least, and past their slots."""
+    earliest = window.since - 7 * DAY
     for entry in entries:
-        slots = list(islice(schedule_of(entry).backward(span.since), max(span.keep, 1)))
+        slots = list(islice(schedule_of(entry).backward(window.since), max(window.keep, 1)))
         if slots:
-            earliest = min(earliest, max(slots[-1], span.since - FARTHEST), max(slots[0], span.since - 400 * DAY))
+            for_kept_runs = max(slots[-1], window.since - LONGEST_LOOK_BACK)
+            for_latest_slot = max(slots[0], window.since - OLDEST_SLOT)
+            earliest = min(earliest, for_kept_runs, for_latest_slot)
     return earliest - 60
+
+
+def _with_duration(run: Run) -> Run:
+    if run.started and run.ended and not run.lone:
+        return replace(run, duration=run.ended - run.started)
+    return run

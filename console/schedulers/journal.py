@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 import msgspec
 
-from console.schedulers.machine import Machine
-from console.schedulers.manager import session_env
+from console.schedulers.machine import Machine, session_env
 
-FIX = "run runroll as root, or add this user to the group systemd-journal"
+JOURNAL_ACCESS_FIX = "run runroll as root, or add this user to the group systemd-journal"
 _FIELDS = (
     "MESSAGE,MESSAGE_ID,SYSLOG_PID,_PID,UNIT,USER_UNIT,INVOCATION_ID,USER_INVOCATION_ID,"
     "JOB_TYPE,JOB_RESULT,UNIT_RESULT,EXIT_CODE,EXIT_STATUS"
@@ -15,56 +14,68 @@ _FIELDS = (
 _JOURNALCTL = ("journalctl", "--no-pager", "--quiet", "--all", "--output=json", f"--output-fields={_FIELDS}")
 
 
-class Record(msgspec.Struct, frozen=True, gc=False):
+class JournalRecord(msgspec.Struct, frozen=True, gc=False):
+    """One entry of the journal."""
+
     time: float
     fields: dict[str, object]
 
     def __getitem__(self, name: str) -> str:
+        """Return a field as text, or "" if it is missing."""
         value = self.fields.get(name)
+        if isinstance(value, str):
+            return value
         if isinstance(value, list) and all(type(byte) is int for byte in value):  # how it spells unprintable text
             return bytes(value).decode("utf-8", "replace")
-        return value if isinstance(value, str) else ""
-
-
-def _records(text: str) -> list[Record]:
-    try:
-        rows = msgspec.json.Decoder(dict[str, object]).decode_lines(text.encode("utf-8", "replace"))
-        return [Record(int(str(row["__REALTIME_TIMESTAMP"])) / 1e6, row) for row in rows]
-    except (KeyError, ValueError) as error:
-        raise OSError(f"journalctl printed something unexpected: {error}") from None
+        return ""
 
 
 class JournalReader:
-    """The entries that match. Each method raises OSError if journalctl fails."""
+    """Reads the records that fit some of journalctl's matches. Each method raises OSError if journalctl fails."""
 
     def __init__(self, machine: Machine, matches: Sequence[str]) -> None:
         self.machine = machine
         self.matches = matches
-        self._position = ""
+        self._position = ""  # the option that makes journalctl go on from the last reading
 
-    def begins(self, matches: Sequence[str]) -> float | None:
-        """When the oldest such entry that the caller may see was written."""
+    def oldest_time(self, matches: Sequence[str]) -> float | None:
+        """Return the time of the oldest record with these matches that the caller may see, or None if there is none."""
         # journalctl has no way, the same in every release, to print only the first.
         records = self._run("/bin/sh", "-c", '"$@" | head -n 1', "sh", *_JOURNALCTL, *matches)
         return records[0].time if records else None
 
-    def recent(self, since: float) -> list[Record]:
-        self._position = f"--since=@{max(int(since), 0)}"
-        return self.more()
+    def read_since(self, since: float) -> list[JournalRecord]:
+        """Return the records from this time on. `read_new` goes on from the last of them."""
+        self._position = f"--since={_time_argument(since)}"
+        return self.read_new()
 
-    def more(self) -> list[Record]:
+    def read_new(self) -> list[JournalRecord]:
+        """Return the records that were added since the last reading."""
         records = self._run(*_JOURNALCTL, self._position, *self.matches)
         if records:
             self._position = f"--after-cursor={records[-1]['__CURSOR']}"
         return records
 
-    def older(self, since: float, before: float, narrowed: Sequence[str]) -> list[Record]:
-        """What came before `recent`, for the few jobs that need it."""
-        span = (f"--since=@{max(int(since), 0)}", f"--until=@{max(int(before), 0)}")
-        return [record for record in self._run(*_JOURNALCTL, *span, *narrowed) if record.time < int(before)]
+    def read_between(self, since: float, before: float, matches: Sequence[str]) -> list[JournalRecord]:
+        """Return older records with other, narrower matches. They end just where `read_since(before)` begins."""
+        limits = (f"--since={_time_argument(since)}", f"--until={_time_argument(before)}")
+        return [record for record in self._run(*_JOURNALCTL, *limits, *matches) if record.time < int(before)]
 
-    def _run(self, *argv: str) -> list[Record]:
-        answer = self.machine.run(argv, session_env(None), None)
-        if answer.code != 0 and (answer.err or answer.code != 1):  # --grep exits 1, silently, if nothing matches
-            raise OSError(answer.complaint)
-        return _records(answer.out)
+    def _run(self, *argv: str) -> list[JournalRecord]:
+        output = self.machine.run(argv, session_env(None), None)
+        matched_nothing = output.code == 1 and not output.err  # that is how --grep says so
+        if output.code != 0 and not matched_nothing:
+            raise OSError(output.error_message)
+        return _parse_records(output.out)
+
+
+def _time_argument(time: float) -> str:
+    return f"@{max(int(time), 0)}"
+
+
+def _parse_records(text: str) -> list[JournalRecord]:
+    try:
+        rows = msgspec.json.Decoder(dict[str, object]).decode_lines(text.encode("utf-8", "replace"))
+        return [JournalRecord(int(str(row["__REALTIME_TIMESTAMP"])) / 1e6, row) for row in rows]
+    except (KeyError, ValueError) as error:
+        raise OSError(f"journalctl printed something unexpected: {error}") from None

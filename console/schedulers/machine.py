@@ -2,11 +2,10 @@
 
 import os
 import pwd
-import re
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from console.host.files import open_regular
 from console.host.system import host_timezone
@@ -16,10 +15,10 @@ LARGEST_FILE = 2**20
 COMMAND_SECONDS = 20
 NOT_RUN = -1
 
-CronFlavour = Literal["debian", "cronie", "macos"]
-
 
 class Account(NamedTuple):
+    """A user, as the password file lists them."""
+
     name: str
     uid: int
     home: str
@@ -27,20 +26,23 @@ class Account(NamedTuple):
 
 
 class CommandOutput(NamedTuple):
+    """How a command ended, and what it printed."""
+
     code: int  # NOT_RUN if the command is missing or did not finish
     out: str = ""
     err: str = ""
 
     @property
-    def complaint(self) -> str:
+    def error_message(self) -> str:
+        """Return the first line of its errors or, failing that, its exit code."""
         return self.err.strip().partition("\n")[0] or f"exit {self.code}"
 
 
-Runner = Callable[[Sequence[str], dict[str, str], int | None], CommandOutput]
+QueryRunner = Callable[[Sequence[str], dict[str, str], int | None], CommandOutput]
 
 
-def run_command(argv: Sequence[str], env: dict[str, str], uid: int | None) -> CommandOutput:
-    """Runs a command that only looks. Root runs it as `uid`, since a user's manager answers no one else."""
+def run_query(argv: Sequence[str], env: dict[str, str], uid: int | None) -> CommandOutput:
+    """Run a command that changes nothing. Root runs it as `uid`, since a user's manager answers no one else."""
     import subprocess
 
     from console.host.commands import run_system_command
@@ -55,8 +57,17 @@ def run_command(argv: Sequence[str], env: dict[str, str], uid: int | None) -> Co
     return CommandOutput(done.returncode, done.stdout, done.stderr)
 
 
-def read_file(path: str) -> bytes:
-    """A scheduler's file. Raises OSError for anything that is not a regular file of a sane size."""
+def session_env(manager_uid: int | None) -> dict[str, str]:
+    """Return the environment for a scheduler's tools: plain English, UTC, and the way to this user's manager."""
+    path = os.environ.get("PATH") or os.defpath
+    env = {"PATH": f"{path}:/usr/bin:/bin", "LC_ALL": "C", "TZ": "UTC"}
+    if manager_uid is not None:
+        env["XDG_RUNTIME_DIR"] = f"/run/user/{manager_uid}"
+    return env
+
+
+def read_bytes(path: str) -> bytes:
+    """Read a scheduler's file. Raises OSError for anything but a regular file of at most 1 MiB."""
     with open_regular(path) as file:
         data = file.read(LARGEST_FILE + 1)
     if len(data) > LARGEST_FILE:
@@ -65,15 +76,18 @@ def read_file(path: str) -> bytes:
 
 
 def read_text(path: str) -> str:
-    return read_file(path).decode("utf-8", "surrogateescape")
+    """Read a scheduler's file as UTF-8, keeping any other bytes. Raises OSError."""
+    return read_bytes(path).decode("utf-8", "surrogateescape")
 
 
 class Machine:
+    """A host's files, users and commands. With no arguments, it is this host as the calling user sees it."""
+
     def __init__(
         self,
         root: str = "",
         *,
-        run: Runner = run_command,
+        run: QueryRunner = run_query,
         platform: str = sys.platform,
         uid: int | None = None,
         accounts: Sequence[Account] | None = None,
@@ -83,79 +97,64 @@ class Machine:
         self.run = run
         self.is_mac = platform == "darwin"
         self.uid = os.geteuid() if uid is None else uid
-        self._accounts = accounts
+        self.is_root = self.uid == 0
+        self.system_uid = os.stat(root).st_uid if root else 0  # who must own the system's files
         self.account = cache(self._find_account)
+        self._accounts = accounts
         self._timezone = timezone
-        self.administrator = os.stat(root).st_uid if root else 0  # who must own the system's files
 
     @property
     def timezone(self) -> str:
+        """Return the name of the zone that the host's schedulers use."""
         return self._timezone or host_timezone()
 
-    def path(self, path: str) -> str:
-        return self.root + path
+    def path(self, host_path: str) -> str:
+        """Return the path at which to open one of the host's files."""
+        return self.root + host_path
 
-    def shown(self, path: str) -> str:
-        """The reverse of `path`."""
+    def host_path(self, path: str) -> str:
+        """Return the host's own name for a file that was opened at `path`."""
         return path.removeprefix(self.root)
 
-    def exists(self, *paths: str) -> bool:
-        return any(os.path.exists(self.path(path)) for path in paths)
+    def exists(self, *host_paths: str) -> bool:
+        """Does any of these paths exist?"""
+        return any(os.path.exists(self.path(path)) for path in host_paths)
 
-    def names(self, folder: str) -> list[str]:
-        """What is in a folder, which need not exist. Raises OSError if it can't be read."""
+    def list_folder(self, folder: str) -> list[str]:
+        """Return the sorted names in a folder, which need not exist. Raises OSError if it can't be read."""
         try:
             return sorted(os.listdir(self.path(folder)))
         except (FileNotFoundError, NotADirectoryError):
             return []
 
-    def _find_account(self, user: str | int) -> Account | None:
-        if self._accounts is not None:
-            return next((each for each in self._accounts if user in (each.name, each.uid)), None)
-        try:
-            return _account(pwd.getpwuid(user) if isinstance(user, int) else pwd.getpwnam(user))
-        except (KeyError, ValueError, OverflowError):
-            return None
-
     @cached_property
     def caller(self) -> Account:
+        """Return the account that runroll runs as, which may have no name."""
         return self.account(self.uid) or Account(str(self.uid), self.uid, os.path.expanduser("~"))
 
     @cached_property
-    def people(self) -> list[Account]:
-        """The users whose own jobs the caller may see: root sees everyone's."""
-        if self.uid != 0:
+    def visible_accounts(self) -> list[Account]:
+        """Return the users whose own jobs the caller may see. Root sees one for each home: that with the lowest uid."""
+        if not self.is_root:
             return [self.caller]
-        everyone = self._accounts if self._accounts is not None else map(_account, pwd.getpwall())
-        by_home = {each.home: each for each in sorted(everyone, key=lambda each: -each.uid)}
-        return sorted(by_home.values(), key=lambda each: each.uid)
-
-    @cached_property
-    def cron(self) -> CronFlavour:
-        """Whose rules this host's cron follows."""
-        if self.is_mac:
-            return "macos"
-        if self.exists("/usr/sbin/cron") and self.exists("/var/spool/cron/crontabs", "/etc/debian_version"):
-            return "debian"
-        if self.exists("/usr/sbin/crond", "/usr/bin/crond", "/usr/sbin/cron"):
-            return "cronie"
-        return "cronie" if self.exists("/etc/redhat-release", "/etc/arch-release") else "debian"
+        everyone = self._accounts if self._accounts is not None else map(_as_account, pwd.getpwall())
+        by_home = {account.home: account for account in sorted(everyone, key=lambda account: -account.uid)}
+        return sorted(by_home.values(), key=lambda account: account.uid)
 
     @cached_property
     def has_systemd(self) -> bool:
-        """Whether the host was booted with it."""
+        """Was the host booted with systemd?"""
         return self.exists("/run/systemd/system")
 
-    @cached_property
-    def login_environment(self) -> dict[str, str]:
-        """What PAM adds to a cron job's environment."""
-        env: dict[str, str] = {}
-        for path in ("/etc/environment", "/etc/default/locale") if self.cron == "debian" else ():
-            if os.access(self.path(path), os.R_OK):
-                pairs = re.findall(r"(?m)^[ \t]*(?:export )?(\w+)=[\"']?(.*?)[\"']?$", read_text(self.path(path)))
-                env.update(pairs)
-        return env
+    def _find_account(self, user: str | int) -> Account | None:
+        """Look up a user by name or uid."""
+        if self._accounts is not None:
+            return next((account for account in self._accounts if user in (account.name, account.uid)), None)
+        try:
+            return _as_account(pwd.getpwuid(user) if isinstance(user, int) else pwd.getpwnam(user))
+        except (KeyError, ValueError, OverflowError):
+            return None
 
 
-def _account(entry: pwd.struct_passwd) -> Account:
+def _as_account(entry: pwd.struct_passwd) -> Account:
     return Account(entry.pw_name, entry.pw_uid, entry.pw_dir, entry.pw_shell or "/bin/sh")

@@ -2,12 +2,14 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from console.model.scheduler import Command
 
-LONGEST = 8192  # no name or redirect is looked for beyond this
+LONGEST_LINE = 8192  # no name or redirect is looked for beyond this
+DEEPEST_WRAPPING = 8
 SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh"})
 _SUBSTITUTION = r"\$\((?>(?:[^()]|\([^()]*\))*)\)|`[^`]*+`"
 _TOKEN = re.compile(
@@ -37,88 +39,123 @@ class ShellCommand:
     """One program with its arguments. Quotes are removed; variables are left as written."""
 
     words: list[str] = field(default_factory=list)
-    assigned: dict[str, str] = field(default_factory=dict)
-    redirects: list[tuple[str, str]] = field(default_factory=list)
+    assigned: dict[str, str] = field(default_factory=dict)  # the variables that are set before the program's name
+    redirects: list[tuple[str, str]] = field(default_factory=list)  # each operator, and its target
 
     @property
     def program(self) -> str:
+        """Return the program's name without its folder, or "" if there are no words."""
         return os.path.basename(self.words[0]) if self.words else ""
 
 
 def simple_commands(command: Command, depth: int = 0) -> list[ShellCommand]:
-    """In order. After a wrapper such as `flock`, `nice` or `sh -c` comes what it runs."""
-    found = []
-    for simple in _split(command[:LONGEST]) if isinstance(command, str) else [ShellCommand(list(command))]:
-        found.append(simple)
-        if depth < 8 and (inner := _wrapped(simple)):
-            found += simple_commands(inner, depth + 1)
-    return found
+    """Split a command into the programs that it runs, in order.
+
+    A wrapper such as `flock`, `nice` or `sh -c` is followed by what it runs.
+    """
+    outer_commands = _split_line(command[:LONGEST_LINE]) if isinstance(command, str) else [ShellCommand(list(command))]
+    commands = []
+    for outer in outer_commands:
+        commands.append(outer)
+        if depth < DEEPEST_WRAPPING and (inner := _wrapped_command(outer)):
+            commands += simple_commands(inner, depth + 1)
+    return commands
 
 
-def is_wrapper(simple: ShellCommand) -> bool:
-    return bool(_wrapped(simple))
-
-
-def _split(line: str) -> list[ShellCommand]:
-    simples, redirect = [ShellCommand()], None
-    for token in _TOKEN.finditer(line):
-        simple = simples[-1]
-        if token["operator"]:
-            simples.append(ShellCommand())
-        elif token["redirect"]:
-            redirect = token[0]
-        elif token["word"]:
-            word = _QUOTED.sub(lambda quoted: "".join(filter(None, quoted.groups())), token[0])
-            if redirect:
-                simple.redirects.append((redirect, word))
-                redirect = None
-            elif not simple.words and ASSIGNMENT.fullmatch(token[0]):
-                name, _, simple.assigned[name] = word.partition("=")
-            elif simple.words or word not in _KEYWORDS:
-                simple.words.append(word)
-    return [simple for simple in simples if simple.words or simple.assigned or simple.redirects]
-
-
-def _wrapped(simple: ShellCommand) -> Command | None:
-    rest = simple.words[1:]
-    if simple.program in SHELLS:
-        flags = [index for index, word in enumerate(rest[:-1]) if re.fullmatch("-[a-z]*c", word)]
-        return rest[flags[0] + 1] if flags else None
-    if simple.program not in _WRAPPERS:
-        return None
-    valued, operands = _WRAPPERS[simple.program]
-    while rest and (rest[0].startswith("-") or ASSIGNMENT.fullmatch(rest[0])):
-        rest = rest[2 if rest[0] in valued else 1 :]
-    rest = rest[operands:]
-    return rest[1] if len(rest) == 2 and rest[0] in ("-c", "--command") else tuple(rest)
+def is_wrapper(command: ShellCommand) -> bool:
+    """Does this command only run another, as `nice` and `sh -c` do?"""
+    return bool(_wrapped_command(command))
 
 
 def expand(word: str, env: Mapping[str, str], unknown: str = "*") -> str:
-    """Fills in ~ and variables. What can be known only by running something becomes `unknown`."""
-    word = re.sub(_SUBSTITUTION, unknown, re.sub("^~(?=/|$)", "$HOME", word))
+    """Fill in ~ and variables. What can be known only by running something becomes `unknown`."""
+    word = re.sub("^~(?=/|$)", "$HOME", word)
+    word = re.sub(_SUBSTITUTION, unknown, word)
     return re.sub(r"\$(?:(\w+)|\{([^}]*)\})", lambda name: env.get(name[1] or name[2], unknown), word)
 
 
-def log_files(
-    simples: Sequence[ShellCommand], env: Mapping[str, str], cwd: str | None, *, journal: bool
-) -> tuple[str, ...]:
-    """Globs for the files that take the output, leaving out what looks like the job's product.
+def how_to_source(env_file: str) -> str:
+    """Say how to make a shell command load the variables in a file."""
+    return f"Begin the command with: set -a; . {shlex.quote(env_file)}; set +a;"
 
-    A job that has a `journal` has little reason to append its output to a file.
-    """
+
+def log_files(
+    commands: Sequence[ShellCommand], env: Mapping[str, str], cwd: str | None, *, has_journal: bool
+) -> tuple[str, ...]:
+    """Return globs for the files that take the commands' output, leaving out what looks like the job's product."""
+    folder = cwd or "/"
     logs = []
-    for simple in simples:
-        env = {**env, **{name: expand(value, env) for name, value in simple.assigned.items()}}
-        if simple.program == "cd" and len(simple.words) == 2:
-            cwd = os.path.join(cwd or "/", expand(simple.words[1], env))
-        targets = [(operator, word) for operator, word in simple.redirects if operator.endswith(">")]
-        if simple.program == "tee":
-            targets += [(">", word) for word in simple.words[1:] if not word.startswith("-")]
-        for operator, word in targets:
-            path = expand(word, env)
-            takes_errors = operator[0] in "2&" or ("2>&", "1") in simple.redirects
-            appended = operator.endswith(">>") and not journal
-            is_log = takes_errors or appended or re.search(r"log|\.out$", os.path.basename(path))
-            if is_log and not path.startswith(("/dev/", "/proc/", "*")):
-                logs.append(os.path.normpath(os.path.join(cwd or "/", path)))
+    for command in commands:
+        env = {**env, **{name: expand(value, env) for name, value in command.assigned.items()}}
+        if command.program == "cd" and len(command.words) == 2:
+            folder = os.path.join(folder, expand(command.words[1], env))
+        for operator, target in _output_targets(command):
+            path = expand(target, env)
+            if _is_log(path, operator, command, has_journal=has_journal):
+                logs.append(os.path.normpath(os.path.join(folder, path)))
     return tuple(dict.fromkeys(logs))
+
+
+def _output_targets(command: ShellCommand) -> Iterator[tuple[str, str]]:
+    """Yield the operator and file of each redirect of output. The files of `tee` count as such."""
+    yield from ((operator, target) for operator, target in command.redirects if operator.endswith(">"))
+    if command.program == "tee":
+        yield from ((">", word) for word in command.words[1:] if not word.startswith("-"))
+
+
+def _is_log(path: str, operator: str, command: ShellCommand, *, has_journal: bool) -> bool:
+    """Does a file that the command's output is redirected to look like a log?"""
+    if path.startswith(("/dev/", "/proc/", "*")):
+        return False
+    takes_errors = operator[0] in "2&" or ("2>&", "1") in command.redirects
+    # A job that has a journal has little reason to append its output to a file, unless that file is its product.
+    is_appended = operator.endswith(">>") and not has_journal
+    return takes_errors or is_appended or bool(re.search(r"log|\.out$", os.path.basename(path)))
+
+
+def _split_line(line: str) -> list[ShellCommand]:
+    """Split a shell line at its operators, such as `;`, `&&` and `|`."""
+    commands = [ShellCommand()]
+    redirect = None  # the operator that waits for its target
+    for token in _TOKEN.finditer(line):
+        if token["operator"]:
+            commands.append(ShellCommand())
+        elif token["redirect"]:
+            redirect = token[0]
+        elif token["word"] and redirect:
+            commands[-1].redirects.append((redirect, _unquote(token[0])))
+            redirect = None
+        elif token["word"]:
+            _add_word(commands[-1], token[0])
+    return [command for command in commands if command.words or command.assigned or command.redirects]
+
+
+def _add_word(command: ShellCommand, written: str) -> None:
+    """Add a word to a command. Before the program's name, it may be an assignment, or a keyword to drop."""
+    word = _unquote(written)
+    if not command.words and ASSIGNMENT.fullmatch(written):
+        name, _, value = word.partition("=")
+        command.assigned[name] = value
+    elif command.words or word not in _KEYWORDS:
+        command.words.append(word)
+
+
+def _unquote(word: str) -> str:
+    return _QUOTED.sub(lambda quoted: "".join(filter(None, quoted.groups())), word)
+
+
+def _wrapped_command(command: ShellCommand) -> Command | None:
+    """Return what a wrapper runs, or None if the command is no wrapper."""
+    rest = command.words[1:]
+    if command.program in SHELLS:
+        return next((rest[index + 1] for index, word in enumerate(rest[:-1]) if re.fullmatch("-[a-z]*c", word)), None)
+    if command.program not in _WRAPPERS:
+        return None
+    options_with_value, operand_count = _WRAPPERS[command.program]
+    while rest and (rest[0].startswith("-") or ASSIGNMENT.fullmatch(rest[0])):
+        skipped = 2 if rest[0] in options_with_value else 1
+        rest = rest[skipped:]
+    rest = rest[operand_count:]
+    if len(rest) == 2 and rest[0] in ("-c", "--command"):
+        return rest[1]
+    return tuple(rest)

@@ -1,4 +1,4 @@
-"""A wrapped job as a scheduler is to start it, and its schedule in the terms that cron and launchd share."""
+"""A wrapped job as a scheduler is to start it, and helpers for putting its schedule in a scheduler's terms."""
 
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import NamedTuple
@@ -9,50 +9,73 @@ from console.schedule.oncalendar import oncalendar_as_cron, oncalendar_fields
 from console.schedule.schedule import ONCALENDAR, Schedule
 
 
-class Call(NamedTuple):
+class RunrollCall(NamedTuple):
+    """A call to runroll that a generated entry makes."""
+
     argv: tuple[str, ...]
     env: dict[str, str]
 
 
 class WrappedJob(NamedTuple):
-    job: str
+    """All that a scheduler needs to know to write the entry that calls `runroll run` for a job."""
+
+    name: str
     runroll: tuple[str, ...]  # by absolute path, with its config
     env: dict[str, str]  # never a secret
     user: str
     home: str
-    system: bool  # for the system's crontab or manager, not the user's own
+    is_system: bool  # for the system's crontab or manager, not the user's own
     schedule: tuple[str, ...]
     timezone: str
     catches_up: bool
 
     @property
-    def run(self) -> Call:
-        return Call((*self.runroll, "run", self.job), self.env)
+    def run_call(self) -> RunrollCall:
+        """Return the call that runs the job."""
+        return RunrollCall((*self.runroll, "run", self.name), self.env)
 
     @property
-    def catchup(self) -> Call:
-        """It starts other jobs too, so it gets none of this one's variables."""
-        return Call((*self.runroll, "catchup"), {})
+    def catchup_call(self) -> RunrollCall:
+        """Return the call that catches up after a boot. It starts other jobs too, so it has none of the variables."""
+        return RunrollCall((*self.runroll, "catchup"), {})
 
 
-def interval_of(expression: str) -> tuple[int, bool] | None:
-    """Its seconds, and whether they count from the end of a run."""
+class RepeatInterval(NamedTuple):
+    """The meaning of a schedule such as `every 15m`."""
+
+    seconds: int
+    from_end: bool  # they count from the end of a run, rather than its start
+
+
+def interval_of(expression: str) -> RepeatInterval | None:
+    """Return the interval that an expression names, or None if it names times."""
     schedule = Schedule((expression,), "UTC")
-    return None if schedule.interval is None else (round(schedule.interval), schedule.from_end)
+    if schedule.interval is None:
+        return None
+    return RepeatInterval(round(schedule.interval), schedule.from_end)
 
 
 def as_cron(expression: str, timezone: str) -> tuple[str, tzinfo]:
-    """A calendar expression as five fields, and the zone that they are in. Raises ValueError."""
+    """Return a calendar expression as five cron fields, and the zone that they are in. Raises ValueError."""
     zone = ZoneInfo(timezone)
     if not expression.lower().startswith(ONCALENDAR):
         return " ".join(MACROS.get(expression, expression).split()), zone
     text = expression[len(ONCALENDAR) :]
-    if (cron := oncalendar_as_cron(text)) is None:
+    fields = oncalendar_as_cron(text)
+    if fields is None:
         raise ValueError(f"{expression} names seconds, years, a month's end, or a date together with a weekday")
-    return cron, oncalendar_fields(text, zone)[1]
+    _, own_zone = oncalendar_fields(text, zone)
+    return fields, own_zone
 
 
-def same_clock(zone: tzinfo, name: str) -> bool:
-    """Whether two zones show the same time all through the coming year."""
+def needs_date_and_weekday(cron: str) -> bool:
+    """Must both the date and the weekday of five cron fields match? Unless one starts with a star, either is enough."""
+    _, _, date, _, weekday = cron.split()
+    return date.startswith("*") or weekday.startswith("*")
+
+
+def is_same_clock(zone: tzinfo, other_name: str) -> bool:
+    """Do two zones show the same time all through the coming year?"""
+    other = ZoneInfo(other_name)
     days = (datetime.now(UTC) + timedelta(day) for day in range(366))
-    return all(day.astimezone(zone).utcoffset() == day.astimezone(ZoneInfo(name)).utcoffset() for day in days)
+    return all(day.astimezone(zone).utcoffset() == day.astimezone(other).utcoffset() for day in days)

@@ -46,14 +46,28 @@ EXAMPLE = """
 
 
 def starter_config(entries: Sequence[SchedulerEntry], problems: Sequence[Problem]) -> str:
-    notices = "".join(f"# {sanitize(problem.message)}\n" for problem in problems)
-    return OPENING + (f"\n{notices}" if notices else "") + ("".join(map(_table, entries)) or EXAMPLE)
+    """Return a config with a table for each entry, or an example if there are none. Problems become comments."""
+    text = OPENING
+    if problems:
+        text += "\n" + "".join(_comment(problem.message) for problem in problems)
+    if not entries:
+        return text + EXAMPLE
+    return text + "".join(map(_job_table, entries))
 
 
-def _table(entry: SchedulerEntry) -> str:
-    keys = {"scheduler": entry.ref} | ({"user": entry.user} if entry.user else {})
-    comments = [f"{explain_schedule(entry.schedule)}, from {entry.origin}", sanitize(command_line(entry.command))[:110]]
+def _job_table(entry: SchedulerEntry) -> str:
+    """Return the table that links a job to its entry, under comments that say what the entry does."""
+    comments = [f"{explain_schedule(entry.schedule)}, from {entry.origin}"]
+    if command := sanitize(command_line(entry.command)):
+        comments.append(command[:110])
     if entry.wraps:
         comments.append("Its entry calls `runroll run`, so it needs a command here.")
+    keys = {"scheduler": entry.ref}
+    if entry.user:
+        keys["user"] = entry.user
     table = tomlkit.dumps({"jobs": {entry.name: keys}}).strip()
-    return "\n" + "".join(f"# {sanitize(comment)}\n" for comment in comments if comment) + f"{table}\n"
+    return "\n" + "".join(map(_comment, comments)) + f"{table}\n"
+
+
+def _comment(text: str) -> str:
+    return f"# {sanitize(text)}\n"

@@ -1,6 +1,6 @@
 import pytest
 
-from console.doctor.checks import examine
+from console.doctor.checks import check_job
 from console.doctor.facts import JobEnvironment, LastDrill, SetupFacts
 from console.model.job import Job, Probe, Safety, Secret, Step
 from console.model.records import Outcome, Run
@@ -15,7 +15,7 @@ DAY = 86400
 
 def found(check, *, entry=None, runs=(), usual=None, drill=None, wrapped=False, **keys):
     report = JobReport(Job("job", **keys), State.OK, "", runs=runs, usual=usual, wrapped=wrapped)
-    problems = examine(report, SetupFacts(entry, (), JobEnvironment({}), drill=drill), NOW)
+    problems = check_job(report, SetupFacts(entry, (), JobEnvironment({}), drill=drill), NOW)
     return [f"{problem.severity}: {problem.message}" for problem in problems if check in (None, problem.check)]
 
 
@@ -24,7 +24,7 @@ def line(*schedule, kind="cron", **keys):
 
 
 @pytest.mark.parametrize(
-    ("schedule", "said"),
+    ("schedule", "expected"),
     [
         ("20 2 * * *", ["advice: on 2027-03-28, Europe/Berlin skips 02:20: it runs after the jump"]),
         ("oncalendar:02:20", ["fault: on 2027-03-28, Europe/Berlin skips 02:20: that run is lost"]),
@@ -36,8 +36,8 @@ def line(*schedule, kind="cron", **keys):
         *((quiet, []) for quiet in ("20 2 * * 1-5", "0 3 * * *", "*/30 * * * *", "oncalendar:02:20 UTC")),
     ],
 )
-def test_a_slot_in_a_clock_change(schedule, said):
-    assert found("clock-change", schedule=(schedule,), timezone="Europe/Berlin") == said
+def test_a_slot_in_a_clock_change(schedule, expected):
+    assert found("clock-change", schedule=(schedule,), timezone="Europe/Berlin") == expected
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_two_lines_that_fire_together():
 
 
 @pytest.mark.parametrize(
-    ("offsets", "said"),
+    ("offsets", "expected"),
     [
         ((-32400, -32398, -32399), "9 hours before"),
         ((0, 3601, 3660, 3602), "1 hour after"),
@@ -87,10 +87,10 @@ def test_two_lines_that_fire_together():
         ((3600, 3600), None),
     ],
 )
-def test_runs_that_are_steadily_whole_hours_off(offsets, said):
+def test_runs_that_are_steadily_whole_hours_off(offsets, expected):
     runs = tuple(Run(Outcome.OK, at("2027-02-01T09:00Z") + day * DAY + offset) for day, offset in enumerate(offsets))
     hints = found("time-zone", schedule=("0 9 * * *",), runs=runs)
-    assert [said in hint for hint in hints] == ([True] if said else [])
+    assert [expected in hint for hint in hints] == ([True] if expected else [])
 
 
 def test_a_delay_that_the_timer_allows_is_no_hint():
@@ -99,11 +99,11 @@ def test_a_delay_that_the_timer_allows_is_no_hint():
 
 
 @pytest.mark.parametrize(
-    ("usual", "wrapped", "said"), [(719, False, []), (720, False, ["fault"]), (720, True, ["advice"])]
+    ("usual", "wrapped", "expected"), [(719, False, []), (720, False, ["fault"]), (720, True, ["advice"])]
 )
-def test_a_usual_run_close_to_the_interval(usual, wrapped, said):
+def test_a_usual_run_close_to_the_interval(usual, wrapped, expected):
     problems = found("runtime", schedule=("*/15 * * * *",), usual=usual, wrapped=wrapped)
-    assert [problem.partition(":")[0] for problem in problems] == said
+    assert [problem.partition(":")[0] for problem in problems] == expected
 
 
 def test_the_first_step_with_no_safety_is_named():
@@ -118,13 +118,13 @@ def test_an_unkeyed_probe():
 
 
 @pytest.mark.parametrize(
-    ("drill", "said"),
+    ("drill", "expected"),
     [
         (LastDrill(NOW - DAY, True), []),
         (LastDrill(NOW - 200 * DAY, True), ["advice: its last drill was 200d ago"]),
         (LastDrill(NOW - 3 * DAY, False), ["fault: its last drill, 3d ago, failed"]),
     ],
 )
-def test_a_hardened_job_hears_only_of_its_drill(drill, said):
+def test_a_hardened_job_hears_only_of_its_drill(drill, expected):
     keys = {"safety": Safety.IDEMPOTENT, "timeout": 60, "ping_url": Secret(file="/p"), "policy_declared": True}
-    assert found(None, wrapped=True, drill=drill, **keys) == said
+    assert found(None, wrapped=True, drill=drill, **keys) == expected

@@ -9,8 +9,8 @@ from console.doctor.hardening import CHECKLIST
 from console.model.states import State
 from console.model.verdict import HostReport, JobReport
 from console.schedulers.find import EntryFinder
-from console.schedulers.machine import run_command
-from tests.schedulers.hosts import Host, told
+from console.schedulers.machine import run_query
+from tests.schedulers.hosts import Host, problems_text
 
 
 class Clinic:
@@ -28,7 +28,7 @@ class Clinic:
         path = self.host.write("/config.toml", f'state_dir = "state"\n{top}\n[jobs.job]\n{table}\n', 0o600)
         machine = self.host.machine
         machine.run = lambda argv, env, uid: (
-            run_command(argv, env, None) if argv[0] == "git" else self.host.run(argv, env, uid)
+            run_query(argv, env, None) if argv[0] == "git" else self.host.run(argv, env, uid)
         )
         finder = EntryFinder(machine)
         config = load(str(path), resolve=finder.resolve, discover=finder.discover)
@@ -36,7 +36,7 @@ class Clinic:
         return find_setup_problems(config, board, machine=machine)
 
     def faults(self, *config):
-        return told(problem for problem in self.problems(*config) if problem.severity == "fault")
+        return problems_text(problem for problem in self.problems(*config) if problem.severity == "fault")
 
 
 @pytest.fixture
@@ -81,23 +81,23 @@ def test_a_program_that_the_shell_has_and_cron_does_not(clinic, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("command", "said"),
+    ("command", "expected"),
     [
         ("./job; ./gone", "gone does not exist"),
         ("./job | ./plain", "chmod +x"),
         ("cd away && echo job", "away does not exist"),
     ],
 )
-def test_paths_that_lead_nowhere(clinic, command, said):
+def test_paths_that_lead_nowhere(clinic, command, expected):
     clinic.host.write("/plain", "")
     clinic.cron(command)
-    assert said in clinic.faults()
+    assert expected in clinic.faults()
 
 
 def test_a_dotenv_reaches_the_job_only_through_the_wrapper(clinic):
     clinic.host.write("/.env", "API_KEY=abcdef123456\nMODE=live\n", 0o600)
     clinic.cron()
-    assert "the job never gets API_KEY, MODE" in told(clinic.problems()) and clinic.faults() == ""
+    assert "the job never gets API_KEY, MODE" in problems_text(clinic.problems()) and clinic.faults() == ""
     table = 'scheduler = "cron:job"\nenv_file = ".env"\nrequires_env = ["API_KEY"]\ncommand = "./job"'
     faults = clinic.faults(table)
     assert (
@@ -140,7 +140,7 @@ def test_secrets_that_others_can_read_or_git_tracks(clinic):
         clinic.faults('scheduler = "cron:job"', top)
         == f"/hook holds a webhook's URL, and every user can read it -> chmod o-rwx /{hook.name}"
     )
-    assert "silence and failure go to one route" in told(clinic.problems('scheduler = "cron:job"', top))
+    assert "silence and failure go to one route" in problems_text(clinic.problems('scheduler = "cron:job"', top))
     subprocess.run("git init -q && git add .env", shell=True, cwd=clinic.folder, check=True)
     assert clinic.faults().startswith("/.env holds DB_PASSWORD, and git tracks it")
 

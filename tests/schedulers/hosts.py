@@ -113,9 +113,9 @@ class Host:
         return CommandOutput(0, "".join(json.dumps(row) + "\n" for row in rows[: 1 if first_only else None]))
 
 
-def checks(entry):
+def check_names(entry):
     return [problem.check for problem in entry.problems]
 
 
-def told(problems):
+def problems_text(problems):
     return "\n".join(f"{problem.message} -> {problem.fix}" for problem in problems)

@@ -4,13 +4,13 @@ from msgspec.structs import replace
 from console.model.scheduler import SchedulerEntry
 from console.schedulers import manager
 from console.schedulers.cron.dialect import cron_environment
-from console.schedulers.entries import complete
+from console.schedulers.entries import complete_entry
 from console.text.sanitizing import sanitize
 from tests.schedulers.hosts import Host
 
 
 def entry(command):
-    return complete(SchedulerEntry("", "cron", "", command=command, cwd="/home/a", env=(("HOME", "/home/a"),)))
+    return complete_entry(SchedulerEntry("", "cron", "", command=command, cwd="/home/a", env=(("HOME", "/home/a"),)))
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from console.schedule.schedule import parse_schedule
+from console.schedulers.cron.dialect import DEBIAN
 from console.schedulers.cron.syntax import parse_crontab
 from tests.schedulers.sandbox import RUNROLL
 from tests.support import at, wait_for
@@ -90,7 +91,7 @@ def test_debians_cron_refuses_just_what_we_say_it_does(sandbox):
     script = 'while IFS= read -r row; do echo "$row" | crontab -n - >/dev/null 2>&1 && echo 1 || echo 0; done'
     verdicts = sandbox.shell(script, stdin="".join(f"{row}\n" for row in rows + settings)).split()
     theirs = dict(zip(rows + settings, verdicts, strict=True))
-    assert {row: "0" if parse_crontab(f"{row}\n", "debian", user_column=False)[1] else "1" for row in theirs} == theirs
+    assert {row: "0" if parse_crontab(f"{row}\n", DEBIAN, user_column=False)[1] else "1" for row in theirs} == theirs
 
 
 def test_debians_cron_fires_just_when_we_say_it_does(sandbox):
@@ -100,11 +101,11 @@ def test_debians_cron_fires_just_when_we_say_it_does(sandbox):
     rows += [f"{minute} 0 * * *" for minute in ("*/90", "*5", "0~30", "59-0", "5.0")]
     text = "".join(f"{row} root touch /srv/{number}\n" for number, row in enumerate(rows))
     monday = at("2027-01-04T00:00Z")
-    lines = enumerate(parse_crontab(text, "debian", user_column=True)[0])
+    lines = enumerate(parse_crontab(text, DEBIAN, user_column=True)[0])
     slots = {
-        str(n): parse_schedule((line.when.expression,), "UTC").latest(monday)
+        str(n): parse_schedule((line.times.expression,), "UTC").latest(monday)
         for n, line in lines
-        if line.when.expression
+        if line.times.expression
     }
     sandbox.write("/etc/cron.d/all", f"{text}0 0 * * * root sleep 0.5; touch /run/settled\n")
     sandbox.start_cron(minute="2027-01-03 23:59")

@@ -4,30 +4,55 @@ import os
 import re
 from typing import NamedTuple
 
+from console.schedulers.cron.dialect import dialect_of
 from console.schedulers.machine import Machine, read_text
 
-STARTS, ENDS, FAILURES = 1, 2, 4  # the bits of Debian's -L
+PID_FILE = "/run/crond.pid"
+# The bits of Debian's -L option
+LOGS_STARTS = 1
+LOGS_ENDS = 2
+LOGS_FAILURES = 4
 
 
-class Daemon(NamedTuple):
-    running: bool | None  # None if that can't be seen
-    log_level: int = STARTS
-    since: float = 0  # when it was started
+class CronDaemon(NamedTuple):
+    """What can be seen of the running cron."""
+
+    is_running: bool | None  # None if that can't be seen
+    log_level: int = LOGS_STARTS
+    started: float = 0  # infinite if it is running and that is not known
 
 
-def cron_daemon(machine: Machine) -> Daemon:
+def find_daemon(machine: Machine) -> CronDaemon:
+    """Look for cron's process: first the one in its pid file, then among all."""
     if machine.is_mac or not machine.exists("/proc/1/cmdline"):  # launchd starts it on demand; /proc may hide others
-        return Daemon(None)
-    try:
-        pids = [read_text(machine.path("/run/crond.pid")).strip()]
-    except OSError:
-        pids = []
-    for pid in (*pids, *machine.names("/proc")):
+        return CronDaemon(is_running=None)
+    recorded_pid = _recorded_pid(machine)
+    for pid in (recorded_pid, *machine.list_folder("/proc")):
         try:
-            if pid.isdecimal() and read_text(machine.path(f"/proc/{pid}/comm")).strip() in ("cron", "crond"):
-                level = re.search(r"\0-[a-zA-Z]*L\0?([0-9]{1,3})", read_text(machine.path(f"/proc/{pid}/cmdline")))
-                since = os.stat(machine.path("/run/crond.pid")).st_mtime if pid in pids else float("inf")
-                return Daemon(True, int(level[1]) if level and machine.cron == "debian" else STARTS, since)
+            if not _is_cron(pid, machine):
+                continue
+            log_level = _log_level(pid, machine)
+            started = os.stat(machine.path(PID_FILE)).st_mtime if pid == recorded_pid else float("inf")
         except OSError:  # it has just ended
             continue
-    return Daemon(False)
+        return CronDaemon(is_running=True, log_level=log_level, started=started)
+    return CronDaemon(is_running=False)
+
+
+def _recorded_pid(machine: Machine) -> str:
+    try:
+        return read_text(machine.path(PID_FILE)).strip()
+    except OSError:
+        return ""
+
+
+def _is_cron(pid: str, machine: Machine) -> bool:
+    return pid.isdecimal() and read_text(machine.path(f"/proc/{pid}/comm")).strip() in ("cron", "crond")
+
+
+def _log_level(pid: str, machine: Machine) -> int:
+    """Read the -L option from the daemon's command line. Raises OSError."""
+    option = re.search(r"\0-[a-zA-Z]*L\0?([0-9]{1,3})", read_text(machine.path(f"/proc/{pid}/cmdline")))
+    if option and dialect_of(machine).has_log_levels:
+        return int(option[1])
+    return LOGS_STARTS

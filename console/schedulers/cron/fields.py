@@ -6,121 +6,162 @@ from typing import NamedTuple
 from console.model.scheduler import Problem
 from console.schedule.cron import MACROS
 from console.schedule.schedule import REBOOT
-from console.schedulers.machine import CronFlavour
+from console.schedulers.cron.dialect import CronDialect
+
+MONTH_NAMES = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_TERM = re.compile(r"(?:(\*)|([0-9a-z]+)(?:-([0-9a-z]+))?)(?:/([0-9a-z]*))?", re.I | re.ASCII)
+_RANDOM_TERM = re.compile(r"([0-9a-z]*)~([0-9a-z]*)", re.I | re.ASCII)
 
 
-class TimeField(NamedTuple):
+class CronField(NamedTuple):
+    """One of the five time fields, and the values that it takes."""
+
     name: str
     low: int
     high: int
-    names: tuple[str, ...] = ()
+    value_names: tuple[str, ...] = ()
     seconds: int = 0  # in one step of it; 0 for the fields that pick days
 
 
-FIELDS = (
-    TimeField("minute", 0, 59, seconds=60),
-    TimeField("hour", 0, 23, seconds=3600),
-    TimeField("day-of-month", 1, 31),
-    TimeField("month", 1, 12, ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")),
-    TimeField("day-of-week", 0, 7, ("sun", "mon", "tue", "wed", "thu", "fri", "sat")),
+_WEEKDAY = CronField("day-of-week", 0, 7, ("sun", "mon", "tue", "wed", "thu", "fri", "sat"))
+_FIELDS = (
+    CronField("minute", 0, 59, seconds=60),
+    CronField("hour", 0, 23, seconds=3600),
+    CronField("day-of-month", 1, 31),
+    CronField("month", 1, 12, MONTH_NAMES),
+    _WEEKDAY,
 )
-_TERM = re.compile(r"(?:(\*)|([0-9a-z]+)(?:-([0-9a-z]+))?)(?:/([0-9a-z]*))?", re.I | re.ASCII)
-_RANDOM = re.compile(r"([0-9a-z]*)~([0-9a-z]*)", re.I | re.ASCII)
 
 
-class When(NamedTuple):
+class CronTimes(NamedTuple):
+    """When a crontab line fires."""
+
     expression: str | None  # None if it has no slots that can be known
     jitter: float = 0
     problems: tuple[Problem, ...] = ()
 
 
-def read_when(fields: list[str], flavour: CronFlavour) -> When:
-    """One @word or five fields. Raises ValueError, in cron's own words, where that cron would refuse the line."""
+def parse_times(fields: list[str], dialect: CronDialect) -> CronTimes:
+    """Read one @word or five fields. Raises ValueError, in cron's own words, where that cron would refuse the line."""
     if len(fields) == 1:
-        if fields[0] not in MACROS and fields[0] != REBOOT:
-            raise ValueError(f"bad time specifier {fields[0]}")
-        return When(fields[0])
-    readers = [_Reader(field, flavour) for field in FIELDS]
-    minute, hour, day, month, weekday = (reader.read(text) for reader, text in zip(readers, fields, strict=True))
-    problems = tuple(problem for reader in readers for problem in reader.problems)
-    if any(reader.unknowable for reader in readers):
-        return When(None, problems=problems)
-    either = "*" not in (fields[2][0], fields[4][0])
-    if either and (day or weekday):
-        day, weekday = day or "*", weekday or "*"
-    if not (minute and hour and day and month and weekday):
-        never = Problem("never-fires", f"{' '.join(fields)} never fires", "Write each range from low to high.")
-        return When(None, problems=(*problems, never))
-    return When(f"{minute} {hour} {day} {month} {weekday}", sum(reader.jitter for reader in readers), problems)
+        return _parse_macro(fields[0])
+    parsers = [_CronFieldParser(field, dialect) for field in _FIELDS]
+    strict_fields = [parser.parse(text) for parser, text in zip(parsers, fields, strict=True)]
+    problems = tuple(problem for parser in parsers for problem in parser.problems)
+    if any(parser.has_random_day for parser in parsers):
+        return CronTimes(None, problems=problems)
+    expression = _join_fields(strict_fields, written=fields)
+    if expression is None:
+        never_fires = Problem("never-fires", f"{' '.join(fields)} never fires", "Write each range from low to high.")
+        return CronTimes(None, problems=(*problems, never_fires))
+    return CronTimes(expression, sum(parser.jitter for parser in parsers), problems)
 
 
-class _Reader:
-    def __init__(self, field: TimeField, flavour: CronFlavour) -> None:
+def _parse_macro(word: str) -> CronTimes:
+    if word not in MACROS and word != REBOOT:
+        raise ValueError(f"bad time specifier {word}")
+    return CronTimes(word)
+
+
+def _join_fields(strict_fields: list[str], written: list[str]) -> str | None:
+    """Join five fields into an expression, or return None if an empty one keeps it from ever firing."""
+    minute, hour, day, month, weekday = strict_fields
+    either_day_is_enough = not written[2].startswith("*") and not written[4].startswith("*")
+    if either_day_is_enough and (day or weekday):  # so an empty one leaves the choice to the other
+        day = day or "*"
+        weekday = weekday or "*"
+    fields = (minute, hour, day, month, weekday)
+    return " ".join(fields) if all(fields) else None
+
+
+class _CronFieldParser:
+    """Reads one field of one line, and collects what is odd about it."""
+
+    def __init__(self, field: CronField, dialect: CronDialect) -> None:
         self.field = field
-        self.flavour = flavour
+        self.dialect = dialect
         self.problems: list[Problem] = []
         self.jitter = 0
-        self.unknowable = False
+        self.has_random_day = False
 
-    def read(self, text: str) -> str:
-        """The field without what cron passes over; empty if nothing is left."""
-        terms: list[str] = []
+    def parse(self, text: str) -> str:
+        """Return the field without what cron passes over, or "" if nothing is left. Raises ValueError."""
         try:
-            for index, written in enumerate(text.split(",")):
-                term, rest = self._term(written)
-                # Cron looks at a field's first character, so a later star must not come to stand first.
-                terms.append(
-                    term.replace("*", f"{self.field.low}-{self.field.high}") if index and not any(terms) else term
-                )
-                if rest and self.flavour == "cronie":
-                    raise ValueError
-                if rest:
-                    message = f"cron reads the {self.field.name} {text} as {','.join(filter(None, terms))}"
-                    self.problems.append(Problem("cron-syntax", message, f"This cron has no {rest[0]}; remove it."))
-                    break
+            return self._parse_list(text)
         except ValueError:
             raise ValueError(f"bad {self.field.name} {text}") from None
-        return ",".join(filter(None, terms))
 
-    def _term(self, text: str) -> tuple[str, str]:
-        if self.flavour == "cronie" and (random := _RANDOM.fullmatch(text)):
-            return self._random(random), ""
+    def _parse_list(self, text: str) -> str:
+        terms: list[str] = []
+        for index, written in enumerate(text.split(",")):
+            term, unread = self._parse_term(written)
+            if index and not terms:
+                # cron looks at a field's first character, so a later star must not come to stand first.
+                term = term.replace("*", f"{self.field.low}-{self.field.high}")
+            if term:
+                terms.append(term)
+            if not unread:
+                continue
+            if self.dialect.refuses_text_after_field:
+                raise ValueError
+            message = f"cron reads the {self.field.name} {text} as {','.join(terms)}"
+            self.problems.append(Problem("cron-syntax", message, f"This cron has no {unread[0]}; remove it."))
+            break
+        return ",".join(terms)
+
+    def _parse_term(self, text: str) -> tuple[str, str]:
+        """Return one item of a list in strict form, and the text after it that cron does not understand."""
+        if self.dialect.has_random_times and (random_term := _RANDOM_TERM.fullmatch(text)):
+            return self._parse_random(random_term), ""
         match = _TERM.match(text)
-        if match is None or (not match[3] and not match[1] and text[match.end() :].startswith("-")):
+        if match is None:
             raise ValueError
-        star, first, last, stride = match.groups()
-        low, high = (self.field.low, self.field.high) if star else (self._number(first), self._number(last or first))
+        star, _, last, stride = match.groups()
+        unread = text[match.end() :]
+        is_single_value = not star and not last
+        if is_single_value and (stride or unread.startswith("-")):  # 0/5, or a range with no end
+            raise ValueError
         step = 1 if stride is None else int(stride[:9])
-        if step < 1 or (stride and not star and not last):
+        if step < 1:
             raise ValueError
-        if self.flavour == "cronie" and self.field.high == 7 and high == 0 < low:
+        if star:
+            return match[0], unread
+        return self._parse_range(match, step), unread
+
+    def _parse_range(self, match: re.Match[str], step: int) -> str:
+        """Return a value or a range in strict form, or "" if cron finds no value in it."""
+        _, first, last, stride = match.groups()
+        low = self._parse_value(first)
+        high = self._parse_value(last or first)
+        ends_on_sunday = self.field is _WEEKDAY and high == 0 and low > 0
+        if ends_on_sunday and self.dialect.ranges_can_end_on_sunday:
             high = 7
         if low > high:
             message = f"the {self.field.name} range {match[0]} runs backwards, so cron finds nothing in it"
             fix = f"Write {low}-{self.field.high},{self.field.low}-{high}".removesuffix(",0-0")
             self.problems.append(Problem("cron-syntax", message, f"{fix}."))
-            term = ""
-        elif low + step > high and not star:
-            term = first if first.isalpha() else str(low)
-        else:
-            term = match[0] if star or not stride else f"{low}-{high}/{step}"
-        return term, text[match.end() :]
+            return ""
+        if low + step > high:  # it holds one value
+            return first if first.isalpha() else str(low)
+        return f"{low}-{high}/{step}" if stride else match[0]
 
-    def _random(self, match: re.Match[str]) -> str:
-        """cronie picks one value each time that it loads the file, so the slot is the first and the rest is delay."""
-        low = self._number(match[1]) if match[1] else self.field.low
-        high = self._number(match[2]) if match[2] else self.field.high
+    def _parse_random(self, match: re.Match[str]) -> str:
+        """Return the first value of `LOW~HIGH`, and count the rest as delay: cronie picks anew at each load."""
+        low = self._parse_value(match[1]) if match[1] else self.field.low
+        high = self._parse_value(match[2]) if match[2] else self.field.high
         if low > high:
             raise ValueError
         self.jitter = max(self.jitter, (high - low) * self.field.seconds)
         if not self.field.seconds:
-            self.unknowable = True
+            self.has_random_day = True
             message = f"the {self.field.name} {match[0]} is picked at random, so a missed run can't be noticed"
             self.problems.append(Problem("cron-syntax", message, "Name the day.", "advice"))
         return str(low)
 
-    def _number(self, text: str) -> int:
-        number = int(text[:20]) if text.isdecimal() else self.field.names.index(text.lower()) + self.field.low
-        if not self.field.low <= number <= self.field.high:
+    def _parse_value(self, text: str) -> int:
+        """Read a number, or the name of a month or weekday."""
+        field = self.field
+        value = int(text[:20]) if text.isdecimal() else field.low + field.value_names.index(text.lower())
+        if not field.low <= value <= field.high:
             raise ValueError
-        return number
+        return value

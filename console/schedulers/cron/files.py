@@ -7,96 +7,75 @@ import stat
 from collections.abc import Iterator
 
 from console.model.scheduler import Problem
-from console.schedulers.cron.jobs import Crontab, crontab_entries
-from console.schedulers.entries import Found, not_read, unreadable
-from console.schedulers.machine import NOT_RUN, CommandOutput, Machine, read_text
-from console.schedulers.manager import session_env
+from console.schedulers.cron.crontab import Crontab, crontab_entries
+from console.schedulers.cron.dialect import dialect_of
+from console.schedulers.entries import Discovery, not_read, unreadable
+from console.schedulers.machine import NOT_RUN, Account, CommandOutput, Machine, read_text, session_env
 
-SPOOLS = {"debian": "/var/spool/cron/crontabs", "cronie": "/var/spool/cron", "macos": "/usr/lib/cron/tabs"}
-_CRONIE_SKIPS = re.compile(r"^[.#]|(?:~|\.rpm(?:save|orig|new))$")
-_SET_ASIDE = re.compile(r"^[.#]|(?:~|\.(?:dpkg-\w+|ucf-\w+|rpm\w+|bak|old|orig|disabled?|off|save|swp|example))$")
-_NONE = "no crontab for"
-_listings: dict[object, CommandOutput] = {}
+_HIDDEN_OR_BACKUP = re.compile(r"^[.#]|(?:~|\.rpm(?:save|orig|new))$")  # as cronie sees it
+_MEANT_TO_BE_IGNORED = re.compile(
+    r"^[.#]|(?:~|\.(?:dpkg-\w+|ucf-\w+|rpm\w+|bak|old|orig|disabled?|off|save|swp|example))$"
+)
+_NO_CRONTAB = "no crontab for"  # what `crontab -l` says to a user who has none
+_last_listing: dict[object, CommandOutput] = {}  # at most one, by the state of the spool
 
 
-def host_crontabs(machine: Machine) -> Found:
-    found: Found = [], []
+def read_host_crontabs(machine: Machine) -> Discovery:
+    """Return the lines of the system's crontabs, then of the users' that the caller may read."""
+    found = Discovery([], [])
     for crontab in (*_system_crontabs(machine), *_user_crontabs(machine)):
-        entries, problems = ([], [crontab]) if isinstance(crontab, Problem) else crontab_entries(crontab, machine)
-        found[0].extend(entries)
-        found[1].extend(problems)
+        if isinstance(crontab, Problem):
+            found.problems.append(crontab)
+        else:
+            found.add(crontab_entries(crontab, machine))
     return found
 
 
-def named_crontab(path: str, machine: Machine) -> Found:
-    """A file from anywhere, read as if it were installed. Raises OSError."""
+def read_named_crontab(path: str, machine: Machine) -> Discovery:
+    """Read a file from anywhere as if it were installed. Its path says whose it is. Raises OSError."""
     folder, name = os.path.split(path)
-    dropped_in = os.path.basename(folder) == "cron.d"
-    refusal = _name_refusal(path, machine) if dropped_in else None
-    if dropped_in or path.endswith("/etc/crontab"):
+    refusal = None
+    if os.path.basename(folder) == "cron.d":
         owner = None
+        refusal = _name_refusal(path, machine)
+    elif path.endswith("/etc/crontab"):
+        owner = None
+    elif folder.endswith(dialect_of(machine).spool):
+        owner = name
     else:
-        owner = name if folder.endswith(SPOOLS[machine.cron]) else machine.caller.name
+        owner = machine.caller.name
     return crontab_entries(Crontab(path, read_text(path), owner, refusal, installed=False), machine)
 
 
 def _system_crontabs(machine: Machine) -> Iterator[Crontab | Problem]:
-    paths = ["/etc/crontab"] if machine.exists("/etc/crontab") else []
+    """Yield /etc/crontab and the files in /etc/cron.d, or a problem for each that can't be read."""
+    paths = []
+    if machine.exists("/etc/crontab"):
+        paths.append("/etc/crontab")
     try:
-        paths += [f"/etc/cron.d/{name}" for name in machine.names("/etc/cron.d") if not machine.is_mac]
+        paths += [f"/etc/cron.d/{name}" for name in machine.list_folder("/etc/cron.d") if not machine.is_mac]
     except OSError as error:
         yield unreadable("/etc/cron.d", error)
     for path in paths:
-        refusal = _name_refusal(path, machine)
-        if refusal and _SET_ASIDE.search(os.path.basename(path)):
+        name_refusal = _name_refusal(path, machine)
+        if name_refusal and _MEANT_TO_BE_IGNORED.search(os.path.basename(path)):
             continue
         try:
             text = read_text(machine.path(path))
-            yield Crontab(path, text, None, refusal or _mode_refusal(path, machine.administrator, machine))
+            yield Crontab(path, text, None, name_refusal or _permission_refusal(path, None, machine))
         except OSError as error:
             if not os.path.isdir(machine.path(path)):
                 yield unreadable(path, error)
 
 
-def _name_refusal(path: str, machine: Machine) -> Problem | None:
-    folder, name = os.path.split(path)
-    if machine.cron == "cronie":
-        better = _CRONIE_SKIPS.sub("", name)
-        why = "its name marks it as a hidden or backup file"
-    else:
-        better = re.sub(r"[^A-Za-z0-9_-]", "-", name)
-        why = "it reads only names made of letters, digits, _ and -, with no dot"
-    if better == name:
-        return None
-    return Problem("ignored", f"cron ignores {path}: {why}", shlex.join(["mv", path, f"{folder}/{better}"]))
-
-
-def _mode_refusal(path: str, uid: int, machine: Machine, *, spool: bool = False) -> Problem | None:
-    info = os.stat(machine.path(path))
-    mode, owner = stat.S_IMODE(info.st_mode), machine.account(uid) if spool else None
-    if info.st_uid not in (uid, machine.administrator):
-        fix = shlex.join(["chown", owner.name if owner else "root", path])
-        return Problem("ignored", f"cron ignores {path}: it belongs to another user", fix)
-    if os.lstat(machine.path(path)).st_uid not in (uid, machine.administrator):
-        fix = shlex.join(["chown", "-h", "root", path])
-        return Problem("ignored", f"cron ignores {path}: the link belongs to another user", fix)
-    if info.st_nlink > 1:
-        return Problem("ignored", f"cron ignores {path}: it has several hard links", "Replace it with a copy.")
-    if machine.cron == "cronie":
-        refused = mode & 0o7533 != 0o400
-    else:
-        refused = mode != 0o600 if spool and not machine.is_mac else bool(mode & 0o022)
-    fix = shlex.join(["chmod", "600" if spool else "644", path])
-    return Problem("ignored", f"cron ignores {path}: it refuses the mode {mode:o}", fix) if refused else None
-
-
 def _user_crontabs(machine: Machine) -> Iterator[Crontab | Problem]:
-    spool = SPOOLS[machine.cron]
-    if machine.uid != 0 or not machine.exists(spool):
+    """Yield every user's crontab for root, and the caller's own for anyone else."""
+    spool = dialect_of(machine).spool
+    if not machine.is_root or not machine.exists(spool):
         yield from _own_crontab(machine)
         return
     try:
-        names = machine.names(spool)
+        names = machine.list_folder(spool)
     except OSError as error:
         yield unreadable(spool, error)
         return
@@ -105,30 +84,80 @@ def _user_crontabs(machine: Machine) -> Iterator[Crontab | Problem]:
         if name.startswith((".", "#", "tmp.")) or os.path.isdir(machine.path(path)):
             continue
         try:
-            text = read_text(machine.path(path))
-            if account := machine.account(name):
-                yield Crontab(path, text, name, _mode_refusal(path, account.uid, machine, spool=True))
-            else:
-                message = f"cron ignores {path}: there is no user {name}"
-                yield Crontab(path, text, name, Problem("ignored", message, shlex.join(["rm", path])))
+            yield _read_spool_file(path, name, machine)
         except OSError as error:
             yield unreadable(path, error)
 
 
+def _read_spool_file(path: str, user: str, machine: Machine) -> Crontab:
+    text = read_text(machine.path(path))
+    account = machine.account(user)
+    if account is None:
+        return Crontab(path, text, user, _refusal(path, f"there is no user {user}", shlex.join(["rm", path])))
+    return Crontab(path, text, user, _permission_refusal(path, account, machine))
+
+
 def _own_crontab(machine: Machine) -> Iterator[Crontab | Problem]:
-    user, listing = machine.caller.name, _listing(machine)
+    """Yield the caller's crontab as `crontab -l` prints it, or a problem, or nothing if they have none."""
+    user = machine.caller.name
+    listing = _list_own_crontab(machine)
     if listing.code == 0:
         yield Crontab(f"{user}'s crontab", listing.out, user)
-    elif _NONE not in listing.err and (listing.code != NOT_RUN or machine.exists(SPOOLS[machine.cron])):
-        yield not_read(f"{user}'s crontab", listing.complaint, "Run `crontab -l` to see why it fails.")
+        return
+    host_has_no_cron = listing.code == NOT_RUN and not machine.exists(dialect_of(machine).spool)
+    if _NO_CRONTAB not in listing.err and not host_has_no_cron:
+        yield not_read(f"{user}'s crontab", listing.error_message, "Run `crontab -l` to see why it fails.")
 
 
-def _listing(machine: Machine) -> CommandOutput:
-    """Only root can look in the spool, and `crontab -l` logs a line each time; so it is asked once for each edit."""
-    spool = machine.path(SPOOLS[machine.cron])
+def _list_own_crontab(machine: Machine) -> CommandOutput:
+    """Run `crontab -l`, since only root can look in the spool. It logs a line each time, so it is run once an edit."""
+    spool = machine.path(dialect_of(machine).spool)
     key = (spool, machine.uid, os.stat(spool).st_mtime_ns) if os.path.exists(spool) else None
-    listing = _listings.get(key) or machine.run(("crontab", "-l"), session_env(None), None)
-    _listings.clear()
-    if key and (listing.code == 0 or _NONE in listing.err):
-        _listings[key] = listing
+    listing = _last_listing.get(key) or machine.run(("crontab", "-l"), session_env(None), None)
+    _last_listing.clear()
+    if key and (listing.code == 0 or _NO_CRONTAB in listing.err):
+        _last_listing[key] = listing
     return listing
+
+
+def _name_refusal(path: str, machine: Machine) -> Problem | None:
+    """Return the problem if cron ignores a system crontab for its name."""
+    folder, name = os.path.split(path)
+    if dialect_of(machine).reads_any_file_name:
+        accepted_name = _HIDDEN_OR_BACKUP.sub("", name)
+        why = "its name marks it as a hidden or backup file"
+    else:
+        accepted_name = re.sub(r"[^A-Za-z0-9_-]", "-", name)
+        why = "it reads only names made of letters, digits, _ and -, with no dot"
+    if accepted_name == name:
+        return None
+    return _refusal(path, why, shlex.join(["mv", path, f"{folder}/{accepted_name}"]))
+
+
+def _permission_refusal(path: str, user: Account | None, machine: Machine) -> Problem | None:
+    """Return the problem if cron ignores a crontab for its owner, links or mode. A system crontab has no `user`."""
+    dialect = dialect_of(machine)
+    if user:
+        owner = machine.account(user.uid)
+        owner_uids = {user.uid, machine.system_uid}
+        accepts_mode, good_mode = dialect.accepts_spool_mode, "600"
+    else:
+        owner = None
+        owner_uids = {machine.system_uid}
+        accepts_mode, good_mode = dialect.accepts_system_mode, "644"
+    info = os.stat(machine.path(path))
+    if info.st_uid not in owner_uids:
+        owner_name = owner.name if owner else "root"
+        return _refusal(path, "it belongs to another user", shlex.join(["chown", owner_name, path]))
+    if os.lstat(machine.path(path)).st_uid not in owner_uids:
+        return _refusal(path, "the link belongs to another user", shlex.join(["chown", "-h", "root", path]))
+    if info.st_nlink > 1:
+        return _refusal(path, "it has several hard links", "Replace it with a copy.")
+    mode = stat.S_IMODE(info.st_mode)
+    if not accepts_mode(mode):
+        return _refusal(path, f"it refuses the mode {mode:o}", shlex.join(["chmod", good_mode, path]))
+    return None
+
+
+def _refusal(path: str, why: str, fix: str) -> Problem:
+    return Problem("ignored", f"cron ignores {path}: {why}", fix)

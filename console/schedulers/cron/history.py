@@ -3,146 +3,204 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from console.model.records import Outcome, Run, TimeWindow
 from console.model.scheduler import History, SchedulerEntry
 from console.schedule.schedule import REBOOT
-from console.schedulers import journal
-from console.schedulers.cron.daemon import STARTS, cron_daemon
-from console.schedulers.cron.runs import CronLogLine, CronRuns, Key
-from console.schedulers.cron.syslog import PLACES, Syslog, is_being_written
-from console.schedulers.history_reader import FOREVER, HistoryReader, no_history, reach, schedule_of
-from console.schedulers.journal import JournalReader, Record
+from console.schedulers.cron.crontab import crontab_path
+from console.schedulers.cron.daemon import LOGS_STARTS, CronDaemon, find_daemon
+from console.schedulers.cron.runs import CronLogLine, CronRuns, LogKey
+from console.schedulers.cron.syslog import SYSLOG_PATHS, SyslogReader, is_syslog_running
+from console.schedulers.history_reader import DAY, FOREVER, HistoryReader, look_back_time, no_history, schedule_of
+from console.schedulers.journal import JOURNAL_ACCESS_FIX, JournalReader, JournalRecord
 from console.schedulers.machine import Machine
 
 # The facility leaves out PAM's lines, which are two in every three.
 MATCHES = (*(f"SYSLOG_IDENTIFIER={tag}" for tag in ("CRON", "CROND", "cron", "crond")), "SYSLOG_FACILITY=9")
-SETTLE = 6  # seconds after a slot by which cron has logged the start
+LOGGING_DELAY = 6  # seconds after a slot by which cron has logged the start
+MOST_GREP_COMMANDS = 200
+_RESTART_MESSAGES = ("(CRON) INFO (pidfile", "(CRON) STARTUP")
 
 
-def _key(entry: SchedulerEntry) -> Key:
-    return entry.user, entry.logged_as
+class _OpenCronLog(NamedTuple):
+    """The log that cron writes to, after its first reading."""
 
-
-def _lines(records: Iterable[Record]) -> list[CronLogLine]:
-    pids = ((record, record["SYSLOG_PID"] or record["_PID"]) for record in records)
-    return [CronLogLine(record.time, int(pid) if pid.isdecimal() else 0, record["MESSAGE"]) for record, pid in pids]
+    reader: JournalReader | SyslogReader
+    begins: float  # the time of its oldest line, among those read for a syslog file
+    lines: list[CronLogLine]
 
 
 class CronHistory(HistoryReader):
+    """Reads the starts, and where they are logged the ends and failures, of crontab lines."""
+
     def __init__(self, machine: Machine, entries: Sequence[SchedulerEntry]) -> None:
         super().__init__(machine, entries)
-        self._log: JournalReader | Syslog | None = None
+        self._log: JournalReader | SyslogReader | None = None
         self._runs: CronRuns | None = None
-        self._starts: dict[Key, float] = {}  # from when the log has been read for each job
-        self._end = FOREVER
-        self._next_slot = FOREVER
-        self._live: dict[Key, int] = {}
+        self._read_since: dict[LogKey, float] = {}  # from when the log has been read for each job
+        self._log_ends = FOREVER  # when it was last written, if nothing writes it any more
+        self._next_slot = FOREVER  # of any job
+        self._live_pids: dict[LogKey, int] = {}
 
-    def load(self, span: TimeWindow, now: float) -> None:
-        if self.machine.is_mac:
-            raise OSError("macOS keeps no usable log of cron; give the job a ledger, or wrap it in `runroll run`")
-        daemon = cron_daemon(self.machine)
-        if not daemon.log_level & STARTS:
-            raise OSError("cron is set to log no starts; put EXTRA_OPTS='-L 15' in /etc/default/cron and restart it")
-        log, begins, recent = self._open(span.since)
+    def load(self, window: TimeWindow, now: float) -> None:
+        """Find cron's log and read the window from it, and further back for the jobs that have few runs in that."""
+        daemon = self._logging_daemon()
+        log = self._open_log(window.since)
+        runs = self._build_runs(log.lines, log, daemon)
+        read_since = dict.fromkeys(runs.runs, max(log.begins, window.since))
+        sparse = [entry for entry in self.entries if entry.logged_as and len(runs.runs[_log_key(entry)]) < window.keep]
+        may_have_older = log.begins < window.since or isinstance(log.reader, SyslogReader)
+        if sparse and may_have_older:
+            older_lines, older_since = _read_older(log, sparse, window)
+            runs = self._build_runs(older_lines + log.lines, log, daemon)
+            read_since |= dict.fromkeys(map(_log_key, sparse), older_since)
+        self._log = log.reader
+        self._runs = runs
+        self._read_since = read_since
+        self._update_present(runs, now)
 
-        def build(lines: list[CronLogLine]) -> CronRuns:
-            runs = CronRuns(
-                map(_key, self.entries), daemon, lossless=isinstance(log, JournalReader) or not self._forwarded
-            )
-            runs.feed(lines)
-            return runs
+    def may_have_changed(self, now: float) -> bool:
+        """Has the syslog file changed, a slot come, or a running job's process gone?"""
+        if isinstance(self._log, SyslogReader) and self._log.has_changed():
+            return True
+        return now > self._next_slot or any(not self._has_process(pid) for pid in self._live_pids.values())
 
-        runs = build(recent)
-        starts = dict.fromkeys(runs.runs, max(begins, span.since))
-        sparse = [entry for entry in self.entries if entry.logged_as and len(runs.runs[_key(entry)]) < span.keep]
-        if sparse and (begins < span.since or isinstance(log, Syslog)):
-            older, start = self._older(log, sparse, span)
-            runs = build(older + recent)
-            starts |= dict.fromkeys(map(_key, sparse), max(start, begins) if isinstance(log, JournalReader) else start)
-        self._log, self._runs, self._starts = log, runs, starts
-        self._settle(now)
+    def poll(self, now: float) -> bool:
+        """Read the new lines. Return False if the log was rotated, or cron restarted, perhaps to log more or less."""
+        if self._log is None or self._runs is None:
+            return False
+        lines = _as_lines(self._log.read_new()) if isinstance(self._log, JournalReader) else self._log.read_new()
+        if lines is None or any(line.message.startswith(_RESTART_MESSAGES) for line in lines):
+            return False
+        before = (self._live_pids, self._log_ends)
+        has_news = self._runs.add_lines(lines)
+        self._update_present(self._runs, now)
+        if has_news or before != (self._live_pids, self._log_ends):
+            self.version += 1
+        return True
+
+    def history(self, entry: SchedulerEntry) -> History:
+        """Return the runs of one line, and the stretch of time in which the log would show every one."""
+        if self._runs is None:
+            return no_history(entry, self.failure or "")
+        if entry.logged_as is None:
+            return no_history(entry, "cron does not log a line that starts with -; remove the -")
+        key = _log_key(entry)
+        runs = self._runs.runs[key]
+        pid = self._live_pids.get(key)
+        if pid and entry.schedule != (REBOOT,):  # what starts at boot may be meant to stay
+            runs = [*runs[:-1], replace(runs[-1], outcome=Outcome.RUNNING)]
+        if entry.shares_log:
+            runs = _runs_on_schedule(entry, runs)
+        since = max(self._read_since[key], self._command_unchanged_since(entry, runs))
+        history = self._with_log_limits(runs, since)
+        if runs and runs[-1].outcome is Outcome.RUNNING:
+            return replace(history, active=True, pid=pid)
+        return history
+
+    def _with_log_limits(self, runs: list[Run], since: float) -> History:
+        """Build the history of these runs, allowing for a syslog file that drops lines or is no longer written."""
+        if not isinstance(self._log, SyslogReader):
+            return self.build_history(runs, "journal", since=since)
+        if self._has_journald:  # it drops lines on their way to syslog, so there a line that is missing proves nothing
+            limit = f"this copy of the journal may lack lines, so no run is called missed; {JOURNAL_ACCESS_FIX}"
+            return self.build_history(runs, self._log.path, since=None, limit=limit)
+        limit = ""
+        if self._log_ends < FOREVER:
+            limit = "no syslog daemon is running, so later runs are not known; start it"
+        return self.build_history(runs, self._log.path, since=since, until=self._log_ends, limit=limit)
+
+    def _command_unchanged_since(self, entry: SchedulerEntry, runs: list[Run]) -> float:
+        """Return from when the line is known to have had its present command.
+
+        Before its crontab was last edited, the job may have run as another command, and been logged as that.
+        """
+        assert self._runs is not None
+        try:
+            edited = os.stat(self.machine.path(crontab_path(entry))).st_mtime
+        except OSError:  # only `crontab -l` can see it
+            edited = self._runs.reloaded_at.get(entry.user, 0)
+        if not runs:
+            return edited
+        first_slot = schedule_of(entry).latest(runs[0].time) or runs[0].time
+        return min(edited, first_slot)
 
     @property
-    def _forwarded(self) -> bool:
-        """journald drops lines on their way to syslog, so there a line that is missing proves nothing."""
+    def _has_journald(self) -> bool:
         return self.machine.exists("/run/systemd/journal/socket")
 
-    def _open(self, since: float) -> tuple[JournalReader | Syslog, float, list[CronLogLine]]:
+    def _logging_daemon(self) -> CronDaemon:
+        """Return the daemon. Raises OSError if it does not log the starts of jobs."""
+        if self.machine.is_mac:
+            raise OSError("macOS keeps no usable log of cron; give the job a ledger, or wrap it in `runroll run`")
+        daemon = find_daemon(self.machine)
+        if not daemon.log_level & LOGS_STARTS:
+            raise OSError("cron is set to log no starts; put EXTRA_OPTS='-L 15' in /etc/default/cron and restart it")
+        return daemon
+
+    def _open_log(self, since: float) -> _OpenCronLog:
+        """Open the journal if it shows cron's lines, or else a syslog file. Raises OSError if neither does."""
         causes = []
-        if self._forwarded:
-            log = JournalReader(self.machine, MATCHES)
-            if (begins := log.begins((*MATCHES, "_UID=0"))) is not None:
-                return log, begins, _lines(log.recent(since))
+        if self._has_journald:
+            journal = JournalReader(self.machine, MATCHES)
+            begins = journal.oldest_time((*MATCHES, "_UID=0"))
+            if begins is not None:
+                return _OpenCronLog(journal, begins, _as_lines(journal.read_since(since)))
             causes.append("the journal shows nothing from cron")
-        files = [path for path in PLACES if os.path.isfile(self.machine.path(path))]
-        best: tuple[Syslog, float, list[CronLogLine]] | None = None
-        for path in files:
+        if syslog := self._open_syslog(since, causes):
+            return syslog
+        fix = f"{JOURNAL_ACCESS_FIX} or adm"
+        if self.machine.is_root:
+            fix = "check that cron and a syslog daemon are running"
+        raise OSError(f"cron's log can't be read ({'; '.join(causes) or 'there is none'}); {fix}")
+
+    def _open_syslog(self, since: float, causes: list[str]) -> _OpenCronLog | None:
+        """Open the syslog file with cron's latest lines. Append to `causes` why each other file will not do."""
+        best: _OpenCronLog | None = None
+        for path in SYSLOG_PATHS:
+            if not os.path.isfile(self.machine.path(path)):
+                continue
             try:
-                file = Syslog(self.machine, path)
-                lines = file.recent(since) or file.older(since - 7 * 86400)
+                reader = SyslogReader(self.machine, path)
+                lines = reader.read_since(since) or reader.read_rotations(since - 7 * DAY)
             except OSError as error:
                 causes.append(f"{path}: {error.strerror}")
                 continue
-            if lines and file.begins is not None and (best is None or lines[-1].time > best[2][-1].time):
-                best = file, file.begins, lines
-            if best and best[2][-1].time > since:  # older than that, it may be a file that nothing writes any more
+            is_newest = lines and (best is None or lines[-1].time > best.lines[-1].time)
+            if is_newest and reader.begins is not None:
+                best = _OpenCronLog(reader, reader.begins, lines)
+            if best and best.lines[-1].time > since:  # older than that, it may be a file that nothing writes any more
                 break
             causes.append(f"{path} has nothing from cron")
-        if best:
-            return best
-        fix = "check that cron and a syslog daemon are running" if self.machine.uid == 0 else f"{journal.FIX} or adm"
-        raise OSError(f"cron's log can't be read ({'; '.join(causes) or 'there is none'}); {fix}")
+        return best
 
-    def _older(
-        self, log: JournalReader | Syslog, sparse: list[SchedulerEntry], span: TimeWindow
-    ) -> tuple[list[CronLogLine], float]:
-        start = reach(sparse, span)
-        if isinstance(log, Syslog):
-            return log.older(start), log.begins or span.since
-        # Every start of a job that runs each minute would be printed otherwise, for weeks.
-        endings = {re.escape((entry.logged_as or "")[-40:]) for entry in sparse}
-        grep = [f"--grep=grandchild|RELOAD|(?:{'|'.join(sorted(endings))})\\)$"] if len(endings) <= 200 else []
-        try:
-            return _lines(log.older(start, span.since, (*grep, *MATCHES))), start
-        except OSError:  # journalctl may be built without --grep
-            return [], span.since
+    def _build_runs(self, lines: list[CronLogLine], log: _OpenCronLog, daemon: CronDaemon) -> CronRuns:
+        lossless = isinstance(log.reader, JournalReader) or not self._has_journald
+        runs = CronRuns(map(_log_key, self.entries), daemon, lossless=lossless)
+        runs.add_lines(lines)
+        return runs
 
-    def stirred(self, now: float) -> bool:
-        if isinstance(self._log, Syslog) and self._log.changed():
-            return True
-        return now > self._next_slot or any(not self._exists(pid) for pid in self._live.values())
-
-    def poll(self, now: float) -> bool:
-        if self._log is None or self._runs is None:
-            return False
-        lines = _lines(self._log.more()) if isinstance(self._log, JournalReader) else self._log.more()
-        if lines is None or any(line.message.startswith(("(CRON) INFO (pidfile", "(CRON) STARTUP")) for line in lines):
-            return False  # rotated; or cron was restarted, perhaps to log more or less
-        before = self._live, self._end
-        news = self._runs.feed(lines)
-        self._settle(now)
-        self.version += news or before != (self._live, self._end)
-        return True
-
-    def _settle(self, now: float) -> None:
-        assert self._runs is not None
-        if not now - SETTLE < self._next_slot < now:
-            slots = (schedule_of(entry).next(now - SETTLE) for entry in self.entries)
+    def _update_present(self, runs: CronRuns, now: float) -> None:
+        """Work out the next slot, whether the log is still being written, and which jobs are running."""
+        is_start_awaited = now - LOGGING_DELAY < self._next_slot < now
+        if not is_start_awaited:
+            slots = (schedule_of(entry).next(now - LOGGING_DELAY) for entry in self.entries)
             self._next_slot = min(filter(None, slots), default=FOREVER)
-        dead = isinstance(self._log, Syslog) and not is_being_written(self.machine)
-        self._end = self._log.modified if isinstance(self._log, Syslog) and dead else FOREVER
-        newest = ((key, pid, self._runs.runs[key][-1]) for key, pid in self._runs.newest_pid.items())
-        self._live = {key: pid for key, pid, run in newest if run.ended is None and self._is_process_of(run, pid)}
+        if isinstance(self._log, SyslogReader) and not is_syslog_running(self.machine):
+            self._log_ends = self._log.modified
+        else:
+            self._log_ends = FOREVER
+        self._live_pids = {key: pid for key, pid in runs.newest_pid.items() if self._is_alive(runs.runs[key][-1], pid)}
 
-    def _exists(self, pid: int) -> bool:
+    def _has_process(self, pid: int) -> bool:
         return self.machine.exists(f"/proc/{pid}")
 
-    def _is_process_of(self, run: Run, pid: int) -> bool:
-        if not pid or not self._exists(pid):
+    def _is_alive(self, run: Run, pid: int) -> bool:
+        """Is the run still going, in a process with this pid that began when it did?"""
+        if run.ended is not None or not pid or not self._has_process(pid):
             return False
         import psutil
 
@@ -152,34 +210,42 @@ class CronHistory(HistoryReader):
         except psutil.Error:
             return False
 
-    def history(self, entry: SchedulerEntry) -> History:
-        if self._runs is None:
-            return no_history(entry, self.failure or "")
-        if entry.logged_as is None:
-            return no_history(entry, "cron does not log a line that starts with -; remove the -")
-        runs = self._runs.runs[_key(entry)]
-        pid = self._live.get(_key(entry)) if entry.schedule != (REBOOT,) else None  # what starts at boot may stay
-        if pid:
-            runs = [*runs[:-1], replace(runs[-1], outcome=Outcome.RUNNING)]
-        if entry.shares_log:
-            schedule, allowed = schedule_of(entry), 60 + entry.jitter
-            runs = [run for run in runs if run.time - (schedule.latest(run.time) or 0) < allowed]
-        start: float | None = max(self._starts[_key(entry)], self._worded_since(entry, runs))
-        limit = ""
-        if isinstance(self._log, Syslog) and self._forwarded:
-            start = None
-            limit = f"this copy of the journal may lack lines, so no run is called missed; {journal.FIX}"
-        elif self._end < FOREVER:
-            limit = "no syslog daemon is running, so later runs are not known; start it"
-        where = self._log.path if isinstance(self._log, Syslog) else "journal"
-        known = self.known(runs, where, start, limit, self._end)
-        return replace(known, active=True, pid=pid) if runs and runs[-1].outcome is Outcome.RUNNING else known
 
-    def _worded_since(self, entry: SchedulerEntry, runs: list[Run]) -> float:
-        """Before its crontab was last edited, the job may have run as another command, and been logged as that."""
-        assert self._runs is not None
-        try:
-            edited = os.stat(self.machine.path(entry.origin.rpartition(":")[0])).st_mtime
-        except OSError:  # only `crontab -l` can see it
-            edited = self._runs.edited.get(entry.user, 0)
-        return min(edited, schedule_of(entry).latest(runs[0].time) or runs[0].time) if runs else edited
+def _log_key(entry: SchedulerEntry) -> LogKey:
+    return entry.user, entry.logged_as
+
+
+def _as_lines(records: Iterable[JournalRecord]) -> list[CronLogLine]:
+    lines = []
+    for record in records:
+        pid = record["SYSLOG_PID"] or record["_PID"]
+        lines.append(CronLogLine(record.time, int(pid) if pid.isdecimal() else 0, record["MESSAGE"]))
+    return lines
+
+
+def _read_older(log: _OpenCronLog, sparse: list[SchedulerEntry], window: TimeWindow) -> tuple[list[CronLogLine], float]:
+    """Read before the window for jobs with few runs in it. Return the lines, and from when they are complete."""
+    since = look_back_time(sparse, window)
+    if isinstance(log.reader, SyslogReader):
+        lines = log.reader.read_rotations(since)
+        return lines, log.reader.begins or window.since
+    try:
+        records = log.reader.read_between(since, window.since, (*_grep_option(sparse), *MATCHES))
+    except OSError:  # journalctl may be built without --grep
+        return [], max(window.since, log.begins)
+    return _as_lines(records), max(since, log.begins)
+
+
+def _grep_option(entries: list[SchedulerEntry]) -> list[str]:
+    """Return the option that narrows the journal to these jobs, or weeks of a job that runs each minute would print."""
+    endings = {re.escape((entry.logged_as or "")[-40:]) for entry in entries}
+    if len(endings) > MOST_GREP_COMMANDS:
+        return []
+    return [f"--grep=grandchild|RELOAD|(?:{'|'.join(sorted(endings))})\\)$"]
+
+
+def _runs_on_schedule(entry: SchedulerEntry, runs: list[Run]) -> list[Run]:
+    """Keep the runs that began at one of this line's slots. The rest are of a line that is logged in the same words."""
+    schedule = schedule_of(entry)
+    longest_delay = 60 + entry.jitter
+    return [run for run in runs if run.time - (schedule.latest(run.time) or 0) < longest_delay]

@@ -9,89 +9,118 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from console.model.records import Outcome, Run
-from console.schedulers.cron.daemon import ENDS, FAILURES, Daemon
+from console.schedulers.cron.daemon import LOGS_ENDS, LOGS_FAILURES, CronDaemon
 
-_JOB = re.compile(r"\((\S+)\) (CMD|END|CMDEND) \((?:\[([0-9]{1,9})\] )?(.*)\)", re.DOTALL)
+_START_OR_END = re.compile(r"\((\S+)\) (CMD|END|CMDEND) \((?:\[([0-9]{1,9})\] )?(.*)\)", re.DOTALL)
 _FAILURE = re.compile(
     r"\(CRON\) error \(grandchild #([0-9]{1,9}) (failed with exit status|terminated by signal) ([0-9]{1,3})"
 )
 _RELOAD = re.compile(r"\((\S+)\) RELOAD \(")
 
-Key = tuple[str | None, str | None]  # the user, and the command as it is logged
+LogKey = tuple[str | None, str | None]  # how the log names a job: by its user, and its command as it is logged
 
 
 class CronLogLine(NamedTuple):
+    """One line that cron logged."""
+
     time: float
     pid: int  # of the process that logged it
     message: str
 
 
 class CronRuns:
-    def __init__(self, keys: Iterable[Key], daemon: Daemon, *, lossless: bool) -> None:
-        self.runs: dict[Key, list[Run]] = {key: [] for key in keys}
-        self.newest_pid: dict[Key, int] = {}
-        self.edited: dict[str | None, float] = {}  # when cron last reloaded each user's crontab
+    """The runs of some jobs, built up from cron's log lines in the order in which they were logged."""
+
+    def __init__(self, keys: Iterable[LogKey], daemon: CronDaemon, *, lossless: bool) -> None:
+        """`lossless` says that no line can have been dropped on its way to the log."""
+        self.runs: dict[LogKey, list[Run]] = {key: [] for key in keys}
+        self.newest_pid: dict[LogKey, int] = {}
+        self.reloaded_at: dict[str | None, float] = {}  # when cron last reloaded each user's crontab
         # An end with no failure before it is a success only if cron was logging both, and no line can have been lost.
-        both = daemon.log_level & (ENDS | FAILURES) == ENDS | FAILURES
-        self._results_since = daemon.since if both and lossless else float("inf")
-        self._by_pid: dict[int, tuple[Key, int]] = {}
-        self._unended: dict[Key, list[int]] = defaultdict(list)
-        self._failed_under: dict[int, int] = {}  # the pid that logged a failure logs that run's end next
+        logs_results = daemon.log_level & LOGS_ENDS and daemon.log_level & LOGS_FAILURES
+        self._results_since = daemon.started if logs_results and lossless else float("inf")
+        self._run_of_pid: dict[int, tuple[LogKey, int]] = {}  # the job, and the index among its runs
+        self._unended: dict[LogKey, list[int]] = defaultdict(list)  # the indexes of each job's runs with no end yet
+        self._failed_pid_by_logger: dict[int, int] = {}  # the process that logged a failure logs that run's end next
 
-    def feed(self, lines: Iterable[CronLogLine]) -> bool:
-        """Whether any of them was about one of our jobs."""
-        news = False
+    def add_lines(self, lines: Iterable[CronLogLine]) -> bool:
+        """Take in more lines, and return whether any of them may concern one of the jobs."""
+        changed = False
         for line in lines:
-            if job := _JOB.fullmatch(line.message):
-                key, pid = (job[1], job[4]), int(job[3] or 0)
-                if key not in self.runs:
-                    self._by_pid.pop(pid or line.pid, None)
-                    continue
-                news = True
-                if job[2] == "CMD":
-                    self._start(key, pid or line.pid, line.time)
-                else:
-                    self._end(key, pid, line)
+            if start_or_end := _START_OR_END.fullmatch(line.message):
+                changed |= self._add_start_or_end(start_or_end, line)
             elif failure := _FAILURE.match(line.message):
-                news |= self._fail(int(failure[1]), "signal" in failure[2], int(failure[3]), line)
+                changed |= self._add_failure(failure, line)
             elif reload := _RELOAD.match(line.message):
-                self.edited[reload[1]], news = line.time, True
-        return news
+                self.reloaded_at[reload[1]] = line.time
+                changed = True
+        return changed
 
-    def _start(self, key: Key, pid: int, time: float) -> None:
-        self._by_pid[pid] = key, len(self.runs[key])
-        self._unended[key].append(len(self.runs[key]))
-        self.newest_pid[key] = pid
-        self.runs[key].append(Run(Outcome.RAN, time, origin="scheduler"))
-
-    def _fail(self, pid: int, signalled: bool, number: int, line: CronLogLine) -> bool:
-        if pid not in self._by_pid and signalled and number == signal.SIGPIPE:
-            return False  # cron's own helper, which was feeding input to a job that did not read it
-        self._failed_under[line.pid] = pid
-        if pid not in self._by_pid:
+    def _add_start_or_end(self, match: re.Match[str], line: CronLogLine) -> bool:
+        """Record a start or an end, and return whether it was of one of the jobs."""
+        user, event, pid_text, command = match.groups()
+        key = (user, command)
+        stated_pid = int(pid_text or 0)
+        if key not in self.runs:
+            self._run_of_pid.pop(stated_pid or line.pid, None)  # the pid has been reused by another job
             return False
-        key, index = self._by_pid[pid]
-        code, reason = (128 + number, f"killed by signal {number}") if signalled else (number, "")
-        run = self.runs[key][index]
-        self.runs[key][index] = replace(run, outcome=Outcome.FAILED, ended=line.time, exit_code=code, reason=reason)
+        if event == "CMD":
+            self._add_start(key, stated_pid or line.pid, line.time)
+        else:
+            self._add_end(key, stated_pid, line)
         return True
 
-    def _end(self, key: Key, pid: int, line: CronLogLine) -> None:
-        """Start and end are logged by different processes, so with no pid in the text the newest start is taken."""
-        failed = self._failed_under.pop(line.pid, 0)
-        unended = self._unended[key]
-        if pid or failed:
-            owner, index = self._by_pid.pop(pid or failed, (None, -1))
-            if owner != key:
-                return
-            del unended[unended.index(index) if index in unended else slice(-1, None)]
-        elif unended:
-            index = unended.pop()
-        else:
+    def _add_start(self, key: LogKey, pid: int, time: float) -> None:
+        index = len(self.runs[key])
+        self.runs[key].append(Run(Outcome.RAN, time, origin="scheduler"))
+        self._run_of_pid[pid] = key, index
+        self._unended[key].append(index)
+        self.newest_pid[key] = pid
+
+    def _add_failure(self, match: re.Match[str], line: CronLogLine) -> bool:
+        """Mark as failed the run whose pid a line names, and return whether it was of one of the jobs."""
+        pid = int(match[1])
+        was_signalled = "signal" in match[2]
+        number = int(match[3])
+        is_ours = pid in self._run_of_pid
+        if not is_ours and was_signalled and number == signal.SIGPIPE:
+            return False  # cron's own helper, which was feeding input to a job that did not read it
+        self._failed_pid_by_logger[line.pid] = pid
+        if not is_ours:
+            return False
+        key, index = self._run_of_pid[pid]
+        run = replace(self.runs[key][index], outcome=Outcome.FAILED, ended=line.time, exit_code=number, reason="")
+        if was_signalled:
+            run = replace(run, exit_code=128 + number, reason=f"killed by signal {number}")
+        self.runs[key][index] = run
+        return True
+
+    def _add_end(self, key: LogKey, stated_pid: int, line: CronLogLine) -> None:
+        """End a run. It counts as a success only if a failure would have been logged, and matched to it."""
+        failed_pid = self._failed_pid_by_logger.pop(line.pid, 0)
+        index = self._take_unended(key, stated_pid or failed_pid)
+        if index is None:
             return
         run = self.runs[key][index]
-        if run.outcome is Outcome.RAN:
-            rivals = unended and self.runs[key][unended[-1]].time >= self._results_since
-            succeeded = run.time >= self._results_since and (pid or not rivals)
-            ended = replace(run, ended=line.time)
-            self.runs[key][index] = replace(ended, outcome=Outcome.OK, exit_code=0) if succeeded else ended
+        if run.outcome is not Outcome.RAN:
+            return
+        unended = self._unended[key]
+        may_be_another_run = not stated_pid and unended and self.runs[key][unended[-1]].time >= self._results_since
+        if run.time >= self._results_since and not may_be_another_run:
+            self.runs[key][index] = replace(run, ended=line.time, outcome=Outcome.OK, exit_code=0)
+        else:
+            self.runs[key][index] = replace(run, ended=line.time)
+
+    def _take_unended(self, key: LogKey, pid: int) -> int | None:
+        """Return the index of the run that an end belongs to, if any, and count one run fewer as unended."""
+        unended = self._unended[key]
+        if not pid:  # start and end are logged by different processes, so the newest start is taken
+            return unended.pop() if unended else None
+        owner, index = self._run_of_pid.pop(pid, (None, -1))
+        if owner != key:
+            return None
+        if index in unended:
+            unended.remove(index)
+        elif unended:  # an earlier end with no pid was taken for this run's, so it was really another's
+            unended.pop()
+        return index

@@ -1,19 +1,20 @@
-"""The lines of a crontab, as Debian's cron, cronie and macOS's cron each read them."""
+"""The lines of a crontab, as each dialect of cron reads them."""
 
 import re
 from typing import NamedTuple
 
-from console.schedulers.cron.fields import When, read_when
-from console.schedulers.machine import CronFlavour
+from console.schedulers.cron.dialect import CronDialect
+from console.schedulers.cron.fields import CronTimes, parse_times
 
-LONGEST_DEBIAN_COMMAND = 998
-_SETTING = re.compile(r"""("[^"=]*"|'[^'=]*'|[^\s="']*)[ \t]*=[ \t]*(.*)""", re.DOTALL)
+_VARIABLE = re.compile(r"""("[^"=]*"|'[^'=]*'|[^\s="']*)[ \t]*=[ \t]*(.*)""", re.DOTALL)
 _BLANKS = re.compile(r"[ \t]+")
 
 
 class CrontabLine(NamedTuple):
+    """A line that schedules a command."""
+
     number: int
-    when: When
+    times: CronTimes
     user: str | None  # from the user column
     command: str  # as the shell gets it
     stdin: str | None
@@ -21,14 +22,20 @@ class CrontabLine(NamedTuple):
     logged: bool = True
 
 
-class Mistake(NamedTuple):
+class CrontabMistake(NamedTuple):
+    """A line that cron refuses."""
+
     number: int
     reason: str
     fix: str
 
 
-def parse_crontab(text: str, flavour: CronFlavour, *, user_column: bool) -> tuple[list[CrontabLine], list[Mistake]]:
-    lines, mistakes = [], []
+def parse_crontab(
+    text: str, dialect: CronDialect, *, user_column: bool
+) -> tuple[list[CrontabLine], list[CrontabMistake]]:
+    """Return the jobs in a crontab's text, and its mistakes. The system's crontabs have a `user_column`."""
+    lines = []
+    mistakes = []
     env: dict[str, str] = {}
     rows = text.split("\n")
     for number, row in enumerate(rows, 1):
@@ -36,73 +43,98 @@ def parse_crontab(text: str, flavour: CronFlavour, *, user_column: bool) -> tupl
         if not row or row.startswith("#"):
             continue
         if number == len(rows):
-            mistakes.append(Mistake(number, "no newline at its end", "End the last line with a newline."))
+            mistakes.append(CrontabMistake(number, "no newline at its end", "End the last line with a newline."))
         try:
-            if (setting := _setting(row, flavour)) is not None:
-                env = env | setting
+            if variable := _VARIABLE.fullmatch(row):
+                env = env | _parse_variable(variable, dialect)  # a copy, since the lines above keep theirs
             else:
-                lines.append(_job(number, row, env, flavour, user_column))
+                lines.append(_parse_job(number, row, env, dialect, user_column=user_column))
         except ValueError as error:
-            mistakes.append(Mistake(number, str(error), _fix(row)))
+            mistakes.append(CrontabMistake(number, str(error), _suggest_fix(row)))
     return lines, mistakes
 
 
-def _fix(row: str) -> str:
+def as_logged(command: str) -> str:
+    """Spell a command as cron's log does."""
+    if command.isascii() and command.isprintable():
+        return command
+    return "".join(map(_byte_as_logged, command.encode("utf-8", "surrogateescape")))
+
+
+def _byte_as_logged(byte: int) -> str:
+    if byte >= 128:
+        return f"\\{byte:03o}"
+    if byte < 32 or byte == 127:
+        return f"^{chr(byte ^ 64)}"
+    return chr(byte)
+
+
+def _suggest_fix(row: str) -> str:
     if row.endswith("\r") or row.startswith("\ufeff"):
         return "Save the file with Unix line endings and no byte order mark."
     if row.startswith("export "):
         return "Remove the word export."
-    return 'Write NAME="value", with "" for an empty one.' if _SETTING.match(row) else "Correct or remove the line."
+    if _VARIABLE.match(row):
+        return 'Write NAME="value", with "" for an empty one.'
+    return "Correct or remove the line."
 
 
-def _setting(row: str, flavour: CronFlavour) -> dict[str, str] | None:
-    match = _SETTING.fullmatch(row)
-    if match is None:
-        return None
-    name, value = match[1].strip("\"'"), match[2].rstrip(" \t\r")
-    if not value and flavour == "debian":
+def _parse_variable(match: re.Match[str], dialect: CronDialect) -> dict[str, str]:
+    """Return the variable that a `NAME=value` line sets. Raises ValueError if cron refuses it."""
+    name = match[1].strip("\"'")
+    value = match[2].rstrip(" \t\r")
+    if not value and dialect.refuses_empty_variable:
         raise ValueError(f"{name}= has no value")
-    if value[:1] in ("'", '"'):
-        if value.find(value[0], 1) != len(value) - 1:
-            raise ValueError(f"the quotes in the value of {name} don't enclose it")
-        value = value[1:-1].rstrip(" \t") if flavour == "debian" else value[1:-1]
+    if not value.startswith(("'", '"')):
+        return {name: value}
+    if value.find(value[0], 1) != len(value) - 1:
+        raise ValueError(f"the quotes in the value of {name} don't enclose it")
+    value = value[1:-1]
+    if dialect.trims_quoted_variable:
+        value = value.rstrip(" \t")
     return {name: value}
 
 
-def _job(number: int, row: str, env: dict[str, str], flavour: CronFlavour, user_column: bool) -> CrontabLine:
-    quiet = flavour == "cronie" and row.startswith("-")
-    row = row[quiet:]
-    count = 1 if row.startswith("@") else 5
-    parts = _BLANKS.split(row, maxsplit=count + user_column)
-    parts += [""] * (count + user_column + 1 - len(parts))
-    when, command = read_when(parts[:count], flavour), parts[-1]
-    if user_column and not command:
+def _parse_job(number: int, row: str, env: dict[str, str], dialect: CronDialect, *, user_column: bool) -> CrontabLine:
+    """Read a line that schedules a command. Raises ValueError if cron refuses it."""
+    is_unlogged = dialect.has_line_flags and row.startswith("-")
+    if is_unlogged:
+        row = row[1:]
+    time_count = 1 if row.startswith("@") else 5
+    column_count = time_count + 2 if user_column else time_count + 1
+    columns = _BLANKS.split(row, maxsplit=column_count - 1)
+    columns += [""] * (column_count - len(columns))
+    times = parse_times(columns[:time_count], dialect)
+    user = columns[time_count] if user_column else None
+    if user_column and not columns[-1]:
         raise ValueError("bad command: this file needs a user, then a command, after the schedule")
-    if flavour == "cronie":
-        command = re.sub(r"^-n[ \t]+", "", command)
-    if flavour == "debian" and len(command.encode("utf-8", "surrogateescape")) > LONGEST_DEBIAN_COMMAND:
-        raise ValueError(f"the command is longer than {LONGEST_DEBIAN_COMMAND} characters")
-    return CrontabLine(
-        number, when, parts[count] if user_column else None, *_split_input(command, flavour), env, not quiet
-    )
+    command, stdin = _parse_command(columns[-1], dialect)
+    return CrontabLine(number, times, user, command, stdin, env, logged=not is_unlogged)
 
 
-def _split_input(command: str, flavour: CronFlavour) -> tuple[str, str | None]:
-    """The first bare % ends the command. The rest is its input, in which each later one is a newline."""
-    escapes = {"\\%": "%", "\\\\": "\\\\" if flavour == "cronie" else "\\"}
-    end = next((match.start() for match in re.finditer(r"\\.|%", command) if match[0] == "%"), len(command))
-    shell = re.sub(r"\\.", lambda match: escapes.get(match[0], match[0]), command[:end])
-    if end == len(command):
-        return shell, None
-    stdin = re.sub(r"\\?%", lambda match: "\n" if match[0] == "%" else "%", command[end + 1 :])
-    return shell, stdin if not stdin or stdin.endswith("\n") else stdin + "\n"
+def _parse_command(text: str, dialect: CronDialect) -> tuple[str, str | None]:
+    """Split a line's last column into the shell's command and its input, which begins at the first bare %."""
+    if dialect.has_line_flags:
+        text = re.sub(r"^-n[ \t]+", "", text)
+    if dialect.longest_command and len(text.encode("utf-8", "surrogateescape")) > dialect.longest_command:
+        raise ValueError(f"the command is longer than {dialect.longest_command} characters")
+    bare_percent = next((match for match in re.finditer(r"\\.|%", text) if match[0] == "%"), None)
+    if bare_percent is None:
+        return _unescape_command(text, dialect), None
+    return _unescape_command(text[: bare_percent.start()], dialect), _unescape_input(text[bare_percent.end() :])
 
 
-def as_logged(command: str) -> str:
-    """A command as cron's log spells it."""
-    if command.isascii() and command.isprintable():
-        return command
-    return "".join(
-        chr(byte) if 32 <= byte < 127 else f"^{chr(byte ^ 64)}" if byte < 128 else f"\\{byte:03o}"
-        for byte in command.encode("utf-8", "surrogateescape")
-    )
+def _unescape_command(text: str, dialect: CronDialect) -> str:
+    escapes = {"\\%": "%"}
+    if not dialect.keeps_double_backslash:
+        escapes["\\\\"] = "\\"
+    return re.sub(r"\\.", lambda match: escapes.get(match[0], match[0]), text)
+
+
+def _unescape_input(text: str) -> str:
+    """Turn each bare % into a newline, and end the last line, as cron does."""
+    escapes = {"%": "\n", "\\%": "%"}
+    stdin = re.sub(r"\\?%", lambda match: escapes[match[0]], text)
+    if stdin and not stdin.endswith("\n"):
+        stdin += "\n"
+    return stdin

@@ -13,136 +13,176 @@ from zoneinfo import ZoneInfo
 from console.host.files import open_regular
 from console.host.rotation import RotatedNames
 from console.host.system import hostname
-from console.schedulers.cron.fields import FIELDS
+from console.schedulers.cron.fields import MONTH_NAMES
 from console.schedulers.cron.runs import CronLogLine
 from console.schedulers.machine import Machine
 
-PLACES = ("/var/log/cron.log", "/var/log/cron", "/var/log/syslog", "/var/log/messages")
+SYSLOG_PATHS = ("/var/log/cron.log", "/var/log/cron", "/var/log/syslog", "/var/log/messages")
 BUDGET = 256 * 2**20  # bytes read in all; history older than that is not covered
 CHUNK = 4 * 2**20
+HEAD_SIZE = 100  # bytes by which a file is recognised after it has grown
 _STAMP = r"([0-9]{4}-\S+|[A-Z][a-z]{2} [ 0-9][0-9] [0-9:]{8}) "
 _LINE = re.compile(rf"{_STAMP}(\S+) (?:\S+ )?(?i:(?:/usr/sbin/)?crond?)\[([0-9]{{1,9}})\]: (\(.*)")
-_CLUE = re.compile(rb"\]: \(.*\n")  # far quicker to search for than the whole line
+_LINE_END = re.compile(rb"\]: \(.*\n")  # far quicker to search for than the whole line
 
-Readable = BinaryIO | GzipFile
+_LogFile = BinaryIO | GzipFile
 
 
-def is_being_written(machine: Machine) -> bool:
-    """Whether a syslog daemon is listening. Nothing is sent to it."""
+def is_syslog_running(machine: Machine) -> bool:
+    """Is a syslog daemon listening? Nothing is sent to it."""
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as probe:
         return probe.connect_ex(machine.path("/dev/log")) == 0
 
 
-class Syslog:
-    """Each method raises OSError if the current file can't be read. A rotation that can't just ends the history."""
+class SyslogReader:
+    """Reads cron's lines from one syslog file, then follows it.
+
+    Its methods raise OSError if the current file can't be read. A rotation that can't be read just ends the history.
+    """
 
     def __init__(self, machine: Machine, path: str) -> None:
         self.path = path
-        self.begins: float | None = None
-        self.modified = 0.0
+        self.begins: float | None = None  # the time of the first line in the oldest file that has been read
+        self.modified = 0.0  # the current file's mtime at the last reading
         self._file = machine.path(path)
         self._zone = ZoneInfo(machine.timezone)
-        self._budget = BUDGET
-        self._place = (0, 0, b"")  # the inode, how much of it has been read, and how it starts
-        self._rotations = self._find_rotations()
-        self._seen_here = False
-        self._last = 0.0
+        self._bytes_left = BUDGET
+        self._inode = 0
+        self._offset = 0  # how much of the current file has been read
+        self._head = b""
+        self._unread_rotations = self._find_rotations()
+        self._has_seen_this_host = False
+        self._previous_time = 0.0  # of the line before, where stamps have no zone
 
-    def recent(self, since: float) -> list[CronLogLine]:
+    def read_since(self, since: float) -> list[CronLogLine]:
+        """Return the lines of the current file, after those of as many rotations as it takes to reach `since`."""
         with open_regular(self._file) as file:
-            info, head = os.fstat(file.fileno()), file.read(100)
+            info = os.fstat(file.fileno())
+            head = file.read(HEAD_SIZE)
             self.modified = info.st_mtime
-            if file.seek(max(info.st_size - BUDGET, 0)):
-                file.readline(CHUNK)
-            lines = self._read_whole(file, info.st_mtime)
-            self._place = (info.st_ino, file.tell(), head)
-        return self.older(since) + lines
+            start = file.seek(max(info.st_size - BUDGET, 0))
+            if start:
+                file.readline(CHUNK)  # drop the part of a line
+            lines = self._read_older_file(file, info.st_mtime)
+            self._inode = info.st_ino
+            self._offset = file.tell()
+            self._head = head
+        return self.read_rotations(since) + lines
 
-    def older(self, since: float) -> list[CronLogLine]:
-        """From the rotations not yet read, as far back as it takes."""
+    def read_rotations(self, since: float) -> list[CronLogLine]:
+        """Return the lines of the rotations not yet read, as far back as it takes to reach `since`."""
         lines: list[CronLogLine] = []
-        while self._rotations and self._budget > 0 and (self.begins is None or self.begins > since):
-            path, begins, last = self._rotations.pop(0), self.begins, self._last
-            try:
-                with open_regular(path) as file:
-                    source: Readable = GzipFile(fileobj=file) if path.endswith(".gz") else file
-                    found = self._read_whole(source, os.fstat(file.fileno()).st_mtime)
-            except (OSError, EOFError, zlib.error):
-                self._budget = -1
-            if self._budget < 0:  # only part of it was read, which would leave a hole
-                self.begins = begins
-            else:
-                lines = found + lines
-            self._last = last
+        while self._unread_rotations and self._bytes_left > 0 and (self.begins is None or self.begins > since):
+            lines = self._read_rotation(self._unread_rotations.pop(0)) + lines
         return lines
 
-    def changed(self) -> bool:
+    def has_changed(self) -> bool:
+        """Has the current file been written, replaced or removed since the last reading?"""
         try:
             info = os.stat(self._file)
         except OSError:
             return True
-        return (info.st_ino, info.st_mtime) != (self._place[0], self.modified)
+        return (info.st_ino, info.st_mtime) != (self._inode, self.modified)
 
-    def more(self) -> list[CronLogLine] | None:
-        """None if the file was rotated."""
-        inode, offset, head = self._place
+    def read_new(self) -> list[CronLogLine] | None:
+        """Return the lines that were added since the last reading, or None if the file must be read afresh."""
         with open_regular(self._file) as file:
-            info, start = os.fstat(file.fileno()), file.read(100)
-            if info.st_ino != inode or not offset <= info.st_size <= offset + BUDGET or not start.startswith(head):
+            info = os.fstat(file.fileno())
+            head = file.read(HEAD_SIZE)
+            was_rotated = info.st_ino != self._inode or info.st_size < self._offset or not head.startswith(self._head)
+            if was_rotated or info.st_size > self._offset + BUDGET:
                 return None
-            file.seek(offset)
-            self.modified, self._budget = info.st_mtime, BUDGET
-            lines = self._ours(self._scan(file, info.st_mtime))
-            self._place = (inode, file.tell(), start)
+            file.seek(self._offset)
+            self.modified = info.st_mtime
+            self._bytes_left = BUDGET
+            lines = self._of_this_host(self._scan(file, info.st_mtime))
+            self._offset = file.tell()
+            self._head = head
         return lines
 
     def _find_rotations(self) -> list[str]:
-        """Newest first, and no further than a missing number."""
+        """Return the paths of the file's rotations, newest first, and no further than a missing number."""
         folder, name = os.path.split(self._file)
         rotations = RotatedNames(os.listdir(folder)).unbroken_series(name)
         return [os.path.join(folder, rotation) for rotation in rotations]
 
-    def _read_whole(self, file: Readable, modified: float) -> list[CronLogLine]:
-        start = file.tell()
-        first = re.match(_STAMP, file.read(64).decode("utf-8", "replace"))
-        file.seek(start)
-        self._last = 0
-        if first and (time := self._time(first[1], modified)) is not None:
-            self.begins = time
-        return self._ours(self._scan(file, modified))
+    def _read_rotation(self, path: str) -> list[CronLogLine]:
+        """Return the lines of one rotation. If it can't be read whole, return none, and read no older one."""
+        begins = self.begins
+        previous_time = self._previous_time
+        lines = []
+        try:
+            with open_regular(path) as file:
+                source: _LogFile = GzipFile(fileobj=file) if path.endswith(".gz") else file
+                lines = self._read_older_file(source, os.fstat(file.fileno()).st_mtime)
+        except (OSError, EOFError, zlib.error):
+            self._bytes_left = -1
+        self._previous_time = previous_time  # `read_new` goes on from the current file's last line
+        if self._bytes_left < 0:  # only part of it was read, which would leave a hole
+            self.begins = begins
+            return []
+        return lines
 
-    def _scan(self, file: Readable, modified: float) -> Iterator[tuple[str, CronLogLine]]:
-        while self._budget >= 0 and (chunk := file.read(CHUNK)):
+    def _read_older_file(self, file: _LogFile, modified: float) -> list[CronLogLine]:
+        """Read the rest of a file that is older than any read so far, and move `begins` back to its first line."""
+        start = file.tell()
+        first_stamp = re.match(_STAMP, file.read(64).decode("utf-8", "replace"))
+        file.seek(start)
+        self._previous_time = 0
+        if first_stamp and (time := self._parse_stamp(first_stamp[1], modified)) is not None:
+            self.begins = time
+        return self._of_this_host(self._scan(file, modified))
+
+    def _scan(self, file: _LogFile, modified: float) -> Iterator[tuple[str, CronLogLine]]:
+        """Yield each of cron's lines with the name of its host, and leave the file after its last whole line."""
+        while self._bytes_left >= 0 and (chunk := file.read(CHUNK)):
             chunk += file.readline(CHUNK)
-            self._budget -= len(chunk)
-            for clue in _CLUE.finditer(chunk, 0, chunk.rfind(b"\n") + 1):
-                start = chunk.rfind(b"\n", 0, clue.start()) + 1
-                line = _LINE.match(chunk[start : clue.end()].decode("utf-8", "replace"))
-                if line and (time := self._time(line[1], modified)):
-                    yield line[2], CronLogLine(time, int(line[3]), line[4])
+            self._bytes_left -= len(chunk)
+            whole_lines_end = chunk.rfind(b"\n") + 1
+            for line_end in _LINE_END.finditer(chunk, 0, whole_lines_end):
+                start = chunk.rfind(b"\n", 0, line_end.start()) + 1
+                match = _LINE.match(chunk[start : line_end.end()].decode("utf-8", "replace"))
+                if match is None:
+                    continue
+                stamp, host, pid, message = match.groups()
+                if time := self._parse_stamp(stamp, modified):
+                    yield host, CronLogLine(time, int(pid), message)
             if not chunk.endswith(b"\n") and len(chunk) < CHUNK:  # the last line is still being written
-                file.seek(chunk.rfind(b"\n") + 1 - len(chunk), os.SEEK_CUR)
+                file.seek(whole_lines_end - len(chunk), os.SEEK_CUR)
                 return
 
-    def _ours(self, lines: Iterator[tuple[str, CronLogLine]]) -> list[CronLogLine]:
-        """A log server's file also holds other hosts' lines."""
-        here = hostname().partition(".")[0]
-        found = [(host.partition(".")[0] == here, line) for host, line in lines]
-        self._seen_here |= any(ours for ours, _ in found)
-        return [line for ours, line in found if ours or not self._seen_here]
+    def _of_this_host(self, lines: Iterator[tuple[str, CronLogLine]]) -> list[CronLogLine]:
+        """Leave out other hosts' lines, which a log server's file holds too. Keep all if none has this host's name."""
+        this_host = hostname().partition(".")[0]
+        every_line = list(lines)
+        own_lines = [line for host, line in every_line if host.partition(".")[0] == this_host]
+        if own_lines:
+            self._has_seen_this_host = True
+        if self._has_seen_this_host:
+            return own_lines
+        return [line for _, line in every_line]
 
-    def _time(self, stamp: str, modified: float) -> float | None:
+    def _parse_stamp(self, stamp: str, modified: float) -> float | None:
+        """Return the time of an ISO or a traditional stamp, in a file with this mtime, or None if it is not valid."""
         try:
             if stamp[0].isdigit():
                 moment = datetime.fromisoformat(stamp)
                 return moment.replace(tzinfo=moment.tzinfo or self._zone).timestamp()
-            # The traditional stamp has no year and no zone, but a line is never newer than its file.
-            latest = datetime.fromtimestamp(modified + 86400, self._zone)
-            month, day = FIELDS[3].names.index(stamp[:3].lower()) + 1, int(stamp[4:6])
-            year = latest.year - ((month, day) > (latest.month, latest.day))
-            moment = datetime.fromisoformat(f"{year}-{month:02}-{day:02} {stamp[7:]}").replace(tzinfo=self._zone)
+            moment = self._parse_traditional_stamp(stamp, modified)
         except (ValueError, OverflowError):
             return None
         time = moment.timestamp()
-        self._last = time if time > self._last - 30 else moment.replace(fold=1).timestamp()  # the repeated hour
-        return self._last
+        if time <= self._previous_time - 30:  # the clock went back, so this is the repeated hour
+            time = moment.replace(fold=1).timestamp()
+        self._previous_time = time
+        return time
+
+    def _parse_traditional_stamp(self, stamp: str, modified: float) -> datetime:
+        """Read a stamp like `Jan  4 08:00:01`. It has no year and no zone, but a line is never newer than its file."""
+        latest = datetime.fromtimestamp(modified + 86400, self._zone)
+        month = MONTH_NAMES.index(stamp[:3].lower()) + 1
+        day = int(stamp[4:6])
+        year = latest.year
+        if (month, day) > (latest.month, latest.day):
+            year -= 1
+        return datetime.fromisoformat(f"{year}-{month:02}-{day:02} {stamp[7:]}").replace(tzinfo=self._zone)

@@ -5,60 +5,83 @@ from datetime import tzinfo
 
 from console.model.scheduler import GeneratedFile, GeneratedFiles
 from console.schedule.schedule import REBOOT
-from console.schedulers.cron.syntax import LONGEST_DEBIAN_COMMAND
+from console.schedulers.cron.dialect import LONGEST_DEBIAN_COMMAND, dialect_of
 from console.schedulers.machine import Machine
-from console.schedulers.wrapped_job import Call, WrappedJob, as_cron, interval_of, same_clock
+from console.schedulers.wrapped_job import RunrollCall, WrappedJob, as_cron, interval_of, is_same_clock
+
+MINUTE = 60
+HOUR = 3600
+DAY = 86400
+_PLAIN_INTERVALS = {MINUTE: "* * * * *", HOUR: "0 * * * *", DAY: "0 0 * * *"}
 
 
-def write_crontab(launch: WrappedJob, machine: Machine) -> GeneratedFiles:
-    """Raises ValueError if cron can't say it."""
-    rows, zoned = [], False
-    for expression in launch.schedule:
-        when, zone = _when(expression, launch.timezone)
-        if zone and not same_clock(zone, machine.timezone):
-            if machine.cron != "cronie":
-                raise ValueError(f"its schedule is in {zone}, and this cron knows only the host's {machine.timezone}")
-            rows += [f"CRON_TZ={zone}\n", _line(when, launch.run, launch), f"CRON_TZ={machine.timezone}\n"]
-            zoned = True
+def write_crontab(job: WrappedJob, machine: Machine) -> GeneratedFiles:
+    """Return the job's crontab lines, and the @reboot line. Raises ValueError if cron can't express the schedule."""
+    text = ""
+    uses_cron_tz = False
+    for expression in job.schedule:
+        times, zone = _time_fields(expression, job.timezone)
+        if zone is None or is_same_clock(zone, machine.timezone):
+            text += _crontab_line(times, job.run_call, job)
+        elif dialect_of(machine).has_cron_tz:
+            text += f"CRON_TZ={zone}\n{_crontab_line(times, job.run_call, job)}CRON_TZ={machine.timezone}\n"
+            uses_cron_tz = True
         else:
-            rows.append(_line(when, launch.run, launch))
-    path = "/etc/cron.d/runroll" if launch.system else f"{launch.user}'s crontab"
+            raise ValueError(f"its schedule is in {zone}, and this cron knows only the host's {machine.timezone}")
+    path = "/etc/cron.d/runroll" if job.is_system else f"{job.user}'s crontab"
     files = (
-        GeneratedFile("job", path, "".join(rows)),
-        GeneratedFile("boot", path, _line(REBOOT, launch.catchup, launch)),
-    )
-    install = (
-        ()
-        if launch.system
-        else ("crontab -e" if machine.caller.name == launch.user else f"crontab -u {shlex.quote(launch.user)} -e",)
+        GeneratedFile("job", path, text),
+        GeneratedFile("boot", path, _crontab_line(REBOOT, job.catchup_call, job)),
     )
     notes = ["One @reboot line serves every job of this user."]
-    if zoned:
+    if uses_cron_tz:
         notes.append("cronie may miss or repeat a CRON_TZ job when the clocks change; a systemd timer does not.")
-    return GeneratedFiles(files, f"cron:runroll run {launch.job}", install, tuple(notes))
+    return GeneratedFiles(files, f"cron:runroll run {job.name}", _install_commands(job, machine), tuple(notes))
 
 
-def _when(expression: str, timezone: str) -> tuple[str, tzinfo | None]:
+def _install_commands(job: WrappedJob, machine: Machine) -> tuple[str, ...]:
+    if job.is_system:
+        return ()
+    if machine.caller.name == job.user:
+        return ("crontab -e",)
+    return (f"crontab -u {shlex.quote(job.user)} -e",)
+
+
+def _time_fields(expression: str, timezone: str) -> tuple[str, tzinfo | None]:
+    """Return an expression as a line's time fields, and their zone if it matters. Raises ValueError."""
     if expression == REBOOT:
         return REBOOT, None
-    if (interval := interval_of(expression)) is None:
+    interval = interval_of(expression)
+    if interval is None:
         return as_cron(expression, timezone)
-    seconds, from_end = interval
-    if not from_end and seconds % 60 == 0 and 3600 % seconds == 0:
-        return {60: "* * * * *", 3600: "0 * * * *"}.get(seconds, f"*/{seconds // 60} * * * *"), None
-    if not from_end and seconds % 3600 == 0 and 86400 % seconds == 0:
-        return "0 0 * * *" if seconds == 86400 else f"0 */{seconds // 3600} * * *", None
+    if not interval.from_end and (fields := _interval_fields(interval.seconds)):
+        return fields, None
     raise ValueError(f"{expression} has no fixed times of day, which are all that cron knows")
 
 
-def _line(when: str, call: Call, launch: WrappedJob) -> str:
+def _interval_fields(seconds: int) -> str | None:
+    """Return the time fields for an interval, or None unless it divides an hour in minutes or a day in hours."""
+    if seconds in _PLAIN_INTERVALS:
+        return _PLAIN_INTERVALS[seconds]
+    if seconds % MINUTE == 0 and HOUR % seconds == 0:
+        return f"*/{seconds // MINUTE} * * * *"
+    if seconds % HOUR == 0 and DAY % seconds == 0:
+        return f"0 */{seconds // HOUR} * * *"
+    return None
+
+
+def _crontab_line(times: str, call: RunrollCall, job: WrappedJob) -> str:
     # Set on the line itself, the variables reach no other job of the crontab.
-    command = " ".join((*(f"{name}={_quote(value)}" for name, value in call.env.items()), *map(_quote, call.argv)))
+    variables = [f"{name}={_quote(value)}" for name, value in call.env.items()]
+    command = " ".join((*variables, *map(_quote, call.argv)))
     if "\n" in command or len(command.encode("utf-8", "surrogateescape")) > LONGEST_DEBIAN_COMMAND:
         raise ValueError(f"a crontab command is one line of at most {LONGEST_DEBIAN_COMMAND} characters")
-    return f"{when} {launch.user} {command}\n" if launch.system else f"{when} {command}\n"
+    if job.is_system:
+        return f"{times} {job.user} {command}\n"
+    return f"{times} {command}\n"
 
 
 def _quote(word: str) -> str:
-    """For the shell, then for cron. Empty quotes keep a backslash from what follows, on which the crons disagree."""
+    """Quote a word for the shell, then for cron."""
+    # Empty quotes keep a backslash from what follows it, on which the crons disagree.
     return shlex.quote(word).replace("\\", "\\''").replace("%", "\\%")

@@ -3,59 +3,80 @@
 import glob
 import os
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from console.model.records import Outcome, Run, TimeWindow
 from console.model.scheduler import History, SchedulerEntry
 from console.schedulers.history_reader import HistoryReader, no_history, schedule_of
-from console.schedulers.launchd.jobs import Status, loaded_jobs, own_domain
+from console.schedulers.launchd.folders import LaunchdStatus, is_listed_for_caller, list_loaded_jobs
 from console.schedulers.machine import Machine
 
 NO_HISTORY = "launchd keeps no history; point runroll at what the job writes, or wrap it in `runroll run`"
-PAUSE = 15
+POLL_SECONDS = 15
+
+
+class _DatedStatus(NamedTuple):
+    status: LaunchdStatus
+    first_seen: float
 
 
 class LaunchdHistory(HistoryReader):
+    """Reads the present status of launchd's jobs. The only run that it can report is a last one that failed."""
+
     def __init__(self, machine: Machine, entries: Sequence[SchedulerEntry]) -> None:
         super().__init__(machine, entries)
-        self._statuses: dict[str | None, tuple[Status, float]] = {}  # and when it was first seen so
+        self._statuses: dict[str | None, _DatedStatus] = {}  # by label
 
-    def load(self, span: TimeWindow, now: float) -> None:
+    def load(self, window: TimeWindow, now: float) -> None:
+        """Ask launchd, which has nothing to say of the past."""
         self.poll(now)
 
-    def stirred(self, now: float) -> bool:
-        return now - self.asked_at >= PAUSE
+    def may_have_changed(self, now: float) -> bool:
+        """Is it time to ask again? launchd gives no cheaper sign of a change."""
+        return now - self.asked_at >= POLL_SECONDS
 
     def poll(self, now: float) -> bool:
-        visible = self.machine.is_mac and self.entries[0].manager_uid == own_domain(self.machine)
-        loaded = loaded_jobs(self.machine) if visible else {}
-        before = self._statuses
-        self._statuses = {
-            label: before[label] if label in before and before[label][0] == loaded[label] else (loaded[label], now)
-            for entry in self.entries
-            if (label := entry.unit) in loaded
-        }
-        self.version += self._statuses != before
+        """Ask launchd for each job's status, and note when it was first seen so."""
+        can_ask = self.machine.is_mac and is_listed_for_caller(self.entries[0], self.machine)
+        loaded = list_loaded_jobs(self.machine) if can_ask else {}
+        statuses: dict[str | None, _DatedStatus] = {}
+        for entry in self.entries:
+            if entry.unit in loaded:
+                statuses[entry.unit] = self._dated(entry.unit, loaded[entry.unit], now)
+        if statuses != self._statuses:
+            self.version += 1
+        self._statuses = statuses
         return True
 
     def history(self, entry: SchedulerEntry) -> History:
+        """Return whether the job is running, and its last run if that failed."""
         if self.failure or entry.unit not in self._statuses:
             return no_history(entry, NO_HISTORY)
-        (pid, code), seen = self._statuses[entry.unit]
+        status, first_seen = self._statuses[entry.unit]
         # Status 0 is also what a job has before its first run, so only a failure says anything.
-        if pid or not code:
-            return replace(no_history(entry, NO_HISTORY), active=bool(pid), pid=pid)
-        logs = (path for log in entry.logs for path in glob.glob(self.machine.path(log)) if os.path.exists(path))
-        time = max(map(os.path.getmtime, logs), default=None) or schedule_of(entry).latest(seen) or seen
-        reason = "launchd gives no time for it"
+        if status.pid or not status.code:
+            return replace(no_history(entry, NO_HISTORY), active=bool(status.pid), pid=status.pid)
         failure = Run(
             Outcome.FAILED,
-            time,
+            self._estimate_failure_time(entry, first_seen),
             lone=True,
-            exit_code=code if code > 0 else 128 - code,
-            reason=reason,
+            exit_code=status.code if status.code > 0 else 128 - status.code,
+            reason="launchd gives no time for it",
             origin="scheduler",
         )
-        known = self.known([failure], "launchctl list", None, NO_HISTORY)
-        return replace(known, reading=replace(known.reading, latest_only=True), active=False)
+        history = self.build_history([failure], "launchctl list", since=None, limit=NO_HISTORY)
+        return replace(history, reading=replace(history.reading, latest_only=True), active=False)
+
+    def _dated(self, label: str, status: LaunchdStatus, now: float) -> _DatedStatus:
+        previous = self._statuses.get(label)
+        if previous and previous.status == status:
+            return previous
+        return _DatedStatus(status, now)
+
+    def _estimate_failure_time(self, entry: SchedulerEntry, first_seen: float) -> float:
+        """Date a failure by the job's newest log, or else by the last slot before it was seen."""
+        logs = (path for log in entry.logs for path in glob.glob(self.machine.path(log)) if os.path.exists(path))
+        last_written = max(map(os.path.getmtime, logs), default=None)
+        return last_written or schedule_of(entry).latest(first_seen) or first_seen

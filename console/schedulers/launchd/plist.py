@@ -5,27 +5,28 @@ import plistlib
 from collections.abc import Iterator
 from typing import Any
 
-from console.model.scheduler import Problem, SchedulerEntry
+from console.model.scheduler import Argv, Problem, SchedulerEntry
 from console.schedule.cron import explain_cron
-from console.schedulers.entries import complete
+from console.schedulers.entries import complete_entry, interval_expression
 from console.schedulers.machine import Account, Machine
-from console.schedulers.systemd.timer import spell_interval
 
-PATH = "/usr/bin:/bin:/usr/sbin:/sbin"
-CALENDAR_KEYS = {
+DEFAULT_PATH = "/usr/bin:/bin:/usr/sbin:/sbin"
+CALENDAR_KEYS = {  # in the order of cron's fields
     "Minute": range(60),
     "Hour": range(24),
     "Day": range(1, 32),
     "Month": range(1, 13),
     "Weekday": range(8),
 }
-_VAGUE = frozenset({"runner", "agent", "daemon", "job", "timer", "service", "helper", "wake", "plist", "run"})
+_MERGE_ORDER = ("Weekday", "Day", "Minute", "Hour", "Month")
+_VAGUE_NAMES = {"runner", "agent", "daemon", "job", "timer", "service", "helper", "wake", "plist", "run"}
 
-Times = tuple[tuple[int, ...], ...]  # the values of each calendar key; none stands for all
+Plist = dict[str, Any]
+_CalendarRow = tuple[tuple[int, ...], ...]  # the values of each calendar key; none stands for all
 
 
-def parse_plist(data: bytes) -> dict[str, Any]:
-    """Raises ValueError."""
+def parse_plist(data: bytes) -> Plist:
+    """Parse an XML or binary property list. Raises ValueError unless it holds a dictionary."""
     try:
         plist = plistlib.loads(data.lstrip())
     except Exception as error:  # plistlib lets out whatever a bad file happens to cause
@@ -35,40 +36,27 @@ def parse_plist(data: bytes) -> dict[str, Any]:
     return plist
 
 
-def is_scheduled(plist: dict[str, Any]) -> bool:
+def is_scheduled(plist: Plist) -> bool:
+    """Does the plist ask to be started by the clock?"""
     return "StartCalendarInterval" in plist or "StartInterval" in plist
 
 
-def plist_entry(plist: dict[str, Any], path: str, agent_of: Account | None, machine: Machine) -> SchedulerEntry:
-    """An agent of this user, or else a daemon. Raises ValueError if it has no label."""
-
-    def text(key: str) -> str:
-        return value if isinstance(value := plist.get(key), str) else ""
-
-    if not (label := text("Label")):
+def plist_entry(plist: Plist, path: str, agent_of: Account | None, machine: Machine) -> SchedulerEntry:
+    """Make an entry of a plist: an agent of the user `agent_of`, or else a daemon. Raises ValueError for no label."""
+    parser = _PlistParser(plist)
+    label = parser.text("Label")
+    if not label:
         raise ValueError("not a launchd job: it has no Label")
-    user = agent_of.name if agent_of else text("UserName") or "root"
-    account = agent_of or machine.account(user)
-    env = {"PATH": PATH, "USER": user, "LOGNAME": user}
-    if account:
-        env |= {"HOME": account.home, "SHELL": account.shell}
-    problems: list[Problem] = []
-    variables = plist.get("EnvironmentVariables")
-    for name, value in variables.items() if isinstance(variables, dict) else ():
-        if isinstance(value, str):
-            env[str(name)] = value
-        else:
-            problems.append(Problem("ignored", f"launchd ignores the variable {name}", "Write it as a <string>."))
-    command = _command(text("Program"), plist.get("ProgramArguments"), problems)
-    schedule = (*_calendar(plist, problems), *_interval(plist, problems))
-    if (keep_alive := plist.get("KeepAlive", plist.get("OnDemand") is False)) and schedule:  # its older spelling
-        problems.append(_keep_alive(keep_alive))
-    paths = [text(key) for key in ("WorkingDirectory", "StandardOutPath", "StandardErrorPath")]
-    program = () if plist.get("EnableGlobbing") else (command or ())[:1]
-    if home := next((word for word in (*paths, *program) if word.startswith(("~", "$"))), None):
-        problems.append(Problem("no-shell", f"launchd does not expand {home}", "Write the whole path."))
+    if agent_of:
+        user, manager_uid = agent_of.name, agent_of.uid
+    else:
+        user, manager_uid = parser.text("UserName") or "root", None
+    env = _default_environment(user, agent_of or machine.account(user)) | parser.variables()
+    command = parser.command()
+    schedule = parser.schedule()
+    parser.check_paths(command)
     entry = SchedulerEntry(
-        name=_name(label),
+        name=_name_from_label(label),
         kind="launchd",
         ref=f"launchd:{label}",
         origin=path,
@@ -76,86 +64,175 @@ def plist_entry(plist: dict[str, Any], path: str, agent_of: Account | None, mach
         timezone=machine.timezone,
         command=command,
         user=user,
-        cwd=paths[0] or "/",
+        cwd=parser.text("WorkingDirectory") or "/",
         env=tuple(env.items()),
-        logs=tuple(glob.escape(log) for log in paths[1:] if log.startswith("/") and not log.startswith("/dev/")),
-        problems=tuple(dict.fromkeys(problems)),
+        logs=parser.logs(),
+        problems=tuple(dict.fromkeys(parser.problems)),
         unit=label,
-        manager_uid=agent_of.uid if agent_of else None,
+        manager_uid=manager_uid,
     )
-    return complete(entry)
+    return complete_entry(entry)
 
 
-def _name(label: str) -> str:
+class _PlistParser:
+    """Reads a plist's keys as launchd does, and collects what is wrong with them."""
+
+    def __init__(self, plist: Plist) -> None:
+        self.plist = plist
+        self.problems: list[Problem] = []
+
+    def text(self, key: str) -> str:
+        """Return a key's value if it is a string, or else an empty one."""
+        value = self.plist.get(key)
+        return value if isinstance(value, str) else ""
+
+    def variables(self) -> dict[str, str]:
+        """Return the variables that the plist sets."""
+        written = self.plist.get("EnvironmentVariables")
+        if not isinstance(written, dict):
+            return {}
+        variables = {}
+        for name, value in written.items():
+            if isinstance(value, str):
+                variables[str(name)] = value
+            else:
+                self._report("ignored", f"launchd ignores the variable {name}", "Write it as a <string>.")
+        return variables
+
+    def command(self) -> Argv | None:
+        """Return the command that Program and ProgramArguments make together."""
+        program = self.text("Program")
+        arguments = self.plist.get("ProgramArguments")
+        if not isinstance(arguments, list) or not all(isinstance(word, str) for word in arguments):
+            arguments = []
+        if program:
+            if not program.startswith("/"):
+                self._report("never-fires", f"Program is {program}, and must be absolute", "Write the whole path.")
+            return (program, *arguments[1:])
+        if not arguments:
+            self._report("never-fires", "it has no Program, and no array of strings as ProgramArguments")
+            return None
+        return tuple(arguments)
+
+    def schedule(self) -> tuple[str, ...]:
+        """Return the plist's times and interval, as a config spells them."""
+        schedule = (*self._calendar(), *self._interval())
+        keep_alive = self.plist.get("KeepAlive", self.plist.get("OnDemand") is False)  # that is its older spelling
+        if keep_alive and schedule:
+            self.problems.append(_keep_alive_problem(keep_alive))
+        return schedule
+
+    def logs(self) -> tuple[str, ...]:
+        """Return globs for the files that take the job's output."""
+        paths = map(self.text, ("StandardOutPath", "StandardErrorPath"))
+        return tuple(glob.escape(path) for path in paths if path.startswith("/") and not path.startswith("/dev/"))
+
+    def check_paths(self, command: Argv | None) -> None:
+        """Report the first path that needs a shell to expand it."""
+        paths = [self.text(key) for key in ("WorkingDirectory", "StandardOutPath", "StandardErrorPath")]
+        if command and not self.plist.get("EnableGlobbing"):
+            paths.append(command[0])
+        unexpanded = [path for path in paths if path.startswith(("~", "$"))]
+        if unexpanded:
+            self._report("no-shell", f"launchd does not expand {unexpanded[0]}", "Write the whole path.")
+
+    def _interval(self) -> Iterator[str]:
+        seconds = self.plist.get("StartInterval")
+        if type(seconds) is int and seconds > 0:
+            yield interval_expression(seconds)
+        elif seconds is not None:
+            self._report("ignored", f"StartInterval is {seconds!r}", "Write the seconds as an <integer>.")
+
+    def _calendar(self) -> Iterator[str]:
+        """Yield StartCalendarInterval as a few cron expressions."""
+        rows = self._calendar_rows()
+        for key in _MERGE_ORDER:
+            rows = _merge_rows(rows, list(CALENDAR_KEYS).index(key))
+        for row in rows:
+            expression = " ".join(",".join(map(str, values)) or "*" for values in row)
+            self.problems += _calendar_surprises(row, expression)
+            yield expression
+
+    def _calendar_rows(self) -> list[_CalendarRow]:
+        dictionaries = self.plist.get("StartCalendarInterval", [])
+        if not isinstance(dictionaries, list):
+            dictionaries = [dictionaries]
+        rows = []
+        for dictionary in dictionaries:
+            try:
+                rows.append(self._calendar_row(dictionary))
+            except ValueError as error:
+                message = f"{error} in StartCalendarInterval, so when it fires is not known"
+                self._report("calendar-keys", message, "Give one <dict> of <integer> values for each time.")
+        return rows
+
+    def _calendar_row(self, dictionary: object) -> _CalendarRow:
+        """Read one dictionary of StartCalendarInterval. Raises ValueError if it has a bad value."""
+        if not isinstance(dictionary, dict):
+            raise ValueError("there is something other than a dictionary")
+        row: dict[str, tuple[int, ...]] = dict.fromkeys(CALENDAR_KEYS, ())
+        for key, value in dictionary.items():
+            allowed = CALENDAR_KEYS.get(key)
+            if allowed is None:
+                fix = f"The keys are {', '.join(CALENDAR_KEYS)}."
+                self._report("calendar-keys", f"launchd ignores the calendar key {key}", fix)
+            elif type(value) is not int or value not in allowed:
+                raise ValueError(f"{key} is {value!r}, not one whole number from {allowed[0]} to {allowed[-1]},")
+            elif key == "Weekday":
+                row[key] = (value % 7,)  # Sunday is 0 or 7
+            else:
+                row[key] = (value,)
+        return tuple(row.values())
+
+    def _report(self, check: str, message: str, fix: str = "") -> None:
+        self.problems.append(Problem(check, message, fix))
+
+
+def _default_environment(user: str, account: Account | None) -> dict[str, str]:
+    env = {"PATH": DEFAULT_PATH, "USER": user, "LOGNAME": user}
+    if account:
+        env |= {"HOME": account.home, "SHELL": account.shell}
+    return env
+
+
+def _name_from_label(label: str) -> str:
+    """Return a label's last part, after the part before it if it says little alone."""
     *before, last = label.split(".")
-    return f"{before[-1]}-{last}" if before and (last.lower() in _VAGUE or not last[:1].isalpha()) else last
+    says_little = last.lower() in _VAGUE_NAMES or not last[:1].isalpha()
+    if before and says_little:
+        return f"{before[-1]}-{last}"
+    return last
 
 
-def _command(program: str, arguments: object, problems: list[Problem]) -> tuple[str, ...] | None:
-    argv = tuple(arguments) if isinstance(arguments, list) and all(isinstance(word, str) for word in arguments) else ()
-    if program and not program.startswith("/"):
-        problems.append(Problem("never-fires", f"Program is {program}, and must be absolute", "Write the whole path."))
-    if not program and not argv:
-        problems.append(Problem("never-fires", "it has no Program, and no array of strings as ProgramArguments"))
-    return ((program, *argv[1:]) if program else argv) or None
+def _keep_alive_problem(value: object) -> Problem:
+    fix = "Remove KeepAlive from the plist."
+    depends_on_events_only = isinstance(value, dict) and not {"SuccessfulExit", "Crashed"} & set(value)
+    if depends_on_events_only:
+        return Problem("keep-alive", "KeepAlive also starts it outside its schedule, and at every load", fix, "advice")
+    return Problem("keep-alive", "KeepAlive starts it again each time it exits, and at every load", fix)
 
 
-def _keep_alive(value: object) -> Problem:
-    on_events = isinstance(value, dict) and not {"SuccessfulExit", "Crashed"} & set(value)
-    what = "also starts it outside its schedule" if on_events else "starts it again each time it exits"
-    message = f"KeepAlive {what}, and at every load"
-    return Problem("keep-alive", message, "Remove KeepAlive from the plist.", "advice" if on_events else "fault")
+def _calendar_surprises(row: _CalendarRow, expression: str) -> Iterator[Problem]:
+    """Report what people often get wrong in a calendar: a missing Minute or Hour, and how weekdays are counted."""
+    minutes, hours, days, months, weekdays = row
+    if not minutes:
+        message = f"a missing Minute means every minute: {explain_cron(expression).lower()}"
+        yield Problem("calendar-keys", message, "Add <key>Minute</key><integer>0</integer>.")
+    elif not hours and (days or months or weekdays):
+        message = f"a missing Hour means every hour: {explain_cron(expression)}"
+        yield Problem("calendar-keys", message, "Add an Hour, unless that is meant.")
+    if weekdays:
+        rule = "Sunday is 0 or 7 and Monday is 1"
+        if days:
+            rule += "; either Day or Weekday is enough"
+        yield Problem("weekdays", f"it runs: {explain_cron(expression)} ({rule})", "", "advice")
 
 
-def _interval(plist: dict[str, Any], problems: list[Problem]) -> Iterator[str]:
-    seconds = plist.get("StartInterval")
-    if type(seconds) is int and seconds > 0:
-        yield spell_interval(seconds)
-    elif seconds is not None:
-        problems.append(Problem("ignored", f"StartInterval is {seconds!r}", "Write the seconds as an <integer>."))
-
-
-def _calendar(plist: dict[str, Any], problems: list[Problem]) -> list[str]:
-    value = plist.get("StartCalendarInterval", [])
-    rows: list[Times] = []
-    for keys in value if isinstance(value, list) else [value]:
-        try:
-            rows.append(_times(keys, problems))
-        except ValueError as error:
-            message = f"{error} in StartCalendarInterval, so when it fires is not known"
-            problems.append(Problem("calendar-keys", message, "Give one <dict> of <integer> values for each time."))
-    for index in (4, 2, 0, 1, 3):
-        rows = _merged(rows, index)
-    expressions = [" ".join(",".join(map(str, values)) or "*" for values in row) for row in rows]
-    for row, expression in zip(rows, expressions, strict=True):
-        if not row[0]:
-            message = f"a missing Minute means every minute: {explain_cron(expression).lower()}"
-            problems.append(Problem("calendar-keys", message, "Add <key>Minute</key><integer>0</integer>."))
-        elif not row[1] and any(row[2:]):
-            message = f"a missing Hour means every hour: {explain_cron(expression)}"
-            problems.append(Problem("calendar-keys", message, "Add an Hour, unless that is meant."))
-        if row[4]:
-            days = "Sunday is 0 or 7 and Monday is 1" + ("; either Day or Weekday is enough" if row[2] else "")
-            problems.append(Problem("weekdays", f"it runs: {explain_cron(expression)} ({days})", "", "advice"))
-    return expressions
-
-
-def _times(keys: object, problems: list[Problem]) -> Times:
-    if not isinstance(keys, dict):
-        raise ValueError("there is something other than a dictionary")
-    for key, value in keys.items():
-        if key not in CALENDAR_KEYS:
-            fix = f"The keys are {', '.join(CALENDAR_KEYS)}."
-            problems.append(Problem("calendar-keys", f"launchd ignores the calendar key {key}", fix))
-        elif type(value) is not int or value not in CALENDAR_KEYS[key]:
-            allowed = CALENDAR_KEYS[key]
-            raise ValueError(f"{key} is {value!r}, not one whole number from {allowed[0]} to {allowed[-1]},")
-    return tuple((keys[key] % 7 if key == "Weekday" else keys[key],) if key in keys else () for key in CALENDAR_KEYS)
-
-
-def _merged(rows: list[Times], index: int) -> list[Times]:
-    """Rows that differ in one key only, made into one: a plist needs five dictionaries to say Monday to Friday."""
-    groups: dict[tuple[Times, bool], set[int]] = {}
+def _merge_rows(rows: list[_CalendarRow], index: int) -> list[_CalendarRow]:
+    """Merge rows that differ only in the key at `index`: a plist needs five dictionaries to say Monday to Friday."""
+    groups: dict[tuple[_CalendarRow, bool], set[int]] = {}
     for row in rows:
-        groups.setdefault((row[:index] + row[index + 1 :], bool(row[index])), set()).update(row[index])
-    return [(*rest[:index], tuple(sorted(values)), *rest[index:]) for (rest, _), values in groups.items()]
+        other_keys = row[:index] + row[index + 1 :]
+        has_key = bool(row[index])  # a row that lacks the key means every value, so it stays apart
+        groups.setdefault((other_keys, has_key), set()).update(row[index])
+    return [(*others[:index], tuple(sorted(values)), *others[index:]) for (others, _), values in groups.items()]

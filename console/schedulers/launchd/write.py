@@ -1,4 +1,4 @@
-"""A property list for a wrapped job."""
+"""Property lists for a wrapped job."""
 
 import plistlib
 import shlex
@@ -7,70 +7,88 @@ from itertools import islice, product
 from console.model.scheduler import GeneratedFile, GeneratedFiles
 from console.schedule.cron import cron_fields
 from console.schedule.schedule import REBOOT
-from console.schedulers.launchd.plist import CALENDAR_KEYS
+from console.schedulers.launchd.plist import CALENDAR_KEYS, Plist
 from console.schedulers.machine import Machine
-from console.schedulers.wrapped_job import Call, WrappedJob, as_cron, interval_of, same_clock
+from console.schedulers.wrapped_job import (
+    RunrollCall,
+    WrappedJob,
+    as_cron,
+    interval_of,
+    is_same_clock,
+    needs_date_and_weekday,
+)
 
-MOST_TIMES = 1500
+MOST_DICTIONARIES = 1500
 
 
-def write_plists(launch: WrappedJob, machine: Machine) -> GeneratedFiles:
-    """Raises ValueError if launchd can't say it."""
-    when: dict[str, object] = {"RunAtLoad": REBOOT in launch.schedule}
+def write_plists(job: WrappedJob, machine: Machine) -> GeneratedFiles:
+    """Return the job's plist, and one for the boot. Raises ValueError if launchd can't express the schedule."""
+    label = f"local.runroll.{job.name}"
+    job_plist = _build_plist(label, job.run_call, _trigger_keys(job, machine), job)
+    boot_plist = _build_plist(f"local.runroll-catchup.{job.user}", job.catchup_call, {"RunAtLoad": True}, job)
+    if job.is_system:
+        folder, domain = "/Library/LaunchDaemons", "system"
+    else:
+        folder, domain = f"{job.home}/Library/LaunchAgents", f"gui/$(id -u {shlex.quote(job.user)})"
+    files = (_as_file("job", folder, job_plist), _as_file("boot", folder, boot_plist))
+    install = tuple(f"launchctl bootstrap {domain} {shlex.quote(file.path)}" for file in files)
+    return GeneratedFiles(files, f"launchd:{label}", install)
+
+
+def _build_plist(label: str, call: RunrollCall, trigger_keys: Plist, job: WrappedJob) -> Plist:
+    plist: Plist = {"Label": label}
+    if job.is_system:
+        plist["UserName"] = job.user
+    plist["ProgramArguments"] = list(call.argv)
+    if call.env:
+        plist["EnvironmentVariables"] = call.env
+    log = f"{job.home}/Library/Logs/{label}.log"
+    return plist | trigger_keys | {"KeepAlive": False, "StandardOutPath": log, "StandardErrorPath": log}
+
+
+def _as_file(part: str, folder: str, plist: Plist) -> GeneratedFile:
+    return GeneratedFile(part, f"{folder}/{plist['Label']}.plist", plistlib.dumps(plist, sort_keys=False).decode())
+
+
+def _trigger_keys(job: WrappedJob, machine: Machine) -> Plist:
+    """Return the keys that say when the job starts. Raises ValueError."""
+    keys: Plist = {"RunAtLoad": REBOOT in job.schedule}
     times: list[dict[str, int]] = []
-    for expression in launch.schedule:
+    for expression in job.schedule:
         if interval := interval_of(expression):
-            if interval[1] or "StartInterval" in when:
+            if interval.from_end or "StartInterval" in keys:
                 raise ValueError("launchd has one interval, which counts from start to start")
-            when["StartInterval"] = interval[0]
+            keys["StartInterval"] = interval.seconds
         elif expression != REBOOT:
-            cron, zone = as_cron(expression, launch.timezone)
-            if not same_clock(zone, machine.timezone):
+            cron, zone = as_cron(expression, job.timezone)
+            if not is_same_clock(zone, machine.timezone):
                 raise ValueError(f"its schedule is in {zone}, and launchd knows only the host's {machine.timezone}")
-            times += [keys for keys in _calendar(cron) if keys not in times]
+            times += [time for time in _calendar_dictionaries(cron) if time not in times]
     if times:
-        when["StartCalendarInterval"] = times
-    label = f"local.runroll.{launch.job}"
-    catchup = f"local.runroll-catchup.{launch.user}"
-    files = (
-        _file("job", label, launch.run, when, launch),
-        _file("boot", catchup, launch.catchup, {"RunAtLoad": True}, launch),
-    )
-    domain = "system" if launch.system else f"gui/$(id -u {shlex.quote(launch.user)})"
-    return GeneratedFiles(
-        files, f"launchd:{label}", tuple(f"launchctl bootstrap {domain} {shlex.quote(file.path)}" for file in files)
-    )
+        keys["StartCalendarInterval"] = times
+    return keys
 
 
-def _file(part: str, label: str, call: Call, when: dict[str, object], launch: WrappedJob) -> GeneratedFile:
-    log = f"{launch.home}/Library/Logs/{label}.log"
-    plist = {
-        "Label": label,
-        **({"UserName": launch.user} if launch.system else {}),
-        "ProgramArguments": list(call.argv),
-        **({"EnvironmentVariables": call.env} if call.env else {}),
-        **when,
-        "KeepAlive": False,
-        "StandardOutPath": log,
-        "StandardErrorPath": log,
-    }
-    folder = "/Library/LaunchDaemons" if launch.system else f"{launch.home}/Library/LaunchAgents"
-    return GeneratedFile(part, f"{folder}/{label}.plist", plistlib.dumps(plist, sort_keys=False).decode())
-
-
-def _calendar(cron: str) -> list[dict[str, int]]:
-    """One dictionary for each time, since launchd has no lists, ranges or steps."""
-    values = dict(zip(CALENDAR_KEYS, cron_fields(cron), strict=True))
-    every_day, every_weekday = len(values["Day"]) == 31, len(values["Weekday"]) == 7
-    both = any(field.startswith("*") for field in cron.split()[2::2])
-    if both and not every_day and not every_weekday:
-        raise ValueError(f"{cron} needs the date and the weekday both to match, and launchd takes either")
-    free = {"Hour": len(values["Hour"]) == 24, "Month": len(values["Month"]) == 12}
-    free |= {"Day": every_day or (every_weekday and not both), "Weekday": every_weekday or (every_day and not both)}
-    if not free["Month"] and not free["Weekday"]:
+def _calendar_dictionaries(cron: str) -> list[dict[str, int]]:
+    """Return one dictionary for each time of five cron fields, since launchd has no lists, ranges or steps."""
+    values = _limiting_values(cron)
+    if "Month" in values and "Weekday" in values:
         raise ValueError(f"{cron} names a month and a weekday, and launchd has been known to overlook the month")
-    named = {key: sorted(each) for key, each in values.items() if not free.get(key)}
-    times = [dict(zip(named, row, strict=True)) for row in islice(product(*named.values()), MOST_TIMES + 1)]
-    if len(times) > MOST_TIMES:
-        raise ValueError(f"{cron} would take more than {MOST_TIMES} dictionaries")
-    return times
+    rows = list(islice(product(*values.values()), MOST_DICTIONARIES + 1))
+    if len(rows) > MOST_DICTIONARIES:
+        raise ValueError(f"{cron} would take more than {MOST_DICTIONARIES} dictionaries")
+    return [dict(zip(values, row, strict=True)) for row in rows]
+
+
+def _limiting_values(cron: str) -> dict[str, list[int]]:
+    """Return the values of each calendar key that must be written. Minute always is. Raises ValueError."""
+    values = dict(zip(CALENDAR_KEYS, cron_fields(cron), strict=True))
+    sizes = {"Hour": 24, "Day": 31, "Month": 12, "Weekday": 7}
+    unlimited = {key for key, size in sizes.items() if len(values[key]) == size}
+    limits_date_and_weekday = unlimited.isdisjoint({"Day", "Weekday"})
+    if needs_date_and_weekday(cron):
+        if limits_date_and_weekday:
+            raise ValueError(f"{cron} needs the date and the weekday both to match, and launchd takes either")
+    elif not limits_date_and_weekday:  # either is enough, and one of them matches every day
+        unlimited |= {"Day", "Weekday"}
+    return {key: sorted(key_values) for key, key_values in values.items() if key not in unlimited}

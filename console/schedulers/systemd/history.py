@@ -8,132 +8,172 @@ from msgspec.structs import replace
 
 from console.model.records import Outcome, Run, TimeWindow
 from console.model.scheduler import History, SchedulerEntry
-from console.schedulers import journal
-from console.schedulers.history_reader import HistoryReader, no_history, reach, schedule_of
-from console.schedulers.journal import JournalReader, Record
+from console.schedulers.history_reader import HistoryReader, look_back_time, no_history, schedule_of
+from console.schedulers.journal import JOURNAL_ACCESS_FIX, JournalReader, JournalRecord
 from console.schedulers.machine import Machine
-from console.schedulers.systemd import control
-from console.schedulers.systemd.runs import PROPERTIES, ServiceRuns, is_active, latest_run
+from console.schedulers.systemd.control import Properties, is_manager_running, runtime_folder, show_units
+from console.schedulers.systemd.runs import SERVICE_PROPERTIES, ServiceRuns, is_active, latest_run
 
 
 class SystemdHistory(HistoryReader):
+    """Reads the runs of one manager's services. Without the journal, it knows only the last run of each."""
+
     def __init__(self, machine: Machine, entries: Sequence[SchedulerEntry]) -> None:
         super().__init__(machine, entries)
-        self.uid = entries[0].manager_uid
-        self._units = {entry.unit or "": entry for entry in entries}
+        self._uid = entries[0].manager_uid
+        self._entries_by_unit = {entry.unit or "": entry for entry in entries}
         self._journal: JournalReader | None = None
-        self._services: dict[str, ServiceRuns] = {}
-        self._starts: dict[str, float] = {}
-        self._states: dict[str, control.Properties] = {}
-        self._stamps: tuple[object, object] = (None, None)  # at the last two times of asking
         self._why_no_journal = ""
+        self._services: dict[str, ServiceRuns] = {}
+        self._read_since: dict[str, float] = {}  # from when the journal has been read for each service
+        self._states: dict[str, Properties] = {}
+        self._last_two_mtimes: tuple[int | None, int | None] = (None, None)  # `_units_mtime` at each time of asking
 
-    def _matches(self, units: Iterable[str]) -> list[str]:
-        """Anyone can log a unit's name, so the writer is matched too."""
-        if self.uid is None:
-            return ["_PID=1", *(f"UNIT={unit}" for unit in units)]
-        return [f"_UID={self.uid}", "SYSLOG_IDENTIFIER=systemd", *(f"USER_UNIT={unit}" for unit in units)]
-
-    def load(self, span: TimeWindow, now: float) -> None:
+    def load(self, window: TimeWindow, now: float) -> None:
+        """Ask the manager, then read the window from the journal, and further back for services with few runs in it."""
         self._ask_manager()
-        log = JournalReader(self.machine, self._matches(self._units))
+        journal = JournalReader(self.machine, self._matches(self._entries_by_unit))
         try:
-            begins = log.begins([f"_UID={self.uid or 0}"])
-            if begins is None:
-                raise OSError("it shows nothing of this manager")
+            begins = journal.oldest_time([f"_UID={self._uid or 0}"])
         except OSError as error:
-            fix = "check that systemd-journald is running" if self.machine.uid == 0 else journal.FIX
-            self._journal, self._services, self._starts = None, {}, {}
-            self._why_no_journal = f"the journal can't be read ({error}); {fix}"
+            self._do_without_journal(str(error))
             return
-        recent = log.recent(span.since)
-        services, starts = self._build(recent), dict.fromkeys(self._units, max(begins, span.since))
-        sparse = [unit for unit, service in services.items() if len(service.runs) < span.keep]
-        if sparse and begins < span.since:
-            start = max(begins, reach([self._units[unit] for unit in sparse], span))
-            services = self._build(log.older(start, span.since, self._matches(sparse)) + recent)
-            starts |= dict.fromkeys(sparse, start)
-        self._journal, self._services, self._starts = log, services, starts
+        if begins is None:
+            self._do_without_journal("it shows nothing of this manager")
+            return
+        records = journal.read_since(window.since)
+        services = self._build_services(records)
+        read_since = dict.fromkeys(services, max(begins, window.since))
+        sparse = [unit for unit, service in services.items() if len(service.runs) < window.keep]
+        if sparse and begins < window.since:
+            older_since = max(begins, look_back_time([self._entries_by_unit[unit] for unit in sparse], window))
+            older_records = journal.read_between(older_since, window.since, self._matches(sparse))
+            services = self._build_services(older_records + records)
+            read_since |= dict.fromkeys(sparse, older_since)
+        self._journal = journal
+        self._services = services
+        self._read_since = read_since
 
-    def _build(self, records: list[Record]) -> dict[str, ServiceRuns]:
-        services = {unit: ServiceRuns(oneshot=entry.oneshot) for unit, entry in self._units.items()}
-        self._feed(services, records)
-        return services
-
-    def _feed(self, services: dict[str, ServiceRuns], records: list[Record]) -> None:
-        for record in records:
-            if service := services.get(record["UNIT" if self.uid is None else "USER_UNIT"]):
-                service.feed(record)
-
-    def _stamp(self) -> object:
-        """The manager keeps a link in this folder for each unit that is running."""
-        try:
-            return os.stat(self.machine.path(f"{control.runtime_folder(self.uid)}/units")).st_mtime_ns
-        except OSError:
-            return None
-
-    def stirred(self, now: float) -> bool:
-        # Asked once more after each change, since the journal is a moment behind the manager.
-        return self._stamps != (self._stamp(),) * 2
-
-    def _ask_manager(self) -> None:
-        """Before the journal is read, so that whatever ends in between has its end there."""
-        self._stamps = (self._stamps[1], self._stamp())
-        states = {}
-        if control.is_running(self.machine, self.uid):
-            with suppress(OSError):  # then it is not known to be idle, which is never taken for dead
-                states = control.show(self.machine, self.uid, list(self._units), *PROPERTIES)
-        self.version += states != self._states
-        self._states = states
+    def may_have_changed(self, now: float) -> bool:
+        """Has a unit started or stopped since the last reading but one? The journal is a moment behind the manager."""
+        mtime = self._units_mtime()
+        return self._last_two_mtimes != (mtime, mtime)
 
     def poll(self, now: float) -> bool:
+        """Ask the manager, then read the journal's new records."""
         self._ask_manager()
-        if self._journal and (records := self._journal.more()):
-            self._feed(self._services, records)
+        if self._journal and (records := self._journal.read_new()):
+            self._add_records(self._services, records)
             self.version += 1
         return True
 
     def history(self, entry: SchedulerEntry) -> History:
+        """Return the runs of a timer's service, and whether it is running now."""
         unit = entry.unit or ""
         state = self._states.get(unit, {})
-        current = latest_run(state)
+        remembered = latest_run(state)
         active = is_active(state) if state.get("LoadState") == "loaded" else None
         if unit in self._services:
-            runs = self._reconcile(self._services[unit].runs, current, entry)
-            known = self.known(runs, "journal", self._starts[unit])
-            if runs and runs[-1].outcome is Outcome.RUNNING and not active and runs[-1].time >= self.asked_at:
-                active = None  # it began after the manager was asked
-        elif current:
-            start = schedule_of(entry).latest(current.time + 1) or current.time
-            known = self.known([current], "systemctl", start, f"only the last run is known: {self._why}")
+            runs = _merge_remembered(self._services[unit].runs, remembered)
+            if self._uid is not None and not entry.oneshot:
+                runs = [self._closed_if_over(run, remembered) for run in runs]
+            history = self.build_history(runs, "journal", since=self._read_since[unit])
+            if not active and runs and self._began_after_asking(runs[-1]):
+                active = None
         else:
-            known = no_history(entry, self._why)
-        pid = state.get("MainPID", "")
-        return replace(known, active=active, pid=int(pid) or None if active and pid.isdecimal() else None)
+            history = self._history_without_journal(entry, remembered)
+        pid = _main_pid(state) if active else None
+        return replace(history, active=active, pid=pid)
 
-    @property
-    def _why(self) -> str:
-        return self.failure or self._why_no_journal
+    def _history_without_journal(self, entry: SchedulerEntry, remembered: Run | None) -> History:
+        why = self.failure or self._why_no_journal
+        if remembered is None:
+            return no_history(entry, why)
+        since = schedule_of(entry).latest(remembered.time + 1) or remembered.time
+        return self.build_history([remembered], "systemctl", since=since, limit=f"only the last run is known: {why}")
 
-    def _reconcile(self, logged: list[Run], current: Run | None, entry: SchedulerEntry) -> list[Run]:
-        runs = list(logged)
-        if current and runs and current.id and current.id == runs[-1].id:
-            runs[-1] = _settled(runs[-1], current)
-        elif current and (not runs or current.time > runs[-1].time):
-            runs.append(current)
-        if self.uid is None or entry.oneshot:
-            return runs
-        # A user's manager logs no end for a plain service that ends well, so an open run is no sign of a crash.
-        return [
-            replace(run, outcome=Outcome.RAN)
-            if run.outcome is Outcome.RUNNING and run.time < self.asked_at and not (current and run.id == current.id)
-            else run
-            for run in runs
-        ]
+    def _began_after_asking(self, run: Run) -> bool:
+        """Is the run open, and too new for the manager's last answer to say anything of it?"""
+        return run.outcome is Outcome.RUNNING and run.time >= self.asked_at
+
+    def _closed_if_over(self, run: Run, remembered: Run | None) -> Run:
+        """Close an open run that the manager is no longer running.
+
+        A user's manager logs no end for a plain service that ends well, so there an open run is no sign of a crash.
+        """
+        if run.outcome is not Outcome.RUNNING or self._began_after_asking(run):
+            return run
+        if remembered and run.id == remembered.id:
+            return run
+        return replace(run, outcome=Outcome.RAN)
+
+    def _do_without_journal(self, cause: str) -> None:
+        """Forget what was read from the journal, and note why it can't be read."""
+        fix = "check that systemd-journald is running" if self.machine.is_root else JOURNAL_ACCESS_FIX
+        self._why_no_journal = f"the journal can't be read ({cause}); {fix}"
+        self._journal = None
+        self._services = {}
+        self._read_since = {}
+
+    def _matches(self, units: Iterable[str]) -> list[str]:
+        """Return journalctl's matches for what the manager logged of these units. Anyone can log a unit's name."""
+        if self._uid is None:
+            return ["_PID=1", *(f"UNIT={unit}" for unit in units)]
+        return [f"_UID={self._uid}", "SYSLOG_IDENTIFIER=systemd", *(f"USER_UNIT={unit}" for unit in units)]
+
+    def _build_services(self, records: list[JournalRecord]) -> dict[str, ServiceRuns]:
+        services = {unit: ServiceRuns(oneshot=entry.oneshot) for unit, entry in self._entries_by_unit.items()}
+        self._add_records(services, records)
+        return services
+
+    def _add_records(self, services: dict[str, ServiceRuns], records: list[JournalRecord]) -> None:
+        unit_field = "UNIT" if self._uid is None else "USER_UNIT"
+        for record in records:
+            if service := services.get(record[unit_field]):
+                service.add_record(record)
+
+    def _units_mtime(self) -> int | None:
+        """Return the mtime of the folder in which the manager keeps a link for each unit that is running."""
+        try:
+            return os.stat(self.machine.path(f"{runtime_folder(self._uid)}/units")).st_mtime_ns
+        except OSError:
+            return None
+
+    def _ask_manager(self) -> None:
+        """Ask for each service's state. Do so before reading the journal, so that what ends in between ends there."""
+        self._last_two_mtimes = (self._last_two_mtimes[1], self._units_mtime())
+        states = {}
+        if is_manager_running(self.machine, self._uid):
+            with suppress(OSError):  # then it is not known to be idle, which is never taken for dead
+                states = show_units(self.machine, self._uid, list(self._entries_by_unit), SERVICE_PROPERTIES)
+        if states != self._states:
+            self.version += 1
+        self._states = states
 
 
-def _settled(logged: Run, current: Run) -> Run:
-    """The journal's end if it has one, else the manager's, whose times are whole seconds."""
-    if logged.outcome is not Outcome.RUNNING:
-        return replace(logged, started=current.started, lone=False) if logged.lone else logged
-    return replace(current, started=logged.started, ended=current.ended and max(current.ended, logged.time))
+def _main_pid(state: Properties) -> int | None:
+    pid = state.get("MainPID", "")
+    if not pid.isdecimal():
+        return None
+    return int(pid) or None
+
+
+def _merge_remembered(logged: list[Run], remembered: Run | None) -> list[Run]:
+    """Add the run that the manager remembers to those in the journal, unless the journal has a later one."""
+    if remembered is None:
+        return logged
+    if logged and remembered.id and remembered.id == logged[-1].id:
+        return [*logged[:-1], _merge_same_run(logged[-1], remembered)]
+    if not logged or remembered.time > logged[-1].time:
+        return [*logged, remembered]
+    return logged
+
+
+def _merge_same_run(logged: Run, remembered: Run) -> Run:
+    """Combine two accounts of a run. The journal's times come first, since the manager's are whole seconds."""
+    if logged.outcome is Outcome.RUNNING:
+        ended = max(remembered.ended, logged.time) if remembered.ended else remembered.ended
+        return replace(remembered, started=logged.started, ended=ended)
+    if logged.lone:
+        return replace(logged, started=remembered.started, lone=False)
+    return logged

@@ -7,160 +7,223 @@ import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import groupby
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from console.host.system import hostname
-from console.model.scheduler import Command, Problem, SchedulerEntry
+from console.model.scheduler import Argv, Command, Problem, SchedulerEntry
 from console.schedulers.machine import Account
 from console.schedulers.systemd import syntax
 from console.schedulers.systemd.units import Unit, UnitFolders
 
-PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-_STAGES = ("ExecCondition", "ExecStartPre", "ExecStart", "ExecStartPost")
+DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_EXEC_KEYS = ("ExecCondition", "ExecStartPre", "ExecStart", "ExecStartPost")  # in the order in which they run
+_SHELL_OPERATORS = ("|", "&&", "||", ">", ">>", "2>&1")
 
 
-class Service:
+class _ExecCommand(NamedTuple):
+    """One command of an Exec...= setting."""
+
+    argv: Argv
+    may_fail: bool  # it has the prefix -, so the service goes on if it fails
+
+    def as_shell(self) -> str:
+        """Return it as one step of a shell line that joins its steps with &&."""
+        line = shlex.join(self.argv)
+        return f"{{ {line} || true; }}" if self.may_fail else line
+
+
+class ServiceParser:
+    """Reads one service's settings as systemd does, and collects what is wrong with them."""
+
     def __init__(self, unit: Unit, folders: UnitFolders, manager_env: Mapping[str, str]) -> None:
-        self.unit = unit
-        self.machine = folders.machine
-        self.read = folders.read
-        self.owner = folders.owner
-        self.installed = folders.installed
-        self.manager_env = manager_env
-        self.specifiers = syntax.name_specifiers(unit.name) | _place_specifiers(self.owner)
-        self.problems: list[Problem] = []
-        self.env_known = True
-        self.files = [setting.where.rpartition(":")[0] for setting in unit.settings]
+        self._unit = unit
+        self._folders = folders
+        self._machine = folders.machine
+        self._owner = folders.owner
+        self._manager_env = manager_env
+        self._specifiers = syntax.name_specifiers(unit.name) | _manager_specifiers(self._owner)
+        self._problems: list[Problem] = []
+        self._is_env_known = True
+        self._files = [setting.where.rpartition(":")[0] for setting in unit.settings]
 
-    def describe(self, entry: SchedulerEntry) -> SchedulerEntry:
-        named = self._value("User")
-        nobody = not named and syntax.is_true(self._value("DynamicUser"))
-        account = self.owner or self.machine.account(int(named) if re.fullmatch("[0-9]{1,10}", named) else named or 0)
-        env = self._environment(account if named or self.owner else None)
+    def fill_entry(self, entry: SchedulerEntry) -> SchedulerEntry:
+        """Return a timer's entry with the service's command, user, folder, variables, logs and timeout."""
+        account = self._account()
+        has_login_variables = self._owner or self._value("User")
+        env = self._environment(account if has_login_variables else None)
         command = self._command(env)
-        oneshot = self._value("Type") == "oneshot"
+        is_oneshot = self._value("Type") == "oneshot"
         if syntax.is_true(self._value("RemainAfterExit")):
-            message = f"{self.unit.name} has RemainAfterExit=yes, so its timer fires once and never again"
-            self.problems.append(Problem("never-fires", message, f"Remove RemainAfterExit= from {self.unit.path}."))
-        cwd = self._value("WorkingDirectory").removeprefix("-") or ("~" if self.owner else "/")
-        outputs = (self._value(key).partition(":") for key in ("StandardOutput", "StandardError"))
+            message = f"{self._unit.name} has RemainAfterExit=yes, so its timer fires once and never again"
+            self._problems.append(Problem("never-fires", message, f"Remove RemainAfterExit= from {self._unit.path}."))
         return replace(
             entry,
             command=command,
-            user=None if nobody else account.name if account else named or "root",
-            cwd=(account.home if account else "/") if cwd == "~" else cwd,
+            user=self._user_name(account),
+            cwd=self._working_folder(account),
             env=tuple(env.items()),
-            env_known=self.env_known,
-            files=tuple(dict.fromkeys(self.files)),
-            logs=tuple(glob.escape(path) for way, _, path in outputs if way in ("file", "append", "truncate")),
-            timeout=self._timeout(("TimeoutStartSec", "TimeoutSec") if oneshot else ("RuntimeMaxSec",)),
-            oneshot=oneshot,
-            problems=(*entry.problems, *self.problems),
+            env_known=self._is_env_known,
+            files=tuple(dict.fromkeys(self._files)),
+            logs=tuple(self._logs()),
+            timeout=self._timeout(is_oneshot=is_oneshot),
+            oneshot=is_oneshot,
+            problems=(*entry.problems, *self._problems),
         )
 
     def _value(self, key: str) -> str:
-        return syntax.fill_specifiers(self.unit.value("Service", key), self.specifiers)
+        """Return a setting's last value, with its specifiers filled in."""
+        return syntax.fill_specifiers(self._unit.value("Service", key), self._specifiers)
 
-    def _words(self, key: str) -> Iterator[list[str]]:
-        for value in self.unit.values("Service", key):
+    def _word_lists(self, key: str) -> Iterator[list[str]]:
+        """Yield the words of each line of a repeated setting. A line that can't be split is reported and skipped."""
+        for value in self._unit.values("Service", key):
             try:
-                yield [syntax.fill_specifiers(word, self.specifiers) for word in syntax.split_words(value)]
+                yield [syntax.fill_specifiers(word, self._specifiers) for word in syntax.split_words(value)]
             except ValueError as error:
-                message = f"systemd can't read {key}= in {self.unit.name}: {error}"
-                self.problems.append(Problem("ignored", message, f"Correct {self.unit.path}."))
+                message = f"systemd can't read {key}= in {self._unit.name}: {error}"
+                self._problems.append(Problem("ignored", message, f"Correct {self._unit.path}."))
 
-    def _timeout(self, keys: tuple[str, ...]) -> float | None:
+    def _account(self) -> Account | None:
+        """Return the account that the service runs as, or None if User= names none that exists."""
+        if self._owner:
+            return self._owner
+        user = self._value("User")
+        if re.fullmatch("[0-9]{1,10}", user):
+            return self._machine.account(int(user))
+        return self._machine.account(user or 0)
+
+    def _user_name(self, account: Account | None) -> str | None:
+        """Return the name of the service's user, or None if systemd makes one up for each run."""
+        user = self._value("User")
+        if not user and syntax.is_true(self._value("DynamicUser")):
+            return None
+        if account:
+            return account.name
+        return user or "root"
+
+    def _working_folder(self, account: Account | None) -> str:
+        folder = self._value("WorkingDirectory").removeprefix("-")
+        is_home = folder == "~" or (not folder and self._owner is not None)
+        if is_home:
+            return account.home if account else "/"
+        return folder or "/"
+
+    def _logs(self) -> Iterator[str]:
+        """Yield a glob for each file that takes the service's output in place of the journal."""
+        for key in ("StandardOutput", "StandardError"):
+            method, _, path = self._value(key).partition(":")
+            if method in ("file", "append", "truncate"):
+                yield glob.escape(path)
+
+    def _timeout(self, *, is_oneshot: bool) -> float | None:
+        """Return the seconds after which systemd ends a run, or None if it never does."""
+        keys = ("TimeoutStartSec", "TimeoutSec") if is_oneshot else ("RuntimeMaxSec",)
         seconds = 0.0
-        for setting in self.unit.settings:
+        for setting in self._unit.settings:
             if setting.section == "Service" and setting.key in keys:
                 with suppress(ValueError):  # systemd keeps the value that it had
-                    seconds = syntax.parse_span(setting.value or "0")
+                    seconds = syntax.parse_time_span(setting.value or "0")
         return seconds if 0 < seconds < float("inf") else None
 
-    def _environment(self, account: Account | None) -> dict[str, str]:
-        env = {"PATH": PATH}
-        if account:
-            env |= {"HOME": account.home, "LOGNAME": account.name, "USER": account.name, "SHELL": account.shell}
-        if self.owner:
-            env["XDG_RUNTIME_DIR"] = self.specifiers["t"]
-        env |= self.manager_env
-        for words in self._words("Environment"):
+    def _environment(self, login: Account | None) -> dict[str, str]:
+        """Return every variable that the service is given. `login` supplies HOME, USER and the like."""
+        env = {"PATH": DEFAULT_PATH}
+        if login:
+            env |= {"HOME": login.home, "LOGNAME": login.name, "USER": login.name, "SHELL": login.shell}
+        if self._owner:
+            env["XDG_RUNTIME_DIR"] = self._specifiers["t"]
+        env |= self._manager_env
+        for words in self._word_lists("Environment"):
             env |= dict(word.split("=", 1) for word in words if "=" in word)
-        for value in self.unit.values("Service", "EnvironmentFile"):
-            env |= self._environment_file(syntax.fill_specifiers(value, self.specifiers))
-        unset = {word for words in self._words("UnsetEnvironment") for word in words}
+        for value in self._unit.values("Service", "EnvironmentFile"):
+            env |= self._read_environment_files(syntax.fill_specifiers(value, self._specifiers))
+        return self._without_unset(env)
+
+    def _without_unset(self, env: dict[str, str]) -> dict[str, str]:
+        unset = {word for words in self._word_lists("UnsetEnvironment") for word in words}
         return {name: value for name, value in env.items() if name not in unset and f"{name}={value}" not in unset}
 
-    def _environment_file(self, value: str) -> dict[str, str]:
-        pattern = self.machine.path(value.removeprefix("-").replace("\0", ""))
+    def _read_environment_files(self, setting: str) -> dict[str, str]:
+        """Read the files of one EnvironmentFile=, which may be a glob, and is optional if it starts with a dash."""
+        pattern = self._machine.path(setting.removeprefix("-").replace("\0", ""))
         env: dict[str, str] = {}
         for path in sorted(glob.glob(pattern)) or [pattern]:
             try:
-                env |= syntax.parse_environment_file(self.read(path))
-                self.files.append(self.machine.shown(path))
+                env |= syntax.parse_environment_file(self._folders.read_as_owner(path))
+                self._files.append(self._machine.host_path(path))
             except FileNotFoundError:
-                if not value.startswith("-"):
-                    self.env_known = False
-                    message = f"{self.unit.name} can't start: its EnvironmentFile {value} does not exist"
-                    fix = f"Create it, or write EnvironmentFile=-{value}"
-                    self.problems.append(Problem("env-file", message, fix, "fault" if self.installed else "advice"))
+                if not setting.startswith("-"):
+                    self._is_env_known = False
+                    self._problems.append(self._missing_file_problem(setting))
             except OSError:  # the manager reads it as root, so this is no fault of the job's
-                self.env_known = False
+                self._is_env_known = False
         return env
 
+    def _missing_file_problem(self, path: str) -> Problem:
+        message = f"{self._unit.name} can't start: its EnvironmentFile {path} does not exist"
+        fix = f"Create it, or write EnvironmentFile=-{path}"
+        return Problem("env-file", message, fix, "fault" if self._folders.installed else "advice")
+
     def _command(self, env: Mapping[str, str]) -> Command | None:
-        commands = [
-            _one_command(list(words), env, self.env_known)
-            for key in _STAGES
-            for line in self._words(key)
-            for separator, words in groupby(line, lambda word: word == ";")
-            if not separator
-        ]
-        if not self.unit.values("Service", "ExecStart"):
-            self.problems.append(Problem("never-fires", f"{self.unit.name} has no ExecStart=", "Add one."))
-        for argv, _ in commands:
-            places = (f"{folder}/{argv[0]}" for folder in PATH.split(":"))
-            if (
-                self.installed
-                and "/" not in argv[0]
-                and not self._value("ExecSearchPath")
-                and not self.machine.exists(*places)
-            ):
-                message = f"systemd won't find {argv[0]}: whatever the service's PATH, it looks only in {PATH}"
-                self.problems.append(Problem("requires-command", message, "Write the program's whole path."))
-            if shell := next((word for word in argv if word in ("|", "&&", "||", ">", ">>", "2>&1")), None):
-                message = f"{self.unit.name} passes {shell} to {argv[0]} as an argument: systemd uses no shell"
-                self.problems.append(Problem("no-shell", message, "Put the command inside /bin/sh -c '...'."))
+        """Return all that the service runs: an argv if it has one command, or else a shell line."""
+        commands = list(self._exec_commands(env))
+        if not self._unit.values("Service", "ExecStart"):
+            self._problems.append(Problem("never-fires", f"{self._unit.name} has no ExecStart=", "Add one."))
+        for command in commands:
+            self._problems += self._command_problems(command.argv)
         if len(commands) == 1:
-            return commands[0][0]
-        parts = (f"{{ {shlex.join(argv)} || true; }}" if may_fail else shlex.join(argv) for argv, may_fail in commands)
-        return " && ".join(parts) or None
+            return commands[0].argv
+        return " && ".join(command.as_shell() for command in commands) or None
+
+    def _exec_commands(self, env: Mapping[str, str]) -> Iterator[_ExecCommand]:
+        """Yield the commands in the order in which they run. One line may hold several, with a lone ; between."""
+        for key in _EXEC_KEYS:
+            for line in self._word_lists(key):
+                for is_separator, words in groupby(line, lambda word: word == ";"):
+                    if not is_separator:
+                        yield _parse_exec(list(words), env, is_env_known=self._is_env_known)
+
+    def _command_problems(self, argv: Argv) -> Iterator[Problem]:
+        program = argv[0]
+        is_searched_for = self._folders.installed and "/" not in program and not self._value("ExecSearchPath")
+        if is_searched_for and not self._machine.exists(*(f"{folder}/{program}" for folder in DEFAULT_PATH.split(":"))):
+            message = f"systemd won't find {program}: whatever the service's PATH, it looks only in {DEFAULT_PATH}"
+            yield Problem("requires-command", message, "Write the program's whole path.")
+        if operators := [word for word in argv if word in _SHELL_OPERATORS]:
+            message = f"{self._unit.name} passes {operators[0]} to {program} as an argument: systemd uses no shell"
+            yield Problem("no-shell", message, "Put the command inside /bin/sh -c '...'.")
 
 
-def _one_command(words: list[str], env: Mapping[str, str], env_known: bool) -> tuple[tuple[str, ...], bool]:
-    """The argv, and whether its failure is overlooked. Variables stay as written unless all of them are known."""
+def _parse_exec(words: list[str], env: Mapping[str, str], *, is_env_known: bool) -> _ExecCommand:
+    """Read one command and its prefixes. Variables stay as written unless all of them are known."""
     program = words[0].lstrip("@-:+!")
     prefix = words[0].removesuffix(program)
-    argv = [program]
-    for word in words[2 if "@" in prefix else 1 :]:
-        if ":" in prefix or not env_known:
-            argv.append(word)
-        elif re.fullmatch(r"\$\w+", word):
-            pieces = re.findall(r"""(?:"[^"]*"|'[^']*'|\S)+""", env.get(word[1:], ""))
-            argv += (re.sub(r"""(["'])(.*?)\1""", r"\2", piece) for piece in pieces)
-        else:
-            word = ";" if word == "\\;" else word
-            argv.append(re.sub(r"\$\$|\$\{(\w+)\}", lambda name: env.get(name[1], "") if name[1] else "$", word))
-    return tuple(argv), "-" in prefix
+    arguments = words[1:]
+    if "@" in prefix:  # the first is the name that the program sees as its own
+        arguments = arguments[1:]
+    if is_env_known and ":" not in prefix:
+        arguments = [expanded for word in arguments for expanded in _expand_argument(word, env)]
+    return _ExecCommand((program, *arguments), may_fail="-" in prefix)
 
 
-def _place_specifiers(owner: Account | None) -> dict[str, str]:
-    """These describe the manager, whatever `User=` says."""
+def _expand_argument(word: str, env: Mapping[str, str]) -> list[str]:
+    """Fill in an argument's variables. A lone $NAME is split into words; ${NAME} never is."""
+    if re.fullmatch(r"\$\w+", word):
+        pieces = re.findall(r"""(?:"[^"]*"|'[^']*'|\S)+""", env.get(word[1:], ""))
+        return [re.sub(r"""(["'])(.*?)\1""", r"\2", piece) for piece in pieces]
+    if word == "\\;":
+        return [";"]
+    return [re.sub(r"\$\$|\$\{(\w+)\}", lambda match: env.get(match[1], "") if match[1] else "$", word)]
+
+
+def _manager_specifiers(owner: Account | None) -> dict[str, str]:
+    """Return the specifiers for the host, folders and user. They describe the manager, whatever User= says."""
     host = {"H": hostname(), "l": hostname().partition(".")[0], "T": "/tmp", "V": "/var/tmp"}
     if owner is None:
         folders = {"t": "/run", "S": "/var/lib", "C": "/var/cache", "L": "/var/log", "E": "/etc"}
         return host | folders | {"h": "/root", "u": "root", "U": "0", "g": "root", "G": "0", "s": "/bin/sh"}
     folders = {"S": ".local/state", "C": ".cache", "L": ".local/state/log", "E": ".config"}
-    who = {"h": owner.home, "u": owner.name, "U": str(owner.uid), "s": owner.shell, "t": f"/run/user/{owner.uid}"}
-    return host | who | {key: os.path.join(owner.home, folder) for key, folder in folders.items()}
+    user = {"h": owner.home, "u": owner.name, "U": str(owner.uid), "s": owner.shell, "t": f"/run/user/{owner.uid}"}
+    return host | user | {key: os.path.join(owner.home, folder) for key, folder in folders.items()}

@@ -11,131 +11,193 @@ from console.schedulers.entries import unreadable
 from console.schedulers.machine import Account, Machine, read_text
 from console.schedulers.systemd.syntax import UnitSetting, parse_unit
 
+# Where a manager looks for units. The first folder that has a name wins.
 SYSTEM_FOLDERS = (
-    *("/etc/systemd/system.control", "/run/systemd/system.control", "/run/systemd/transient"),
-    *("/run/systemd/generator.early", "/etc/systemd/system", "/etc/systemd/system.attached", "/run/systemd/system"),
-    *("/run/systemd/system.attached", "/run/systemd/generator", "/usr/local/lib/systemd/system"),
-    *("/lib/systemd/system", "/usr/lib/systemd/system", "/run/systemd/generator.late"),
+    "/etc/systemd/system.control",
+    "/run/systemd/system.control",
+    "/run/systemd/transient",
+    "/run/systemd/generator.early",
+    "/etc/systemd/system",
+    "/etc/systemd/system.attached",
+    "/run/systemd/system",
+    "/run/systemd/system.attached",
+    "/run/systemd/generator",
+    "/usr/local/lib/systemd/system",
+    "/lib/systemd/system",
+    "/usr/lib/systemd/system",
+    "/run/systemd/generator.late",
 )
 USER_FOLDERS = (
-    *("{home}/.config/systemd/user.control", "{run}/user.control", "{run}/transient", "{run}/generator.early"),
-    *("{home}/.config/systemd/user", "/etc/xdg/systemd/user", "/etc/systemd/user", "{run}/user", "/run/systemd/user"),
-    *("{run}/generator", "{home}/.local/share/systemd/user", "/usr/local/share/systemd/user"),
-    *("/usr/share/systemd/user", "/usr/local/lib/systemd/user", "/usr/lib/systemd/user", "{run}/generator.late"),
+    "{home}/.config/systemd/user.control",
+    "{run}/user.control",
+    "{run}/transient",
+    "{run}/generator.early",
+    "{home}/.config/systemd/user",
+    "/etc/xdg/systemd/user",
+    "/etc/systemd/user",
+    "{run}/user",
+    "/run/systemd/user",
+    "{run}/generator",
+    "{home}/.local/share/systemd/user",
+    "/usr/local/share/systemd/user",
+    "/usr/share/systemd/user",
+    "/usr/local/lib/systemd/user",
+    "/usr/lib/systemd/user",
+    "{run}/generator.late",
 )
 
 
 class Unit(NamedTuple):
+    """A unit's file, read together with its drop-ins."""
+
     name: str
     path: str
     settings: list[UnitSetting]  # the file's, then its drop-ins'
     masked: bool = False
 
     def values(self, section: str, key: str) -> list[str]:
-        """Of a setting that may be repeated, and that an empty value clears."""
+        """Return the values of a setting that may be repeated. An empty one clears those before it."""
         values: list[str] = []
         for setting in self.settings:
-            if setting.key == key and setting.section == section:
-                values = [*values, setting.value] if setting.value else []
+            if setting.key != key or setting.section != section:
+                continue
+            if setting.value:
+                values.append(setting.value)
+            else:
+                values.clear()
         return values
 
     def value(self, section: str, key: str) -> str:
-        return "".join(self.values(section, key)[-1:])
-
-
-def template_of(name: str) -> str:
-    prefix, at, rest = name.partition("@")
-    return f"{prefix}@.{rest.rpartition('.')[2]}" if at else name
+        """Return a setting's last value, or "" if it has none."""
+        values = self.values(section, key)
+        return values[-1] if values else ""
 
 
 class UnitFolders:
-    def __init__(self, machine: Machine, owner: Account | None, only: str | None = None) -> None:
-        """The system's folders, or those of `owner`'s manager; or `only` the folder of a file that was named."""
+    """The folders of the system's manager, or of `owner`'s; or `only_folder`, that of a file which was named."""
+
+    def __init__(self, machine: Machine, owner: Account | None, only_folder: str | None = None) -> None:
         self.machine = machine
         self.owner = owner
-        self.installed = only is None
+        self.installed = only_folder is None
         self.problems: list[Problem] = []
-        folders: tuple[str, ...] = SYSTEM_FOLDERS
-        if owner:
-            folders = tuple(each.format(home=owner.home, run=f"/run/user/{owner.uid}/systemd") for each in USER_FOLDERS)
-        self._folders = [only] if only else [machine.path(folder) for folder in folders]
+        if only_folder:
+            self._folders = [only_folder]
+        elif owner:
+            run = f"/run/user/{owner.uid}/systemd"
+            self._folders = [machine.path(folder.format(home=owner.home, run=run)) for folder in USER_FOLDERS]
+        else:
+            self._folders = [machine.path(folder) for folder in SYSTEM_FOLDERS]
 
     @cached_property
-    def _index(self) -> dict[str, list[str]]:
-        """The paths that have each name, the one that counts first."""
-        index: dict[str, list[str]] = {}
-        for folder in self._folders:
-            for name in self._list(folder):
-                index.setdefault(name, []).append(f"{folder}/{name}")
-        return index
+    def enabled_units(self) -> dict[str, str]:
+        """Return the units that are enabled, each with the .wants or .requires folder that says so."""
+        enabled: dict[str, str] = {}
+        for name, folders in self._paths_by_name.items():
+            if name.endswith((".wants", ".requires")):
+                for folder in folders:
+                    enabled |= dict.fromkeys(self._list_folder(folder), self.machine.host_path(folder))
+        return enabled
 
-    def _list(self, folder: str) -> list[str]:
+    def timer_names(self) -> list[str]:
+        """Return the names of the timers that have a file, leaving out bare templates and aliases."""
+        names = {name for name in (*self._paths_by_name, *self.enabled_units) if name.endswith(".timer")}
+        return sorted(name for name in names if "@." not in name and self.path(name) and not self._is_alias(name))
+
+    def path(self, name: str) -> str | None:
+        """Return the path of the file that counts for a unit, which may be its template's, or None if it has none."""
+        paths = self._paths_by_name.get(name) or self._paths_by_name.get(_template_of(name))
+        return paths[0] if paths else None
+
+    def load(self, name: str) -> Unit | None:
+        """Read a unit, or return None if there is no such unit. Raises OSError if any of its files can't be read."""
+        path = self.path(name)
+        if path is None or not os.path.exists(path):
+            return None
+        host_path = self.machine.host_path(path)
+        text = "" if _is_link_to_null(path) else self.read_as_owner(path)
+        if not text:
+            return Unit(name, host_path, [], masked=True)
+        settings = parse_unit(text, host_path)
+        for drop_in in self._drop_ins(name):
+            settings += parse_unit(self.read_as_owner(drop_in), self.machine.host_path(drop_in))
+        return Unit(name, host_path, settings)
+
+    def read_as_owner(self, path: str) -> str:
+        """Read a file that a unit uses. Raises OSError.
+
+        Root takes for a user's unit only what that user could read: its variables may be handed to their job.
+        """
+        owner = self.owner
+        if owner is None or not self.installed or self.machine.uid == owner.uid:
+            return read_text(path)
+        if not self._is_public(path) and os.stat(path).st_uid != owner.uid:
+            raise OSError(0, f"It is neither {owner.name}'s nor public", path)
+        return read_text(path)
+
+    def _is_public(self, path: str) -> bool:
+        """May every user reach and read the file?"""
+        real_path = Path(self.machine.host_path(os.path.realpath(path)))
+        folders = (self.machine.path(str(folder)) for folder in real_path.parents[:-1])
+        is_reachable = all(os.stat(folder).st_mode & stat.S_IXOTH for folder in folders)
+        return is_reachable and bool(os.stat(path).st_mode & stat.S_IROTH)
+
+    @cached_property
+    def _paths_by_name(self) -> dict[str, list[str]]:
+        """Return the paths that have each name, with the one that counts first."""
+        paths: dict[str, list[str]] = {}
+        for folder in self._folders:
+            for name in self._list_folder(folder):
+                paths.setdefault(name, []).append(f"{folder}/{name}")
+        return paths
+
+    def _list_folder(self, folder: str) -> list[str]:
+        """Return the names in a folder, which need not exist. One that can't be read is added to `problems`."""
         try:
             return os.listdir(folder)
         except (FileNotFoundError, NotADirectoryError):
             return []
         except OSError as error:
-            self.problems.append(unreadable(self.machine.shown(folder), error))
+            self.problems.append(unreadable(self.machine.host_path(folder), error))
             return []
 
-    @cached_property
-    def wanted(self) -> dict[str, str]:
-        """The units that are enabled, each with the folder that says so."""
-        links = (
-            path for name, paths in self._index.items() if name.endswith((".wants", ".requires")) for path in paths
-        )
-        return {name: self.machine.shown(folder) for folder in links for name in self._list(folder)}
-
-    def timers(self) -> list[str]:
-        names = (name for name in (*self._index, *self.wanted) if name.endswith(".timer") and "@." not in name)
-        return sorted({name for name in names if self.path(name) and not self._is_alias(name)})
-
     def _is_alias(self, name: str) -> bool:
+        """Is the name only a link to another unit in these folders?"""
         path = self.path(name) or ""
-        target = os.path.basename(os.readlink(path)) if os.path.islink(path) else name
-        return target not in (name, template_of(name)) and target in self._index
-
-    def path(self, name: str) -> str | None:
-        paths = self._index.get(name) or self._index.get(template_of(name))
-        return paths[0] if paths else None
-
-    def load(self, name: str) -> Unit | None:
-        """None if there is no such unit. Raises OSError if any of its files can't be read."""
-        path = self.path(name)
-        if path is None or not os.path.exists(path):
-            return None
-        shown = self.machine.shown(path)
-        if _is_null(path) or not (text := self.read(path)):
-            return Unit(name, shown, [], masked=True)
-        settings = parse_unit(text, shown)
-        for drop_in in self._drop_ins(name):
-            settings += parse_unit(self.read(drop_in), self.machine.shown(drop_in))
-        return Unit(name, shown, settings)
-
-    def read(self, path: str) -> str:
-        """Root takes for a user's unit only what that user could read: its variables may be handed to their job."""
-        if self.owner and self.installed and self.machine.uid != self.owner.uid:
-            real = Path(self.machine.shown(os.path.realpath(path)))
-            modes = [(self.machine.path(str(folder)), stat.S_IXOTH) for folder in real.parents[:-1]]
-            public = all(os.stat(each).st_mode & bit for each, bit in (*modes, (path, stat.S_IROTH)))
-            if not public and os.stat(path).st_uid != self.owner.uid:
-                raise OSError(0, f"It is neither {self.owner.name}'s nor public", path)
-        return read_text(path)
+        if not os.path.islink(path):
+            return False
+        target = os.path.basename(os.readlink(path))
+        return target not in (name, _template_of(name)) and target in self._paths_by_name
 
     def _drop_ins(self, name: str) -> list[str]:
-        """In the order of their names. Of two with one name, the earlier folder wins, then the more specific."""
-        stem, _, kind = name.rpartition(".")
+        """Return the paths of a unit's drop-ins, in the order of their names."""
+        paths: dict[str, str] = {}
+        for folder in filter(os.path.isdir, self._drop_in_folders(name)):
+            for file in os.listdir(folder):
+                if file.endswith(".conf") and not file.startswith("."):
+                    paths.setdefault(file, f"{folder}/{file}")
+        return [path for _, path in sorted(paths.items()) if os.path.exists(path) and not _is_link_to_null(path)]
+
+    def _drop_in_folders(self, name: str) -> list[str]:
+        """Return the .d folders that apply to a unit. Of two drop-ins with one name, that in the earlier one wins."""
+        stem, _, unit_type = name.rpartition(".")
         prefix = stem.partition("@")[0]
-        families = [f"{prefix[: end + 1]}.{kind}" for end in range(len(prefix) - 1, 0, -1) if prefix[end] == "-"]
-        own = [path for each in (name, template_of(name), *families) for path in self._index.get(f"{each}.d", ())]
-        own.sort(key=lambda path: self._folders.index(os.path.dirname(path)))
-        files: dict[str, str] = {}
-        for folder in (*own, *self._index.get(f"{kind}.d", ())):
-            for file in os.listdir(folder) if os.path.isdir(folder) else ():
-                files.setdefault(file, f"{folder}/{file}")
-        usable = (file for file in sorted(files) if file.endswith(".conf") and not file.startswith("."))
-        return [files[file] for file in usable if os.path.exists(files[file]) and not _is_null(files[file])]
+        # a-b-c.service also takes the drop-ins of a-b-.service and of a-.service
+        families = [f"{prefix[: end + 1]}.{unit_type}" for end in range(len(prefix) - 1, 0, -1) if prefix[end] == "-"]
+        folders = []
+        for unit in (name, _template_of(name), *families):
+            folders += self._paths_by_name.get(f"{unit}.d", [])
+        folders.sort(key=lambda folder: self._folders.index(os.path.dirname(folder)))  # then the more specific first
+        return folders + self._paths_by_name.get(f"{unit_type}.d", [])
 
 
-def _is_null(path: str) -> bool:
+def _template_of(name: str) -> str:
+    """Return `backup@.timer` for `backup@home.timer`, and any other name as it is."""
+    prefix, at, rest = name.partition("@")
+    if not at:
+        return name
+    return f"{prefix}@.{rest.rpartition('.')[2]}"
+
+
+def _is_link_to_null(path: str) -> bool:
     return os.path.islink(path) and os.path.realpath(path) == os.devnull

@@ -10,104 +10,148 @@ from console.schedule.cron import cron_fields
 from console.schedule.oncalendar import oncalendar_fields
 from console.schedule.schedule import ONCALENDAR, REBOOT
 from console.schedulers.machine import Machine
-from console.schedulers.wrapped_job import Call, WrappedJob, as_cron, interval_of
+from console.schedulers.systemd.control import systemctl_text
+from console.schedulers.wrapped_job import RunrollCall, WrappedJob, as_cron, interval_of, needs_date_and_weekday
 
-_WEEKDAYS = ("Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat")
+_WEEKDAY_NAMES = {1: "Mon", 2: "Tue", 3: "Wed", 4: "Thu", 5: "Fri", 6: "Sat", 0: "Sun"}  # by cron's numbers
 
 
-def write_units(launch: WrappedJob, machine: Machine) -> GeneratedFiles:
-    name = "runroll-" + re.sub("[@+]", "_", launch.job)
-    folder = "/etc/systemd/system" if launch.system else f"{launch.home}/.config/systemd/user"
-    timer = _unit(
-        Unit=[f"Description=Schedule of {launch.job}"],
-        Timer=[
-            *(line for expression in launch.schedule for line in _triggers(expression, launch, machine)),
-            "AccuracySec=1s",
-            f"Persistent={'true' if launch.catches_up else 'false'}",
-        ],
-        Install=["WantedBy=timers.target"],
-    )
-    online = ["Wants=network-online.target", "After=network-online.target"] if launch.system else []
-    service = _unit(Unit=[f"Description={launch.job}, run by runroll", *online], Service=_service(launch.run, launch))
-    boot = _unit(
-        Unit=["Description=Catch up on jobs that were missed while the host was off", *online],
-        Service=_service(launch.catchup, launch, "exec"),  # a oneshot would hold up the boot until it had finished
-        Install=[f"WantedBy={'multi-user' if launch.system else 'default'}.target"],
-    )
-    catchup = f"runroll-catchup-{re.sub('[^A-Za-z0-9_.-]', '_', launch.user)}" if launch.system else "runroll-catchup"
+def write_units(job: WrappedJob, machine: Machine) -> GeneratedFiles:
+    """Return the job's timer and service, and a service that catches up at boot."""
+    name = "runroll-" + re.sub("[@+]", "_", job.name)
+    if job.is_system:
+        folder = "/etc/systemd/system"
+        boot_name = "runroll-catchup-" + re.sub("[^A-Za-z0-9_.-]", "_", job.user)
+    else:
+        folder = f"{job.home}/.config/systemd/user"
+        boot_name = "runroll-catchup"
     files = (
-        GeneratedFile("timer", f"{folder}/{name}.timer", timer),
-        GeneratedFile("service", f"{folder}/{name}.service", service),
-        GeneratedFile("boot", f"{folder}/{catchup}.service", boot),
+        GeneratedFile("timer", f"{folder}/{name}.timer", _timer_text(job, machine)),
+        GeneratedFile("service", f"{folder}/{name}.service", _service_text(job)),
+        GeneratedFile("boot", f"{folder}/{boot_name}.service", _boot_service_text(job)),
     )
-    systemctl = "systemctl" if launch.system else "systemctl --user"
+    systemctl = systemctl_text(is_system=job.is_system)
     install = [
         f"{systemctl} daemon-reload",
         f"{systemctl} enable --now {name}.timer",
-        f"{systemctl} enable {catchup}.service",
+        f"{systemctl} enable {boot_name}.service",
     ]
-    if not launch.system:
-        install.append(f"loginctl enable-linger {launch.user}")
+    if not job.is_system:
+        install.append(f"loginctl enable-linger {job.user}")
     return GeneratedFiles(files, f"systemd:{name}.timer", tuple(install))
 
 
-def _unit(**sections: list[str]) -> str:
-    return "\n".join(f"[{name}]\n" + "".join(f"{line}\n" for line in lines) for name, lines in sections.items())
+def _timer_text(job: WrappedJob, machine: Machine) -> str:
+    triggers = [line for expression in job.schedule for line in _trigger_lines(expression, job, machine)]
+    persistent = "true" if job.catches_up else "false"
+    return _unit_text(
+        Unit=[f"Description=Schedule of {job.name}"],
+        Timer=[*triggers, "AccuracySec=1s", f"Persistent={persistent}"],
+        Install=["WantedBy=timers.target"],
+    )
 
 
-def _service(call: Call, launch: WrappedJob, kind: str = "oneshot") -> list[str]:
-    return [
-        f"Type={kind}",
-        *([f"User={_quote(launch.user)}"] if launch.system else []),
-        *(f"Environment={_quote(f'{name}={value}')}" for name, value in call.env.items()),
-        "ExecStart=" + " ".join((_quote(call.argv[0]), *(_quote(word.replace("$", "$$")) for word in call.argv[1:]))),
-    ]
+def _service_text(job: WrappedJob) -> str:
+    return _unit_text(
+        Unit=[f"Description={job.name}, run by runroll", *_network_lines(job)],
+        Service=["Type=oneshot", *_exec_lines(job.run_call, job)],
+    )
+
+
+def _boot_service_text(job: WrappedJob) -> str:
+    target = "multi-user.target" if job.is_system else "default.target"
+    return _unit_text(
+        Unit=["Description=Catch up on jobs that were missed while the host was off", *_network_lines(job)],
+        Service=["Type=exec", *_exec_lines(job.catchup_call, job)],  # a oneshot would hold up the boot until it ended
+        Install=[f"WantedBy={target}"],
+    )
+
+
+def _unit_text(**sections: list[str]) -> str:
+    """Return a unit file with these sections, each given as its lines."""
+    return "\n".join("\n".join([f"[{name}]", *lines, ""]) for name, lines in sections.items())
+
+
+def _network_lines(job: WrappedJob) -> Iterator[str]:
+    """Yield the lines that wait for the network, which only the system's manager can do."""
+    if job.is_system:
+        yield "Wants=network-online.target"
+        yield "After=network-online.target"
+
+
+def _exec_lines(call: RunrollCall, job: WrappedJob) -> Iterator[str]:
+    """Yield the lines that give a service its user, variables and command."""
+    if job.is_system:
+        yield f"User={_quote(job.user)}"
+    for name, value in call.env.items():
+        yield "Environment=" + _quote(f"{name}={value}")
+    program, *arguments = call.argv
+    words = (program, *(argument.replace("$", "$$") for argument in arguments))  # only arguments are expanded
+    yield "ExecStart=" + " ".join(map(_quote, words))
 
 
 def _quote(word: str) -> str:
+    """Quote a word for a unit file, so that systemd reads it back as it is."""
     word = word.replace("%", "%%")
     if re.fullmatch(r"[\w@%+=:,./$-]+", word):
         return word
-    escaped = re.sub(r"[\x00-\x1f\x7f]", lambda char: f"\\x{ord(char[0]):02x}", re.sub(r'["\\]', r"\\\g<0>", word))
-    return f'"{escaped}"'
+    word = re.sub(r'["\\]', r"\\\g<0>", word)
+    word = re.sub(r"[\x00-\x1f\x7f]", lambda control: f"\\x{ord(control[0]):02x}", word)
+    return f'"{word}"'
 
 
-def _triggers(expression: str, launch: WrappedJob, machine: Machine) -> Iterator[str]:
-    zone = "" if launch.timezone == machine.timezone else f" {launch.timezone}"
+def _trigger_lines(expression: str, job: WrappedJob, machine: Machine) -> Iterator[str]:
+    """Yield the [Timer] lines for one expression of the job's schedule."""
+    zone_suffix = "" if job.timezone == machine.timezone else f" {job.timezone}"
     if expression == REBOOT:
         yield "OnStartupSec=1s"
     elif interval := interval_of(expression):
+        key = "OnUnitInactiveSec" if interval.from_end else "OnUnitActiveSec"
         yield "OnActiveSec=1s"  # an interval alone would wait for ever for a first run
-        yield f"{'OnUnitInactiveSec' if interval[1] else 'OnUnitActiveSec'}={interval[0]}s"
+        yield f"{key}={interval.seconds}s"
     elif expression.lower().startswith(ONCALENDAR):
-        text = " ".join(expression[len(ONCALENDAR) :].split())
-        has_zone = oncalendar_fields(text, UTC)[1] is oncalendar_fields(text, ZoneInfo("Etc/GMT+1"))[1]
-        yield f"OnCalendar={text}{'' if has_zone else zone}"
+        calendar = " ".join(expression[len(ONCALENDAR) :].split())
+        if not _names_its_zone(calendar):
+            calendar += zone_suffix
+        yield f"OnCalendar={calendar}"
     else:
-        yield from (f"OnCalendar={text}{zone}" for text in _from_cron(as_cron(expression, launch.timezone)[0]))
+        cron, _ = as_cron(expression, job.timezone)
+        yield from (f"OnCalendar={calendar}{zone_suffix}" for calendar in _cron_as_calendars(cron))
 
 
-def _from_cron(cron: str) -> list[str]:
-    """Where cron takes either the date or the weekday, systemd needs a line for each."""
+def _names_its_zone(calendar: str) -> bool:
+    """Does an OnCalendar expression name a zone? If so, it has that zone whatever the default is."""
+    _, zone = oncalendar_fields(calendar, UTC)
+    _, zone_with_other_default = oncalendar_fields(calendar, ZoneInfo("Etc/GMT+1"))
+    return zone is zone_with_other_default
+
+
+def _cron_as_calendars(cron: str) -> list[str]:
+    """Spell five cron fields for OnCalendar=. Where cron takes either the date or the weekday, that needs two."""
     minutes, hours, days, months, weekdays = cron_fields(cron)
-    time = f"{_values(hours, range(24))}:{_values(minutes, range(60))}:00"
-    month, day = _values(months, range(1, 13)), _values(days, range(1, 32))
-    names = (
-        "" if len(weekdays) == 7 else ",".join(_WEEKDAYS[day % 7] for day in range(1, 8) if day % 7 in weekdays) + " "
-    )
-    if any(field.startswith("*") for field in cron.split()[2::2]):
-        return [f"{names}*-{month}-{day} {time}"]
-    if not names or day == "*":
+    time = f"{_spell_values(hours, range(24))}:{_spell_values(minutes, range(60))}:00"
+    month = _spell_values(months, range(1, 13))
+    day = _spell_values(days, range(1, 32))
+    weekday_prefix = ""
+    if len(weekdays) != 7:
+        weekday_prefix = ",".join(name for number, name in _WEEKDAY_NAMES.items() if number in weekdays) + " "
+    if needs_date_and_weekday(cron):
+        return [f"{weekday_prefix}*-{month}-{day} {time}"]
+    if not weekday_prefix or day == "*":  # one of the two matches every day
         return [f"*-{month}-* {time}"]
-    return [f"*-{month}-{day} {time}", f"{names}*-{month}-* {time}"]
+    return [f"*-{month}-{day} {time}", f"{weekday_prefix}*-{month}-* {time}"]
 
 
-def _values(values: frozenset[int], whole: range) -> str:
-    first, *rest = ordered = sorted(values)
-    if ordered == list(whole):
+def _spell_values(values: frozenset[int], possible: range) -> str:
+    """Spell one field's values briefly: as `*`, `00/15`, `09..17` or a list."""
+    ordered = sorted(values)
+    first, last = ordered[0], ordered[-1]
+    if ordered == list(possible):
         return "*"
-    if len(ordered) > 3 and ordered == list(range(first, whole.stop, rest[0] - first)) and rest[0] - first > 1:
-        return f"{first:02}/{rest[0] - first}"
-    if len(ordered) > 2 and ordered == list(range(first, ordered[-1] + 1)):
-        return f"{first:02}..{ordered[-1]:02}"
+    if len(ordered) > 3:
+        step = ordered[1] - first
+        if step > 1 and ordered == list(range(first, possible.stop, step)):
+            return f"{first:02}/{step}"
+    if len(ordered) > 2 and ordered == list(range(first, last + 1)):
+        return f"{first:02}..{last:02}"
     return ",".join(f"{value:02}" for value in ordered)

@@ -5,7 +5,7 @@ import pytest
 from console.schedule.schedule import parse_schedule
 from console.schedulers.find import EntryFinder
 from console.schedulers.machine import CommandOutput
-from tests.schedulers.hosts import ALICE, Host, checks, told
+from tests.schedulers.hosts import ALICE, Host, check_names, problems_text
 from tests.support import at
 
 
@@ -48,12 +48,12 @@ def test_what_cron_ignores_is_listed_with_the_reason(tmp_path, name, text, mode,
         entries, problems = host.discover()
         assert entries["good"].enabled is (reason is None)
         if reason:
-            assert reason in told(entries["good"].problems) and reason in told(problems)
+            assert reason in problems_text(entries["good"].problems) and reason in problems_text(problems)
 
 
 def test_a_hard_link_is_refused(host):
     os.link(host.write("/etc/cron.d/sync", "@daily root good\n"), host.path("/copy"))
-    assert "several hard links" in told(host.only().problems)
+    assert "several hard links" in problems_text(host.only().problems)
 
 
 def test_leftovers_and_lines_that_stand_aside_make_no_noise(host):
@@ -83,7 +83,7 @@ def test_cron_tz_moves_the_schedule_only_where_it_works(tmp_path, monkeypatch):
         host.crontab("CRON_TZ=Asia/Tokyo\nRANDOM_DELAY=10\n0 9 * * * job\n")
         entry = host.only()
         assert parse_schedule(entry.schedule, entry.timezone).next(at("2027-02-01T12:00Z")) == at(f"2027-02-02T{slot}Z")
-        assert (checks(entry), entry.jitter) == (found, 0 if found else 600)
+        assert (check_names(entry), entry.jitter) == (found, 0 if found else 600)
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def test_cron_tz_moves_the_schedule_only_where_it_works(tmp_path, monkeypatch):
 )
 def test_lines_that_load_but_are_not_what_was_meant(host, text, said):
     host.crontab(text)
-    assert host.only().enabled and said in told(host.only().problems)
+    assert host.only().enabled and said in problems_text(host.only().problems)
 
 
 def test_one_command_on_two_lines_is_one_job(host):
@@ -112,7 +112,7 @@ def test_one_command_on_two_lines_is_one_job(host):
 def test_what_is_not_read_is_never_no_jobs(host):
     host.uid = ALICE.uid
     host.answers["crontab"] = CommandOutput(1, err="You (alice) are not allowed to use this program (crontab)\n")
-    assert "alice's crontab was not read: You (alice) are not allowed" in told(host.discover()[1])
+    assert "alice's crontab was not read: You (alice) are not allowed" in problems_text(host.discover()[1])
     with pytest.raises(ValueError, match="was not read"):
         host.resolve("cron:backup")
     host.answers["crontab"] = CommandOutput(1, err="no crontab for alice\n")
@@ -136,7 +136,7 @@ def test_a_closed_spool_is_not_read(host, monkeypatch):
         return real(folder)
 
     monkeypatch.setattr(os, "listdir", listdir)
-    assert "/var/spool/cron/crontabs was not read: Permission denied" in told(host.discover()[1])
+    assert "/var/spool/cron/crontabs was not read: Permission denied" in problems_text(host.discover()[1])
 
 
 def test_crontab_is_listed_again_only_after_an_edit(host):

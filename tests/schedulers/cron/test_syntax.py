@@ -1,11 +1,12 @@
 import pytest
 
-from console.schedulers.cron.fields import read_when
+from console.schedulers.cron.dialect import CRONIE, DEBIAN
+from console.schedulers.cron.fields import parse_times
 from console.schedulers.cron.syntax import as_logged, parse_crontab
 
 
-def parse(text, flavour="debian", user_column=False):
-    return parse_crontab(text, flavour, user_column=user_column)
+def parse(text, dialect=DEBIAN, user_column=False):
+    return parse_crontab(text, dialect, user_column=user_column)
 
 
 @pytest.mark.parametrize(
@@ -30,17 +31,17 @@ def parse(text, flavour="debian", user_column=False):
     ],
 )
 def test_fields_mean_what_each_cron_does(written, debian, cronie):
-    for flavour, expected in (("debian", debian), ("cronie", cronie)):
+    for dialect, expected in ((DEBIAN, debian), (CRONIE, cronie)):
         if expected and expected.startswith("bad"):
             with pytest.raises(ValueError, match=expected):
-                read_when(written.split(), flavour)
+                parse_times(written.split(), dialect)
         else:
-            assert read_when(written.split(), flavour).expression == expected
+            assert parse_times(written.split(), dialect).expression == expected
 
 
 def test_a_random_minute_is_delay_for_cronie_and_a_mistake_for_debian():
-    assert read_when(["10~40", "4", "*", "*", "*"], "cronie")[:2] == ("10 4 * * *", 1800)
-    (problem,) = read_when(["10~40", "4", "*", "*", "*"], "debian").problems
+    assert parse_times(["10~40", "4", "*", "*", "*"], CRONIE)[:2] == ("10 4 * * *", 1800)
+    (problem,) = parse_times(["10~40", "4", "*", "*", "*"], DEBIAN).problems
     assert problem.message == "cron reads the minute 10~40 as 10"
 
 
@@ -59,7 +60,7 @@ def test_percent_signs_and_backslashes(command, shell, stdin):
 
 
 def test_cronie_keeps_a_doubled_backslash_and_takes_its_own_flags():
-    (line,), _ = parse("-0 0 * * * root -n echo 'c\\\\d'\n", "cronie", user_column=True)
+    (line,), _ = parse("-0 0 * * * root -n echo 'c\\\\d'\n", CRONIE, user_column=True)
     assert (line.user, line.command, line.logged) == ("root", "echo 'c\\\\d'", False)
 
 
@@ -83,13 +84,13 @@ def test_a_variable_a_job_and_a_comment():
     ],
 )
 def test_mistakes(text, debian, cronie):
-    for flavour, expected in (("debian", debian), ("cronie", cronie)):
-        reasons = [mistake.reason for mistake in parse(text, flavour)[1]]
+    for dialect, expected in ((DEBIAN, debian), (CRONIE, cronie)):
+        reasons = [mistake.reason for mistake in parse(text, dialect)[1]]
         assert [expected in reason for reason in reasons] == ([True] if expected else [])
 
 
 def test_blanks_inside_quotes():
-    assert [parse('A="b "\n@daily x\n', flavour)[0][0].env["A"] for flavour in ("debian", "cronie")] == ["b", "b "]
+    assert [parse('A="b "\n@daily x\n', dialect)[0][0].env["A"] for dialect in (DEBIAN, CRONIE)] == ["b", "b "]
 
 
 def test_the_log_spells_a_command_its_own_way():

@@ -6,7 +6,7 @@ import pytest
 from console.model.records import Outcome, TimeWindow
 from console.schedulers.history import HistoryCache
 from console.schedulers.machine import CommandOutput
-from tests.schedulers.hosts import ALICE, Host, checks, told
+from tests.schedulers.hosts import ALICE, Host, check_names, problems_text
 from tests.support import at
 
 AGENTS = "/home/alice/Library/LaunchAgents"
@@ -38,7 +38,7 @@ def mac(tmp_path):
 def test_calendars(mac, calendar, schedule, said):
     mac.plist("com.example.blog", StartCalendarInterval=calendar)
     entry = mac.only()
-    assert entry.schedule == schedule and said in told(entry.problems) and bool(said) == bool(entry.problems)
+    assert entry.schedule == schedule and said in problems_text(entry.problems) and bool(said) == bool(entry.problems)
 
 
 def test_an_agent_gives_everything_that_a_rerun_needs(mac):
@@ -59,7 +59,7 @@ def test_an_agent_gives_everything_that_a_rerun_needs(mac):
     assert (entry.name, entry.user, entry.manager_uid, entry.cwd) == ("blog", "alice", ALICE.uid, "/srv")
     assert (entry.command, entry.schedule, entry.logs) == (("/opt/blog", "--now"), ("every 1h30m",), ("/tmp/blog.log",))
     assert dict(entry.env)["PATH"] == "/usr/bin:/bin:/usr/sbin:/sbin" and "RETRIES" not in dict(entry.env)
-    assert "launchd ignores the variable RETRIES" in told(entry.problems) and mac.calls == []
+    assert "launchd ignores the variable RETRIES" in problems_text(entry.problems) and mac.calls == []
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_what_is_loaded_and_what_is_disabled(mac):
         mac.plist(label, StartInterval=60, Disabled=True)
     mac.plist("x.open", StartInterval=60).chmod(0o666)
     mac.plist("x.agent", AGENTS, StartInterval=60)
-    assert {name: (entry.enabled, checks(entry)) for name, entry in mac.discover()[0].items()} == {
+    assert {name: (entry.enabled, check_names(entry)) for name, entry in mac.discover()[0].items()} == {
         "blog": (True, []),
         "off": (False, []),
         "forgotten": (True, ["not-loaded"]),

@@ -1,8 +1,8 @@
 import pytest
 
 from console.schedulers.machine import CommandOutput
-from console.schedulers.systemd.syntax import parse_environment_file, parse_span, split_words
-from tests.schedulers.hosts import ALICE, checks, told
+from console.schedulers.systemd.syntax import parse_environment_file, parse_time_span, split_words
+from tests.schedulers.hosts import ALICE, check_names, problems_text
 
 ETC, LIB, OWN = "/etc/systemd/system", "/usr/lib/systemd/system", "/home/alice/.config/systemd/user"
 
@@ -98,7 +98,7 @@ def test_triggers(host, timer, schedule):
 )
 def test_faults_that_would_be_silent(host, timer, service, said):
     host.timer("a", timer, service)
-    assert said in told(host.only().problems)
+    assert said in problems_text(host.only().problems)
 
 
 def test_the_manager_says_what_is_loaded(host):
@@ -130,7 +130,7 @@ def test_a_manager_that_does_not_answer_is_reported(host):
     host.timer("a")
     host.answers["systemctl"] = CommandOutput(1, err="Failed to connect to bus\n")
     entries, problems = host.discover()
-    assert entries["a"].enabled and "was not read: Failed to connect to bus" in told(problems)
+    assert entries["a"].enabled and "was not read: Failed to connect to bus" in problems_text(problems)
 
 
 def test_users_timers(host):
@@ -139,9 +139,14 @@ def test_users_timers(host):
     entry = host.only()
     assert (entry.user, entry.manager_uid, entry.cwd) == ("alice", ALICE.uid, "/home/alice")
     assert entry.command == ("/home/alice/job",)
-    assert "alice's systemd is not running, so it will not fire -> loginctl enable-linger alice" in told(entry.problems)
+    assert "alice's systemd is not running, so it will not fire -> loginctl enable-linger alice" in problems_text(
+        entry.problems
+    )
     host.write(f"/run/user/{ALICE.uid}/systemd/private", "")
-    assert {name: checks(entry) for name, entry in host.discover()[0].items()} == {"everyones": [], "mine": ["linger"]}
+    assert {name: check_names(entry) for name, entry in host.discover()[0].items()} == {
+        "everyones": [],
+        "mine": ["linger"],
+    }
 
 
 def test_root_does_not_read_for_a_user_what_they_could_not(host):
@@ -176,7 +181,7 @@ def test_a_file_elsewhere_is_read_with_its_neighbours(host):
 
 
 def test_syntax():
-    assert [parse_span(text) for text in ("90", "2h 30min", "1.5d", "55s500ms", "1M")] == [
+    assert [parse_time_span(text) for text in ("90", "2h 30min", "1.5d", "55s500ms", "1M")] == [
         90,
         9000,
         129600,

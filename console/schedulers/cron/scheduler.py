@@ -1,0 +1,118 @@
+"""cron as a `Scheduler`, with the checks and advice that are its own."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import islice, pairwise
+from typing import TYPE_CHECKING
+
+from console.model.job import Job
+from console.model.scheduler import GeneratedFiles, Problem, SchedulerEntry
+from console.schedule.schedule import parse_schedule
+from console.schedulers.cron.crontab import crontab_path
+from console.schedulers.cron.dialect import dialect_of
+from console.schedulers.cron.files import read_host_crontabs, read_named_crontab
+from console.schedulers.cron.selectors import CronSelector
+from console.schedulers.entries import Discovery
+from console.schedulers.protocol import Scheduler, SchedulerTraits
+from console.schedulers.shell import how_to_source
+from console.text.words import exact_time
+
+if TYPE_CHECKING:
+    from console.schedulers.history_reader import HistoryReader
+    from console.schedulers.wrapped_job import WrappedJob
+
+SLOTS_COMPARED = 2000  # of each line
+_PROTECTED_ON_MAC = r"(?:~|\$HOME|/Users/[^/]+)/(?:Desktop|Documents|Downloads|Library/Mobile\\? Documents)\b|/Volumes/"
+
+
+class CronScheduler(Scheduler):
+    """The host's cron, in whichever dialect. It can't be asked to start or stop a job."""
+
+    traits = SchedulerTraits(ref_form="cron:<text in its command>", documents_clock_changes=True)
+
+    def discover(self) -> Discovery:
+        """Return the lines of the system's crontabs, and of the users' that the caller may read."""
+        return self._host_lines.discovery()
+
+    def resolve(self, selector: str, folder: str) -> SchedulerEntry:
+        """Return the one line that has this text in its command."""
+        return self._host_lines.select(selector)
+
+    def read_file(self, path: str) -> Discovery:
+        """Read a file as a crontab."""
+        return CronSelector(read_named_crontab(path, self.machine)).discovery()
+
+    def history(self, entries: Sequence[SchedulerEntry]) -> "HistoryReader":
+        """Return a reader of cron's log."""
+        from console.schedulers.cron.history import CronHistory
+
+        return CronHistory(self.machine, entries)
+
+    def check(self, entry: SchedulerEntry, now: float) -> Iterator[Problem]:
+        """Report two lines with one command that fire in the same minute."""
+        if len(entry.schedule) < 2:
+            return
+        zone = entry.timezone or "UTC"
+        slots: list[float] = []
+        for expression in entry.schedule:
+            slots += islice(parse_schedule((expression,), zone).forward(now), SLOTS_COMPARED)
+        shared = next((slot for slot, following in pairwise(sorted(slots)) if slot == following), None)
+        if shared:
+            message = f"two lines with this command both fire at {exact_time(shared, zone)}, so it starts twice"
+            yield Problem("started-twice", message, "Make their times differ, or remove one.")
+
+    def check_job(self, job: Job, entry: SchedulerEntry) -> Iterator[Problem]:
+        """Report a job that uses a folder which macOS closes to cron."""
+        if not self.machine.is_mac:
+            return
+        places = " ".join(map(str, (entry.command, job.command, job.cwd, *job.logs)))
+        if folder := re.search(_PROTECTED_ON_MAC, places):
+            message = f"macOS keeps cron out of {folder[0]}, with no prompt, unless cron has Full Disk Access"
+            yield Problem("privacy", message, "Move the job to another folder, such as ~/jobs.")
+
+    def check_daemon(self, entries: Sequence[SchedulerEntry]) -> Iterator[Problem]:
+        """Report that cron is not running, if an enabled line needs it."""
+        from console.schedulers.cron.daemon import find_daemon
+
+        is_needed = any(entry.enabled for entry in entries)
+        if not is_needed or find_daemon(self.machine).is_running is not False:
+            return
+        fix = "Install cron if need be, and start it."
+        if self.machine.has_systemd:
+            fix = f"systemctl enable --now {dialect_of(self.machine).service}"
+        yield Problem("not-loaded", "cron is not running, so no crontab line will fire", fix)
+
+    def prevents_overlap(self, entry: SchedulerEntry) -> bool:
+        """Does the line use flock? cron itself starts a job whether or not it is still running."""
+        return "flock" in str(entry.command)
+
+    def source_files(self, entry: SchedulerEntry) -> tuple[str, ...]:
+        """Return the line's crontab."""
+        return (crontab_path(entry),)
+
+    def how_to_enable(self, entry: SchedulerEntry) -> str:
+        """Say why a line with no fault is not enabled: it defers to another scheduler."""
+        return "The line leaves the work to systemd or anacron; name that as the job's scheduler."
+
+    def how_to_set_variable(self, entry: SchedulerEntry, name: str, value: str) -> str:
+        """Say which line to add to the crontab."""
+        return f"Above {entry.origin}, add {name}={value}"
+
+    def how_to_load_env_file(self, job: Job, entry: SchedulerEntry, path: str) -> str:
+        """Say how to have the line's shell read the file."""
+        return how_to_source(path)
+
+    def generate(self, job: "WrappedJob") -> GeneratedFiles:
+        """Return the job's crontab lines, and an @reboot line that catches up."""
+        from console.schedulers.cron.write import write_crontab
+
+        return write_crontab(job, self.machine)
+
+    def is_system_entry(self, entry: SchedulerEntry) -> bool:
+        """Is the line in /etc/crontab or /etc/cron.d?"""
+        return entry.origin.startswith("/etc/")
+
+    @cached_property
+    def _host_lines(self) -> CronSelector:
+        return CronSelector(read_host_crontabs(self.machine))
