@@ -1,5 +1,6 @@
 """The top of every screen: is anything wrong, and can this board be believed?"""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from console.model.board import Board
@@ -19,94 +20,135 @@ class ConsoleHealth(NamedTuple):
     config_problems: tuple[str, ...] = ()
     progress: tuple[int, int] | None = None  # jobs read and jobs in all, while a refresh is slow
 
-
-def _headline(board: Board, health: ConsoleHealth) -> Line:
-    counts = tally(board)
-    if counts.attention:
-        return styled(f" {counts.headline} ", "chip bad")
-    if health.age or health.failure or any(report.as_of for report in board.jobs):
-        return styled(" Out of date ", "chip warn")
-    if health.config_problems:
-        return styled(" Config is broken ", "chip warn")
-    return styled(f" {counts.headline} ", "chip good" if counts.all_well else "chip text")
-
-
-def _counts(board: Board, room: int) -> Line:
-    """Each state's count, worst first. Those that don't fit are summed, but never mixed with the jobs that are ok."""
-    counts = [(state, count) for state, count in tally(board).counts if state is not State.OK]
-    fine = len(board.jobs) - sum(count for _, count in counts)
-    rest = 0
-    while True:
-        line: Line = tuple((f"  {count:,} {state}", STATES[state].tone) for state, count in counts)
-        line += styled(f"  +{rest:,} more" * bool(rest) + f"  {fine:,} ok" * bool(fine), "muted")
-        if width_of(line) <= room:
-            return line
-        if len(counts) < 2:
-            return BLANK
-        rest += counts.pop()[1]
-
-
-def _reading(health: ConsoleHealth) -> str:
-    return "reading {:,} of {:,}".format(*health.progress) if health.progress else "reading"
+    @property
+    def is_out_of_date(self) -> bool:
+        """Whether the last refresh failed, or the next is overdue."""
+        return bool(self.age or self.failure)
 
 
 def header_line(board: Board | None, health: ConsoleHealth, width: int) -> Line:
+    """Draw the first line of the screen: the verdict and the counts on the left, the host and time on the right."""
+    if board is None and health.failure:
+        return styled(" No board ", "chip bad")
     if board is None:
-        return (
-            styled(" No board ", "chip bad")
-            if health.failure
-            else styled(f" {_reading(health).capitalize()}… ", "chip busy")
-        )
-    flags = [
-        (_reading(health) if health.progress else "", "chip busy"),
-        (f"{short_duration(health.age)} old" if health.age else "", "chip warn"),
-        ("readonly" if health.readonly else "", "chip accent"),
-    ]
-    right = tuple(span for text, ink in flags if text for span in ((f" {text} ", ink), (" ", "text")))
+        return styled(f" {_progress_text(health).capitalize()}… ", "chip busy")
+    right = _health_chips(health)
     right += fit(styled(board.host, "strong"), width // 5)
     right += styled(f" {local_datetime(board.at, board.timezone):%H:%M %Z} ", "muted")
-    headline = _headline(board, health)
-    return spread(headline + _counts(board, width - width_of(headline + right) - 2), right, width)
+    verdict = _verdict_chip(board, health)
+    counts = _state_counts(board, width - width_of(verdict + right) - 2)
+    return spread(verdict + counts, right, width)
+
+
+def _progress_text(health: ConsoleHealth) -> str:
+    if health.progress is None:
+        return "reading"
+    done, total = health.progress
+    return f"reading {done:,} of {total:,}"
+
+
+def _health_chips(health: ConsoleHealth) -> Line:
+    """Draw a chip for a slow refresh, for old data and for read-only mode, each if it applies."""
+    chips = BLANK
+    if health.progress:
+        chips += styled(f" {_progress_text(health)} ", "chip busy") + styled(" ")
+    if health.age:
+        chips += styled(f" {short_duration(health.age)} old ", "chip warn") + styled(" ")
+    if health.readonly:
+        chips += styled(" readonly ", "chip accent") + styled(" ")
+    return chips
+
+
+def _verdict_chip(board: Board, health: ConsoleHealth) -> Line:
+    """Draw the board's headline. It is green only if all is well, and nothing casts doubt on the board."""
+    totals = tally(board)
+    if totals.attention:
+        return styled(f" {totals.headline} ", "chip bad")
+    if health.is_out_of_date or any(summary.as_of for summary in board.jobs):
+        return styled(" Out of date ", "chip warn")
+    if health.config_problems:
+        return styled(" Config is broken ", "chip warn")
+    return styled(f" {totals.headline} ", "chip good" if totals.all_well else "chip text")
+
+
+def _state_counts(board: Board, width: int) -> Line:
+    """Draw each state's count, worst first. Those that don't fit are summed, but never mixed with the ok jobs."""
+    counts = [(state, count) for state, count in tally(board).counts if state is not State.OK]
+    ok_count = len(board.jobs) - sum(count for _, count in counts)
+    left_out = 0
+    while True:
+        line = _counts_line(counts, left_out, ok_count)
+        if width_of(line) <= width:
+            return line
+        if len(counts) < 2:
+            return BLANK
+        _, count = counts.pop()
+        left_out += count
+
+
+def _counts_line(counts: Sequence[tuple[State, int]], left_out: int, ok_count: int) -> Line:
+    line: Line = tuple((f"  {count:,} {state}", STATES[state].tone) for state, count in counts)
+    rest = ""
+    if left_out:
+        rest += f"  +{left_out:,} more"
+    if ok_count:
+        rest += f"  {ok_count:,} ok"
+    return line + styled(rest, "muted")
 
 
 def board_warnings(board: Board | None, health: ConsoleHealth) -> list[Line]:
-    """Reasons to doubt the board, which every screen shows."""
-    lines: list[Line] = []
-    if board and (health.age or health.failure):
-        shown = f"Old data, from {short_time(board.at, board.timezone, board.at + health.age)}: "
-        lines.append(((" ! ", "bold warn"), (shown + (health.failure or "a refresh has not come back"), "warn")))
-    if problems := health.config_problems:
-        more = f" ({len(problems)} problems, listed in Doctor)" if len(problems) > 1 else " (see Doctor)"
-        lines.append(((" ! ", "bold bad"), (f"The config is broken; showing the last good one{more}", "bad")))
+    """Draw the reasons to doubt the board, which every screen shows."""
+    lines = []
+    if board and health.is_out_of_date:
+        read_at = short_time(board.at, board.timezone, board.at + health.age)
+        cause = health.failure or "a refresh has not come back"
+        lines.append(_warning(f"Old data, from {read_at}: {cause}"))
+    if health.config_problems:
+        count = len(health.config_problems)
+        pointer = "see Doctor" if count == 1 else f"{count} problems, listed in Doctor"
+        lines.append(_warning(f"The config is broken; showing the last good one ({pointer})", "bad"))
     return lines
 
 
 def host_notices(board: Board) -> list[Line]:
-    """What concerns the host, not one job."""
-    lines: list[Line] = []
+    """Draw what concerns the host and not one job: its latest outage, and its first problem."""
+    lines = []
     if board.outages:
         latest = max(board.outages, key=lambda outage: outage.end)
-        more = f" (and {pluralize(len(board.outages) - 1, 'earlier outage')})" if len(board.outages) > 1 else ""
-        lines.append(((" ! ", "bold warn"), (latest.message, "warn"), (more, "muted")))
+        line = _warning(latest.message)
+        if len(board.outages) > 1:
+            line += styled(f" (and {pluralize(len(board.outages) - 1, 'earlier outage')})", "muted")
+        lines.append(line)
     if board.problems:
-        more = f"{len(board.problems)} problems, listed in Doctor: " if len(board.problems) > 1 else ""
-        lines.append(((" ! ", "bold warn"), (more + board.problems[0].message, "warn")))
+        text = board.problems[0].message
+        if len(board.problems) > 1:
+            text = f"{len(board.problems)} problems, listed in Doctor: {text}"
+        lines.append(_warning(text))
     return lines
 
 
+def _warning(text: str, ink: str = "warn") -> Line:
+    return styled(" ! ", f"bold {ink}") + styled(text, ink)
+
+
 def tab_bar(titles: list[str], active: int, note: Line, width: int) -> Line:
-    tabs: Line = BLANK
-    for number, title in enumerate(titles):
-        if number == active:
-            tabs += selected_label(f"{number + 1} {title}")
+    """Draw numbered tabs, with a note on the right if there is room for it."""
+    tabs = BLANK
+    for index, title in enumerate(titles):
+        if index == active:
+            tabs += selected_label(f"{index + 1} {title}")
         else:
-            tabs += ((f" {number + 1}", "faint"), (f" {title} ", "muted"))
-    return spread(tabs, note if width_of(tabs + note) < width else BLANK, width)
+            tabs += styled(f" {index + 1}", "faint") + styled(f" {title} ", "muted")
+    if width_of(tabs + note) >= width:
+        note = BLANK
+    return spread(tabs, note, width)
 
 
 def tab_at(titles: list[str], column: int) -> int | None:
-    for number, title in enumerate(titles):
-        column -= len(title) + 4
-        if column < 0:
-            return number
+    """Return the index of the tab that `tab_bar` draws at a column of the screen, if there is one."""
+    end = 0
+    for index, title in enumerate(titles):
+        end += len(f"[1 {title}]")
+        if column < end:
+            return index
     return None

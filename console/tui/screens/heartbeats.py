@@ -1,85 +1,126 @@
 """The Heartbeats tab."""
 
+from functools import partial
+from typing import NamedTuple
+
 from console.model.board import Board, JobSummary
 from console.model.records import Beat, Outcome
 from console.model.states import State
+from console.model.verdict import Finding
 from console.text.words import exact_time
-from console.tui.screens.parts import job_name_width, state_label, time_from_now
+from console.tui.screens.parts import job_name_width, open_findings, state_label, time_from_now
 from console.tui.screens.table import Column
 from console.views.lines import Line, heading_line, pad, styled, wrap
 
-SOURCES = ("file", "ping", "monitor")
+ORIGINS = ("file", "ping", "monitor")
+MOST_BEATS = 20
 
 
-def has_beats(report: JobSummary) -> bool:
-    job = report.job
-    return bool(report.beats or job.has_heartbeat_file or job.has_monitor)
+class HeartbeatStatus(NamedTuple):
+    """How a job's heartbeat is doing."""
+
+    rank: int  # lower is worse
+    label: Line
 
 
-def _latest(report: JobSummary, origin: str) -> Beat | None:
-    return next((beat for beat in reversed(report.beats) if beat.origin == origin), None)
+def has_beats(summary: JobSummary) -> bool:
+    """Return whether a job has any heartbeats, or is set up to have some."""
+    return bool(summary.beats or summary.job.has_heartbeat_file or summary.job.has_monitor)
 
 
-def _doubts(report: JobSummary) -> list[str]:
-    """Whatever could not be read may be where its beats are, acknowledged or not."""
-    return [each.evidence or each.message for each in report.findings if each.kind is State.UNKNOWN]
+def heartbeat_status(summary: JobSummary, now: float) -> HeartbeatStatus:
+    """Judge a job's heartbeat. Only a good beat that is not overdue counts as beating."""
+    if _is_silent(summary):
+        return HeartbeatStatus(0, state_label(State.SILENT))
+    latest_beats = [_latest_beat(summary, origin) for origin in ORIGINS]
+    if any(beat and not beat.ok for beat in latest_beats):
+        return HeartbeatStatus(1, styled("✗ not ok", "bad"))
+    if _unread_reasons(summary):
+        return HeartbeatStatus(2, state_label(State.UNKNOWN))
+    if summary.last_heartbeat is None:
+        return HeartbeatStatus(3, styled("+ none yet", "muted"))
+    if _is_beat_due(summary, summary.last_heartbeat, now):
+        return HeartbeatStatus(4, styled("… due", "warn"))
+    if summary.beat_due is None or not summary.job.has_heartbeat_file:
+        return HeartbeatStatus(5, styled("~ heard", "muted"))  # no deadline of ours vouches for it
+    return HeartbeatStatus(6, styled("· beating", "muted"))
 
 
-def heartbeat_status(report: JobSummary, now: float) -> tuple[int, Line]:
-    """Its rank, worst first, and its word. Only a good beat that is not overdue counts as beating."""
-    if any(each.kind is State.SILENT and (each.open or each.acked) for each in report.findings):
-        return 0, state_label(State.SILENT)
-    if any(beat and not beat.ok for beat in (_latest(report, origin) for origin in SOURCES)):
-        return 1, styled("✗ not ok", "bad")
-    if _doubts(report):
-        return 2, state_label(State.UNKNOWN)
-    if (heard := report.last_heartbeat) is None:
-        return 3, styled("+ none yet", "muted")
-    missed = (slot.scheduled for slot in report.slots if slot.outcome is Outcome.MISSED)
-    if (report.beat_due or now) < now or (not report.job.has_heartbeat_file and max(missed, default=0) > heard):
-        return 4, styled("… due", "warn")
-    if report.beat_due is None or not report.job.has_heartbeat_file:
-        return 5, styled("~ heard", "muted")  # no deadline of ours vouches for it
-    return 6, styled("· beating", "muted")
+def _is_silent(summary: JobSummary) -> bool:
+    """Return whether the job is still silent, even if that has been acknowledged."""
+    return any(finding.kind is State.SILENT and (finding.open or finding.acked) for finding in summary.findings)
 
 
-def _source_column(origin: str) -> Column[JobSummary]:
-    def cell(report: JobSummary, board: Board) -> Line:
-        beat = _latest(report, origin)
-        if beat and not beat.ok:
-            return styled(f"✗ {time_from_now(beat.at, board.at)}", "bad")
-        return styled(time_from_now(beat.at if beat else None, board.at), "muted")
+def _is_beat_due(summary: JobSummary, last_beat: float, now: float) -> bool:
+    """Return whether a beat's time has passed or, for a job with only pings, a slot was missed since the last."""
+    if summary.beat_due and summary.beat_due < now:
+        return True
+    if summary.job.has_heartbeat_file:
+        return False
+    return any(slot.outcome is Outcome.MISSED and slot.scheduled > last_beat for slot in summary.slots)
 
-    return Column(origin.upper(), 9, cell, right=True, drop_order=0 if origin == "file" else 1)
+
+def _latest_beat(summary: JobSummary, origin: str) -> Beat | None:
+    return next((beat for beat in reversed(summary.beats) if beat.origin == origin), None)
+
+
+def _unread_reasons(summary: JobSummary) -> list[str]:
+    """Say what could not be read for the job. Acknowledged or not, that may be where its beats are."""
+    return [_explanation(finding) for finding in summary.findings if finding.kind is State.UNKNOWN]
+
+
+def _explanation(finding: Finding) -> str:
+    return finding.evidence or finding.message
 
 
 def beat_columns(board: Board) -> list[Column[JobSummary]]:
-    def due(report: JobSummary, board: Board) -> Line:
-        overdue = report.beat_due is not None and report.beat_due < board.at
-        return styled(time_from_now(report.beat_due, board.at), "warn" if overdue else "muted")
-
-    def detail(report: JobSummary, _: Board) -> Line:
-        return styled(next(iter(_doubts(report)), report.beats[-1].detail if report.beats else ""), "muted")
-
+    """Return the columns of the list of heartbeats."""
     return [
-        Column("PULSE", 10, lambda report, board: heartbeat_status(report, board.at)[1]),
-        Column("JOB", job_name_width(board), lambda report, _: styled(report.job.name)),
-        *map(_source_column, SOURCES),
-        Column("DUE", 7, due, right=True),
-        Column("NOTE", 8, detail, grows=True, drop_order=2),
+        Column("PULSE", 10, lambda summary, board: heartbeat_status(summary, board.at).label),
+        Column("JOB", job_name_width(board), lambda summary, _: styled(summary.job.name)),
+        Column("FILE", 9, partial(_latest_beat_cell, "file"), right=True),
+        Column("PING", 9, partial(_latest_beat_cell, "ping"), right=True, drop_order=1),
+        Column("MONITOR", 9, partial(_latest_beat_cell, "monitor"), right=True, drop_order=1),
+        Column("DUE", 7, _due_cell, right=True),
+        Column("NOTE", 8, _note_cell, grows=True, drop_order=2),
     ]
 
 
-def beat_detail(report: JobSummary, board: Board, width: int) -> list[Line]:
-    zone = report.job.timezone
-    due = styled(
-        f"due {exact_time(report.beat_due, zone)}" if report.beat_due else "no beat is expected by any time", "muted"
-    )
-    lines = [heading_line(styled(report.job.name, "strong"), width, due)]
-    said = [each.evidence or each.message for each in report.findings if each.kind is State.SILENT and each.open]
-    for text in said + _doubts(report):
+def _latest_beat_cell(origin: str, summary: JobSummary, board: Board) -> Line:
+    beat = _latest_beat(summary, origin)
+    if beat is None:
+        return styled("-", "muted")
+    if beat.ok:
+        return styled(time_from_now(beat.at, board.at), "muted")
+    return styled(f"✗ {time_from_now(beat.at, board.at)}", "bad")
+
+
+def _due_cell(summary: JobSummary, board: Board) -> Line:
+    is_overdue = summary.beat_due is not None and summary.beat_due < board.at
+    return styled(time_from_now(summary.beat_due, board.at), "warn" if is_overdue else "muted")
+
+
+def _note_cell(summary: JobSummary, _: Board) -> Line:
+    reasons = _unread_reasons(summary)
+    if reasons:
+        return styled(reasons[0], "muted")
+    return styled(summary.beats[-1].detail if summary.beats else "", "muted")
+
+
+def beat_detail(summary: JobSummary, board: Board, width: int) -> list[Line]:
+    """Draw one job's heartbeat in full: when it is due, what is wrong, and its latest beats, newest first."""
+    zone = summary.job.timezone
+    due = f"due {exact_time(summary.beat_due, zone)}" if summary.beat_due else "no beat is expected by any time"
+    lines = [heading_line(styled(summary.job.name, "strong"), width, styled(due, "muted"))]
+    silences = [_explanation(finding) for finding in open_findings(summary) if finding.kind is State.SILENT]
+    for text in silences + _unread_reasons(summary):
         lines += wrap(styled(text), width)
-    for beat in report.beats[:-21:-1]:
-        when = pad(styled(exact_time(beat.at, zone)), 30) + pad(styled(time_from_now(beat.at, board.at), "muted"), 9)
-        lines.append(when + pad(styled(beat.origin, "muted"), 9) + styled(beat.detail, "muted" if beat.ok else "bad"))
+    lines += [_beat_line(beat, zone, board.at) for beat in reversed(summary.beats[-MOST_BEATS:])]
     return lines
+
+
+def _beat_line(beat: Beat, zone: str, now: float) -> Line:
+    line = pad(styled(exact_time(beat.at, zone)), 30)
+    line += pad(styled(time_from_now(beat.at, now), "muted"), 9)
+    line += pad(styled(beat.origin, "muted"), 9)
+    return line + styled(beat.detail, "muted" if beat.ok else "bad")

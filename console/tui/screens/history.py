@@ -7,11 +7,14 @@ from console.model.board import Board, JobSummary
 from console.model.records import Outcome, Run
 from console.model.states import OUTCOMES
 from console.text.words import exact_time, format_duration, pluralize, short_time
-from console.tui.screens.parts import fact_lines, outcome_label, run_duration
+from console.tui.screens.parts import Fact, fact_lines, is_calm, outcome_label, run_duration
 from console.tui.screens.table import Column
-from console.views.lines import BLANK, Line, join_parts, styled
+from console.views.lines import BLANK, Line, Span, join_parts, styled
 
 BARS = "▁▂▃▄▅▆"
+MOST_BARS = 40
+RUNS_SEARCHED = 200  # for runs that have a duration
+FIGURES_WIDTH = 34  # the room that is kept after the bars
 
 
 class HistoryItem(NamedTuple):
@@ -26,101 +29,142 @@ class HistoryItem(NamedTuple):
 
     @property
     def identity(self) -> Hashable:
-        return self.time, self.run and self.run.id
+        """What tells this item from the others, and stays the same across refreshes."""
+        return self.time, self.run.id if self.run else None
 
 
-def moment_of(run: Run, *, late: bool = False, reason: str = "") -> HistoryItem:
-    return HistoryItem(run.time, run.outcome, run.slot, run, late, run.reason or reason)
-
-
-def history_items(report: JobSummary, latest: int = 0) -> list[HistoryItem]:
-    """Oldest first: all of them, or only the latest few."""
-    slots, runs = report.slots[-latest:], report.runs[-latest:]
-    decided = {slot.run.time: slot for slot in slots if slot.run and (slot.late or slot.reason)}
-    found = [HistoryItem(s.scheduled, s.outcome, s.scheduled, reason=s.reason) for s in slots if s.run is None]
+def history_items(summary: JobSummary, latest: int = 0) -> list[HistoryItem]:
+    """Return a job's runs, open manifests and empty slots, oldest first. With `latest`, return only that many."""
+    newest = slice(-latest, None)  # with 0, that is all of them
+    slots, runs = summary.slots[newest], summary.runs[newest]
+    items = [
+        HistoryItem(slot.scheduled, slot.outcome, slot.scheduled, reason=slot.reason)
+        for slot in slots
+        if slot.run is None
+    ]
+    remarkable_slots = {slot.run.time: slot for slot in slots if slot.run and (slot.late or slot.reason)}
     for run in runs:
-        slot = decided.get(run.time)
-        found.append(moment_of(run, late=slot.late, reason=slot.reason) if slot else moment_of(run))
-    if report.manifests:
-        listed = {run.time for run in runs} | {run.id for run in runs if run.id}
-        found += [moment_of(run) for run in report.manifests if run.time not in listed and run.id not in listed]
-    found.sort(key=lambda moment: moment.time)
-    return found[-latest:]
+        slot = remarkable_slots.get(run.time)
+        if slot:
+            items.append(_run_item(run, late=slot.late, slot_reason=slot.reason))
+        else:
+            items.append(_run_item(run))
+    items += [_run_item(manifest) for manifest in _unlisted_manifests(summary.manifests, runs)]
+    items.sort(key=lambda item: item.time)
+    return items[newest]
 
 
-def note(moment: HistoryItem) -> Line:
-    run = moment.run
-    parts = [moment.reason]
-    if run:
-        parts += [
-            f"exit {run.exit_code}" if run.exit_code and f"exit {run.exit_code}" not in moment.reason else "",
-            f"in {run.stage}" if run.stage and OUTCOMES[run.outcome].tone != "calm" else "",
-            f'status "{run.word}"' if run.outcome is Outcome.UNKNOWN and run.word else "",
-            pluralize(run.items, "item") if run.items is not None else "",
-            run.entry or "",
-            run.trigger.replace("_", "-") if run.trigger and run.trigger != "schedule" else "",
-        ]
-    return join_parts(styled(part, "muted" if OUTCOMES[moment.outcome].tone == "calm" else "text") for part in parts)
+def _run_item(run: Run, *, late: bool = False, slot_reason: str = "") -> HistoryItem:
+    return HistoryItem(run.time, run.outcome, run.slot, run, late, run.reason or slot_reason)
+
+
+def _unlisted_manifests(manifests: Sequence[Run], runs: Sequence[Run]) -> list[Run]:
+    """Return the manifests that share neither a time nor an id with any of the runs."""
+    if not manifests:
+        return []
+    times = {run.time for run in runs}
+    ids = {run.id for run in runs if run.id}
+    return [manifest for manifest in manifests if manifest.time not in times and manifest.id not in ids]
 
 
 def history_columns(zone: str) -> list[Column[HistoryItem]]:
-    def when(time: float | None, board: Board) -> Line:
-        return styled("-" if time is None else short_time(time, zone, board.at), "muted")
+    """Return the columns of a job's history, with times in its zone."""
 
-    def duration(moment: HistoryItem, _: Board) -> Line:
-        seconds = run_duration(moment.run) if moment.run else None
-        return styled("-" if seconds is None else format_duration(seconds), "muted")
+    def time_cell(time: float | None, board: Board) -> Line:
+        text = "-" if time is None else short_time(time, zone, board.at)
+        return styled(text, "muted")
+
+    def started_cell(item: HistoryItem, board: Board) -> Line:
+        return time_cell(item.run.started if item.run else None, board)
 
     return [
-        Column("OUTCOME", 14, lambda moment, _: outcome_label(moment.outcome, late=moment.late)),
-        Column("SLOT", 16, lambda moment, board: when(moment.slot, board), right=True, drop_order=1, shrinks=True),
-        Column(
-            "STARTED",
-            16,
-            lambda moment, board: when(moment.run.started if moment.run else None, board),
-            right=True,
-            shrinks=True,
-        ),
-        Column("TOOK", 6, duration, right=True),
-        Column("NOTE", 16, lambda moment, _: note(moment), grows=True),
+        Column("OUTCOME", 14, lambda item, _: outcome_label(item.outcome, late=item.late)),
+        Column("SLOT", 16, lambda item, board: time_cell(item.slot, board), right=True, drop_order=1, shrinks=True),
+        Column("STARTED", 16, started_cell, right=True, shrinks=True),
+        Column("TOOK", 6, _duration_cell, right=True),
+        Column("NOTE", 16, lambda item, _: _note(item), grows=True),
     ]
 
 
-def item_facts(moment: HistoryItem, zone: str, width: int) -> list[Line]:
-    run = moment.run or Run(moment.outcome)
+def _duration_cell(item: HistoryItem, _: Board) -> Line:
+    seconds = run_duration(item.run) if item.run else None
+    if seconds is None:
+        return styled("-", "muted")
+    return styled(format_duration(seconds), "muted")
+
+
+def _note(item: HistoryItem) -> Line:
+    """Draw an item's reason, and whatever else is known of its run."""
+    parts = [item.reason]
+    if item.run:
+        parts += _run_details(item.run, item.reason)
+    ink = "muted" if is_calm(item.outcome) else "text"
+    return join_parts(styled(part, ink) for part in parts)
+
+
+def _run_details(run: Run, reason: str) -> list[str]:
+    """List what is worth noting about a run, leaving out an exit code that `reason` gives."""
+    details = []
+    if run.exit_code and f"exit {run.exit_code}" not in reason:
+        details.append(f"exit {run.exit_code}")
+    if run.stage and not is_calm(run.outcome):
+        details.append(f"in {run.stage}")
+    if run.outcome is Outcome.UNKNOWN and run.word:
+        details.append(f'status "{run.word}"')
+    if run.items is not None:
+        details.append(pluralize(run.items, "item"))
+    if run.entry:
+        details.append(run.entry)
+    if run.trigger and run.trigger != "schedule":
+        details.append(run.trigger.replace("_", "-"))
+    return details
+
+
+def item_facts(item: HistoryItem, zone: str, width: int) -> list[Line]:
+    """Draw one item's note, its slot, its start and what identifies its run."""
+    facts: list[Fact] = [("Note", _note(item))]
+    if item.slot:
+        facts.append(("Slot", exact_time(item.slot, zone)))
+    if item.run:
+        facts += [_start_fact(item.run, zone), ("Run", _run_identifiers(item.run))]
+    return fact_lines(facts, width)
+
+
+def _start_fact(run: Run, zone: str) -> Fact:
+    label = "Recorded" if run.lone else "Started"  # a record's only time may really be its end
+    if not run.started:
+        return label, None
+    text = exact_time(run.started, zone)
     seconds = run_duration(run)
-    started = run.started and exact_time(run.started, zone) + (
-        f", took {format_duration(seconds)}" if seconds is not None else ""
-    )
-    names = (run.id, run.key and f"key {run.key}", run.actor and f"by {run.actor}", run.pid and f"pid {run.pid}")
-    return fact_lines(
-        [
-            ("Note", note(moment)),
-            ("Slot", exact_time(moment.slot, zone) if moment.slot else None),
-            ("Recorded" if run.lone else "Started", started or None),
-            ("Run", join_parts(styled(name) for name in names if name)),
-        ],
-        width,
-    )
+    if seconds is not None:
+        text += f", took {format_duration(seconds)}"
+    return label, text
+
+
+def _run_identifiers(run: Run) -> Line:
+    labelled = (("", run.id), ("key ", run.key), ("by ", run.actor), ("pid ", run.pid))
+    return join_parts(styled(f"{label}{value}") for label, value in labelled if value)
 
 
 def duration_trend(runs: Sequence[Run], width: int) -> Line:
-    """The latest durations as bars from zero, oldest first, and then in figures."""
-    timed = [
-        (run, seconds) for run in runs[-200:] if (seconds := run_duration(run)) and run.outcome is not Outcome.SKIPPED
-    ]
-    timed = timed[-max(2, min(40, width - 34)) :]
-    if len(timed) < 2:
+    """Draw the latest runs' durations as bars from zero, oldest first, and then their median and longest."""
+    timed_runs = []
+    for run in runs[-RUNS_SEARCHED:]:
+        seconds = run_duration(run)
+        if seconds and run.outcome is not Outcome.SKIPPED:
+            timed_runs.append((run, seconds))
+    bar_count = max(2, min(MOST_BARS, width - FIGURES_WIDTH))
+    timed_runs = timed_runs[-bar_count:]
+    if len(timed_runs) < 2:
         return BLANK
-    lengths = [seconds for _, seconds in timed]
-    bars = tuple(
-        (
-            BARS[max(0, round(seconds / max(lengths) * (len(BARS) - 1)))],
-            "faint" if OUTCOMES[run.outcome].tone == "calm" else OUTCOMES[run.outcome].tone,
-        )
-        for run, seconds in timed
-    )
-    return bars + styled(
-        f"  median {format_duration(sorted(lengths)[len(lengths) // 2])}, longest {format_duration(max(lengths))}",
-        "muted",
-    )
+    durations = sorted(seconds for _, seconds in timed_runs)
+    median, longest = durations[len(durations) // 2], durations[-1]
+    bars = tuple(_bar(seconds / longest, run.outcome) for run, seconds in timed_runs)
+    return bars + styled(f"  median {format_duration(median)}, longest {format_duration(longest)}", "muted")
+
+
+def _bar(fraction: float, outcome: Outcome) -> Span:
+    """Return a bar that is this fraction of the tallest."""
+    height = max(0, round(fraction * (len(BARS) - 1)))
+    ink = "faint" if is_calm(outcome) else OUTCOMES[outcome].tone
+    return BARS[height], ink

@@ -1,4 +1,4 @@
-"""One job in full."""
+"""One job in full: its summary, its queue and its sources."""
 
 import shlex
 from collections.abc import Sequence
@@ -6,10 +6,13 @@ from collections.abc import Sequence
 from console.model.board import Board, JobDetail
 from console.model.plan import ProbeResult, Verification
 from console.model.records import Entry, Outcome, Phase, Run, SourceReport
+from console.model.verdict import Finding
 from console.text.words import dated_time, exact_time, format_duration, pluralize, short_time
 from console.tui.screens.advice import next_steps, telling_run
 from console.tui.screens.parts import (
+    Fact,
     fact_lines,
+    open_findings,
     outcome_label,
     path_line,
     result_label,
@@ -24,7 +27,9 @@ from console.tui.screens.table import Column
 from console.views.lines import BLANK, Line, join_parts, styled, wrap
 
 MOST_FINDINGS = 30
-PHASES = {
+MOST_MANIFESTS = 30
+# The mark and ink of each phase of a queue's entry. Those that most need a look come first.
+PHASE_MARKS = {
     Phase.RUNNING: ("▶", "busy"),
     Phase.FAILED: ("✗", "bad"),
     Phase.UNKNOWN: ("?", "warn"),
@@ -34,145 +39,188 @@ PHASES = {
 }
 
 
-def find_run(report: JobDetail, run_id: str | None) -> Run | None:
-    return next((run for run in reversed(report.runs) if run.id == run_id), None) if run_id else None
-
-
-def rerun_status(run: Run | None) -> Line:
-    if run is None:
-        return styled("… started; waiting for its first record", "busy")
-    seconds = run_duration(run)
-    after = f" after {format_duration(seconds)}" if seconds is not None and run.outcome is not Outcome.RUNNING else ""
-    return join_parts(
-        [result_label(run.outcome) + styled(after, "muted"), styled(run.reason), styled(run.id or "", "faint")]
-    )
-
-
-def probe_summary(verified: Verification) -> str:
-    found = [finds.done for finds in (verified.job, *(finds for _, finds in verified.steps)) if finds]
-    unknown = f"; {found.count(None)} could not tell" if None in found else ""
-    return f"{found.count(True)} of {pluralize(len(found), 'probe')} found the work done{unknown}."
-
-
-def _findings(report: JobDetail, width: int, *, are_open: bool) -> list[Line]:
-    findings = [finding for finding in report.findings if finding.open == are_open]
-    lines = [line for each in findings[:MOST_FINDINGS] for line in finding_lines(each, report.job.timezone, width)]
-    more = len(findings) - MOST_FINDINGS
-    return lines + [styled(f"and {more:,} more, listed in Recap", "muted")] * (more > 0)
-
-
-def _manifests(report: JobDetail, now: float, width: int) -> list[Line]:
-    lines: list[Line] = []
-    for run in report.manifests[-MOST_FINDINGS:]:
-        details = (
-            short_id(run.id or ""),
-            f"began {short_time(run.time, report.job.timezone, now)}",
-            run.stage and f"reached {run.stage}",
-            run.entry,
-            run.pid and f"pid {run.pid}",
-        )
-        lines += wrap(
-            join_parts(styled(part) for part in details if part), width, outcome_label(run.outcome) + styled("  ")
-        )
-        lines += [styled("  ") + path_line(run.location.path, width - 2)] if run.location else []
-    return lines
-
-
-def _facts(report: JobDetail, now: float, width: int) -> list[Line]:
-    job = report.job
-    command = shlex.join(job.command) if isinstance(job.command, tuple) else job.command
-    entry = job.scheduler
-    policy = f"{job.on_missed.replace('_', ' ')}; a start counts as late after {format_duration(job.allowance)}"
-    return fact_lines(
-        [
-            *timing_facts(report, now, width),
-            ("Scheduler", f"{entry.kind}, {entry.origin or entry.ref}" if entry else None),
-            ("Runs as", job.user + (", wrapped by runroll" if report.wrapped else "") if job.user_known else None),
-            ("Command", command),
-            ("If missed", policy if report.wrapped else None),
-        ],
-        width,
-    )
+def find_run(detail: JobDetail, run_id: str | None) -> Run | None:
+    """Return the job's latest run that has this id, if there is one."""
+    if not run_id:
+        return None
+    return next((run for run in reversed(detail.runs) if run.id == run_id), None)
 
 
 def summary_lines(
-    report: JobDetail,
+    detail: JobDetail,
     board: Board,
     output: Sequence[Line],
-    verified: Verification | None,
-    rerun: str | None,
+    verification: Verification | None,
+    rerun_id: str | None,
     width: int,
     *,
     readonly: bool,
 ) -> list[Line]:
-    """`rerun` is the id of a run that the operator started from here, whose progress then comes first."""
-    job = report.job
-    run = find_run(report, rerun) if rerun else telling_run(report)
-    probed: dict[str | None, ProbeResult] = {}
-    if verified:
-        probed = {name: finds for name, finds in ((None, verified.job), *verified.steps) if finds}
-    steps = step_table(job, run, probed, width)
-    note = f"probed for {dated_time(verified.slot, job.timezone)}" if verified and probed else ""
-    problems = _findings(report, width, are_open=True) + next_steps(report, width, readonly=readonly, opened=True)
-    progress = section("Steps" if job.steps else "Repeating it", steps, width, note)
+    """Draw the Summary tab: what is wrong, how far the run got, and then the job's facts and earlier findings.
+
+    `rerun_id` names a run that the operator started from here, whose progress then comes first.
+    """
+    run = find_run(detail, rerun_id) if rerun_id else telling_run(detail)
+    trouble = _findings_lines(open_findings(detail), detail.job.timezone, width)
+    trouble += next_steps(detail, width, readonly=readonly, opened=True)
+    progress = _steps_section(detail, run, verification, width)
     progress += section("Output", output_block(output, len(output), width), width)
-    if rerun:
-        lines = (
-            wrap(styled("Rerun  ", "strong") + rerun_status(run), width) + progress + section("Open", problems, width)
-        )
+    if rerun_id:
+        lines = wrap(styled("Rerun  ", "strong") + _rerun_status(run), width)
+        lines += progress + section("Open", trouble, width)
+    elif trouble:
+        lines = trouble + progress
     else:
-        lines = (problems or wrap(styled(report.reason), width)) + progress
-    lines += section("Open manifests", _manifests(report, board.at, width), width)
-    lines += section("Facts", _facts(report, board.at, width), width)
-    return lines + section("Earlier", _findings(report, width, are_open=False), width)
+        lines = wrap(styled(detail.reason), width) + progress
+    closed_findings = [finding for finding in detail.findings if not finding.open]
+    lines += section("Open manifests", _manifest_lines(detail, board.at, width), width)
+    lines += section("Facts", fact_lines(_job_facts(detail, board.at, width), width), width)
+    lines += section("Earlier", _findings_lines(closed_findings, detail.job.timezone, width), width)
+    return lines
+
+
+def _rerun_status(run: Run | None) -> Line:
+    if run is None:
+        return styled("… started; waiting for its first record", "busy")
+    result = result_label(run.outcome)
+    seconds = run_duration(run)
+    if seconds is not None and run.outcome is not Outcome.RUNNING:
+        result += styled(f" after {format_duration(seconds)}", "muted")
+    return join_parts([result, styled(run.reason), styled(run.id or "", "faint")])
+
+
+def _findings_lines(findings: Sequence[Finding], zone: str, width: int) -> list[Line]:
+    """Draw the first findings in full, and count the rest."""
+    lines = []
+    for finding in findings[:MOST_FINDINGS]:
+        lines += finding_lines(finding, zone, width)
+    if len(findings) > MOST_FINDINGS:
+        lines.append(styled(f"and {len(findings) - MOST_FINDINGS:,} more, listed in Recap", "muted"))
+    return lines
+
+
+def _steps_section(detail: JobDetail, run: Run | None, verification: Verification | None, width: int) -> list[Line]:
+    job = detail.job
+    probe_results = _probe_results(verification) if verification else {}
+    note = ""
+    if verification and probe_results:
+        note = f"probed for {dated_time(verification.slot, job.timezone)}"
+    title = "Steps" if job.steps else "Repeating it"
+    return section(title, step_table(job, run, probe_results, width), width, note)
+
+
+def _probe_results(verification: Verification) -> dict[str | None, ProbeResult]:
+    """Return what each probe found, by its step. The job's own is under None."""
+    results = ((None, verification.job), *verification.steps)
+    return {step: result for step, result in results if result}
+
+
+def probe_summary(verification: Verification) -> str:
+    """Say in a sentence how many of a job's probes found the work done."""
+    answers = [result.done for result in _probe_results(verification).values()]
+    text = f"{answers.count(True)} of {pluralize(len(answers), 'probe')} found the work done"
+    if None in answers:
+        text += f"; {answers.count(None)} could not tell"
+    return text + "."
+
+
+def _manifest_lines(detail: JobDetail, now: float, width: int) -> list[Line]:
+    """Draw the latest open manifests, each with its file below."""
+    lines = []
+    for run in detail.manifests[-MOST_MANIFESTS:]:
+        parts = [short_id(run.id or ""), f"began {short_time(run.time, detail.job.timezone, now)}"]
+        if run.stage:
+            parts.append(f"reached {run.stage}")
+        if run.entry:
+            parts.append(run.entry)
+        if run.pid:
+            parts.append(f"pid {run.pid}")
+        lines += wrap(join_parts(map(styled, parts)), width, outcome_label(run.outcome) + styled("  "))
+        if run.location:
+            lines.append(styled("  ") + path_line(run.location.path, width - 2))
+    return lines
+
+
+def _job_facts(detail: JobDetail, now: float, width: int) -> list[Fact]:
+    """Return a job's times, and how it is started."""
+    job = detail.job
+    facts = timing_facts(detail, now, width)
+    if job.scheduler:
+        facts.append(("Scheduler", f"{job.scheduler.kind}, {job.scheduler.origin or job.scheduler.ref}"))
+    if job.user_known:
+        facts.append(("Runs as", f"{job.user}, wrapped by runroll" if detail.wrapped else job.user))
+    command = shlex.join(job.command) if isinstance(job.command, tuple) else job.command
+    facts.append(("Command", command))
+    if detail.wrapped:
+        policy = job.on_missed.replace("_", " ")
+        facts.append(("If missed", f"{policy}; a start counts as late after {format_duration(job.allowance)}"))
+    return facts
 
 
 def sort_entries(entries: Sequence[Entry]) -> list[Entry]:
-    """What needs a look comes first; otherwise the queue's own order."""
-    rank = {phase: place for place, phase in enumerate(PHASES)}
-    return sorted(entries, key=lambda entry: rank[entry.phase])
+    """Put the entries that need a look first, and otherwise keep the queue's own order."""
+    ranks = {phase: rank for rank, phase in enumerate(PHASE_MARKS)}
+    return sorted(entries, key=lambda entry: ranks[entry.phase])
 
 
 def entry_columns(*, abandoned: bool) -> list[Column[Entry]]:
-    """`abandoned`: no live run owns the entries that are in processing."""
+    """Return the columns of a queue. `abandoned` means that no live run owns the entries that are in processing."""
 
-    def status(entry: Entry, _: Board) -> Line:
-        mark, ink = ("■", "bad") if abandoned and entry.phase is Phase.RUNNING else PHASES[entry.phase]
+    def status_cell(entry: Entry, _: Board) -> Line:
+        if abandoned and entry.phase is Phase.RUNNING:
+            return styled(f"■ {entry.status}", "bad")
+        mark, ink = PHASE_MARKS[entry.phase]
         return styled(f"{mark} {entry.status}", ink)
 
     return [
-        Column("STATUS", 16, status),
+        Column("STATUS", 16, status_cell),
         Column("ENTRY", 16, lambda entry, _: styled(entry.id), grows=True),
         Column("CLAIMED", 8, lambda entry, board: styled(time_from_now(entry.since, board.at), "muted"), right=True),
     ]
 
 
 def entry_facts(entry: Entry, zone: str, width: int) -> list[Line]:
-    owner = join_parts(styled(part) for part in (entry.pid and f"pid {entry.pid}", entry.host) if part)
-    claimed = exact_time(entry.since, zone) if entry.since else None
-    return fact_lines([("Claimed", claimed), ("By", owner), ("In", entry.location.path)], width)
+    """Draw when a queue's entry was claimed and by whom, and which file holds it."""
+    facts: list[Fact] = []
+    if entry.since:
+        facts.append(("Claimed", exact_time(entry.since, zone)))
+    process = f"pid {entry.pid}" if entry.pid else ""
+    facts.append(("By", join_parts([styled(process), styled(entry.host or "")])))
+    facts.append(("In", entry.location.path))
+    return fact_lines(facts, width)
 
 
-def _source(source: SourceReport, zone: str, width: int) -> list[Line]:
-    held = ", ".join(part for part in (source.format, pluralize(source.records, "record")) if part)
-    taken = join_parts((styled(f"{ours}=", "muted") + styled(theirs) for ours, theirs in source.inferred), "  ")
-    pairs: list[tuple[str, Line | str | None]] = [
-        ("Path", source.path),
-        ("Holds", held if source.readable else styled("? can't be read", "warn")),
-        ("As of", styled(f"{exact_time(source.as_of, zone)}; it is busy", "warn") if source.as_of else None),
-        ("Inferred", taken),
-        *(("Problem", styled(problem, "warn")) for problem in source.problems),
-    ]
-    return section("runroll's ledger" if source.role == "own" else source.role.title(), fact_lines(pairs, width), width)
+def source_lines(detail: JobDetail, width: int) -> list[Line]:
+    """Draw the Sources tab: each file that is read for the job, and what else is watched."""
+    job = detail.job
+    lines = []
+    for source in detail.sources:
+        title = "runroll's ledger" if source.role == "own" else source.role.title()
+        lines += section(title, fact_lines(_source_facts(source, job.timezone), width), width)
+    watched: list[Fact] = [("Logs", path) for path in job.logs]
+    if job.lock:
+        watched.append(("Lock", f"{job.lock.path} ({job.lock.kind})"))
+    watched.append(("Process", job.process))
+    lines += section("Also watched", fact_lines(watched, width), width)
+    if not lines:
+        return [BLANK, *wrap(styled("No files are named for this job, and it has no history yet.", "muted"), width)]
+    return lines[1:]  # the first section needs no blank line above it
 
 
-def source_lines(report: JobDetail, width: int) -> list[Line]:
-    job = report.job
-    lines = [line for source in report.sources for line in _source(source, job.timezone, width)]
-    lock = f"{job.lock.path} ({job.lock.kind})" if job.lock else None
-    others = [*(("Logs", path) for path in job.logs), ("Lock", lock), ("Process", job.process)]
-    lines += section("Also watched", fact_lines(others, width), width)
-    return lines[1:] or [
-        BLANK,
-        *wrap(styled("No files are named for this job, and it has no history yet.", "muted"), width),
-    ]
+def _source_facts(source: SourceReport, zone: str) -> list[Fact]:
+    facts: list[Fact] = [("Path", source.path), ("Holds", _source_contents(source))]
+    if source.as_of:
+        facts.append(("As of", styled(f"{exact_time(source.as_of, zone)}; it is busy", "warn")))
+    inferred = [styled(f"{name}=", "muted") + styled(value) for name, value in source.inferred]
+    facts.append(("Inferred", join_parts(inferred, "  ")))
+    facts += [("Problem", styled(problem, "warn")) for problem in source.problems]
+    return facts
+
+
+def _source_contents(source: SourceReport) -> Line:
+    if not source.readable:
+        return styled("? can't be read", "warn")
+    records = pluralize(source.records, "record")
+    if source.format:
+        return styled(f"{source.format}, {records}")
+    return styled(records)

@@ -8,64 +8,72 @@ from console.tui.screens.table import Column
 from console.views.board import job_cells, schedule_in_words
 from console.views.lines import BLANK, Line, styled
 
-RECENT = 8
-
-
-def _ink(report: JobSummary) -> str:
-    return "muted" if STATES[report.state].tone == "calm" else "text"
-
-
-def job_name(report: JobSummary, board: Board) -> Line:
-    return styled(report.job.name, "strong" if report.attention else _ink(report))
-
-
-def _why(report: JobSummary, board: Board) -> Line:
-    line = BLANK
-    if report.as_of:
-        line += styled(f"as of {short_time(report.as_of, board.timezone, board.at)}: ", "warn")
-    if report.muted_until and report.muted_until > board.at and not report.reason.startswith("muted"):
-        line += styled("muted: ", "accent")
-    return line + styled(report.reason, _ink(report))
-
-
-def _recent(report: JobSummary, board: Board) -> Line:
-    return tuple((OUTCOMES[outcome].mark, OUTCOMES[outcome].tone) for outcome in report.recent[-RECENT:])
-
-
-def _beat(report: JobSummary, board: Board) -> Line:
-    silent = any(finding.kind is State.SILENT for finding in open_findings(report))
-    return styled(without_seconds(job_cells(report, board.at).beat), "bad" if silent else "muted")
+MOST_RECENT = 8
 
 
 def job_columns(board: Board, *, roomy: bool) -> list[Column[JobSummary]]:
-    state_width = 2 + max([5, *(len(report.state) for report in board.jobs)])
+    """Return the columns of the list of jobs. With `roomy`, they are further apart, and the reason gets more room."""
+    longest_state = max([len("STATE"), *(len(summary.state) for summary in board.jobs)])
+    why_width, gap = (40, 2) if roomy else (24, 1)
     columns: list[Column[JobSummary]] = [
-        Column("STATE", state_width, lambda report, _: state_label(report.state)),
-        Column("JOB", job_name_width(board), job_name),
-        Column("WHY", 40 if roomy else 24, _why, grows=True),
-        Column(
-            "LAST",
-            7,
-            lambda report, b: styled(without_seconds(job_cells(report, b.at).last), "muted"),
-            right=True,
-            drop_order=1,
-        ),
-        Column(
-            "NEXT",
-            7,
-            lambda report, b: styled(without_seconds(job_cells(report, b.at).next), "muted"),
-            right=True,
-            drop_order=2,
-        ),
-        Column("BEAT", 7, _beat, right=True, drop_order=4),
-        Column("RECENT", RECENT, _recent, right=True, drop_order=3),
-        Column("SCHEDULE", 30, lambda report, _: styled(schedule_in_words(report.job), "muted"), drop_order=5),
+        Column("STATE", 2 + longest_state, lambda summary, _: state_label(summary.state)),
+        Column("JOB", job_name_width(board), _name_cell),
+        Column("WHY", why_width, _why_cell, grows=True),
+        Column("LAST", 7, _last_run_cell, right=True, drop_order=1),
+        Column("NEXT", 7, _next_slot_cell, right=True, drop_order=2),
     ]
-    beats = any(report.last_heartbeat for report in board.jobs)
-    return [column._replace(gap=2 if roomy else 1) for column in columns if beats or column.title != "BEAT"]
+    if any(summary.last_heartbeat for summary in board.jobs):
+        columns.append(Column("BEAT", 7, _beat_cell, right=True, drop_order=4))
+    columns.append(Column("RECENT", MOST_RECENT, _recent_cell, right=True, drop_order=3))
+    columns.append(Column("SCHEDULE", 30, _schedule_cell, drop_order=5))
+    return [column._replace(gap=gap) for column in columns]
 
 
-def searchable_text(report: JobSummary) -> str:
-    """What a filter looks in."""
-    kinds = " ".join(finding.kind for finding in open_findings(report))
-    return f"{report.job.name} {report.state} {kinds} {report.reason} {'attention' * report.attention}"
+def _text_ink(summary: JobSummary) -> str:
+    """Return the ink for a job's words, which are muted if its state is calm."""
+    return "muted" if STATES[summary.state].tone == "calm" else "text"
+
+
+def _name_cell(summary: JobSummary, _: Board) -> Line:
+    return styled(summary.job.name, "strong" if summary.attention else _text_ink(summary))
+
+
+def _why_cell(summary: JobSummary, board: Board) -> Line:
+    """Draw the reason for a job's state, first saying if its data is old or it is muted."""
+    line = BLANK
+    if summary.as_of:
+        line += styled(f"as of {short_time(summary.as_of, board.timezone, board.at)}: ", "warn")
+    is_muted = summary.muted_until is not None and summary.muted_until > board.at
+    if is_muted and not summary.reason.startswith("muted"):
+        line += styled("muted: ", "accent")
+    return line + styled(summary.reason, _text_ink(summary))
+
+
+def _last_run_cell(summary: JobSummary, board: Board) -> Line:
+    return styled(without_seconds(job_cells(summary, board.at).last), "muted")
+
+
+def _next_slot_cell(summary: JobSummary, board: Board) -> Line:
+    return styled(without_seconds(job_cells(summary, board.at).next), "muted")
+
+
+def _beat_cell(summary: JobSummary, board: Board) -> Line:
+    is_silent = any(finding.kind is State.SILENT for finding in open_findings(summary))
+    return styled(without_seconds(job_cells(summary, board.at).beat), "bad" if is_silent else "muted")
+
+
+def _recent_cell(summary: JobSummary, _: Board) -> Line:
+    return tuple((OUTCOMES[outcome].mark, OUTCOMES[outcome].tone) for outcome in summary.recent[-MOST_RECENT:])
+
+
+def _schedule_cell(summary: JobSummary, _: Board) -> Line:
+    return styled(schedule_in_words(summary.job), "muted")
+
+
+def searchable_text(summary: JobSummary) -> str:
+    """Return the text that a filter on the list of jobs is matched against."""
+    kinds = " ".join(finding.kind for finding in open_findings(summary))
+    text = f"{summary.job.name} {summary.state} {kinds} {summary.reason} "
+    if summary.attention:
+        text += "attention"
+    return text

@@ -7,13 +7,24 @@ from console.logs.display import plain_line
 from console.logs.search import ErrorQuery
 from console.views.lines import Line, styled
 
-DATED = re.compile(r"\d{4}-\d\d-\d\d[ T](?=\d\d:\d\d)")
+LEADING_DATE = re.compile(r"\d{4}-\d\d-\d\d[ T](?=\d\d:\d\d)")
 
 
-def output_lines(raw: Sequence[str]) -> list[Line]:
-    """Errors stand out. A date that every stamped line shares is left off, to make room for the words."""
-    lines = [plain_line(line).expandtabs(4) for line in raw]
-    dates = {found[0] for found in map(DATED.match, lines) if found}
-    shared = dates.pop() if len(dates) == 1 else ""
+def output_lines(raw_lines: Sequence[str]) -> list[Line]:
+    """Style a log's lines so that errors stand out. A date that they all share is left off, to make room."""
+    lines = [plain_line(line).expandtabs(4) for line in raw_lines]
+    date = _shared_date(lines)
     errors = ErrorQuery()
-    return [styled(line.removeprefix(shared), "bad" if errors.matches(line.encode()) else "muted") for line in lines]
+    styled_lines = []
+    for line in lines:
+        ink = "bad" if errors.matches(line.encode()) else "muted"
+        styled_lines.append(styled(line.removeprefix(date), ink))
+    return styled_lines
+
+
+def _shared_date(lines: Sequence[str]) -> str:
+    """Return the date with which every stamped line starts, or nothing if they have several."""
+    dates = {match[0] for match in map(LEADING_DATE.match, lines) if match}
+    if len(dates) != 1:
+        return ""
+    return dates.pop()

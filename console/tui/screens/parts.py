@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import Literal
 
 from rich.cells import cell_len
 
@@ -15,105 +16,43 @@ from console.views.board import cache_per_board
 from console.views.lines import BLANK, Line, heading_line, pad, styled, wrap
 
 LABEL_WIDTH = 10
-LONGEST_NAME = 28
+NARROWEST_NAME = 3
+WIDEST_NAME = 28
+
+Fact = tuple[str, Line | str | None]  # a label and its value
+FindingStatus = Literal["open", "acked", "recovered", "noted"]
 
 
-def without_seconds(when: str) -> str:
-    """A relative time without its seconds, which would have the screen repainted for ever."""
-    return re.sub(r"\b\d+s\b", "<1m", when)
+def without_seconds(relative: str) -> str:
+    """Turn the seconds in a relative time into `<1m`, so that the screen need not be repainted every second."""
+    return re.sub(r"\b\d+s\b", "<1m", relative)
 
 
 def time_from_now(time: float | None, now: float) -> str:
-    return "-" if time is None else without_seconds(relative_time(time, now))
+    """Format a time as `5m ago` or `in 2h`, to the minute, or as `-` if there is none."""
+    if time is None:
+        return "-"
+    return without_seconds(relative_time(time, now))
 
 
 def outcome_words(outcome: Outcome) -> str:
+    """Spell an outcome for people: `timed out`."""
     return outcome.replace("_", " ")
 
 
+def is_calm(outcome: Outcome) -> bool:
+    """Return whether an outcome is drawn without colour."""
+    return OUTCOMES[outcome].tone == "calm"
+
+
 def state_label(state: State) -> Line:
+    """Draw a state as its mark and word, in its colour."""
     return styled(f"{STATES[state].mark} {state}", STATES[state].tone)
 
 
 def state_chip(state: State) -> Line:
+    """Draw a state as its mark and word, on a tinted background."""
     return styled(f" {STATES[state].mark} {state} ", f"chip {STATES[state].tone}")
-
-
-def selected_label(label: str, ink: str = "accent") -> Line:
-    """The tab or button that is selected."""
-    return (("[", f"edge {ink}"), (label, f"chip {ink}"), ("]", f"edge {ink}"))
-
-
-def outcome_label(outcome: Outcome, *, late: bool = False) -> Line:
-    if late and OUTCOMES[outcome].tone == "calm":
-        return styled(f"{STATES[State.LATE].mark} {outcome_words(outcome)}, late", "warn")
-    return styled(f"{OUTCOMES[outcome].mark} {outcome_words(outcome)}", OUTCOMES[outcome].tone)
-
-
-def result_label(outcome: Outcome) -> Line:
-    """For the one run or step that is being watched, where a success is news."""
-    return styled(f"✓ {outcome_words(outcome)}", "good") if outcome in SUCCESSES else outcome_label(outcome)
-
-
-def finding_label(finding: Finding) -> Line:
-    quiet = finding.acked or not (finding.open or STATES[finding.kind].tone == "warn")
-    return styled(f"{STATES[finding.kind].mark} {finding.kind}", "muted" if quiet else STATES[finding.kind].tone)
-
-
-def open_findings(report: JobSummary) -> list[Finding]:
-    return [finding for finding in report.findings if finding.open]
-
-
-def finding_status(finding: Finding) -> str:
-    if finding.open or finding.acked:
-        return "open" if finding.open else "acked"
-    return "recovered" if finding.recovered else "noted"
-
-
-@cache_per_board
-def count_recovered(board: Board) -> int:
-    return sum(finding_status(finding) == "recovered" for report in board.jobs for finding in report.findings)
-
-
-def run_duration(run: Run) -> float | None:
-    if run.outcome is Outcome.CRASHED:
-        return None  # any end that it has is the time of its reset
-    if run.duration is not None:
-        return run.duration
-    return run.ended - run.started if run.started and run.ended and not run.lone else None
-
-
-def short_id(name: str) -> str:
-    """A UUID's first part, which is enough to tell it by."""
-    return name[:8] if re.fullmatch(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", name) else name
-
-
-def path_line(path: str, width: int) -> Line:
-    """On one line. The end of a path says more than its beginning."""
-    path = sanitize(path)
-    return styled(path if len(path) <= width else "…" + path[len(path) - width + 1 :], "faint")
-
-
-@cache_per_board
-def job_name_width(board: Board) -> int:
-    return min(LONGEST_NAME, max([3, *(cell_len(report.job.name) for report in board.jobs)]))
-
-
-def fact_lines(pairs: Iterable[tuple[str, Line | str | None]], width: int) -> list[Line]:
-    """A label and a value to a line, leaving out those with no value."""
-    lines: list[Line] = []
-    for label, value in pairs:
-        if value:
-            lines += wrap(
-                styled(value) if isinstance(value, str) else value, width, pad(styled(label, "faint"), LABEL_WIDTH)
-            )
-    return lines
-
-
-def section(title: str, lines: list[Line], width: int, note: str = "") -> list[Line]:
-    if not lines:
-        return []
-    return [BLANK, heading_line(styled(title, "bold muted"), width, styled(note, "faint") if note else BLANK), *lines]
 
 
 def state_glossary(width: int) -> list[Line]:
@@ -122,3 +61,103 @@ def state_glossary(width: int) -> list[Line]:
     for state, row in STATES.items():
         lines += wrap(styled(row.meaning), width, pad(state_label(state), 15))
     return lines
+
+
+def selected_label(label: str, ink: str = "accent") -> Line:
+    """Draw the tab or button that is selected."""
+    return (("[", f"edge {ink}"), (label, f"chip {ink}"), ("]", f"edge {ink}"))
+
+
+def outcome_label(outcome: Outcome, *, late: bool = False) -> Line:
+    """Draw an outcome as its mark and word. Lateness is shown only if nothing worse happened."""
+    if late and is_calm(outcome):
+        return styled(f"{STATES[State.LATE].mark} {outcome_words(outcome)}, late", "warn")
+    return styled(f"{OUTCOMES[outcome].mark} {outcome_words(outcome)}", OUTCOMES[outcome].tone)
+
+
+def result_label(outcome: Outcome) -> Line:
+    """Draw the outcome of the one run that is being watched, where a success is news and so is green."""
+    if outcome in SUCCESSES:
+        return styled(f"✓ {outcome_words(outcome)}", "good")
+    return outcome_label(outcome)
+
+
+def finding_label(finding: Finding) -> Line:
+    """Draw a finding's kind. It is muted once it is acknowledged, or closed and more than a warning."""
+    row = STATES[finding.kind]
+    keeps_colour = (finding.open or row.tone == "warn") and not finding.acked
+    return styled(f"{row.mark} {finding.kind}", row.tone if keeps_colour else "muted")
+
+
+def open_findings(summary: JobSummary) -> list[Finding]:
+    """Return a job's open findings, worst first."""
+    return [finding for finding in summary.findings if finding.open]
+
+
+def finding_status(finding: Finding) -> FindingStatus:
+    """Say where a finding stands. One that is closed with no recovery, such as a late slot, is only "noted"."""
+    if finding.open:
+        return "open"
+    if finding.acked:
+        return "acked"
+    if finding.recovered:
+        return "recovered"
+    return "noted"
+
+
+@cache_per_board
+def count_recovered(board: Board) -> int:
+    """Count the findings on the board that have recovered."""
+    return sum(finding.recovered for summary in board.jobs for finding in summary.findings)
+
+
+def run_duration(run: Run) -> float | None:
+    """Return how long a run took, or None if that is not known."""
+    if run.outcome is Outcome.CRASHED:
+        return None  # any end that it has is the time of its reset
+    if run.duration is not None:
+        return run.duration
+    if run.started and run.ended and not run.lone:
+        return run.ended - run.started
+    return None
+
+
+def short_id(name: str) -> str:
+    """Cut a UUID to its first part, which is enough to tell it by. Any other id is left whole."""
+    if re.fullmatch(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", name):
+        return name[:8]
+    return name
+
+
+def path_line(path: str, width: int) -> Line:
+    """Fit a path on one line by cutting its start, which says less than its end."""
+    path = sanitize(path)
+    if len(path) > width:
+        path = "…" + path[len(path) - width + 1 :]
+    return styled(path, "faint")
+
+
+@cache_per_board
+def job_name_width(board: Board) -> int:
+    """Return the width for a column of the board's job names."""
+    widths = [cell_len(summary.job.name) for summary in board.jobs]
+    return min(WIDEST_NAME, max([NARROWEST_NAME, *widths]))
+
+
+def fact_lines(facts: Iterable[Fact], width: int) -> list[Line]:
+    """Draw each fact as a label and a value, leaving out those with no value."""
+    lines: list[Line] = []
+    for label, value in facts:
+        if not value:
+            continue
+        line = styled(value) if isinstance(value, str) else value
+        lines += wrap(line, width, pad(styled(label, "faint"), LABEL_WIDTH))
+    return lines
+
+
+def section(title: str, lines: list[Line], width: int, note: str = "") -> list[Line]:
+    """Put a blank line and a heading above some lines. Return nothing if there are none."""
+    if not lines:
+        return []
+    note_line = styled(note, "faint") if note else BLANK
+    return [BLANK, heading_line(styled(title, "bold muted"), width, note_line), *lines]

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 
 from console.model.board import Board, JobProfile, JobSummary
-from console.model.records import Run
 from console.model.states import State
 from console.model.verdict import Finding
 from console.text.words import exact_time, format_duration, short_time
@@ -12,6 +11,7 @@ from console.tui.screens.advice import next_steps, telling_run
 from console.tui.screens.history import HistoryItem, duration_trend, history_columns, history_items, item_facts
 from console.tui.screens.parts import (
     LABEL_WIDTH,
+    Fact,
     fact_lines,
     finding_label,
     finding_status,
@@ -22,133 +22,196 @@ from console.tui.screens.parts import (
     time_from_now,
 )
 from console.tui.screens.steps import step_strip
-from console.views.board import schedule_in_words
+from console.views.board import is_evidence_redundant, schedule_in_words
 from console.views.lines import BLANK, Line, first_lines, fit, heading_line, join_parts, styled, wrap
 
-
-def job_title(report: JobSummary, now: float) -> Line:
-    findings = open_findings(report)
-    since = styled(f"since {short_time(findings[0].at, report.job.timezone, now)}", "muted") if findings else BLANK
-    entries = report.claimed
-    holding = styled(f"{entries[0]} in processing" if len(entries) == 1 else f"{len(entries)} in processing", "muted")
-    head = (*styled(report.job.name, "strong"), *styled(" "), *state_chip(report.state))
-    return join_parts([head, join_parts([since, holding if entries else BLANK])], " ")
+MOST_ITEM_OUTPUT = 12  # lines
 
 
-def _evidence(finding: Finding) -> str:
-    repeats = finding.evidence.lower().rstrip(".") in finding.message.lower()
-    return "" if repeats else f"{finding.evidence} "
-
-
-def _why(report: JobSummary, width: int) -> list[Line]:
-    findings = open_findings(report)
-    if not findings:
-        return wrap(styled(report.reason), width)
-    return wrap(styled(findings[0].message.rstrip(".") + ". ", "strong") + styled(_evidence(findings[0])), width)
-
-
-def _also(report: JobSummary) -> list[Line]:
-    return [(*finding_label(each), (f" {each.message}", "muted")) for each in open_findings(report)[1:]]
-
-
-def output_block(output: Sequence[Line], count: int, width: int) -> list[Line]:
-    return [fit(styled("│ ", "rule") + line, width) for line in output[-count:]] if count > 0 else []
-
-
-def timing_facts(report: JobSummary, now: float, width: int) -> list[tuple[str, Line | str | None]]:
-    job = report.job
-
-    def at(time: float | None) -> Line:
-        return ((exact_time(time, job.timezone), "text"), (f"  {time_from_now(time, now)}", "muted")) if time else BLANK
-
-    return [
-        ("Schedule", schedule_in_words(job)),
-        ("Last run", at(report.last_run.time if report.last_run else None) or "none on record"),
-        ("Next", at(report.next_slot)),
-        ("Beat", at(report.last_heartbeat)),
-        ("Took", duration_trend(report.runs, width - LABEL_WIDTH)),
-        ("Timeout", format_duration(job.timeout) if job.timeout else None),
-        ("Muted to", at(report.muted_until) if report.muted_until and report.muted_until > now else None),
-    ]
-
-
-def _whose(run: Run | None, report: JobSummary, now: float) -> str:
-    return f"run of {short_time(run.time, report.job.timezone, now)}" if run else ""
+def job_title(summary: JobSummary, now: float) -> Line:
+    """Draw a job's name and state, since when it has been in trouble, and what its queue has in processing."""
+    notes = []
+    findings = open_findings(summary)
+    if findings:
+        notes.append(f"since {short_time(findings[0].at, summary.job.timezone, now)}")
+    if len(summary.claimed) == 1:
+        notes.append(f"{summary.claimed[0]} in processing")
+    elif summary.claimed:
+        notes.append(f"{len(summary.claimed)} in processing")
+    name_and_state = styled(summary.job.name, "strong") + styled(" ") + state_chip(summary.state)
+    return join_parts([name_and_state, join_parts(styled(note, "muted") for note in notes)], " ")
 
 
 def preview(
-    report: JobSummary, board: Board, output: Sequence[Line], width: int, height: int, *, readonly: bool
+    summary: JobSummary, board: Board, output: Sequence[Line], width: int, height: int, *, readonly: bool
 ) -> list[Line]:
-    """Room goes first to the reason and the next step, then to the output, then to plain facts."""
-    run = telling_run(report)
-    advice = next_steps(report, width, readonly=readonly)[:2]
-    room = height - 1 - len(advice)
-    beat = styled(f"beat {time_from_now(report.last_heartbeat, board.at)}", "muted") if report.last_heartbeat else BLANK
-    findings = open_findings(report)
+    """Draw a job in the few lines under the list.
+
+    Room goes first to the reason and the next step, then to the output, then to plain facts.
+    """
+    findings = open_findings(summary)
+    run = telling_run(summary)
     if findings and findings[0].kind is State.MISSED:
-        run, output = None, ()  # the run before it explains nothing
-    lines = first_lines(_why(report, width), max(2, room - (4 if output else 1)), width)
-    lines += [strip] if (strip := step_strip(report.job, run)) else []
-    lines += _also(report)[: max(0, room - len(lines) - min(3, len(output)))]
-    known = fact_lines(timing_facts(report, board.at, width), width)
-    if findings or report.state is State.RUNNING:
-        lines = (lines + output_block(output, room - len(lines), width))[:room] + advice
-        lines += [BLANK, *known] if height - len(lines) > 3 else []
-    else:
-        lines += known[: max(0, room - len(lines) - min(2, len(output)))]
+        run, output = None, ()  # the run before a miss explains nothing
+    advice = next_steps(summary, width, readonly=readonly)[:2]
+    room = height - 1 - len(advice)
+    lines = _preview_explanation(summary, step_strip(summary.job, run), len(output), width, room)
+    facts = fact_lines(timing_facts(summary, board.at, width), width)
+    if findings or summary.state is State.RUNNING:
         lines += output_block(output, room - len(lines), width)
-    return [heading_line(job_title(report, board.at), width, beat), *lines][:height]
+        lines = lines[:room] + advice
+        if height - len(lines) > 3:
+            lines += [BLANK, *facts]
+    else:
+        room_for_facts = room - len(lines) - min(2, len(output))
+        lines += facts[: max(0, room_for_facts)]
+        lines += output_block(output, room - len(lines), width)
+    heading = heading_line(job_title(summary, board.at), width, _last_beat_note(summary, board.at))
+    return [heading, *lines][:height]
+
+
+def _preview_explanation(summary: JobSummary, strip: Line, output_length: int, width: int, room: int) -> list[Line]:
+    """Draw the reason, the strip of steps and any other open findings, leaving some of the room for the output."""
+    kept_back = 4 if output_length else 1
+    lines = first_lines(_reason_lines(summary, width), max(2, room - kept_back), width)
+    if strip:
+        lines.append(strip)
+    room_for_others = room - len(lines) - min(3, output_length)
+    return lines + _other_open_findings(summary)[: max(0, room_for_others)]
+
+
+def _last_beat_note(summary: JobSummary, now: float) -> Line:
+    if not summary.last_heartbeat:
+        return BLANK
+    return styled(f"beat {time_from_now(summary.last_heartbeat, now)}", "muted")
 
 
 def side_panel(
-    report: JobSummary, board: Board, output: Sequence[Line], width: int, height: int, *, readonly: bool
+    summary: JobSummary, board: Board, output: Sequence[Line], width: int, height: int, *, readonly: bool
 ) -> list[Line]:
-    run = telling_run(report)
-    lines = [job_title(report, board.at), BLANK, *first_lines(_why(report, width), 6, width), *_also(report)[:3]]
-    lines += [BLANK, *wrap(strip, width)] if (strip := step_strip(report.job, run)) else []
-    lines += [BLANK, *advice] if (advice := next_steps(report, width, readonly=readonly)) else []
-    shown = output_block(output, max(3, (height - len(lines)) // 3), width)
-    lines += section("Output", shown, width, _whose(run, report, board.at))
-    lines += section("Facts", fact_lines(timing_facts(report, board.at, width), width), width)
-    if (room := height - len(lines) - 3) > 0:
-        latest = history_items(report, room)[::-1]
-        columns = table.fit_columns(table.shrink_to_cells(history_columns(report.job.timezone), latest, board), width)
-        rows = [table.item_row(columns, moment, board) for moment in latest]
-        lines += section("Runs", [table.title_row(columns), *rows] if rows else [], width)
+    """Draw a job in the column beside the list, with as many of its latest runs as fit."""
+    run = telling_run(summary)
+    lines = [job_title(summary, board.at), BLANK]
+    lines += first_lines(_reason_lines(summary, width), 6, width)
+    lines += _other_open_findings(summary)[:3]
+    strip = step_strip(summary.job, run)
+    if strip:
+        lines += [BLANK, *wrap(strip, width)]
+    advice = next_steps(summary, width, readonly=readonly)
+    if advice:
+        lines += [BLANK, *advice]
+    output_height = max(3, (height - len(lines)) // 3)
+    output_note = f"run of {short_time(run.time, summary.job.timezone, board.at)}" if run else ""
+    lines += section("Output", output_block(output, output_height, width), width, output_note)
+    lines += section("Facts", fact_lines(timing_facts(summary, board.at, width), width), width)
+    room_for_runs = height - len(lines) - 3  # a blank line, a heading and the columns' titles
+    if room_for_runs > 0:
+        lines += section("Runs", _latest_runs_table(summary, board, room_for_runs, width), width)
     return lines
 
 
+def _latest_runs_table(summary: JobSummary, board: Board, count: int, width: int) -> list[Line]:
+    items = history_items(summary, count)[::-1]
+    if not items:
+        return []
+    columns = table.shrink_to_cells(history_columns(summary.job.timezone), items, board)
+    columns = table.fit_columns(columns, width)
+    return [table.title_row(columns), *(table.item_row(columns, item, board) for item in items)]
+
+
+def _reason_lines(summary: JobSummary, width: int) -> list[Line]:
+    """Draw the worst open finding with its evidence or, if there is none, the reason for the job's state."""
+    findings = open_findings(summary)
+    if not findings:
+        return wrap(styled(summary.reason), width)
+    message = styled(findings[0].message.rstrip(".") + ". ", "strong")
+    return wrap(message + styled(_added_evidence(findings[0])), width)
+
+
+def _added_evidence(finding: Finding) -> str:
+    """Return a finding's evidence and a space, or nothing if its message says the same."""
+    if is_evidence_redundant(finding):
+        return ""
+    return f"{finding.evidence} "
+
+
+def _other_open_findings(summary: JobSummary) -> list[Line]:
+    """Draw a line for each open finding but the worst."""
+    return [finding_label(finding) + styled(f" {finding.message}", "muted") for finding in open_findings(summary)[1:]]
+
+
+def output_block(output: Sequence[Line], count: int, width: int) -> list[Line]:
+    """Draw the last `count` lines of a run's output, with a bar down their left."""
+    if count <= 0:
+        return []
+    return [fit(styled("│ ", "rule") + line, width) for line in output[-count:]]
+
+
+def timing_facts(summary: JobSummary, now: float, width: int) -> list[Fact]:
+    """Return when a job runs, when it last did, and how long it takes."""
+    job = summary.job
+
+    def time_value(time: float | None) -> Line:
+        if not time:
+            return BLANK
+        return styled(exact_time(time, job.timezone)) + styled(f"  {time_from_now(time, now)}", "muted")
+
+    facts: list[Fact] = [
+        ("Schedule", schedule_in_words(job)),
+        ("Last run", time_value(summary.last_started) or "none on record"),
+        ("Next", time_value(summary.next_slot)),
+        ("Beat", time_value(summary.last_heartbeat)),
+        ("Took", duration_trend(summary.runs, width - LABEL_WIDTH)),
+    ]
+    if job.timeout:
+        facts.append(("Timeout", format_duration(job.timeout)))
+    if summary.muted_until and summary.muted_until > now:
+        facts.append(("Muted to", time_value(summary.muted_until)))
+    return facts
+
+
 def history_item_lines(
-    job: JobProfile, moment: HistoryItem, output: Callable[[int], Sequence[Line]], width: int, height: int
+    job: JobProfile, item: HistoryItem, read_output: Callable[[int], Sequence[Line]], width: int, height: int
 ) -> list[Line]:
-    """A run or slot in detail. `output` gives at most so many lines of what the run wrote."""
-    lines = item_facts(moment, job.timezone, width)
-    lines += [strip] if (strip := step_strip(job, moment.run)) else []
-    room = min(12, height - len(lines))
-    return lines + output_block(output(room), room, width) if moment.run and room > 0 else lines
+    """Draw a run or slot in detail. `read_output` returns at most so many lines of what the run wrote."""
+    lines = item_facts(item, job.timezone, width)
+    strip = step_strip(job, item.run)
+    if strip:
+        lines.append(strip)
+    room = min(MOST_ITEM_OUTPUT, height - len(lines))
+    if item.run and room > 0:
+        lines += output_block(read_output(room), room, width)
+    return lines
 
 
 def finding_lines(finding: Finding, zone: str, width: int) -> list[Line]:
-    """A finding in full."""
+    """Draw a finding in full: its kind and message, and below them its evidence and times."""
+    message_ink, evidence_ink = ("strong", "text") if finding.open else ("text", "muted")
+    head = finding_label(finding) + styled(f"  {finding.message}", message_ink)
+    body = styled(_added_evidence(finding), evidence_ink)
+    body += join_parts(styled(detail, "faint") for detail in _finding_details(finding, zone))
+    return wrap(head, width) + wrap(body, width, styled("  "))
+
+
+def _finding_details(finding: Finding, zone: str) -> list[str]:
+    """List a finding's status and times and, for a late or skipped slot, what was decided."""
     when = exact_time(finding.at, zone)
     if finding.until and finding.count > 1:
         when = f"{finding.count:,} times from {when} to {exact_time(finding.until, zone)}"
-    details = [
-        f"{finding_status(finding).title()}, {when}",
-        finding.scheduled and f"scheduled {short_time(finding.scheduled, zone, finding.at)}",
-        finding.actual and f"actual {short_time(finding.actual, zone, finding.at)}",
-        finding.decision,
-    ]
-    head = (*finding_label(finding), (f"  {finding.message}", "strong" if finding.open else "text"))
-    rest = styled(_evidence(finding), "text" if finding.open else "muted")
-    rest += join_parts(styled(detail, "faint") for detail in details if detail)
-    return wrap(head, width) + wrap(rest, width, styled("  "))
+    details = [f"{finding_status(finding).title()}, {when}"]
+    if finding.scheduled:
+        details.append(f"scheduled {short_time(finding.scheduled, zone, finding.at)}")
+    if finding.actual:
+        details.append(f"actual {short_time(finding.actual, zone, finding.at)}")
+    if finding.decision:
+        details.append(finding.decision)
+    return details
 
 
-def clipboard_lines(report: JobSummary, board: Board, output: Sequence[Line]) -> list[Line]:
-    lines = [
-        (*styled(f"{report.job.name} on {board.host}: "), *state_label(report.state), *styled(f", {report.reason}"))
-    ]
-    for finding in open_findings(report):
-        lines += finding_lines(finding, report.job.timezone, 200)
-    return lines + output_block(output, len(output), 1000)
+def clipboard_lines(summary: JobSummary, board: Board, output: Sequence[Line]) -> list[Line]:
+    """Return a job's state, open findings and output, laid out for pasting and not for the screen's width."""
+    title = styled(f"{summary.job.name} on {board.host}: ") + state_label(summary.state) + styled(f", {summary.reason}")
+    lines = [title]
+    for finding in open_findings(summary):
+        lines += finding_lines(finding, summary.job.timezone, width=200)
+    return lines + output_block(output, len(output), width=1000)

@@ -1,4 +1,4 @@
-"""What went wrong since the operator last looked, including what has since put itself right."""
+"""The Recap tab: what went wrong since the operator last looked, including what has since put itself right."""
 
 from typing import NamedTuple
 
@@ -11,40 +11,49 @@ from console.tui.screens.preview import finding_lines
 from console.tui.screens.table import Column
 from console.views.lines import Line, heading_line, styled
 
+# What is over comes first, since the list of jobs already shows the rest.
+STATUS_ORDER = ("recovered", "noted", "acked", "open")
+STATUS_INKS = {"recovered": "good", "noted": "muted", "acked": "muted", "open": "bad"}
+
 
 class RecapRow(NamedTuple):
-    report: JobSummary
+    """One finding, and the job that it is about."""
+
+    summary: JobSummary
     finding: Finding
 
 
 def recap_rows(board: Board) -> list[RecapRow]:
-    """What is over comes first, newest first, since the list of jobs already shows the rest."""
-    found = [RecapRow(report, finding) for report in board.jobs for finding in report.findings]
-    order = ("recovered", "noted", "acked", "open")
-    return sorted(found, key=lambda e: (order.index(finding_status(e.finding)), -e.finding.at, RANK[e.finding.kind]))
+    """Return every finding on the board, sorted by status, then newest first, then worst first."""
+
+    def sort_key(row: RecapRow) -> tuple[int, float, int]:
+        return STATUS_ORDER.index(finding_status(row.finding)), -row.finding.at, RANK[row.finding.kind]
+
+    rows = [RecapRow(summary, finding) for summary in board.jobs for finding in summary.findings]
+    return sorted(rows, key=sort_key)
 
 
 def recap_columns(board: Board) -> list[Column[RecapRow]]:
-    def now(event: RecapRow, _: Board) -> Line:
-        word = finding_status(event.finding)
-        return styled(word, {"open": "bad", "recovered": "good"}.get(word, "muted"))
-
+    """Return the columns of the recap."""
     return [
-        Column("NOW", 9, now),
-        Column(
-            "WHEN",
-            16,
-            lambda e, b: styled(short_time(e.finding.at, b.timezone, b.at), "muted"),
-            right=True,
-            drop_order=1,
-            shrinks=True,
-        ),
-        Column("JOB", job_name_width(board), lambda event, _: styled(event.report.job.name)),
-        Column("WAS", 11, lambda event, _: finding_label(event.finding), drop_order=2),
-        Column("WHAT", 20, lambda event, _: styled(event.finding.message, "muted"), grows=True),
+        Column("NOW", 9, _status_cell),
+        Column("WHEN", 16, _time_cell, right=True, drop_order=1, shrinks=True),
+        Column("JOB", job_name_width(board), lambda row, _: styled(row.summary.job.name)),
+        Column("WAS", 11, lambda row, _: finding_label(row.finding), drop_order=2),
+        Column("WHAT", 20, lambda row, _: styled(row.finding.message, "muted"), grows=True),
     ]
 
 
-def recap_detail(event: RecapRow, width: int) -> list[Line]:
-    job = event.report.job
-    return [heading_line(styled(job.name, "strong"), width), *finding_lines(event.finding, job.timezone, width)]
+def _status_cell(row: RecapRow, _: Board) -> Line:
+    status = finding_status(row.finding)
+    return styled(status, STATUS_INKS[status])
+
+
+def _time_cell(row: RecapRow, board: Board) -> Line:
+    return styled(short_time(row.finding.at, board.timezone, board.at), "muted")
+
+
+def recap_detail(row: RecapRow, width: int) -> list[Line]:
+    """Draw one row's finding in full, under its job's name."""
+    job = row.summary.job
+    return [heading_line(styled(job.name, "strong"), width), *finding_lines(row.finding, job.timezone, width)]

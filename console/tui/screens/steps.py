@@ -1,91 +1,141 @@
 """How far a run got, what each step declares, and what its probe finds."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from console.model.board import JobProfile, JobSettings
 from console.model.job import Safety
 from console.model.plan import ProbeResult
-from console.model.records import SUCCESSES, Outcome, Run
+from console.model.records import SUCCESSES, Outcome, Run, StepRecord
 from console.model.states import OUTCOMES
 from console.text.words import format_duration
 from console.tui.screens.parts import outcome_words
 from console.views.lines import BLANK, Line, join_parts, pad, styled, wrap
 
-RESULT, SAFETY = 15, 11  # column widths
+WIDEST_STEP_NAME = 18
+RESULT_WIDTH = 15
+SAFETY_WIDTH = 11
 
 
-class Stage(NamedTuple):
-    name: str
+class _StepLabel(NamedTuple):
+    """How one step's part in a run is drawn."""
+
     mark: str
-    word: str
+    words: str
     ink: str
 
 
-def _reached(name: str, outcome: Outcome, detail: str = "") -> Stage:
-    if outcome in SUCCESSES:
-        return Stage(name, "✓", f"{outcome_words(outcome)} {detail}".strip(), "good")
-    return Stage(name, OUTCOMES[outcome].mark, outcome_words(outcome), OUTCOMES[outcome].tone)
+class _StepTableRow(NamedTuple):
+    """What one step, or the whole job, declares about being repeated."""
+
+    step: str | None  # None for the whole job
+    safety: Safety
+    safety_note: str
+    probe_kinds: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return "whole job" if self.step is None else self.step
 
 
-def stages(job: JobProfile, run: Run | None) -> list[Stage]:
-    """From our own record of each step, else from the one stage that the job's record names. Empty if neither says."""
+def _step_labels(job: JobProfile, run: Run | None) -> dict[str, _StepLabel]:
+    """Say how each of a job's steps fared in a run, in order. Return nothing if the run does not say.
+
+    Our own record of each step is used if there is one, and otherwise the stage that the job's record names.
+    """
+    if run is None:
+        return {}
     names = [step.name for step in job.steps]
-    found: dict[str, Stage] = {}
-    if run and run.steps:
-        for step in run.steps:
-            # A step that never recorded its end shares the fate of its run.
-            open_ended = step.outcome is Outcome.RUNNING and run.outcome not in SUCCESSES
-            spent = format_duration(step.ended - step.started) if step.ended and step.outcome is Outcome.OK else ""
-            found[step.name] = _reached(step.name, run.outcome if open_ended else step.outcome, spent)
-    elif run and run.stage in names:
-        found = {name: Stage(name, "✓", "passed", "good") for name in names[: names.index(run.stage)]}
-        found[run.stage] = _reached(run.stage, run.outcome)
-    if not found or not names:
-        return []
-    ahead = "to come" if run and run.outcome is Outcome.RUNNING else "not reached"
-    return [found.get(name) or Stage(name, "", ahead, "faint") for name in names]
+    if run.steps:
+        reached = {step.name: _recorded_step_label(step, run) for step in run.steps}
+    elif run.stage in names:
+        reached = dict.fromkeys(names[: names.index(run.stage)], _StepLabel("✓", "passed", "good"))
+        reached[run.stage] = _outcome_step_label(run.outcome)
+    else:
+        return {}
+    unreached = _StepLabel("", "to come" if run.outcome is Outcome.RUNNING else "not reached", "faint")
+    return {name: reached.get(name, unreached) for name in names}
+
+
+def _recorded_step_label(step: StepRecord, run: Run) -> _StepLabel:
+    if step.outcome is Outcome.RUNNING and run.outcome not in SUCCESSES:
+        return _outcome_step_label(run.outcome)  # a step that never recorded its end shares the fate of its run
+    label = _outcome_step_label(step.outcome)
+    if step.outcome is Outcome.OK and step.ended:
+        return label._replace(words=f"{label.words} {format_duration(step.ended - step.started)}")
+    return label
+
+
+def _outcome_step_label(outcome: Outcome) -> _StepLabel:
+    if outcome in SUCCESSES:
+        return _StepLabel("✓", outcome_words(outcome), "good")
+    return _StepLabel(OUTCOMES[outcome].mark, outcome_words(outcome), OUTCOMES[outcome].tone)
 
 
 def step_strip(job: JobProfile, run: Run | None) -> Line:
-    parts = [((f"{stage.mark} ".lstrip(), stage.ink), (stage.name, _name_ink(stage))) for stage in stages(job, run)]
+    """Draw how far a run got on one line: `✓ source → ✗ image → publish`. It is blank if that is not known."""
+    parts = []
+    for name, label in _step_labels(job, run).items():
+        name_ink = "muted" if label.ink == "good" else label.ink
+        parts.append(styled(f"{label.mark} ".lstrip(), label.ink) + styled(name, name_ink))
     return join_parts(parts, " → ")
 
 
-def _name_ink(stage: Stage) -> str:
-    return "muted" if stage.ink == "good" else stage.ink
-
-
 def safety_label(safety: Safety) -> Line:
-    return styled("no safety", "warn") if safety is Safety.NONE else styled(safety, "muted")
+    """Draw what a job or step declares about being repeated, as a warning if it declares nothing."""
+    if safety is Safety.NONE:
+        return styled("no safety", "warn")
+    return styled(safety, "muted")
 
 
-def probe_label(finds: ProbeResult) -> Line:
-    if finds.done is None:
-        return styled(f"? unknown: {finds.message}", "warn")
-    return styled("✓ ", "good") + styled(finds.message, "muted") if finds.done else styled(f"- {finds.message}")
+def probe_label(result: ProbeResult) -> Line:
+    """Draw what a probe found."""
+    if result.done is None:
+        return styled(f"? unknown: {result.message}", "warn")
+    if result.done:
+        return styled("✓ ", "good") + styled(result.message, "muted")
+    return styled(f"- {result.message}")
 
 
-def _probe(probes: tuple[str, ...], finds: ProbeResult | None) -> Line:
-    if finds:
-        return probe_label(finds)
-    return styled(f"{probes[0]} probe; v checks it" if probes else "no probe", "faint")
-
-
-def step_table(job: JobSettings, run: Run | None, probed: Mapping[str | None, ProbeResult], width: int) -> list[Line]:
-    """A row for each step and one for the whole job. `probed` has the job's own probe under None."""
-    reached = {stage.name: styled(f"{stage.mark:1} {stage.word}", stage.ink) for stage in stages(job, run)}
-    parts = [(step.name, step.name, step.safety, step.safety_note, step.probe_kinds) for step in job.steps]
-    whole = (None, "whole job", job.safety, job.safety_note, job.probe_kinds)
-    rows = [*parts, whole] if not parts or job.probe_kinds or job.safety is not Safety.NONE else [*parts]
-    name_width = min(18, max(len(row[1]) for row in rows)) + 1
-    lines = [
-        styled(" " * name_width + "RESULT".ljust(RESULT) * bool(reached) + "SAFETY".ljust(SAFETY) + "PROBE", "faint")
-    ]
-    for step, name, safety, how, probes in rows:
-        lead = pad(styled(name), name_width)
-        lead += pad(reached.get(step or "", BLANK), RESULT) if reached else BLANK
-        lead += pad(safety_label(safety), SAFETY)
-        lines += wrap(_probe(probes, probed.get(step)), width, lead)
-        lines += wrap(styled(how, "faint"), width, styled(" " * name_width)) if how else []
+def step_table(
+    job: JobSettings, run: Run | None, probe_results: Mapping[str | None, ProbeResult], width: int
+) -> list[Line]:
+    """Draw each step's result, safety and probe. `probe_results` is by step, with the job's own under None."""
+    labels = _step_labels(job, run)
+    rows = _step_table_rows(job)
+    name_width = min(WIDEST_STEP_NAME, max(len(row.name) for row in rows)) + 1
+    titles = " " * name_width
+    if labels:
+        titles += "RESULT".ljust(RESULT_WIDTH)
+    lines = [styled(titles + "SAFETY".ljust(SAFETY_WIDTH) + "PROBE", "faint")]
+    for row in rows:
+        lead = pad(styled(row.name), name_width)
+        if labels:
+            lead += pad(_result_cell(labels.get(row.step or "")), RESULT_WIDTH)
+        lead += pad(safety_label(row.safety), SAFETY_WIDTH)
+        lines += wrap(_probe_cell(row.probe_kinds, probe_results.get(row.step)), width, lead)
+        if row.safety_note:
+            lines += wrap(styled(row.safety_note, "faint"), width, styled(" " * name_width))
     return lines
+
+
+def _step_table_rows(job: JobSettings) -> list[_StepTableRow]:
+    """Return a row for each step, and one for the whole job if it has no steps or declares something itself."""
+    rows = [_StepTableRow(step.name, step.safety, step.safety_note, step.probe_kinds) for step in job.steps]
+    if not rows or job.probe_kinds or job.safety is not Safety.NONE:
+        rows.append(_StepTableRow(None, job.safety, job.safety_note, job.probe_kinds))
+    return rows
+
+
+def _result_cell(label: _StepLabel | None) -> Line:
+    if label is None:
+        return BLANK
+    return styled(f"{label.mark:1} {label.words}", label.ink)
+
+
+def _probe_cell(probe_kinds: Sequence[str], result: ProbeResult | None) -> Line:
+    if result:
+        return probe_label(result)
+    if probe_kinds:
+        return styled(f"{probe_kinds[0]} probe; v checks it", "faint")
+    return styled("no probe", "faint")

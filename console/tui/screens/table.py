@@ -1,54 +1,76 @@
-"""Columns declared as data. As the width shrinks, whole columns are dropped."""
+"""Tables whose columns are declared as data. As the width shrinks, whole columns are dropped."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from console.model.board import Board
-from console.views.lines import Line, pad, styled, width_of
+from console.views.lines import BLANK, Line, pad, styled, width_of
 
 T = TypeVar("T")
-MEASURED = 100
+ROWS_MEASURED = 100  # at each end of a table
 
 
 class Column(NamedTuple, Generic[T]):
+    """One column of a table that has a row for each T."""
+
     title: str
     width: int
     cell: Callable[[T, Board], Line]
     grows: bool = False  # it takes whatever room is left, and `width` is its least
-    right: bool = False
-    drop_order: int = 0  # the column with the highest goes first; 0 never does
+    right: bool = False  # it is aligned to the right
+    drop_order: int = 0  # the column with the highest is dropped first; 0 never is
     shrinks: bool = False  # `width` is its most, and it takes only what its cells need
     gap: int = 2  # before it
 
 
 def shrink_to_cells(columns: Sequence[Column[T]], items: Sequence[T], board: Board) -> list[Column[T]]:
-    """Of a long table only the two ends are measured, which is where its times are shortest and longest."""
-    items = items if len(items) <= 2 * MEASURED else [*items[:MEASURED], *items[-MEASURED:]]
+    """Narrow each column that shrinks to the width of its widest cell.
 
-    def needed(column: Column[T]) -> int:
-        return min(column.width, max([len(column.title), *(width_of(column.cell(item, board)) for item in items)]))
+    Of a long table only the two ends are measured, which is where its times are shortest and longest.
+    """
+    if len(items) > 2 * ROWS_MEASURED:
+        items = [*items[:ROWS_MEASURED], *items[-ROWS_MEASURED:]]
 
-    return [each._replace(width=needed(each)) if each.shrinks else each for each in columns]
+    def shrink(column: Column[T]) -> Column[T]:
+        if not column.shrinks:
+            return column
+        cell_widths = [width_of(column.cell(item, board)) for item in items]
+        needed = max([len(column.title), *cell_widths])
+        return column._replace(width=min(column.width, needed))
+
+    return [shrink(column) for column in columns]
 
 
 def fit_columns(columns: Sequence[Column[T]], width: int) -> list[Column[T]]:
-    def slack() -> int:
-        return width - sum(column.width + column.gap for column in kept) + kept[0].gap
-
+    """Drop columns until the rest fit the width, and give any room that is left to the one that grows."""
     kept = list(columns)
-    while slack() < 0 and any(column.drop_order for column in kept):
+    while _total_width(kept) > width and any(column.drop_order for column in kept):
         kept.remove(max(kept, key=lambda column: column.drop_order))
-    return [column._replace(width=max(1, column.width + slack())) if column.grows else column for column in kept]
+    room_left = width - _total_width(kept)
+    for index, column in enumerate(kept):
+        if column.grows:
+            kept[index] = column._replace(width=max(1, column.width + room_left))
+    return kept
 
 
-def _line(columns: Sequence[Column[T]], cell: Callable[[Column[T]], Line]) -> Line:
-    cells = (styled(" " * column.gap) + pad(cell(column), column.width, right=column.right) for column in columns)
-    return tuple(span for spans in cells for span in spans)[1:]
+def _total_width(columns: Sequence[Column[T]]) -> int:
+    return sum(column.gap + column.width for column in columns) - columns[0].gap
 
 
 def title_row(columns: Sequence[Column[T]]) -> Line:
-    return _line(columns, lambda column: styled(column.title, "faint"))
+    """Draw the columns' titles."""
+    return _join_cells(columns, [styled(column.title, "faint") for column in columns])
 
 
 def item_row(columns: Sequence[Column[T]], item: T, board: Board) -> Line:
-    return _line(columns, lambda column: column.cell(item, board))
+    """Draw one item's row."""
+    return _join_cells(columns, [column.cell(item, board) for column in columns])
+
+
+def _join_cells(columns: Sequence[Column[T]], cells: Iterable[Line]) -> Line:
+    row = BLANK
+    for column, cell in zip(columns, cells, strict=True):
+        if row:
+            row += styled(" " * column.gap)
+        row += pad(cell, column.width, right=column.right)
+    return row

@@ -1,8 +1,8 @@
-"""Jobs against time. Where several things share a cell, the worst is drawn."""
+"""Jobs against time, each in a lane of cells. Where several things share a cell, the worst is drawn."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import lru_cache
 from itertools import groupby
 from math import ceil
@@ -14,215 +14,332 @@ from console.model.states import OUTCOMES, STATES, State
 from console.text.words import local_datetime, short_time
 from console.tui.screens import table
 from console.tui.screens.history import HistoryItem, history_items
-from console.tui.screens.parts import finding_status, job_name_width, open_findings, run_duration, section
+from console.tui.screens.parts import is_calm, job_name_width, open_findings, run_duration, section
 from console.tui.screens.recap import recap_columns, recap_rows
 from console.views.lines import BLANK, Line, Span, heading_line, join_parts, pad, styled
 
-HOUR, DAY = 3600, 86400
+HOUR = 3600
+DAY = 86400
 ZOOMS = (HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR, DAY, 3 * DAY, 7 * DAY, 14 * DAY, 30 * DAY)
-TICKS = (300, 600, 900, 1800, HOUR, 2 * HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR, DAY, 2 * DAY, 4 * DAY, 7 * DAY)
+TICK_INTERVALS = (300, 600, 900, 1800, HOUR, 2 * HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR, DAY, 2 * DAY, 4 * DAY, 7 * DAY)
+CELLS_PER_TICK = 9  # at least, so that their labels don't touch
+MOST_TRACKS = 200
 BAR = "━"
 UNREAD = ("░", "rule")
 
 
 class TimelineWindow(NamedTuple):
+    """The stretch of time that the lanes show, divided into cells."""
+
     start: float
     step: float  # seconds to a cell
     cells: int
 
     @classmethod
     def ending(cls, end: float, span: float, cells: int) -> "TimelineWindow":
-        """Cells fall on fixed edges, so that marks don't shuffle as time passes."""
+        """Make a window of `span` seconds that reaches `end`. Its cells have fixed edges, so marks don't shuffle."""
         cells = max(cells, 1)
         step = span / cells
-        return cls((ceil(end / step) - cells) * step, step, cells)
+        start = (ceil(end / step) - cells) * step
+        return cls(start, step, cells)
 
     @property
     def end(self) -> float:
+        """The time at which the last cell ends."""
         return self.start + self.step * self.cells
 
     def cell(self, time: float) -> int:
+        """Return the number of the cell in which a time falls, which may be outside the window."""
         return int((time - self.start) // self.step)
 
     def between(self, start: float, end: float) -> range:
+        """Return the window's cells from one time to another, both included."""
         return range(max(0, self.cell(start)), min(self.cells, self.cell(end) + 1))
 
 
-def severity_rank(moment: HistoryItem) -> int:
-    if moment.outcome in SUCCESSES and not moment.late:
+def severity_rank(item: HistoryItem) -> int:
+    """Rank an item: 0 for trouble, 1 for a warning or lateness, 3 for a success on time, and 2 for anything else."""
+    if item.outcome in SUCCESSES and not item.late:
         return 3
-    return {"bad": 0, "warn": 1}.get(OUTCOMES[moment.outcome].tone, 1 if moment.late else 2)
+    tone = OUTCOMES[item.outcome].tone
+    if tone == "bad":
+        return 0
+    if tone == "warn" or item.late:
+        return 1
+    return 2
 
 
-def _mark(moment: HistoryItem) -> Span:
-    if moment.late and OUTCOMES[moment.outcome].tone == "calm":
-        return STATES[State.LATE].mark, "warn"
-    return (
-        (BAR, "good") if moment.outcome in SUCCESSES else (OUTCOMES[moment.outcome].mark, OUTCOMES[moment.outcome].tone)
-    )
+class _Tier(NamedTuple):
+    """A job's items of one severity, oldest first, with their times in a list that can be bisected."""
 
-
-def _last_cell(moment: HistoryItem, window: TimelineWindow, now: float) -> int:
-    """A bar is as long as its run, so a short one is not stretched by happening to cross an edge."""
-    if moment.outcome is Outcome.RUNNING:
-        return window.cell(now)
-    seconds = run_duration(moment.run) if moment.run and not moment.run.lone else None
-    return window.cell(moment.time) + round((seconds or 0) / window.step) - 1
+    items: list[HistoryItem]
+    times: list[float]
 
 
 class Track:
     """One job's history, arranged so that drawing it costs the same however long it is."""
 
-    def __init__(self, report: JobSummary) -> None:
-        self.report = report
-        tiers: list[list[HistoryItem]] = [[], [], [], []]
-        for moment in history_items(report):
-            tiers[severity_rank(moment)].append(moment)
-        self._tiers = [(tier, [moment.time for moment in tier]) for tier in tiers if tier]
-        self._last: tuple[TimelineWindow, dict[int, HistoryItem]] | None = None
+    def __init__(self, summary: JobSummary) -> None:
+        self.summary = summary
+        by_rank: list[list[HistoryItem]] = [[], [], [], []]
+        for item in history_items(summary):
+            by_rank[severity_rank(item)].append(item)
+        # The worst are last, so that they take the place of the others in a cell.
+        self._tiers = [_Tier(items, [item.time for item in items]) for items in reversed(by_rank) if items]
+        self._window: TimelineWindow | None = None
+        self._cells: dict[int, HistoryItem] = {}
 
     def cells(self, window: TimelineWindow, now: float) -> dict[int, HistoryItem]:
-        """What each cell stands for: something that began in it, else a run that was still going."""
-        if self._last and self._last[0] == window:
-            return self._last[1]
-        begun: dict[int, HistoryItem] = {}
-        going: dict[int, HistoryItem] = {}
-        for tier, times in reversed(self._tiers):
-            index = max(0, bisect_left(times, window.start) - 1)
-            while index < len(times) and (cell := window.cell(times[index])) < window.cells:
+        """Return what each cell stands for: the worst item that began in it, or a worse run that was still going."""
+        if window != self._window:
+            self._cells = self._place_items(window, now)
+            self._window = window
+        return self._cells
+
+    def _place_items(self, window: TimelineWindow, now: float) -> dict[int, HistoryItem]:
+        beginning: dict[int, HistoryItem] = {}
+        continuing: dict[int, HistoryItem] = {}
+        for tier in self._tiers:
+            for cell, item in _last_in_each_cell(tier, window):
                 if cell >= 0:
-                    index = max(index, bisect_left(times, window.start + (cell + 1) * window.step) - 1)
-                    begun[cell] = tier[index]
-                last = min(_last_cell(tier[index], window, now), window.cells - 1)
-                going.update(dict.fromkeys(range(max(cell + 1, 0), last + 1), tier[index]))
-                index += 1
-        covered = {
-            cell: each for cell, each in going.items() if severity_rank(each) < severity_rank(begun.get(cell, each))
-        }
-        self._last = window, going | begun | covered
-        return self._last[1]
+                    beginning[cell] = item
+                last_cell = min(_last_cell_of(item, window, now), window.cells - 1)
+                continuing.update(dict.fromkeys(range(max(cell + 1, 0), last_cell + 1), item))
+        placed = continuing | beginning
+        for cell, item in continuing.items():
+            if severity_rank(item) < severity_rank(placed[cell]):
+                placed[cell] = item
+        return placed
+
+
+def _last_in_each_cell(tier: _Tier, window: TimelineWindow) -> list[tuple[int, HistoryItem]]:
+    """Return the last item that begins in each cell, with that cell, skipping the others by bisection.
+
+    The last item before the window comes first, with a negative cell, since it may reach into the window.
+    """
+    found = []
+    index = max(0, bisect_left(tier.times, window.start) - 1)
+    while index < len(tier.times):
+        cell = window.cell(tier.times[index])
+        if cell >= window.cells:
+            break
+        if cell >= 0:
+            cell_end = window.start + (cell + 1) * window.step
+            index = max(index, bisect_left(tier.times, cell_end) - 1)
+        found.append((cell, tier.items[index]))
+        index += 1
+    return found
+
+
+def _last_cell_of(item: HistoryItem, window: TimelineWindow, now: float) -> int:
+    """Return where an item's bar ends. It is as long as the run, even if a short run happens to cross a cell's edge."""
+    if item.outcome is Outcome.RUNNING:
+        return window.cell(now)
+    seconds = 0.0
+    if item.run and not item.run.lone:
+        seconds = run_duration(item.run) or 0.0
+    return window.cell(item.time) + round(seconds / window.step) - 1
 
 
 class TrackCache:
-    """The tracks that were drawn lately. An unchanged job keeps the very same report, and so its track."""
+    """The tracks that were drawn lately. An unchanged job keeps the very same summary, and so its track."""
 
     def __init__(self) -> None:
-        self._tracks: dict[str, Track] = {}
+        self._tracks: dict[str, Track] = {}  # least recently used first
 
-    def of(self, report: JobSummary) -> Track:
-        track = self._tracks.pop(report.job.name, None)
-        self._tracks[report.job.name] = track if track and track.report is report else Track(report)
-        if len(self._tracks) > 200:
+    def of(self, summary: JobSummary) -> Track:
+        """Return a job's track, building it only if the job has changed."""
+        track = self._tracks.pop(summary.job.name, None)
+        if track is None or track.summary is not summary:
+            track = Track(summary)
+        self._tracks[summary.job.name] = track
+        if len(self._tracks) > MOST_TRACKS:
             del self._tracks[next(iter(self._tracks))]
-        return self._tracks[report.job.name]
+        return track
 
 
 @lru_cache(maxsize=4)
-def _ticks(window: TimelineWindow, zone: str) -> dict[int, str]:
-    every = next((tick for tick in TICKS if tick >= 9 * window.step), TICKS[-1])
-    at = local_datetime(window.start, zone).replace(hour=0, minute=0, second=0, microsecond=0)
-    ticks = {}
-    while (cell := window.cell(at.timestamp())) < window.cells:
+def _tick_labels(window: TimelineWindow, zone: str) -> dict[int, str]:
+    """Return the label of each cell that has a tick. Ticks fall on round times of the zone's wall clock."""
+    wide_enough = (interval for interval in TICK_INTERVALS if interval >= CELLS_PER_TICK * window.step)
+    interval = next(wide_enough, TICK_INTERVALS[-1])
+    moment = local_datetime(window.start, zone).replace(hour=0, minute=0, second=0, microsecond=0)
+    labels = {}
+    while (cell := window.cell(moment.timestamp())) < window.cells:
         if cell >= 0:
-            day = f"{at:%a} {at.day}" if every <= DAY else f"{at:%b} {at.day}"
-            ticks[cell] = f"{at:%H:%M}" if at.hour or at.minute else day
-        at += timedelta(seconds=every)
-    return ticks
+            labels[cell] = _tick_label(moment, interval)
+        moment += timedelta(seconds=interval)
+    return labels
+
+
+def _tick_label(moment: datetime, interval: int) -> str:
+    """Label a tick with its time or, at midnight, its day."""
+    if moment.hour or moment.minute:
+        return f"{moment:%H:%M}"
+    if interval <= DAY:
+        return f"{moment:%a} {moment.day}"
+    return f"{moment:%b} {moment.day}"
 
 
 def time_axis(window: TimelineWindow, zone: str) -> Line:
-    line, used = BLANK, 0
-    for cell, label in _ticks(window, zone).items():
-        if used + bool(line) <= cell <= window.cells - len(label):
-            line += styled(" " * (cell - used) + label, "faint" if ":" in label else "muted")
-            used = cell + len(label)
+    """Draw the ticks' labels, leaving out any that would touch the one before or run past the end."""
+    line = BLANK
+    used = 0
+    first_free = 0
+    for cell, label in _tick_labels(window, zone).items():
+        if cell < first_free or cell + len(label) > window.cells:
+            continue
+        is_time_of_day = ":" in label
+        line += styled(" " * (cell - used) + label, "faint" if is_time_of_day else "muted")
+        used = cell + len(label)
+        first_free = used + 1
     return line
 
 
-def _merged(spans: Sequence[Span]) -> Line:
-    return tuple(("".join(text for text, _ in run), ink) for ink, run in groupby(spans, key=lambda span: span[1]))
-
-
 def lane(track: Track, window: TimelineWindow, board: Board, cursor: int | None = None) -> Line:
-    spans = [(" ", "rule")] * window.cells
-    for cell in _ticks(window, board.timezone):
-        spans[cell] = ("┊", "rule")
-    unread = max(0, min(window.cells, window.cell(board.since)))
-    spans[:unread] = [UNREAD] * unread
-    for beat in track.report.beats:
-        if beat.ok and 0 <= window.cell(beat.at) < window.cells:
-            spans[window.cell(beat.at)] = ("·", "muted")
-    hung = {finding.at for finding in track.report.findings if finding.kind is State.HUNG}
-    for finding in open_findings(track.report):
-        if finding.kind is State.SILENT:
-            for cell in window.between(finding.at, board.at):
-                spans[cell] = ("╌", "bad")
-        elif finding.at < window.start:  # so that a lane with trouble further back never looks clear
-            spans[0] = ("←", STATES[finding.kind].tone)
-    for cell, moment in track.cells(window, board.at).items():
-        mark, ink = (STATES[State.HUNG].mark, "bad") if moment.time in hung else _mark(moment)
-        spans[cell] = (mark if window.cell(moment.time) == cell else BAR, ink)
+    """Draw one job's lane in layers: the background, its beats, its open findings, its runs, and the cursor's cell."""
+    cells = _background(window, board)
+    for beat in track.summary.beats:
+        cell = window.cell(beat.at)
+        if beat.ok and 0 <= cell < window.cells:
+            cells[cell] = ("·", "muted")
+    _draw_open_findings(cells, track.summary, window, board.at)
+    _draw_history(cells, track, window, board.at)
     if cursor is not None:
-        spans[cursor] = (spans[cursor][0], "cursor")
-    return _merged(spans)
+        mark, _ = cells[cursor]
+        cells[cursor] = (mark, "cursor")
+    return _join_cells(cells)
 
 
-def outage_lane(board: Board, window: TimelineWindow) -> Line:
-    spans = [(" ", "warn")] * window.cells
-    for outage in board.outages:
-        for cell in window.between(outage.start, outage.end):
-            spans[cell] = ("▄", "warn")
-    return _merged(spans) if any(text != " " for text, _ in spans) else BLANK
+def _background(window: TimelineWindow, board: Board) -> list[Span]:
+    """Return an empty lane with its ticks, shaded where it is earlier than the board has read."""
+    cells = [(" ", "rule")] * window.cells
+    for cell in _tick_labels(window, board.timezone):
+        cells[cell] = ("┊", "rule")
+    unread = max(0, min(window.cells, window.cell(board.since)))
+    cells[:unread] = [UNREAD] * unread
+    return cells
+
+
+def _draw_open_findings(cells: list[Span], summary: JobSummary, window: TimelineWindow, now: float) -> None:
+    """Draw a silence as dashes up to now, and an arrow for trouble that began before the window."""
+    for finding in open_findings(summary):
+        if finding.kind is State.SILENT:
+            for cell in window.between(finding.at, now):
+                cells[cell] = ("╌", "bad")
+        elif finding.at < window.start:  # so that a lane with trouble further back never looks clear
+            cells[0] = ("←", STATES[finding.kind].tone)
+
+
+def _draw_history(cells: list[Span], track: Track, window: TimelineWindow, now: float) -> None:
+    """Draw each run or empty slot as its mark, followed by a bar for as long as it lasted."""
+    hung_since = {finding.at for finding in track.summary.findings if finding.kind is State.HUNG}
+    for cell, item in track.cells(window, now).items():
+        mark, ink = _state_mark(State.HUNG) if item.time in hung_since else _item_mark(item)
+        if window.cell(item.time) != cell:
+            mark = BAR
+        cells[cell] = (mark, ink)
+
+
+def _state_mark(state: State) -> Span:
+    return STATES[state].mark, STATES[state].tone
+
+
+def _item_mark(item: HistoryItem) -> Span:
+    if item.late and is_calm(item.outcome):
+        return _state_mark(State.LATE)
+    if item.outcome in SUCCESSES:
+        return BAR, "good"
+    return OUTCOMES[item.outcome].mark, OUTCOMES[item.outcome].tone
+
+
+def _join_cells(cells: Sequence[Span]) -> Line:
+    """Make a line of cells, with one span for each stretch that has the same ink."""
+    stretches = groupby(cells, key=lambda cell: cell[1])
+    return tuple(("".join(text for text, _ in stretch), ink) for ink, stretch in stretches)
+
+
+def _outage_lane(board: Board, window: TimelineWindow) -> Line:
+    """Draw the host's outages, or nothing if none is in the window."""
+    covered = {cell for outage in board.outages for cell in window.between(outage.start, outage.end)}
+    if not covered:
+        return BLANK
+    return styled("".join("▄" if cell in covered else " " for cell in range(window.cells)), "warn")
 
 
 def legend() -> Line:
-    marks = [(BAR, "good", "ok")]
-    marks += [
-        (STATES[state].mark, STATES[state].tone, state)
-        for state in (State.FAILED, State.MISSED, State.LATE, State.SKIPPED)
-    ]
-    return join_parts((((mark, ink), (f" {word}", "faint")) for mark, ink, word in marks), "  ")
+    """Draw the commonest marks, each with its word."""
+    parts: list[Line] = [((BAR, "good"), (" ok", "faint"))]
+    for state in (State.FAILED, State.MISSED, State.LATE, State.SKIPPED):
+        parts.append((_state_mark(state), (f" {state}", "faint")))
+    return join_parts(parts, "  ")
 
 
 def lanes_width(board: Board, width: int) -> int:
-    return width - min(max(job_name_width(board), 6), width // 4) - 4
+    """Return how many cells are left for a lane, after its job's mark and name."""
+    name_width = min(max(job_name_width(board), 6), width // 4)
+    return width - name_width - 4
 
 
-def labelled_lane(report: JobSummary, drawn: Line, width: int, *, selected: bool = False) -> Line:
-    ink = "key" if selected else "text" if report.attention else "muted"
-    return (
-        pad(((f"{STATES[report.state].mark} ", STATES[report.state].tone), (report.job.name, ink)), width - 2)
-        + styled("  ")
-        + drawn
-    )
+def labelled_lane(summary: JobSummary, drawn_lane: Line, label_width: int, *, selected: bool = False) -> Line:
+    """Put a job's mark and name before its lane."""
+    if selected:
+        name_ink = "key"
+    elif summary.attention:
+        name_ink = "text"
+    else:
+        name_ink = "muted"
+    mark, ink = _state_mark(summary.state)
+    label = styled(f"{mark} ", ink) + styled(summary.job.name, name_ink)
+    return pad(label, label_width - 2) + styled("  ") + drawn_lane
 
 
 def lane_heading(board: Board, window: TimelineWindow, width: int, corner: str = "") -> list[Line]:
-    margin = width - window.cells
-    lines = [pad(styled(corner, "accent"), margin) + time_axis(window, board.timezone)]
-    if outages := outage_lane(board, window):
-        lines.append(pad(styled("! outage", "warn"), margin) + outages)
+    """Draw what goes above the lanes: the time axis, with `corner` to its left, and then any outages."""
+    label_width = width - window.cells
+    lines = [pad(styled(corner, "accent"), label_width) + time_axis(window, board.timezone)]
+    outages = _outage_lane(board, window)
+    if outages:
+        lines.append(pad(styled("! outage", "warn"), label_width) + outages)
     return lines
 
 
 def mini_timeline(
     board: Board, jobs: Sequence[JobSummary], cursor: int, tracks: TrackCache, width: int, height: int
 ) -> list[Line]:
-    """As many lanes as fit, the selected job's among them; then, if there is room, what is over and done with."""
-    span = max(board.at - board.since, 60)
-    window = TimelineWindow.ending(board.at, span // 3600 * 3600 or span, lanes_width(board, width - 2))
-    lanes = lane_heading(board, window, width - 2)
-    room = max(1, height - 1 - len(lanes))
-    top = max(0, min(cursor // room * room, len(jobs) - room))
-    for row, report in enumerate(jobs[top : top + room], top):
-        drawn = lane(tracks.of(report), window, board)
-        lanes.append(labelled_lane(report, drawn, width - 2 - window.cells, selected=row == cursor))
-    title = styled("Timeline", "bold muted")
-    lines = [heading_line(title, width, legend()), *(styled(" ") + line for line in lanes)]
-    if (room := height - len(lines) - 2) > 0:
-        over = [event for event in recap_rows(board) if finding_status(event.finding) != "open"]
-        columns = table.fit_columns(table.shrink_to_cells(recap_columns(board), over[:room], board), width - 2)
-        rows = [styled(" ") + table.item_row(columns, event, board) for event in over[:room]]
-        more = f"{len(over) - room} more in Recap" if len(over) > room else ""
-        lines += section(f"Also since {short_time(board.since, board.timezone, board.at)}", rows, width, more)
+    """Draw the small timeline that sits under the jobs on a wide screen.
+
+    It has as many lanes as fit, the selected job's among them, and then, if there is room, the closed findings.
+    """
+    inner_width = width - 2
+    window = TimelineWindow.ending(board.at, _mini_span(board), lanes_width(board, inner_width))
+    lanes = lane_heading(board, window, inner_width)
+    page_size = max(1, height - 1 - len(lanes))
+    page_start = cursor // page_size * page_size
+    first_row = max(0, min(page_start, len(jobs) - page_size))
+    for row, summary in enumerate(jobs[first_row : first_row + page_size], first_row):
+        drawn_lane = lane(tracks.of(summary), window, board)
+        lanes.append(labelled_lane(summary, drawn_lane, inner_width - window.cells, selected=row == cursor))
+    lines = [heading_line(styled("Timeline", "bold muted"), width, legend())]
+    lines += [styled(" ") + line for line in lanes]
+    room = height - len(lines) - 2  # a blank line and a heading
+    if room > 0:
+        lines += _closed_findings_section(board, room, width)
     return lines
+
+
+def _mini_span(board: Board) -> float:
+    """Return how many seconds the board covers: at least a minute, and whole hours once it is over one."""
+    span = max(board.at - board.since, 60)
+    if span < HOUR:
+        return span
+    return span // HOUR * HOUR
+
+
+def _closed_findings_section(board: Board, most_rows: int, width: int) -> list[Line]:
+    closed = [row for row in recap_rows(board) if not row.finding.open]
+    shown = closed[:most_rows]
+    columns = table.fit_columns(table.shrink_to_cells(recap_columns(board), shown, board), width - 2)
+    lines = [styled(" ") + table.item_row(columns, row, board) for row in shown]
+    note = f"{len(closed) - len(shown)} more in Recap" if len(closed) > len(shown) else ""
+    return section(f"Also since {short_time(board.since, board.timezone, board.at)}", lines, width, note)

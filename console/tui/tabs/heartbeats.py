@@ -15,7 +15,7 @@ class HeartbeatsTab(RowPerJobTab):
     def all_items(self) -> list[JobSummary]:
         """Return the jobs that have or should have heartbeats, worst first."""
         summaries = filter(has_beats, self.board.jobs)
-        return sorted(summaries, key=lambda summary: heartbeat_status(summary, self.board.at)[0])
+        return sorted(summaries, key=lambda summary: heartbeat_status(summary, self.board.at).rank)
 
     def columns(self) -> list[Column[JobSummary]]:
         """Return the heartbeats' columns."""

@@ -25,4 +25,4 @@ PINGS_ONLY = replace(blog().job, has_heartbeat_file=False)
     ],
 )
 def test_only_a_good_beat_on_time_is_beating(changes, word):
-    assert plain_text(heartbeat_status(replace(blog(), **changes), NOW)[1]) == word
+    assert plain_text(heartbeat_status(replace(blog(), **changes), NOW).label) == word

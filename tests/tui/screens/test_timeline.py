@@ -36,9 +36,9 @@ LATE = run(Outcome.OK, 3)
         ({"findings": [Finding(State.SILENT, True, START + 420, "quiet")]}, "       ╌╌╌"),
     ],
 )
-def test_a_lane(history, drawn):
-    report = JobSummary(JobProfile("job"), State.OK, "", **{name: tuple(items) for name, items in history.items()})
-    assert plain_text(lane(Track(report), WINDOW, BOARD)).replace("┊", " ") == drawn
+def test_a_lane_shows_the_worst_thing_in_each_cell(history, drawn):
+    summary = JobSummary(JobProfile("job"), State.OK, "", **{name: tuple(items) for name, items in history.items()})
+    assert plain_text(lane(Track(summary), WINDOW, BOARD)).replace("┊", " ") == drawn
 
 
 def test_one_failure_among_thousands_of_successes_shows():
