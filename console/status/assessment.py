@@ -2,8 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from functools import cache, partial
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -11,10 +11,10 @@ from console.config.ownership import check_owner
 from console.host.processes import command_lines
 from console.model.config import Config
 from console.model.evidence import Evidence, LockStatus, MonitorStatus
-from console.model.job import Job, JobType
+from console.model.job import Job, JobType, Source
 from console.model.notes import EntryReset, Note, Verified
 from console.model.plan import ProbeResult
-from console.model.records import Liveness, Run, TimeWindow
+from console.model.records import Liveness, Reading, Run, TimeWindow
 from console.records.torn import torn_files
 from console.rules.claims import entries_in_processing
 from console.rules.findings import RULES
@@ -27,12 +27,15 @@ from console.schedule.calendar import DAY
 from console.schedule.schedule import schedule_of, with_past_schedules
 from console.state.last_start import read_last_start
 from console.state.reader import StateReader
+from console.status.deadline import NoAnswerError, ReadDeadline, unanswered_reading
 from console.status.processes import collect_process_evidence
 from console.status.viewer_notes import ViewerNotes
 
 if TYPE_CHECKING:
     from console.records.reader import SourceReader
     from console.schedulers.history import HistoryCache
+
+T = TypeVar("T")
 
 
 class Assessment(NamedTuple):
@@ -68,7 +71,14 @@ class EvidenceCollector:
     reader: "SourceReader | None"
     historian: "HistoryCache | None"
 
-    def __init__(self, config: Config, viewer_notes: Sequence[Note] = (), *, ask_schedulers: bool = True) -> None:
+    def __init__(
+        self,
+        config: Config,
+        viewer_notes: Sequence[Note] = (),
+        *,
+        ask_schedulers: bool = True,
+        read_heartbeats: bool = True,
+    ) -> None:
         self.config = config
         self.store = cache(StateReader)
         self.viewer_notes = ViewerNotes(config, self.store(config.state_dir), time.time(), viewer_notes)
@@ -79,10 +89,12 @@ class EvidenceCollector:
         self.lock_is_ours = False
         self.whole_history = False
         self.rules: Iterable[str] = RULES
+        self.deadline: ReadDeadline | None = None  # the board sets none, as it limits the time of each whole job
+        self._read_heartbeats = read_heartbeats
         self._commands = cache(command_lines)
         self._real_files: dict[str, frozenset[str]] = {}
         self._known: dict[str, Assessment] = {}
-        if any(job.ledger or job.manifests or job.queue or job.heartbeat for job in config.jobs):
+        if any(job.ledger or job.manifests or job.queue or self._heartbeat_sources(job) for job in config.jobs):
             from console.records.reader import SourceReader
 
             self.reader = SourceReader(config.names)
@@ -117,11 +129,12 @@ class EvidenceCollector:
             if span.until is None:
                 evidence = replace(evidence, memory=self.viewer_notes.memory(job))
         if reader := self.reader:
+            run_sources, beat_sources = (*job.manifests, *job.ledger), self._heartbeat_sources(job)
             evidence = replace(
                 evidence,
-                records=tuple(reader.runs(source, job.name, span) for source in (*job.manifests, *job.ledger)),
-                queues=tuple(reader.entries(source, job.name) for source in job.queue),
-                heartbeats=tuple(reader.beats(source, job.name, span) for source in job.heartbeat),
+                records=tuple(self._read(reader.runs, source, job.name, span) for source in run_sources),
+                queues=tuple(self._read(reader.entries, source, job.name) for source in job.queue),
+                heartbeats=tuple(self._read(reader.beats, source, job.name, span) for source in beat_sources),
             )
         if job.runnable and span.until is None:
             evidence = self._with_lost_runs(evidence)
@@ -133,6 +146,26 @@ class EvidenceCollector:
         if self.lock_is_ours and job.lock:
             signs = replace(signs, lock=LockStatus(False, f"no run holds {job.lock.path}"))
         return replace(evidence, signs=signs)
+
+    def _heartbeat_sources(self, job: Job) -> tuple[Source, ...]:
+        return job.heartbeat if self._read_heartbeats else ()
+
+    def _read(self, read: Callable[..., Reading[T]], source: Source, *arguments: object) -> Reading[T]:
+        """Call one of the reader's methods, under the deadline if there is one."""
+        if self.deadline is None:
+            return read(source, *arguments)
+        return self.deadline.read_source(source, partial(read, source, *arguments))
+
+    def _with_queue_users_in_time(self, evidence: Evidence, now: float) -> Evidence:
+        """Add the queue's other users. Finding them reads other jobs' files; if those hang, the queue is unreadable."""
+        if self.deadline is None or not entries_in_processing(evidence):
+            return self._with_queue_users(evidence, now)
+        try:
+            return self.deadline.call(
+                f"queue users of {evidence.job.name}", partial(self._with_queue_users, evidence, now)
+            )
+        except NoAnswerError:
+            return replace(evidence, queues=tuple(map(unanswered_reading, evidence.job.queue)))
 
     def _with_lost_runs(self, evidence: Evidence) -> Evidence:
         """Add a stand-in for each run that is gone from our store, though the store once recorded a later start."""
@@ -181,7 +214,7 @@ class EvidenceCollector:
         """If the answer is `in_doubt`, it is no verdict: `begin` and ask again."""
         known = self._known.get(job.name)
         evidence = self._evidence(job, span_for(job, since, now, until, self.whole_history), known)
-        evidence = self._with_queue_users(evidence, now)
+        evidence = self._with_queue_users_in_time(evidence, now)
         if (
             known
             and not known.in_doubt
@@ -242,14 +275,19 @@ def assess_afresh(
     heard: MonitorStatus | None = None,
     viewer_notes: Sequence[Note] = (),
     ask_schedulers: bool = True,
+    read_heartbeats: bool = True,
     rules: Iterable[str] = RULES,
+    deadline: ReadDeadline | None = None,
 ) -> Assessment:
     """For an action: nothing comes from an earlier look. If we hold the job's own lock, no run of it does."""
     gatherer = EvidenceCollector(
-        replace(config, jobs=(job,), state_dir=job.state_dir), viewer_notes, ask_schedulers=ask_schedulers
+        replace(config, jobs=(job,), state_dir=job.state_dir),
+        viewer_notes,
+        ask_schedulers=ask_schedulers,
+        read_heartbeats=read_heartbeats,
     )
     gatherer.lock_is_ours, gatherer.whole_history = lock_is_ours, whole_history
-    gatherer.rules = rules
+    gatherer.rules, gatherer.deadline = rules, deadline
     gatherer.monitor_status = lambda _: heard
     now = time.time()
     start = min(now if since is None else since, now - config.window)
