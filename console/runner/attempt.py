@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -24,27 +25,50 @@ from console.model.job import Safety, Step
 from console.model.notes import ClaimedEntries, Escaped, RunProcesses, Survivors
 from console.model.records import SUCCESSES, Outcome, Process, Run, StepRecord
 from console.rules.repeat import argv_of, commands_of, decide_step, names_its_work, runs_steps
-from console.runner.child import NOT_FOUND, NOT_RUNNABLE, TIMED_OUT, CaughtSignals, ChildProcess, catching_signals
+from console.runner.child import (
+    NOT_FOUND,
+    NOT_RUNNABLE,
+    TIMED_OUT,
+    CaughtSignals,
+    ChildExit,
+    ChildProcess,
+    catching_signals,
+)
 from console.runner.job_records import JobRecords
 from console.runner.recorder import RunRecorder, log_line
 from console.runner.requirements import missing_programs, unmet_requirements
 from console.runner.work import SlotWork
 from console.state.last_start import write_last_start
+from console.status.deadline import ReadDeadline
 from console.text.sanitizing import truncate
 from console.text.words import format_duration
 
-FIRST_LOOK, RAREST_LOOK = 0.1, 10.0  # seconds between looks for processes that have left the session
+# Seconds between searches for processes that have left the session.
+FIRST_SEARCH_AFTER = 0.1
+LONGEST_SEARCH_INTERVAL = 10.0
+
+LARGEST_RESULT_FILE = 65536
+LONGEST_NOTE = 500
+MOST_ITEM_DIGITS = 18  # more may not fit in the database
+
+
+class AttemptEnding(NamedTuple):
+    """How an attempt ended."""
+
+    outcome: Outcome
+    reason: str = ""
+    exit_code: int = 0
 
 
 class AttemptEndedError(Exception):
-    """The attempt is over before its last step has succeeded."""
+    """The attempt is over, and has not succeeded."""
 
-    def __init__(self, code: int, reason: str, outcome: Outcome = Outcome.FAILED) -> None:
-        self.code, self.reason, self.outcome = code, reason, outcome
+    def __init__(self, exit_code: int, reason: str, outcome: Outcome = Outcome.FAILED) -> None:
+        self.ending = AttemptEnding(outcome, reason, exit_code)
 
 
 class Attempt:
-    """For one who holds the job's lock, and has decided that the work should run."""
+    """Runs some work once and records it. The caller holds the job's lock, and has decided that it should run."""
 
     def __init__(
         self,
@@ -53,249 +77,319 @@ class Attempt:
         *,
         forced_steps: Collection[str] = (),
         on_recorded: Callable[[], object] = lambda: None,
+        read_deadline: ReadDeadline | None = None,
     ) -> None:
-        """`forced_steps` names the steps that an operator has agreed to repeat, though that is not safe."""
-        self.work, self.job, self.run, self.forced_steps, self.on_recorded = (
-            work,
-            work.job,
-            run,
-            forced_steps,
-            on_recorded,
-        )
-        self.recorder = RunRecorder(self.job, work.environment, run.id)
-        self.log: RunLog | None = None
-        self.echo: LogEcho | None = None
-        self.interrupted = False
-        self.traces = JobRecords(self.job, run.time)
-        self._deadline = None if self.job.timeout is None else time.monotonic() + self.job.timeout
-        self._result = os.devnull
-        self._pinged = False
-        self._escaped: set[Process] = set()
-        self._step_began = self._next_look = 0.0
+        """Prepare to run the work as `run`.
+
+        `forced_steps` are those that an operator has agreed to repeat, though that is not safe. `on_recorded` is called
+        as each step starts. A caller that has a `read_deadline` passes it on, so that no source is waited for twice.
+        """
+        self.was_interrupted = False
+        self._work = work
+        self._job = work.job
+        self._run = run
+        self._forced_steps = forced_steps
+        self._on_recorded = on_recorded
+        self._recorder = RunRecorder(self._job, work.environment, run.id)
+        self._job_records = JobRecords(self._job, run.time, read_deadline or ReadDeadline())
+        self._timeout_at = None if self._job.timeout is None else time.monotonic() + self._job.timeout
+
+        self._log: RunLog | None = None
+        self._echo: LogEcho | None = None
+        self._result_path = os.devnull
+
         self._earlier_children = own_children()  # such as a daemon that the run of an earlier slot left
+        self._escaped: set[Process] = set()
+        self._step_began_at = 0.0
+        self._next_search_at = 0.0
 
     def execute(self) -> int:
-        """Returns the exit code that the ledger and the ping were given too."""
+        """Run the steps, record and ping the result, and return the exit code that those were given too."""
         adopt_orphans()
         with catching_signals() as signals:
-            with self._files():
-                try:
-                    if needs := unmet_requirements(self.job, self.work.environment):
-                        raise AttemptEndedError(
-                            NOT_FOUND if missing_programs(self.job, self.work.environment) else 1, needs
-                        )
-                    for step in commands_of(self.job):
-                        self._step(step, signals)
-                    outcome, reason, code = *self._verify(), 0
-                except AttemptEndedError as end:
-                    outcome, reason, code = end.outcome, end.reason, end.code
-                self._conclude(outcome, reason, code)
-            if self.run.steps and self.run.outcome not in SUCCESSES:
-                self._note_what_is_left()
-            self.recorder.close(
-                self.run, code, None if code else self.work.not_the_latest or self.traces.objection(self.run)
-            )
-            self.interrupted = bool(signals.received)
-        self._report(code)
-        return code
+            with self._log_and_result_file():
+                ending = self._run_steps(signals)
+                self._set_ending(ending)
+            if self._run.steps and self._run.outcome not in SUCCESSES:
+                self._note_leftovers()
+            why_not_a_success = None
+            if not ending.exit_code:
+                why_not_a_success = self._work.why_not_the_latest or self._job_records.why_not_a_success(self._run)
+            self._recorder.close(self._run, ending.exit_code, why_not_a_success)
+            self.was_interrupted = bool(signals.received)
+        self._print_result(ending.exit_code)
+        return ending.exit_code
 
-    def _processes(self) -> list[LiveProcess]:
-        """Return every live process of this run."""
-        if LINUX and not has_children():  # any descendant would have been adopted
-            return []
-        found = processes_of_run(self.run, own_children() - self._earlier_children)
-        session = group_members(self.run.group.pid) if self.run.group else []
-        return list({each.pid: each for each in (*found, *session)}.values())
+    # The steps
 
-    def _note_what_is_left(self) -> None:
-        """Record the processes that outlive a failed run, and the entries that were claimed while it ran."""
-        now = time.time()
-        if alive := [identify_process(each.pid) for each in self._processes()]:
-            self.recorder.note(Survivors(self.job.name, now, self.run.id or "", tuple(alive)))
-        claims = {key: self.work.claims.get(key, self.run.time) for key in self.traces.claimed()}
-        if claims:
-            self.recorder.note(ClaimedEntries(self.job.name, now, claims))
-
-    @contextmanager
-    def _files(self) -> Iterator[None]:
-        with suppress(OSError):  # then the store will be unwritable too, which is reported
-            self.log = RunLog(log_path(self.job, self.run.time, self.run.id or ""), self.job.max_log_size)
-            self.run = replace(self.run, log=self.log.path)
-            self._result = self.log.path.removesuffix(".log") + ".result"
-            self.echo = LogEcho(self.log.path) if os.isatty(1) else None
+    def _run_steps(self, signals: CaughtSignals) -> AttemptEnding:
+        """Check the job's requirements, run its steps until one fails, and check its output."""
         try:
-            yield
-        finally:
-            if self.log:
-                self.log.close()
-            self._drop_result()
+            self._check_requirements()
+            for step in commands_of(self._job):
+                self._run_step(step, signals)
+            return self._check_output()
+        except AttemptEndedError as error:
+            return error.ending
 
-    def _drop_result(self) -> None:
-        if self._result != os.devnull:
-            with suppress(OSError):
-                os.unlink(self._result)
-        self._result = os.devnull
+    def _check_requirements(self) -> None:
+        if unmet := unmet_requirements(self._job, self._work.environment):
+            lacks_program = missing_programs(self._job, self._work.environment)
+            raise AttemptEndedError(NOT_FOUND if lacks_program else 1, unmet)
 
-    def _variables(self) -> dict[str, str]:
-        return self.work.variables(self.run.id or "", self.run.time - self.work.stands_for, self._result)
-
-    def _tick(self) -> None:
-        if self.log:
-            self.log.enforce_size_limit()
-            self.log.mask_secrets()
-        if self.echo:
-            self.echo.print_new()
-        if LINUX and time.monotonic() >= self._next_look:
-            self._note_escaped()
-
-    def _note_escaped(self) -> None:
-        """Record descendants that have left the session. If we are killed, nothing else may tie them to the run."""
-        now = time.monotonic()
-        self._next_look = now + min((now - self._step_began) / 2, RAREST_LOOK)
-        assert self.run.group is not None
-        escaped = descendants_outside_session(self.run.group.pid, self._earlier_children)
-        if not escaped <= self._escaped:
-            self._escaped = escaped
-            self.recorder.note(Escaped(self.job.name, time.time(), RunProcesses(self.run.id or "", tuple(escaped))))
-
-    def _add(self, record: StepRecord) -> None:
-        self.run = replace(self.run, steps=(*self.run.steps, record))
-
-    def _step(self, step: Step, signals: CaughtSignals) -> None:
-        named = runs_steps(self.job)
-        if named and not signals.received and self._passes_over(step):
+    def _run_step(self, step: Step, signals: CaughtSignals) -> None:
+        """Run or skip one step, or a job's only command. Raise AttemptEndedError unless the next may follow."""
+        has_steps = runs_steps(self._job)
+        if has_steps and not signals.received and self._skip_if_done(step):
             return
+        self._check_may_start(step, signals)
+        self._run = replace(self._run, stage=step.name if has_steps else None)
+        child = self._record_and_fork(step)
+        start_error = child.release()
+        self._on_recorded()
+        if not self._work.why_not_the_latest:
+            self._recorder.ping_start()
+        child_exit = self._wait_for(child, signals)
+        if start_error:
+            self._forget_last_step()  # nothing began, so another try repeats nothing
+            raise AttemptEndedError(child_exit.code, f"can't start {start_error}")
+        if entry := self._job_records.entry_worked_on(self._run.id):
+            self._work = self._work._replace(entry=entry)
+            self._run = replace(self._run, entry=entry)
+        self._end_step(step, child_exit, was_signalled=bool(signals.received))
+        if has_steps:
+            self._recorder.save_runs(self._run)  # the checkpoint, before the next step's probe takes its time
+
+    def _skip_if_done(self, step: Step) -> bool:
+        """Record a step as skipped if its work has landed, and return whether it was. Raise if it may not repeat."""
+        work = self._work
+        probe = work.ask_probes(step.done_when, self._variables())
+        earlier_ran = any(record.outcome is not Outcome.ALREADY_DONE for record in self._run.steps)
+        plan, is_safe = decide_step(
+            step, self._job, work.attempts, probe, earlier_ran, work.from_step, work.steps_reused
+        )
+        if not is_safe and step.name not in self._forced_steps:
+            raise AttemptEndedError(Refused.exit_code, f"step {step.name} was not repeated: {plan.why}")
+        is_skipped = plan.will == "skip"
+        if self._log:
+            self._log.write_notice(f"step {step.name}: {'skipped' if is_skipped else 'running'}; {plan.why}")
+        if is_skipped:
+            self._add_step(StepRecord(step.name, Outcome.ALREADY_DONE, time.time(), time.time(), reason=plan.why))
+        return is_skipped
+
+    def _check_may_start(self, step: Step, signals: CaughtSignals) -> None:
+        """End the attempt before a step if it has been told to stop, or its timeout has passed."""
         if signals.received:
             raise AttemptEndedError(128 + signals.received[0], f"stopped by a signal before step {step.name}")
-        if self._deadline is not None and time.monotonic() >= self._deadline:
+        if self._timeout_at is not None and time.monotonic() >= self._timeout_at:
             raise AttemptEndedError(TIMED_OUT, f"the timeout passed before step {step.name}", Outcome.TIMED_OUT)
-        self.run = replace(self.run, stage=step.name if named else None)
-        child = self._start_on_record(step)
-        obstacle = child.release()
-        self.on_recorded()
-        if self.recorder.pinger and not (self._pinged or self.work.not_the_latest):
-            self._pinged = True
-            self.recorder.pinger.start()
-        self._step_began = time.monotonic()
-        self._next_look = self._step_began + FIRST_LOOK
-        code, timed_out = child.wait(signals, self._deadline, self.job.kill_after, self._processes, self._tick)
-        if obstacle:
-            self.run = replace(self.run, steps=self.run.steps[:-1])  # nothing began, so another try repeats nothing
-            raise AttemptEndedError(code, f"can't start {obstacle}")
-        if entry := self.traces.entry(self.run.id):
-            self.work, self.run = self.work._replace(entry=entry), replace(self.run, entry=entry)
-        self._end_step(f"step {step.name}" if named else "the command", code, timed_out, bool(signals.received))
-        if named:
-            self.recorder.save(self.run)  # the checkpoint, before the next step's probe takes its time
 
-    def _passes_over(self, step: Step) -> bool:
-        finds = self.work.ask_probes(step.done_when, self._variables())
-        earlier_ran = any(record.outcome is not Outcome.ALREADY_DONE for record in self.run.steps)
-        work = self.work
-        plan, safe = decide_step(step, self.job, work.attempts, finds, earlier_ran, work.from_step, work.steps_reused)
-        if not safe and step.name not in self.forced_steps:
-            raise AttemptEndedError(Refused.exit_code, f"step {step.name} was not repeated: {plan.why}")
-        if self.log:
-            self.log.write_notice(f"step {step.name}: {'skipped' if plan.will == 'skip' else 'running'}; {plan.why}")
-        if plan.will == "skip":
-            self._add(StepRecord(step.name, Outcome.ALREADY_DONE, time.time(), time.time(), reason=plan.why))
-        return plan.will == "skip"
-
-    def _start_on_record(self, step: Step) -> ChildProcess:
-        child = self._start(step)
-        self._add(StepRecord(step.name, Outcome.RUNNING, time.time()))
-        self.run = replace(self.run, group=identify_process(child.pid))
-        if self.recorder.save(self.run, *self.work.lost_runs):
-            write_last_start(self.job, self.run)
+    def _record_and_fork(self, step: Step) -> ChildProcess:
+        """Return the step's process, held back, with its start on record. Only idempotent work goes on without that."""
+        child = self._fork(step, self._log)
+        self._add_step(StepRecord(step.name, Outcome.RUNNING, time.time()))
+        self._run = replace(self._run, group=identify_process(child.pid))
+        if self._recorder.save_runs(self._run, *self._work.lost_runs):
+            write_last_start(self._job, self._run)
             return child
         child.cancel()
-        if Safety.IDEMPOTENT not in (self.job.safety, step.safety):
-            self.run = replace(self.run, steps=self.run.steps[:-1])
-            if self.log and not self.run.steps:  # nothing was written to it
-                with suppress(OSError):
-                    os.unlink(self.log.path)
-            raise AttemptEndedError(1, "not started, since it is not idempotent and its start could not be recorded")
-        print_notice(f"runroll: {self.job.name}: running anyway, since it is idempotent")
-        self._drop_result()
-        return self._start(step, to_log=False)  # on a full disk, writing to the log would fail the job
+        if Safety.IDEMPOTENT in (self._job.safety, step.safety):
+            print_notice(f"runroll: {self._job.name}: running anyway, since it is idempotent")
+            self._remove_result_file()
+            return self._fork(step, log=None)  # on a full disk, writing to the log would fail the job
+        self._forget_last_step()
+        if self._log and not self._run.steps:  # nothing was written to it
+            with suppress(OSError):
+                os.unlink(self._log.path)
+        raise AttemptEndedError(1, "not started, since it is not idempotent and its start could not be recorded")
 
-    def _end_step(self, what: str, code: int, timed_out: bool, signalled: bool) -> None:
-        """Raises Ended unless it succeeded. Exit 0 on being told to stop may mean only that it tidied up."""
-        if timed_out:
-            outcome, reason = (
-                Outcome.TIMED_OUT,
-                f"still running after its timeout of {format_duration(self.job.timeout or 0)}",
-            )
-        elif signalled and not code:
-            outcome, reason = Outcome.UNKNOWN, f"{what} exited 0 after a signal to stop, and may not have finished"
-        else:
-            outcome = Outcome.FAILED if code else Outcome.OK
-            reason = f"{what} was stopped by a signal" if signalled else f"{what} exited {code}"
-        record = replace(self.run.steps[-1], outcome=outcome, ended=time.time(), exit_code=code)
-        self.run = replace(self.run, steps=(*self.run.steps[:-1], record))
-        if outcome is Outcome.UNKNOWN and record.name != commands_of(self.job)[-1].name:
-            return  # the next step is refused, which fails the run
-        if outcome is not Outcome.OK:
-            raise AttemptEndedError(code, reason, outcome)
-
-    def _start(self, step: Step, *, to_log: bool = True) -> ChildProcess:
+    def _fork(self, step: Step, log: RunLog | None) -> ChildProcess:
+        """Fork the process of a step, held back. It writes to the log or, with none, to our own streams."""
         assert step.command is not None
-        entry = self.job.scheduler
-        output = self.log.descriptor if self.log and to_log else None
+        entry = self._job.scheduler
+        input_text = entry.stdin if entry and step.command == entry.command else None
+        output = log.descriptor if log else None
         try:
-            with _input(entry.stdin if entry and step.command == entry.command else None) as stdin:
-                return ChildProcess(argv_of(step.command, self.job), self.job.cwd, self._variables(), stdin, output)
+            with _open_stdin(input_text) as stdin:
+                return ChildProcess(argv_of(step.command, self._job), self._job.cwd, self._variables(), stdin, output)
         except OSError as error:  # out of memory, processes or descriptors
             raise AttemptEndedError(NOT_RUNNABLE, f"can't start a process: {error.strerror}") from None
 
-    def _verify(self) -> tuple[Outcome, str]:
-        self.run = replace(self.run, stage=None)
-        if wrong := self.traces.another_slot(self.run):
-            raise AttemptEndedError(1, wrong)
-        finds = self.work.ask_probes(self.job.done_when, self._variables())
-        if finds and finds.done is False:
-            raise AttemptEndedError(1, f"it exited 0, but {finds.message}")
-        if finds and finds.done is None:
-            return Outcome.UNKNOWN, f"it exited 0, but its output could not be checked: {finds.message}"
-        if all(step.outcome is Outcome.ALREADY_DONE for step in self.run.steps):
-            return Outcome.ALREADY_DONE, "every step had landed"
-        if not (finds and names_its_work(self.job.done_when)) and (lock := self.traces.stale_lock()):
-            return Outcome.UNKNOWN, f"it exited 0 without taking {lock}, which an earlier run left; remove that"
-        return Outcome.OK, ""
+    def _wait_for(self, child: ChildProcess, signals: CaughtSignals) -> ChildExit:
+        self._step_began_at = time.monotonic()
+        self._next_search_at = self._step_began_at + FIRST_SEARCH_AFTER
+        return child.wait(signals, self._timeout_at, self._job.kill_after, self._live_processes, self._tend_step)
 
-    def _conclude(self, outcome: Outcome, reason: str, code: int) -> None:
-        said: dict[str, str] = {}
-        with suppress(OSError):
-            pairs = (line.partition("=") for line in read_small(self._result, 65536).splitlines())
-            said = {name.strip().lower(): value.strip() for name, _, value in pairs}
-        if outcome is Outcome.OK and said.get("outcome", "").lower() == Outcome.ALREADY_DONE:
-            outcome, reason = Outcome.ALREADY_DONE, "" if said.get("note") else "the job found its work done"
-        items = said.get("items", "")
-        self.run = replace(
-            self.run,
+    def _tend_step(self) -> None:
+        """Look after the log and the processes of the step that is running. Called several times a second."""
+        if self._log:
+            self._log.enforce_size_limit()
+            self._log.mask_secrets()
+        if self._echo:
+            self._echo.print_new()
+        if LINUX and time.monotonic() >= self._next_search_at:
+            self._note_escaped_processes()
+
+    def _end_step(self, step: Step, child_exit: ChildExit, *, was_signalled: bool) -> None:
+        """Close the step's record, and raise AttemptEndedError unless it succeeded."""
+        outcome, reason, exit_code = self._ending_of_step(step, child_exit, was_signalled=was_signalled)
+        record = replace(self._run.steps[-1], outcome=outcome, ended=time.time(), exit_code=exit_code)
+        self._forget_last_step()
+        self._add_step(record)
+        if outcome is Outcome.UNKNOWN and step.name != commands_of(self._job)[-1].name:
+            return  # the next step is refused, which fails the run
+        if outcome is not Outcome.OK:
+            raise AttemptEndedError(exit_code, reason, outcome)
+
+    def _ending_of_step(self, step: Step, child_exit: ChildExit, *, was_signalled: bool) -> AttemptEnding:
+        """Judge a step by how its process ended."""
+        code = child_exit.code
+        subject = f"step {step.name}" if runs_steps(self._job) else "the command"
+        if child_exit.timed_out:
+            timeout = format_duration(self._job.timeout or 0)
+            return AttemptEnding(Outcome.TIMED_OUT, f"still running after its timeout of {timeout}", code)
+        if was_signalled and code:
+            return AttemptEnding(Outcome.FAILED, f"{subject} was stopped by a signal", code)
+        if was_signalled:  # exit 0 may mean only that it tidied up
+            reason = f"{subject} exited 0 after a signal to stop, and may not have finished"
+            return AttemptEnding(Outcome.UNKNOWN, reason)
+        if code:
+            return AttemptEnding(Outcome.FAILED, f"{subject} exited {code}", code)
+        return AttemptEnding(Outcome.OK)
+
+    def _add_step(self, record: StepRecord) -> None:
+        self._run = replace(self._run, steps=(*self._run.steps, record))
+
+    def _forget_last_step(self) -> None:
+        self._run = replace(self._run, steps=self._run.steps[:-1])
+
+    def _variables(self) -> dict[str, str]:
+        seconds_late = self._run.time - self._work.stands_for
+        return self._work.variables(self._run.id or "", seconds_late, self._result_path)
+
+    # The result
+
+    def _check_output(self) -> AttemptEnding:
+        """Judge an attempt whose steps all succeeded, by the job's own records, its probes and its lock."""
+        self._run = replace(self._run, stage=None)
+        if why := self._job_records.why_wrong_slot(self._run):
+            return AttemptEnding(Outcome.FAILED, why, exit_code=1)
+        probe = self._work.ask_probes(self._job.done_when, self._variables())
+        if probe and probe.done is False:
+            return AttemptEnding(Outcome.FAILED, f"it exited 0, but {probe.message}", exit_code=1)
+        if probe and probe.done is None:
+            return AttemptEnding(Outcome.UNKNOWN, f"it exited 0, but its output could not be checked: {probe.message}")
+        if all(step.outcome is Outcome.ALREADY_DONE for step in self._run.steps):
+            return AttemptEnding(Outcome.ALREADY_DONE, "every step had landed")
+        is_proven_done = probe is not None and names_its_work(self._job.done_when)
+        if not is_proven_done and (lock := self._job_records.untouched_stale_lock()):
+            reason = f"it exited 0 without taking {lock}, which an earlier run left; remove that"
+            return AttemptEnding(Outcome.UNKNOWN, reason)
+        return AttemptEnding(Outcome.OK)
+
+    def _set_ending(self, ending: AttemptEnding) -> None:
+        """End the run's record, adding what the job wrote to its result file."""
+        outcome, reason = ending.outcome, ending.reason
+        reported = _read_result_file(self._result_path)
+        note = reported.get("note", "")
+        if outcome is Outcome.OK and reported.get("outcome", "").lower() == Outcome.ALREADY_DONE:
+            outcome = Outcome.ALREADY_DONE
+            reason = "" if note else "the job found its work done"
+        self._run = replace(
+            self._run,
             outcome=outcome,
             ended=time.time(),
-            exit_code=code,
-            reason="; ".join(filter(None, (reason, truncate(said.get("note", ""), 500)))),
-            items=int(items) if items.isdecimal() and len(items) < 19 else None,
+            exit_code=ending.exit_code,
+            reason="; ".join(filter(None, (reason, truncate(note, LONGEST_NOTE)))),
+            items=_parse_item_count(reported.get("items", "")),
         )
 
-    def _report(self, code: int) -> None:
-        """Success is silent, and failure prints the tail, for cron to mail."""
-        if self.echo:
-            self.echo.print_new(final=True)
-        elif code and self.log and (tail := read_last_lines(self.log.path)):
-            print_notice(tail)
-        if self.echo or code or self.run.outcome is Outcome.UNKNOWN:
-            print_notice("runroll: " + "; ".join(filter(None, (log_line(self.job, self.run), self.run.reason))))
+    def _print_result(self, exit_code: int) -> None:
+        """Print the end of the output and the run's line. Off a terminal a success is silent, since cron mails it."""
+        if self._echo:
+            self._echo.print_new(final=True)
+        elif exit_code and self._log and (last_lines := read_last_lines(self._log.path)):
+            print_notice(last_lines)
+        if self._echo or exit_code or self._run.outcome is Outcome.UNKNOWN:
+            print_notice("runroll: " + "; ".join(filter(None, (log_line(self._job, self._run), self._run.reason))))
+
+    # The run's processes
+
+    def _live_processes(self) -> list[LiveProcess]:
+        """Return every live process of this run."""
+        if LINUX and not has_children():  # any descendant would have been adopted
+            return []
+        processes = processes_of_run(self._run, own_children() - self._earlier_children)
+        if self._run.group:
+            processes = [*processes, *group_members(self._run.group.pid)]
+        return list({process.pid: process for process in processes}.values())
+
+    def _note_escaped_processes(self) -> None:
+        """Record descendants that have left the session. If we are killed, nothing else may tie them to the run."""
+        now = time.monotonic()
+        self._next_search_at = now + min((now - self._step_began_at) / 2, LONGEST_SEARCH_INTERVAL)
+        assert self._run.group is not None
+        escaped = descendants_outside_session(self._run.group.pid, self._earlier_children)
+        if not escaped <= self._escaped:
+            self._escaped = escaped
+            processes = RunProcesses(self._run.id or "", tuple(escaped))
+            self._recorder.add_notes(Escaped(self._job.name, time.time(), processes))
+
+    def _note_leftovers(self) -> None:
+        """Record the processes that outlive a failed run, and the entries that were claimed while it ran."""
+        now = time.time()
+        if survivors := tuple(identify_process(process.pid) for process in self._live_processes()):
+            self._recorder.add_notes(Survivors(self._job.name, now, self._run.id or "", survivors))
+        if claims := {key: self._work.claims.get(key, self._run.time) for key in self._job_records.claim_keys()}:
+            self._recorder.add_notes(ClaimedEntries(self._job.name, now, claims))
+
+    # The run's files
+
+    @contextmanager
+    def _log_and_result_file(self) -> Iterator[None]:
+        """Open the run's log and name its result file, if that can be done, and tidy both away afterwards."""
+        with suppress(OSError):  # then the store will be unwritable too, which is reported
+            self._log = RunLog(log_path(self._job, self._run.time, self._run.id or ""), self._job.max_log_size)
+            self._run = replace(self._run, log=self._log.path)
+            self._result_path = self._log.path.removesuffix(".log") + ".result"
+            if os.isatty(1):
+                self._echo = LogEcho(self._log.path)
+        try:
+            yield
+        finally:
+            if self._log:
+                self._log.close()
+            self._remove_result_file()
+
+    def _remove_result_file(self) -> None:
+        if self._result_path != os.devnull:
+            with suppress(OSError):
+                os.unlink(self._result_path)
+        self._result_path = os.devnull
+
+
+def _read_result_file(path: str) -> dict[str, str]:
+    """Return the `name=value` lines that the job wrote to RUNROLL_RESULT, if it wrote any."""
+    try:
+        lines = read_small(path, LARGEST_RESULT_FILE).splitlines()
+    except OSError:
+        return {}
+    pairs = (line.partition("=") for line in lines)
+    return {name.strip().lower(): value.strip() for name, _, value in pairs}
+
+
+def _parse_item_count(text: str) -> int | None:
+    if text.isdecimal() and len(text) <= MOST_ITEM_DIGITS:
+        return int(text)
+    return None
 
 
 @contextmanager
-def _input(text: str | None) -> Iterator[int]:
-    """Nothing, unless the job's crontab line gave it some after a %."""
+def _open_stdin(text: str | None) -> Iterator[int]:
+    """Open a step's stdin: empty, unless the job's crontab line gave it some text after a %."""
     if text is None:
-        with open(os.devnull, "rb") as nothing:
-            yield nothing.fileno()
+        with open(os.devnull, "rb") as devnull:
+            yield devnull.fileno()
         return
     from tempfile import TemporaryFile
 

@@ -10,38 +10,58 @@ from typing import NamedTuple
 
 from console.host.descendants import ProcessFinder, send_signal, wait_then_kill
 
-FORWARDED = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
-TIMED_OUT, NOT_FOUND, NOT_RUNNABLE = 124, 127, 126
-POLL = 0.1
+FORWARDED_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
+POLL_INTERVAL = 0.1
+
+# Exit codes, as `timeout` and the shell give them.
+TIMED_OUT = 124
+NOT_RUNNABLE = 126
+NOT_FOUND = 127
 
 
 class CaughtSignals(NamedTuple):
+    """The signals that the wrapper has been sent."""
+
     received: list[int]
-    wakeup: int  # readable after any signal, the end of a child among them
+    wakeup: int  # a descriptor that is readable after any signal, the end of a child among them
+
+
+class ChildExit(NamedTuple):
+    """How a child ended."""
+
+    code: int  # as a shell would give it
+    timed_out: bool = False
 
 
 @contextmanager
 def catching_signals() -> Iterator[CaughtSignals]:
-    """The wrapper outlives a signal, so that it can pass it on, keep the lock and record how the job ended."""
-    wakeup, notify = os.pipe()
-    os.set_blocking(notify, False)
-    signals = CaughtSignals([], wakeup)
-    caught = [number for number in FORWARDED if signal.getsignal(number) is not signal.SIG_IGN]
-    before = {number: signal.signal(number, lambda number, _: signals.received.append(number)) for number in caught}
-    before[signal.SIGCHLD] = signal.signal(signal.SIGCHLD, lambda *_: None)
-    earlier = signal.set_wakeup_fd(notify, warn_on_full_buffer=False)
+    """Collect the signals that would end the wrapper, so that it can pass them on and record how the job ended."""
+    read_end, write_end = os.pipe()
+    os.set_blocking(write_end, False)
+    signals = CaughtSignals([], read_end)
+    old_handlers = {}
+    for number in FORWARDED_SIGNALS:
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            old_handlers[number] = signal.signal(number, lambda received, _: signals.received.append(received))
+    old_handlers[signal.SIGCHLD] = signal.signal(signal.SIGCHLD, lambda *_: None)
+    old_wakeup = signal.set_wakeup_fd(write_end, warn_on_full_buffer=False)
     try:
         yield signals
     finally:
-        signal.set_wakeup_fd(earlier)
-        for number, handler in before.items():
+        signal.set_wakeup_fd(old_wakeup)
+        for number, handler in old_handlers.items():
             signal.signal(number, handler)
-        os.close(wakeup)
-        os.close(notify)
+        os.close(read_end)
+        os.close(write_end)
+
+
+def as_shell_code(exit_code: int) -> int:
+    """Turn Python's exit code for a death by signal n, which is -n, into a shell's 128+n."""
+    return 128 - exit_code if exit_code < 0 else exit_code
 
 
 class ChildProcess:
-    """Forked at once but held back until `release`, so that its pid is on record before it has done anything.
+    """A command that is forked at once but held back until `release`, so that its pid can be recorded first.
 
     If the wrapper dies in between, the child sees its gate close and exits.
     """
@@ -49,22 +69,13 @@ class ChildProcess:
     def __init__(
         self, argv: Sequence[str], folder: str, environment: Mapping[str, str], stdin: int, output: int | None
     ) -> None:
-        gate, self._gate = os.pipe()
-        self._errors, errors = os.pipe()
+        """Fork the child. With no `output`, it shares our stdout and stderr."""
+        gate, self._gate = os.pipe()  # a byte lets the child go on
+        self._errors, errors = os.pipe()  # a byte says that it is ready; any more say why it could not start
         self.pid = os.fork()
         if self.pid == 0:
             try:
-                os.setsid()
-                signal.set_wakeup_fd(-1)
-                for number in (*FORWARDED, signal.SIGPIPE, signal.SIGXFSZ):
-                    signal.signal(number, signal.SIG_DFL)
-                os.dup2(stdin, 0)
-                if output is not None:
-                    os.dup2(output, 1)
-                    os.dup2(output, 2)
-                for descriptor in {int(name) for name in os.listdir("/dev/fd")} - {0, 1, 2, gate, errors}:
-                    with suppress(OSError):
-                        os.close(descriptor)
+                _isolate(stdin, output, keep={gate, errors})
                 os.write(errors, b".")
                 if os.read(gate, 1):
                     os.chdir(folder)
@@ -80,7 +91,7 @@ class ChildProcess:
         os.read(self._errors, 1)  # it now has its own group, and none of our locks
 
     def release(self) -> str:
-        """Lets it run. Returns why it could not be started, if it could not."""
+        """Let the command run. Return why it could not be started, or nothing if it was."""
         with suppress(BrokenPipeError):
             os.write(self._gate, b".")
         os.close(self._gate)
@@ -88,6 +99,7 @@ class ChildProcess:
             return errors.read().decode(errors="replace")
 
     def cancel(self) -> None:
+        """Make the child exit without running the command."""
         os.close(self._gate)
         os.close(self._errors)
         os.waitpid(self.pid, 0)
@@ -97,39 +109,60 @@ class ChildProcess:
         signals: CaughtSignals,
         deadline: float | None,
         kill_after: float,
-        find: ProcessFinder,
-        tick: Callable[[], None],
-    ) -> tuple[int, bool]:
-        """Return its exit code, as a shell would give it, and whether it was ended for passing the `deadline`.
+        find_processes: ProcessFinder,
+        on_poll: Callable[[], None],
+    ) -> ChildExit:
+        """Wait for the command to exit, passing signals on, and end the whole run if the `deadline` passes.
 
-        `find` lists every process of the run. The deadline is on the monotonic clock.
+        `find_processes` lists every process of the run. The deadline is on the monotonic clock.
         """
         forwarded = 0
         while (status := self._collect()) is None:
             for number in signals.received[forwarded:]:
-                send_signal(find(), number)
+                send_signal(find_processes(), number)
                 forwarded += 1
             if deadline is not None and time.monotonic() >= deadline:
-                send_signal(find(), signal.SIGTERM)
-                wait_then_kill(find, kill_after)
+                send_signal(find_processes(), signal.SIGTERM)
+                wait_then_kill(find_processes, kill_after)
                 self._collect()
-                return TIMED_OUT, True
-            if select.select([signals.wakeup], [], [], POLL)[0]:
+                return ChildExit(TIMED_OUT, timed_out=True)
+            readable, _, _ = select.select([signals.wakeup], [], [], POLL_INTERVAL)
+            if readable:
                 os.read(signals.wakeup, 512)
-            tick()
-        code = os.waitstatus_to_exitcode(status)
-        if code < 0 or forwarded:
-            # A shell dies at once and leaves its children working. Only a job that ends by itself may leave any behind.
-            if not forwarded:
-                send_signal(find(), signal.SIGTERM)
-            wait_then_kill(find, kill_after)
-        return (128 - code if code < 0 else code), False
+            on_poll()
+
+        exit_code = os.waitstatus_to_exitcode(status)
+        died_of_signal = exit_code < 0
+        # A shell dies at once and leaves its children working. Only a job that ends by itself may leave any behind.
+        if died_of_signal and not forwarded:
+            send_signal(find_processes(), signal.SIGTERM)
+        if died_of_signal or forwarded:
+            wait_then_kill(find_processes, kill_after)
+        return ChildExit(as_shell_code(exit_code))
 
     def _collect(self) -> int | None:
         """Collect every child that has exited, adopted orphans too. Return this one's status if it was among them."""
-        status = None
+        own_status = None
         with suppress(ChildProcessError):
-            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                if ended[0] == self.pid:
-                    status = ended[1]
-        return status
+            while True:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+                if not pid:
+                    break
+                if pid == self.pid:
+                    own_status = status
+        return own_status
+
+
+def _isolate(stdin: int, output: int | None, keep: set[int]) -> None:
+    """Give a forked child its own session and streams and default signals, and close its other descriptors."""
+    os.setsid()
+    signal.set_wakeup_fd(-1)
+    for number in (*FORWARDED_SIGNALS, signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    os.dup2(stdin, 0)
+    if output is not None:
+        os.dup2(output, 1)
+        os.dup2(output, 2)
+    for descriptor in {int(name) for name in os.listdir("/dev/fd")} - {0, 1, 2} - keep:
+        with suppress(OSError):
+            os.close(descriptor)

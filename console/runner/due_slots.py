@@ -1,8 +1,5 @@
-"""What a job has left to do, by its records."""
+"""Which of a job's slots are due to be run, by its records."""
 
-from msgspec.structs import replace
-
-from console.model.config import Config
 from console.model.job import Job, JobType, OnMissed
 from console.rules.history import SKEW, RunHistory
 from console.rules.liveness import SLACK
@@ -11,58 +8,62 @@ from console.rules.slot_choice import SlotChoice, choose_slots, undecided_stretc
 from console.rules.slots import counts_from, next_due
 from console.runner.work import is_far_ahead
 from console.schedule.schedule import schedule_of
-from console.status.assessment import Assessment, assess_afresh
+from console.status.assessment import Assessment
 from console.text.words import exact_time
 
 
-def assess_for_run(config: Config, job: Job, *, lock_is_ours: bool = False) -> Assessment:
-    """Without the scheduler's history, where the wrapper would find only itself."""
-    replays = job.on_missed is OnMissed.REPLAY
-    recent = replace(config, window=0)
-    return assess_afresh(recent, job, lock_is_ours=lock_is_ours, whole_history=replays, ask_schedulers=False)
-
-
 def latest_slot(job: Job, now: float) -> float | None:
+    """Return the latest slot that has come, or is a moment away. None if the job has no fixed slots."""
     return schedule_of(job).latest(now + SLACK)
 
 
-def why_clock_is_behind(examined: Assessment) -> str | None:
+def why_clock_is_behind(assessment: Assessment) -> str | None:
     """Say so if the clock is before all of the job's history, where its slots would look as if they had never run."""
-    job, own = examined.evidence.job, examined.evidence.own.reading
+    job, stored, now = assessment.evidence.job, assessment.evidence.own.reading, assessment.at
     is_harmless = is_idempotent(job) and job.type is not JobType.SEQUENCE and job.on_missed is not OnMissed.REPLAY
-    if is_harmless or not own.first or own.first <= examined.at + SKEW or not is_far_ahead(own.items[-1], examined.at):
+    if is_harmless or not stored.first:
+        return None
+    if stored.first <= now + SKEW or not is_far_ahead(stored.items[-1], now):
         return None
     return (
-        f"its history begins {exact_time(own.first, job.timezone)}, which is in the future. Set the clock or, "
+        f"its history begins {exact_time(stored.first, job.timezone)}, which is in the future. Set the clock or, "
         f"if it is right, see `runroll void {job.name} --dry-run`"
     )
 
 
-def _choose(examined: Assessment, past: RunHistory, now: float, *, with_latest: bool) -> SlotChoice:
-    evidence, job = examined.evidence, examined.evidence.job
+def slots_for_run(assessment: Assessment, now: float) -> SlotChoice:
+    """Choose slots for `run`, even if the latest predates the job."""
+    return _choose_slots(assessment, assessment.judged.past, now, always_with_latest=True)
+
+
+def slots_for_catchup(assessment: Assessment, now: float) -> SlotChoice:
+    """Choose the slots that are overdue.
+
+    A start that found the lock taken settles nothing here, since the one who held it may be this catch-up.
+    """
+    job, history = assessment.evidence.job, assessment.judged.past
+    history = history._replace(runs=[run for run in history.runs if run.skip != "overlap"])
+    schedule = schedule_of(job)
+    if schedule.calendars:
+        return _choose_slots(assessment, history, now, always_with_latest=False)
+    due = next_due(history, schedule, counts_from(assessment.evidence, schedule, now), now)
+    if due is not None and due + job.allowance < now:
+        return SlotChoice([due], [])
+    return SlotChoice([], [])
+
+
+def _choose_slots(assessment: Assessment, history: RunHistory, now: float, *, always_with_latest: bool) -> SlotChoice:
+    """Decide which of the slots that nothing has been decided about are to run, and which are to be passed over."""
+    evidence, job = assessment.evidence, assessment.evidence.job
     schedule, latest = schedule_of(job), latest_slot(job, now)
     if latest is None:
         return SlotChoice([], [])
     start = counts_from(evidence, schedule, now)
     if job.on_missed is OnMissed.REPLAY:  # a lost or pruned ledger must not set years of work going again
-        start = max(start, min((run.slot for run in past.runs if run.slot), default=latest))
-    if not all(reading.report.readable for reading in evidence.readings):
+        oldest_on_record = min((run.slot for run in history.runs if run.slot), default=latest)
+        start = max(start, oldest_on_record)
+    if not all(reading.report.readable for reading in evidence.readings):  # it may show that older slots have run
         start = max(start, latest)
-    stretches = undecided_stretches(past.runs, job, schedule, min(start, latest) if with_latest else start, latest)
-    return choose_slots(job, schedule, stretches, now)
-
-
-def slots_for_run(examined: Assessment, now: float) -> SlotChoice:
-    """For `run`, to which the latest slot counts whenever the job was first seen."""
-    return _choose(examined, examined.judged.past, now, with_latest=True)
-
-
-def slots_for_catchup(examined: Assessment, now: float) -> SlotChoice:
-    """A start that found the lock taken settles nothing here, since the one who held it may be this catch-up."""
-    job, past = examined.evidence.job, examined.judged.past
-    schedule = schedule_of(job)
-    past = past._replace(runs=[run for run in past.runs if run.skip != "overlap"])
-    if schedule.calendars:
-        return _choose(examined, past, now, with_latest=False)
-    due = next_due(past, schedule, counts_from(examined.evidence, schedule, now), now)
-    return SlotChoice([due] if due is not None and due + job.allowance < now else [], [])
+    if always_with_latest:
+        start = min(start, latest)
+    return choose_slots(job, schedule, undecided_stretches(history.runs, job, schedule, start, latest), now)

@@ -2,8 +2,7 @@
 
 import os
 import time
-from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from console.host.processes import group_members, live_process
@@ -12,29 +11,23 @@ from console.model.records import FAILURES, Outcome, Phase, Run, TimeWindow
 from console.rules.claims import claim_key
 from console.rules.history import slots_named, wrong_slot_reason
 from console.schedule.schedule import schedule_of
+from console.status.deadline import ReadDeadline
 
 if TYPE_CHECKING:
     from console.records.reader import SourceReader
 
 
-def _last_touched(lock: OwnLock | None) -> int | None:
-    """For a pidfile or lock folder that is there. A flock's file says nothing."""
-    if lock is None or lock.kind == "flock":
-        return None
-    with suppress(OSError):
-        inside = [os.path.join(lock.path, name) for name in os.listdir(lock.path)] if lock.kind == "dir" else []
-        return max(os.lstat(path).st_ctime_ns for path in (lock.path, *inside))
-    return None
-
-
 class JobRecords:
-    """Made before the attempt starts anything, so as to tell what it writes from what was there."""
+    """Reads what one attempt writes to the job's files. Make it before anything starts, so it knows what was there."""
 
-    def __init__(self, job: Job, began: float) -> None:
-        self._job, self._span = job, TimeWindow(int(began), keep=0)
-        self._lock_before = _last_touched(job.lock)
-        self._watched = (*job.manifests, *job.ledger) if job.ping_url else ()  # the board reads them for itself
-        self._before = set(self._records(self._watched))
+    def __init__(self, job: Job, attempt_began: float, deadline: ReadDeadline) -> None:
+        self._job = job
+        self._window = TimeWindow(int(attempt_began), keep=0)
+        self._deadline = deadline
+        self._lock_changed_before = _last_changed(job.lock)
+        # Only a ping needs to know whether these contradict the exit code: the board reads them for itself.
+        self._sources_to_check = (*job.manifests, *job.ledger) if job.ping_url else ()
+        self._records_before = set(self._records_since_start(self._sources_to_check))
 
     @cached_property
     def _reader(self) -> "SourceReader":
@@ -42,55 +35,83 @@ class JobRecords:
 
         return SourceReader()
 
-    def _records(self, sources: tuple[Source, ...]) -> list[Run]:
+    def _records_since_start(self, sources: tuple[Source, ...]) -> list[Run]:
+        """Read the sources afresh, and return the job's records that are dated since the attempt began."""
         if not sources:
             return []
         self._reader.begin()
-        runs = (run for source in sources for run in self._reader.runs(source, self._job.name, self._span).items)
-        return [run for run in runs if run.time >= self._span.since]
+        records: list[Run] = []
+        for source in sources:
+            read = partial(self._reader.runs, source, self._job.name, self._window)
+            records += self._deadline.read_source(source, read).items
+        return [record for record in records if record.time >= self._window.since]
 
-    def entry(self, run_id: str | None) -> str | None:
-        """The queue entry that the attempt's manifest names, for {entry} and RUNROLL_ENTRY."""
-        manifests = self._records(self._job.manifests)
-        ours = [run for run in manifests if run.id == run_id] or manifests
-        return next((run.entry for run in reversed(ours) if run.entry), None)
+    def entry_worked_on(self, run_id: str | None) -> str | None:
+        """Return the queue entry that the attempt's manifest names, for {entry} and RUNROLL_ENTRY."""
+        manifests = self._records_since_start(self._job.manifests)
+        own_manifests = [manifest for manifest in manifests if manifest.id == run_id] or manifests
+        return next((manifest.entry for manifest in reversed(own_manifests) if manifest.entry), None)
 
-    def another_slot(self, attempt: Run) -> str | None:
-        """Say so if the job's own record of this attempt names a later slot than the one that it was asked for."""
-        job = self._job
+    def why_wrong_slot(self, attempt: Run) -> str | None:
+        """Say so if the job's own records of this attempt all name a later slot than the one it was asked for."""
         if attempt.trigger not in ("rerun", "replay"):
             return None
-        fresh = [run for run in self._records((*job.manifests, *job.ledger)) if run.time <= time.time()]
+        job = self._job
         schedule, zone = schedule_of(job), job.timezone
-        said = [wrong_slot_reason(attempt, run, schedule, zone) for run in fresh if slots_named(run, schedule, zone)]
-        return said[-1] if said and all(said) else None
+        reasons = [
+            wrong_slot_reason(attempt, record, schedule, zone)
+            for record in self._records_since_start((*job.manifests, *job.ledger))
+            if record.time <= time.time() and slots_named(record, schedule, zone)
+        ]
+        return reasons[-1] if reasons and all(reasons) else None
 
-    def claimed(self) -> list[str]:
+    def claim_keys(self) -> list[str]:
         """Return a key for each queue entry that is in processing now."""
         if not self._job.queue:
             return []
         self._reader.begin()
-        entries = (entry for source in self._job.queue for entry in self._reader.entries(source, self._job.name).items)
-        return [claim_key(entry) for entry in entries if entry.phase is Phase.RUNNING]
+        keys: list[str] = []
+        for source in self._job.queue:
+            queue = self._deadline.read_source(source, partial(self._reader.entries, source, self._job.name))
+            keys += [claim_key(entry) for entry in queue.items if entry.phase is Phase.RUNNING]
+        return keys
 
-    def stale_lock(self) -> str | None:
-        """The path of a lock that was left behind and not taken over: `mkdir lock || exit 0` does nothing then."""
+    def untouched_stale_lock(self) -> str | None:
+        """Return the path of a lock that was left behind and not taken over, as by `mkdir lock || exit 0`."""
         lock = self._job.lock
-        if lock is None or self._lock_before is None or self._lock_before != _last_touched(lock):
+        if lock is None or self._lock_changed_before is None or self._lock_changed_before != _last_changed(lock):
             return None
         from console.host.lock_status import inspect_lock
 
-        return None if inspect_lock(lock).held else lock.path  # one that is held is our caller's
+        if inspect_lock(lock).held:  # by our caller
+            return None
+        return lock.path
 
-    def objection(self, attempt: Run) -> str | None:
-        """Why the monitor should not be told of a success, though the job exited 0."""
-        for run in set(self._records(self._watched)) - self._before:
-            if run.outcome in FAILURES:
+    def why_not_a_success(self, attempt: Run) -> str | None:
+        """Say why the monitor should not be told of a success, though the job exited 0."""
+        for record in set(self._records_since_start(self._sources_to_check)) - self._records_before:
+            if record.outcome in FAILURES:
                 return "it exited 0, but its own record says that it failed"
-            if run.outcome is Outcome.RUNNING and not _goes_on(run, attempt):
+            if record.outcome is Outcome.RUNNING and not _is_still_going(record, attempt):
                 return "it exited 0, but left its own record open"
         return None
 
 
-def _goes_on(record: Run, attempt: Run) -> bool:
-    return bool(live_process(record.pid) if record.pid else attempt.group and group_members(attempt.group.pid))
+def _last_changed(lock: OwnLock | None) -> int | None:
+    """Return when a pidfile or lock folder last changed, or None if there is none. A flock's file says nothing."""
+    if lock is None or lock.kind == "flock":
+        return None
+    paths = [lock.path]
+    try:
+        if lock.kind == "dir":
+            paths += [os.path.join(lock.path, name) for name in os.listdir(lock.path)]
+        return max(os.lstat(path).st_ctime_ns for path in paths)
+    except OSError:
+        return None
+
+
+def _is_still_going(record: Run, attempt: Run) -> bool:
+    """Return whether the process that an open record names is alive or, if it names none, any of the attempt's."""
+    if record.pid:
+        return live_process(record.pid) is not None
+    return attempt.group is not None and bool(group_members(attempt.group.pid))

@@ -5,6 +5,7 @@ import threading
 import time
 from collections import ChainMap
 from collections.abc import Mapping
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from console.config.secrets import read_secret
@@ -13,6 +14,7 @@ from console.host.http import NoResponseError, request
 from console.model.errors import RunrollError
 from console.model.job import Job, Secret
 from console.model.notes import Ping
+from console.runner.child import as_shell_code
 from console.text.sanitizing import LONGEST_SECRET, sanitize
 
 PATIENCE = 9.0  # seconds that `finish` may take in all
@@ -24,6 +26,16 @@ BODY_LIMIT = 10_000  # the server keeps only the start of a longer body
 ACCEPTED = (b"OK", b"Created")
 
 
+class PingKind(NamedTuple):
+    """What a ping tells the monitor."""
+
+    label: str  # in our own notes
+    suffix: str  # added to the ping URL
+
+
+START_PING = PingKind("start", "start")
+
+
 class Pinger:
     """One run's pings. A failure to deliver is returned as a note, and never raised."""
 
@@ -33,56 +45,54 @@ class Pinger:
         self._run_id = run_id
         self._deadline = float("inf")
         self._finishing = threading.Event()
-        self._starter: threading.Thread | None = None
+        self._start_thread: threading.Thread | None = None
         self._notes: list[Ping] = []
 
     def start(self) -> None:
-        """Returns at once."""
+        """Send the start ping in the background, and return at once."""
 
         def send() -> None:
             self._finishing.wait(HEAD_START)
-            self._ping("start", "start", START_SHARE)
+            self._send(START_PING, START_SHARE)
 
-        starter = threading.Thread(target=send, daemon=True)
+        thread = threading.Thread(target=send, daemon=True)
         try:
-            starter.start()
+            thread.start()
         except RuntimeError as error:
-            self._record("start", str(error))
+            self._add_note(START_PING, str(error))
         else:
-            self._starter = starter
+            self._start_thread = thread
 
-    def finish(self, exit_code: int | None, note: str = "", log: str | None = None) -> list[Ping]:
-        """Sends the result, after the start. With no exit code it only adds to the monitor's log."""
+    def finish(self, exit_code: int | None, message: str = "", log: str | None = None) -> list[Ping]:
+        """Send the result, and return a note on each ping. With no exit code, only add to the monitor's log."""
         began = time.monotonic()
         self._deadline = began + START_SHARE
         self._finishing.set()
-        if self._starter:
-            self._starter.join(START_SHARE + 0.5)
+        if self._start_thread:
+            self._start_thread.join(START_SHARE + 0.5)
         self._deadline = began + PATIENCE
-        if exit_code is None:
-            what, suffix = "note", "log"
-        else:
-            code = 128 - exit_code if exit_code < 0 else exit_code
-            what, suffix = f"exit {code}" if code else "success", str(code) if code <= 255 else "fail"
-        self._ping(what, suffix, PATIENCE, note, log if self._job.ping_output else None)
+        self._send(_kind_of_result(exit_code), PATIENCE, message, log if self._job.ping_output else None)
         return list(self._notes)
 
-    def _ping(self, what: str, suffix: str, patience: float, note: str = "", log: str | None = None) -> None:
+    def _send(self, kind: PingKind, timeout: float, message: str = "", log: str | None = None) -> None:
+        """Send one ping, and note whether it was delivered."""
         try:
-            url = _address(read_secret(self._job.ping_url or Secret(), self._environment), suffix, self._run_id)
-            failure = self._deliver(url, _body(note, log), patience)
+            base_url = read_secret(self._job.ping_url or Secret(), self._environment)
+            failure = self._post(_ping_url(base_url, kind.suffix, self._run_id), _body(message, log), timeout)
         except RunrollError as error:
             failure = str(error)
         except Exception as error:  # no ping is worth a run's exit code; the text might quote the URL
             failure = type(error).__name__
-        self._record(what, failure)
+        self._add_note(kind, failure)
 
-    def _deliver(self, url: str, body: bytes, patience: float) -> str | None:
-        """Why it could not be delivered, if it could not."""
+    def _post(self, url: str, body: bytes, timeout: float) -> str | None:
+        """Post a ping, trying again while that may help and there is time. Return why it was not delivered."""
         for pause in (*PAUSES, None):
+            time_left = min(timeout, self._deadline - time.monotonic())
             try:
-                left = min(patience, self._deadline - time.monotonic())
-                answer = request("POST", url, left, headers={"Content-Type": "text/plain; charset=utf-8"}, body=body)
+                answer = request(
+                    "POST", url, time_left, headers={"Content-Type": "text/plain; charset=utf-8"}, body=body
+                )
             except NoResponseError as error:
                 failure = str(error)
             else:
@@ -96,28 +106,52 @@ class Pinger:
             time.sleep(pause)
         return failure
 
-    def _record(self, what: str, failure: str | None) -> None:
-        text = f"{what} delivered" if failure is None else sanitize(f"{what} not delivered: {failure}")
+    def _add_note(self, kind: PingKind, failure: str | None) -> None:
+        text = f"{kind.label} delivered" if failure is None else sanitize(f"{kind.label} not delivered: {failure}")
         self._notes.append(Ping(self._job.name, time.time(), self._run_id, text, failure is None))
 
 
-def _address(base: str, suffix: str, run_id: str) -> str:
-    parts = urlsplit(base)
+def _kind_of_result(exit_code: int | None) -> PingKind:
+    if exit_code is None:
+        return PingKind("note", "log")
+    code = as_shell_code(exit_code)
+    if code == 0:
+        return PingKind("success", "0")
+    return PingKind(f"exit {code}", str(code) if code <= 255 else "fail")
+
+
+def _ping_url(base_url: str, suffix: str, run_id: str) -> str:
+    parts = urlsplit(base_url)
     query = "&".join(filter(None, (parts.query, f"rid={run_id}")))
     return parts._replace(path=f"{parts.path.rstrip('/')}/{suffix}", query=query, fragment="").geturl()
 
 
-def _body(note: str, log: str | None) -> bytes:
-    head = sanitize(note).encode()[: BODY_LIMIT // 2].decode(errors="ignore").encode()
-    return b"\n\n".join(filter(None, (head, _tail(log, BODY_LIMIT - len(head) - 2) if log else b"")))
+def _body(message: str, log: str | None) -> bytes:
+    """Return a ping's body: the message, and then as much of the end of the log as fits."""
+    head = _whole_characters(sanitize(message).encode()[: BODY_LIMIT // 2])
+    parts = [head]
+    if log:
+        parts.append(_end_of_log(log, BODY_LIMIT - len(head) - 2))
+    return b"\n\n".join(filter(None, parts))
 
 
-def _tail(log: str, room: int) -> bytes:
-    """Redacted before it is cut to size, so that no cut leaves half of a secret that is no longer recognised."""
+def _end_of_log(log: str, size: int) -> bytes:
+    """Return up to `size` bytes from the end of a log.
+
+    It is redacted before it is cut to size, so that no cut leaves half of a secret that is no longer recognised.
+    """
     try:
         with open_regular(log) as file:
-            skipped = file.seek(max(file.seek(0, os.SEEK_END) - 8 * BODY_LIMIT, 0))
+            start = max(file.seek(0, os.SEEK_END) - 8 * BODY_LIMIT, 0)
+            file.seek(start)
             text = sanitize(file.read(8 * BODY_LIMIT).decode(errors="replace"), multiline=True)
     except OSError as error:
         return f"(its output can't be read: {error.strerror})".encode()
-    return text[LONGEST_SECRET if skipped else 0 :].encode()[-room:].decode(errors="ignore").encode()
+    if start:  # the read may have begun inside a secret
+        text = text[LONGEST_SECRET:]
+    return _whole_characters(text.encode()[-size:])
+
+
+def _whole_characters(data: bytes) -> bytes:
+    """Drop the part of a character that a cut has left at either end."""
+    return data.decode(errors="ignore").encode()

@@ -27,34 +27,58 @@ LINES_KEPT = 10 * 2**20  # bytes of runroll.log, with as much again in runroll.l
 
 
 def new_run_id() -> str:
-    """A version 4 UUID with its hyphens, the only form that a monitor takes. The uuid module is slow to import."""
+    """Return a version 4 UUID with its hyphens, the only form that a monitor takes. `uuid` is slow to import."""
     digits = os.urandom(16).hex()
     return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-a{digits[17:20]}-{digits[20:]}"
 
 
 def new_run(outcome: Outcome, slot: float | None, key: str | None, trigger: str, actor: str | None = None) -> Run:
+    """Return the record of a run that this process begins now. Unless it is running, it also ends now."""
     now = time.time()
-    ended = None if outcome is Outcome.RUNNING else now
     return Run(
-        outcome, now, ended, slot=slot, id=new_run_id(), key=key, origin="own", host=hostname(), trigger=trigger,
-        actor=actor, wrapper=identify_process(os.getpid()),
-    )  # fmt: skip
+        outcome,
+        started=now,
+        ended=None if outcome is Outcome.RUNNING else now,
+        slot=slot,
+        id=new_run_id(),
+        key=key,
+        origin="own",
+        host=hostname(),
+        trigger=trigger,
+        actor=actor,
+        wrapper=identify_process(os.getpid()),
+    )
 
 
 def new_attempt(work: SlotWork, trigger: str, actor: str | None = None) -> Run:
-    """With no slot, the first attempt's start is what its key and its placeholders are made from ever after."""
-    run = new_run(Outcome.RUNNING, work.slot, work.key, trigger, actor)
-    return replace(run, entry=work.entry, started=run.started if work.slot or work.attempts else work.stands_for)
+    """Return the record of an attempt at some work that begins now."""
+    run = replace(new_run(Outcome.RUNNING, work.slot, work.key, trigger, actor), entry=work.entry)
+    if work.slot or work.attempts:
+        return run
+    # With no slot, the first attempt's start is what its key and its placeholders are made from ever after.
+    return replace(run, started=work.stands_for)
 
 
 def log_line(job: Job, run: Run) -> str:
-    times = {"scheduled": run.slot, "start": run.started, "end": run.ended}
-    facts = {"job": job.name, "run": run.id, **{name: iso(at) if at else "-" for name, at in times.items()}}
-    facts |= {"status": run.outcome, "items": "-" if run.items is None else str(run.items)}
-    return sanitize(" ".join(f"{name}={value}" for name, value in facts.items()))
+    """Return a run's line for runroll.log, as `name=value` pairs."""
+    fields = {
+        "job": job.name,
+        "run": run.id,
+        "scheduled": _time_or_dash(run.slot),
+        "start": _time_or_dash(run.started),
+        "end": _time_or_dash(run.ended),
+        "status": run.outcome,
+        "items": "-" if run.items is None else run.items,
+    }
+    return sanitize(" ".join(f"{name}={value}" for name, value in fields.items()))
 
 
-def _append_line(job: Job, line: str) -> None:
+def _time_or_dash(moment: float | None) -> str:
+    return iso(moment) if moment else "-"
+
+
+def _append_to_runroll_log(job: Job, line: str) -> None:
+    """Add a line to runroll.log if it can be written, and rotate the file once it is large."""
     path = os.path.join(job.state_dir, "runroll.log")
     with (
         suppress(OSError),
@@ -66,57 +90,71 @@ def _append_line(job: Job, line: str) -> None:
 
 
 class RunRecorder:
-    pinger: "Pinger | None"
+    """Records one run in the store and runroll.log, and pings its monitor. No failure to do so is raised."""
 
     def __init__(self, job: Job, environment: Mapping[str, str], run_id: str | None) -> None:
-        self.job, self.store = job, StateWriter(job.state_dir)
-        self.trouble: str | None = None  # why something could not be recorded
-        self.pinger = None
+        """With no `run_id`, nothing is pinged."""
+        self._job = job
+        self._store = StateWriter(job.state_dir)
+        self._store_problem: str | None = None
+        self._pinger: Pinger | None = None
+        self._has_pinged_start = False
         if job.ping_url and run_id:
-            from console.runner.pings import Pinger
+            from console.runner import pings
 
-            self.pinger = Pinger(job, environment, run_id)
+            self._pinger = pings.Pinger(job, environment, run_id)
 
-    def save(self, *runs: Run) -> bool:
+    def save_runs(self, *runs: Run) -> bool:
+        """Store runs, and return whether that could be done. The first failure is also printed."""
         try:
-            self.store.save_runs(self.job.name, *runs)
+            self._store.save_runs(self._job.name, *runs)
         except StateError as error:
-            if self.trouble is None:
-                print_notice(f"runroll: {self.job.name}: the run could not be recorded: {error}")
-            self.trouble = f"the run could not be recorded: {error}"
+            is_first_failure = self._store_problem is None
+            self._store_problem = f"the run could not be recorded: {error}"
+            if is_first_failure:
+                print_notice(f"runroll: {self._job.name}: {self._store_problem}")
             return False
         return True
 
-    def note(self, note: Note) -> None:
-        """Record a note, if the database can be written."""
+    def add_notes(self, *notes: Note) -> None:
+        """Store notes, if the database can be written."""
         with suppress(StateError):  # recording the run will fail too, and say why
-            self.store.add_notes(note)
+            self._store.add_notes(*notes)
 
-    def close(self, run: Run, code: int, objection: str | None = None) -> None:
-        """A success ping is sent only for a success. What is neither that nor a failure goes to the monitor's log."""
-        self.save(run)
-        line = log_line(self.job, run)
-        _append_line(self.job, line)
-        if self.pinger:
-            ours = None if run.steps or run.outcome in SUCCESSES else run.reason  # any other may quote the job
-            said = "; ".join(filter(None, (line, ours, objection, self.trouble)))
-            succeeded = run.outcome in SUCCESSES and not objection
-            notes = self.pinger.finish(code or (0 if succeeded else None), said, run.log)
-            with suppress(StateError):
-                self.store.add_notes(*notes)
+    def ping_start(self) -> None:
+        """Tell the monitor that the run has begun, unless it has been told already."""
+        if self._pinger and not self._has_pinged_start:
+            self._has_pinged_start = True
+            self._pinger.start()
+
+    def close(self, run: Run, exit_code: int, why_not_a_success: str | None = None) -> None:
+        """Store and log a run that has ended, and ping its result.
+
+        What is neither a failure nor a success that stands goes to the monitor's log, and changes nothing there.
+        """
+        self.save_runs(run)
+        line = log_line(self._job, run)
+        _append_to_runroll_log(self._job, line)
+        if self._pinger is None:
+            return
+        may_quote_the_job = bool(run.steps) or run.outcome in SUCCESSES
+        reason = None if may_quote_the_job else run.reason
+        message = "; ".join(filter(None, (line, reason, why_not_a_success, self._store_problem)))
+        is_success = run.outcome in SUCCESSES and not why_not_a_success
+        code_to_ping = exit_code if exit_code or is_success else None
+        self.add_notes(*self._pinger.finish(code_to_ping, message, run.log))
 
 
 def record_decision(
     job: Job,
     environment: Mapping[str, str],
     run: Run,
-    code: int = 0,
+    exit_code: int = 0,
     *,
     ping: bool = True,
-    objection: str | None = None,
-) -> int:
-    """For a start that ends with no command run. Returns `code`."""
-    RunRecorder(job, environment, run.id if ping else None).close(run, code, objection)
-    if os.isatty(2) or code:
+    why_not_a_success: str | None = None,
+) -> None:
+    """Record a start that ends with no command run. Print why on a terminal, or if it is a failure."""
+    RunRecorder(job, environment, run.id if ping else None).close(run, exit_code, why_not_a_success)
+    if os.isatty(2) or exit_code:
         print_notice(f"runroll: {job.name}: {run.outcome.replace('_', ' ')}: {run.reason}")
-    return code

@@ -6,28 +6,29 @@ from collections.abc import Mapping
 from console.model.job import Job
 
 
-def missing_variables(job: Job, environment: Mapping[str, str]) -> list[str]:
-    return [name for name in job.requires_env if not environment.get(name)]
-
-
 def missing_programs(job: Job, environment: Mapping[str, str]) -> list[str]:
+    """Return the job's `requires_commands` that it would not find."""
     if not job.requires_commands:
         return []
     from shutil import which
 
-    path = environment.get("PATH", os.defpath)
-    return [
-        name
-        for name in job.requires_commands
-        if not which(os.path.join(job.cwd, name) if "/" in name else name, path=path)
-    ]
+    def is_found(program: str) -> bool:
+        if "/" in program:
+            program = os.path.join(job.cwd, program)
+        return which(program, path=_search_path(environment)) is not None
+
+    return [program for program in job.requires_commands if not is_found(program)]
 
 
 def unmet_requirements(job: Job, environment: Mapping[str, str]) -> str | None:
-    needs = [f"${name} is not set" for name in missing_variables(job, environment)]
-    needs += [
-        f"{name} is not on its PATH ({environment.get('PATH', os.defpath)})"
-        for name in missing_programs(job, environment)
-    ]
-    needs += [] if os.path.isdir(job.cwd) else [f"its folder {job.cwd} is not there"]
-    return "; ".join(needs) or None
+    """Say which of the job's variables, programs and folder are not there, or return None if all are."""
+    unmet = [f"${name} is not set" for name in job.requires_env if not environment.get(name)]
+    for program in missing_programs(job, environment):
+        unmet.append(f"{program} is not on its PATH ({_search_path(environment)})")
+    if not os.path.isdir(job.cwd):
+        unmet.append(f"its folder {job.cwd} is not there")
+    return "; ".join(unmet) or None
+
+
+def _search_path(environment: Mapping[str, str]) -> str:
+    return environment.get("PATH", os.defpath)

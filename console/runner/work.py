@@ -20,29 +20,42 @@ from console.schedule.schedule import schedule_of
 from console.state.reader import StateReader
 from console.status.assessment import Assessment
 
+LONGEST_KEY_PERIOD = 8 * DAY  # runs further apart than this don't share a key that is made from their time
+
 
 class SlotWork(NamedTuple):
+    """What one run key stands for, and all that an attempt at it needs to know of earlier ones."""
+
     job: Job
     slot: float | None
     stands_for: float  # the slot or, for a job with none, when its first attempt began
     key: str
     attempts: list[Run]  # oldest first
-    entry: str | None
+    entry: str | None  # the queue entry that an attempt worked on
     environment: Mapping[str, str]
     claims: Mapping[str, float | None] = {}  # the entries that are in processing before it starts
     from_step: str | None = None  # where an operator chose to start
-    not_the_latest: str | None = None  # why its success would not show that the job is well
+    why_not_the_latest: str | None = None  # if set, its success would not show that the job is well
     lost_runs: tuple[Run, ...] = ()  # to be stored before it starts, since its start removes the sign of them
     steps_reused: frozenset[str] = frozenset()  # those that other work has run since its last attempt
 
-    def variables(self, run_id: str = "", late: float = 0, result: str = "/dev/null") -> dict[str, str]:
-        """All that a command or a probe is given."""
+    def variables(self, run_id: str = "", seconds_late: float = 0, result_path: str = "/dev/null") -> dict[str, str]:
+        """Return the whole environment of a command or a probe."""
         values = values_for(self.job, self.stands_for)
-        ours = {"JOB": self.job.name, "RUN_ID": run_id, "KEY": self.key, "SLOT": values["slot"], "DATE": values["date"]}
-        ours |= {"LATE_SECONDS": str(int(max(late, 0))), "ENTRY": self.entry or "", "RESULT": result}
-        return {**self.environment, **{f"RUNROLL_{name}": value for name, value in ours.items()}}
+        return {
+            **self.environment,
+            "RUNROLL_JOB": self.job.name,
+            "RUNROLL_RUN_ID": run_id,
+            "RUNROLL_KEY": self.key,
+            "RUNROLL_SLOT": values["slot"],
+            "RUNROLL_DATE": values["date"],
+            "RUNROLL_LATE_SECONDS": str(int(max(seconds_late, 0))),
+            "RUNROLL_ENTRY": self.entry or "",
+            "RUNROLL_RESULT": result_path,
+        }
 
     def ask_probes(self, probes: Sequence[Probe], variables: Mapping[str, str] | None = None) -> ProbeResult | None:
+        """Ask probes whether this work is there. Return None if there are none."""
         if not probes:
             return None
         from console.status.probes import run_probes
@@ -51,44 +64,166 @@ class SlotWork(NamedTuple):
         return run_probes(probes, self.job, values, variables or self.variables())
 
     def decide_steps(self) -> list[StepDecision]:
-        finds = [self.ask_probes(step.done_when) for step in self.job.steps]
-        return decide_steps(self.job, self.attempts, finds, self.from_step, self.steps_reused)
+        """Ask each step's probes, and decide whether an attempt would run it now, and whether that is safe."""
+        results = [self.ask_probes(step.done_when) for step in self.job.steps]
+        return decide_steps(self.job, self.attempts, results, self.from_step, self.steps_reused)
 
 
-def claims_now(examined: Assessment) -> dict[str, float | None]:
-    """Return the entries in processing, each with the start of the wrapper's run that left it there, if one did."""
-    entries = entries_in_processing(examined.evidence)
-    if not entries:
-        return {}
-    claims = Claims(examined.evidence, examined.judged.past)
-    return {claim_key(entry): claims.left_by(entry) for entry in entries}
+def work_for_slot(assessment: Assessment, slot: float, environment: Mapping[str, str]) -> SlotWork:
+    """Return the work of one of the job's slots."""
+    return _work_with_attempts(assessment, environment, slot=slot, stands_for=slot)
+
+
+def work_for_run(assessment: Assessment, run: Run, environment: Mapping[str, str]) -> SlotWork:
+    """Return the work that a run was an attempt at."""
+    if run.slot:
+        return work_for_slot(assessment, run.slot, environment)
+    job = assessment.evidence.job
+    key = _key_of(run, job)
+    attempts = (each for each in assessment.judged.past.runs if not each.skip and _key_of(each, job) == key)
+    first_attempt = next(attempts, run)
+    return _work_with_attempts(assessment, environment, slot=None, stands_for=first_attempt.time, key=key)
+
+
+def new_work(assessment: Assessment, now: float, environment: Mapping[str, str]) -> SlotWork:
+    """Return the work of a start at `now`, for a job with no slots.
+
+    Where the key is made from the start, each run is new work, even in the same second as the last.
+    """
+    if "{slot}" not in assessment.evidence.job.run_key:
+        return _work_with_attempts(assessment, environment, slot=None, stands_for=now)
+    return SlotWork(
+        job=assessment.evidence.job,
+        slot=None,
+        stands_for=now,
+        key=_unused_key(assessment, now),
+        attempts=[],
+        entry=None,
+        environment=environment,
+        claims=current_claims(assessment),
+        lost_runs=assessment.evidence.lost_runs,
+    )
+
+
+def _unused_key(assessment: Assessment, now: float) -> str:
+    """Return the key for a start at `now`, with a number at the end if other runs have had it."""
+    key = values_for(assessment.evidence.job, now)["key"]
+    used_keys = {run.key for run in assessment.evidence.own.reading.items if run.key and not run.skip}
+    times_used = sum(used == key or used.startswith(f"{key}-") for used in used_keys)
+    return f"{key}-{times_used + 1}" if times_used else key
+
+
+def _work_with_attempts(
+    assessment: Assessment,
+    environment: Mapping[str, str],
+    *,
+    slot: float | None,
+    stands_for: float,
+    key: str | None = None,
+) -> SlotWork:
+    """Return some work together with the attempts that have been made at it."""
+    job = assessment.evidence.job
+    identity = _WorkIdentity(job, slot, stands_for, key or values_for(job, stands_for)["key"])
+    attempts = _find_attempts(assessment, identity)
+    return SlotWork(
+        job=job,
+        slot=slot,
+        stands_for=stands_for,
+        key=identity.key,
+        attempts=attempts,
+        entry=next((run.entry for run in reversed(attempts) if run.entry), None),
+        environment=environment,
+        claims=current_claims(assessment),
+        why_not_the_latest=_why_not_the_latest(assessment, slot),
+        lost_runs=assessment.evidence.lost_runs,
+        steps_reused=_steps_reused(assessment, identity.key, attempts),
+    )
+
+
+class _WorkIdentity(NamedTuple):
+    """What tells one piece of a job's work from the others."""
+
+    job: Job
+    slot: float | None
+    stands_for: float
+    key: str
+
+    def includes(self, run: Run) -> bool:
+        """Return whether a run was an attempt at this work."""
+        job = self.job
+        if run.origin == "scheduler" and job.scheduler and job.scheduler.calls_runroll:
+            return False  # that was only the wrapper being started
+        if run.key == self.key:
+            return True
+        if self.slot is not None:
+            if run.slot == self.slot:
+                return True
+            if "{slot}" in job.run_key:  # then no other slot has this key
+                return False
+        is_near = abs((run.slot or run.time) - self.stands_for) < LONGEST_KEY_PERIOD
+        return is_near and _key_of(run, job) == self.key
 
 
 def _key_of(run: Run, job: Job) -> str:
-    """The key that the run had, or would have had as one of ours."""
-    return run.key if run.wrapper and run.key else values_for(job, run.slot or run.time)["key"]
+    """Return the key that a run had, or would have had as one of ours."""
+    if run.wrapper and run.key:
+        return run.key
+    return values_for(job, run.slot or run.time)["key"]
 
 
-def _as_attempt(stored: Run, judged: Run | None) -> Run:
-    """The job's own records may make our outcome worse, but never say that a command which ended did not run."""
-    if judged is None or (judged.outcome in (Outcome.SKIPPED, Outcome.RUNNING) and stored.ended):
+def _find_attempts(assessment: Assessment, work: _WorkIdentity) -> list[Run]:
+    """Return the attempts at some work, oldest first, from our store and from the job's own records."""
+    judged_runs = [run for run in assessment.judged.past.runs if work.includes(run)]
+    stored = _stored_attempts(assessment, work.key, judged_runs)
+    stored_ids = {run.id for run in stored}
+    others = [run for run in _misdated_attempts(assessment, work) if run.id not in stored_ids]
+    others += [run for run in judged_runs if run.origin != "own" or run.id not in stored_ids]
+
+    # Ours stay in the order in which they were written, also where the clock was stepped back between two.
+    stored_times = accumulate((run.time for run in stored), max)
+    timed_runs = [*zip(stored_times, stored, strict=True), *((run.time, run) for run in others)]
+    timed_runs.sort(key=itemgetter(0))
+    return [run for _, run in timed_runs if run.outcome is not Outcome.SKIPPED]
+
+
+def _stored_attempts(assessment: Assessment, key: str, judged_runs: Sequence[Run]) -> list[Run]:
+    """Return all that our store has under a key, in the order of writing, each as the other evidence shows it."""
+    evidence = assessment.evidence
+    if not evidence.own.reading.report.readable:
+        return []
+    judged_by_id = {run.id: run for run in judged_runs if run.origin == "own" and run.key == key}
+    attempts = []
+    for stored in StateReader(evidence.job.state_dir).runs(evidence.job.name, key=key):
+        attempt = _stored_or_judged(stored, judged_by_id.get(stored.id))
+        if _shows_nothing_done(attempt, assessment):
+            attempt = _as_unfinished(attempt)
+        attempts.append(attempt)
+    return attempts
+
+
+def _stored_or_judged(stored: Run, judged: Run | None) -> Run:
+    """Prefer the judged run, which may have a worse outcome, unless it says that a command which ended did not run."""
+    if judged is None:
+        return stored
+    if stored.ended and judged.outcome in (Outcome.SKIPPED, Outcome.RUNNING):
         return stored
     return judged
 
 
-def is_far_ahead(run: Run, now: float) -> bool:
-    """Return whether a record is so far in the future that the clock was wrong, then or now."""
-    return run.time > now + DAY
+def _misdated_attempts(assessment: Assessment, work: _WorkIdentity) -> list[Run]:
+    """Return the job's own records from the future that name this work, each as if it were unfinished."""
+    named_runs = [run for run in misdated_runs(assessment) if run.origin != "own" and (run.slot or run.key)]
+    return [_as_unfinished(run) for run in named_runs if work.includes(run)]
 
 
-def _shows_nothing_done(run: Run, examined: Assessment) -> bool:
+def _shows_nothing_done(run: Run, assessment: Assessment) -> bool:
     """Return whether a record is from a clock that was far ahead, or is a success that a failure has since followed."""
-    if is_far_ahead(run, examined.at):
+    if is_far_ahead(run, assessment.at):
         return True
-    if run.outcome not in SUCCESSES or examined.evidence.job.type is JobType.SEQUENCE:
+    if run.outcome not in SUCCESSES or assessment.evidence.job.type is JobType.SEQUENCE:
         return False
-    failures = (each for each in examined.judged.past.runs if each.outcome in FAILURES)
-    return any(each.time < run.time and was_written_before(run, each) for each in failures)
+    failures = (each for each in assessment.judged.past.runs if each.outcome in FAILURES)
+    return any(failure.time < run.time and was_written_before(run, failure) for failure in failures)
 
 
 def _as_unfinished(run: Run) -> Run:
@@ -99,122 +234,68 @@ def _as_unfinished(run: Run) -> Run:
     return replace(run, outcome=Outcome.CRASHED, steps=steps, stage=None, exit_code=None)
 
 
-def _attempts(examined: Assessment, slot: float | None, stands_for: float, key: str) -> list[Run]:
-    job = examined.evidence.job
-
-    def belongs(run: Run) -> bool:
-        if run.origin == "scheduler" and job.scheduler and job.scheduler.calls_runroll:
-            return False  # that was only the wrapper being started
-        if run.key == key or (slot is not None and run.slot == slot):
-            return True
-        near = abs((run.slot or run.time) - stands_for) < 8 * DAY and (slot is None or "{slot}" not in job.run_key)
-        return near and _key_of(run, job) == key
-
-    found = list(filter(belongs, examined.judged.past.runs))
-    judged = {run.id: run for run in found if run.origin == "own" and run.key == key}
-    stored = StateReader(job.state_dir).runs(job.name, key=key) if examined.evidence.own.reading.report.readable else []
-    ours = [_as_attempt(run, judged.get(run.id)) for run in stored]
-    ours = [_as_unfinished(run) if _shows_nothing_done(run, examined) else run for run in ours]
-    known = {run.id for run in ours}
-    # Ours stay in the order in which they were written, also where the clock was stepped back between two.
-    timed = list(zip(accumulate((run.time for run in ours), max), ours, strict=True))
-    named_ahead = [run for run in misdated_runs(examined) if run.origin != "own" and (run.slot or run.key)]
-    timed += [(run.time, _as_unfinished(run)) for run in named_ahead if belongs(run) and run.id not in known]
-    timed += [(run.time, run) for run in found if run.origin != "own" or run.id not in known]
-    return [run for _, run in sorted(timed, key=itemgetter(0)) if run.outcome is not Outcome.SKIPPED]
-
-
-def work_for(
-    examined: Assessment, slot: float | None, stands_for: float, environment: Mapping[str, str], key: str | None = None
-) -> SlotWork:
-    job = examined.evidence.job
-    key = key or values_for(job, stands_for)["key"]
-    attempts = _attempts(examined, slot, stands_for, key)
-    entry = next((run.entry for run in reversed(attempts) if run.entry), None)
-    return SlotWork(
-        job,
-        slot,
-        stands_for,
-        key,
-        attempts,
-        entry,
-        environment,
-        claims_now(examined),
-        not_the_latest=_not_the_latest(examined, slot),
-        lost_runs=examined.evidence.lost_runs,
-        steps_reused=_steps_reused(examined, key, attempts),
-    )
-
-
-def _steps_reused(examined: Assessment, key: str, attempts: Sequence[Run]) -> frozenset[str]:
+def _steps_reused(assessment: Assessment, key: str, attempts: Sequence[Run]) -> frozenset[str]:
     """Return the steps that have run under another key since they last ran under this one."""
-    last_ran = {step.name: run for run in attempts for step in run.steps if step.outcome not in NO_WORK}
-    others = [run for run in examined.evidence.own.reading.items if run.key != key] if last_ran else []
+    last_attempts = {name: attempt for attempt in attempts for name in _steps_that_ran(attempt)}
+    if not last_attempts:
+        return frozenset()
+    other_runs = [run for run in assessment.evidence.own.reading.items if run.key != key]
     return frozenset(
-        step.name
-        for run in others
-        for step in run.steps
-        if step.outcome not in NO_WORK and step.name in last_ran and was_written_before(last_ran[step.name], run)
+        name
+        for run in other_runs
+        for name in _steps_that_ran(run)
+        if name in last_attempts and was_written_before(last_attempts[name], run)
     )
 
 
-def _not_the_latest(examined: Assessment, slot: float | None) -> str | None:
-    latest = schedule_of(examined.evidence.job).latest(examined.at + SLACK)
-    if any(run.outcome not in (*SUCCESSES, Outcome.SKIPPED) for run in examined.judged.past.future):
+def _steps_that_ran(run: Run) -> list[str]:
+    return [step.name for step in run.steps if step.outcome not in NO_WORK]
+
+
+def _why_not_the_latest(assessment: Assessment, slot: float | None) -> str | None:
+    """Say so if some later run or slot has not succeeded, so that a success of this slot is no news of the job."""
+    history = assessment.judged.past
+    if any(run.outcome not in (*SUCCESSES, Outcome.SKIPPED) for run in history.future):
         return "a run that is dated later has not succeeded"
+    latest = schedule_of(assessment.evidence.job).latest(assessment.at + SLACK)
     if slot is None or latest is None or slot >= latest:
         return None
-    tried = [run for run in examined.judged.past.runs if run.slot == latest and run.outcome is not Outcome.SKIPPED]
-    return (
-        None if tried and tried[-1].outcome in SUCCESSES else "this is an older slot, and the latest has not succeeded"
-    )
+    attempts = [run for run in history.runs if run.slot == latest and run.outcome is not Outcome.SKIPPED]
+    if attempts and attempts[-1].outcome in SUCCESSES:
+        return None
+    return "this is an older slot, and the latest has not succeeded"
 
 
-def new_work(examined: Assessment, now: float, environment: Mapping[str, str]) -> SlotWork:
-    """For a job with no slots. Keyed by its start, each run is new work, even in the same second as the last."""
-    job = examined.evidence.job
-    if "{slot}" not in job.run_key:
-        return work_for(examined, None, now, environment)
-    plain = values_for(job, now)["key"]
-    keys = {run.key for run in examined.evidence.own.reading.items if not run.skip}
-    taken = sum(key == plain or key.startswith(f"{plain}-") for key in keys if key)
-    key = f"{plain}-{taken + 1}" if taken else plain
-    return SlotWork(
-        job, None, now, key, [], None, environment, claims_now(examined), lost_runs=examined.evidence.lost_runs
-    )
+def current_claims(assessment: Assessment) -> dict[str, float | None]:
+    """Return the entries in processing, each with the start of the wrapper's run that left it there, if one did."""
+    entries = entries_in_processing(assessment.evidence)
+    if not entries:
+        return {}
+    claims = Claims(assessment.evidence, assessment.judged.past)
+    return {claim_key(entry): claims.left_by(entry) for entry in entries}
 
 
-def work_for_run(examined: Assessment, run: Run, environment: Mapping[str, str]) -> SlotWork:
-    """The work that a run was an attempt at."""
-    if run.slot:
-        return work_for(examined, run.slot, run.slot, environment)
-    job = examined.evidence.job
-    key = _key_of(run, job)
-    first = next((each for each in examined.judged.past.runs if not each.skip and _key_of(each, job) == key), run)
-    return work_for(examined, None, first.time, environment, key)
+def is_far_ahead(run: Run, now: float) -> bool:
+    """Return whether a record is so far in the future that the clock was wrong, then or now."""
+    return run.time > now + DAY
 
 
-def was_pruned(examined: Assessment, time: float) -> bool:
+def was_pruned(assessment: Assessment, time: float) -> bool:
     """Return whether a run of this time would have been pruned from our history."""
-    return time < examined.evidence.own.pruned_before
+    return time < assessment.evidence.own.pruned_before
 
 
-def misdated_runs(examined: Assessment) -> list[Run]:
-    """Records from the future that a clock stepped back, or a wrong time zone, would explain."""
-    return [run for run in examined.judged.past.future if run.origin == "own" or run.time - examined.at < DAY]
+def misdated_runs(assessment: Assessment) -> list[Run]:
+    """Return the records from the future that a clock stepped back, or a wrong time zone, would explain."""
+    return [run for run in assessment.judged.past.future if run.origin == "own" or run.time - assessment.at < DAY]
 
 
-def live_runs(examined: Assessment) -> list[Run]:
-    """The open records whose work is going on now, whatever their dates."""
-    job, signs = examined.evidence.job, examined.evidence.signs
-    runs = list(examined.judged.past.unclosed)
-    for run in misdated_runs(examined):
+def live_runs(assessment: Assessment) -> list[Run]:
+    """Return the open records whose work is going on now, whatever their dates."""
+    evidence = assessment.evidence
+    runs = list(assessment.judged.past.unclosed)
+    for run in misdated_runs(assessment):
         if run.outcome is Outcome.RUNNING:
-            life, proof = run_life(run, job, signs, newest=False)
+            life, proof = run_life(run, evidence.job, evidence.signs, newest=False)
             runs.append(replace(run, life=life, proof=proof))
     return [run for run in runs if run.life is Liveness.ALIVE]
-
-
-def work_for_slot(assessment: Assessment, slot: float, environment: Mapping[str, str]) -> SlotWork:
-    """Return the work of one of the job's slots."""
-    return work_for(assessment, slot, slot, environment)

@@ -8,111 +8,143 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from console.host.users import why_not_allowed
 from console.model.config import Config
 from console.model.errors import RunrollError
-from console.model.job import Job
+from console.model.job import Job, OnMissed
 from console.model.notes import Wrapped
 from console.model.states import State
 from console.rules.history import SKEW
 from console.rules.liveness import SLACK
 from console.rules.slot_choice import SlotChoice, choose_slots
-from console.runner.due_slots import assess_for_run, slots_for_catchup
+from console.runner.due_slots import slots_for_catchup
 from console.schedule.schedule import parse_schedule
 from console.state.reader import StateReader
-from console.status.assessment import Assessment
+from console.status.assessment import Assessment, assess_afresh
+from console.status.deadline import ReadDeadline
 
 
 class OverdueJob(NamedTuple):
+    """A job with slots to run or to pass over."""
+
     job: Job
     choice: SlotChoice
     wrapped: bool = True
 
 
-def in_order(owed: Sequence[OverdueJob]) -> list[OverdueJob]:
-    """Highest priority first; then whatever has waited longest."""
-    return sorted(owed, key=lambda each: (-each.job.priority, each.choice.run[:1] or [0], each.job.name))
-
-
 def assess_wrapped_jobs(config: Config) -> tuple[list[Assessment], list[str]]:
-    """Return the jobs that the wrapper has run before, and why any job could not be looked at.
+    """Assess the jobs that the wrapper has run before. Return those, and why any job could not be looked at.
 
     Any other job might be started by its scheduler too, with no lock.
     """
-    wrapped, troubles = [], []
+    assessments, problems = [], []
+    deadline = ReadDeadline()
     for job in config.jobs:
         if job.problem and not job.has_mistake:
-            troubles.append(f"{job.name} can't be caught up: {job.problem}")
-        if not (job.runnable and job.schedule) or why_not_allowed(job) or (job.scheduler and not job.scheduler.enabled):
+            problems.append(f"{job.name} can't be caught up: {job.problem}")
+        if not _may_be_caught_up(job):
             continue
         try:
-            examined = assess_for_run(config, job)
+            assessment = _assess(config, job, deadline)
         except RunrollError as error:
-            troubles.append(f"{job.name} can't be caught up: {error}")
+            problems.append(f"{job.name} can't be caught up: {error}")
             continue
-        own = examined.evidence.own
-        troubles += [f"no job that is recorded there can be caught up: {each}" for each in own.reading.report.problems]
-        if own.notes_of(Wrapped):
-            wrapped.append(examined)
-    return wrapped, list(dict.fromkeys(troubles))
+        stored = assessment.evidence.own
+        for problem in stored.reading.report.problems:
+            problems.append(f"no job that is recorded there can be caught up: {problem}")
+        if stored.notes_of(Wrapped):
+            assessments.append(assessment)
+    return assessments, list(dict.fromkeys(problems))
 
 
-def _lag(examined: Assessment) -> float:
-    return max((run.time - time.time() for run in examined.evidence.own.reading.items[-1:]), default=0)
+def _may_be_caught_up(job: Job) -> bool:
+    """Return whether a job has a command and a schedule, is not disabled, and is the caller's to start."""
+    is_disabled = job.scheduler is not None and not job.scheduler.enabled
+    return bool(job.runnable and job.schedule) and not is_disabled and not why_not_allowed(job)
 
 
-def clock_lag(examined: Sequence[Assessment]) -> float:
-    """How far the clock is behind our own latest record, as it is at boot on a host with no clock battery."""
-    lag = max(map(_lag, examined), default=0)
+def _assess(config: Config, job: Job, deadline: ReadDeadline) -> Assessment:
+    """Assess a job over the same history as `run` does, so that the two choose the same slots."""
+    replays = job.on_missed is OnMissed.REPLAY
+    return assess_afresh(replace(config, window=0), job, whole_history=replays, ask_schedulers=False, deadline=deadline)
+
+
+def clock_lag(assessments: Sequence[Assessment]) -> float:
+    """Return how far the clock is behind our own latest record, as it is at boot on a host with no clock battery."""
+    lag = max(map(_seconds_ahead, assessments), default=0)
     return lag if lag > SKEW else 0
 
 
-def has_run_since_clock_leap(examined: Sequence[Assessment]) -> bool:
-    """Whether each job with a record ahead of the clock has been run since, as after a leap that was put right."""
-    jobs = [each.evidence.job for each in examined if _lag(each) > SKEW]
+def _seconds_ahead(assessment: Assessment) -> float:
+    """Return how far in the future our latest record of a job is."""
+    runs = assessment.evidence.own.reading.items
+    return runs[-1].time - time.time() if runs else 0
+
+
+def has_run_since_clock_leap(assessments: Sequence[Assessment]) -> bool:
+    """Return whether each job with a record in the future has been run since, as after a leap that was put right."""
+    jobs = [assessment.evidence.job for assessment in assessments if _seconds_ahead(assessment) > SKEW]
     return all(StateReader(job.state_dir).last_recorded_start(job.name) < time.time() + SKEW for job in jobs)
 
 
-def wait_for_clock(lag: float, patience: float) -> bool:
-    """Whether the clock reached the ledger in time."""
-    target, deadline = time.time() + lag - SKEW, time.monotonic() + patience
+def wait_for_clock(lag: float, timeout: float) -> bool:
+    """Wait up to `timeout` seconds for the clock to make up its lag, and return whether it did."""
+    target = time.time() + lag - SKEW
+    deadline = time.monotonic() + timeout
     while time.time() < target and time.monotonic() < deadline:
-        time.sleep(min(1.0, patience))
+        time.sleep(min(1.0, timeout))
     return time.time() >= target
 
 
-def overdue_jobs(examined: Sequence[Assessment]) -> list[OverdueJob]:
-    idle = (each for each in examined if each.judged.report.state not in (State.RUNNING, State.HUNG))
-    owed = (OverdueJob(each.evidence.job, slots_for_catchup(each, each.at)) for each in idle)
-    return in_order([each for each in owed if each.choice.run or each.choice.skips])
+def overdue_jobs(assessments: Sequence[Assessment]) -> list[OverdueJob]:
+    """Return the jobs that are idle and have overdue slots, in the order in which to start them."""
+    idle = [each for each in assessments if each.judged.report.state not in (State.RUNNING, State.HUNG)]
+    return _overdue_in_order([OverdueJob(each.evidence.job, slots_for_catchup(each, each.at)) for each in idle])
 
 
-def catch_up(config: Config, owed: Sequence[OverdueJob], stagger: float, done: Callable[[Job, int], None]) -> None:
-    """Each is a `run` of its own, which decides again under the job's lock, so two catch-ups make one run."""
+def _overdue_in_order(candidates: Sequence[OverdueJob]) -> list[OverdueJob]:
+    """Return those that have a slot to run or pass over: highest priority first, then whatever has waited longest."""
+    overdue = [each for each in candidates if each.choice.run or each.choice.skips]
+    return sorted(overdue, key=lambda each: (-each.job.priority, min(each.choice.run, default=0), each.job.name))
 
-    def start(job: Job) -> None:
+
+def catch_up(
+    config: Config, overdue: Sequence[OverdueJob], stagger: float, on_exit: Callable[[Job, int], None]
+) -> None:
+    """Run the jobs `max_parallel` at a time, each after a random delay of up to `stagger` seconds.
+
+    Each is a `run` of its own, which decides again under the job's lock, so two catch-ups make one run.
+    """
+
+    def run(job: Job) -> None:
         command = [sys.executable, "-P", "-m", "console", "--config", config.path or ""]
         command += ["run", "--as-scheduled", "--if-overdue", job.name]
-        done(job, subprocess.run(command, stdin=subprocess.DEVNULL).returncode)
+        on_exit(job, subprocess.run(command, stdin=subprocess.DEVNULL).returncode)
 
-    def delayed() -> Iterator[Job]:
-        for each in owed:
-            time.sleep(random.uniform(0, stagger) if each.choice.run else 0)
+    def staggered_jobs() -> Iterator[Job]:
+        for each in overdue:
+            if each.choice.run:
+                time.sleep(random.uniform(0, stagger))
             yield each.job
 
     with ThreadPoolExecutor(config.max_parallel) as pool:
-        list(pool.map(start, delayed()))
+        list(pool.map(run, staggered_jobs()))
 
 
-def simulate_outage(config: Config, wrapped: set[str], start: float, end: float) -> list[OverdueJob]:
-    """What `catchup` would decide at `end`, had every slot until `start` run and none since."""
-    owed = []
-    for job in config.jobs:
-        schedule = parse_schedule(job.schedule, job.timezone)
-        after = max(start, (job.since or 0) - 1)
-        choice = choose_slots(job, schedule, [(after, end + SLACK)], end)
-        if not schedule.calendars and schedule.interval and start + schedule.interval + job.allowance < end:
-            choice = SlotChoice([start + schedule.interval], [])
-        if choice.run or choice.skips:
-            owed.append(OverdueJob(job, choice, job.name in wrapped))
-    return in_order(owed)
+def simulate_outage(config: Config, wrapped_names: set[str], start: float, end: float) -> list[OverdueJob]:
+    """Return what `catchup` would decide at `end`, had every slot until `start` run and none since."""
+    return _overdue_in_order(
+        [OverdueJob(job, _slots_after_outage(job, start, end), job.name in wrapped_names) for job in config.jobs]
+    )
+
+
+def _slots_after_outage(job: Job, start: float, end: float) -> SlotChoice:
+    schedule = parse_schedule(job.schedule, job.timezone)
+    if schedule.interval and not schedule.calendars:
+        due = start + schedule.interval
+        if due + job.allowance < end:
+            return SlotChoice([due], [])
+    after = max(start, (job.since or 0) - 1)
+    return choose_slots(job, schedule, [(after, end + SLACK)], end)

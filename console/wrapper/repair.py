@@ -13,25 +13,27 @@ from console.rules.repeat import unsafe_parts
 from console.runner.work import work_for_run
 from console.status.assessment import Assessment
 
-ACTOR = "runroll run"
+ACTOR = "runroll run"  # in the audit
 
 
-def reset_what_crashed(examined: Assessment, environment: Mapping[str, str], under_own_lock: bool) -> bool:
-    """Whether anything may have changed. The rest is left for the operator, and the run goes on."""
-    job = examined.evidence.job
+def reset_what_crashed(assessment: Assessment, environment: Mapping[str, str], *, holds_own_lock: bool) -> bool:
+    """Reset what is dead and safe to repeat, and leave the rest to the operator. Return whether a reset was tried."""
+    job = assessment.evidence.job
 
-    def safe(run: Run | None) -> bool:
-        """An entry that is requeued may be taken up under a new key, where no checkpoint protects it."""
+    def is_safe_to_repeat(run: Run | None) -> bool:
         if job.queue and unsafe_parts(job, new_key=True):
-            return False
-        return run is None or all(verdict.safe for verdict in work_for_run(examined, run, environment).decide_steps())
+            return False  # a requeued entry may be taken up under a new key, where no checkpoint protects it
+        if run is None:
+            return True
+        return all(decision.safe for decision in work_for_run(assessment, run, environment).decide_steps())
 
-    proposal = plan_reset(examined, Request("reset", job.name, reason="it had crashed, and is safe to repeat"), safe)
+    request = Request("reset", job.name, reason="it had crashed, and is safe to repeat")
+    proposal = plan_reset(assessment, request, is_safe_to_repeat)
     if proposal.plan.verdict is not PlanStatus.READY:
         return False
     try:
-        with own_flock(None if under_own_lock else job.lock):
-            audit_and_apply(proposal, examined, ACTOR)
+        with own_flock(None if holds_own_lock else job.lock):
+            audit_and_apply(proposal, assessment, ACTOR)
     except (RunrollError, OSError) as error:
         print_notice(f"runroll: {job.name}: what crashed earlier could not be reset: {error}")
     return True

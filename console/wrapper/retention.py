@@ -5,7 +5,10 @@ import time
 from contextlib import suppress
 
 from console.logs.run_logs import log_folder, prune_logs
+from console.model.evidence import Evidence
+from console.model.job import Job
 from console.model.notes import Pruned
+from console.model.verdict import Finding
 from console.rules.liveness import SLACK
 from console.rules.retention import age_cutoff
 from console.state.database import StateError
@@ -16,31 +19,46 @@ PRUNE_EVERY = 86400
 FEW_LOGS = 200
 
 
-def prune(examined: Assessment, key_began: float) -> None:
-    """`key_began` is when work on the current key was first tried."""
-    if examined.judged.failed_rules:  # what they would have found unresolved is not known
-        return
-    job, own, now = examined.evidence.job, examined.evidence.own, time.time()
-    unresolved = [finding for finding in examined.judged.report.findings if finding.unresolved]
-    before = min(
-        age_cutoff(job.keep_history, examined.evidence, now),
-        key_began - SLACK,
-        *(finding.at - SLACK for finding in unresolved),
-    )
-    marks = own.notes_of(Pruned)
-    is_time = all(now - mark.at > min(PRUNE_EVERY, job.keep_history) for mark in marks)
-    # A mark that moved back would make the slots that were pruned look as if they had never run.
-    is_further = before > own.pruned_before
-    if (own.reading.first or now) < before and is_time and is_further:
-        with suppress(StateError):
-            StateWriter(job.state_dir).prune(job.name, before, now)
+def prune(assessment: Assessment, key_first_tried: float) -> None:
+    """Remove the job's old runs and logs. What is dated since `key_first_tried` is about the current key, and stays."""
+    now = time.time()
+    unresolved = [finding for finding in assessment.judged.report.findings if finding.unresolved]
+    needed_from = min([key_first_tried, *(finding.at for finding in unresolved)]) - SLACK
+    with suppress(StateError):
+        _prune_history(assessment.evidence, needed_from, now)
     with suppress(OSError):
-        # Weighing tens of thousands of logs takes longer than a frequent job does, so a big folder is done less often.
-        names = sorted(os.listdir(log_folder(job)))
-        if not names:
-            return
-        newest = os.path.join(log_folder(job), names[-1])
-        has_turn = int.from_bytes(os.urandom(4)) % len(names) < FEW_LOGS
-        if has_turn or os.path.getsize(newest) > job.max_logs_size / 100:
-            spared = {newest, *(finding.run.log for finding in unresolved if finding.run)}
-            prune_logs(job, age_cutoff(job.keep_logs, examined.evidence, now), spared)
+        _prune_logs(assessment.evidence, unresolved, now)
+
+
+def _prune_history(evidence: Evidence, needed_from: float, now: float) -> None:
+    """Remove the runs that are older than both `keep_history` and `needed_from`, at most once a day."""
+    job, stored = evidence.job, evidence.own
+    cutoff = min(age_cutoff(job.keep_history, evidence, now), needed_from)
+    has_older_runs = (stored.reading.first or now) < cutoff
+    is_due = all(now - note.at > min(PRUNE_EVERY, job.keep_history) for note in stored.notes_of(Pruned))
+    # A cutoff that moved back would make the slots that were pruned look as if they had never run.
+    moves_forward = cutoff > stored.pruned_before
+    if has_older_runs and is_due and moves_forward:
+        StateWriter(job.state_dir).prune(job.name, cutoff, now)
+
+
+def _prune_logs(evidence: Evidence, unresolved: list[Finding], now: float) -> None:
+    """Remove old logs, but not the newest, nor one that an unresolved finding is about."""
+    job = evidence.job
+    names = sorted(os.listdir(log_folder(job)))
+    if not names:
+        return
+    newest = os.path.join(log_folder(job), names[-1])
+    if _is_worth_pruning(job, len(names), newest):
+        spared = {newest, *(finding.run.log for finding in unresolved if finding.run)}
+        prune_logs(job, age_cutoff(job.keep_logs, evidence, now), spared)
+
+
+def _is_worth_pruning(job: Job, log_count: int, newest_log: str) -> bool:
+    """Return whether to go through the logs this time.
+
+    Going through tens of thousands takes longer than a frequent job does. So a big folder is done only now and then,
+    by chance, or when its newest log is large.
+    """
+    is_drawn = int.from_bytes(os.urandom(4)) % log_count < FEW_LOGS
+    return is_drawn or os.path.getsize(newest_log) > job.max_logs_size / 100

@@ -2,15 +2,15 @@
 
 import os
 import time
-from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 
 from msgspec.structs import replace
 
 from console.config.environment import job_environment
 from console.config.ownership import check_owner, owner_note
 from console.config.secrets import hide_variables
-from console.host.locks import LockHeldError, run_lock
+from console.host.locks import LockHeldError, open_lock_file, run_lock, try_lock
 from console.host.processes import self_and_ancestors
 from console.logs.run_logs import mask_unfinished_logs, print_notice
 from console.model.config import Config
@@ -20,6 +20,7 @@ from console.model.notes import ClaimedEntries, Note, Owner, Wrapped
 from console.model.records import SUCCESSES, Liveness, Outcome, Run
 from console.model.states import State
 from console.rules.claims import recorded_claims
+from console.rules.findings import rules_needed_to_start
 from console.rules.liveness import survivor_proof
 from console.rules.placeholders import values_for
 from console.rules.repeat import is_idempotent, proof_of_done, started_attempts
@@ -27,236 +28,345 @@ from console.rules.retention import unnoted_gaps
 from console.rules.slot_choice import SkippedSlots, SlotChoice, trigger_for, why_too_late
 from console.rules.waiting_words import word_notes
 from console.runner.attempt import Attempt
-from console.runner.due_slots import assess_for_run, latest_slot, slots_for_catchup, slots_for_run, why_clock_is_behind
+from console.runner.due_slots import latest_slot, slots_for_catchup, slots_for_run, why_clock_is_behind
 from console.runner.recorder import new_attempt, new_run, record_decision
-from console.runner.work import SlotWork, claims_now, is_far_ahead, live_runs, new_work, was_pruned, work_for_slot
+from console.runner.work import SlotWork, current_claims, is_far_ahead, live_runs, new_work, was_pruned, work_for_slot
 from console.state.database import StateError
 from console.state.reader import StateReader
 from console.state.writer import StateWriter
-from console.status.assessment import Assessment
+from console.status.assessment import Assessment, assess_afresh
+from console.status.deadline import ReadDeadline
 from console.wrapper.retention import prune
-from console.wrapper.turns import late_turn
+
+LONGEST_WAIT_FOR_TURN = 1800.0  # one late run that hangs must not keep all the others from ever running
+MOST_TURNS = 64  # whatever `max_parallel` says, since each is an open file
 
 
 class Wrapper:
-    def __init__(self, config: Config, job: Job, base: Mapping[str, str] | None, *, catching_up: bool = False) -> None:
-        """`base` is the environment that the scheduler gave us, or None to work out what it would give."""
+    """One `runroll run` of one job."""
+
+    def __init__(
+        self, config: Config, job: Job, base_environment: Mapping[str, str] | None, *, catching_up: bool = False
+    ) -> None:
+        """`base_environment` is what the scheduler gave us, or None to work out what it would give."""
         if not job.runnable:
             raise UsageError(f"{job.name} has no command to run")
-        self.config, self.job, self.base, self.catching_up = config, job, base, catching_up
-        self.environment: Mapping[str, str] = {}
-        self.interrupted = False
-        self.under_own_lock = False
+        self._config = config
+        self._job = job
+        self._base_environment = base_environment
+        self._is_catching_up = catching_up
+        self._environment: Mapping[str, str] = {}
+        self._read_deadline = ReadDeadline()
+        self._holds_own_lock = False  # a parent process does, as in `flock FILE runroll run JOB`
+        self._was_interrupted = False
 
     def run(self) -> int:
-        job = self.job
+        """Take the job's lock, run whichever slots are due, and return the exit code."""
         try:
-            self.environment = job_environment(job, self.base)
+            self._environment = job_environment(self._job, self._base_environment)
         except RunrollError as error:
-            return self._decide(Outcome.FAILED, self._latest(), str(error), code=1)
-        hide_variables(self.environment)
-        with ExitStack() as held:
+            return self._record_failure(str(error), self._latest_slot())
+        hide_variables(self._environment)
+        with ExitStack() as locks:
             try:
-                held.enter_context(run_lock(job.state_dir, job.name, self._waits_for_rerun))
+                locks.enter_context(run_lock(self._job.state_dir, self._job.name, self._is_other_slot_being_rerun))
             except (OSError, RunrollError) as error:
-                if os.environ.get("RUNROLL_JOB") == job.name:
-                    why = f"{job.name} calls itself: its command must be the work, not `runroll run`"
-                    raise UsageError(why) from None
-                if isinstance(error, LockHeldError):
-                    with suppress(StateError):
-                        check_owner(self.config, job, StateReader(job.state_dir).notes(job.name, Owner))
-                    return self._overlap(str(error))
-                return self._blind(f"its lock can't be made: {error}")
+                return self._handle_lock_failure(error)
             try:
-                return self._locked(held)
+                return self._run_under_lock(locks)
             except StateError as error:
-                return self._blind(f"its history can't be read: {error}")
+                return self._run_without_database(f"its history can't be read: {error}")
 
-    def _locked(self, held: ExitStack) -> int:
-        examined = self._look()
-        job = self.job = examined.evidence.job  # with the schedules that it had before
-        if why := why_clock_is_behind(examined):
-            raise Refused(f"{job.name} was not started: {why}")
-        self._introduce(examined)
-        mask_unfinished_logs(examined.evidence)
-        if self._is_late(self._choose(examined)) and "RUNROLL_RUN_ID" not in os.environ:  # else it shares our turn
-            held.enter_context(late_turn(job.state_dir, self.config.max_parallel))
-            examined = self._look()
-        if busy := _still_going(examined):
-            return self._overlap(busy)
-        if not examined.evidence.own.reading.report.readable:
-            raise StateError(examined.evidence.own.reading.report.problems[0])
-        self._note_claims(examined)
-        self._note_words(examined)
-        if not self.config.readonly and _left_behind(examined):
-            from console.wrapper.repair import reset_what_crashed
+    def _is_inside_own_run(self) -> bool:
+        """Return whether this wrapper was started by a run of the same job."""
+        return os.environ.get("RUNROLL_JOB") == self._job.name
 
-            plans = 2 if examined.evidence.torn else 1  # the first then only mends the file
-            for _ in range(plans):
-                if reset_what_crashed(examined, self.environment, self.under_own_lock):
-                    examined = self._look()
-                    self._note_claims(examined)
-        if torn := examined.evidence.torn:
-            why = f"a reset that was killed left {torn[0]} half-written; `runroll reset {job.name}` mends it"
-            return self._decide(Outcome.SKIPPED, self._latest(), why, skip="unsafe", code=Refused.exit_code)
-        return self._work_through(examined)
-
-    def _blind(self, why: str) -> int:
-        """With no way to know what has run, or to say that this has."""
-        job, slot, now = self.job, self._latest(), time.time()
-        if not is_idempotent(job):
-            return self._decide(Outcome.FAILED, slot, f"not started, since it is not idempotent and {why}", code=1)
-        if busy := _still_going(self._look()):
-            return self._overlap(busy)
-        print_notice(f"runroll: {job.name}: {why}")
-        key = values_for(job, slot or now)["key"]
-        return self._consider(SlotWork(job, slot, slot or now, key, [], None, self.environment))
-
-    def _work_through(self, examined: Assessment) -> int:
-        choice, latest = self._choose(examined), self._latest()
-        for skip in choice.skips:
-            self._pass_over(skip)
-        if not choice.run and (self.catching_up or any(skip.last == latest for skip in choice.skips)):
-            return 0
-        slots: list[float | None] = [*choice.run] or [latest]
-        for slot in slots:
-            if latest is None or slot is None:
-                work = new_work(examined, time.time(), self.environment)
-            else:
-                work = work_for_slot(examined, slot, self.environment)
-                if not work.attempts and was_pruned(examined, slot):  # the clock has been set back since
-                    work = work._replace(attempts=[Run(Outcome.RAN, slot)])
-            if (code := self._consider(work)) or self.interrupted:
-                break
-        prune(examined, min([work.stands_for, *(run.time for run in work.attempts)]))
-        return code
-
-    def _consider(self, work: SlotWork) -> int:
-        job, slot = self.job, work.slot
-        if done := proof_of_done(job, work.attempts, work.ask_probes(job.done_when)):
-            return self._decide(Outcome.ALREADY_DONE, slot, done, objection=work.not_the_latest)
-        if slot is not None and (late := why_too_late(job, slot, time.time())):
-            return self._decide(Outcome.SKIPPED, slot, late, skip="late")
-        if why := _not_again(work):
-            hint = f"{why}; see `runroll rerun {job.name} --dry-run`"
-            if all(is_far_ahead(run, time.time()) for run in work.attempts):
-                hint = f"this slot has a run that is dated in the future; see `runroll void {job.name} --dry-run`"
-            return self._decide(Outcome.SKIPPED, slot, hint, skip="unsafe", code=Refused.exit_code)
-        attempt = Attempt(work, new_attempt(work, self._trigger(work)))
-        code = attempt.execute()
-        self.interrupted = attempt.interrupted
-        return code
-
-    def _trigger(self, work: SlotWork) -> str:
-        if any(run.outcome in SUCCESSES for run in work.attempts):
-            return "repair"
-        if work.slot is None:
-            return "catch_up" if self.catching_up else "schedule"
-        return trigger_for(self.job, work.slot, time.time(), self._latest() or work.slot)
-
-    def _latest(self) -> float | None:
-        return latest_slot(self.job, time.time())
-
-    def _choose(self, examined: Assessment) -> SlotChoice:
-        return (slots_for_catchup if self.catching_up else slots_for_run)(examined, time.time())
-
-    def _is_late(self, choice: SlotChoice) -> bool:
-        return bool(choice.run) and time.time() - choice.run[0] > self.job.allowance
-
-    def _look(self) -> Assessment:
-        examined = assess_for_run(self.config, self.job)
-        lock = examined.evidence.signs.lock
-        if (
-            lock and lock.held and self_and_ancestors() & {holder.pid for holder in lock.holders}
-        ):  # `flock FILE runroll run JOB`
-            self.under_own_lock = True
-            return assess_for_run(self.config, self.job, lock_is_ours=True)
-        return examined
-
-    def _waits_for_rerun(self) -> bool:
+    def _is_other_slot_being_rerun(self) -> bool:
         """Return whether the lock is held by a rerun of another slot, which must not cost this slot its run."""
-        if os.environ.get("RUNROLL_JOB") == self.job.name:  # it would be waiting for itself
+        if self._is_inside_own_run():  # it would be waiting for itself
             return False
-        with suppress(StateError):
-            last = StateReader(self.job.state_dir).last_attempt(self.job.name)
-            return last is not None and last.trigger == "rerun" and last.slot not in (None, self._latest())
-        return False
+        try:
+            last = StateReader(self._job.state_dir).last_attempt(self._job.name)
+        except StateError:
+            return False
+        return last is not None and last.trigger == "rerun" and last.slot not in (None, self._latest_slot())
 
-    def _introduce(self, examined: Assessment) -> None:
+    def _handle_lock_failure(self, error: Exception) -> int:
+        """Record an overlap if another run has the lock. If the lock can't be made at all, go on without it."""
+        job = self._job
+        if self._is_inside_own_run():
+            raise UsageError(f"{job.name} calls itself: its command must be the work, not `runroll run`") from None
+        if not isinstance(error, LockHeldError):
+            return self._run_without_database(f"its lock can't be made: {error}")
+        with suppress(StateError):
+            check_owner(self._config, job, StateReader(job.state_dir).notes(job.name, Owner))
+        return self._record_overlap(str(error))
+
+    def _run_under_lock(self, locks: ExitStack) -> int:
+        """Check that nothing is in the way, reset what crashed, and run the slots that are due."""
+        assessment = self._assess()
+        job = self._job = assessment.evidence.job  # with the schedules that it had before
+        if why := why_clock_is_behind(assessment):
+            raise Refused(f"{job.name} was not started: {why}")
+        self._note_start(assessment)
+        mask_unfinished_logs(assessment.evidence)
+        if self._must_wait_for_turn(assessment):
+            locks.enter_context(_turn_among_late_runs(job.state_dir, self._config.max_parallel))
+            assessment = self._assess()
+        if why := _why_still_going(assessment):
+            return self._record_overlap(why)
+        store_report = assessment.evidence.own.reading.report
+        if not store_report.readable:
+            raise StateError(store_report.problems[0])
+
+        self._note_claims(assessment)
+        # So that a reset can put back an entry that this run claims.
+        self._add_notes(*word_notes(assessment.evidence, time.time()))
+        assessment = self._reset_leftovers(assessment)
+        if torn := assessment.evidence.torn:
+            why = f"a reset that was killed left {torn[0]} half-written; `runroll reset {job.name}` mends it"
+            return self._record_refusal(why, self._latest_slot())
+        return self._run_due_slots(assessment)
+
+    def _run_without_database(self, why: str) -> int:
+        """Run without the state database. Only idempotent jobs start."""
+        job, slot, now = self._job, self._latest_slot(), time.time()
+        if not is_idempotent(job):
+            return self._record_failure(f"not started, since it is not idempotent and {why}", slot)
+        if why_busy := _why_still_going(self._assess()):
+            return self._record_overlap(why_busy)
+        print_notice(f"runroll: {job.name}: {why}")
+        stands_for = slot or now
+        key = values_for(job, stands_for)["key"]
+        return self._run_unless_held_back(
+            SlotWork(job, slot, stands_for, key, attempts=[], entry=None, environment=self._environment)
+        )
+
+    # Looking at the job
+
+    def _assess(self) -> Assessment:
+        """Assess the job afresh. Its own lock counts as free if a parent process holds it."""
+        assessment = self._assess_for_start(lock_is_ours=False)
+        lock = assessment.evidence.signs.lock
+        if lock and lock.held and self_and_ancestors() & {holder.pid for holder in lock.holders}:
+            self._holds_own_lock = True
+            return self._assess_for_start(lock_is_ours=True)
+        return assessment
+
+    def _assess_for_start(self, *, lock_is_ours: bool) -> Assessment:
+        """Assess the job by only the sources and the rules that starting it needs, under the deadline."""
+        return assess_afresh(
+            replace(self._config, window=0),
+            self._job,
+            lock_is_ours=lock_is_ours,
+            whole_history=self._job.on_missed is OnMissed.REPLAY,
+            ask_schedulers=False,  # in their history, the wrapper would find only itself
+            read_heartbeats=False,
+            rules=rules_needed_to_start(),
+            deadline=self._read_deadline,
+        )
+
+    def _is_complete(self, assessment: Assessment) -> bool:
+        """Return whether every source answered and every rule ran. If not, nothing may be reset or pruned."""
+        return not (self._read_deadline.was_missed or assessment.judged.failed_rules)
+
+    def _latest_slot(self) -> float | None:
+        return latest_slot(self._job, time.time())
+
+    def _choose_slots(self, assessment: Assessment) -> SlotChoice:
+        if self._is_catching_up:
+            return slots_for_catchup(assessment, time.time())
+        return slots_for_run(assessment, time.time())
+
+    def _must_wait_for_turn(self, assessment: Assessment) -> bool:
+        """Return whether the run is late. One that another job's run has started shares that run's turn."""
+        slots = self._choose_slots(assessment).run
+        is_late = bool(slots) and time.time() - slots[0] > self._job.allowance
+        return is_late and "RUNROLL_RUN_ID" not in os.environ
+
+    # Before the run
+
+    def _note_start(self, assessment: Assessment) -> None:
         """Record that the job is wrapped, whose it is, its schedule, and any long gap since its last start."""
-        evidence, now = examined.evidence, time.time()
-        known = evidence.own.notes
+        evidence, now = assessment.evidence, time.time()
+        if not evidence.own.reading.report.readable:
+            return
         notes: list[Note] = []
         if not evidence.own.notes_of(Wrapped):
-            notes.append(Wrapped(self.job.name, now))
-        notes += filter(None, [owner_note(self.config, self.job, known, now)])
-        notes += [note for note in evidence.sightings if note not in known]
+            notes.append(Wrapped(self._job.name, now))
+        if owner := owner_note(self._config, self._job, evidence.own.notes, now):
+            notes.append(owner)
+        notes += [note for note in evidence.sightings if note not in evidence.own.notes]
         notes += unnoted_gaps(evidence, now)
-        if notes and evidence.own.reading.report.readable:
-            with suppress(StateError):  # recording the run will fail too, and say why
-                StateWriter(self.job.state_dir).add_notes(*notes)
+        self._add_notes(*notes)
 
-    def _note_claims(self, examined: Assessment) -> None:
+    def _note_claims(self, assessment: Assessment) -> None:
         """Record which entries are in processing already, so that a crash of this run is not taken for their cause."""
-        claims = claims_now(examined)
-        is_read = all(queue.report.readable for queue in examined.evidence.queues)
-        if is_read and claims != recorded_claims(examined.evidence.own.notes):
+        claims = current_claims(assessment)
+        are_queues_read = all(queue.report.readable for queue in assessment.evidence.queues)
+        if are_queues_read and claims != recorded_claims(assessment.evidence.own.notes):
+            self._add_notes(ClaimedEntries(self._job.name, time.time(), claims))
+
+    def _add_notes(self, *notes: Note) -> None:
+        if notes:
             with suppress(StateError):  # recording the run will fail too, and say why
-                StateWriter(self.job.state_dir).add_notes(ClaimedEntries(self.job.name, time.time(), claims))
+                StateWriter(self._job.state_dir).add_notes(*notes)
 
-    def _note_words(self, examined: Assessment) -> None:
-        """Record the queue's words for waiting, so that a reset can put back an entry that this run claims."""
-        if notes := list(word_notes(examined.evidence, time.time())):
-            with suppress(StateError):  # recording the run will fail too, and say why
-                StateWriter(self.job.state_dir).add_notes(*notes)
+    def _reset_leftovers(self, assessment: Assessment) -> Assessment:
+        """Mend any half-written file, reset what has crashed and is safe to repeat, and return how things stand."""
+        if self._config.readonly or not _has_leftovers(assessment):
+            return assessment
+        if assessment.evidence.torn:  # a reset then only mends the file, which rests on no source or rule
+            assessment = self._try_reset(assessment)
+        if self._is_complete(assessment):
+            assessment = self._try_reset(assessment)
+        return assessment
 
-    def _decide(
-        self,
-        outcome: Outcome,
-        slot: float | None,
-        reason: str,
-        *,
-        code: int = 0,
-        skip: str | None = None,
-        objection: str | None = None,
-    ) -> int:
-        run = new_run(outcome, slot, values_for(self.job, slot or time.time())["key"], "schedule")
-        run = replace(run, reason=reason, skip=skip, exit_code=None if skip else code)
-        return record_decision(self.job, self.environment, run, code, objection=objection)
+    def _try_reset(self, assessment: Assessment) -> Assessment:
+        """Apply a reset if it needs no force, and return how things then stand."""
+        from console.wrapper.repair import reset_what_crashed
 
-    def _overlap(self, reason: str) -> int:
-        return self._decide(Outcome.SKIPPED, self._latest(), reason, skip="overlap")
+        if reset_what_crashed(assessment, self._environment, holds_own_lock=self._holds_own_lock):
+            assessment = self._assess()
+            self._note_claims(assessment)
+        return assessment
 
-    def _pass_over(self, skip: SkippedSlots) -> None:
-        run = new_run(Outcome.SKIPPED, skip.first, values_for(self.job, skip.last)["key"], "schedule")
-        run = replace(run, reason=skip.reason, skip=skip.kind, last_slot=skip.last if skip.slots > 1 else None)
-        record_decision(self.job, self.environment, run, ping=skip.kind != "superseded")
+    # The slots
+
+    def _run_due_slots(self, assessment: Assessment) -> int:
+        """Record the slots that are passed over, run the others until one fails, and prune old history."""
+        choice, latest = self._choose_slots(assessment), self._latest_slot()
+        for skipped in choice.skips:
+            self._record_skipped_slots(skipped)
+        is_latest_skipped = any(skipped.last == latest for skipped in choice.skips)
+        if not choice.run and (self._is_catching_up or is_latest_skipped):
+            return 0
+        # With none due, the latest is considered all the same: it may need another attempt, or be found done.
+        slots: list[float | None] = [*choice.run] or [latest]
+        has_fixed_slots = latest is not None
+        for slot in slots:
+            work = self._work_for(assessment, slot if has_fixed_slots else None)
+            exit_code = self._run_unless_held_back(work)
+            if exit_code or self._was_interrupted:
+                break
+        if self._is_complete(assessment):
+            prune(assessment, key_first_tried=min([work.stands_for, *(run.time for run in work.attempts)]))
+        return exit_code
+
+    def _work_for(self, assessment: Assessment, slot: float | None) -> SlotWork:
+        """Return a slot's work or, with no slot, that of a run which starts now."""
+        if slot is None:
+            return new_work(assessment, time.time(), self._environment)
+        work = work_for_slot(assessment, slot, self._environment)
+        if not work.attempts and was_pruned(assessment, slot):  # the clock has been set back since
+            return work._replace(attempts=[Run(Outcome.RAN, slot)])
+        return work
+
+    def _run_unless_held_back(self, work: SlotWork) -> int:
+        """Attempt the work, or record that it is done, too late, or not safe to repeat. Return the exit code."""
+        job, slot = self._job, work.slot
+        if proof := proof_of_done(job, work.attempts, work.ask_probes(job.done_when)):
+            run = replace(self._new_decision(Outcome.ALREADY_DONE, proof, slot), exit_code=0)
+            record_decision(job, self._environment, run, why_not_a_success=work.why_not_the_latest)
+            return 0
+        if slot is not None and (why := why_too_late(job, slot, time.time())):
+            return self._record_skip("late", why, slot)
+        if why := _why_not_to_repeat(work):
+            return self._record_refusal(_with_advice(why, work), slot)
+        attempt = Attempt(work, new_attempt(work, self._trigger_for(work)), read_deadline=self._read_deadline)
+        exit_code = attempt.execute()
+        self._was_interrupted = attempt.was_interrupted
+        return exit_code
+
+    def _trigger_for(self, work: SlotWork) -> str:
+        """Return the word for why this work is being attempted now."""
+        if any(run.outcome in SUCCESSES for run in work.attempts):
+            return "repair"
+        if work.slot is not None:
+            return trigger_for(self._job, work.slot, time.time(), self._latest_slot() or work.slot)
+        return "catch_up" if self._is_catching_up else "schedule"
+
+    # Recording a start that runs nothing. Those that return a number return the exit code.
+
+    def _new_decision(self, outcome: Outcome, reason: str, slot: float | None) -> Run:
+        key = values_for(self._job, slot or time.time())["key"]
+        return replace(new_run(outcome, slot, key, "schedule"), reason=reason)
+
+    def _record_failure(self, reason: str, slot: float | None) -> int:
+        run = replace(self._new_decision(Outcome.FAILED, reason, slot), exit_code=1)
+        record_decision(self._job, self._environment, run, exit_code=1)
+        return 1
+
+    def _record_skip(self, kind: str, reason: str, slot: float | None, exit_code: int = 0) -> int:
+        run = replace(self._new_decision(Outcome.SKIPPED, reason, slot), skip=kind)
+        record_decision(self._job, self._environment, run, exit_code)
+        return exit_code
+
+    def _record_overlap(self, reason: str) -> int:
+        return self._record_skip("overlap", reason, self._latest_slot())
+
+    def _record_refusal(self, reason: str, slot: float | None) -> int:
+        return self._record_skip("unsafe", reason, slot, Refused.exit_code)
+
+    def _record_skipped_slots(self, skipped: SkippedSlots) -> None:
+        """Record a stretch of slots that are passed over, as one run."""
+        run = new_run(Outcome.SKIPPED, skipped.first, values_for(self._job, skipped.last)["key"], "schedule")
+        last_slot = skipped.last if skipped.slots > 1 else None
+        run = replace(run, reason=skipped.reason, skip=skipped.kind, last_slot=last_slot)
+        record_decision(self._job, self._environment, run, ping=skipped.kind != "superseded")
 
 
-def _still_going(examined: Assessment) -> str | None:
-    lock = examined.evidence.signs.lock
-    proof = lock.proof if lock and lock.held else next((run.proof for run in live_runs(examined)), None)
-    proof = proof or survivor_proof(examined.evidence)
-    return proof and f"an earlier run is still going: {proof}"
+@contextmanager
+def _turn_among_late_runs(state_dir: str, max_parallel: int) -> Iterator[None]:
+    """Wait until few enough late runs are going, so that a host which has just come back is not given all at once."""
+    deadline = time.monotonic() + LONGEST_WAIT_FOR_TURN
+    with ExitStack() as stack:
+        names = [f".late-{number}" for number in range(min(max_parallel, MOST_TURNS))]
+        turns = [stack.enter_context(open_lock_file(state_dir, name)) for name in names]
+        if os.isatty(2) and not any(map(try_lock, turns)):
+            print_notice("runroll: this run is late, and waits its turn behind another that is (see max_parallel)")
+        while not any(map(try_lock, turns)) and time.monotonic() < deadline:
+            time.sleep(0.1)
+        yield
 
 
-def _left_behind(examined: Assessment) -> bool:
-    stuck = any(finding.kind is State.STUCK for finding in examined.judged.report.findings)
+def _why_still_going(assessment: Assessment) -> str | None:
+    """Say what shows that an earlier run is still going, if anything does."""
+    lock = assessment.evidence.signs.lock
+    if lock and lock.held:
+        return f"an earlier run is still going: {lock.proof}"
+    proof = next((run.proof for run in live_runs(assessment)), None) or survivor_proof(assessment.evidence)
+    return f"an earlier run is still going: {proof}" if proof else None
+
+
+def _has_leftovers(assessment: Assessment) -> bool:
+    """Return whether there is a half-written file, a stuck entry, or a dead run that is still open."""
     return (
-        stuck or bool(examined.evidence.torn) or any(run.life is Liveness.DEAD for run in examined.judged.past.unclosed)
+        bool(assessment.evidence.torn)
+        or any(finding.kind is State.STUCK for finding in assessment.judged.report.findings)
+        or any(run.life is Liveness.DEAD for run in assessment.judged.past.unclosed)
     )
 
 
-def _not_again(work: SlotWork) -> str | None:
-    """Why a key that has started before must wait for an operator, if it must."""
+def _why_not_to_repeat(work: SlotWork) -> str | None:
+    """Say why a key that has started before must wait for an operator, if it must."""
     if not work.attempts:
         return None
-    tried = [run for run in started_attempts(work.attempts) if not is_far_ahead(run, time.time())]
-    if doubt := next((run for run in tried if run.life is Liveness.UNPROVEN), None):
-        return f"an earlier attempt may still be going: {doubt.proof}"
-    if work.job.on_missed is OnMissed.REPLAY and tried and tried[-1].outcome not in SUCCESSES:
+    started = [run for run in started_attempts(work.attempts) if not is_far_ahead(run, time.time())]
+    for run in started:
+        if run.life is Liveness.UNPROVEN:
+            return f"an earlier attempt may still be going: {run.proof}"
+    if work.job.on_missed is OnMissed.REPLAY and started and started[-1].outcome not in SUCCESSES:
         return "this slot has failed, and under replay it waits for a rerun"
-    unsafe = next((verdict.plan for verdict in work.decide_steps() if not verdict.safe), None)
-    if unsafe is None:
-        return None
-    return f"step {unsafe.name}: {unsafe.why}" if work.job.steps else unsafe.why
+    for step, is_safe in work.decide_steps():
+        if not is_safe:
+            return f"step {step.name}: {step.why}" if work.job.steps else step.why
+    return None
+
+
+def _with_advice(why: str, work: SlotWork) -> str:
+    """Return the reason for not repeating some work, with the command that the operator should try."""
+    name = work.job.name
+    if all(is_far_ahead(run, time.time()) for run in work.attempts):
+        return f"this slot has a run that is dated in the future; see `runroll void {name} --dry-run`"
+    return f"{why}; see `runroll rerun {name} --dry-run`"

@@ -16,7 +16,7 @@ from console.wrapper.run import Wrapper
 
 PATIENCE = 20.0  # seconds, for any one thing to happen
 # It waits while `hold` is there, but never for long, so that a drill which is killed leaves nothing running.
-HELD = "echo >> starts; n=0; while [ -e hold ] && [ $n -lt 1200 ]; do sleep 0.05; n=$((n + 1)); done"
+WAITING_COMMAND = "echo >> starts; n=0; while [ -e hold ] && [ $n -lt 1200 ]; do sleep 0.05; n=$((n + 1)); done"
 
 
 class GuardFailedError(Exception):
@@ -24,78 +24,97 @@ class GuardFailedError(Exception):
 
 
 def expect(condition: object, otherwise: str) -> None:
+    """Raise GuardFailedError with the message `otherwise`, unless the condition holds."""
     if not condition:
         raise GuardFailedError(otherwise)
 
 
 def wait_until(condition: Callable[[], object], otherwise: str) -> None:
+    """Wait for a condition, and raise GuardFailedError with the message `otherwise` if that takes too long."""
     deadline = time.monotonic() + PATIENCE
     while not condition():
         expect(time.monotonic() < deadline, otherwise)
         time.sleep(0.01)
 
 
-class Instance:
+class WrapperProcess:
     """One `run`. Forked, since a job's user may be unable to start the interpreter that root installed."""
 
     def __init__(self, config: Config) -> None:
-        self._code: int | None = None
+        """Start the wrapper on the config's only job, with no terminal."""
+        self._exit_code: int | None = None
         self.pid = os.fork()
         if self.pid == 0:
             try:
-                nothing = os.open(os.devnull, os.O_RDWR)
+                devnull = os.open(os.devnull, os.O_RDWR)
                 for stream in (0, 1, 2):
-                    os.dup2(nothing, stream)
+                    os.dup2(devnull, stream)
                 path = os.pathsep.join(filter(None, (os.defpath, os.environ.get("PATH"))))
                 os._exit(Wrapper(config, config.jobs[0], {"PATH": path}).run())
             finally:
                 os._exit(os.EX_SOFTWARE)
 
-    def ended(self) -> bool:
-        if self._code is None and (status := os.waitpid(self.pid, os.WNOHANG))[0]:
-            self._code = os.waitstatus_to_exitcode(status[1])
-        return self._code is not None
+    def has_ended(self) -> bool:
+        """Return whether it has exited, without waiting."""
+        if self._exit_code is None:
+            pid, status = os.waitpid(self.pid, os.WNOHANG)
+            if pid:
+                self._exit_code = os.waitstatus_to_exitcode(status)
+        return self._exit_code is not None
 
-    def exit_code(self) -> int | None:
-        wait_until(self.ended, f"the wrapper was still going after {PATIENCE:.0f} s")
-        return self._code
+    def wait(self) -> int | None:
+        """Wait for it to exit, and return its exit code."""
+        wait_until(self.has_ended, f"the wrapper was still going after {PATIENCE:.0f} s")
+        return self._exit_code
 
     def kill(self) -> None:
-        if not self.ended():
+        """Kill the wrapper alone, and not the command that it started."""
+        if not self.has_ended():
             os.kill(self.pid, signal.SIGKILL)
-            self.exit_code()
+            self.wait()
 
 
 class StandIn:
-    """Built from these arguments alone, so that no command, file, lock, probe or ping of a real job can reach it."""
+    """A job built from its arguments alone, so that it has no command, file, lock, probe or ping of a real one."""
 
     def __init__(self, folder: str, user: str, command: str, safety: Safety, timeout: float | None = None) -> None:
         self._folder = make_private_folder(folder)
         self._job = Job(
-            "drill", user, state_dir=folder, cwd=folder, command=command, run_key="drill", safety=safety,
-            timeout=timeout, kill_after=0.2,
-        )  # fmt: skip
+            "drill",
+            user,
+            state_dir=folder,
+            cwd=folder,
+            command=command,
+            run_key="drill",
+            safety=safety,
+            timeout=timeout,
+            kill_after=0.2,
+        )
         self._config = Config(state_dir=folder, jobs=(self._job,))
-        self._instances: list[Instance] = []
-        self._hold = os.path.join(folder, "hold")
-        os.mkdir(self._hold)
+        self._wrappers: list[WrapperProcess] = []
+        self._hold_path = os.path.join(folder, "hold")
+        os.mkdir(self._hold_path)
 
-    def start(self) -> Instance:
-        self._instances.append(Instance(self._config))
-        return self._instances[-1]
+    def start(self) -> WrapperProcess:
+        """Start another `run` of it."""
+        wrapper = WrapperProcess(self._config)
+        self._wrappers.append(wrapper)
+        return wrapper
 
     def release(self) -> None:
-        """Lets its command end."""
+        """Let WAITING_COMMAND end."""
         with suppress(FileNotFoundError):
-            os.rmdir(self._hold)
+            os.rmdir(self._hold_path)
 
-    def starts(self) -> int:
-        """How often its command has begun, by the command's own count."""
-        with suppress(FileNotFoundError):
+    def count_starts(self) -> int:
+        """Return how often WAITING_COMMAND has begun, by the command's own count."""
+        try:
             return read_small(os.path.join(self._folder, "starts")).count("\n")
-        return 0
+        except FileNotFoundError:
+            return 0
 
     def report(self) -> JobReport:
+        """Return what the board would say of it now."""
         return assess_afresh(self._config, self._job).judged.report
 
     def __enter__(self) -> "StandIn":
@@ -103,5 +122,5 @@ class StandIn:
 
     def __exit__(self, *_: object) -> None:
         self.release()
-        for instance in self._instances:
-            instance.kill()
+        for wrapper in self._wrappers:
+            wrapper.kill()

@@ -59,9 +59,9 @@ from contextlib import nullcontext
 from console.runner import child
 from console.wrapper import run as wrapper
 wrapper.run_lock = lambda *_: nullcontext()
-wrapper._still_going = wrapper._not_again = lambda _: None
-child.Child.wait = lambda self, signals, deadline, *rest, real=child.Child.wait: (
-    (real(self, signals, deadline, *rest)[0] and 0, False)
+wrapper._why_still_going = wrapper._why_not_to_repeat = lambda _: None
+child.ChildProcess.wait = lambda self, signals, deadline, *rest, real=child.ChildProcess.wait: (
+    child.ChildExit(real(self, signals, deadline, *rest).code and 0)
 )
 from console.cli.main import main
 main()
