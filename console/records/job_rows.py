@@ -10,7 +10,7 @@ from console.records.field_mapping import TIME_FIELDS, RecordFields, find_column
 from console.records.files import SourceFile
 from console.records.hints import advise_setting
 from console.records.last_line import TORN, LastLine, is_being_written
-from console.records.living import is_alive
+from console.records.liveness import is_alive
 from console.records.open_source import OpenSource
 from console.records.order import written_order
 from console.records.rotation import may_be_a_sibling

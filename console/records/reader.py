@@ -18,7 +18,7 @@ from console.records.files import FileListing, SourceFile, list_files
 from console.records.formats import APPENDED, ARCHIVES, named_format
 from console.records.hints import expand_advice
 from console.records.job_rows import JobRows
-from console.records.living import earliest_live_record
+from console.records.liveness import earliest_live_record
 from console.records.open_source import OpenSource
 from console.records.readings import read_beats, read_beats_by_mtime, read_entries, read_runs
 from console.records.rotation import GenerationFinder

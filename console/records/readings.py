@@ -13,7 +13,7 @@ from console.records.field_mapping import list_keys
 from console.records.files import FileListing
 from console.records.hints import advise_setting
 from console.records.job_rows import JobRows
-from console.records.living import may_be_alive
+from console.records.liveness import may_be_alive
 from console.records.order import resolve_repeated_hour, sort_by_row_number
 from console.records.pairing import pair_rows
 from console.records.rows import Row, Selection, SurveyGoal, describe

@@ -84,7 +84,7 @@ def test_reset_and_rerun_are_blocked_by_an_old_hung_run(site, worker):
     site.configure('[jobs.job]\nledger = "runs.jsonl"\nqueue = "queue.json"\ncommand = "touch ran"')
     # Three days on, when the row has left the window.
     script = "import time; now = time.time; time.time = lambda: now() + 3 * 86400; import console.__main__ as m; "
-    script += "import console.host.processes as p, console.records.living as l; "
+    script += "import console.host.processes as p, console.records.liveness as l; "
     script += "boot = p.boot_time() - 3 * 86400; p.boot_time = l.boot_time = lambda: boot; m.start()"
     for action in ("reset", "rerun"):
         command = site.command(action, "job", "--yes", "--force", "--reason", "test")

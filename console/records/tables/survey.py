@@ -12,7 +12,7 @@ from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from console.model.records import Phase
-from console.records.living import earliest_live_record, living_pids, may_be_alive
+from console.records.liveness import earliest_live_record, living_pids, may_be_alive
 from console.records.pairing import START_WORDS
 from console.records.rows import Group, SurveyGoal
 from console.records.tables.index import TimeIndex
