@@ -7,9 +7,7 @@ import click
 import pytest
 
 from console.cli.main import runroll
-from console.config import jobs
-from console.config import reader as load
-from console.config import subtables as parts
+from console.config import jobs, reader, subtables
 from console.model.states import State
 
 ROOT = Path(__file__).parents[1]
@@ -39,8 +37,8 @@ def test_every_command_and_option_is_documented_and_has_an_example(name):
 @pytest.mark.parametrize(
     ("keys", "name"),
     [
-        ([*load.TOP_KEYS, *jobs.JOB_KEYS, *parts.STEP_KEYS, *parts.PROBE_KEYS], "docs/configuration.md"),
-        ([key for keys in parts.ROLE_KEYS.values() for key in keys], "docs/reading-files.md"),
+        ([*reader.TOP_KEYS, *jobs.JOB_KEYS, *subtables.STEP_KEYS, *subtables.PROBE_KEYS], "docs/configuration.md"),
+        ([key for keys in subtables.ROLE_KEYS.values() for key in keys], "docs/reading-files.md"),
         (list(State), "docs/states.md"),
     ],
 )

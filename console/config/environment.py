@@ -1,4 +1,4 @@
-"""The environment that a job is given."""
+"""The environment variables that a job is given."""
 
 from collections.abc import Mapping
 
@@ -7,8 +7,27 @@ from console.model.errors import RunrollError
 from console.model.job import Job
 
 
+def job_environment(job: Job, base: Mapping[str, str] | None = None) -> dict[str, str]:
+    """Return `base`, overridden by the job's `env_file` and then by its `env`. The default base is its scheduler's."""
+    if base is None:
+        base = _scheduler_environment(job)
+    return {**base, **env_file_values(job, base), **dict(job.env)}
+
+
+def _scheduler_environment(job: Job) -> Mapping[str, str]:
+    """Return the variables that the job's scheduler sets or, if none is linked, those that cron would."""
+    if job.scheduler and job.scheduler.env:
+        return dict(job.scheduler.env)
+    from console.schedulers.cron.dialect import cron_environment
+
+    return cron_environment(job.user)
+
+
 def env_file_values(job: Job, base: Mapping[str, str] | None = None) -> dict[str, str]:
-    """What the job's `env_file` sets. ${NAME} is filled from the file and from `base`, never from the operator."""
+    """Return the variables that the job's `env_file` sets. Raise RunrollError if it can't be read.
+
+    `${NAME}` is filled from the file and from `base`, never from the operator's environment.
+    """
     if job.env_file is None:
         return {}
     from io import StringIO
@@ -20,22 +39,11 @@ def env_file_values(job: Job, base: Mapping[str, str] | None = None) -> dict[str
         text = read_small(job.env_file)
     except OSError as error:
         raise RunrollError(f"can't read env_file {job.env_file}: {error.strerror}") from None
-    values: dict[str, str] = {}
+    variables: dict[str, str] = {}
     for line in parse_stream(StringIO(text)):
         if line.error or "\0" in line.original.string:
             raise RunrollError(f"line {line.original.line} of env_file {job.env_file} is not NAME=value")
         if line.key and line.value is not None:
-            known = {**(base or {}), **values}
-            values[line.key] = "".join(atom.resolve(known) for atom in parse_variables(line.value))
-    return values
-
-
-def job_environment(job: Job, base: Mapping[str, str] | None = None) -> dict[str, str]:
-    """`base`, then `env_file`, then `env`. The base is by default the scheduler's, or cron's if none is linked."""
-    if base is None and job.scheduler and job.scheduler.env:
-        base = dict(job.scheduler.env)
-    elif base is None:
-        from console.schedulers.cron.dialect import cron_environment
-
-        base = cron_environment(job.user)
-    return {**base, **env_file_values(job, base), **dict(job.env)}
+            known = {**(base or {}), **variables}
+            variables[line.key] = "".join(part.resolve(known) for part in parse_variables(line.value))
+    return variables

@@ -1,30 +1,39 @@
-"""One job's table, its defaults and its scheduler's entry, made into a Job."""
+"""Making a Job from its table, the config's defaults and its scheduler's entry."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
-from console.config import subtables as parts
-from console.config import values
+from console.config import subtables, values
 from console.config.subtables import PathBase
-from console.config.tables import Convert, check_table, one_or_many
+from console.config.tables import Converter, check_table, one_or_many
 from console.host.system import host_timezone
 from console.host.users import User, current_user, find_user, has_own_home
 from console.model.errors import EntryGoneError
-from console.model.job import Job, JobType, OnMissed
+from console.model.job import Job, JobType, OnMissed, Source
 from console.model.scheduler import SchedulerEntry
 from console.rules.placeholders import is_keyed
 
-Resolve = Callable[[str, str], SchedulerEntry]
+# Takes a job's `scheduler` and the config's folder, and returns the entry that it names, or raises ValueError.
+EntryResolver = Callable[[str, str], SchedulerEntry]
 
-ROLES = ("ledger", "manifests", "queue", "heartbeat")
-STATE_AT_HOME, STATE_OF_SERVICES = "~/.local/state/runroll", "/var/lib/runroll/{user}"
-POLICY = {JobType.MOMENT: OnMissed.SKIP, JobType.STATE: OnMissed.CATCH_UP, JobType.SEQUENCE: OnMissed.REPLAY}
+SOURCE_ROLES = ("ledger", "manifests", "queue", "heartbeat")
+KEYS_THAT_LEAD_TO_SECRETS = ("ping_url", "env_file", "env")
+STATE_DIR_AT_HOME = "~/.local/state/runroll"
+STATE_DIR_WITHOUT_HOME = "/var/lib/runroll/{user}"
+DEFAULT_ON_MISSED = {
+    JobType.MOMENT: OnMissed.SKIP,
+    JobType.STATE: OnMissed.CATCH_UP,
+    JobType.SEQUENCE: OnMissed.REPLAY,
+}
 
 
-def _user(value: object) -> str:
+def _user_name(value: object) -> str:
+    """Convert the name or uid of a user on this host to the name."""
     user = find_user(str(value))
     if user is None:
         raise ValueError("there is no such user on this host")
@@ -32,6 +41,7 @@ def _user(value: object) -> str:
 
 
 def _run_key(value: object) -> str:
+    """Accept a template that can be filled before a run, and that changes from one period to the next."""
     key = values.template(value)
     if "{key}" in key or "{entry}" in key:
         raise ValueError("a run key is made before the run, from {job}, {slot}, {date} and {week}")
@@ -40,39 +50,39 @@ def _run_key(value: object) -> str:
     return key
 
 
-JOB_KEYS: dict[str, Convert] = {
+JOB_KEYS: dict[str, Converter] = {
     "schedule": one_or_many(values.schedule),
-    "timezone": values.zone,
+    "timezone": values.timezone,
     "scheduler": values.text,
-    "user": _user,
-    "since": values.moment,
+    "user": _user_name,
+    "since": values.date_or_time,
     "grace": values.duration,
     "timeout": values.positive_duration,
     "kill_after": values.duration,
-    "ledger": parts.sources("ledger"),
-    "manifests": parts.sources("manifests"),
-    "queue": parts.sources("queue"),
-    "heartbeat": parts.sources("heartbeat"),
+    "ledger": subtables.sources("ledger"),
+    "manifests": subtables.sources("manifests"),
+    "queue": subtables.sources("queue"),
+    "heartbeat": subtables.sources("heartbeat"),
     "logs": one_or_many(values.path),
-    "lock": parts.lock,
+    "lock": subtables.lock,
     "process": values.text,
     "command": values.command,
-    "steps": parts.steps,
+    "steps": subtables.steps,
     "cwd": values.path,
     "env": values.environment,
     "env_file": values.path,
-    "requires_env": one_or_many(values.variable),
+    "requires_env": one_or_many(values.variable_name),
     "requires_commands": one_or_many(values.text),
     "type": values.choice(JobType),
     "on_missed": values.choice(OnMissed),
     "max_lateness": values.duration,
-    "max_replay": values.count,
+    "max_replay": values.positive_integer,
     "priority": values.integer,
     "run_key": _run_key,
-    "safety": parts.safety,
+    "safety": subtables.safety,
     "safety_note": values.text,
-    "done_when": parts.probes,
-    "ping_url": parts.secret,
+    "done_when": subtables.probes,
+    "ping_url": subtables.secret,
     "ping_output": values.flag,
     "monitor_check": values.text,
     "keep_history": values.positive_duration,
@@ -85,128 +95,212 @@ JOB_KEYS: dict[str, Convert] = {
 class SharedSettings(NamedTuple):
     """What every job of one config shares."""
 
-    folder: str
+    folder: str  # the config's
     owner: User | None  # the config's, unless that is root
     state_dir: str | None  # as written
 
     def state_dir_of(self, user: User) -> str:
-        written = self.state_dir or (STATE_AT_HOME if has_own_home(user) else STATE_OF_SERVICES)
-        return PathBase(self.folder, user.home).path(written.replace("{user}", user.name))
+        """Return the absolute path of a user's state folder."""
+        written = self.state_dir
+        if not written:
+            written = STATE_DIR_AT_HOME if has_own_home(user) else STATE_DIR_WITHOUT_HOME
+        return PathBase(self.folder, user.home).resolve(written.replace("{user}", user.name))
+
+
+class _ReadJob(NamedTuple):
+    """A job, which is a stand-in if there are mistakes in its table."""
+
+    job: Job
+    mistakes: list[str]
 
 
 class JobReader:
     """Makes the jobs of one config from their tables, and collects the mistakes in them."""
 
-    def __init__(self, path: str, defaults: object, setting: SharedSettings, resolve: Resolve) -> None:
-        self._path, self._setting, self._resolve = path, setting, resolve
-        self._in_defaults: list[str] = []
-        self.defaults = check_table(defaults, JOB_KEYS, self._in_defaults, "defaults.")
-        self.mistakes = [f"{path}: {mistake}" for mistake in self._in_defaults]
+    def __init__(self, path: str, defaults: object, settings: SharedSettings, resolve_entry: EntryResolver) -> None:
+        self._path = path
+        self._settings = settings
+        self._resolve_entry = resolve_entry
+        self._mistakes_in_defaults: list[str] = []
+        self.defaults = check_table(defaults, JOB_KEYS, self._mistakes_in_defaults, "defaults.")
+        self.mistakes = [f"{path}: {mistake}" for mistake in self._mistakes_in_defaults]
 
-    def job(self, name: str, table: object) -> Job:
+    def read_job(self, name: str, table: object) -> Job:
         """Return the job or, if it can't be made, a stand-in whose `problem` says why."""
-        job, mistakes = self._attempt(name, table, self.defaults)
+        job, mistakes = self._read(name, table, self.defaults)
         self.mistakes += [f"{self._path}: {mistake}" for mistake in mistakes]
-        if self._in_defaults and not mistakes:
-            return self._stand_in(name, self._in_defaults[0], has_mistake=True)
+        if self._mistakes_in_defaults and not mistakes:
+            return self._stand_in(name, self._mistakes_in_defaults[0], has_mistake=True)
         return job
 
-    def _attempt(self, name: str, table: object, defaults: dict[str, Any]) -> tuple[Job, list[str]]:
+    def read_secret_keys(self, name: str, table: object) -> Job | None:
+        """Return the job with only the keys that lead to secrets, or None if its table has none."""
+        if not isinstance(table, dict) or table.keys().isdisjoint(KEYS_THAT_LEAD_TO_SECRETS):
+            return None
+        return self._read_only_keys(name, table, KEYS_THAT_LEAD_TO_SECRETS)
+
+    def read_queue_jobs(self, tables: dict[str, Any], loaded: Sequence[Job]) -> tuple[Job, ...]:
+        """Return every job that has a queue, whatever else is wrong with its table, if any `loaded` job has one."""
+        if not any(job.queue for job in loaded):
+            return ()
+        loaded_by_name = {job.name: job for job in loaded}
+        queue_jobs = []
+        for name, table in tables.items():
+            has_queue = isinstance(table, dict) and ("queue" in table or "queue" in self.defaults)
+            if not has_queue:
+                continue
+            job = loaded_by_name.get(name) or self._read(name, table, self.defaults).job
+            if job.problem:
+                job = self._read_only_keys(name, table, ["queue"])
+            queue_jobs.append(job)
+        return tuple(queue_jobs)
+
+    def _read_only_keys(self, name: str, table: dict[str, Any], keys: Iterable[str]) -> Job:
+        """Make a job from only these keys, and its `user`, so that a mistake in any other does not matter."""
+        wanted = ("user", *keys)
+        own = {key: table[key] for key in wanted if key in table}
+        defaults = {key: self.defaults[key] for key in wanted if key in self.defaults}
+        return self._read(name, own, defaults).job
+
+    def _read(self, name: str, table: object, defaults: dict[str, Any]) -> _ReadJob:
+        """Make a job from its table as written, and from defaults that are already converted."""
         mistakes: list[str] = []
         own = check_table(table, JOB_KEYS, mistakes, f"jobs.{name}.")
-        merged = defaults | own | {"env": defaults.get("env", {}) | own.get("env", {})}
-        where = f"jobs.{name}"
+        merged = defaults | own
+        merged["env"] = defaults.get("env", {}) | own.get("env", {})
         try:
-            values.name(name)
-            entry = None
-            if "scheduler" in merged:
-                where += f'.scheduler = "{merged["scheduler"]}"'
-                entry = self._resolve(merged["scheduler"], self._setting.folder)
-                where = f"jobs.{name}"
-            job = build_job(name, merged, entry, self._setting)
+            job = self._build(name, merged)  # even after a mistake, so that all are reported at once
         except EntryGoneError as error:
-            job = self._stand_in(name, f"its scheduler entry is gone: {where}: {error}", has_mistake=False)
+            job = self._stand_in(name, f"its scheduler entry is gone: {error}", has_mistake=False)
         except ValueError as error:
-            mistakes.append(f"{where}: {error}")
+            mistakes.append(str(error))
         if mistakes:
             job = self._stand_in(name, mistakes[0], has_mistake=True)
-        return job, mistakes
+        return _ReadJob(job, mistakes)
+
+    def _build(self, name: str, table: dict[str, Any]) -> Job:
+        """Make a job from converted values and the entry that they name. An error starts with its place."""
+        with _errors_placed_at(f"jobs.{name}"):
+            values.job_name(name)
+        entry = None
+        if "scheduler" in table:
+            with _errors_placed_at(f'jobs.{name}.scheduler = "{table["scheduler"]}"'):
+                entry = self._resolve_entry(table["scheduler"], self._settings.folder)
+        with _errors_placed_at(f"jobs.{name}"):
+            return build_job(name, table, entry, self._settings)
 
     def _stand_in(self, name: str, problem: str, *, has_mistake: bool) -> Job:
+        """Return a job with only a name and a problem, to show in the place of one that can't be made."""
         user = current_user()
-        state_dir = self._setting.state_dir_of(user)
+        state_dir = self._settings.state_dir_of(user)
         return Job(name, user.name, state_dir=state_dir, problem=problem, has_mistake=has_mistake)
 
-    def secrets_of(self, name: str, table: object) -> Job | None:
-        """Return the job with only the keys that lead to secrets, if it has any."""
-        keys = ("ping_url", "env_file", "env")
-        if not isinstance(table, dict) or table.keys().isdisjoint(keys):
-            return None
-        return self._with_only(name, table, keys)
 
-    def with_queues(self, tables: dict[str, Any], made: Sequence[Job]) -> tuple[Job, ...]:
-        """Return every job that has a queue, whatever else is wrong with its table, if one of those `made` has."""
-        if not any(job.queue for job in made):
-            return ()
-        by_name, found = {job.name: job for job in made}, []
-        for name, table in tables.items():
-            if isinstance(table, dict) and ("queue" in table or "queue" in self.defaults):
-                job = by_name.get(name) or self._attempt(name, table, self.defaults)[0]
-                found.append(self._with_only(name, table, ("queue",)) if job.problem else job)
-        return tuple(found)
-
-    def _with_only(self, name: str, table: dict[str, Any], keys: Iterable[str]) -> Job:
-        own, shared = ({key: each[key] for key in ("user", *keys) if key in each} for each in (table, self.defaults))
-        return self._attempt(name, own, shared)[0]
+@contextmanager
+def _errors_placed_at(place: str) -> Iterator[None]:
+    """Start the message of any ValueError with a place in the config."""
+    try:
+        yield
+    except EntryGoneError as error:
+        raise EntryGoneError(f"{place}: {error}") from None
+    except ValueError as error:
+        raise ValueError(f"{place}: {error}") from None
 
 
-def build_job(name: str, table: dict[str, Any], entry: SchedulerEntry | None, setting: SharedSettings) -> Job:
-    """`table` holds checked values, and is used up. Raises ValueError if they contradict each other."""
-    named = table.get("user") or (entry.user if entry else None)
-    user = (find_user(named) if named else setting.owner) or current_user()
-    place = PathBase(setting.folder, user.home)
-    zone = table.setdefault("timezone", (entry and entry.timezone) or host_timezone())
-    _root_paths(table, place, zone)
-    if any(step.command for step in table.get("steps", ())) and "command" in table:
+def build_job(name: str, table: dict[str, Any], entry: SchedulerEntry | None, settings: SharedSettings) -> Job:
+    """Make a job from its converted values and its scheduler's entry. Raise ValueError if the values contradict."""
+    if "command" in table and _has_step_commands(table):
         raise ValueError("has a command, and so do its steps; keep one or the other")
+    stated_user = _stated_user(table, entry)
+    user = _user_to_run_as(stated_user, settings)
+    timezone = _timezone_of(table, entry)
+
+    # Each of these overrides those before it.
+    fields: dict[str, Any] = {"cwd": settings.folder, "on_missed": DEFAULT_ON_MISSED[table.get("type", JobType.STATE)]}
     if entry:
-        _inherit(table, entry)
+        fields |= _fields_from_entry(entry, table)
+    base = PathBase(settings.folder, user.home)
+    fields |= {key: _with_absolute_paths(key, value, base, timezone) for key, value in table.items()}
     if "since" in table:
-        table["since"] = table["since"].replace(tzinfo=table["since"].tzinfo or ZoneInfo(zone)).timestamp()
-    table["policy_declared"] = "type" in table or "on_missed" in table
-    table.setdefault("on_missed", POLICY[table.get("type", JobType.STATE)])
-    table.setdefault("cwd", setting.folder)
-    table["env"] = tuple(table.get("env", {}).items())
-    table.update(scheduler=entry, user=named or user.name, user_known=bool(named or setting.owner))
-    return Job(name, state_dir=setting.state_dir_of(user), **table)
+        fields["since"] = _timestamp(table["since"], timezone)
+    fields.update(
+        user=stated_user or user.name,
+        user_known=bool(stated_user or settings.owner),
+        state_dir=settings.state_dir_of(user),
+        timezone=timezone,
+        scheduler=entry,
+        env=tuple(table.get("env", {}).items()),
+        policy_declared="type" in table or "on_missed" in table,
+    )
+    return Job(name, **fields)
 
 
-def _root_paths(table: dict[str, Any], place: PathBase, zone: str) -> None:
-    for key, value in table.items():
-        if key in ROLES:
-            table[key] = tuple(
-                replace(source, path=place.path(source.path), job_timezone=zone, written=value, position=position)
-                for position, source in enumerate(value)
-            )
-        elif key in ("cwd", "env_file"):
-            table[key] = place.path(value)
-        elif key == "logs":
-            table[key] = tuple(map(place.path, value))
-        elif key == "lock":
-            table[key] = replace(value, path=place.path(value.path))
-        elif key == "ping_url":
-            table[key] = place.secret(value)
-        elif key == "done_when":
-            table[key] = place.probes(value)
-        elif key == "steps":
-            table[key] = tuple(replace(step, done_when=place.probes(step.done_when)) for step in value)
+def _has_step_commands(table: dict[str, Any]) -> bool:
+    return any(step.command for step in table.get("steps", ()))
 
 
-def _inherit(table: dict[str, Any], entry: SchedulerEntry) -> None:
-    table.setdefault("schedule", entry.schedule)
-    table.setdefault("logs", entry.logs)
-    table.setdefault("timeout", entry.timeout)
+def _stated_user(table: dict[str, Any], entry: SchedulerEntry | None) -> str | None:
+    """Return the user that the job's table names or, failing that, its scheduler's entry."""
+    user: str | None = table.get("user")
+    if not user and entry:
+        return entry.user
+    return user
+
+
+def _user_to_run_as(stated_user: str | None, settings: SharedSettings) -> User:
+    """Return the stated user or, if none is stated, the config's owner. The current user stands in for either."""
+    if stated_user:
+        return find_user(stated_user) or current_user()
+    return settings.owner or current_user()
+
+
+def _timezone_of(table: dict[str, Any], entry: SchedulerEntry | None) -> str:
+    if "timezone" in table:
+        return str(table["timezone"])
+    if entry and entry.timezone:
+        return entry.timezone
+    return host_timezone()
+
+
+def _timestamp(time: datetime, default_timezone: str) -> float:
+    if time.tzinfo is None:
+        time = time.replace(tzinfo=ZoneInfo(default_timezone))
+    return time.timestamp()
+
+
+def _fields_from_entry(entry: SchedulerEntry, table: dict[str, Any]) -> dict[str, Any]:
+    """Return the fields that a job takes from its scheduler's entry, unless its table sets them."""
+    fields: dict[str, Any] = {"schedule": entry.schedule, "logs": entry.logs, "timeout": entry.timeout}
     if entry.cwd:
-        table.setdefault("cwd", entry.cwd)
-    if not entry.calls_runroll and not any(step.command for step in table.get("steps", ())):
-        table.setdefault("command", entry.command)
+        fields["cwd"] = entry.cwd
+    if not entry.calls_runroll and not _has_step_commands(table):
+        fields["command"] = entry.command
+    return fields
+
+
+def _with_absolute_paths(key: str, value: Any, base: PathBase, timezone: str) -> Any:
+    """Return the value of one of a job's keys, with any path in it made absolute."""
+    if key in SOURCE_ROLES:
+        return _complete_sources(value, base, timezone)
+    match key:
+        case "cwd" | "env_file":
+            return base.resolve(value)
+        case "logs":
+            return tuple(map(base.resolve, value))
+        case "lock":
+            return replace(value, path=base.resolve(value.path))
+        case "ping_url":
+            return base.resolve_secret(value)
+        case "done_when":
+            return base.resolve_probes(value)
+        case "steps":
+            return tuple(replace(step, done_when=base.resolve_probes(step.done_when)) for step in value)
+    return value
+
+
+def _complete_sources(written: tuple[Source, ...], base: PathBase, timezone: str) -> tuple[Source, ...]:
+    """Give each source an absolute path and the job's zone, and keep how the config spelled it."""
+    return tuple(
+        replace(source, path=base.resolve(source.path), job_timezone=timezone, written=written, position=position)
+        for position, source in enumerate(written)
+    )

@@ -2,11 +2,12 @@
 
 import os
 import pwd
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from console.config.jobs import SharedSettings
+from console.config.reader import read_config
 from console.host.users import User, find_user
 from console.model.config import Config
 from console.model.errors import ConfigError, RunrollError
@@ -14,23 +15,41 @@ from console.model.job import Job
 from console.model.notes import Note, Owner, notes_of
 from console.state.reader import StateReader
 
-PATIENCE = 2.0  # seconds, for home folders that do not answer
+HOME_TIMEOUT = 2.0  # seconds, for home folders that do not answer
+
+# Which config a history belongs to
 
 
 def owner_note(config: Config, job: Job, known: Sequence[Note], now: float) -> Owner | None:
-    """Return the note that gives the job's history to this config, unless one says so already."""
-    if config.path is None or job.discovered or _owner(known) == config.path:
+    """Return the note that gives the job's history to this config, unless a known one says so already."""
+    if config.path is None or job.discovered or _owning_config(known) == config.path:
         return None
     return Owner(job.name, now, config.path)
 
 
-def _owner(notes: Sequence[Note]) -> str | None:
-    return next((note.config_path for note in reversed(notes_of(Owner, notes))), None)
+def check_owner(config: Config, job: Job, notes: Sequence[Note]) -> None:
+    """Raise ConfigError if the job's history belongs to a different job of the same name in another config."""
+    path = _owning_config(notes)
+    if path is None or job.discovered or not _is_another_config(path, config):
+        return
+    if _may_have_clashing_job(path, job):
+        raise ConfigError(
+            f"{config.path} and {path} both have a job called {job.name}, and would share its history in "
+            f"{job.state_dir}; rename one of the jobs, remove it from one file, or give one file its own state_dir"
+        )
 
 
-def _is_another_file(path: str | None, config: Config) -> bool:
-    """Return whether a config other than this one is still at the path."""
-    if path is None or config.path is None or path == config.path:
+def _owning_config(notes: Sequence[Note]) -> str | None:
+    """Return the path of the config that a job's notes last gave its history to."""
+    owners = notes_of(Owner, notes)
+    if not owners:
+        return None
+    return owners[-1].config_path
+
+
+def _is_another_config(path: str, config: Config) -> bool:
+    """Return whether a config other than this one is, or may be, still at the path."""
+    if config.path is None or path == config.path:
         return False
     try:
         return not os.path.samefile(path, config.path)
@@ -40,58 +59,115 @@ def _is_another_file(path: str | None, config: Config) -> bool:
         return True
 
 
-def check_owner(config: Config, job: Job, notes: Sequence[Note]) -> None:
-    """Raise ConfigError if the job's history belongs to a different job of the same name in another config."""
-    path = _owner(notes)
-    if path is None or job.discovered or not _is_another_file(path, config):
-        return
-    from console.config.load import read_config
-
-    with suppress(ConfigError):  # a config that can't be read may still have the job
-        other = next((each for each in read_config(path, only=job.name).jobs if each.name == job.name), None)
-        if other is None or other.discovered or _are_apart(job, other) or _work(job) == _work(other):
-            return
-    raise ConfigError(
-        f"{config.path} and {path} both have a job called {job.name}, and would share its history in {job.state_dir}; "
-        "rename one of the jobs, remove it from one file, or give one file its own state_dir"
-    )
+def _may_have_clashing_job(path: str, job: Job) -> bool:
+    """Return whether the config at a path may have a job of the same name and state folder that does other work."""
+    try:
+        other_config = read_config(path, only=job.name)
+    except ConfigError:  # a config that can't be read may still have the job
+        return True
+    other = next((each for each in other_config.jobs if each.name == job.name), None)
+    if other is None or other.discovered:
+        return False
+    has_own_state_dir = not other.problem and os.path.realpath(job.state_dir) != os.path.realpath(other.state_dir)
+    return not has_own_state_dir and _work_of(job) != _work_of(other)
 
 
-def _are_apart(job: Job, other: Job) -> bool:
-    return not other.problem and os.path.realpath(job.state_dir) != os.path.realpath(other.state_dir)
-
-
-def _work(job: Job) -> object:
+def _work_of(job: Job) -> object:
+    """Return a value that is equal for two jobs that run the same commands in the same way, on the same files."""
     folder = os.path.realpath(job.cwd)
-    sources = [replace(each, written=()) for each in (*job.ledger, *job.manifests, *job.queue, *job.heartbeat)]
+    sources = [replace(source, written=()) for source in (*job.ledger, *job.manifests, *job.queue, *job.heartbeat)]
     return job.command, job.steps, folder, job.env, job.env_file, sources
 
 
-def has_run_in(state_dir: str, name: str) -> bool:
+# Which account a history belongs to
+
+
+def with_inferred_users(config: Config, *, only: str | None, to_run: bool) -> Config:
+    """For root, give each job that names no user to the account that has been running it.
+
+    A job that several accounts have run is given a `problem` instead. `only` and `to_run` are as for `load_config`.
+    """
+    if config.path is None:
+        return config
+    without_user = list(filter(_needs_user, config.jobs))
+    run_by_root = {job.name for job in without_user if _has_root_run(job)}
+    names = [job.name for job in without_user]
+    if to_run:  # no other account may stop a job that root has been running, by starting it once
+        names = [name for name in names if name not in run_by_root]
+    if not names:
+        return config
+    settings = SharedSettings(os.path.dirname(config.path), None, config.state_dir_setting)
+    accounts_by_job = _other_accounts_by_job(config, names, settings)
+    for name in run_by_root & accounts_by_job.keys():
+        accounts_by_job[name].append("root")
+    return _give_jobs_to_accounts(config, accounts_by_job, only)
+
+
+def _needs_user(job: Job) -> bool:
+    """Return whether a job is one of the config's own, has no problem, and names no user."""
+    return not (job.user_known or job.discovered or job.problem)
+
+
+def _give_jobs_to_accounts(config: Config, accounts_by_job: dict[str, list[str]], only: str | None) -> Config:
+    """Read the config again with a user for each job that one account has run, and mark those that several have."""
+    users = {name: accounts[0] for name, accounts in accounts_by_job.items() if len(accounts) == 1}
+    if users:
+        config = read_config(config.path, readonly=config.readonly, only=only, users=users)
+    jobs = []
+    for job in config.jobs:
+        accounts = accounts_by_job.get(job.name, [])
+        if len(accounts) > 1:
+            problem = f"it has been run by {' and '.join(accounts)}, each with a history of its own; set `user` for it"
+            job = replace(job, problem=problem)
+        jobs.append(job)
+    return replace(config, jobs=tuple(jobs))
+
+
+def _has_root_run(job: Job) -> bool:
+    return _has_run_in(job.state_dir, job.name) and os.stat(job.state_dir).st_uid == 0
+
+
+def _has_run_in(state_dir: str, name: str) -> bool:
     """Return whether the wrapper, or an action, has ever locked the job in this state folder."""
     return os.path.exists(os.path.join(state_dir, "locks", f"{name}.lock"))
 
 
-def other_accounts(config: Config, names: Sequence[str], state_dir_of: Callable[[User], str]) -> dict[str, list[str]]:
-    """Return, for each of these jobs of the config, the accounts other than root whose ledger has it."""
+def _other_accounts_by_job(config: Config, names: Sequence[str], settings: SharedSettings) -> dict[str, list[str]]:
+    """Return, for each of these jobs that any have run, the accounts other than root that have run it."""
     from console.host.pool import TimeoutPool
 
-    def jobs_of(account: str) -> list[str]:
-        user = find_user(account)
-        with suppress(OSError, RunrollError):
-            if user and os.stat(folder := state_dir_of(user)).st_uid == user.uid:
-                return [name for name in names if has_run_in(folder, name) and _is_ours(config, user, folder, name)]
+    jobs_by_account = TimeoutPool[list[str]]().run(
+        _accounts_other_than_root(), lambda account: _jobs_run_by(account, config, names, settings), HOME_TIMEOUT
+    )
+    accounts_by_job: dict[str, list[str]] = {}
+    for account, jobs in sorted(jobs_by_account.items()):
+        for name in jobs:
+            accounts_by_job.setdefault(name, []).append(account)
+    return accounts_by_job
+
+
+def _accounts_other_than_root() -> list[str]:
+    """Return one name for each uid but root's: the first that the password database lists."""
+    name_by_uid = {entry.pw_uid: entry.pw_name for entry in reversed(pwd.getpwall()) if entry.pw_uid != 0}
+    return list(name_by_uid.values())
+
+
+def _jobs_run_by(account: str, config: Config, names: Sequence[str], settings: SharedSettings) -> list[str]:
+    """Return those of the config's named jobs that have a history in an account's own state folder."""
+    user = find_user(account)
+    if user is None:
+        return []
+    try:
+        state_dir = settings.state_dir_of(user)
+        if os.stat(state_dir).st_uid != user.uid:
+            return []
+        return [name for name in names if _has_run_in(state_dir, name) and _is_job_of(config, name, user, state_dir)]
+    except (OSError, RunrollError):
         return []
 
-    accounts = list({entry.pw_uid: entry.pw_name for entry in reversed(pwd.getpwall()) if entry.pw_uid}.values())
-    found: dict[str, list[str]] = {}
-    for account, jobs in sorted(TimeoutPool[list[str]]().run(accounts, jobs_of, PATIENCE).items()):
-        for name in jobs:
-            found.setdefault(name, []).append(account)
-    return found
 
-
-def _is_ours(config: Config, user: User, state_dir: str, name: str) -> bool:
-    """Return whether the job of this name in an account's ledger is this config's, and not one of the account's own."""
-    path = _owner(StateReader(state_dir).notes(name, Owner))
-    return not _is_another_file(path or os.path.join(user.home, ".config/runroll/config.toml"), config)
+def _is_job_of(config: Config, name: str, user: User, state_dir: str) -> bool:
+    """Return whether the job of this name in a user's state folder is this config's, and not the user's own."""
+    owning_config = _owning_config(StateReader(state_dir).notes(name, Owner))
+    users_own_config = os.path.join(user.home, ".config/runroll/config.toml")
+    return not _is_another_config(owning_config or users_own_config, config)

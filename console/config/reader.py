@@ -1,175 +1,267 @@
-"""Finding the config file, and reading it into a Config."""
+"""Finding a config file, and reading it and the scheduler entries that it names into a Config."""
 
 import os
 import stat
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
 
 from msgspec.structs import replace
 
-from console.config import subtables as parts
-from console.config import values
-from console.config.jobs import JobReader, Resolve, SharedSettings, build_job
+from console.config import subtables, values
+from console.config.jobs import JobReader, SharedSettings, build_job
 from console.config.subtables import PathBase
 from console.config.syntax import parse_toml
-from console.config.tables import Convert, check_table, did_you_mean, one_or_many, table_of
+from console.config.tables import Converter, check_table, closest_choice, one_or_many, table_of
 from console.host.users import User, can_become, current_user, find_user
 from console.model.config import Config, Monitor, Route
 from console.model.errors import ConfigError
 from console.model.job import Job
 from console.model.scheduler import Problem, SchedulerEntry
 
-Discover = Callable[[], tuple[Sequence[SchedulerEntry], Sequence[Problem]]]
-
 DEFAULT_PATHS = ("~/.config/runroll/config.toml", "/etc/runroll/config.toml")
-LARGEST = 16 * 2**20
+MAX_CONFIG_BYTES = 16 * 2**20
+
+# A discovered job takes only these defaults. The rest speak of jobs that the config knows.
+DEFAULTS_FOR_DISCOVERED_JOBS = ("grace", "since")
 
 
 def _route(value: object) -> Route:
-    table = table_of(value, {"url": parts.secret, "command": values.command})
+    table = table_of(value, {"url": subtables.secret, "command": values.command})
     if len(table) != 1:
         raise ValueError("needs either url or command")
     return Route(**table)
 
 
 def _monitor(value: object) -> Monitor:
-    table = table_of(value, {"url": values.text, "api_key": parts.secret}, "api_key")
-    if not table.setdefault("url", "https://healthchecks.io").startswith(("http://", "https://")):
+    table = table_of(value, {"url": values.text, "api_key": subtables.secret}, required=["api_key"])
+    url = table.get("url", "https://healthchecks.io")
+    if not url.startswith(("http://", "https://")):
         raise ValueError("its url must start with http:// or https://")
-    return Monitor(**table)
+    return Monitor(url, table["api_key"])
 
 
-def _table(value: object) -> object:
+def _any_table(value: object) -> object:
+    """Accept a table, whose keys are checked later."""
     if not isinstance(value, dict):
         raise ValueError("must be a table, like [jobs.backup] or [defaults]")
     return value
 
 
-ROUTES: dict[str, Convert] = {"silence": _route, "failure": _route}
-TOP_KEYS: dict[str, Convert] = {
+ALERT_KEYS: dict[str, Converter] = {"silence": _route, "failure": _route}
+TOP_KEYS: dict[str, Converter] = {
     "state_dir": values.text,
     "window": values.positive_duration,
     "readonly": values.flag,
     "discover": values.flag,
     "ignore": one_or_many(values.text),
-    "max_parallel": values.count,
-    "alerts": _table,
+    "max_parallel": values.positive_integer,
+    "alerts": _any_table,
     "monitor": _monitor,
-    "defaults": _table,
-    "jobs": _table,
+    "defaults": _any_table,
+    "jobs": _any_table,
 }
 
 
+class EntrySource(Protocol):
+    """What reading a config needs of the host's schedulers."""
+
+    def resolve(self, ref: str, folder: str, /) -> SchedulerEntry:
+        """Return the entry that a job's `scheduler` names, or raise ValueError."""
+
+    def discover(self) -> tuple[Sequence[SchedulerEntry], Sequence[Problem]]:
+        """Return all of the host's entries, and what could not be read."""
+
+
+class _HostEntries:
+    """The real host's entries. The schedulers' code is imported only for a config that needs it."""
+
+    @cached_property
+    def _finder(self) -> EntrySource:
+        from console.schedulers.find import EntryFinder
+
+        return EntryFinder()
+
+    def resolve(self, ref: str, folder: str, /) -> SchedulerEntry:
+        return self._finder.resolve(ref, folder)
+
+    def discover(self) -> tuple[Sequence[SchedulerEntry], Sequence[Problem]]:
+        return self._finder.discover()
+
+
+class _ConfigFile(NamedTuple):
+    """A config's TOML, and where it came from."""
+
+    document: dict[str, Any]
+    folder: str
+    owner: User | None  # None if that is root
+
+
+class _TopLevel(NamedTuple):
+    """The converted values at the top of a config, and the mistakes among them."""
+
+    values: dict[str, Any]
+    serious_mistakes: list[str]  # these could change how a job runs
+    harmless_mistakes: list[str]  # these are only about alerts or the monitor
+
+
 def find_config(path: str | None) -> str | None:
-    """Never one in the current folder: a config holds commands."""
-    if named := path or os.environ.get("RUNROLL_CONFIG"):
+    """Return the config's path: the one given, or $RUNROLL_CONFIG, or the first default that exists, or None.
+
+    The current folder is never searched, since a config holds commands.
+    """
+    named = path or os.environ.get("RUNROLL_CONFIG")
+    if named:
         return os.path.abspath(os.path.expanduser(named))
-    return next((place for place in map(os.path.expanduser, DEFAULT_PATHS) if os.path.lexists(place)), None)
+    defaults = map(os.path.expanduser, DEFAULT_PATHS)
+    return next(filter(os.path.lexists, defaults), None)
 
 
-def _read(path: str) -> tuple[dict[str, Any], User | None]:
+def read_config(
+    path: str | None,
+    *,
+    readonly: bool = False,
+    only: str | None = None,
+    users: Mapping[str, str] = {},
+    entries: EntrySource | None = None,
+) -> Config:
+    """Read a config file or, with no path, discover the host's own jobs.
+
+    With `only`, read just that job, if the file has it. `users` gives some jobs a user, by the job's name.
+    A mistake spoils only the jobs that it concerns. Raises ConfigError if nothing in the file can be relied on.
+    """
+    entries = entries or _HostEntries()
+    file = _read_file(path)
+    top = _read_top_level(file, path)
+    settings = SharedSettings(file.folder, file.owner, top.values.pop("state_dir", None))
+    reader = JobReader(path or "", top.values.pop("defaults", {}), settings, entries.resolve)
+    tables = top.values.pop("jobs", {})
+    tables |= {name: tables[name] | {"user": user} for name, user in users.items() if name in tables}
+    jobs, left_out = _read_jobs(reader, tables, only)
+    if readonly:
+        top.values["readonly"] = True
+    top_mistakes = (*top.serious_mistakes, *top.harmless_mistakes)
+    config = Config(
+        path,
+        state_dir=settings.state_dir_of(current_user()),
+        state_dir_setting=settings.state_dir,
+        jobs=jobs,
+        names=tuple(tables),
+        left_out=left_out,
+        queue_jobs=reader.read_queue_jobs(tables, jobs),
+        problems=tuple(Problem("config", mistake, "Correct the config.") for mistake in top_mistakes),
+        mistakes=(*top_mistakes, *reader.mistakes),
+        unusable=next(iter(top.serious_mistakes), None),
+        **top.values,
+    )
+    if config.discover and only not in tables:
+        return _with_discovered_jobs(config, entries, reader.defaults, settings)
+    return config
+
+
+def _read_file(path: str | None) -> _ConfigFile:
+    """Read and parse a config file. With no path, return a config that only asks for discovery."""
+    if not path:
+        return _ConfigFile({"discover": True}, folder="/", owner=None)
     try:
         info = os.stat(path)
-        if not stat.S_ISREG(info.st_mode) or info.st_size > LARGEST:
+        if not stat.S_ISREG(info.st_mode) or info.st_size > MAX_CONFIG_BYTES:
             raise ConfigError(f"{path}: a config must be an ordinary file of at most 16 MB")
         if info.st_mode & stat.S_IWOTH:
             raise ConfigError(f"{path}: anyone may write this file, and it holds commands; run chmod o-w on it")
         with open(path, encoding="utf-8-sig") as file:
-            return parse_toml(file.read()), find_user(info.st_uid) if info.st_uid else None
+            document = parse_toml(file.read())
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise ConfigError(f"{path}: not UTF-8 text; save it as UTF-8") from None
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"{path}: not valid TOML: {error}") from None
+    owner = None if info.st_uid == 0 else find_user(info.st_uid)
+    return _ConfigFile(document, os.path.dirname(path), owner)
 
 
-def load(
-    path: str | None,
-    *,
-    readonly: bool = False,
-    only: str | None = None,
-    users: Mapping[str, str] = {},
-    resolve: Resolve,
-    discover: Discover,
-) -> Config:
-    """Read a config or, with no path, find the host's own jobs. With `only`, read just that job.
+def _read_top_level(file: _ConfigFile, path: str | None) -> _TopLevel:
+    """Convert the top-level values, and the alerts' routes.
 
-    A mistake spoils only the jobs that it concerns. Raises ConfigError if nothing in the file can be relied on.
+    Raises ConfigError for a mistake about `state_dir`, since no job's history could then be found.
     """
-    document, owner = _read(path) if path else ({"discover": True}, None)
-    folder = os.path.dirname(path) if path else "/"
-    top, serious, harmless = _top_level(document, PathBase(folder, current_user().home))
-    serious, harmless = ([f"{path}: {mistake}" for mistake in each] for each in (serious, harmless))
-    if any("state_dir" in mistake.removeprefix(f"{path}: ") for mistake in serious):
-        raise ConfigError(*serious, *harmless)
-    setting = SharedSettings(folder, owner, top.pop("state_dir", None))
-    reader = JobReader(path or "", top.pop("defaults", {}), setting, resolve)
-    tables = top.pop("jobs", {})
-    tables |= {name: tables[name] | {"user": user} for name, user in users.items() if name in tables}
-    jobs: tuple[Job, ...]
-    if only is not None and only in tables:
-        jobs = (reader.job(only, tables[only]),)
-        others = (reader.secrets_of(name, table) for name, table in tables.items() if name != only)
-        top["left_out"] = tuple(filter(None, others))
-    else:
-        jobs = tuple(reader.job(name, table) for name, table in tables.items())
-    top["readonly"] = readonly or top.get("readonly", False)
-    config = Config(
-        path,
-        setting.state_dir_of(current_user()),
-        setting.state_dir,
-        jobs=jobs,
-        queue_jobs=reader.with_queues(tables, jobs),
-        names=tuple(tables),
-        problems=tuple(Problem("config", mistake, "Correct the config.") for mistake in (*serious, *harmless)),
-        mistakes=(*serious, *harmless, *reader.mistakes),
-        unusable=next(iter(serious), None),
-        **top,
-    )
-    if config.discover and only not in tables:
-        entries, problems = discover()
-        found = _discovered(config, entries, reader.defaults, setting)
-        config = replace(config, jobs=config.jobs + found, problems=(*config.problems, *problems))
-    return config
-
-
-def _top_level(document: dict[str, Any], place: PathBase) -> tuple[dict[str, Any], list[str], list[str]]:
-    """Return the good top-level values, the mistakes that could change how a job runs, and those that could not."""
+    converted: dict[str, Any] = {}
     serious: list[str] = []
     harmless: list[str] = []
-    top: dict[str, Any] = {}
-    for key, value in document.items():
-        meant = key if key in TOP_KEYS else did_you_mean(key, TOP_KEYS)
-        is_about_alerts = "alerts" in meant or "monitor" in meant
-        top |= check_table({key: value}, TOP_KEYS, harmless if is_about_alerts else serious)
-    for name, route in check_table(top.pop("alerts", {}), ROUTES, harmless, "alerts.").items():
-        top[name] = replace(route, url=place.secret(route.url)) if route.url else route
-    if "monitor" in top:
-        top["monitor"] = replace(top["monitor"], api_key=place.secret(top["monitor"].api_key))
-    return top, serious, harmless
+    for key, value in file.document.items():
+        mistakes = harmless if _is_about_alerts(key) else serious
+        converted |= check_table({key: value}, TOP_KEYS, mistakes)
+    converted |= check_table(converted.pop("alerts", {}), ALERT_KEYS, harmless, "alerts.")
+    _resolve_secret_paths(converted, PathBase(file.folder, current_user().home))
+    top = _TopLevel(
+        converted,
+        serious_mistakes=[f"{path}: {mistake}" for mistake in serious],
+        harmless_mistakes=[f"{path}: {mistake}" for mistake in harmless],
+    )
+    if any("state_dir" in mistake for mistake in serious):
+        raise ConfigError(*top.serious_mistakes, *top.harmless_mistakes)
+    return top
 
 
-def _discovered(
-    config: Config, entries: Sequence[SchedulerEntry], defaults: dict[str, Any], setting: SharedSettings
-) -> tuple[Job, ...]:
-    """The host's other jobs. They take only the defaults on timing: the rest speak of jobs that the config knows."""
+def _is_about_alerts(key: str) -> bool:
+    """Return whether a top-level key is `alerts` or `monitor`, or a misspelling of one."""
+    meant = key if key in TOP_KEYS else closest_choice(key, TOP_KEYS)
+    return meant in ("alerts", "monitor")
+
+
+def _resolve_secret_paths(top_values: dict[str, Any], base: PathBase) -> None:
+    """Make absolute, in place, the paths of the secrets of the alerts' routes and of the monitor."""
+    for name in ALERT_KEYS:
+        route = top_values.get(name)
+        if route and route.url:
+            top_values[name] = replace(route, url=base.resolve_secret(route.url))
+    if monitor := top_values.get("monitor"):
+        top_values["monitor"] = replace(monitor, api_key=base.resolve_secret(monitor.api_key))
+
+
+def _read_jobs(reader: JobReader, tables: dict[str, Any], only: str | None) -> tuple[tuple[Job, ...], tuple[Job, ...]]:
+    """Return the jobs that are wanted, and those left out that have secrets, with only the keys that lead to them."""
+    if only is None or only not in tables:
+        return tuple(reader.read_job(name, table) for name, table in tables.items()), ()
+    job = reader.read_job(only, tables[only])
+    others = (reader.read_secret_keys(name, table) for name, table in tables.items() if name != only)
+    return (job,), tuple(filter(None, others))
+
+
+def _with_discovered_jobs(
+    config: Config, source: EntrySource, defaults: dict[str, Any], settings: SharedSettings
+) -> Config:
+    """Add a job for each of the host's enabled entries that the config neither has nor ignores."""
+    entries, problems = source.discover()
     names = {job.name for job in config.jobs}
-    linked = {(job.scheduler.kind, job.scheduler.origin, job.scheduler.ref) for job in config.jobs if job.scheduler}
-    timing: dict[str, Any] = {key: defaults[key] for key in ("grace", "since") if key in defaults}
-    jobs = []
+    linked = {_entry_identity(job.scheduler) for job in config.jobs if job.scheduler}
+    table = {key: defaults[key] for key in DEFAULTS_FOR_DISCOVERED_JOBS if key in defaults}
+    discovered = []
     for entry in entries:
-        ignored = any(fnmatchcase(text, pattern) for pattern in config.ignore for text in (entry.name, entry.ref))
-        if (
-            entry.enabled
-            and not ignored
-            and entry.wraps not in names
-            and (entry.kind, entry.origin, entry.ref) not in linked
-        ):
-            name = f"{entry.name}.{entry.kind}" if entry.name in names else entry.name
-            job = replace(build_job(name, dict(timing), entry, setting), discovered=True)
-            # Another user's store is closed to us, and holds no runs of a job that is not wrapped.
-            closed = not (entry.calls_runroll or can_become(job.user))
-            jobs.append(replace(job, state_dir=config.state_dir) if closed else job)
-    return tuple(jobs)
+        is_in_config = entry.wraps in names or _entry_identity(entry) in linked
+        if is_in_config or not entry.enabled or _is_ignored(entry, config.ignore):
+            continue
+        name = entry.name
+        if name in names:
+            name = f"{entry.name}.{entry.kind}"
+        job = build_job(name, table, entry, settings)
+        discovered.append(_as_discovered(job, entry, config))
+    return replace(config, jobs=(*config.jobs, *discovered), problems=(*config.problems, *problems))
+
+
+def _entry_identity(entry: SchedulerEntry) -> tuple[str, ...]:
+    return entry.kind, entry.origin, entry.ref
+
+
+def _is_ignored(entry: SchedulerEntry, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(entry.name, pattern) or fnmatchcase(entry.ref, pattern) for pattern in patterns)
+
+
+def _as_discovered(job: Job, entry: SchedulerEntry, config: Config) -> Job:
+    """Mark a job as discovered, and give it a state folder that is worth reading."""
+    if entry.calls_runroll or can_become(job.user):
+        return replace(job, discovered=True)
+    # Another user's state folder is closed to us, and holds no runs of a job that is not wrapped.
+    return replace(job, discovered=True, state_dir=config.state_dir)

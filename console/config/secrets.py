@@ -1,4 +1,4 @@
-"""Fetching credentials, and teaching the redactor all that a config leads to."""
+"""Reading credentials, and telling the redactor of every secret that a config leads to."""
 
 import os
 import re
@@ -14,69 +14,110 @@ from console.model.errors import RunrollError
 from console.model.job import Job, Secret
 from console.text.sanitizing import is_secret_name, register_public_names, register_secrets
 
-PATIENCE = 2.0
+FILE_TIMEOUT = 2.0  # seconds, for a file on a mount that does not answer
+SHORTEST_TOKEN = 16  # characters; a shorter part of a URL is taken for an ordinary word
 
 
 def read_secret(secret: Secret, environment: Mapping[str, str] = os.environ) -> str:
-    """The credential itself, which is masked from then on."""
-    try:
-        value = (read_small(secret.file) if secret.file else environment.get(secret.env or "", "")).strip()
-    except OSError as error:
-        raise RunrollError(f"can't read {secret.file}: {error.strerror}") from None
-    if not value:
-        raise RunrollError(f"{secret.file} is empty" if secret.file else f"${secret.env} is not set")
-    # The part of a URL that is the credential also turns up alone, in a server's answer or a job's output.
-    parts = value.replace("?", "/").split("/")[3:] if "://" in value else []
-    register_secrets([value, value.rstrip("/"), *(part for part in parts if len(part) >= 16)])
+    """Return a credential, which is masked from then on. Raise RunrollError if it is missing or empty."""
+    if secret.file:
+        value = _read_secret_file(secret.file)
+    else:
+        value = environment.get(secret.env or "", "").strip()
+        if not value:
+            raise RunrollError(f"${secret.env} is not set")
+    register_secrets([value, value.rstrip("/"), *_tokens_in_url(value)])
     return value
+
+
+def _read_secret_file(path: str) -> str:
+    try:
+        value = read_small(path).strip()
+    except OSError as error:
+        raise RunrollError(f"can't read {path}: {error.strerror}") from None
+    if not value:
+        raise RunrollError(f"{path} is empty")
+    return value
+
+
+def _tokens_in_url(value: str) -> list[str]:
+    """Return the long parts of a URL's path and query, which may turn up alone in an answer or a job's output."""
+    if "://" not in value:
+        return []
+    parts_after_host = value.replace("?", "/").split("/")[3:]
+    return [part for part in parts_after_host if len(part) >= SHORTEST_TOKEN]
+
+
+def hide_secrets(config: Config) -> None:
+    """Mask from now on every secret in this process's environment, and every one that the config leads to."""
+    register_public_names(config.names)
+    register_public_names(name for job in config.jobs for name in _public_names_of(job))
+    hide_variables(os.environ)
+    for secret in _top_level_secrets(config):
+        with suppress(RunrollError):  # whatever needs it will report that it is missing
+            read_secret(secret)
+    if len(config.jobs) == 1:  # it holds up only itself, and `run` must leave no thread to fork beside
+        _hide_job_secrets(config.jobs[0])
+    else:
+        hide_all_job_secrets(config.jobs)
+
+
+def _public_names_of(job: Job) -> list[str]:
+    return [job.name, job.user, *(step.name for step in job.steps)]
+
+
+def _top_level_secrets(config: Config) -> list[Secret]:
+    """Return the secrets of the alerts' routes and of the monitor."""
+    secrets = [route.url for route in (config.silence, config.failure) if route and route.url]
+    if config.monitor:
+        secrets.append(config.monitor.api_key)
+    return secrets
+
+
+def hide_all_job_secrets(jobs: Sequence[Job]) -> None:
+    """Mask the secrets of these jobs. A file on a dead mount is passed over, so that it holds up no other job."""
+    jobs_with_files = {job.name: job for job in jobs if _has_secrets_in_files(job)}
+    for job in jobs:
+        if job.name in jobs_with_files:
+            _hide_job_secrets(replace(job, env_file=None, ping_url=None))
+        else:
+            _hide_job_secrets(job)
+    if jobs_with_files:
+        from console.host.pool import TimeoutPool
+
+        TimeoutPool[None]().run(
+            list(jobs_with_files), lambda name: _hide_job_secrets(jobs_with_files[name]), FILE_TIMEOUT
+        )
+
+
+def _has_secrets_in_files(job: Job) -> bool:
+    return bool(job.env_file or (job.ping_url and job.ping_url.file))
+
+
+def _hide_job_secrets(job: Job) -> None:
+    """Mask the secrets among a job's variables, and its ping URL."""
+    variables = dict(job.env)
+    if job.scheduler:
+        variables = dict(job.scheduler.env) | variables
+    with suppress(RunrollError):  # whatever needs the file or the URL will report it
+        variables |= env_file_values(job)
+    if variables:
+        hide_variables(variables)
+    if job.ping_url:
+        for environment in (variables, os.environ):
+            with suppress(RunrollError):
+                read_secret(job.ping_url, environment)
 
 
 def hide_variables(environment: Mapping[str, str]) -> None:
     """Mask the values whose names say that they are secret, and the password in any that is a URL."""
     register_secrets(value for name, value in environment.items() if is_secret_name(name) and not _is_path(value))
-    urls = (re.search(r"://[^:/@\s]*:([^/\s]+)@", value) for value in environment.values() if "://" in value)
-    register_secrets(url[1] for url in urls if url)
+    urls = (value for value in environment.values() if "://" in value)
+    logins = (re.search(r"://[^:/@\s]*:(?P<password>[^/\s]+)@", url) for url in urls)
+    register_secrets(login["password"] for login in logins if login)
 
 
 def _is_path(value: str) -> bool:
     """Return whether a value names a file that holds the secret. A key in base64 may start with a slash too."""
-    top = re.match(r"/[^/]+", value)
-    return top is not None and os.path.lexists(top[0])
-
-
-def hide_job_secrets(job: Job) -> None:
-    variables = dict(job.scheduler.env if job.scheduler else ()) | dict(job.env)
-    with suppress(RunrollError):  # whatever needs the file or the URL will report it
-        variables |= env_file_values(job)
-    if variables:
-        hide_variables(variables)
-    for environment in (variables, os.environ) if job.ping_url else ():
-        with suppress(RunrollError):
-            read_secret(job.ping_url or Secret(), environment)
-
-
-def hide_secrets(config: Config) -> None:
-    register_public_names(config.names)
-    register_public_names(
-        name for job in config.jobs for name in (job.name, job.user, *(step.name for step in job.steps))
-    )
-    hide_variables(os.environ)
-    routes = (route.url for route in (config.silence, config.failure) if route)
-    for secret in filter(None, (*routes, config.monitor.api_key if config.monitor else None)):
-        with suppress(RunrollError):
-            read_secret(secret)
-    if len(config.jobs) == 1:  # it holds up only itself, and `run` must leave no thread to fork beside
-        hide_job_secrets(config.jobs[0])
-    else:
-        hide_all_job_secrets(config.jobs)
-
-
-def hide_all_job_secrets(jobs: Sequence[Job]) -> None:
-    """A file on a dead mount is passed over, as one that can't be read is, so that it holds up no other job."""
-    with_files = {job.name: job for job in jobs if job.env_file or (job.ping_url and job.ping_url.file)}
-    for job in jobs:
-        hide_job_secrets(replace(job, env_file=None, ping_url=None) if job.name in with_files else job)
-    if with_files:
-        from console.host.pool import TimeoutPool
-
-        TimeoutPool[None]().run(list(with_files), lambda name: hide_job_secrets(with_files[name]), PATIENCE)
+    top_folder = re.match(r"/[^/]+", value)
+    return top_folder is not None and os.path.lexists(top_folder[0])

@@ -1,4 +1,7 @@
-"""The tables inside a job: sources, probes, steps, locks and secrets. `Place` roots their paths later."""
+"""Converters for the tables inside a job: sources, probes, steps, locks and secrets.
+
+Their paths are left as written, since `~` depends on the job's user. `PathBase` makes them absolute afterwards.
+"""
 
 import os
 from typing import Any, NamedTuple
@@ -6,47 +9,56 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from console.config import values
-from console.config.tables import Convert, one_or_many, table_of
+from console.config.tables import Converter, one_or_many, table_of
 from console.model.job import OwnLock, Probe, Role, Safety, Secret, Source, Step
 from console.model.vocabulary import FIELDS, FORMATS, STATUS_KEYS
 
+# Sources
 
-def _fields(value: object) -> tuple[tuple[str, str], ...]:
+
+def _field_names(value: object) -> tuple[tuple[str, str], ...]:
+    """Convert a source's `fields` to pairs of our name for a field and the source's."""
     return tuple(table_of(value, dict.fromkeys(FIELDS, values.text)).items())
 
 
-def _status(value: object) -> tuple[tuple[str, Any], ...]:
+def _status_words(value: object) -> tuple[tuple[str, Any], ...]:
+    """Convert a source's `status` to pairs of a meaning and the source's words for it."""
     return tuple(table_of(value, dict.fromkeys(STATUS_KEYS, one_or_many(values.scalar))).items())
 
 
-def _close(value: object) -> object:
-    if value != "remove" and not (isinstance(value, dict) and value):
+def _close_setting(value: object) -> object:
+    """Convert `close`, which says what a reset does to a manifest."""
+    if value == "remove":
+        return value
+    if not isinstance(value, dict) or not value:
         raise ValueError('must be "remove", or the values to write, like { status = "closed" }')
-    return value if value == "remove" else values.pairs(value)
+    return values.pairs(value)
 
 
-SOURCE_KEYS: dict[str, Convert] = {
+SOURCE_KEYS: dict[str, Converter] = {
     "path": values.path,
     "format": values.choice(FORMATS),
     "records": values.text,
     "where": values.pairs,
-    "timezone": values.zone,
-    "fields": _fields,
-    "status": _status,
+    "timezone": values.timezone,
+    "fields": _field_names,
+    "status": _status_words,
     "pattern": values.pattern,
     "time_format": values.text,
 }
-ROLE_KEYS: dict[str, dict[str, Convert]] = {
+ROLE_KEYS: dict[str, dict[str, Converter]] = {
     "heartbeat": SOURCE_KEYS | {"max_age": values.positive_duration, "field": values.text},
-    "manifests": SOURCE_KEYS | {"close": _close},
+    "manifests": SOURCE_KEYS | {"close": _close_setting},
 }
 
 
-def sources(role: Role) -> Convert:
+def sources(role: Role) -> Converter:
+    """Return a converter for a job's sources of one role. Each is a path, or a table with a `path`."""
+
     def source(value: object) -> Source:
         if isinstance(value, str):
             return Source(role, values.path(value))
-        table = table_of(value, ROLE_KEYS.get(role, SOURCE_KEYS), "path")
+        table = table_of(value, ROLE_KEYS.get(role, SOURCE_KEYS), required=["path"])
         if table.get("format") == "lines" and "pattern" not in table:
             raise ValueError('format = "lines" needs a pattern')
         return Source(role, **table)
@@ -54,13 +66,17 @@ def sources(role: Role) -> Convert:
     return one_or_many(source)
 
 
-def _url(value: object) -> str:
-    if not values.template(value).startswith(("http://", "https://")):
+# Probes and steps
+
+
+def _probe_url(value: object) -> str:
+    url = values.template(value)
+    if not url.startswith(("http://", "https://")):
         raise ValueError("must start with http:// or https://")
-    return values.text(value)
+    return url
 
 
-PROBE_KEYS = {"file": values.template, "url": _url, "command": values.command, "contains": values.template}
+PROBE_KEYS = {"file": values.template, "url": _probe_url, "command": values.command, "contains": values.template}
 
 
 def _probe(value: object) -> Probe:
@@ -74,6 +90,7 @@ def _probe(value: object) -> Probe:
 
 probes = one_or_many(_probe)
 safety = values.choice(Safety)
+
 STEP_KEYS = {
     "name": values.text,
     "command": values.command,
@@ -83,41 +100,68 @@ STEP_KEYS = {
 }
 
 
-def steps(value: object) -> tuple[Step, ...]:
-    found: tuple[Step, ...] = one_or_many(lambda step: Step(**table_of(step, STEP_KEYS, "name")))(value)
-    if len({step.name for step in found}) < len(found):
-        raise ValueError("two steps have the same name")
-    if len({step.command is None for step in found}) > 1:
-        raise ValueError("give every step a command, or none of them")
-    return found
+def _step(value: object) -> Step:
+    return Step(**table_of(value, STEP_KEYS, required=["name"]))
 
+
+def steps(value: object) -> tuple[Step, ...]:
+    """Convert a job's steps, whose names must differ, and of which all or none have a command."""
+    converted: tuple[Step, ...] = one_or_many(_step)(value)
+    if len({step.name for step in converted}) < len(converted):
+        raise ValueError("two steps have the same name")
+    with_command = [step for step in converted if step.command is not None]
+    if 0 < len(with_command) < len(converted):
+        raise ValueError("give every step a command, or none of them")
+    return converted
+
+
+# Locks and secrets
 
 LOCK_KEYS = {"path": values.text, "kind": values.choice(("flock", "pidfile", "dir"))}
+SECRET_KEYS = {"env": values.variable_name, "file": values.text}
 
 
 def lock(value: object) -> OwnLock:
-    return OwnLock(values.text(value)) if isinstance(value, str) else OwnLock(**table_of(value, LOCK_KEYS, "path"))
+    """Convert a job's own lock, which is the path of a flock, or a table with a `path`."""
+    if isinstance(value, str):
+        return OwnLock(values.text(value))
+    return OwnLock(**table_of(value, LOCK_KEYS, required=["path"]))
 
 
 def secret(value: object) -> Secret:
-    if not isinstance(value, dict) or len(value) != 1 or "://" in str(value):
+    """Convert a table that says where a credential is kept, and refuse the credential itself."""
+    names_one_place = isinstance(value, dict) and len(value) == 1
+    if not names_one_place or "://" in str(value):
         raise ValueError('is a credential, so it stays out of the config: write { env = "NAME" } or { file = "path" }')
-    return Secret(**table_of(value, {"env": values.variable, "file": values.text}))
+    return Secret(**table_of(value, SECRET_KEYS))
+
+
+# Paths
 
 
 class PathBase(NamedTuple):
-    """Where paths start: relative ones at the config's folder, and ~ at the home of the job's user."""
+    """Where paths start: relative ones at the config's folder, and `~` at the home of the job's user."""
 
     folder: str
     home: str
 
-    def path(self, written: str) -> str:
+    def resolve(self, written: str) -> str:
+        """Return a path from the config as an absolute one."""
         if written == "~" or written.startswith("~/"):
             written = self.home.rstrip("/") + (written[1:] or "/")
         return os.path.normpath(os.path.join(self.folder, os.path.expanduser(written)))
 
-    def secret(self, secret: Secret) -> Secret:
-        return Secret(file=self.path(secret.file)) if secret.file else secret
+    def resolve_secret(self, secret: Secret) -> Secret:
+        """Return a secret with the path of its file, if it has one, made absolute."""
+        if secret.file:
+            return Secret(file=self.resolve(secret.file))
+        return secret
 
-    def probes(self, probes: tuple[Probe, ...]) -> tuple[Probe, ...]:
-        return tuple(replace(p, target=self.path(str(p.target))) if p.kind == "file" else p for p in probes)
+    def resolve_probes(self, probes: tuple[Probe, ...]) -> tuple[Probe, ...]:
+        """Return probes with the path of each `file` probe made absolute."""
+        return tuple(map(self._resolve_probe, probes))
+
+    def _resolve_probe(self, probe: Probe) -> Probe:
+        if probe.kind == "file":
+            return replace(probe, target=self.resolve(str(probe.target)))
+        return probe

@@ -131,10 +131,10 @@ def _effect_of(
     if entry and not scheduler_for(entry).traits.documents_clock_changes:
         return _ClockChangeEffect(f"what {entry.kind} does then is not documented", "advice")
     if not change.is_skipped:
-        if calendar.shift is ClockChangeRule.WILD:
+        if calendar.on_clock_change is ClockChangeRule.WILD:
             return _ClockChangeEffect("the job runs in both", "fault")
         return None
-    if calendar.shift is not ClockChangeRule.FIXED:
+    if calendar.on_clock_change is not ClockChangeRule.FIXED:
         return _ClockChangeEffect("that run is lost", "fault")
     if slot_count > 1:
         return _ClockChangeEffect(f"cron starts it {slot_count} times at once, after the jump", "fault")

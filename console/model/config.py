@@ -15,13 +15,17 @@ class Route(Struct, frozen=True):
 
 
 class Monitor(Struct, frozen=True):
+    """A Healthchecks server that can be asked what it has heard from the jobs."""
+
     url: str
     api_key: Secret
 
 
 class Config(Struct, frozen=True):
+    """The top-level settings, the jobs, and the mistakes that were found among them."""
+
     path: str | None = None  # None when there is no file, and the jobs were all discovered
-    state_dir: str = ""  # the caller's own; each job names its user's
+    state_dir: str = ""  # the current user's; each job has its own user's
     state_dir_setting: str | None = None  # as written
     window: float = 86400
     readonly: bool = False
@@ -40,6 +44,7 @@ class Config(Struct, frozen=True):
     unusable: str | None = None  # a mistake that could change what any job does, so that nothing may be started
 
     def job(self, name: str) -> Job:
+        """Return the job with this name. Raise UsageError, with the nearest spelling, if there is none."""
         for job in self.jobs:
             if job.name == name:
                 return job

@@ -4,7 +4,7 @@ import os
 
 
 class RunrollError(Exception):
-    """Something could not be done."""
+    """Something could not be done. A command that ends with this exits with its `exit_code`."""
 
     exit_code = 1
 
@@ -16,7 +16,7 @@ class UsageError(RunrollError):
 
 
 class Refused(RunrollError):
-    """A guard would not let it be done."""
+    """A guard or a lock has stopped an action or a run."""
 
     exit_code = 3
 
@@ -26,7 +26,7 @@ class EntryGoneError(ValueError):
 
 
 class ConfigError(UsageError):
-    """Everything that is wrong with a config, reported at once."""
+    """A config can't be used. `problems` lists everything that is wrong with it."""
 
     def __init__(self, *problems: str) -> None:
         super().__init__("\n".join(problems))

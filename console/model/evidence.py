@@ -1,4 +1,4 @@
-"""What is gathered about a job, for the rules to judge."""
+"""The facts that are collected about a job, for the rules to judge."""
 
 from msgspec import Struct
 
@@ -10,11 +10,11 @@ from console.model.scheduler import History
 
 
 class LiveProcess(Struct, frozen=True):
-    """A live process. What the host would not tell is None."""
+    """A live process. A field is None if the host would not show it."""
 
     pid: int
     group: int | None = None
-    ticks: int | None = None
+    ticks: int | None = None  # when it started, by a clock that is never stepped
     started: float | None = None  # by the wall clock, which may have been stepped since
 
 
@@ -46,19 +46,17 @@ class ProcessEvidence(Struct, frozen=True):
     groups: frozenset[Process] = frozenset()  # process groups of ours that have outlived their leader
     lock: LockStatus | None = None
     matches: tuple[LiveProcess, ...] | None = None  # None if `process` is unset, or other users' processes are hidden
-    active: bool | None = None  # the scheduler's word
-    survivors: dict[
-        str, tuple[LiveProcess, ...]
-    ] = {}  # by run id: what lives on of a run that failed or lost its wrapper
+    active: bool | None = None  # whether the scheduler says that the job is running
+    # By run id: the processes that live on from a run that failed or lost its wrapper.
+    survivors: dict[str, tuple[LiveProcess, ...]] = {}
     queue_users: tuple[QueueUser, ...] = ()
-    strangers: tuple[
-        LiveProcess, ...
-    ] = ()  # after a crash: processes in its folder from before the queue's last change
+    # After a crash: the processes in the job's folder that started before the queue's last change.
+    strangers: tuple[LiveProcess, ...] = ()
     shared_entries: dict[str, frozenset[Location]] = {}  # by other job: the entries in processing that it can see
 
 
 class StoredHistory(Struct, frozen=True):
-    """What our store holds on one job."""
+    """The runs and notes that the state database holds on one job."""
 
     reading: Reading[Run]
     notes: tuple[Note, ...] = ()  # oldest first
@@ -83,6 +81,8 @@ class MonitorStatus(Struct, frozen=True):
 
 
 class Evidence(Struct, frozen=True):
+    """All that the rules are given to judge one job."""
+
     job: Job
     own: StoredHistory
     sightings: tuple[ScheduleSeen, ...] = ()  # each schedule that the job was seen with, oldest first
@@ -93,17 +93,18 @@ class Evidence(Struct, frozen=True):
     heard: MonitorStatus | None = None
     signs: ProcessEvidence = ProcessEvidence()
     memory: Memory = Memory()
-    lost_runs: tuple[Run, ...] = ()  # those of `own` that only stand in for records which our store has lost
+    lost_runs: tuple[Run, ...] = ()  # those of `own` that only stand in for records which the state database has lost
     torn: tuple[str, ...] = ()  # files that a killed reset left half-written
     resets: dict[str, float] = {}  # when each entry that is in processing was last reset
     at_present: bool = False  # not as of a stated time, so an end that is yet to come is a wrong one
 
     @property
     def readings(self) -> list[Reading[Run]]:
-        """Every source of runs, ours first."""
+        """What was read from every source of runs, the state database first."""
         return [self.own.reading, *self.records, *([self.history.reading] if self.history else [])]
 
     @property
     def wrapped(self) -> bool:
+        """Whether the job is started through `runroll run`, as its scheduler's entry or a note shows."""
         entry = self.job.scheduler
         return bool(entry and entry.calls_runroll) or bool(self.own.notes_of(Wrapped))

@@ -13,6 +13,8 @@ Role = Literal["ledger", "manifests", "queue", "heartbeat"]
 
 
 class Safety(StrEnum):
+    """How safe it is to run a job, or one of its steps, a second time."""
+
     IDEMPOTENT = "idempotent"
     GUARDED = "guarded"
     ATOMIC = "atomic"
@@ -20,12 +22,16 @@ class Safety(StrEnum):
 
 
 class JobType(StrEnum):
-    MOMENT = "moment"
-    STATE = "state"
-    SEQUENCE = "sequence"
+    """What a job's slots mean, which decides what is done by default about a missed one."""
+
+    MOMENT = "moment"  # the work is only of use at its time
+    STATE = "state"  # one run makes up for all earlier slots
+    SEQUENCE = "sequence"  # each slot has work of its own
 
 
 class OnMissed(StrEnum):
+    """What is done about missed slots: nothing, one run for them all, or one run for each."""
+
     SKIP = "skip"
     CATCH_UP = "catch_up"
     REPLAY = "replay"
@@ -68,7 +74,7 @@ class OwnLock(Struct, frozen=True):
 
 
 class Probe(Struct, frozen=True):
-    """A question put to the world: is this work there?"""
+    """A check of whether a job's work has been done, by a file, a URL or a command."""
 
     kind: Literal["file", "url", "command"]
     target: Command
@@ -76,6 +82,8 @@ class Probe(Struct, frozen=True):
 
 
 class Step(Struct, frozen=True):
+    """One part of a job's work, with its own safety and probes."""
+
     name: str
     command: Command | None = None  # without one, the step only describes a stage of the job's own script
     safety: Safety = Safety.NONE
@@ -92,9 +100,11 @@ class PastSchedule(Struct, frozen=True):
 
 
 class Job(Struct, frozen=True):
+    """One scheduled job. Most fields are the keys of its table in the config, with durations in seconds."""
+
     name: str
     user: str = ""
-    user_known: bool = True  # False when it is only whoever happened to ask
+    user_known: bool = True  # False if nothing names a user, so that `user` is just the current one
     state_dir: str = ""  # differs by user
     schedule: tuple[str, ...] = ()  # as a config spells it
     timezone: str = "UTC"
@@ -152,4 +162,5 @@ class Job(Struct, frozen=True):
 
     @property
     def runnable(self) -> bool:
+        """Whether the job, or any of its steps, has a command to run."""
         return self.command is not None or any(step.command for step in self.steps)

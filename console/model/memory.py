@@ -1,4 +1,4 @@
-"""What is kept from one look to the next, in case a job's own records are lost."""
+"""What is kept from one assessment of a job to the next, in case its own records are lost."""
 
 from msgspec import Struct
 
@@ -6,7 +6,7 @@ from console.model.records import Beat
 
 
 class RememberedFinding(Struct, frozen=True):
-    """A failure or a miss that was open at the last look, kept in case its records are lost."""
+    """A failure or a miss that was open at the last assessment, kept in case its records are lost."""
 
     kind: str
     at: float
@@ -24,5 +24,5 @@ class Memory(Struct, frozen=True):
     findings: tuple[RememberedFinding, ...] = ()
     oldest: dict[str, float] = {}  # by ledger: the time of its first record, when it was first seen to have one
     awaited_since: float | None = None  # when it was first seen, if it had no record then
-    judged_until: float | None = None  # a sequence's last slot up to which a look has seen how each ended
+    judged_until: float | None = None  # a sequence's last slot up to which each one's outcome has been seen
     beats: dict[str, Beat] = {}  # by heartbeat: its last beat, while that is overdue or reports a failure

@@ -9,6 +9,8 @@ T = TypeVar("T")
 
 
 class Outcome(StrEnum):
+    """How a run, a step or a slot has turned out."""
+
     RUNNING = "running"  # as read from a source: open, not yet judged
     OK = "ok"
     RAN = "ran"  # it ran, and no result was recorded
@@ -28,7 +30,7 @@ FAILURES = frozenset({Outcome.FAILED, Outcome.TIMED_OUT, Outcome.CRASHED})
 
 
 class Phase(StrEnum):
-    """What a status word means."""
+    """What a status word in a record, such as `done` or `pending`, means."""
 
     OK = "ok"
     FAILED = "failed"
@@ -39,7 +41,7 @@ class Phase(StrEnum):
 
 
 class Liveness(StrEnum):
-    """What the host says of something that was never closed."""
+    """Whether the process behind an open run or a claimed entry is proven alive, proven dead, or neither."""
 
     ALIVE = "alive"
     DEAD = "dead"
@@ -64,6 +66,8 @@ class Process(Struct, frozen=True, gc=False):
 
 
 class StepRecord(Struct, frozen=True):
+    """How one step of a run went."""
+
     name: str
     outcome: Outcome  # already_done if it was passed over
     started: float
@@ -73,6 +77,8 @@ class StepRecord(Struct, frozen=True):
 
 
 class Run(Struct, frozen=True, gc=False):
+    """One run of a job, as a ledger, a manifest, a scheduler or the state database records it."""
+
     outcome: Outcome
     started: float | None = None
     ended: float | None = None
@@ -94,7 +100,7 @@ class Run(Struct, frozen=True, gc=False):
     location: Location | None = None
     trigger: str | None = None  # ours: schedule, catch_up, replay, rerun or repair
 
-    # Only runs in our own store have these.
+    # Only runs in the state database have these.
     actor: str | None = None
     group: Process | None = None  # the leader of the job's process group
     wrapper: Process | None = None
@@ -109,7 +115,7 @@ class Run(Struct, frozen=True, gc=False):
 
     @property
     def time(self) -> float:
-        """Its place in history."""
+        """The time by which runs are ordered: its start, or else its end, or else its slot."""
         return self.started or self.ended or self.slot or 0.0
 
 
@@ -126,6 +132,8 @@ class Entry(Struct, frozen=True, gc=False):
 
 
 class Beat(Struct, frozen=True, gc=False):
+    """One sign of life from a job: a heartbeat in a file, or a ping."""
+
     at: float
     origin: Literal["file", "ping", "monitor"] = "file"
     ok: bool = True  # False for a ping that was not delivered, or a beat that reports a failure
@@ -138,15 +146,17 @@ class TimeWindow(Struct, frozen=True, gc=False):
     since: float
     until: float | None = None
     keep: int = 20
-    settles: float = 0  # before this, our store may leave out successes that follow one another slot by slot
+    settles: float = 0  # before this, the state database may leave out successes that follow one another slot by slot
 
 
 class SourceReport(Struct, frozen=True):
+    """How the reading of one source went: what was found, what was inferred and what was wrong."""
+
     role: str
     path: str
     format: str | None = None
     records: int = 0
-    problems: tuple[str, ...] = ()  # each says what is wrong and how to mend it
+    problems: tuple[str, ...] = ()  # each says what is wrong and how to fix it
     inferred: tuple[tuple[str, str], ...] = ()  # our name for a field or setting, then what was taken for it
     readable: bool = True  # False if nothing in it can be trusted
     as_of: float | None = None  # set while the last good data stands in for a source that is busy
@@ -154,8 +164,10 @@ class SourceReport(Struct, frozen=True):
 
 
 class Reading(Struct, Generic[T], frozen=True):
+    """The runs, entries or beats that were read from one source, with a report on the reading."""
+
     items: tuple[T, ...]  # oldest first; a queue's entries in the queue's order
     report: SourceReport
-    first: float | None = None  # the time of the oldest record, however far before the span
+    first: float | None = None  # the time of the oldest record, however far before the window
     latest_only: bool = False  # each run overwrites the last, so the source says nothing of earlier slots
     kept_from: float = 0  # what came before this has been rotated away

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable
-from datetime import date, tzinfo
+from contextlib import suppress
+from datetime import date, datetime, tzinfo
 from functools import lru_cache
-from typing import cast
+from typing import NamedTuple, cast
 
-from cronsim.cronsim import CronSimError, Field
+from cronsim.cronsim import CronSim, CronSimError, Field
 
 from console.schedule.calendar import Calendar, ClockChangeRule
 
@@ -19,59 +20,93 @@ MACROS = {
     "@midnight": "0 0 * * *",
     "@hourly": "0 * * * *",
 }
-FIELDS = (Field.MINUTE, Field.HOUR, Field.DAY, Field.MONTH, Field.DOW)
+
+# One item of a field's list: a star or a range, with or without a step, or a number, or a name.
 _TERM = re.compile(r"(?:\*|\w+-\w+)(?:/[0-9]+)?|[0-9]+|[A-Z]{3}", re.ASCII)
 
 
+class CronValues(NamedTuple):
+    """The numbers that each field of a cron expression names."""
+
+    minutes: frozenset[int]
+    hours: frozenset[int]
+    days: frozenset[int]
+    months: frozenset[int]
+    weekdays: frozenset[int]  # Sunday is 0
+
+
+def cron_fields(text: str) -> CronValues:
+    """Parse a cron expression or a macro such as `@daily`. Raise ValueError if cron would not take it."""
+    fields = MACROS.get(text, text).upper().split()
+    if len(fields) != 5:
+        raise ValueError(f"cron has five fields, not {len(fields)}; other forms are @daily, every 15m and oncalendar:")
+    minute, hour, day, month, weekday = fields
+    return CronValues(
+        _parse_field(Field.MINUTE, minute),
+        _parse_field(Field.HOUR, hour),
+        _parse_field(Field.DAY, day),
+        _parse_field(Field.MONTH, month),
+        frozenset(number % 7 for number in _parse_field(Field.DOW, weekday)),
+    )
+
+
 @lru_cache(1024)
-def _values(field: Field, text: str) -> frozenset[int]:
-    # cronsim also takes 0/5, L and 1#1, which cron refuses or reads in another way.
+def _parse_field(field: Field, text: str) -> frozenset[int]:
     if field is Field.DOW:
-        text = re.sub(r"(?<!SUN)-SUN", "-7", text)
-    try:
-        if all(_TERM.fullmatch(term) and not re.search("[0-9]L", term) for term in text.split(",")):
+        text = _with_final_sunday_as_seven(text)
+    if all(map(_is_system_cron_term, text.split(","))):
+        with suppress(CronSimError):
             return frozenset(cast(set[int], field.parse(text)))
-    except CronSimError:
-        pass
     raise ValueError(f"{field.msg().lower()} {text.lower()}")
 
 
-def cron_fields(text: str) -> list[frozenset[int]]:
-    """The minutes, hours, days, months and weekdays (Sunday is 0) that an expression names."""
-    parts = MACROS.get(text, text).upper().split()
-    if len(parts) != 5:
-        raise ValueError(f"cron has five fields, not {len(parts)}; other forms are @daily, every 15m and oncalendar:")
-    *rest, weekdays = map(_values, FIELDS, parts)
-    return [*rest, frozenset(day % 7 for day in weekdays)]
+def _is_system_cron_term(term: str) -> bool:
+    """Return whether cron takes a term. cronsim also takes 0/5, L and 1#1, which cron refuses or reads otherwise."""
+    return bool(_TERM.fullmatch(term)) and not re.search("[0-9]L", term)
+
+
+def _with_final_sunday_as_seven(text: str) -> str:
+    """Turn a range such as `sat-sun` into `sat-7`, since cronsim would take it to run backwards."""
+    return re.sub(r"(?i)(?<!sun)-sun", "-7", text)
+
+
+def cron_calendar(text: str, zone: tzinfo) -> Calendar:
+    """Return the calendar of a cron expression in a zone. Raise ValueError if cron would not take it."""
+    values = cron_fields(text)
+    # Cron looks only at a field's first character, so `*/2` counts as a star.
+    any_minute, any_hour, any_day, _, any_weekday = (field[0] == "*" for field in MACROS.get(text, text).split())
+    on_day = _date_test(values.days, values.months, values.weekdays, both_must_match=any_day or any_weekday)
+    times = [hour * 3600 + minute * 60 for hour in values.hours for minute in values.minutes]
+    on_clock_change = ClockChangeRule.WILD if any_minute or any_hour else ClockChangeRule.FIXED
+    return Calendar(on_day, times, zone, on_clock_change)
 
 
 @lru_cache(256)
-def _day_test(
-    days: frozenset[int], months: frozenset[int], weekdays: frozenset[int], both: bool
+def _date_test(
+    days: frozenset[int], months: frozenset[int], weekdays: frozenset[int], *, both_must_match: bool
 ) -> Callable[[date], bool]:
+    """Return a test for dates in these months whose day of the month, or of the week, or both, are among those given.
+
+    Expressions with the same dates get the same function, so that their calendars share one cache.
+    """
+
     def on_day(day: date) -> bool:
-        by_date, by_weekday = day.day in days, day.isoweekday() % 7 in weekdays
-        return day.month in months and ((by_date and by_weekday) if both else (by_date or by_weekday))
+        if day.month not in months:
+            return False
+        matches_day = day.day in days
+        matches_weekday = day.isoweekday() % 7 in weekdays
+        if both_must_match:
+            return matches_day and matches_weekday
+        return matches_day or matches_weekday
 
     return on_day
 
 
-def cron_calendar(text: str, zone: tzinfo) -> Calendar:
-    minutes, hours, days, months, weekdays = cron_fields(text)
-    # cron looks only at a field's first character
-    any_minute, any_hour, any_day, _, any_weekday = (part[0] == "*" for part in MACROS.get(text, text).split())
-    on_day = _day_test(days, months, weekdays, any_day or any_weekday)
-    times = [hour * 3600 + minute * 60 for hour in hours for minute in minutes]
-    return Calendar(on_day, times, zone, ClockChangeRule.WILD if any_minute or any_hour else ClockChangeRule.FIXED)
-
-
 def explain_cron(text: str) -> str:
-    from datetime import datetime
-
-    from cronsim import CronSim
-
-    expression = re.sub(r"^\*/(?:[6-9][0-9]|[0-9]{3,}) ", "0 ", MACROS.get(text, text))  # */90 fires hourly
+    """Return a cron expression in English."""
+    expression = MACROS.get(text, text)
+    expression = re.sub(r"^\*/(?:[6-9][0-9]|[0-9]{3,}) ", "0 ", expression)  # a step of 60 minutes or more is hourly
     try:
-        return CronSim(re.sub(r"(?i)(?<!sun)-sun", "-7", expression), datetime(2000, 1, 1)).explain()
+        return CronSim(_with_final_sunday_as_seven(expression), datetime(2000, 1, 1)).explain()
     except CronSimError:
         return f"Never ({text})"

@@ -1,11 +1,10 @@
-"""A job's schedule: the union of its expressions."""
+"""A job's schedule, which is the union of its expressions, and the schedules that it had before each edit."""
 
-from collections.abc import Iterator, Sequence
-from functools import lru_cache, partial
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from heapq import merge
-from itertools import groupby, pairwise, takewhile
+from itertools import groupby, pairwise
 from math import inf
-from operator import ge, lt
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -13,13 +12,18 @@ from msgspec.structs import replace
 
 from console.model.job import Job, PastSchedule
 from console.model.notes import ScheduleSeen
-from console.schedule.calendar import Calendar
+from console.schedule.calendar import DAY, Calendar
 from console.schedule.cron import cron_calendar, explain_cron
 from console.text.words import format_duration, parse_duration
 
-ONCALENDAR = "oncalendar:"
+# Words of the expressions that are not cron's five fields.
+EVERY = "every "
 AFTER_END = " after end"
+ONCALENDAR = "oncalendar:"
 REBOOT = "@reboot"
+
+WEEK = 7 * DAY
+_NOTE_SEPARATOR = " | "
 
 
 class Schedule:
@@ -27,10 +31,10 @@ class Schedule:
 
     def __init__(self, expressions: tuple[str, ...], timezone: str) -> None:
         self.calendars: list[Calendar] = []
-        self.interval: float | None = None
+        self.interval: float | None = None  # the shortest, if there are several
         self.from_end = False  # the interval counts from the end of the last run, not from its start
         for text in expressions:
-            if text.lower().startswith("every "):
+            if text.lower().startswith(EVERY):
                 self._add_interval(text.lower())
             elif text.lower().startswith(ONCALENDAR):
                 from console.schedule.oncalendar import systemd_calendar
@@ -40,47 +44,60 @@ class Schedule:
                 self.calendars.append(cron_calendar(text, ZoneInfo(timezone)))
 
     def _add_interval(self, text: str) -> None:
-        interval = parse_duration(text.removeprefix("every ").removesuffix(AFTER_END))
+        interval = parse_duration(text.removeprefix(EVERY).removesuffix(AFTER_END))
         if interval < 1:
             raise ValueError("the shortest interval is 1s")
         if self.interval is None or interval < self.interval:
-            self.interval, self.from_end = interval, text.endswith(AFTER_END)
+            self.interval = interval
+            self.from_end = text.endswith(AFTER_END)
 
     def forward(self, after: float) -> Iterator[int]:
-        """Slots later than `after`, in order."""
+        """Return the slots later than `after`, in order."""
         if len(self.calendars) == 1:
             return self.calendars[0].forward(after)
-        return (slot for slot, _ in groupby(merge(*(each.forward(after) for each in self.calendars))))
+        return _without_repeats(merge(*(calendar.forward(after) for calendar in self.calendars)))
 
     def backward(self, until: float) -> Iterator[int]:
-        """Slots at or before `until`, newest first."""
+        """Return the slots at or before `until`, newest first."""
         if len(self.calendars) == 1:
             return self.calendars[0].backward(until)
-        return (slot for slot, _ in groupby(merge(*(each.backward(until) for each in self.calendars), reverse=True)))
+        return _without_repeats(merge(*(calendar.backward(until) for calendar in self.calendars), reverse=True))
 
     def next(self, after: float) -> int | None:
+        """Return the first slot later than `after`, if there is one."""
         return next(self.forward(after), None)
 
     def latest(self, until: float) -> int | None:
+        """Return the last slot at or before `until`, if there is one."""
         return next(self.backward(until), None)
 
     def between(self, after: float, until: float) -> list[int]:
-        """Slots later than `after`, up to and including `until`."""
-        slots = [base + time for each in self.calendars for base, times in each.between(after, until) for time in times]
-        return slots if len(self.calendars) == 1 else sorted(set(slots))
+        """Return the slots later than `after`, up to and including `until`, in order."""
+        days = (day for calendar in self.calendars for day in calendar.between(after, until))
+        slots = [base + offset for base, offsets in days for offset in offsets]
+        if len(self.calendars) == 1:
+            return slots
+        return sorted(set(slots))
 
     def count(self, after: float, until: float) -> int:
-        """How many slots `between` would list, without listing years of them."""
+        """Return how many slots `between` would list, without holding years of them at once."""
         if len(self.calendars) == 1:
-            return sum(len(times) for _, times in self.calendars[0].between(after, until))
-        week = 7 * 86400
-        starts = range(int(after), int(until), week)
-        return sum(len(self.between(start, min(start + week, until))) for start in starts)
+            return sum(len(offsets) for _, offsets in self.calendars[0].between(after, until))
+        week_starts = range(int(after), int(until), WEEK)
+        return sum(len(self.between(start, min(start + WEEK, until))) for start in week_starts)
+
+
+def _without_repeats(sorted_slots: Iterable[int]) -> Iterator[int]:
+    return (slot for slot, _ in groupby(sorted_slots))
 
 
 @lru_cache(maxsize=4096)
 def parse_schedule(expressions: tuple[str, ...], timezone: str) -> Schedule:
+    """Return the schedule for these expressions, shared by all who ask. Raise ValueError if one can't be read."""
     return Schedule(expressions, timezone)
+
+
+# Schedules that have been edited
 
 
 class SchedulePeriod(NamedTuple):
@@ -94,89 +111,126 @@ class SchedulePeriod(NamedTuple):
 class EditedSchedule(Schedule):
     """The slots of several schedules, each for the time in which it was in force."""
 
-    def __init__(self, eras: Sequence[SchedulePeriod]) -> None:
-        current = eras[-1].schedule
-        self.calendars, self.interval, self.from_end = current.calendars, current.interval, current.from_end
-        self._eras = [eras[0]._replace(after=-inf), *eras[1:]]
+    def __init__(self, periods: Sequence[SchedulePeriod]) -> None:
+        current = periods[-1].schedule
+        self.calendars = current.calendars
+        self.interval = current.interval
+        self.from_end = current.from_end
+        self._periods = [periods[0]._replace(after=-inf), *periods[1:]]
 
     def forward(self, after: float) -> Iterator[int]:
-        for era in self._eras:
-            if era.until > after:
-                yield from takewhile(partial(ge, era.until), era.schedule.forward(max(after, era.after)))
+        for period in self._periods:
+            if period.until <= after:
+                continue
+            for slot in period.schedule.forward(max(after, period.after)):
+                if slot > period.until:
+                    break
+                yield slot
 
     def backward(self, until: float) -> Iterator[int]:
-        for era in reversed(self._eras):
-            if era.after < until:
-                yield from takewhile(partial(lt, era.after), era.schedule.backward(min(until, era.until)))
+        for period in reversed(self._periods):
+            if period.after >= until:
+                continue
+            for slot in period.schedule.backward(min(until, period.until)):
+                if slot <= period.after:
+                    break
+                yield slot
 
     def between(self, after: float, until: float) -> list[int]:
-        return [slot for era in self._within(after, until) for slot in era.schedule.between(era.after, era.until)]
+        periods = self._periods_cut_to(after, until)
+        return [slot for period in periods for slot in period.schedule.between(period.after, period.until)]
 
     def count(self, after: float, until: float) -> int:
-        return sum(era.schedule.count(era.after, era.until) for era in self._within(after, until))
+        periods = self._periods_cut_to(after, until)
+        return sum(period.schedule.count(period.after, period.until) for period in periods)
 
-    def _within(self, after: float, until: float) -> list[SchedulePeriod]:
-        cut = (SchedulePeriod(max(after, era.after), min(until, era.until), era.schedule) for era in self._eras)
-        return [era for era in cut if era.after < era.until]
-
-
-def schedule_periods(job: Job) -> tuple[SchedulePeriod, ...]:
-    """Return the job's schedules, oldest first. Neighbours that differ only in their fixed slots are made one."""
-    return _eras((*job.past_schedules, PastSchedule(job.schedule, job.timezone, inf)))
-
-
-@lru_cache(maxsize=4096)
-def _eras(schedules: tuple[PastSchedule, ...]) -> tuple[SchedulePeriod, ...]:
-    starts = (0.0, *(each.until for each in schedules))
-    eras = [
-        SchedulePeriod(after, each.until, parse_schedule(each.schedule, each.timezone))
-        for after, each in zip(starts, schedules, strict=False)
-    ]
-    merged = []
-    for _, group in groupby(eras, lambda era: (bool(era.schedule.calendars), era.schedule.interval)):
-        alike = list(group)
-        schedule = EditedSchedule(alike) if len(alike) > 1 else alike[0].schedule
-        merged.append(SchedulePeriod(alike[0].after, alike[-1].until, schedule))
-    return tuple(merged)
+    def _periods_cut_to(self, after: float, until: float) -> Iterator[SchedulePeriod]:
+        """Yield the part of each period that lies between two times."""
+        for period in self._periods:
+            part = SchedulePeriod(max(after, period.after), min(until, period.until), period.schedule)
+            if part.after < part.until:
+                yield part
 
 
 def schedule_of(job: Job) -> Schedule:
     """Return the job's schedule, with the slots that it had before each edit."""
-    return schedule_periods(job)[-1].schedule if job.past_schedules else parse_schedule(job.schedule, job.timezone)
+    if job.past_schedules:
+        return schedule_periods(job)[-1].schedule
+    return parse_schedule(job.schedule, job.timezone)
+
+
+def schedule_periods(job: Job) -> tuple[SchedulePeriod, ...]:
+    """Return the job's schedules, oldest first. Neighbours that differ only in their fixed slots are made one."""
+    current = PastSchedule(job.schedule, job.timezone, until=inf)
+    return _merged_periods((*job.past_schedules, current))
+
+
+@lru_cache(maxsize=4096)
+def _merged_periods(schedules: tuple[PastSchedule, ...]) -> tuple[SchedulePeriod, ...]:
+    periods = []
+    after = 0.0
+    for past in schedules:
+        periods.append(SchedulePeriod(after, past.until, parse_schedule(past.schedule, past.timezone)))
+        after = past.until
+    return tuple(_merge(list(alike)) for _, alike in groupby(periods, _kind_of_schedule))
+
+
+def _kind_of_schedule(period: SchedulePeriod) -> object:
+    """Return a value that is equal for periods that differ only in when their fixed slots are."""
+    return bool(period.schedule.calendars), period.schedule.interval
+
+
+def _merge(periods: list[SchedulePeriod]) -> SchedulePeriod:
+    if len(periods) == 1:
+        return periods[0]
+    return SchedulePeriod(periods[0].after, periods[-1].until, EditedSchedule(periods))
 
 
 def schedule_as_text(job: Job) -> str:
-    """Return the job's schedule and zone as one text, as they are kept in a note."""
-    return " | ".join((*sorted(job.schedule), job.timezone))
+    """Return the job's schedule and zone as one text, as they are kept in a `ScheduleSeen` note."""
+    return _NOTE_SEPARATOR.join((*sorted(job.schedule), job.timezone))
 
 
 def with_past_schedules(job: Job, sightings: Sequence[ScheduleSeen]) -> Job:
     """Add the schedules that the notes, oldest first, show the job to have had."""
     past: list[PastSchedule] = []
-    for before, after in pairwise(sightings):
-        if before.schedule != after.schedule:
-            *expressions, zone = before.schedule.split(" | ")
-            # Such a note is dated by when the edit was seen, which is too late to say what was owed.
-            if after.seen_at is None:
-                past, expressions = [], []
-            past.append(PastSchedule(tuple(expressions), zone, after.at))
-    return replace(job, past_schedules=tuple(past)) if past else job
+    for earlier, later in pairwise(sightings):
+        if earlier.schedule == later.schedule:
+            continue
+        *expressions, zone = earlier.schedule.split(_NOTE_SEPARATOR)
+        if later.seen_at is None:
+            # Such a note is dated by when the edit was seen, which is too late to say what was owed before it.
+            past = [PastSchedule((), zone, until=later.at)]
+        else:
+            past.append(PastSchedule(tuple(expressions), zone, until=later.at))
+    if not past:
+        return job
+    return replace(job, past_schedules=tuple(past))
+
+
+# Schedules in English
 
 
 def explain_schedule(expressions: tuple[str, ...]) -> str:
-    """A schedule in English."""
-    return "; ".join(map(_explain, expressions)) or "No schedule"
+    """Return a schedule in English, such as `At 06:00 on Monday; Every 2h`."""
+    return "; ".join(map(_explain_expression, expressions)) or "No schedule"
 
 
-def _explain(text: str) -> str:
+def _explain_expression(text: str) -> str:
     if text == REBOOT:
         return "At boot"
-    if text.lower().startswith("every "):
-        schedule = Schedule((text,), "UTC")
-        every = format_duration(schedule.interval or 0)
-        return f"{every} after each run ends" if schedule.from_end else f"Every {every}"
+    if text.lower().startswith(EVERY):
+        return _explain_interval(text)
     if text.lower().startswith(ONCALENDAR):
         from console.schedule.oncalendar import explain_oncalendar
 
         return explain_oncalendar(text[len(ONCALENDAR) :])
     return explain_cron(text)
+
+
+def _explain_interval(text: str) -> str:
+    schedule = Schedule((text,), "UTC")
+    interval = format_duration(schedule.interval or 0)
+    if schedule.from_end:
+        return f"{interval} after each run ends"
+    return f"Every {interval}"

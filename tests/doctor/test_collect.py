@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from console.config.reader import load
+from console.config.reader import read_config
 from console.doctor.collect import find_setup_problems
 from console.doctor.hardening import CHECKLIST
 from console.model.states import State
@@ -31,7 +31,7 @@ class Clinic:
             run_query(argv, env, None) if argv[0] == "git" else self.host.run(argv, env, uid)
         )
         finder = EntryFinder(machine)
-        config = load(str(path), resolve=finder.resolve, discover=finder.discover)
+        config = read_config(str(path), entries=finder)
         board = HostReport(time.time(), 0, "web", "UTC", tuple(JobReport(job, State.NEW, "") for job in config.jobs))
         return find_setup_problems(config, board, machine=machine)
 

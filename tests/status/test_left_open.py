@@ -36,7 +36,7 @@ def dead_mount(monkeypatch):
 
     for name in ("stat", "lstat", "open"):
         monkeypatch.setattr(os, name, hanging(getattr(os, name)))
-    for module, name in ((watcher, "FIRST_PATIENCE"), (watcher, "LATER_PATIENCE"), (secrets, "PATIENCE")):
+    for module, name in ((watcher, "FIRST_PATIENCE"), (watcher, "LATER_PATIENCE"), (secrets, "FILE_TIMEOUT")):
         monkeypatch.setattr(module, name, 0.5)
     yield
     release.set()

@@ -1,1 +1,1 @@
-"""SQLite's files, read as https://www.sqlite.org/fileformat2.html describes them. `reader.py` is the way in."""
+"""Reading SQLite's files as https://www.sqlite.org/fileformat2.html describes them. `LockFreeReader` is the way in."""

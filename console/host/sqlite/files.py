@@ -1,5 +1,6 @@
-"""Looking at the state of a database's files and locks, without taking a lock."""
+"""Inspecting a database's files and the locks on them, without taking a lock."""
 
+import errno
 import fcntl
 import os
 import stat
@@ -9,20 +10,30 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-DATABASE_HEADER = 100  # sizes, in bytes
-JOURNAL_HEADER = 28
-WAL_HEADER = 32
-INDEX_HEADER = 48  # the -shm file begins with two copies of it
+DATABASE_HEADER_SIZE = 100
+JOURNAL_HEADER_SIZE = 28
+WAL_HEADER_SIZE = 32
+INDEX_HEADER_SIZE = 48  # the -shm file begins with two copies of this header
 
 JOURNAL_MAGIC = bytes.fromhex("d9d505f920a163d7")  # written before the database file itself is touched
-WRITER_BYTES = 0x40000002, 510  # of the database: write-locked for as long as a writer may change the file
-INDEX_USER_BYTES = 128, 1  # of the -shm file: read-locked by each connection that has it open
+WAL_SALT = slice(16, 24)  # of a WAL's header; it changes each time the WAL starts over
 
 # Linux stamps files from CLOCK_REALTIME_COARSE, which Python has no name for.
-STAMP_CLOCK = 5 if sys.platform == "linux" else time.CLOCK_REALTIME
+FILE_TIME_CLOCK = 5 if sys.platform == "linux" else time.CLOCK_REALTIME
+
+
+class _ByteRange(NamedTuple):
+    start: int
+    length: int
+
+
+_WRITER_BYTES = _ByteRange(0x40000002, 510)  # of the database: write-locked for as long as a writer may change it
+_INDEX_USER_BYTES = _ByteRange(128, 1)  # of the -shm file: read-locked by each connection that has it open
 
 
 class FileState(NamedTuple):
+    """What changes about a file when it is written."""
+
     inode: int
     size: int
     mtime: int
@@ -38,27 +49,30 @@ class DatabaseVersion(NamedTuple):
     journal_header: bytes  # empty unless the journal holds pages to put back
     wal_header: bytes  # empty unless there is a WAL
     wal_frames: int | None  # how many are committed, if a live connection's -shm file says
-    wal: FileState | None  # only where nothing says
+    wal: FileState | None  # only if `wal_frames` is not known
 
 
 class ByteRangeLock(NamedTuple):
-    """Another process's lock on part of a file."""
+    """Another process's lock on part of a file. By default, the lack of one."""
 
     kind: int = fcntl.F_UNLCK
     pid: int = 0  # not positive if the process is on another host, or in another container
 
 
 class DatabaseState(NamedTuple):
+    """A database's version, with the signs of a transaction that is under way or was cut short."""
+
     version: DatabaseVersion
     lock: ByteRangeLock
     journal: FileState | None
 
     @property
     def is_locked(self) -> bool:
+        """Whether a writer holds the lock that lets it change the database file."""
         return self.lock.kind == fcntl.F_WRLCK
 
     def may_be_uncommitted(self) -> bool:
-        """Tell whether a writer may have changed the file without keeping the old pages on disk.
+        """Return whether a writer may have changed the file without keeping the old pages on disk.
 
         With journal_mode MEMORY or OFF, the lock is the only sign of that. A journal with nothing to put back clears
         the writer only if it is that writer's own, and not one that was left behind.
@@ -68,81 +82,97 @@ class DatabaseState(NamedTuple):
         if self.journal is None:
             return True
         try:
-            return self.journal.inode not in _open_journals(self.lock.pid)
+            return self.journal.inode not in _journals_open_in(self.lock.pid)
         except OSError:  # a writer clears its own journal after it writes to the database
             return self.journal.mtime < self.version.database.mtime
 
     @property
     def may_be_torn(self) -> bool:
-        """Tell whether a writer that died in a transaction would have left nothing to undo it with."""
+        """Whether a writer that died in a transaction would have left nothing to undo it with."""
         return self.journal is None and not self._uses_wal
 
     @property
     def _uses_wal(self) -> bool:
-        return bool(self.version.wal_header) or self.version.database.header[18:19] == b"\2"
+        is_in_wal_mode = self.version.database.header[18:19] == b"\2"
+        return is_in_wal_mode or bool(self.version.wal_header)
 
 
 def inspect_database(path: str) -> DatabaseState:
-    """Look at a database and its side files.
-
-    The database comes first: whatever had been written to it by then was already in the journal or the WAL.
-    """
-    database, lock = _examine(path, DATABASE_HEADER, WRITER_BYTES)
+    """Inspect a database and its side files. Raise OSError if the database is missing, or a file can't be read."""
+    # The database comes first: whatever had been written to it by then was already in the journal or the WAL.
+    database, lock = _inspect_file(path, DATABASE_HEADER_SIZE, _WRITER_BYTES)
     if database is None:
-        raise FileNotFoundError(2, "No such file or directory", path)
-    journal, _ = _examine(path + "-journal", JOURNAL_HEADER)
-    wal, _ = _examine(path + "-wal", WAL_HEADER)
+        raise FileNotFoundError(errno.ENOENT, "No such file or directory", path)
+    journal, _ = _inspect_file(path + "-journal", JOURNAL_HEADER_SIZE)
+    wal, _ = _inspect_file(path + "-wal", WAL_HEADER_SIZE)
     if not database.size:  # SQLite takes side files beside an empty database for leftovers
         journal = wal = None
-    journal_header = journal.header if journal and journal.header.startswith(JOURNAL_MAGIC) else b""
-    wal_header = wal.header if wal else b""
-    frames = _committed_frames(path, wal_header) if wal_header else None
-    version = DatabaseVersion(database, journal_header, wal_header, frames, wal if frames is None else None)
-    return DatabaseState(version, lock, journal)
+
+    journal_header = wal_header = b""
+    wal_frames = None
+    if journal and journal.header.startswith(JOURNAL_MAGIC):
+        journal_header = journal.header
+    if wal and wal.header:
+        wal_header = wal.header
+        wal_frames = _committed_frames(path, wal_header)
+    if wal_frames is not None:
+        wal = None  # the count shows every commit, and unlike the file it does not change in mid-transaction
+    return DatabaseState(DatabaseVersion(database, journal_header, wal_header, wal_frames, wal), lock, journal)
 
 
-def open_to_read(path: str) -> int:
-    """Open a file in a way that can't wait for the other end of a pipe."""
+def open_nonblocking(path: str) -> int:
+    """Return a descriptor for reading a file, without waiting for the other end if it turns out to be a pipe."""
     return os.open(path, os.O_RDONLY | os.O_NONBLOCK)
 
 
 def _committed_frames(path: str, wal_header: bytes) -> int | None:
-    """Read the count from the -shm file, unless that is abandoned, half written or about another WAL."""
-    index, lock = _examine(path + "-shm", 2 * INDEX_HEADER, INDEX_USER_BYTES)
-    if index is None or lock.kind != fcntl.F_RDLCK or len(index.header) < 2 * INDEX_HEADER:
+    """Return the -shm file's count of committed frames, unless it is abandoned, half written or about another WAL."""
+    index, lock = _inspect_file(path + "-shm", 2 * INDEX_HEADER_SIZE, _INDEX_USER_BYTES)
+    if index is None or lock.kind != fcntl.F_RDLCK:
         return None
-    if index.header[:INDEX_HEADER] != index.header[INDEX_HEADER:]:
+    first_copy = index.header[:INDEX_HEADER_SIZE]
+    second_copy = index.header[INDEX_HEADER_SIZE:]
+    if len(second_copy) < INDEX_HEADER_SIZE or first_copy != second_copy:
         return None
-    is_ready, frames, salt = struct.unpack_from("=12x?3xI12x8s", index.header)
-    is_current = frames == 0 or salt == wal_header[16:24]
-    return frames if is_ready and is_current else None
+    is_initialized, frames, salt = struct.unpack_from("=12x?3xI12x8s", first_copy)
+    is_about_this_wal = frames == 0 or salt == wal_header[WAL_SALT]
+    if is_initialized and is_about_this_wal:
+        return int(frames)
+    return None
 
 
-def _examine(
-    path: str, header_size: int, locked: tuple[int, int] | None = None
+def _inspect_file(
+    path: str, header_size: int, lock_range: _ByteRange | None = None
 ) -> tuple[FileState | None, ByteRangeLock]:
-    """Return a file's state, if it exists, and any lock on the `locked` bytes."""
+    """Return a file's state, if it exists, and any lock on a range of its bytes."""
     try:
-        descriptor = open_to_read(path)
+        descriptor = open_nonblocking(path)
     except FileNotFoundError:
         return None, ByteRangeLock()
     try:
-        before = time.clock_gettime_ns(STAMP_CLOCK)
-        info = os.fstat(descriptor)
-        is_recent = before <= info.st_ctime_ns <= time.clock_gettime_ns(STAMP_CLOCK)
-        if not stat.S_ISREG(info.st_mode):
-            raise OSError(0, "not a regular file", path)
-        header = os.read(descriptor, header_size)
-        state = FileState(info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns, header, is_recent)
-        return state, _lock_on(descriptor, *locked) if locked else ByteRangeLock()
+        state = _read_file_state(descriptor, path, header_size)
+        if lock_range is None:
+            return state, ByteRangeLock()
+        return state, _lock_on(descriptor, lock_range)
     finally:
         os.close(descriptor)
 
 
-def _lock_on(descriptor: int, start: int, length: int) -> ByteRangeLock:
+def _read_file_state(descriptor: int, path: str, header_size: int) -> FileState:
+    tick_before = time.clock_gettime_ns(FILE_TIME_CLOCK)
+    info = os.fstat(descriptor)
+    is_recent = tick_before <= info.st_ctime_ns <= time.clock_gettime_ns(FILE_TIME_CLOCK)
+    if not stat.S_ISREG(info.st_mode):
+        raise OSError(0, "not a regular file", path)
+    header = os.read(descriptor, header_size)
+    return FileState(info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns, header, is_recent)
+
+
+def _lock_on(descriptor: int, byte_range: _ByteRange) -> ByteRangeLock:
     """Ask what lock another process has on these bytes. Asking takes none."""
+    start, length = byte_range
     try:
-        if sys.platform == "linux":
+        if sys.platform == "linux":  # systems order the fields of `struct flock` differently
             question = struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, start, length, 0)
             kind, _, _, _, pid = struct.unpack("hhqqi4x", fcntl.fcntl(descriptor, fcntl.F_GETLK, question))
         else:
@@ -153,11 +183,11 @@ def _lock_on(descriptor: int, start: int, length: int) -> ByteRangeLock:
     return ByteRangeLock(kind, pid)
 
 
-def _open_journals(pid: int) -> set[int]:
+def _journals_open_in(pid: int) -> set[int]:
     """Return the inodes of the journals that a process has open. Raise OSError if the system does not show us."""
     inodes = set()
-    for name in os.listdir(f"/proc/{pid}/fd"):
-        link = f"/proc/{pid}/fd/{name}"
+    for descriptor in os.listdir(f"/proc/{pid}/fd"):
+        link = f"/proc/{pid}/fd/{descriptor}"
         with suppress(FileNotFoundError):  # closed since it was listed
             if os.readlink(link).endswith("-journal"):
                 inodes.add(os.stat(link).st_ino)

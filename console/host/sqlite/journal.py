@@ -4,67 +4,77 @@ import os
 import struct
 from collections.abc import Iterator
 
-from console.host.sqlite.files import JOURNAL_HEADER, JOURNAL_MAGIC, open_to_read
+from console.host.sqlite.files import JOURNAL_HEADER_SIZE, JOURNAL_MAGIC, open_nonblocking
 from console.host.sqlite.pages import PAGE_SIZES, Overlay
 
 SECTOR_SIZES = tuple(2**power for power in range(5, 17))
-LONGEST_NAME = 4096
+MAX_PATH_BYTES = 4096
+
+SEGMENT_HEADER = struct.Struct(">8sII")  # magic; the number of records; the nonce of their checksums
+TRAILER = struct.Struct(">I4x8s")  # after the path of a super-journal: its length; magic
 
 
 def journal_overlay(path: str, header: bytes) -> Overlay | None:
     """Return what a rollback would put back, or None if SQLite would not play this journal."""
-    if len(header) < JOURNAL_HEADER:
+    if len(header) < JOURNAL_HEADER_SIZE:
         return None
-    page_count, sector_size, page_size = struct.unpack_from(">III", header, 16)
+    page_count, sector_size, page_size = struct.unpack_from(">III", header, SEGMENT_HEADER.size)
     if page_size not in PAGE_SIZES or sector_size not in SECTOR_SIZES:
         return None
-    descriptor = open_to_read(path)
+    descriptor = open_nonblocking(path)
     try:
         if _was_committed(descriptor):
             return None
-        return Overlay(path, page_size, page_count, dict(_records(descriptor, sector_size, page_size)))
+        offsets = dict(_page_offsets(descriptor, sector_size, page_size))
     finally:
         os.close(descriptor)
+    return Overlay(path, page_size, page_count, offsets)
 
 
-def _records(descriptor: int, sector_size: int, page_size: int) -> Iterator[tuple[int, int]]:
-    """Yield each page's number and offset, up to the first that was not wholly written.
+def _page_offsets(descriptor: int, sector_size: int, page_size: int) -> Iterator[tuple[int, int]]:
+    """Yield each page's number and its offset in the journal, up to the first that was not wholly written.
 
     The writer starts a new segment, with a header of its own, each time it spills its cache.
     """
-    offset, record_size = 0, 4 + page_size + 4
+    record_size = 4 + page_size + 4  # the page's number, the page and a checksum
+    offset = 0
     while True:
-        header = os.pread(descriptor, 16, offset)
-        if len(header) < 16 or not header.startswith(JOURNAL_MAGIC):
+        header = os.pread(descriptor, SEGMENT_HEADER.size, offset)
+        if len(header) < SEGMENT_HEADER.size or not header.startswith(JOURNAL_MAGIC):
             return
-        count, nonce = struct.unpack_from(">II", header, 8)
+        _, record_count, nonce = SEGMENT_HEADER.unpack(header)
         offset += sector_size
-        for _ in range(count):
+        for _ in range(record_count):
             record = os.pread(descriptor, record_size, offset)
-            number, page, checksum = int.from_bytes(record[:4]), record[4:-4], int.from_bytes(record[-4:])
-            if len(record) < record_size or not number or checksum != _checksum(page, nonce):
+            number = int.from_bytes(record[:4])
+            if len(record) < record_size or not number or not _has_right_checksum(record, nonce):
                 return
             yield number, offset + 4
             offset += record_size
-        offset += -offset % sector_size
+        offset += -offset % sector_size  # the next segment starts on a sector's boundary
 
 
-def _checksum(page: bytes, nonce: int) -> int:
-    return (nonce + sum(page[-200:0:-200])) % 2**32
+def _has_right_checksum(record: bytes, nonce: int) -> bool:
+    page = record[4:-4]
+    checksum = (nonce + sum(page[-200:0:-200])) % 2**32
+    return checksum == int.from_bytes(record[-4:])
 
 
 def _was_committed(descriptor: int) -> bool:
-    """Tell whether the journal ends with the name of a super-journal that is gone.
+    """Return whether the journal ends with the path of a super-journal that is gone.
 
     A transaction over several attached databases commits by deleting that file, and clears their journals afterwards.
     """
-    end = os.fstat(descriptor).st_size - 16
-    trailer = os.pread(descriptor, 16, max(end, 0))
-    length = int.from_bytes(trailer[:4])
-    if trailer[8:] != JOURNAL_MAGIC or not 0 < length <= min(end, LONGEST_NAME):
+    trailer_offset = os.fstat(descriptor).st_size - TRAILER.size
+    trailer = os.pread(descriptor, TRAILER.size, max(trailer_offset, 0))
+    if len(trailer) < TRAILER.size:
         return False
+    path_length, magic = TRAILER.unpack(trailer)
+    if magic != JOURNAL_MAGIC or not 0 < path_length <= min(trailer_offset, MAX_PATH_BYTES):
+        return False
+    super_journal = os.pread(descriptor, path_length, trailer_offset - path_length)
     try:
-        os.stat(os.pread(descriptor, length, end - length))
+        os.stat(super_journal)
     except FileNotFoundError:
         return True
     return False

@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar, cast
 
-from console.host.sqlite.files import DatabaseState, DatabaseVersion, inspect_database, open_to_read
+from console.host.sqlite.files import DatabaseState, DatabaseVersion, FileState, inspect_database, open_nonblocking
 from console.host.sqlite.pages import Overlay, Pages, page_size_of
 
 if TYPE_CHECKING:
@@ -25,85 +25,98 @@ T = TypeVar("T")
 LONGEST_COMMIT = 0.25  # seconds; a lock that is held for longer is read around
 LONGEST_WASTED = 0.05  # seconds of queries spoilt by commits, after which their pages are read ahead
 FEWEST_RETRIES = 5  # however slow the query, or this process
-MOST_MEMORY = 2**30  # for SQLite's sorts and temporary tables, in the whole process
+RETRY_SECONDS = 0.002
+MOST_MEMORY = 2**30  # bytes for SQLite's sorts and temporary tables, in the whole process
 
+# Why a database is busy.
 KEEPS_CHANGING = "is being written, and would not hold still"
-LOCKED = "is locked by a writer with no journal on disk, so what is committed can't be told"
-UNSOUND = "is locked by a writer whose last commits can't be verified"
+LOCKED_WITHOUT_JOURNAL = "is locked by a writer with no journal on disk, so what is committed can't be told"
+LOCKED_WITH_UNSOUND_WAL = "is locked by a writer whose last commits can't be verified"
 
-# Closing any descriptor drops the whole process's locks on a file, so our own writers hold one of these meanwhile.
-_LOCKS: dict[str, threading.RLock] = {}
-
-
-def thread_lock_for(path: str) -> threading.RLock:
-    """Return this database's lock. Each has its own, so that one on a dead mount holds up no other."""
-    return _lock_at(os.path.realpath(path))
-
-
-def _lock_at(real_path: str) -> threading.RLock:
-    return _LOCKS.setdefault(real_path, threading.RLock())
-
-
-def database_uri(path: str, options: str) -> str:
-    from_bytes = "".join(f"%{byte:02x}" if byte in b"%?#" or byte > 126 else chr(byte) for byte in os.fsencode(path))
-    return f"file://{from_bytes}?{options}"
+_THREAD_LOCKS: dict[str, threading.RLock] = {}
 
 
 class DatabaseBusyError(Exception):
     """The committed state can't be had for now. The text says why, and reads on from the database's name."""
 
 
-class _Attempts:
+def thread_lock_for(path: str) -> threading.RLock:
+    """Return the lock that one of our threads holds while it writes a database, or closes any of its files.
+
+    Closing any descriptor drops the whole process's locks on that file, a writer's included. Each database has a
+    thread lock of its own, so that one on a dead mount holds up no other.
+    """
+    return _thread_lock_at(os.path.realpath(path))
+
+
+def _thread_lock_at(real_path: str) -> threading.RLock:
+    return _THREAD_LOCKS.setdefault(real_path, threading.RLock())
+
+
+def database_uri(path: str, options: str) -> str:
+    """Return the URI by which SQLite opens an absolute path, with options such as `mode=rw`."""
+    return f"file://{''.join(map(_uri_character, os.fsencode(path)))}?{options}"
+
+
+def _uri_character(byte: int) -> str:
+    if byte in b"%?#" or byte > 126:
+        return f"%{byte:02x}"
+    return chr(byte)
+
+
+class _ReadAttempts:
     """What one read has learned from its attempts so far."""
 
-    def __init__(self, patience: float) -> None:
-        self._patience = patience
-        self._spent = 0.0
-        self._wasted = 0.0
-        self._asked_for: set[int] = set()
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        self._seconds_spent = 0.0
+        self._seconds_wasted = 0.0  # on queries that a commit spoilt
+        self._requested_pages: set[int] = set()
         self._page_count = 0
 
     @property
-    def are_over(self) -> bool:
-        return self._spent >= self._patience
+    def should_give_up(self) -> bool:
+        return self._seconds_spent >= self._timeout
 
     @property
-    def waits_for_commit(self) -> bool:
-        return self._spent < min(self._patience / 4, LONGEST_COMMIT)
+    def should_wait_for_commit(self) -> bool:
+        return self._seconds_spent < min(self._timeout / 4, LONGEST_COMMIT)
 
     @property
-    def reads_ahead(self) -> bool:
-        return self._wasted > LONGEST_WASTED
+    def should_read_ahead(self) -> bool:
+        return self._seconds_wasted > LONGEST_WASTED
 
-    def spend(self, seconds: float) -> None:
-        self._spent += min(seconds, self._patience / FEWEST_RETRIES)
+    def record_attempt(self, seconds: float) -> None:
+        """Count a failed attempt against the timeout, but for no more than a share of it."""
+        self._seconds_spent += min(seconds, self._timeout / FEWEST_RETRIES)
 
-    def note_spoilt_query(self, seconds: float, pages: Pages | None) -> None:
-        self._wasted += seconds
+    def record_spoilt_query(self, seconds: float, pages: Pages | None) -> None:
+        """Remember the cost of a query under which the files changed, and which pages it wanted."""
+        self._seconds_wasted += seconds
         if pages:
-            self._asked_for |= pages.asked_for
+            self._requested_pages |= pages.requested
             self._page_count = pages.count
 
     def likely_pages(self, page_count: int) -> set[int]:
         """Return the pages that the query asked for before, and those that the database has gained since."""
-        if not self._asked_for:
+        if not self._requested_pages:
             return set()
-        return self._asked_for.union(range(self._page_count + 1, page_count + 1))
+        return self._requested_pages.union(range(self._page_count + 1, page_count + 1))
 
 
 class LockFreeReader:
-    """One database, opened again only when it has changed. One thread at a time."""
+    """Reads one database, which it opens again only when it has changed. For one thread at a time."""
 
     def __init__(self, path: str) -> None:
         self.path = os.path.realpath(path)
-        self._lock = _lock_at(self.path)
+        self._thread_lock = _thread_lock_at(self.path)
         self._connection: sqlite3.Connection | None = None
         self._pages: Pages | None = None  # None while SQLite reads the database file for itself
-        self._open_at: DatabaseVersion | None = None
+        self._opened_version: DatabaseVersion | None = None
         self._uses_side_file = False
-        self._current_at = 0.0  # when the connection was last known to show the latest commit
-        self._gave_up_at: DatabaseVersion | None = None  # a lock that was waited for in vain is not waited for again
-        self._wal: WalIndex | None = None
+        self._known_current_at = 0.0  # when the connection was last known to show the latest commit
+        self._given_up_version: DatabaseVersion | None = None  # whose lock was waited for in vain
+        self._wal_index: WalIndex | None = None
 
     def __del__(self) -> None:
         if self._connection is not None:
@@ -111,137 +124,172 @@ class LockFreeReader:
 
     def version(self) -> DatabaseVersion:
         """Return a value that differs after any commit."""
-        return self._look().version
+        return self._inspect().version
 
-    def read(self, query: Callable[[sqlite3.Connection], T], patience: float = 2.0, *, since: float | None = None) -> T:
-        """Return the result of `query` on one committed state, or raise Busy after about `patience` seconds.
+    def read(self, query: Callable[[sqlite3.Connection], T], timeout: float = 2.0, *, since: float | None = None) -> T:
+        """Return the result of `query` on one committed state, or raise DatabaseBusyError after about `timeout` s.
 
         `query` may be called more than once, and must fetch all it needs. Of the connection it may use only `execute`,
         `text_factory` and `set_progress_handler`. With `since`, on the monotonic clock, any state that was current
         after then will do.
         """
-        attempts = _Attempts(patience)
+        attempts = _ReadAttempts(timeout)
         while True:
             began = time.monotonic()
             try:
-                if self._connection is None or since is None or self._current_at < since:
+                if not self._was_current_since(since):
                     self._open_latest(attempts)
-                return self._query(query, attempts)
+                return self._run_query(query, attempts)
             except DatabaseBusyError as busy:
-                locked_at = self.version() if busy.args == (LOCKED,) else None
-                if attempts.are_over or (locked_at and locked_at == self._gave_up_at):
-                    self._gave_up_at = locked_at
+                if self._give_up_if_hopeless(busy, attempts):
                     raise
-            time.sleep(0.002)
-            attempts.spend(time.monotonic() - began)
+            time.sleep(RETRY_SECONDS)
+            attempts.record_attempt(time.monotonic() - began)
 
     def close(self) -> None:
-        with self._lock:
+        """Close the connection and the files. A later read opens them again."""
+        with self._thread_lock:
             if self._connection is not None:
                 self._connection.close()
             if self._pages is not None:
                 self._pages.close_files()
-        self._connection = self._pages = self._open_at = None
+        self._connection = self._pages = self._opened_version = None
 
-    def _look(self) -> DatabaseState:
-        with self._lock:
+    def _was_current_since(self, since: float | None) -> bool:
+        return self._connection is not None and since is not None and self._known_current_at >= since
+
+    def _give_up_if_hopeless(self, busy: DatabaseBusyError, attempts: _ReadAttempts) -> bool:
+        """Return whether to stop trying. A lock that was once waited for in vain is not waited for again."""
+        locked_version = None
+        if busy.args == (LOCKED_WITHOUT_JOURNAL,):
+            locked_version = self.version()
+        is_same_lock = locked_version is not None and locked_version == self._given_up_version
+        if not attempts.should_give_up and not is_same_lock:
+            return False
+        self._given_up_version = locked_version
+        return True
+
+    def _inspect(self) -> DatabaseState:
+        with self._thread_lock:
             return inspect_database(self.path)
 
-    def _open_latest(self, attempts: _Attempts) -> None:
-        """Have a connection to the latest commit, or raise Busy."""
+    def _open_latest(self, attempts: _ReadAttempts) -> None:
+        """Make sure that the connection shows the latest commit, or raise DatabaseBusyError."""
         now = time.monotonic()
-        look = self._look()
-        version = look.version
-        may_have_grown = version.wal is not None and version.wal.is_recent
-        if version != self._open_at or may_have_grown:
-            self.close()
-            if look.may_be_uncommitted():
-                raise DatabaseBusyError(LOCKED)
-            is_committing = look.is_locked and bool(version.journal_header)
-            if version.database.is_recent or (is_committing and attempts.waits_for_commit):
-                raise DatabaseBusyError(KEEPS_CHANGING)
-            self._open_at, self._uses_side_file = version, bool(version.journal_header or version.wal_header)
-            self._checked(lambda: self._connect(look, attempts))
-        self._current_at = now
+        state = self._inspect()
+        wal = state.version.wal
+        may_have_grown_unseen = wal is not None and wal.is_recent
+        if state.version != self._opened_version or may_have_grown_unseen:
+            self._reopen(state, attempts)
+        self._known_current_at = now
 
-    def _connect(self, look: DatabaseState, attempts: _Attempts) -> None:
-        overlay = self._overlay(look)
+    def _reopen(self, state: DatabaseState, attempts: _ReadAttempts) -> None:
+        self.close()
+        version = state.version
+        if state.may_be_uncommitted():
+            raise DatabaseBusyError(LOCKED_WITHOUT_JOURNAL)
+        is_committing = state.is_locked and bool(version.journal_header)
+        if version.database.is_recent or (is_committing and attempts.should_wait_for_commit):
+            raise DatabaseBusyError(KEEPS_CHANGING)
+        self._opened_version = version
+        self._uses_side_file = bool(version.journal_header or version.wal_header)  # until `_connect` knows better
+        self._read_if_unchanged(lambda: self._connect(state, attempts))
+
+    def _connect(self, state: DatabaseState, attempts: _ReadAttempts) -> None:
+        """Open a connection: straight to the database file if that will do, and otherwise through `Pages`."""
+        overlay = self._find_overlay(state)
         self._uses_side_file = overlay is not None
-        if look.may_be_torn:
-            self._require_whole(look.version)
-        if overlay or attempts.reads_ahead:
+        if state.may_be_torn:
+            self._require_not_torn(state.version.database)
+        if overlay or attempts.should_read_ahead:
             from console.host.sqlite.connection import PagesConnection
 
-            self._pages = Pages(self.path, look.version.database, overlay)
+            self._pages = Pages(self.path, state.version.database, overlay)
             self._connection = cast(sqlite3.Connection, PagesConnection(self._pages))
-            self._pages.keep(attempts.likely_pages(self._pages.count))
+            self._pages.read_ahead(attempts.likely_pages(self._pages.count))
         else:
-            location = database_uri(self.path, "immutable=1")
-            self._connection = sqlite3.connect(location, uri=True, check_same_thread=False, isolation_level=None)
+            uri = database_uri(self.path, "immutable=1")
+            self._connection = sqlite3.connect(uri, uri=True, check_same_thread=False, isolation_level=None)
         for setting in ("temp_store = MEMORY", f"hard_heap_limit = {MOST_MEMORY}", "query_only = 1"):
             self._connection.execute(f"PRAGMA {setting}").fetchall()
 
-    def _overlay(self, look: DatabaseState) -> Overlay | None:
-        version = look.version
+    def _find_overlay(self, state: DatabaseState) -> Overlay | None:
+        """Return the pages to take from the journal or the WAL, or None if the database file has them all."""
+        version = state.version
         if version.journal_header:
             from console.host.sqlite.journal import journal_overlay
 
             return journal_overlay(self.path + "-journal", version.journal_header)
-        if version.wal_header:
+        if not version.wal_header:
+            return None
+        if self._wal_index is None:
             from console.host.sqlite.wal import WalIndex
 
-            self._wal = self._wal or WalIndex(self.path + "-wal")
-            overlay = self._wal.overlay(version.wal_header, version.wal_frames)
-            if look.is_locked and self._wal.has_unsound_commit:  # recovery would drop it, but its writer counts it
-                raise DatabaseBusyError(UNSOUND)
-            return overlay
-        return None
+            self._wal_index = WalIndex(self.path + "-wal")
+        overlay = self._wal_index.overlay(version.wal_header, version.wal_frames)
+        if state.is_locked and self._wal_index.has_unsound_commit:  # recovery would drop it, but its writer counts it
+            raise DatabaseBusyError(LOCKED_WITH_UNSOUND_WAL)
+        return overlay
 
-    def _require_whole(self, version: DatabaseVersion) -> None:
-        """Refuse a file with data past the end that its last commit gave it."""
-        header, page_size = version.database.header, page_size_of(version.database)
-        states_size = header.startswith(b"SQLite format 3\0") and header[24:28] == header[92:96]
-        stated_size = int.from_bytes(header[28:32]) * page_size
-        if not states_size or not 0 < stated_size <= version.database.size - page_size:
+    def _require_not_torn(self, database: FileState) -> None:
+        """Raise sqlite3.DatabaseError if the file has data past the end that its last commit gave it."""
+        page_size = page_size_of(database)
+        last_page_offset = database.size - page_size
+        if not 0 < _stated_page_count(database) * page_size <= last_page_offset:
             return
-        with self._lock, open(open_to_read(self.path), "rb", buffering=0) as file:
-            last_page = os.pread(file.fileno(), page_size, version.database.size - page_size)
+        with self._thread_lock, open(open_nonblocking(self.path), "rb", buffering=0) as file:
+            last_page = os.pread(file.fileno(), page_size, last_page_offset)
         if any(last_page):
             raise sqlite3.DatabaseError("malformed by a transaction that was neither finished nor undone")
 
-    def _query(self, query: Callable[[sqlite3.Connection], T], attempts: _Attempts) -> T:
-        connection, pages, began = self._connection, self._pages, time.monotonic()
+    def _run_query(self, query: Callable[[sqlite3.Connection], T], attempts: _ReadAttempts) -> T:
+        connection = self._connection
         assert connection is not None
+        pages = self._pages  # a spoilt query closes the connection, which forgets them
+        began = time.monotonic()
         try:
-            return self._checked(lambda: query(connection))
+            return self._read_if_unchanged(lambda: query(connection))
         except DatabaseBusyError:
-            attempts.note_spoilt_query(time.monotonic() - began, pages)
+            attempts.record_spoilt_query(time.monotonic() - began, pages)
             raise
 
-    def _checked(self, work: Callable[[], T]) -> T:
-        """Do some reading, and raise Busy if the files changed under it."""
+    def _read_if_unchanged(self, read: Callable[[], T]) -> T:
+        """Return the result of some reading, or raise DatabaseBusyError if the files changed under it."""
         try:
-            result = work()
-        except Exception:  # pages from two states can fail in any way, so only a steady file's errors count
+            result = read()
+        except Exception:  # pages from two states can fail in any way, so only an unchanged file's errors count
             try:
-                self._require_steady()
+                self._require_unchanged()
             finally:
                 self.close()
             raise
-        self._require_steady()
+        self._require_unchanged()
         return result
 
-    def _require_steady(self) -> None:
-        """Raise Busy unless every page that was just read is still as it was when the connection was made.
+    def _require_unchanged(self) -> None:
+        """Raise DatabaseBusyError unless every page that was just read is as it was when the connection was made.
 
         A side file is only added to until its header changes. So commits to a WAL spoil nothing; checkpoints do.
         """
-        with self._lock:
-            if self._pages is not None and not self._pages.close_files():
-                return
-        before, after = self._open_at, self.version()
+        with self._thread_lock:
+            has_read_files = self._pages is None or self._pages.close_files()
+        if not has_read_files:
+            return
+        before = self._opened_version
         assert before is not None
-        is_same_side_file = (before.journal_header, before.wal_header) == (after.journal_header, after.wal_header)
-        if before.database != after.database or (self._uses_side_file and not is_same_side_file):
+        after = self.version()
+        has_same_headers = before.journal_header == after.journal_header and before.wal_header == after.wal_header
+        is_side_file_replaced = self._uses_side_file and not has_same_headers
+        if before.database != after.database or is_side_file_replaced:
             self.close()
             raise DatabaseBusyError(KEEPS_CHANGING)
+
+
+def _stated_page_count(database: FileState) -> int:
+    """Return the number of pages that a database's header gives, or 0 if it gives none that can be trusted."""
+    header = database.header
+    change_counter = header[24:28]
+    count_valid_for = header[92:96]  # an old version of SQLite changes the file without updating the count
+    if not header.startswith(b"SQLite format 3\0") or change_counter != count_valid_for:
+        return 0
+    return int.from_bytes(header[28:32])
