@@ -5,7 +5,7 @@ from collections.abc import Callable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from console.model.evidence import Evidence
+from console.model.evidence import Evidence, MonitorStatus
 from console.model.job import Job
 from console.model.notes import Ping
 from console.model.plan import ProbeResult
@@ -13,7 +13,7 @@ from console.model.records import FAILURES, Beat, Liveness, Outcome, Reading, Ru
 from console.rules.history import SKEW, RunHistory, build_history
 from console.rules.liveness import SLACK, failed_but_alive, job_life
 from console.rules.memory import beats_so_far, with_losses
-from console.rules.slots import MatchedSlots, counts_from, history_start, match_slots, next_due
+from console.rules.slots import INSTANT, MatchedSlots, counts_from, history_start, match_slots, next_due
 from console.schedule.calendar import DAY
 from console.schedule.schedule import Schedule, schedule_of, schedule_periods
 from console.text.words import exact_time, pluralize
@@ -91,6 +91,9 @@ def build_facts(evidence: Evidence, since: float, now: float, probe: OutputProbe
     history = build_history(evidence, schedule, now)
     start = counts_from(evidence, schedule, now)
     activity = _find_activity(evidence, history, now)
+    matched = match_slots(
+        evidence, history, schedule, start=start, since=since, now=now, busy_since=activity.busy_since
+    )
     return JobFacts(
         evidence=evidence,
         since=since,
@@ -99,7 +102,7 @@ def build_facts(evidence: Evidence, since: float, now: float, probe: OutputProbe
         history=history,
         counts_from=start,
         activity=activity,
-        matched=match_slots(evidence, history, schedule, start=start, since=since, now=now, busy=activity.busy_since),
+        matched=matched,
         next_slot=next_due(history, schedule, start, now),
         last_run=next((run for run in reversed(history.runs) if run.outcome is not Outcome.SKIPPED), None),
         heartbeats=_collect_heartbeats(evidence, schedule, now),
@@ -109,13 +112,17 @@ def build_facts(evidence: Evidence, since: float, now: float, probe: OutputProbe
 
 
 def _find_activity(evidence: Evidence, history: RunHistory, now: float) -> JobActivity:
-    """Find when the job began running, if it is. A lock that is held with no open run counts as a run would."""
+    """Find when the job began running, if it is."""
     starts = [run.time for run in history.runs if run.outcome is Outcome.RUNNING]
     starts += [run.time for run in history.unclosed if run.outcome is Outcome.RUNNING]
     starts += [run.time for run in failed_but_alive(evidence)]
     if starts:
         return JobActivity(busy_since=max(starts), oldest_run_start=min(starts))
+    return _activity_without_run(evidence, history, now)
 
+
+def _activity_without_run(evidence: Evidence, history: RunHistory, now: float) -> JobActivity:
+    """Find whether a lock or a process shows the job at work, though no run is open. It then counts as a run would."""
     processes = evidence.signs
     is_alive = job_life(evidence.job, processes).life is Liveness.ALIVE
     locked_since = None
@@ -134,24 +141,29 @@ def _find_activity(evidence: Evidence, history: RunHistory, now: float) -> JobAc
 
 def _collect_heartbeats(evidence: Evidence, schedule: Schedule, now: float) -> Heartbeats:
     """Put the job's beats of every kind in order, and find when the next is due."""
-    job, monitor = evidence.job, evidence.heard
+    job = evidence.job
     files = [
         _heartbeat_file(evidence, reading, source.max_age, now)
         for source, reading in zip(job.heartbeat, evidence.heartbeats, strict=False)
     ]
-    beats = [Beat(note.at, "ping", note.delivered, note.message) for note in evidence.own.notes_of(Ping)]
-    for file in files:
-        beats += file.beats
-    if monitor and monitor.last_ping:
-        beats.append(Beat(monitor.last_ping, "monitor", monitor.status == "up", monitor.status))
-    beats.sort(key=lambda beat: beat.at)
-
+    beats = _all_beats(evidence, files)
     # A ping that was not delivered is no heartbeat. A beat that reports a failure is one.
     last = max((beat.at for beat in beats if beat.ok or beat.origin != "ping"), default=None)
     due = min((file.due for file in files if file.due), default=None)
     if due is None and (job.ping_url or job.monitor_check):
         due = schedule.next(now)
     return Heartbeats(files, beats, last, due)
+
+
+def _all_beats(evidence: Evidence, files: list[HeartbeatFile]) -> list[Beat]:
+    """Return the pings that we sent, the files' beats and the monitor's last ping, oldest first."""
+    beats = [Beat(note.at, "ping", note.delivered, note.message) for note in evidence.own.notes_of(Ping)]
+    for file in files:
+        beats += file.beats
+    monitor = evidence.heard
+    if monitor and monitor.last_ping:
+        beats.append(Beat(monitor.last_ping, "monitor", monitor.status == "up", monitor.status))
+    return sorted(beats, key=lambda beat: beat.at)
 
 
 def _heartbeat_file(evidence: Evidence, reading: Reading[Beat], max_age: float | None, now: float) -> HeartbeatFile:
@@ -174,7 +186,7 @@ def next_beat_due(evidence: Evidence, now: float, *, last: float | None, max_age
         if period.schedule.interval:
             due = (last or start) + period.schedule.interval
         else:
-            due = period.schedule.next(max(start - 1e-3, (last or 0) + SLACK))
+            due = period.schedule.next(max(start - INSTANT, (last or 0) + SLACK))
         if due is not None and due <= period.until:
             return due
     return None
@@ -192,15 +204,17 @@ def _source_reports(evidence: Evidence, history: RunHistory) -> list[SourceRepor
                 report = replace(report, problems=(*report.problems, _describe_future_records(evidence.job, ahead)))
         if reading is not evidence.own.reading or report.records or report.problems:
             reports.append(report)
-
-    monitor = evidence.heard
-    if monitor and monitor.status == "unknown":
-        reports.append(SourceReport("monitor", monitor.url, problems=(monitor.detail,), readable=False))
-    elif monitor:
-        reports.append(SourceReport("monitor", monitor.url, records=1))
+    if evidence.heard:
+        reports.append(_monitor_report(evidence.heard))
     reports += [queue.report for queue in evidence.queues]
     reports += [heartbeat.report for heartbeat in evidence.heartbeats]
     return reports
+
+
+def _monitor_report(monitor: MonitorStatus) -> SourceReport:
+    if monitor.status == "unknown":
+        return SourceReport("monitor", monitor.url, problems=(monitor.detail,), readable=False)
+    return SourceReport("monitor", monitor.url, records=1)
 
 
 def _describe_future_records(job: Job, runs: list[Run]) -> str:

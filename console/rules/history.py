@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from itertools import accumulate
+from math import inf
 from operator import attrgetter
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -22,45 +23,64 @@ from console.schedule.schedule import Schedule
 from console.text.words import dated_time, local_datetime
 
 SKEW = 60  # a record this far ahead was written during the refresh, or by a clock that is a little fast
-WORST_FIRST = (
-    *(Outcome.CRASHED, Outcome.TIMED_OUT, Outcome.FAILED, Outcome.STALE, Outcome.UNKNOWN, Outcome.RUNNING),
-    *(Outcome.SKIPPED, Outcome.ALREADY_DONE, Outcome.OK, Outcome.RAN),
-)
-DETAILS = ("ended", "slot", "id", "key", "duration", "exit_code", "items", "stage", "entry", "log", "pid", "host")
-RUNS_TO_GO_BY = 5
-SHORTEST_STALE = 600
 NO_WORK = (Outcome.SKIPPED, Outcome.ALREADY_DONE)
+WORST_FIRST = (
+    Outcome.CRASHED,
+    Outcome.TIMED_OUT,
+    Outcome.FAILED,
+    Outcome.STALE,
+    Outcome.UNKNOWN,
+    Outcome.RUNNING,
+    Outcome.SKIPPED,
+    Outcome.ALREADY_DONE,
+    Outcome.OK,
+    Outcome.RAN,
+)
+# The fields that one record of a run takes from another, where it lacks them.
+DETAILS = ("ended", "slot", "id", "key", "duration", "exit_code", "items", "stage", "entry", "log", "pid", "host")
+FEWEST_TIMED_RUNS = 5  # with fewer, the usual duration is not trusted to call a run stale early
+SHORTEST_STALE = 600
+QUARTER_HOUR = 900  # every zone's midnight is a multiple of this
 DATE_IN_KEY = re.compile(r"(?<![0-9A-Za-z])20\d\d-?\d\d-?\d\d(?:T\d\d:\d\d:\d\d(?:Z|[+-]\d\d:\d\d))?(?![0-9a-f])")
 by_time = attrgetter("time")
 
 
 class RunHistory(NamedTuple):
+    """A job's runs from all of its sources, and what they say about how long a run takes."""
+
     runs: list[Run]  # oldest first, each with the slot that it belongs to
     unclosed: list[Run]  # every open record as its own source has it, judged
     named: list[Run]  # successes that themselves name a key or a slot
-    future: list[Run]
-    usual: float | None
-    limit: float
+    future: list[Run]  # records that are dated later than now, and so are not among `runs`
+    usual: float | None  # how long a run usually takes
+    limit: float  # how long a run may take before it is hung
     stale_after: float  # how long a run may stay open with no proof of life
     dates_only: frozenset[str]  # the kinds of source whose records give a date and no time
 
 
-def usual_duration(runs: Sequence[Run]) -> float | None:
-    """The median of the latest successes."""
-    good = sorted([run.duration for run in runs if run.duration is not None and run.outcome is Outcome.OK][-20:])
-    return good[len(good) // 2] if good else None
-
-
-def time_limit(job: Job, usual: float | None) -> float:
-    return job.timeout or max(3600, 3 * (usual or 0))
-
-
-def _stale_after(sources: list[list[Run]], limit: float) -> float:
-    for runs in sources:
-        timed = [run for run in runs[-100:] if run.duration is not None and run.outcome is Outcome.OK]
-        if len(timed) >= RUNS_TO_GO_BY:
-            return min(limit, max(SHORTEST_STALE, 3 * (usual_duration(timed) or 0)))
-    return limit
+def build_history(evidence: Evidence, schedule: Schedule, now: float) -> RunHistory:
+    """Make one history from the records of all the job's sources."""
+    job, zone = evidence.job, evidence.job.timezone
+    sources, future = _split_at_now(evidence, now)
+    usual = _usual_duration(sources)
+    limit = time_limit(job, usual)
+    stale_after = _stale_after(sources, limit)
+    unclosed = _judge_open_records(sources, evidence, stale_after, now)
+    runs = sources[0] if sources else []
+    for records in sources[1:]:
+        runs = _join(runs, records, schedule, zone, now)
+    named = [run for run in runs if run.outcome is Outcome.OK and (run.key or run.slot)]
+    dates_only = _origins_with_dates_only(sources, schedule, zone)
+    return RunHistory(
+        runs=_with_slots(runs, schedule, zone, dates_only),
+        unclosed=unclosed,
+        named=named,
+        future=future,
+        usual=usual,
+        limit=limit,
+        stale_after=stale_after,
+        dates_only=dates_only,
+    )
 
 
 def was_written_before(one: Run, other: Run) -> bool:
@@ -83,136 +103,332 @@ def void_mark(run: Run) -> str:
     return f"{run.origin} {run.time:.3f} {run.id or ''}"
 
 
-def _less_voided(runs: Sequence[Run], voided: Counter[str]) -> list[Run]:
+def _split_at_now(evidence: Evidence, now: float) -> tuple[list[list[Run]], list[Run]]:
+    """Return the records up to now, as a list for each source that has any, and the records that are dated later."""
+    sources: list[list[Run]] = []
+    future: list[Run] = []
+    voided = Counter(note.record for note in evidence.own.notes_of(VoidRecord))
+    for reading in evidence.readings:
+        records = _without_voided(reading.items, voided)
+        end = bisect_right(records, now + SKEW, key=by_time)
+        future += records[end:]
+        while end and records[end - 1].skip == "superseded":  # the later slot was never started either
+            end -= 1
+        if end:
+            sources.append(list(records[:end]))
+    return sources, future
+
+
+def _without_voided(records: Sequence[Run], voided: Counter[str]) -> Sequence[Run]:
     """Leave out one record for each note, since a true one may be written with the same time when that time comes."""
+    if not voided:
+        return records
     kept = []
-    for run in runs:
-        if voided[mark := void_mark(run)] > 0:
+    for record in records:
+        mark = void_mark(record)
+        if voided[mark] > 0:
             voided[mark] -= 1
         else:
-            kept.append(run)
+            kept.append(record)
     return kept
 
 
-def build_history(evidence: Evidence, schedule: Schedule, now: float) -> RunHistory:
-    job = evidence.job
-    sources, future = [], list[Run]()
-    voided = Counter(note.record for note in evidence.own.notes_of(VoidRecord))
-    for reading in evidence.readings:
-        items = _less_voided(reading.items, voided) if voided else reading.items
-        present = bisect_right(items, now + SKEW, key=by_time)
-        future += items[present:]
-        while present and items[present - 1].skip == "superseded":  # the later slot was never started either
-            present -= 1
-        if present:
-            sources.append(list(items[:present]))
-    usual = next((usual for runs in sources if (usual := usual_duration(runs[-100:])) is not None), None)
-    limit = time_limit(job, usual)
-    stale_after = _stale_after(sources, limit)
-    unclosed = _judge_open(sources, evidence, stale_after, now)
-    runs = sources[0] if sources else []
-    for others in sources[1:]:
-        runs = _join(runs, others, schedule, job.timezone, now)
-    named = [run for run in runs if run.outcome is Outcome.OK and (run.key or run.slot)]
-    timed = {each[0].origin for each in sources if not _has_dates_only(each, schedule, job.timezone)}
-    dates_only = frozenset(each[0].origin for each in sources) - timed
-    runs = _with_slots(runs, schedule, job.timezone, dates_only)
-    return RunHistory(runs, unclosed, named, future, usual, limit, stale_after, dates_only)
+# How long a run takes
 
 
-def _judge_open(sources: list[list[Run]], evidence: Evidence, stale_after: float, now: float) -> list[Run]:
-    """Gives each open record its verdict, in place. Our own come first, since they vouch for the others."""
+def time_limit(job: Job, usual: float | None) -> float:
+    """Return how long a run may take before it is hung: its timeout, else three times the usual, at least an hour."""
+    return job.timeout or max(3600, 3 * (usual or 0))
+
+
+def _usual_duration(sources: list[list[Run]], fewest: int = 1) -> float | None:
+    """Return the median duration of the latest successes, from the first source that has timed at least `fewest`."""
+    for records in sources:
+        durations = [run.duration for run in records[-100:] if run.duration is not None and run.outcome is Outcome.OK]
+        if len(durations) >= fewest:
+            latest = sorted(durations[-20:])
+            return latest[len(latest) // 2]
+    return None
+
+
+def _stale_after(sources: list[list[Run]], limit: float) -> float:
+    """Return how long a run may stay open with no proof of life."""
+    usual = _usual_duration(sources, FEWEST_TIMED_RUNS)
+    if usual is None:
+        return limit
+    return min(limit, max(SHORTEST_STALE, 3 * usual))
+
+
+# Records that have no end
+
+
+def _judge_open_records(sources: list[list[Run]], evidence: Evidence, stale_after: float, now: float) -> list[Run]:
+    """Mark each open record, in place, as running, stale or crashed, and return those records.
+
+    Our own come first, since they vouch for the others.
+    """
     unclosed = []
-    ours = sources[0] if sources and sources[0][0].origin == "own" else []
-    for runs in sources:
-        newest = next((run for run in reversed(runs) if run.outcome not in NO_WORK), None)
-        wrappers = [] if runs is ours else [own for own in ours if own.wrapper and own.outcome not in NO_WORK]
-        for index, run in enumerate(runs):
+    for records in sources:
+        newest = next((run for run in reversed(records) if run.outcome not in NO_WORK), None)
+        wrapped = _wrapped_runs_beside(records, sources)
+        for index, run in enumerate(records):
             if run.ended and run.ended > now + SKEW and run.started:
-                runs[index] = unended = replace(run, ended=None, duration=None)
-                if not evidence.at_present:  # it was still going then
-                    runs[index] = replace(
-                        unended, outcome=Outcome.RUNNING, exit_code=None, reason="", life=Liveness.ALIVE
-                    )
+                records[index] = _without_future_end(run, at_present=evidence.at_present)
             elif run.outcome is Outcome.RUNNING:
-                around = _around(run, wrappers, now)
+                around = _life_of_run_around(run, wrapped, now)
                 life, proof = run_life(run, evidence.job, evidence.signs, newest=run is newest, around=around)
-                stale = life is Liveness.UNPROVEN and now - run.time > stale_after
-                outcome = Outcome.CRASHED if life is Liveness.DEAD else Outcome.STALE if stale else Outcome.RUNNING
-                runs[index] = replace(run, outcome=outcome, life=life, proof=proof)
-                unclosed.append(runs[index])
+                outcome = _outcome_of_open(life, is_old=now - run.time > stale_after)
+                records[index] = replace(run, outcome=outcome, life=life, proof=proof)
+                unclosed.append(records[index])
     return unclosed
 
 
-def _around(run: Run, wrappers: list[Run], now: float) -> LifeProof | None:
-    before = bisect_right(wrappers, run.time + 1, key=by_time)
-    wrapper = wrappers[before - 1] if before else None
-    if wrapper is None or run.time > _last_sign(wrapper, now):
+def _wrapped_runs_beside(records: list[Run], sources: list[list[Run]]) -> list[Run]:
+    """Return the wrapper's runs, during which another source's records may have been written."""
+    first = sources[0]
+    if records is first or first[0].origin != "own":
+        return []
+    return list(filter(is_wrapped_work, first))
+
+
+def _without_future_end(run: Run, *, at_present: bool) -> Run:
+    """Drop an end that is yet to come. At present it is a wrong time; as of a past time, the run was still going."""
+    run = replace(run, ended=None, duration=None)
+    if at_present:
+        return run
+    return replace(run, outcome=Outcome.RUNNING, exit_code=None, reason="", life=Liveness.ALIVE)
+
+
+def _outcome_of_open(life: Liveness, *, is_old: bool) -> Outcome:
+    if life is Liveness.DEAD:
+        return Outcome.CRASHED
+    if life is Liveness.UNPROVEN and is_old:
+        return Outcome.STALE
+    return Outcome.RUNNING
+
+
+def _life_of_run_around(record: Run, wrapped: list[Run], now: float) -> LifeProof | None:
+    """Return whether the wrapper's run during which a record was written is alive. None if there was no such run."""
+    count_before = bisect_right(wrapped, record.time + 1, key=by_time)
+    if not count_before:
         return None
-    if wrapper.life:
-        return LifeProof(wrapper.life, wrapper.proof)
+    run = wrapped[count_before - 1]
+    if record.time > _last_time_inside(run, now):
+        return None
+    if run.life:
+        return LifeProof(run.life, run.proof)
     return LifeProof(Liveness.DEAD, "the run that wrote it has ended")
 
 
-def _last_sign(run: Run, now: float) -> float:
-    """The latest time that is known to fall inside the run."""
+def _last_time_inside(run: Run, now: float) -> float:
+    """Return the latest time that is known to fall inside the run."""
     if run.life is Liveness.ALIVE and run.origin in ("own", "scheduler"):
         return now + SKEW
     if run.ended and run.outcome is not Outcome.CRASHED:  # a crash's end is only when somebody noticed
         return run.ended + 1  # other records may keep whole seconds
-    return (run.steps[-1].started if run.steps else run.time) + SLACK
+    if run.steps:
+        return run.steps[-1].started + SLACK
+    return run.time + SLACK
+
+
+# Records of the same run
+
+
+def _join(runs: list[Run], records: list[Run], schedule: Schedule, zone: str, now: float) -> list[Run]:
+    """Add another source's records to the runs. Each is combined with the run that it describes, or else is a run."""
+    finder = _RunFinder(runs, records, now)
+    joined, unmatched = list(runs), []
+    for record in records:
+        index = finder.index_of(record)
+        if index is None:
+            unmatched.append(record)
+        elif reason := wrong_slot_reason(joined[index], record, schedule, zone):
+            if joined[index].outcome is Outcome.OK:
+                joined[index] = replace(joined[index], outcome=Outcome.FAILED, reason=reason)
+            unmatched.append(record)
+        else:
+            joined[index] = _combine(joined[index], record)
+    return sorted(joined + unmatched, key=by_time)
+
+
+class _RunFinder:
+    """Finds which of a job's runs another source's record describes: by its id, or else by its time."""
+
+    def __init__(self, runs: list[Run], records: list[Run], now: float) -> None:
+        self._runs, self._now = runs, now
+        self._times = [run.time for run in runs]
+        self._by_id = _index_by_id(runs, records)
+        self._matched_by_id = {self._by_id.get(record.id or "") for record in records}
+        # For each run: the index of the last run, up to and including it, that was not a skip.
+        self._last_unskipped = list(accumulate((0 if run.skip else index for index, run in enumerate(runs)), max))
+
+    def index_of(self, record: Run) -> int | None:
+        """Return the index of the run that a record describes, or None if it is of another run."""
+        if record.id in self._by_id:
+            return self._by_id[record.id]
+        time = record.time
+        candidates = [index for index in self._neighbours(time) if self._may_describe(record, index)]
+        return min(candidates, key=lambda index: abs(self._times[index] - time), default=None)
+
+    def _neighbours(self, time: float) -> set[int]:
+        """Return the indexes of the runs on either side of a time, and of the last before it that was not a skip."""
+        after = bisect_right(self._times, time)
+        last_unskipped = self._last_unskipped[after - 1] if after else -1
+        return {last_unskipped, after - 1, after}
+
+    def _may_describe(self, record: Run, index: int) -> bool:
+        if not 0 <= index < len(self._runs) or not _is_same_run(self._runs[index], record, self._now):
+            return False
+        # If another record names this run, one from before its start is of the run before.
+        return index not in self._matched_by_id or record.time > self._times[index] - 1
+
+
+def _index_by_id(runs: list[Run], records: list[Run]) -> dict[str, int]:
+    """Return the index of each run whose id tells it from every other. A bare number may be only a counter."""
+    by_id = {run.id: index for index, run in enumerate(runs) if run.id and not (run.id.isdecimal() or _is_closure(run))}
+    if by_id:
+        for shared in (*_shared_ids(runs), *_shared_ids(records)):
+            by_id.pop(shared, None)
+    return by_id
+
+
+def _shared_ids(runs: list[Run]) -> list[str]:
+    """Return the ids that several runs have, and that therefore do not say which is meant."""
+    counts = Counter(run.id for run in runs if not _is_closure(run))
+    return [run_id for run_id, count in counts.items() if run_id and count > 1]
 
 
 def _is_closure(run: Run) -> bool:
-    """Our record of a manifest that a reset closed. A later run may write a new manifest under the same name."""
+    """Return whether this is our record of a manifest that a reset closed. A later run may reuse its name."""
     return run.origin == "own" and run.trigger is None
 
 
-def _same_run(one: Run, other: Run, now: float) -> bool:
-    if one.started is None or other.started is None:
+def _is_same_run(run: Run, record: Run, now: float) -> bool:
+    """Return whether the times of a run, and of another source's record, show them to be one."""
+    if run.started is None or record.started is None:
         return False
-    if one.origin == "own" and one.outcome in NO_WORK:  # the job itself was not started, so it wrote nothing
-        return other.origin == "scheduler" and abs(one.started - other.started) <= SLACK
-    has_exited = one.origin == "own" and one.exit_code and one.ended
-    if has_exited and other.life is Liveness.ALIVE and other.started > (one.ended or 0) - 1:  # a new start, just after
-        return False
-    if _is_closure(one) and other.origin == "manifests":
-        return abs(one.started - other.started) < 1e-3
-    first, second = (one, other) if one.started <= other.started else (other, one)
-    if second.origin == "scheduler" and second.time > first.time + SLACK:  # a further start, whatever came of it
-        return False
-    is_last_word = second.lone and second.origin != "scheduler" and first.ended  # written just after the run ended
-    return second.time <= _last_sign(first, now) + (SLACK - 1 if is_last_word else 0)
+    if run.origin == "own":
+        if run.outcome in NO_WORK:  # the job itself was not started, so it wrote nothing
+            return record.origin == "scheduler" and abs(run.started - record.started) <= SLACK
+        if _is_restart_after(run, record):
+            return False
+        if record.origin == "manifests" and _is_closure(run):
+            return abs(run.started - record.started) < 1e-3
+    if run.started <= record.started:
+        return _starts_inside(record, run, now)
+    return _starts_inside(run, record, now)
 
 
-def _join(runs: list[Run], others: list[Run], schedule: Schedule, zone: str, now: float) -> list[Run]:
-    by_id = {run.id: index for index, run in enumerate(runs) if run.id and not (run.id.isdecimal() or _is_closure(run))}
-    for side in (runs, others) if by_id else ():  # an id that several runs share does not say which is meant
-        for shared in (
-            id for id, count in Counter(run.id for run in side if not _is_closure(run)).items() if id and count > 1
-        ):
-            by_id.pop(shared, None)
-    times = [run.time for run in runs]
-    unskipped = list(accumulate((0 if run.skip else index for index, run in enumerate(runs)), max))  # at or before each
-    joined, alone = list(runs), []
-    named = {by_id.get(other.id or "") for other in others}
-    for other in others:
-        index = by_id.get(other.id or "")
-        if index is None:
-            after = bisect_right(times, other.time)
-            before = unskipped[after - 1] if after else -1
-            near = [i for i in {before, after - 1, after} if 0 <= i < len(runs) and _same_run(runs[i], other, now)]
-            near = [i for i in near if i not in named or other.time > times[i] - 1]  # else it was the run before
-            index = min(near, key=lambda i: abs(times[i] - other.time), default=None)
-        if index is None:
-            alone.append(other)
-        elif wrong := wrong_slot_reason(joined[index], other, schedule, zone):
-            if joined[index].outcome is Outcome.OK:
-                joined[index] = replace(joined[index], outcome=Outcome.FAILED, reason=wrong)
-            alone.append(other)
-        else:
-            joined[index] = _combine(joined[index], other)
-    return sorted(joined + alone, key=by_time)
+def _is_restart_after(run: Run, record: Run) -> bool:
+    """Return whether a live record is of a new start, made just as a run of ours exited with an error."""
+    if record.life is not Liveness.ALIVE or not (run.exit_code and run.ended):
+        return False
+    return (record.started or 0) > run.ended - 1
+
+
+def _starts_inside(later: Run, earlier: Run, now: float) -> bool:
+    """Return whether the later of two records was begun during the run that the earlier describes."""
+    end = _last_time_inside(earlier, now)
+    if later.origin == "scheduler":
+        if later.time > earlier.time + SLACK:  # a further start, whatever came of it
+            return False
+    elif later.lone and earlier.ended:  # its only time may have been written just after the run ended
+        end += SLACK - 1
+    return later.time <= end
+
+
+def _combine(base: Run, other: Run) -> Run:
+    """Make one run from two records of it. `base` is from the source that is trusted more."""
+    deciding = _deciding_record(base, other)
+    details = {name: getattr(other, name) for name in DETAILS if getattr(base, name) is None}
+    if deciding.life or deciding.outcome is Outcome.CRASHED:  # it never reached the end that the other may give
+        details |= {"ended": deciding.ended, "duration": None}
+    if other.stage and len(base.steps) < 2:
+        details["stage"] = other.stage
+    if other.origin == "manifests":
+        details["location"] = other.location
+    return replace(
+        base,
+        **details,
+        started=_combined_start(base, other),
+        lone=base.lone and other.lone,
+        outcome=deciding.outcome,
+        word=deciding.word,
+        reason=deciding.reason or base.reason or other.reason,
+        life=deciding.life,
+        proof=deciding.proof,
+    )
+
+
+def _deciding_record(base: Run, other: Run) -> Run:
+    """Return the record whose result stands.
+
+    A stated result beats none, and the worse beats the better. But while a run lives, it has no result yet.
+    """
+    if base.life is Liveness.ALIVE:
+        return base
+    if other.life is Liveness.ALIVE:
+        return other
+    return min(base, other, key=lambda run: (WORST_FIRST.index(run.outcome), run.life is None))
+
+
+def _combined_start(base: Run, other: Run) -> float | None:
+    """Return the wrapper's own start, or else the earliest time that is surely a start."""
+    if base.origin == "own":
+        return base.started
+    return min((run.started for run in (base, other) if run.started and not run.lone), default=base.started)
+
+
+# The slot of a record
+
+
+def _with_slots(runs: list[Run], schedule: Schedule, zone: str, dates_only: frozenset[str]) -> list[Run]:
+    """Give each run its slot: the one that it names, else that of its date, else the last before it started."""
+    if not schedule.calendars:
+        return runs
+    placed = []
+    slot: float | None = None
+    next_slot: float = 0
+    upcoming: Iterator[int] = iter(())
+    for run in runs:
+        if run.slot is not None:
+            placed.append(_with_named_slot(run, run.slot, schedule, zone))
+            continue
+        if run.origin in dates_only:
+            slot_of_date = slot_by_date(run, schedule, zone)
+            if slot_of_date:
+                placed.append(replace(run, slot=slot_of_date))
+                continue
+        time = run.time + SLACK
+        if time >= next_slot:  # usually by one slot, so try that before a search
+            slot, next_slot = next_slot, next(upcoming, 0)
+            if time >= next_slot:
+                slot, upcoming = schedule.latest(time), schedule.forward(time)
+                next_slot = next(upcoming, inf)
+        placed.append(replace(run, slot=slot))
+    return placed
+
+
+def _with_named_slot(run: Run, slot: float, schedule: Schedule, zone: str) -> Run:
+    """Replace the slot that a record names with the slot that it means."""
+    if run.origin == "own":
+        return run
+    began_at_slot = slot % 60 == 0 and not run.lone and 0 <= (run.started or 0) - slot < 60
+    if began_at_slot:  # so it names a time, and not a date
+        return run
+    return replace(run, slot=named_slot(slot, schedule, zone))
+
+
+def named_slot(slot: float, schedule: Schedule, zone: str) -> float:
+    """Return the slot that a time means: for a bare date, that day's first; for a moment just after a slot, that."""
+    slot = int(slot)
+    if _is_midnight(slot, zone):
+        return _first_of_day(slot, schedule, zone) or slot
+    if slot % 60:
+        latest = schedule.latest(slot)
+        if latest and slot - latest < 60:
+            return latest
+    return slot
 
 
 def slots_named(run: Run, schedule: Schedule, zone: str) -> list[float]:
@@ -229,71 +445,14 @@ def slots_named(run: Run, schedule: Schedule, zone: str) -> list[float]:
 
 
 def wrong_slot_reason(ours: Run, theirs: Run, schedule: Schedule, zone: str) -> str | None:
-    """Say so if a job that was asked for an older slot has recorded that it did a later one."""
+    """Return why our run for an older slot does not count, if the job's own record says that it did a later one."""
     if ours.trigger not in ("rerun", "replay") or not ours.slot:
         return None
-    done = min(slots_named(theirs, schedule, zone), default=None)
-    if done is None or done < (schedule.next(ours.slot) or float("inf")):
+    slot_done = min(slots_named(theirs, schedule, zone), default=None)
+    if slot_done is None or slot_done < (schedule.next(ours.slot) or inf):
         return None
-    asked, actual = dated_time(ours.slot, zone), dated_time(done, zone)
-    return f"it was run for {asked}, but its own record says that it did {actual}; have it read RUNROLL_DATE"
-
-
-def _combine(base: Run, other: Run) -> Run:
-    """A stated result beats none, and the worse beats the better; but while a run lives, it has no result yet."""
-    alive = [run for run in (base, other) if run.life is Liveness.ALIVE]
-    worst = alive[0] if alive else min(base, other, key=lambda run: (WORST_FIRST.index(run.outcome), run.life is None))
-    details = {name: getattr(other, name) for name in DETAILS if getattr(base, name) is None}
-    if worst.life or worst.outcome is Outcome.CRASHED:
-        details |= {"ended": worst.ended, "duration": None}
-    if other.stage and len(base.steps) < 2:
-        details["stage"] = other.stage
-    if other.origin == "manifests":
-        details["location"] = other.location
-    starts = [run.started for run in (base, other) if run.started and not run.lone]
-    return replace(
-        base,
-        **details,
-        started=base.started if base.origin == "own" else min(starts, default=base.started),
-        lone=base.lone and other.lone,
-        outcome=worst.outcome,
-        word=worst.word,
-        reason=worst.reason or base.reason or other.reason,
-        life=worst.life,
-        proof=worst.proof,
-    )
-
-
-def _with_slots(runs: list[Run], schedule: Schedule, zone: str, dates_only: frozenset[str]) -> list[Run]:
-    if not schedule.calendars:
-        return runs
-    placed = []
-    slot: float | None = None
-    upcoming: Iterator[int] = iter(())
-    following: float = 0
-    for run in runs:
-        if run.slot is not None:
-            began_at_it = run.slot % 60 == 0 and not run.lone and 0 <= (run.started or 0) - run.slot < 60  # so no date
-            is_exact = run.origin == "own" or began_at_it
-            placed.append(run if is_exact else replace(run, slot=named_slot(run.slot, schedule, zone)))
-            continue
-        if run.origin in dates_only and (days_slot := slot_by_date(run, schedule, zone)):
-            placed.append(replace(run, slot=days_slot))
-            continue
-        time = run.time + SLACK
-        if time >= following:  # usually by one slot, so try that before a search
-            slot, following = following, next(upcoming, 0)
-            if time >= following:
-                slot, upcoming = schedule.latest(time), schedule.forward(time)
-                following = next(upcoming, float("inf"))
-        placed.append(replace(run, slot=slot))
-    return placed
-
-
-def slot_by_date(run: Run, schedule: Schedule, zone: str) -> float | None:
-    """Return the slot of a record that gives only a date: that day's first, else the last before it."""
-    day = _day_named(run, zone)
-    return day and (_first_of_day(day, schedule, zone) or schedule.latest(day))
+    asked, done = dated_time(ours.slot, zone), dated_time(slot_done, zone)
+    return f"it was run for {asked}, but its own record says that it did {done}; have it read RUNROLL_DATE"
 
 
 def first_slot(reading: Reading[Run], schedule: Schedule, zone: str, now: float) -> float | None:
@@ -307,36 +466,44 @@ def first_slot(reading: Reading[Run], schedule: Schedule, zone: str, now: float)
     return schedule.latest(first + SLACK) or first
 
 
-def _day_named(run: Run, zone: str) -> float | None:
-    """The job's midnight, if the record's only time is a midnight there or, as SQLite's dates are read, in UTC."""
-    if not run.lone or run.time % 900 or run.origin == "scheduler":
+def slot_by_date(run: Run, schedule: Schedule, zone: str) -> float | None:
+    """Return the slot of a record that gives only a date: that day's first, else the last before it."""
+    midnight = _date_of(run, zone)
+    if not midnight:
+        return None
+    return _first_of_day(midnight, schedule, zone) or schedule.latest(midnight)
+
+
+def _origins_with_dates_only(sources: list[list[Run]], schedule: Schedule, zone: str) -> frozenset[str]:
+    """Return the kinds of source of which none gives a time of day."""
+    origins = frozenset(records[0].origin for records in sources)
+    return origins - {records[0].origin for records in sources if not _has_dates_only(records, schedule, zone)}
+
+
+def _has_dates_only(runs: Sequence[Run], schedule: Schedule, zone: str) -> bool:
+    """Return whether every record gives a date and no time. A midnight at which the schedule fires is a time."""
+    return all(_date_of(run, zone) and schedule.latest(run.time) != run.time for run in reversed(runs))
+
+
+def _date_of(run: Run, zone: str) -> float | None:
+    """Return the job's midnight, if the record's only time is a midnight there or, as SQLite's dates are, in UTC."""
+    if not run.lone or run.time % QUARTER_HOUR or run.origin == "scheduler":
         return None
     if _is_midnight(run.time, zone):
         return run.time
     if _is_midnight(run.time, "UTC"):
-        return local_datetime(run.time, "UTC").replace(tzinfo=local_datetime(run.time, zone).tzinfo).timestamp()
+        job_zone = local_datetime(run.time, zone).tzinfo
+        return local_datetime(run.time, "UTC").replace(tzinfo=job_zone).timestamp()
     return None
 
 
-def _has_dates_only(runs: Sequence[Run], schedule: Schedule, zone: str) -> bool:
-    """One midnight among other times is just a time, and so is a midnight at which the schedule fires."""
-    return all(_day_named(run, zone) and schedule.latest(run.time) != run.time for run in reversed(runs))
-
-
 def _is_midnight(time: float, zone: str) -> bool:
-    return time % 900 == 0 and local_datetime(time, zone).strftime("%H%M") == "0000"
+    return time % QUARTER_HOUR == 0 and local_datetime(time, zone).strftime("%H%M") == "0000"
 
 
 def _first_of_day(midnight: float, schedule: Schedule, zone: str) -> float | None:
+    """Return the first slot of the day that begins at this midnight, if it has any."""
     first = schedule.next(midnight - 1)
-    return first if first and local_datetime(first, zone).date() == local_datetime(midnight, zone).date() else None
-
-
-def named_slot(slot: float, schedule: Schedule, zone: str) -> float:
-    """A record that names only a date means that day's slot; one that names a moment just after a slot, that slot."""
-    slot = int(slot)
-    if _is_midnight(slot, zone):
-        return _first_of_day(slot, schedule, zone) or slot
-    if slot % 60 and (latest := schedule.latest(slot)) and slot - latest < 60:
-        return latest
-    return slot
+    if first and local_datetime(first, zone).date() == local_datetime(midnight, zone).date():
+        return first
+    return None

@@ -11,12 +11,12 @@ _PLACEHOLDER = re.compile(r"\{(" + "|".join(NAMES) + r")\}")
 
 
 def is_keyed(template: str) -> bool:
-    """Whether it names one run's work, not just the job's."""
+    """Return whether a template names one run's work, and not just the job's."""
     return any(name != "job" for name in _PLACEHOLDER.findall(template))
 
 
 def values_for(job: Job, slot: float, entry: str | None = None) -> dict[str, str]:
-    """For a job with no slots, `slot` is the run's start."""
+    """Return the value of each placeholder for one slot's work. For a job with no slots, `slot` is the run's start."""
     day = local_datetime(slot, job.timezone)
     values = {"job": job.name, "slot": iso(slot), "date": day.date().isoformat(), "week": f"{day:%G-W%V}"}
     if entry:
@@ -26,5 +26,5 @@ def values_for(job: Job, slot: float, entry: str | None = None) -> dict[str, str
 
 
 def fill(template: str, values: Mapping[str, str], quote: Callable[[str], str] = str) -> str:
-    """Raises KeyError for a placeholder that has no value."""
+    """Replace each placeholder with its value, passed through `quote`. Raises KeyError for one that has no value."""
     return _PLACEHOLDER.sub(lambda match: quote(values[match[1]]), template)

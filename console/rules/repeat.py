@@ -9,37 +9,50 @@ from console.model.records import FAILURES, SUCCESSES, Outcome, Run
 from console.model.scheduler import Command
 from console.rules.placeholders import is_keyed
 
-
-class StepDecision(NamedTuple):
-    plan: StepPlan
-    safe: bool
-
-
-def names_its_work(probes: Sequence[Probe]) -> bool:
-    """A file or URL that is the same for every run would hold for ever, so it may verify work but never skip it."""
-    return any(probe.kind == "command" or is_keyed(f"{probe.target} {probe.contains}") for probe in probes)
+# A job's commands, and what it declares about them
 
 
 def runs_steps(job: Job) -> bool:
-    """Whether its steps have commands, and do not just describe its script."""
+    """Return whether the job's steps have commands, and do not just describe its script."""
     return bool(job.steps and job.steps[0].command)
 
 
 def commands_of(job: Job) -> tuple[Step, ...]:
-    """The parts that the runner starts: the steps if they have commands, else the job's own as one step."""
-    return job.steps if runs_steps(job) else (Step(job.name, job.command, job.safety, job.safety_note),)
+    """Return the parts that the runner starts: the steps if they have commands, else the job's own as one step."""
+    if runs_steps(job):
+        return job.steps
+    return (Step(job.name, job.command, job.safety, job.safety_note),)
+
+
+def argv_of(command: Command, job: Job) -> list[str]:
+    """Return the arguments that run a command. One that comes from the scheduler's entry gets that entry's shell."""
+    if not isinstance(command, str):
+        return list(command)
+    if job.scheduler and command == job.scheduler.command:
+        return [job.scheduler.shell, "-c", command]
+    return ["/bin/sh", "-c", command]
 
 
 def is_idempotent(job: Job) -> bool:
+    """Return whether the job, or every one of its steps, is declared idempotent."""
     return job.safety is Safety.IDEMPOTENT or {step.safety for step in job.steps} == {Safety.IDEMPOTENT}
 
 
+def names_its_work(probes: Sequence[Probe]) -> bool:
+    """Return whether a probe asks about one run's work.
+
+    A file or URL that is the same for every run would hold for ever, so it may verify work but never skip it.
+    """
+    return any(probe.kind == "command" or is_keyed(f"{probe.target} {probe.contains}") for probe in probes)
+
+
 def _names_its_entry(probes: Sequence[Probe]) -> bool:
+    """Return whether a probe asks about the work on one queue entry."""
     return any(probe.kind == "command" or "{entry}" in f"{probe.target} {probe.contains}" for probe in probes)
 
 
 def unsafe_parts(job: Job, *, new_key: bool = False) -> list[str]:
-    """The parts that nothing says are safe to run twice.
+    """Return the names of the steps that nothing says are safe to run twice. A job with no steps is one part.
 
     An entry that is taken up again under a `new_key` is not guarded by a probe of the day's work.
     """
@@ -47,28 +60,41 @@ def unsafe_parts(job: Job, *, new_key: bool = False) -> list[str]:
         return []
     if not job.steps:
         return [job.name] if job.safety is Safety.NONE else []
-    guards = _names_its_entry if new_key else names_its_work
-    return [s.name for s in job.steps if s.safety is Safety.NONE and not (s.command and guards(s.done_when))]
+    is_guarded_by = _names_its_entry if new_key else names_its_work
+    undeclared = [step for step in job.steps if step.safety is Safety.NONE]
+    return [step.name for step in undeclared if not (step.command and is_guarded_by(step.done_when))]
 
 
 def unsafe_sharers(job: Job) -> list[Job]:
     """Return the other jobs on its queue for which nothing says that an entry is safe to work twice."""
-    return [each for each in job.queue_sharers if unsafe_parts(each, new_key=True)]
+    return [sharer for sharer in job.queue_sharers if unsafe_parts(sharer, new_key=True)]
 
 
 def unsafe_steps_started(job: Job, run: Run | None) -> list[str]:
     """Return the steps that a run may have started, and that are not safe to repeat for its entry under a new key."""
-    risky = unsafe_parts(job, new_key=True) if job.steps else []
+    if not job.steps:
+        return []
+    unsafe = unsafe_parts(job, new_key=True)
+    return [name for name in _steps_reached(job, run) if name in unsafe]
+
+
+def _steps_reached(job: Job, run: Run | None) -> list[str]:
+    """Return the steps that a run may have started: all of them, unless its record shows how far it got."""
     names = [step.name for step in job.steps]
-    if run and run.wrapper and runs_steps(job) and all(step.name in names for step in run.steps):
-        return [step.name for step in run.steps if step.name in risky]
-    if run and run.stage in names:
-        return [name for name in names[: names.index(run.stage) + 1] if name in risky]
-    return risky
+    if run is None:
+        return names
+    if run.wrapper and runs_steps(job) and all(step.name in names for step in run.steps):
+        return [step.name for step in run.steps]
+    if run.stage in names:
+        return names[: names.index(run.stage) + 1]
+    return names
+
+
+# Whether the work under a key is done
 
 
 def started_attempts(attempts: Sequence[Run]) -> list[Run]:
-    """The attempts in which any of the job's own commands was started."""
+    """Return the attempts in which any of the job's own commands was started."""
     return [
         run
         for run in attempts
@@ -76,175 +102,237 @@ def started_attempts(attempts: Sequence[Run]) -> list[Run]:
     ]
 
 
-def _only_unchecked(run: Run) -> bool:
-    """Whether a run of ours lacks nothing but an answer from its probe."""
+def proof_of_done(job: Job, attempts: Sequence[Run], probe_result: ProbeResult | None) -> str | None:
+    """Return what shows that the work under one key is done, if anything does. The probe is the job's own."""
+    if probe_result and probe_result.done is False:  # the world outranks the ledger
+        return None
+    output_proof = probe_result.message if probe_result and probe_result.done else None
+    latest = _attempts_that_count(attempts)
+    if output_proof and latest and _lacks_only_probe_answer(latest[-1]):
+        return output_proof
+    if any(run.outcome not in (Outcome.OK, Outcome.RAN) for run in latest):
+        return None
+    if output_proof and names_its_work(job.done_when):
+        return output_proof
+    return _proof_by_record(attempts)
+
+
+def _proof_by_record(attempts: Sequence[Run]) -> str | None:
+    """Name the first attempt that succeeded, if any did."""
+    for run in attempts:
+        if run.outcome in SUCCESSES:
+            return f"run {run.id or 'on record'} succeeded"
+    return None
+
+
+def _attempts_that_count(attempts: Sequence[Run]) -> list[Run]:
+    """Return the started attempts from the last success on, since a later failure may have spoilt what that made."""
+    successes = [index for index, run in enumerate(attempts) if run.outcome in SUCCESSES]
+    if not successes:
+        return started_attempts(attempts)
+    return [run for run in started_attempts(attempts[successes[-1] :]) if run.wrapper or run.outcome in FAILURES]
+
+
+def _lacks_only_probe_answer(run: Run) -> bool:
+    """Return whether a run of ours finished every step, and is unknown only because its probe gave no answer."""
     finished = bool(run.steps) and all(step.outcome in SUCCESSES for step in run.steps)
     return finished and run.outcome is Outcome.UNKNOWN and run.word is None
 
 
-def proof_of_done(job: Job, attempts: Sequence[Run], finds: ProbeResult | None) -> str | None:
-    """What shows that the work under this key is done, if anything does. `finds` is from the job's own probe."""
-    if finds and finds.done is False:  # the world outranks the ledger
-        return None
-    found = finds.message if finds and finds.done else None
-    wins = [index for index, run in enumerate(attempts) if run.outcome in SUCCESSES]
-    since = started_attempts(attempts)
-    if wins:  # a later attempt that failed may have spoilt what the success made
-        since = [run for run in started_attempts(attempts[wins[-1] :]) if run.wrapper or run.outcome in FAILURES]
-    if found and since and _only_unchecked(since[-1]):
-        return found
-    if any(run.outcome not in (Outcome.OK, Outcome.RAN) for run in since):
-        return None
-    if found and names_its_work(job.done_when):
-        return found
-    return f"run {attempts[wins[0]].id or 'on record'} succeeded" if wins else None
-
-
-def _spends_checkpoints(run: Run, last_step: str) -> bool:
-    """After a success, or a failure in which every step had its turn, to run the key again is to run all of it."""
-    reached_end = any(step.name == last_step and step.outcome in SUCCESSES for step in run.steps)
-    return run.outcome in SUCCESSES or (reached_end and run.outcome in FAILURES and run.exit_code is not None)
+# What earlier attempts did with a step
 
 
 class StepHistory(NamedTuple):
     """What the earlier attempts under a key did with one step."""
 
     started: bool = False
-    ever_finished: bool = False
+    finished: bool = False  # the last time that it ran
     checkpoint: bool = False  # it finished, and no step before it has run since
     cut_short: bool = False
 
 
-def _standing(step: Step, job: Job, attempts: Sequence[Run]) -> StepHistory:
-    started = ever_finished = checkpoint = cut_short = False
+def _step_history(step: Step, job: Job, attempts: Sequence[Run]) -> StepHistory:
+    """Follow one step through the attempts, oldest first."""
     names = [each.name for each in commands_of(job)]
-    earlier = names[: names.index(step.name)]
+    history = StepHistory()
     for run in attempts:
-        ran = {each.name: each for each in run.steps if each.outcome is not Outcome.ALREADY_DONE}
-        if not ran.keys().isdisjoint(earlier):
-            checkpoint = False
-        if step.name in ran:
-            started = True
-            checkpoint = ever_finished = ran[step.name].outcome is Outcome.OK
-            cut_short = not checkpoint
-        elif run.wrapper is None or any(each.name not in names for each in run.steps):
-            # Not our run, or the steps have been renamed since: any of them may have started.
-            started, cut_short = True, run.outcome not in (*SUCCESSES, Outcome.RAN)
-        elif run.outcome in SUCCESSES:
-            started = ever_finished = True
+        history = _after_attempt(history, run, step.name, names)
         if _spends_checkpoints(run, names[-1]):
-            checkpoint = False
-    return StepHistory(started, ever_finished, checkpoint and runs_steps(job), cut_short)  # a lone command has none
+            history = history._replace(checkpoint=False)
+    if not runs_steps(job):  # a lone command has no checkpoint
+        return history._replace(checkpoint=False)
+    return history
+
+
+def _after_attempt(history: StepHistory, run: Run, name: str, names: list[str]) -> StepHistory:
+    """Add one attempt to the history of the step with this name. `names` are all the job's steps, in order."""
+    outcomes = {step.name: step.outcome for step in run.steps if step.outcome is not Outcome.ALREADY_DONE}
+    if name in outcomes:
+        finished = outcomes[name] is Outcome.OK
+        return StepHistory(started=True, finished=finished, checkpoint=finished, cut_short=not finished)
+    if any(earlier in outcomes for earlier in names[: names.index(name)]):
+        history = history._replace(checkpoint=False)
+    if run.wrapper is None or any(step.name not in names for step in run.steps):
+        # Not our run, or the steps have been renamed since: any of them may have started.
+        return history._replace(started=True, cut_short=run.outcome not in (*SUCCESSES, Outcome.RAN))
+    if run.outcome in SUCCESSES:
+        return history._replace(started=True, finished=True)
+    return history
+
+
+def _spends_checkpoints(run: Run, last_step: str) -> bool:
+    """Return whether to run the key again is to run all of it: after a success, or a failure after the last step."""
+    reached_end = any(step.name == last_step and step.outcome in SUCCESSES for step in run.steps)
+    return run.outcome in SUCCESSES or (reached_end and run.outcome in FAILURES and run.exit_code is not None)
+
+
+# Which steps run
+
+
+class StepDecision(NamedTuple):
+    """What happens to a step in the next attempt, and whether that is safe."""
+
+    plan: StepPlan
+    safe: bool
+
+
+def decide_steps(
+    job: Job,
+    attempts: Sequence[Run],
+    probe_results: Sequence[ProbeResult | None],
+    from_step: str | None = None,
+    reused: Collection[str] = (),
+) -> list[StepDecision]:
+    """Decide on every step of a job, as `decide_step` does on one. There is a probe result for each of `job.steps`."""
+    if not job.steps:
+        return [decide_step(commands_of(job)[0], job, attempts, None)]
+    if not runs_steps(job):
+        return _decide_stages(job, attempts, probe_results)
+    decisions: list[StepDecision] = []
+    for step, result in zip(job.steps, probe_results, strict=True):
+        earlier_runs = any(decision.plan.will == "run" for decision in decisions)
+        decision = decide_step(
+            step, job, attempts, result, earlier_runs=earlier_runs, from_step=from_step, reused=reused
+        )
+        decisions.append(decision)
+    return decisions
+
+
+def _decide_stages(
+    job: Job, attempts: Sequence[Run], probe_results: Sequence[ProbeResult | None]
+) -> list[StepDecision]:
+    """Decide on steps that only describe the stages of one script, which always runs whole."""
+    is_repeat = bool(started_attempts(attempts)) or any(run.outcome in SUCCESSES for run in attempts)
+    unsafe = unsafe_parts(job) if is_repeat else []
+    decisions = []
+    for step, result in zip(job.steps, probe_results, strict=True):
+        if not is_repeat:
+            why = "the script has not started"
+        elif step.name in unsafe:
+            why = "the whole script runs again; nothing says that this stage is safe to repeat"
+        elif step.safety_note:
+            why = f"the whole script runs again; {step.safety_note}"
+        else:
+            why = "the whole script runs again"
+        decisions.append(StepDecision(StepPlan(step.name, step.safety, "run", why, result), step.name not in unsafe))
+    return decisions
 
 
 def decide_step(
     step: Step,
     job: Job,
     attempts: Sequence[Run],
-    finds: ProbeResult | None,
+    probe_result: ProbeResult | None,
     earlier_runs: bool = False,
     from_step: str | None = None,
     reused: Collection[str] = (),
 ) -> StepDecision:
     """Decide whether a step with a command runs, and whether that is safe.
 
-    `attempts` are the earlier ones under its key, and `finds` is from its own probe. `earlier_runs` says that a step
-    before it runs in this attempt, which may undo its work. `from_step` is where an operator chose to start.
-    `reused` are the steps that have since run for other work, which may have overwritten what they left.
+    `attempts` are the earlier ones under its key, and the probe is its own. `earlier_runs` says that a step before it
+    runs in this attempt, which may undo its work. `from_step` is where an operator chose to start. `reused` are the
+    steps that have since run for other work, which may have overwritten what they left.
     """
-    standing = _standing(step, job, attempts)
-    probed = finds if names_its_work(step.done_when) else None
+    decider = _StepDecider(step, job, _step_history(step, job, attempts), probe_result)
     names = [each.name for each in job.steps]
     if from_step and names.index(step.name) < names.index(from_step):
-        decision = _before_the_start(standing, probed, from_step)
-    elif step.name == from_step:
-        decision = _to_run_again(step, job, standing, probed)
-    elif standing.checkpoint and step.name in reused and not (probed and probed.done):
-        will, why, safe = _to_run_again(step, job, standing, probed)
-        decision = will, f"it has since run for another slot, which may have replaced its work; {why}", safe
-    else:
-        decision = _by_its_evidence(step, job, standing, probed, earlier_runs)
-    safety = Safety.GUARDED if step.safety is Safety.NONE and probed else step.safety
-    will, why, safe = decision
-    return StepDecision(StepPlan(step.name, safety, will, why, finds), safe)
+        return decider.skip_to(from_step)
+    if step.name == from_step:
+        return decider.run()
+    if step.name in reused and decider.has_only_a_checkpoint():
+        return decider.run(because="it has since run for another slot, which may have replaced its work; ")
+    return decider.by_evidence(earlier_runs=earlier_runs)
 
 
-Decision = tuple[Literal["run", "skip"], str, bool]  # what happens to a step, why, and whether that is safe
+class _StepDecider:
+    """The ways of deciding on one step, given its history and what its probe found."""
 
+    def __init__(self, step: Step, job: Job, history: StepHistory, probe_result: ProbeResult | None) -> None:
+        self._step, self._job, self._history = step, job, history
+        self._probe_result = probe_result
+        self._guard = probe_result if names_its_work(step.done_when) else None  # only such a probe may skip work
+        self._is_declared_safe = step.safety is not Safety.NONE or job.safety is Safety.IDEMPOTENT
 
-def _before_the_start(standing: StepHistory, probed: ProbeResult | None, from_step: str) -> Decision:
-    is_done = probed.done if probed and probed.done is not None else standing.ever_finished
-    if is_done:
-        return "skip", f"it comes before {from_step}", True
-    return "skip", f"it comes before {from_step}, though nothing shows that it has finished", False
+    def has_only_a_checkpoint(self) -> bool:
+        """Return whether the step finished in an earlier attempt, and no probe shows that its work is still there."""
+        return self._history.checkpoint and not (self._guard and self._guard.done)
 
+    def skip_to(self, from_step: str) -> StepDecision:
+        """Skip a step that comes before the one at which an operator chose to start. That is safe if it is done."""
+        is_done = self._history.finished
+        if self._guard and self._guard.done is not None:
+            is_done = self._guard.done
+        why = f"it comes before {from_step}"
+        if not is_done:
+            why += ", though nothing shows that it has finished"
+        return self._decision("skip", why, safe=is_done)
 
-def _by_its_evidence(
-    step: Step, job: Job, standing: StepHistory, probed: ProbeResult | None, earlier_runs: bool
-) -> Decision:
-    is_missing = probed is not None and probed.done is False
-    if probed and probed.done and step.safety is not Safety.IDEMPOTENT:
-        bare = all(probe.kind == "file" and probe.contains is None for probe in step.done_when)
-        if standing.cut_short and bare and step.safety is not Safety.ATOMIC:
-            return "run", f"it was cut short, so it proves nothing that {probed.message}", _is_declared(step, job)
-        return "skip", probed.message, True
-    if standing.checkpoint and not (earlier_runs or is_missing):
-        return "skip", "it finished in an earlier attempt", True
-    will, why, safe = _to_run_again(step, job, standing, probed)
-    if standing.checkpoint and not is_missing:
-        why = f"an earlier step runs again, which may undo this one; {why}"
-    return will, why, safe
+    def by_evidence(self, *, earlier_runs: bool) -> StepDecision:
+        """Skip the step if its probe or its checkpoint shows that it is done, and otherwise run it."""
+        guard = self._guard
+        if guard and guard.done and self._step.safety is not Safety.IDEMPOTENT:
+            if self._may_have_left_half_a_file():
+                why = f"it was cut short, so it proves nothing that {guard.message}"
+                return self._decision("run", why, safe=self._is_declared_safe)
+            return self._decision("skip", guard.message, safe=True)
+        is_missing = guard is not None and guard.done is False
+        if is_missing or not self._history.checkpoint:
+            return self.run()
+        if earlier_runs:
+            return self.run(because="an earlier step runs again, which may undo this one; ")
+        return self._decision("skip", "it finished in an earlier attempt", safe=True)
 
+    def run(self, *, because: str = "") -> StepDecision:
+        """Run the step. `because` goes before the words on whether that is safe."""
+        why, safe = self._safety_of_running()
+        return self._decision("run", because + why, safe=safe)
 
-def _is_declared(step: Step, job: Job) -> bool:
-    return step.safety is not Safety.NONE or job.safety is Safety.IDEMPOTENT
+    def _may_have_left_half_a_file(self) -> bool:
+        """Return whether the step was cut short while writing a file that its probe only checks for being there."""
+        checks_only_presence = all(probe.kind == "file" and probe.contains is None for probe in self._step.done_when)
+        return self._history.cut_short and checks_only_presence and self._step.safety is not Safety.ATOMIC
 
+    def _safety_of_running(self) -> tuple[str, bool]:
+        """Say why it is safe to run the step, or why not, and return which it is."""
+        step, guard = self._step, self._guard
+        note = f": {step.safety_note}" if step.safety_note else ""
+        if step.safety is Safety.IDEMPOTENT:
+            return f"it is idempotent{note}", True
+        if guard and guard.done is False:
+            return guard.message, True
+        if guard and guard.done:
+            return f"it was chosen to run again, though {guard.message}", self._is_declared_safe
+        if not self._history.started:
+            return "it has not started under this key", True
+        if guard:
+            return f"it started before, and its probe can't tell: {guard.message}", False
+        if not self._is_declared_safe:
+            return "it started before, and nothing says that it is safe to repeat", False
+        declared = self._job.safety if step.safety is Safety.NONE else step.safety
+        return f"it started before, and is declared {declared}{note}", True
 
-def _to_run_again(step: Step, job: Job, standing: StepHistory, probed: ProbeResult | None) -> Decision:
-    """Say why a step runs, and whether that is safe."""
-    note = f": {step.safety_note}" if step.safety_note else ""
-    if step.safety is Safety.IDEMPOTENT:
-        return "run", f"it is idempotent{note}", True
-    if probed and probed.done is False:
-        return "run", probed.message, True
-    if probed and probed.done:
-        return "run", f"it was chosen to run again, though {probed.message}", _is_declared(step, job)
-    if not standing.started:
-        return "run", "it has not started under this key", True
-    if probed:
-        return "run", f"it started before, and its probe can't tell: {probed.message}", False
-    if _is_declared(step, job):
-        word = job.safety if step.safety is Safety.NONE else step.safety
-        return "run", f"it started before, and is declared {word}{note}", True
-    return "run", "it started before, and nothing says that it is safe to repeat", False
-
-
-def decide_steps(
-    job: Job,
-    attempts: Sequence[Run],
-    finds: Sequence[ProbeResult | None],
-    from_step: str | None = None,
-    reused: Collection[str] = (),
-) -> list[StepDecision]:
-    """`finds` are from each of `job.steps`."""
-    if not job.steps:
-        return [decide_step(commands_of(job)[0], job, attempts, None)]
-    verdicts: list[StepDecision] = []
-    if runs_steps(job):
-        for step, found in zip(job.steps, finds, strict=True):
-            earlier_runs = any(each.plan.will == "run" for each in verdicts)
-            verdicts.append(decide_step(step, job, attempts, found, earlier_runs, from_step, reused))
-        return verdicts
-    again = bool(started_attempts(attempts)) or any(run.outcome in SUCCESSES for run in attempts)
-    risky = unsafe_parts(job) if again else []
-    for step, found in zip(job.steps, finds, strict=True):
-        how = "nothing says that this stage is safe to repeat" if step.name in risky else step.safety_note
-        why = "; ".join(filter(None, ("the whole script runs again", how))) if again else "the script has not started"
-        verdicts.append(StepDecision(StepPlan(step.name, step.safety, "run", why, found), step.name not in risky))
-    return verdicts
-
-
-def argv_of(command: Command, job: Job) -> list[str]:
-    inherited = job.scheduler is not None and command == job.scheduler.command
-    shell = job.scheduler.shell if job.scheduler and inherited else "/bin/sh"
-    return [shell, "-c", command] if isinstance(command, str) else list(command)
+    def _decision(self, will: Literal["run", "skip"], why: str, *, safe: bool) -> StepDecision:
+        safety = self._step.safety
+        if safety is Safety.NONE and self._guard:
+            safety = Safety.GUARDED
+        return StepDecision(StepPlan(self._step.name, safety, will, why, self._probe_result), safe)

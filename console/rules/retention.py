@@ -3,6 +3,8 @@
 A clock that jumps ahead looks just like a long outage. Neither makes a record any older.
 """
 
+from itertools import pairwise
+
 from console.model.evidence import Evidence
 from console.model.notes import LongGap
 from console.schedule.calendar import DAY
@@ -17,16 +19,19 @@ def unnoted_gaps(evidence: Evidence, now: float) -> list[LongGap]:
     noted = {note.last_start for note in evidence.own.notes_of(LongGap) if note.at <= now}
     starts = [run.time for run in evidence.own.reading.items[-RUNS_SEARCHED:] if run.time <= now]
     gaps = []
-    for start, following in zip(starts, [*starts[1:], now], strict=False):
-        if following - start > DAY and f"{start:.0f}" not in noted:
-            expected = schedule.next(start) or start + (schedule.interval or 0)
-            if (excess := following - expected - DAY) > 0:
-                gaps.append(LongGap(job.name, following, f"{start:.0f}", excess))
+    for start, next_start in pairwise([*starts, now]):
+        last_start = f"{start:.0f}"
+        if next_start - start <= DAY or last_start in noted:
+            continue
+        expected = schedule.next(start) or start + (schedule.interval or 0)
+        excess = next_start - expected - DAY
+        if excess > 0:
+            gaps.append(LongGap(job.name, next_start, last_start, excess))
     return gaps
 
 
 def age_cutoff(age: float, evidence: Evidence, now: float) -> float:
-    """Return the time before which a record is older than `age`."""
+    """Return the time before which a record is older than `age`, leaving long gaps out of the count."""
     gaps = [note for note in evidence.own.notes_of(LongGap) if note.at <= now]
     cutoff = now - age
     for gap in sorted([*gaps, *unnoted_gaps(evidence, now)], key=lambda note: -note.at):

@@ -1,7 +1,8 @@
 """Which slots count, and what became of each."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from math import inf
 from typing import NamedTuple
 
 from console.model.evidence import Evidence
@@ -13,10 +14,12 @@ from console.rules.liveness import SLACK
 from console.schedule.schedule import Schedule, SchedulePeriod, schedule_periods
 from console.text.words import format_duration
 
-Stretches = tuple[tuple[float, float], ...]
+Stretches = tuple[tuple[float, float], ...]  # the start and the end of each
 
-ALWAYS = ((0.0, float("inf")),)
-PREFERENCE = {Outcome.OK: 3, Outcome.ALREADY_DONE: 2, Outcome.SKIPPED: 0}  # any other attempt: 1
+INSTANT = 1e-3  # moves a bound just past a slot, to take it in or leave it out
+ALWAYS = ((0.0, inf),)
+ATTEMPT_RANK = 1  # that of any outcome which is not in OUTCOME_RANKS
+OUTCOME_RANKS = {Outcome.OK: 3, Outcome.ALREADY_DONE: 2, Outcome.SKIPPED: 0}  # the highest decides its slot
 
 
 class Gap(NamedTuple):
@@ -35,46 +38,65 @@ class Gap(NamedTuple):
 
 
 class MatchedSlots(NamedTuple):
-    slots: list[Slot]
-    gaps: list[Gap]
+    """What became of a job's slots."""
+
+    slots: list[Slot]  # oldest first: the window's, and always the latest that is due
+    gaps: list[Gap]  # the window's, and those of any age that are open
     latest_due: float | None
-    is_latest_unseen: bool  # the latest slot that is due falls where nothing can be seen
+    is_latest_unseen: bool  # the latest slot that is due falls where no record would show a run
     deadline: float | None  # when a slot that is now due would be missed
 
 
 def counts_from(evidence: Evidence, schedule: Schedule, now: float) -> float:
     """Return the earliest time at which a slot of the present kind of schedule can count as missed."""
-    job = evidence.job
-    changed = schedule_periods(job)[-1].after if job.past_schedules else 0
-    return max(history_start(evidence, schedule, now), changed)
+    start = history_start(evidence, schedule, now)
+    if evidence.job.past_schedules:
+        return max(start, schedule_periods(evidence.job)[-1].after)
+    return start
 
 
 def history_start(evidence: Evidence, schedule: Schedule, now: float, beat: float | None = None) -> float:
     """Return the time from which the job is judged. For judging a heartbeat, `beat` counts as a recorded run."""
-    firsts = [first_slot(each, schedule, evidence.job.timezone, now) for each in evidence.readings]
-    firsts += [schedule.latest(beat + SLACK) or beat] if beat else []
+    first = _first_recorded(evidence, schedule, now, beat)
+    first_seen = evidence.sightings[0].at if evidence.sightings else now
+    start = max(evidence.job.since or first or first_seen, evidence.own.pruned_before)
+    if first and _keeps_only_latest_run(evidence):  # whatever `since` says, nothing earlier can be known
+        return max(start, first)
+    return start
+
+
+def _first_recorded(evidence: Evidence, schedule: Schedule, now: float, beat: float | None) -> float | None:
+    """Return the slot of the job's first record or, if a look was waiting for that record, when the wait began."""
+    firsts = [first_slot(reading, schedule, evidence.job.timezone, now) for reading in evidence.readings]
+    if beat:
+        firsts.append(schedule.latest(beat + SLACK) or beat)
     first = min(filter(None, firsts), default=None)
-    seen, awaited = evidence.sightings, evidence.memory.awaited_since
-    if first and awaited:  # a first run does not undo the misses before it
-        first = min(first, awaited)
-    start = evidence.job.since or first or (seen[0].at if seen else now)
-    pruned = [evidence.own.pruned_before]
-    if first and evidence.records and all(each.latest_only for each in evidence.records) and not evidence.wrapped:
-        pruned.append(first)
-    return max((start, *pruned))
+    if first and evidence.memory.awaited_since:  # a first run does not undo the misses before it
+        return min(first, evidence.memory.awaited_since)
+    return first
+
+
+def _keeps_only_latest_run(evidence: Evidence) -> bool:
+    """Return whether each run of the job overwrites the only record of the one before."""
+    return bool(evidence.records) and all(each.latest_only for each in evidence.records) and not evidence.wrapped
 
 
 def kept_from(evidence: Evidence) -> float:
-    """What came before this has been rotated away. The wrapper's own record of a run is not."""
-    rotated = max((reading.kept_from for reading in evidence.records), default=0)
-    return min(rotated, evidence.own.reading.first or rotated) if evidence.wrapped else rotated
+    """Return the time before which the job's records have been rotated away, or 0."""
+    rotated_until = max((reading.kept_from for reading in evidence.records), default=0)
+    first_own = evidence.own.reading.first
+    if first_own and evidence.wrapped:  # the wrapper's own record of a run is not rotated
+        return min(rotated_until, first_own)
+    return rotated_until
 
 
 def coverage(evidence: Evidence) -> Stretches | None:
-    """Where the lack of a record means the lack of a run. None if runs are not what this job is judged by."""
-    readings = [evidence.own.reading, *evidence.records] if evidence.wrapped else evidence.records
+    """Return the stretches in which the lack of a record means the lack of a run.
+
+    The answer is None for a job that is judged by its heartbeats, and not by its runs.
+    """
     if evidence.records or evidence.wrapped:
-        return ((kept_from(evidence), float("inf")),) if all(each.report.readable for each in readings) else ()
+        return _coverage_of_records(evidence)
     if evidence.history and evidence.history.reading.report.readable:
         return evidence.history.covered
     if evidence.heartbeats or evidence.job.monitor_check:
@@ -83,25 +105,14 @@ def coverage(evidence: Evidence) -> Stretches | None:
     return ALWAYS if awaits_wrapper else ()
 
 
-def patience(job: Job, past: RunHistory) -> float:
-    """How long a slot may go without a record. A lone time is often written as the run ends."""
-    last = next((run for run in reversed(past.runs) if run.started), None)
-    return job.allowance + (past.limit if last and last.lone and last.origin != "scheduler" else 0)
-
-
-def deciding_runs(runs: list[Run]) -> dict[float, Run]:
-    """For each slot: its first success, else its latest real attempt, else its skip."""
-    deciding: dict[float, Run] = {}
-    for run in runs:
-        if run.slot is None or run.skip == "unsafe":  # a start that was held back settles nothing
-            continue
-        other = deciding.setdefault(run.slot, run)
-        if other is not run:
-            rank, held = PREFERENCE.get(run.outcome, 1), PREFERENCE.get(other.outcome, 1)
-            unstated = run.outcome is Outcome.RAN and other.outcome is not Outcome.RAN and run.origin == "scheduler"
-            if rank > held or (rank == held < 2 and not unstated):
-                deciding[run.slot] = run
-    return deciding
+def _coverage_of_records(evidence: Evidence) -> Stretches:
+    """Return all the time for which records are kept, unless one of the sources can't be read."""
+    readings = list(evidence.records)
+    if evidence.wrapped:
+        readings.append(evidence.own.reading)
+    if all(reading.report.readable for reading in readings):
+        return ((kept_from(evidence), inf),)
+    return ()
 
 
 def unknown_slots(runs: Sequence[Run]) -> list[Run]:
@@ -115,175 +126,298 @@ def unknown_slots(runs: Sequence[Run]) -> list[Run]:
     return list(unknown.values())
 
 
-def lateness(run: Run, job: Job, limit: float) -> float:
-    """How late it started, or 0 if it was on time."""
-    if run.slot is None or run.started is None or run.outcome is Outcome.SKIPPED:
-        return 0
-    allowed = job.allowance + (limit if run.lone and run.origin != "scheduler" else 0)
-    return run.started - run.slot if run.started - run.slot > allowed else 0
-
-
-def _filled(time: float, run: Run, job: Job, limit: float, judged: bool) -> Slot:
-    late = lateness(run, job, limit) if judged else 0
-    if not late:
-        return Slot(time, run.outcome, False, run.reason, run)
-    how = f" ({run.trigger.replace('_', '-')})" if run.trigger not in (None, "schedule") and run.trigger else ""
-    return Slot(
-        time,
-        run.outcome,
-        True,
-        "; ".join(filter(None, (f"started {format_duration(late)} late{how}", run.reason))),
-        run,
-    )
-
-
-def match_slots(
-    evidence: Evidence, past: RunHistory, schedule: Schedule, start: float, since: float, now: float, busy: float | None
-) -> MatchedSlots:
-    """`busy` is when the job began running, if it is running now: slots since then are waiting, not missed."""
-    job, covered = evidence.job, coverage(evidence)
-    wait = patience(job, past)
-    overdue = min(now - wait, busy - wait if busy else now) - 1e-3
-    deciding = deciding_runs(past.runs)
-    latest_due = schedule.latest(now - wait - 1e-3)
-    shown_from = min(since, latest_due or max(deciding, default=since))
-    times: list[float] = [] if covered is None else [*schedule.between(max(shown_from, start) - 1e-3, now)]
-    folded = [run for run in past.runs if run.last_slot]
-    for run in folded:
-        for time in times[bisect_left(times, run.slot or 0) : bisect_right(times, run.last_slot or 0)]:
-            deciding.setdefault(time, run)
-
-    slots = []
-    for time in sorted({*times, *(time for time in deciding if time >= max(shown_from, job.since or 0))}):
-        if time in deciding:
-            run = deciding[time]
-            slots.append(
-                _filled(time, run, job, past.limit, time >= start or not schedule.calendars or bool(run.trigger))
-            )
-        elif time > overdue:
-            slots.append(Slot(time, Outcome.DUE, reason="an earlier run is still going" if time < now - wait else ""))
-        elif any(begin <= time and time + wait <= end for begin, end in covered or ()):
-            slots.append(Slot(time, Outcome.MISSED, reason="never started"))
-        else:
-            slots.append(Slot(time, Outcome.UNKNOWN, reason="no record that can be read covers it"))
-    blind = any(
-        slot.scheduled == latest_due and slot.run is None and slot.outcome is Outcome.UNKNOWN for slot in slots[::-1]
-    )
-    if job.type is not JobType.SEQUENCE and slots and slots[-1].run:  # a later slot has run, and that is what counts
-        blind = False
-    deadline = min((slot.scheduled + wait for slot in slots if slot.outcome is Outcome.DUE), default=None)
-
-    if schedule.calendars:
-        filled = sorted([(time, time) for time in deciding] + [(run.slot or 0, run.last_slot or 0) for run in folded])
-        gaps = _gaps(filled, schedule, _known_from(evidence, start, shown_from), overdue, covered or (), wait)
-        if schedule.interval and all(gap.followed for gap in gaps):  # the interval too must be kept
-            lapses = _interval_gaps(past, schedule, start, overdue, covered or (), wait)
-            gaps += [gap for gap in lapses if not gap.followed]
-    else:
-        gaps = _interval_gaps(past, schedule, start, overdue, covered or (), wait)
-        due = next_due(past, schedule, start, now)
-        deadline = due and now + (due + wait - now) % (schedule.interval or float("inf"))
-        blind = covered is not None and bool(due and due < overdue) and not (gaps and not gaps[-1].followed)
-    keep_all = job.type is JobType.SEQUENCE and bool(schedule.calendars)
-    gaps = [gap._replace(still_owed=keep_all) for gap in gaps]
-    if job.past_schedules:
-        gaps += [
-            gap for era in schedule_periods(job)[:-1] for gap in _gaps_of_era(evidence, past, era, overdue, wait, now)
-        ]
-    shown = [gap for gap in gaps if gap.still_owed or not gap.followed or gap.last >= shown_from]
-    return MatchedSlots(slots, shown, latest_due, blind, deadline)
-
-
-def _gaps_of_era(
-    evidence: Evidence, past: RunHistory, era: SchedulePeriod, overdue: float, wait: float, now: float
-) -> list[Gap]:
-    """Return the gaps that are still open from a time when the job had another kind of schedule."""
-    schedule, covered = era.schedule, coverage(evidence) or ()
-    start = max(history_start(evidence, schedule, now), era.after)
-    overdue = min(overdue, era.until)
-    is_sequence = evidence.job.type is JobType.SEQUENCE and bool(schedule.calendars)
-    if not is_sequence and any(run.time > era.until for run in past.runs[-1:]):
-        return []
-    if not schedule.calendars:
-        return [gap for gap in _interval_gaps(past, schedule, start, overdue, covered, wait) if not gap.followed]
-    filled = []
-    for run in past.runs:
-        slot = run.slot if run.origin == "own" else schedule.latest(run.time + SLACK)
-        if run.origin in past.dates_only:
-            slot = slot_by_date(run, schedule, evidence.job.timezone) or slot
-        if slot is not None:
-            filled.append((slot, run.last_slot or slot))
-    gaps = _gaps(sorted(filled), schedule, start, overdue, covered, wait)
-    return [gap._replace(still_owed=is_sequence) for gap in gaps if is_sequence or not gap.followed]
-
-
-def _known_from(evidence: Evidence, start: float, shown_from: float) -> float:
-    """Before the window we hold only each source's last few runs, so a gap there may be only in what we hold."""
-    if evidence.job.type is JobType.SEQUENCE:
-        return start
-    cut = [
-        each.items[0].time
-        for each in evidence.readings
-        if each.items and each.first and each.first < each.items[0].time
-    ]
-    return max(start, min(shown_from, max(cut, default=start)))
-
-
-def _gaps(
-    filled: list[tuple[float, float]],
-    schedule: Schedule,
-    start: float,
-    overdue: float,
-    covered: Stretches,
-    wait: float,
-) -> list[Gap]:
-    gaps = []
-    after = start - 1e-3
-    upcoming = schedule.forward(after)
-    expected = next(upcoming, None)
-    for first, last in [*filled, (float("inf"), float("inf"))]:
-        if expected is None or expected > overdue:
-            break
-        if first == last == expected:
-            after, expected = last, next(upcoming, None)
-        elif last > after:
-            for begin, end in covered if expected < first else ():
-                low, high = max(after, begin - 1e-3), min(first - 1e-3, overdue, end - wait)
-                if count := schedule.count(low, high) if low < high else 0:
-                    gaps.append(Gap(schedule.next(low) or 0, schedule.latest(high) or 0, count, first < float("inf")))
-            after, upcoming = last, schedule.forward(min(last, overdue))
-            expected = next(upcoming, None)
-    return gaps
-
-
-def _counted_from(run: Run, schedule: Schedule) -> float:
-    return (run.ended or run.time) if schedule.from_end else run.time
-
-
-def next_due(past: RunHistory, schedule: Schedule, start: float, now: float) -> float | None:
-    """The next slot or, for an interval, when the next run is or was due."""
+def next_due(history: RunHistory, schedule: Schedule, start: float, now: float) -> float | None:
+    """Return the next slot or, for an interval, when the next run is or was due."""
     times: list[float | None] = [schedule.next(now)]
     if schedule.interval:
-        times.append(max(start, _counted_from(past.runs[-1], schedule) if past.runs else 0) + schedule.interval)
+        if history.runs:
+            start = max(start, _interval_start(history.runs[-1], schedule))
+        times.append(start + schedule.interval)
     return min(filter(None, times), default=None)
 
 
-def _interval_gaps(
-    past: RunHistory, schedule: Schedule, start: float, overdue: float, covered: Stretches, wait: float
-) -> list[Gap]:
-    every = schedule.interval
-    if not every:
-        return []
-    gaps = []
-    runs = past.runs
-    froms = [_counted_from(run, schedule) for run in runs] or [start]
-    for index, last in enumerate(froms):
-        followed = index + 1 < len(runs)
-        first = max(last, start) + every
-        until = runs[index + 1].time - wait if followed else overdue
-        for begin, end in covered if first < until else ():
-            low, high = max(first, begin + every), min(until, end)
-            if low < high:
-                count = int((high - low) // every) + 1
-                gaps.append(Gap(low, low + (count - 1) * every, count, followed))
-    return gaps
+def _interval_start(run: Run, schedule: Schedule) -> float:
+    """Return the time from which the interval after a run is counted."""
+    if schedule.from_end and run.ended:
+        return run.ended
+    return run.time
+
+
+def match_slots(
+    evidence: Evidence,
+    history: RunHistory,
+    schedule: Schedule,
+    *,
+    start: float,
+    since: float,
+    now: float,
+    busy_since: float | None,
+) -> MatchedSlots:
+    """Give each slot its run, and find the gaps in which there was none.
+
+    No slot before `start` can be missed, and the window begins at `since`. If the job is running now, slots after
+    `busy_since` are waiting, and not missed.
+    """
+    matcher = _SlotMatcher(evidence, history, schedule, start=start, since=since, now=now, busy_since=busy_since)
+    if schedule.calendars:
+        return matcher.for_calendar()
+    return matcher.for_interval()
+
+
+class _SlotMatcher:
+    """The steps of `match_slots`, and the times that they share."""
+
+    def __init__(
+        self,
+        evidence: Evidence,
+        history: RunHistory,
+        schedule: Schedule,
+        *,
+        start: float,
+        since: float,
+        now: float,
+        busy_since: float | None,
+    ) -> None:
+        self.evidence = evidence
+        self.job = evidence.job
+        self.history = history
+        self.schedule = schedule
+        self.start = start
+        self.now = now
+        self.is_sequence = self.job.type is JobType.SEQUENCE
+        self.covered = coverage(evidence)
+        self.wait = _wait_for_record(self.job, history)
+        self.overdue_until = min(now, busy_since or now) - self.wait - INSTANT  # a later slot may yet get its run
+        self.latest_due = schedule.latest(now - self.wait - INSTANT)
+        self.deciding = _deciding_runs(history.runs)
+        self.folded = [run for run in history.runs if run.last_slot]  # each of these stands for several slots
+        self.shown_from = min(since, self.latest_due or max(self.deciding, default=since))
+        self.expected: list[float] = []
+        if self.covered is not None:
+            self.expected += schedule.between(max(self.shown_from, start) - INSTANT, now)
+        self._assign_folded_runs()
+
+    def for_calendar(self) -> MatchedSlots:
+        """Match a schedule that has fixed slots, and perhaps an interval as well."""
+        slots = self._slots()
+        filled = [(time, time) for time in self.deciding]
+        filled += [(run.slot or 0, run.last_slot or 0) for run in self.folded]
+        gaps = self._calendar_gaps(self.schedule, sorted(filled), self._held_from(), self.overdue_until)
+        if self.schedule.interval and all(gap.followed for gap in gaps):  # the interval too must be kept
+            gaps += _not_followed(self._interval_gaps(self.schedule, self.start, self.overdue_until))
+        if self.is_sequence:
+            gaps = _as_owed(gaps)
+        deadline = min((slot.scheduled + self.wait for slot in slots if slot.outcome is Outcome.DUE), default=None)
+        return MatchedSlots(slots, self._gaps_to_show(gaps), self.latest_due, self._is_latest_unseen(slots), deadline)
+
+    def for_interval(self) -> MatchedSlots:
+        """Match a schedule that has only an interval between runs, or nothing at all."""
+        gaps = self._interval_gaps(self.schedule, self.start, self.overdue_until)
+        due = next_due(self.history, self.schedule, self.start, self.now)
+        deadline = None
+        if due:
+            deadline = self.now + (due + self.wait - self.now) % (self.schedule.interval or inf)
+        is_overdue = due is not None and due < self.overdue_until
+        is_reported = bool(gaps) and not gaps[-1].followed
+        is_unseen = is_overdue and self.covered is not None and not is_reported
+        return MatchedSlots(self._slots(), self._gaps_to_show(gaps), self.latest_due, is_unseen, deadline)
+
+    def _assign_folded_runs(self) -> None:
+        """Let a run that stands for several slots decide each of them that has no run of its own."""
+        for run in self.folded:
+            first = bisect_left(self.expected, run.slot or 0)
+            last = bisect_right(self.expected, run.last_slot or 0)
+            for time in self.expected[first:last]:
+                self.deciding.setdefault(time, run)
+
+    def _slots(self) -> list[Slot]:
+        """Return the slots to show: those that the schedule expects, and any other that has a run."""
+        earliest = max(self.shown_from, self.job.since or 0)
+        times = {*self.expected, *(time for time in self.deciding if time >= earliest)}
+        slots = []
+        for time in sorted(times):
+            if time in self.deciding:
+                slots.append(self._filled_slot(time, self.deciding[time]))
+            else:
+                slots.append(self._empty_slot(time))
+        return slots
+
+    def _filled_slot(self, time: float, run: Run) -> Slot:
+        # Before `start`, only the wrapper's own record says for sure which slot a run was for.
+        can_be_late = time >= self.start or not self.schedule.calendars or run.trigger
+        lateness = _lateness(run, self.job, self.history.limit) if can_be_late else 0
+        if not lateness:
+            return Slot(time, run.outcome, False, run.reason, run)
+        reason = f"started {format_duration(lateness)} late"
+        if run.trigger and run.trigger != "schedule":
+            reason += f" ({run.trigger.replace('_', '-')})"
+        if run.reason:
+            reason += f"; {run.reason}"
+        return Slot(time, run.outcome, True, reason, run)
+
+    def _empty_slot(self, time: float) -> Slot:
+        if time > self.overdue_until:
+            is_held_up = time < self.now - self.wait
+            return Slot(time, Outcome.DUE, reason="an earlier run is still going" if is_held_up else "")
+        if any(begin <= time and time + self.wait <= end for begin, end in self.covered or ()):
+            return Slot(time, Outcome.MISSED, reason="never started")
+        return Slot(time, Outcome.UNKNOWN, reason="no record that can be read covers it")
+
+    def _is_latest_unseen(self, slots: list[Slot]) -> bool:
+        """Return whether the latest slot that is due has no run, and no record that would have shown one."""
+        if not self.is_sequence and slots and slots[-1].run:  # a later slot has run, and that is what counts
+            return False
+        latest = next((slot for slot in reversed(slots) if slot.scheduled == self.latest_due), None)
+        return latest is not None and latest.run is None and latest.outcome is Outcome.UNKNOWN
+
+    def _held_from(self) -> float:
+        """Return the time from which we hold every run.
+
+        Before the window we hold only each source's last few runs, so a gap there may be only in what we hold.
+        """
+        if self.is_sequence:  # its whole history is read
+            return self.start
+        cut_at = [
+            reading.items[0].time
+            for reading in self.evidence.readings
+            if reading.items and reading.first and reading.first < reading.items[0].time
+        ]
+        return max(self.start, min(self.shown_from, max(cut_at, default=self.start)))
+
+    def _gaps_to_show(self, gaps: list[Gap]) -> list[Gap]:
+        """Leave out the closed gaps from before the window, and add the open ones of earlier schedules."""
+        shown = [gap for gap in gaps if gap.is_open or gap.last >= self.shown_from]
+        if self.job.past_schedules:
+            for period in schedule_periods(self.job)[:-1]:
+                shown += self._open_gaps_of(period)
+        return shown
+
+    def _open_gaps_of(self, period: SchedulePeriod) -> list[Gap]:
+        """Return the gaps that are still open from a time when the job had another kind of schedule."""
+        schedule, runs = period.schedule, self.history.runs
+        owes_every_slot = self.is_sequence and bool(schedule.calendars)
+        has_run_since = bool(runs) and runs[-1].time > period.until
+        if has_run_since and not owes_every_slot:
+            return []
+        start = max(history_start(self.evidence, schedule, self.now), period.after)
+        until = min(self.overdue_until, period.until)
+        if not schedule.calendars:
+            return _not_followed(self._interval_gaps(schedule, start, until))
+        gaps = self._calendar_gaps(schedule, sorted(self._filled_under(schedule)), start, until)
+        if owes_every_slot:
+            return _as_owed(gaps)
+        return _not_followed(gaps)
+
+    def _filled_under(self, schedule: Schedule) -> Iterator[tuple[float, float]]:
+        """Yield the first and last slot that each run stands for under an earlier schedule."""
+        for run in self.history.runs:
+            slot = run.slot if run.origin == "own" else schedule.latest(run.time + SLACK)
+            if run.origin in self.history.dates_only:
+                slot = slot_by_date(run, schedule, self.job.timezone) or slot
+            if slot is not None:
+                yield slot, run.last_slot or slot
+
+    def _calendar_gaps(
+        self, schedule: Schedule, filled: Sequence[tuple[float, float]], start: float, until: float
+    ) -> list[Gap]:
+        """Return the gaps from `start` to `until`. `filled` has the first and last slot of each run, in order."""
+        gaps: list[Gap] = []
+        after = start - INSTANT
+        upcoming = schedule.forward(after)
+        expected = next(upcoming, None)
+        for first, last in [*filled, (inf, inf)]:
+            if expected is None or expected > until:
+                break
+            if first == last == expected:  # the usual case, which needs no search of the calendar
+                after, expected = last, next(upcoming, None)
+            elif last > after:
+                if expected < first:
+                    gaps += self._covered_gaps(schedule, after, min(first - INSTANT, until), followed=first < inf)
+                after, upcoming = last, schedule.forward(min(last, until))
+                expected = next(upcoming, None)
+        return gaps
+
+    def _covered_gaps(self, schedule: Schedule, after: float, until: float, *, followed: bool) -> Iterator[Gap]:
+        """Yield a gap for each part of a time with no runs in which a record would have shown one."""
+        for begin, end in self.covered or ():
+            low, high = max(after, begin - INSTANT), min(until, end - self.wait)
+            if low >= high:
+                continue
+            if count := schedule.count(low, high):
+                yield Gap(schedule.next(low) or 0, schedule.latest(high) or 0, count, followed)
+
+    def _interval_gaps(self, schedule: Schedule, start: float, until: float) -> list[Gap]:
+        """Return the gaps from `start` to `until` in which more than the interval passed with no run."""
+        interval, runs = schedule.interval, self.history.runs
+        if not interval:
+            return []
+        gaps = []
+        interval_starts = [_interval_start(run, schedule) for run in runs] or [start]
+        for next_index, counted_from in enumerate(interval_starts, start=1):
+            followed = next_index < len(runs)
+            due = max(counted_from, start) + interval
+            missed_until = runs[next_index].time - self.wait if followed else until
+            if due >= missed_until:
+                continue
+            for begin, end in self.covered or ():
+                low, high = max(due, begin + interval), min(missed_until, end)
+                if low < high:
+                    count = int((high - low) // interval) + 1
+                    gaps.append(Gap(low, low + (count - 1) * interval, count, followed))
+        return gaps
+
+
+def _not_followed(gaps: list[Gap]) -> list[Gap]:
+    return [gap for gap in gaps if not gap.followed]
+
+
+def _as_owed(gaps: list[Gap]) -> list[Gap]:
+    return [gap._replace(still_owed=True) for gap in gaps]
+
+
+def _deciding_runs(runs: list[Run]) -> dict[float, Run]:
+    """Return the run that decides each slot: its first success, else its latest real attempt, else its skip."""
+    deciding: dict[float, Run] = {}
+    for run in runs:
+        if run.slot is None or run.skip == "unsafe":  # a start that was held back settles nothing
+            continue
+        earlier = deciding.setdefault(run.slot, run)
+        if earlier is not run and _outranks(run, earlier):
+            deciding[run.slot] = run
+    return deciding
+
+
+def _outranks(run: Run, earlier: Run) -> bool:
+    """Return whether a run decides its slot in place of an earlier one."""
+    rank = OUTCOME_RANKS.get(run.outcome, ATTEMPT_RANK)
+    earlier_rank = OUTCOME_RANKS.get(earlier.outcome, ATTEMPT_RANK)
+    if rank != earlier_rank:
+        return rank > earlier_rank
+    if run.outcome in SUCCESSES:
+        return False
+    is_bare_start = run.outcome is Outcome.RAN and run.origin == "scheduler"
+    return not is_bare_start or earlier.outcome is Outcome.RAN  # a bare start does not replace a stated result
+
+
+def _may_be_dated_by_its_end(run: Run) -> bool:
+    """Return whether a run's record has only one time, which jobs often write as they end."""
+    return run.lone and run.origin != "scheduler"
+
+
+def _wait_for_record(job: Job, history: RunHistory) -> float:
+    """Return how long a slot may go without a record."""
+    last = next((run for run in reversed(history.runs) if run.started), None)
+    if last and _may_be_dated_by_its_end(last):
+        return job.allowance + history.limit
+    return job.allowance
+
+
+def _lateness(run: Run, job: Job, limit: float) -> float:
+    """Return how long after its slot a run started, or 0 if it was on time."""
+    if run.slot is None or run.started is None or run.outcome is Outcome.SKIPPED:
+        return 0
+    allowed = job.allowance
+    if _may_be_dated_by_its_end(run):
+        allowed += limit
+    delay = run.started - run.slot
+    return delay if delay > allowed else 0

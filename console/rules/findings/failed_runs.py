@@ -10,7 +10,7 @@ from console.model.records import FAILURES, SUCCESSES, Liveness, Outcome, Run
 from console.model.states import State
 from console.model.verdict import Finding
 from console.rules.facts import JobFacts
-from console.rules.history import by_time, run_stamp, was_written_before
+from console.rules.history import RunHistory, by_time, run_stamp, was_written_before
 from console.rules.liveness import failed_but_alive, job_life, survivor_proof
 from console.text.sanitizing import truncate
 from console.text.words import as_sentence, format_duration, ordinal, short_duration
@@ -26,22 +26,29 @@ class UnclosedRunsRule:
 
     def findings(self, facts: JobFacts) -> Iterator[Finding]:
         """Yield a crashed, hung or stale finding for each such run."""
-        history = facts.history
-        if not history.unclosed:
+        if not facts.history.unclosed:
             return
         successes = _Successes(facts)
-        manifests = [run for run in history.unclosed if run.origin == "manifests"]
-        in_manifests = {(run.life, run.location) for run in manifests}
-        others = [run for run in history.runs if run.proof and (run.life, run.location) not in in_manifests]
-        for run in (*manifests, *others):
+        for run, is_manifest in _unclosed_runs(facts.history):
             trouble = _trouble_with_unclosed(run, facts)
             if trouble is None:
                 continue
             kind, message = trouble
-            is_manifest = (run.life, run.location) in in_manifests
             is_open = is_manifest or run.life is Liveness.ALIVE or not successes.close_unclosed(run)
             if is_open or run.time >= facts.since or successes.closed_in_window(run):
                 yield Finding(kind, is_open, run.time, message, as_sentence(run.proof), subject=run_stamp(run), run=run)
+
+
+def _unclosed_runs(history: RunHistory) -> Iterator[tuple[Run, bool]]:
+    """Yield each unclosed run once, with whether it is an open manifest."""
+    manifests = [run for run in history.unclosed if run.origin == "manifests"]
+    for run in manifests:
+        yield run, True
+    # A run that was joined with its manifest has taken that manifest's location.
+    yielded = {(run.life, run.location) for run in manifests}
+    for run in history.runs:
+        if run.proof and (run.life, run.location) not in yielded:
+            yield run, False
 
 
 def _trouble_with_unclosed(run: Run, facts: JobFacts) -> tuple[State, str] | None:
