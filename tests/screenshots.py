@@ -43,8 +43,8 @@ VISITS = (
 )
 
 
-class Anonymous(LocalBackend):
-    """The pictures are published, and the name of the machine that took them should not be."""
+class AnonymousBackend(LocalBackend):
+    """The real backend under another host name, since the pictures are published."""
 
     def board(self, **window):
         board = super().board(**window)
@@ -58,8 +58,8 @@ class Anonymous(LocalBackend):
         return super().perform(replace(confirmed, host=self.host), **options)
 
 
-def _word_by_word(text: re.Match) -> str:
-    """Each word is placed by itself, so that columns line up in any font and any viewer."""
+def _place_each_word(text: re.Match) -> str:
+    """Give each word of a text element its own position, so that columns line up in any font and any viewer."""
     kind, left, top, words = text[1], float(text[2]), text[3], html.unescape(text[4])
     return "".join(
         f'<text class="{kind}" x="{left + word.start() * CELL:.1f}" y="{top}" '
@@ -69,30 +69,33 @@ def _word_by_word(text: re.Match) -> str:
 
 
 def self_contained(svg: str) -> str:
-    """Rich's SVG loads its font from a CDN; ours refers to nothing outside itself."""
+    """Rewrite Rich's SVG, which loads its font from a CDN, so that it refers to nothing outside itself."""
     svg = re.sub(r"\s*@font-face \{.*?\}|\s*<!--.*?-->", "", svg, flags=re.S)
     svg = re.sub(r"terminal-\d+", "t", svg).replace("Fira Code, monospace", FONTS)
     svg = re.sub(r'\s*<clipPath id="t-line-\d+">.*?</clipPath>', "", svg, flags=re.S)
     svg = svg.replace("font-variant-east-asian: full-width", "font-variant-ligatures: none")
-    return re.sub(r'<text class="(t-r\d+)" x="([\d.]+)" y="([\d.]+)"[^>]*>(.*?)</text>', _word_by_word, svg, flags=re.S)
+    return re.sub(
+        r'<text class="(t-r\d+)" x="([\d.]+)" y="([\d.]+)"[^>]*>(.*?)</text>', _place_each_word, svg, flags=re.S
+    )
 
 
-async def take(folder: Path) -> None:
+async def take_screenshots(folder: Path) -> None:
+    """Build the demo, make each visit, and save a picture at each stop."""
     folder.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="demo-", ignore_cleanup_errors=True) as demo:
         config = load_config(build_demo(demo))
         for size, theme, stops in VISITS:
-            feed = BoardPoller(lambda: config, config, Anonymous)
-            feed.start()
-            async with operating(feed, size, theme) as operator:
+            poller = BoardPoller(lambda: config, config, AnonymousBackend)
+            poller.start()
+            async with operating(poller, size, theme) as operator:
                 for keys, text, name in stops:
                     await operator.press(*keys.split())
                     await operator.sees(text)
                     await operator.pilot.pause(1)  # for output and probes, which come a moment later
                     svg = operator.app.export_screenshot(simplify=True)
                     (folder / f"{name}.svg").write_text(self_contained(svg), encoding="utf-8")
-            feed.stop()
+            poller.stop()
 
 
 if __name__ == "__main__":
-    asyncio.run(take(Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parent.parent / "screenshots"))
+    asyncio.run(take_screenshots(Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parent.parent / "screenshots"))

@@ -1,71 +1,44 @@
-"""The real console over a backend whose answers a test chooses."""
+"""The real console over the real backend, and an operator to drive it."""
 
 import asyncio
 import time
 from contextlib import asynccontextmanager
 
-from msgspec.structs import replace
 from textual.events import Key
 from textual.keys import _character_to_key
 
-from console.backend.logs import LocalJobLogs
+from console.backend.local import LocalBackend
 from console.backend.poller import BoardPoller
-from console.model.config import Config
-from console.model.job import Job
-from console.model.states import State
-from console.model.verdict import JobReport
 from console.tui.app import ConsoleApp
-from tests.tui import boards
 
 NARROW, WIDE = (80, 24), (160, 45)
 
 
-class FakeBackend:
-    def __init__(self, board=None, config=None):
-        self.config = config or Config()
-        self.shown = board or boards.morning()
-        self.output = dict(boards.OUTPUT)
-        self.requests, self.performed, self.looked, self.verified = [], [], [], []
+class RecordingBackend(LocalBackend):
+    """The real backend, which also notes what it is asked, and fails to give a board while `failure` is set."""
+
+    def __init__(self, config):
+        super().__init__(config, monitor="background")
+        self.requests, self.performed, self.verified = [], [], []
         self.since = self.failure = None
 
-    def board(self, since, progress):
+    def board(self, *, since, progress):
         if self.failure:
             raise self.failure
         self.since = since
-        return self.shown
-
-    def job(self, name):
-        return next(job for job in self.shown.jobs if job.job.name == name)
-
-    def recap_since(self, now):
-        return now - self.config.window
-
-    def mark_looked(self, at):
-        self.looked.append(at)
-
-    def logs(self, name):
-        logs = LocalJobLogs(JobReport(Job(name), State.OK, ""))
-        logs.excerpt = lambda run, limit: self.output.get(name, ())[-limit:]
-        return logs
-
-    def audit(self):
-        return boards.AUDIT
-
-    def doctor(self):
-        return boards.PROBLEMS
+        return super().board(since=since, progress=progress)
 
     def plan(self, request):
         self.requests.append(request)
-        return boards.plan_for(request)
+        return super().plan(request)
 
     def perform(self, confirmed, *, force=False, reason=""):
         self.performed.append((confirmed.request, force, reason))
-        run_id = "again" if confirmed.request.action == "rerun" else None
-        return replace(confirmed, applied=True, result="t-142 is pending again.", run_id=run_id)
+        return super().perform(confirmed, force=force, reason=reason)
 
     def verify(self, name):
         self.verified.append(name)
-        return boards.VERIFIED
+        return super().verify(name)
 
 
 class Operator:
@@ -73,10 +46,15 @@ class Operator:
 
     def __init__(self, pilot):
         self.pilot, self.app = pilot, pilot.app
-        self.backend = self.app.state.backend
+        self.poller = self.app.state.poller
+
+    @property
+    def backend(self):
+        return self.poller.backend
 
     @property
     def text(self):
+        """The whole screen, as plain text."""
         return "\n".join(strip.text.rstrip() for strip in self.app.screen._compositor.render_strips())
 
     @property
@@ -84,12 +62,12 @@ class Operator:
         return self.text.splitlines()[-1]
 
     async def press(self, *keys):
-        """Unlike Pilot's, this does not wait for the processor to go quiet after each key."""
+        """Press keys one by one. Unlike Pilot's, this does not wait for the processor to go quiet after each."""
         for key in keys:
             await self.burst(key)
 
     async def burst(self, *keys):
-        """All at once, as a slow link delivers them."""
+        """Press keys all at once, as a slow link delivers them."""
         for key in keys:
             if isinstance(key, str):
                 key = Key(_character_to_key(key), key) if len(key) == 1 else Key(key, None)
@@ -98,15 +76,19 @@ class Operator:
             await self.pilot.pause(0)
 
     async def until(self, condition, what="", patience=20):
+        """Wait for a condition, and fail with the screen if it never holds."""
         deadline = time.monotonic() + patience
         while not condition():
             assert time.monotonic() < deadline, f"never saw {what}\n{self.text}"
             await asyncio.sleep(0.01)
 
     async def sees(self, *texts):
+        """Wait until the screen holds all of these texts."""
         await self.until(lambda: all(text in self.text for text in texts), texts)
 
     async def selects(self, words):
+        """Wait until the cursor is on a row that holds these words."""
+
         def rows():
             return [" ".join(line.split()) for line in self.text.splitlines() if line.startswith("▌")]
 
@@ -115,21 +97,26 @@ class Operator:
     async def stops_seeing(self, text):
         await self.until(lambda: text not in self.text, f"the end of {text}")
 
-    def give(self, board):
-        self.backend.shown = board
-        self.app.state.poller.refresh()
+    async def sees_after_refresh(self, *texts):
+        """Refresh the board until it shows what another process is doing."""
+        await self.until(lambda: self.poller.refresh() or all(text in self.text for text in texts), texts)
 
 
 @asynccontextmanager
-async def operating(feed, size=NARROW, theme="dark", plain=False):
-    async with ConsoleApp(feed, theme=theme, plain=plain).run_test(size=size, notifications=True) as pilot:
+async def operating(poller, size=NARROW, theme="dark", plain=False):
+    """Run the console over a poller."""
+    async with ConsoleApp(poller, theme=theme, plain=plain).run_test(size=size, notifications=True) as pilot:
         await pilot.pause()
         yield Operator(pilot)
 
 
-def console(backend=None, size=NARROW, **options):
-    """Its feed has no thread, and refreshes only when the test says."""
-    backend = backend or FakeBackend()
-    feed = BoardPoller(lambda: backend.config, backend.config, lambda config: backend)
-    feed.refresh()
-    return operating(feed, size, **options)
+def poller_for(site, backend=RecordingBackend):
+    """Return a poller of a site's jobs. It has no thread, and refreshes only when the test says."""
+    return BoardPoller(site.config, site.config(), backend)
+
+
+def console(site, backend=RecordingBackend, size=NARROW, **options):
+    """Run the console on a site, with its first board read."""
+    poller = poller_for(site, backend)
+    poller.refresh()
+    return operating(poller, size, **options)

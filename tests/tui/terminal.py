@@ -13,8 +13,10 @@ import time
 
 
 class Terminal:
+    """A program on a pseudo-terminal, with all that it has written in `output`."""
+
     def __init__(self, *arguments, program=sys.executable, size=(80, 24), controlling=True, **environment):
-        """Without `controlling`, closing the terminal sends no SIGHUP."""
+        """Start the program. Without `controlling`, closing the terminal sends no SIGHUP."""
         self.master, slave = pty.openpty()
         fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("HHHH", size[1], size[0], 0, 0))
         inherited = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
@@ -45,7 +47,7 @@ class Terminal:
             self.master = None
 
     def read(self, timeout):
-        """False once the program has closed its end."""
+        """Read what is there, waiting briefly. Return False once the program has closed its end."""
         if select.select([self.master], [], [], timeout)[0]:
             try:
                 data = os.read(self.master, 65536)
@@ -56,10 +58,11 @@ class Terminal:
         return True
 
     def words(self, start=0):
+        """Return the output from an offset, as text with no colours."""
         return re.sub(r"\x1b\[[0-9;]*m", "", self.output[start:].decode(errors="replace"))
 
     def sees(self, text, patience=30):
-        """Waits for it among what has been written since the last key."""
+        """Wait for text among what has been written since the last key."""
         deadline = time.monotonic() + patience
         while text not in self.words(self._seen):
             assert self.read(0.05) and time.monotonic() < deadline, f"never saw {text}: {self.words()[-3000:]!r}"

@@ -1,4 +1,4 @@
-"""The console over the real layers, on the demo's files."""
+"""The console on the demo's files."""
 
 import json
 import re
@@ -14,14 +14,15 @@ from tests.tui.harness import operating
 
 @asynccontextmanager
 async def watching(path):
+    """Run the console on a config, with the poller's own thread."""
     config = load_config(path)
-    feed = BoardPoller(lambda: config, config)
-    feed.start()
+    poller = BoardPoller(lambda: config, config)
+    poller.start()
     try:
-        async with operating(feed) as operator:
+        async with operating(poller) as operator:
             yield operator
     finally:
-        feed.stop()
+        poller.stop()
 
 
 def topic_status(folder):

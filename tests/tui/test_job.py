@@ -1,32 +1,26 @@
-from msgspec.structs import replace
+import os
+import signal
 
-from console.model.records import Outcome, Run, StepRecord
-from tests.tui import boards
-from tests.tui.boards import DAY, NOW
-from tests.tui.harness import FakeBackend, console
-
-
-def changed(**fields):
-    blog = boards.blog()
-    return FakeBackend(boards.board_of(replace(blog, job=replace(blog.job, **fields))))
+from tests.tui.harness import console
+from tests.tui.morning import CRASHED_AT, DAY
 
 
-async def test_any_slot_can_be_rerun():
-    async with console() as operator:
+async def test_any_slot_can_be_rerun(morning):
+    async with console(morning) as operator:
         await operator.press("enter", "2", "j", "j", "r")
         await operator.sees("Rerun: blog")
-        assert operator.backend.requests[-1].slot == boards.blog().last_run.slot - 4 * DAY
+        assert operator.backend.requests[-1].slot == CRASHED_AT - 5 * DAY
 
 
-async def test_the_plan_chooses_the_slot_as_it_does_for_the_command_line():
-    async with console(changed()) as operator:
+async def test_the_plan_chooses_the_slot_as_it_does_for_the_command_line(web1):
+    async with console(web1.add_blog('type = "sequence"')) as operator:
         await operator.press("r")
         await operator.sees("ready")
         assert (operator.backend.requests[-1].action, operator.backend.requests[-1].slot) == ("rerun", None)
 
 
-async def test_only_an_entry_in_processing_can_be_reset():
-    async with console() as operator:
+async def test_only_an_entry_in_processing_can_be_reset(morning):
+    async with console(morning) as operator:
         await operator.press("enter", "3", "j", "x")
         await operator.sees("t-143 is not in processing.")
         await operator.press("k", "x")
@@ -35,41 +29,46 @@ async def test_only_an_entry_in_processing_can_be_reset():
         assert [request.entries for request in operator.backend.requests] == [("t-142",)]
 
 
-async def test_a_command_probe_runs_only_when_asked():
-    async with console(changed(probe_kinds=("command",))) as operator:
+async def test_a_command_probe_runs_only_when_asked(web1):
+    async with console(web1.add_blog('done_when = { command = "touch asked; false" }')) as operator:
         await operator.press("enter")
         await operator.sees("v checks it")
         assert operator.backend.verified == []
+        assert not (web1.folder / "asked").exists()
         await operator.press("v")
-        await operator.sees("no t-142/image")
+        await operator.sees("t-142/image is not there")
         assert operator.backend.verified == ["blog"]
+        assert (web1.folder / "asked").exists()
 
 
-async def test_a_rerun_is_followed_step_by_step():
-    def progress(outcome, *steps, **rest):
-        records = tuple(StepRecord(name, result, NOW) for name, result in steps)
-        run = Run(outcome, NOW, id="again", origin="own", steps=records, **rest)
-        blog = boards.blog()
-        return boards.board_of(replace(blog, runs=(*blog.runs, run), last_run=run))
+def step_results(operator, *names):
+    """Return the first two words that follow each step's name in the summary."""
+    rows = {line.split()[0]: line.split()[1:3] for line in operator.text.splitlines() if line.strip()}
+    return [" ".join(rows.get(name, ())) for name in names]
 
-    def step(name):
-        return " ".join(next(line for line in operator.text.splitlines() if line.startswith(f" {name} ")).split()[1:3])
 
-    async with console() as operator:
+async def test_a_rerun_is_followed_step_by_step(web1):
+    web1.write("hold-image", "")
+    async with console(web1.add_blog()) as operator:
         await operator.press("r")
         await operator.sees("ready")
         await operator.press("y")
         await operator.sees("waiting for its first record")
-        operator.give(progress(Outcome.RUNNING, ("source", Outcome.ALREADY_DONE), ("draft", Outcome.RUNNING)))
-        await operator.sees("Rerun  ▶ running")
-        assert [step("source"), step("draft"), step("image")] == ["✓ already", "▶ running", "to come"]
-        operator.give(progress(Outcome.CRASHED, ("source", Outcome.ALREADY_DONE), ("draft", Outcome.RUNNING)))
-        await operator.sees("Rerun  ✗ crashed")
-        assert [step("draft"), step("image")] == ["✗ crashed", "not reached"]
+        await operator.sees_after_refresh("Rerun  ▶ running", "image   ▶ running")
+        assert step_results(operator, "draft", "image", "publish") == ["✓ already", "▶ running", "to come"]
+
+        await operator.until(lambda: operator.poller.refresh() or operator.poller.jobs["blog"].detail.last_run.group)
+        run = operator.poller.jobs["blog"].detail.last_run
+        os.kill(run.wrapper.pid, signal.SIGKILL)
+        os.killpg(run.group.pid, signal.SIGKILL)
+        await operator.sees_after_refresh("Rerun  ✗ crashed")
+        assert step_results(operator, "image", "publish") == ["✗ crashed", "not reached"]
 
 
-async def test_a_job_that_leaves_the_config_says_so():
-    async with console() as operator:
+async def test_a_job_that_leaves_the_config_says_so(morning):
+    async with console(morning) as operator:
         await operator.press("enter")
-        operator.give(boards.board_of(boards.healthy()))
-        await operator.sees("no longer in the config")
+        morning.remove("blog")
+        await operator.sees_after_refresh("no longer in the config")
+        await operator.press("l")
+        await operator.sees("blog.log", "08:04:02 Killed")

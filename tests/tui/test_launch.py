@@ -102,6 +102,7 @@ def test_arrows_and_editing_by_words_are_not_taken_for_esc(start):
 
 
 def colours(terminal):
+    """Return the colour codes that were sent, leaving out those for bold, reverse and the like."""
     codes = {code for sgr in re.findall(rb"\x1b\[([0-9;]*)m", terminal.output) for code in sgr.split(b";")}
     return {int(code) for code in codes if code} - {0, 1, 2, 4, 7, 22, 27, 39, 49}
 

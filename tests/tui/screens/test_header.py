@@ -5,7 +5,7 @@ from console.model.scheduler import Problem
 from console.model.states import State
 from console.tui.screens.header import ConsoleHealth, header_line
 from console.views.lines import plain_text, width_of
-from tests.tui.boards import NOW, board_of, healthy, morning
+from tests.tui.screens.boards import NOW, board_of, healthy, morning
 
 
 def is_green(board, health):

@@ -6,7 +6,7 @@ from console.model.states import State
 from console.model.verdict import Finding, Slot
 from console.tui.screens.heartbeats import heartbeat_status
 from console.views.lines import plain_text
-from tests.tui.boards import NOW, blog
+from tests.tui.screens.boards import NOW, blog
 
 PINGS_ONLY = replace(blog().job, has_heartbeat_file=False)
 

@@ -1,23 +1,11 @@
-"""A fixed morning, with one of most things that a board can show."""
+"""Boards as plain values, for the functions that turn a board into lines."""
 
 from msgspec.structs import replace
 
 from console.backend.summaries import detail_of
 from console.model.board import Board
 from console.model.job import Job, Probe, Safety, Source, Step
-from console.model.plan import (
-    AuditEntry,
-    Change,
-    Guard,
-    GuardResult,
-    Plan,
-    PlanStatus,
-    ProbeResult,
-    StepPlan,
-    Verification,
-)
 from console.model.records import Beat, Entry, Location, Outcome, Phase, Run, SourceReport
-from console.model.scheduler import Problem
 from console.model.states import State
 from console.model.verdict import Finding, JobReport, Outage, Slot
 
@@ -165,38 +153,3 @@ def board_of(*reports, **rest):
 
 def healthy(name="cache-warm"):
     return report(name, State.OK, "took 20s", history(MIDNIGHT + 7 * HOUR, HOUR, 10, 20), next_slot=NOW + 18 * MINUTE)
-
-
-OUTPUT = {
-    "blog": ("08:03:58 requesting hero image", "08:04:02 Killed"),
-    "billing-export": ("02:24:10 writing invoices.csv", "02:24:11 ERROR No space left on device"),
-}
-THERE, ABSENT = ProbeResult(True, "t-142/draft is there"), ProbeResult(False, "no t-142/image")
-VERIFIED = Verification(MIDNIGHT - 16 * HOUR, None, (("source", THERE), ("draft", THERE), ("image", ABSENT)))
-REQUEUE = Change("entry", "t-142", "processing", "pending", "/srv/blog/intake.json")
-AUDIT = [
-    AuditEntry(1, NOW - 3 * DAY, "dana", "rerun", "db-backup", "checked by hand", "started", forced=True),
-    AuditEntry(2, NOW - DAY, "sam", "reset", "blog", "", "1 entry is pending", changes=(REQUEUE,), backup="/var/b/2"),
-]
-PROBLEMS = (
-    Problem("timeout", "It has no timeout.", 'timeout = "30m"', "advice", "blog"),
-    Problem("requires_env", "API_KEY is not in cron's environment.", 'env_file = ".env"', job="crm-sync"),
-)
-
-
-def plan_for(request):
-    dead = Guard("dead", GuardResult.PASS, "Process 4411 is gone.")
-    if request.job == "billing-export":
-        return Plan(
-            request, "web1", PlanStatus.BLOCKED, "It is running.", (Guard("live", GuardResult.BLOCKED, "Pid 7 lives."),)
-        )
-    if request.job == "cache-warm":
-        again = Guard("done", GuardResult.NEEDS_FORCE, "This slot has already succeeded.")
-        return Plan(request, "web1", PlanStatus.NEEDS_FORCE, "Runs 07:00 again.", (again,), slot=request.slot)
-    steps = (
-        StepPlan("source", Safety.GUARDED, "skip", "it landed", THERE),
-        StepPlan("image", Safety.GUARDED, "run", "it was interrupted", ABSENT),
-        StepPlan("publish", Safety.NONE, "run", "it never started"),
-    )
-    shown = steps if request.action == "rerun" else ()
-    return Plan(request, "web1", PlanStatus.READY, "The run died in image.", (dead,), (REQUEUE,), shown, request.slot)
