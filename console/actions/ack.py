@@ -1,17 +1,23 @@
 """Ack: closes the findings that are open now, and never a later one."""
 
 import time
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from console.actions.planning import make_plan
-from console.actions.protocol import Action, ActionContext, ActionResult, LockSet, Proposal
+from console.actions.protocol import Action, ActionContext, ActionKey, ActionResult, LockSet, Proposal, Suggestion
+from console.model.board import JobSummary
 from console.model.notes import Ack, Mute, Note
 from console.model.plan import Change, Request
+from console.model.states import State
 from console.model.verdict import Finding, JobReport
 from console.text.words import as_sentence, format_duration, pluralize
 
 if TYPE_CHECKING:
     from console.status.assessment import Assessment
+
+ACK_KEY = ActionKey("a", "Ack", "Acknowledge the open findings, and perhaps mute the job", footer_position=4)
+ADVISED_STATES = (State.FAILED, State.MISSED, State.SILENT, State.DUPLICATE)
 
 
 class AckAction(Action):
@@ -19,10 +25,15 @@ class AckAction(Action):
 
     help = "Close the findings that are open now. A later one opens again."
     example = 'runroll ack blog crm-sync --reason "vendor outage" --for 2h'
+    keys = (ACK_KEY,)
     locks = LockSet.ACTIONS
     keeps_backups = False
     runs_detached = False
     needs_monitor_status = True
+
+    def suggest(self, job: JobSummary) -> Iterator[Suggestion]:
+        """Offer an ack for any job, since a healthy one can be muted too."""
+        yield Suggestion(ACK_KEY, "acknowledges it" if job.state in ADVISED_STATES else "")
 
     def plan(self, assessment: "Assessment", request: Request) -> Proposal:
         """Plan to acknowledge each open finding, and to begin or end a mute if one is asked for."""

@@ -4,10 +4,11 @@ The console loads every action's class before its first screen. So a class whose
 in another module, and imports it inside `plan`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from enum import Enum, auto
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from console.model.board import JobSummary
 from console.model.plan import Plan, Request
 from console.model.scheduler import SchedulerVerb
 
@@ -21,6 +22,25 @@ class LockSet(Enum):
 
     ACTIONS = auto()  # other actions on the job; a run may be going
     ACTIONS_AND_RUNS = auto()  # runs too, by the wrapper's lock and by the job's own flock
+
+
+class ActionKey(NamedTuple):
+    """A key of the console that opens an action's plan. It gives the footer, help and palette entries."""
+
+    key: str
+    title: str
+    meaning: str  # its line in the help and the palette
+    footer_position: int | None = None  # from 1, among the actions; None keeps it out of the footer
+    takes_entry: bool = False  # it acts on the selected queue entry, if there is one
+    takes_slot: bool = False  # it acts on the selected slot, if there is one
+    options: Mapping[str, Any] = {}  # the fields of `Request` that it sets
+
+
+class Suggestion(NamedTuple):
+    """An action's key that is worth offering for a job."""
+
+    key: ActionKey
+    advice: str = ""  # what it would do, like "stops it", if it is among the next things to try
 
 
 class ActionContext(NamedTuple):
@@ -53,10 +73,14 @@ class Action(Protocol):
 
     help: str  # what its command does, for `runroll --help`
     example: str  # a whole command line
+    keys: tuple[ActionKey, ...]
     locks: LockSet
     keeps_backups: bool  # it may put files in `ActionContext.backups`
     runs_detached: bool  # it is applied in a process of its own, which outlives the console or the SSH link
     needs_monitor_status: bool = False  # its plan depends on what the outside monitor says
+
+    def suggest(self, job: JobSummary) -> Iterable[Suggestion]:
+        """Yield the keys to offer for a job. This only fills the footer: it is `plan` that refuses."""
 
     def plan(self, assessment: "Assessment", request: Request) -> Proposal:
         """Work out what the action would change, and what stands in its way. Change nothing."""

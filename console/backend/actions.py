@@ -22,10 +22,11 @@ from console.model.config import Config
 from console.model.errors import RunrollError, UsageError
 from console.model.job import Job
 from console.model.notes import Note, Verified
-from console.model.plan import Plan, Request, SchedulerVerb, Verification
-from console.model.scheduler import SchedulerEntry
+from console.model.plan import Plan, Request, Verification
+from console.model.scheduler import SchedulerEntry, SchedulerVerb
 from console.rules.history import run_stamp
-from console.schedulers.manager import manager_env, start_command, stop_command
+from console.schedulers.manager import manager_env
+from console.schedulers.registry import scheduler_for
 from console.state.writer import StateWriter
 from console.status.assessment import assess_afresh
 from console.status.viewer_notes import viewer_notes
@@ -76,7 +77,7 @@ def _ask_scheduler(config: Config, job: Job, done: Plan, verb: SchedulerVerb) ->
     """
     entry = job.scheduler
     assert entry is not None
-    command = {"start": start_command, "stop": stop_command}[verb](entry) or ()
+    command = scheduler_for(entry).command(entry, verb) or ()
     failure = _run_scheduler_command(entry, command)
     if failure:
         done = replace(done, result=f"{done.result}failed: {' '.join(command)}: {failure}")

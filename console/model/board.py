@@ -45,6 +45,11 @@ class JobProfile(Struct, frozen=True, omit_defaults=True):
     has_heartbeat_file: bool = False
     has_monitor: bool = False  # it pings an outside monitor, or is checked by one
 
+    @property
+    def all_probe_kinds(self) -> set[str]:
+        """The kinds of its own probes and of its steps'."""
+        return {*self.probe_kinds, *(kind for step in self.steps for kind in step.probe_kinds)}
+
 
 class JobSettings(JobProfile, frozen=True, kw_only=True):
     """Every setting of a job that may be shown."""
@@ -92,6 +97,20 @@ class JobSummary(Struct, frozen=True, omit_defaults=True):
     def last_started(self) -> float | None:
         """The time of its latest run."""
         return self.last_run.time if self.last_run else None
+
+    @property
+    def explaining_run(self) -> Run | None:
+        """The run whose output explains its state: that of its worst open finding, else its latest."""
+        worst = next((finding for finding in self.findings if finding.open), None)
+        return worst.run if worst and worst.run else self.last_run
+
+    @property
+    def is_live(self) -> bool:
+        """Whether anything of it seems to be running, hung or not."""
+        if self.busy or self.state in (State.RUNNING, State.HUNG):
+            return True
+        is_hung = any(finding.kind is State.HUNG for finding in self.findings)
+        return is_hung or any(run.outcome is Outcome.RUNNING for run in self.runs[-5:])
 
 
 class JobDetail(JobSummary, frozen=True):

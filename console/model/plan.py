@@ -8,8 +8,7 @@ from msgspec import Struct
 from console.model.evidence import MonitorStatus
 from console.model.job import Safety
 from console.model.notes import Note
-
-SchedulerVerb = Literal["start", "stop"]
+from console.model.scheduler import SchedulerVerb
 
 
 class GuardResult(StrEnum):

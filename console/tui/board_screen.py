@@ -6,13 +6,13 @@ from textual.binding import Binding
 from textual.events import Click
 from textual.screen import Screen
 
+from console.backend.action_keys import KeyedAction, keyed_actions
 from console.model.board import JobSummary
-from console.model.plan import Plan, Request
+from console.model.plan import Plan
 from console.text.words import format_duration
 from console.tui.canvas import Canvas, Panel
 from console.tui.excerpts import ExcerptCache
 from console.tui.keys import declared_bindings, key
-from console.tui.screens import advice
 from console.tui.screens.header import board_warnings, header_line, tab_at
 from console.tui.state import BoardState
 from console.tui.table_tab import Selection
@@ -22,23 +22,25 @@ WIDE = 140  # columns; from here, a second panel is shown beside the first
 TALL = 32  # rows; from here, one is spared to set the header off
 LOOKBACKS = (0, 7 * 86400, 30 * 86400)  # 0 is no further than at first
 
+
+def _action_bindings(*, in_footer: bool) -> list[Binding]:
+    """Bind the keys that the actions declare: those that the footer shows, or the others."""
+    keys = [action.key for action in keyed_actions().values() if bool(action.key.footer_position) == in_footer]
+    return [key(each.key, f"act({each.key!r})", each.title, each.meaning, footer=in_footer) for each in keys]
+
+
 JOB_KEYS = (
     key("l", "logs", "Logs", "Read the output of the selected job or run", footer=True),
-    key("x", "reset", "Reset", "Plan putting abandoned work back in the queue", footer=True),
-    key("s", "stop", "Stop", "Plan stopping the live run", footer=True),
-    key("r", "rerun", "Rerun", "Plan running the open slot, or the selected one, again", footer=True),
-    key("a", "ack", "Ack", "Acknowledge the open findings, and perhaps mute the job", footer=True),
+    *_action_bindings(in_footer=True),
 )
 MORE_KEYS = (
     key("v", "verify", "Verify", "Ask every probe whether the work is really there", footer=True),
     key("c", "copy", "Copy", "Copy what is selected", footer=True),
-    key("X", "reset_to_done", "Mark done", "Plan marking abandoned work as done, if it did land"),
-    key("V", "void", "Void", "Plan setting aside records that are dated in the future"),
+    *_action_bindings(in_footer=False),
     key("w", "widen", "Look further back", "Look back a week, then 30 days, then as at first"),
     key("ctrl+r", "refresh", "Refresh", "Read everything again now"),
 )
-CHANGING_ACTIONS = ("reset", "reset_to_done", "stop", "rerun", "ack", "void")
-JOB_ACTIONS = (*CHANGING_ACTIONS, "open", "logs", "verify")
+VIEWING_ACTIONS = ("open", "logs", "verify")  # they need a job, and change nothing
 
 
 class TabLabel(NamedTuple):
@@ -144,49 +146,50 @@ class BoardScreen(Screen[None]):
         return [selection.summary] if selection else []
 
     def why_unavailable(self, action: str) -> str | None:
-        """Return why an action does not apply just now, or None if it does."""
-        if action not in JOB_ACTIONS:
+        """Return why one of the screen's own keys does not apply just now, or None if it does."""
+        if action not in VIEWING_ACTIONS:
             return None
         selection = self.selection()
         if selection is None:
             return "No job is selected."
         job = selection.summary.job
-        if action in CHANGING_ACTIONS and self.state.health.readonly:
-            return "This console is readonly."
-        if action in CHANGING_ACTIONS and self.state.health.config_problems:
-            return "Nothing can be changed until the config is mended."
-        if action == "verify" and not advice.probe_kinds(job):
+        if action == "verify" and not job.all_probe_kinds:
             return f"{job.name} has no done_when probe to ask."
         return None
 
-    def _is_suggested(self, action: str) -> bool:
-        """Return whether the footer should offer a key. Only its plan decides whether it can be done."""
+    def why_cannot_act(self, action: KeyedAction) -> str | None:
+        """Return why an action can't be planned just now, or None if it can."""
+        if self.selection() is None:
+            return "No job is selected."
+        if self.state.health.readonly:
+            return "This console is readonly."
+        if self.state.health.config_problems:
+            return "Nothing can be changed until the config is mended."
+        return None
+
+    def _is_suggested(self, action: KeyedAction) -> bool:
+        """Return whether the footer should offer an action. Only its plan decides whether it can be done."""
         selection = self.selection()
-        if selection is None or action not in CHANGING_ACTIONS:
-            return True
-        summary = selection.summary
-        suggestions = {
-            "reset": bool(selection.entry) or advice.can_reset(summary),
-            "reset_to_done": bool(selection.entry) or (advice.can_reset(summary) and bool(summary.claimed)),
-            "stop": advice.is_live(summary),
-            "rerun": advice.can_rerun(summary) and not advice.is_live(summary),
-            "void": summary.has_future_records,
-        }
-        return suggestions.get(action, True)
+        return selection is not None and action.is_suggested(selection.summary, selection.entry)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        """Offer an action only if it applies and is suggested."""
-        return self.why_unavailable(action) is None and self._is_suggested(action)
+        """Offer a key only if it applies and, if it is an action's, is suggested."""
+        if action != "act":
+            return self.why_unavailable(action) is None
+        keyed = keyed_actions()[str(parameters[0])]
+        return self.why_cannot_act(keyed) is None and self._is_suggested(keyed)
 
     def before_key(self, key: str) -> None:
         """Answer a key that the footer does not offer: say why it does nothing, or open its plan all the same."""
         if not any(binding.key == key for binding in (*JOB_KEYS, *MORE_KEYS)):
             return
-        action = next((binding.action for binding in declared_bindings(self) if binding.key == key), "")
-        if reason := self.why_unavailable(action):
+        bound_to = next((binding.action for binding in declared_bindings(self) if binding.key == key), "")
+        keyed = keyed_actions()[key] if bound_to.startswith("act(") else None
+        reason = self.why_cannot_act(keyed) if keyed else self.why_unavailable(bound_to)
+        if reason:
             self.notify(reason, severity="warning")
-        elif not self._is_suggested(action):
-            getattr(self, f"action_{action}")()
+        elif keyed and not self._is_suggested(keyed):
+            self.action_act(key)
 
     def action_logs(self) -> None:
         """Open the log viewer at the selected run."""
@@ -200,7 +203,16 @@ class BoardScreen(Screen[None]):
         logs = self.state.logs(selection.summary.job.name)
         self.app.push_screen(LogScreen(selection.summary, selection.run, logs))
 
-    def _open_plan(self, action: str, *, to_done: bool = False) -> None:
+    def action_act(self, key: str) -> None:
+        """Open the dialog of the action that has this key: the plan dialog, unless it has one of its own."""
+        action = keyed_actions()[key]
+        own_dialogs = {"ack": self._open_ack_dialog}
+        if action.name in own_dialogs:
+            own_dialogs[action.name]()
+        else:
+            self._open_plan(action)
+
+    def _open_plan(self, action: KeyedAction) -> None:
         """Open the dialog that plans an action on what is selected."""
         from console.tui.plan import PlanDialog
 
@@ -208,9 +220,7 @@ class BoardScreen(Screen[None]):
         if selection is None:
             return
         job = selection.summary.job
-        entries = (selection.entry,) if selection.entry and action == "reset" else ()
-        slot = selection.slot if action == "rerun" else None
-        request = Request(action, job.name, entries=entries, to_done=to_done, slot=slot)
+        request = action.request(job.name, selection.entry, selection.slot)
         self.app.push_screen(PlanDialog(self.state, request, job.timezone), self._after_plan)
 
     def _after_plan(self, applied: Plan | None) -> None:
@@ -223,27 +233,7 @@ class BoardScreen(Screen[None]):
         else:
             self.notify(f"{applied.request.job}: {applied.result}", timeout=8)
 
-    def action_reset(self) -> None:
-        """Plan putting abandoned work back in the queue."""
-        self._open_plan("reset")
-
-    def action_reset_to_done(self) -> None:
-        """Plan marking abandoned work as done."""
-        self._open_plan("reset", to_done=True)
-
-    def action_rerun(self) -> None:
-        """Plan running a slot again."""
-        self._open_plan("rerun")
-
-    def action_stop(self) -> None:
-        """Plan stopping the live run."""
-        self._open_plan("stop")
-
-    def action_void(self) -> None:
-        """Plan setting aside records that are dated in the future."""
-        self._open_plan("void")
-
-    def action_ack(self) -> None:
+    def _open_ack_dialog(self) -> None:
         """Open the dialog that acknowledges findings."""
         from console.tui.ack import AckDialog
 

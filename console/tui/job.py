@@ -5,6 +5,7 @@ from functools import partial
 
 from textual.app import ComposeResult
 
+from console.backend.action_keys import KeyedAction
 from console.model.board import JobDetail
 from console.model.plan import Verification
 from console.model.records import Outcome, Run
@@ -16,7 +17,6 @@ from console.tui.job_tabs import QueueTab, RunsTab
 from console.tui.keys import BACK, key
 from console.tui.rows import Pager, Scrolling
 from console.tui.screens import job_detail
-from console.tui.screens.advice import only_file_probes, telling_run
 from console.tui.screens.header import tab_bar
 from console.tui.screens.preview import job_title
 from console.tui.state import BoardState
@@ -97,7 +97,7 @@ class JobScreen(BoardScreen):
         """The run that the summary is about."""
         if self._rerun_id:
             return job_detail.find_run(self._detail, self._rerun_id)
-        return telling_run(self._detail)
+        return self._detail.explaining_run
 
     def _output_lines(self) -> Sequence[Line]:
         """Return the end of that run's output, or nothing while a rerun has yet to be recorded."""
@@ -169,7 +169,7 @@ class JobScreen(BoardScreen):
         if last_run == self._verified_run or self._is_verifying:
             return
         self._verified_run = last_run
-        if only_file_probes(self._detail.job):
+        if self._detail.job.all_probe_kinds == {"file"}:  # safe to ask unbidden, as every refresh does
             self._start_verifying()
         else:
             self._verification = None
@@ -209,13 +209,13 @@ class JobScreen(BoardScreen):
             return self._tab.selection()
         return Selection(self._detail, self._run)
 
-    def why_unavailable(self, action: str) -> str | None:
-        """Also refuse to reset a selected entry that is not in processing."""
+    def why_cannot_act(self, action: KeyedAction) -> str | None:
+        """Also refuse to act on a selected entry that is not in processing."""
         entry = self._queue_tab.current
-        is_about_entry = action.startswith("reset") and self._tab is self._queue_tab
+        is_about_entry = action.key.takes_entry and self._tab is self._queue_tab
         if is_about_entry and entry and not self._queue_tab.is_on_claimed_entry:
             return f"{entry.id} is not in processing."
-        return super().why_unavailable(action)
+        return super().why_cannot_act(action)
 
     def clipping(self) -> Clipping:
         """Return the selected row, or the whole of a tab that has no rows."""

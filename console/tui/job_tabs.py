@@ -8,7 +8,6 @@ from console.model.board import JobDetail
 from console.model.records import Entry, Phase
 from console.text.words import short_time
 from console.tui.excerpts import ExcerptCache
-from console.tui.screens.advice import is_live
 from console.tui.screens.history import HistoryItem, duration_trend, history_columns, history_items
 from console.tui.screens.job_detail import entry_columns, entry_facts, sort_entries
 from console.tui.screens.parts import outcome_label
@@ -108,7 +107,7 @@ class QueueTab(OneJobTab[Entry]):
 
     def columns(self) -> list[Column[Entry]]:
         """Return the queue's columns, which mark an entry in processing as abandoned if no run is live."""
-        return entry_columns(abandoned=not is_live(self.job_detail))
+        return entry_columns(abandoned=not self.job_detail.is_live)
 
     def detail(self, item: Entry, width: int, height: int) -> list[Line]:
         """Return when and by whom an entry was claimed, and which file it is in."""

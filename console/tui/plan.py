@@ -5,6 +5,7 @@ from functools import partial
 from textual.events import Click
 from textual.widget import Widget
 
+from console.backend.action_keys import action_title
 from console.model.plan import Plan, PlanStatus, Request
 from console.tui.background import run_in_background
 from console.tui.canvas import Panel
@@ -13,7 +14,7 @@ from console.tui.dialog import Dialog, Labelled, TextField
 from console.tui.keys import SAVE_COPY, key
 from console.tui.rows import Pager
 from console.tui.screens.parts import selected_label
-from console.tui.screens.plans import STATUS_CHIPS, action_title, plan_lines, plan_title
+from console.tui.screens.plans import STATUS_CHIPS, plan_lines, plan_title
 from console.tui.state import BoardState
 from console.tui.table_tab import UNWRAPPED
 from console.views.lines import BLANK, Line, as_text, styled, width_of, wrap

@@ -56,7 +56,7 @@ def test_a_job_that_calls_itself_is_stopped_even_with_no_lock_to_stop_it(site):
 
 
 def test_all_that_is_imported_late_is_loaded_before_root_becomes_another_user():
-    script = "import sys, console.host.users as users; users._import_everything(); print(*sys.modules)"
+    script = "import sys, console.host.users as users; users.load_everything_needed_later(); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     package, late = Path(console.__file__).parent, set()
     for name in loaded:

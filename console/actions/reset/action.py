@@ -1,12 +1,24 @@
 """The reset action, as the engine, the command line and the console know it."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from console.actions.protocol import Action, LockSet, Proposal
+from console.actions.protocol import Action, ActionKey, LockSet, Proposal, Suggestion
+from console.model.board import JobSummary
 from console.model.plan import Request
+from console.model.records import Outcome
+from console.model.states import State
 
 if TYPE_CHECKING:
     from console.status.assessment import Assessment
+
+RESET_KEY = ActionKey(
+    "x", "Reset", "Plan putting abandoned work back in the queue", footer_position=1, takes_entry=True
+)
+MARK_DONE_KEY = ActionKey(
+    "X", "Mark done", "Plan marking abandoned work as done, if it did land", takes_entry=True, options={"to_done": True}
+)
+LEFT_OPEN_STATES = (State.CRASHED, State.STALE, State.STUCK)
 
 
 class ResetAction(Action):
@@ -14,12 +26,40 @@ class ResetAction(Action):
 
     help = "Put the entries that a crashed run left in processing back to pending, and close its manifest."
     example = "runroll reset blog --entry t-142 --dry-run"
+    keys = (RESET_KEY, MARK_DONE_KEY)
     locks = LockSet.ACTIONS_AND_RUNS
     keeps_backups = True
     runs_detached = True
+
+    def suggest(self, job: JobSummary) -> Iterator[Suggestion]:
+        """Offer a reset where something was left open, and to mark its entries done if it has any."""
+        if not _has_left_something_open(job):
+            return
+        yield Suggestion(RESET_KEY, _advice(job))
+        if job.claimed:
+            yield Suggestion(MARK_DONE_KEY, "marks the work done" if job.state is State.STUCK else "")
 
     def plan(self, assessment: "Assessment", request: Request) -> Proposal:
         """Plan to requeue the entries in processing, and to close the runs that were left open."""
         from console.actions.reset.plan import plan_reset
 
         return plan_reset(assessment, request)
+
+
+def _has_left_something_open(job: JobSummary) -> bool:
+    """Return whether a run or an entry is open with nothing at work on it, even if that has been acknowledged."""
+    if any(finding.kind in LEFT_OPEN_STATES and (finding.open or finding.acked) for finding in job.findings):
+        return True
+    return any(manifest.outcome is not Outcome.RUNNING for manifest in job.manifests)
+
+
+def _advice(job: JobSummary) -> str:
+    """Say what a reset would do about the job's state, or nothing if it is no remedy for that."""
+    if job.state not in LEFT_OPEN_STATES:
+        return ""
+    if job.state is State.STALE:
+        return "resets it, if you know it is dead"
+    if not job.claimed:
+        return "closes the dead run"
+    which = job.claimed[0] if len(job.claimed) == 1 else f"{len(job.claimed)} entries"
+    return f"puts {which} back in the queue"

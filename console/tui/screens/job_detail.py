@@ -8,7 +8,7 @@ from console.model.plan import ProbeResult, Verification
 from console.model.records import Entry, Outcome, Phase, Run, SourceReport
 from console.model.verdict import Finding
 from console.text.words import dated_time, exact_time, format_duration, pluralize, short_time
-from console.tui.screens.advice import next_steps, telling_run
+from console.tui.screens.next_steps import next_steps
 from console.tui.screens.parts import (
     Fact,
     fact_lines,
@@ -60,7 +60,7 @@ def summary_lines(
 
     `rerun_id` names a run that the operator started from here, whose progress then comes first.
     """
-    run = find_run(detail, rerun_id) if rerun_id else telling_run(detail)
+    run = find_run(detail, rerun_id) if rerun_id else detail.explaining_run
     trouble = _findings_lines(open_findings(detail), detail.job.timezone, width)
     trouble += next_steps(detail, width, readonly=readonly, opened=True)
     progress = _steps_section(detail, run, verification, width)

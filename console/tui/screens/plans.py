@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from console.backend.action_keys import action_title
 from console.model.board import Board
 from console.model.plan import AuditEntry, Change, Guard, GuardResult, Plan, PlanStatus, Request, StepPlan
 from console.text.words import exact_time, short_time
@@ -22,11 +23,6 @@ STATUS_CHIPS = {
     PlanStatus.BLOCKED: (" blocked ", "chip bad"),
     PlanStatus.NOTHING_TO_DO: (" nothing to do ", "chip text"),
 }
-
-
-def action_title(request: Request) -> str:
-    """Name what a request does, as for a button: `Reset`."""
-    return "Mark done" if request.to_done else request.action.title()
 
 
 def plan_title(request: Request, host: str) -> Line:

@@ -7,8 +7,8 @@ from console.model.states import State
 from console.model.verdict import Finding
 from console.text.words import exact_time, format_duration, short_time
 from console.tui.screens import table
-from console.tui.screens.advice import next_steps, telling_run
 from console.tui.screens.history import HistoryItem, duration_trend, history_columns, history_items, item_facts
+from console.tui.screens.next_steps import next_steps
 from console.tui.screens.parts import (
     LABEL_WIDTH,
     Fact,
@@ -50,7 +50,7 @@ def preview(
     Room goes first to the reason and the next step, then to the output, then to plain facts.
     """
     findings = open_findings(summary)
-    run = telling_run(summary)
+    run = summary.explaining_run
     if findings and findings[0].kind is State.MISSED:
         run, output = None, ()  # the run before a miss explains nothing
     advice = next_steps(summary, width, readonly=readonly)[:2]
@@ -90,7 +90,7 @@ def side_panel(
     summary: JobSummary, board: Board, output: Sequence[Line], width: int, height: int, *, readonly: bool
 ) -> list[Line]:
     """Draw a job in the column beside the list, with as many of its latest runs as fit."""
-    run = telling_run(summary)
+    run = summary.explaining_run
     lines = [job_title(summary, board.at), BLANK]
     lines += first_lines(_reason_lines(summary, width), 6, width)
     lines += _other_open_findings(summary)[:3]

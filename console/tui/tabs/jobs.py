@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from console.model.board import JobSummary
 from console.tui.excerpts import ExcerptCache
 from console.tui.keys import key
-from console.tui.screens.advice import telling_run
 from console.tui.screens.jobs import job_columns, searchable_text
 from console.tui.screens.preview import clipboard_lines, preview, side_panel
 from console.tui.screens.table import Column
@@ -43,7 +42,7 @@ class RowPerJobTab(TableTab[JobSummary]):
     def selection(self) -> Selection | None:
         """Return the selected job, and the run that explains its state."""
         summary = self.current
-        return Selection(summary, telling_run(summary)) if summary else None
+        return Selection(summary, summary.explaining_run) if summary else None
 
 
 class JobsTab(RowPerJobTab):
@@ -76,7 +75,7 @@ class JobsTab(RowPerJobTab):
         return min(super().table_height(width, height), max(5, height * 3 // 5))
 
     def _output_lines(self, summary: JobSummary) -> Sequence[Line]:
-        return self.excerpts.get(summary, telling_run(summary), 10 if self.is_wide else 4)
+        return self.excerpts.get(summary, summary.explaining_run, 10 if self.is_wide else 4)
 
     def detail(self, item: JobSummary, width: int, height: int) -> list[Line]:
         """Return the job's preview or, on a wide screen, the small timeline."""

@@ -1,0 +1,50 @@
+"""What the console needs to know of the actions: their keys, and which to offer for a job. No planner is loaded."""
+
+from functools import cache
+from math import inf
+from typing import NamedTuple
+
+from console.actions.protocol import ActionKey, Suggestion
+from console.actions.registry import ACTIONS, load_action
+from console.model.board import JobSummary
+from console.model.plan import Request
+
+
+class KeyedAction(NamedTuple):
+    """An action, as one of its keys asks for it."""
+
+    name: str
+    key: ActionKey
+
+    def is_suggested(self, job: JobSummary, entry: str | None) -> bool:
+        """Return whether the footer should offer this key for a job, with this queue entry selected."""
+        if entry and self.key.takes_entry:
+            return True
+        return any(suggestion.key == self.key for suggestion in load_action(self.name).suggest(job))
+
+    def request(self, job: str, entry: str | None, slot: float | None) -> Request:
+        """Return the request that this key makes, with this queue entry or slot selected."""
+        entries = (entry,) if entry and self.key.takes_entry else ()
+        return Request(self.name, job, entries=entries, slot=slot if self.key.takes_slot else None, **self.key.options)
+
+
+@cache
+def keyed_actions() -> dict[str, KeyedAction]:
+    """Return every action by its keys: first those in the footer, in its order."""
+    actions = [KeyedAction(name, key) for name in ACTIONS for key in load_action(name).keys]
+    actions.sort(key=lambda action: action.key.footer_position or inf)
+    return {action.key.key: action for action in actions}
+
+
+def suggestions_for(job: JobSummary) -> list[Suggestion]:
+    """Return what every action suggests for a job, in the order of their keys."""
+    keys = list(keyed_actions())
+    suggestions = [suggestion for name in ACTIONS for suggestion in load_action(name).suggest(job)]
+    return sorted(suggestions, key=lambda suggestion: keys.index(suggestion.key.key))
+
+
+def action_title(request: Request) -> str:
+    """Return the title of the key that makes such a request, like "Mark done"."""
+    keys = load_action(request.action).keys
+    matching = [key for key in keys if all(getattr(request, name) == value for name, value in key.options.items())]
+    return max(matching, key=lambda key: len(key.options)).title

@@ -1,0 +1,46 @@
+"""The line that says which keys to press next about a job."""
+
+from console.backend.action_keys import suggestions_for
+from console.model.board import JobSummary
+from console.model.states import State
+from console.views.lines import Line, join_parts, styled, width_of
+
+# What to look at in each state, before changing anything: the key, and what it does.
+SHOW_LOG = ("l", "shows the log")
+FIRST_LOOKS = {
+    State.HUNG: SHOW_LOG,
+    State.STALE: SHOW_LOG,
+    State.FAILED: SHOW_LOG,
+    State.MISMATCH: ("v", "checks again"),
+    State.SILENT: SHOW_LOG,
+    State.DUPLICATE: ("enter", "shows the evidence"),
+    State.UNKNOWN: ("enter", "shows what could not be read"),
+}
+
+
+def next_steps(summary: JobSummary, width: int, *, readonly: bool, opened: bool = False) -> list[Line]:
+    """Say what to do about a job: on one line if that fits, else a line for each key.
+
+    `opened` is for the job's own screen, where Enter shows no more.
+    """
+    steps = [styled(key, "key") + styled(f" {advice}") for key, advice in _advice(summary, readonly, opened).items()]
+    if not steps:
+        return []
+    label = styled("Next: ", "strong")
+    one_line = label + join_parts(steps)
+    if width_of(one_line) <= width:
+        return [one_line]
+    indent = styled(" " * width_of(label))
+    return [label + steps[0], *(indent + step for step in steps[1:])]
+
+
+def _advice(summary: JobSummary, readonly: bool, opened: bool) -> dict[str, str]:
+    """Return what each key that is worth pressing would do, best first."""
+    advice = {}
+    if summary.state in FIRST_LOOKS:
+        key, effect = FIRST_LOOKS[summary.state]
+        if not (opened and key == "enter"):
+            advice[key] = effect
+    if not readonly:
+        advice |= {each.key.key: each.advice for each in suggestions_for(summary) if each.advice}
+    return advice
