@@ -95,7 +95,7 @@ def _plan_and_perform(session: Session, config: Config, request: Request, option
     needs_confirming = _is_allowed(plan, options) and not options.dry_run
     will_ask = needs_confirming and not options.yes and os.isatty(0)
     if will_ask or not options.as_json:
-        session.say(plan_text(plan) + "\n", err=options.as_json)
+        session.echo(plan_text(plan) + "\n", err=options.as_json)
     is_confirmed = click.confirm("Go ahead?", err=True) if will_ask else needs_confirming and options.yes
 
     if is_confirmed:
@@ -104,8 +104,8 @@ def _plan_and_perform(session: Session, config: Config, request: Request, option
         plan = _with_missing_option(plan, options)
     if not options.as_json:
         if is_confirmed and not plan.applied:  # it is another plan, made under the lock
-            session.say(plan_text(plan) + "\n")
-        session.say(result_text(plan))
+            session.echo(plan_text(plan) + "\n")
+        session.echo(result_text(plan))
     return plan
 
 
@@ -179,7 +179,7 @@ def rerun(session: Session, job: str, slot: str | None, from_step: str | None, w
     run, exit_code = wait_for_rerun(config, config.job(job), plan.run_id, asked_at, quiet=options.as_json)
     ending = _describe_ending(run)
     if not options.as_json:
-        session.say(sanitize(ending))
+        session.echo(sanitize(ending))
     _exit_with(replace(plan, result=f"{plan.result} {ending}"), options, exit_code)
 
 
@@ -226,7 +226,7 @@ def _print_acknowledgements(session: Session, plans: list[Plan], *, as_json: boo
         return
     for plan in plans:
         objection = plan.guards[0].message if plan.guards else None
-        session.say(sanitize(f"{plan.request.job}: {objection or plan.result or plan.summary}"))
+        session.echo(sanitize(f"{plan.request.job}: {objection or plan.result or plan.summary}"))
 
 
 @click.command(epilog="Example: runroll audit -n 5")
@@ -239,4 +239,4 @@ def audit(session: Session, limit: int, as_json: bool) -> None:
     if as_json:
         click.echo(dumps(audit_document(entries)))
     else:
-        session.say(audit_text(entries, host_timezone()))
+        session.echo(audit_text(entries, host_timezone()))

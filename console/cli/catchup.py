@@ -56,7 +56,7 @@ def catchup(session: Session, dry_run: bool, stagger: float, clock_wait: float, 
     reset_inherited_state()
     config = session.config(tolerant=True)
     if config.unusable:
-        session.leave(config, 1)
+        session.exit(config, 1)
     if config.readonly and not dry_run:
         raise Refused("runroll is read-only here")
     with show_progress("Reading"):
@@ -75,14 +75,14 @@ def catchup(session: Session, dry_run: bool, stagger: float, clock_wait: float, 
 
     overdue = overdue_jobs(assessments)
     if not as_json:
-        session.say(catchup_text(overdue, time.time()) if overdue else "No wrapped job is overdue.")
+        session.echo(catchup_text(overdue, time.time()) if overdue else "No wrapped job is overdue.")
     exit_codes: dict[str, int] = {}
     if not dry_run:
         exit_codes = _run_overdue_jobs(session, config, overdue, stagger, quiet=as_json)
     if as_json:
         jobs = [job | {"exit_code": exit_codes.get(job["name"])} for job in catchup_document(overdue)]
         click.echo(dumps({"jobs": jobs}))
-    session.leave(config, bool(problems) or any(exit_codes.values()))
+    session.exit(config, bool(problems) or any(exit_codes.values()))
 
 
 def _run_overdue_jobs(
@@ -94,7 +94,7 @@ def _run_overdue_jobs(
     def on_exit(job: Job, code: int) -> None:
         exit_codes[job.name] = code
         if not quiet:
-            session.say(f"{job.name}: exit {code}")
+            session.echo(f"{job.name}: exit {code}")
 
     catch_up(config, overdue, stagger, on_exit)
     return exit_codes
@@ -117,11 +117,11 @@ def simulate(session: Session, down: float, at: str | None, as_json: bool) -> No
     if as_json:
         click.echo(dumps({"from": iso(start), "until": iso(end), "jobs": catchup_document(overdue)}))
         return
-    session.say(f"With the host off from {exact_time(start, zone)} to {exact_time(end, zone)}:\n")
+    session.echo(f"With the host off from {exact_time(start, zone)} to {exact_time(end, zone)}:\n")
     if overdue:
-        session.say(catchup_text(overdue, end, dated=True))
+        session.echo(catchup_text(overdue, end, dated=True))
     else:
-        session.say("No job has a slot in that time.")
+        session.echo("No job has a slot in that time.")
 
 
 def _wrapped_job_names(config: Config) -> set[str]:

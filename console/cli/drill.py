@@ -53,5 +53,5 @@ def drill(session: Session, job: str, ping: bool, note: str | None, as_json: boo
     if as_json:
         click.echo(dumps(_drill_document(drill_result)))
     else:
-        session.say(_drill_text(drill_result))
+        session.echo(_drill_text(drill_result))
     sys.exit(drill_result.result == "failed")

@@ -33,6 +33,6 @@ def notify(session: Session, dry_run: bool) -> None:
 def _print_messages(session: Session, result: NotifyResult, *, dry_run: bool) -> None:
     verb = "Would send" if dry_run else "Sent"
     for route, message in result.messages.items():
-        session.say(f"{verb} to {route}:\n{message.text}")
+        session.echo(f"{verb} to {route}:\n{message.text}")
     if not result.messages and not result.problems:
-        session.say("Nothing to send.")
+        session.echo("Nothing to send.")

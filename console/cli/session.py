@@ -24,7 +24,7 @@ class Session:
         """Load the config, joined with the schedulers. With `only`, other jobs and their mistakes are left out.
 
         Their secrets are still masked, since jobs share logs; unless `alone`, when no file of theirs may hold us up.
-        If `tolerant`, a mistake raises nothing, and the command should end with `leave`.
+        If `tolerant`, a mistake raises nothing, and the command should end with `exit`.
         """
         from console.config.load import load_config
         from console.config.secrets import hide_all_job_secrets
@@ -39,13 +39,13 @@ class Session:
 
         return LocalBackend(config, monitor="wait" if asks_monitor else "ignore")
 
-    def leave(self, config: Config, code: int) -> NoReturn:
+    def exit(self, config: Config, code: int) -> NoReturn:
         """Exit with this code or, if the config has mistakes, report them."""
         if config.mistakes:
             raise ConfigError(*config.mistakes)
         sys.exit(code)
 
-    def say(self, text: str, *, err: bool = False) -> None:
+    def echo(self, text: str, *, err: bool = False) -> None:
         """Print what a view has made, which is already safe for a terminal, in ASCII if that was asked for."""
         if self.plain:
             from console.views.ascii import to_ascii

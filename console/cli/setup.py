@@ -51,7 +51,7 @@ def discover(session: Session, files: tuple[str, ...], as_json: bool, everything
     if as_json:
         click.echo(dumps(discover_document(jobs, problems)))
     else:
-        session.say(discover_text(jobs, problems, now, everything))
+        session.echo(discover_text(jobs, problems, now, everything))
     sys.exit(_has_fault(problems) or any(_has_fault(job.problems) for job in jobs if job.is_meant_to_run))
 
 
@@ -135,8 +135,8 @@ def doctor(session: Session, job: str | None, as_json: bool) -> None:
     if as_json:
         click.echo(dumps(doctor_document(problems)))
     else:
-        session.say(doctor_text(problems, len(config.jobs)))
-    session.leave(config, _has_fault(problems))
+        session.echo(doctor_text(problems, len(config.jobs)))
+    session.exit(config, _has_fault(problems))
 
 
 @click.command(epilog="Example: runroll generate blog --for systemd --part timer > runroll-blog.timer")

@@ -47,7 +47,7 @@ def _print_board(session: Session, board: Board, form: str) -> None:
         click.echo(status_prometheus(board))
     else:
         has_colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-        session.say(status_text(board, colour=has_colour))
+        session.echo(status_text(board, colour=has_colour))
 
 
 def _exit_code_for(board: Board) -> int:
@@ -66,7 +66,7 @@ def open_console(session: Session, *, sample: bool = False) -> None:
     if not _can_show_console():
         board = read_board(session.backend(config))
         _print_board(session, board, "text")
-        session.leave(config, 0 if sample else _exit_code_for(board))
+        session.exit(config, 0 if sample else _exit_code_for(board))
     from console.tui.launch import launch
 
     reload_config = partial(session.config, tolerant=True)
@@ -90,7 +90,7 @@ def status(session: Session, as_json: bool, form: str, since: str | None, at: st
     config = session.config(tolerant=True)
     board = read_board(session.backend(config), at, since)
     _print_board(session, board, "json" if as_json else form)
-    session.leave(config, _exit_code_for(board))
+    session.exit(config, _exit_code_for(board))
 
 
 @click.command(epilog="Example: runroll show blog --verify")
@@ -115,5 +115,5 @@ def show(session: Session, job: str, as_json: bool, verify: bool, since: str | N
     else:
         from console.views.show import show_text
 
-        session.say(show_text(detail, board.at, verification))
+        session.echo(show_text(detail, board.at, verification))
     sys.exit(1 if detail.attention else 0)
