@@ -15,10 +15,12 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def page(name):
+    """Return the text of a page of the manual."""
     return (ROOT / name).read_text()
 
 
 def examples(name):
+    """Return the TOML examples on a page."""
     return re.findall(r"```toml\n(.*?)```", page(name), re.S)
 
 

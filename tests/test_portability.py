@@ -1,3 +1,5 @@
+"""The source avoids what older supported Pythons get wrong."""
+
 import re
 from pathlib import Path
 

@@ -22,7 +22,8 @@ from tests.support import daily
 from tests.tui.harness import WIDE, operating
 
 TOKENS = (CHECK, HOOK.rpartition("/")[2], KEY[4:])
-PIECES = {token[start : start + 8] for token in TOKENS for start in range(len(token) - 7)}  # a cut must not expose part
+# Text that is cut short must not expose even part of one.
+SECRET_FRAGMENTS = {token[start : start + 8] for token in TOKENS for start in range(len(token) - 7)}
 # The real command, on a host whose schedulers are in a folder.
 LAUNCHER = """
 import sys
@@ -64,11 +65,13 @@ ledger = ["times.jsonl", "codes.jsonl"]
 """
 
 
-def assert_clean(text, where):
-    assert not [piece for piece in PIECES if piece in text], f"{where}:\n{text[:3000]}"
+def assert_no_secret(text, where):
+    assert not [piece for piece in SECRET_FRAGMENTS if piece in text], f"{where}:\n{text[:3000]}"
 
 
-class Planted:
+class SiteWithSecrets:
+    """A site and a host whose files, jobs and crontab are full of secrets."""
+
     def __init__(self, site, server):
         self.site, self.server, self.used = site, server, set()
         self.secrets = " ".join((server.ping_url, server.hook_url, KEY, *TOKENS[:2]))
@@ -93,27 +96,30 @@ class Planted:
         self.crontab = self.host.write("/etc/crontab", "".join(f"0 1 * * * root {line}\n" for line in lines))
 
     def run(self, *arguments):
+        """Run a command, and check that it prints no secret."""
         self.used.update(arguments)
         command = [sys.executable, "-c", LAUNCHER, self.host.root, "--config", self.site.path, *arguments]
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-        assert_clean(done.stdout + done.stderr, arguments)
+        assert_no_secret(done.stdout + done.stderr, arguments)
         assert "Traceback" not in done.stderr, done.stderr
         return done
 
     def run_all(self, *commands):
+        """Run several commands, a few at a time, and check each as `run` does."""
         with ThreadPoolExecutor(3) as pool:
             return list(pool.map(lambda command: self.run(*command.split()), commands))
 
     def assert_nothing_kept_or_sent(self):
+        """Check that no secret is in our state folder, the mail or any request's body."""
         for path in (*(self.site.folder / "state").rglob("*"), self.site.folder / "mailed"):
-            assert_clean(path.read_text("latin-1") if path.is_file() else "", path)
+            assert_no_secret(path.read_text("latin-1") if path.is_file() else "", path)
         for seen in self.server.seen:
-            assert_clean(seen.body.decode(), seen.path)
+            assert_no_secret(seen.body.decode(), seen.path)
 
 
 @pytest.fixture
 def planted(site, server):
-    return Planted(site, server)
+    return SiteWithSecrets(site, server)
 
 
 def test_no_command_shows_keeps_or_sends_a_secret(planted, site, server):
@@ -138,7 +144,7 @@ def test_no_command_shows_keeps_or_sends_a_secret(planted, site, server):
 
 
 @pytest.mark.parametrize("trouble", ["echoes", "redirects", "is gone"])
-def test_no_trouble_with_a_server_shows_one(planted, server, trouble):
+def test_no_trouble_with_a_server_shows_a_secret(planted, server, trouble):
     server.always = (302, "", {"Location": server.ping_url}) if trouble == "redirects" else (400, planted.secrets)
     if trouble == "is gone":
         server.close()
@@ -149,7 +155,7 @@ def test_no_trouble_with_a_server_shows_one(planted, server, trouble):
     planted.assert_nothing_kept_or_sent()
 
 
-def test_no_mistake_in_a_config_shows_one(planted, site, server):
+def test_no_mistake_in_a_config_shows_a_secret(planted, site, server):
     url, hook = server.ping_url, server.hook_url
     for top, job in (
         (f'alerts.silence = "{hook}"\nalerts.failure.url = "{hook}"\nmonitor.api_key = "{KEY}"', f'ping_url = "{url}"'),
@@ -161,30 +167,30 @@ def test_no_mistake_in_a_config_shows_one(planted, site, server):
         assert planted.run("notify").returncode
 
 
-async def test_no_screen_shows_one(planted, site, monkeypatch):
+async def test_no_screen_shows_a_secret(planted, site, monkeypatch):
     monkeypatch.setattr(Machine.__init__, "__defaults__", (str(planted.host.root),))
     monkeypatch.setitem(Machine.__init__.__kwdefaults__, "run", lambda *_: CommandOutput(NOT_RUN))
     planted.run("run", "wrapped")
     planted.run("ack", "garbled", "--reason", planted.secrets)
-    feed = BoardPoller(site.config, site.config())
-    feed.refresh()
-    async with operating(feed, WIDE) as operator:
+    poller = BoardPoller(site.config, site.config())
+    poller.refresh()
+    async with operating(poller, WIDE) as operator:
 
-        async def look(*keys, until=""):
+        async def press_and_check(*keys, until=""):
             await operator.press(*keys)
             await operator.sees(until)
-            assert_clean(operator.text, keys)
+            assert_no_secret(operator.text, keys)
 
         for tab, words in zip("23456", ("watched", "PULSE", "PROBLEM", "garbled", "watched"), strict=True):
-            await look(tab, until=words)
-            await look("j")
-        await look("1", "g")
+            await press_and_check(tab, until=words)
+            await press_and_check("j")
+        await press_and_check("1", "g")
         for _ in range(2):
-            await look(until="***")
-            await look("l", until="***")
-            await look("escape", "r", until="safe to repeat")
-            await look("escape", "enter")
+            await press_and_check(until="***")
+            await press_and_check("l", until="***")
+            await press_and_check("escape", "r", until="safe to repeat")
+            await press_and_check("escape", "enter")
             for _ in range(5):
-                await look("tab")
-            await look("escape", "j")
+                await press_and_check("tab")
+            await press_and_check("escape", "j")
     planted.assert_nothing_kept_or_sent()

@@ -1,7 +1,7 @@
 """Wrapped runs under random kills, overlaps, resets and reruns, while the console watches.
 
 For a longer one: SOAK_RUNS=1000 SOAK_SEED=7 pytest -s tests/test_soak.py
-The seed fixes what is done. Where each blow lands is left to the machine's timing.
+The seed fixes what is done. When each kill comes is left to the machine's timing.
 """
 
 import os
@@ -69,6 +69,7 @@ record(status="ok", finished_at=time.time())
 
 
 def steps(*names, probed):
+    """Return the TOML for steps that each record an effect. With `probed`, each has a probe for it."""
     probe = """, done_when = {{ command = 'grep -qsxF "$RUNROLL_KEY {}" effects' }}""" if probed else ""
     return ", ".join(f'{{ name = "{name}", command = "sh effect.sh {name}"{probe.format(name)} }}' for name in names)
 
@@ -99,8 +100,10 @@ PARTS = {"checkpoints": ("one", "two", "end"), "probed": ("one", "two", "end")}
 
 
 class Soak:
+    """The soak's jobs, and the things that are done to them."""
+
     def __init__(self, site, ping_url):
-        self.site, self.counts, self.entries = site, [], {"folders": [], "table": []}
+        self.site, self.events, self.entries = site, [], {"folders": [], "table": []}
         scripts = {"work.sh": WORK, "effect.sh": EFFECT, "worker.sh": SHELL_WORKER, "worker.py": PYTHON_WORKER}
         for name, text in scripts.items():
             site.write(name, text)
@@ -111,21 +114,23 @@ class Soak:
         self.sql("CREATE TABLE queue (id TEXT PRIMARY KEY, status TEXT, times INTEGER)")
         self.config = site.configure(JOBS).config()
         self.holds = {job.name: [] for job in self.config.jobs}
-        self.over = threading.Event()
+        self.finished = threading.Event()
 
     def sql(self, statement, *values):
-        """In a process of its own: the watcher's thread, on closing the file, would drop this one's locks."""
+        """Run SQL on the queue in another process, since the watching thread would drop our locks by closing it."""
         script = "import sqlite3, sys; db = sqlite3.connect('queue.db', 60, isolation_level=None)\n"
         script += "for row in db.execute(sys.argv[1], sys.argv[2:]): print(*row)"
         command = [sys.executable, "-S", "-c", script, statement, *values]
         return subprocess.check_output(command, cwd=self.site.folder, text=True).splitlines()
 
     def runs(self, job):
-        own = StateReader(job.state_dir).history(job, TimeWindow(0))
-        assert own.reading.report.readable, own.reading.report.problems
-        return own.reading.items
+        """Return the job's runs from our database."""
+        history = StateReader(job.state_dir).history(job, TimeWindow(0))
+        assert history.reading.report.readable, history.reading.report.problems
+        return history.reading.items
 
-    def produce(self, job):
+    def add_queue_entry(self, job):
+        """Add a pending entry, if the job has a queue."""
         if job.name in self.entries:
             self.entries[job.name].append(entry := f"e{len(self.entries[job.name])}")
             if job.name == "folders":
@@ -134,73 +139,77 @@ class Soak:
                 self.sql("INSERT INTO queue VALUES (?, 'pending', 0)", entry)
 
     def start(self, action, job, *options):
-        self.counts.append(action)
+        """Start one of our commands on a job, in the background."""
+        self.events.append(action)
         return self.site.start(action, job.name, *options, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
-    def strike(self, job, starter, chance):
-        """Only at a process whose start time shows that it is the one on record."""
-        blow, pause = chance.choice(["job", "wrapper", "wrapper", "both", "term", "early"]), chance.uniform(0, 0.12)
+    def kill_at_random(self, job, starter, rng):
+        """Kill the job, its wrapper or both, but only if a process's start time shows it to be the one on record."""
+        target, pause = rng.choice(["job", "wrapper", "wrapper", "both", "term", "early"]), rng.uniform(0, 0.12)
         open_runs = []
-        while blow != "early" and starter.poll() is None and not open_runs:
+        while target != "early" and starter.poll() is None and not open_runs:
             open_runs = [
                 run for run in self.runs(job)[-3:] if not run.ended and identify_process(run.group.pid) == run.group
             ]
             time.sleep(0.01)
-        time.sleep(pause * (4 if blow == "early" else 1))
-        if blow == "early" and starter.poll() is None:
+        time.sleep(pause * (4 if target == "early" else 1))
+        if target == "early" and starter.poll() is None:
             starter.kill()
-            self.counts.append("kills")
+            self.events.append("kills")
         for run in [run for run in self.runs(job)[-3:] if open_runs and not run.ended]:
-            if blow == "wrapper":
+            if target == "wrapper":
                 self.holds[job.name].append(self.site.write(f"hold-{run.id}", ""))
             with suppress(ProcessLookupError):
-                if blow != "job" and identify_process(run.wrapper.pid) == run.wrapper:
-                    os.kill(run.wrapper.pid, signal.SIGTERM if blow == "term" else signal.SIGKILL)
-                    self.counts.append("kills")
-                if blow in ("job", "both") and identify_process(run.group.pid) == run.group:
+                if target != "job" and identify_process(run.wrapper.pid) == run.wrapper:
+                    os.kill(run.wrapper.pid, signal.SIGTERM if target == "term" else signal.SIGKILL)
+                    self.events.append("kills")
+                if target in ("job", "both") and identify_process(run.group.pid) == run.group:
                     os.killpg(run.group.pid, signal.SIGKILL)
-                    self.counts.append("kills")
+                    self.events.append("kills")
 
-    def torment(self, job):
-        chance, starts = random.Random(f"{SEED} {job.name}"), 0
+    def disturb(self, job):
+        """Start the job again and again, with random overlaps, kills, resets and reruns."""
+        rng, starts = random.Random(f"{SEED} {job.name}"), 0
         while starts < RUNS / len(self.config.jobs):
-            self.produce(job)
-            started = [self.start("run", job) for _ in range(chance.choice([1, 1, 1, 2]))]
+            self.add_queue_entry(job)
+            started = [self.start("run", job) for _ in range(rng.choice([1, 1, 1, 2]))]
             starts += len(started)
-            if chance.random() < 0.6:
-                self.strike(job, started[0], chance)
-            if chance.random() < 0.4:
+            if rng.random() < 0.6:
+                self.kill_at_random(job, started[0], rng)
+            if rng.random() < 0.4:
                 started.append(self.start("run", job))
                 starts += 1
-            if chance.random() < 0.4:
+            if rng.random() < 0.4:
                 started.append(self.start("reset", job, "--yes"))
-            if chance.random() < 0.5:
+            if rng.random() < 0.5:
                 started.append(self.start("rerun", job, "--yes", "--wait"))
-                if chance.random() < 0.3:
-                    self.strike(job, started[-1], chance)
-            said = "".join(process.communicate()[0] for process in started)
+                if rng.random() < 0.3:
+                    self.kill_at_random(job, started[-1], rng)
+            output = "".join(process.communicate()[0] for process in started)
             while self.holds[job.name]:
                 self.holds[job.name].pop().unlink(missing_ok=True)
-            assert not re.search("Traceback|is locked|damaged|could not be", said), said
+            assert not re.search("Traceback|is locked|damaged|could not be", output), output
 
-    def check_landed(self, name, run):
+    def assert_effects_landed(self, name, run):
+        """Check that each of a run's steps has had its effect."""
         effects = self.site.read("effects").splitlines()
         assert all(f"{run.key} {part}" in effects for part in PARTS.get(name, ["end"])), run
 
     def watch(self, terminal):
-        watcher = BoardBuilder(self.config)
-        while not self.over.wait(0.1):
+        """Check, until the soak ends, that the console stays up and that no job is green without cause."""
+        builder = BoardBuilder(self.config)
+        while not self.finished.wait(0.1):
             assert all(terminal.read(0) for _ in range(20)), terminal.words()[-2000:]
-            for report in watcher.refresh().jobs:
+            for report in builder.refresh().jobs:
                 assert report.state != "duplicate", report.findings
                 assert all(each.message != "could not be judged" for each in report.findings), report.findings
                 if report.state in ("ok", "late"):
-                    self.counts.append("green boards")
+                    self.events.append("green boards")
                     assert report.last_run.outcome in SUCCESSES, report.runs[-3:]
-                    self.check_landed(report.job.name, report.last_run)
+                    self.assert_effects_landed(report.job.name, report.last_run)
 
     def drain(self, job):
-        """An operator's last word: what is left in processing goes back, and the queue is worked off."""
+        """Reset whatever is left in processing, and then work off the rest of the queue."""
         wait_for(lambda: not any(run.life == "alive" for run in self.site.report(job.name).runs))
         self.site.run("reset", job.name, "--yes", "--force", "--reason", "the soak is over")
         worker = {"folders": ["sh", "worker.sh"], "table": job.command}[job.name]
@@ -217,9 +226,9 @@ def test_no_unforced_repeat_no_lost_entry_and_no_false_green(site, server):
         terminal.sees("checkpoints")
         watching = pool.submit(soak.watch, terminal)
         try:
-            list(pool.map(soak.torment, soak.config.jobs))
+            list(pool.map(soak.disturb, soak.config.jobs))
         finally:
-            soak.over.set()
+            soak.finished.set()
         watching.result()
         terminal.press("q")
         assert terminal.exit_code() == 0
@@ -228,8 +237,8 @@ def test_no_unforced_repeat_no_lost_entry_and_no_false_green(site, server):
 
     runs = {run.id: (job.name, run) for job in soak.config.jobs for run in soak.runs(job)}
     outcomes = Counter(run.outcome.value for _, run in runs.values())
-    print(f"\nseed {SEED}: {dict(Counter(soak.counts))} {dict(outcomes)}")
-    assert outcomes[Outcome.OK] and "kills" in soak.counts
+    print(f"\nseed {SEED}: {dict(Counter(soak.events))} {dict(outcomes)}")
+    assert outcomes[Outcome.OK] and "kills" in soak.events
 
     # A guarded worker may be run again under its key; its effect is the entry, which is counted below.
     effects = Counter(line for line in site.read("effects").splitlines() if not line.startswith(tuple(soak.entries)))
@@ -239,7 +248,7 @@ def test_no_unforced_repeat_no_lost_entry_and_no_false_green(site, server):
     pinged = {seen.query["rid"][0] for seen in server.seen if seen.path.endswith("/0")}
     for name, run in runs.values():
         if run.outcome in SUCCESSES or run.id in pinged:
-            soak.check_landed(name, run)
+            soak.assert_effects_landed(name, run)
     assert pinged <= set(runs)
     with closing(sqlite3.connect(site.folder / "state/runroll.db")) as store:
         assert store.execute("PRAGMA integrity_check").fetchall() == [("ok",)]

@@ -16,6 +16,7 @@ from console.model.errors import Refused, RunrollError
 from console.model.job import Job
 from console.model.notes import Wrapped
 from console.state.reader import StateReader
+from console.status.assessment import Assessment
 from console.text.words import exact_time, format_duration, iso
 from console.views.as_json import dumps
 from console.views.catchup import catchup_document, catchup_text
@@ -63,12 +64,7 @@ def catchup(session: Session, dry_run: bool, stagger: float, clock_wait: float, 
         assessments, problems = assess_wrapped_jobs(config)
     lag = clock_lag(assessments)
     if lag:
-        has_caught_up = not dry_run and wait_for_clock(lag, clock_wait)
-        if not has_caught_up and not has_run_since_clock_leap(assessments):
-            behind = format_duration(lag)
-            raise RunrollError(
-                f"the clock is {behind} behind the ledger, so nothing was started; set it, then try again"
-            )
+        _require_sound_clock(assessments, lag, clock_wait, may_wait=not dry_run)
         assessments, problems = assess_wrapped_jobs(config)
     for problem in problems:
         print_notice(f"runroll: {problem}")
@@ -83,6 +79,16 @@ def catchup(session: Session, dry_run: bool, stagger: float, clock_wait: float, 
         jobs = [job | {"exit_code": exit_codes.get(job["name"])} for job in catchup_document(overdue)]
         click.echo(dumps({"jobs": jobs}))
     session.exit(config, bool(problems) or any(exit_codes.values()))
+
+
+def _require_sound_clock(assessments: Sequence[Assessment], lag: float, timeout: float, *, may_wait: bool) -> None:
+    """Raise RunrollError for a clock that is behind the ledger, unless it catches up or was put right after a leap."""
+    if may_wait and wait_for_clock(lag, timeout):
+        return
+    if has_run_since_clock_leap(assessments):
+        return
+    behind = format_duration(lag)
+    raise RunrollError(f"the clock is {behind} behind the ledger, so nothing was started; set it, then try again")
 
 
 def _run_overdue_jobs(

@@ -1,3 +1,5 @@
+"""The text of alerts, and their form in a webhook."""
+
 import json
 
 from console.alerts.incidents import IncidentChange

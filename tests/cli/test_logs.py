@@ -1,3 +1,5 @@
+"""`logs`, on real files."""
+
 import gzip
 import json
 import os
@@ -13,7 +15,7 @@ from click.testing import CliRunner
 
 from console.cli.main import runroll
 from console.model.errors import RunrollError, UsageError
-from console.text import sanitizing as text
+from console.text import sanitizing
 from console.text.words import iso
 
 
@@ -26,7 +28,7 @@ def site(tmp_path, monkeypatch):
     )
     config.chmod(0o600)
     monkeypatch.setenv("RUNROLL_CONFIG", str(config))
-    monkeypatch.setattr(text, "_secrets", ())
+    monkeypatch.setattr(sanitizing, "_secrets", ())
 
 
 def logs(*arguments):
@@ -40,6 +42,7 @@ def append(path, data):
 
 @contextmanager
 def following(*arguments):
+    """Run `logs --follow`, and give a function that reads its next lines."""
     command = [sys.executable, "-m", "console", "logs", "blog", "--follow", *arguments]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         try:

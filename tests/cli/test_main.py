@@ -1,17 +1,19 @@
+"""Help, and mistakes in typing a command."""
+
 import pytest
 
 
 @pytest.mark.parametrize(
-    ("arguments", "said"),
+    ("arguments", "message"),
     [
         ("stauts", "there is no command called stauts; did you mean status?"),
         ("wibble", "there is no command called wibble; `runroll --help` lists them"),
         ("status --readonly", "--readonly goes before the command's name"),
     ],
 )
-def test_a_likely_mistake_is_told_how_to_mend_it(site, arguments, said):
+def test_a_likely_mistake_gets_a_message_that_says_how_to_fix_it(site, arguments, message):
     done = site.run(*arguments.split())
-    assert (done.returncode, done.stderr) == (2, f"runroll: {said}\n")
+    assert (done.returncode, done.stderr) == (2, f"runroll: {message}\n")
 
 
 def test_help_cuts_no_summary_short_and_every_command_takes_h(site):

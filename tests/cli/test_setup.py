@@ -1,3 +1,5 @@
+"""`discover`, `init`, `doctor` and `generate`, on a host whose schedulers are in a folder."""
+
 import json
 import tomllib
 
@@ -46,7 +48,7 @@ def test_discover_named_files(host):
     assert (done.exit_code, document["version"], run(host, "discover", crontab).exit_code) == (1, 1, 0)
 
 
-def test_discover_is_quiet_about_what_is_off_and_honest_about_what_it_cannot_see(host):
+def test_discover_only_counts_disabled_jobs_and_says_what_it_could_not_read(host):
     host.timer("on")
     host.timer("off", "OnCalender=daily", on=False)
     host.uid = ALICE.uid

@@ -1,3 +1,5 @@
+"""The sample jobs are in the states that they are meant to show, and can be recovered."""
+
 import json
 import shutil
 import subprocess
@@ -18,7 +20,7 @@ def demo(tmp_path):
 
 @pytest.mark.parametrize("hours", range(0, 168, 13))
 @pytest.mark.parametrize("left_open", [0, 6])
-def test_the_stories_hold_whenever_the_demo_is_opened(tmp_path, hours, left_open):
+def test_each_job_is_in_its_state_whenever_the_demo_is_opened(tmp_path, hours, left_open):
     now = time.time() - (hours + left_open) * 3600
     build_demo(str(tmp_path), now)
     board = BoardBuilder(Site(tmp_path).config()).refresh(now + left_open * 3600)
@@ -46,7 +48,7 @@ def test_the_blog_resumes_from_image_and_only_once(demo):
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
-def test_the_routine_pushes_and_leaves_one_post_and_one_log_line(demo):
+def test_a_rerun_of_daily_notes_pushes_and_leaves_one_post_and_one_log_line(demo):
     assert [demo.run("rerun", "daily-notes", "--yes", "--wait").returncode for _ in range(2)] == [0, 3]
     pushed = subprocess.check_output(["git", "log", "--format=%s"], cwd=demo.folder / "notes/remote.git", text=True)
     date = pushed.split()[2]
@@ -67,7 +69,7 @@ def test_catchup_recovers_from_the_outage(demo):
     )
 
 
-def test_the_hole_in_the_export_can_be_filled(demo):
+def test_the_exports_missed_slot_can_be_rerun(demo):
     slot = demo.json("show", "billing-export")["findings"][0]["at"]
     assert demo.run("rerun", "billing-export", "--slot", slot, "--yes", "--wait").returncode == 0
     assert demo.report("billing-export").state == "ok"
@@ -78,7 +80,7 @@ def test_keep_will_not_write_into_a_folder_that_holds_other_things(site):
     assert site.run("demo", "--keep", str(site.folder)).returncode == 2
 
 
-def test_with_no_terminal_it_prints_the_board_and_the_sample_troubles_are_no_failure(site):
+def test_with_no_terminal_it_prints_the_board_and_exits_0(site):
     done = site.run("demo")
     assert (done.returncode, done.stdout[:16]) == (0, "7 need attention")
 

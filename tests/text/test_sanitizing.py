@@ -1,3 +1,5 @@
+"""Masking secrets and control characters."""
+
 import unicodedata
 
 import pytest
@@ -34,6 +36,6 @@ def test_credentials_are_known_by_their_shape(text, masked):
     assert redact(text) == masked
 
 
-def test_a_hidden_value_is_masked_anywhere():
+def test_a_registered_secret_is_masked_anywhere():
     register_secrets(["plum-orchard-91", "1"])
     assert redact("1 plum-orchard-91") == "1 ***"

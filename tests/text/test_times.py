@@ -1,3 +1,5 @@
+"""Reading times as other programs write them."""
+
 import random
 from contextlib import suppress
 from datetime import UTC, date, datetime
@@ -42,7 +44,7 @@ def test_a_date_is_its_midnight(value):
 
 
 @pytest.mark.parametrize("value", [None, "", " - ", 0, "0", 0.0, "NULL", "0001-01-01T00:00:00Z", "1970-01-01 00:00"])
-def test_no_time(value):
+def test_a_value_that_means_no_time_gives_none(value):
     assert parse_time(value, NEW_YORK) is None
 
 
@@ -88,13 +90,11 @@ def test_time_format_settles_day_and_month():
 
 
 def test_mangled_times_give_a_time_or_a_refusal():
-    chance = random.Random(1)
+    rng = random.Random(1)
     for _ in range(4000):
-        text = list(str(chance.choice(SPELLINGS)))
-        for _ in range(chance.randint(1, 4)):
-            text[(spot := chance.randrange(len(text) + 1)) : spot + chance.randint(0, 2)] = chance.choice(
-                "09:-+/. TZé٣\0"
-            )
+        text = list(str(rng.choice(SPELLINGS)))
+        for _ in range(rng.randint(1, 4)):
+            text[(spot := rng.randrange(len(text) + 1)) : spot + rng.randint(0, 2)] = rng.choice("09:-+/. TZé٣\0")
         with suppress(ValueError):
             time = parse_time("".join(text), NEW_YORK)
             assert time is None or 0 < time < 10**11

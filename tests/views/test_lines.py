@@ -1,3 +1,5 @@
+"""Fitting and wrapping styled lines."""
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,7 +17,7 @@ from console.views.lines import fit, heading_line, pad, plain_text, spread, styl
         ("a\x1bc", 9, "a\ufffdc"),
     ],
 )
-def test_fit(text, width, shown):
+def test_fit_cuts_by_cells_and_ends_in_an_ellipsis(text, width, shown):
     assert plain_text(fit(styled(text), width)) == shown
 
 

@@ -1,3 +1,5 @@
+"""The first line of the console is green only with cause, and fits its width."""
+
 import pytest
 from msgspec.structs import replace
 

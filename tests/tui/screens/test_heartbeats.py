@@ -1,3 +1,5 @@
+"""The word for each state of a heartbeat."""
+
 import pytest
 from msgspec.structs import replace
 

@@ -1,3 +1,5 @@
+"""A log's lines in a small space."""
+
 from console.tui.screens.output import output_lines
 
 

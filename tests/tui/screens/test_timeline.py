@@ -1,3 +1,5 @@
+"""Lanes and the time axis."""
+
 import pytest
 
 from console.model.board import Board, JobProfile, JobSummary

@@ -1,3 +1,5 @@
+"""`status` and `show`, through the real command."""
+
 import re
 import subprocess
 import sys
@@ -9,7 +11,7 @@ from console.text.words import iso
 from tests.support import RUNROLL
 
 AT = ("--at", "2026-06-02T12:00:00Z")
-NASTY = "\x1b[2J\x1b]0;title\x07\x1bc\x9b31m\x00\u202e open [/srv/out] | failed"
+WITH_ESCAPES = "\x1b[2J\x1b]0;title\x07\x1bc\x9b31m\x00\u202e open [/srv/out] | failed"
 
 
 @pytest.fixture
@@ -17,9 +19,12 @@ def jobs(site):
     runs = [("late", "2026-06-02T08:47:00Z", "ok"), ("broken", "2026-06-02T08:00:00Z", "failed")]
     site.write_lines(
         "runs.jsonl",
-        [{"job": job, "started_at": at, "status": word, "error": NASTY * (word != "ok")} for job, at, word in runs],
+        [
+            {"job": job, "started_at": at, "status": word, "error": WITH_ESCAPES * (word != "ok")}
+            for job, at, word in runs
+        ],
     )
-    site.write("queue.json", [{"id": NASTY, "status": "Pending"}])
+    site.write("queue.json", [{"id": WITH_ESCAPES, "status": "Pending"}])
     return site.configure(
         'schedule = "0 8 * * *"\nledger = "runs.jsonl"\n[jobs.late]\n[jobs.broken]\nqueue = "queue.json"'
     )
@@ -64,7 +69,7 @@ def test_markdown_has_skipped_or_late_only_when_something_was(jobs):
     assert "Skipped or late" not in jobs.run("status", "--format", "markdown", "--at", "2026-06-02T08:02Z").stdout
 
 
-def test_prometheus_text(jobs):
+def test_prometheus_output_is_well_formed(jobs):
     lines = jobs.run("status", "--format", "prometheus", *AT).stdout.splitlines()
     assert 'runroll_job_state{name="broken",state="failed"} 1' in lines
     assert all(re.fullmatch(r"# .*|runroll_\w+(\{.*\})? [\d.]+", line) for line in lines)
@@ -91,14 +96,14 @@ def test_with_no_terminal_the_console_prints_status(jobs):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "said"), [(("show", "lat"), "did you mean late?"), (("status", "--at", "soon"), "not a time")]
+    ("arguments", "message"), [(("show", "lat"), "did you mean late?"), (("status", "--at", "soon"), "not a time")]
 )
-def test_bad_usage_exits_2_and_says_why(jobs, arguments, said):
+def test_bad_usage_exits_2_and_says_why(jobs, arguments, message):
     done = jobs.run(*arguments)
-    assert (done.returncode, said in done.stderr) == (2, True)
+    assert (done.returncode, message in done.stderr) == (2, True)
 
 
-def test_ascii_output(jobs):
+def test_the_ascii_option_leaves_only_ascii(jobs):
     assert jobs.run("--ascii", "show", "broken", *AT).stdout.isascii()
 
 
@@ -114,7 +119,7 @@ def test_the_quick_commands_load_nothing_heavy(site, command):
     site.configure('[jobs.job]\nschedule = "@daily"\ncommand = "true"').run(*command)
     loaded = subprocess.run([sys.executable, "-v", *site.command(*command)[1:]], capture_output=True, text=True).stderr
     assert "import 'console.status.assessment'" in loaded
-    assert not re.findall(r"import '(textual|httpx|rich|sqlite_utils|psutil|dateutil)'", loaded)
+    assert not re.findall(r"import '(textual|httpx|rich|sqlite_utils|psutil|dateutil|humanize)'", loaded)
 
 
 def test_version_help_and_completion(jobs):
