@@ -123,7 +123,7 @@ def notify():
 
 def catch_up():
     quiet = session.Session(str(world.config_path))
-    quiet.say = lambda *_: None
+    quiet.echo = lambda *_: None
     try:
         catchup_command.catchup.callback.__wrapped__(quiet, False, 0, 120, False)
     except SystemExit as end:
