@@ -10,11 +10,11 @@ from importlib.metadata import version
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from tests.bench import corners, targets
-from tests.bench.lab import Lab
+from tests.bench import other_rows, target_rows
+from tests.bench.harness import Harness
 from tests.bench.report import cells, duration, table
 
-ROWS = {row.__name__: row for row in (*targets.ROWS, *corners.ROWS)}
+ROWS = {row.__name__: row for row in (*target_rows.ROWS, *other_rows.ROWS)}
 
 
 def main():
@@ -27,9 +27,9 @@ def main():
 
     began, load = time.monotonic(), os.getloadavg()[0]
     with nullcontext(arguments.keep) if arguments.keep else TemporaryDirectory(prefix="runroll-bench-") as folder:
-        lab = Lab(os.path.abspath(folder))
-        lab.warm_up()
-        tables = [measure(lab, name) for name in arguments.rows or ROWS]
+        harness = Harness(os.path.abspath(folder))
+        harness.warm_up()
+        tables = [measure(harness, name) for name in arguments.rows or ROWS]
     print(
         f"Python {platform.python_version()}, Textual {version('textual')}, {platform.system()} on {os.cpu_count()}"
         f" cores. Load average {load:.1f} before and {os.getloadavg()[0]:.1f} after; it took"
@@ -39,13 +39,13 @@ def main():
     )
 
 
-def measure(lab, name):
-    """Each row has a floor of its own, sampled between its results, so that both feel the same load."""
-    results, floors = [], [lab.floor() for _ in range(3)]
-    for result in ROWS[name](lab):
+def measure(harness, name):
+    """Run one row, and return its table. Its floor is sampled between its results, so that both feel the same load."""
+    results, floors = [], [harness.floor() for _ in range(3)]
+    for result in ROWS[name](harness):
         results.append(result)
         if len(floors) < 12:
-            floors.append(lab.floor())
+            floors.append(harness.floor())
         print(name, *filter(None, cells(result, median(floors))), sep=" | ", file=sys.stderr)
     floor = median(floors)
     return f"### {ROWS[name].__doc__}\n\nRow `{name}`; floor {duration(floor)}.\n\n{table(results, floor)}"

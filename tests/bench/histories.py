@@ -20,7 +20,7 @@ MINUTE, HOUR, DAY = 60, 3600, 86400
 ERROR = "upstream answered 503 for /v2/export"
 
 
-class Series(NamedTuple):
+class PeriodicJob(NamedTuple):
     """A job's name, how often it runs, and how far into each period."""
 
     name: str
@@ -33,11 +33,14 @@ class Series(NamedTuple):
         hour, minute = divmod(self.offset // 60, 60)
         return ({MINUTE: "* * * * *", HOUR: f"{minute} * * * *", DAY: f"{minute} {hour} * * *"}[self.period],)
 
-    def latest(self):
+    def latest_slot(self):
+        """Return the job's last slot before now."""
         return (int(time.time()) - self.offset) // self.period * self.period + self.offset
 
 
-class Row(NamedTuple):
+class PastRun(NamedTuple):
+    """One generated run of a job."""
+
     job: str
     id: str
     slot: int
@@ -46,49 +49,59 @@ class Row(NamedTuple):
     failed: bool
 
 
-def fleet(count, period):
-    return [Series(f"job-{number:04}", period, number * 37 * 60 % period) for number in range(count)]
+def make_jobs(count, period):
+    """Return jobs with the same period, whose slots are spread through it."""
+    return [PeriodicJob(f"job-{number:04}", period, number * 37 * 60 % period) for number in range(count)]
 
 
-def rows(jobs, runs, failing=0.01):
-    """Oldest first, the jobs interleaved. The first job's last run has failed, so it is the worst."""
-    chance = random.Random(runs)
-    latest = sorted((job.latest(), job) for job in jobs)
+def past_runs(jobs, runs, failing=0.01):
+    """Yield `runs` runs of each job, oldest first. The first job's last run has failed, so that job is the worst."""
+    rng = random.Random(runs)
+    latest_slots = sorted((job.latest_slot(), job) for job in jobs)
     for age in range(runs - 1, -1, -1):
-        for last, job in latest:
+        for last, job in latest_slots:
             slot = last - age * job.period
-            failed = job is jobs[0] if age == 0 else chance.random() < failing
-            took = int(chance.random() * min(job.period / 3, 200)) if age else 0
-            yield Row(job.name, f"{chance.getrandbits(64):016x}", slot, slot + 1, slot + 1 + took, failed)
+            if age == 0:
+                failed = job is jobs[0]
+                seconds = 0
+            else:
+                failed = rng.random() < failing
+                seconds = int(rng.random() * min(job.period / 3, 200))
+            yield PastRun(job.name, f"{rng.getrandbits(64):016x}", slot, slot + 1, slot + 1 + seconds, failed)
 
 
 @lru_cache(64)
-def _day(number):
+def _iso_date(number):
     return time.strftime("%Y-%m-%d", time.gmtime(number * DAY))
 
 
-def stamp(seconds):
+def iso_time(seconds):
+    """Format a Unix time, quickly enough for millions of rows."""
     day, rest = divmod(seconds, DAY)
-    return f"{_day(day)}T{rest // 3600:02}:{rest // 60 % 60:02}:{rest % 60:02}Z"
+    return f"{_iso_date(day)}T{rest // 3600:02}:{rest // 60 % 60:02}:{rest % 60:02}Z"
 
 
-def json_line(row):
-    ending = f'"failed", "exit_code": 1, "error": "{ERROR}"' if row.failed else '"ok", "exit_code": 0, "error": null'
+def json_line(run):
+    """Return a run as a line of a JSON Lines ledger."""
+    ending = f'"failed", "exit_code": 1, "error": "{ERROR}"' if run.failed else '"ok", "exit_code": 0, "error": null'
     return (
-        f'{{"run_id": "{row.id}", "job": "{row.job}", "started_at": "{stamp(row.started)}", '
-        f'"finished_at": "{stamp(row.ended)}", "items": {row.ended % 500}, "status": {ending}}}\n'
+        f'{{"run_id": "{run.id}", "job": "{run.job}", "started_at": "{iso_time(run.started)}", '
+        f'"finished_at": "{iso_time(run.ended)}", "items": {run.ended % 500}, "status": {ending}}}\n'
     )
 
 
 def write_jsonl(path, history):
+    """Write runs as a JSON Lines ledger."""
     with open(path, "w") as file:
         file.writelines(map(json_line, history))
 
 
 def write_sqlite(path, history, *, indexed):
-    def values(row):
-        ending = ("failed", 1, ERROR) if row.failed else ("ok", 0, None)
-        return row.id, row.job, stamp(row.started), stamp(row.ended), row.ended % 500, *ending
+    """Write runs as a SQLite ledger, with or without an index by job and start."""
+
+    def values(run):
+        ending = ("failed", 1, ERROR) if run.failed else ("ok", 0, None)
+        return run.id, run.job, iso_time(run.started), iso_time(run.ended), run.ended % 500, *ending
 
     with closing(sqlite3.connect(path)) as database, database:
         database.execute("PRAGMA synchronous = OFF")
@@ -102,11 +115,11 @@ def write_sqlite(path, history, *, indexed):
 
 
 def write_records(path, records):
-    """As JSON Lines, plain text or a table with an index, by the name."""
+    """Write records as JSON Lines, plain text or a table with an index, as the path's suffix says."""
     if path.suffix != ".db":
-        spell = json.dumps if path.suffix == ".jsonl" else lambda record: " ".join(record.values())
+        as_line = json.dumps if path.suffix == ".jsonl" else _as_plain_text
         with open(path, "w") as file:
-            file.writelines(spell(record) + "\n" for record in records)
+            file.writelines(as_line(record) + "\n" for record in records)
         return
     first = next(records)
     with closing(sqlite3.connect(path)) as database, database:
@@ -115,29 +128,35 @@ def write_records(path, records):
         database.execute("CREATE INDEX runs_by_job ON runs (job, ts)")
 
 
+def _as_plain_text(record):
+    return " ".join(record.values())
+
+
 def write_manifests(folder, history):
+    """Create a folder with a manifest for each run."""
     folder.mkdir()
-    for row in history:
-        (folder / f"{row.id}.json").write_text(json_line(row))
+    for run in history:
+        (folder / f"{run.id}.json").write_text(json_line(run))
 
 
-def write_store(state_dir, jobs, history, **unlike):
-    """As if the wrapper had run them. `unlike` is whatever sets these runs apart from ordinary ones."""
+def write_state_database(state_dir, jobs, history, **overrides):
+    """Record runs as the wrapper would have. `overrides` sets fields of every run."""
     process = Process(4411, 123456789, "0b0e7c1e-5c1d-4f0e-9a57-3d1c2b7a9e11/4026531836")
 
     def template(outcome, code, reason):
         steps = (StepRecord("main", outcome, 1.7e9, 1.7e9 + 20, code),)
         facts = {"exit_code": code, "reason": reason, "steps": steps, "group": process, "wrapper": process}
-        run = Run(**{"outcome": outcome, "host": "web1", "trigger": "schedule", **facts, **unlike})
+        run = Run(**{"outcome": outcome, "host": "web1", "trigger": "schedule", **facts, **overrides})
         return dict(zip(RUN_COLUMNS, run_row(run), strict=True))
 
-    templates = template(Outcome.OK, 0, ""), template(Outcome.FAILED, 1, "the command exited 1")
+    success = template(Outcome.OK, 0, "")
+    failure = template(Outcome.FAILED, 1, "the command exited 1")
 
-    def values(row):
-        times = {"started": row.started, "ended": row.ended, "slot": row.slot}
-        return row.job, *(
-            templates[row.failed] | times | {"id": row.id, "key": f"{row.job}:{stamp(row.slot)}"}
-        ).values()
+    def values(run):
+        times = {"started": run.started, "ended": run.ended, "slot": run.slot}
+        identity = {"id": run.id, "key": f"{run.job}:{iso_time(run.slot)}"}
+        row = (failure if run.failed else success) | times | identity
+        return run.job, *row.values()
 
     notes = [Wrapped(job.name, 1.0) for job in jobs]
     StateWriter(str(state_dir)).add_notes(*notes, *(ScheduleSeen(job.name, 1.0, schedule_as_text(job)) for job in jobs))
@@ -154,24 +173,26 @@ def write_store(state_dir, jobs, history, **unlike):
 
 
 def write_queue(path, count):
-    """All published but the last, which is still in processing."""
+    """Write a queue whose entries are all published but the last, which is still in processing."""
     entries = [{"id": f"t-{n}", "title": f"Topic {n}", "status": "published"} for n in range(count - 1)]
     path.write_text(json.dumps([*entries, {"id": "t-last", "title": "Last", "status": "processing"}], indent=2))
 
 
-def write_log(path, size, needle, last_words):
-    """A megabyte for each minute up to now. `needle` is on one line, nine tenths of the way through."""
-    chance = random.Random(0)
+def write_log(path, size, search_text, last_line):
+    """Write a megabyte for each minute up to now. `search_text` is on one line, nine tenths of the way through."""
+    rng = random.Random(0)
     lines = "".join(
-        f"@:{n * 60 // 8000:02}.{n % 1000:03}Z {chance.choice(['INFO'] * 9 + ['WARN'])} worker-{chance.randrange(16)}"
-        f" request={chance.getrandbits(64):016x} path=/v2/orders/{chance.randrange(10**6)} status=200"
-        f" took={chance.randrange(900)}ms rows={chance.randrange(5000)} cache hit\n"
+        f"@:{n * 60 // 8000:02}.{n % 1000:03}Z {rng.choice(['INFO'] * 9 + ['WARN'])} worker-{rng.randrange(16)}"
+        f" request={rng.getrandbits(64):016x} path=/v2/orders/{rng.randrange(10**6)} status=200"
+        f" took={rng.randrange(900)}ms rows={rng.randrange(5000)} cache hit\n"
         for n in range(8000)
     ).encode()
     minutes = size // len(lines.replace(b"@", b"x" * 16))
     with open(path, "wb") as file:
         for minute in range(minutes):
-            prefix = stamp(int(time.time()) - (minutes - minute) * 60)[:16]
+            prefix = iso_time(int(time.time()) - (minutes - minute) * 60)[:16]
             file.write(lines.replace(b"@", prefix.encode()))
-            for words in [needle] * (minute == minutes * 9 // 10) + [last_words] * (minute == minutes - 1):
-                file.write(f"{prefix}:59.999Z INFO {words}\n".encode())
+            if minute == minutes * 9 // 10:
+                file.write(f"{prefix}:59.999Z INFO {search_text}\n".encode())
+            if minute == minutes - 1:
+                file.write(f"{prefix}:59.999Z INFO {last_line}\n".encode())

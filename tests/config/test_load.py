@@ -24,7 +24,7 @@ def test_the_example_loads_and_names_no_outside_service(site):
     assert not (config.monitor or config.silence or config.failure or any(job.ping_url for job in config.jobs))
 
 
-def test_every_mistake_is_told_at_once_with_the_nearest_spelling(site):
+def test_every_mistake_is_reported_at_once_with_the_nearest_spelling(site):
     jobs = '[jobs.a]\nshedule = "@daily"\ngrace = 5\nsafety = "idempotant"\nledger = { path = "x", fields = { strat = "t" } }'
     assert mistakes(
         site, jobs + '\n[jobs.b]\nschedule = "0 0 0 * * *"\ntimezone = "europe/berlin"', 'windw = "1d"'
@@ -55,9 +55,9 @@ def test_every_mistake_is_told_at_once_with_the_nearest_spelling(site):
         ('[jobs."../up"]', "a name has"),
     ],
 )
-def test_a_bad_value_is_refused_with_its_cause(site, job, said):
+def test_a_bad_value_is_refused_with_its_cause(site, job, expected):
     (mistake,) = mistakes(site, f"[jobs.job]\n{job}")
-    assert said in mistake
+    assert expected in mistake
     assert "very-private" not in mistake
 
 
@@ -91,12 +91,12 @@ def test_the_current_folder_is_never_searched(site, monkeypatch):
     assert find_config(None) != str(site.path)
 
 
-def test_a_slip_in_one_job_does_not_stop_another_from_running(site):
+def test_a_mistake_in_one_job_does_not_stop_another_from_running(site):
     site.configure('[jobs.job]\ncommand = "true"\n[jobs.other]\nshedule = "x"')
     assert [job.name for job in load_config(str(site.path), only="job").jobs] == ["job"]
 
 
-def test_the_viewers_zone_is_not_the_jobs(site):
+def test_the_viewers_zone_does_not_change_a_jobs_zone(site):
     site.write("config.toml", 'state_dir = "state"\n[jobs.job]\nschedule = "0 9 * * *"')
     zones = {
         site.json("show", "job", env={**os.environ, "TZ": zone})["timezone"]

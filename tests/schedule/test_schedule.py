@@ -16,7 +16,7 @@ from console.text.words import format_duration, iso, parse_duration, short_durat
 from tests.support import at
 
 BERLIN = "Europe/Berlin"
-CHANGES = [
+CLOCK_CHANGES = [
     (BERLIN, "2027-03-28T01:00Z"),
     (BERLIN, "2027-10-31T01:00Z"),
     ("America/New_York", "2027-03-14T07:00Z"),
@@ -57,7 +57,7 @@ def slots(expression, zone, after, count):
         ("0 0 31 2 *", "UTC", "2027-02-01T00:00Z", []),
     ],
 )
-def test_slots(expression, zone, after, expected):
+def test_an_expression_gives_the_expected_slots(expression, zone, after, expected):
     assert slots(expression, zone, after, len(expected) or 1) == expected
 
 
@@ -100,11 +100,11 @@ crons = st.tuples(
 calendars = st.sampled_from(["*:0/15", "02:20", "daily", "Sat,Sun 00,02:30", "*-*~01 23:30", "hourly"]).map(
     "oncalendar:{}".format
 )
-near_a_change = st.tuples(st.sampled_from(CHANGES), st.integers(-90000, 9000))
+near_a_change = st.tuples(st.sampled_from(CLOCK_CHANGES), st.integers(-90000, 9000))
 
 
 @given(st.lists(crons | calendars, min_size=1, max_size=2), near_a_change)
-def test_every_way_of_asking_agrees(expressions, where):
+def test_forward_backward_between_and_count_agree(expressions, where):
     (zone, change), offset = where
     schedule, start = Schedule(tuple(expressions), zone), at(change) + offset
     forward = list(islice(schedule.forward(start), 30))
@@ -115,18 +115,18 @@ def test_every_way_of_asking_agrees(expressions, where):
     assert schedule.latest(forward[0] - 1) <= start
 
 
-@given(crons, st.sampled_from([each for each in CHANGES if "Howe" not in each[0]]))
+@given(crons, st.sampled_from([each for each in CLOCK_CHANGES if "Howe" not in each[0]]))
 def test_cron_agrees_with_cronsim(expression, change):
     zone, start = change[0], at(change[1]) - 86400
-    theirs = [
+    expected = [
         int(each.timestamp())
         for each in islice(CronSim(expression, datetime.fromtimestamp(start, ZoneInfo(zone))), 120)
     ]
-    assert list(islice(Schedule((expression,), zone).forward(start), 120)) == theirs
+    assert list(islice(Schedule((expression,), zone).forward(start), 120)) == expected
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd-analyze is not installed")
-@pytest.mark.parametrize(("zone", "change"), [*CHANGES[:4], ("UTC", "2028-02-28T00:00Z")])
+@pytest.mark.parametrize(("zone", "change"), [*CLOCK_CHANGES[:4], ("UTC", "2028-02-28T00:00Z")])
 @pytest.mark.parametrize("offset", [-7200, 4000])  # a manager counts from its last firing, so never from a second pass
 def test_oncalendar_agrees_with_systemd(zone, change, offset):
     expressions = ["*:0/15", "02:20", "Mon..Fri 06:00", "weekly", "*-*~02 12:00", "Fri *-*-13", "00/03:00", "quarterly"]
@@ -135,11 +135,11 @@ def test_oncalendar_agrees_with_systemd(zone, change, offset):
     command = ["systemd-analyze", "calendar", "--iterations=5", f"--base-time=@{start}", *expressions]
     printed = subprocess.run(command, env={**os.environ, "TZ": zone}, capture_output=True, text=True, check=True).stdout
     for expression, block in zip(expressions, printed.split("\n\n"), strict=True):
-        theirs = [
+        expected = [
             datetime.fromisoformat(text).replace(tzinfo=UTC).timestamp()
             for text in re.findall(r"(?:UTC\)|elapse|#\d): \w+ (\S+ \S+) UTC", block)
         ]
-        assert list(islice(Schedule((f"oncalendar:{expression}",), zone).forward(start), 5)) == theirs, expression
+        assert list(islice(Schedule((f"oncalendar:{expression}",), zone).forward(start), 5)) == expected, expression
 
 
 @given(st.text("0123456789*/,-.:~@ LWmonUTCevery", max_size=24), st.sampled_from(["", "oncalendar:", "every "]))
@@ -161,7 +161,7 @@ def test_schedules_in_english():
 @pytest.mark.parametrize(
     ("text", "seconds"), [("90s", 90), ("1h30m", 5400), ("1H 30M", 5400), ("2d", 172800), ("1.5h", 5400)]
 )
-def test_durations(text, seconds):
+def test_a_duration_is_read_as_seconds(text, seconds):
     assert parse_duration(text) == seconds
 
 

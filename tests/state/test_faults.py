@@ -1,4 +1,4 @@
-"""Our store loses nothing that it committed, is never replaced, and takes no job's own records down with it."""
+"""The state database loses no commit and is never replaced, and damage to it hides no job's own records."""
 
 import json
 import os
@@ -12,6 +12,7 @@ from contextlib import closing
 
 import pytest
 
+from console.model.plan import AuditEntry
 from console.model.records import Outcome, Run
 from console.state.database import StateError
 from console.state.reader import StateReader
@@ -19,7 +20,7 @@ from console.state.writer import StateWriter
 from console.text.words import iso
 from tests.support import daily
 
-WRITER = """
+ENDLESS_WRITER = """
 import itertools, os, sys
 from console.model.records import Outcome, Run
 from console.state.writer import StateWriter
@@ -30,7 +31,7 @@ for n in itertools.count(int(sys.argv[2])):
     os.write(1, b"%d\\n" % n)
 """
 # A cache of one page makes SQLite write the transaction to the file before its commit.
-TORN = """
+KILLED_MID_COMMIT = """
 import os, sqlite3, sys
 connection = sqlite3.connect(sys.argv[1])
 connection.execute("PRAGMA cache_size = 1")
@@ -48,56 +49,58 @@ def query(site, statement):
         return connection.execute(statement).fetchall()
 
 
-def ids(site):
+def stored_ids(site):
     return [run.id for run in StateReader(str(site.folder / "state")).runs("job", key="k")]
 
 
-def filled(site, count=3):
+def with_stored_runs(site, count=3):
     runs = [Run(Outcome.OK, time.time() - 600 + n, id=str(n), key="k") for n in range(count)]
     StateWriter(str(site.folder / "state")).save_runs("job", *runs)
     return site
 
 
-def test_killed_while_writing_it_keeps_every_commit_and_no_part_of_another(site):
-    chance, batches = random.Random(1), 0
+def test_a_killed_writer_leaves_every_commit_and_no_part_of_another(site):
+    rng, batches = random.Random(1), 0
     for _ in range(12):
-        writer = site.spawn([sys.executable, "-c", WRITER, site.folder / "state", str(batches)], stdout=subprocess.PIPE)
+        writer = site.spawn(
+            [sys.executable, "-c", ENDLESS_WRITER, site.folder / "state", str(batches)], stdout=subprocess.PIPE
+        )
         first = writer.stdout.readline()
-        time.sleep(chance.uniform(0, 0.03))
+        time.sleep(rng.uniform(0, 0.03))
         writer.kill()
-        promised = int((first + writer.communicate()[0]).split()[-1]) + 1
-        found = ids(site)
+        acknowledged = int((first + writer.communicate()[0]).split()[-1]) + 1
+        found = stored_ids(site)
         batches = len(found) // 5
-        assert batches in (promised, promised + 1)
+        assert batches in (acknowledged, acknowledged + 1)
         assert found == [f"{n}-{part}" for n in range(batches) for part in range(5)]
     assert query(site, "PRAGMA integrity_check") == [("ok",)]
 
 
-def tear(site):
+def kill_writer_mid_commit(site):
     before = database(site).read_bytes()
-    assert subprocess.run([sys.executable, "-c", TORN, database(site)]).returncode == -signal.SIGKILL
+    assert subprocess.run([sys.executable, "-c", KILLED_MID_COMMIT, database(site)]).returncode == -signal.SIGKILL
     assert database(site).read_bytes() != before
 
 
 def test_half_a_commit_is_never_shown_and_the_next_run_undoes_it(site):
-    tear(filled(site.configure('[jobs.job]\ncommand = "true"')))
+    kill_writer_mid_commit(with_stored_runs(site.configure('[jobs.job]\ncommand = "true"')))
     assert [run.outcome for run in site.report().runs] == ["ok"] * 3
     assert (site.run("run", "job").returncode, query(site, "SELECT outcome FROM runs")) == (0, [("ok",)] * 4)
 
 
 def test_a_journal_that_outlives_its_database_is_not_played_into_the_next(site):
-    tear(filled(site.configure('[jobs.job]\ncommand = "true"'), 300))
+    kill_writer_mid_commit(with_stored_runs(site.configure('[jobs.job]\ncommand = "true"'), 300))
     database(site).rename(site.folder / "aside.db")
     assert (site.run("run", "job").returncode, query(site, "SELECT outcome FROM runs")) == (0, [("ok",)])
     assert query(site, "PRAGMA integrity_check") == [("ok",)]
 
 
-def test_a_kill_while_it_is_being_created_leaves_nothing_in_the_way(site):
+def test_a_kill_while_the_database_is_being_created_leaves_nothing_in_the_way(site):
     site.write("state/runroll.db.new", "half a datab")
-    assert ids(filled(site)) == ["0", "1", "2"]
+    assert stored_ids(with_stored_runs(site)) == ["0", "1", "2"]
 
 
-SPOILERS = {
+DAMAGE = {
     "garbage": (lambda data: random.Random(1).randbytes(len(data)), "is damaged"),
     "cut short": (lambda data: data[:5000], "is damaged"),
     "emptied": (lambda data: b"", "is damaged"),
@@ -106,52 +109,54 @@ SPOILERS = {
 }
 
 
-@pytest.fixture(params=SPOILERS)
-def spoil(request, site):
-    """Spoils the store and gives the words that should be used of it. Afterwards it must be just as it was left."""
-    change, words = SPOILERS[request.param]
-    spoilt = change(database(filled(site)).read_bytes())
-    database(site).write_bytes(spoilt)
+@pytest.fixture(params=DAMAGE)
+def damage_message(request, site):
+    """Damage the state database, and give the words that should report it. Afterwards it must be unchanged."""
+    change, words = DAMAGE[request.param]
+    damaged = change(database(with_stored_runs(site)).read_bytes())
+    database(site).write_bytes(damaged)
     yield words
-    assert database(site).read_bytes() == spoilt
+    assert database(site).read_bytes() == damaged
 
 
-def test_the_board_still_shows_what_the_jobs_own_files_say(site, spoil):
+def test_after_damage_the_board_still_shows_what_the_jobs_own_files_say(site, damage_message):
     failed = time.time() // 3600 * 3600 - 54 * 3600
     site.write_lines("runs.jsonl", [{"started_at": iso(failed), "status": "failed"}])
     site.write("queue.json", [{"id": "a", "status": "processing"}])
     site.configure(f'[jobs.job]\nschedule = "{daily()}"\nledger = "runs.jsonl"\nqueue = "queue.json"')
     findings = {each["kind"]: each for each in site.json("status")["jobs"][0]["findings"] if each["open"]}
     assert (list(findings), findings["missed"]["count"]) == (["failed", "missed", "stuck", "unknown"], 2)
-    assert spoil in findings["unknown"]["message"]
+    assert damage_message in findings["unknown"]["message"]
 
 
-def test_a_job_that_only_we_record_is_unknown_and_no_action_is_taken(site, spoil):
+def test_after_damage_a_job_with_no_other_records_is_unknown_and_no_action_is_taken(site, damage_message):
     site.configure(f'[jobs.job]\nschedule = "{daily()}"\ncommand = "touch ran"')
     assert [each.kind for each in site.report().findings] == ["unknown"]
     done = site.run("rerun", "job", "--yes", "--force", "--reason", "sure")
-    assert (done.returncode, spoil in done.stdout, (site.folder / "ran").exists()) == (3, True, False)
+    assert (done.returncode, damage_message in done.stdout, (site.folder / "ran").exists()) == (3, True, False)
 
 
 @pytest.mark.parametrize(("safety", "code", "pings"), [("guarded", 1, ["1"]), ("idempotent", 0, ["start", "0"])])
-def test_only_an_idempotent_job_runs_and_both_say_why(site, spoil, server, safety, code, pings):
+def test_after_damage_only_an_idempotent_job_runs_and_the_damage_is_reported(
+    site, damage_message, server, safety, code, pings
+):
     site.write("url", server.ping_url)
     settings = f'command = "touch ran"\nsafety = "{safety}"\nping_url = {{ file = "url" }}'
     done = site.configure(f'[jobs.job]\nschedule = "{daily()}"\n{settings}').run("run", "job")
     assert (done.returncode, (site.folder / "ran").exists(), server.pings) == (code, not code, pings)
-    assert spoil in done.stderr and spoil in server.seen[-1].body.decode()
+    assert damage_message in done.stderr and damage_message in server.seen[-1].body.decode()
 
 
 def test_damage_to_any_byte_is_either_harmless_or_named(site):
-    whole, chance = database(filled(site, 40)).read_bytes(), random.Random(1)
+    whole, rng = database(with_stored_runs(site, 40)).read_bytes(), random.Random(1)
     used = [place for place, byte in enumerate(whole) if byte]
     site.configure("[jobs.job]")
-    for place in chance.sample(used, 150):
-        database(site).write_bytes(whole[:place] + bytes([chance.randrange(256)]) + whole[place + 1 :])
+    for place in rng.sample(used, 150):
+        database(site).write_bytes(whole[:place] + bytes([rng.randrange(256)]) + whole[place + 1 :])
         findings = site.report().findings
         assert all(each.message != "could not be judged" for each in findings), (place, findings)
         try:
-            ids(filled(site))
+            stored_ids(with_stored_runs(site))
         except StateError as error:
             assert str(database(site)) in str(error)
 
@@ -185,3 +190,22 @@ def test_on_a_full_disk_nothing_is_torn_or_lost(site):
     assert (site.folder / "before.db").read_bytes() == (site.folder / "after.db").read_bytes()
     outcomes = [[run["outcome"] for run in json.loads(site.read(name))["runs"]] for name in ("full.json", "freed.json")]
     assert outcomes == [["ok"], ["ok", "ok"]]
+
+
+@pytest.mark.parametrize("use", ["read", "write"])
+def test_a_lost_audit_table_is_an_error_and_is_not_made_again(site, use):
+    query(with_stored_runs(site), "DROP TABLE audit")
+    state_dir = str(site.folder / "state")
+    with pytest.raises(StateError, match="no such table: audit"):
+        if use == "read":
+            StateReader(state_dir).audit(9)
+        else:
+            StateWriter(state_dir).record_intent(AuditEntry(0, 1, "sam", "ack", "job", "why", "started"))
+    assert query(site, "SELECT name FROM sqlite_master WHERE name = 'audit'") == []
+
+
+def test_a_removal_that_fails_half_way_removes_nothing(site):
+    query(with_stored_runs(site), "DROP TABLE notes")
+    with pytest.raises(StateError, match="no such table: notes"):
+        StateWriter(str(site.folder / "state")).remove_after("job", 0)
+    assert stored_ids(site) == ["0", "1", "2"]

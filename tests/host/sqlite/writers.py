@@ -11,26 +11,27 @@ JOURNALLED = ["DELETE", "TRUNCATE", "PERSIST", "WAL"]
 INSERT = f"INSERT INTO runs VALUES ({T0} + 60, 'failed', '')"
 
 
-def spill(status):
-    """A transaction too large for its cache, so that its change of status is on disk before any commit."""
+def spilling_update(status):
+    """Return SQL for an open transaction too large for its cache, so its new status is on disk uncommitted."""
     rows = "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 100) SELECT randomblob(3000) FROM n"
     return f"PRAGMA cache_size = 1; BEGIN; UPDATE runs SET status = '{status}'; INSERT INTO bulk {rows}"
 
 
-def ledger(folder, mode="DELETE", name="runs.db", status="ok", time=T0):
+def make_ledger(folder, mode="DELETE", name="runs.db", status="ok", time=T0):
+    """Create a ledger with one run, in a journal mode, and return its path."""
     tables = "CREATE TABLE runs (ts, status, note); CREATE TABLE bulk (data)"
     return sql(
         folder / name, f"PRAGMA journal_mode = {mode}; {tables}; INSERT INTO runs VALUES ({time}, '{status}', '')"
     )
 
 
-def contents(folder):
+def file_contents(folder):
     return {file.name: file.read_bytes() for file in folder.iterdir()}
 
 
 @contextmanager
-def writer(path):
-    """Yields the process, and a function that has it run some SQL and returns the last statement's rows as text."""
+def writer_process(path):
+    """Start a writer. Give its process, and a function that has it run SQL and returns the last rows as text."""
     script = """if True:
         import sqlite3, sys
         connection = sqlite3.connect(sys.argv[1], timeout=0, isolation_level=None)
