@@ -48,13 +48,17 @@ def time_run(harness, config, job):
         with closing(sqlite3.connect(config.with_name("state") / "runroll.db")) as database, database:
             return database.execute(sql, (job.name, job.latest_slot())).fetchall()
 
+    def forget_latest_run():
+        query("DELETE FROM runs WHERE job = ?1 AND started >= ?2 AND slot >= ?2")
+        # The copy of the last start would show that the run was lost, and the job would not be repeated.
+        (config.with_name("state") / f"locks/{job.name}.started").unlink(missing_ok=True)
+
     if (left := job.latest_slot() + job.period - time.time()) < 20:  # a start just before a slot is taken to be for it
         time.sleep(left + 2)
     harness.time_once(
         [*runroll_argv(config), "run", job.name], codes=(0, 3)
     )  # whatever came due since the history was made
-    forget = "DELETE FROM runs WHERE job = ?1 AND started >= ?2 AND slot >= ?2"
-    cost = harness.command(config, "run", job.name, codes=(0,), before=lambda: query(forget))
+    cost = harness.command(config, "run", job.name, codes=(0,), before=forget_latest_run)
     assert query("SELECT outcome FROM runs WHERE job = ?1 AND started >= ?2 AND slot >= ?2") == [("ok",)]
     return cost
 

@@ -40,7 +40,7 @@ def test_every_mistake_is_reported_at_once_with_the_nearest_spelling(site):
 
 
 @pytest.mark.parametrize(
-    ("job", "said"),
+    ("job", "expected"),
     [
         ('ping_url = "https://example.com/very-private"', "is a credential"),
         ('run_key = "always"', "only ever run once"),
