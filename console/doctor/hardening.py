@@ -11,11 +11,10 @@ from console.schedulers.registry import DEFAULT_SCHEDULER, scheduler_for
 from console.text.words import format_duration, relative_time
 
 DRILL_EVERY = 180 * 86400
-CHECKLIST = ("lock", "safety", "timeout", "log", "heartbeat", "missed-run-policy", "drill")
 
 
 def check_hardening(report: JobReport, facts: SetupFacts, now: float) -> Iterator[Problem]:
-    """Yield a problem for each item of CHECKLIST that the job does not pass."""
+    """Yield a problem for each of HARDENING_CHECKS that the job does not pass."""
     job = report.job
     yield from _check_lock(report, facts)
     yield from _check_safety(job)

@@ -72,9 +72,9 @@ class CommandWalker:
                 self._follow_program(command.words, tested_words)
             if _reads_profiles(command):
                 self._mark_env_unknown()
-        words = main_words(commands)
-        script = os.path.join(self.cwd, self._expand(words[0]) if words else "")
-        self.folders += [self.cwd, os.path.dirname(script)]
+        script, *_ = main_words(commands) or [""]
+        script_path = os.path.join(self.cwd, self._expand(script))
+        self.folders += [self.cwd, os.path.dirname(script_path)]
 
     def change_folder(self, folder: str) -> None:
         """Go to a folder, and note an error if it surely does not exist."""

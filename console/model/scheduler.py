@@ -11,6 +11,8 @@ Argv = tuple[str, ...]
 Command = str | Argv  # a string goes to the shell
 SchedulerVerb = Literal["start", "stop"]  # what a manager can be asked to do with a job
 GENERATED_PARTS = ("job", "timer", "service", "boot")  # the values of `generate --part`
+# The `check` of each problem that comes from the doctor's checklist, which every job should pass.
+HARDENING_CHECKS = ("lock", "safety", "timeout", "log", "heartbeat", "missed-run-policy", "drill")
 
 
 def command_line(command: Command | None) -> str:

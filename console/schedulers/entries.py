@@ -189,7 +189,9 @@ def _with_numbered_repeats(entries: Sequence[SchedulerEntry]) -> list[SchedulerE
     for entry in entries:
         seen[entry.name] += 1
         count = seen[entry.name]
-        numbered.append(entry if count == 1 else replace(entry, name=f"{entry.name}+{count}"))
+        if count > 1:
+            entry = replace(entry, name=f"{entry.name}+{count}")
+        numbered.append(entry)
     return numbered
 
 

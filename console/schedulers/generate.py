@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from console.model.config import Config
 from console.model.errors import UsageError
 from console.model.job import Job, OnMissed
-from console.model.scheduler import GeneratedFiles, SchedulerEntry, command_line
+from console.model.scheduler import GeneratedFiles, SchedulerEntry
 from console.schedule.schedule import parse_schedule
 from console.schedulers.machine import Machine
 from console.schedulers.protocol import Scheduler
@@ -176,8 +176,9 @@ def _inherited_keys(job: Job, entry: SchedulerEntry) -> dict[str, object]:
     """Return the config keys that the job inherits from its present entry, and can't inherit from the new one."""
     keys: dict[str, object] = {}
     if job.command == entry.command:
-        needs_own_shell = isinstance(job.command, str) and entry.shell != "/bin/sh"
-        keys["command"] = [entry.shell, "-c", command_line(job.command)] if needs_own_shell else job.command
+        keys["command"] = job.command
+        if isinstance(job.command, str) and entry.shell != "/bin/sh":  # the config's strings go to /bin/sh
+            keys["command"] = [entry.shell, "-c", job.command]
     if entry.timeout and job.timeout == entry.timeout:
         keys["timeout"] = f"{entry.timeout:g}s"
     return keys

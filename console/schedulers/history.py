@@ -67,12 +67,17 @@ class HistoryCache:
 
     def _whole_history(self, entry: SchedulerEntry, window: TimeWindow) -> History:
         """Return all that has been read of the entry, after reading at least as far back as the window needs."""
-        reader = self._refreshed_reader(entry, window) if entry.installed else None
-        version = (reader, reader.version) if reader else None
         cached = self._wholes.get(entry)
+        if not entry.installed:
+            if cached is None:
+                cached = _WholeHistory(_history_of_uninstalled(entry), version=None)
+                self._wholes[entry] = cached
+            return cached.history
+        reader = self._refreshed_reader(entry, window)
+        version = (reader, reader.version)
         if cached and cached.version == version:
             return cached.history
-        history = reader.history(entry) if reader else _history_of_uninstalled(entry)
+        history = reader.history(entry)
         if cached and cached.history == history:  # the news was about another entry
             history = cached.history
         self._wholes[entry] = _WholeHistory(history, version)

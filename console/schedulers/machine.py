@@ -151,7 +151,9 @@ class Machine:
         if self._accounts is not None:
             return next((account for account in self._accounts if user in (account.name, account.uid)), None)
         try:
-            return _as_account(pwd.getpwuid(user) if isinstance(user, int) else pwd.getpwnam(user))
+            if isinstance(user, int):
+                return _as_account(pwd.getpwuid(user))
+            return _as_account(pwd.getpwnam(user))
         except (KeyError, ValueError, OverflowError):
             return None
 

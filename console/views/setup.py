@@ -6,8 +6,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from console.doctor.hardening import CHECKLIST
-from console.model.scheduler import GeneratedFile, GeneratedFiles, Problem, SchedulerEntry, command_line
+from console.model.scheduler import (
+    HARDENING_CHECKS,
+    GeneratedFile,
+    GeneratedFiles,
+    Problem,
+    SchedulerEntry,
+    command_line,
+)
 from console.schedule.schedule import explain_schedule
 from console.text.sanitizing import sanitize
 from console.text.words import pluralize, short_time
@@ -121,7 +127,7 @@ def doctor_text(problems: Sequence[Problem], job_count: int) -> str:
     for problem in problems:
         if problem.severity == "fault":
             faults.append(problem)
-        elif job_count > 1 and problem.check in CHECKLIST:
+        elif job_count > 1 and problem.check in HARDENING_CHECKS:
             checklist.append(problem)
         else:
             advice.append(problem)

@@ -13,13 +13,14 @@ NOW = at("2027-02-04T23:00Z")
 DAY = 86400
 
 
-def found(check, *, entry=None, runs=(), usual=None, drill=None, wrapped=False, **keys):
+def messages(check, *, entry=None, runs=(), usual=None, drill=None, wrapped=False, **keys):
+    """Check a job that has these keys, and return the messages of one check, or of all for None."""
     report = JobReport(Job("job", **keys), State.OK, "", runs=runs, usual=usual, wrapped=wrapped)
     problems = check_job(report, SetupFacts(entry, (), JobEnvironment({}), drill=drill), NOW)
     return [f"{problem.severity}: {problem.message}" for problem in problems if check in (None, problem.check)]
 
 
-def line(*schedule, kind="cron", **keys):
+def entry_of(*schedule, kind="cron", **keys):
     return SchedulerEntry("job", kind, "", "there", schedule, **{"timezone": "UTC", **keys})
 
 
@@ -37,14 +38,14 @@ def line(*schedule, kind="cron", **keys):
     ],
 )
 def test_a_slot_in_a_clock_change(schedule, expected):
-    assert found("clock-change", schedule=(schedule,), timezone="Europe/Berlin") == expected
+    assert messages("clock-change", schedule=(schedule,), timezone="Europe/Berlin") == expected
 
 
 @pytest.mark.parametrize(
     ("schedule", "never"), [("0 0 31 2 *", True), ("oncalendar:2020-01-01", True), ("0 0 29 2 *", False)]
 )
 def test_a_schedule_that_never_fires(schedule, never):
-    assert bool(found("never-fires", schedule=(schedule,))) is never
+    assert bool(messages("never-fires", schedule=(schedule,))) is never
 
 
 @pytest.mark.parametrize(
@@ -61,18 +62,18 @@ def test_a_schedule_that_never_fires(schedule, never):
     ],
 )
 def test_a_config_that_disagrees_with_its_scheduler(ours, zone, theirs, agree):
-    assert (found("disagrees", schedule=(ours,), timezone=zone, entry=line(theirs)) == []) is agree
+    assert (messages("disagrees", schedule=(ours,), timezone=zone, entry=entry_of(theirs)) == []) is agree
 
 
-def test_another_user_or_another_job():
-    assert len(found("disagrees", user="bob", entry=line(user="alice", wraps="other"))) == 2
+def test_an_entry_for_another_user_or_job_disagrees_with_the_config():
+    assert len(messages("disagrees", user="bob", entry=entry_of(user="alice", wraps="other"))) == 2
 
 
 def test_two_lines_that_fire_together():
-    assert found("started-twice", entry=line("50 * * * *", "20 13 * * *")) == []
+    assert messages("started-twice", entry=entry_of("50 * * * *", "20 13 * * *")) == []
     assert (
         "Mon 2027-02-08 13:00:00 UTC, so it starts twice"
-        in found("started-twice", entry=line("@hourly", "0 13 * * 1"))[0]
+        in messages("started-twice", entry=entry_of("@hourly", "0 13 * * 1"))[0]
     )
 
 
@@ -89,32 +90,34 @@ def test_two_lines_that_fire_together():
 )
 def test_runs_that_are_steadily_whole_hours_off(offsets, expected):
     runs = tuple(Run(Outcome.OK, at("2027-02-01T09:00Z") + day * DAY + offset) for day, offset in enumerate(offsets))
-    hints = found("time-zone", schedule=("0 9 * * *",), runs=runs)
+    hints = messages("time-zone", schedule=("0 9 * * *",), runs=runs)
     assert [expected in hint for hint in hints] == ([True] if expected else [])
 
 
-def test_a_delay_that_the_timer_allows_is_no_hint():
+def test_a_delay_that_the_timer_allows_is_not_taken_for_a_wrong_zone():
     runs = tuple(Run(Outcome.OK, at("2027-02-01T10:00Z") + day * DAY) for day in range(3))
-    assert found("time-zone", schedule=("0 9 * * *",), runs=runs, scheduler=line(jitter=7200)) == []
+    assert messages("time-zone", schedule=("0 9 * * *",), runs=runs, scheduler=entry_of(jitter=7200)) == []
 
 
 @pytest.mark.parametrize(
     ("usual", "wrapped", "expected"), [(719, False, []), (720, False, ["fault"]), (720, True, ["advice"])]
 )
 def test_a_usual_run_close_to_the_interval(usual, wrapped, expected):
-    problems = found("runtime", schedule=("*/15 * * * *",), usual=usual, wrapped=wrapped)
+    problems = messages("runtime", schedule=("*/15 * * * *",), usual=usual, wrapped=wrapped)
     assert [problem.partition(":")[0] for problem in problems] == expected
 
 
 def test_the_first_step_with_no_safety_is_named():
     probed = Step("draft", "x", done_when=(Probe("file", "/d/{date}"),))
     steps = (Step("fetch", safety=Safety.IDEMPOTENT), probed, Step("publish", "x"), Step("mail", "x"))
-    assert found("safety", steps=steps) == ["advice: step publish is the first that is not known to be safe to repeat"]
+    assert messages("safety", steps=steps) == [
+        "advice: step publish is the first that is not known to be safe to repeat"
+    ]
 
 
 def test_an_unkeyed_probe():
     probes = (Probe("file", "/{job}/out"), Probe("file", "/out", "{date}"), Probe("command", "true"))
-    assert [problem.split()[3] for problem in found("unkeyed-probe", done_when=probes)] == ["/{job}/out"]
+    assert [problem.split()[3] for problem in messages("unkeyed-probe", done_when=probes)] == ["/{job}/out"]
 
 
 @pytest.mark.parametrize(
@@ -125,6 +128,6 @@ def test_an_unkeyed_probe():
         (LastDrill(NOW - 3 * DAY, False), ["fault: its last drill, 3d ago, failed"]),
     ],
 )
-def test_a_hardened_job_hears_only_of_its_drill(drill, expected):
+def test_a_hardened_job_has_no_problem_but_its_drill(drill, expected):
     keys = {"safety": Safety.IDEMPOTENT, "timeout": 60, "ping_url": Secret(file="/p"), "policy_declared": True}
-    assert found(None, wrapped=True, drill=drill, **keys) == expected
+    assert messages(None, wrapped=True, drill=drill, **keys) == expected

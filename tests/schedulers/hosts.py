@@ -15,6 +15,8 @@ BOB = Account("bob", 61002, "/home/bob")
 
 
 class Host:
+    """A host whose files are under `root`. Pass its `machine` to the code under test."""
+
     def __init__(self, root, *, cron="debian", uid=0, timezone="UTC"):
         self.root = Path(root)
         self.cron, self.uid, self.timezone = cron, uid, timezone
@@ -29,6 +31,7 @@ class Host:
         return self.root / inside.lstrip("/")
 
     def write(self, inside, content, mode=0o644):
+        """Write a file at a path of the host, in folders that everyone may enter."""
         path = self.path(inside)
         for folder in reversed(path.relative_to(self.root).parents):
             (self.root / folder).mkdir(parents=True, exist_ok=True)
@@ -38,11 +41,13 @@ class Host:
         return path
 
     def crontab(self, text, user="alice"):
+        """Install a user's crontab."""
         return self.write(f"/var/spool/cron/{'crontabs/' * (self.cron == 'debian')}{user}", text, 0o600)
 
     def timer(
         self, name, timer="OnCalendar=daily", service="ExecStart=/bin/true", folder="/etc/systemd/system", on=True
     ):
+        """Install a timer and its service, and enable the timer if `on`."""
         self.path("/run/systemd/system").mkdir(parents=True, exist_ok=True)
         self.write(f"{folder}/{name}.timer", f"[Timer]\n{timer}\n")
         if service is not None:
@@ -51,13 +56,16 @@ class Host:
             self.enable(f"{name}.timer", folder)
 
     def enable(self, unit, folder="/etc/systemd/system"):
+        """Enable a timer, and have the manager say that it is started."""
         self.write(f"{folder}/timers.target.wants/{unit}", "")
         self.units[unit] = {"ActiveState": "active", "Unit": unit.replace(".timer", ".service")}
 
     def plist(self, label, folder="/Library/LaunchDaemons", **keys):
+        """Install a plist with these keys."""
         return self.write(f"{folder}/{label}.plist", plistlib.dumps({"Label": label, "Program": "/bin/ls", **keys}))
 
     def log(self, time, message="", **fields):
+        """Add a record to the journal."""
         self.write("/run/systemd/journal/socket", "")
         stamp = {"__REALTIME_TIMESTAMP": str(int(time * 1e6)), "__CURSOR": str(len(self.journal))}
         self.journal.append({"MESSAGE": message, "_UID": "0", **stamp, **fields})
@@ -69,10 +77,12 @@ class Host:
         return Machine(str(self.root), run=self.run, **options)
 
     def discover(self):
+        """Return the host's entries by name, and its problems."""
         entries, problems = EntryFinder(self.machine).discover()
         return {entry.name: entry for entry in entries}, problems
 
     def only(self):
+        """Return the host's one entry."""
         (entry,), _ = EntryFinder(self.machine).discover()
         return entry
 
@@ -80,6 +90,7 @@ class Host:
         return EntryFinder(self.machine).resolve(ref, str(self.root))
 
     def run(self, argv, env, uid):
+        """Answer a command from `answers`, or else as journalctl or systemctl would."""
         self.calls.append(argv)
         for word, answer in self.answers.items():
             if any(os.path.basename(each) == word for each in argv):
@@ -114,8 +125,10 @@ class Host:
 
 
 def check_names(entry):
+    """Return the `check` of each of an entry's problems."""
     return [problem.check for problem in entry.problems]
 
 
 def problems_text(problems):
+    """Return a line for each problem, with its message and its fix."""
     return "\n".join(f"{problem.message} -> {problem.fix}" for problem in problems)

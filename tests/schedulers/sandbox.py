@@ -52,16 +52,16 @@ read -r _ || true
 
 
 def packages() -> Path:
-    """A tree of the packages that are not on this machine, fetched once."""
+    """Return a tree of the packages that are not on this machine, fetching them the first time."""
     CACHE.mkdir(exist_ok=True)
     with open(CACHE / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (CACHE / "tree").exists():
-            _fetch()
+            _fetch_packages()
     return CACHE / "tree"
 
 
-def _fetch() -> None:
+def _fetch_packages() -> None:
     work = CACHE / "partial"
     shutil.rmtree(work, ignore_errors=True)
     for folder in ("lists/partial", "debs", "tree/etc", "tree/usr/bin", "tree/usr/sbin", "tree/usr/lib"):
@@ -89,8 +89,8 @@ def _fetch() -> None:
     shutil.rmtree(work)
 
 
-def _opening() -> tuple[str, str]:
-    """Commands that let any user reach Python and this project, wherever they are and whatever is mounted over them."""
+def _mount_commands() -> tuple[str, str]:
+    """Return the commands, for before and after the mounts, that let any user reach Python and this project."""
     needed = sorted({Path(path).resolve() for path in (sys.base_prefix, sys.prefix, PROJECT)})
     keep, cover, restore = [], {}, []
     for number, path in enumerate(needed):
@@ -102,12 +102,14 @@ def _opening() -> tuple[str, str]:
 
 
 class Sandbox:
+    """A running host in private namespaces, with the users root and alice. It skips the test if it can't start."""
+
     def __init__(self) -> None:
         if os.geteuid() != 0:
             pytest.skip("a real scheduler needs private namespaces, and they need root")
         if not shutil.which("apt-get") or subprocess.run(["unshare", "--mount", "--pid", "--fork", "true"]).returncode:
             pytest.skip("a real scheduler needs Debian's packages, and leave to make namespaces")
-        keep, restore = _opening()
+        keep, restore = _mount_commands()
         script = SETUP.replace("$KEEP", keep).replace("$RESTORE", restore).replace("$UID", str(UID))
         tree = packages()
         self._cgroup: Path | None = None
@@ -123,7 +125,7 @@ class Sandbox:
         self._init = Path(f"/proc/{self._holder.pid}/task/{self._holder.pid}/children").read_text().strip()
 
     def close(self) -> None:
-        """Everything inside dies with its first process."""
+        """End the sandbox's first process, and with it everything inside."""
         self._holder.communicate()
         if self._cgroup:
             for folder, _, _ in os.walk(self._cgroup, topdown=False):
@@ -133,7 +135,7 @@ class Sandbox:
         return Path(f"/proc/{self._init}/root{inside}")
 
     def write(self, inside: str, text: str, mode: int = 0o644) -> None:
-        """Alice owns whatever is in her home."""
+        """Write a file inside: as alice if it is in her home, or else as root."""
         user = "alice" if inside.startswith("/home/alice/") else "root"
         self.shell(f"mkdir -p {os.path.dirname(inside)}; cat > {inside}; chmod {mode:o} {inside}", user, text)
 
@@ -149,9 +151,11 @@ class Sandbox:
         return done.stdout
 
     def start(self, script: str) -> None:
+        """Start a shell script inside, in the background."""
         self.shell(f"setsid sh -ec {shlex.quote(script)} </dev/null >>/var/log/daemons 2>&1 &")
 
     def json(self, *arguments: str, user: str = "root") -> dict:
+        """Run runroll inside with --json, and return its document."""
         done = self.run(RUNROLL, *arguments, "--json", user=user)
         assert done.stdout.startswith("{"), done.stderr
         return json.loads(done.stdout)
@@ -167,7 +171,7 @@ class Sandbox:
         wait_for(self.path("/var/log/syslog").exists)
 
     def start_cron(self, *options: str, minute: str = "%F %H:%M") -> None:
-        """Its own clock reads a second before the end of this minute, so that its jobs start at once."""
+        """Start cron with its own clock a second before the end of this minute, so that its jobs start at once."""
         clock = f"LD_PRELOAD=$(ls /usr/lib/*/faketime/libfaketime.so.1) FAKETIME=\"@$(date '+{minute}:59')\""
         self.start(f"{clock} exec cron -f {shlex.join(options)}")
 

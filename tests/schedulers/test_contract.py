@@ -150,13 +150,28 @@ main()
 """
 
 
+def _package_of(registry_path):
+    """Return `console.schedulers.cron` for `console.schedulers.cron.scheduler:CronScheduler`."""
+    return registry_path.partition(":")[0].removesuffix(".scheduler")
+
+
+def imported_schedulers(host, config_text, *command):
+    """Run runroll on the host with this config, and return the names of the schedulers that it imported."""
+    config = host.write("/config.toml", f'state_dir = "{host.root}/state"\n{config_text}')
+    argv = [sys.executable, "-c", RUN_THEN_LIST_MODULES, host.root, "--config", config, *command]
+    modules = subprocess.run(argv, capture_output=True, text=True).stderr.split()
+    return [name for name, path in SCHEDULERS.paths.items() if _package_of(path) in modules]
+
+
 @pytest.mark.parametrize("command", [("status",), ("run", "backup")])
 def test_status_and_run_import_only_the_scheduler_in_use(name, host, entry, command):
     job = f'scheduler = "{entry.ref}"\ncommand = "true"\nuser = "{getpass.getuser()}"\ncwd = "/"\n'
-    config = host.write("/config.toml", f'state_dir = "{host.root}/state"\ndiscover = false\n[jobs.backup]\n{job}')
-    argv = [sys.executable, "-c", RUN_THEN_LIST_MODULES, host.root, "--config", config, *command]
-    modules = subprocess.run(argv, capture_output=True, text=True).stderr.split()
-    assert [each for each in SCHEDULERS if f"console.schedulers.{each}" in modules] == [name]
+    assert imported_schedulers(host, f"discover = false\n[jobs.backup]\n{job}", *command) == [name]
+
+
+def test_discovery_does_not_import_a_scheduler_that_the_host_cannot_have(tmp_path):
+    imported = imported_schedulers(Host(tmp_path), "discover = true\n", "status")
+    assert "cron" in imported and ("launchd" in imported) != ("systemd" in imported)
 
 
 def test_an_unknown_scheduler_is_an_error(tmp_path):

@@ -28,7 +28,7 @@ def entry(command):
         ("", "job"),
     ],
 )
-def test_names(command, name):
+def test_a_job_is_named_after_the_program_that_does_its_work(command, name):
     assert entry(command).name == name
 
 
@@ -60,7 +60,7 @@ def test_names_that_clash_get_what_tells_them_apart_whatever_the_order(host):
         ("echo 'a > b.log'", ()),
     ],
 )
-def test_logs(command, logs):
+def test_logs_are_found_in_redirects(command, logs):
     assert entry(command).logs == logs
 
 

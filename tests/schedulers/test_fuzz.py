@@ -17,7 +17,7 @@ from tests.schedulers.hosts import Host
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 150))
 NOW = 1_800_000_000
-ODD = [
+ODD_TEXT = [
     *"*/-,~#%$\\\"'`=@.:;()[]{}<>|& \t\n\r\0\x1b\ufeff\udcffé²٣0179",
     "sun",
     "L",
@@ -60,7 +60,7 @@ PLIST = {
     "UserName": "alice",
     "StandardOutPath": "/l",
 }
-VALUES = [
+ODD_VALUES = [
     0,
     -1,
     2**62,
@@ -80,18 +80,20 @@ VALUES = [
 ]
 
 
-def mutated(text, chance):
-    for _ in range(chance.randint(1, 5)):
-        at = chance.randrange(len(text))
+def mutated(text, rng):
+    """Return the text with a few random edits."""
+    for _ in range(rng.randint(1, 5)):
+        at = rng.randrange(len(text))
         text = (
             text[:at]
-            + chance.choice([*ODD, "", text[chance.randrange(len(text)) :][:9]])
-            + text[at + chance.randint(0, 3) :]
+            + rng.choice([*ODD_TEXT, "", text[rng.randrange(len(text)) :][:9]])
+            + text[at + rng.randint(0, 3) :]
         )
     return text
 
 
-def use(entries, problems):
+def assert_usable(entries, problems):
+    """Check that the entries have valid, unique names, and can be checked and printed safely."""
     for entry in entries:
         assert NAME.fullmatch(entry.name) and explain_schedule(entry.schedule) and entry.jitter >= 0
     found = [DiscoveredJob(entry, None, entry_problems(entry, NOW)) for entry in entries]
@@ -99,42 +101,42 @@ def use(entries, problems):
     assert "\x1b" not in discover_text(found, problems, NOW, True) + dumps(discover_document(found, problems))
 
 
-@pytest.mark.parametrize("flavour", ["debian", "cronie"])
-def test_crontabs(tmp_path, flavour):
-    host, chance = Host(tmp_path, cron=flavour), random.Random(flavour)
+@pytest.mark.parametrize("dialect", ["debian", "cronie"])
+def test_a_damaged_crontab_is_read_or_refused(tmp_path, dialect):
+    host, rng = Host(tmp_path, cron=dialect), random.Random(dialect)
     for _ in range(ROUNDS):
-        host.write("/etc/crontab", mutated(CRONTAB, chance))
+        host.write("/etc/crontab", mutated(CRONTAB, rng))
         finder = EntryFinder(host.machine)
         entries, problems = finder.discover()
-        use(entries, problems)
+        assert_usable(entries, problems)
         assert all(finder.resolve(entry.ref, "/").origin == entry.origin for entry in entries)
 
 
-def test_units(host):
-    chance = random.Random(1)
+def test_a_damaged_unit_is_read_or_refused(host):
+    rng = random.Random(1)
     host.timer("a")
     for _ in range(ROUNDS):
-        host.write("/etc/systemd/system/a.timer", mutated(TIMER, chance) if chance.random() < 0.5 else TIMER)
-        host.write("/etc/systemd/system/a.service", mutated(SERVICE, chance))
-        host.write("/etc/a.env", mutated('A=\'b\'\nD="e\\""\n', chance))
-        use(*EntryFinder(host.machine).discover())
+        host.write("/etc/systemd/system/a.timer", mutated(TIMER, rng) if rng.random() < 0.5 else TIMER)
+        host.write("/etc/systemd/system/a.service", mutated(SERVICE, rng))
+        host.write("/etc/a.env", mutated('A=\'b\'\nD="e\\""\n', rng))
+        assert_usable(*EntryFinder(host.machine).discover())
 
 
-def test_plists(host):
-    chance = random.Random(2)
+def test_a_damaged_plist_is_read_or_refused(host):
+    rng = random.Random(2)
     for _ in range(ROUNDS):
-        odd = {key: chance.choice(VALUES) for key in chance.sample([*PLIST, "Program", "WorkingDirectory"], 2)}
-        form = chance.choice([plistlib.FMT_XML, plistlib.FMT_BINARY])
+        odd = {key: rng.choice(ODD_VALUES) for key in rng.sample([*PLIST, "Program", "WorkingDirectory"], 2)}
+        form = rng.choice([plistlib.FMT_XML, plistlib.FMT_BINARY])
         text = plistlib.dumps(PLIST | odd, fmt=form).decode("utf-8", "surrogateescape")
-        path = host.write("/a.plist", mutated(text, chance) if chance.random() < 0.3 else text)
+        path = host.write("/a.plist", mutated(text, rng) if rng.random() < 0.3 else text)
         entries, problems = EntryFinder(host.machine).read_files([str(path)])
         assert len(entries) + len(problems) == 1
-        use(entries, problems)
+        assert_usable(entries, problems)
 
 
 @pytest.mark.parametrize("piece", ["$(", '"', "'", "\\", "`", "a ", "=", "1", "sh -c ", "nice ", "\\\n", "%"])
-def test_long_repeats_are_got_through(tmp_path, piece):
+def test_a_very_long_repeat_is_read_or_refused(tmp_path, piece):
     host, long = Host(tmp_path, cron="cronie"), piece * 20_000
     host.crontab(f"@daily {long}\n{long}\n{long} * * * * x\n")
     host.timer("a", f"OnBootSec={long}", f"ExecStart=/bin/sh -c {long}\nEnvironment={long}")
-    use(*EntryFinder(host.machine).discover())
+    assert_usable(*EntryFinder(host.machine).discover())

@@ -32,7 +32,7 @@ def generate(host, target, schedule=("0 8 * * *",), path="/etc/runroll.toml", sy
 
 
 def read_back(host, written):
-    """What discovery makes of the entry."""
+    """Write the generated files out, and return the entry that is read from them."""
     names = ["/out/" + os.path.basename(file.path).replace(" ", "") for file in written.files if file.part != "boot"]
     paths = [host.write(name, file.text) for name, file in zip(names, written.files, strict=False)]
     (entry,), problems = EntryFinder(host.machine).read_files([str(paths[0])])
@@ -46,7 +46,7 @@ def slots(schedule, zone="UTC"):
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_every_schedule_is_kept_exactly_or_refused(host, target):
-    chance, kept = random.Random(target), 0
+    rng, kept = random.Random(target), 0
     choices = (
         ["0", "*/25", "5-8"],
         ["*", "6", "*/5", "1,13"],
@@ -55,7 +55,7 @@ def test_every_schedule_is_kept_exactly_or_refused(host, target):
         ["*", "*", "5", "6-7", "*/2", "0-6"],
     )
     for _ in range(120):
-        schedule = (" ".join(map(chance.choice, choices)),)
+        schedule = (" ".join(map(rng.choice, choices)),)
         try:
             written = generate(host, target, schedule)
         except UsageError:
@@ -129,7 +129,7 @@ def test_it_carries_the_environment_but_no_secret(host, target, monkeypatch):
     assert "catchup" in written.files[-1].text and "MODE" not in written.files[-1].text
 
 
-def test_the_schedulers_own_habits_are_switched_off(host):
+def test_generated_entries_do_not_restart_or_catch_up_unasked(host):
     job, boot = (plistlib.loads(file.text.encode()) for file in generate(host, "launchd", system=True).files)
     assert (job["KeepAlive"], job["RunAtLoad"], job["UserName"], boot["RunAtLoad"]) == (False, False, "alice", True)
     assert os.path.isabs(job["ProgramArguments"][0])
@@ -138,9 +138,9 @@ def test_the_schedulers_own_habits_are_switched_off(host):
 
 
 @pytest.mark.parametrize(
-    ("keys", "said"),
+    ("keys", "expected"),
     [({"command": None}, "no command"), ({"schedule": ()}, "no schedule"), ({"path": None}, "runroll init")],
 )
-def test_a_job_that_cannot_be_wrapped(host, keys, said):
-    with pytest.raises(UsageError, match=said):
+def test_a_job_that_cannot_be_wrapped(host, keys, expected):
+    with pytest.raises(UsageError, match=expected):
         generate(host, "cron", **keys)

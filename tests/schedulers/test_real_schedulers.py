@@ -81,13 +81,11 @@ def test_the_journal_is_searched_for_old_starts_and_followed_for_new_ones(sandbo
 
 
 def test_debians_cron_refuses_just_what_we_say_it_does(sandbox):
-    chance = random.Random(6)
+    rng = random.Random(6)
     terms = ["*", "*/5", "*/0", "0", "7", "8", "12", "31", "60", "1-5", "5-1", "1-5/2", "1/2", "1,2", "1,", "-1", "1-"]
     terms += ["mon", "JAN", "sat-sun", "monday", "1#1", "0~3", "~", "L", "?", "*5", "1.5", "*/x", "*/", "1-2-3", "01"]
     settings = ["A=b", "A = 'b c'", "A=", 'A=""', 'A="b', "A B=c", "'A B'=c", "export A=b", "@daily x", "@Daily x", "x"]
-    rows = [
-        " ".join(chance.choice(terms) if chance.random() < 0.3 else "*" for _ in range(5)) + " x" for _ in range(400)
-    ]
+    rows = [" ".join(rng.choice(terms) if rng.random() < 0.3 else "*" for _ in range(5)) + " x" for _ in range(400)]
     script = 'while IFS= read -r row; do echo "$row" | crontab -n - >/dev/null 2>&1 && echo 1 || echo 0; done'
     verdicts = sandbox.shell(script, stdin="".join(f"{row}\n" for row in rows + settings)).split()
     theirs = dict(zip(rows + settings, verdicts, strict=True))

@@ -47,8 +47,10 @@ def crontab_entries(crontab: Crontab, machine: Machine) -> Discovery:
         if refusal := file_refusal or line_refusals.get(line.number):
             entry = replace(entry, enabled=False, refused=True, problems=(refusal, *entry.problems))
         entries.append(entry)
-    problems = [crontab.refusal] if crontab.refusal else list(line_refusals.values())
-    return Discovery(_merge_same_commands(entries), problems[:MOST_MISTAKES_REPORTED])
+    entries = _merge_same_commands(entries)
+    if crontab.refusal:  # cron never gets as far as the mistakes
+        return Discovery(entries, [crontab.refusal])
+    return Discovery(entries, list(line_refusals.values())[:MOST_MISTAKES_REPORTED])
 
 
 def crontab_path(entry: SchedulerEntry) -> str:

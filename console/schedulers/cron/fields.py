@@ -147,8 +147,8 @@ class _CronFieldParser:
 
     def _parse_random(self, match: re.Match[str]) -> str:
         """Return the first value of `LOW~HIGH`, and count the rest as delay: cronie picks anew at each load."""
-        low = self._parse_value(match[1]) if match[1] else self.field.low
-        high = self._parse_value(match[2]) if match[2] else self.field.high
+        low = self._parse_value(match[1] or str(self.field.low))
+        high = self._parse_value(match[2] or str(self.field.high))
         if low > high:
             raise ValueError
         self.jitter = max(self.jitter, (high - low) * self.field.seconds)

@@ -72,7 +72,7 @@ class CronHistory(HistoryReader):
         """Read the new lines. Return False if the log was rotated, or cron restarted, perhaps to log more or less."""
         if self._log is None or self._runs is None:
             return False
-        lines = _as_lines(self._log.read_new()) if isinstance(self._log, JournalReader) else self._log.read_new()
+        lines = _read_new(self._log)
         if lines is None or any(line.message.startswith(_RESTART_MESSAGES) for line in lines):
             return False
         before = (self._live_pids, self._log_ends)
@@ -223,6 +223,13 @@ def _as_lines(records: Iterable[JournalRecord]) -> list[CronLogLine]:
     return lines
 
 
+def _read_new(log: JournalReader | SyslogReader) -> list[CronLogLine] | None:
+    """Return the lines that were added since the last reading, or None if the log must be read afresh."""
+    if isinstance(log, JournalReader):
+        return _as_lines(log.read_new())
+    return log.read_new()
+
+
 def _read_older(log: _OpenCronLog, sparse: list[SchedulerEntry], window: TimeWindow) -> tuple[list[CronLogLine], float]:
     """Read before the window for jobs with few runs in it. Return the lines, and from when they are complete."""
     since = look_back_time(sparse, window)
@@ -237,7 +244,7 @@ def _read_older(log: _OpenCronLog, sparse: list[SchedulerEntry], window: TimeWin
 
 
 def _grep_option(entries: list[SchedulerEntry]) -> list[str]:
-    """Return the option that narrows the journal to these jobs, or weeks of a job that runs each minute would print."""
+    """Return the option that narrows the journal to these jobs. Without it, weeks of every other job are read too."""
     endings = {re.escape((entry.logged_as or "")[-40:]) for entry in entries}
     if len(endings) > MOST_GREP_COMMANDS:
         return []

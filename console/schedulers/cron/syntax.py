@@ -101,7 +101,9 @@ def _parse_job(number: int, row: str, env: dict[str, str], dialect: CronDialect,
     if is_unlogged:
         row = row[1:]
     time_count = 1 if row.startswith("@") else 5
-    column_count = time_count + 2 if user_column else time_count + 1
+    column_count = time_count + 1  # for the command
+    if user_column:
+        column_count += 1
     columns = _BLANKS.split(row, maxsplit=column_count - 1)
     columns += [""] * (column_count - len(columns))
     times = parse_times(columns[:time_count], dialect)

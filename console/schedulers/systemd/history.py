@@ -82,8 +82,9 @@ class SystemdHistory(HistoryReader):
                 active = None
         else:
             history = self._history_without_journal(entry, remembered)
-        pid = _main_pid(state) if active else None
-        return replace(history, active=active, pid=pid)
+        if active:
+            return replace(history, active=True, pid=_main_pid(state))
+        return replace(history, active=active)
 
     def _history_without_journal(self, entry: SchedulerEntry, remembered: Run | None) -> History:
         why = self.failure or self._why_no_journal
@@ -172,7 +173,9 @@ def _merge_remembered(logged: list[Run], remembered: Run | None) -> list[Run]:
 def _merge_same_run(logged: Run, remembered: Run) -> Run:
     """Combine two accounts of a run. The journal's times come first, since the manager's are whole seconds."""
     if logged.outcome is Outcome.RUNNING:
-        ended = max(remembered.ended, logged.time) if remembered.ended else remembered.ended
+        ended = remembered.ended
+        if ended:  # cut to the second, it may seem to come before the start
+            ended = max(ended, logged.time)
         return replace(remembered, started=logged.started, ended=ended)
     if logged.lone:
         return replace(logged, started=remembered.started, lone=False)

@@ -97,7 +97,7 @@ def is_active(state: Properties) -> bool:
 
 
 def latest_run(state: Properties) -> Run | None:
-    """Return the run that the manager remembers, or None. It says `success` also of what never ran: a time counts."""
+    """Return the run that the manager remembers, if it has a time: it says `success` also of what never ran."""
     checked = _parse_time(state.get("ConditionTimestamp", ""))
     if state.get("ConditionResult") == "no" and checked and not is_active(state):
         return Run(Outcome.SKIPPED, checked, checked, reason=_CONDITION_NOT_MET, origin="scheduler")
@@ -121,7 +121,9 @@ def _with_remembered_end(run: Run, started: float, state: Properties) -> Run:
         return _with_result(run, state["Result"], ended)
     if state.get("ExecMainCode") in _SIGNALLED:
         return replace(run, outcome=Outcome.FAILED, ended=ended, reason=_STOPPED_EARLY)
-    return replace(run, outcome=Outcome.OK if ended else Outcome.RAN, ended=ended)
+    if ended is None:  # success with no exit proves only that it started
+        return replace(run, outcome=Outcome.RAN)
+    return replace(run, outcome=Outcome.OK, ended=ended)
 
 
 def _is_skip(record: JournalRecord) -> bool:
@@ -155,9 +157,12 @@ def _with_result(run: Run, result: str, ended: float | None) -> Run:
     """End a run with one of systemd's results other than success, such as `exit-code` or `timeout`."""
     if result == "exec-condition":
         return replace(run, outcome=Outcome.SKIPPED, ended=ended, exit_code=None, reason=_CONDITION_NOT_MET)
-    reason = "" if result == "exit-code" else f"systemd reports {result}"
-    outcome = Outcome.TIMED_OUT if result == "timeout" else Outcome.FAILED
-    return replace(run, outcome=outcome, ended=ended, reason=reason, exit_code=run.exit_code or None)
+    failed = replace(run, outcome=Outcome.FAILED, ended=ended, exit_code=run.exit_code or None, reason="")
+    if result == "exit-code":  # the code says it all
+        return failed
+    if result == "timeout":
+        failed = replace(failed, outcome=Outcome.TIMED_OUT)
+    return replace(failed, reason=f"systemd reports {result}")
 
 
 def _exit_code(how_it_ended: str, status: str) -> int | None:

@@ -215,7 +215,13 @@ def _expand_argument(word: str, env: Mapping[str, str]) -> list[str]:
         return [re.sub(r"""(["'])(.*?)\1""", r"\2", piece) for piece in pieces]
     if word == "\\;":
         return [";"]
-    return [re.sub(r"\$\$|\$\{(\w+)\}", lambda match: env.get(match[1], "") if match[1] else "$", word)]
+
+    def value_of(match: re.Match[str]) -> str:
+        if match[0] == "$$":
+            return "$"
+        return env.get(match[1], "")
+
+    return [re.sub(r"\$\$|\$\{(\w+)\}", value_of, word)]
 
 
 def _manager_specifiers(owner: Account | None) -> dict[str, str]:

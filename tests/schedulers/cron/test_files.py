@@ -42,8 +42,8 @@ def test_a_line_gives_everything_that_a_rerun_needs(host):
     ],
 )
 def test_what_cron_ignores_is_listed_with_the_reason(tmp_path, name, text, mode, debian, cronie):
-    for flavour, reason in (("debian", debian), ("cronie", cronie)):
-        host = Host(tmp_path / flavour, cron=flavour)
+    for dialect, reason in (("debian", debian), ("cronie", cronie)):
+        host = Host(tmp_path / dialect, cron=dialect)
         host.write(f"/etc/cron.d/{name}", text, mode)
         entries, problems = host.discover()
         assert entries["good"].enabled is (reason is None)
@@ -56,7 +56,7 @@ def test_a_hard_link_is_refused(host):
     assert "several hard links" in problems_text(host.only().problems)
 
 
-def test_leftovers_and_lines_that_stand_aside_make_no_noise(host):
+def test_backup_files_and_lines_that_defer_to_systemd_are_no_problem(host):
     for name in (".placeholder", "old.dpkg-dist", "job~", "job.disabled"):
         host.write(f"/etc/cron.d/{name}", "@daily root old\n")
     host.write(
@@ -78,8 +78,8 @@ def test_leftovers_and_lines_that_stand_aside_make_no_noise(host):
 
 def test_cron_tz_moves_the_schedule_only_where_it_works(tmp_path, monkeypatch):
     monkeypatch.setenv("TZ", "America/Chicago")
-    for flavour, slot, found in (("debian", "09:00", ["cron-tz"]), ("cronie", "00:00", [])):
-        host = Host(tmp_path / flavour, cron=flavour)
+    for dialect, slot, found in (("debian", "09:00", ["cron-tz"]), ("cronie", "00:00", [])):
+        host = Host(tmp_path / dialect, cron=dialect)
         host.crontab("CRON_TZ=Asia/Tokyo\nRANDOM_DELAY=10\n0 9 * * * job\n")
         entry = host.only()
         assert parse_schedule(entry.schedule, entry.timezone).next(at("2027-02-01T12:00Z")) == at(f"2027-02-02T{slot}Z")
@@ -87,7 +87,7 @@ def test_cron_tz_moves_the_schedule_only_where_it_works(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("text", "said"),
+    ("text", "expected"),
     [
         ("@daily notify%hello\n", "was that meant?"),
         ("* * * * * * * echo\n", "cron has five time fields"),
@@ -96,9 +96,9 @@ def test_cron_tz_moves_the_schedule_only_where_it_works(tmp_path, monkeypatch):
         ("0 22-2 * * * job\n", "Write 22-23,0-2"),
     ],
 )
-def test_lines_that_load_but_are_not_what_was_meant(host, text, said):
+def test_lines_that_load_but_are_not_what_was_meant(host, text, expected):
     host.crontab(text)
-    assert host.only().enabled and said in problems_text(host.only().problems)
+    assert host.only().enabled and expected in problems_text(host.only().problems)
 
 
 def test_one_command_on_two_lines_is_one_job(host):
@@ -109,7 +109,7 @@ def test_one_command_on_two_lines_is_one_job(host):
     assert [host.resolve(entry.ref).schedule for entry in entries] == [entry.schedule for entry in entries]
 
 
-def test_what_is_not_read_is_never_no_jobs(host):
+def test_an_unread_crontab_is_reported_rather_than_taken_as_empty(host):
     host.uid = ALICE.uid
     host.answers["crontab"] = CommandOutput(1, err="You (alice) are not allowed to use this program (crontab)\n")
     assert "alice's crontab was not read: You (alice) are not allowed" in problems_text(host.discover()[1])

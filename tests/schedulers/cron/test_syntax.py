@@ -83,7 +83,7 @@ def test_a_variable_a_job_and_a_comment():
         (f"0 0 * * * {'x' * 999}\n", "longer than 998", None),
     ],
 )
-def test_mistakes(text, debian, cronie):
+def test_lines_that_each_cron_refuses(text, debian, cronie):
     for dialect, expected in ((DEBIAN, debian), (CRONIE, cronie)):
         reasons = [mistake.reason for mistake in parse(text, dialect)[1]]
         assert [expected in reason for reason in reasons] == ([True] if expected else [])

@@ -21,7 +21,7 @@ def mac(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("calendar", "schedule", "said"),
+    ("calendar", "schedule", "expected"),
     [
         (EIGHT, ("0 8 * * *",), ""),
         ([{**EIGHT, "Weekday": day} for day in (1, 3, 5)], ("0 8 * * 1,3,5",), "Monday, Wednesday, and Friday"),
@@ -35,10 +35,14 @@ def mac(tmp_path):
         ({"Minute": 0, "hour": 8}, ("0 * * * *",), "launchd ignores the calendar key hour"),
     ],
 )
-def test_calendars(mac, calendar, schedule, said):
+def test_calendars_become_cron_expressions(mac, calendar, schedule, expected):
     mac.plist("com.example.blog", StartCalendarInterval=calendar)
     entry = mac.only()
-    assert entry.schedule == schedule and said in problems_text(entry.problems) and bool(said) == bool(entry.problems)
+    assert (
+        entry.schedule == schedule
+        and expected in problems_text(entry.problems)
+        and bool(expected) == bool(entry.problems)
+    )
 
 
 def test_an_agent_gives_everything_that_a_rerun_needs(mac):
@@ -72,7 +76,7 @@ def test_an_agent_gives_everything_that_a_rerun_needs(mac):
         ({"KeepAlive": False}, None),
     ],
 )
-def test_keep_alive(mac, keys, severity):
+def test_keep_alive_beside_a_schedule_is_reported(mac, keys, severity):
     mac.plist("com.example.blog", StartInterval=60, **keys)
     assert [problem.severity for problem in mac.only().problems] == ([severity] if severity else [])
 

@@ -10,7 +10,7 @@ from tests.schedulers.hosts import ALICE
 from tests.support import at
 
 NOW = at("2027-01-02T12:00:30Z")
-SPAN = TimeWindow(NOW - 86400)
+WINDOW = TimeWindow(NOW - 86400)
 STARTING = {"MESSAGE_ID": runs.STARTING}
 FINISHED = {"MESSAGE_ID": runs.START_DONE, "message": "Finished a.service."}
 STARTED = {"MESSAGE_ID": runs.START_DONE, "message": "Started a.service."}
@@ -27,6 +27,7 @@ def failed(result):
 
 
 def log(host, *events, start=NOW - 100, run="r1"):
+    """Add the manager's records of one run to the journal, a second apart."""
     for step, event in enumerate(events):
         host.log(start + step, **{"_PID": "1", "UNIT": "a.service", "INVOCATION_ID": run, **event})
 
@@ -36,9 +37,10 @@ def stamp(time):
 
 
 def read(host, kind="oneshot", **options):
+    """Install an hourly timer with a service of this type, and return its history."""
     host.timer("a", "OnCalendar=hourly", f"Type={kind}\nExecStart=/bin/a", **options)
     entry = host.only()
-    return HistoryCache([entry], host.machine, lambda: NOW).history(entry, SPAN)
+    return HistoryCache([entry], host.machine, lambda: NOW).history(entry, WINDOW)
 
 
 def results(history):
@@ -87,7 +89,7 @@ def test_what_the_journal_says(host, kind, events, result):
     assert results(read(host, kind)) == [result]
 
 
-def test_only_the_manager_is_believed(host):
+def test_records_that_the_manager_did_not_write_are_ignored(host):
     log(host, STARTING, {**FINISHED, "_PID": "77"})
     host.units["a.service"] = IDLE
     history = read(host)
@@ -143,13 +145,13 @@ def test_many_jobs_share_each_call_and_an_idle_manager_is_left_alone(host):
     units = host.path("/run/systemd/units")
     units.mkdir()
     entries, clock = host.discover()[0], [NOW]
-    historian = HistoryCache(entries.values(), host.machine, lambda: clock[0])
+    cache = HistoryCache(entries.values(), host.machine, lambda: clock[0])
 
     def refresh():
         clock[0] += 2
         host.calls.clear()
-        historian.begin()
-        return {name: historian.history(entry, SPAN) for name, entry in entries.items()}
+        cache.begin()
+        return {name: cache.history(entry, WINDOW) for name, entry in entries.items()}
 
     first = refresh()
     assert len(host.calls) == 3

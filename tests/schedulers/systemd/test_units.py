@@ -75,13 +75,13 @@ def test_several_commands_become_one_line(host):
         ("OnCalendar=06:00   UTC", ("oncalendar:06:00 UTC",)),
     ],
 )
-def test_triggers(host, timer, schedule):
+def test_triggers_are_spelled_as_a_config_does(host, timer, schedule):
     host.timer("a", timer)
     assert (host.only().schedule, host.only().problems) == (schedule, ())
 
 
 @pytest.mark.parametrize(
-    ("timer", "service", "said"),
+    ("timer", "service", "expected"),
     [
         ("OnCalender=daily", "ExecStart=/bin/a", "did you mean OnCalendar?"),
         ("OnCalendar=*/5", "ExecStart=/bin/a", "systemd ignores OnCalendar=*/5 at /etc/systemd/system/a.timer:2"),
@@ -96,9 +96,9 @@ def test_triggers(host, timer, schedule):
         ("OnCalendar=daily", "ExecStart=/bin/a\nEnvironmentFile=/etc/gone", "/etc/gone does not exist"),
     ],
 )
-def test_faults_that_would_be_silent(host, timer, service, said):
+def test_faults_that_would_be_silent(host, timer, service, expected):
     host.timer("a", timer, service)
-    assert said in problems_text(host.only().problems)
+    assert expected in problems_text(host.only().problems)
 
 
 def test_the_manager_says_what_is_loaded(host):
@@ -180,7 +180,7 @@ def test_a_file_elsewhere_is_read_with_its_neighbours(host):
     assert entry.command == ("/bin/clean", "/srv/%i")
 
 
-def test_syntax():
+def test_words_time_spans_and_environment_files_are_parsed():
     assert [parse_time_span(text) for text in ("90", "2h 30min", "1.5d", "55s500ms", "1M")] == [
         90,
         9000,
