@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from console.config import values
 from console.config.tables import Converter, one_or_many, table_of
 from console.model.job import OwnLock, Probe, Role, Safety, Secret, Source, Step
-from console.model.vocabulary import FIELDS, FORMATS, STATUS_KEYS
+from console.model.vocabulary import FIELDS, STATUS_KEYS
+from console.records.stores import REQUIRED_SETTINGS, STORES
 
 # Sources
 
@@ -37,7 +38,7 @@ def _close_setting(value: object) -> object:
 
 SOURCE_KEYS: dict[str, Converter] = {
     "path": values.path,
-    "format": values.choice(FORMATS),
+    "format": values.choice(tuple(STORES)),
     "records": values.text,
     "where": values.pairs,
     "timezone": values.timezone,
@@ -59,8 +60,9 @@ def sources(role: Role) -> Converter:
         if isinstance(value, str):
             return Source(role, values.path(value))
         table = table_of(value, ROLE_KEYS.get(role, SOURCE_KEYS), required=["path"])
-        if table.get("format") == "lines" and "pattern" not in table:
-            raise ValueError('format = "lines" needs a pattern')
+        required = REQUIRED_SETTINGS.get(table.get("format", ""))
+        if required and required not in table:
+            raise ValueError(f'format = "{table["format"]}" needs a {required}')
         return Source(role, **table)
 
     return one_or_many(source)

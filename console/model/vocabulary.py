@@ -1,7 +1,5 @@
 """The names and words that the record reader knows with no help from the config."""
 
-FORMATS = ("sqlite", "json", "jsonl", "csv", "logfmt", "lines", "files")
-
 # Our name for each field, then the names it is found by, likeliest first.
 FIELD_NAMES: dict[str, tuple[str, ...]] = {
     "id": ("run_id", "execution_id", "id"),

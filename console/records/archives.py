@@ -1,44 +1,27 @@
-"""A compressed generation of a file, made to read like any other."""
+"""Opening a file that may be a compressed generation, so that it reads like any other."""
 
-import bz2
 import errno
-import gzip
-import lzma
 import os
 import weakref
-import zlib
 from collections.abc import Callable
+from functools import partial
 from io import BufferedIOBase, BufferedReader
-from tempfile import TemporaryFile, gettempdir
+from typing import IO
 
 from console.records.faults import LARGEST_UNPACKED, MB, UnreadableSourceError
-from console.records.files import SourceFile, open_source_file
+from console.records.files import ARCHIVES, SourceFile, open_source_file
 
-_UNPACKERS: dict[str, Callable[[BufferedReader], BufferedIOBase]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-}
+Opener = Callable[[], BufferedReader]
 
 
-def unpacked(file: SourceFile) -> Callable[[], BufferedReader]:
-    """What opens its text. That is kept in a temporary file with no name, which goes when this does."""
-    unpack = _UNPACKERS.get(os.path.splitext(file.path)[1])
-    if unpack is None:
-        raise UnreadableSourceError(f"{file.name} can't be unpacked; have it rotated with gzip, bzip2 or xz")
-    with TemporaryFile() as copy, open_source_file(file.path) as packed, unpack(packed) as text:
-        try:
-            while block := text.read(MB):
-                if copy.write(block) and copy.tell() > LARGEST_UNPACKED:
-                    raise UnreadableSourceError(
-                        f"{file.name} holds more than {LARGEST_UNPACKED // MB} MB; rotate it more often"
-                    )
-            copy.flush()
-        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-            if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
-                raise OSError(errno.ENOSPC, f"{gettempdir()} has no room to unpack it", file.path) from None
-            raise UnreadableSourceError(f"{file.name} can't be unpacked ({error}); restore it, or remove it") from None
-        descriptor = os.dup(copy.fileno())
+def opener(file: SourceFile) -> Opener:
+    """Return a function that opens the file's text.
+
+    A compressed file is unpacked once, into a temporary file with no name, which goes when the function does.
+    """
+    if not file.path.endswith(ARCHIVES):
+        return partial(open_source_file, file.path)
+    descriptor = _unpack(file)
 
     def reopen() -> BufferedReader:
         os.lseek(descriptor, 0, os.SEEK_SET)
@@ -46,3 +29,37 @@ def unpacked(file: SourceFile) -> Callable[[], BufferedReader]:
 
     weakref.finalize(reopen, os.close, descriptor)
     return reopen
+
+
+def _unpack(file: SourceFile) -> int:
+    """Unpack a file into a temporary one, and return a descriptor for that. Few reads need these slow imports."""
+    import bz2
+    import gzip
+    import lzma
+    import zlib
+    from tempfile import TemporaryFile, gettempdir
+
+    unpackers: dict[str, Callable[[BufferedReader], BufferedIOBase]] = {
+        ".gz": gzip.open,
+        ".bz2": bz2.open,
+        ".xz": lzma.open,
+    }
+    unpack = unpackers.get(os.path.splitext(file.path)[1])
+    if unpack is None:
+        raise UnreadableSourceError(f"{file.name} can't be unpacked; have it rotated with gzip, bzip2 or xz")
+    with TemporaryFile() as copy, open_source_file(file.path) as packed, unpack(packed) as text:
+        try:
+            _copy_within_limit(text, copy, file.name)
+        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+            if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+                raise OSError(errno.ENOSPC, f"{gettempdir()} has no room to unpack it", file.path) from None
+            raise UnreadableSourceError(f"{file.name} can't be unpacked ({error}); restore it, or remove it") from None
+        return os.dup(copy.fileno())
+
+
+def _copy_within_limit(text: BufferedIOBase, copy: IO[bytes], name: str) -> None:
+    while block := text.read(MB):
+        copy.write(block)
+        if copy.tell() > LARGEST_UNPACKED:
+            raise UnreadableSourceError(f"{name} holds more than {LARGEST_UNPACKED // MB} MB; rotate it more often")
+    copy.flush()

@@ -9,6 +9,7 @@ from console.model.vocabulary import ENDED_WORDS
 from console.records.field_mapping import FieldMapping, RecordFields
 from console.records.files import match_path
 from console.records.rows import Row
+from console.records.stores import store_for
 from console.records.values import as_pid, as_text
 
 FINISHED = (Phase.OK, Phase.FAILED, Phase.SKIPPED)
@@ -24,7 +25,7 @@ def entry_from_record(row: Row, mapping: FieldMapping, format: str) -> Entry:
     phase = mapping.statuses.phase(status, fields.has_boolean_status) or _phase_without_result(status)
 
     entry_id = as_text(values.get("id"))
-    is_whole_file = not row.address and format != "sqlite"
+    is_whole_file = not row.address and not store_for(format).traits.is_database
     if is_whole_file:
         entry_id = from_path.id or entry_id or re.sub(_EXTENSION, "", from_path.matched or row.file.name)
 
@@ -54,7 +55,7 @@ def _invent_id(row: Row, fields: RecordFields, format: str) -> str:
 
     A name that came from its position could be taken for that of the entry that takes its place.
     """
-    if format == "sqlite" and (row_key := "/".join(map(str, row.address[2::2]))):
+    if row_key := store_for(format).row_key(row.address):
         return row_key
     status_key = fields.columns.get("status", ("",))[0]
     contents = {key: value for key, value in row.record.items() if key != status_key}

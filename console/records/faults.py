@@ -37,6 +37,13 @@ class SourceChangedError(Exception):
     """The file was rewritten between indexing it and reading from it."""
 
 
+class ConcurrentWriteError(Exception):
+    """Someone else is writing the file, so an edit must begin again."""
+
+    def __init__(self, why: str = "it keeps being rewritten by a process that takes no lock on it") -> None:
+        super().__init__(why)
+
+
 class BadRecords(Struct):
     """Bad records: how many, and what is wrong with the first."""
 
@@ -50,7 +57,7 @@ class BadRecords(Struct):
     def include(self, other: "BadRecords") -> None:
         self.add(other.first, other.count)
 
-    def check(self) -> None:
+    def require_few(self) -> None:
         if self.count > MOST_BAD:
             raise UnreadableSourceError(f"more than {MOST_BAD:,} records can't be read; the first: {self.first}")
 

@@ -15,6 +15,7 @@ from console.model.vocabulary import FIELD_NAMES, QUEUE_IDS
 from console.records.faults import UnreadableSourceError, list_names
 from console.records.hints import advise_setting
 from console.records.statuses import StatusMapping
+from console.records.stores import store_for
 from console.records.values import Column, Record, as_text, normalise_name, value_at
 from console.text.times import parse_time
 
@@ -218,17 +219,17 @@ def list_keys(keys: Iterable[str]) -> str:
 _shared_mapping = lru_cache(4096)(FieldMapping)
 
 
-def field_mapping(source: Source, format: str) -> FieldMapping:
+def field_mapping(source: Source, format: str | None) -> FieldMapping:
     """Return the mapping for a source. Sources with the same settings get the same one."""
     fields = source.fields
     if source.role == "heartbeat" and source.field:
         # No other time may stand in for the one that was named, so the others are given a key that no record has.
         times = dict.fromkeys(TIME_FIELDS, IMPLIED) | {"at": source.field}
         fields = (*((field, name) for field, name in fields if field not in times), *times.items())
-    default_zone = "UTC" if format == "sqlite" else source.job_timezone
+    store_zone = store_for(format).traits.default_zone if format else None
     settings = MappingSettings(
         role=source.role,
-        zone=source.timezone or default_zone,
+        zone=source.timezone or store_zone or source.job_timezone,
         fields=fields,
         status=source.status,
         time_format=source.time_format,

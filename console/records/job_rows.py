@@ -14,7 +14,8 @@ from console.records.liveness import is_alive
 from console.records.open_source import OpenSource
 from console.records.order import written_order
 from console.records.rotation import may_be_a_sibling
-from console.records.rows import Group, Part, Row, Selection, SurveyGoal, describe
+from console.records.rows import Group, Part, Row, Selection, SurveyGoal
+from console.records.stores import store_for
 from console.records.values import as_comparable, normalise_job_name
 from console.text.sanitizing import truncate
 from console.text.times import EARLIEST
@@ -31,9 +32,10 @@ class JobRows:
 
     def __init__(self, source: Source, job: str, open_source: OpenSource, other_jobs: Collection[str]) -> None:
         self.source = source
-        self.mapping = open_source.layout
+        self.mapping = open_source.mapping
         self.format = open_source.format or ""
-        self.appended = open_source.appended  # rows are added, and never updated
+        self.store = store_for(self.format)
+        self.appended = open_source.is_appended  # rows are added, and never updated
         self._parts, self.problems = open_source.parts(job, other_jobs)
         self.keys = tuple(dict.fromkeys(key for part in self._parts for key in part.traits.keys))
         self.notes: dict[str, str] = {}  # what was inferred, for the report
@@ -46,8 +48,8 @@ class JobRows:
             self._groups = [tuple(as_comparable(value) for _, value in source.where)]
         else:
             self._groups = self._choose_groups(job, other_jobs, open_source.spellings(self._parts))
-        siblings = self._drop_siblings(open_source.homes)
-        self._note_files(siblings, open_source.archives)
+        siblings = self._drop_siblings(open_source.part_files)
+        self._note_files(siblings, open_source.unread_archives)
 
     @property
     def fields(self) -> RecordFields:
@@ -80,7 +82,7 @@ class JobRows:
             if is_being_written(row.file):
                 self.is_volatile = True
             else:
-                selection.faults.add(f"{describe(row.file, row.address, self.format)}: {TORN}")
+                selection.faults.add(f"{self.store.describe(row.file, row.address)}: {TORN}")
         if selection.rows:
             self.keys = tuple(dict.fromkeys((*self.keys, *selection.rows[-1].record)))
         return selection

@@ -1,158 +1,104 @@
 """A source's files, kept open in their format, and shared by all the jobs that read them in the same way."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from operator import is_
-from typing import TYPE_CHECKING
-from weakref import WeakValueDictionary
 
 from console.model.job import Source
-from console.records.faults import (
-    MOST_INDEXED,
-    SourceTooSlowError,
-    UnreadableSourceError,
-    abbreviate,
-    describe_os_error,
-)
+from console.records.faults import UnreadableSourceError
 from console.records.field_mapping import FieldMapping, field_mapping
-from console.records.files import FileListing, SourceFile
-from console.records.formats import APPENDED, ARCHIVES, format_by_content, has_pair_on_each_line, named_format
+from console.records.files import ARCHIVES, FileListing, SourceFile
+from console.records.formats import format_by_content, named_format
 from console.records.rotation import oldest_first
 from console.records.rows import Part, PartTraits
+from console.records.store import RecordStore, SharedIndexes, StoreReader
+from console.records.stores import store_for
 from console.records.values import normalise_job_name
 
-if TYPE_CHECKING:
-    from console.records.stores.sqlite.store import SqliteFile
-    from console.records.tables.documents import Documents
-    from console.records.tables.line_files import LineFile
-
-
-class _Indexes:
-    """The indexes of a source's files of lines, shared by its shelves so that each file is read once."""
-
-    def __init__(self) -> None:
-        self.files: WeakValueDictionary[tuple[str, str], LineFile] = WeakValueDictionary()  # by path and format
-        self.edits = 0  # those that were found after the file's stamp had been taken in
-        self._turn = -1
-
-    def version(self, turn: int) -> int:
-        if turn != self._turn:
-            self._turn = turn
-            self.edits += sum(file.was_edited() for file in list(self.files.values()))
-        return self.edits
+_DATABASE_SIDE_FILES = ("-wal", "-shm", "-journal")
 
 
 class OpenSource:
-    def __init__(self, source: Source, indexes: "_Indexes | None" = None) -> None:
-        self._source = source
-        self._indexes = indexes or _Indexes()
-        self._deeper: dict[int, OpenSource] = {}
-        self.homes: list[SourceFile] = []  # the file of each of the parts that were last given
-        self._listing: FileListing | None = None
-        self._files: tuple[SourceFile, ...] = ()
-        self._kind: tuple[str, bool] | None = None
-        self._documents: Documents | None = None
-        self._lines: dict[str, LineFile] = {}
-        self._databases: dict[str, SqliteFile] = {}
-        self._spelled: list[PartTraits] = []
-        self._spellings: dict[str, list[str]] = {}
+    """Chooses the store for a source's files, and holds its reader. Call `version` before anything else."""
+
+    mapping: FieldMapping
+    is_appended: bool
+    _reader: StoreReader
+
+    def __init__(self, source: Source, indexes: SharedIndexes | None = None) -> None:
         self.format = named_format(source)
-        self.archives = 0
-        self.older: tuple[SourceFile, ...] = ()
+        self.older: tuple[SourceFile, ...] = ()  # the rotated files that are read too, newest first
+        self.unread_archives = 0  # compressed files that the glob matches, and that are not read
+        self.part_files: Sequence[SourceFile] = ()  # the file of each of the parts that were last returned
+        self._source = source
+        self._indexes = indexes or SharedIndexes()
+        self._with_generations: dict[int, OpenSource] = {}
+        self._listing: FileListing | None = None
+        self._store: RecordStore | None = None
+        self._spellings: dict[str, list[str]] = {}
+        self._spelled_traits: list[PartTraits] = []
 
     def with_generations(self, count: int) -> "OpenSource":
-        """Return the shelf that holds that many rotated files too. It shares this one's indexes, and its lock."""
-        if count not in self._deeper:
-            self._deeper[count] = OpenSource(self._source, self._indexes)
-        return self._deeper[count]
+        """Return the open source for that many rotated files too. It shares this one's indexes, and its lock."""
+        if count not in self._with_generations:
+            self._with_generations[count] = OpenSource(self._source, self._indexes)
+        return self._with_generations[count]
 
-    def version(self, listing: FileListing, turn: int) -> object:
-        """Differs when any of the files has changed."""
+    def version(self, listing: FileListing, refresh: int) -> object:
+        """Take the source's current files, and return a value that differs when any of them has changed."""
         if listing is not self._listing:
-            self._arrange(listing)
+            self._open(listing)
             self._listing = listing
-        commits = [self._databases[file.path].version(file, turn) for file in self._files if self._databases]
-        return listing, self._indexes.version(turn), commits
+        reader_version = self._reader.version(refresh)
+        return listing, self._indexes.version(refresh), reader_version
 
-    def _arrange(self, listing: FileListing) -> None:
-        source, files = self._source, listing.files
-        format = named_format(source)
-        if format != "files" and files and files[0].path != source.path:
-            files = tuple(file for file in files if not file.path.endswith((*ARCHIVES, "-wal", "-shm", "-journal")))
-            self.archives = sum(file.path.endswith(ARCHIVES) for file in listing.files)
-        elif format != "files" and source.path.endswith(ARCHIVES):
-            raise UnreadableSourceError(f"{source.path} is compressed; name the file that the job writes to")
-        files += listing.older
-        self.archives -= sum(file.path.endswith(ARCHIVES) and file in listing.files for file in listing.older)
+    def _open(self, listing: FileListing) -> None:
+        """Hand the listed files to a reader, which is a new one if their format has changed."""
+        format = named_format(self._source)
+        files = self._readable_files(listing, format) + listing.older
+        self.unread_archives -= sum(file.path.endswith(ARCHIVES) and file in listing.files for file in listing.older)
         self.older = listing.older
-        self.format = format = format or format_by_content(source, files)
-        whole = format in ("json", "files") or (format == "logfmt" and has_pair_on_each_line(files))
-        if (format, whole) != self._kind:
-            self.layout: FieldMapping = field_mapping(source, format)
-            self._kind, self._documents, self._lines, self._databases = (format, whole), None, {}, {}
-        self.appended = format in APPENDED and not whole
-        self._files = tuple(oldest_first(files, listing.older)) if self.appended and files[1:] else files
-        if whole:
-            from console.records.tables.documents import Documents
+        self.format = format or format_by_content(self._source, files)
+        store = store_for(self.format).variant_for(files)
+        if store is not self._store:
+            self.mapping = field_mapping(self._source, self.format)
+            self._reader = store.open(self._source, self._indexes)
+            self._store = store
+        self.is_appended = store.traits.is_appended
+        if self.is_appended and len(files) > 1:
+            files = tuple(oldest_first(files, listing.older))
+        self._reader.set_files(files)
 
-            self._documents = self._documents or Documents(format, source.records, self.layout)
-        elif len(files) > MOST_INDEXED:
-            raise UnreadableSourceError(
-                f"more than {MOST_INDEXED:,} {format} files match; narrow the glob, or prune old files"
-            )
-        elif format == "sqlite":
-            from console.records.stores.sqlite.store import SqliteFile
+    def _readable_files(self, listing: FileListing, format: str | None) -> tuple[SourceFile, ...]:
+        """Leave out the compressed files, which are counted, and the side files of databases that a glob matches."""
+        files, path = listing.files, self._source.path
+        if format and store_for(format).traits.reads_any_file:
+            return files
+        is_glob = bool(files) and files[0].path != path
+        if is_glob:
+            self.unread_archives = sum(file.path.endswith(ARCHIVES) for file in files)
+            return tuple(file for file in files if not file.path.endswith(ARCHIVES + _DATABASE_SIDE_FILES))
+        if path.endswith(ARCHIVES):
+            raise UnreadableSourceError(f"{path} is compressed; name the file that the job writes to")
+        return files
 
-            self._databases = {
-                file.path: self._databases.get(file.path) or SqliteFile(file, source.records, self.layout)
-                for file in files
-            }
-        else:
-            from console.records.tables.line_files import LineFile
-
-            self._lines = {
-                file.path: self._indexes.files.setdefault(
-                    (file.path, format), LineFile(format, source.pattern, self.layout)
-                )
-                for file in files
-            }
-
-    def parts(self, job: str, others: Collection[str]) -> tuple[list[Part], list[str]]:
-        """What can be read, and what is wrong with any file that can't."""
-        if self._documents:
-            return self._documents.parts(self._files, job, others), []
-        parts: list[Part] = []
-        problems, self.homes = [], []
-        tables = self._lines or self._databases
-        for file in self._files if self.appended else sorted(self._files, key=lambda file: file.mtime):
-            try:
-                parts += tables[file.path].parts(file)
-                self.homes += [file] * (len(parts) - len(self.homes))
-            except SourceTooSlowError:
-                raise
-            except UnreadableSourceError as refusal:
-                problems.append(str(refusal))
-            except OSError as error:
-                problems.append(describe_os_error(error, file.path))
-        if problems and not parts:
-            raise UnreadableSourceError(problems[0])
-        has_text = any(file.stamp[1] for file in self._files)
-        if self.format == "lines" and has_text and not any(part.groups for part in parts):
-            raise UnreadableSourceError(
-                f"no line of {self._files[-1].name} matches `pattern`; correct"
-                f" '{abbreviate(self._source.pattern, 200)}', unless the job has yet to run"
-            )
-        return parts, problems[:3]
+    def parts(self, job: str, all_jobs: Collection[str]) -> tuple[list[Part], list[str]]:
+        """Return what can be read, and what is wrong with any file that can't."""
+        found = self._reader.parts(job, all_jobs)
+        self.part_files = found.files
+        return found.parts, found.problems
 
     def spellings(self, parts: list[Part]) -> dict[str, list[str]]:
-        """The names of the jobs in these parts, by their loose form. Worked out once for all who share them."""
+        """Return the job names in these parts, by their normalised form. It is worked out once for all the jobs."""
         traits = [part.traits for part in parts]  # new ones are made whenever a part is read again
-        if len(traits) != len(self._spelled) or not all(map(is_, traits, self._spelled)):
-            self._spelled, self._spellings = traits, {}
-            for name in sorted({group[0] for part in parts for group in part.groups if any(group)}):
+        is_current = len(traits) == len(self._spelled_traits) and all(map(is_, traits, self._spelled_traits))
+        if not is_current:
+            self._spelled_traits, self._spellings = traits, {}
+            names = {group[0] for part in parts for group in part.groups if any(group)}
+            for name in sorted(names):
                 self._spellings.setdefault(normalise_job_name(name), []).append(name)
         return self._spellings
 
     def forget(self) -> None:
-        self._indexes.edits += 1
-        for table in (self._lines or self._databases).values():
-            table.forget()
+        """Drop the indexes, since a file changed while it was being read."""
+        self._indexes.count_edit()
+        self._reader.forget()

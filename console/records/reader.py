@@ -2,47 +2,57 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from console.model.job import Source
 from console.model.records import Beat, Entry, Reading, Run, SourceReport, TimeWindow
+from console.model.registry import UnknownNameError
 from console.records.cache import Cache, CacheEntry
 from console.records.faults import SourceBusyError, SourceChangedError, UnreadableSourceError, describe_os_error
 from console.records.field_mapping import field_mapping
-from console.records.files import FileListing, SourceFile, list_files
-from console.records.formats import APPENDED, ARCHIVES, named_format
+from console.records.files import ARCHIVES, FileListing, SourceFile, list_files
+from console.records.formats import named_format
 from console.records.hints import expand_advice
 from console.records.job_rows import JobRows
 from console.records.liveness import earliest_live_record
 from console.records.open_source import OpenSource
 from console.records.readings import read_beats, read_beats_by_mtime, read_entries, read_runs
 from console.records.rotation import GenerationFinder
+from console.records.stores import store_for
 
 T = TypeVar("T")
 
-ATTEMPTS = 3
+ATTEMPTS = 3  # at reading a file that is rewritten meanwhile
 TRUSTED_FOR = 30  # seconds for which the last good data stands in for a source that is busy
 
 
-class _Look(Struct):
-    """A path's files as this refresh found them, or why it could not."""
+class _ReadRequest(NamedTuple):
+    """What one job wants from one source."""
 
-    turn: int = -1
-    found: FileListing | str = ""
+    source: Source
+    job: str
+    window: TimeWindow | None  # None for a queue, which is read whole
+    convert: Callable[[JobRows], Reading[Any]]
 
 
-class _Answer(Struct):
-    """What a job was last told about a source."""
+class _LastReading(Struct):
+    """What a job was last given from a source."""
 
     reading: Reading[Any] | None = None
-    basis: object = None  # the span and the files' versions; None if it must be read again
-    has_read_back: bool = False  # rotated files went into it
+    basis: object = None  # the window and the files' versions; None if it must be read again
+    used_generations: bool = False  # rotated files went into it
     good_at: float = 0  # when it was last known to be current
+
+    def stand_in(self, now: float) -> Reading[Any] | None:
+        """Return the reading, marked with its age, if it was good and is recent enough to stand in for a new one."""
+        if self.reading is None or not self.reading.report.readable or now - self.good_at >= TRUSTED_FOR:
+            return None
+        return replace(self.reading, report=replace(self.reading.report, as_of=self.good_at))
 
 
 class SourceReader:
@@ -54,181 +64,266 @@ class SourceReader:
 
     def __init__(self, jobs: Iterable[str] = ()) -> None:
         self._jobs = frozenset(jobs)
-        self._turn = 0
-        self._looks: Cache[_Look] = Cache()
-        self._rotated = GenerationFinder()
-        self._shelves: Cache[OpenSource] = Cache()
-        self._answers: Cache[_Answer] = Cache()
+        self._listings = _Listings()
+        self._open_sources: Cache[OpenSource] = Cache()
+        self._last_readings: Cache[_LastReading] = Cache()
 
     def begin(self) -> None:
         """Start a refresh. Until the next, each path is looked at once, however many jobs share it."""
-        self._turn += 1
-        self._rotated = GenerationFinder()
+        self._listings.begin_refresh()
 
-    def runs(self, source: Source, job: str, span: TimeWindow) -> Reading[Run]:
-        return self._answer(source, job, span, lambda choice: read_runs(choice, span))
+    def runs(self, source: Source, job: str, window: TimeWindow) -> Reading[Run]:
+        """Read a job's runs from a ledger or from manifests: those in the window, and any older ones that matter."""
+        return self._read(_ReadRequest(source, job, window, lambda rows: read_runs(rows, window)))
 
     def entries(self, source: Source, job: str) -> Reading[Entry]:
-        return self._answer(source, job, None, read_entries)
+        """Read all of a job's entries in a queue."""
+        return self._read(_ReadRequest(source, job, None, read_entries))
 
-    def beats(self, source: Source, job: str, span: TimeWindow) -> Reading[Beat]:
-        return self._answer(source, job, span, lambda choice: read_beats(choice, span))
+    def beats(self, source: Source, job: str, window: TimeWindow) -> Reading[Beat]:
+        """Read a job's heartbeats in the window."""
+        return self._read(_ReadRequest(source, job, window, lambda rows: read_beats(rows, window)))
 
-    def _answer(
-        self, source: Source, job: str, span: TimeWindow | None, read: Callable[[JobRows], Reading[T]]
-    ) -> Reading[T]:
-        slot = self._answers.get((source, job), _Answer)
-        with slot.lock:
-            answer, now = slot.value, time.time()
-            last: Reading[T] | None = answer.reading
+    def _read(self, request: _ReadRequest) -> Reading[Any]:
+        """Read a source, turning any failure into a reading. One that is equal to the last is the very same object."""
+        source = request.source
+        entry = self._last_readings.get((source, request.job), _LastReading)
+        with entry.lock:
+            last, now = entry.value, time.time()
             try:
-                reading, answer.basis = self._read(source, job, span, read, answer)
-                answer.good_at = now
+                reading, last.basis = self._read_if_changed(request, last)
+                last.good_at = now
             except Exception as error:
-                answer.basis = None
-                if (
-                    isinstance(error, SourceBusyError)
-                    and last
-                    and last.report.readable
-                    and now - answer.good_at < TRUSTED_FOR
-                ):
-                    reading = replace(last, report=replace(last.report, as_of=answer.good_at))
-                else:
-                    problems: tuple[str, ...] = (_why(error, source.path),)
-                    reading = Reading(
-                        (), SourceReport(source.role, source.path, named_format(source), 0, problems, (), False)
-                    )
-            if reading is not last and (reading.report.problems or source.role == "queue"):
-                problems = tuple(expand_advice(problem, source) for problem in reading.report.problems)
-                report = replace(reading.report, problems=problems, changed=self._changed(source.path))
-                reading = replace(reading, report=report)
-            answer.reading = reading = last if last is not None and (last is reading or last == reading) else reading
+                last.basis = None
+                stand_in = last.stand_in(now) if isinstance(error, SourceBusyError) else None
+                reading = stand_in or _unreadable(source, error)
+            if reading is last.reading:
+                return reading
+            reading = self._with_advice_and_age(reading, source)
+            if last.reading is None or last.reading != reading:
+                last.reading = reading
+            return last.reading
+
+    def _with_advice_and_age(self, reading: Reading[T], source: Source) -> Reading[T]:
+        """Spell out the advice in a reading's problems, and say when a queue or a source with a problem changed."""
+        if not reading.report.problems and source.role != "queue":
             return reading
+        problems = tuple(expand_advice(problem, source) for problem in reading.report.problems)
+        report = replace(reading.report, problems=problems, changed=self._listings.last_changed(source))
+        return replace(reading, report=report)
 
-    def _read(
-        self,
-        source: Source,
-        job: str,
-        span: TimeWindow | None,
-        read: Callable[[JobRows], Reading[Any]],
-        answer: _Answer,
-    ) -> tuple[Reading[Any], object]:
-        if source.role == "heartbeat" and span and not (source.field or source.pattern):
-            return read_beats_by_mtime(source, self._listing(source.path), span), None
-        rotates = span is not None and named_format(source) in (None, *APPENDED)
-        try:
-            listing = self._listing(source.path)
-        except UnreadableSourceError:  # it may have been moved away, and not yet written again
-            if not rotates or os.path.lexists(source.path) or not self._generations(source.path):
-                raise
-            listing = FileListing(())
-        slot = self._shelf(source)
-        with slot.lock:
-            shelf = slot.value
-            version = shelf.version(listing, self._turn)
-            if answer.reading and answer.basis == self._basis(source, span, version, answer):
-                return answer.reading, answer.basis
-            try:
-                choice, reading = self._choose(source, job, shelf, listing, read)
-                may_want_older = rotates and choice.appended and (choice.wants_older or choice.has("pid"))
-                answer.has_read_back = may_want_older and _wants(choice, self._generations(source.path))
-            except UnreadableSourceError:  # what is left after a rotation may not name this job, or match its pattern
-                if not (rotates and shelf.appended and self._unread(source.path, listing)):
-                    raise
-                answer.has_read_back = True
-            if answer.has_read_back:
-                choice, reading = self._read_back(source, job, shelf, listing, read)
-        if choice.problems or choice.is_volatile or (answer.has_read_back and not listing.files):
+    def _read_if_changed(self, request: _ReadRequest, last: _LastReading) -> tuple[Reading[Any], object]:
+        """Return a reading, which is the last one if nothing has changed, and the basis on which it can be reused."""
+        source, window = request.source, request.window
+        if window and _is_read_by_mtime(source):
+            return read_beats_by_mtime(source, self._listings.of(source), window), None
+        may_rotate = window is not None and _may_be_appended(source)
+        listing = self._list_current_files(source, may_rotate)
+        entry = self._open_source(source)
+        with entry.lock:
+            version = entry.value.version(listing, self._listings.refresh)
+            if last.reading and last.basis == self._basis(request, version, last):
+                return last.reading, last.basis
+            read = _SourceRead(request, entry.value, listing, self._listings, self._jobs)
+            result = read.from_current_files(may_rotate)
+            last.used_generations = result is None
+            rows, reading = result or read.with_generations()
+        is_rotated_away = last.used_generations and not listing.files
+        if rows.problems or rows.is_volatile or is_rotated_away:
             return reading, None
-        return reading, self._basis(source, span, version, answer)
+        return reading, self._basis(request, version, last)
 
-    def _basis(self, source: Source, span: TimeWindow | None, version: object, answer: _Answer) -> object:
-        """A run that holds its file open goes on writing to it after it is rotated, so generations change too."""
-        return span, version, self._generations(source.path) if answer.has_read_back else None
+    def _list_current_files(self, source: Source, may_rotate: bool) -> FileListing:
+        """List a source's files. There are none if its file was rotated away, and has not been written again yet."""
+        try:
+            return self._listings.of(source)
+        except UnreadableSourceError:
+            if may_rotate and not os.path.lexists(source.path) and self._listings.generations(source):
+                return FileListing(())
+            raise
 
-    def _read_back(
-        self, source: Source, job: str, shelf: OpenSource, listing: FileListing, read: Callable[[JobRows], Reading[Any]]
-    ) -> tuple[JobRows, Reading[Any]]:
-        """With more and more of its rotated generations, until the verdict needs none older."""
-        unread, depth = self._unread(source.path, listing), 1
+    def _open_source(self, source: Source) -> CacheEntry[OpenSource]:
+        """Return the open source that is shared by all the jobs that read this path in this way."""
+        settings = field_mapping(source, None).settings
+        key = (source.path, source.format, source.records, source.pattern, source.timezone, settings)
+        return self._open_sources.get(key, lambda: OpenSource(source))
+
+    def _basis(self, request: _ReadRequest, version: object, last: _LastReading) -> object:
+        """Return all that a reading depends on. A run that holds its file open writes to it even once it is rotated."""
+        generations = self._listings.generations(request.source) if last.used_generations else None
+        return request.window, version, generations
+
+
+class _ReadResult(NamedTuple):
+    """A reading, and the rows from which it was made."""
+
+    rows: JobRows
+    reading: Reading[Any]
+
+
+class _SourceRead:
+    """One read of a source for one job. The caller holds the open source's lock."""
+
+    def __init__(
+        self,
+        request: _ReadRequest,
+        open_source: OpenSource,
+        listing: FileListing,
+        listings: "_Listings",
+        all_jobs: Collection[str],
+    ) -> None:
+        self._request, self._source = request, request.source
+        self._open_source, self._listing = open_source, listing
+        self._listings, self._all_jobs = listings, all_jobs
+
+    def from_current_files(self, may_rotate: bool) -> _ReadResult | None:
+        """Read the files that the path names. Return None if rotated files must be read too."""
+        is_rotated = may_rotate and self._open_source.is_appended
+        try:
+            result = self._read_from(self._open_source)
+            rows = result.rows
+            may_need_older = is_rotated and (rows.wants_older or rows.has("pid"))
+            if may_need_older and _needs_generations(rows, self._listings.generations(self._source)):
+                return None
+        except UnreadableSourceError:
+            # What is left after a rotation may not name this job, or match its pattern.
+            if is_rotated and self._unlisted_generations():
+                return None
+            raise
+        return result
+
+    def with_generations(self) -> _ReadResult:
+        """Read with more and more of the rotated files, until the job's state can't turn on any older ones."""
+        generations, count = self._unlisted_generations(), 1
         while True:
-            deeper, is_all = shelf.with_generations(depth), depth >= len(unread)
+            is_all = count >= len(generations)
+            deeper = self._open_source.with_generations(count)
             try:
-                deeper.version(replace(listing, older=unread[:depth]), self._turn)
-                choice, reading = self._choose(source, job, deeper, listing, read)
-                if is_all and choice.wants_older:
-                    # Even an empty generation shows that nothing was recorded after it was last written.
-                    times = (reading.first, *(file.mtime for file in self._generations(source.path)))
-                    return choice, replace(reading, kept_from=min(filter(None, times), default=0))
-                if not _wants(choice, unread[depth:]):
-                    return choice, reading
+                deeper.version(replace(self._listing, older=generations[:count]), self._listings.refresh)
+                rows, reading = self._read_from(deeper)
+                if is_all and rows.wants_older:
+                    return _ReadResult(rows, replace(reading, kept_from=self._kept_from(reading)))
+                if not _needs_generations(rows, generations[count:]):
+                    return _ReadResult(rows, reading)
             except UnreadableSourceError:
                 if is_all:
                     raise
-            depth *= 2
+            count *= 2
 
-    def _changed(self, path: str) -> float | None:
-        """If it is not there, its folder's last change is the latest at which it can have gone."""
-        with suppress(UnreadableSourceError, ValueError):
-            return max(file.mtime for file in self._listing(path).files)
-        with suppress(OSError):
-            return os.stat(os.path.dirname(path)).st_mtime
-        return None
+    def _kept_from(self, reading: Reading[Any]) -> float:
+        """Return the time before which all has been rotated away.
 
-    def _generations(self, path: str) -> list[SourceFile]:
-        try:
-            matched = self._listing(path).files
-        except UnreadableSourceError:
-            matched = ()
-        return self._rotated.of(path, matched)
+        Even an empty generation shows that nothing was recorded after it was last written.
+        """
+        times = (reading.first, *(file.mtime for file in self._listings.generations(self._source)))
+        return min(filter(None, times), default=0)
 
-    def _unread(self, path: str, listing: FileListing) -> tuple[SourceFile, ...]:
-        """A glob may itself name some of the generations."""
-        named = {file.path for file in listing.files if not file.path.endswith(ARCHIVES)}
-        return tuple(file for file in self._generations(path) if file.path not in named)
+    def _unlisted_generations(self) -> tuple[SourceFile, ...]:
+        """Return the rotated files, newest first, apart from any uncompressed ones that the glob itself names."""
+        listed = {file.path for file in self._listing.files if not file.path.endswith(ARCHIVES)}
+        return tuple(file for file in self._listings.generations(self._source) if file.path not in listed)
 
-    def _shelf(self, source: Source) -> CacheEntry[OpenSource]:
-        how = source.format, source.records, source.pattern, source.timezone, field_mapping(source, "").settings
-        return self._shelves.get((source.path, how), lambda: OpenSource(source))
-
-    def _choose(
-        self, source: Source, job: str, shelf: OpenSource, listing: FileListing, read: Callable[[JobRows], Reading[Any]]
-    ) -> tuple[JobRows, Reading[Any]]:
+    def _read_from(self, open_source: OpenSource) -> _ReadResult:
+        """Read the job's rows, and start again if a file is rewritten meanwhile."""
         for _ in range(ATTEMPTS):
             try:
-                choice = JobRows(source, job, shelf, self._jobs)
-                choice.problems += listing.problems
-                return choice, read(choice)
+                rows = JobRows(self._source, self._request.job, open_source, self._all_jobs)
+                rows.problems += self._listing.problems
+                return _ReadResult(rows, self._request.convert(rows))
             except SourceChangedError:
-                shelf.forget()
-        raise SourceBusyError(f"{source.path} keeps being rewritten while it is read; try again")
-
-    def _listing(self, path: str) -> FileListing:
-        turn = self._turn
-        slot = self._looks.get(path, _Look)
-        with slot.lock:
-            look = slot.value
-            if look.turn < turn:
-                try:
-                    found: FileListing | str = list_files(path)
-                except (OSError, UnreadableSourceError) as error:
-                    found = _why(error, path)
-                look.turn, look.found = turn, look.found if found == look.found else found
-            if isinstance(look.found, str):
-                raise UnreadableSourceError(look.found)
-            return look.found
+                open_source.forget()
+        raise SourceBusyError(f"{self._source.path} keeps being rewritten while it is read; try again")
 
 
-def _wants(choice: JobRows, generations: Sequence[SourceFile]) -> bool:
-    """Tell whether the verdict may turn on these. One that was written during this boot may hold a run that is hung."""
-    if choice.wants_older:
+class _CachedListing(Struct):
+    """A path's files as one refresh found them, or why it could not."""
+
+    refresh: int = -1
+    found: FileListing | str = ""
+
+
+class _Listings:
+    """Lists each source's files, and their rotated generations, once in each refresh."""
+
+    def __init__(self) -> None:
+        self.refresh = 0
+        self._by_path: Cache[_CachedListing] = Cache()
+        self._generation_finder = GenerationFinder()
+
+    def begin_refresh(self) -> None:
+        """Have every path listed again when it is next asked for."""
+        self.refresh += 1
+        self._generation_finder = GenerationFinder()
+
+    def of(self, source: Source) -> FileListing:
+        """Return a source's files, as the same object while none has changed. Raises UnreadableSourceError."""
+        refresh = self.refresh
+        entry = self._by_path.get(source.path, _CachedListing)
+        with entry.lock:
+            cached = entry.value
+            if cached.refresh < refresh:
+                found = _list_or_explain(source)
+                cached.refresh = refresh
+                if found != cached.found:
+                    cached.found = found
+            if isinstance(cached.found, str):
+                raise UnreadableSourceError(cached.found)
+            return cached.found
+
+    def generations(self, source: Source) -> list[SourceFile]:
+        """Return a source's rotated files, newest first."""
+        try:
+            matched = self.of(source).files
+        except UnreadableSourceError:
+            matched = ()
+        return self._generation_finder.find(source.path, matched)
+
+    def last_changed(self, source: Source) -> float | None:
+        """Return when a source last changed. If it is gone, its folder's last change is the latest it can have gone."""
+        with suppress(UnreadableSourceError, ValueError):
+            return max(file.mtime for file in self.of(source).files)
+        with suppress(OSError):
+            return os.stat(os.path.dirname(source.path)).st_mtime
+        return None
+
+
+def _list_or_explain(source: Source) -> FileListing | str:
+    """List a source's files, through its store if the config names one, or else say why they can't be listed."""
+    format = named_format(source)
+    try:
+        if format is None or _is_read_by_mtime(source):
+            return list_files(source.path)
+        return store_for(format).list_files(source.path)
+    except (OSError, UnreadableSourceError, UnknownNameError) as error:
+        return _describe_failure(error, source.path)
+
+
+def _is_read_by_mtime(source: Source) -> bool:
+    """Tell whether a source is a heartbeat that is only touched, so that nothing in it is read."""
+    return source.role == "heartbeat" and not (source.field or source.pattern)
+
+
+def _may_be_appended(source: Source) -> bool:
+    format = named_format(source)
+    return format is None or store_for(format).traits.is_appended
+
+
+def _needs_generations(rows: JobRows, generations: Sequence[SourceFile]) -> bool:
+    """Tell whether the job's state may turn on these files. One written during this boot may hold a hung run."""
+    if rows.wants_older:
         return bool(generations)
-    may_hang = choice.source.role != "heartbeat" and choice.has("pid")
+    may_hang = rows.source.role != "heartbeat" and rows.has("pid")
     return may_hang and any(file.mtime >= earliest_live_record() for file in generations)
 
 
-def _why(error: Exception, path: str) -> str:
-    if isinstance(error, UnreadableSourceError | SourceBusyError):
+def _unreadable(source: Source, error: Exception) -> Reading[Any]:
+    """Return the reading of a source in which nothing can be trusted."""
+    problems = (_describe_failure(error, source.path),)
+    return Reading((), SourceReport(source.role, source.path, named_format(source), problems=problems, readable=False))
+
+
+def _describe_failure(error: Exception, path: str) -> str:
+    if isinstance(error, UnreadableSourceError | SourceBusyError | UnknownNameError):
         return str(error)
     if isinstance(error, OSError):
         return describe_os_error(error, path)

@@ -16,7 +16,7 @@ from console.records.job_rows import JobRows
 from console.records.liveness import may_be_alive
 from console.records.order import resolve_repeated_hour, sort_by_row_number
 from console.records.pairing import pair_rows
-from console.records.rows import Row, Selection, SurveyGoal, describe
+from console.records.rows import Row, Selection, SurveyGoal
 from console.records.runs import run_from_record
 from console.records.statuses import unknown_status_problems
 from console.records.values import normalise_name
@@ -180,7 +180,7 @@ def _decode_rows(job_rows: JobRows, selection: Selection) -> tuple[list[Run], li
         try:
             run = row.memo or run_from_record(row, mapping, format, records_ends)
         except ValueError as error:
-            selection.faults.add(f"{describe(row.file, row.address, format)}: {error}")
+            selection.faults.add(f"{job_rows.store.describe(row.file, row.address)}: {error}")
             continue
         if not mapping.is_timed:  # every manifest is looked at on each change, since any may be open
             row.memo = run
@@ -192,7 +192,7 @@ def _decode_rows(job_rows: JobRows, selection: Selection) -> tuple[list[Run], li
 
 def _has_whole_files(job_rows: JobRows, selection: Selection) -> bool:
     """Return whether any of the selected records is a file by itself."""
-    return job_rows.format != "sqlite" and not all(row.address for row in selection.rows)
+    return not job_rows.store.traits.is_database and not all(row.address for row in selection.rows)
 
 
 def _are_ids_row_numbers(job_rows: JobRows, runs: list[Run]) -> bool:
@@ -211,7 +211,7 @@ def read_entries(job_rows: JobRows) -> Reading[Entry]:
     for row in selection.rows:
         row.memo = row.memo or entry_from_record(row, job_rows.mapping, job_rows.format)
         entries.append(row.memo)
-    if job_rows.format in ("jsonl", "logfmt", "lines"):
+    if job_rows.store.traits.may_log_changes:
         latest = fold_change_log(entries)
         if len(latest) < len(entries):
             job_rows.notes["entries"] = "a log of changes, so each id's last line counts"
@@ -241,7 +241,7 @@ def read_beats(job_rows: JobRows, window: TimeWindow) -> Reading[Beat]:
         try:
             run = run_from_record(row, job_rows.mapping, job_rows.format, records_ends=False)
         except ValueError as error:
-            selection.faults.add(f"{describe(row.file, row.address, job_rows.format)}: {error}")
+            selection.faults.add(f"{job_rows.store.describe(row.file, row.address)}: {error}")
             continue
         if beat := _beat_from(job_rows, row, run):
             beats.append(beat)

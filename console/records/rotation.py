@@ -9,8 +9,7 @@ from itertools import pairwise
 
 from console.host.rotation import RotatedNames, age_of_name, age_of_suffix, original_names
 from console.records.cache import Cache
-from console.records.files import SourceFile, stat_file
-from console.records.formats import ARCHIVES
+from console.records.files import ARCHIVES, SourceFile, stat_file
 from console.records.logrotate import OldFolders
 
 _USUAL_FOLDERS = ("old", "olddir", "archive", "archived", "archives", "rotated")
@@ -50,7 +49,7 @@ class GenerationFinder:
     def _old_folders(self) -> OldFolders:
         return OldFolders()
 
-    def of(self, pattern: str, matched: Sequence[SourceFile]) -> list[SourceFile]:
+    def find(self, pattern: str, matched: Sequence[SourceFile]) -> list[SourceFile]:
         """Return the generations of a path or glob, newest first. `matched` are the files that it names itself."""
         home, name = os.path.split(pattern)
         usual = (os.path.join(home, inner) for inner in self._folder(home).usual_folders)

@@ -8,6 +8,7 @@ from console.records.field_mapping import SUCCESS_FLAG, FieldMapping, RecordFiel
 from console.records.files import PathMatch, match_path
 from console.records.hints import advise_setting
 from console.records.rows import Row
+from console.records.stores import store_for
 from console.records.values import (
     EMPTY_WORDS,
     Record,
@@ -80,7 +81,7 @@ def run_from_record(row: Row, mapping: FieldMapping, format: str, records_ends: 
     is_manifest = mapping.settings.role == "manifests"
     stated = _parse_times(fields, values)
     if not (stated.start or stated.end or stated.timestamp or stated.slot):
-        if not is_manifest or format == "sqlite":
+        if not is_manifest or store_for(format).traits.is_database:
             mapping.time_of(row.record)  # raises, with advice: only a manifest that is a file may lack a time
         stated.timestamp = row.file.mtime
     exit_code = _parse_exit_code(values.get("exit_code"))

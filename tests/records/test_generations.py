@@ -9,7 +9,7 @@ from console.model.job import Source
 from console.model.records import TimeWindow
 from console.records import logrotate
 from console.records.reader import SourceReader
-from console.records.tables import line_files as lines
+from console.records.tables import line_files
 from tests.records.samples import ALL, T0, at, jsonl, outcomes, read_runs, states_of, write
 
 FAILED, OK = {"ts": at(0), "status": "failed"}, {"ts": at(1), "status": "ok"}
@@ -92,8 +92,8 @@ def test_a_console_sees_what_a_run_writes_to_its_file_after_the_rotation(tmp_pat
 def test_a_console_sees_an_edit_that_came_with_an_append(tmp_path, monkeypatch, is_large):
     monkeypatch.setattr("console.records.files._TICK_NS", 0)
     if is_large:
-        monkeypatch.setattr(lines, "COMPARED_AT_ONCE", 0)
-        monkeypatch.setattr(lines, "LONGEST_UNCOMPARED", 0)
+        monkeypatch.setattr(line_files, "COMPARED_AT_ONCE", 0)
+        monkeypatch.setattr(line_files, "LONGEST_UNCOMPARED", 0)
     records = [{"job": "sync", "ts": at(n), "status": "ok", "note": "x" * 200} for n in range(6000)]
     path = write(tmp_path / "runs.jsonl", records)
     reader, source = SourceReader(["blog", "sync"]), Source("ledger", str(path))

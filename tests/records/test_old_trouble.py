@@ -15,7 +15,7 @@ from console.model.records import TimeWindow
 from console.records import readings
 from console.records.reader import SourceReader
 from console.records.stores.sqlite import queries
-from console.records.tables import line_files as lines
+from console.records.tables import line_files
 from console.text.words import iso
 from tests.records.samples import NAMES, at, jsonl, read_runs, states_of, write
 
@@ -130,7 +130,7 @@ def random_history(rng, pid):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_a_short_window_holds_all_the_trouble_that_the_whole_history_does(tmp_path, monkeypatch, seed):
-    monkeypatch.setattr(lines, "BLOCK", 2000)
+    monkeypatch.setattr(line_files, "BLOCK", 2000)
     monkeypatch.setattr(queries, "CHUNK", 25)
     monkeypatch.setattr(readings, "RUNS_BEFORE_SURVEY", 5)
     records = random_history(random.Random(seed), os.getpid())

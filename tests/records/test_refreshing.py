@@ -12,8 +12,7 @@ from console.model.job import Source
 from console.model.records import TimeWindow
 from console.records import reader as reader_module
 from console.records.reader import SourceReader
-from console.records.tables import documents
-from console.records.tables import line_files as lines
+from console.records.tables import documents, line_files
 from tests.records.samples import ALL, NAMES, T0, at, jsonl, outcomes, read_runs, write
 
 
@@ -43,7 +42,7 @@ def record(rng):
 @pytest.mark.parametrize("name", ["runs.jsonl", "runs.csv", "runs.log", "runs.json"])
 @pytest.mark.parametrize("seed", range(4))
 def test_cached_and_fresh_agree_after_any_change(tmp_path, monkeypatch, name, seed):
-    monkeypatch.setattr(lines, "BLOCK", 700)
+    monkeypatch.setattr(line_files, "BLOCK", 700)
     monkeypatch.setattr(documents, "SETTLE", 0)
     rng, reader, path = random.Random(seed), SourceReader(), tmp_path / name
     source = Source("ledger", str(path) + "*" * (seed % 2))

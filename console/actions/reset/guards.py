@@ -14,8 +14,8 @@ from console.model.notes import EntryReset
 from console.model.plan import Guard, GuardResult
 from console.model.records import SUCCESSES, Entry, Liveness, Outcome, Phase
 from console.records import edits
-from console.records.edits.jsonfiles import last_bad_line
 from console.records.faults import UnreadableSourceError
+from console.records.stores import store_for
 from console.rules.claims import Claims
 from console.rules.liveness import job_life
 from console.rules.repeat import unsafe_sharers, unsafe_steps_started
@@ -92,13 +92,13 @@ def _doubts_about_death(evidence: Evidence, leftovers: Sequence[Leftover]) -> It
 
 def _doubts_from_bad_lines(leftovers: Sequence[Leftover]) -> Iterator[str]:
     """Find an entry of a JSON Lines queue that is followed by a bad line, which may say that it is done."""
-    last_bad_line_of = cache(last_bad_line)
+    last_bad_line_of = cache(lambda format, path: store_for(format).last_bad_line(path))
     for leftover in leftovers:
-        if not isinstance(leftover, ClaimedEntry) or leftover.location.format != "jsonl":
+        if not isinstance(leftover, ClaimedEntry):
             continue
         path = leftover.location.path
         try:
-            number = last_bad_line_of(path)
+            number = last_bad_line_of(leftover.location.format, path)
         except (OSError, UnreadableSourceError):
             yield f"{path} could not be read again"
             return

@@ -1,10 +1,12 @@
-"""The only code that writes a job's own files. Each edit is a compare-and-set, made after a backup and read back."""
+"""What the stores share for writing a job's own files, and the edits that a reset asks of them.
 
-from console.records.edits.batch import EditBatch
+Each edit is a compare-and-set, made after a backup and read back. Nothing that only reads imports this package.
+"""
+
+from console.records.edits.batch import EditBatch, why_read_only
 from console.records.edits.entries import EntryEdit
 from console.records.edits.manifests import ManifestEdit
 from console.records.edits.mending import discard_spent_journals, mend
-from console.records.edits.obstacles import why_read_only
 from console.records.edits.update import EditWorkspace
 
 __all__ = ["EditBatch", "EditWorkspace", "EntryEdit", "ManifestEdit", "discard_spent_journals", "mend", "why_read_only"]

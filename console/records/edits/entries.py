@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from console.model.job import Scalar, Source
 from console.model.records import Entry, Phase, SourceReport
-from console.records.edits.update import Change, EditTarget, MatchedRow
+from console.records.edits.update import EditTarget, MatchedRow, RecordChange
 from console.records.entries import entry_from_record, fold_change_log
 from console.records.field_mapping import field_mapping
 from console.records.reader import SourceReader
@@ -14,32 +14,37 @@ from console.records.values import as_text, value_at
 
 
 class EntryEdit:
+    """The `RecordEdit` that writes one status word in entries that are in processing."""
+
     def __init__(self, source: Source, word: Scalar) -> None:
         self.source, self._word = source, word
 
     @staticmethod
     def target(entry: Entry) -> EditTarget:
+        """Return the target for an entry, which stays the same only while the same claim on it lasts."""
         return EditTarget(entry.location, (entry.id, entry.status, entry.since, entry.pid, entry.host))
 
-    def open_among(self, rows: Sequence[Row], format: str) -> Iterable[MatchedRow]:
-        layout = field_mapping(self.source, format)
-        entries = [entry_from_record(row, layout, format) for row in rows]
-        if format == "jsonl":
+    def open_among(self, rows: Sequence[Row], format: str, may_be_log: bool) -> Iterable[MatchedRow]:
+        """Pick out the rows of entries that are in processing."""
+        entries = self._entries(rows, format)
+        if may_be_log:
             entries = fold_change_log(entries)
         by_address = {row.address: row for row in rows}
-        busy = (entry for entry in entries if entry.phase is Phase.RUNNING)
-        return [MatchedRow(self.target(entry).identity, by_address[entry.location.address]) for entry in busy]
+        return [MatchedRow(each.identity, by_address[each.location.address]) for each in self._targets(entries)]
 
-    def is_log(self, rows: Sequence[Row]) -> bool:
-        layout = field_mapping(self.source, "jsonl")
-        return len(fold_change_log([entry_from_record(row, layout, "jsonl") for row in rows])) < len(rows)
+    def is_change_log(self, rows: Sequence[Row], format: str) -> bool:
+        """Tell whether these lines read as a log of changes, in which each id's last line counts."""
+        return len(fold_change_log(self._entries(rows, format))) < len(rows)
 
     def read_open(self, job: str) -> tuple[SourceReport, list[EditTarget]]:
+        """Read the queue afresh, and list its entries that are in processing."""
         reading = SourceReader().entries(self.source, job)
-        return reading.report, [self.target(entry) for entry in reading.items if entry.phase is Phase.RUNNING]
+        return reading.report, self._targets(reading.items)
 
-    def change(self, row: Row, format: str) -> Change:
-        column = field_mapping(self.source, format).fields_for(tuple(row.record)).columns.get("status", ("status",))
+    def change_for(self, row: Row, format: str) -> RecordChange:
+        """Return the entry's new status: null for an empty word, and a number where the queue keeps numbers."""
+        fields = field_mapping(self.source, format).fields_for(tuple(row.record))
+        column = fields.columns.get("status", ("status",))
         word = self._word
         if word == "":
             return {column: None}
@@ -48,5 +53,14 @@ class EntryEdit:
             return {column: int(word)}
         return {column: word}
 
-    def folder(self) -> str:
+    def status_folder(self, format: str) -> str:
+        """Return the name of the folder for the new status."""
         return as_text(self._word)
+
+    def _entries(self, rows: Sequence[Row], format: str) -> list[Entry]:
+        mapping = field_mapping(self.source, format)
+        return [entry_from_record(row, mapping, format) for row in rows]
+
+    def _targets(self, entries: Sequence[Entry]) -> list[EditTarget]:
+        """Return a target for each entry that is in processing."""
+        return [self.target(entry) for entry in entries if entry.phase is Phase.RUNNING]

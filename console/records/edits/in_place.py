@@ -14,21 +14,15 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from console.model.errors import RunrollError
-from console.records.edits.backup import backup_of, keep_file
+from console.records.edits.backup import back_up_file, backup_path
 from console.records.edits.journal import WriteJournal, discard, write_all
 from console.records.edits.locking import is_alone, is_at, locked_and_leased, overwriting_process
 from console.records.edits.update import EditWorkspace, WriteResult
+from console.records.faults import ConcurrentWriteError
 from console.records.files import require_regular
 from console.records.torn import ByteChange, FileCondition, WriteStage, abandoned_journals
 
-RECENT = 2  # seconds since its last change, within which a file is taken to have a writer at work
-
-
-class Overtaken(Exception):
-    """Someone else is writing the file, so the edit must begin again."""
-
-    def __init__(self, why: str = "it keeps being rewritten by a process that takes no lock on it") -> None:
-        super().__init__(why)
+RECENTLY_WRITTEN = 2  # seconds since its last change, within which a file is taken to have a writer at work
 
 
 @contextmanager
@@ -42,7 +36,7 @@ def signals_deferred() -> Iterator[None]:
 
 
 @contextmanager
-def opened(path: str, workspace: EditWorkspace) -> Iterator["OpenFile"]:
+def open_locked(path: str, workspace: EditWorkspace) -> Iterator["LockedFile"]:
     """Lock the file and read it. One that another reset has just left half-written is refused."""
     with locked_and_leased(path, workspace) as descriptor:
         require_regular(path, os.fstat(descriptor).st_mode)
@@ -51,18 +45,18 @@ def opened(path: str, workspace: EditWorkspace) -> Iterator["OpenFile"]:
                 if abandoned.condition(descriptor) is not FileCondition.WHOLE:
                     raise RunrollError(f"{path} was left half-written by another reset; reset again to mend it")
                 discard(abandoned.journal)
-        yield OpenFile(path, descriptor, workspace)
+        yield LockedFile(path, descriptor, workspace)
 
 
-class OpenFile:
+class LockedFile:
     def __init__(self, path: str, descriptor: int, workspace: EditWorkspace) -> None:
         self._path, self._descriptor, self._workspace = path, descriptor, workspace
         self._was_alone = is_alone(descriptor)
-        self._was_just_written = abs(time.time() - os.fstat(descriptor).st_mtime) < RECENT
+        self._was_just_written = abs(time.time() - os.fstat(descriptor).st_mtime) < RECENTLY_WRITTEN
         with open(descriptor, "rb", closefd=False) as file:
             self.data = file.read()
 
-    def leave(self, expected: bytes) -> WriteResult:
+    def result(self, expected: bytes) -> WriteResult:
         """Describe the file for reading back, given what it should now hold."""
         has_other_writer = self._was_just_written or not is_alone(self._descriptor)
         expected_hash = hash(expected)
@@ -79,18 +73,20 @@ class OpenFile:
     def replace(self, edited: bytes, *, in_lines: bool) -> None:
         """Back the file up, and make it hold `edited`, which must be no shorter."""
         path, workspace = self._path, self._workspace
-        write = _write_for(self.data, edited, in_lines)
+        write = _change_between(self.data, edited, in_lines)
         moves_the_end = len(edited) > len(self.data)
         if moves_the_end and not self._was_alone and (pid := overwriting_process(path)):
-            raise Overtaken(f"process {pid} is writing it without appending, and would write over a longer word")
+            raise ConcurrentWriteError(
+                f"process {pid} is writing it without appending, and would write over a longer word"
+            )
         if path not in workspace.written:
-            keep_file(workspace.backups, path, self.data)
-        with closing(WriteJournal(workspace.job, path, backup_of(workspace.backups, path))) as journal:
+            back_up_file(workspace.backups, path, self.data)
+        with closing(WriteJournal(workspace.job, path, backup_path(workspace.backups, path))) as journal:
             journal.record(write, WriteStage.READY)
             with signals_deferred():
                 self._write(write, journal)
         if self._was_alone and not is_at(path, self._descriptor):  # then no one can have seen the change
-            raise Overtaken
+            raise ConcurrentWriteError
         workspace.written.add(path)
 
     def _write(self, write: ByteChange, journal: WriteJournal) -> None:
@@ -99,7 +95,7 @@ class OpenFile:
             self._require_unchanged(self.data)
             journal.mark(WriteStage.WRITING)
             meanwhile = self._append_spaces(write.room)
-        except (OSError, Overtaken):
+        except (OSError, ConcurrentWriteError):
             journal.discard()
             raise
         try:
@@ -111,7 +107,7 @@ class OpenFile:
             write_all(self._descriptor, write.new, write.offset)
             journal.mark(WriteStage.WRITTEN)
             os.fsync(self._descriptor)
-        except Overtaken:
+        except ConcurrentWriteError:
             journal.discard()
             raise
         except OSError:
@@ -129,7 +125,7 @@ class OpenFile:
 
     def _require_unchanged(self, data: bytes) -> None:
         if not is_at(self._path, self._descriptor) or os.pread(self._descriptor, len(data), 0) != data:
-            raise Overtaken
+            raise ConcurrentWriteError
 
     def _append_spaces(self, count: int) -> bytes:
         """Append spaces, and return whatever a producer appended before them since the file was read."""
@@ -148,15 +144,15 @@ class OpenFile:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         data = os.pread(self._descriptor, end, 0)
         if not data[:-count].startswith(self.data) or not data.endswith(b" " * count):
-            raise Overtaken
+            raise ConcurrentWriteError
         return data[len(self.data) : -count]
 
 
-def _write_for(data: bytes, edited: bytes, in_lines: bool) -> ByteChange:
+def _change_between(data: bytes, edited: bytes, in_lines: bool) -> ByteChange:
     """Work out the one write that turns `data` into `edited`."""
-    start, growth = _shared_start(data, edited), len(edited) - len(data)
+    start, growth = _common_prefix_length(data, edited), len(edited) - len(data)
     if not growth:
-        end = len(data) - _shared_start(data[start:][::-1], edited[start:][::-1])
+        end = len(data) - _common_prefix_length(data[start:][::-1], edited[start:][::-1])
         return ByteChange(start, data[start:end], edited[start:end])
     # A reset that was killed may have left room already. But spaces in an unfinished line are a producer's text.
     used = data.rstrip(b" ")
@@ -166,7 +162,7 @@ def _write_for(data: bytes, edited: bytes, in_lines: bool) -> ByteChange:
     return ByteChange(start, data[start:] + b" " * growth, edited[start:], growth, in_lines)
 
 
-def _shared_start(one: bytes, other: bytes) -> int:
+def _common_prefix_length(one: bytes, other: bytes) -> int:
     """Count the bytes at the start of the two that are the same."""
     same, most = 0, min(len(one), len(other))
     while same < most:  # by halves, since comparing slices is far quicker than a loop over bytes

@@ -8,117 +8,188 @@ from typing import NamedTuple
 
 import msgspec
 
-from console.records.edits.update import Values
+from console.records.edits.update import MatchedRow, NewValues, UpdateRequest
+from console.records.field_mapping import IMPLIED
+from console.records.rows import Address
 from console.records.values import parse_json
 
 _SPACE = re.compile(r"[ \t\r\n]*")
-_LEAD = re.compile(rb"[\0\x1e\s]*(?:\xef\xbb\xbf)?\s*")
-_skip = json.JSONDecoder(strict=False).raw_decode
+_BEFORE_DOCUMENT = re.compile(rb"[\0\x1e\s]*(?:\xef\xbb\xbf)?\s*")
+_DECODER = json.JSONDecoder(strict=False)
+_BARE_STATUS = (IMPLIED + "status",)  # the column of an entry that is nothing but a status under its key
 
 
-class Member(NamedTuple):
-    key: str | int
-    lead: int  # just after the bracket or comma before it
-    key_start: int
-    key_end: int
+class ByteRange(NamedTuple):
+    """Where some text starts and ends."""
+
     start: int
     end: int
 
 
-def _after_space(text: str, position: int) -> int:
+class Splice(NamedTuple):
+    """Text that is to take the place of what lies between two offsets."""
+
+    start: int
+    end: int
+    text: bytes
+
+
+class _Member(NamedTuple):
+    """The offsets of one member of an array or an object."""
+
+    key: str | int
+    after_separator: int  # just after the bracket or comma before it
+    key_start: int
+    key_end: int
+    start: int  # of its value
+    end: int
+
+
+def record_ranges(data: bytes, addresses: Sequence[Address]) -> list[ByteRange]:
+    """Find the text of each record, in one pass. They are all in one array or object, unless the file is the record."""
+    container = _range_of(data, addresses[0][:-1])
+    assert container is not None
+    if not addresses[0]:
+        return [container]
+    keys = [address[-1] for address in addresses]
+    with suppress(ValueError):
+        elements = _element_ranges(data, container)
+        return [elements[int(key)] for key in keys]
+    members = _members(data.decode("latin-1"), container.start)
+    ranges = {member.key: ByteRange(member.start, member.end) for member in members}
+    return [ranges[key] for key in keys]
+
+
+def record_splices(
+    data: bytes, ranges: Sequence[ByteRange], matches: Sequence[MatchedRow], request: UpdateRequest
+) -> list[Splice]:
+    """Return the changed text of each matched record, in the file's order. `ranges` says where each match is."""
+    splices = []
+    for (start, end), match in sorted(zip(ranges, matches, strict=True), key=lambda pair: pair[0]):
+        change = request.change_for(match.row)
+        assert isinstance(change, dict)  # only a whole file is ever removed
+        values = {() if column == _BARE_STATUS else column: value for column, value in change.items()}
+        splices.append(Splice(start, end, with_values(data[start:end], values)))
+    return splices
+
+
+def apply_splices(data: bytes, splices: Sequence[Splice]) -> bytes:
+    """Return the data with these splices made. They must be in order."""
+    pieces, position = [], 0
+    for start, end, text in splices:
+        pieces += [data[position:start], text]
+        position = end
+    return b"".join([*pieces, data[position:]])
+
+
+def with_values(data: bytes, values: NewValues) -> bytes:
+    """Return one value's text, never shorter, with these set inside it. Raises ValueError if one has no place."""
+    for column, value in values.items():
+        data = _with_value(data, column, value)
+    return data
+
+
+def _with_value(data: bytes, column: Sequence[str], value: object) -> bytes:
+    """Set one value, adding its key, and any objects above it, if they are missing."""
+    encoded = json.dumps(value, ensure_ascii=data.isascii()).encode()
+    existing = _range_of(data, column)
+    if existing is not None:
+        return _overwrite(data, existing, encoded)
+    parent = _range_of(data, column[:-1])
+    if parent is None or data[parent.start : parent.end] == b"null":
+        return _with_value(data, column[:-1], {column[-1]: value})
+    if data[parent.start] != ord("{"):
+        raise ValueError(f"{'.'.join(column[:-1]) or 'the record'} is not an object")
+    return _insert_member(data, parent.start, json.dumps(column[-1]).encode(), encoded)
+
+
+def _overwrite(data: bytes, old: ByteRange, encoded: bytes) -> bytes:
+    """Put a value in another's place. A shorter one is padded, and a longer one uses up padding if there is enough."""
+    start, end = old
+    padding = len(data[end:]) - len(data[end:].lstrip(b" "))  # which an earlier reset may have left
+    if end - start < len(encoded) <= end - start + padding:
+        end = start + len(encoded)
+    return data[:start] + encoded.ljust(end - start) + data[end:]
+
+
+def _insert_member(data: bytes, object_start: int, key: bytes, encoded: bytes) -> bytes:
+    """Add a member to an object, before its last one and spaced like it, so that no other line gains a comma."""
+    members = list(_members(data.decode("latin-1"), object_start))
+    if not members:
+        return data[: object_start + 1] + key + b": " + encoded + data[object_start + 1 :]
+    last = members[-1]
+    colon, indent = data[last.key_end : last.start], data[last.after_separator : last.key_start]
+    return data[: last.key_start] + key + colon + encoded + b"," + indent + data[last.key_start :]
+
+
+def _range_of(data: bytes, address: Sequence[str | int]) -> ByteRange | None:
+    """Return where the value at this address is, or None if there is none."""
+    lead = _BEFORE_DOCUMENT.match(data)
+    assert lead is not None  # the pattern may match nothing
+    found = ByteRange(lead.end(), len(data.rstrip()))
+    text = data.decode("latin-1")
+    for key in address:
+        member = _find_member(text, found.start, key)
+        if member is None:
+            return None
+        found = ByteRange(member.start, member.end)
+    return found
+
+
+def _find_member(text: str, position: int, key: str | int) -> _Member | None:
+    """Return the member with this key or index. Of two with the same key the last counts, as it does for parsers."""
+    found = None
+    for member in _members(text, position):
+        if isinstance(member.key, int):
+            if key in (member.key, str(member.key)):
+                return member
+        elif member.key == key:
+            found = member
+    return found
+
+
+def _members(text: str, position: int) -> Iterator[_Member]:
+    """Yield the members of the array or object at `position`.
+
+    The text must be valid JSON that was decoded as Latin-1, so that its offsets are those of its bytes.
+    """
+    if text[position] not in "[{":
+        return
+    is_object = text[position] == "{"
+    after_separator, index = position + 1, 0
+    while True:
+        key_start = _skip_space(text, after_separator)
+        if text[key_start] in "]}":
+            return
+        key: str | int = index
+        key_end = start = key_start
+        if is_object:
+            key_end = _skip_value(text, key_start)
+            key = parse_json(text[key_start:key_end].encode("latin-1"))
+            colon = _skip_space(text, key_end)
+            start = _skip_space(text, colon + 1)
+        end = _skip_value(text, start)
+        yield _Member(key, after_separator, key_start, key_end, start, end)
+        separator = _skip_space(text, end)
+        if text[separator] != ",":
+            return
+        after_separator, index = separator + 1, index + 1
+
+
+def _element_ranges(data: bytes, array: ByteRange) -> list[ByteRange]:
+    """Find an array's elements ten times as fast as `_members`. Raises ValueError unless it is one, in strict JSON."""
+    ranges, position = [], array.start + 1
+    for element in msgspec.json.decode(data[array.start : array.end], type=list[msgspec.Raw]):
+        start = data.index(bytes(element), position)  # only a comma and white space can come before it
+        position = start + len(element)
+        ranges.append(ByteRange(start, position))
+    return ranges
+
+
+def _skip_space(text: str, position: int) -> int:
     found = _SPACE.match(text, position)
     return found.end() if found else position
 
 
-def _members(text: str, position: int) -> Iterator[Member]:
-    """Of the array or object at `position`, in valid JSON that was decoded as Latin-1, so that offsets are bytes."""
-    if text[position] not in "[{":
-        return
-    is_object, lead, index = text[position] == "{", position + 1, 0
-    while text[key_start := _after_space(text, lead)] not in "]}":
-        key: str | int = index
-        key_end = start = key_start
-        if is_object:
-            key_end = _skip(text, key_start)[1]
-            key = parse_json(text[key_start:key_end].encode("latin-1"))
-            start = _after_space(text, _after_space(text, key_end) + 1)
-        end = _skip(text, start)[1]
-        yield Member(key, lead, key_start, key_end, start, end)
-        after = _after_space(text, end)
-        if text[after] != ",":
-            return
-        lead, index = after + 1, index + 1
-
-
-def _member(text: str, position: int, key: str | int) -> Member | None:
-    """Of two with the same key the last counts, as it does for parsers."""
-    found = None
-    for member in _members(text, position):
-        if member.key == key or (isinstance(member.key, int) and str(member.key) == key):
-            found = member
-            if isinstance(member.key, int):
-                break
-    return found
-
-
-def span_of(data: bytes, address: Sequence[str | int]) -> tuple[int, int] | None:
-    """Where the value at this address starts and ends."""
-    lead = _LEAD.match(data)
-    text, span = data.decode("latin-1"), (lead.end() if lead else 0, len(data.rstrip()))
-    for key in address:
-        member = _member(text, span[0], key)
-        if member is None:
-            return None
-        span = member.start, member.end
-    return span
-
-
-def member_spans(data: bytes, address: Sequence[str | int], keys: Sequence[str | int]) -> list[tuple[int, int]]:
-    """Find where each of these members of the array or object at an address starts and ends, in one pass."""
-    container = span_of(data, address)
-    assert container is not None
-    with suppress(ValueError):
-        elements = _element_spans(data, *container)
-        return [elements[int(key)] for key in keys]
-    spans = {member.key: (member.start, member.end) for member in _members(data.decode("latin-1"), container[0])}
-    return [spans[key] for key in keys]
-
-
-def _element_spans(data: bytes, start: int, end: int) -> list[tuple[int, int]]:
-    """Do the work of `_members` ten times as fast. Raises ValueError unless it is an array of strict JSON."""
-    spans, position = [], start + 1
-    for element in msgspec.json.decode(data[start:end], type=list[msgspec.Raw]):
-        begins = data.index(bytes(element), position)  # only a comma and white space can come before it
-        position = begins + len(element)
-        spans.append((begins, position))
-    return spans
-
-
-def with_values(data: bytes, values: Values) -> bytes:
-    """One value's text with these set inside it. It is never shorter. Raises ValueError if one has no place."""
-    for column, value in values.items():
-        data = _set(data, column, value)
-    return data
-
-
-def _set(data: bytes, column: Sequence[str], value: object) -> bytes:
-    encoded = json.dumps(value, ensure_ascii=data.isascii()).encode()
-    if (span := span_of(data, column)) is not None:
-        start, end = span
-        spaces = len(data[end:]) - len(data[end:].lstrip(b" "))
-        if end - start < len(encoded) <= end - start + spaces:  # the padding that an earlier reset left
-            end = start + len(encoded)
-        return data[:start] + encoded.ljust(end - start) + data[end:]
-    parent = span_of(data, column[:-1])
-    if parent is None or data[slice(*parent)] == b"null":
-        return _set(data, column[:-1], {column[-1]: value})
-    if data[parent[0]] != ord("{"):
-        raise ValueError(f"{'.'.join(column[:-1]) or 'the record'} is not an object")
-    key = json.dumps(column[-1]).encode()
-    members = list(_members(data.decode("latin-1"), parent[0]))
-    if not members:
-        return data[: parent[0] + 1] + key + b": " + encoded + data[parent[0] + 1 :]
-    # Before the last member and spaced like it, so that no other line gains a comma.
-    last = members[-1]
-    added = key + data[last.key_end : last.start] + encoded + b"," + data[last.lead : last.key_start]
-    return data[: last.key_start] + added + data[last.key_start :]
+def _skip_value(text: str, position: int) -> int:
+    return _DECODER.raw_decode(text, position)[1]

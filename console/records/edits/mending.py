@@ -8,14 +8,13 @@ from console.model.job import Job
 from console.records.edits import journal
 from console.records.edits.in_place import signals_deferred
 from console.records.edits.locking import locked_and_leased
-from console.records.edits.obstacles import explained
-from console.records.edits.update import EditWorkspace
+from console.records.edits.update import EditWorkspace, explaining_failure
 from console.records.torn import AbandonedJournal, FileCondition, abandoned_journals
 
 
 def mend(abandoned: AbandonedJournal, workspace: EditWorkspace) -> None:
     """Put a torn file back as it was. The write is not completed, since the plan behind it may no longer hold."""
-    with explained(abandoned.path), locked_and_leased(abandoned.path, workspace) as descriptor:
+    with explaining_failure(abandoned.path), locked_and_leased(abandoned.path, workspace) as descriptor:
         if not os.path.exists(abandoned.journal):  # the reset of a job that shares the file was first
             return
         condition = abandoned.condition(descriptor)

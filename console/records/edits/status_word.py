@@ -8,24 +8,28 @@ from console.model.job import Scalar
 from console.model.records import Phase
 from console.model.vocabulary import ENDED_WORDS, LIKELY_WORDS
 
-_USUAL = {Phase.WAITING: "pending", Phase.OK: "done"}
+_USUAL_WORDS = {Phase.WAITING: "pending", Phase.OK: "done"}
 
 PhaseOf = Callable[[str], Phase | None]  # None for a word that states no result, such as an empty one
 
 
 class WordBasis(Enum):
+    """What a status word was chosen from."""
+
     CONFIG = auto()
     ENTRIES = auto()
-    DEFAULT = auto()
-    CHECK = auto()
+    DEFAULT = auto()  # of the status column
+    CHECK = auto()  # on the status column
     FOLDERS = auto()
-    ASSUMED = auto()  # there is no sign at all
+    ASSUMED = auto()  # there is no evidence at all
     UNCLEAR = auto()  # the word is only the likeliest, and must not be written
     NO_FOLDER = auto()  # there is nowhere to move the entry
-    UNREAD = auto()  # the signs could not be read
+    UNREAD = auto()  # the evidence could not be read
 
 
 class WordEvidence(NamedTuple):
+    """The status words that a queue and its config show."""
+
     configured: tuple[Scalar, ...]  # for this phase
     used: tuple[str, ...]  # by the entries, the commonest first
     default: str | None = None  # of the status column
@@ -34,61 +38,92 @@ class WordEvidence(NamedTuple):
 
 
 class StatusWord(NamedTuple):
+    """A word to write, and how far it can be trusted."""
+
     word: Scalar
     basis: WordBasis
     candidates: tuple[str, ...] = ()  # when it is unclear: the words that it might be, the likeliest first
 
 
-def choose_word(phase: Phase, signs: WordEvidence, phase_of: PhaseOf) -> StatusWord:
-    """Choose the word for waiting or for done: from the config, else from the signs if they agree on one."""
-    chosen = _choose(phase, signs, phase_of)
-    lacks_folder = signs.folders is not None and str(chosen.word) not in signs.folders
+def choose_word(phase: Phase, evidence: WordEvidence, phase_of: PhaseOf) -> StatusWord:
+    """Choose the word for waiting or for done: from the config, else from the evidence if that agrees on one."""
+    chosen = _choose(phase, evidence, phase_of)
+    lacks_folder = evidence.folders is not None and str(chosen.word) not in evidence.folders
     if lacks_folder and chosen.basis is not WordBasis.UNCLEAR:
         return StatusWord(chosen.word, WordBasis.NO_FOLDER)
     return chosen
 
 
 def unread_word(phase: Phase) -> StatusWord:
-    """Stand in for the word of a queue whose signs could not be read."""
-    return StatusWord(_USUAL[phase], WordBasis.UNREAD)
+    """Return a stand-in for the word of a queue whose evidence could not be read."""
+    return StatusWord(_USUAL_WORDS[phase], WordBasis.UNREAD)
 
 
-def _choose(phase: Phase, signs: WordEvidence, phase_of: PhaseOf) -> StatusWord:
-    if (configured := _configured(signs)) is not None:
+def _choose(phase: Phase, evidence: WordEvidence, phase_of: PhaseOf) -> StatusWord:
+    """Choose the word, whether or not it has a folder."""
+    configured = _configured_word(evidence)
+    if configured is not None:
         return StatusWord(configured, WordBasis.CONFIG)
-    default = signs.default if phase is Phase.WAITING else None
-    listed = signs.allowed or signs.folders or ()
-    words = _distinct([*([] if default is None else [default]), *signs.used, *listed])
-    known = [word for word in words if phase_of(word) is phase]
-    unmapped = [word for word in words if word not in known and _might_mean(word, phase, phase_of)]
-    likely = [word for word in unmapped if _plain(word) in LIKELY_WORDS[phase]]
-    candidates = _distinct([*known, *likely, *unmapped])
+    candidates = _WordCandidates(phase, evidence, phase_of)
+    if clear := candidates.clear_choice():
+        return clear
+    if candidates.ranked:
+        return StatusWord(candidates.ranked[0], WordBasis.UNCLEAR, tuple(candidates.ranked))
+    uses_only_numbers = all(word.lstrip("-").isdecimal() for word in evidence.used)
+    basis = WordBasis.UNCLEAR if evidence.allowed or uses_only_numbers else WordBasis.ASSUMED
+    return StatusWord(_usual_word(phase, evidence.used), basis)
 
-    used = {word.lower() for word in signs.used}
-    in_use = [word for word in (*known, *likely) if word.lower() in used]
-    if default is not None and default in candidates:
-        is_only_sign = len(candidates) == 1 or (default in known and not in_use)
-        if is_only_sign or default in in_use:
+
+class _WordCandidates:
+    """The words in the evidence that may stand for a phase."""
+
+    def __init__(self, phase: Phase, evidence: WordEvidence, phase_of: PhaseOf) -> None:
+        self._evidence = evidence
+        self._default = evidence.default if phase is Phase.WAITING else None
+        self._used = {word.lower() for word in evidence.used}
+        words = self._all_words()
+        self._known = [word for word in words if phase_of(word) is phase]
+        self._unmapped = [word for word in words if _might_mean(word, phase, phase_of)]
+        self._likely = [word for word in self._unmapped if _plain(word) in LIKELY_WORDS[phase]]
+        self.ranked = _distinct([*self._known, *self._likely, *self._unmapped])  # the likeliest first
+
+    def _all_words(self) -> list[str]:
+        words = [*self._evidence.used, *(self._evidence.allowed or self._evidence.folders or ())]
+        if self._default is not None:
+            words.insert(0, self._default)
+        return _distinct(words)
+
+    def clear_choice(self) -> StatusWord | None:
+        """Return the word on which the evidence agrees, or None if it leaves any doubt."""
+        in_use = self._in_use([*self._known, *self._likely])
+        if self._default is not None and self._default in self.ranked:
+            return self._choice_of_default(self._default, in_use)
+        if len(in_use) == 1 and in_use[0] in self._known:
+            return StatusWord(in_use[0], WordBasis.ENTRIES)
+        has_rival = self._likely or self._in_use(self._unmapped)
+        if len(self._known) == 1 and not has_rival:
+            return StatusWord(self._known[0], WordBasis.CHECK if self._evidence.allowed else WordBasis.FOLDERS)
+        return None
+
+    def _choice_of_default(self, default: str, in_use: list[str]) -> StatusWord | None:
+        """Choose the column's default if the entries use it, or if nothing speaks for another word."""
+        is_only_evidence = len(self.ranked) == 1 or (default in self._known and not in_use)
+        if is_only_evidence or default in in_use:
             return StatusWord(default, WordBasis.DEFAULT)
-    elif len(in_use) == 1 and in_use[0] in known:
-        return StatusWord(in_use[0], WordBasis.ENTRIES)
-    elif len(known) == 1 and not likely and not any(word.lower() in used for word in unmapped):
-        return StatusWord(known[0], WordBasis.CHECK if signs.allowed else WordBasis.FOLDERS)
+        return None
 
-    usual = _usual(phase, signs.used)
-    if candidates:
-        return StatusWord(candidates[0], WordBasis.UNCLEAR, tuple(candidates))
-    takes_any_word = not signs.allowed and not all(word.lstrip("-").isdecimal() for word in signs.used)
-    return StatusWord(usual, WordBasis.ASSUMED if takes_any_word else WordBasis.UNCLEAR)
+    def _in_use(self, words: list[str]) -> list[str]:
+        """Return those of these words that some entry has."""
+        return [word for word in words if word.lower() in self._used]
 
 
-def _configured(signs: WordEvidence) -> Scalar | None:
+def _configured_word(evidence: WordEvidence) -> Scalar | None:
     """Return the first word in the config, or among folders the first that has one, spelled as the folder is."""
-    for word in signs.configured:
-        for folder in signs.folders or ():
+    for word in evidence.configured:
+        for folder in evidence.folders or ():
             if folder.lower() == str(word).lower():
                 return folder
-    return next(iter(signs.configured), None)
+    return next(iter(evidence.configured), None)
 
 
 def _might_mean(word: str, phase: Phase, phase_of: PhaseOf) -> bool:
@@ -102,12 +137,13 @@ def _might_mean(word: str, phase: Phase, phase_of: PhaseOf) -> bool:
     return not any(_plain(word) in words for other, words in LIKELY_WORDS.items() if other != phase)
 
 
-def _usual(phase: Phase, used: tuple[str, ...]) -> str:
+def _usual_word(phase: Phase, used: tuple[str, ...]) -> str:
+    """Return the commonest word for a phase, in the letter case of the words that the queue uses."""
     if all(word.isupper() for word in used):
-        return _USUAL[phase].upper()
+        return _USUAL_WORDS[phase].upper()
     if all(word[:1].isupper() for word in used):
-        return _USUAL[phase].title()
-    return _USUAL[phase]
+        return _USUAL_WORDS[phase].title()
+    return _USUAL_WORDS[phase]
 
 
 def _distinct(words: Iterable[str]) -> list[str]:
@@ -119,4 +155,5 @@ def _distinct(words: Iterable[str]) -> list[str]:
 
 
 def _plain(word: str) -> str:
+    """Spell a word as the vocabulary does."""
     return word.lower().replace(" ", "_").replace("-", "_")

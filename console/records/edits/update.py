@@ -1,29 +1,34 @@
-"""What passes between the code that decides an edit and the code that makes it."""
+"""What passes between the code that decides an edit and the store that makes it."""
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, Protocol
 
+from console.model.errors import RunrollError
 from console.model.job import Job, Scalar, Source
 from console.model.records import Location, SourceReport
+from console.records.faults import UnreadableSourceError
 from console.records.rows import Row
 from console.records.values import Column
 
-Values = dict[Column, Scalar | None]
-Change = Values | Literal["remove"]
+NewValues = dict[Column, Scalar | None]
+RecordChange = NewValues | Literal["remove"]
 
 PATIENCE = 5  # seconds to wait for another writer
 
 
 class EditTarget(NamedTuple):
-    """An entry in processing, or a manifest that is open."""
+    """A record that is to be changed: an entry in processing, or a manifest that is open."""
 
     location: Location
     identity: Hashable  # the same wherever the record moves, and different once it is finished or claimed again
 
 
 class MatchedRow(NamedTuple):
+    """A row that is in processing or open, with the identity that a target for it has."""
+
     identity: Hashable
     row: Row
 
@@ -33,27 +38,20 @@ class RecordEdit(Protocol):
 
     source: Source
 
-    def open_among(self, rows: Sequence[Row], format: str) -> Iterable[MatchedRow]:
-        """Pick out the rows that are in processing, or open."""
+    def open_among(self, rows: Sequence[Row], format: str, may_be_log: bool) -> Iterable[MatchedRow]:
+        """Pick out the rows that are in processing, or open. In a log, a later row may finish an earlier one."""
 
-    def is_log(self, rows: Sequence[Row]) -> bool:
+    def is_change_log(self, rows: Sequence[Row], format: str) -> bool:
         """Tell whether these lines read as a log of changes, in which each id's last line counts."""
 
     def read_open(self, job: str) -> tuple[SourceReport, list[EditTarget]]:
         """Read the source as the board does, and list the records that are in processing, or open."""
 
-    def change(self, row: Row, format: str) -> Change:
+    def change_for(self, row: Row, format: str) -> RecordChange:
         """Return what to write in a record."""
 
-    def folder(self) -> str:
+    def status_folder(self, format: str) -> str:
         """Return the status folder to move a record into."""
-
-
-class WriteResult(NamedTuple):
-    """What an edit leaves for reading back."""
-
-    is_intact: Callable[[], bool]  # a quick check that nothing has touched the change since
-    has_other_writer: bool = False
 
 
 @dataclass
@@ -61,32 +59,88 @@ class EditWorkspace:
     """What all the edits of one reset share."""
 
     job: Job
-    backups: str
+    backups: str  # the folder for them
     written: set[str] = field(default_factory=set)  # files whose backup must stay, as they have been changed since
     waits_for_lease: bool = True  # until one wait is in vain, as all are on some network file systems
 
 
-Changed = Callable[[Iterable[Hashable]], None]  # is told the identities of records as soon as they have been changed
+class WriteResult(NamedTuple):
+    """What one write leaves for reading back."""
+
+    is_intact: Callable[[], bool]  # a quick check that nothing has touched the change since
+    has_other_writer: bool = False
 
 
-def matches(edit: RecordEdit, rows: Sequence[Row], targets: Sequence[EditTarget]) -> list[MatchedRow]:
-    """Find each target among a file's rows: where it was planned if it is still there, else wherever it is now."""
-    if targets[0].location.format != "jsonl":  # where any later line may say that a record has finished
-        addresses = {target.location.address for target in targets}
-        in_place = _search(edit, [row for row in rows if row.address in addresses], targets)
-        if len(in_place) == len(targets):
-            return in_place
-    return _search(edit, rows, targets)
+@dataclass(frozen=True)
+class UpdateRequest:
+    """Asks a store to make one edit to some records of one source. There is at least one target."""
+
+    edit: RecordEdit
+    targets: Sequence[EditTarget]
+    workspace: EditWorkspace
+    on_changed: Callable[[Iterable[Hashable]], None]  # is given the identities of records as soon as they are changed
+
+    @property
+    def source(self) -> Source:
+        """Return the source that holds the targets."""
+        return self.edit.source
+
+    @property
+    def format(self) -> str:
+        """Return the format in which the targets were read."""
+        return self.targets[0].location.format
+
+    @property
+    def path(self) -> str:
+        """Return the targets' file, for a request that has only one."""
+        return self.targets[0].location.path
+
+    def only(self, targets: Sequence[EditTarget]) -> "UpdateRequest":
+        """Return the same request for just these targets."""
+        return replace(self, targets=targets)
+
+    def by_file(self) -> "list[UpdateRequest]":
+        """Split the request into one for each file."""
+        by_path = defaultdict(list)
+        for target in self.targets:
+            by_path[target.location.path].append(target)
+        return [self.only(targets) for targets in by_path.values()]
+
+    def change_for(self, row: Row) -> RecordChange:
+        """Return what to write in a target's row. Raises ValueError if nothing that is allowed would do."""
+        return self.edit.change_for(row, self.format)
+
+    def find_targets(self, rows: Sequence[Row], may_be_log: bool = False) -> list[MatchedRow]:
+        """Find each target among a file's rows: where it was planned if it is still there, else wherever it is now."""
+        if not may_be_log:  # in which any later line may say that a record has finished
+            addresses = {target.location.address for target in self.targets}
+            in_place = self._search([row for row in rows if row.address in addresses], may_be_log)
+            if len(in_place) == len(self.targets):
+                return in_place
+        return self._search(rows, may_be_log)
+
+    def _search(self, rows: Sequence[Row], may_be_log: bool) -> list[MatchedRow]:
+        """Match no more rows than there are targets, since an id may be in a queue twice. Those in place come first."""
+        planned = {(target.location.address, target.identity) for target in self.targets}
+        wanted = Counter(target.identity for target in self.targets)
+        candidates = self.edit.open_among(rows, self.format, may_be_log)
+        found = []
+        for match in sorted(candidates, key=lambda match: (match.row.address, match.identity) not in planned):
+            if wanted[match.identity]:
+                wanted[match.identity] -= 1
+                found.append(match)
+        return found
 
 
-def _search(edit: RecordEdit, rows: Sequence[Row], targets: Sequence[EditTarget]) -> list[MatchedRow]:
-    """Match no more rows than there are targets, since an id may be in a queue twice."""
-    places = {(target.location.address, target.identity) for target in targets}
-    wanted = Counter(target.identity for target in targets)
-    candidates = edit.open_among(rows, targets[0].location.format)
-    found = []
-    for match in sorted(candidates, key=lambda match: (match.row.address, match.identity) not in places):
-        if wanted[match.identity]:
-            wanted[match.identity] -= 1
-            found.append(match)
-    return found
+@contextmanager
+def explaining_failure(path: str) -> Iterator[None]:
+    """Turn whatever stops an edit of this file into a RunrollError with a message for the operator."""
+    try:
+        yield
+    except OSError as error:
+        reason = str(error.strerror or error).lower()
+        if error.filename not in (None, path):
+            reason += f" ({error.filename})"
+        raise RunrollError(f"{path} was not changed: {reason}") from None
+    except (UnreadableSourceError, ValueError, RecursionError) as error:
+        raise RunrollError(f"{path} was not changed: {error}") from None

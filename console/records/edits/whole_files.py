@@ -1,105 +1,73 @@
-"""Queues and manifests whose status is the folder that they are in, and files that are closed by removing them."""
+"""Changing a record that is a whole file: moving it to another status folder, or closing it by removing it."""
 
 import errno
 import os
 import re
 import stat
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from typing import NamedTuple
 
 from console.model.errors import RunrollError
-from console.records.edits.backup import keep_file, keep_notes, sync_folder
+from console.records.edits.backup import back_up_as_json, back_up_file, sync_folder
 from console.records.edits.locking import locked
-from console.records.edits.obstacles import explained
-from console.records.edits.update import Changed, EditTarget, EditWorkspace, RecordEdit, WriteResult, matches
-from console.records.faults import LARGEST_DOCUMENT, MB
+from console.records.edits.update import UpdateRequest, WriteResult, explaining_failure
+from console.records.faults import LARGEST_DOCUMENT
 from console.records.files import SourceFile, list_files, match_path, stat_file, strip_fixed_tail
 from console.records.rows import Row
-from console.records.tables.documents import read_pairs
-from console.records.values import Record, parse_json
+from console.records.values import Record
+
+RecordParser = Callable[[SourceFile, bytes], Record]  # returns the fields in a file's bytes
 
 _AT_FDCWD, _RENAME_NOREPLACE, _RENAME_EXCL = -100, 1, 4
 
 
-def edit(edit: RecordEdit, targets: Sequence[EditTarget], workspace: EditWorkspace, changed: Changed) -> WriteResult:
+class _Move(NamedTuple):
+    """An entry's old and new path."""
+
+    old: str
+    new: str
+
+
+def move_or_remove(request: UpdateRequest, parse: RecordParser) -> WriteResult:
     """Move or remove the targets, each of which is a whole file, one at a time."""
-    source, paths = edit.source, [target.location.path for target in targets]
-    moves: dict[str, tuple[str, str]] = {}
-    if source.close != "remove":
-        with explained(source.path):
-            status = edit.folder()
-            moves = {path: _move_for(source.path, path, status) for path in paths}
-            keep_notes(workspace.backups, "/moved", ({"from": old, "to": new} for old, new in moves.values()))
+    paths = [target.location.path for target in request.targets]
+    moves = _plan_moves(request, paths)
     try:
-        for target in targets:
+        for target in request.targets:
             path = target.location.path
-            with explained(path):
-                if _edit_one(edit, target, moves.get(path), workspace):
-                    changed([target.identity])
+            with explaining_failure(path):
+                if _change_if_present(request.only([target]), moves.get(path), parse):
+                    request.on_changed([target.identity])
     finally:
-        touched = [path for move in moves.values() for path in move] or paths
-        for folder in {os.path.dirname(path) for path in touched}:
-            with suppress(FileNotFoundError):
-                sync_folder(folder)
+        _sync_folders_of([path for move in moves.values() for path in move] or paths)
     return WriteResult(lambda: not any(map(os.path.lexists, paths)))
 
 
-def _edit_one(edit: RecordEdit, target: EditTarget, move: tuple[str, str] | None, workspace: EditWorkspace) -> bool:
-    """Move the file, or with no `move` remove it. False if it has gone, or is no longer the target."""
-    path, pattern = target.location.path, edit.source.path
-    try:
-        with locked(path, workspace.job, os.O_RDONLY) as descriptor:
-            file = stat_file(path, pattern)
-            data = _content(file, descriptor)
-            if not matches(edit, [Row(_record(file, data, target.location.format), file)], [target]):
-                return False
-            if data is not None:
-                keep_file(workspace.backups, path, data)
-            if stat_file(path, pattern).stamp != file.stamp:
-                return False
-            if move:
-                _move(*move)
-            else:
-                _remove(file)
-    except FileNotFoundError:
-        if os.path.exists(path):
-            raise
-        return False
-    return True
-
-
-def _content(file: SourceFile, descriptor: int) -> bytes | None:
-    """Read the file through the descriptor that holds its locks, unless it is a folder or too large to back up."""
-    if not stat.S_ISREG(file.mode) or file.stamp[1] > LARGEST_DOCUMENT:
-        return None
-    with open(descriptor, "rb", closefd=False) as stream:
-        return stream.read()
-
-
-def _record(file: SourceFile, data: bytes | None, format: str) -> Record:
-    """Return the fields in a file that is one record, as the reader does."""
-    if data is None:
-        return {}
-    if format == "files" and not (file.path.endswith(".json") and len(data) < MB):
-        return {}
-    try:
-        record = parse_json(data) if format in ("files", "json") else read_pairs(data)
-    except ValueError:
-        return {}
-    return record if isinstance(record, dict) else {}
-
-
-def existing_statuses(pattern: str) -> list[str] | None:
-    """The status folders that there are, or None if the status is part of each entry's own name."""
+def existing_status_folders(pattern: str) -> list[str] | None:
+    """List the statuses that have a folder. Return None unless the glob's `{status}` is a folder above each entry."""
     folder = re.match(r".*\{status\}[^/]*", pattern)
     if folder is None or folder.end() >= len(strip_fixed_tail(pattern, pattern)):
         return None
-    files = list_files(folder[0]).files
-    return [status for file in files if stat.S_ISDIR(file.mode) and (status := match_path(folder[0], file.path).status)]
+    glob = folder[0]
+    statuses = (match_path(glob, file.path).status for file in list_files(glob).files if stat.S_ISDIR(file.mode))
+    return list(filter(None, statuses))
 
 
-def _move_for(pattern: str, path: str, status: str) -> tuple[str, str]:
+def _plan_moves(request: UpdateRequest, paths: list[str]) -> dict[str, _Move]:
+    """Work out each file's move and record them all in the backup. There are none if the files are to be removed."""
+    source = request.source
+    if source.close == "remove":
+        return {}
+    with explaining_failure(source.path):
+        status = request.edit.status_folder(request.format)
+        moves = {path: _move_for(source.path, path, status) for path in paths}
+        back_up_as_json(request.workspace.backups, "/moved", ({"from": old, "to": new} for old, new in moves.values()))
+    return moves
+
+
+def _move_for(pattern: str, path: str, status: str) -> _Move:
     """Return an entry's old and new path. The entry is a folder if the file is only a fixed name inside it."""
     if not status or "/" in status or status in (".", ".."):
         raise RunrollError(f'"{status}" is no name for a folder; list the right one first in `status`')
@@ -108,14 +76,52 @@ def _move_for(pattern: str, path: str, status: str) -> tuple[str, str]:
     new = old[:start] + status + old[end:]
     if not os.path.isdir(os.path.dirname(new)):
         raise RunrollError(f"there is no folder {os.path.dirname(new)}; create it, or name the right one in `status`")
-    return old, new
+    return _Move(old, new)
 
 
-def _move(old: str, new: str) -> None:
+def _change_if_present(request: UpdateRequest, move: _Move | None, parse: RecordParser) -> bool:
+    """Move a request's one target, or with no `move` remove it. Return False if it has gone, or has changed."""
     try:
-        _rename_without_replacing(old, new)
+        with locked(request.path, request.workspace.job, os.O_RDONLY) as descriptor:
+            return _change_locked(request, descriptor, move, parse)
+    except FileNotFoundError:
+        if os.path.exists(request.path):
+            raise
+        return False
+
+
+def _change_locked(request: UpdateRequest, descriptor: int, move: _Move | None, parse: RecordParser) -> bool:
+    """Check that a locked file is still the target, back it up, and move or remove it."""
+    path, pattern = request.path, request.source.path
+    file = stat_file(path, pattern)
+    data = _read_for_backup(file, descriptor)
+    record = {} if data is None else parse(file, data)
+    if not request.find_targets([Row(record, file)]):
+        return False
+    if data is not None:
+        back_up_file(request.workspace.backups, path, data)
+    if stat_file(path, pattern).stamp != file.stamp:
+        return False
+    if move:
+        _move(move)
+    else:
+        _remove(file)
+    return True
+
+
+def _read_for_backup(file: SourceFile, descriptor: int) -> bytes | None:
+    """Read the file through the descriptor that holds its locks, unless it is a folder or too large to back up."""
+    if not stat.S_ISREG(file.mode) or file.size > LARGEST_DOCUMENT:
+        return None
+    with open(descriptor, "rb", closefd=False) as stream:
+        return stream.read()
+
+
+def _move(move: _Move) -> None:
+    try:
+        _rename_without_replacing(move.old, move.new)
     except FileExistsError:
-        raise RunrollError(f"{new} exists already, so {old} was not moved; remove one of the two") from None
+        raise RunrollError(f"{move.new} exists already, so {move.old} was not moved; remove one of the two") from None
 
 
 def _remove(file: SourceFile) -> None:
@@ -124,8 +130,17 @@ def _remove(file: SourceFile) -> None:
     os.unlink(file.path)
 
 
+def _sync_folders_of(paths: Iterable[str]) -> None:
+    for folder in {os.path.dirname(path) for path in paths}:
+        with suppress(FileNotFoundError):
+            sync_folder(folder)
+
+
 def _rename_without_replacing(source: str, target: str) -> None:
-    """One atomic step, where linking and unlinking would leave the entry in both folders if we were killed."""
+    """Rename a file, or raise FileExistsError if the new name is taken.
+
+    It is one atomic step, where linking and unlinking would leave the entry in both folders if we were killed.
+    """
     import ctypes
 
     library = ctypes.CDLL(None, use_errno=True)
@@ -137,7 +152,8 @@ def _rename_without_replacing(source: str, target: str) -> None:
     if hasattr(library, name):
         if getattr(library, name)(*arguments) == 0:
             return
-        if (code := ctypes.get_errno()) not in (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP):
+        code = ctypes.get_errno()
+        if code not in (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP):
             raise OSError(code, os.strerror(code), source)
     if os.path.lexists(target):  # NFS and some others have no such call
         raise FileExistsError

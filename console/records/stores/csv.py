@@ -1,51 +1,56 @@
-"""CSV, as programs and spreadsheets save it."""
+"""The `csv` format, as programs and spreadsheets save it."""
 
 import csv
 import re
 
+from console.model.job import Source
 from console.records.faults import LONGEST_LINE, UnreadableSourceError, abbreviate
 from console.records.field_mapping import FieldMapping
+from console.records.files import SourceFile
 from console.records.hints import PATTERN_ADVICE
-from console.records.tables.codecs import Codec, Columns, text_of
+from console.records.store import StoreTraits
+from console.records.tables.codecs import BulkColumns, LineCodec, line_text
+from console.records.tables.line_files import LineStore
 from console.records.values import Record
 
 DELIMITERS = ",;\t|"
-MOST_LINES = 1000  # in one record
+MOST_LINES_IN_RECORD = 1000
+_DATE_CLOCK_OR_EPOCH = r"[0-9]{4}-[0-9]{2}-|[0-9]:[0-9]{2}|[0-9]{9}"
 
 
-class Delimited(Codec, frozen=True):
+class CsvStore(LineStore):
+    """Reads rows under a header, with any of the usual delimiters."""
+
+    traits = StoreTraits(label="CSV", is_appended=True)
+
+    def codec(self, file: SourceFile, head: list[bytes], source: Source, mapping: FieldMapping) -> LineCodec:
+        """Return a codec for the file's header and delimiter. Raises UnreadableSourceError if it has no header."""
+        csv.field_size_limit(LONGEST_LINE)
+        codec = _codec_for_best_header(head, mapping)
+        has_a_whole_line = any(line.strip() and line.endswith(b"\n") for line in head)
+        if has_a_whole_line and not codec.keys:
+            first = abbreviate(line_text(next(filter(bytes.strip, head))))
+            raise UnreadableSourceError(
+                f'{file.name} has no header that names a known field (it begins "{first}"); add one, map its names'
+                f" with `fields`, or describe its lines {PATTERN_ADVICE}"
+            )
+        return codec
+
+
+class CsvCodec(LineCodec, frozen=True):
+    """Decodes the rows under one header. `keys` are its columns, or none while the header is still being written."""
+
     delimiter: str = ","
 
-    @classmethod
-    def of(cls, name: str, head: list[bytes], layout: FieldMapping) -> "Delimited":
-        """The header is the early line that names most of our fields, so a title above it is passed over."""
-        csv.field_size_limit(LONGEST_LINE)
-        best, best_score = cls(), (0, 0)
-        for number, line in enumerate(head):
-            text = text_of(line)
-            if re.search(r"[0-9]{4}-[0-9]{2}-|[0-9]:[0-9]{2}|[0-9]{9}", text):  # a row, though it may hold "ok"
-                continue
-            for delimiter in DELIMITERS:
-                keys = _distinct(_cells(text.lstrip("# "), delimiter))
-                known = len(layout.fields_for(keys).columns)
-                if known and (known, len(keys)) > best_score and (known > best_score[0] or number < best.header_lines):
-                    best, best_score = cls(number + 1, keys, delimiter), (known, len(keys))
-        if not best.keys and any(line.strip() and line.endswith(b"\n") for line in head):
-            first = abbreviate(text_of(next(filter(bytes.strip, head))))
-            raise UnreadableSourceError(
-                f'{name} has no header that names a known field (it begins "{first}"); add one, map its names with'
-                f" `fields`, or describe its lines {PATTERN_ADVICE}"
-            )
-        return best
-
     def decode(self, line: bytes) -> Record | None:
-        text = text_of(line)
-        cells = _cells(text, self.delimiter)
+        """Return a row's record, or None for a blank row, a comment or the header again."""
+        text = line_text(line)
+        cells = _split_cells(text, self.delimiter)
         if not self.keys or not any(cells) or tuple(cells) == self.keys:
             return None
         while len(cells) > len(self.keys) and not cells[-1]:
             cells.pop()
-        if self._is_open(line):
+        if self._ends_inside_quotes(line):
             raise ValueError("a quote is never closed; mend or remove the line")
         if len(cells) != len(self.keys):
             if text.startswith("#"):
@@ -54,22 +59,61 @@ class Delimited(Codec, frozen=True):
         return dict(zip(self.keys, cells, strict=True))
 
     def stops_in_a_value(self, line: bytes) -> bool:
-        return not self.keys and bool(line.strip())  # it is all that there is of a header
+        """Tell whether the line is all that there is so far of a header."""
+        return not self.keys and bool(line.strip())
 
-    def in_bulk(self, lines: list[bytes], keys: tuple[str, ...], absent: tuple[str, ...] = ()) -> Columns | None:
+    def decode_in_bulk(
+        self, lines: list[bytes], keys: tuple[str, ...], absent: tuple[str, ...] = ()
+    ) -> BulkColumns | None:
+        """Split the lines at each delimiter, if they are all full rows with no quotes or stray control characters."""
         data = b"".join(lines)
         if b'"' in data or b"\0" in data or data.count(b"\r") != data.count(b"\r\n"):
             return None
         rows = [line.split(self.delimiter) for line in data.decode("utf-8", "replace").split("\n")[: len(lines)]]
         if set(map(len, rows)) != {len(self.keys)}:
             return None
-        firsts = {row[0].strip() for row in rows}
-        if "" in firsts or self.keys[0] in firsts or "\ufeff" + self.keys[0] in firsts:  # blank rows, or a header again
+        first_cells = {row[0].strip() for row in rows}
+        may_have_blank_or_header = not first_cells.isdisjoint(("", self.keys[0], "\ufeff" + self.keys[0]))
+        if may_have_blank_or_header:
             return None
-        return lambda key: [row[position].strip() for position in [self.keys.index(key)] for row in rows]
 
-    def _is_open(self, text: bytes) -> bool:
-        """Whether the text ends inside a quoted value."""
+        def column(key: str) -> list[str]:
+            position = self.keys.index(key)
+            return [row[position].strip() for row in rows]
+
+        return column
+
+    def join(self, lines: list[bytes], is_final: bool) -> tuple[list[bytes], list[bytes]]:
+        """Join the lines of each quoted value. A torn line that leaves a quote open does not swallow later rows."""
+        if b'"' not in b"".join(lines):
+            return lines, []
+        records: list[bytes] = []
+        position = 0
+        while position < len(lines):
+            count = self._lines_in_record(lines, position)
+            if count is None:
+                is_torn = is_final and any(map(self._is_record, lines[position + 1 :]))
+                if not is_torn:
+                    return records, lines[position:]
+                count = 1
+            records.append(b"".join(lines[position : position + count]))
+            position += count
+        return records, []
+
+    def _lines_in_record(self, lines: list[bytes], position: int) -> int | None:
+        """Count the lines of the record that starts here. None if its quote is still open at the end of the lines."""
+        if not self._ends_inside_quotes(lines[position]):
+            return 1
+        limit = position + MOST_LINES_IN_RECORD
+        for end in range(position + 1, min(len(lines), limit)):
+            closes_the_quote = b'"' in lines[end] and not self._ends_inside_quotes(b'"' + lines[end])
+            if closes_the_quote:
+                text = b"".join(lines[position : end + 1])
+                is_one_record = self._is_strict_csv(text) and self._is_record(text)
+                return end + 1 - position if is_one_record else 1
+        return None if len(lines) < limit else 1
+
+    def _ends_inside_quotes(self, text: bytes) -> bool:
         if b'"' not in text:
             return False
         mark = re.escape(self.delimiter.encode())
@@ -78,51 +122,49 @@ class Delimited(Codec, frozen=True):
         value = rb'(?:%s"(?!")|(?! *"))[^%s]*+%s' % (quoted, mark, mark)
         return re.fullmatch(rb"(?:%s)*%s" % (value, quoted), text) is not None
 
-    def _is_whole(self, text: bytes) -> bool:
+    def _is_strict_csv(self, text: bytes) -> bool:
+        try:
+            next(csv.reader([line_text(text)], delimiter=self.delimiter, skipinitialspace=True, strict=True))
+        except csv.Error:
+            return False
+        return True
+
+    def _is_record(self, text: bytes) -> bool:
         try:
             return self.decode(text) is not None
         except ValueError:
             return False
 
-    def join(self, lines: list[bytes], final: bool) -> tuple[list[bytes], list[bytes]]:
-        """A torn line that leaves a quote open must not swallow the rows after it."""
-        if b'"' not in b"".join(lines):
-            return lines, []
-        records: list[bytes] = []
-        position = 0
-        while position < len(lines):
-            count = self._lines_in_record(lines, position) if self._is_open(lines[position]) else 1
-            if count is None and not (final and any(map(self._is_whole, lines[position + 1 :]))):
-                return records, lines[position:]
-            records.append(b"".join(lines[position : position + (count or 1)]))
-            position += count or 1
-        return records, []
 
-    def _lines_in_record(self, lines: list[bytes], position: int) -> int | None:
-        """None if its quote is still open at the end of the lines."""
-        for end in range(position + 1, min(len(lines), position + MOST_LINES)):
-            if b'"' in lines[end] and not self._is_open(b'"' + lines[end]):
-                text = b"".join(lines[position : end + 1])
-                try:
-                    next(csv.reader([text_of(text)], delimiter=self.delimiter, skipinitialspace=True, strict=True))
-                except csv.Error:
-                    return 1
-                return end + 1 - position if self._is_whole(text) else 1
-        return None if len(lines) < position + MOST_LINES else 1
+def _codec_for_best_header(head: list[bytes], mapping: FieldMapping) -> CsvCodec:
+    """Take for the header the first line that names the most known fields, so that a title above it is passed over."""
+    best, most_known = CsvCodec(), 0
+    for line_number, line in enumerate(head, 1):
+        text = line_text(line)
+        if re.search(_DATE_CLOCK_OR_EPOCH, text):  # a row, though it may hold "ok"
+            continue
+        for delimiter in DELIMITERS:
+            keys = _column_names(_split_cells(text.lstrip("# "), delimiter))
+            known = len(mapping.fields_for(keys).columns)
+            splits_header_further = line_number == best.header_lines and len(keys) > len(best.keys)
+            if known > most_known or (known == most_known and splits_header_further):
+                best, most_known = CsvCodec(line_number, keys, delimiter), known
+    return best
 
 
-def _cells(text: str, delimiter: str) -> list[str]:
+def _split_cells(text: str, delimiter: str) -> list[str]:
     try:
         return [cell.strip() for cell in next(csv.reader([text], delimiter=delimiter, skipinitialspace=True), [])]
     except csv.Error:
         return [text]
 
 
-def _distinct(names: list[str]) -> tuple[str, ...]:
-    """A column's name, or its number if it has none of its own. Empty names at the end are a spreadsheet's padding."""
-    while names and not names[-1]:
-        names.pop()
-    first = {name: position for position, name in reversed(list(enumerate(names)))}
+def _column_names(cells: list[str]) -> tuple[str, ...]:
+    """Name each column by its header, or by its number if that is empty or a repeat."""
+    while cells and not cells[-1]:  # a spreadsheet's padding
+        cells.pop()
+    first_position = {name: position for position, name in reversed(list(enumerate(cells)))}
     return tuple(
-        name if name and first[name] == position else f"column {position + 1}" for position, name in enumerate(names)
+        name if name and first_position[name] == position else f"column {position + 1}"
+        for position, name in enumerate(cells)
     )

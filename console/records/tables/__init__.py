@@ -1,1 +1,1 @@
-"""One reader for each format of record file."""
+"""What the stores share for reading: indexes by job and time, files of lines, and documents."""

@@ -1,200 +1,254 @@
-"""Files that are read whole, and again only when changed: JSON, a key=value on each line, or just a name."""
+"""Formats whose files are read whole, and read again only when they change."""
 
-import os
-import re
-import stat
 import time
+from abc import abstractmethod
 from collections.abc import Collection, Sequence
-from contextlib import suppress
+from typing import Any
 
 from msgspec import Struct
 
-from console.model.vocabulary import FIELD_NAMES
+from console.model.job import Source
 from console.records.faults import (
     LARGEST_DOCUMENT,
     MB,
     MOST_IN_DOCUMENT,
-    MOST_VALUES,
     BadRecords,
     UnreadableSourceError,
     describe_os_error,
 )
-from console.records.field_mapping import IMPLIED, TIME_FIELDS, FieldMapping
+from console.records.field_mapping import IMPLIED, TIME_FIELDS, FieldMapping, field_mapping
+from console.records.file_store import FileStore
 from console.records.files import SourceFile, open_source_file, require_regular
-from console.records.hints import advise_setting
-from console.records.rows import Part, PartTraits, Row, describe
-from console.records.tables.codecs import unquoted
-from console.records.tables.locating import as_record, locate
+from console.records.rows import Address, PartTraits, Row
+from console.records.store import SharedIndexes, SourceParts, StoreReader
+from console.records.tables.locating import RecordsPlace, as_record, locate_records
 from console.records.tables.memory import MemoryTable
-from console.records.values import Record, normalise_name, parse_json, require_utf8
+from console.records.values import Record, require_utf8
 
-SETTLE = 0.05  # a file that is rewritten in place is empty or cut short for a moment
-_TOO_LARGE = "prune it, or use JSON Lines or SQLite"
-_BEGINNINGS = frozenset(normalise_name(name) for field in ("id", "start", "at") for name in FIELD_NAMES[field])
+SETTLE = 0.05  # seconds for which a file that is rewritten in place may be empty or cut short
+TOO_LARGE_ADVICE = "prune it, or use JSON Lines or SQLite"
+
+_IMPLIED_ID, _IMPLIED_JOB = IMPLIED + "id", IMPLIED + "job"
 
 
-class _Document(Struct, gc=False):
+class Document(Struct, gc=False):
+    """What was read from one file."""
+
     file: SourceFile
     rows: Sequence[Row] = ()
     faults: BadRecords | None = None
-    records: str | None = None
-    single: bool = False
-    refused: bool = False
-    transient: bool = False  # refused by the system, which may relent without the file changing
+    records: str | None = None  # the dotted path under which the rows were found
+    is_single: bool = False  # the file is one record
+    is_refused: bool = False  # nothing could be read, and `faults` says why
+    is_transient: bool = False  # refused by the system, which may relent without the file changing
 
 
-class Documents:
-    def __init__(self, format: str, records: str | None, layout: FieldMapping) -> None:
-        self._format, self._records, self._layout = format, records, layout
-        self._files: Sequence[SourceFile] | None = None
-        self._documents: dict[str, _Document] = {}
-        self._parts: dict[bool, MemoryTable] = {}
-        self._keys: set[str] = set()
-        self._overwritten = False
+class WholeFileStore(FileStore):
+    """A store that reads each file whole, through `load`."""
 
-    def parts(self, files: Sequence[SourceFile], job: str, others: Collection[str]) -> list[Part]:
-        if files is not self._files or (len(files) == 1 and self._documents[files[0].path].transient):
-            self._update(files)
-        documents = self._documents.values()
-        if len(documents) == 1 and (only := next(iter(documents))).refused and only.faults:
-            raise UnreadableSourceError(only.faults.first)
-        by_job = bool(self._keys) and (self._overwritten or job in self._keys or not self._keys.isdisjoint(others))
-        if by_job not in self._parts:
-            self._parts[by_job] = self._gather(by_job)
-        return [self._parts[by_job]]
+    @abstractmethod
+    def load(self, file: SourceFile, source: Source, mapping: FieldMapping) -> Document:
+        """Read one file. Raises OSError or UnreadableSourceError if nothing in it can be used."""
 
-    def _update(self, files: Sequence[SourceFile]) -> None:
-        known, documents = self._documents, {}
-        patience = time.monotonic() + 4 * SETTLE
-        for file in files:
-            document = known.get(file.path)
-            if document is None or document.file != file or document.refused:
-                document = self._load(file)
-                while document.refused and abs(time.time() - file.mtime) < 1 and time.monotonic() < patience:
-                    time.sleep(SETTLE)
-                    document = self._load(file)
+    def open(self, source: Source, indexes: SharedIndexes) -> StoreReader:
+        """Return a reader that keeps every file's rows in memory."""
+        return DocumentReader(self, source)
+
+    def describe(self, file: SourceFile, address: Address) -> str:
+        """Name the file, and the dotted path to the record unless that is the whole file."""
+        if not address:
+            return file.name
+        return f"{file.name} at {_dotted(address)}"
+
+    def single_record(self, row: Row, mapping: FieldMapping) -> Document:
+        """Make the document for a file that is one record. In a ledger, one with no time may take the file's own."""
+        lacks_time = mapping.settings.role == "ledger" and not _has_time_field(row.record, mapping)
+        if lacks_time and self.is_dated_by_mtime(row.record, mapping):
+            row = Row(row.record | {IMPLIED + "at": row.file.mtime}, row.file, row.address)
+        return Document(row.file, (row,), is_single=True)
+
+    def is_dated_by_mtime(self, record: Record, mapping: FieldMapping) -> bool:
+        """Tell whether a ledger's record with no time is a run all the same, and not a sign of a wrong config."""
+        has_mapped_time = any(field in TIME_FIELDS for field, _ in mapping.settings.fields)
+        return mapping.recognises(record) and not has_mapped_time
+
+
+class DocumentStore(WholeFileStore):
+    """A store for nested lists and objects, among which it finds the records. A format need only supply `parse`."""
+
+    @abstractmethod
+    def parse(self, data: bytes) -> Any:
+        """Turn a file's bytes into lists, dicts and plain values. Raises ValueError if they are not in this format."""
+
+    def decode(self, file: SourceFile, data: bytes) -> Any:
+        """Parse a file. Raises UnreadableSourceError, with advice, if that fails."""
+        try:
+            return self.parse(data)
+        except ValueError as error:
+            raise UnreadableSourceError(f"{file.name} {self.why_not_parsed(data, error)}") from None
+
+    def why_not_parsed(self, data: bytes, error: ValueError) -> str:
+        """Say what is wrong with a file and how to mend it, in words that follow its name."""
+        if not data.strip():
+            return "is empty; mend or remove it"
+        return f"is not {self.traits.label} ({error}); mend or remove it"
+
+    def load(self, file: SourceFile, source: Source, mapping: FieldMapping) -> Document:
+        """Parse a file and find its records."""
+        place = locate_records(self.decode(file, read_whole(file)), source.records, mapping, file.name)
+        if place.is_single:
+            return self.single_record(Row(place.node, file, place.address), mapping)
+        if len(place.node) > MOST_IN_DOCUMENT:
+            raise UnreadableSourceError(f"{file.name} has more than {MOST_IN_DOCUMENT:,} records; {TOO_LARGE_ADVICE}")
+        return self._load_members(file, place)
+
+    def _load_members(self, file: SourceFile, place: RecordsPlace) -> Document:
+        """Make a row of each member of a list or a keyed object."""
+        rows, faults = [], BadRecords()
+        address, node = place.address, place.node
+        holds_objects_by_key = isinstance(node, dict) and any(isinstance(value, dict) for value in node.values())
+        for key, value in place.members():
+            if holds_objects_by_key and not isinstance(value, dict):
+                continue  # a version number, say, beside the records
+            record = as_record(value, key)
+            if record is None:
+                faults.add(f"{self.describe(file, (*address, key))}: not an object; mend or remove it")
+                faults.require_few()
+            else:
+                rows.append(Row(record, file, (*address, key)))
+        return Document(file, rows, faults, _dotted(address) or None)
+
+    def whole_record(self, file: SourceFile, data: bytes) -> Record:
+        """Return the object that a file holds, or no fields if it holds anything else."""
+        try:
+            record = self.parse(data)
+        except ValueError:
+            return {}
+        return record if isinstance(record, dict) else {}
+
+
+class DocumentReader(StoreReader):
+    """Holds the rows of all a source's files as one part, and loads again only the files that have changed."""
+
+    def __init__(self, store: WholeFileStore, source: Source) -> None:
+        self._store, self._source = store, source
+        self._mapping = field_mapping(source, store.name)
+        self._files: Sequence[SourceFile] = ()
+        self._loaded_files: Sequence[SourceFile] | None = None
+        self._documents: dict[str, Document] = {}  # by path
+        self._tables: dict[bool, MemoryTable] = {}  # by whether keys are read as the names of jobs
+        self._keys: set[str] = set()  # of keyed records; each is a run's id, or else a job's name
+        self._is_overwritten = False  # the keyed records have fields such as `last_run`
+
+    def set_files(self, files: Sequence[SourceFile]) -> None:
+        """Take the files to read. They are loaded when their records are asked for."""
+        self._files = files
+
+    def parts(self, job: str, all_jobs: Collection[str]) -> SourceParts:
+        """Return the rows of all the files. A bad file counts as a bad record, unless it is the only file."""
+        if self._is_outdated():
+            self._load_changed_files()
+        if len(self._documents) == 1:
+            (only,) = self._documents.values()
+            if only.is_refused and only.faults:
+                raise UnreadableSourceError(only.faults.first)
+        is_keyed_by_job = self._is_keyed_by_job(job, all_jobs)
+        if is_keyed_by_job not in self._tables:
+            self._tables[is_keyed_by_job] = self._make_table(is_keyed_by_job)
+        return SourceParts([self._tables[is_keyed_by_job]], [])
+
+    def _is_outdated(self) -> bool:
+        if self._files is not self._loaded_files:
+            return True
+        return len(self._files) == 1 and self._documents[self._files[0].path].is_transient
+
+    def _is_keyed_by_job(self, job: str, all_jobs: Collection[str]) -> bool:
+        """Tell whether the records' keys are names of jobs, so that each record is one job's latest run."""
+        if not self._keys:
+            return False
+        return self._is_overwritten or job in self._keys or not self._keys.isdisjoint(all_jobs)
+
+    def _load_changed_files(self) -> None:
+        documents = {}
+        deadline = time.monotonic() + 4 * SETTLE
+        for file in self._files:
+            document = self._documents.get(file.path)
+            if document is None or document.file != file or document.is_refused:
+                document = self._load_when_settled(file, deadline)
             documents[file.path] = document
-        keyed = [
-            row.record
-            for one in documents.values()
-            if not one.single
-            for row in one.rows
-            if IMPLIED + "id" in row.record
-        ]
-        keyed = [record for record in keyed if IMPLIED + "job" not in record and self._layout.settings.role != "queue"]
-        self._keys = {record[IMPLIED + "id"] for record in keyed}
-        self._overwritten = any(self._layout.fields_for(tuple(record)).is_overwritten for record in keyed)
-        self._files, self._documents, self._parts = files, documents, {}
+        keyed = self._keyed_records(documents.values())
+        self._keys = {record[_IMPLIED_ID] for record in keyed}
+        self._is_overwritten = any(self._mapping.fields_for(tuple(record)).is_overwritten for record in keyed)
+        self._loaded_files, self._documents, self._tables = self._files, documents, {}
 
-    def _gather(self, by_job: bool) -> MemoryTable:
-        """`by_job` is for an object that is keyed by job, and holds the latest run of each."""
+    def _keyed_records(self, documents: Collection[Document]) -> list[Record]:
+        """Return the records whose key might be a job's name."""
+        if self._mapping.settings.role == "queue":
+            return []
+        records = (row.record for document in documents if not document.is_single for row in document.rows)
+        return [record for record in records if _IMPLIED_ID in record and _IMPLIED_JOB not in record]
+
+    def _load_when_settled(self, file: SourceFile, deadline: float) -> Document:
+        """Load a file, and try again until the deadline if it is bad and was written within the last second."""
+        document = self._load(file)
+        while document.is_refused and abs(time.time() - file.mtime) < 1 and time.monotonic() < deadline:
+            time.sleep(SETTLE)
+            document = self._load(file)
+        return document
+
+    def _load(self, file: SourceFile) -> Document:
+        try:
+            return self._store.load(file, self._source, self._mapping)
+        except OSError as error:
+            was_removed_since_listed = isinstance(error, FileNotFoundError) and file.path != file.pattern
+            if was_removed_since_listed:
+                return Document(file)
+            faults = BadRecords(1, describe_os_error(error, file.path))
+            return Document(file, faults=faults, is_refused=True, is_transient=True)
+        except UnreadableSourceError as error:
+            return Document(file, faults=BadRecords(1, str(error)), is_refused=True)
+
+    def _make_table(self, is_keyed_by_job: bool) -> MemoryTable:
         documents = list(self._documents.values())
-        if self._layout.settings.role != "queue":  # of two runs with one time, the one written later comes later
+        if self._mapping.settings.role != "queue":  # of two runs with one time, the one written later comes later
             documents.sort(key=lambda document: document.file.mtime)
         rows = [row for document in documents for row in document.rows]
+        if is_keyed_by_job:
+            rows = list(map(_with_key_as_job, rows))
         faults = BadRecords()
         for document in documents:
             if document.faults:
                 faults.include(document.faults)
-        if by_job:
-            renamed = {IMPLIED + "id": IMPLIED + "job"}
-            rows = [Row({renamed.get(k, k): v for k, v in row.record.items()}, row.file, row.address) for row in rows]
-        alone = len(documents) == 1 and documents[0].single and documents[0].file.path == documents[0].file.pattern
-        traits = PartTraits((), documents[0].records if documents else None, latest_only=by_job or alone)
-        return MemoryTable(rows, faults, self._layout, self._format, traits)
-
-    def _load(self, file: SourceFile) -> _Document:
-        try:
-            if self._format == "files":
-                return self._single(file, self._optional_record(file))
-            if self._format == "logfmt":
-                return self._single(file, read_pairs(_content(file)) or self._refuse_pairs(file))
-            return self._json(file)
-        except OSError as error:
-            if isinstance(error, FileNotFoundError) and file.path != file.pattern:  # removed since it was listed
-                return _Document(file)
-            return _Document(
-                file, faults=BadRecords(1, describe_os_error(error, file.path)), refused=True, transient=True
-            )
-        except UnreadableSourceError as refusal:
-            return _Document(file, faults=BadRecords(1, str(refusal)), refused=True)
-
-    def _refuse_pairs(self, file: SourceFile) -> Record:
-        raise UnreadableSourceError(
-            f"{file.name} does not have one key=value on each line; mend it, or correct `format`"
-        )
-
-    def _optional_record(self, file: SourceFile) -> Record:
-        return contents_of(file.path) if stat.S_ISREG(file.mode) else {}
-
-    def _single(self, file: SourceFile, record: Record, address: tuple[str | int, ...] = ()) -> _Document:
-        layout = self._layout
-        if layout.settings.role == "ledger" and not layout.fields_for(tuple(record)).columns.keys() & TIME_FIELDS:
-            is_mapped = any(field in TIME_FIELDS for field, _ in layout.settings.fields)
-            if self._format == "files" or (layout.recognises(record) and not is_mapped):
-                record = record | {IMPLIED + "at": file.mtime}
-        return _Document(file, (Row(record, file, address),), single=True)
-
-    def _json(self, file: SourceFile) -> _Document:
-        data = _content(file)
-        if len(data) > MOST_VALUES and sum(map(data.count, b",[{")) > MOST_VALUES:
-            raise UnreadableSourceError(f"{file.name} has more than {MOST_VALUES:,} values; {_TOO_LARGE}")
-        try:
-            document = parse_json(data)
-        except ValueError as error:
-            if re.match(rb"\s*\{.*\}\s*\n\s*\{", data[:MB]):
-                advice = f"read it {advise_setting('format', 'jsonl')}"
-                raise UnreadableSourceError(f"{file.name} has a JSON object on each line; {advice}") from None
-            why = f"is not JSON ({error})" if data.strip() else "is empty"
-            raise UnreadableSourceError(f"{file.name} {why}; mend or remove it") from None
-        address, node, single = locate(document, self._records, self._layout, file.name)
-        if single:
-            return self._single(file, node, address)
-        if len(node) > MOST_IN_DOCUMENT:
-            raise UnreadableSourceError(f"{file.name} has more than {MOST_IN_DOCUMENT:,} records; {_TOO_LARGE}")
-        rows, faults = [], BadRecords()
-        is_bare = isinstance(node, dict) and not any(isinstance(value, dict) for value in node.values())
-        for key, value in node.items() if isinstance(node, dict) else enumerate(node):
-            if isinstance(key, str) and not (is_bare or isinstance(value, dict)):
-                continue  # a version number, say, beside the records
-            if (record := as_record(value, key)) is not None:
-                rows.append(Row(record, file, (*address, key)))
-            else:
-                faults.add(f"{describe(file, (*address, key), 'json')}: not an object; mend or remove it")
-                faults.check()
-        return _Document(file, rows, faults, ".".join(map(str, address)) or None)
+        records = documents[0].records if documents else None
+        traits = PartTraits(records=records, latest_only=is_keyed_by_job or _is_one_fixed_record(documents))
+        return MemoryTable(rows, faults, self._mapping, self._store, traits)
 
 
-def _content(file: SourceFile) -> bytes:
+def read_whole(file: SourceFile) -> bytes:
+    """Return a file's bytes. Raises UnreadableSourceError unless it is a regular file of UTF-8, and small enough."""
     require_regular(file.path, file.mode)
-    if file.stamp[1] > LARGEST_DOCUMENT:
-        raise UnreadableSourceError(f"{file.name} is larger than {LARGEST_DOCUMENT // MB} MB; {_TOO_LARGE}")
+    if file.size > LARGEST_DOCUMENT:
+        raise UnreadableSourceError(f"{file.name} is larger than {LARGEST_DOCUMENT // MB} MB; {TOO_LARGE_ADVICE}")
     with open_source_file(file.path) as stream:
         data = stream.read()
     require_utf8(data, file.name)
     return data
 
 
-def contents_of(path: str) -> Record:
-    """The fields in a file whose name or folder is what matters, if it happens to be a JSON object."""
-    with suppress(ValueError, UnreadableSourceError):
-        if path.endswith(".json") and os.path.getsize(path) < MB:
-            with open_source_file(path) as stream:
-                record = parse_json(stream.read())
-            return record if isinstance(record, dict) else {}
-    return {}
+def _has_time_field(record: Record, mapping: FieldMapping) -> bool:
+    return not mapping.fields_for(tuple(record)).columns.keys().isdisjoint(TIME_FIELDS)
 
 
-def read_pairs(data: bytes) -> Record | None:
-    """The record in a file that has one key=value on each line, as shell scripts write; a later value wins."""
-    record: Record = {}
-    for line in data.decode("utf-8-sig", "replace").splitlines():
-        if line.strip() and not line.lstrip().startswith("#"):
-            pair = re.fullmatch(r"\s*(?:export )?([^\W\d][\w.-]*) ?= ?(.*)", line)
-            if pair is None or (pair[2][:1] not in "\"'" and re.search(r"\s[\w.-]+=", pair[2])):
-                return None
-            if pair[1] in record and normalise_name(pair[1]) in _BEGINNINGS:  # the next run must not inherit a result
-                record = {}
-            value = re.fullmatch(r"""("(?:[^"\\]|\\.)*"|'[^']*'|.*?)(?:\s+#.*)?""", pair[2].strip())
-            record[pair[1]] = unquoted(value[1] if value else pair[2])
-    return record
+def _with_key_as_job(row: Row) -> Row:
+    """Copy a keyed row, so that its key is read as its job's name and not as its id."""
+    renamed = {_IMPLIED_ID: _IMPLIED_JOB}
+    return Row({renamed.get(key, key): value for key, value in row.record.items()}, row.file, row.address)
+
+
+def _is_one_fixed_record(documents: list[Document]) -> bool:
+    """Tell whether the source is a single record at a path with no glob, which each run must overwrite."""
+    return len(documents) == 1 and documents[0].is_single and documents[0].file.path == documents[0].file.pattern
+
+
+def _dotted(address: Address) -> str:
+    return ".".join(map(str, address))

@@ -1,4 +1,4 @@
-"""Rows that are kept in memory."""
+"""A part of a source whose rows are all kept in memory."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -8,48 +8,54 @@ from msgspec.structs import replace
 from console.model.records import TimeWindow
 from console.records.faults import BadRecords
 from console.records.field_mapping import FieldMapping
-from console.records.rows import Group, PartTraits, Row, Selection, SurveyGoal, describe
-from console.records.tables.index import IndexColumns, TimeIndex
+from console.records.rows import Group, PartTraits, Row, Selection, SurveyGoal
+from console.records.store import RecordStore
+from console.records.tables.index import IndexColumns, RecordBatch, TimeIndex
 from console.records.tables.survey import Survey
 from console.records.values import Column, Record, value_at
 
 
 class MemoryTable:
+    """Decoded rows, indexed by job and time."""
+
     def __init__(
-        self, rows: list[Row], broken: BadRecords, layout: FieldMapping, format: str, traits: PartTraits
+        self, rows: list[Row], unparsed: BadRecords, mapping: FieldMapping, store: RecordStore, traits: PartTraits
     ) -> None:
-        shapes = dict.fromkeys(tuple(row.record) for row in rows)
-        keys = tuple(dict.fromkeys(key for shape in (traits.keys, *shapes) for key in shape))
+        """`unparsed` are the records that could not be made into rows. `traits` gains the keys that the rows have."""
+        key_sets = dict.fromkeys(tuple(row.record) for row in rows)
+        keys = tuple(dict.fromkeys(key for key_set in (traits.keys, *key_sets) for key in key_set))
         self.traits = replace(traits, keys=keys)
         self._rows = rows
-        self._index = TimeIndex(layout, IndexColumns.of(layout, keys))
-        self._index.broken = broken
         self._surveys: dict[SurveyGoal, Survey] = {}
-        self._index.add(
-            range(len(rows)),
-            self._column,
-            self._record,
-            lambda number: describe(rows[number].file, rows[number].address, format),
-        )
+        self._index = TimeIndex(mapping, IndexColumns.of(mapping, keys))
+        self._index.unparsed = unparsed
+        self._index.add(self._batch(), lambda number: store.describe(rows[number].file, rows[number].address))
+
+    @property
+    def groups(self) -> Collection[Group]:
+        """Return the groups that have rows here."""
+        return self._index.groups
+
+    def select(self, groups: Sequence[Group], window: TimeWindow) -> Selection:
+        """Return the rows of these groups that a window needs."""
+        numbers, selection = self._index.pick(groups, window)
+        selection.rows = [self._rows[number] for number in numbers]
+        return selection
+
+    def oldest(self, groups: Sequence[Group], goal: SurveyGoal) -> float | None:
+        """Return a time no later than that of the groups' oldest row of this kind, or None if there is none."""
+        if goal not in self._surveys:
+            may_pair = all(row.address for row in self._rows)  # a whole file never ends the run of another
+            survey = Survey(goal, self._index, self.traits.keys, may_pair=may_pair)
+            survey.add(self._batch())
+            self._surveys[goal] = survey
+        return self._surveys[goal].oldest(groups)
+
+    def _batch(self) -> RecordBatch:
+        return RecordBatch(range(len(self._rows)), self._column, self._record)
 
     def _column(self, column: Column) -> list[Any]:
         return [value_at(row.record, column) for row in self._rows]
 
     def _record(self, number: int) -> Record:
         return self._rows[number].record
-
-    @property
-    def groups(self) -> Collection[Group]:
-        return self._index.series.keys()
-
-    def select(self, groups: Sequence[Group], span: TimeWindow) -> Selection:
-        numbers, selection = self._index.pick(groups, span)
-        selection.rows = [self._rows[number] for number in numbers]
-        return selection
-
-    def oldest(self, groups: Sequence[Group], sought: SurveyGoal) -> float | None:
-        if sought not in self._surveys:
-            survey = Survey(sought, self._index, self.traits.keys, pairs=all(row.address for row in self._rows))
-            survey.add(range(len(self._rows)), self._column, self._record)
-            self._surveys[sought] = survey
-        return self._surveys[sought].oldest(groups)

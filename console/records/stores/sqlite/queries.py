@@ -1,11 +1,11 @@
-"""Two ways to learn which rows of a table a span needs: through the table's own index, or by one scan."""
+"""Two ways to learn which rows of a table a time window needs: through the table's own index, or by one scan."""
 
 import re
 import sqlite3
 from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache, partial
 from sqlite3 import Connection
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
@@ -15,205 +15,23 @@ from console.records.field_mapping import FieldMapping
 from console.records.order import is_newest_first
 from console.records.rows import Group, Selection, SurveyGoal
 from console.records.stores.sqlite.schema import ROWID, SqliteTable, is_indexed, quote
-from console.records.tables.index import MARGIN, IndexColumns, TimeIndex, epoch_unit
+from console.records.tables.index import ROWS_BEFORE, IndexColumns, RecordBatch, TimeIndex, epoch_unit, nested_values
 from console.records.tables.survey import Survey
-from console.records.values import Column, Record, as_comparable, value_at
+from console.records.values import Column, Record, as_comparable
 from console.text.times import EARLIEST
 from console.text.words import iso
 
 T = TypeVar("T")
 
-CHUNK = 4096
+CHUNK = 4096  # rows
 SMALLEST_ROWID, LARGEST_ROWID = -(2**63), 2**63 - 1
 WESTMOST = 13 * 3600  # how far a local date can lag UTC
+SAMPLED_TIMES = 50  # of the last rows, which show how the table spells its times
 
-
-class Read(Protocol):
-    """Runs a query on one committed state of the database."""
-
-    def __call__(self, query: Callable[[Connection], T], /) -> T: ...
-
-
-def through(connection: Connection) -> Read:
-    def read(query: Callable[[Connection], T], /) -> T:
-        return query(connection)
-
-    return read
-
-
-class _Finder:
-    def __init__(self, table: SqliteTable, layout: FieldMapping, plan: IndexColumns, file: str) -> None:
-        self._table, self._layout, self._plan, self._file = table, layout, plan, file
-
-    def _add(self, read: Read, index: TimeIndex, numbers: Sequence[int], columns: dict[str, list[Any]]) -> None:
-        column, record = partial(_column, columns), partial(self._record, read)
-        index.add(numbers, column, record, lambda number: f"{self._file}, row {number}")
-
-    def _record(self, read: Read, number: int) -> Record:
-        sql = f"SELECT * FROM {self._table.sql} WHERE {ROWID} = ?"
-        row = read(lambda connection: connection.execute(sql, (number,)).fetchone())
-        return dict(zip(self._table.columns, row or (), strict=False))
-
-    def survey(self, read: Read, sought: SurveyGoal) -> Survey:
-        """Go over the whole table, a chunk to each read. No index helps to find the rows that are open."""
-        index = TimeIndex(self._layout, self._plan)
-        survey = Survey(sought, index, self._table.columns, numbering=self._table.row_number)
-        start: int | None = SMALLEST_ROWID
-        while start is not None:
-            columns, start = read(partial(self._survey_chunk, survey, start))
-            if columns:
-                survey.add(columns[ROWID], partial(_column, columns), partial(self._record, read))
-        return survey
-
-    def _survey_chunk(
-        self, survey: Survey, start: int, connection: Connection
-    ) -> tuple[dict[str, list[Any]], int | None]:
-        """Return a chunk's columns, or none if the survey has no use for it, and where the next chunk starts."""
-        bounds, following = self._bounds(connection, start)
-
-        def column(name: Column) -> list[Any]:
-            return _column(self._columns(connection, bounds, [name[0]]), name)
-
-        if not survey.needs(column):
-            return {}, following
-        wanted = list(dict.fromkeys(column[0] for column in survey.columns))
-        return self._columns(connection, bounds, [ROWID, *wanted]), following
-
-    @property
-    def _chunk_rows(self) -> str:
-        return f"FROM {self._table.sql} NOT INDEXED WHERE {ROWID} BETWEEN ? AND ?"  # so in row id order
-
-    def _bounds(self, connection: Connection, start: int) -> tuple[tuple[int, int], int | None]:
-        """Return a chunk's first and last row id, and where the next chunk starts."""
-        after = f"SELECT {ROWID} FROM {self._table.sql} WHERE {ROWID} >= ? ORDER BY {ROWID} LIMIT 1 OFFSET {CHUNK}"
-        (following,) = connection.execute(after, (start,)).fetchone() or (None,)
-        return (start, LARGEST_ROWID if following is None else following - 1), following
-
-    def _columns(self, connection: Connection, bounds: tuple[int, int], names: list[str]) -> dict[str, list[Any]]:
-        """A column at a time as JSON, which is four times as fast as a row at a time."""
-        rows = self._chunk_rows
-        arrays = ", ".join(f"json_group_array({quote(name)})" for name in names)
-        try:
-            packed = connection.execute(f"SELECT {arrays} {rows}", bounds).fetchone()
-            return dict(zip(names, map(msgspec.json.decode, packed), strict=True))
-        except (sqlite3.OperationalError, ValueError):  # a blob, or an infinity
-            fetched = connection.execute(f"SELECT {', '.join(map(quote, names))} {rows}", bounds).fetchall()
-            return {name: [row[position] for row in fetched] for position, name in enumerate(names)}
-
-
-def _column(columns: dict[str, list[Any]], name: Column) -> list[Any]:
-    values = columns[name[0]]
-    return values if len(name) == 1 else [value_at({name[0]: value}, name) for value in values]
-
-
-class Scan(_Finder):
-    """Every row's job and time, read once for all the jobs that share the table.
-
-    Each chunk is a read of its own, since a busy database never holds still for a whole scan.
-    """
-
-    def prepare(self, read: Read) -> None:
-        self._index = TimeIndex(self._layout, self._plan)
-        start: int | None = SMALLEST_ROWID
-        count = 0
-        while start is not None:
-            numbers, columns, start = read(partial(self._chunk, start))
-            self._add(read, self._index, numbers, columns)
-            if (count := count + len(numbers)) > MOST_LINES:
-                raise UnreadableSourceError(
-                    f"{self._file} has more than {MOST_LINES:,} rows; index its job and time columns"
-                )
-
-    def _chunk(self, start: int, connection: Connection) -> tuple[Sequence[int], dict[str, list[Any]], int | None]:
-        """Some rows' numbers and columns, and where the next chunk starts."""
-        bounds, following = self._bounds(connection, start)
-        names = [column[0] for column in (*self._plan.grouping, *self._plan.times[:1])]
-        has_no_gaps = names and following == start + CHUNK
-        columns = self._columns(connection, bounds, names if has_no_gaps else [ROWID, *names])
-        times = self._plan.times
-        if times[1:] and (len(times[0]) > 1 or not all(columns[times[0][0]])):
-            columns |= self._columns(connection, bounds, [column[0] for column in times[1:]])
-        return columns.get(ROWID, range(start, start + CHUNK)), columns, following
-
-    @property
-    def groups(self) -> Collection[Group]:
-        return self._index.series.keys()
-
-    def pick(self, connection: Connection, groups: Sequence[Group], span: TimeWindow) -> tuple[list[int], Selection]:
-        return self._index.pick(groups, span)
-
-
-class Seek(_Finder):
-    """A few steps in an index on job and time.
-
-    SQLite orders times as text or numbers, so it is trusted only to pass over those that are well-formed and clearly
-    old. All others, empty ones too, are fetched and parsed.
-    """
-
-    def prepare(self, connection: Connection) -> bool:
-        """False if the table has no such index, or times that don't sort."""
-        columns = [*self._plan.grouping, *self._plan.times[:1]]
-        if not self._plan.times or self._layout.settings.time_format or len(columns) > 2:
-            return False
-        if any(len(column) > 1 for column in columns):
-            return False
-        if not is_indexed(connection, self._table, [column[0] for column in columns]):
-            return False
-        *job, time = (quote(column[0]) for column in columns)
-        table = self._table.sql
-        last = connection.execute(f"SELECT {time} FROM {table} ORDER BY {ROWID} DESC LIMIT 50").fetchall()
-        texts = [value for (value,) in reversed(last) if isinstance(value, str)]
-        values: list[Any] = texts or [value for (value,) in reversed(last) if isinstance(value, int | float)]
-        sample = max(values, default=None)
-        if sample is None or (texts and not re.match(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", str(sample))):
-            return False
-        self._is_newest_first = is_newest_first(values)
-        self._bound = lru_cache(64)(partial(_bound, None if isinstance(sample, str) else epoch_unit(sample)))
-        self._values: dict[Group, list[Any]] = {} if job else {(): [None]}
-        for (value,) in connection.execute(_DISTINCT.format(job=job[0], table=table)).fetchall() if job else ():
-            self._values.setdefault((as_comparable(value),), []).append(value)
-        self._rows = f"FROM {table} WHERE {f'{job[0]} IS :job' if job else '1'}"
-        others = [quote(column[0]) for column in self._plan.times[1:]]
-        quick = f"SELECT {', '.join([ROWID, time, *['NULL'] * len(others)])} {self._rows} AND {time}"
-        whole = f"SELECT {', '.join([ROWID, time, *others])} {self._rows} AND {time}"
-        older = f"SELECT {time} {self._rows} AND {time} >= :oldest AND {time} < :recent ORDER BY {time} DESC"
-        last_kept = f"coalesce(({older} LIMIT 1 OFFSET :keep), :oldest)"  # a time, so that equal ones all come
-        self._sql = (
-            f"{quick} >= :recent UNION ALL {whole} IS NULL UNION ALL {whole} < :oldest"
-            f" UNION ALL {quick} >= {last_kept} AND {time} < :recent"
-            f" UNION ALL SELECT * FROM ({quick} >= :oldest ORDER BY {time} LIMIT 1)"
-        )
-        return True
-
-    @property
-    def groups(self) -> Collection[Group]:
-        return self._values.keys()
-
-    def pick(self, connection: Connection, groups: Sequence[Group], span: TimeWindow) -> tuple[list[int], Selection]:
-        index, count = TimeIndex(self._layout, self._plan), 0
-        since = max(EARLIEST, min(span.since, span.until or span.since))
-        bounds = {"oldest": self._bound(EARLIEST), "recent": self._bound(since), "keep": span.keep + MARGIN}
-        for value in (value for group in groups for value in self._values.get(group, ())):
-            rows = sorted(set(connection.execute(self._sql, bounds | {"job": value})))
-            if rows:
-                numbers, *times = map(list, zip(*rows, strict=True))
-                columns = {column[0]: [value] * len(rows) for column in self._plan.grouping}
-                columns |= {column[0]: values for column, values in zip(self._plan.times, times, strict=True)}
-                self._add(through(connection), index, numbers, columns)
-            count += connection.execute(f"SELECT count(*) {self._rows}", {"job": value}).fetchone()[0] - len(rows)
-        numbers, selection = index.pick(groups, span)
-        selection.count += count
-        selection.is_newest_first |= self._is_newest_first
-        return numbers, selection
-
-
-def _bound(unit: int | None, time: float) -> float | str:
-    """A value that sorts before all that are written after this time: an epoch in that unit, or else a date."""
-    return time * unit if unit else iso(time - WESTMOST)[:10]
-
+_ValuesByName = dict[str, list[Any]]  # some rows' values in each of some columns
 
 # Steps from each name to the next, where DISTINCT would read the whole index.
-_DISTINCT = """
+_DISTINCT_JOBS = """
 WITH RECURSIVE runroll_names(runroll_name) AS (
     SELECT min({job}) FROM {table}
     UNION ALL SELECT (SELECT min({job}) FROM {table} WHERE {job} > runroll_name)
@@ -222,3 +40,249 @@ WITH RECURSIVE runroll_names(runroll_name) AS (
 SELECT runroll_name FROM runroll_names
 WHERE runroll_name IS NOT NULL OR EXISTS (SELECT 1 FROM {table} WHERE {job} IS NULL)
 """
+
+
+class QueryRunner(Protocol):
+    """Runs a query on one committed state of the database."""
+
+    def __call__(self, query: Callable[[Connection], T], /) -> T: ...
+
+
+def runner_on(connection: Connection) -> QueryRunner:
+    """Return a runner for use inside a read, which runs every query on that read's connection."""
+
+    def run(query: Callable[[Connection], T], /) -> T:
+        return query(connection)
+
+    return run
+
+
+class _Chunk(NamedTuple):
+    """A range of row ids that holds up to `CHUNK` rows."""
+
+    first: int
+    last: int
+    next_start: int | None  # None for the table's last chunk
+
+
+class _RowFinder:
+    """What both ways of finding rows share. Rows are known by their row ids."""
+
+    def __init__(self, table: SqliteTable, mapping: FieldMapping, columns: IndexColumns, file_name: str) -> None:
+        self._table, self._mapping, self._columns, self._file_name = table, mapping, columns, file_name
+
+    def survey(self, run: QueryRunner, goal: SurveyGoal) -> Survey:
+        """Go over the whole table, a chunk to each read. No index helps to find the rows that are open."""
+        index = TimeIndex(self._mapping, self._columns)
+        survey = Survey(goal, index, self._table.columns, row_number=self._table.row_number)
+        start: int | None = SMALLEST_ROWID
+        while start is not None:
+            chunk, values = run(partial(self._read_for_survey, survey, start))
+            if values:
+                survey.add(self._batch(run, values[ROWID], values))
+            start = chunk.next_start
+        return survey
+
+    def _read_for_survey(self, survey: Survey, start: int, connection: Connection) -> tuple[_Chunk, _ValuesByName]:
+        """Return the chunk that starts here, with its values, or with none if the survey has no use for them."""
+        chunk = self._chunk_from(connection, start)
+
+        def read_column(column: Column) -> list[Any]:
+            return _column_in(self._read_values(connection, chunk, [column[0]]), column)
+
+        if not survey.needs(read_column):
+            return chunk, {}
+        names = dict.fromkeys(column[0] for column in survey.columns)
+        return chunk, self._read_values(connection, chunk, [ROWID, *names])
+
+    def _chunk_from(self, connection: Connection, start: int) -> _Chunk:
+        sql = f"SELECT {ROWID} FROM {self._table.sql} WHERE {ROWID} >= ? ORDER BY {ROWID} LIMIT 1 OFFSET {CHUNK}"
+        following = connection.execute(sql, (start,)).fetchone()
+        if following is None:
+            return _Chunk(start, LARGEST_ROWID, None)
+        return _Chunk(start, following[0] - 1, following[0])
+
+    def _read_values(self, connection: Connection, chunk: _Chunk, names: list[str]) -> _ValuesByName:
+        """Read some columns of a chunk, each as one JSON array, which is four times as fast as a row at a time."""
+        rows = f"FROM {self._table.sql} NOT INDEXED WHERE {ROWID} BETWEEN ? AND ?"  # so in row id order
+        bounds = (chunk.first, chunk.last)
+        arrays = ", ".join(f"json_group_array({quote(name)})" for name in names)
+        try:
+            packed = connection.execute(f"SELECT {arrays} {rows}", bounds).fetchone()
+            return dict(zip(names, map(msgspec.json.decode, packed), strict=True))
+        except (sqlite3.OperationalError, ValueError):  # a blob, or an infinity
+            fetched = connection.execute(f"SELECT {', '.join(map(quote, names))} {rows}", bounds).fetchall()
+            return {name: [row[position] for row in fetched] for position, name in enumerate(names)}
+
+    def _batch(self, run: QueryRunner, row_ids: Sequence[int], values: _ValuesByName) -> RecordBatch:
+        return RecordBatch(row_ids, partial(_column_in, values), partial(self._read_record, run))
+
+    def _read_record(self, run: QueryRunner, row_id: int) -> Record:
+        sql = f"SELECT * FROM {self._table.sql} WHERE {ROWID} = ?"
+        row = run(lambda connection: connection.execute(sql, (row_id,)).fetchone())
+        return dict(zip(self._table.columns, row or (), strict=False))
+
+    def _describe(self, row_id: int) -> str:
+        return f"{self._file_name}, row {row_id}"
+
+
+def _column_in(values: _ValuesByName, column: Column) -> list[Any]:
+    return nested_values(values[column[0]], column)
+
+
+class TableScan(_RowFinder):
+    """Reads every row's job and time, once for all the jobs that share the table."""
+
+    def prepare(self, run: QueryRunner) -> None:
+        """Index the table. Each chunk is a read of its own, since a busy database never holds still for a scan."""
+        self._index = TimeIndex(self._mapping, self._columns)
+        start: int | None = SMALLEST_ROWID
+        count = 0
+        while start is not None:
+            chunk, values = run(partial(self._read_for_index, start))
+            row_ids = values.get(ROWID, range(chunk.first, chunk.first + CHUNK))
+            self._index.add(self._batch(run, row_ids, values), self._describe)
+            count += len(row_ids)
+            if count > MOST_LINES:
+                raise UnreadableSourceError(
+                    f"{self._file_name} has more than {MOST_LINES:,} rows; index its job and time columns"
+                )
+            start = chunk.next_start
+
+    def _read_for_index(self, start: int, connection: Connection) -> tuple[_Chunk, _ValuesByName]:
+        """Return the chunk that starts here, with its jobs and times. Row ids with no gaps among them are not read."""
+        chunk = self._chunk_from(connection, start)
+        names = [column[0] for column in self._columns.essential]
+        has_no_gaps = chunk.next_start == start + CHUNK
+        if not (names and has_no_gaps):
+            names = [ROWID, *names]
+        values = self._read_values(connection, chunk, names)
+        if len(self._columns.times) > 1:
+            first, *others = self._columns.times
+            first_may_be_empty = len(first) > 1 or not all(values[first[0]])
+            if first_may_be_empty:
+                values |= self._read_values(connection, chunk, [column[0] for column in others])
+        return chunk, values
+
+    @property
+    def groups(self) -> Collection[Group]:
+        """Return the groups that had rows when the table was scanned."""
+        return self._index.groups
+
+    def pick(self, connection: Connection, groups: Sequence[Group], window: TimeWindow) -> tuple[list[int], Selection]:
+        """Return the ids of the rows that a window needs, in order, and a selection that lacks only rows."""
+        return self._index.pick(groups, window)
+
+
+class IndexSeek(_RowFinder):
+    """Takes a few steps in the table's own index on job and time.
+
+    SQLite orders times as text or numbers, so it is trusted only to pass over those that are well-formed and clearly
+    old. All others, empty ones too, are fetched and parsed.
+    """
+
+    def prepare(self, connection: Connection) -> bool:
+        """Build the queries. Return False if the table has no such index, or has times that don't sort."""
+        if not self._has_usable_index(connection):
+            return False
+        times = self._sample_times(connection)
+        latest = max(times, default=None)
+        if latest is None:
+            return False
+        if isinstance(latest, str):
+            if not re.match(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", latest):
+                return False
+            self._lower_bound: Callable[[float], float | str] = lru_cache(64)(_date_before)
+        else:
+            self._lower_bound = partial(_as_epoch, epoch_unit(latest))
+        self._is_newest_first = is_newest_first(times)
+        self._prepare_jobs(connection)
+        self._window_sql = self._build_window_sql()
+        return True
+
+    def _has_usable_index(self, connection: Connection) -> bool:
+        """Tell whether an index begins with the time, or with one column for the job and then the time."""
+        if not self._columns.times or self._mapping.settings.time_format or len(self._columns.grouping) > 1:
+            return False
+        columns = self._columns.essential
+        is_nested = any(len(column) > 1 for column in columns)
+        return not is_nested and is_indexed(connection, self._table, [column[0] for column in columns])
+
+    def _sample_times(self, connection: Connection) -> list[Any]:
+        """Return the times of the last rows, in the order of writing: those that are text, or else the numbers."""
+        time = quote(self._columns.times[0][0])
+        sql = f"SELECT {time} FROM {self._table.sql} ORDER BY {ROWID} DESC LIMIT {SAMPLED_TIMES}"
+        values = [value for (value,) in reversed(connection.execute(sql).fetchall())]
+        texts = [value for value in values if isinstance(value, str)]
+        return texts or [value for value in values if isinstance(value, int | float)]
+
+    def _prepare_jobs(self, connection: Connection) -> None:
+        """Learn how the table spells each group's job, and build the clause for the rows of one spelling."""
+        table = self._table.sql
+        self._job_values: dict[Group, list[Any]] = {}
+        if not self._columns.grouping:
+            self._job_values[()] = [None]
+            self._rows_of_job = f"FROM {table} WHERE 1"
+            return
+        job = quote(self._columns.grouping[0][0])
+        for (value,) in connection.execute(_DISTINCT_JOBS.format(job=job, table=table)).fetchall():
+            self._job_values.setdefault((as_comparable(value),), []).append(value)
+        self._rows_of_job = f"FROM {table} WHERE {job} IS :job"
+
+    def _build_window_sql(self) -> str:
+        """Build the query for the row id and the times of each of a job's rows that a window may need."""
+        time, *other_times = (quote(column[0]) for column in self._columns.times)
+        rows = self._rows_of_job
+        from_index = f"SELECT {', '.join([ROWID, time, *['NULL'] * len(other_times)])} {rows}"
+        from_table = f"SELECT {', '.join([ROWID, time, *other_times])} {rows}"
+        older = f"SELECT {time} {rows} AND {time} >= :oldest AND {time} < :recent ORDER BY {time} DESC"
+        last_kept = f"coalesce(({older} LIMIT 1 OFFSET :keep), :oldest)"  # a time, so that equal ones all come
+        recent = f"{from_index} AND {time} >= :recent"
+        untimed = f"{from_table} AND {time} IS NULL"
+        malformed = f"{from_table} AND {time} < :oldest"
+        kept = f"{from_index} AND {time} >= {last_kept} AND {time} < :recent"
+        first = f"SELECT * FROM ({from_index} AND {time} >= :oldest ORDER BY {time} LIMIT 1)"
+        return " UNION ALL ".join([recent, untimed, malformed, kept, first])
+
+    @property
+    def groups(self) -> Collection[Group]:
+        """Return the groups that have rows in the table."""
+        return self._job_values.keys()
+
+    def pick(self, connection: Connection, groups: Sequence[Group], window: TimeWindow) -> tuple[list[int], Selection]:
+        """Return the ids of the rows that a window needs, in order, and a selection that lacks only rows."""
+        since = max(EARLIEST, min(window.since, window.until or window.since))
+        bounds = {
+            "oldest": self._lower_bound(EARLIEST),
+            "recent": self._lower_bound(since),
+            "keep": window.keep + ROWS_BEFORE,
+        }
+        index = TimeIndex(self._mapping, self._columns)
+        passed_over = 0
+        for group in groups:
+            for job in self._job_values.get(group, ()):
+                rows = sorted(set(connection.execute(self._window_sql, bounds | {"job": job})))
+                if rows:
+                    index.add(self._batch_of_job(connection, job, rows), self._describe)
+                (total,) = connection.execute(f"SELECT count(*) {self._rows_of_job}", {"job": job}).fetchone()
+                passed_over += total - len(rows)
+        row_ids, selection = index.pick(groups, window)
+        selection.count += passed_over
+        selection.is_newest_first |= self._is_newest_first
+        return row_ids, selection
+
+    def _batch_of_job(self, connection: Connection, job: Any, rows: list[tuple[Any, ...]]) -> RecordBatch:
+        """Turn the rows that the window's query gave for one job into a batch."""
+        row_ids, *times = map(list, zip(*rows, strict=True))
+        values = {column[0]: [job] * len(rows) for column in self._columns.grouping}
+        values |= {column[0]: column_times for column, column_times in zip(self._columns.times, times, strict=True)}
+        return self._batch(runner_on(connection), row_ids, values)
+
+
+def _date_before(time: float) -> str:
+    """Return a date that sorts before every time after this one, in whatever zone that is written."""
+    return iso(time - WESTMOST)[:10]
+
+
+def _as_epoch(unit: int, time: float) -> float:
+    return time * unit

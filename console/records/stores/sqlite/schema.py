@@ -1,6 +1,7 @@
 """Finding the table that holds a SQLite source's records."""
 
 import re
+from functools import partial
 from sqlite3 import Connection
 
 from msgspec import Struct
@@ -11,103 +12,135 @@ from console.records.hints import advise_setting
 
 ROWID = "_rowid_"
 
+lenient_text = partial(str, encoding="utf-8", errors="replace")  # a `text_factory` for text that may not be UTF-8
+
+_TABLES_AND_VIEWS = (
+    "SELECT name, type FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*'"
+    " AND name NOT GLOB '_sqlite_*' AND sql NOT LIKE 'CREATE VIRTUAL%' ORDER BY name"
+)
+
 
 class SqliteTable(Struct, frozen=True):
+    """A table of records, or a temporary copy of a view, a SELECT or a table WITHOUT ROWID."""
+
     name: str  # as the config or the database spells it
     sql: str  # what to select from; it always has row ids
     columns: tuple[str, ...]
     primary_key: tuple[str, ...] = ()
     identity: tuple[str, ...] = ()  # the columns by which a row can be changed; none for a view or a SELECT
-    row_number: str | None = None
-    copied: bool = False  # `sql` is a temporary table, which lasts as long as the connection
+    row_number: str | None = None  # a column that merely numbers the rows
+    is_copy: bool = False  # `sql` is a temporary table, which lasts as long as the connection
 
 
 def quote(name: str) -> str:
+    """Quote the name of a table or a column for SQL."""
     return '"' + name.replace('"', '""') + '"'
 
 
-def is_select(records: str | None) -> bool:
-    return bool(re.match(r"\s*(?:select|with)\s", records or "", re.I))
-
-
-def find_table(connection: Connection, records: str | None, layout: FieldMapping, file: str) -> SqliteTable:
-    if records and is_select(records):
-        return _copy(connection, records, f"(\n{records.strip().rstrip(';')}\n)", (), layout)
-    kinds = dict(
-        connection.execute(
-            "SELECT name, type FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*'"
-            " AND name NOT GLOB '_sqlite_*' AND sql NOT LIKE 'CREATE VIRTUAL%' ORDER BY name"
-        ).fetchall()
-    )
+def find_table(connection: Connection, records: str | None, mapping: FieldMapping, file_name: str) -> SqliteTable:
+    """Return what `records` names: a table, a view or a SELECT. With no `records`, choose the likeliest table."""
+    if records and re.match(r"\s*(?:select|with)\s", records, re.I):
+        return _copy(connection, records, f"(\n{records.strip().rstrip(';')}\n)", (), mapping)
+    kinds: dict[str, str] = dict(connection.execute(_TABLES_AND_VIEWS).fetchall())
     if not kinds:
         raise UnreadableSourceError(
-            f"{file} has no tables; correct `path`, or wait for the job's first run to create one"
+            f"{file_name} has no tables; correct `path`, or wait for the job's first run to create one"
         )
-    name = next((name for name in kinds if name.lower() == records.lower()), None) if records else None
-    if records and name is None:
-        raise UnreadableSourceError(f"{file} has no table {records}; set `records` to one of {list_names(list(kinds))}")
-    name = name or _only_candidate(connection, kinds, layout, file)
+    if records:
+        name = _named_table(records, list(kinds), file_name)
+    else:
+        name = _likeliest_table(connection, kinds, mapping, file_name)
     sql = f"main.{quote(name)}"
-    info = connection.execute(f"PRAGMA table_info({quote(name)})").fetchall()
-    key = [row for row in sorted(info, key=lambda row: row[5]) if row[5]]
-    primary_key = tuple(row[1] for row in key)
-    if kinds[name] == "view" or connection.execute(f"PRAGMA index_info({quote(name)})").fetchall():
-        return _copy(connection, name, sql, primary_key, layout)  # only a table WITHOUT ROWID is an index too
-    row_number = key[0][1] if len(key) == 1 and key[0][2].upper() == "INTEGER" else None
-    return SqliteTable(name, sql, _columns(connection, sql), primary_key, (ROWID,), row_number)
+    key_types = _primary_key_types(connection, name)
+    primary_key = tuple(key_types)
+    if kinds[name] == "view" or _is_without_rowid(connection, name):
+        return _copy(connection, name, sql, primary_key, mapping)
+    is_numbered = list(key_types.values()) == ["INTEGER"]
+    row_number = primary_key[0] if is_numbered else None
+    return SqliteTable(name, sql, _column_names(connection, sql), primary_key, (ROWID,), row_number)
 
 
-def _columns(connection: Connection, sql: str) -> tuple[str, ...]:
+def _named_table(records: str, names: list[str], file_name: str) -> str:
+    """Return the database's own spelling of the table that `records` names."""
+    for name in names:
+        if name.lower() == records.lower():
+            return name
+    raise UnreadableSourceError(f"{file_name} has no table {records}; set `records` to one of {list_names(names)}")
+
+
+def _likeliest_table(connection: Connection, kinds: dict[str, str], mapping: FieldMapping, file_name: str) -> str:
+    """Return the table whose columns fit best, or a view if there are only views. A tie is an error."""
+    scores = {name: _score(connection, name, mapping) for name, kind in kinds.items() if kind == "table"}
+    best = [name for name, score in scores.items() if score == max(scores.values())] or list(kinds)
+    if len(best) > 1:
+        raise UnreadableSourceError(
+            f"{file_name} has the tables {list_names(best)}; choose one {advise_setting('records', best[0])}"
+        )
+    return best[0]
+
+
+def _score(connection: Connection, table: str, mapping: FieldMapping) -> int:
+    """Rate how well a table fits: a queue needs a status, and anything else a time, best of all with a result."""
+    fields = mapping.fields_for(_column_names(connection, f"main.{quote(table)}")).columns.keys()
+    if mapping.settings.role == "queue":
+        return int("status" in fields)
+    if fields.isdisjoint(TIME_FIELDS):
+        return 0
+    if fields.isdisjoint(("status", "exit_code", "end")):
+        return 1
+    return 2
+
+
+def _primary_key_types(connection: Connection, table: str) -> dict[str, str]:
+    """Return the declared type of each column of a table's primary key, in the key's order."""
+    columns = connection.execute(f"PRAGMA table_info({quote(table)})").fetchall()
+    key = sorted((place_in_key, name, declared) for _, name, declared, _, _, place_in_key in columns if place_in_key)
+    return {name: declared.upper() for _, name, declared in key}
+
+
+def _is_without_rowid(connection: Connection, table: str) -> bool:
+    """Tell whether a table is WITHOUT ROWID, which is the only kind that is an index too."""
+    return bool(connection.execute(f"PRAGMA index_info({quote(table)})").fetchall())
+
+
+def _column_names(connection: Connection, sql: str) -> tuple[str, ...]:
     return tuple(column[0] for column in connection.execute(f"SELECT * FROM {sql} LIMIT 0").description)
 
 
-def wanted_columns(layout: FieldMapping, columns: tuple[str, ...], primary_key: tuple[str, ...]) -> list[str]:
-    """List the columns that are ever read."""
-    shape = layout.fields_for(columns)
-    wanted = (*shape.columns.values(), *layout.grouping(columns), *([shape.day] if shape.day else []))
+def wanted_columns(mapping: FieldMapping, columns: tuple[str, ...], primary_key: tuple[str, ...]) -> list[str]:
+    """List those of a table's columns that are ever read."""
+    fields = mapping.fields_for(columns)
+    wanted = [*fields.columns.values(), *mapping.grouping(columns)]
+    if fields.day:
+        wanted.append(fields.day)
     return list(dict.fromkeys([*(column[0] for column in wanted), *primary_key]))
 
 
 def _copy(
-    connection: Connection, name: str, sql: str, primary_key: tuple[str, ...], layout: FieldMapping
+    connection: Connection, name: str, sql: str, primary_key: tuple[str, ...], mapping: FieldMapping
 ) -> SqliteTable:
     """Run the query once, into a table in memory that can be read like any other. Unread columns are left empty."""
-    columns = _columns(connection, sql)
-    wanted = wanted_columns(layout, columns, primary_key)
+    columns = _column_names(connection, sql)
+    wanted = wanted_columns(mapping, columns, primary_key)
     cells = ", ".join(quote(column) if column in wanted else f"NULL AS {quote(column)}" for column in columns)
     connection.execute("PRAGMA query_only = 0")
     try:
         connection.execute(f"CREATE TEMP TABLE IF NOT EXISTS runroll AS SELECT {cells} FROM {sql} LIMIT {MOST_LINES}")
     finally:
         connection.execute("PRAGMA query_only = 1")
-    if (connection.execute("SELECT max(_rowid_) FROM temp.runroll").fetchone()[0] or 0) >= MOST_LINES:
+    row_count = connection.execute("SELECT max(_rowid_) FROM temp.runroll").fetchone()[0] or 0
+    if row_count >= MOST_LINES:
         raise UnreadableSourceError(f"`records` gives more than {MOST_LINES:,} rows; narrow it")
-    return SqliteTable(name, "temp.runroll", columns, primary_key, primary_key, copied=True)
-
-
-def _only_candidate(connection: Connection, kinds: dict[str, str], layout: FieldMapping, file: str) -> str:
-    names = [name for name, kind in kinds.items() if kind == "table"]
-    scores: dict[str, int] = {}
-    for name in names:
-        fields = layout.fields_for(_columns(connection, f"main.{quote(name)}")).columns.keys()
-        if layout.settings.role == "queue":
-            scores[name] = "status" in fields
-        else:
-            scores[name] = bool(fields & TIME_FIELDS) * (1 + bool(fields & {"status", "exit_code", "end"}))
-    best = [name for name in names if scores[name] == max(scores.values())] or list(kinds)
-    if len(best) > 1:
-        raise UnreadableSourceError(
-            f"{file} has the tables {list_names(best)}; choose one {advise_setting('records', best[0])}"
-        )
-    return best[0]
+    return SqliteTable(name, "temp.runroll", columns, primary_key, identity=primary_key, is_copy=True)
 
 
 def is_indexed(connection: Connection, table: SqliteTable, columns: list[str]) -> bool:
-    """Whether an index over all rows begins with these columns."""
-    if table.copied:
+    """Tell whether an index over all the table's rows begins with these columns, in SQLite's usual order."""
+    if table.is_copy:
         return False
-    for _, index, _, _, partial in connection.execute(f"PRAGMA index_list({quote(table.name)})").fetchall():
+    wanted = [(column, "BINARY") for column in columns]
+    for _, index, _, _, is_partial in connection.execute(f"PRAGMA index_list({quote(table.name)})").fetchall():
         keys = connection.execute(f"PRAGMA index_xinfo({quote(index)})").fetchall()[: len(columns)]
-        if not partial and [(key[2], key[4]) for key in keys] == [(column, "BINARY") for column in columns]:
+        if not is_partial and [(name, collation) for _, _, name, _, collation, _ in keys] == wanted:
             return True
     return False

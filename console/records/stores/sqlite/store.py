@@ -1,4 +1,4 @@
-"""A table in someone else's SQLite database."""
+"""The store for SQLite, and its reader, which never takes a lock on the database."""
 
 import os
 import sqlite3
@@ -6,175 +6,287 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from sqlite3 import Connection
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
 from console.host.sqlite.reader import LONGEST_COMMIT, MOST_MEMORY, DatabaseBusyError, LockFreeReader
-from console.model.records import TimeWindow
+from console.model.job import Source
+from console.model.records import Location, TimeWindow
 from console.records.faults import LONGEST_QUERY, MB, SourceBusyError, SourceChangedError, UnreadableSourceError
-from console.records.field_mapping import FieldMapping, list_keys
-from console.records.files import SourceFile, require_regular
+from console.records.field_mapping import FieldMapping, field_mapping, list_keys
+from console.records.file_store import FileByFileReader, FileStore, why_file_unwritable, why_not_movable
+from console.records.files import SourceFile, match_path, require_regular
 from console.records.rows import Address, Group, Part, PartTraits, Row, Selection, SurveyGoal
-from console.records.stores.sqlite.queries import CHUNK, Scan, Seek, through
-from console.records.stores.sqlite.schema import ROWID, find_table, quote, wanted_columns
+from console.records.store import DeclaredStatuses, SharedIndexes, StoreReader, StoreTraits
+from console.records.stores.sqlite.queries import CHUNK, IndexSeek, TableScan, runner_on
+from console.records.stores.sqlite.schema import ROWID, find_table, lenient_text, quote, wanted_columns
 from console.records.tables.index import IndexColumns
 from console.records.tables.survey import Survey
-from console.records.values import as_comparable, value_at
+from console.records.values import Record
+
+if TYPE_CHECKING:
+    from console.records.edits.update import UpdateRequest, WriteResult
 
 T = TypeVar("T")
 
 CACHED_KB = 16_000  # jobs that share a table share its latest pages, and would otherwise each read them again
+FIRST_READ_PATIENCE = 2  # seconds to wait for a writer while there is no earlier data to show
+_STEPS_BETWEEN_TIME_CHECKS = 200_000
 
-lenient_text = partial(str, encoding="utf-8", errors="replace")
+
+class SqliteStore(FileStore):
+    """Reads and changes a table's rows. An address is the table, then each column that picks the row, and its value."""
+
+    traits = StoreTraits(label="SQLite", default_zone="UTC", is_database=True)
+
+    def open(self, source: Source, indexes: SharedIndexes) -> StoreReader:
+        """Return a reader that keeps each database open."""
+        return SqliteFilesReader(self.name, source)
+
+    def describe(self, file: SourceFile, address: Address) -> str:
+        """Name the file and, if the row has an address, its table and key."""
+        if not address:
+            return file.name
+        return f"{file.name}, row {address[-1]} of {address[0]}"
+
+    def row_key(self, address: Address) -> str:
+        """Return the values that pick the row."""
+        return "/".join(map(str, address[2::2]))
+
+    def why_read_only(self, source: Source, location: Location) -> str | None:
+        """Say why the row could not be updated or deleted."""
+        if match_path(source.path, location.path).status:
+            return why_not_movable(location.path)
+        if not location.address:
+            return "its records come from a view or a SELECT, or have no key; name a table in `records`, with `where`"
+        return why_file_unwritable(location.path)
+
+    def is_changed_whole(self, source: Source, path: str) -> bool:
+        """Tell that a database is never moved or removed: `close = "remove"` deletes a row."""
+        return False
+
+    def update_file(self, request: "UpdateRequest") -> "WriteResult":
+        """Change the targets' rows in one transaction."""
+        from console.records.stores.sqlite.writing import update_rows
+
+        return update_rows(request)
+
+    def declared_statuses(self, location: Location) -> DeclaredStatuses:
+        """Return the status column's default, and the words that its CHECK allows."""
+        from console.records.stores.sqlite.constraints import read_declared_statuses
+
+        return read_declared_statuses(location)
+
+
+class SqliteFilesReader(FileByFileReader):
+    """Holds a `SqliteFile` for each of a source's files."""
+
+    def __init__(self, format: str, source: Source) -> None:
+        super().__init__(format)
+        self._records, self._mapping = source.records, field_mapping(source, format)
+        self._databases: dict[str, SqliteFile] = {}  # by path
+
+    def set_files(self, files: Sequence[SourceFile]) -> None:
+        """Take the files to read, keeping open any that is open already."""
+        super().set_files(files)
+        self._databases = {
+            file.path: self._databases.get(file.path) or SqliteFile(file, self._records, self._mapping)
+            for file in files
+        }
+
+    def version(self, refresh: int) -> object:
+        """Return a value that differs after a commit to any of the databases."""
+        return [self._databases[file.path].version(file, refresh) for file in self.files]
+
+    def files_oldest_first(self) -> Sequence[SourceFile]:
+        """Return the files in the order in which they were last written."""
+        return sorted(self.files, key=lambda file: file.mtime)
+
+    def parts_of(self, file: SourceFile) -> list[Part]:
+        """Return one database's table."""
+        database = self._databases[file.path]
+        database.prepare()
+        return [database]
+
+    def forget(self) -> None:
+        """Drop what was worked out about each database."""
+        for database in self._databases.values():
+            database.forget()
 
 
 class SqliteFile:
-    def __init__(self, file: SourceFile, records: str | None, layout: FieldMapping) -> None:
-        self._file, self._peek = file, LockFreeReader(file.path)
-        self._records, self._layout = records, layout
-        self._turn = -1
-        self._turn_began = 0.0
+    """The table that holds a source's records in one database. Call `version`, then `prepare`, before reading rows."""
+
+    def __init__(self, file: SourceFile, records: str | None, mapping: FieldMapping) -> None:
+        self._file, self._records, self._mapping = file, records, mapping
+        self._database = LockFreeReader(file.path)
+        self._refresh = -1
+        self._refresh_began = 0.0
         self._version: object = None
-        self._prepared: object = None  # the version for which all that follows was worked out
+        self._prepared_version: object = None  # for which the table was found and indexed
         self._failure: Exception | None = None
         self._was_read = False
 
-    def version(self, file: SourceFile, turn: int) -> object:
-        """Looked at once a refresh. The file's own stamp misses commits to a WAL."""
-        if turn != self._turn:
-            require_regular(file.path, file.mode)
-            self._turn_began = time.monotonic()
-            if self._peek.path != (path := os.path.realpath(file.path)):  # a link now leads elsewhere
-                self._peek.close()
-                self._peek = LockFreeReader(path)
-            if self._file.unsettled and self._file.stamp == file.stamp:
-                self._peek.close()
-                self.forget()
-            self._file, self._version, self._turn = file, self._peek.version(), turn
-            if isinstance(self._failure, SourceBusyError):
-                self.forget()
+    def version(self, file: SourceFile, refresh: int) -> object:
+        """Return a value that differs after each commit, as the file's own stamp misses commits to a WAL.
+
+        The database is looked at only once in each refresh.
+        """
+        if refresh == self._refresh:
+            return self._version
+        require_regular(file.path, file.mode)
+        self._refresh_began = time.monotonic()
+        real_path = os.path.realpath(file.path)
+        if self._database.path != real_path:  # a link now leads elsewhere
+            self._database.close()
+            self._database = LockFreeReader(real_path)
+        may_have_changed_unseen = self._file.unsettled and self._file.stamp == file.stamp
+        if may_have_changed_unseen:
+            self._database.close()
+            self.forget()
+        self._version = self._database.version()
+        self._file, self._refresh = file, refresh
+        if isinstance(self._failure, SourceBusyError):
+            self.forget()
         return self._version
 
-    def parts(self, file: SourceFile) -> list[Part]:
-        if self._prepared != self._version:
+    def prepare(self) -> None:
+        """Find and index the table, once for each version. A failure is remembered, and raised again."""
+        if self._prepared_version != self._version:
             self._failure = None
             try:
-                self._read(self._prepare)
-                if isinstance(self._finder, Scan) and not self._table.copied:
-                    self._finder.prepare(self._read)
+                self._run(self._prepare_on)
+                if isinstance(self._finder, TableScan) and not self._table.is_copy:
+                    self._finder.prepare(self._run)
             except (UnreadableSourceError, SourceBusyError) as failure:
                 self._failure = failure
-            self._prepared = self._version
+            self._prepared_version = self._version
         if self._failure:
             raise type(self._failure)(*self._failure.args)
-        return [self]
 
     def forget(self) -> None:
-        self._prepared = None
+        """Make the next `prepare` start afresh."""
+        self._prepared_version = None
 
-    def _read(self, query: Callable[[Connection], T]) -> T:
+    def _run(self, query: Callable[[Connection], T]) -> T:
+        """Run a query on one committed state of the database, within a limit of time."""
+
         def limited(connection: Connection) -> T:
-            deadline = time.thread_time() + LONGEST_QUERY  # so that a busy host does not make a query too slow
+            deadline = time.thread_time() + LONGEST_QUERY  # CPU time, so that a busy host does not make it too slow
             connection.text_factory = lenient_text
-            connection.set_progress_handler(lambda: time.thread_time() > deadline, 200_000)
+            connection.set_progress_handler(lambda: time.thread_time() > deadline, _STEPS_BETWEEN_TIME_CHECKS)
             return query(connection)
 
-        name = self._file.name
+        patience = LONGEST_COMMIT if self._was_read else FIRST_READ_PATIENCE
         try:
-            result = self._peek.read(limited, LONGEST_COMMIT if self._was_read else 2, since=self._turn_began)
+            result = self._database.read(limited, patience, since=self._refresh_began)
         except DatabaseBusyError as busy:
             # Remembered for this refresh, so that each job that shares the file does not wait in turn.
-            self._failure = SourceBusyError(f"{name} {busy}; try again")
+            self._failure = SourceBusyError(f"{self._file.name} {busy}; try again")
             raise self._failure from None
         except (sqlite3.Error, sqlite3.Warning, UnicodeDecodeError, MemoryError) as error:
-            raise UnreadableSourceError(_explain(error, name)) from None
+            raise UnreadableSourceError(_describe_error(error, self._file.name)) from None
         self._was_read = True
         return result
 
-    def _prepare(self, connection: Connection) -> None:
-        layout, name = self._layout, self._file.name
-        self._table = table = find_table(connection, self._records, layout, name)
-        self._plan = plan = IndexColumns.of(layout, table.columns)
-        shape = layout.fields_for(table.columns)
-        if layout.is_timed and not plan.times:
+    def _prepare_on(self, connection: Connection) -> None:
+        """Find the table and choose how to search it. A copy is scanned now, since it goes with the connection."""
+        mapping, name = self._mapping, self._file.name
+        self._table = table = find_table(connection, self._records, mapping, name)
+        self._columns = columns = IndexColumns.of(mapping, table.columns)
+        if mapping.is_timed and not columns.times:
             raise UnreadableSourceError(
-                f"{table.name} in {name} has no time among {list_keys(table.columns)}; {layout.time_advice}"
+                f"{table.name} in {name} has no time among {list_keys(table.columns)}; {mapping.time_advice}"
             )
-        self._wanted = wanted_columns(layout, table.columns, table.primary_key)
-        by_job = "job" in shape.columns and table.primary_key == shape.columns["job"] != (table.row_number,)
-        self.traits = PartTraits(table.columns, table.name, by_job, table.row_number)
-        self._fetch = f"SELECT {', '.join(map(quote, self._wanted))}, {ROWID} FROM {table.sql} WHERE {ROWID} IN"
-
+        self._wanted = wanted_columns(mapping, table.columns, table.primary_key)
+        job_column = mapping.fields_for(table.columns).columns.get("job")
+        has_one_row_for_each_job = job_column == table.primary_key and job_column != (table.row_number,)
+        self.traits = PartTraits(table.columns, table.name, has_one_row_for_each_job, table.row_number)
         self._surveys: dict[SurveyGoal, Survey] = {}
-        self._finder: Seek | Scan = Seek(table, layout, plan, name)
+        self._finder: IndexSeek | TableScan = IndexSeek(table, mapping, columns, name)
         if not self._finder.prepare(connection):
-            self._finder = Scan(table, layout, plan, name)
-            if table.copied:
-                self._finder.prepare(through(connection))
-        self._prepared_on = connection
+            self._finder = TableScan(table, mapping, columns, name)
+            if table.is_copy:
+                self._finder.prepare(runner_on(connection))
+        self._prepared_connection = connection
 
     @property
     def groups(self) -> Collection[Group]:
+        """Return the groups that have rows in the table."""
         return self._finder.groups
 
-    def select(self, groups: Sequence[Group], span: TimeWindow) -> Selection:
-        return self._read(partial(self._select, groups, span))
+    def select(self, groups: Sequence[Group], window: TimeWindow) -> Selection:
+        """Fetch the rows of these groups that a window needs."""
+        return self._run(partial(self._select_on, groups, window))
 
-    def _select(self, groups: Sequence[Group], span: TimeWindow, connection: Connection) -> Selection:
+    def _select_on(self, groups: Sequence[Group], window: TimeWindow, connection: Connection) -> Selection:
         # A commit since the scan leaves row ids as they were, unless they are those of a temporary table.
-        if self._table.copied and connection is not self._prepared_on:
-            self._prepare(connection)
+        if self._table.is_copy and connection is not self._prepared_connection:
+            self._prepare_on(connection)
         connection.execute(f"PRAGMA cache_size = -{CACHED_KB}")
-        numbers, selection = self._finder.pick(connection, groups, span)
-        for start in range(0, len(numbers), CHUNK):
-            batch = msgspec.json.encode(numbers[start : start + CHUNK]).decode()
-            for values in connection.execute(f"{self._fetch} (SELECT value FROM json_each(?))", (batch,)).fetchall():
-                record = dict(zip(self._wanted, values, strict=False))
-                selection.rows.append(Row(record, self._file, self._address(values[-1], record)))
-        if connection is not self._prepared_on and isinstance(self._finder, Scan):
-            for row in selection.rows:
-                if tuple(as_comparable(value_at(row.record, column)) for column in self._plan.grouping) not in groups:
-                    raise SourceChangedError
+        numbers, selection = self._finder.pick(connection, groups, window)
+        selection.rows += self._fetch(connection, numbers)
+        may_be_outdated = connection is not self._prepared_connection and isinstance(self._finder, TableScan)
+        if may_be_outdated and any(self._columns.group_of(row.record) not in groups for row in selection.rows):
+            raise SourceChangedError
         return selection
 
-    def oldest(self, groups: Sequence[Group], sought: SurveyGoal) -> float | None:
-        if sought not in self._surveys:
-            if self._table.copied:
-                survey = self._read(partial(self._survey_copy, sought))
-            else:
-                survey = self._finder.survey(self._read, sought)
-            self._surveys[sought] = survey
-        return self._surveys[sought].oldest(groups)
+    def _fetch(self, connection: Connection, row_ids: list[int]) -> list[Row]:
+        """Fetch the wanted columns of the rows with these ids."""
+        cells = ", ".join(map(quote, self._wanted))
+        sql = f"SELECT {cells}, {ROWID} FROM {self._table.sql} WHERE {ROWID} IN (SELECT value FROM json_each(?))"
+        rows = []
+        for start in range(0, len(row_ids), CHUNK):
+            chunk = msgspec.json.encode(row_ids[start : start + CHUNK]).decode()
+            for values in connection.execute(sql, (chunk,)).fetchall():
+                record = dict(zip(self._wanted, values, strict=False))
+                rows.append(Row(record, self._file, self._address(values[-1], record)))
+        return rows
 
-    def _survey_copy(self, sought: SurveyGoal, connection: Connection) -> Survey:
-        if connection is not self._prepared_on:
-            self._prepare(connection)
-        return self._finder.survey(through(connection), sought)
-
-    def _address(self, rowid: int, record: dict[str, object]) -> Address:
-        """The table, then each column that picks out the row, and its value."""
-        if self._table.identity == (ROWID,):
-            return self._table.name, ROWID, rowid
+    def _address(self, row_id: int, record: Record) -> Address:
+        """Return a row's address, which is empty if no plain values pick the row."""
+        identity = self._table.identity
+        if identity == (ROWID,):
+            return self._table.name, ROWID, row_id
+        if not identity:
+            return ()
         address: Address = (self._table.name,)
-        for name in self._table.identity:
+        for name in identity:
             value = record[name]
             if not isinstance(value, str | int):
                 return ()
             address += (name, value)
-        return address if self._table.identity else ()
+        return address
+
+    def oldest(self, groups: Sequence[Group], goal: SurveyGoal) -> float | None:
+        """Return a time no later than that of the groups' oldest row of this kind, or None if there is none."""
+        if goal not in self._surveys:
+            if self._table.is_copy:
+                survey = self._run(partial(self._survey_copy, goal))
+            else:
+                survey = self._finder.survey(self._run, goal)
+            self._surveys[goal] = survey
+        return self._surveys[goal].oldest(groups)
+
+    def _survey_copy(self, goal: SurveyGoal, connection: Connection) -> Survey:
+        """Survey a temporary table in a single read, making it again if it went with an earlier connection."""
+        if connection is not self._prepared_connection:
+            self._prepare_on(connection)
+        return self._finder.survey(runner_on(connection), goal)
 
 
-def _explain(error: Exception, name: str) -> str:
-    said = str(error)
+def _describe_error(error: Exception, name: str) -> str:
+    """Say why a query failed, and what to do about it."""
+    message = str(error)
     if isinstance(error, MemoryError):
         return f"{name} takes more than {MOST_MEMORY // MB:,} MB of memory to query; narrow `records`"
-    if "not a database" in said:
+    if "not a database" in message:
         return f"{name} is not a SQLite database, or is encrypted; correct `path` or `format`"
-    if "malformed" in said or isinstance(error, UnicodeDecodeError):
-        return f"{name} is damaged ({said}); restore it, or try the sqlite3 shell's .recover"
-    if "interrupted" in said:
+    if "malformed" in message or isinstance(error, UnicodeDecodeError):
+        return f"{name} is damaged ({message}); restore it, or try the sqlite3 shell's .recover"
+    if "interrupted" in message:
         return f"{name} took more than {LONGEST_QUERY} s to query; index its job and time columns, or narrow `records`"
-    if "unable to open" in said or "readonly" in said:
-        return f"{name} can't be opened ({said}); grant read access to it and to its -wal and -shm files"
-    return f"{name} can't be queried ({said}); correct `records`"
+    if "unable to open" in message or "readonly" in message:
+        return f"{name} can't be opened ({message}); grant read access to it and to its -wal and -shm files"
+    return f"{name} can't be queried ({message}); correct `records`"

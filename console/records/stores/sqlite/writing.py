@@ -1,126 +1,133 @@
-"""Changing rows of someone else's SQLite database, all in one transaction."""
+"""Changing rows of a job's SQLite database, all in one transaction."""
 
 import os
 import sqlite3
 import time
 from collections.abc import Sequence
 from contextlib import closing
+from functools import partial
+from typing import NamedTuple
 
 from console.host.sqlite.reader import DatabaseBusyError, LockFreeReader, database_uri, thread_lock_for
 from console.model.errors import RunrollError
 from console.model.job import Job
-from console.records.edits.backup import keep_notes
+from console.records.edits.backup import back_up_as_json
 from console.records.edits.json_text import with_values
 from console.records.edits.locking import flocked
-from console.records.edits.update import (
-    PATIENCE,
-    Change,
-    Changed,
-    EditTarget,
-    EditWorkspace,
-    MatchedRow,
-    RecordEdit,
-    Values,
-    WriteResult,
-    matches,
-)
+from console.records.edits.update import PATIENCE, MatchedRow, NewValues, RecordChange, UpdateRequest, WriteResult
 from console.records.files import stat_file
 from console.records.rows import Address, Row
-from console.records.stores.sqlite.schema import ROWID, quote
-from console.records.stores.sqlite.store import lenient_text
+from console.records.stores.sqlite.schema import ROWID, lenient_text, quote
 from console.records.values import Record
 
 
 class _RowKey:
-    """The row at an address: a table, then pairs of a column and its value."""
+    """What picks the row at an address: its table, and its values in some columns."""
 
     def __init__(self, address: Address) -> None:
         self.table = str(address[0])
-        self.key = dict(zip(map(str, address[1::2]), address[2::2], strict=True))
-        self.where = " AND ".join(f"{name if name == ROWID else quote(name)} = ?" for name in self.key)
+        self.values = dict(zip(map(str, address[1::2]), address[2::2], strict=True))
+        self.where = " AND ".join(f"{name if name == ROWID else quote(name)} = ?" for name in self.values)
 
     def fetch(self, connection: sqlite3.Connection) -> Record | None:
+        """Return the whole row, or None if it is gone."""
         connection.text_factory = lenient_text
-        cursor = connection.execute(f"SELECT * FROM {quote(self.table)} WHERE {self.where}", [*self.key.values()])
+        cursor = connection.execute(f"SELECT * FROM {quote(self.table)} WHERE {self.where}", [*self.values.values()])
         rows = cursor.fetchall()
-        return dict(zip((column[0] for column in cursor.description), rows[0], strict=True)) if rows else None
+        if not rows:
+            return None
+        return dict(zip((column[0] for column in cursor.description), rows[0], strict=True))
 
 
-def edit(edit: RecordEdit, targets: Sequence[EditTarget], workspace: EditWorkspace, changed: Changed) -> WriteResult:
+class _RowChange(NamedTuple):
+    """A row as it was read and backed up, and what is to be done to it."""
+
+    row: Row
+    change: RecordChange
+
+
+def update_rows(request: UpdateRequest) -> WriteResult:
     """Change the targets. Only the change takes a lock, since a producer with no busy timeout fails meanwhile."""
-    path, deadline = targets[0].location.path, time.monotonic() + PATIENCE
-
-    def is_intact() -> bool:
-        """Vouch only for rows that were deleted. Any other may have been written back under a new row id."""
-        try:
-            return edit.source.close == "remove" and not _find(edit, targets)
-        except (sqlite3.Error, DatabaseBusyError, OSError):
-            return False
-
+    path = request.path
+    deadline = time.monotonic() + PATIENCE
     try:
-        while found := _find(edit, targets):
-            changes = [(match.row, edit.change(match.row, "sqlite")) for match in found]
-            keep_notes(workspace.backups, path, (_note(match.row) for match in found))
-            if _compare_and_set(path, changes, workspace.job):
-                changed(match.identity for match in found)
+        while matches := _read_targets(request):
+            changes = [_RowChange(match.row, request.change_for(match.row)) for match in matches]
+            back_up_as_json(request.workspace.backups, path, (_backup_entry(match.row) for match in matches))
+            if _compare_and_set(path, changes, request.workspace.job):
+                request.on_changed(match.identity for match in matches)
                 break
             if time.monotonic() > deadline:
                 raise RunrollError(f"{path} was not changed: its rows keep changing; try again")
     except (sqlite3.Error, DatabaseBusyError) as error:
-        raise RunrollError(f"{path} was not changed: {_cause(error)}") from None
-    return WriteResult(is_intact)
+        raise RunrollError(f"{path} was not changed: {_describe_failure(error)}") from None
+    return WriteResult(partial(_are_deleted, request))
 
 
-def _find(edit: RecordEdit, targets: Sequence[EditTarget]) -> list[MatchedRow]:
+def _read_targets(request: UpdateRequest) -> list[MatchedRow]:
     """Read the rows at the targets' addresses, without a lock, and return those that are still the targets."""
-    path, addresses = targets[0].location.path, [target.location.address for target in targets]
-    with closing(LockFreeReader(path)) as peek:
-        records = peek.read(lambda connection: [_RowKey(each).fetch(connection) for each in addresses], PATIENCE)
-    file = stat_file(path, edit.source.path)
+    addresses = [target.location.address for target in request.targets]
+    with closing(LockFreeReader(request.path)) as database:
+        records = database.read(lambda connection: [_RowKey(each).fetch(connection) for each in addresses], PATIENCE)
+    file = stat_file(request.path, request.source.path)
     rows = [Row(record, file, address) for record, address in zip(records, addresses, strict=True) if record]
-    return matches(edit, rows, targets)
+    return request.find_targets(rows)
 
 
-def _note(row: Row) -> object:
+def _are_deleted(request: UpdateRequest) -> bool:
+    """Tell whether the targets were to be deleted, and are gone.
+
+    Only that can be vouched for quickly. A row that was updated may have been written back under a new row id.
+    """
+    try:
+        return request.source.close == "remove" and not _read_targets(request)
+    except (sqlite3.Error, DatabaseBusyError, OSError):
+        return False
+
+
+def _backup_entry(row: Row) -> object:
     key = _RowKey(row.address)
-    return {"table": key.table, "where": key.key, "row": row.record}
+    return {"table": key.table, "where": key.values, "row": row.record}
 
 
-def _compare_and_set(path: str, changes: Sequence[tuple[Row, Change]], job: Job) -> bool:
-    """Make all the changes, or none if any row is no longer as it was backed up."""
+def _compare_and_set(path: str, changes: Sequence[_RowChange], job: Job) -> bool:
+    """Make all the changes and return True, or make none if any row is no longer as it was backed up."""
     from sqlite_utils import Database
 
     statements = [_statement(row, change) for row, change in changes]
-    location = database_uri(os.path.realpath(path), "mode=rw")
+    uri = database_uri(os.path.realpath(path), "mode=rw")
     with (
         thread_lock_for(path),
         flocked(path, job),
-        closing(sqlite3.connect(location, uri=True, timeout=PATIENCE)) as connection,
+        closing(sqlite3.connect(uri, uri=True, timeout=PATIENCE)) as connection,
     ):
         # The job's triggers must behave as they do for the job.
         database = Database(connection, recursive_triggers=False, execute_plugins=False)
         database.execute("BEGIN IMMEDIATE")
         if any(_RowKey(row.address).fetch(connection) != row.record for row, _ in changes):
             return False
-        for sql, values in statements:
-            if database.execute(sql, values).rowcount != 1:
+        for sql, parameters in statements:
+            if database.execute(sql, parameters).rowcount != 1:
                 raise RunrollError(f"{path} was not changed: a trigger on its table set the change aside")
         database.commit()
     return True
 
 
-def _statement(row: Row, change: Change) -> tuple[str, list[object]]:
+def _statement(row: Row, change: RecordChange) -> tuple[str, list[object]]:
+    """Return the SQL that makes a change, and its parameters."""
     key = _RowKey(row.address)
     if change == "remove":
-        return f"DELETE FROM {quote(key.table)} WHERE {key.where}", [*key.key.values()]
-    cells = _cells(row.record, change)
-    settings = ", ".join(f"{quote(name)} = ?" for name in cells)
-    return f"UPDATE OR ABORT {quote(key.table)} SET {settings} WHERE {key.where}", [*cells.values(), *key.key.values()]
+        return f"DELETE FROM {quote(key.table)} WHERE {key.where}", [*key.values.values()]
+    cells = _new_cells(row.record, change)
+    assignments = ", ".join(f"{quote(name)} = ?" for name in cells)
+    sql = f"UPDATE OR ABORT {quote(key.table)} SET {assignments} WHERE {key.where}"
+    return sql, [*cells.values(), *key.values.values()]
 
 
-def _cells(record: Record, change: Values) -> Record:
+def _new_cells(record: Record, values: NewValues) -> Record:
+    """Return the new content of each column that changes. Raises ValueError if the table lacks one."""
     cells: Record = {}
-    for (name, *inside), value in change.items():
+    for (name, *inside), value in values.items():
         if name not in record:
             raise ValueError(f"there is no column {name}")
         if inside:  # JSON kept in a text column
@@ -130,7 +137,7 @@ def _cells(record: Record, change: Values) -> Record:
     return cells
 
 
-def _cause(error: Exception) -> str:
+def _describe_failure(error: Exception) -> str:
     if isinstance(error, DatabaseBusyError) or "locked" in str(error):
         return f"another process held it for more than {PATIENCE} s; try again"
     if isinstance(error, sqlite3.IntegrityError):
