@@ -1,5 +1,7 @@
 """What can be wrong with a source, and the limits past which one is refused."""
 
+import errno
+
 from msgspec import Struct
 
 from console.text.words import pluralize
@@ -13,12 +15,19 @@ MOST_LINES = 20_000_000
 MOST_FILES = 250_000
 MOST_INDEXED = 10_000  # files of many records each, under one glob
 MOST_HELD = 1_000_000  # records in memory at once: a whole queue, or all the runs in a span
-MOST_BAD = 10_000
+MOST_BAD = 10_000  # records that can't be read
 MOST_IN_DOCUMENT = 2_000_000  # records in one JSON file
 MOST_VALUES = 8_000_000  # in one JSON file; tiny ones take thirty times their size in memory
 LONGEST_QUERY = 10  # seconds of CPU time
-PATTERN_SECONDS = 2
+PATTERN_SECONDS = 2  # for which a source's `pattern` may search
 PATTERN_SECONDS_PER_MB = 1  # on top of those
+
+_ADVICE_BY_ERRNO = {
+    errno.ENOENT: "does not exist; correct `path`, or wait for the job's first run to create it",
+    errno.ENOTDIR: "has a file where a folder should be; correct `path`",
+    errno.EACCES: "can't be read: permission denied; run as the job's user or root, or grant read access",
+    errno.ELOOP: "is a loop of symbolic links; mend the link",
+}
 
 
 class UnreadableSourceError(Exception):
@@ -45,47 +54,54 @@ class ConcurrentWriteError(Exception):
 
 
 class BadRecords(Struct):
-    """Bad records: how many, and what is wrong with the first."""
+    """A count of bad records, and what is wrong with the first."""
 
     count: int = 0
     first: str = ""
 
     def add(self, why: str, count: int = 1) -> None:
+        """Count some bad records. `why` is kept only if they are the first."""
         self.count += count
         self.first = self.first or why
 
     def include(self, other: "BadRecords") -> None:
+        """Count another tally's bad records too."""
         self.add(other.first, other.count)
 
     def require_few(self) -> None:
+        """Raise UnreadableSourceError once so many records are bad that reading on is pointless."""
         if self.count > MOST_BAD:
             raise UnreadableSourceError(f"more than {MOST_BAD:,} records can't be read; the first: {self.first}")
 
     def problems(self) -> list[str]:
-        which = ":" if self.count == 1 else "; the first:"
-        return [f"{pluralize(self.count, 'record')} can't be read{which} {self.first}"] if self.count else []
+        """Return one message about all the bad records, or no message if there are none."""
+        if not self.count:
+            return []
+        summary = f"{pluralize(self.count, 'record')} can't be read"
+        if self.count == 1:
+            return [f"{summary}: {self.first}"]
+        return [f"{summary}; the first: {self.first}"]
 
 
 def describe_os_error(error: OSError, path: str) -> str:
-    """An error from the system, with what to do about it."""
-    import errno
-
-    where = error.filename if isinstance(error.filename, str) else path
-    advice = {
-        errno.ENOENT: "does not exist; correct `path`, or wait for the job's first run to create it",
-        errno.ENOTDIR: "has a file where a folder should be; correct `path`",
-        errno.EACCES: "can't be read: permission denied; run as the job's user or root, or grant read access",
-        errno.ELOOP: "is a loop of symbolic links; mend the link",
-    }
-    return f"{where} {advice.get(error.errno or 0, f'cannot be read: {error.strerror or error}')}"
+    """Say what the system refused, and what to do about it. `path` is named unless the error names its own."""
+    if isinstance(error.filename, str):
+        path = error.filename
+    advice = _ADVICE_BY_ERRNO.get(error.errno or 0, f"cannot be read: {error.strerror or error}")
+    return f"{path} {advice}"
 
 
 def abbreviate(value: object, most: int = 60) -> str:
-    """Someone else's value, cut short enough for a message."""
+    """Cut someone else's value to at most this many characters, for a message."""
     text = str(value)
-    return text if len(text) <= most else text[: most - 3] + "..."
+    if len(text) <= most:
+        return text
+    return text[: most - 3] + "..."
 
 
 def list_names(names: list[str], most: int = 8) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(abbreviate(name, 40) for name in names[:most]) + more
+    """Join the first few names with commas, for a message, and say how many more there are."""
+    shown = ", ".join(abbreviate(name, 40) for name in names[:most])
+    if len(names) <= most:
+        return shown
+    return f"{shown} and {len(names) - most:,} more"

@@ -15,52 +15,56 @@ TORN = "it stops part-way, and the file has been still for a minute; finish the 
 
 
 def is_being_written(file: SourceFile) -> bool:
+    """Tell whether a file was written so recently that a line which stops part-way may yet be finished."""
     return abs(time.time() - file.mtime) < STILL_AFTER
 
 
 class LastLine:
-    """A line that parses, beside the job's earlier rows, which show what a whole one has."""
+    """A last line that parses, beside the job's earlier rows, which show what a whole one has."""
 
-    def __init__(self, row: Row, earlier: Sequence[Row], layout: FieldMapping, keys: tuple[str, ...]) -> None:
-        self._row, self._layout, self._keys = row, layout, keys
+    def __init__(self, row: Row, earlier: Sequence[Row], mapping: FieldMapping, keys: tuple[str, ...]) -> None:
+        self._row, self._mapping, self._keys = row, mapping, keys
         self._values = self._values_of(row)
         self._earlier = [self._values_of(other) for other in earlier]
         self._word = as_text(self._values.get("status"))
 
     def _values_of(self, row: Row) -> Record:
-        return self._layout.fields_for(tuple(row.record)).values(row.record)
+        return self._mapping.fields_for(tuple(row.record)).values(row.record)
 
     def is_whole(self, format: str, records_ends: bool) -> bool:
-        if self._has_part_of_a_word():
+        """Tell whether the line can be trusted: more text could not plainly change what it says."""
+        if self._has_partial_status():
             return False
-        if self._layout.settings.role == "queue":
+        if self._mapping.settings.role == "queue":
             return not self._lacks_a_result()
         try:
-            run = run_from_record(self._row, self._layout, format, records_ends)
+            run = run_from_record(self._row, self._mapping, format, records_ends)
         except ValueError:
             return False
         if run is None:
             return True
-        if self._has_part_of_a_time(run.time):
+        if self._has_partial_time(run.time):
             return False
-        if run.outcome is Outcome.RUNNING and self._row.record.keys() >= set(self._keys):
-            return True
-        if run.outcome is Outcome.FAILED:
+        is_complete_start = run.outcome is Outcome.RUNNING and self._row.record.keys() >= set(self._keys)
+        if is_complete_start or run.outcome is Outcome.FAILED:
             return True
         return not (self._lacks_a_result() or self._lacks_its_exit_code())
 
-    def _has_part_of_a_word(self) -> bool:
-        statuses = self._layout.statuses
-        if statuses.phase(self._word, self._layout.fields_for(self._keys).has_boolean_status) is not Phase.UNKNOWN:
+    def _has_partial_status(self) -> bool:
+        """Tell whether the status is unknown, and is the start of a word that is known."""
+        statuses = self._mapping.statuses
+        if statuses.phase(self._word, self._mapping.fields_for(self._keys).has_boolean_status) is not Phase.UNKNOWN:
             return False
         meanings = statuses.completions(self._word)
-        if self._layout.settings.role == "heartbeat":  # which may use any word, so long as it is not a failure's
+        if self._mapping.settings.role == "heartbeat":  # which may use any word, so long as it is not a failure's
             return Phase.FAILED in meanings
         return bool(meanings)
 
     def _lacks_a_result(self) -> bool:
-        has_results = self._layout.fields_for(self._keys).columns.keys() & {"status", "exit_code"}
-        if not has_results or _states_a_result(self._values) or self._layout.statuses.phase("") is not None:
+        """Tell whether every earlier row has a status or an exit code, and this has neither."""
+        records_results = self._mapping.fields_for(self._keys).columns.keys() & {"status", "exit_code"}
+        empty_status_is_mapped = self._mapping.statuses.phase("") is not None
+        if not records_results or empty_status_is_mapped or _states_a_result(self._values):
             return False
         return all(map(_states_a_result, self._earlier))
 
@@ -69,17 +73,19 @@ class LastLine:
         alike = [values for values in self._earlier if as_text(values.get("status")) == self._word]
         return bool(alike) and all(map(_has_exit_code, alike)) and not _has_exit_code(self._values)
 
-    def _has_part_of_a_time(self, placed_at: float) -> bool:
+    def _has_partial_time(self, placed_at: float) -> bool:
         """Tell whether the line ends in a time that is shorter than the one before, and so seems to be earlier."""
-        shape = self._layout.fields_for(tuple(self._row.record))
+        fields = self._mapping.fields_for(tuple(self._row.record))
         field = next((field for field in TIME_FIELDS if as_text(self._values.get(field))), None)
-        if field is None or not self._earlier or shape.columns[field][0] != list(self._row.record)[-1]:
+        if field is None or not self._earlier:
             return False
-        text, before = as_text(self._values[field]), self._earlier[-1]
-        if len(text) >= len(as_text(before.get(field))):
+        previous = self._earlier[-1]
+        is_last_on_line = fields.columns[field][0] == list(self._row.record)[-1]
+        is_shorter = len(as_text(self._values[field])) < len(as_text(previous.get(field)))
+        if not (is_last_on_line and is_shorter):
             return False
         try:
-            return placed_at <= (shape.time(before, field) or 0)
+            return placed_at <= (fields.time(previous, field) or 0)
         except ValueError:
             return False
 

@@ -43,7 +43,7 @@ class GenerationFinder:
     """Finds rotated files for one refresh, in which each folder is listed once."""
 
     def __init__(self) -> None:
-        self._folders: Cache[_Folder] = Cache()
+        self._folders: Cache[_FolderNames] = Cache()
 
     @cached_property
     def _old_folders(self) -> OldFolders:
@@ -51,30 +51,37 @@ class GenerationFinder:
 
     def find(self, pattern: str, matched: Sequence[SourceFile]) -> list[SourceFile]:
         """Return the generations of a path or glob, newest first. `matched` are the files that it names itself."""
+        ages = self._ages_by_path(pattern, matched)
+        present = {*ages, *(file.path for file in matched)}
+        files = []
+        for path in sorted(ages, key=lambda path: (ages[path], path)):
+            is_being_packed = path.endswith(ARCHIVES) and os.path.splitext(path)[0] in present
+            if not is_being_packed:
+                with suppress(FileNotFoundError):
+                    files.append(stat_file(path, pattern))
+        higher_is_newer = all(after.mtime > before.mtime + _APART for before, after in pairwise(files))
+        if higher_is_newer:
+            files.reverse()
+        return files
+
+    def _ages_by_path(self, pattern: str, matched: Sequence[SourceFile]) -> dict[str, int]:
+        """Find the generations in every folder that may hold them. A higher value is older, going by its name."""
         home, name = os.path.split(pattern)
         usual = (os.path.join(home, inner) for inner in self._folder(home).usual_folders)
         ages: dict[str, int] = {}
-        for folder in dict.fromkeys((home, *usual, *self._old_folders.of(pattern))):
+        for folder in dict.fromkeys((home, *usual, *self._old_folders.for_path(pattern))):
             ages |= {os.path.join(folder, old): age for old, age in self._folder(folder).ages(name).items()}
         for file in matched:
             if file.path.endswith(ARCHIVES) and file.path != pattern:
                 ages.setdefault(file.path, age_of_name(os.path.basename(file.path)))
-        plain = {*ages, *(file.path for file in matched)}
-        files = []
-        for path in sorted(ages, key=lambda path: (ages[path], path)):
-            is_being_packed = path.endswith(ARCHIVES) and os.path.splitext(path)[0] in plain
-            if not is_being_packed:
-                with suppress(FileNotFoundError):
-                    files.append(stat_file(path, pattern))
-        counts_upwards = all(after.mtime > before.mtime + _APART for before, after in pairwise(files))
-        return files[::-1] if counts_upwards else files
+        return ages
 
-    def _folder(self, path: str) -> "_Folder":
-        return self._folders.get(path, lambda: _Folder(path)).value
+    def _folder(self, path: str) -> "_FolderNames":
+        return self._folders.get(path, lambda: _FolderNames(path)).value
 
 
-class _Folder:
-    """One listing serves every source in the folder. Only the names are read."""
+class _FolderNames:
+    """The names in a folder, listed once for every source in it."""
 
     def __init__(self, path: str) -> None:
         names: list[str] = []

@@ -1,7 +1,7 @@
 """Telling which files a killed reset left half-written, from the journal that it keeps while it writes.
 
 A journal is one byte for its `Stage`, a line of JSON for its `Header`, and then its `Write` as MessagePack. The reset
-that is writing holds a flock on it. `recovery/edits/journal.py` writes journals, and mends files from them.
+that is writing holds a flock on it. `edits/journal.py` writes journals, and `edits/mending.py` undoes them.
 """
 
 import fcntl
@@ -33,12 +33,16 @@ class WriteStage(Enum):
 
 
 class FileCondition(Enum):
+    """The state in which a killed write left its file."""
+
     WHOLE = "whole"  # wholly as it was, or wholly as it was meant to be
     TORN = "torn"  # part of each, which the journal can undo
     UNKNOWN = "unknown"  # changed since, or unreadable, so it may hold damage that the journal can't undo
 
 
 class JournalHeader(Struct, frozen=True):
+    """Says which file a journal is for, and who was writing it."""
+
     path: bytes
     job: str
     boot: str
@@ -52,7 +56,7 @@ class ByteChange(Struct, frozen=True):
     old: bytes
     new: bytes
     room: int = 0  # how many spaces at the end of `old` were appended to make room
-    in_lines: bool = False
+    in_lines: bool = False  # the file is appended to a line at a time
 
     @property
     def undone(self) -> bytes:
@@ -77,13 +81,19 @@ class ByteChange(Struct, frozen=True):
         return FileCondition.UNKNOWN
 
     def _is_part_old_and_part_new(self, found: bytes) -> bool:
-        """Allow any mixture: a power cut may keep any of the pages, and the mending itself may have been killed."""
+        """Tell whether each byte is as it was, as it was meant to be, or as undoing leaves it.
+
+        Any mixture counts: a power cut may keep any of the pages, and the mending itself may have been killed.
+        """
         if len(found) != len(self.old):
             return False
         versions = (self.old, self.new, self.undone)
         for start in range(0, len(found), CHUNK):
-            chunk, choices = found[start : start + CHUNK], [version[start : start + CHUNK] for version in versions]
-            if chunk not in choices and any(byte not in known for byte, *known in zip(chunk, *choices, strict=True)):
+            chunk = found[start : start + CHUNK]
+            choices = [version[start : start + CHUNK] for version in versions]
+            if chunk in choices:
+                continue
+            if any(byte not in known for byte, *known in zip(chunk, *choices, strict=True)):
                 return False
         return True
 
@@ -91,11 +101,11 @@ class ByteChange(Struct, frozen=True):
 class AbandonedJournal(NamedTuple):
     """A journal whose reset is no longer running."""
 
-    journal: str
-    path: str
+    journal: str  # its own path
+    path: str  # of the file that was being written
     backup: str | None
     write: ByteChange | None  # None if the journal itself can't be read
-    is_known_whole: bool = False
+    is_known_whole: bool = False  # the reset was killed before its write began, or after it ended
 
     def condition(self, descriptor: int) -> FileCondition:
         """Judge the file, given a descriptor that is open on it."""
@@ -136,31 +146,36 @@ def abandoned_journals(job: Job) -> Iterator[AbandonedJournal]:
     except OSError:  # a `state_dir` that can't be read is reported with the store
         return
     for name in names:
-        if abandoned := _read(os.path.join(folder, name), job):
+        if abandoned := _read_journal(os.path.join(folder, name), job):
             yield abandoned
 
 
-def _read(journal: str, job: Job) -> AbandonedJournal | None:
+def _read_journal(journal: str, job: Job) -> AbandonedJournal | None:
+    """Read a journal. Return None if it is in use, is gone, or is not for one of this job's files."""
     try:
         with open_regular(journal) as file:
             is_in_use = not try_lock(file.fileno(), kind=fcntl.LOCK_SH)
             if is_in_use or os.fstat(file.fileno()).st_nlink == 0:
                 return None
-            return _decode(journal, file, job)
+            return _decode_journal(journal, file, job)
     except FileNotFoundError:
         return None
     except (OSError, ValueError, msgspec.DecodeError):
-        may_be_this_jobs = bool(job.queue or job.manifests)
-        return AbandonedJournal(journal, journal, None, None) if may_be_this_jobs else None
+        may_be_for_this_job = bool(job.queue or job.manifests)
+        if not may_be_for_this_job:
+            return None
+        return AbandonedJournal(journal, path=journal, backup=None, write=None)
 
 
-def _decode(journal: str, file: BinaryIO, job: Job) -> AbandonedJournal | None:
+def _decode_journal(journal: str, file: BinaryIO, job: Job) -> AbandonedJournal | None:
+    """Decode a journal, or return None if it is not for one of this job's files."""
     stage = WriteStage(file.read(1))
     header = msgspec.json.decode(file.readline(), type=JournalHeader)
     path, backup = os.fsdecode(header.path), os.fsdecode(header.backup)
     if header.job != job.name and not _is_read_by(job, path):
         return None
-    if stage is not WriteStage.WRITING and header.boot == boot_id():
+    is_stage_current = header.boot == boot_id()
+    if is_stage_current and stage is not WriteStage.WRITING:
         return AbandonedJournal(journal, path, backup, None, is_known_whole=True)
     return AbandonedJournal(journal, path, backup, msgspec.msgpack.decode(file.read(), type=ByteChange))
 

@@ -15,8 +15,8 @@ from contextlib import closing, contextmanager
 
 from console.model.errors import RunrollError
 from console.records.edits.backup import back_up_file, backup_path
-from console.records.edits.journal import WriteJournal, discard, write_all
-from console.records.edits.locking import is_alone, is_at, locked_and_leased, overwriting_process
+from console.records.edits.journal import WriteJournal, remove_journal, write_all
+from console.records.edits.locking import has_unbroken_lease, locked_and_leased, names_open_file, overwriting_process
 from console.records.edits.update import EditWorkspace, WriteResult
 from console.records.faults import ConcurrentWriteError
 from console.records.files import require_regular
@@ -28,11 +28,11 @@ RECENTLY_WRITTEN = 2  # seconds since its last change, within which a file is ta
 @contextmanager
 def signals_deferred() -> Iterator[None]:
     """Hold back every signal that can be held, so that no TERM or ctrl-c cuts a write short."""
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    previous_mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     try:
         yield
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        signal.pthread_sigmask(signal.SIG_SETMASK, previous_mask)
 
 
 @contextmanager
@@ -41,24 +41,27 @@ def open_locked(path: str, workspace: EditWorkspace) -> Iterator["LockedFile"]:
     with locked_and_leased(path, workspace) as descriptor:
         require_regular(path, os.fstat(descriptor).st_mode)
         for abandoned in abandoned_journals(workspace.job):
-            if is_at(abandoned.path, descriptor):
-                if abandoned.condition(descriptor) is not FileCondition.WHOLE:
-                    raise RunrollError(f"{path} was left half-written by another reset; reset again to mend it")
-                discard(abandoned.journal)
+            if not names_open_file(abandoned.path, descriptor):
+                continue
+            if abandoned.condition(descriptor) is not FileCondition.WHOLE:
+                raise RunrollError(f"{path} was left half-written by another reset; reset again to mend it")
+            remove_journal(abandoned.journal)
         yield LockedFile(path, descriptor, workspace)
 
 
 class LockedFile:
+    """A file whose locks are held, and its content when they were taken."""
+
     def __init__(self, path: str, descriptor: int, workspace: EditWorkspace) -> None:
         self._path, self._descriptor, self._workspace = path, descriptor, workspace
-        self._was_alone = is_alone(descriptor)
+        self._had_lease = has_unbroken_lease(descriptor)
         self._was_just_written = abs(time.time() - os.fstat(descriptor).st_mtime) < RECENTLY_WRITTEN
         with open(descriptor, "rb", closefd=False) as file:
             self.data = file.read()
 
     def result(self, expected: bytes) -> WriteResult:
-        """Describe the file for reading back, given what it should now hold."""
-        has_other_writer = self._was_just_written or not is_alone(self._descriptor)
+        """Return what is needed to read the file back, given what it should now hold."""
+        has_other_writer = self._was_just_written or not has_unbroken_lease(self._descriptor)
         expected_hash = hash(expected)
 
         def is_intact() -> bool:
@@ -74,36 +77,45 @@ class LockedFile:
         """Back the file up, and make it hold `edited`, which must be no shorter."""
         path, workspace = self._path, self._workspace
         write = _change_between(self.data, edited, in_lines)
-        moves_the_end = len(edited) > len(self.data)
-        if moves_the_end and not self._was_alone and (pid := overwriting_process(path)):
-            raise ConcurrentWriteError(
-                f"process {pid} is writing it without appending, and would write over a longer word"
-            )
+        if len(edited) > len(self.data):
+            self._require_only_appenders()
         if path not in workspace.written:
             back_up_file(workspace.backups, path, self.data)
         with closing(WriteJournal(workspace.job, path, backup_path(workspace.backups, path))) as journal:
             journal.record(write, WriteStage.READY)
             with signals_deferred():
                 self._write(write, journal)
-        if self._was_alone and not is_at(path, self._descriptor):  # then no one can have seen the change
+        was_replaced_unseen = self._had_lease and not names_open_file(
+            path, self._descriptor
+        )  # so no one has seen the change
+        if was_replaced_unseen:
             raise ConcurrentWriteError
         workspace.written.add(path)
+
+    def _require_only_appenders(self) -> None:
+        """Raise ConcurrentWriteError if a process writes the file at an offset of its own, which growth would upset."""
+        if self._had_lease:
+            return
+        if pid := overwriting_process(self._path):
+            raise ConcurrentWriteError(
+                f"process {pid} is writing it without appending, and would write over a longer word"
+            )
 
     def _write(self, write: ByteChange, journal: WriteJournal) -> None:
         """Make the write and discard its journal. The journal stays only if a failed write can't be undone."""
         try:
             self._require_unchanged(self.data)
             journal.mark(WriteStage.WRITING)
-            meanwhile = self._append_spaces(write.room)
+            appended = self._append_spaces(write.room)
         except (OSError, ConcurrentWriteError):
             journal.discard()
             raise
         try:
-            if meanwhile:
-                old = self.data[write.offset :] + meanwhile + b" " * write.room
-                write = ByteChange(write.offset, old, write.new + meanwhile, write.room, write.in_lines)
+            if appended:
+                old = self.data[write.offset :] + appended + b" " * write.room
+                write = ByteChange(write.offset, old, write.new + appended, write.room, write.in_lines)
                 journal.record(write, WriteStage.WRITING)
-                self._require_unchanged(self.data + meanwhile)
+                self._require_unchanged(self.data + appended)
             write_all(self._descriptor, write.new, write.offset)
             journal.mark(WriteStage.WRITTEN)
             os.fsync(self._descriptor)
@@ -116,6 +128,7 @@ class LockedFile:
         journal.discard()
 
     def _undo(self, write: ByteChange, journal: WriteJournal) -> None:
+        """Put back the bytes that a failed write may have changed, and then discard its journal."""
         try:
             write_all(self._descriptor, write.undone, write.offset)
             os.fsync(self._descriptor)
@@ -124,7 +137,8 @@ class LockedFile:
         journal.discard()
 
     def _require_unchanged(self, data: bytes) -> None:
-        if not is_at(self._path, self._descriptor) or os.pread(self._descriptor, len(data), 0) != data:
+        """Raise ConcurrentWriteError unless the path still names this file, and it still begins with `data`."""
+        if not names_open_file(self._path, self._descriptor) or os.pread(self._descriptor, len(data), 0) != data:
             raise ConcurrentWriteError
 
     def _append_spaces(self, count: int) -> bytes:
@@ -150,7 +164,8 @@ class LockedFile:
 
 def _change_between(data: bytes, edited: bytes, in_lines: bool) -> ByteChange:
     """Work out the one write that turns `data` into `edited`."""
-    start, growth = _common_prefix_length(data, edited), len(edited) - len(data)
+    start = _common_prefix_length(data, edited)
+    growth = len(edited) - len(data)
     if not growth:
         end = len(data) - _common_prefix_length(data[start:][::-1], edited[start:][::-1])
         return ByteChange(start, data[start:end], edited[start:end])
@@ -159,7 +174,7 @@ def _change_between(data: bytes, edited: bytes, in_lines: bool) -> ByteChange:
     has_room = len(data) - len(used) >= growth and (used.endswith(b"\n") or not in_lines)
     if has_room:
         return ByteChange(start, data[start:], edited[start:-growth])
-    return ByteChange(start, data[start:] + b" " * growth, edited[start:], growth, in_lines)
+    return ByteChange(start, data[start:] + b" " * growth, edited[start:], room=growth, in_lines=in_lines)
 
 
 def _common_prefix_length(one: bytes, other: bytes) -> int:

@@ -1,4 +1,4 @@
-"""Keeping a journal of a write while it is made. `store/torn.py` has its format, and judges one that was left."""
+"""Keeping a journal of a write while it is made. `records/torn.py` has its format, and judges one that was left."""
 
 import fcntl
 import os
@@ -28,22 +28,25 @@ class WriteJournal:
     def record(self, write: ByteChange, stage: WriteStage) -> None:
         """Put the write on the disk, in place of any that was recorded before."""
         try:
-            self._descriptors.append(descriptor := open_private(self._partial))
+            descriptor = open_private(self._partial)
+            self._descriptors.append(descriptor)
             fcntl.flock(descriptor, fcntl.LOCK_EX)
             head = stage.value + msgspec.json.encode(self._header) + b"\n"
             write_all(descriptor, head + msgspec.msgpack.encode(write), 0)
             os.fsync(descriptor)
             os.replace(self._partial, self._path)
         except OSError as error:
-            discard(self._partial)
+            remove_journal(self._partial)
             raise OSError(error.errno, error.strerror, self._folder) from None
         sync_folder(self._folder)
 
     def mark(self, stage: WriteStage) -> None:
+        """Note how far the write has come, without waiting for the disk."""
         write_all(self._descriptors[-1], stage.value, 0)
 
     def discard(self) -> None:
-        discard(self._path)
+        """Remove the journal, once its file is known to be whole."""
+        remove_journal(self._path)
         with suppress(OSError):
             sync_folder(self._folder)  # or a power cut could bring it back, long after the file has moved on
 
@@ -53,12 +56,14 @@ class WriteJournal:
             os.close(descriptor)
 
 
-def discard(path: str) -> None:
+def remove_journal(path: str) -> None:
+    """Remove a journal's file, unless it is gone already."""
     with suppress(FileNotFoundError):
         os.unlink(path)
 
 
 def write_all(descriptor: int, data: bytes, offset: int) -> None:
+    """Write all the data at an offset, however many calls that takes."""
     done = 0
     while done < len(data):
         done += os.pwrite(descriptor, data[done:], offset + done)

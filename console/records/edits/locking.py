@@ -14,6 +14,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from enum import Enum, auto
 
 from console.host.locks import try_lock
 from console.host.processes import all_pids
@@ -24,7 +25,15 @@ from console.records.edits.update import PATIENCE, EditWorkspace
 
 LEASE_PATIENCE = 1.0  # some keep a file open for good, as `tail -f` does
 POLL = 0.001  # a busy producer is without its lock only for moments
-TURNS = 3  # at taking the locks in each order, so that other writers can't make them seem one kind by chance
+LOCK_ROUNDS = 3  # of taking the locks in each order, so that other writers can't make them seem one kind by chance
+
+
+class _Lease(Enum):
+    """What came of asking for a lease."""
+
+    GRANTED = auto()
+    OPEN_ELSEWHERE = auto()  # one may be granted later
+    UNAVAILABLE = auto()  # none ever is, on this system or to this user
 
 
 @contextmanager
@@ -32,15 +41,15 @@ def locked(path: str, job: Job, mode: int = os.O_RDWR) -> Iterator[int]:
     """Open the file and hold both kinds of lock on it."""
     deadline = time.monotonic() + PATIENCE
     while True:
-        descriptor = _open(path, mode, deadline)
+        descriptor = _open_when_not_leased(path, mode, deadline)
         try:
             _wait_for_locks(path, descriptor, job, deadline)
-            if is_at(path, descriptor):  # the last holder may have renamed another file into its place
+            if names_open_file(path, descriptor):  # the last holder may have renamed another file into its place
                 yield descriptor
                 return
         finally:
             os.close(descriptor)
-        _pause(path, deadline)
+        _pause_or_give_up(path, deadline)
 
 
 @contextmanager
@@ -59,10 +68,10 @@ def locked_and_leased(path: str, workspace: EditWorkspace) -> Iterator[int]:
 def flocked(path: str, job: Job) -> Iterator[None]:
     """Hold flock alone, for a database whose own locks are of the other kind. Leave only after closing it."""
     deadline = time.monotonic() + PATIENCE
-    descriptor = _open(path, os.O_RDONLY, deadline)
+    descriptor = _open_when_not_leased(path, os.O_RDONLY, deadline)
     try:
         while not (try_lock(descriptor) or _is_jobs_lock(descriptor, job)):
-            _pause(path, deadline)
+            _pause_or_give_up(path, deadline)
         try:
             os.lockf(descriptor, os.F_TEST, 1)  # SQLite never locks the first byte
         except OSError:  # the two kinds are one here, so our flock would shut SQLite out
@@ -72,7 +81,7 @@ def flocked(path: str, job: Job) -> Iterator[None]:
         os.close(descriptor)
 
 
-def is_at(path: str, descriptor: int) -> bool:
+def names_open_file(path: str, descriptor: int) -> bool:
     """Tell whether the path still names the open file."""
     try:
         return os.path.samestat(os.stat(path), os.fstat(descriptor))
@@ -80,7 +89,7 @@ def is_at(path: str, descriptor: int) -> bool:
         return False
 
 
-def is_alone(descriptor: int) -> bool:
+def has_unbroken_lease(descriptor: int) -> bool:
     """Tell whether we have a lease, and no one has tried to open the file since."""
     if sys.platform != "linux":
         return False
@@ -89,8 +98,10 @@ def is_alone(descriptor: int) -> bool:
 
 def overwriting_process(path: str) -> int | None:
     """Find a process that is writing the file as `>` does: from where it left off, not at the end."""
+    if not LINUX:
+        return None
     real_path = os.path.realpath(path)
-    for pid in all_pids() if LINUX else ():
+    for pid in all_pids():
         with suppress(OSError):
             if any(_overwrites(pid, name, real_path) for name in os.listdir(f"/proc/{pid}/fd")):
                 return pid
@@ -98,6 +109,7 @@ def overwriting_process(path: str) -> int | None:
 
 
 def _overwrites(pid: int, descriptor: str, real_path: str) -> bool:
+    """Tell whether a process's descriptor is open on this file only to write, and not to append."""
     try:
         if os.readlink(f"/proc/{pid}/fd/{descriptor}") != real_path:
             return False
@@ -108,31 +120,33 @@ def _overwrites(pid: int, descriptor: str, real_path: str) -> bool:
     return flags & (os.O_ACCMODE | os.O_APPEND) == os.O_WRONLY
 
 
-def _open(path: str, mode: int, deadline: float) -> int:
+def _open_when_not_leased(path: str, mode: int, deadline: float) -> int:
     while True:
         try:
             return os.open(path, mode | os.O_NONBLOCK | os.O_NOCTTY)
         except BlockingIOError:  # another reset has a lease on it
-            _pause(path, deadline)
+            _pause_or_give_up(path, deadline)
 
 
-def _pause(path: str, deadline: float) -> None:
+def _pause_or_give_up(path: str, deadline: float) -> None:
+    """Sleep for a moment. Raises RunrollError instead once the deadline has passed."""
     if time.monotonic() > deadline:
         raise RunrollError(f"{path} was not changed: another process kept it locked for {PATIENCE} s; try again")
     time.sleep(POLL)
 
 
 def _wait_for_locks(path: str, descriptor: int, job: Job, deadline: float) -> None:
-    """Hold neither lock while waiting, since a producer that takes both may take them in either order."""
-    while not _try_both(descriptor, job):
-        _pause(path, deadline)
+    """Take both kinds of lock. Neither is held while waiting, as a producer may take the two in either order."""
+    while not _try_both_locks(descriptor, job):
+        _pause_or_give_up(path, deadline)
 
 
-def _try_both(descriptor: int, job: Job) -> bool:
+def _try_both_locks(descriptor: int, job: Job) -> bool:
+    """Try to take flock and lockf, in each order, and return whether other writers are now kept out."""
     if _is_jobs_lock(descriptor, job):  # then the action has its flock, on another descriptor
         try_lock(descriptor)  # unless this file has been renamed into place since
         return _try_lockf(descriptor) or not LINUX
-    for _ in range(TURNS):
+    for _ in range(LOCK_ROUNDS):
         if not _try_lockf(descriptor):
             return False
         if try_lock(descriptor):
@@ -150,38 +164,44 @@ def _try_both(descriptor: int, job: Job) -> bool:
 def _try_lockf(descriptor: int) -> bool:
     """Take the strongest lockf that the descriptor allows. A shared one still waits for every writer."""
     is_read_only = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY
+    kind = fcntl.LOCK_SH if is_read_only else fcntl.LOCK_EX
     try:
-        fcntl.lockf(descriptor, (fcntl.LOCK_SH if is_read_only else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+        fcntl.lockf(descriptor, kind | fcntl.LOCK_NB)
     except (BlockingIOError, PermissionError):
         return False
     return True
 
 
 def _is_jobs_lock(descriptor: int, job: Job) -> bool:
-    return job.lock is not None and job.lock.kind == "flock" and is_at(job.lock.path, descriptor)
+    """Tell whether the open file is the very one on which the job takes its own flock."""
+    return job.lock is not None and job.lock.kind == "flock" and names_open_file(job.lock.path, descriptor)
 
 
 def _wait_for_lease(path: str, descriptor: int, workspace: EditWorkspace, deadline: float) -> bool:
     """Wait for a lease until the deadline, holding the locks on return. False if the file was replaced meanwhile."""
     job = workspace.job
-    while _is_open_elsewhere(descriptor) and workspace.waits_for_lease and not _is_jobs_lock(descriptor, job):
+    while _try_lease(descriptor) is _Lease.OPEN_ELSEWHERE:
+        if not workspace.waits_for_lease or _is_jobs_lock(descriptor, job):  # which the action itself holds open
+            break
         workspace.waits_for_lease = time.monotonic() < deadline
         fcntl.flock(descriptor, fcntl.LOCK_UN)  # whoever has it open may be waiting for one of these
         fcntl.lockf(descriptor, fcntl.LOCK_UN)
         time.sleep(POLL)
         _wait_for_locks(path, descriptor, job, time.monotonic() + PATIENCE)
-        if not is_at(path, descriptor):
+        if not names_open_file(path, descriptor):
             return False
     return True
 
 
-def _is_open_elsewhere(descriptor: int) -> bool:
-    """Try to take a lease. False if it was granted, and also where none ever is."""
+def _try_lease(descriptor: int) -> _Lease:
+    """Ask once for a lease on the open file."""
     if sys.platform != "linux":
-        return False
+        return _Lease.UNAVAILABLE
     try:
         fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)  # news of another's `open` is SIGIO, which would kill us
         fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_WRLCK)
-    except OSError as error:  # only the file's owner, or root, may have one
-        return isinstance(error, BlockingIOError)
-    return False
+    except BlockingIOError:
+        return _Lease.OPEN_ELSEWHERE
+    except OSError:  # only the file's owner, or root, may have one
+        return _Lease.UNAVAILABLE
+    return _Lease.GRANTED

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from console.model.errors import RunrollError
 from console.model.job import Job
-from console.records.edits import journal
 from console.records.edits.in_place import signals_deferred
+from console.records.edits.journal import remove_journal, write_all
 from console.records.edits.locking import locked_and_leased
 from console.records.edits.update import EditWorkspace, explaining_failure
 from console.records.torn import AbandonedJournal, FileCondition, abandoned_journals
@@ -22,9 +22,9 @@ def mend(abandoned: AbandonedJournal, workspace: EditWorkspace) -> None:
             raise RunrollError(f"{abandoned.path} was rewritten just now, so it was not mended; reset again")
         if condition is FileCondition.TORN and abandoned.write:
             with signals_deferred():
-                journal.write_all(descriptor, abandoned.write.undone, abandoned.write.offset)
+                write_all(descriptor, abandoned.write.undone, abandoned.write.offset)
         os.fsync(descriptor)
-        journal.discard(abandoned.journal)
+        remove_journal(abandoned.journal)
 
 
 def discard_spent_journals(job: Job) -> None:

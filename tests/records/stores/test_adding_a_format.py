@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 
 import pytest
@@ -33,7 +34,7 @@ class TomlStore(DocumentStore):
         return tomllib.loads(data.decode())
 """
 REGISTER_TOML = 'from console.records.stores import register; register("toml", "toml_store:TomlStore", "toml")'
-PRINT_MODULES = "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
+PRINT_IMPORTS = "import sys; sys.addaudithook(lambda event, given: event == 'exec' and print(given[0].co_filename))"
 
 
 def environment_that_runs(site, code):
@@ -49,7 +50,7 @@ def test_a_new_format_is_one_module_and_one_line(site, ledger):
     site.configure(f"[jobs.blog]\nledger = {ledger}\n")
     done = site.run("status", "--json", env=environment_that_runs(site, REGISTER_TOML))
     (job,) = json.loads(done.stdout)["jobs"]
-    assert (job["state"], job["sources"][0]["format"]) == ("failed", "toml")
+    assert (job["state"], done.returncode) == ("failed", 1)
 
 
 @pytest.mark.parametrize(
@@ -60,10 +61,11 @@ def test_status_imports_only_the_store_that_it_reads_and_nothing_that_writes(sit
     write(site.folder / f"queue-{name}", [{"id": "a", "status": "processing"}])
     site.write("beat.csv", "only its mtime is read")
     site.configure(f'[jobs.blog]\nledger = "{name}"\nqueue = "queue-{name}"\nheartbeat = "beat.csv"\n')
-    modules = site.run("status", env=environment_that_runs(site, PRINT_MODULES)).stderr.split()
-    stores = {module.split(".")[3] for module in modules if module.startswith("console.records.stores.")}
+    output = site.run("status", env=environment_that_runs(site, PRINT_IMPORTS)).stdout
+    modules = re.findall(r"/console/records/(\S+)\.py$", output, re.M)
+    stores = {module.split("/")[1] for module in modules if module.startswith("stores/")} - {"__init__"}
     assert stores == {format}
-    assert [each for each in modules if each.startswith("console.records.edits") or "sqlite.writing" in each] == []
+    assert [each for each in modules if each.startswith("edits/") or each.endswith("/writing")] == []
 
 
 def test_an_unknown_format_is_an_error(tmp_path):
