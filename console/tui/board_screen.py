@@ -15,7 +15,7 @@ from console.tui.excerpts import ExcerptCache
 from console.tui.keys import declared_bindings, key
 from console.tui.screens.header import board_warnings, header_line, tab_at
 from console.tui.state import BoardState
-from console.tui.table_tab import Selection
+from console.tui.table_tab import ActionTarget
 from console.views.lines import Line
 
 WIDE = 140  # columns; from here, a second panel is shown beside the first
@@ -83,7 +83,7 @@ class BoardScreen(Screen[None]):
         """Whether there is room for two panels side by side."""
         return self.app.size.width >= WIDE
 
-    def selection(self) -> Selection | None:
+    def selection(self) -> ActionTarget | None:
         """Return what an action would be about."""
         raise NotImplementedError
 

@@ -16,7 +16,7 @@ from console.tui.keys import key
 from console.tui.screens.header import host_notices, tab_bar
 from console.tui.screens.parts import count_recovered
 from console.tui.state import BoardState
-from console.tui.table_tab import Selection, TableTab
+from console.tui.table_tab import ActionTarget, TableTab
 from console.tui.tabs.jobs import JobsTab
 from console.views.lines import BLANK, Line, styled
 
@@ -101,7 +101,7 @@ class HomeScreen(BoardScreen):
         self._tab.show_board()
         super().show_board()
 
-    def selection(self) -> Selection | None:
+    def selection(self) -> ActionTarget | None:
         """Return what the chosen tab's cursor is on."""
         return self._tab.selection()
 

@@ -20,7 +20,7 @@ from console.tui.screens import job_detail
 from console.tui.screens.header import tab_bar
 from console.tui.screens.preview import job_title
 from console.tui.state import BoardState
-from console.tui.table_tab import UNWRAPPED, Selection, TableTab
+from console.tui.table_tab import UNWRAPPED, ActionTarget, TableTab
 from console.views.lines import BLANK, Line, as_text, styled
 
 TABS = (
@@ -203,11 +203,11 @@ class JobScreen(BoardScreen):
         self.app.notify(f"The probes could not be asked: {reason}", severity="error")
         self._show_verification(None)
 
-    def selection(self) -> Selection:
+    def selection(self) -> ActionTarget:
         """Return the selected run or entry or, on a tab with no cursor, the summary's run."""
         if isinstance(self._tab, RunsTab | QueueTab):
             return self._tab.selection()
-        return Selection(self._detail, self._run)
+        return ActionTarget(self._detail, self._run)
 
     def why_cannot_act(self, action: KeyedAction) -> str | None:
         """Also refuse to act on a selected entry that is not in processing."""

@@ -14,7 +14,7 @@ from console.tui.screens.parts import outcome_label
 from console.tui.screens.preview import history_item_lines
 from console.tui.screens.table import Column
 from console.tui.state import BoardState
-from console.tui.table_tab import Selection, TableTab
+from console.tui.table_tab import ActionTarget, TableTab
 from console.views.lines import Line, heading_line, styled
 
 T = TypeVar("T")
@@ -83,12 +83,12 @@ class RunsTab(OneJobTab[HistoryItem]):
         """Say that there is no history in the window."""
         return styled("No run is on record, and no slot has come due. w looks further back.", "muted")
 
-    def selection(self) -> Selection:
+    def selection(self) -> ActionTarget:
         """Return the selected run or slot or, with no rows, just the job."""
         item = self.current
         if item is None:
-            return Selection(self.job_detail)
-        return Selection(self.job_detail, item.run, item.slot, at=item.time)
+            return ActionTarget(self.job_detail)
+        return ActionTarget(self.job_detail, item.run, item.slot, at=item.time)
 
 
 class QueueTab(OneJobTab[Entry]):
@@ -122,9 +122,9 @@ class QueueTab(OneJobTab[Entry]):
             return styled("The queue is empty.", "muted")
         return styled("This job has no queue.", "muted")
 
-    def selection(self) -> Selection:
+    def selection(self) -> ActionTarget:
         """Return the job, and the selected entry if there is one."""
-        return Selection(self.job_detail, entry=self.current.id if self.current else None)
+        return ActionTarget(self.job_detail, entry=self.current.id if self.current else None)
 
     @property
     def is_on_claimed_entry(self) -> bool:

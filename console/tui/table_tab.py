@@ -17,7 +17,7 @@ UNWRAPPED = 200  # a width or height that cuts nothing short, for text that is c
 MOST_CACHED_ROWS = 500
 
 
-class Selection(NamedTuple):
+class ActionTarget(NamedTuple):
     """What an action would be about."""
 
     summary: JobSummary
@@ -73,7 +73,7 @@ class TableTab(Rows[T]):
             self._searched_columns = self.columns()
         return as_text(column.cell(item, self.board) for column in self._searched_columns)
 
-    def selection(self) -> Selection | None:
+    def selection(self) -> ActionTarget | None:
         """Return what an action would be about, if the rows are about jobs."""
         return None
 

@@ -10,7 +10,7 @@ from console.tui.screens.preview import clipboard_lines, preview, side_panel
 from console.tui.screens.table import Column
 from console.tui.screens.timeline import TrackCache, mini_timeline
 from console.tui.state import BoardState
-from console.tui.table_tab import Selection, TableTab
+from console.tui.table_tab import ActionTarget, TableTab
 from console.views.lines import BLANK, Line, as_text, styled
 from console.views.status import NO_JOBS
 
@@ -39,10 +39,10 @@ class RowPerJobTab(TableTab[JobSummary]):
             return styled(f"{config.path} names no jobs. Add a [jobs.NAME] table, or discover = true for this host's.")
         return styled(NO_JOBS)
 
-    def selection(self) -> Selection | None:
+    def selection(self) -> ActionTarget | None:
         """Return the selected job, and the run that explains its state."""
         summary = self.current
-        return Selection(summary, summary.explaining_run) if summary else None
+        return ActionTarget(summary, summary.explaining_run) if summary else None
 
 
 class JobsTab(RowPerJobTab):

@@ -3,7 +3,7 @@
 from console.text.words import exact_time
 from console.tui.screens.recap import RecapRow, recap_columns, recap_detail, recap_rows
 from console.tui.screens.table import Column
-from console.tui.table_tab import Selection, TableTab
+from console.tui.table_tab import ActionTarget, TableTab
 from console.views.lines import Line, styled
 
 
@@ -34,11 +34,11 @@ class RecapTab(TableTab[RecapRow]):
         """Say since when nothing has gone wrong."""
         return styled(f"Nothing is known to have gone wrong since {exact_time(self.board.since, self.board.timezone)}.")
 
-    def selection(self) -> Selection | None:
+    def selection(self) -> ActionTarget | None:
         """Return the finding's run or, if it has none, its slot."""
         if self.current is None:
             return None
         summary, finding = self.current
         if finding.run:
-            return Selection(summary, finding.run, finding.run.slot, at=finding.run.time)
-        return Selection(summary, slot=finding.scheduled, at=finding.at)
+            return ActionTarget(summary, finding.run, finding.run.slot, at=finding.run.time)
+        return ActionTarget(summary, slot=finding.scheduled, at=finding.at)

@@ -23,7 +23,7 @@ from console.tui.screens.timeline import (
     severity_rank,
 )
 from console.tui.state import BoardState
-from console.tui.table_tab import Selection
+from console.tui.table_tab import ActionTarget
 from console.tui.tabs.jobs import RowPerJobTab
 from console.views.lines import Line, heading_line, styled
 
@@ -125,12 +125,12 @@ class TimelineTab(RowPerJobTab):
         output = partial(self.excerpts.get, item, mark.item.run)
         return [heading, *history_item_lines(item.job, mark.item, output, width, height - 1)]
 
-    def selection(self) -> Selection | None:
+    def selection(self) -> ActionTarget | None:
         """Return the run or slot under the cursor or, with nothing in view, the job."""
         mark = self._cursor_mark()
         if self.current is None or mark is None:
             return super().selection()
-        return Selection(self.current, mark.item.run, mark.item.slot, at=mark.item.time)
+        return ActionTarget(self.current, mark.item.run, mark.item.slot, at=mark.item.time)
 
     def _pan_to(self, end: float) -> None:
         """Move the right edge to a time, keeping the view between the widest zoom's start and now."""
