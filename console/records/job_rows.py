@@ -14,7 +14,7 @@ from console.records.liveness import is_alive
 from console.records.open_source import OpenSource
 from console.records.order import written_order
 from console.records.rotation import may_be_a_sibling
-from console.records.rows import Group, Part, Row, Selection, SurveyGoal
+from console.records.rows import Group, Part, Row, RowSelection, SurveyGoal
 from console.records.stores import store_for
 from console.records.values import as_comparable, normalise_job_name
 from console.text.sanitizing import truncate
@@ -67,9 +67,9 @@ class JobRows:
         """The column that merely numbers the rows, if there is one."""
         return next((part.traits.row_number for part in self._parts), None)
 
-    def select(self, window: TimeWindow) -> Selection:
+    def select(self, window: TimeWindow) -> RowSelection:
         """Select the job's rows in a window. A torn last line is left out, and is a fault unless being written."""
-        selection = Selection()
+        selection = RowSelection()
         for part in self._parts:
             from_part = part.select(self._groups, window)
             if from_part.is_newest_first:
@@ -111,13 +111,13 @@ class JobRows:
         """Return the positions of these rows of a selection, first written first."""
         return written_order(rows, times, self._newest_first_paths, may_be_copied=bool(self._rotated_files))
 
-    def is_latest_only(self, selection: Selection) -> bool:
+    def is_latest_only(self, selection: RowSelection) -> bool:
         """Return whether the source keeps only the job's latest run, so that it says nothing of earlier ones."""
         if selection.count == 1 and not self.appended and self.fields.is_overwritten:
             return True
         return any(part.traits.latest_only for part in self._parts)
 
-    def report(self, selection: Selection, *, is_any_usable: bool, problems: list[str]) -> SourceReport:
+    def report(self, selection: RowSelection, *, is_any_usable: bool, problems: list[str]) -> SourceReport:
         """Report how the source was read. It is unreadable if a file was, or if it has bad records and no good one."""
         has_only_bad_records = selection.faults.count > 0 and not is_any_usable
         return SourceReport(

@@ -16,7 +16,7 @@ from console.records.job_rows import JobRows
 from console.records.liveness import may_be_alive
 from console.records.order import resolve_repeated_hour, sort_by_row_number
 from console.records.pairing import pair_rows
-from console.records.rows import Row, Selection, SurveyGoal
+from console.records.rows import Row, RowSelection, SurveyGoal
 from console.records.runs import run_from_record
 from console.records.statuses import unknown_status_problems
 from console.records.values import normalise_name
@@ -30,7 +30,7 @@ _WITHOUT_RESULT = (Outcome.RAN, Outcome.SKIPPED)
 class _DecodedRuns(NamedTuple):
     """A selection of rows, and the runs that were made of it, oldest first."""
 
-    selection: Selection
+    selection: RowSelection
     runs: list[Run]
     past: list[Run]  # those of the runs that are not after the window
 
@@ -154,7 +154,7 @@ def _may_have_holes_after(index: int, decoded: _DecodedRuns, selected: TimeWindo
     return len({row.file.path for row in decoded.selection.rows}) > 1
 
 
-def _decode_runs(job_rows: JobRows, selection: Selection) -> list[Run]:
+def _decode_runs(job_rows: JobRows, selection: RowSelection) -> list[Run]:
     """Make runs of a selection, oldest first, with each start row joined to its end row."""
     runs, rows = _decode_rows(job_rows, selection)
     order = job_rows.written_order(rows, [run.time for run in runs])
@@ -171,7 +171,7 @@ def _decode_runs(job_rows: JobRows, selection: Selection) -> list[Run]:
     return pair_rows(runs, by_id=not ids_number_rows, appended=job_rows.appended, is_alive=job_rows.is_alive)
 
 
-def _decode_rows(job_rows: JobRows, selection: Selection) -> tuple[list[Run], list[Row]]:
+def _decode_rows(job_rows: JobRows, selection: RowSelection) -> tuple[list[Run], list[Row]]:
     """Convert each row to a run, and return the runs and their rows. A bad row is added to the selection's faults."""
     mapping, format, records_ends = job_rows.mapping, job_rows.format, job_rows.records_ends
     runs: list[Run] = []
@@ -190,7 +190,7 @@ def _decode_rows(job_rows: JobRows, selection: Selection) -> tuple[list[Run], li
     return runs, rows
 
 
-def _has_whole_files(job_rows: JobRows, selection: Selection) -> bool:
+def _has_whole_files(job_rows: JobRows, selection: RowSelection) -> bool:
     """Return whether any of the selected records is a file by itself."""
     return not job_rows.store.traits.is_database and not all(row.address for row in selection.rows)
 

@@ -32,7 +32,7 @@ class Row(Struct, gc=False):
     memo: Any = None  # the run or entry that was last made of it, for rows that outlive a refresh
 
 
-class Selection(Struct):
+class RowSelection(Struct):
     """The rows of one job that a time window needs, and a summary of the rest."""
 
     rows: list[Row] = field(default_factory=list)  # in the file's order
@@ -43,7 +43,7 @@ class Selection(Struct):
     is_newest_first: bool = False  # the file's direction, for when the rows can't show it, as they all have one time
     torn: list[Row] = field(default_factory=list)  # last lines that stop too soon to say whose they are
 
-    def include(self, other: "Selection") -> None:
+    def include(self, other: "RowSelection") -> None:
         """Add another selection's rows, counts and faults to this one's."""
         self.rows += other.rows
         self.count += other.count
@@ -74,7 +74,7 @@ class Part(Protocol):
     def groups(self) -> Collection[Group]:
         """Return the groups that have records here."""
 
-    def select(self, groups: Sequence[Group], window: TimeWindow) -> Selection:
+    def select(self, groups: Sequence[Group], window: TimeWindow) -> RowSelection:
         """Return the rows of these groups that a window needs. Raises SourceChangedError if the index is outdated."""
 
     def oldest(self, groups: Sequence[Group], goal: SurveyGoal) -> float | None:

@@ -15,7 +15,7 @@ from console.model.records import TimeWindow
 from console.records.faults import MOST_HELD, BadRecords, UnreadableSourceError
 from console.records.field_mapping import TIME_FIELDS, FieldMapping
 from console.records.order import is_newest_first
-from console.records.rows import Group, Selection
+from console.records.rows import Group, RowSelection
 from console.records.values import Column, Record, as_comparable, value_at
 from console.text.times import EARLIEST, parse_time
 
@@ -215,10 +215,10 @@ class TimeIndex:
                 times[position] = self._time_of(value, number, batch) or 0.0
         return times
 
-    def pick(self, groups: Sequence[Group], window: TimeWindow) -> tuple[list[int], Selection]:
+    def pick(self, groups: Sequence[Group], window: TimeWindow) -> tuple[list[int], RowSelection]:
         """Return the numbers of the records that a window needs, in order, and a selection that lacks only rows."""
         numbers: list[int] = []
-        selection = Selection()
+        selection = RowSelection()
         selection.faults.include(self.unparsed)
         for series in filter(None, map(self._series.get, groups)):
             selection.faults.include(series.faults)
@@ -231,7 +231,7 @@ class TimeIndex:
                 if has_one_time:
                     selection.is_newest_first = self._is_newest_first()
             numbers += series.numbers[start:end]
-            selection.include(Selection(count=len(series.times), first=series.times[0] or None, more=start > 0))
+            selection.include(RowSelection(count=len(series.times), first=series.times[0] or None, more=start > 0))
         if len(numbers) > MOST_HELD:
             raise UnreadableSourceError(
                 f"more than {MOST_HELD:,} records are needed at once; prune the file, or look less far back"

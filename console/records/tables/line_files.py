@@ -28,7 +28,7 @@ from console.records.faults import (
 from console.records.field_mapping import FieldMapping, field_mapping
 from console.records.file_store import FileByFileReader, FileStore
 from console.records.files import SourceFile, Stamp, stamp_of
-from console.records.rows import Address, Group, Part, PartTraits, Row, Selection, SurveyGoal
+from console.records.rows import Address, Group, Part, PartTraits, Row, RowSelection, SurveyGoal
 from console.records.store import SharedIndexes, StoreReader
 from console.records.tables.codecs import BulkColumns, LineCodec
 from console.records.tables.index import IndexColumns, RecordBatch, TimeIndex, nested_values
@@ -493,7 +493,7 @@ class _IndexedLines:
                     survey.add(self._batch(lines, first, wanted=[], surveys=[survey], faults=BadRecords()))
         return survey
 
-    def select(self, groups: Sequence[Group], window: TimeWindow) -> Selection:
+    def select(self, groups: Sequence[Group], window: TimeWindow) -> RowSelection:
         """Read from the file the rows of these groups that a window needs."""
         numbers, selection = self._index.pick(groups, window)
         selection.torn += self._torn

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from console.model.records import TimeWindow
 from console.records.faults import BadRecords
 from console.records.field_mapping import FieldMapping
-from console.records.rows import Group, PartTraits, Row, Selection, SurveyGoal
+from console.records.rows import Group, PartTraits, Row, RowSelection, SurveyGoal
 from console.records.store import RecordStore
 from console.records.tables.index import IndexColumns, RecordBatch, TimeIndex
 from console.records.tables.survey import Survey
@@ -36,7 +36,7 @@ class MemoryTable:
         """Return the groups that have rows here."""
         return self._index.groups
 
-    def select(self, groups: Sequence[Group], window: TimeWindow) -> Selection:
+    def select(self, groups: Sequence[Group], window: TimeWindow) -> RowSelection:
         """Return the rows of these groups that a window needs."""
         numbers, selection = self._index.pick(groups, window)
         selection.rows = [self._rows[number] for number in numbers]

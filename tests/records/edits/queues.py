@@ -11,13 +11,13 @@ RESET = ("reset", "job", "--yes")
 FORCE = ("--force", "--reason", "looked at it")
 
 
-def job(queue, name="job", lock="job.lock"):
+def job_config(queue, name="job", lock="job.lock"):
     return (
         f'[jobs.{name}]\nqueue = {queue if queue[0] in "{[" and "=" in queue else json.dumps(queue)}\nlock = "{lock}"\n'
     )
 
 
-def stuck(site, name, entries, queue=None, **settings):
+def write_stuck_queue(site, name, entries, queue=None, **settings):
     """Write a queue whose job is provably not running. A dict gives each id's status."""
     if isinstance(entries, dict):
         entries = [{"id": id, "status": status} for id, status in entries.items()]
@@ -27,7 +27,7 @@ def stuck(site, name, entries, queue=None, **settings):
     else:
         write(site.folder / name, entries)
     (site.folder / "job.lock").touch()
-    site.configure(job(queue or name, **settings))
+    site.configure(job_config(queue or name, **settings))
     return site.folder / name
 
 
@@ -35,7 +35,7 @@ def statuses(path, **settings):
     return {entry.id: entry.status for entry in read_entries(path, **settings).items}
 
 
-def python(site, script, *arguments):
+def start_script(site, script, *arguments):
     """Start a script, and wait for its first line."""
     command = [sys.executable, "-c", script, *map(str, arguments)]
     process = site.spawn(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)

@@ -18,7 +18,7 @@ from tests.records.samples import jsonl, read_entries, rows, sql, statuses, writ
 QUEUE = [{"id": "a", "status": "done"}, {"id": "b", "status": "processing"}, {"id": "c", "status": "open"}]
 
 
-def queue(path, **settings):
+def read_queue(path, **settings):
     source = Source("queue", str(path), **settings)
     return source, SourceReader().entries(source, "blog").items
 
@@ -31,7 +31,7 @@ def backup(tmp_path):
 @pytest.mark.parametrize("name", ["q.json", "q.jsonl", "q.db"])
 def test_several_entries_from_one_reading_are_set_in_turn(tmp_path, backup, name):
     path = write(tmp_path / name, [*QUEUE[::-1], {"id": "d", "status": "start"}])
-    source, entries = queue(path)
+    source, entries = read_queue(path)
     running = [entry for entry in entries if entry.phase is Phase.RUNNING]
     assert [set_entry_status(source, entry, "pending", backup) for entry in running] == [True] * 3
     assert statuses(read_entries(path)) == [("c", "pending"), ("b", "pending"), ("a", "done"), ("d", "pending")]
@@ -50,7 +50,7 @@ def test_several_entries_from_one_reading_are_set_in_turn(tmp_path, backup, name
     ids=["finished", "another in its place", "claimed again", "gone"],
 )
 def test_an_entry_that_has_moved_on_is_left_alone(tmp_path, backup, name, now):
-    source, entries = queue(write(tmp_path / name, QUEUE))
+    source, entries = read_queue(write(tmp_path / name, QUEUE))
     before = write(tmp_path / name, now).read_bytes()
     assert not set_entry_status(source, entries[1], "pending", backup)
     assert (tmp_path / name).read_bytes() == before
@@ -59,7 +59,7 @@ def test_an_entry_that_has_moved_on_is_left_alone(tmp_path, backup, name, now):
 
 def test_in_a_log_of_changes_a_later_done_line_stops_the_reset(tmp_path, backup):
     path = write(tmp_path / "q.jsonl", [{"id": "a", "status": "pending"}, {"id": "a", "status": "processing"}])
-    source, (entry,) = queue(path)
+    source, (entry,) = read_queue(path)
     path.write_text(path.read_text() + jsonl([{"id": "a", "status": "done"}]))
     assert not set_entry_status(source, entry, "pending", backup)
 
@@ -71,7 +71,7 @@ def test_mode_links_and_a_backup_are_kept(tmp_path, backup, name):
     real.chmod(0o640)
     (tmp_path / name).symlink_to(real)
     os.link(real, tmp_path / "hard")
-    source, entries = queue(tmp_path / name)
+    source, entries = read_queue(tmp_path / name)
     assert set_statuses(source, entries[1:], "pending", backup) == 2
     expected = before.replace(b'"processing"', b'"pending"   ').replace(b'"open"', b'"pending"')
     assert (tmp_path / "hard").read_bytes() == real.read_bytes() == expected
@@ -98,7 +98,7 @@ def test_mode_links_and_a_backup_are_kept(tmp_path, backup, name):
 def test_shapes_of_json(tmp_path, backup, before, settings, word, after):
     path = tmp_path / "q.json"
     path.write_text(before)
-    source, entries = queue(path, **settings)
+    source, entries = read_queue(path, **settings)
     assert set_entry_status(source, entries[0], word, backup)
     assert path.read_text() == after
 
@@ -139,7 +139,7 @@ def test_only_the_intended_values_change(tmp_path_factory, entries, shape, inden
     folder = tmp_path_factory.mktemp("queue")
     path = folder / ("q.jsonl" if shape == "lines" else "q.json")
     path.write_bytes(text(lambda status, chosen: status).encode())
-    source, found = queue(path)
+    source, found = read_queue(path)
     planned = [entry for entry, (status, _, chosen) in zip(found, entries, strict=True) if is_reset(status, chosen)]
     assert set_statuses(source, planned, word, str(folder / "backups" / "1")) == len(planned)
     marked = text(lambda status, chosen: f"@{status}@" if is_reset(status, chosen) else status)
@@ -152,7 +152,7 @@ def test_a_sqlite_row_is_backed_up_and_only_its_status_changes(tmp_path, backup)
         """CREATE TABLE "my queue" (slug TEXT PRIMARY KEY, "State" TEXT, body BLOB) WITHOUT ROWID;
         INSERT INTO "my queue" VALUES ('a', 'processing', x'ff'), ('b', 'processing', 2.5);""",
     )
-    source, entries = queue(path)
+    source, entries = read_queue(path)
     assert set_entry_status(source, entries[0], "pending", backup)
     assert rows(path, 'SELECT * FROM "my queue"') == [("a", "pending", b"\xff"), ("b", "processing", 2.5)]
     with open(f"{backup}{path}.jsonl") as file:
@@ -161,7 +161,7 @@ def test_a_sqlite_row_is_backed_up_and_only_its_status_changes(tmp_path, backup)
 
 def test_a_status_inside_a_json_column(tmp_path, backup):
     path = write(tmp_path / "q.db", [{"name": "a", "meta": '{"s": "open", "n": 1.50}'}])
-    source, entries = queue(path, fields=(("status", "meta.s"),))
+    source, entries = read_queue(path, fields=(("status", "meta.s"),))
     assert set_entry_status(source, entries[0], "pending", backup)
     assert rows(path, "SELECT meta FROM records") == [('{"s": "pending", "n": 1.50}',)]
 
@@ -170,13 +170,13 @@ def test_a_status_inside_a_json_column(tmp_path, backup):
 def test_a_table_that_refuses_the_word_is_unchanged(tmp_path, backup, constraint):
     other = "pending" if "UNIQUE" in constraint else "done"
     script = f"CREATE TABLE q (id, status {constraint}); INSERT INTO q VALUES (1, 'open'), (2, '{other}');"
-    source, entries = queue(sql(tmp_path / "q.db", script))
+    source, entries = read_queue(sql(tmp_path / "q.db", script))
     with pytest.raises(RunrollError, match="the table refuses the new value"):
         set_entry_status(source, entries[0], "pending", backup)
     assert rows(source.path, "SELECT status FROM q") == [("open",), (other,)]
 
 
-def lay_out(root, *paths):
+def create_files(root, *paths):
     for path in paths:
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         (root / path).mkdir() if path.endswith("/") else (root / path).write_text(path)
@@ -191,18 +191,18 @@ def lay_out(root, *paths):
     ],
 )
 def test_a_folder_queue_moves_the_entry(tmp_path, backup, pattern, before, after):
-    lay_out(tmp_path / "q", before, "inbox/")
-    source, entries = queue(tmp_path / "q" / pattern)
+    create_files(tmp_path / "q", before, "inbox/")
+    source, entries = read_queue(tmp_path / "q" / pattern)
     assert set_entry_status(source, entries[0], "inbox" if "inbox" in after else "pending", backup)
     assert (tmp_path / "q" / after).read_text() == before
-    assert [(entry.id, entry.phase) for entry in queue(source.path)[1]] == [("a", Phase.WAITING)]
+    assert [(entry.id, entry.phase) for entry in read_queue(source.path)[1]] == [("a", Phase.WAITING)]
     assert not set_entry_status(source, entries[0], "inbox", backup)
 
 
 @pytest.mark.parametrize(("other", "why"), [("pending/a", "exists already"), ("done/b", "there is no folder")])
 def test_a_move_never_overwrites_or_invents_a_folder(tmp_path, backup, other, why):
-    lay_out(tmp_path / "q", "processing/a", other)
-    source, entries = queue(tmp_path / "q/{status}/*")
+    create_files(tmp_path / "q", "processing/a", other)
+    source, entries = read_queue(tmp_path / "q/{status}/*")
     with pytest.raises(RunrollError, match=why):
         set_entry_status(source, entries[-1], "pending", backup)
     assert [(tmp_path / "q" / path).read_text() for path in ("processing/a", other)] == ["processing/a", other]
@@ -217,7 +217,7 @@ def test_a_move_never_overwrites_or_invents_a_folder(tmp_path, backup, other, wh
     ],
 )
 def test_what_is_not_written(tmp_path, backup, name, settings, why):
-    source, entries = queue(write(tmp_path / name, QUEUE), **settings)
+    source, entries = read_queue(write(tmp_path / name, QUEUE), **settings)
     assert why in why_read_only(source, entries[1].location)
     with pytest.raises(RunrollError, match=why):
         set_entry_status(source, entries[1], "pending", backup)

@@ -16,7 +16,13 @@ from console.model.job import Source
 from console.model.records import Phase
 from console.records.edits import why_read_only
 from console.records.reader import SourceReader
-from tests.records.edits.direct import close_manifest, finish_interrupted, interrupted, set_entry_status, set_statuses
+from tests.records.edits.direct import (
+    close_manifest,
+    has_abandoned_journal,
+    mend_torn_files,
+    set_entry_status,
+    set_statuses,
+)
 from tests.records.samples import (
     ALL,
     OWNER,
@@ -49,14 +55,14 @@ def make_queue(folder, name):
 
 
 def reset(path, state):
-    finish_interrupted(str(state))
+    mend_torn_files(str(state))
     source = Source("queue", path)
     busy = [entry for entry in read_entries(path).items if entry.phase is Phase.RUNNING]
     assert set_statuses(source, busy, "pending", f"{state}/backup") == len(busy)
     return True
 
 
-def killed_at(number, work):
+def finishes_before_write(number, work):
     """Runs `work` in a process that is killed just before its nth write. True if it got to the end first."""
     writes = count()
 
@@ -73,13 +79,13 @@ def test_killed_at_any_write_the_queue_is_whole_and_a_second_go_finishes(tmp_pat
     reset(clean, tmp_path / "state")
     for number in count():
         path, state = make_queue(tmp_path / str(number), name), tmp_path / f"state{number}"
-        if killed_at(number, lambda: reset(path, state)):  # noqa: B023
+        if finishes_before_write(number, lambda: reset(path, state)):  # noqa: B023
             break
         for (id, status), before, after in zip(sorted(statuses(read_entries(path))), QUEUE, AFTER, strict=True):
             assert (id, status) in ((before["id"], before["status"]), after)
         reset(path, state)
         assert sorted(statuses(read_entries(path))) == AFTER
-        assert not interrupted(str(state))
+        assert not has_abandoned_journal(str(state))
         if "json" in name:
             assert (tmp_path / str(number) / name).read_bytes() == (tmp_path / "clean" / name).read_bytes()
     assert number > 10
@@ -87,7 +93,7 @@ def test_killed_at_any_write_the_queue_is_whole_and_a_second_go_finishes(tmp_pat
 
 def test_killed_at_any_write_a_manifest_is_open_or_closed(tmp_path):
     def close(source, state):
-        finish_interrupted(state)
+        mend_torn_files(state)
         (run,) = SourceReader().runs(source, "blog", ALL).items
         return run.outcome == "crashed" or close_manifest(source, run, T0 + 60, state + "/backup")
 
@@ -97,7 +103,7 @@ def test_killed_at_any_write_a_manifest_is_open_or_closed(tmp_path):
         path, state = write(tmp_path / f"{number}.json", []), f"{tmp_path}/state{number}"
         path.write_text(json.dumps(before))
         source = Source("manifests", str(path))
-        if killed_at(number, lambda: close(source, state)):  # noqa: B023
+        if finishes_before_write(number, lambda: close(source, state)):  # noqa: B023
             break
         assert json.loads(path.read_text()) in (before, after)
         assert close(source, state)
@@ -122,10 +128,10 @@ def test_a_write_that_is_torn_is_put_back_and_later_appends_stay(tmp_path, writt
     in_child(tear)
     with open(path, "a") as file:
         file.write(jsonl([{"id": "late", "status": "todo"}]))
-    assert interrupted(str(state))
-    assert finish_interrupted(str(state))
+    assert has_abandoned_journal(str(state))
+    assert mend_torn_files(str(state))
     assert statuses(read_entries(path)) == [*((one["id"], one["status"]) for one in QUEUE), ("late", "todo")]
-    assert not finish_interrupted(str(state))
+    assert not mend_torn_files(str(state))
     reset(path, state)
     assert statuses(read_entries(path)) == [*AFTER, ("late", "todo")]
 
@@ -188,13 +194,13 @@ def mount_privately(folder, flags=0):
     return libc.mount(b"tmpfs", bytes(folder), b"tmpfs", flags, b"size=128k") == 0
 
 
-def fill(folder):
+def fill_disk(folder):
     with suppress(OSError), open(folder / "filler", "wb", buffering=0) as file:
         while file.write(b"x" * 4096):
             pass
 
 
-def failure(work):
+def error_from(work):
     with pytest.raises(RunrollError) as caught:
         work()
     return str(caught.value)
@@ -215,12 +221,12 @@ def test_a_full_or_read_only_disk_changes_nothing(tmp_path, name, fault):
         if "json" in name:  # one byte short of a page, so that only a part of the room for a longer word fits
             path.write_text(path.read_text().replace("zz", "z" * (2 + (-path.stat().st_size - 1) % 4096), 1))
         before = path.read_bytes()
-        fill(small)
+        fill_disk(small)
         if fault == "read-only":
             assert ctypes.CDLL(None).mount(b"", bytes(small), None, 0x21, None) == 0
-        why = failure(lambda: reset(str(path), state / "state"))
+        why = error_from(lambda: reset(str(path), state / "state"))
         assert path.read_bytes() == before
-        assert not interrupted(str(state / "state"))
+        assert not has_abandoned_journal(str(state / "state"))
         return why
 
     why = in_child(attempt)
@@ -252,7 +258,7 @@ def test_no_permission(file_mode, folder_mode, where):
         source, entry = Source("queue", str(path)), read_entries(path).items[1]
         why = in_child(lambda: why_read_only(source, entry.location), STRANGER)
         assert why.startswith("there is no permission to write") and why.endswith(where)
-        assert why in in_child(lambda: failure(lambda: reset(str(path), folder / "state")), STRANGER)
+        assert why in in_child(lambda: error_from(lambda: reset(str(path), folder / "state")), STRANGER)
         assert json.loads(path.read_text()) == QUEUE
 
 

@@ -6,14 +6,14 @@ import sys
 
 import pytest
 
-from tests.records.edits.queues import RESET, job, stuck
+from tests.records.edits.queues import RESET, job_config, write_stuck_queue
 from tests.records.samples import at
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
 ODD, ODDER = os.fsdecode(b"caf\xe9"), os.fsdecode(b"caf\xe8")
 
 
-def everything_reads(site):
+def assert_every_command_works(site):
     for command in (["status"], ["show", "job"], ["audit"], ["reset", "job", "--dry-run"], ["doctor"]):
         done = site.run(*command)
         assert (bool(done.stdout), done.stderr) == (True, "")
@@ -21,8 +21,8 @@ def everything_reads(site):
 
 
 def test_such_an_entry_is_reset_alone_and_audited(site):
-    stuck(site, "q/{status}/*", {ODD: "processing", ODDER: "processing", "z": "pending"})
-    everything_reads(site)
+    write_stuck_queue(site, "q/{status}/*", {ODD: "processing", ODDER: "processing", "z": "pending"})
+    assert_every_command_works(site)
     assert site.json(*RESET, "--entry", ODD)["applied"]
     assert [sorted(os.listdir(site.folder / "q" / name)) for name in ("pending", "processing")] == [[ODD, "z"], [ODDER]]
     (entry,) = site.json("audit")["entries"]
@@ -33,12 +33,12 @@ def test_such_an_entry_is_reset_alone_and_audited(site):
 
 
 def test_such_a_queue_file_and_manifest_are_changed(site):
-    path = stuck(site, f"q/{ODD}.json", {"a": "open"}, "q/*.json")
+    path = write_stuck_queue(site, f"q/{ODD}.json", {"a": "open"}, "q/*.json")
     manifest = site.write(f"runs/{ODD}.json", {"status": "open", "started_at": at(-(10**6))})
-    site.configure(job("q/*.json") + 'manifests = "runs/*.json"')
+    site.configure(job_config("q/*.json") + 'manifests = "runs/*.json"')
     assert site.run(*RESET).returncode == 0
     assert (json.loads(path.read_text())[0]["status"], json.loads(manifest.read_text())["status"]) == (
         "pending",
         "crashed",
     )
-    everything_reads(site)
+    assert_every_command_works(site)

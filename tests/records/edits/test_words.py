@@ -6,27 +6,27 @@ import tomllib
 
 import pytest
 
-from tests.records.edits.queues import FORCE, RESET, job, statuses, stuck
+from tests.records.edits.queues import FORCE, RESET, job_config, statuses, write_stuck_queue
 from tests.records.samples import at, rows, sql
 
 
-def queue(site, *words, name="q.json", settings=None):
+def write_queue(site, *words, name="q.json", settings=None):
     """Write entries with these words, of which the first is `a`."""
-    return stuck(site, name, dict(zip("abcdefg", words, strict=False)), settings)
+    return write_stuck_queue(site, name, dict(zip("abcdefg", words, strict=False)), settings)
 
 
-def table(site, column, *words, more=""):
+def write_table(site, column, *words, more=""):
     values = ", ".join(f"('{id}', {word!r})" for id, word in zip("abcdefg", words, strict=False))
     site.write("job.lock", "")
-    site.configure(job(f'{{ path = "q.db"{more} }}'))
+    site.configure(job_config(f'{{ path = "q.db"{more} }}'))
     return sql(site.folder / "q.db", f"CREATE TABLE q (id, {column}); INSERT INTO q VALUES {values};")
 
 
-def said(plan):
+def word_guards(plan):
     return [(each["result"], each["message"]) for each in plan["guards"] if each["name"] == "status word"]
 
 
-def paste(site, *arguments):
+def paste_advice(site, *arguments):
     """Check that the reset is blocked, put its line in the config, and return the settings in that line."""
     done = site.run(*RESET, *FORCE, *arguments)
     assert (done.returncode, "blocked" in done.stdout.splitlines()[0]) == (3, True), done.stdout + done.stderr
@@ -37,9 +37,9 @@ def paste(site, *arguments):
 
 @pytest.mark.parametrize("name", ["q.json", "q.jsonl", "q.db", "q/{status}/*"])
 def test_a_queue_whose_word_is_new_gets_new(site, name):
-    path = queue(site, "processing", "new", "done", name=name)
+    path = write_queue(site, "processing", "new", "done", name=name)
     plan = site.json(*RESET)
-    assert (statuses(path)["a"], said(plan), site.report().attention) == ("new", [], False)
+    assert (statuses(path)["a"], word_guards(plan), site.report().attention) == ("new", [], False)
 
 
 @pytest.mark.parametrize(
@@ -55,8 +55,8 @@ def test_a_queue_whose_word_is_new_gets_new(site, name):
     ],
 )
 def test_the_word_comes_from_the_config_or_the_other_entries(site, words, mapped, to, written):
-    path = queue(site, "processing", *words, settings=f'{{ path = "q.json", status = {{ {mapped} }} }}')
-    assert (said(site.json(*RESET, "--to", to)), statuses(path)["a"]) == ([], written)
+    path = write_queue(site, "processing", *words, settings=f'{{ path = "q.json", status = {{ {mapped} }} }}')
+    assert (word_guards(site.json(*RESET, "--to", to)), statuses(path)["a"]) == ([], written)
 
 
 @pytest.mark.parametrize(
@@ -68,9 +68,9 @@ def test_the_word_comes_from_the_config_or_the_other_entries(site, words, mapped
         (["PROCESSING"], "done", "DONE"),
     ],
 )
-def test_with_no_sign_the_plan_and_the_audit_say_what_is_assumed(site, words, to, written):
-    path = queue(site, *words)
-    ((result, message),) = said(site.json(*RESET, "--to", to))
+def test_with_no_evidence_the_plan_and_the_audit_say_what_is_assumed(site, words, to, written):
+    path = write_queue(site, *words)
+    ((result, message),) = word_guards(site.json(*RESET, "--to", to))
     assert (result, message.startswith(f'"{written}" is assumed'), statuses(path)["a"]) == ("pass", True, written)
     assert f'"{written}" was assumed' in site.json("audit")["entries"][0]["result"]
 
@@ -88,8 +88,8 @@ def test_with_no_sign_the_plan_and_the_audit_say_what_is_assumed(site, words, to
     ],
 )
 def test_a_word_that_might_be_it_blocks_until_the_printed_line_is_pasted(site, words, to, word):
-    path = queue(site, "processing", *words)
-    assert paste(site, "--to", to)["status"] == {"ok" if to == "done" else "waiting": [word]}
+    path = write_queue(site, "processing", *words)
+    assert paste_advice(site, "--to", to)["status"] == {"ok" if to == "done" else "waiting": [word]}
     assert statuses(path)["a"] == "processing"
     assert (site.run(*RESET, "--to", to).returncode, statuses(path)["a"]) == (0, word)
 
@@ -97,9 +97,9 @@ def test_a_word_that_might_be_it_blocks_until_the_printed_line_is_pasted(site, w
 def test_the_printed_line_keeps_every_other_setting(site):
     site.write("q.json", {"work": [{"n": n, "a lane": "x", "m": {"s": s}} for n, s in enumerate([1, 0])]})
     first = '{ path = "q.json", records = "work", where = { "a lane" = "x" }, fields = { id = "n", status = "m.s" }, status = { running = [1] } }'
-    stuck(site, "more.json", {"z": "done"}, f'[{first}, "more.json"]')
+    write_stuck_queue(site, "more.json", {"z": "done"}, f'[{first}, "more.json"]')
     before = site.config().job("job").queue
-    paste(site)
+    paste_advice(site)
     after = site.config().job("job").queue
     assert (after[0].status, after[1].written[1]) == ((("running", (1,)), ("waiting", (0,))), before[1].written[1])
     assert site.run(*RESET).returncode == 0
@@ -107,8 +107,8 @@ def test_the_printed_line_keeps_every_other_setting(site):
 
 
 def test_a_word_is_not_assumed_among_numbers(site):
-    queue(site, 1, 2, settings='{ path = "q.json", status = { running = [1], ok = [2] } }')
-    assert paste(site)["status"]["waiting"] == ["WORD"]
+    write_queue(site, 1, 2, settings='{ path = "q.json", status = { running = [1], ok = [2] } }')
+    assert paste_advice(site)["status"]["waiting"] == ["WORD"]
 
 
 @pytest.mark.parametrize(
@@ -129,12 +129,12 @@ def test_a_word_is_not_assumed_among_numbers(site):
     ],
 )
 def test_a_table_shows_its_word_by_its_default_or_its_check(site, column, others, to, written):
-    path = table(site, column, "processing", *others)
+    path = write_table(site, column, "processing", *others)
     assert (site.run(*RESET, "--to", to).returncode, statuses(path)["a"]) == (0, written)
 
 
 def test_a_default_that_is_a_number_is_written_as_one(site):
-    path = table(site, "status DEFAULT 0", 1, more=", status = { running = [1] }")
+    path = write_table(site, "status DEFAULT 0", 1, more=", status = { running = [1] }")
     assert (site.run(*RESET).returncode, rows(path, "SELECT status FROM q")) == (0, [(0,)])
 
 
@@ -147,45 +147,45 @@ def test_a_default_that_is_a_number_is_written_as_one(site):
         ("status CHECK (status IN ('processing', 'done'))", [], "WORD"),
     ],
 )
-def test_a_table_whose_signs_disagree_blocks(site, column, others, word):
-    table(site, column, "processing", *others)
-    assert paste(site)["status"] == {"waiting": [word]}
+def test_a_table_whose_evidence_disagrees_blocks(site, column, others, word):
+    write_table(site, column, "processing", *others)
+    assert paste_advice(site)["status"] == {"waiting": [word]}
 
 
 @pytest.mark.parametrize(
     ("folders", "word"), [(["new", "tmp"], "new"), (["spool"], None), (["inbox", "pending"], None)]
 )
 def test_empty_folders_show_the_word(site, folders, word):
-    path = queue(site, "processing", name="q/{status}/*")
+    path = write_queue(site, "processing", name="q/{status}/*")
     for folder in folders:
         (site.folder / "q" / folder).mkdir()
-    word = word or paste(site)["status"]["waiting"][0]
+    word = word or paste_advice(site)["status"]["waiting"][0]
     assert (site.run(*RESET).returncode, statuses(path), word) == (0, {"a": folders[0]}, folders[0])
 
 
 def test_a_missing_folder_blocks_the_plan(site):
-    queue(site, "processing", name="q/{status}/*")
-    ((result, message),) = said(site.json(*RESET))
+    write_queue(site, "processing", name="q/{status}/*")
+    ((result, message),) = word_guards(site.json(*RESET))
     assert (result, message.partition(";")[0]) == ("blocked", f"there is no folder {site.folder}/q/pending")
 
 
 @pytest.mark.parametrize("name", ["q.json", "q.jsonl", "q.db"])
 def test_another_jobs_entries_show_the_word(site, name):
     entries = [{"id": "a", "job": "job", "status": "processing"}, {"id": "b", "job": "other", "status": "new"}]
-    path = stuck(site, name, entries)
+    path = write_stuck_queue(site, name, entries)
     assert (site.run(*RESET).returncode, statuses(path, where=(("job", "job"),))) == (0, {"a": "new"})
 
 
 def test_earlier_lines_in_a_log_of_changes_show_the_word(site):
     lines = [("a", "new"), ("a", "processing"), ("a", "done"), ("b", "new"), ("b", "processing")]
-    path = stuck(site, "q.jsonl", [{"id": id, "status": status} for id, status in lines])
+    path = write_stuck_queue(site, "q.jsonl", [{"id": id, "status": status} for id, status in lines])
     assert (site.run(*RESET).returncode, statuses(path)) == (0, {"a": "done", "b": "new"})
 
 
 @pytest.mark.parametrize(("other", "after"), [("new", "new"), ("ready", "processing")])
 def test_the_reset_inside_run_follows_the_same_plan(site, other, after):
-    path = queue(site, "processing", other)
-    site.configure(job("q.json") + 'command = "true"\nsafety = "idempotent"')
+    path = write_queue(site, "processing", other)
+    site.configure(job_config("q.json") + 'command = "true"\nsafety = "idempotent"')
     site.run("run", "job")
     assert statuses(path)["a"] == after
 

@@ -13,7 +13,7 @@ from console.model.records import TimeWindow
 from console.records.faults import MOST_LINES, UnreadableSourceError
 from console.records.field_mapping import FieldMapping
 from console.records.order import is_newest_first
-from console.records.rows import Group, Selection, SurveyGoal
+from console.records.rows import Group, RowSelection, SurveyGoal
 from console.records.stores.sqlite.schema import ROWID, SqliteTable, is_indexed, quote
 from console.records.tables.index import ROWS_BEFORE, IndexColumns, RecordBatch, TimeIndex, epoch_unit, nested_values
 from console.records.tables.survey import Survey
@@ -169,7 +169,9 @@ class TableScan(_RowFinder):
         """Return the groups that had rows when the table was scanned."""
         return self._index.groups
 
-    def pick(self, connection: Connection, groups: Sequence[Group], window: TimeWindow) -> tuple[list[int], Selection]:
+    def pick(
+        self, connection: Connection, groups: Sequence[Group], window: TimeWindow
+    ) -> tuple[list[int], RowSelection]:
         """Return the ids of the rows that a window needs, in order, and a selection that lacks only rows."""
         return self._index.pick(groups, window)
 
@@ -249,7 +251,9 @@ class IndexSeek(_RowFinder):
         """Return the groups that have rows in the table."""
         return self._job_values.keys()
 
-    def pick(self, connection: Connection, groups: Sequence[Group], window: TimeWindow) -> tuple[list[int], Selection]:
+    def pick(
+        self, connection: Connection, groups: Sequence[Group], window: TimeWindow
+    ) -> tuple[list[int], RowSelection]:
         """Return the ids of the rows that a window needs, in order, and a selection that lacks only rows."""
         since = max(EARLIEST, min(window.since, window.until or window.since))
         bounds = {

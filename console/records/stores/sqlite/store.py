@@ -17,7 +17,7 @@ from console.records.faults import LONGEST_QUERY, MB, SourceBusyError, SourceCha
 from console.records.field_mapping import FieldMapping, field_mapping, list_keys
 from console.records.file_store import FileByFileReader, FileStore, why_file_unwritable, why_not_movable
 from console.records.files import SourceFile, match_path, require_regular
-from console.records.rows import Address, Group, Part, PartTraits, Row, Selection, SurveyGoal
+from console.records.rows import Address, Group, Part, PartTraits, Row, RowSelection, SurveyGoal
 from console.records.store import DeclaredStatuses, SharedIndexes, StoreReader, StoreTraits
 from console.records.stores.sqlite.queries import CHUNK, IndexSeek, TableScan, runner_on
 from console.records.stores.sqlite.schema import ROWID, find_table, lenient_text, quote, wanted_columns
@@ -216,11 +216,11 @@ class SqliteFile:
         """Return the groups that have rows in the table."""
         return self._finder.groups
 
-    def select(self, groups: Sequence[Group], window: TimeWindow) -> Selection:
+    def select(self, groups: Sequence[Group], window: TimeWindow) -> RowSelection:
         """Fetch the rows of these groups that a window needs."""
         return self._run(partial(self._select_on, groups, window))
 
-    def _select_on(self, groups: Sequence[Group], window: TimeWindow, connection: Connection) -> Selection:
+    def _select_on(self, groups: Sequence[Group], window: TimeWindow, connection: Connection) -> RowSelection:
         # A commit since the scan leaves row ids as they were, unless they are those of a temporary table.
         if self._table.is_copy and connection is not self._prepared_connection:
             self._prepare_on(connection)
