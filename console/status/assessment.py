@@ -1,4 +1,4 @@
-"""Gathering one job's evidence, and judging it again only when something has changed."""
+"""Collecting one job's evidence, and judging it again only when something has changed."""
 
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -10,11 +10,12 @@ from msgspec.structs import replace
 from console.config.ownership import check_owner
 from console.host.processes import command_lines
 from console.model.config import Config
-from console.model.evidence import Evidence, LockStatus, MonitorStatus
+from console.model.evidence import Evidence, LockStatus, MonitorStatus, StoredHistory
 from console.model.job import Job, JobType, Source
 from console.model.notes import EntryReset, Note, Verified
 from console.model.plan import ProbeResult
 from console.model.records import Liveness, Reading, Run, TimeWindow
+from console.model.scheduler import History
 from console.records.torn import torn_files
 from console.rules.claims import entries_in_processing
 from console.rules.findings import RULES
@@ -37,232 +38,28 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+HOUR = 3600
+WINDOW_DRIFT = 60  # seconds by which the window's start may move on before a verdict is made again
+
+
+class ProbedRun(NamedTuple):
+    """A run whose output files were looked for, and what was found."""
+
+    run: Run
+    result: ProbeResult | None
+
 
 class Assessment(NamedTuple):
+    """One job's evidence at one time, and the verdict on it."""
+
     evidence: Evidence
     judged: Judged
     at: float
     since: float
-    probed: tuple[Run, ProbeResult | None] | None
+    probed: ProbedRun | None
     # A run that ended between our reading its record and our looking for its process would seem crashed. So a new
     # death is not believed until the records have been read again, after the next `begin`.
     in_doubt: bool = False
-
-
-def span_for(job: Job, since: float, now: float, until: float | None, whole: bool) -> TimeWindow:
-    latest = schedule_of(job).latest(now - job.allowance - (job.timeout or 3600))
-    start = max((min(since, latest or since) - SLACK) // 3600 * 3600, 0)
-    whole = whole or job.type is JobType.SEQUENCE  # a hole stays open at any age
-    return TimeWindow(0 if whole else start, until, settles=start)
-
-
-def probe_files(job: Job, run: Run) -> ProbeResult | None:
-    """A refresh looks only at files, and only where it can fill in their names."""
-    probes = [each for each in job.done_when if each.kind == "file" and (run.entry or "{entry}" not in f"{each}")]
-    if not probes:
-        return None
-    from console.status.probes import run_probes
-
-    values = values_for(job, run.slot or run.time, run.entry)
-    return run_probes(probes, job, values | ({"key": run.key} if run.wrapper and run.key else {}), {})
-
-
-class EvidenceCollector:
-    reader: "SourceReader | None"
-    historian: "HistoryCache | None"
-
-    def __init__(
-        self,
-        config: Config,
-        viewer_notes: Sequence[Note] = (),
-        *,
-        ask_schedulers: bool = True,
-        read_heartbeats: bool = True,
-    ) -> None:
-        self.config = config
-        self.store = cache(StateReader)
-        self.viewer_notes = ViewerNotes(config, self.store(config.state_dir), time.time(), viewer_notes)
-        self._stores = {self.store(job.state_dir) for job in (*config.jobs, *config.queue_jobs)}
-        self._names = {job.name for job in config.jobs}
-        self.reader = self.historian = None
-        self.monitor_status: Callable[[Job], MonitorStatus | None] = lambda job: None
-        self.lock_is_ours = False
-        self.whole_history = False
-        self.rules: Iterable[str] = RULES
-        self.deadline: ReadDeadline | None = None  # the board sets none, as it limits the time of each whole job
-        self._read_heartbeats = read_heartbeats
-        self._commands = cache(command_lines)
-        self._real_files: dict[str, frozenset[str]] = {}
-        self._known: dict[str, Assessment] = {}
-        if any(job.ledger or job.manifests or job.queue or self._heartbeat_sources(job) for job in config.jobs):
-            from console.records.reader import SourceReader
-
-            self.reader = SourceReader(config.names)
-        if entries := [job.scheduler for job in config.jobs if job.scheduler and ask_schedulers]:
-            from console.schedulers.history import HistoryCache
-
-            self.historian = HistoryCache(entries)
-
-    def begin(self) -> None:
-        """Starts a refresh, in which whatever jobs share is looked at once."""
-        self._commands.cache_clear()
-        self._real_files = {}
-        for store in self._stores:
-            store.begin_refresh()
-        if self.reader:
-            self.reader.begin()
-        if self.historian:
-            self.historian.begin()
-
-    def _evidence(self, job: Job, span: TimeWindow, known: Assessment | None) -> Evidence:
-        history = self.historian.history(job.scheduler, span) if self.historian and job.scheduler else None
-        logged = [run.time - DAY for run in history.reading.items[:1]] if history and span.settles else []
-        # Each of the scheduler's records must find the run of ours that it started.
-        own = self.store(job.state_dir).history(
-            job, replace(span, settles=min(span.settles, *logged)) if logged else span
-        )
-        evidence = Evidence(job, own, history=history, heard=self.monitor_status(job), at_present=span.until is None)
-        if job.name in self._names:  # and not only one that shares a queue with a job that is being judged
-            check_owner(self.config, job, own.notes)
-            seen = self.viewer_notes.schedules(job, own.notes)
-            evidence = replace(evidence, job=with_past_schedules(job, seen), sightings=seen)
-            if span.until is None:
-                evidence = replace(evidence, memory=self.viewer_notes.memory(job))
-        if reader := self.reader:
-            run_sources, beat_sources = (*job.manifests, *job.ledger), self._heartbeat_sources(job)
-            evidence = replace(
-                evidence,
-                records=tuple(self._read(reader.runs, source, job.name, span) for source in run_sources),
-                queues=tuple(self._read(reader.entries, source, job.name) for source in job.queue),
-                heartbeats=tuple(self._read(reader.beats, source, job.name, span) for source in beat_sources),
-            )
-        if job.runnable and span.until is None:
-            evidence = self._with_lost_runs(evidence)
-        if job.queue or job.manifests:
-            evidence = replace(evidence, torn=tuple(torn_files(job)))
-        if known and not known.evidence.signs.hostname and evidence == known.evidence:
-            return known.evidence  # nothing was open, and nothing has changed
-        signs = collect_process_evidence(evidence, self._commands)
-        if self.lock_is_ours and job.lock:
-            signs = replace(signs, lock=LockStatus(False, f"no run holds {job.lock.path}"))
-        return replace(evidence, signs=signs)
-
-    def _heartbeat_sources(self, job: Job) -> tuple[Source, ...]:
-        return job.heartbeat if self._read_heartbeats else ()
-
-    def _read(self, read: Callable[..., Reading[T]], source: Source, *arguments: object) -> Reading[T]:
-        """Call one of the reader's methods, under the deadline if there is one."""
-        if self.deadline is None:
-            return read(source, *arguments)
-        return self.deadline.read_source(source, partial(read, source, *arguments))
-
-    def _with_queue_users_in_time(self, evidence: Evidence, now: float) -> Evidence:
-        """Add the queue's other users. Finding them reads other jobs' files; if those hang, the queue is unreadable."""
-        if self.deadline is None or not entries_in_processing(evidence):
-            return self._with_queue_users(evidence, now)
-        try:
-            return self.deadline.call(
-                f"queue users of {evidence.job.name}", partial(self._with_queue_users, evidence, now)
-            )
-        except NoAnswerError:
-            return replace(evidence, queues=tuple(map(unanswered_reading, evidence.job.queue)))
-
-    def _with_lost_runs(self, evidence: Evidence) -> Evidence:
-        """Add a stand-in for each run that is gone from our store, though the store once recorded a later start."""
-        job, own = evidence.job, evidence.own
-        start = read_last_start(job) if own.reading.report.readable else None
-        if start is None or any(run.id == start.id for run in reversed(own.reading.items)):
-            return evidence
-        was_pruned = start.time < own.pruned_before
-        if was_pruned or self.store(job.state_dir).runs(job.name, id=start.id):  # it may have begun during this look
-            return evidence
-        stored = {run.id for run in own.reading.items}
-        lost = tuple(run for run in lost_runs(job, start, own.reading.items) if run.id not in stored)
-        runs = tuple(sorted((*own.reading.items, *lost), key=by_time))
-        return replace(evidence, own=replace(own, reading=replace(own.reading, items=runs)), lost_runs=lost)
-
-    def _with_queue_users(self, evidence: Evidence, now: float) -> Evidence:
-        """Add what else bears on the entries in processing: other workers, and earlier resets."""
-        job = evidence.job
-        claimed = {entry.id for entry in entries_in_processing(evidence)}
-        if not claimed:
-            return evidence
-        from console.status.queue_users import other_job, sharers_of, started_by_hand, strangers, visible_entries
-
-        users = list(started_by_hand(job, self._commands, now))
-        shared, notes = {}, self._resets(evidence)
-        sharers = sharers_of(evidence, self.config.queue_jobs, self._real_files)
-        for sharer in sharers:
-            theirs = self._evidence(replace(sharer, scheduler=None), TimeWindow(now // 3600 * 3600), None)
-            visible = visible_entries(theirs, evidence)
-            users += other_job(theirs, visible, self._commands, now)
-            notes += self._resets(theirs)  # a reset through any of the jobs uses up the proof
-            if visible is not None:
-                shared[sharer.name] = visible
-        notes.sort(key=lambda note: note.at)
-        resets = {note.entry: note.at for note in notes if note.entry in claimed}
-        unknown = tuple(strangers(evidence, self._commands))
-        signs = replace(evidence.signs, queue_users=tuple(users), shared_entries=shared, strangers=unknown)
-        return replace(evidence, job=replace(job, queue_sharers=sharers), signs=signs, resets=resets)
-
-    def _resets(self, evidence: Evidence) -> list[EntryReset]:
-        if not evidence.own.reading.report.readable:
-            return []
-        return self.store(evidence.job.state_dir).notes(evidence.job.name, EntryReset)
-
-    def assess(self, job: Job, since: float, now: float, until: float | None = None) -> Assessment:
-        """If the answer is `in_doubt`, it is no verdict: `begin` and ask again."""
-        known = self._known.get(job.name)
-        evidence = self._evidence(job, span_for(job, since, now, until, self.whole_history), known)
-        evidence = self._with_queue_users_in_time(evidence, now)
-        if (
-            known
-            and not known.in_doubt
-            and known.at <= now < known.judged.holds_until
-            and known.since <= since <= known.since + 60
-            and evidence == known.evidence
-            and (known.probed is None or probe_files(job, known.probed[0]) == known.probed[1])
-        ):
-            return known
-        examined = self._judge(evidence, since, now)
-        examined = examined._replace(in_doubt=_newly_dead(examined, known))
-        if known and known.judged.report == examined.judged.report:
-            examined = examined._replace(judged=examined.judged._replace(report=known.judged.report))
-        is_complete = self.rules is RULES and not examined.judged.failed_rules
-        if until is None and is_complete and not examined.in_doubt:
-            self.viewer_notes.remember(job, memory_after(evidence, examined.judged.report, now), now)
-        self._known[job.name] = examined
-        return examined
-
-    def _judge(self, evidence: Evidence, since: float, now: float) -> Assessment:
-        probed: list[tuple[Run, ProbeResult | None]] = []
-
-        def probe(run: Run) -> ProbeResult | None:
-            if run.slot is None and run.trigger == "rerun":  # it stands for the time of its first attempt
-                run = replace(run, slot=next(e.time for e in evidence.own.reading.items if e.key == run.key))
-            finds = probe_files(evidence.job, run)
-            probed.append((run, finds))
-            return finds if finds and not finds.done else _last_verified(evidence, run) or finds
-
-        judged = judge(evidence, since, now, probe, self.rules)
-        return Assessment(evidence, judged, now, since, probed[0] if probed else None)
-
-
-def _last_verified(evidence: Evidence, run: Run) -> ProbeResult | None:
-    """Return what the URL and command probes found when they were last asked about this run."""
-    if all(probe.kind == "file" for probe in evidence.job.done_when):
-        return None
-    for note in reversed(evidence.own.notes_of(Verified)):
-        if note.run == run_stamp(run):
-            return ProbeResult(note.done, note.message)
-    return None
-
-
-def _newly_dead(examined: Assessment, known: Assessment | None) -> bool:
-    def dead(each: Assessment) -> set[float]:
-        return {run.time for run in each.judged.past.unclosed if run.life is Liveness.DEAD}
-
-    return bool(examined.judged.past.unclosed) and not dead(examined) <= (dead(known) if known else set())
 
 
 def assess_afresh(
@@ -276,24 +73,325 @@ def assess_afresh(
     viewer_notes: Sequence[Note] = (),
     ask_schedulers: bool = True,
     read_heartbeats: bool = True,
-    rules: Iterable[str] = RULES,
     deadline: ReadDeadline | None = None,
+    rules: Iterable[str] = RULES,
 ) -> Assessment:
-    """For an action: nothing comes from an earlier look. If we hold the job's own lock, no run of it does."""
-    gatherer = EvidenceCollector(
+    """Assess one job for an action or a start, using nothing that was cached.
+
+    `heard` is what the outside monitor says of it. The other options are those of `EvidenceCollector`.
+    """
+    collector = EvidenceCollector(
         replace(config, jobs=(job,), state_dir=job.state_dir),
         viewer_notes,
+        lock_is_ours=lock_is_ours,
+        whole_history=whole_history,
         ask_schedulers=ask_schedulers,
         read_heartbeats=read_heartbeats,
+        deadline=deadline,
+        rules=rules,
     )
-    gatherer.lock_is_ours, gatherer.whole_history = lock_is_ours, whole_history
-    gatherer.rules, gatherer.deadline = rules, deadline
-    gatherer.monitor_status = lambda _: heard
+    collector.monitor_status = lambda _: heard
     now = time.time()
-    start = min(now if since is None else since, now - config.window)
-    gatherer.begin()
-    examined = gatherer.assess(job, start, now)
-    if examined.in_doubt:
-        gatherer.begin()
-        examined = gatherer.assess(job, start, now)
-    return examined
+    start = now - config.window
+    if since is not None:
+        start = min(start, since)
+    collector.begin()
+    assessment = collector.assess(job, start, now)
+    if assessment.in_doubt:
+        collector.begin()
+        assessment = collector.assess(job, start, now)
+    return assessment
+
+
+class EvidenceCollector:
+    """Reads the evidence of a config's jobs, and keeps each job's assessment for as long as it holds."""
+
+    _source_reader: "SourceReader | None"
+    _scheduler_histories: "HistoryCache | None"
+
+    def __init__(
+        self,
+        config: Config,
+        viewer_notes: Sequence[Note] = (),
+        *,
+        lock_is_ours: bool = False,
+        whole_history: bool = False,
+        ask_schedulers: bool = True,
+        read_heartbeats: bool = True,
+        deadline: ReadDeadline | None = None,
+        rules: Iterable[str] = RULES,
+    ) -> None:
+        """Prepare to read the jobs' sources.
+
+        `viewer_notes` are added to those in the viewer's store. `lock_is_ours` says that the caller holds the job's own
+        lock, so no run of it does. `deadline` limits each read; the board sets none, as it limits each whole job.
+        """
+        self._config = config
+        self._lock_is_ours = lock_is_ours
+        self._whole_history = whole_history
+        self._read_heartbeats = read_heartbeats
+        self._deadline = deadline
+        self._rules = rules
+        self._store_at = cache(StateReader)
+        self.viewer_notes = ViewerNotes(config, self._store_at(config.state_dir), time.time(), viewer_notes)
+        self.monitor_status: Callable[[Job], MonitorStatus | None] = lambda job: None
+        self._stores = {self._store_at(job.state_dir) for job in (*config.jobs, *config.queue_jobs)}
+        self._job_names = {job.name for job in config.jobs}
+        self._command_lines = cache(command_lines)
+        self._real_files: dict[str, frozenset[str]] = {}
+        self._previous: dict[str, Assessment] = {}
+
+        # Neither reader is imported unless a job needs it.
+        self._source_reader = None
+        if any(job.ledger or job.manifests or job.queue or self._heartbeat_sources(job) for job in config.jobs):
+            from console.records.reader import SourceReader
+
+            self._source_reader = SourceReader(config.names)
+        self._scheduler_histories = None
+        entries = [job.scheduler for job in config.jobs if job.scheduler]
+        if entries and ask_schedulers:
+            from console.schedulers.history import HistoryCache
+
+            self._scheduler_histories = HistoryCache(entries)
+
+    def begin(self) -> None:
+        """Start a refresh, in which whatever jobs share is read once."""
+        self._command_lines.cache_clear()
+        self._real_files = {}
+        for store in self._stores:
+            store.begin_refresh()
+        if self._source_reader:
+            self._source_reader.begin()
+        if self._scheduler_histories:
+            self._scheduler_histories.begin()
+
+    def assess(self, job: Job, since: float, now: float, until: float | None = None) -> Assessment:
+        """Collect a job's evidence and judge it, leaving out any records after `until`.
+
+        If the answer is `in_doubt`, it is no verdict: call `begin` and ask again.
+        """
+        previous = self._previous.get(job.name)
+        window = _window_to_read(job, since, now, until, whole_history=self._whole_history)
+        evidence = self._collect(job, window, previous)
+        evidence = self._with_queue_users_in_time(evidence, now)
+        if previous and _still_holds(previous, evidence, since, now):
+            return previous
+
+        checker = _OutputChecker(evidence)
+        judged = judge(evidence, since, now, checker.check, self._rules)
+        if previous and previous.judged.report == judged.report:  # the same object lets later comparisons stop at once
+            judged = judged._replace(report=previous.judged.report)
+        in_doubt = _has_new_death(judged, previous)
+        ran_every_rule = self._rules is RULES and not judged.failed_rules  # else an absent finding proves nothing
+        if until is None and ran_every_rule and not in_doubt:
+            self.viewer_notes.remember(job, memory_after(evidence, judged.report, now), now)
+        assessment = Assessment(evidence, judged, at=now, since=since, probed=checker.first, in_doubt=in_doubt)
+        self._previous[job.name] = assessment
+        return assessment
+
+    def _collect(self, job: Job, window: TimeWindow, previous: Assessment | None = None) -> Evidence:
+        """Read a job's records, and then ask the host about the processes that they name."""
+        evidence = self._read_records(job, window)
+        if previous and not previous.evidence.signs.hostname and evidence == previous.evidence:
+            return previous.evidence  # nothing was open, and nothing has changed
+        processes = collect_process_evidence(evidence, self._command_lines)
+        if self._lock_is_ours and job.lock:
+            processes = replace(processes, lock=LockStatus(False, f"no run holds {job.lock.path}"))
+        return replace(evidence, signs=processes)
+
+    def _read_records(self, job: Job, window: TimeWindow) -> Evidence:
+        """Read what the scheduler, our store, the viewer's notes and the job's own files hold."""
+        history = None
+        if self._scheduler_histories and job.scheduler:
+            history = self._scheduler_histories.history(job.scheduler, window)
+        own = self._read_own_history(job, window, history)
+        evidence = Evidence(job, own, history=history, heard=self.monitor_status(job), at_present=window.until is None)
+        if job.name in self._job_names:  # and not only one that shares a queue with a job that is being judged
+            check_owner(self._config, job, own.notes)
+            evidence = self._with_viewer_notes(evidence)
+        evidence = self._with_sources(evidence, window)
+        if job.runnable and evidence.at_present:
+            evidence = self._with_lost_runs(evidence)
+        if job.queue or job.manifests:
+            evidence = replace(evidence, torn=tuple(torn_files(job)))
+        return evidence
+
+    def _read_own_history(self, job: Job, window: TimeWindow, logged: History | None) -> StoredHistory:
+        """Read our store, in enough detail for each of the scheduler's records to find the run that it started."""
+        if logged and logged.reading.items and window.settles:
+            window = replace(window, settles=min(window.settles, logged.reading.items[0].time - DAY))
+        return self._store_at(job.state_dir).history(job, window)
+
+    def _with_viewer_notes(self, evidence: Evidence) -> Evidence:
+        """Add the schedules that the job has been seen with and, at present, what the last look remembered."""
+        job = evidence.job
+        sightings = self.viewer_notes.schedules(job, evidence.own.notes)
+        evidence = replace(evidence, job=with_past_schedules(job, sightings), sightings=sightings)
+        if evidence.at_present:
+            return replace(evidence, memory=self.viewer_notes.memory(job))
+        return evidence
+
+    def _with_sources(self, evidence: Evidence, window: TimeWindow) -> Evidence:
+        """Add the job's manifests, ledgers, queues and heartbeats."""
+        job, reader = evidence.job, self._source_reader
+        if reader is None:
+            return evidence
+        run_sources, beat_sources = (*job.manifests, *job.ledger), self._heartbeat_sources(job)
+        return replace(
+            evidence,
+            records=tuple(self._read(reader.runs, source, job.name, window) for source in run_sources),
+            queues=tuple(self._read(reader.entries, source, job.name) for source in job.queue),
+            heartbeats=tuple(self._read(reader.beats, source, job.name, window) for source in beat_sources),
+        )
+
+    def _heartbeat_sources(self, job: Job) -> tuple[Source, ...]:
+        return job.heartbeat if self._read_heartbeats else ()
+
+    def _read(self, read: Callable[..., Reading[T]], source: Source, *arguments: object) -> Reading[T]:
+        """Call one of the reader's methods, under the deadline if there is one."""
+        if self._deadline is None:
+            return read(source, *arguments)
+        return self._deadline.read_source(source, partial(read, source, *arguments))
+
+    def _with_lost_runs(self, evidence: Evidence) -> Evidence:
+        """Add a stand-in for each run that is gone from our store, though the store once recorded a later start."""
+        job, own = evidence.job, evidence.own
+        if not own.reading.report.readable:
+            return evidence
+        last_start = read_last_start(job)
+        if last_start is None or self._is_accounted_for(last_start, evidence):
+            return evidence
+        stored_ids = {run.id for run in own.reading.items}
+        lost = tuple(run for run in lost_runs(job, last_start, own.reading.items) if run.id not in stored_ids)
+        runs = tuple(sorted((*own.reading.items, *lost), key=by_time))
+        return replace(evidence, own=replace(own, reading=replace(own.reading, items=runs)), lost_runs=lost)
+
+    def _is_accounted_for(self, start: Run, evidence: Evidence) -> bool:
+        """Return whether our store has a run, or has pruned it."""
+        job, own = evidence.job, evidence.own
+        if start.time < own.pruned_before or any(run.id == start.id for run in reversed(own.reading.items)):
+            return True
+        return bool(self._store_at(job.state_dir).runs(job.name, id=start.id))  # it may have begun during this look
+
+    def _with_queue_users_in_time(self, evidence: Evidence, now: float) -> Evidence:
+        """Add the queue's other users. Finding them reads other jobs' files; if those hang, the queue is unreadable."""
+        if not entries_in_processing(evidence):
+            return evidence
+        add_users = partial(self._with_queue_users, evidence, now)
+        if self._deadline is None:
+            return add_users()
+        try:
+            return self._deadline.call(f"queue users of {evidence.job.name}", add_users)
+        except NoAnswerError:
+            return replace(evidence, queues=tuple(map(unanswered_reading, evidence.job.queue)))
+
+    def _with_queue_users(self, evidence: Evidence, now: float) -> Evidence:
+        """Add what else bears on the entries in processing: other workers, and earlier resets."""
+        from console.status import queue_users
+
+        job = evidence.job
+        users = list(queue_users.started_by_hand(job, self._command_lines, now))
+        resets = self._read_resets(evidence)
+        shared_entries = {}
+        sharers = queue_users.sharers_of(evidence, self._config.queue_jobs, self._real_files)
+        for sharer in sharers:
+            theirs = self._collect(replace(sharer, scheduler=None), TimeWindow(now // HOUR * HOUR))
+            visible = queue_users.visible_entries(theirs, evidence)
+            users += queue_users.sharer_at_work(theirs, visible, self._command_lines, now)
+            resets += self._read_resets(theirs)  # a reset through any of the jobs uses up the proof
+            if visible is not None:
+                shared_entries[sharer.name] = visible
+        strangers = tuple(queue_users.find_strangers(evidence, self._command_lines))
+        return replace(
+            evidence,
+            job=replace(job, queue_sharers=sharers),
+            signs=replace(evidence.signs, queue_users=tuple(users), shared_entries=shared_entries, strangers=strangers),
+            resets=_last_resets(resets, evidence),
+        )
+
+    def _read_resets(self, evidence: Evidence) -> list[EntryReset]:
+        if not evidence.own.reading.report.readable:
+            return []
+        return self._store_at(evidence.job.state_dir).notes(evidence.job.name, EntryReset)
+
+
+def _last_resets(resets: list[EntryReset], evidence: Evidence) -> dict[str, float]:
+    """Return when each entry that is in processing was last reset."""
+    claimed = {entry.id for entry in entries_in_processing(evidence)}
+    return {reset.entry: reset.at for reset in sorted(resets, key=lambda reset: reset.at) if reset.entry in claimed}
+
+
+def _window_to_read(job: Job, since: float, now: float, until: float | None, *, whole_history: bool) -> TimeWindow:
+    """Return the time whose records a verdict needs: from `since`, or from the last slot that must have ended."""
+    last_ended = schedule_of(job).latest(now - job.allowance - (job.timeout or HOUR))
+    start = min(since, last_ended or since) - SLACK
+    start = max(start // HOUR * HOUR, 0)  # a whole hour, so that one refresh after another asks for the same
+    if whole_history or job.type is JobType.SEQUENCE:  # a hole stays open at any age
+        return TimeWindow(0, until, settles=start)
+    return TimeWindow(start, until, settles=start)
+
+
+def _still_holds(previous: Assessment, evidence: Evidence, since: float, now: float) -> bool:
+    """Return whether an assessment can be used again: its time, its evidence and its output files are as they were."""
+    is_current = previous.at <= now < previous.judged.holds_until
+    has_same_window = previous.since <= since <= previous.since + WINDOW_DRIFT
+    if previous.in_doubt or not (is_current and has_same_window) or evidence != previous.evidence:
+        return False
+    probed = previous.probed
+    return probed is None or _probe_files(evidence.job, probed.run) == probed.result
+
+
+def _has_new_death(judged: Judged, previous: Assessment | None) -> bool:
+    """Return whether a run is dead that the previous assessment did not find dead."""
+    dead = _starts_of_dead_runs(judged)
+    if dead and previous:
+        dead -= _starts_of_dead_runs(previous.judged)
+    return bool(dead)
+
+
+def _starts_of_dead_runs(judged: Judged) -> set[float]:
+    return {run.time for run in judged.past.unclosed if run.life is Liveness.DEAD}
+
+
+class _OutputChecker:
+    """Tells the rules whether a run's output is there, by its files and by what was last verified."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self._evidence = evidence
+        self.first: ProbedRun | None = None  # the first that was asked about, which the next refresh probes again
+
+    def check(self, run: Run) -> ProbeResult | None:
+        """Return what is known of a run's output, or None if nothing is."""
+        evidence = self._evidence
+        if run.slot is None and run.trigger == "rerun":  # it stands for the time of its first attempt
+            first_attempt = next(attempt for attempt in evidence.own.reading.items if attempt.key == run.key)
+            run = replace(run, slot=first_attempt.time)
+        result = _probe_files(evidence.job, run)
+        if self.first is None:
+            self.first = ProbedRun(run, result)
+        if result and not result.done:
+            return result
+        return _last_verified(evidence, run) or result
+
+
+def _probe_files(job: Job, run: Run) -> ProbeResult | None:
+    """Run those of the job's probes that look at files, where the run has what is needed to fill in their names."""
+    probes = [probe for probe in job.done_when if probe.kind == "file" and (run.entry or "{entry}" not in f"{probe}")]
+    if not probes:
+        return None
+    from console.status.probes import run_probes
+
+    values = values_for(job, run.slot or run.time, run.entry)
+    if run.wrapper and run.key:
+        values["key"] = run.key
+    return run_probes(probes, job, values, {})
+
+
+def _last_verified(evidence: Evidence, run: Run) -> ProbeResult | None:
+    """Return what the URL and command probes found when they were last asked about this run."""
+    if all(probe.kind == "file" for probe in evidence.job.done_when):
+        return None
+    for note in reversed(evidence.own.notes_of(Verified)):
+        if note.run == run_stamp(run):
+            return ProbeResult(note.done, note.message)
+    return None

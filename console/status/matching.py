@@ -33,26 +33,34 @@ def match_process(text: str, pid: int, argv: Sequence[str]) -> ProcessMatch:
     """Return whether a process is the one that a job's `process` text describes."""
     if text not in " ".join(argv):
         return ProcessMatch.NO
-    simples = simple_commands(tuple(argv))
-    mentions = [simple for simple in working_commands(simples) if text in " ".join(simple.words)]
-    found = {_match_command(text, pid, simple) for simple in mentions}
+    commands = simple_commands(tuple(argv))
+    mentions = [command for command in working_commands(commands) if text in " ".join(command.words)]
     if not mentions:  # it is in a launcher's words, or in code given to an interpreter
-        found = {ProcessMatch.NO if simples[-1].program in VIEWERS else ProcessMatch.YES}
-    return next(match for match in (ProcessMatch.YES, ProcessMatch.MAYBE, ProcessMatch.NO) if match in found)
+        return ProcessMatch.NO if commands[-1].program in VIEWERS else ProcessMatch.YES
+    matches = {_match_command(text, pid, command) for command in mentions}
+    if ProcessMatch.YES in matches:
+        return ProcessMatch.YES
+    if ProcessMatch.MAYBE in matches:
+        return ProcessMatch.MAYBE
+    return ProcessMatch.NO
 
 
-def _match_command(text: str, pid: int, simple: ShellCommand) -> ProcessMatch:
-    script, *arguments = main_words([simple])
-    line = " ".join(simple.words)
-    before = line[: line.index(text)]
-    if len(before) < len(" ".join(simple.words[: len(simple.words) - len(arguments)])):
-        is_part_of_a_name = re.search(r"[\w-]$", before) and re.match(r"\w", text)  # as sync.py is of db-sync.py
+def _match_command(text: str, pid: int, command: ShellCommand) -> ProcessMatch:
+    """Return whether one command that mentions the text is the job, by where in the command the text begins."""
+    script, *arguments = main_words([command])
+    line = " ".join(command.words)
+    before_text = line[: line.index(text)]
+    before_arguments = " ".join(command.words[: len(command.words) - len(arguments)])
+    if len(before_text) < len(before_arguments):
+        is_part_of_a_name = re.search(r"[\w-]$", before_text) and re.match(r"\w", text)  # as sync.py is of db-sync.py
         return ProcessMatch.MAYBE if is_part_of_a_name else ProcessMatch.YES
-    if any(os.path.basename(word) in VIEWERS for word in (script, *_launched_by(script, before))):
+    programs = (script, *_launched_by(script, before_text))
+    if any(os.path.basename(program) in VIEWERS for program in programs):
         return ProcessMatch.NO
     folder = cwd_of(pid) or "/"
-    names_a_file = any(text in word and os.path.isfile(os.path.join(folder, word)) for word in arguments)
-    return ProcessMatch.MAYBE if names_a_file else ProcessMatch.YES
+    if any(text in word and os.path.isfile(os.path.join(folder, word)) for word in arguments):
+        return ProcessMatch.MAYBE
+    return ProcessMatch.YES
 
 
 def _launched_by(program: str, words: str) -> list[str]:
@@ -65,7 +73,7 @@ def may_be_working(argv: Sequence[str]) -> bool:
     is_shell = os.path.basename(argv[0]).lstrip("-") in SHELLS
     if is_shell and all(word.startswith("-") for word in argv[1:]):
         return False
-    programs = {simple.program for simple in simple_commands(tuple(argv))}
+    programs = {command.program for command in simple_commands(tuple(argv))}
     return not programs or not programs <= VIEWERS | {"cd", "runroll"}
 
 
@@ -83,17 +91,18 @@ def running_command(job: Job, processes: Mapping[int, Sequence[str]]) -> list[in
 def _programs_of(job: Job) -> list[tuple[str, list[str]]]:
     """Return the folder and the words of each program or script that the job's commands run."""
     programs = []
-    for command in filter(None, (job.command, *(step.command for step in job.steps))):
+    for line in filter(None, (job.command, *(step.command for step in job.steps))):
         folder = job.cwd
-        for simple in simple_commands(command):
-            if simple.program == "cd" and len(simple.words) == 2:
-                folder = os.path.join(folder, os.path.expanduser(simple.words[1]))
-            elif working_commands([simple]):
-                programs.append((folder, main_words([simple])))
+        for command in simple_commands(line):
+            if command.program == "cd" and len(command.words) == 2:
+                folder = os.path.join(folder, os.path.expanduser(command.words[1]))
+            elif working_commands([command]):
+                programs.append((folder, main_words([command])))
     return programs
 
 
 def _is_same_program(pid: int, theirs: list[str], folder: str, ours: list[str]) -> bool:
+    """Return whether a process with the words `theirs` runs what the job, from `folder`, runs with the words `ours`."""
     if os.path.basename(theirs[0]) != os.path.basename(ours[0]):
         return False
     subcommand = [word for word in ours[1:2] if not word.startswith("-") and "$" not in word]

@@ -1,4 +1,4 @@
-"""Reading back what a Healthchecks server has heard: one request for every check, at most once a minute."""
+"""Reading back what a Healthchecks server has received: one request for every check, at most once a minute."""
 
 import threading
 import time
@@ -21,10 +21,10 @@ from console.state.reader import StateReader
 from console.status.viewer_notes import save_viewer_notes
 from console.text.words import exact_time
 
-PATIENCE = 3.0  # seconds, for the whole request
-EVERY = 60.0
-TRUSTED_FOR = 2 * EVERY  # an answer stands while the next is on its way, and no longer
-LARGEST = 32 * 2**20
+TIMEOUT = 3.0  # seconds, for the whole request
+ASK_EVERY = 60.0
+TRUSTED_FOR = 2 * ASK_EVERY  # an answer stands while the next is on its way, and no longer
+MAX_BYTES = 32 * 2**20
 STATUSES = ("new", "up", "grace", "down", "paused")
 
 
@@ -38,6 +38,8 @@ class MonitorCheck(Struct, frozen=True):
 
 
 class MonitorChecks(Struct, frozen=True):
+    """The monitor's list of checks, or why there is none."""
+
     checks: tuple[MonitorCheck, ...]
     problem: str = ""
 
@@ -51,96 +53,118 @@ class MonitorAnswer(Note, frozen=True):
     checks: MonitorChecks
 
 
-def fetch(url: str, key: str) -> MonitorChecks:
+def _fetch_checks(url: str, key: str) -> MonitorChecks:
+    """Ask the monitor for all the checks of the key's project."""
     address = url.rstrip("/").removesuffix("/api/v3") + "/api/v3/checks/"
     try:
-        answer = request("GET", address, PATIENCE, headers={"X-Api-Key": key}, max_bytes=LARGEST)
+        answer = request("GET", address, TIMEOUT, headers={"X-Api-Key": key}, max_bytes=MAX_BYTES)
         if answer.status == 200:
             return MonitorChecks(msgspec.json.decode(answer.body, type=MonitorChecks).checks)
     except NoResponseError as error:
         return MonitorChecks((), f"the monitor can't be reached: {error}")
     except ValueError:
         return MonitorChecks((), "the monitor's answer is not a list of checks; check [monitor] url")
-    hint = "" if answer.is_temporary_failure else f"; check [monitor] {'api_key' if answer.status == 401 else 'url'}"
-    return MonitorChecks((), f"the monitor {answer}{hint}")
+    if answer.is_temporary_failure:
+        return MonitorChecks((), f"the monitor {answer}")
+    setting = "api_key" if answer.status == 401 else "url"
+    return MonitorChecks((), f"the monitor {answer}; check [monitor] {setting}")
 
 
-def pick(listing: MonitorChecks, job: Job, url: str) -> MonitorStatus:
-    wanted = job.monitor_check
-    found = [check for check in listing.checks if wanted in (check.slug, check.name)]
+def _status_in(listing: MonitorChecks, job: Job, url: str) -> MonitorStatus:
+    """Return the status of a job's check, which is unknown unless the list has exactly one such check."""
+    name = job.monitor_check
+    found = [check for check in listing.checks if name in (check.slug, check.name)]
     if listing.problem:
         problem = listing.problem
     elif not found:
-        problem = f'the monitor has no check "{wanted}"; monitor_check is the slug or name of one in the key\'s project'
+        problem = f'the monitor has no check "{name}"; monitor_check is the slug or name of one in the key\'s project'
     elif len(found) > 1:
-        problem = f'the monitor has {len(found)} checks called "{wanted}"; give one of them a slug of its own'
+        problem = f'the monitor has {len(found)} checks called "{name}"; give one of them a slug of its own'
     elif found[0].status not in STATUSES:
         problem = f'the monitor says "{found[0].status}", which is not understood'
     else:
-        last = found[0].last_ping.timestamp() if found[0].last_ping else None
-        pinged = f"its last ping was {exact_time(last, job.timezone)}" if last else "it has never been pinged"
-        return MonitorStatus(
-            found[0].status, last, f'check "{wanted}" is {found[0].status} at {url}, and {pinged}', url
-        )
+        return _status_of_check(found[0], job, url)
     return MonitorStatus("unknown", None, problem, url)
 
 
+def _status_of_check(check: MonitorCheck, job: Job, url: str) -> MonitorStatus:
+    last_ping = check.last_ping.timestamp() if check.last_ping else None
+    pinged = "it has never been pinged"
+    if last_ping:
+        pinged = f"its last ping was {exact_time(last_ping, job.timezone)}"
+    detail = f'check "{job.monitor_check}" is {check.status} at {url}, and {pinged}'
+    return MonitorStatus(check.status, last_ping, detail, url)
+
+
 class HealthchecksClient:
-    """The latest answer is shared through the viewer's store, so that repeated commands make one request."""
+    """Asks the monitor about every job at once, in the background.
+
+    The latest answer is shared through the viewer's store, so that repeated commands make one request.
+    """
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._latest: tuple[float, MonitorChecks] | None = None
-        self._asking: threading.Thread | None = None
+        self._latest: MonitorAnswer | None = None
+        self._request: threading.Thread | None = None
 
     def begin(self) -> None:
-        """Asks again if it is time to, in the background."""
-        monitor = self._config.monitor
-        if self._younger_than(EVERY) or (self._asking and self._asking.is_alive()):
+        """Start a request, unless one is under way or a recent answer is at hand."""
+        if self._checks_younger_than(ASK_EVERY) or (self._request and self._request.is_alive()):
             return
+        monitor = self._config.monitor
         try:
             if monitor is None:
                 raise RunrollError("the config has no [monitor] table")
             key = read_secret(monitor.api_key)
         except RunrollError as error:
-            self._latest = time.time(), MonitorChecks((), f"the monitor can't be asked: {error}")
+            checks = MonitorChecks((), f"the monitor can't be asked: {error}")
+            self._latest = MonitorAnswer("", time.time(), "", checks)
             return
         # A corrected address or key is tried at once, and two configs never read each other's answers.
-        whose = f"{crc32(ascii((monitor.url, key)).encode()):08x}"
-        with suppress(RunrollError, ValueError):  # the board reports a store that can't be read
-            for note in StateReader(self._config.state_dir).notes("", MonitorAnswer):
-                if note.monitor == whose:
-                    self._latest = note.at, note.checks
-        if not self._younger_than(EVERY):
-            self._asking = threading.Thread(target=self._ask, args=(monitor.url, key, whose), daemon=True)
-            self._asking.start()
+        digest = f"{crc32(ascii((monitor.url, key)).encode()):08x}"
+        self._load_stored_answer(digest)
+        if not self._checks_younger_than(ASK_EVERY):
+            self._request = threading.Thread(target=self._ask, args=(monitor.url, key, digest), daemon=True)
+            self._request.start()
 
     def wait(self) -> None:
-        """For a command that looks only once. The extra second is for saving the answer."""
-        if self._asking:
-            self._asking.join(PATIENCE + 1)
+        """Wait for the request to end, as a command that looks only once must."""
+        if self._request:
+            self._request.join(TIMEOUT + 1)  # the extra second is for saving the answer
 
     def status_of(self, job: Job) -> MonitorStatus | None:
+        """Return what the latest answer says of a job, or None if the job names no check."""
         if job.monitor_check is None:
             return None
-        listing = self._younger_than(TRUSTED_FOR) or MonitorChecks((), "the monitor has not answered yet")
-        return pick(listing, job, self._config.monitor.url if self._config.monitor else "[monitor]")
+        listing = self._checks_younger_than(TRUSTED_FOR) or MonitorChecks((), "the monitor has not answered yet")
+        url = self._config.monitor.url if self._config.monitor else "[monitor]"
+        return _status_in(listing, job, url)
 
-    def _younger_than(self, seconds: float) -> MonitorChecks | None:
+    def _checks_younger_than(self, seconds: float) -> MonitorChecks | None:
         latest = self._latest
-        return latest[1] if latest and 0 <= time.time() - latest[0] < seconds else None
+        if latest and 0 <= time.time() - latest.at < seconds:
+            return latest.checks
+        return None
 
-    def _ask(self, url: str, key: str, whose: str) -> None:
-        listing = fetch(url, key)
-        self._latest = time.time(), listing
-        note = MonitorAnswer("", self._latest[0], whose, listing)
+    def _load_stored_answer(self, digest: str) -> None:
+        """Take up the answer that another command got from the same monitor."""
+        with suppress(RunrollError, ValueError):  # the board reports a store that can't be read
+            for answer in StateReader(self._config.state_dir).notes("", MonitorAnswer):
+                if answer.monitor == digest:
+                    self._latest = answer
+
+    def _ask(self, url: str, key: str, digest: str) -> None:
+        """Make the request, and store its answer for other commands."""
+        checks = _fetch_checks(url, key)
+        answer = MonitorAnswer("", time.time(), digest, checks)
+        self._latest = answer
         with suppress(RunrollError, OSError):  # all that is lost is that the next command asks again
-            save_viewer_notes(self._config, [note])
+            save_viewer_notes(self._config, [answer])
 
 
 def monitor_status(config: Config, job: Job) -> MonitorStatus | None:
-    """What the board would show for this job now."""
-    listener = HealthchecksClient(config)
-    listener.begin()
-    listener.wait()
-    return listener.status_of(job)
+    """Return what the monitor says of a job now, waiting for its answer if need be."""
+    client = HealthchecksClient(config)
+    client.begin()
+    client.wait()
+    return client.status_of(job)

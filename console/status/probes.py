@@ -1,8 +1,10 @@
-"""Asking the world whether a piece of work is there."""
+"""Running a job's `done_when` probes, which ask a file, a URL or a command whether its work is there."""
 
 import os
+import time
 from collections.abc import Mapping, Sequence
 from glob import escape, glob, has_magic
+from typing import TYPE_CHECKING
 
 from console.host.files import open_regular
 from console.model.job import Job, Probe
@@ -11,131 +13,170 @@ from console.rules.placeholders import fill
 from console.rules.repeat import argv_of
 from console.text.sanitizing import truncate
 
-PATIENCE = 20  # seconds, for a URL or a command
-CHUNK = 2**20
-MOST_READ = 64 * 2**20  # of a URL's body
+if TYPE_CHECKING:
+    from httpx import Response
+
+TIMEOUT = 20  # seconds, for a URL or a command
+CHUNK_BYTES = 2**20
+MAX_BODY_BYTES = 64 * 2**20
 
 
 def run_probes(
     probes: Sequence[Probe], job: Job, values: Mapping[str, str], environment: Mapping[str, str]
 ) -> ProbeResult | None:
-    """All must hold. One that says "not there" settles it; else one that can't tell does. None if there are none."""
-    answers = []
+    """Return whether all of the probes hold, or None if there are none. `values` fill their placeholders.
+
+    One that says "not there" settles it. Failing that, so does one that can't tell.
+    """
+    if not probes:
+        return None
+    results = []
     for probe in probes:
-        answers.append(_ask(probe, job, values, environment))
-        if answers[-1].done is False:
-            return answers[-1]
-    unknown = next((answer for answer in answers if answer.done is None), None)
-    return unknown or (ProbeResult(True, "; ".join(answer.message for answer in answers)) if answers else None)
+        result = _run_probe(probe, job, values, environment)
+        if result.done is False:
+            return result
+        results.append(result)
+    for result in results:
+        if result.done is None:
+            return result
+    return ProbeResult(True, "; ".join(result.message for result in results))
 
 
-def _ask(probe: Probe, job: Job, values: Mapping[str, str], environment: Mapping[str, str]) -> ProbeResult:
+def _run_probe(probe: Probe, job: Job, values: Mapping[str, str], environment: Mapping[str, str]) -> ProbeResult:
+    """Run one probe. Whatever goes wrong gives a result that can't tell."""
     try:
         text = None if probe.contains is None else fill(probe.contains, values)
         if probe.kind == "command":
-            return _command(argv_of(probe.target, job), text, job.cwd, environment)
+            return _probe_command(argv_of(probe.target, job), text, job.cwd, environment)
         if probe.kind == "url":
             from urllib.parse import quote
 
-            return _url(fill(str(probe.target), values, lambda value: quote(value, safe="")), text)
-        return _file(str(probe.target), values, text, job.cwd)
+            return _probe_url(fill(str(probe.target), values, lambda value: quote(value, safe="")), text)
+        return _probe_file(str(probe.target), values, text, job.cwd)
     except KeyError as missing:
-        return ProbeResult(
-            None, f"no run's manifest names an {missing.args[0]} yet, so the probe can't be filled in", True
-        )
+        message = f"no run's manifest names an {missing.args[0]} yet, so the probe can't be filled in"
+        return ProbeResult(None, message, True)
     except ValueError as error:
         return ProbeResult(None, str(error))
     except OSError as error:
         return ProbeResult(None, f"{error.filename or 'the probe'}: {error.strerror}")
 
 
-def _one_name(value: str) -> str:
+def _probe_file(template: str, values: Mapping[str, str], text: str | None, folder: str) -> ProbeResult:
+    """Check that a file which fits the template is there and, if `text` is given, that one holds it."""
+
+    def shown(path: str) -> str:
+        return path.removeprefix(folder.rstrip("/") + "/")
+
+    path = fill(template, values, _as_file_name)
+    found = _find_files(template, values, path)
+    if not found:
+        return ProbeResult(False, f"{shown(path)} is not there")
+    if text is None:
+        return ProbeResult(True, f"{shown(found[0])} is there")
+    for candidate in found:
+        if _file_contains(candidate, text.encode()):
+            return ProbeResult(True, f'{shown(candidate)} has "{text}"')
+    return ProbeResult(False, f'{shown(path)} lacks "{text}"')
+
+
+def _as_file_name(value: str) -> str:
+    """Return a placeholder's value. Raises ValueError if it would lead to another folder."""
     if "/" in value or value in (".", ".."):
         raise ValueError(f"{value} can't be part of a file's name")
     return value
 
 
-def _file(template: str, values: Mapping[str, str], text: str | None, folder: str) -> ProbeResult:
-    def near(path: str) -> str:
-        return path.removeprefix(folder.rstrip("/") + "/")
-
-    path = fill(template, values, _one_name)
-    paths = sorted(glob(fill(template, values, escape), recursive=True)) if has_magic(template) else []
+def _find_files(template: str, values: Mapping[str, str], path: str) -> list[str]:
+    """Return the files that fit a template, which is `path` once filled. Raises OSError if we may not see them."""
+    is_glob = has_magic(template)
+    if is_glob:
+        found = glob(fill(template, values, escape), recursive=True)
+        if found:
+            return sorted(found)
     try:
-        if not paths:
-            os.stat(path)  # unlike a glob, this tells a file that is missing from one that we may not see
-            paths = [path]
+        os.stat(path)  # unlike a glob, this tells a file that is missing from one that we may not see
     except (FileNotFoundError, NotADirectoryError):
-        fixed = os.path.dirname(path.partition("*")[0])
-        if has_magic(template) and os.path.isdir(fixed):
-            os.scandir(fixed).close()
-        return ProbeResult(False, f"{near(path)} is not there")
-    if text is None:
-        return ProbeResult(True, f"{near(paths[0])} is there")
-    holding = next((each for each in paths if _holds(each, text.encode())), None)
-    return (
-        ProbeResult(True, f'{near(holding)} has "{text}"')
-        if holding
-        else ProbeResult(False, f'{near(path)} lacks "{text}"')
-    )
+        fixed_folder = os.path.dirname(path.partition("*")[0])
+        if is_glob and os.path.isdir(fixed_folder):
+            os.scandir(fixed_folder).close()  # raises if the glob found nothing only because it can't be listed
+        return []
+    return [path]
 
 
-def _holds(path: str, needle: bytes) -> bool:
+def _file_contains(path: str, needle: bytes) -> bool:
     with open_regular(path) as file:
         tail = b""
-        while chunk := file.read(CHUNK):
+        while chunk := file.read(CHUNK_BYTES):
             if needle in tail + chunk:
                 return True
             tail = chunk[-len(needle) :]
     return False
 
 
-def _same_page(asked: str, given: str) -> bool:
-    """Sites redirect to add a slash or drop .html, but also from a missing page to their front or login page."""
-    asked = asked.removesuffix("index.html").rstrip("/")
-    return os.path.splitext(os.path.basename(asked))[0] in given
-
-
-def _url(url: str, text: str | None) -> ProbeResult:
-    import time
-
+def _probe_url(url: str, text: str | None) -> ProbeResult:
+    """Check that a page is there and, if `text` is given, that it holds it."""
     import httpx
 
     from console.host.http import make_client
 
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     try:
-        with make_client(url, PATIENCE, follow_redirects=True) as session, session.stream("GET", url) as response:
+        with make_client(url, TIMEOUT, follow_redirects=True) as client, client.stream("GET", url) as response:
+            status = f"{url} answers {response.status_code}"
+            if response.status_code in (404, 410):
+                return ProbeResult(False, status)
             if not response.is_success:
-                gone = response.status_code in (404, 410)
-                return ProbeResult(False if gone else None, f"{url} answers {response.status_code}")
-            if text is None and response.history and not _same_page(httpx.URL(url).path, response.url.path):
-                return ProbeResult(
-                    None, f"{url} leads to another page, {response.url.path}; give the probe a `contains`"
-                )
-            if text is None:
-                return ProbeResult(True, f"{url} answers {response.status_code}")
-            tail = ""
-            for chunk in response.iter_text():
-                if text in (tail := tail[-len(text) :] + chunk):
-                    return ProbeResult(True, f'{url} has "{text}"')
-                if response.num_bytes_downloaded > MOST_READ or time.monotonic() > deadline:
-                    return ProbeResult(None, f"{url} did not finish answering")
-            return ProbeResult(False, f'{url} lacks "{text}"')
+                return ProbeResult(None, status)
+            if text is not None:
+                return _search_body(response, url, text, deadline)
+            reached = response.url.path
+            if response.history and not _is_same_page(httpx.URL(url).path, reached):
+                return ProbeResult(None, f"{url} leads to another page, {reached}; give the probe a `contains`")
+            return ProbeResult(True, status)
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         return ProbeResult(None, f"{url} can't be reached: {error or type(error).__name__}")
 
 
-def _command(argv: list[str], text: str | None, folder: str, environment: Mapping[str, str]) -> ProbeResult:
+def _search_body(response: "Response", url: str, text: str, deadline: float) -> ProbeResult:
+    """Read a response until the text is found, or it ends, or it grows too long or too slow."""
+    tail = ""
+    for chunk in response.iter_text():
+        tail = tail[-len(text) :] + chunk
+        if text in tail:
+            return ProbeResult(True, f'{url} has "{text}"')
+        if response.num_bytes_downloaded > MAX_BODY_BYTES or time.monotonic() > deadline:
+            return ProbeResult(None, f"{url} did not finish answering")
+    return ProbeResult(False, f'{url} lacks "{text}"')
+
+
+def _is_same_page(asked: str, reached: str) -> bool:
+    """Return whether a redirect led to the page that was asked for.
+
+    Sites redirect to add a slash or drop .html, but also from a missing page to their front or login page.
+    """
+    asked = asked.removesuffix("index.html").rstrip("/")
+    page_name = os.path.splitext(os.path.basename(asked))[0]
+    return page_name in reached
+
+
+def _probe_command(argv: list[str], text: str | None, folder: str, environment: Mapping[str, str]) -> ProbeResult:
+    """Check that a command exits 0 and, if `text` is given, that it prints it. With no `text`, exit 1 means no."""
     from console.host.commands import run_command
 
-    code, output, errors = run_command(argv, folder, environment, PATIENCE)
+    code, output, errors = run_command(argv, folder, environment, TIMEOUT)
     if code is None:
-        return ProbeResult(None, f"the probe command took over {PATIENCE} s")
+        return ProbeResult(None, f"the probe command took over {TIMEOUT} s")
     if code == 0 and text is not None:
-        return ProbeResult(
-            text in output, f'the probe command {"printed" if text in output else "did not print"} "{text}"'
-        )
-    said = truncate((errors.strip() or output.strip()).rpartition("\n")[2], 200)
-    done = True if code == 0 else False if code == 1 and text is None else None
-    return ProbeResult(done, f"the probe command exits {code}" + (f": {said}" if said else ""))
+        if text in output:
+            return ProbeResult(True, f'the probe command printed "{text}"')
+        return ProbeResult(False, f'the probe command did not print "{text}"')
+    message = f"the probe command exits {code}"
+    last_line = (errors.strip() or output.strip()).rpartition("\n")[2]
+    if last_line:
+        message += f": {truncate(last_line, 200)}"
+    if code == 0:
+        return ProbeResult(True, message)
+    if code == 1 and text is None:
+        return ProbeResult(False, message)
+    return ProbeResult(None, message)

@@ -1,47 +1,77 @@
 """Asking the host about a job's lock and the processes that its records name."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from console.host.processes import can_see_all_processes, group_members, live_process, pid_space
 from console.host.system import boot_time, hostname
 from console.host.users import is_current_user
-from console.model.evidence import Evidence, LiveProcess, ProcessEvidence
+from console.model.evidence import Evidence, LiveProcess, LockStatus, ProcessEvidence
 from console.model.job import Job
 from console.model.notes import Escaped, Survivors
-from console.model.records import Outcome, Process, Run
+from console.model.records import Entry, Outcome, Process, Run
 from console.rules.claims import entries_in_processing
 from console.rules.liveness import processes_of
 
-QUIET = ProcessEvidence()
-CommandLines = Callable[[], Mapping[int, Sequence[str]]]
+CommandLines = Callable[[], Mapping[int, Sequence[str]]]  # returns the arguments of every process, by pid
+
+NOTHING_TO_ASK = ProcessEvidence()
 
 
 def collect_process_evidence(evidence: Evidence, commands: CommandLines) -> ProcessEvidence:
     """Look at the processes and the lock that could show whether the job's unfinished work is still going."""
-    job, history = evidence.job, evidence.history
-    runs = [run for reading in evidence.readings for run in reading.items if run.outcome is Outcome.RUNNING]
+    job = evidence.job
+    open_runs = [run for reading in evidence.readings for run in reading.items if run.outcome is Outcome.RUNNING]
     entries = entries_in_processing(evidence)
-    active = history.active if history else None
     left_running = left_by_failures(evidence)
-    if not (runs or entries or job.lock or job.process or left_running or active is not None):
-        return QUIET
-    pids = {process.pid for run in runs for process in processes_of(run)}
-    pids |= {entry.pid for entry in entries if entry.pid}
-    if history and history.pid:
-        pids.add(history.pid)
-    processes = {pid: seen for pid in pids if (seen := live_process(pid))}
-    leaders = (run.group for run in runs if run.group and run.group.pid not in processes)
-    groups = frozenset(leader for leader in leaders if leader.boot_id == pid_space() and group_members(leader.pid))
-    lock = None
-    if job.lock:
-        from console.host.lock_status import inspect_lock
-
-        lock = inspect_lock(job.lock)
+    active = evidence.history.active if evidence.history else None
+    has_unfinished_work = open_runs or entries or left_running
+    can_show_life = job.lock or job.process or active is not None
+    if not (has_unfinished_work or can_show_life):
+        return NOTHING_TO_ASK
+    processes = _live_processes(_recorded_pids(evidence, open_runs, entries))
+    groups = _groups_without_leader(open_runs, processes)
+    lock = _lock_status(job)
     survivors = dict(_survivors(evidence, left_running, processes))
-    matches = _matches(job, commands)
+    matches = _matching_processes(job, commands)
     return ProcessEvidence(
-        hostname(), pid_space(), round(boot_time()), processes, groups, lock, matches, active, survivors
+        hostname=hostname(),
+        boot_id=pid_space(),
+        boot_time=round(boot_time()),
+        processes=processes,
+        groups=groups,
+        lock=lock,
+        matches=matches,
+        active=active,
+        survivors=survivors,
     )
+
+
+def _recorded_pids(evidence: Evidence, open_runs: list[Run], entries: list[Entry]) -> set[int]:
+    """Return the pids that the open runs, the entries in processing and the scheduler name."""
+    pids = {process.pid for run in open_runs for process in processes_of(run)}
+    pids |= {entry.pid for entry in entries if entry.pid}
+    if evidence.history and evidence.history.pid:
+        pids.add(evidence.history.pid)
+    return pids
+
+
+def _live_processes(pids: Iterable[int]) -> dict[int, LiveProcess]:
+    """Return those of the processes that are alive, by pid."""
+    return {pid: process for pid in pids if (process := live_process(pid))}
+
+
+def _groups_without_leader(open_runs: list[Run], alive: Mapping[int, LiveProcess]) -> frozenset[Process]:
+    """Return the process groups of open runs whose leader is gone, and that still have members."""
+    leaders = (run.group for run in open_runs if run.group and run.group.pid not in alive)
+    return frozenset(leader for leader in leaders if leader.boot_id == pid_space() and group_members(leader.pid))
+
+
+def _lock_status(job: Job) -> LockStatus | None:
+    if job.lock is None:
+        return None
+    from console.host.lock_status import inspect_lock
+
+    return inspect_lock(job.lock)
 
 
 def left_by_failures(evidence: Evidence) -> dict[str, list[Process]]:
@@ -64,7 +94,8 @@ def _survivors(
 ) -> Iterator[tuple[str, tuple[LiveProcess, ...]]]:
     """Find what is left of each run that has failed, or has lost its wrapper."""
     for run in evidence.own.reading.items:
-        if run.id and ((run.ended and run.id in left_running) or lost_its_wrapper(run, alive)):
+        has_left_processes = run.ended and run.id in left_running
+        if run.id and (has_left_processes or lost_its_wrapper(run, alive)):
             from console.host.descendants import processes_of_run
 
             if found := processes_of_run(run, left_running.get(run.id, ())):
@@ -72,21 +103,24 @@ def _survivors(
 
 
 def lost_its_wrapper(run: Run, alive: Mapping[int, LiveProcess]) -> bool:
+    """Return whether a run is still open, and the `runroll run` that began it is gone."""
     if run.outcome is not Outcome.RUNNING or run.wrapper is None:
         return False
-    seen = alive.get(run.wrapper.pid)
-    return seen is None or seen.ticks != run.wrapper.ticks
+    process = alive.get(run.wrapper.pid)
+    return process is None or process.ticks != run.wrapper.ticks
 
 
-def _matches(job: Job, commands: CommandLines) -> tuple[LiveProcess, ...] | None:
+def _matching_processes(job: Job, commands: CommandLines) -> tuple[LiveProcess, ...] | None:
     """Return the processes that `process` describes, or None if it can't be told that there are none."""
     if not job.process:
         return None
     from console.status.matching import ProcessMatch, match_process
 
-    verdicts = {pid: match_process(job.process, pid, argv) for pid, argv in commands().items()}
-    found = tuple(
-        seen for pid, verdict in verdicts.items() if verdict is ProcessMatch.YES and (seen := live_process(pid))
-    )
-    sees_all = can_see_all_processes() or is_current_user(job.user)
-    return found if found or (sees_all and ProcessMatch.MAYBE not in verdicts.values()) else None
+    matches = {pid: match_process(job.process, pid, argv) for pid, argv in commands().items()}
+    found = _live_processes(pid for pid, match in matches.items() if match is ProcessMatch.YES)
+    if found:
+        return tuple(found.values())
+    would_see_it = can_see_all_processes() or is_current_user(job.user)
+    if would_see_it and ProcessMatch.MAYBE not in matches.values():
+        return ()
+    return None

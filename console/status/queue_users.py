@@ -13,7 +13,7 @@ from console.records.faults import UnreadableSourceError
 from console.records.files import list_files
 from console.rules.claims import entries_in_processing
 from console.rules.history import build_history, time_limit
-from console.rules.liveness import LifeProof, job_life, survivor_proof
+from console.rules.liveness import LifeProof, first_with_life, job_life, survivor_proof
 from console.schedule.schedule import schedule_of
 from console.status.matching import may_be_working, running_command
 from console.status.processes import CommandLines, lost_its_wrapper
@@ -41,6 +41,7 @@ def sharers_of(evidence: Evidence, jobs: Iterable[Job], listed: dict[str, frozen
 
 
 def _real_files(pattern: str) -> frozenset[str]:
+    """Return the files that a path or glob names, with links followed."""
     try:
         paths = [file.path for file in list_files(pattern).files]
     except (OSError, UnreadableSourceError):  # it may be gone only while it is replaced
@@ -49,15 +50,19 @@ def _real_files(pattern: str) -> frozenset[str]:
 
 
 def _real_paths(paths: Iterable[str]) -> dict[str, str]:
-    """Follow the links in each path. A folder is resolved once, since it may hold thousands of entries."""
-    real_folder, real = cache(os.path.realpath), {}
+    """Map each path to its real path. A folder is resolved once, since it may hold thousands of entries."""
+    real_folder = cache(os.path.realpath)
+    real = {}
     for path in paths:
-        folder, name = os.path.split(path)
-        real[path] = os.path.realpath(path) if os.path.islink(path) else os.path.join(real_folder(folder), name)
+        if os.path.islink(path):
+            real[path] = os.path.realpath(path)
+        else:
+            folder, name = os.path.split(path)
+            real[path] = os.path.join(real_folder(folder), name)
     return real
 
 
-def strangers(evidence: Evidence, commands: CommandLines) -> Iterator[LiveProcess]:
+def find_strangers(evidence: Evidence, commands: CommandLines) -> Iterator[LiveProcess]:
     """After a crash, find the processes in the job's folder that are old enough to have made the last claim."""
     runs, alive = evidence.own.reading.items, evidence.signs.processes
     if not any(run.outcome is Outcome.CRASHED or lost_its_wrapper(run, alive) for run in runs):
@@ -67,13 +72,13 @@ def strangers(evidence: Evidence, commands: CommandLines) -> Iterator[LiveProces
     home = os.path.realpath(evidence.job.cwd)
     folders = {home, *map(os.path.dirname, _real_paths(files).values())}
     for pid, argv in commands().items():
-        seen = live_process(pid)
-        if seen is None or seen.started is None or seen.started > changed + ROUNDING:
+        process = live_process(pid)
+        if process is None or process.started is None or process.started > changed + ROUNDING:
             continue
         folder = cwd_of(pid) or ""
         is_near = folder in folders or folder.startswith(home + "/")
         if is_near and may_be_working(argv) and not environment_variable_of(pid, "RUNROLL_RUN_ID"):
-            yield seen
+            yield process
 
 
 def _last_change(path: str) -> float:
@@ -86,21 +91,21 @@ def _last_change(path: str) -> float:
 
 
 def started_by_hand(job: Job, commands: CommandLines, now: float) -> Iterator[QueueUser]:
-    """Find a process that is running the job's command."""
+    """Yield one process that is running the job's command, if any is."""
     if not job.runnable:
         return
     for pid in running_command(job, commands()):
-        if seen := live_process(pid):
-            overdue = now - (seen.started or now) > time_limit(job, None)
+        if process := live_process(pid):
+            overdue = now - (process.started or now) > time_limit(job, None)
             yield QueueUser(Liveness.ALIVE, f"process {pid} is running the command of {job.name}", overdue=overdue)
             return
 
 
-def other_job(
+def sharer_at_work(
     evidence: Evidence, visible: frozenset[Location] | None, commands: CommandLines, now: float
 ) -> Iterator[QueueUser]:
-    """Say whether another job that reads the same queue is alive. Nothing is said of one that is provably idle."""
-    life, proof = _life_of(evidence, commands, now)
+    """Yield another job that reads the same queue as one of its users, unless that job is provably idle."""
+    life, proof = _life_of_sharer(evidence, commands, now)
     if life is Liveness.DEAD:
         return
     doing = "is running" if life is Liveness.ALIVE else "may be running"
@@ -111,25 +116,26 @@ def visible_entries(theirs: Evidence, ours: Evidence) -> frozenset[Location] | N
     """Return those of our entries in processing that another job's settings select, or None if that can't be told."""
     if not (theirs.queues and all(queue.report.readable for queue in theirs.queues)):
         return None
-    their_places, our_places = ([entry.location for entry in entries_in_processing(each)] for each in (theirs, ours))
+    their_places = [entry.location for entry in entries_in_processing(theirs)]
+    our_places = [entry.location for entry in entries_in_processing(ours)]
     real = _real_paths({place.path for place in (*their_places, *our_places)})
     selected = {(real[place.path], place.address) for place in their_places}
     return frozenset(place for place in our_places if (real[place.path], place.address) in selected)
 
 
-def _life_of(evidence: Evidence, commands: CommandLines, now: float) -> LifeProof:
+def _life_of_sharer(evidence: Evidence, commands: CommandLines, now: float) -> LifeProof:
+    """Judge whether another job may be at work. Whatever of it can't be read counts as a doubt."""
     job = evidence.job
     unclosed = build_history(evidence, schedule_of(job), now).unclosed
-    signs = [(run.life or Liveness.UNPROVEN, run.proof) for run in unclosed]
-    signs += [(each.life, each.proof) for each in started_by_hand(job, commands, now)]
+    proofs = [LifeProof(run.life or Liveness.UNPROVEN, run.proof) for run in unclosed]
+    proofs += [LifeProof(user.life, user.proof) for user in started_by_hand(job, commands, now)]
     if proof := survivor_proof(evidence):
-        signs.append((Liveness.ALIVE, proof))
-    signs += [(Liveness.UNPROVEN, each.report.problems[0]) for each in evidence.readings if not each.report.readable]
-    busy = job_life(job, evidence.signs)
-    if busy[0] is Liveness.ALIVE or not (job.runnable or job.manifests):
-        signs.append(busy)
-    for wanted in (Liveness.ALIVE, Liveness.UNPROVEN):
-        for life, proof in signs:
-            if life is wanted:
-                return LifeProof(life, proof)
-    return LifeProof(Liveness.DEAD, "it is idle")
+        proofs.append(LifeProof(Liveness.ALIVE, proof))
+    for reading in evidence.readings:
+        if not reading.report.readable:
+            proofs.append(LifeProof(Liveness.UNPROVEN, reading.report.problems[0]))
+    of_job = job_life(job, evidence.signs)
+    would_show_a_run = job.runnable or job.manifests  # as its process, or as an open record
+    if of_job.life is Liveness.ALIVE or not would_show_a_run:
+        proofs.append(of_job)
+    return first_with_life(proofs, Liveness.ALIVE, Liveness.UNPROVEN) or LifeProof(Liveness.DEAD, "it is idle")

@@ -144,7 +144,7 @@ class TestEveryRule:
         assert (after.open, after.acked) == (False, finding.open)
 
     def test_is_needed_to_start_if_it_can_hold_pruning_back(self, name):
-        as_the_wrapper_sees_it = replace(CASES[name][1], heard=None)
+        as_the_wrapper_sees_it = replace(CASES[name][1], heard=None, heartbeats=())
         finds_open = any(finding.open for finding in findings_of(name, as_the_wrapper_sees_it))
         assert RULES.load(name).needed_to_start is finds_open
 

@@ -40,8 +40,7 @@ def random_history(rng, trouble_rate, usual):
 
 
 def assess(config, whole_history=True):
-    collector = EvidenceCollector(config)
-    collector.whole_history = whole_history
+    collector = EvidenceCollector(config, whole_history=whole_history)
     return collector.assess(config.jobs[0], NOW - config.window, NOW)
 
 

@@ -91,7 +91,7 @@ def test_a_monitor_that_is_gone_or_hangs_or_is_not_set_up_is_unknown(watched, si
     with Server() as gone:
         pass
     assert watched(url=gone.url).report().reason == "the monitor can't be reached: Connection refused"
-    monkeypatch.setattr(monitor, "PATIENCE", 0.2)
+    monkeypatch.setattr(monitor, "TIMEOUT", 0.2)
     server.always = "hang"
     report = watched().report()
     assert report.state == "unknown"
@@ -131,7 +131,7 @@ def test_a_corrected_key_is_tried_at_once(watched, server):
 
 def test_the_console_never_waits_and_never_trusts_an_old_answer(watched, server, monkeypatch):
     server.checks = [check("nightly", "up", PINGED)]
-    monkeypatch.setattr(monitor, "PATIENCE", 60)
+    monkeypatch.setattr(monitor, "TIMEOUT", 60)
     watcher, real = BoardBuilder(watched().config(), monitor="background"), time.time
 
     def reason():

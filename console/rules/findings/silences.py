@@ -17,7 +17,7 @@ from console.text.words import as_sentence, exact_time, format_duration, short_d
 class SilentHeartbeatsRule:
     """Finds the heartbeat files that are overdue, report a failure, or can't be judged."""
 
-    needed_to_start = True
+    needed_to_start = False  # starting a job never reads them
 
     def findings(self, facts: JobFacts) -> Iterator[Finding]:
         """Yield at most one silent, failed or unknown finding for each file that can be read."""
