@@ -14,6 +14,7 @@ ALERTS = '[alerts]\nfailure = { command = "cat >> alerts" }'
 
 
 def rows(*days_and_words):
+    """Return a ledger row for each pair of days ago and status."""
     return [{"started_at": utc(daily_slot(days) + 1), "status": word} for days, word in days_and_words]
 
 
@@ -86,7 +87,7 @@ def test_an_emptied_ledger_is_unknown_and_not_missed(site):
 
 
 @pytest.mark.parametrize("hole", [[], [(2, "failed")]])
-def test_trimming_a_sequences_ledger_closes_no_hole(site, hole):
+def test_trimming_a_sequences_ledger_closes_no_open_slot(site, hole):
     kinds = with_ledger(
         site, rows((3, "ok"), *hole, (1, "ok"), (0, "ok")), 'type = "sequence"\ncommand = "true"\nsafety = "idempotent"'
     ).open_kinds()
@@ -212,7 +213,7 @@ def test_a_rerun_of_an_old_slot_pings_no_success_while_the_latest_has_failed(sit
         ('scheduler = "systemd:gone/x.timer"', 1),
     ],
 )
-def test_one_broken_job_blinds_no_other(site, broken, code):
+def test_one_broken_job_hides_no_other(site, broken, code):
     site.configure(f'[jobs.job]\ncommand = "false"\n[jobs.broken]\n{broken}', ALERTS).run("run", "job")
     site.run("notify")
     assert (site.run("status").returncode, site.open_kinds("job"), site.open_kinds("broken")) == (
@@ -225,13 +226,13 @@ def test_one_broken_job_blinds_no_other(site, broken, code):
 
 
 @pytest.mark.parametrize("slip", ['[alerts]\nfailur = { command = "true" }', "[monitor]\nurl = 3", "[alert]\nx = 1"])
-def test_a_slip_in_alerts_or_monitor_does_not_stop_run(site, slip):
+def test_a_config_mistake_in_alerts_or_monitor_does_not_stop_run(site, slip):
     site.configure('[jobs.job]\ncommand = "echo x > ran"', slip)
     assert (site.run("run", "job").returncode, site.read("ran")) == (0, "x\n")
     assert (site.run("status").returncode, site.job()["state"]) == (2, "ok")
 
 
-def test_a_slip_that_could_change_what_a_job_does_starts_nothing_and_is_alerted(site):
+def test_a_config_mistake_that_could_change_what_a_job_does_starts_nothing_and_is_alerted(site):
     site.configure('[jobs.job]\ncommand = "echo x > ran"', f"{ALERTS}\n[default]\nenv = {{ DRY = 1 }}")
     assert [site.run(*command).returncode for command in (("run", "job"), ("rerun", "job", "--yes"), ("notify",))] == [
         2,
@@ -241,7 +242,8 @@ def test_a_slip_that_could_change_what_a_job_does_starts_nothing_and_is_alerted(
     assert (site.read("ran"), "did you mean defaults" in site.read("alerts")) == ("", True)
 
 
-def flap(site, shift=0):
+def fail_twice_then_succeed(site, shift=0):
+    """Fail twice, succeed, and then call `notify`, under a clock that is `shift` seconds ahead."""
     (site.folder / "good").unlink(missing_ok=True)
     for _ in range(2):
         site.run_shifted(shift, "run", "job")
@@ -250,17 +252,17 @@ def flap(site, shift=0):
     site.run_shifted(shift, "notify")
 
 
-def test_failures_between_two_calls_are_told_once_and_at_most_daily(site):
+def test_failures_between_two_calls_are_alerted_once_and_at_most_daily(site):
     site.configure('[jobs.job]\ncommand = "test -e good"', ALERTS)
-    flap(site)
-    flap(site)
+    fail_twice_then_succeed(site)
+    fail_twice_then_succeed(site)
     assert site.read("alerts").count("job: 2 runs failed between checks") == 1
-    flap(site, DAY)
+    fail_twice_then_succeed(site, DAY)
     site.run_shifted(3 * DAY, "notify")
     assert [line.split()[1] for line in site.read("alerts").splitlines() if line.startswith("job:")] == ["2", "4"]
 
 
-def test_the_hosts_own_problems_are_told_once_and_so_is_their_end(site):
+def test_the_hosts_own_problems_are_alerted_once_and_so_is_their_end(site):
     site.configure("", f"{ALERTS}\n[monitor]\nurl = 3").run("notify")
     site.run("notify")
     site.configure("", ALERTS).run("notify")

@@ -18,16 +18,19 @@ HOUR = 3600
 
 
 def rows(*days):
+    """Return a successful ledger row for the slot of each of these days ago."""
     return [{"started_at": utc(daily_slot(day) + 1), "status": "ok"} for day in days]
 
 
 def open_kinds_at(site, shift):
+    """Return the kinds of the open findings, under a clock that is `shift` seconds ahead."""
     findings = json.loads(site.run_shifted(shift, "status", "--json").stdout)["jobs"][0]["findings"]
     return sorted(finding["kind"] for finding in findings if finding["open"])
 
 
 @pytest.fixture
 def leftover(site):
+    """Give a command that leaves a process running, and end that process with the test."""
     yield "sleep 60 & echo $! > leftover"
     with suppress(ValueError, ProcessLookupError):
         os.kill(int(site.read("leftover")), signal.SIGKILL)
@@ -157,7 +160,7 @@ def test_a_run_that_began_at_the_midnight_that_it_names_is_not_a_later_slots(sit
 
 
 @pytest.mark.parametrize("before", ["an acknowledged failure", "a mute that ended while it ran"])
-def test_a_failure_between_two_calls_is_told_despite_an_earlier_ack(site, before):
+def test_a_failure_between_two_calls_is_alerted_despite_an_earlier_ack(site, before):
     site.write("runs.jsonl", "")
     site.configure('[jobs.job]\nledger = "runs.jsonl"', ALERTS)
     earlier = [{"started_at": ago(900), "finished_at": ago(890), "status": "failed"}] * ("failure" in before)
@@ -170,7 +173,7 @@ def test_a_failure_between_two_calls_is_told_despite_an_earlier_ack(site, before
     assert "failed between checks" in site.read("alerts")
 
 
-def test_a_run_that_was_going_at_the_last_call_and_crashed_is_told(site):
+def test_a_run_that_was_going_at_the_last_call_and_crashed_is_alerted(site):
     crash = {"run_id": "x", "started_at": ago(2 * DAY + 60), "status": "running"}
     site.write_lines("runs.jsonl", [crash])
     site.configure('[jobs.job]\nledger = "runs.jsonl"', ALERTS).run_shifted(-2 * DAY, "notify")

@@ -36,7 +36,8 @@ if queue and queue[0]["status"] == "pending":
 """
 
 
-def sharing(site, other='command = ["%s", "other.py"]'):
+def with_shared_queue(site, other='command = ["%s", "other.py"]'):
+    """Configure two jobs whose workers read one queue."""
     site.write("work.py", WORKER)
     site.write("other.py", WORKER)
     site.write("q.json", [])
@@ -46,13 +47,15 @@ def sharing(site, other='command = ["%s", "other.py"]'):
     )
 
 
-def run_with(site, flag):
+def run_with_flag(site, flag):
+    """Run the job while a file exists that tells its worker how to behave."""
     path = site.write(flag, "")
     site.run("run", "job")
     path.unlink()
 
 
-def start_holding(site, argv):
+def start_worker_with_entry(site, argv):
+    """Start a worker, and wait until it has claimed the queue's only entry."""
     site.write("q.json", [{"id": "a", "status": "pending"}])
     site.write("hold", "")
     worker = site.spawn(argv)
@@ -63,14 +66,14 @@ def start_holding(site, argv):
 @pytest.mark.parametrize("earlier", ["failure", "crash"])
 @pytest.mark.parametrize("worker", ["another job", "by hand"])
 def test_an_old_failure_proves_nothing_about_an_entry_that_another_worker_has(site, worker, earlier):
-    sharing(site)
+    with_shared_queue(site)
     if earlier == "failure":
-        run_with(site, "fail-early")
+        run_with_flag(site, "fail-early")
     else:
         site.write("work.py", "import os; os.kill(os.getppid(), 9)")
         site.run("run", "job")
         site.write("work.py", WORKER)
-    process = start_holding(
+    process = start_worker_with_entry(
         site, site.command("run", "other") if worker == "another job" else [sys.executable, "work.py"]
     )
     assert site.json("reset", "job", "--yes")["verdict"] in ("blocked", "needs_force")
@@ -81,36 +84,36 @@ def test_an_old_failure_proves_nothing_about_an_entry_that_another_worker_has(si
 
 
 def test_an_entry_that_another_job_is_working_on_is_not_stuck(site):
-    process = start_holding(sharing(site), site.command("run", "other"))
+    process = start_worker_with_entry(with_shared_queue(site), site.command("run", "other"))
     kinds = site.open_kinds("job")
     (site.folder / "hold").unlink()
     assert (kinds, process.wait(30)) == ([], 0)
 
 
 def test_an_entry_claimed_after_a_failure_by_a_worker_that_nothing_shows_needs_force(site):
-    run_with(sharing(site), "fail-early")
+    run_with_flag(with_shared_queue(site), "fail-early")
     site.write("q.json", [{"id": "a", "status": "processing"}])
     site.run("run", "job")
     assert (site.json("reset", "job", "--yes")["verdict"], site.read("effects")) == ("needs_force", "")
 
 
 def test_an_entry_that_was_in_processing_before_a_crash_is_not_that_runs(site):
-    sharing(site).write("q.json", [{"id": "a", "status": "processing"}])
+    with_shared_queue(site).write("q.json", [{"id": "a", "status": "processing"}])
     site.write("work.py", "import os; os.kill(os.getppid(), 9)")
     site.run("run", "job")
     assert site.json("reset", "job", "--entry", "a", "--yes")["verdict"] == "needs_force"
 
 
 def test_an_entry_that_a_failed_run_left_is_taken_up_by_the_next(site):
-    sharing(site).write("q.json", [{"id": "a", "status": "pending"}])
-    run_with(site, "fail-late")
+    with_shared_queue(site).write("q.json", [{"id": "a", "status": "pending"}])
+    run_with_flag(site, "fail-late")
     assert site.run("run", "job").returncode == 0
     assert (site.read("effects"), json.loads(site.read("q.json"))[0]["status"]) == ("charged\n", "done")
 
 
 def test_a_proof_is_used_once(site):
-    sharing(site).write("q.json", [{"id": "a", "status": "pending"}])
-    run_with(site, "fail-late")
+    with_shared_queue(site).write("q.json", [{"id": "a", "status": "pending"}])
+    run_with_flag(site, "fail-late")
     assert site.run("reset", "job", "--yes").returncode == 0
     site.write("q.json", [{"id": "a", "status": "processing"}])
     assert site.json("reset", "job", "--yes")["verdict"] == "needs_force"
@@ -118,6 +121,7 @@ def test_a_proof_is_used_once(site):
 
 @pytest.fixture
 def worker_pid(site):
+    """Give a function that waits for the worker's pid, and end that process with the test."""
     yield lambda: int(wait_for(lambda: site.read("worker")))
     with suppress(ValueError, ProcessLookupError):
         os.kill(int(site.read("worker")), signal.SIGKILL)
@@ -130,7 +134,8 @@ ESCAPES = {
 }
 
 
-def escaping(site, how, then, more=""):
+def with_escaping_worker(site, how, then, more=""):
+    """Configure a job that starts a worker in one of the ESCAPES ways, and then runs `then`."""
     site.write("worker.sh", "echo $$ > worker; exec sleep 100")
     command = f"echo x >> starts; {ESCAPES[how]} until [ -s worker ]; do sleep 0.02; done; {then}"
     return site.configure(f'[jobs.job]\nschedule = "{daily()}"\nsafety = "guarded"\ncommand = """{command}"""\n{more}')
@@ -139,7 +144,7 @@ def escaping(site, how, then, more=""):
 @pytest.mark.parametrize("how", ESCAPES)
 @pytest.mark.parametrize("then", ["exit 1", "kill -9 $PPID $$"])
 def test_nothing_starts_beside_what_a_failed_run_left_and_stop_ends_it(site, worker_pid, how, then):
-    escaping(site, how, then).run("run", "job")
+    with_escaping_worker(site, how, then).run("run", "job")
     pid = worker_pid()
     assert (site.run("run", "job").returncode, site.run("rerun", "job", "--yes").returncode) == (0, 3)
     assert (site.read("starts"), is_alive(pid)) == ("x\n", True)
@@ -149,7 +154,7 @@ def test_nothing_starts_beside_what_a_failed_run_left_and_stop_ends_it(site, wor
 
 @pytest.mark.parametrize("how", ESCAPES)
 def test_a_timeout_ends_every_descendant(site, worker_pid, how):
-    code = escaping(site, how, "sleep 100", 'timeout = "2s"').run("run", "job").returncode
+    code = with_escaping_worker(site, how, "sleep 100", 'timeout = "2s"').run("run", "job").returncode
     assert (code, is_alive(worker_pid())) == (124, False)
 
 
@@ -162,7 +167,7 @@ def test_an_orphan_with_no_trace_of_the_run_is_still_the_runs(site, worker_pid):
 
 
 def test_a_daemon_left_by_a_success_holds_nothing_up(site, worker_pid):
-    escaping(site, "setsid", "exit 0").run("run", "job")
+    with_escaping_worker(site, "setsid", "exit 0").run("run", "job")
     site.configure('[jobs.job]\ncommand = "echo x >> starts; sleep 100"\ntimeout = "0.3s"').run("run", "job")
     assert (site.read("starts"), is_alive(worker_pid())) == ("x\nx\n", True)
 
@@ -177,7 +182,8 @@ def test_a_slot_that_waits_for_a_rerun_of_another_is_run_afterwards(site):
     assert (waiting.wait(30), site.read("ran").split()) == (0, [utc(daily_slot(1)), utc(daily_slot())])
 
 
-def publishing(site, write='safety = "guarded"'):
+def with_three_steps(site, write='safety = "guarded"'):
+    """Configure a job that cleans, writes and pushes. The push fails until the file `online` exists."""
     steps = [
         ("clean", "rm -f post", 'safety = "idempotent"'),
         ("write", "touch post", write),
@@ -195,17 +201,17 @@ def publishing(site, write='safety = "guarded"'):
 
 @pytest.mark.parametrize("command", [("run", "job"), ("rerun", "job", "--yes", "--wait")])
 def test_a_resume_starts_at_the_first_unfinished_step(site, command):
-    assert publishing(site).run(*command).returncode == 0
+    assert with_three_steps(site).run(*command).returncode == 0
     assert (site.read("ran"), (site.folder / "pushed").exists()) == ("push\n", True)
 
 
 def test_a_step_that_runs_again_voids_the_checkpoints_after_it(site):
-    assert publishing(site).run("rerun", "job", "--from", "clean", "--yes", "--wait").returncode == 0
+    assert with_three_steps(site).run("rerun", "job", "--from", "clean", "--yes", "--wait").returncode == 0
     assert site.read("ran").split() == ["clean", "write", "push"]
 
 
 def test_from_needs_force_to_repeat_an_unsafe_step_and_names_the_steps(site):
-    assert publishing(site, "").json("rerun", "job", "--from", "clean", "--yes")["verdict"] == "needs_force"
+    assert with_three_steps(site, "").json("rerun", "job", "--from", "clean", "--yes")["verdict"] == "needs_force"
     wrong = site.run("rerun", "job", "--from", "nope")
     assert (wrong.returncode, "clean, write, push" in wrong.stderr, site.read("ran")) == (2, True, "")
 
@@ -234,13 +240,13 @@ def test_reset_needs_force_once_an_unsafe_step_has_started(site, dies_in, verdic
 
 
 def test_reset_of_a_job_with_no_steps_says_that_the_entry_starts_again(site):
-    sharing(site).write("q.json", [{"id": "a", "status": "pending"}])
-    run_with(site, "fail-late")
+    with_shared_queue(site).write("q.json", [{"id": "a", "status": "pending"}])
+    run_with_flag(site, "fail-late")
     done = site.run("reset", "job", "--dry-run")
     assert (done.returncode, "worked again from the start" in done.stdout) == (0, True)
 
 
-def with_a_hole(site, command):
+def with_missed_slot(site, command):
     site.write_lines(
         "runs.jsonl",
         [
@@ -254,14 +260,14 @@ def with_a_hole(site, command):
 
 
 def test_every_command_aims_at_a_sequences_oldest_open_slot_and_names_its_date(site):
-    plan, hole = with_a_hole(site, "true").json("rerun", "job", "--dry-run"), utc(daily_slot(2))
+    plan, hole = with_missed_slot(site, "true").json("rerun", "job", "--dry-run"), utc(daily_slot(2))
     assert (plan["slot"], hole[:10] in plan["summary"]) == (hole, True)
     assert site.json("show", "job", "--verify")["verify"]["slot"] == hole
 
 
 def test_a_rerun_that_did_another_day_leaves_the_gap_open(site):
     row = f'{{\\\\"started_at\\\\": $(date +%s), \\\\"scheduled_for\\\\": \\\\"{utc(daily_slot())}\\\\", \\\\"status\\\\": \\\\"ok\\\\"}}'
-    with_a_hole(site, f'sleep 1; echo "{row}" >> runs.jsonl').run("rerun", "job", "--wait", *FORCE)
+    with_missed_slot(site, f'sleep 1; echo "{row}" >> runs.jsonl').run("rerun", "job", "--wait", *FORCE)
     assert site.open_kinds() == ["duplicate", "failed"]
     assert site.json("rerun", "job", "--dry-run")["slot"] == utc(daily_slot(2))
 
@@ -337,7 +343,7 @@ def test_a_job_that_two_accounts_have_run_is_unknown_and_roots_runs_go_on(shared
     assert (site.run("run", "job").returncode, site.read("ran").split()) == (0, ["root", "nobody", "root"])
 
 
-def three_days(site, more):
+def run_for_three_days(site, more):
     site.configure(f'[jobs.job]\nschedule = "{daily()}"\ncommand = "echo $RUNROLL_SLOT >> ran"\n{more}')
     for days in (2, 1, 0):
         site.run_shifted(-days * DAY, "run", "job")
@@ -345,7 +351,7 @@ def three_days(site, more):
 
 
 def test_a_jump_of_the_clock_prunes_nothing(site):
-    three_days(site, "")
+    run_for_three_days(site, "")
     for days in (730, 731, 732):
         site.run_shifted(days * DAY, "run", "job")
     assert [run["outcome"] for run in site.json("show", "job")["runs"]] == ["ok"] * 3
@@ -353,7 +359,7 @@ def test_a_jump_of_the_clock_prunes_nothing(site):
 
 
 def test_future_records_use_up_no_slot_and_can_be_voided(site):
-    three_days(site, 'type = "sequence"').run_shifted(730 * DAY, "run", "job")
+    run_for_three_days(site, 'type = "sequence"').run_shifted(730 * DAY, "run", "job")
     site.write("ran", "")
     held = site.run_shifted(DAY, "run", "job")
     assert (held.returncode, "runroll void job" in held.stderr, site.open_kinds()) == (3, True, ["unknown"])
@@ -371,7 +377,7 @@ def test_a_future_row_in_the_jobs_own_ledger_is_voided_without_touching_the_file
 
 
 def test_a_clock_that_is_before_all_history_starts_nothing(site):
-    three_days(site, 'type = "sequence"').write("ran", "")
+    run_for_three_days(site, 'type = "sequence"').write("ran", "")
     assert (site.run_shifted(-730 * DAY, "run", "job").returncode, site.run("run", "job").returncode) == (3, 0)
     assert (site.read("ran"), site.open_kinds()) == ("", [])
 

@@ -13,11 +13,11 @@ CRASH = "kill -9 $PPID $$"
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells a process from a later one")
 
 
-def status(site, name="q.json"):
+def entry_status(site, name="q.json"):
     return json.loads(site.read(name))[0]["status"]
 
 
-def verdict(site):
+def reset_verdict(site):
     return site.json("reset", "job", "--dry-run")["verdict"]
 
 
@@ -44,7 +44,7 @@ def test_a_live_job_that_reads_the_same_file_keeps_its_entry(site, theirs, share
     site.spawn(["sh", "other.sh"])
     wait_for((site.folder / "started").exists)
     site.run("run", "job")
-    assert status(site) == ("processing" if shares else "pending")
+    assert entry_status(site) == ("processing" if shares else "pending")
 
 
 def test_a_crash_is_no_proof_about_an_entry_that_a_later_process_may_have_claimed(site):
@@ -53,13 +53,13 @@ def test_a_crash_is_no_proof_about_an_entry_that_a_later_process_may_have_claime
     site.run("run", "job")
     worker = site.spawn(["sh", "run.sh", "by-hand"])
     wait_for((site.folder / "started").exists)
-    assert verdict(site) == "needs_force"
+    assert reset_verdict(site) == "needs_force"
     for _ in range(2):  # the first closes the crashed run
         site.run("run", "job")
-        assert status(site) == "processing"
+        assert entry_status(site) == "processing"
     worker.kill()
     worker.wait()
-    assert verdict(site) == "ready"
+    assert reset_verdict(site) == "ready"
 
 
 def test_neither_a_viewer_nor_an_older_process_puts_a_crash_in_doubt(site):
@@ -69,7 +69,7 @@ def test_neither_a_viewer_nor_an_older_process_puts_a_crash_in_doubt(site):
     site.run("run", "job")
     site.spawn(["tail", "-f", "run.sh"])
     os.utime(site.folder / "q.json")
-    assert verdict(site) == "ready"
+    assert reset_verdict(site) == "ready"
 
 
 @pytest.mark.parametrize(("word", "after"), [("new", "new"), ("QUEUED", "QUEUED"), ("unsent", "processing")])
@@ -77,7 +77,7 @@ def test_run_requeues_with_the_word_that_it_saw_or_not_at_all(site, word, after)
     with_queue(site, "[ -e once ] || { touch once; cp claimed.json q.json; exit 1; }", word)
     site.run("run", "job")
     site.run("run", "job")
-    assert status(site) == after
+    assert entry_status(site) == after
 
 
 def with_escaping_child(site, ending):
@@ -133,7 +133,7 @@ def test_a_log_of_changes_is_still_one_after_a_reset(site, claimed):
 )
 def test_a_bad_line_after_an_entry_may_say_that_it_is_done(site, text, expected):
     with_lines(site, text)
-    assert verdict(site) == expected
+    assert reset_verdict(site) == expected
 
 
 @pytest.mark.parametrize(

@@ -13,11 +13,12 @@ FORCE = ("--yes", "--force", "--reason", "test")
 GONE = 2**22 + 1  # no process has this pid
 
 
-def status(site):
+def entry_status(site):
     return json.loads(site.read("q.json"))[0]["status"]
 
 
 def with_a_sharer(site, other, **entry):
+    """Configure two jobs on one queue, whose only entry is in processing."""
     site.write("q.json", [{"id": "a", "status": "processing", **entry}])
     site.write("other.sh", "touch started; sleep 60")
     job = '[jobs.job]\ncommand = "true"\nsafety = "guarded"'
@@ -28,14 +29,14 @@ def with_a_sharer(site, other, **entry):
 def test_run_requeues_nothing_that_an_unsafe_job_on_the_queue_may_have_begun(site, safety, after):
     with_a_sharer(site, f'safety = "{safety}"', pid=GONE)
     verdict = site.json("rerun", "job", "--dry-run")["verdict"]
-    assert (site.run("run", "job").returncode, status(site)) == (0, after)
+    assert (site.run("run", "job").returncode, entry_status(site)) == (0, after)
     assert verdict == ("ready" if after == "pending" else "needs_force")
 
 
 def test_reset_needs_force_for_the_unsafe_steps_of_another_job_on_the_queue(site):
     with_a_sharer(site, 'steps = [{ name = "mail" }]', pid=GONE)
     assert "other may have started on entry a" in site.run("reset", "job", "--yes").stdout
-    assert status(site) == "processing"
+    assert entry_status(site) == "processing"
 
 
 @pytest.mark.parametrize("claim", [{"pid": GONE}, {"claimed_at": "2001-01-01T00:00:00Z"}])
@@ -64,7 +65,7 @@ def test_a_resume_requeues_no_entry_that_an_unsafe_step_has_had(site):
     site.configure(f'[jobs.job]\nschedule = "{daily()}"\nqueue = "q.json"\nsteps = [{mail}, {tidy}]').run("run", "job")
     assert site.json("rerun", "job", "--yes")["verdict"] == "needs_force"
     site.run("run", "job")
-    assert status(site) == "processing"
+    assert entry_status(site) == "processing"
 
 
 def test_rerun_needs_force_beside_the_script_started_by_hand(site):
@@ -112,4 +113,4 @@ def test_an_entry_claimed_by_a_run_dated_in_the_future_is_not_an_older_crashs(si
     site.configure(f'[jobs.job]\nqueue = "q.json"\nsteps = [{fetch}, {mail}]').run("run", "job")
     site.write("good", "")
     site.run_shifted(3600, "run", "job")
-    assert (site.json("reset", "job", "--yes")["verdict"], status(site)) == ("needs_force", "processing")
+    assert (site.json("reset", "job", "--yes")["verdict"], entry_status(site)) == ("needs_force", "processing")

@@ -19,14 +19,16 @@ def date(days_ago):
 
 
 def rows(*days, status="ok"):
+    """Return a ledger row for the slot of each of these days ago."""
     return [{"started_at": utc(daily_slot(day) + 1), "status": status} for day in days]
 
 
 def state_at(site, shift):
+    """Return the job's state under a clock that is `shift` seconds ahead."""
     return json.loads(site.run_shifted(shift, "status", "--json").stdout)["jobs"][0]["state"]
 
 
-def beat(site, name, age, content=""):
+def write_heartbeat(site, name, age, content=""):
     path = site.write(name, content)
     os.utime(path, (time.time() - age,) * 2)
     return path
@@ -76,7 +78,7 @@ def test_a_sequences_missing_output_outlasts_the_next_success(site, remedy, kept
 
 @pytest.mark.parametrize("schedule", [f'schedule = "{daily()}"', 'schedule = "every 1d"', ""])
 def test_an_acknowledged_silence_opens_again(site, schedule):
-    beat(site, "beat", 3 * DAY)
+    write_heartbeat(site, "beat", 3 * DAY)
     site.configure(f'[jobs.job]\n{schedule}\nheartbeat = {{ path = "beat", max_age = "1d" }}')
     site.run("ack", "job", "--reason", "test")
     assert state_at(site, 12 * HOUR) == "acked"
@@ -97,22 +99,22 @@ def test_an_acknowledged_hung_run_with_no_slots_opens_again(site, schedule):
 
 @pytest.mark.parametrize(("before", "after"), [("every 1d", daily()), (daily(), "every 30d")])
 def test_a_silence_outlasts_another_kind_of_schedule(site, before, after):
-    beat(site, "beat", 5 * DAY)
+    write_heartbeat(site, "beat", 5 * DAY)
     site.configure(f'[jobs.job]\nschedule = "{before}"\nheartbeat = "beat"')
     assert state_at(site, -HOUR) == "silent"
     site.configure(f'[jobs.job]\nschedule = "{after}"\nheartbeat = "beat"')
     assert site.open_kinds() == ["silent"]
-    beat(site, "beat", 0)
+    write_heartbeat(site, "beat", 0)
     assert site.job()["state"] == "ok"
 
 
 def test_a_silence_outlasts_its_file(site):
-    old = beat(site, "beats/old.beat", 5 * DAY)
+    old = write_heartbeat(site, "beats/old.beat", 5 * DAY)
     site.configure('[jobs.job]\nheartbeat = { path = "beats/*.beat", max_age = "1h" }')
     assert site.open_kinds() == ["silent"]
     old.unlink()
     assert site.open_kinds() == site.open_kinds() == ["silent"]
-    beat(site, "beats/new.beat", 0)
+    write_heartbeat(site, "beats/new.beat", 0)
     assert site.job()["state"] == "ok"
 
 

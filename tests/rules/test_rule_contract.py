@@ -1,5 +1,7 @@
 """What every rule in the registry must do, and what becomes of a rule that is new or that raises."""
 
+import subprocess
+import sys
 import time
 from copy import deepcopy
 
@@ -20,8 +22,6 @@ from console.rules.findings import RULES, rules_needed_to_start
 from console.rules.verdict import judge
 from console.state.reader import StateReader
 from console.state.writer import StateWriter
-from console.status.assessment import assess_afresh
-from console.wrapper.retention import prune
 from tests.support import DAY, at, daily, daily_slot, utc
 
 NOW = at("2026-06-05T12:00Z")
@@ -215,17 +215,22 @@ def test_a_look_in_which_a_rule_raised_forgets_no_failure(site, monkeypatch):
     assert site.report().state == "failed"
 
 
-def test_nothing_is_pruned_after_a_rule_has_raised(site, monkeypatch):
-    config = site.configure(f'[jobs.job]\nschedule = "{daily()}"\ncommand = "true"\nkeep_history = "3d"').config()
-    job, slots = config.jobs[0], [daily_slot(day) for day in range(9)]
+WITH_BROKEN_RULE = """
+from console.rules.findings.failed_runs import FailedRunsRule
+FailedRunsRule.findings = lambda self, facts: 1 / 0
+from console.__main__ import start
+start()
+"""
+
+
+@pytest.mark.parametrize(
+    ("program", "is_kept"), [(["-c", WITH_BROKEN_RULE], True), (["-m", "console"], False)], ids=["raises", "works"]
+)
+def test_run_starts_the_job_but_prunes_nothing_after_a_rule_has_raised(site, program, is_kept):
+    site.configure(f'[jobs.job]\nschedule = "{daily()}"\ncommand = "echo x > ran"\nkeep_history = "3d"')
+    state_dir, slots = str(site.folder / "state"), [daily_slot(day) for day in range(1, 9)]
     runs = [Run(Outcome.OK, each, each + 1, slot=each, id=str(each), trigger="schedule") for each in slots]
-    StateWriter(job.state_dir).save_runs("job", *runs)
-
-    def is_oldest_kept_by_pruning():
-        prune(assess_afresh(config, job), time.time())
-        return bool(StateReader(job.state_dir).runs("job", id=runs[-1].id))
-
-    with monkeypatch.context() as patch:
-        patch.setitem(RULES.paths, "failed-runs", f"{__name__}:BrokenRule")
-        assert is_oldest_kept_by_pruning()
-    assert not is_oldest_kept_by_pruning()
+    StateWriter(state_dir).save_runs("job", *runs)
+    subprocess.run([sys.executable, *program, "--config", site.path, "run", "job"], check=True)
+    assert site.read("ran") == "x\n"
+    assert bool(StateReader(state_dir).runs("job", id=runs[-1].id)) is is_kept

@@ -9,7 +9,7 @@ import pytest
 
 from console.status.board import BoardBuilder
 from console.text.words import iso
-from tests.status.test_verdicts import DAILY, day, judged, kinds
+from tests.status.test_verdicts import DAILY, day, kinds, report_of
 from tests.support import at
 
 SEQUENCE = DAILY + 'type = "sequence"\n'
@@ -19,12 +19,12 @@ SEQUENCE = DAILY + 'type = "sequence"\n'
 @pytest.mark.parametrize(("first", "state"), [({}, "failed"), ({"status": "running", "host": "far"}, "stale")])
 def test_trouble_is_not_pushed_out_of_sight_by_runs_that_did_not_succeed(site, later, first, state):
     rows = [day(1), day(2, "failed") | first, *(day(number, later) for number in range(3, 31))]
-    report = judged(site, rows, "30T12:00")
+    report = report_of(site, rows, "30T12:00")
     assert (report.state, report.findings[0].at) == (state, at("2026-06-02T08:00:01Z"))
 
 
 def test_a_long_streak_is_counted_from_its_start(site):
-    report = judged(site, [day(1), *(day(number, "failed") for number in range(2, 31))], "30T12:00")
+    report = report_of(site, [day(1), *(day(number, "failed") for number in range(2, 31))], "30T12:00")
     assert (kinds(report), report.findings[0].at) == ([("failed", True, 29)], at("2026-06-02T08:00:01Z"))
 
 
@@ -38,11 +38,11 @@ def test_an_old_row_whose_process_lives_is_hung(site):
 def test_a_status_edited_in_a_large_growing_file_is_seen(site):
     filler = [day(1, job="other", detail="x" * 200)] * 5000
     path = site.write_lines("runs.jsonl", [*filler, day(1, "done", job="job"), *filler])
-    watcher = BoardBuilder(site.configure(DAILY).config())
-    assert watcher.refresh(at("2026-06-01T12:00Z")).jobs[0].state == "ok"
+    builder = BoardBuilder(site.configure(DAILY).config())
+    assert builder.refresh(at("2026-06-01T12:00Z")).jobs[0].state == "ok"
     text = path.read_text()
     path.write_text(text.replace('"done"', '"fail"') + text.partition("\n")[0] + "\n")
-    assert watcher.refresh(at("2026-06-01T12:00Z")).jobs[0].state == "failed"
+    assert builder.refresh(at("2026-06-01T12:00Z")).jobs[0].state == "failed"
 
 
 @pytest.mark.parametrize("mended", [1, 2, 3])
@@ -63,14 +63,14 @@ def test_what_is_left_of_an_acknowledged_streak_stays_acknowledged(site, trouble
 
 def test_no_recovery_is_claimed_while_another_source_cannot_be_read(site):
     job = DAILY.replace('"runs.jsonl"', '["runs.jsonl", "gone.jsonl"]')
-    report = judged(site, [day(1, "failed"), day(1, time="08:02:00")], "01T12:00", job)
+    report = report_of(site, [day(1, "failed"), day(1, time="08:02:00")], "01T12:00", job)
     assert kinds(report) == [("unknown", True, 1), ("failed", False, 1)]
     assert "recovered" not in site.run("status", "--at", "2026-06-01T12:00Z").stdout
 
 
 def test_slots_are_unknown_while_one_file_of_a_glob_cannot_be_read(site):
     (site.folder / "runs-2.jsonl").write_bytes("{}\n".encode("utf-16"))
-    report = judged(site, [day(1)], "02T12:00", DAILY.replace("runs.jsonl", "runs*.jsonl"))
+    report = report_of(site, [day(1)], "02T12:00", DAILY.replace("runs.jsonl", "runs*.jsonl"))
     assert (kinds(report), report.slots[-1].outcome) == ([("unknown", True, 1)], "unknown")
 
 
@@ -91,13 +91,13 @@ def test_trouble_with_no_time_of_its_own_dates_from_the_last_change(site, text, 
 
 def test_an_interval_beside_fixed_times_is_kept_too(site):
     job = DAILY.replace('"0 8 * * *"', '["0 8 * * *", "every 1h"]')
-    assert judged(site, [day(1)], "01T09:05:01", job).state == "ok"
-    assert kinds(judged(site, [day(1)], "01T09:05:02", job)) == [("missed", True, 1)]
+    assert report_of(site, [day(1)], "01T09:05:01", job).state == "ok"
+    assert kinds(report_of(site, [day(1)], "01T09:05:02", job)) == [("missed", True, 1)]
 
 
 def test_a_named_slot_may_be_seconds_after_the_real_one(site):
     rows = [day(1), day(2, time="08:00:04", scheduled_for="2026-06-02T08:00:03.2Z")]
-    assert kinds(judged(site, rows, "02T12:00")) == []
+    assert kinds(report_of(site, rows, "02T12:00")) == []
 
 
 @pytest.mark.parametrize("zone", ["UTC", "America/New_York", "Asia/Tokyo"])
@@ -141,20 +141,20 @@ def test_an_end_in_the_future_does_not_hide_a_failure(site):
 @pytest.mark.parametrize(("retry", "is_open"), [("08:02:00", True), ("08:03:00", False)])
 def test_a_success_inside_a_failing_run_does_not_close_it(site, job, retry, is_open):
     rows = [day(1, "failed", finished_at="2026-06-01T08:03:00Z"), day(1, time=retry)]
-    assert kinds(judged(site, rows, "01T12:00", job)) == [("failed", is_open, 1)]
+    assert kinds(report_of(site, rows, "01T12:00", job)) == [("failed", is_open, 1)]
 
 
 @pytest.mark.parametrize(("written", "state"), [("08:03:05", "failed"), ("08:03:06", "ok")])
 def test_a_lone_time_just_after_a_run_is_that_run(site, written, state):
     site.write_lines("said.jsonl", [{"ts": f"2026-06-01T{written}Z", "status": "ok"}])
     job = DAILY.replace('"runs.jsonl"', '["runs.jsonl", "said.jsonl"]')
-    assert judged(site, [day(1, "failed", finished_at="2026-06-01T08:03:00Z")], "01T12:00", job).state == state
+    assert report_of(site, [day(1, "failed", finished_at="2026-06-01T08:03:00Z")], "01T12:00", job).state == state
 
 
 def test_an_id_that_every_run_has_joins_none(site):
     site.write("m/a.json", day(1, "failed", run_id="nightly"))
     rows = [day(1, run_id="nightly"), day(2, run_id="nightly")]
-    report = judged(site, rows, "02T12:00", DAILY + 'manifests = "m/*.json"')
+    report = report_of(site, rows, "02T12:00", DAILY + 'manifests = "m/*.json"')
     assert ([run.outcome for run in report.runs], report.state) == (["failed", "ok"], "ok")
 
 
@@ -168,4 +168,4 @@ def test_a_stale_run_and_its_ownerless_lock_are_one_finding(site):
 def test_a_long_backfill_does_not_hide_a_later_slots_failure(site):
     older = [day(28, time=f"09:{number:02}:00", scheduled=f"2026-05-{number:02}T08:00Z") for number in range(1, 31)]
     rows = [day(27, "failed"), *older, day(29, "finished"), day(30, "finished")]
-    assert judged(site, rows, "30T12:00").state == "failed"
+    assert report_of(site, rows, "30T12:00").state == "failed"

@@ -10,9 +10,9 @@ import time
 
 import pytest
 
-from console.host import pool as crew
+from console.host import pool
 from console.host.pool import TimeoutPool
-from console.status import board as watcher
+from console.status import board as board_module
 from console.status.board import BoardBuilder
 from console.text.words import iso
 from tests.support import wait_for
@@ -23,8 +23,8 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="sets one thread's
 STATUS = """
 import os, sys, time
 from console.__main__ import start
-from console.status import board as watcher
-from console.host import pool as crew
+from console.status import board as board_module
+from console.host import pool
 
 def starve(cpu_seconds):
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
@@ -42,7 +42,7 @@ def stat(path, **options):
     return real_stat(path, **options)
 
 delays, real_stat, os.stat = [sys.argv.pop(1)], os.stat, stat
-watcher.FIRST_PATIENCE, crew.LONGEST_STALL = 0.5, float(sys.argv.pop(1))
+board_module.FIRST_PATIENCE, pool.LONGEST_STALL = 0.5, float(sys.argv.pop(1))
 start()
 """
 
@@ -54,11 +54,13 @@ def two_jobs(site):
 
 
 def start_status(site, delay, longest_stall=60):
+    """Start `status` with one of the delays that STATUS defines."""
     command = [sys.executable, "-c", STATUS, delay, str(longest_stall), "--config", site.path, "status", "--json"]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
 
-def reasons(status):
+def states_and_reasons(status):
+    """Wait for `status` to end, and return each job's state and reason by name."""
     return {job["name"]: (job["state"], job["reason"]) for job in json.loads(status.communicate()[0])["jobs"]}
 
 
@@ -76,24 +78,24 @@ WELL = ("ok", "succeeded")
 
 @on_linux
 def test_a_job_that_gets_little_cpu_is_waited_for(site, loaded_cpu):
-    assert reasons(start_status(two_jobs(site), "starve(0.02)")) == {"a": WELL, "b": WELL}
+    assert states_and_reasons(start_status(two_jobs(site), "starve(0.02)")) == {"a": WELL, "b": WELL}
 
 
 @on_linux
 def test_a_job_that_gets_too_little_cpu_to_finish_is_unknown(site, loaded_cpu):
-    found = reasons(start_status(two_jobs(site), "starve(60)", longest_stall=2))
+    found = states_and_reasons(start_status(two_jobs(site), "starve(60)", longest_stall=2))
     assert found["a"] == ("unknown", "this host is too busy to read its files")
     assert found["b"] in (WELL, found["a"])
 
 
 @on_linux
 def test_a_blocked_read_on_a_loaded_host_holds_up_only_its_own_job(site, loaded_cpu):
-    found = reasons(start_status(two_jobs(site), "time.sleep(600)"))
+    found = states_and_reasons(start_status(two_jobs(site), "time.sleep(600)"))
     assert found == {"a": ("unknown", "its files are not answering"), "b": WELL}
 
 
 def test_work_that_never_ends_is_unknown_and_holds_up_no_other(site):
-    found = reasons(start_status(two_jobs(site), "work(600)", longest_stall=1.5))
+    found = states_and_reasons(start_status(two_jobs(site), "work(600)", longest_stall=1.5))
     assert found == {"a": ("unknown", "its files are taking too long to read"), "b": WELL}
 
 
@@ -103,7 +105,7 @@ def test_time_spent_suspended_does_not_count(site):
     status.send_signal(signal.SIGSTOP)
     time.sleep(2.6)
     status.send_signal(signal.SIGCONT)
-    assert reasons(status) == {"a": WELL, "b": WELL}
+    assert states_and_reasons(status) == {"a": WELL, "b": WELL}
 
 
 def test_the_console_calls_a_slow_job_slow_and_shows_it_once_it_is_read(site, monkeypatch):
@@ -115,7 +117,7 @@ def test_the_console_calls_a_slow_job_slow_and_shows_it_once_it_is_read(site, mo
         return stat(path, **options)
 
     monkeypatch.setattr(os, "stat", slow_stat)
-    monkeypatch.setattr(watcher, "LATER_PATIENCE", 0.5)
+    monkeypatch.setattr(board_module, "LATER_PATIENCE", 0.5)
     try:
         assert [each.reason for each in board.refresh().jobs] == ["its files are taking too long to read", "succeeded"]
     finally:
@@ -130,7 +132,7 @@ def test_the_console_does_not_wait_for_ever_for_its_only_job(monkeypatch):
         while not release.is_set():
             pass
 
-    monkeypatch.setattr(crew, "LONGEST_STALL", 0.3)
+    monkeypatch.setattr(pool, "LONGEST_STALL", 0.3)
     try:
         assert TimeoutPool(eager=True).run(["only"], task, 0.1) == {}
     finally:

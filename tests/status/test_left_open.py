@@ -18,7 +18,7 @@ from console.host.locks import open_lock_file, try_lock
 from console.host.pool import TimeoutPool
 from console.model.records import Outcome, Run
 from console.state.writer import StateWriter
-from console.status import board as watcher
+from console.status import board as board_module
 from console.status.assessment import EvidenceCollector
 from console.status.board import BoardBuilder
 from console.text import sanitizing as text
@@ -28,7 +28,7 @@ from tests.support import at
 
 @pytest.fixture
 def dead_mount(monkeypatch):
-    """Whatever touches a path with /mount/ in it waits until the test is over."""
+    """Make whatever touches a path with /mount/ in it wait until the test is over."""
     release = threading.Event()
 
     def hanging(real):
@@ -36,7 +36,7 @@ def dead_mount(monkeypatch):
 
     for name in ("stat", "lstat", "open"):
         monkeypatch.setattr(os, name, hanging(getattr(os, name)))
-    for module, name in ((watcher, "FIRST_PATIENCE"), (watcher, "LATER_PATIENCE"), (secrets, "FILE_TIMEOUT")):
+    for module, name in ((board_module, "FIRST_PATIENCE"), (board_module, "LATER_PATIENCE"), (secrets, "FILE_TIMEOUT")):
         monkeypatch.setattr(module, name, 0.5)
     yield
     release.set()
@@ -100,7 +100,7 @@ def test_an_env_file_on_a_dead_mount_does_not_hold_up_the_config(site, dead_moun
 
 
 def test_a_locked_store_is_reported_and_the_new_job_still_shown(site, monkeypatch):
-    monkeypatch.setattr(watcher, "LATER_PATIENCE", 0.3)
+    monkeypatch.setattr(board_module, "LATER_PATIENCE", 0.3)
     BoardBuilder(site.configure("[jobs.a]").config()).refresh()
     board = BoardBuilder(site.configure("[jobs.a]\n[jobs.b]").config())
     with open_lock_file(board.config.state_dir, ".store") as descriptor:

@@ -12,7 +12,7 @@ import pytest
 from console.host.lock_status import inspect_lock
 from console.host.pool import TimeoutPool
 from console.model.job import OwnLock
-from console.status import board as watcher
+from console.status import board as board_module
 from console.status.board import BoardBuilder
 from console.status.recap import mark_looked, recap_since
 from console.text.words import iso
@@ -131,8 +131,8 @@ def test_work_that_hangs_holds_up_no_other_and_is_not_started_twice():
         started.append(name)
         return release.wait(30) if name == "hung" else name
 
-    crew = TimeoutPool()
-    assert [crew.run(["hung", "a", "b"], task, 0.5) for _ in range(2)] == [{"a": "a", "b": "b"}] * 2
+    pool = TimeoutPool()
+    assert [pool.run(["hung", "a", "b"], task, 0.5) for _ in range(2)] == [{"a": "a", "b": "b"}] * 2
     assert started.count("hung") == 1
     release.set()
 
@@ -143,7 +143,7 @@ def test_a_job_whose_files_do_not_answer_is_unknown(site, monkeypatch):
         site.configure('[jobs.a]\nledger = "mount/runs.jsonl"\n[jobs.b]\nledger = "runs.jsonl"').config()
     )
     release, stat = threading.Event(), os.stat
-    monkeypatch.setattr(watcher, "FIRST_PATIENCE", 0.5)
+    monkeypatch.setattr(board_module, "FIRST_PATIENCE", 0.5)
     monkeypatch.setattr(
         os, "stat", lambda path, **more: ("/mount" in str(path) and release.wait(30), stat(path, **more))[1]
     )

@@ -132,10 +132,10 @@ def test_a_corrected_key_is_tried_at_once(watched, server):
 def test_the_console_never_waits_and_never_trusts_an_old_answer(watched, server, monkeypatch):
     server.checks = [check("nightly", "up", PINGED)]
     monkeypatch.setattr(monitor, "TIMEOUT", 60)
-    watcher, real = BoardBuilder(watched().config(), monitor="background"), time.time
+    builder, real = BoardBuilder(watched().config(), monitor="background"), time.time
 
     def reason():
-        return watcher.refresh().jobs[0].reason
+        return builder.refresh().jobs[0].reason
 
     server.gate.clear()
     assert reason() == "the monitor has not answered yet"
