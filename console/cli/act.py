@@ -92,21 +92,29 @@ def _plan_and_perform(session: Session, config: Config, request: Request, option
     with show_progress("Planning"):
         plan = backend.plan(request)
 
-    needs_confirming = _is_allowed(plan, options) and not options.dry_run
-    will_ask = needs_confirming and not options.yes and os.isatty(0)
+    may_go_ahead = _is_allowed(plan, options) and not options.dry_run
+    will_ask = may_go_ahead and not options.yes and os.isatty(0)
     if will_ask or not options.as_json:
         session.echo(plan_text(plan) + "\n", err=options.as_json)
-    is_confirmed = click.confirm("Go ahead?", err=True) if will_ask else needs_confirming and options.yes
+
+    is_confirmed = may_go_ahead and options.yes
+    if will_ask:
+        is_confirmed = click.confirm("Go ahead?", err=True)
 
     if is_confirmed:
         plan = backend.perform(plan, force=options.force, reason=options.reason)
     elif not will_ask:
         plan = _with_missing_option(plan, options)
     if not options.as_json:
-        if is_confirmed and not plan.applied:  # it is another plan, made under the lock
-            session.echo(plan_text(plan) + "\n")
-        session.echo(result_text(plan))
+        _print_result(session, plan, was_tried=is_confirmed)
     return plan
+
+
+def _print_result(session: Session, plan: Plan, *, was_tried: bool) -> None:
+    """Print what came of a plan. One that was refused under the lock was made again there, so print that one too."""
+    if was_tried and not plan.applied:
+        session.echo(plan_text(plan) + "\n")
+    session.echo(result_text(plan))
 
 
 def _is_allowed(plan: Plan, options: GuardedOptions) -> bool:

@@ -1,3 +1,5 @@
+"""Rerun: which steps run again, which guards object, and what the probes find."""
+
 import json
 import os
 import pty
@@ -9,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from console.actions.rerun.waiting import wait_for_rerun
-from console.backend import actions as desk
+from console.backend import actions as backend
 from console.host.processes import live_process
 from console.model.job import Job, Probe
 from console.model.plan import Request
@@ -21,22 +23,23 @@ FORCE = ("--force", "--reason", "sure")
 STEPS = "abcd"
 
 
-def job(site, settings):
+def configure_job(site, settings):
     return site.configure(f'[jobs.job]\nschedule = "{daily()}"\n{settings}')
 
 
-def pause(point):
+def pause_at(point):
+    """Return shell that waits for a file called go, if the test has asked for a pause at this point."""
     return f"if [ -e pause-{point} ]; then rm pause-{point}; echo $$ > pid; until [ -e go ]; do sleep 0.02; done; fi"
 
 
-def four_steps(site, guarded):
-    """Each step has one side effect, and can be held before it, after it, or in the probe that precedes it."""
+def configure_four_steps(site, guarded):
+    """Configure steps that each have one side effect, and can be paused before it, after it, or in their probe."""
     steps = ""
     for name in STEPS:
-        steps += f'[[jobs.job.steps]]\nname = "{name}"\ncommand = "{pause(name + "-before")}; echo {name} >> effects; {pause(name + "-after")}"\n'
+        steps += f'[[jobs.job.steps]]\nname = "{name}"\ncommand = "{pause_at(name + "-before")}; echo {name} >> effects; {pause_at(name + "-after")}"\n'
         answer = f"grep -qs {name} effects || exit 1"
-        steps += f'done_when = {{ command = "{pause(name + "-between")}; {answer}" }}\n' if guarded else ""
-    return job(site, steps)
+        steps += f'done_when = {{ command = "{pause_at(name + "-between")}; {answer}" }}\n' if guarded else ""
+    return configure_job(site, steps)
 
 
 @pytest.mark.parametrize("victim", ["job", "wrapper", "both"])
@@ -50,7 +53,7 @@ def four_steps(site, guarded):
     ],
 )
 def test_killed_anywhere_no_side_effect_happens_twice_without_force(site, victim, guarded, point):
-    four_steps(site, guarded).write(f"pause-{point}", "")
+    configure_four_steps(site, guarded).write(f"pause-{point}", "")
     site.report()  # makes the store, which is most of the time that a first run takes
     wrapper = site.start("run", "job")
     pid = int(wait_for(lambda: site.read("pid")))
@@ -62,9 +65,11 @@ def test_killed_anywhere_no_side_effect_happens_twice_without_force(site, victim
     wrapper.wait()
     wait_for(lambda: live_process(pid) is None and site.report().state != "running")
 
-    plan = desk.plan(site.config(), Request("rerun", "job"))
+    plan = backend.plan(site.config(), Request("rerun", "job"))
     if plan.verdict == "ready":
-        wait_for_rerun(site.config(), site.config().job("job"), desk.perform(site.config(), plan).run_id, 0, quiet=True)
+        wait_for_rerun(
+            site.config(), site.config().job("job"), backend.perform(site.config(), plan).run_id, 0, quiet=True
+        )
     effects = site.read("effects").split()
     assert len(effects) == len(set(effects))
     if guarded:
@@ -74,7 +79,7 @@ def test_killed_anywhere_no_side_effect_happens_twice_without_force(site, victim
 
 
 def test_finished_steps_are_checkpoints_and_force_repeats_only_the_one_that_failed(site):
-    job(
+    configure_job(
         site,
         'steps = [{ name = "a", command = "echo a >> effects" }, { name = "b", command = "echo b >> effects; test -e fixed" }]',
     )
@@ -96,21 +101,21 @@ def test_a_bare_file_proves_nothing_about_the_step_that_was_cut_short(site, safe
     step = (
         f'name = "a", command = "touch $RUNROLL_DATE; exit 1", safety = "{safety}", done_when = {{ file = "{{date}}" }}'
     )
-    job(site, f"steps = [{{ {step} }}]").run("run", "job")
+    configure_job(site, f"steps = [{{ {step} }}]").run("run", "job")
     plan = site.json("rerun", "job", "--dry-run")
     assert (plan["steps"][0]["will"], plan["verdict"]) == (will, verdict)
 
 
 def test_renaming_steps_does_not_make_a_failed_run_look_unstarted(site):
-    job(site, 'command = "exit 1"').run("run", "job")
+    configure_job(site, 'command = "exit 1"').run("run", "job")
     assert (
-        job(site, 'steps = [{ name = "new", command = "true" }]').json("rerun", "job", "--dry-run")["verdict"]
+        configure_job(site, 'steps = [{ name = "new", command = "true" }]').json("rerun", "job", "--dry-run")["verdict"]
         == "needs_force"
     )
 
 
 def test_the_jobs_own_probe_never_skips_an_attempt_that_failed(site):
-    job(
+    configure_job(
         site,
         'command = "touch $RUNROLL_DATE; test -e online && echo x >> pushed"\nsafety = "idempotent"\ndone_when = { file = "{date}" }',
     )
@@ -122,7 +127,7 @@ def test_the_jobs_own_probe_never_skips_an_attempt_that_failed(site):
 @pytest.mark.parametrize(("safety", "verdict"), [("none", "needs_force"), ("guarded", "ready")])
 def test_where_steps_only_describe_a_script_only_declared_safety_counts(site, safety, verdict):
     steps = f'steps = [{{ name = "a", safety = "{safety}", done_when = {{ command = "true" }} }}]'
-    job(site, f'command = "exit 1"\n{steps}').run("run", "job")
+    configure_job(site, f'command = "exit 1"\n{steps}').run("run", "job")
     plan = site.json("rerun", "job", "--dry-run")
     (step,) = plan["steps"]
     assert (plan["verdict"], step["will"], step["probe"]["done"], "whole script" in step["why"]) == (
@@ -151,28 +156,29 @@ def test_where_steps_only_describe_a_script_only_declared_safety_counts(site, sa
         ('command = "true"\nledger = "missing.jsonl"', (), "needs_force", "safe to repeat"),
     ],
 )
-def test_guards(site, settings, arguments, verdict, guard):
-    plan = job(site, settings).json("rerun", "job", "--yes", *arguments, env={**os.environ, "ONLY_MINE": "1"})
+def test_each_guard_objects_to_its_own_case(site, settings, arguments, verdict, guard):
+    plan = configure_job(site, settings).json("rerun", "job", "--yes", *arguments, env={**os.environ, "ONLY_MINE": "1"})
     failing = [each["name"] for each in plan["guards"] if each["result"] != "pass"]
     assert (plan["verdict"], failing, plan["applied"]) == (verdict, [guard], False)
 
 
 def test_a_time_that_is_not_a_slot_is_bad_usage(site):
-    done = job(site, 'command = "true"').run("rerun", "job", "--slot", "2026-06-01T00:07:00Z")
+    done = configure_job(site, 'command = "true"').run("rerun", "job", "--slot", "2026-06-01T00:07:00Z")
     assert (done.returncode, "not a slot" in done.stderr) == (2, True)
 
 
 def test_an_unwrapped_jobs_own_success_counts_as_done(site):
     site.write_lines("runs.jsonl", [{"started_at": iso(time.time() - 60), "status": "ok"}])
     assert (
-        job(site, 'command = "true"\nledger = "runs.jsonl"').json("rerun", "job", "--yes")["verdict"] == "needs_force"
+        configure_job(site, 'command = "true"\nledger = "runs.jsonl"').json("rerun", "job", "--yes")["verdict"]
+        == "needs_force"
     )
 
 
 def test_it_has_the_schedulers_environment_and_outlives_the_connection(site):
     site.write(".env", "FROM_FILE=${LEAK:-clean}\nBOTH=file\n")
     command = "(env; pwd; umask) > seen; until [ -e go ]; do sleep 0.05; done; flock -n job.lock true"
-    job(site, f'command = "{command}"\nenv_file = ".env"\nenv = {{ BOTH = "config" }}\nlock = "job.lock"')
+    configure_job(site, f'command = "{command}"\nenv_file = ".env"\nenv = {{ BOTH = "config" }}\nlock = "job.lock"')
     ours, theirs = pty.openpty()
     shell = {"PATH": f"/operator:{os.environ['PATH']}", "LEAK": "operator"}
     client = site.start(
@@ -193,7 +199,7 @@ def test_it_has_the_schedulers_environment_and_outlives_the_connection(site):
 
 
 def test_two_reruns_at_once_make_one_run(site):
-    job(site, 'command = "echo x >> effects"')
+    configure_job(site, 'command = "echo x >> effects"')
     for each in [site.start("rerun", "job", "--yes", "--wait") for _ in range(4)]:
         each.wait()
     assert site.read("effects") == "x\n"

@@ -1,3 +1,5 @@
+"""Ack and stop, through the command line."""
+
 import signal
 import time
 
@@ -7,26 +9,26 @@ from tests.support import wait_for
 FORCE = ("--yes", "--force", "--reason", "sure")
 
 
-def failing(site, count):
+def write_failures(site, count):
     site.write_lines(
         "runs.jsonl", [{"started_at": iso(time.time() // 60 * 60 - 600 + n), "status": "failed"} for n in range(count)]
     )
 
 
 def test_an_ack_closes_what_is_open_now_and_never_a_later_one(site):
-    failing(site, 1)
+    write_failures(site, 1)
     site.configure('ledger = "runs.jsonl"\n[jobs.job]\n[jobs.other]')
     assert site.run("ack", "job", "other", "--reason", "known").returncode == 0
     assert (site.report().state, site.report("other").state, site.run("status").returncode) == ("acked", "acked", 0)
     assert [entry["reason"] for entry in site.json("audit")["entries"]] == ["known"] * 2
-    failing(site, 2)
+    write_failures(site, 2)
     assert site.report().state == "failed"
 
 
 def test_a_mute_covers_later_findings_until_it_ends(site):
-    failing(site, 1)
+    write_failures(site, 1)
     site.configure('[jobs.job]\nledger = "runs.jsonl"').run("ack", "job", "--for", "2h")
-    failing(site, 2)
+    write_failures(site, 2)
     assert [site.report(now=time.time() + later).state for later in (7100, 7300)] == ["acked", "failed"]
     site.run("ack", "job", "--for", "0s")
     assert site.report().state == "failed"

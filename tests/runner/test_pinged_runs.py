@@ -6,7 +6,8 @@ from tests.servers import CHECK, Server
 from tests.support import wait_for
 
 
-def job(site, name, url, command, more=""):
+def pinged_job_table(site, name, url, command, more=""):
+    """Return the config table of a job that pings this URL."""
     site.write(f"{name}.url", url)
     return f'[jobs.{name}]\ncommand = {command}\nping_url = {{ file = "{name}.url" }}\n{more}\n'
 
@@ -27,7 +28,9 @@ def test_whatever_the_monitor_does_the_job_runs_keeps_its_code_and_the_failure_i
         for name, server in servers.items():
             server.always = causes[name][0]
         servers["refuses"].close()
-        site.configure("".join(job(site, n, s.ping_url, f'"touch {n}; exit 7"') for n, s in servers.items()))
+        site.configure(
+            "".join(pinged_job_table(site, n, s.ping_url, f'"touch {n}; exit 7"') for n, s in servers.items())
+        )
         runs = [site.start("run", name) for name in causes]
         assert [run.wait() for run in runs] == [7] * 4
     for name, (_, cause) in causes.items():
@@ -42,7 +45,9 @@ def test_whatever_the_monitor_does_the_job_runs_keeps_its_code_and_the_failure_i
 
 def test_ledger_ping_and_wrapper_agree(site, server):
     commands = {0: '"echo private"', 9: '"exit 9"', 127: '["no-such-program"]', 137: '"kill -9 $$"'}
-    site.configure("".join(job(site, f"job{code}", server.ping_url, command) for code, command in commands.items()))
+    site.configure(
+        "".join(pinged_job_table(site, f"job{code}", server.ping_url, command) for code, command in commands.items())
+    )
     for code in commands:
         server.seen.clear()
         assert site.run("run", f"job{code}").returncode == code
@@ -53,7 +58,7 @@ def test_ledger_ping_and_wrapper_agree(site, server):
 
 
 def test_an_overlap_skip_is_no_success(site, server):
-    site.configure(job(site, "job", server.ping_url, '"while [ ! -e go ]; do sleep 0.02; done"'))
+    site.configure(pinged_job_table(site, "job", server.ping_url, '"while [ ! -e go ]; do sleep 0.02; done"'))
     first = site.start("run", "job")
     try:
         wait_for(lambda: server.pings)

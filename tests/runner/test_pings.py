@@ -1,3 +1,5 @@
+"""Pings to a loopback monitor: what is sent, what is tried again, and when it is given up."""
+
 import socket
 import threading
 
@@ -19,23 +21,23 @@ def short_pauses(monkeypatch):
 
 
 @pytest.fixture
-def impatient(monkeypatch):
+def short_timeouts(monkeypatch):
     monkeypatch.setattr(pings, "START_SHARE", 0.2)
     monkeypatch.setattr(pings, "PATIENCE", 0.8)
 
 
-def pinger(url, **settings):
+def make_pinger(url, **settings):
     return Pinger(Job("blog", ping_url=Secret(env="WHERE"), **settings), {"WHERE": url}, RUN)
 
 
-def whole_run(url, code=0):
-    made = pinger(url)
+def ping_start_and_result(url, code=0):
+    made = make_pinger(url)
     made.start()
     return [(note.message, note.delivered) for note in made.finish(code)]
 
 
 def test_start_then_result_with_one_run_id(server):
-    made = pinger(server.ping_url)
+    made = make_pinger(server.ping_url)
     made.start()
     notes = made.finish(0, "3 items")
     assert [(each.method, each.query, each.body) for each in server.seen] == [
@@ -51,13 +53,16 @@ def test_start_then_result_with_one_run_id(server):
 
 @pytest.mark.parametrize(("code", "suffix"), [(9, "9"), (255, "255"), (-9, "137"), (256, "fail"), (None, "log")])
 def test_each_result_has_a_suffix_that_the_server_accepts(server, code, suffix):
-    assert [note.delivered for note in pinger(server.ping_url).finish(code)] == [1]
+    assert [note.delivered for note in make_pinger(server.ping_url).finish(code)] == [1]
     assert server.pings == [suffix]
 
 
 def test_a_trailing_slash_and_a_query_are_kept_apart_from_the_suffix(server):
     server.script = [(201, "Created")]
-    assert whole_run(f"{server.ping_url}/?create=1#x\n") == [("start delivered", 1), ("success delivered", True)]
+    assert ping_start_and_result(f"{server.ping_url}/?create=1#x\n") == [
+        ("start delivered", 1),
+        ("success delivered", True),
+    ]
     assert [(each.path, each.query) for each in server.seen] == [
         (f"/ping/{CHECK}/{suffix}", {"create": ["1"], "rid": [RUN]}) for suffix in ("start", "0")
     ]
@@ -65,7 +70,7 @@ def test_a_trailing_slash_and_a_query_are_kept_apart_from_the_suffix(server):
 
 def test_start_does_not_wait_but_the_result_waits_for_it(server):
     server.gate.clear()
-    made = pinger(server.ping_url)
+    made = make_pinger(server.ping_url)
     made.start()
     wait_for(lambda: server.seen)
     finishing = threading.Thread(target=made.finish, args=(0,))
@@ -92,26 +97,26 @@ def test_start_does_not_wait_but_the_result_waits_for_it(server):
 )
 def test_anything_but_a_plain_ok_is_not_delivered(server, answer, cause, attempts):
     server.always = answer
-    [note] = pinger(server.ping_url).finish(0)
+    [note] = make_pinger(server.ping_url).finish(0)
     assert (note.message, note.delivered) == (f"success not delivered: the monitor {cause}", 0)
     assert len(server.seen) == attempts
 
 
-def test_is_temporary_failure_is_retried(server):
+def test_a_temporary_failure_is_retried(server):
     server.script = [(502, ""), (500, "")]
-    assert whole_run(server.ping_url, 2) == [("start delivered", 1), ("exit 2 delivered", 1)]
+    assert ping_start_and_result(server.ping_url, 2) == [("start delivered", 1), ("exit 2 delivered", 1)]
     assert server.pings == ["start", "start", "start", "2"]
 
 
 @pytest.mark.parametrize("manner", ["hang", "drip"])
-def test_a_server_that_never_finishes_is_given_up_on(server, impatient, manner):
+def test_a_server_that_never_finishes_is_given_up_on(server, short_timeouts, manner):
     server.always = manner
-    start, result = whole_run(server.ping_url)
+    start, result = ping_start_and_result(server.ping_url)
     assert start[0].startswith("start not delivered: no answer in")
     assert result[0].startswith("success not delivered: no answer in")
 
 
-def test_a_ping_held_up_by_a_name_lookup_is_never_sent_late(server, impatient, monkeypatch):
+def test_a_ping_held_up_by_a_name_lookup_is_never_sent_late(server, short_timeouts, monkeypatch):
     answered, lookups, real = threading.Event(), [], socket.getaddrinfo
 
     def slow(*arguments):
@@ -120,7 +125,7 @@ def test_a_ping_held_up_by_a_name_lookup_is_never_sent_late(server, impatient, m
         return real(*arguments)
 
     monkeypatch.setattr(socket, "getaddrinfo", slow)
-    assert [delivered for _, delivered in whole_run(server.ping_url)] == [0, 0]
+    assert [delivered for _, delivered in ping_start_and_result(server.ping_url)] == [0, 0]
     wait_for(lambda: len(lookups) == 2)
     answered.set()
     for thread in lookups:
@@ -138,12 +143,12 @@ def test_a_ping_held_up_by_a_name_lookup_is_never_sent_late(server, impatient, m
     ],
 )
 def test_a_bad_url_is_a_note_that_does_not_quote_it(url, cause):
-    assert whole_run(url) == [(f"start not delivered: {cause}", 0), (f"success not delivered: {cause}", 0)]
+    assert ping_start_and_result(url) == [(f"start not delivered: {cause}", 0), (f"success not delivered: {cause}", 0)]
 
 
 def test_the_jobs_own_variable_comes_before_ours(server, monkeypatch):
     monkeypatch.setenv("WHERE", f"{server.url}/ping/other")
-    assert pinger(server.ping_url).finish(0)[0].delivered == 1
+    assert make_pinger(server.ping_url).finish(0)[0].delivered == 1
     Pinger(Job("blog", ping_url=Secret(env="WHERE")), {}, RUN).finish(0)
     assert server.seen[-1].path == "/ping/other/0"
 
@@ -152,9 +157,9 @@ def test_output_is_sent_only_when_asked_for_and_then_its_redacted_end(server, tm
     register_secrets(["s3cr3t-value-of-some-length"])
     log = tmp_path / "run.log"
     log.write_bytes(b"s3cr3t-value-of-some-length \xff\n" * 9000 + f"curl {server.ping_url}\x1b[2J\nlast\n".encode())
-    pinger(server.ping_url).finish(1, "exit 1", str(log))
-    pinger(server.ping_url, ping_output=True).finish(1, "exit 1", str(log))
-    pinger(server.ping_url, ping_output=True).finish(1, "exit 1", str(tmp_path / "gone.log"))
+    make_pinger(server.ping_url).finish(1, "exit 1", str(log))
+    make_pinger(server.ping_url, ping_output=True).finish(1, "exit 1", str(log))
+    make_pinger(server.ping_url, ping_output=True).finish(1, "exit 1", str(tmp_path / "gone.log"))
     quiet, full, gone = (each.body for each in server.seen)
     assert quiet == b"exit 1"
     assert 9900 < len(full) <= 10_000

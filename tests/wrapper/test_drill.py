@@ -1,3 +1,5 @@
+"""Drills: the guards fire on a stand-in, and the real job is never touched."""
+
 import os
 import pwd
 import shutil
@@ -19,7 +21,7 @@ ping_url = { file = "ping.url" }
 """
 
 
-def notes(site):
+def recorded_drills(site):
     return [(n.result, n.summary, n.passed) for n in StateReader(str(site.folder / "state")).notes("job", DrillOutcome)]
 
 
@@ -34,7 +36,7 @@ def test_each_guard_fires_and_nothing_of_the_real_job_is_touched(site, server):
         "job is not known to be started by `runroll run`, and has these guards only when it is",
         "job has no timeout, so a real overrun would never be ended",
     ]
-    assert notes(site) == [("passed", done["summary"], 1)]
+    assert recorded_drills(site) == [("passed", done["summary"], 1)]
     left = {str(path.relative_to(site.folder)) for path in site.folder.rglob("*") if path.is_file()}
     assert left == {"config.toml", "ping.url", "state/runroll.db", "state/locks/.store"}
     assert (server.seen, site.report().runs) == ([], ())
@@ -69,14 +71,14 @@ main()
     command = [sys.executable, "-c", broken, "--config", site.path, "drill", "job", "--ping"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stdout.count("✗ failed")) == (1, 5), done.stdout + done.stderr
-    [(result, summary, number)] = notes(site)
+    [(result, summary, number)] = recorded_drills(site)
     assert (result, number) == ("failed", 0)
     assert summary.startswith("overlap: two instances began the work 2 times; crash: a second run began beside one")
 
 
 def test_a_drill_by_hand_is_only_recorded(site):
     assert site.configure(JOB).json("drill", "job", "--note", "pulled the plug")["trials"] == []
-    assert notes(site) == [("by hand", "pulled the plug", 1)]
+    assert recorded_drills(site) == [("by hand", "pulled the plug", 1)]
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ COMMAND = 'command = "echo $RUNROLL_SLOT >> $RUNROLL_JOB.ran"\n'
 
 
 def run_at(site, now, name="job"):
-    """The slots that one start of the wrapper works on."""
+    """Start the wrapper once at this time, and return the slots that it works on."""
     before, config = site.read(f"{name}.ran"), site.config()
     offset = now - time.monotonic()
     with patch("time.time", lambda: now + (time.monotonic() + offset - now) / 1000):
@@ -125,7 +125,8 @@ def test_every_slot_ends_explained_none_runs_twice_and_simulate_agrees(schedule,
             assert slot.reason or (slot.outcome == "ok" and not slot.late)
 
 
-def owed_since_yesterday(site, *names):
+def record_runs_of_yesterday(site, *names):
+    """Record a success 30 hours ago for each job, so that a daily one is overdue."""
     store, slot = StateWriter(str(site.folder / "state")), time.time() // 3600 * 3600 - 30 * 3600
     for name in names:
         store.save_runs(name, Run(Outcome.OK, slot, slot, slot=slot, id="old", trigger="schedule"))
@@ -136,7 +137,7 @@ WORK = f'schedule = "{daily()}"\ncommand = "echo $RUNROLL_JOB >> order; sleep 0.
 
 
 def test_catchup_goes_by_priority_one_at_a_time_and_only_for_wrapped_jobs(site):
-    owed_since_yesterday(
+    record_runs_of_yesterday(
         site.configure(WORK + "[jobs.low]\n[jobs.high]\npriority = 9\n[jobs.unwrapped]\nsince = 2026-01-01"),
         "low",
         "high",
@@ -153,14 +154,14 @@ def test_catchup_goes_by_priority_one_at_a_time_and_only_for_wrapped_jobs(site):
 
 
 def test_two_catchups_and_the_scheduler_together_make_one_run_each_and_share_the_limit(site):
-    owed_since_yesterday(site.configure(WORK + "[jobs.a]\n[jobs.b]"), "a", "b")
+    record_runs_of_yesterday(site.configure(WORK + "[jobs.a]\n[jobs.b]"), "a", "b")
     starts = [("catchup", "--stagger", "0s")] * 2 + [("run", "b")]
     assert [each.wait() for each in [site.start(*start) for start in starts]] == [0, 0, 0]
     assert "".join(site.read("order").split()) in ("aabb", "bbaa")
 
 
 def test_catchup_starts_nothing_while_the_clock_is_behind_the_ledger(site):
-    owed_since_yesterday(site.configure(WORK + "[jobs.job]"), "job")
+    record_runs_of_yesterday(site.configure(WORK + "[jobs.job]"), "job")
     StateWriter(str(site.folder / "state")).save_runs(
         "job", Run(Outcome.OK, time.time() + 86400, id="ahead", trigger="schedule")
     )
@@ -173,7 +174,7 @@ def test_a_record_from_a_leap_of_the_clock_does_not_stop_catchups_for_ever(site)
     StateWriter(str(site.folder / "state")).save_runs(
         "job", Run(Outcome.OK, at("2040-01-01"), id="ahead", trigger="schedule")
     )
-    owed_since_yesterday(site, "job")
+    record_runs_of_yesterday(site, "job")
     done = site.run("catchup", "--clock-wait", "0s", "--stagger", "0s")
     assert (done.returncode, site.read("order").split()) == (0, ["job", "job"])
 

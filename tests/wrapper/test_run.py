@@ -1,3 +1,5 @@
+"""`runroll run`, with real processes, locks and signals."""
+
 import json
 import os
 import re
@@ -16,7 +18,7 @@ from console.state.writer import StateWriter
 from tests.support import daily, wait_for
 
 
-def job(site, command, more=""):
+def configure_job(site, command, more=""):
     line = f"command = {json.dumps(command)}" if command else ""
     return site.configure(f'[jobs.job]\nschedule = "{daily()}"\n{line}\n{more}')
 
@@ -25,8 +27,8 @@ def outcomes(site):
     return [run.outcome for run in site.report().runs]
 
 
-def started(site):
-    """The wrapper, once its job has written its own pid."""
+def start_and_wait_for_pid(site):
+    """Start the wrapper, and return it with the pid that its job writes."""
     wrapper = site.start("run", "job")
     return wrapper, int(wait_for(lambda: site.read("pid")))
 
@@ -35,7 +37,7 @@ HOLD = "echo $$ > pid; echo x >> effects; until [ -e go ]; do sleep 0.05; done"
 
 
 def test_success_is_silent_and_a_second_run_finds_it_done(site):
-    job(
+    configure_job(
         site,
         'echo noise; env | grep ^RUNROLL_ > seen; echo x >> effects; printf "items=3\\nnote=fine" > "$RUNROLL_RESULT"',
     )
@@ -64,30 +66,32 @@ def test_success_is_silent_and_a_second_run_finds_it_done(site):
     ("command", "code"), [("echo why; exit 9", 9), (["no-such-program"], 127), ("kill -9 $$", 137)]
 )
 def test_the_ledger_and_the_wrapper_agree_on_the_exit_code(site, command, code):
-    done = job(site, command).run("run", "job")
+    done = configure_job(site, command).run("run", "job")
     assert (done.returncode, site.report().last_run.exit_code, site.report().state) == (code, code, "failed")
     assert "status=failed" in done.stderr and ("why" in done.stderr) == (code == 9)
 
 
 @pytest.mark.parametrize(("safety", "codes", "effects"), [("none", [9, 3], 1), ("idempotent", [9, 9], 2)])
 def test_a_key_that_failed_runs_again_only_if_that_is_safe(site, safety, codes, effects):
-    job(site, "echo x >> effects; exit 9", f'safety = "{safety}"')
+    configure_job(site, "echo x >> effects; exit 9", f'safety = "{safety}"')
     assert ([site.run("run", "job").returncode for _ in codes], site.read("effects").count("x")) == (codes, effects)
     assert site.report().state == "failed"
 
 
 def test_exit_0_without_the_output_is_a_failure(site):
-    assert job(site, "true", 'done_when = { file = "out/{date}" }').run("run", "job").returncode == 1
+    assert configure_job(site, "true", 'done_when = { file = "out/{date}" }').run("run", "job").returncode == 1
     assert "is not there" in site.report().last_run.reason
 
 
 def test_a_probe_that_cannot_tell_is_not_a_success(site):
-    job(site, "true", 'done_when = { command = "exit 7" }').run("run", "job")
+    configure_job(site, "true", 'done_when = { command = "exit 7" }').run("run", "job")
     assert site.report().state == "unknown"
 
 
-def test_the_world_outranks_the_ledger(site):
-    job(site, 'touch "$RUNROLL_DATE.out"', 'safety = "atomic"\ndone_when = { file = "{date}.out" }').run("run", "job")
+def test_a_probe_that_finds_no_output_outranks_a_success_in_the_ledger(site):
+    configure_job(site, 'touch "$RUNROLL_DATE.out"', 'safety = "atomic"\ndone_when = { file = "{date}.out" }').run(
+        "run", "job"
+    )
     next(site.folder.glob("*.out")).unlink()
     assert site.report().state == "mismatch"
     site.run("run", "job")
@@ -97,7 +101,7 @@ def test_the_world_outranks_the_ledger(site):
 
 @pytest.mark.parametrize(("probe", "outcome"), [("{job}-{date}", "already_done"), ("always", "ok")])
 def test_only_a_probe_that_names_this_runs_work_may_skip_it(site, probe, outcome):
-    job(site, "true", f'done_when = {{ file = "{probe}" }}')
+    configure_job(site, "true", f'done_when = {{ file = "{probe}" }}')
     site.write("always", "")
     site.write(f"job-{time.strftime('%F', time.gmtime(time.time() - 6 * 3600))}", "")
     site.run("run", "job")
@@ -105,12 +109,12 @@ def test_only_a_probe_that_names_this_runs_work_may_skip_it(site, probe, outcome
 
 
 def test_the_job_may_say_that_it_found_its_work_done(site):
-    job(site, 'echo outcome=already_done > "$RUNROLL_RESULT"').run("run", "job")
+    configure_job(site, 'echo outcome=already_done > "$RUNROLL_RESULT"').run("run", "job")
     assert outcomes(site) == ["already_done"]
 
 
 def test_a_missing_requirement_fails_the_run_and_leaves_it_safe_to_try_again(site):
-    job(site, "echo x >> effects", 'requires_env = ["NEEDED"]')
+    configure_job(site, "echo x >> effects", 'requires_env = ["NEEDED"]')
     assert "$NEEDED is not set" in site.run("run", "job").stderr
     assert (site.run("run", "job", env={"NEEDED": "1"}).returncode, site.read("effects")) == (0, "x\n")
 
@@ -126,7 +130,7 @@ def test_a_background_process_keeps_neither_the_wrapper_nor_the_lock(site):
 
 
 def test_a_job_outlives_its_killed_wrapper_and_is_still_guarded(site):
-    wrapper, pid = started(job(site, HOLD, 'safety = "idempotent"'))
+    wrapper, pid = start_and_wait_for_pid(configure_job(site, HOLD, 'safety = "idempotent"'))
     wrapper.kill()
     wrapper.wait()
     try:
@@ -148,14 +152,14 @@ def test_our_open_run_whose_pid_has_a_newer_owner_has_crashed(site):
     StateWriter(str(site.folder / "state")).save_runs(
         "job", Run(Outcome.RUNNING, time.time(), id="r", group=earlier, trigger="schedule")
     )
-    assert job(site, "true").report().state == "crashed"
+    assert configure_job(site, "true").report().state == "crashed"
     assert not site.json("stop", "job", "--yes")["applied"]
     assert live_process(stranger.pid)
 
 
 def test_a_timeout_ends_the_whole_group(site):
     command = """sleep 60 & echo $! > pids; sh -c "trap '' TERM; sleep 60" & echo $! >> pids; wait"""
-    assert job(site, command, 'timeout = "1s"\nkill_after = "0.3s"').run("run", "job").returncode == 124
+    assert configure_job(site, command, 'timeout = "1s"\nkill_after = "0.3s"').run("run", "job").returncode == 124
     assert (outcomes(site), [live_process(int(pid)) for pid in site.read("pids").split()]) == (
         ["timed_out"],
         [None, None],
@@ -168,7 +172,9 @@ APART = f"{sys.executable} -S -c 'import os, time; os.setpgid(0, 0); print(os.ge
 
 @pytest.mark.parametrize("ending", ["timeout", "stop", "killed"])
 def test_a_worker_in_a_group_of_its_own_is_still_part_of_the_run(site, ending):
-    wrapper, worker = started(job(site, f"{APART} > pid; true", 'timeout = "3s"' * (ending == "timeout")))
+    wrapper, worker = start_and_wait_for_pid(
+        configure_job(site, f"{APART} > pid; true", 'timeout = "3s"' * (ending == "timeout"))
+    )
     try:
         if ending == "killed":
             wrapper.kill()
@@ -186,7 +192,7 @@ def test_a_worker_in_a_group_of_its_own_is_still_part_of_the_run(site, ending):
 
 def test_term_is_forwarded_and_the_lock_held_until_the_job_has_cleaned_up(site):
     cleanup = "touch cleaning; until [ -e go ]; do sleep 0.05; done; exit 5"
-    wrapper, _ = started(job(site, f"trap '{cleanup}' TERM; echo $$ > pid; sleep 60 & wait"))
+    wrapper, _ = start_and_wait_for_pid(configure_job(site, f"trap '{cleanup}' TERM; echo $$ > pid; sleep 60 & wait"))
     wrapper.terminate()
     wait_for((site.folder / "cleaning").exists)
     site.run("run", "job")
@@ -195,7 +201,7 @@ def test_term_is_forwarded_and_the_lock_held_until_the_job_has_cleaned_up(site):
 
 
 def test_a_flood_of_output_is_capped_marked_and_not_held_in_memory(site):
-    job(site, "head -c 300000000 /dev/urandom | tr -d '\\n'; echo the end", 'max_log_size = "1MB"')
+    configure_job(site, "head -c 300000000 /dev/urandom | tr -d '\\n'; echo the end", 'max_log_size = "1MB"')
     done = site.run("run", "job", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (150 * 2**20,) * 2))
     with open(site.report().last_run.log, "rb") as file:
         kept = file.read()
@@ -208,12 +214,12 @@ def test_a_flood_of_output_is_capped_marked_and_not_held_in_memory(site):
 
 
 def test_a_secret_that_the_job_prints_is_not_kept(site):
-    done = job(site, "echo $API_TOKEN; exit 1", 'env = { API_TOKEN = "quince-harbour-77" }').run("run", "job")
+    done = configure_job(site, "echo $API_TOKEN; exit 1", 'env = { API_TOKEN = "quince-harbour-77" }').run("run", "job")
     assert "quince" not in done.stderr + site.read(site.report().last_run.log)
 
 
 def test_fifty_at_once_on_a_new_state_folder_do_the_work_once(site):
-    job(site, "echo x >> effects; sleep 1")
+    configure_job(site, "echo x >> effects; sleep 1")
     wrappers = [site.start("run", "job", stderr=subprocess.PIPE) for _ in range(50)]
     assert [(each.communicate()[1], each.returncode) for each in wrappers] == [(b"", 0)] * 50
     assert (site.read("effects"), outcomes(site).count("ok"), len(outcomes(site))) == ("x\n", 1, 50)
@@ -221,11 +227,11 @@ def test_fifty_at_once_on_a_new_state_folder_do_the_work_once(site):
 
 
 def test_a_job_that_calls_itself_exits_2(site):
-    assert job(site, site.command("run", "job")).run("run", "job").returncode == 2
+    assert configure_job(site, site.command("run", "job")).run("run", "job").returncode == 2
 
 
 def test_the_jobs_own_lock_stops_a_run_unless_our_ancestor_holds_it(site):
-    job(site, "echo x >> effects", 'lock = "job.lock"')
+    configure_job(site, "echo x >> effects", 'lock = "job.lock"')
     site.spawn(["flock", "job.lock", "sleep", "60"])
     wait_for(lambda: site.report().state == "running")
     site.run("run", "job")
@@ -236,7 +242,7 @@ def test_the_jobs_own_lock_stops_a_run_unless_our_ancestor_holds_it(site):
 
 
 def test_a_run_waits_for_an_action(site):
-    job(site, "true").report()
+    configure_job(site, "true").report()
     (site.folder / "state/locks").mkdir(exist_ok=True)
     site.spawn(["flock", "state/locks/job.action", "flock", "state/locks/job.lock", "sh", "-c", "touch up; sleep 1.5"])
     wait_for((site.folder / "up").exists)
@@ -245,7 +251,7 @@ def test_a_run_waits_for_an_action(site):
 
 @pytest.mark.parametrize(("safety", "code", "effects"), [("guarded", 1, ""), ("idempotent", 0, "x\n")])
 def test_if_the_start_cannot_be_recorded_only_an_idempotent_job_runs(site, safety, code, effects):
-    job(site, "echo x >> effects", f'safety = "{safety}"').report()
+    configure_job(site, "echo x >> effects", f'safety = "{safety}"').report()
     before = site.folder.joinpath("state/runroll.db").read_bytes()
     done = site.run("run", "job", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)))
     assert (done.returncode, site.read("effects"), "could not be recorded" in done.stderr) == (code, effects, True)
@@ -253,7 +259,7 @@ def test_if_the_start_cannot_be_recorded_only_an_idempotent_job_runs(site, safet
 
 
 def test_old_history_and_logs_are_pruned_but_not_into_missed_slots(site):
-    job(site, "echo hello", 'keep_history = "3d"\nkeep_logs = "1d"')
+    configure_job(site, "echo hello", 'keep_history = "3d"\nkeep_logs = "1d"')
     latest = time.time() // 3600 * 3600 - 6 * 3600
     old = [
         Run(Outcome.OK, latest - n * 86400, latest, slot=latest - n * 86400, id=str(n), trigger="schedule")

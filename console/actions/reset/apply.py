@@ -35,6 +35,20 @@ def apply_reset(
     job = assessment.evidence.job
     workspace = edits.EditWorkspace(job, context.backups)
     edits.discard_spent_journals(job)
+    changed = _change_queues(request, entries, workspace, context)
+    results = _describe_changed_entries(changed, planned=len(entries))
+    if runs:
+        results.append(_close_runs(assessment, runs, workspace, context))
+    assumed_words = [claimed.new_status.word for claimed in changed if claimed.new_status.basis is WordBasis.ASSUMED]
+    if assumed_words:
+        results.append(f'the word "{assumed_words[0]}" was assumed')
+    return ActionResult(as_sentence("; ".join(results)))
+
+
+def _change_queues(
+    request: Request, entries: Sequence[ClaimedEntry], workspace: edits.EditWorkspace, context: ActionContext
+) -> list[ClaimedEntry]:
+    """Change the entries queue by queue, and return those that were changed. Each requeue is noted, even on failure."""
     changed: list[ClaimedEntry] = []
     try:
         for source in dict.fromkeys(claimed.source for claimed in entries):
@@ -45,15 +59,8 @@ def apply_reset(
         raise
     finally:
         if changed and not request.to_done:
-            context.store.add_notes(*(EntryReset(job.name, time.time(), claimed.entry.id) for claimed in changed))
-
-    results = _describe_changed_entries(changed, planned=len(entries))
-    if runs:
-        results.append(_close_runs(assessment, runs, workspace, context))
-    assumed_words = [claimed.new_status.word for claimed in changed if claimed.new_status.basis is WordBasis.ASSUMED]
-    if assumed_words and assumed_words[0]:
-        results.append(f'the word "{assumed_words[0]}" was assumed')
-    return ActionResult(as_sentence("; ".join(results)))
+            context.store.add_notes(*(EntryReset(request.job, time.time(), claimed.entry.id) for claimed in changed))
+    return changed
 
 
 def _change_entries(

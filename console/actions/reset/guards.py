@@ -57,7 +57,7 @@ def not_running_guard(assessment: Assessment, leftovers: Sequence[Leftover] = ()
     life, proof = job_life(assessment.evidence.job, assessment.evidence.signs)
     if life is Liveness.ALIVE:
         proofs.append(proof)
-    if proofs and proofs[0]:
+    if proofs:
         return blocking_guard("not running", proofs[0])
     return passing_guard("not running", "no run is live and no lock is held")
 
