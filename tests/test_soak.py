@@ -210,7 +210,7 @@ class Soak:
 
     def drain(self, job):
         """Reset whatever is left in processing, and then work off the rest of the queue."""
-        wait_for(lambda: not any(run.life == "alive" for run in self.site.report(job.name).runs))
+        wait_for(lambda: not any(run.liveness == "alive" for run in self.site.report(job.name).runs))
         self.site.run("reset", job.name, "--yes", "--force", "--reason", "the soak is over")
         worker = {"folders": ["sh", "worker.sh"], "table": job.command}[job.name]
         for number in range(sum(entry.status == "pending" for entry in self.site.report(job.name).entries)):

@@ -37,7 +37,7 @@ class AckAction(Action):
 
     def plan(self, assessment: "Assessment", request: Request) -> Proposal:
         """Plan to acknowledge each open finding, and to begin or end a mute if one is asked for."""
-        report = assessment.judged.report
+        report = assessment.judgement.report
         findings = [finding for finding in report.findings if _is_to_be_acknowledged(finding, request)]
         changes = [Change("finding", finding.identity, "open", "acknowledged") for finding in findings]
         summary, results = "No finding is open.", []

@@ -76,7 +76,7 @@ def _assess(config: Config, request: Request, *, holds_own_flock: bool) -> Asses
         config.job(request.job),
         request.since or request.slot,
         lock_is_ours=holds_own_flock,
-        heard=request.heard,
+        monitor_status=request.monitor_status,
         viewer_notes=request.viewer_notes,
     )
 
@@ -84,7 +84,7 @@ def _assess(config: Config, request: Request, *, holds_own_flock: bool) -> Asses
 def _propose(config: Config, assessment: Assessment, request: Request) -> Proposal:
     """Ask the action for its plan, and block that if no action at all may be taken."""
     proposal = load_action(request.action).plan(assessment, request)
-    plan, store_report = proposal.plan, assessment.evidence.own.reading.report
+    plan, store_report = proposal.plan, assessment.evidence.stored.reading.report
     if not store_report.readable:
         plan = block_plan(plan, "audit", f"nothing can be recorded: {store_report.problems[0]}")
     elif config.unusable:
@@ -120,7 +120,7 @@ def _may_apply(status: PlanStatus, request: Request) -> bool:
 
 def record_owner(config: Config, assessment: Assessment) -> None:
     """Record whose job this is, so that a job of the same name in another config can't take its history."""
-    job, stored = assessment.evidence.job, assessment.evidence.own
+    job, stored = assessment.evidence.job, assessment.evidence.stored
     if note := owner_note(config, job, stored.notes, assessment.at):
         with suppress(StateError):  # recording the action will fail too, and say why
             StateWriter(job.state_dir).add_notes(note)

@@ -42,7 +42,7 @@ def plan(config: Config, request: Request) -> Plan:
     if action.needs_monitor_status and job.monitor_check:
         from console.status.monitor import monitor_status
 
-        request = replace(request, heard=monitor_status(config, job))
+        request = replace(request, monitor_status=monitor_status(config, job))
     request = replace(request, viewer_notes=viewer_notes(config, job))
     return _call_as_job_user(config, job, Plan, _plan, request)
 
@@ -123,7 +123,7 @@ def _verify(config: Config, notes: tuple[Note, ...]) -> Verification:
     job = config.jobs[0]
     assessment = assess_afresh(config, job, viewer_notes=notes)
     work = choose_work(assessment, None, job_environment(job))
-    result, last_run = work.ask_probes(job.done_when), assessment.judged.report.last_run
+    result, last_run = work.ask_probes(job.done_when), assessment.judgement.report.last_run
     is_about_last_run = last_run is not None and any(run.time == last_run.time for run in work.attempts)
     board_can_ask = all(probe.kind == "file" for probe in job.done_when)
     if result and last_run and is_about_last_run and not board_can_ask:

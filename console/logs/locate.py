@@ -249,7 +249,7 @@ def _writing_period(report: JobReport, run: Run) -> _WritingPeriod:
     times = [other.time for other in report.runs if other.outcome is not Outcome.SKIPPED]
     previous = max((other for other in times if other < run.time), default=None)
     following = min((other for other in times if other > run.time), default=None)
-    if run.lone or run.started is None:
+    if run.has_one_time or run.started is None:
         reach = run.duration or report.job.timeout or _ASSUMED_DURATION
         return _period_around(run.time, reach, previous, following)
     since = floor(run.started)

@@ -139,7 +139,7 @@ def mask_unfinished_logs(evidence: Evidence) -> None:
     """Mask the recent logs that no wrapper saw the end of: it was killed, or a process outlived the run."""
     if not known_secrets():
         return
-    started_runs = [run for run in evidence.own.reading.items if run.wrapper and run.steps]
+    started_runs = [run for run in evidence.stored.reading.items if run.wrapper and run.steps]
     for run in started_runs[-2:]:
         was_never_closed = run.outcome in (Outcome.RUNNING, Outcome.CRASHED)
         if run.log and (was_never_closed or _was_written_after_end(run.log, run)):

@@ -30,7 +30,7 @@ class LockStatus(Struct, frozen=True):
 class QueueUser(Struct, frozen=True):
     """Another job, or a script started by hand, that may be working on a job's queue."""
 
-    life: Liveness
+    liveness: Liveness
     proof: str
     entries: frozenset[Location] | None = None  # those in processing that it can see; None for all
     overdue: bool = False  # it has lived longer than a run should
@@ -84,16 +84,18 @@ class Evidence(Struct, frozen=True):
     """All that the rules are given to judge one job."""
 
     job: Job
-    own: StoredHistory
-    sightings: tuple[ScheduleSeen, ...] = ()  # each schedule that the job was seen with, oldest first
+    stored: StoredHistory
+    schedules_seen: tuple[ScheduleSeen, ...] = ()  # each schedule that the job was seen with, oldest first
     records: tuple[Reading[Run], ...] = ()  # its ledgers and manifests
     history: History | None = None
     queues: tuple[Reading[Entry], ...] = ()
     heartbeats: tuple[Reading[Beat], ...] = ()
-    heard: MonitorStatus | None = None
-    signs: ProcessEvidence = ProcessEvidence()
+    monitor_status: MonitorStatus | None = None
+    process_evidence: ProcessEvidence = ProcessEvidence()
     memory: Memory = Memory()
-    lost_runs: tuple[Run, ...] = ()  # those of `own` that only stand in for records which the state database has lost
+    lost_runs: tuple[
+        Run, ...
+    ] = ()  # those of `stored` that only stand in for records which the state database has lost
     torn: tuple[str, ...] = ()  # files that a killed reset left half-written
     resets: dict[str, float] = {}  # when each entry that is in processing was last reset
     at_present: bool = False  # not as of a stated time, so an end that is yet to come is a wrong one
@@ -101,10 +103,10 @@ class Evidence(Struct, frozen=True):
     @property
     def readings(self) -> list[Reading[Run]]:
         """What was read from every source of runs, the state database first."""
-        return [self.own.reading, *self.records, *([self.history.reading] if self.history else [])]
+        return [self.stored.reading, *self.records, *([self.history.reading] if self.history else [])]
 
     @property
     def wrapped(self) -> bool:
         """Whether the job is started through `runroll run`, as its scheduler's entry or a note shows."""
         entry = self.job.scheduler
-        return bool(entry and entry.calls_runroll) or bool(self.own.notes_of(Wrapped))
+        return bool(entry and entry.calls_runroll) or bool(self.stored.notes_of(Wrapped))

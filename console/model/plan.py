@@ -42,7 +42,7 @@ class Request(Struct, frozen=True):
     force: bool = False
     reason: str = ""
     # What the monitor says, if the action needs that. The operator asks, as the job's user may not have the key.
-    heard: MonitorStatus | None = None
+    monitor_status: MonitorStatus | None = None
     viewer_notes: tuple[Note, ...] = ()  # what the operator's own store remembers of another user's job
 
 

@@ -82,7 +82,7 @@ class Run(Struct, frozen=True, gc=False):
     outcome: Outcome
     started: float | None = None
     ended: float | None = None
-    lone: bool = False  # `started` is the record's only time, so it may really be the end
+    has_one_time: bool = False  # `started` is the record's only time, so it may really be the end
     slot: float | None = None  # the slot that it names; after judging, the slot that it belongs to
     id: str | None = None
     key: str | None = None
@@ -110,7 +110,7 @@ class Run(Struct, frozen=True, gc=False):
     serial: int | None = None  # its place in the order of writing, which no step of the clock changes
 
     # Set by judging, on a record that is still open.
-    life: Liveness | None = None
+    liveness: Liveness | None = None
     proof: str = ""
 
     @property
@@ -146,7 +146,9 @@ class TimeWindow(Struct, frozen=True, gc=False):
     since: float
     until: float | None = None
     keep: int = 20
-    settles: float = 0  # before this, the state database may leave out successes that follow one another slot by slot
+    settled_before: float = (
+        0  # before this, the state database may leave out successes that follow one another slot by slot
+    )
 
 
 class SourceReport(Struct, frozen=True):

@@ -110,7 +110,7 @@ def _in_time_order(rows: list[Run], by_id: bool) -> list[Run]:
 
 def _fits_as_end(start: Run, row: Run, appended: bool) -> bool:
     """Return whether a finished row's times and key let it end a start with which it shares no id."""
-    if row.lone or row.started == start.started:
+    if row.has_one_time or row.started == start.started:
         has_another_key = bool(start.key and row.key and start.key != row.key)
         return not has_another_key
     if row.started is None:
@@ -127,7 +127,7 @@ def _join(start: Run, row: Run) -> Run:
     duration = row.duration
     if duration is None and ended is not None:
         duration = max(0.0, ended - start.time)
-    return replace(row, started=start.started, ended=ended, lone=False, duration=duration, **carried)
+    return replace(row, started=start.started, ended=ended, has_one_time=False, duration=duration, **carried)
 
 
 def _end_time(start: Run, row: Run) -> float | None:
@@ -136,6 +136,6 @@ def _end_time(start: Run, row: Run) -> float | None:
         return None
     if row.ended:
         return row.ended
-    if row.lone or row.started != start.started:
+    if row.has_one_time or row.started != start.started:
         return row.started
     return None

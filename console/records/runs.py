@@ -94,7 +94,7 @@ def run_from_record(row: Row, mapping: FieldMapping, format: str, records_ends: 
         outcome=outcome,
         started=times.started,
         ended=times.ended,
-        lone=times.is_only_time,
+        has_one_time=times.is_only_time,
         slot=stated.slot,
         id=_id_of(record, row, from_path),
         word=status or None,

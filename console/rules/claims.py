@@ -40,30 +40,30 @@ class Claims:
     def __init__(self, evidence: Evidence, history: RunHistory) -> None:
         self.latest = {run.entry: run for run in history.runs}  # by entry id: the last run that names it
         self._evidence = evidence
-        self._processes = evidence.signs
-        self._recorded = recorded_claims(evidence.own.notes)
+        self._processes = evidence.process_evidence
+        self._recorded = recorded_claims(evidence.stored.notes)
         self._unclosed_by_entry: dict[str | None, list[Run]] = defaultdict(list)
         for run in history.unclosed:
             self._unclosed_by_entry[run.entry].append(run)
         self._unclosed_without_entry = _one_of_each_kind(self._unclosed_by_entry[None])
-        self._has_live_run = any(run.life is Liveness.ALIVE for run in history.unclosed)
+        self._has_live_run = any(run.liveness is Liveness.ALIVE for run in history.unclosed)
         wrapped = list(filter(is_wrapped_work, history.runs))
         self._wrapped_by_start = {run.time: run for run in wrapped}
         self._last_crash = _last_if_crashed([*reversed(wrapped), *filter(is_wrapped_work, history.future)])
 
-    def life(self, entry: Entry) -> LifeProof:
+    def liveness(self, entry: Entry) -> LifeProof:
         """Judge whether anything is still working on an entry that is in processing."""
         if not self._is_local(entry):
             return LifeProof(Liveness.UNPROVEN, f"it was claimed on {entry.host}, which can't be seen from here")
         owner = self._owner_life(entry)
-        if owner and owner.life is not Liveness.DEAD:
+        if owner and owner.liveness is not Liveness.DEAD:
             return owner
         if working := self._sign_of_work(entry, has_owner=owner is not None):
             return working
         result = owner or self._life_without_owner(entry)
         live_worker = _first_alive(self._other_workers(entry))
         # A child may outlive the process named, and a stepped clock moves the boot.
-        if result.life is Liveness.DEAD and live_worker:
+        if result.liveness is Liveness.DEAD and live_worker:
             return LifeProof(Liveness.UNPROVEN, f"{result.proof}, but {live_worker.proof}")
         return result
 
@@ -108,7 +108,7 @@ class Claims:
         if not entry.pid or entry.pid < 0:
             return None
         owner = process_life(Process(entry.pid), entry.since, self._processes)
-        if owner.life is Liveness.ALIVE and entry.since is None and self._is_idle(entry):
+        if owner.liveness is Liveness.ALIVE and entry.since is None and self._is_idle(entry):
             doubt = "may be a newer one: nothing else shows the job at work"
             return LifeProof(Liveness.UNPROVEN, f"{owner.proof}, but {doubt}")
         return owner
@@ -118,8 +118,8 @@ class Claims:
         if self._has_live_run or self._processes.survivors or self._other_workers(entry):
             return False
         job = self._evidence.job
-        life = job_life(job, self._processes).life
-        return life is Liveness.DEAD or (life is Liveness.UNPROVEN and job.runnable)
+        liveness = job_life(job, self._processes).liveness
+        return liveness is Liveness.DEAD or (liveness is Liveness.UNPROVEN and job.runnable)
 
     def _other_workers(self, entry: Entry) -> list[QueueUser]:
         """Return the other jobs, and scripts started by hand, that can see the entry and may be running."""
@@ -132,14 +132,14 @@ class Claims:
         unnamed = self._unclosed_without_entry
         if named or has_owner:  # an old row with no proof either way says nothing of an entry claimed since
             unnamed = [run for run in unnamed if run.outcome is not Outcome.STALE]
-        for life in (Liveness.ALIVE, Liveness.UNPROVEN):
+        for liveness in (Liveness.ALIVE, Liveness.UNPROVEN):
             for run in (*named, *unnamed):
-                if run.life is life:
-                    return LifeProof(life, run.proof)
+                if run.liveness is liveness:
+                    return LifeProof(liveness, run.proof)
         if proof := survivor_proof(self._evidence):
             return LifeProof(Liveness.UNPROVEN, proof)
         of_job = job_life(self._evidence.job, self._processes)
-        if of_job.life is Liveness.ALIVE and not self._has_live_run:  # else it is busy with that run's entry
+        if of_job.liveness is Liveness.ALIVE and not self._has_live_run:  # else it is busy with that run's entry
             return of_job
         return None
 
@@ -153,11 +153,11 @@ class Claims:
         if live_worker := _first_alive(others):
             return LifeProof(Liveness.UNPROVEN if live_worker.overdue else Liveness.ALIVE, live_worker.proof)
         of_job = job_life(self._evidence.job, self._processes)
-        if of_job.life is Liveness.ALIVE:
+        if of_job.liveness is Liveness.ALIVE:
             return LifeProof(Liveness.UNPROVEN, f"{of_job.proof}, though its run names another entry")
         if others:
             return LifeProof(Liveness.UNPROVEN, others[0].proof)
-        if of_job.life is Liveness.DEAD:
+        if of_job.liveness is Liveness.DEAD:
             return of_job
         return NO_PROOF
 
@@ -221,17 +221,17 @@ def _one_of_each_kind(runs: list[Run]) -> list[Run]:
     """Return the first run of each liveness and outcome, which can speak for the rest."""
     kinds: dict[object, Run] = {}
     for run in runs:
-        kinds.setdefault((run.life, run.outcome), run)
+        kinds.setdefault((run.liveness, run.outcome), run)
     return list(kinds.values())
 
 
 def _last_if_crashed(wrapped: list[Run]) -> Run | None:
     """Return the run that the wrapper recorded last, whatever the clock said, if that run is unclosed and dead."""
     last = max(wrapped, key=lambda run: run.serial or 0, default=None)
-    if last and last.life is Liveness.DEAD:
+    if last and last.liveness is Liveness.DEAD:
         return last
     return None
 
 
 def _first_alive(workers: list[QueueUser]) -> QueueUser | None:
-    return next((worker for worker in workers if worker.life is Liveness.ALIVE), None)
+    return next((worker for worker in workers if worker.liveness is Liveness.ALIVE), None)

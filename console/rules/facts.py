@@ -79,8 +79,8 @@ class JobFacts(Struct, frozen=True, kw_only=True):
         """Date a trouble that has no time of its own: by the earliest of `times`, else when the job was first seen."""
         if any(times):
             return min(self.now, *filter(None, times))
-        if self.evidence.sightings:
-            return min(self.now, self.evidence.sightings[0].at)
+        if self.evidence.schedules_seen:
+            return min(self.now, self.evidence.schedules_seen[0].at)
         return self.now
 
 
@@ -123,8 +123,8 @@ def _find_activity(evidence: Evidence, history: RunHistory, now: float) -> JobAc
 
 def _activity_without_run(evidence: Evidence, history: RunHistory, now: float) -> JobActivity:
     """Find whether a lock or a process shows the job at work, though no run is open. It then counts as a run would."""
-    processes = evidence.signs
-    is_alive = job_life(evidence.job, processes).life is Liveness.ALIVE
+    processes = evidence.process_evidence
+    is_alive = job_life(evidence.job, processes).liveness is Liveness.ALIVE
     locked_since = None
     if processes.lock and processes.lock.held is not False:
         locked_since = processes.lock.since
@@ -157,10 +157,10 @@ def _collect_heartbeats(evidence: Evidence, schedule: Schedule, now: float) -> H
 
 def _all_beats(evidence: Evidence, files: list[HeartbeatFile]) -> list[Beat]:
     """Return the pings that we sent, the files' beats and the monitor's last ping, oldest first."""
-    beats = [Beat(note.at, "ping", note.delivered, note.message) for note in evidence.own.notes_of(Ping)]
+    beats = [Beat(note.at, "ping", note.delivered, note.message) for note in evidence.stored.notes_of(Ping)]
     for file in files:
         beats += file.beats
-    monitor = evidence.heard
+    monitor = evidence.monitor_status
     if monitor and monitor.last_ping:
         beats.append(Beat(monitor.last_ping, "monitor", monitor.status == "up", monitor.status))
     return sorted(beats, key=lambda beat: beat.at)
@@ -202,10 +202,10 @@ def _source_reports(evidence: Evidence, history: RunHistory) -> list[SourceRepor
             ahead = [run for run in reading.items[-len(history.future) :] if run in future]
             if ahead:
                 report = replace(report, problems=(*report.problems, _describe_future_records(evidence.job, ahead)))
-        if reading is not evidence.own.reading or report.records or report.problems:
+        if reading is not evidence.stored.reading or report.records or report.problems:
             reports.append(report)
-    if evidence.heard:
-        reports.append(_monitor_report(evidence.heard))
+    if evidence.monitor_status:
+        reports.append(_monitor_report(evidence.monitor_status))
     reports += [queue.report for queue in evidence.queues]
     reports += [heartbeat.report for heartbeat in evidence.heartbeats]
     return reports

@@ -107,7 +107,7 @@ def _split_at_now(evidence: Evidence, now: float) -> tuple[list[list[Run]], list
     """Return the records up to now, as a list for each source that has any, and the records that are dated later."""
     sources: list[list[Run]] = []
     future: list[Run] = []
-    voided = Counter(note.record for note in evidence.own.notes_of(VoidRecord))
+    voided = Counter(note.record for note in evidence.stored.notes_of(VoidRecord))
     for reading in evidence.readings:
         records = _without_voided(reading.items, voided)
         end = bisect_right(records, now + SKEW, key=by_time)
@@ -176,9 +176,11 @@ def _judge_open_records(sources: list[list[Run]], evidence: Evidence, stale_afte
                 records[index] = _without_future_end(run, at_present=evidence.at_present)
             elif run.outcome is Outcome.RUNNING:
                 around = _life_of_run_around(run, wrapped, now)
-                life, proof = run_life(run, evidence.job, evidence.signs, newest=run is newest, around=around)
-                outcome = _outcome_of_open(life, is_old=now - run.time > stale_after)
-                records[index] = replace(run, outcome=outcome, life=life, proof=proof)
+                liveness, proof = run_life(
+                    run, evidence.job, evidence.process_evidence, newest=run is newest, around=around
+                )
+                outcome = _outcome_of_open(liveness, is_old=now - run.time > stale_after)
+                records[index] = replace(run, outcome=outcome, liveness=liveness, proof=proof)
                 unclosed.append(records[index])
     return unclosed
 
@@ -196,13 +198,13 @@ def _without_future_end(run: Run, *, at_present: bool) -> Run:
     run = replace(run, ended=None, duration=None)
     if at_present:
         return run
-    return replace(run, outcome=Outcome.RUNNING, exit_code=None, reason="", life=Liveness.ALIVE)
+    return replace(run, outcome=Outcome.RUNNING, exit_code=None, reason="", liveness=Liveness.ALIVE)
 
 
-def _outcome_of_open(life: Liveness, *, is_old: bool) -> Outcome:
-    if life is Liveness.DEAD:
+def _outcome_of_open(liveness: Liveness, *, is_old: bool) -> Outcome:
+    if liveness is Liveness.DEAD:
         return Outcome.CRASHED
-    if life is Liveness.UNPROVEN and is_old:
+    if liveness is Liveness.UNPROVEN and is_old:
         return Outcome.STALE
     return Outcome.RUNNING
 
@@ -215,14 +217,14 @@ def _life_of_run_around(record: Run, wrapped: list[Run], now: float) -> LifeProo
     run = wrapped[count_before - 1]
     if record.time > _last_time_inside(run, now):
         return None
-    if run.life:
-        return LifeProof(run.life, run.proof)
+    if run.liveness:
+        return LifeProof(run.liveness, run.proof)
     return LifeProof(Liveness.DEAD, "the run that wrote it has ended")
 
 
 def _last_time_inside(run: Run, now: float) -> float:
     """Return the latest time that is known to fall inside the run."""
-    if run.life is Liveness.ALIVE and run.origin in ("own", "scheduler"):
+    if run.liveness is Liveness.ALIVE and run.origin in ("own", "scheduler"):
         return now + SKEW
     if run.ended and run.outcome is not Outcome.CRASHED:  # a crash's end is only when somebody noticed
         return run.ended + 1  # other records may keep whole seconds
@@ -321,7 +323,7 @@ def _is_same_run(run: Run, record: Run, now: float) -> bool:
 
 def _is_restart_after(run: Run, record: Run) -> bool:
     """Return whether a live record is of a new start, made just as a run of ours exited with an error."""
-    if record.life is not Liveness.ALIVE or not (run.exit_code and run.ended):
+    if record.liveness is not Liveness.ALIVE or not (run.exit_code and run.ended):
         return False
     return (record.started or 0) > run.ended - 1
 
@@ -332,7 +334,7 @@ def _starts_inside(later: Run, earlier: Run, now: float) -> bool:
     if later.origin == "scheduler":
         if later.time > earlier.time + SLACK:  # a further start, whatever came of it
             return False
-    elif later.lone and earlier.ended:  # its only time may have been written just after the run ended
+    elif later.has_one_time and earlier.ended:  # its only time may have been written just after the run ended
         end += SLACK - 1
     return later.time <= end
 
@@ -341,7 +343,7 @@ def _combine(base: Run, other: Run) -> Run:
     """Make one run from two records of it. `base` is from the source that is trusted more."""
     deciding = _deciding_record(base, other)
     details = {name: getattr(other, name) for name in DETAILS if getattr(base, name) is None}
-    if deciding.life or deciding.outcome is Outcome.CRASHED:  # it never reached the end that the other may give
+    if deciding.liveness or deciding.outcome is Outcome.CRASHED:  # it never reached the end that the other may give
         details |= {"ended": deciding.ended, "duration": None}
     if other.stage and len(base.steps) < 2:
         details["stage"] = other.stage
@@ -351,11 +353,11 @@ def _combine(base: Run, other: Run) -> Run:
         base,
         **details,
         started=_combined_start(base, other),
-        lone=base.lone and other.lone,
+        has_one_time=base.has_one_time and other.has_one_time,
         outcome=deciding.outcome,
         word=deciding.word,
         reason=deciding.reason or base.reason or other.reason,
-        life=deciding.life,
+        liveness=deciding.liveness,
         proof=deciding.proof,
     )
 
@@ -365,18 +367,18 @@ def _deciding_record(base: Run, other: Run) -> Run:
 
     A stated result beats none, and the worse beats the better. But while a run lives, it has no result yet.
     """
-    if base.life is Liveness.ALIVE:
+    if base.liveness is Liveness.ALIVE:
         return base
-    if other.life is Liveness.ALIVE:
+    if other.liveness is Liveness.ALIVE:
         return other
-    return min(base, other, key=lambda run: (WORST_FIRST.index(run.outcome), run.life is None))
+    return min(base, other, key=lambda run: (WORST_FIRST.index(run.outcome), run.liveness is None))
 
 
 def _combined_start(base: Run, other: Run) -> float | None:
     """Return the wrapper's own start, or else the earliest time that is surely a start."""
     if base.origin == "own":
         return base.started
-    return min((run.started for run in (base, other) if run.started and not run.lone), default=base.started)
+    return min((run.started for run in (base, other) if run.started and not run.has_one_time), default=base.started)
 
 
 # The slot of a record
@@ -413,7 +415,7 @@ def _with_named_slot(run: Run, slot: float, schedule: Schedule, zone: str) -> Ru
     """Replace the slot that a record names with the slot that it means."""
     if run.origin == "own":
         return run
-    began_at_slot = slot % 60 == 0 and not run.lone and 0 <= (run.started or 0) - slot < 60
+    began_at_slot = slot % 60 == 0 and not run.has_one_time and 0 <= (run.started or 0) - slot < 60
     if began_at_slot:  # so it names a time, and not a date
         return run
     return replace(run, slot=named_slot(slot, schedule, zone))
@@ -461,7 +463,7 @@ def first_slot(reading: Reading[Run], schedule: Schedule, zone: str, now: float)
     if not first or first > now:
         return None
     if reading.items and _has_dates_only(reading.items, schedule, zone):
-        slot = slot_by_date(Run(Outcome.RAN, first, lone=True), schedule, zone)
+        slot = slot_by_date(Run(Outcome.RAN, first, has_one_time=True), schedule, zone)
         return slot or schedule.latest(first) or first
     return schedule.latest(first + SLACK) or first
 
@@ -487,7 +489,7 @@ def _has_dates_only(runs: Sequence[Run], schedule: Schedule, zone: str) -> bool:
 
 def _date_of(run: Run, zone: str) -> float | None:
     """Return the job's midnight, if the record's only time is a midnight there or, as SQLite's dates are, in UTC."""
-    if not run.lone or run.time % QUARTER_HOUR or run.origin == "scheduler":
+    if not run.has_one_time or run.time % QUARTER_HOUR or run.origin == "scheduler":
         return None
     if _is_midnight(run.time, zone):
         return run.time

@@ -12,13 +12,13 @@ SLACK = 5  # seconds by which two honest records of one moment may differ
 class LifeProof(NamedTuple):
     """Whether something is alive, and the words that say how that is known."""
 
-    life: Liveness
+    liveness: Liveness
     proof: str
 
 
 def first_with_life(proofs: list[LifeProof], *lives: Liveness) -> LifeProof | None:
     """Return the first proof of the first of `lives` that any of them shows."""
-    return next((each for life in lives for each in proofs if each.life is life), None)
+    return next((each for liveness in lives for each in proofs if each.liveness is liveness), None)
 
 
 def same_host(one: str, other: str) -> bool:
@@ -83,7 +83,7 @@ def run_life(
         return alive
     of_job = job_life(job, processes)
     is_of_another_boot = run.wrapper is not None and not is_of_this_boot  # so no lock or process of now is that run's
-    if of_job.life is Liveness.ALIVE and newest and not is_of_another_boot:
+    if of_job.liveness is Liveness.ALIVE and newest and not is_of_another_boot:
         return of_job
     if own_proofs:
         return first_with_life(own_proofs, Liveness.UNPROVEN) or own_proofs[0]
@@ -106,7 +106,7 @@ def _life_without_process(run: Run, of_job: LifeProof, boot_time: float) -> Life
     """Judge a run that names no process, and that can't claim the job's lock or process as its own."""
     if 0 < run.time < boot_time - SLACK:
         return LifeProof(Liveness.DEAD, "it began before this boot")
-    if of_job.life is Liveness.ALIVE:
+    if of_job.liveness is Liveness.ALIVE:
         return LifeProof(Liveness.UNPROVEN, f"{of_job.proof}, but that speaks only for the newest run")
     return of_job
 
@@ -121,10 +121,10 @@ def processes_of(run: Run) -> list[Process]:
 
 def failed_but_alive(evidence: Evidence) -> list[Run]:
     """Return the runs that have been recorded as over, though processes that they started live on."""
-    survivors = evidence.signs.survivors
+    survivors = evidence.process_evidence.survivors
     if not survivors:
         return []
-    return [run for run in evidence.own.reading.items if run.ended and run.id in survivors]
+    return [run for run in evidence.stored.reading.items if run.ended and run.id in survivors]
 
 
 def survivor_proof(evidence: Evidence) -> str | None:
@@ -132,5 +132,5 @@ def survivor_proof(evidence: Evidence) -> str | None:
     runs = failed_but_alive(evidence)
     if not runs:
         return None
-    survivor = evidence.signs.survivors[runs[0].id or ""][0]
+    survivor = evidence.process_evidence.survivors[runs[0].id or ""][0]
     return f"process {survivor.pid}, which a failed run started, is still alive"

@@ -24,7 +24,7 @@ RECORD_LOST = "its record is lost, so it may have run; runroll.db was removed, o
 
 def are_runs_readable(evidence: Evidence) -> bool:
     """Return whether our own store, and each of the job's ledgers and manifests, could be read."""
-    return all(reading.report.readable for reading in (evidence.own.reading, *evidence.records))
+    return all(reading.report.readable for reading in (evidence.stored.reading, *evidence.records))
 
 
 def with_losses(evidence: Evidence, now: float) -> Evidence:
@@ -107,7 +107,7 @@ def _oldest_records(evidence: Evidence) -> dict[str, float]:
 
 def _findings_to_keep(evidence: Evidence, report: JobReport, now: float) -> tuple[RememberedFinding, ...]:
     """Return the unresolved findings that would vanish with the job's own records."""
-    own_failures = {run.id for run in evidence.own.reading.items if run.outcome not in SUCCESSES}
+    own_failures = {run.id for run in evidence.stored.reading.items if run.outcome not in SUCCESSES}
     kept = [each for each in evidence.memory.findings if each.until > now + SKEW]  # the clock has gone back
     for finding in report.findings:
         if not finding.unresolved:
@@ -154,8 +154,8 @@ def _awaited_since(evidence: Evidence, now: float) -> float | None:
     has_never_run = all(reading.report.readable and reading.first is None for reading in evidence.readings)
     if memory.awaited_since or memory.oldest or not has_never_run:
         return memory.awaited_since
-    if evidence.sightings:
-        return evidence.sightings[0].at
+    if evidence.schedules_seen:
+        return evidence.schedules_seen[0].at
     return now
 
 

@@ -16,8 +16,8 @@ RUNS_SEARCHED = 20
 def unnoted_gaps(evidence: Evidence, now: float) -> list[LongGap]:
     """Return a note for each recent time that the job started over a day later than it should have."""
     job, schedule = evidence.job, schedule_of(evidence.job)
-    noted = {note.last_start for note in evidence.own.notes_of(LongGap) if note.at <= now}
-    starts = [run.time for run in evidence.own.reading.items[-RUNS_SEARCHED:] if run.time <= now]
+    noted = {note.last_start for note in evidence.stored.notes_of(LongGap) if note.at <= now}
+    starts = [run.time for run in evidence.stored.reading.items[-RUNS_SEARCHED:] if run.time <= now]
     gaps = []
     for start, next_start in pairwise([*starts, now]):
         last_start = f"{start:.0f}"
@@ -32,7 +32,7 @@ def unnoted_gaps(evidence: Evidence, now: float) -> list[LongGap]:
 
 def age_cutoff(age: float, evidence: Evidence, now: float) -> float:
     """Return the time before which a record is older than `age`, leaving long gaps out of the count."""
-    gaps = [note for note in evidence.own.notes_of(LongGap) if note.at <= now]
+    gaps = [note for note in evidence.stored.notes_of(LongGap) if note.at <= now]
     cutoff = now - age
     for gap in sorted([*gaps, *unnoted_gaps(evidence, now)], key=lambda note: -note.at):
         if gap.at > cutoff:

@@ -58,8 +58,8 @@ def counts_from(evidence: Evidence, schedule: Schedule, now: float) -> float:
 def history_start(evidence: Evidence, schedule: Schedule, now: float, beat: float | None = None) -> float:
     """Return the time from which the job is judged. For judging a heartbeat, `beat` counts as a recorded run."""
     first = _first_recorded(evidence, schedule, now, beat)
-    first_seen = evidence.sightings[0].at if evidence.sightings else now
-    start = max(evidence.job.since or first or first_seen, evidence.own.pruned_before)
+    first_seen = evidence.schedules_seen[0].at if evidence.schedules_seen else now
+    start = max(evidence.job.since or first or first_seen, evidence.stored.pruned_before)
     if first and _keeps_only_latest_run(evidence):  # whatever `since` says, nothing earlier can be known
         return max(start, first)
     return start
@@ -84,7 +84,7 @@ def _keeps_only_latest_run(evidence: Evidence) -> bool:
 def kept_from(evidence: Evidence) -> float:
     """Return the time before which the job's records have been rotated away, or 0."""
     rotated_until = max((reading.kept_from for reading in evidence.records), default=0)
-    first_own = evidence.own.reading.first
+    first_own = evidence.stored.reading.first
     if first_own and evidence.wrapped:  # the wrapper's own record of a run is not rotated
         return min(rotated_until, first_own)
     return rotated_until
@@ -101,7 +101,7 @@ def coverage(evidence: Evidence) -> Stretches | None:
         return evidence.history.covered
     if evidence.heartbeats or evidence.job.monitor_check:
         return None
-    awaits_wrapper = evidence.job.runnable and not evidence.history and evidence.own.reading.report.readable
+    awaits_wrapper = evidence.job.runnable and not evidence.history and evidence.stored.reading.report.readable
     return ALWAYS if awaits_wrapper else ()
 
 
@@ -109,7 +109,7 @@ def _coverage_of_records(evidence: Evidence) -> Stretches:
     """Return all the time for which records are kept, unless one of the sources can't be read."""
     readings = list(evidence.records)
     if evidence.wrapped:
-        readings.append(evidence.own.reading)
+        readings.append(evidence.stored.reading)
     if all(reading.report.readable for reading in readings):
         return ((kept_from(evidence), inf),)
     return ()
@@ -401,7 +401,7 @@ def _outranks(run: Run, earlier: Run) -> bool:
 
 def _may_be_dated_by_its_end(run: Run) -> bool:
     """Return whether a run's record has only one time, which jobs often write as they end."""
-    return run.lone and run.origin != "scheduler"
+    return run.has_one_time and run.origin != "scheduler"
 
 
 def _wait_for_record(job: Job, history: RunHistory) -> float:

@@ -27,11 +27,11 @@ RECENT_OUTCOMES = 8
 LONGEST_HOLD = 60  # seconds for which a verdict may be reused
 
 
-class Judged(NamedTuple):
+class Judgement(NamedTuple):
     """A job's report, and the history that it rests on."""
 
     report: JobReport
-    past: RunHistory
+    history: RunHistory
     holds_until: float  # when time alone could next change the verdict
     failed_rules: tuple[str, ...] = ()  # those that raised; if there are any, a finding that is absent proves nothing
 
@@ -49,7 +49,7 @@ STATE_BY_MONITOR = {
 }
 
 
-def judge(evidence: Evidence, since: float, now: float, probe: OutputProbe, rules: Iterable[str] = RULES) -> Judged:
+def judge(evidence: Evidence, since: float, now: float, probe: OutputProbe, rules: Iterable[str] = RULES) -> Judgement:
     """Judge a job by the named rules. Raises UnknownNameError for a name that is not in `RULES`."""
     facts = build_facts(evidence, since, now, probe)
     findings, failed_rules = _run_rules(facts, rules)
@@ -60,7 +60,7 @@ def judge(evidence: Evidence, since: float, now: float, probe: OutputProbe, rule
         findings = [_mark_unconfirmed(finding) for finding in findings]
     findings.sort(key=_worst_first)
     report = _build_report(facts, findings, muted_until)
-    return Judged(report, facts.history, _holds_until(facts, muted_until), tuple(failed_rules))
+    return Judgement(report, facts.history, _holds_until(facts, muted_until), tuple(failed_rules))
 
 
 def _run_rules(facts: JobFacts, names: Iterable[str]) -> tuple[list[Finding], list[str]]:
@@ -115,7 +115,7 @@ def _holds_until(facts: JobFacts, muted_until: float | None) -> float:
 
 def _muted_until(facts: JobFacts) -> float | None:
     """Return when the job's mute ends, or None if it is not muted."""
-    ends = [note.until for note in facts.evidence.own.notes_of(Mute) if note.at <= facts.now + 1]
+    ends = [note.until for note in facts.evidence.stored.notes_of(Mute) if note.at <= facts.now + 1]
     if ends and ends[-1] > facts.now:
         return ends[-1]
     return None
@@ -123,7 +123,7 @@ def _muted_until(facts: JobFacts) -> float | None:
 
 def _apply_acks(findings: list[Finding], facts: JobFacts, *, is_muted: bool) -> list[Finding]:
     """Close the findings that a person has acknowledged, and all of them while the job is muted."""
-    acks = [note for note in facts.evidence.own.notes_of(Ack) if note.at <= facts.now + 1]
+    acks = [note for note in facts.evidence.stored.notes_of(Ack) if note.at <= facts.now + 1]
     if not acks and not is_muted:
         return findings
 
@@ -210,11 +210,11 @@ def _build_report(facts: JobFacts, findings: list[Finding], muted_until: float |
 
 def _is_unproven(facts: JobFacts) -> bool:
     """Return whether a job that counts as running does so with no proof of life."""
-    lives = [run.life for run in facts.history.runs if run.outcome is Outcome.RUNNING]
+    lives = [run.liveness for run in facts.history.runs if run.outcome is Outcome.RUNNING]
     if lives:
         return Liveness.UNPROVEN in lives
-    processes = facts.evidence.signs
-    return job_life(facts.job, processes).life is not Liveness.ALIVE and not processes.survivors
+    processes = facts.evidence.process_evidence
+    return job_life(facts.job, processes).liveness is not Liveness.ALIVE and not processes.survivors
 
 
 def _oldest_open_slot(facts: JobFacts, findings: list[Finding]) -> float | None:
@@ -311,7 +311,7 @@ def _state_by_last_result(facts: JobFacts, findings: list[Finding]) -> JobState:
 
 
 def _state_without_runs(facts: JobFacts) -> JobState:
-    monitor = facts.evidence.heard
+    monitor = facts.evidence.monitor_status
     if any(beat.origin == "file" for beat in facts.heartbeats.beats):
         return JobState(State.OK, "heartbeat on time")
     if monitor and monitor.status in STATE_BY_MONITOR:

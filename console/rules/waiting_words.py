@@ -19,7 +19,7 @@ def remembered_words(notes: Iterable[Note], source: Source) -> tuple[str, ...]:
 def word_notes(evidence: Evidence, now: float) -> Iterator[WaitingWords]:
     """Make a note for each queue that shows other such words than are remembered."""
     for source, queue in zip(evidence.job.queue, evidence.queues, strict=True):
-        words = _words_to_note(queue.items, remembered_words(evidence.own.notes, source))
+        words = _words_to_note(queue.items, remembered_words(evidence.stored.notes, source))
         if words:
             yield WaitingWords(evidence.job.name, now, _queue_name(source), words)
 

@@ -19,7 +19,7 @@ def latest_slot(job: Job, now: float) -> float | None:
 
 def why_clock_is_behind(assessment: Assessment) -> str | None:
     """Say so if the clock is before all of the job's history, where its slots would look as if they had never run."""
-    job, stored, now = assessment.evidence.job, assessment.evidence.own.reading, assessment.at
+    job, stored, now = assessment.evidence.job, assessment.evidence.stored.reading, assessment.at
     is_harmless = is_idempotent(job) and job.type is not JobType.SEQUENCE and job.on_missed is not OnMissed.REPLAY
     if is_harmless or not stored.first:
         return None
@@ -33,7 +33,7 @@ def why_clock_is_behind(assessment: Assessment) -> str | None:
 
 def slots_for_run(assessment: Assessment, now: float) -> SlotChoice:
     """Choose slots for `run`, even if the latest predates the job."""
-    return _choose_slots(assessment, assessment.judged.past, now, always_with_latest=True)
+    return _choose_slots(assessment, assessment.judgement.history, now, always_with_latest=True)
 
 
 def slots_for_catchup(assessment: Assessment, now: float) -> SlotChoice:
@@ -41,7 +41,7 @@ def slots_for_catchup(assessment: Assessment, now: float) -> SlotChoice:
 
     A start that found the lock taken settles nothing here, since the one who held it may be this catch-up.
     """
-    job, history = assessment.evidence.job, assessment.judged.past
+    job, history = assessment.evidence.job, assessment.judgement.history
     history = history._replace(runs=[run for run in history.runs if run.skip != "overlap"])
     schedule = schedule_of(job)
     if schedule.calendars:

@@ -80,7 +80,7 @@ def work_for_run(assessment: Assessment, run: Run, environment: Mapping[str, str
         return work_for_slot(assessment, run.slot, environment)
     job = assessment.evidence.job
     key = _key_of(run, job)
-    attempts = (each for each in assessment.judged.past.runs if not each.skip and _key_of(each, job) == key)
+    attempts = (each for each in assessment.judgement.history.runs if not each.skip and _key_of(each, job) == key)
     first_attempt = next(attempts, run)
     return _work_with_attempts(assessment, environment, slot=None, stands_for=first_attempt.time, key=key)
 
@@ -108,7 +108,7 @@ def new_work(assessment: Assessment, now: float, environment: Mapping[str, str])
 def _unused_key(assessment: Assessment, now: float) -> str:
     """Return the key for a start at `now`, with a number at the end if other runs have had it."""
     key = values_for(assessment.evidence.job, now)["key"]
-    used_keys = {run.key for run in assessment.evidence.own.reading.items if run.key and not run.skip}
+    used_keys = {run.key for run in assessment.evidence.stored.reading.items if run.key and not run.skip}
     times_used = sum(used == key or used.startswith(f"{key}-") for used in used_keys)
     return f"{key}-{times_used + 1}" if times_used else key
 
@@ -173,7 +173,7 @@ def _key_of(run: Run, job: Job) -> str:
 
 def _find_attempts(assessment: Assessment, work: _WorkIdentity) -> list[Run]:
     """Return the attempts at some work, oldest first, from our store and from the job's own records."""
-    judged_runs = [run for run in assessment.judged.past.runs if work.includes(run)]
+    judged_runs = [run for run in assessment.judgement.history.runs if work.includes(run)]
     stored = _stored_attempts(assessment, work.key, judged_runs)
     stored_ids = {run.id for run in stored}
     others = [run for run in _misdated_attempts(assessment, work) if run.id not in stored_ids]
@@ -189,7 +189,7 @@ def _find_attempts(assessment: Assessment, work: _WorkIdentity) -> list[Run]:
 def _stored_attempts(assessment: Assessment, key: str, judged_runs: Sequence[Run]) -> list[Run]:
     """Return all that our store has under a key, in the order of writing, each as the other evidence shows it."""
     evidence = assessment.evidence
-    if not evidence.own.reading.report.readable:
+    if not evidence.stored.reading.report.readable:
         return []
     judged_by_id = {run.id: run for run in judged_runs if run.origin == "own" and run.key == key}
     attempts = []
@@ -201,13 +201,13 @@ def _stored_attempts(assessment: Assessment, key: str, judged_runs: Sequence[Run
     return attempts
 
 
-def _stored_or_judged(stored: Run, judged: Run | None) -> Run:
+def _stored_or_judged(stored: Run, judgement: Run | None) -> Run:
     """Prefer the judged run, which may have a worse outcome, unless it says that a command which ended did not run."""
-    if judged is None:
+    if judgement is None:
         return stored
-    if stored.ended and judged.outcome in (Outcome.SKIPPED, Outcome.RUNNING):
+    if stored.ended and judgement.outcome in (Outcome.SKIPPED, Outcome.RUNNING):
         return stored
-    return judged
+    return judgement
 
 
 def _misdated_attempts(assessment: Assessment, work: _WorkIdentity) -> list[Run]:
@@ -222,7 +222,7 @@ def _shows_nothing_done(run: Run, assessment: Assessment) -> bool:
         return True
     if run.outcome not in SUCCESSES or assessment.evidence.job.type is JobType.SEQUENCE:
         return False
-    failures = (each for each in assessment.judged.past.runs if each.outcome in FAILURES)
+    failures = (each for each in assessment.judgement.history.runs if each.outcome in FAILURES)
     return any(failure.time < run.time and was_written_before(run, failure) for failure in failures)
 
 
@@ -239,7 +239,7 @@ def _steps_reused(assessment: Assessment, key: str, attempts: Sequence[Run]) -> 
     last_attempts = {name: attempt for attempt in attempts for name in _steps_that_ran(attempt)}
     if not last_attempts:
         return frozenset()
-    other_runs = [run for run in assessment.evidence.own.reading.items if run.key != key]
+    other_runs = [run for run in assessment.evidence.stored.reading.items if run.key != key]
     return frozenset(
         name
         for run in other_runs
@@ -254,7 +254,7 @@ def _steps_that_ran(run: Run) -> list[str]:
 
 def _why_not_the_latest(assessment: Assessment, slot: float | None) -> str | None:
     """Say so if some later run or slot has not succeeded, so that a success of this slot is no news of the job."""
-    history = assessment.judged.past
+    history = assessment.judgement.history
     if any(run.outcome not in (*SUCCESSES, Outcome.SKIPPED) for run in history.future):
         return "a run that is dated later has not succeeded"
     latest = schedule_of(assessment.evidence.job).latest(assessment.at + SLACK)
@@ -271,7 +271,7 @@ def current_claims(assessment: Assessment) -> dict[str, float | None]:
     entries = entries_in_processing(assessment.evidence)
     if not entries:
         return {}
-    claims = Claims(assessment.evidence, assessment.judged.past)
+    claims = Claims(assessment.evidence, assessment.judgement.history)
     return {claim_key(entry): claims.left_by(entry) for entry in entries}
 
 
@@ -282,20 +282,20 @@ def is_far_ahead(run: Run, now: float) -> bool:
 
 def was_pruned(assessment: Assessment, time: float) -> bool:
     """Return whether a run of this time would have been pruned from our history."""
-    return time < assessment.evidence.own.pruned_before
+    return time < assessment.evidence.stored.pruned_before
 
 
 def misdated_runs(assessment: Assessment) -> list[Run]:
     """Return the records from the future that a clock stepped back, or a wrong time zone, would explain."""
-    return [run for run in assessment.judged.past.future if run.origin == "own" or run.time - assessment.at < DAY]
+    return [run for run in assessment.judgement.history.future if run.origin == "own" or run.time - assessment.at < DAY]
 
 
 def live_runs(assessment: Assessment) -> list[Run]:
     """Return the open records whose work is going on now, whatever their dates."""
     evidence = assessment.evidence
-    runs = list(assessment.judged.past.unclosed)
+    runs = list(assessment.judgement.history.unclosed)
     for run in misdated_runs(assessment):
         if run.outcome is Outcome.RUNNING:
-            life, proof = run_life(run, evidence.job, evidence.signs, newest=False)
-            runs.append(replace(run, life=life, proof=proof))
-    return [run for run in runs if run.life is Liveness.ALIVE]
+            liveness, proof = run_life(run, evidence.job, evidence.process_evidence, newest=False)
+            runs.append(replace(run, liveness=liveness, proof=proof))
+    return [run for run in runs if run.liveness is Liveness.ALIVE]

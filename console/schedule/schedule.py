@@ -191,10 +191,10 @@ def schedule_as_text(job: Job) -> str:
     return _NOTE_SEPARATOR.join((*sorted(job.schedule), job.timezone))
 
 
-def with_past_schedules(job: Job, sightings: Sequence[ScheduleSeen]) -> Job:
+def with_past_schedules(job: Job, schedules_seen: Sequence[ScheduleSeen]) -> Job:
     """Add the schedules that the notes, oldest first, show the job to have had."""
     past: list[PastSchedule] = []
-    for earlier, later in pairwise(sightings):
+    for earlier, later in pairwise(schedules_seen):
         if earlier.schedule == later.schedule:
             continue
         *expressions, zone = earlier.schedule.split(_NOTE_SEPARATOR)

@@ -123,6 +123,6 @@ def look_back_time(entries: Sequence[SchedulerEntry], window: TimeWindow) -> flo
 
 
 def _with_duration(run: Run) -> Run:
-    if run.started and run.ended and not run.lone:
+    if run.started and run.ended and not run.has_one_time:
         return replace(run, duration=run.ended - run.started)
     return run

@@ -179,8 +179,8 @@ def _select_runs_in_window(connection: sqlite3.Connection, job: Job, window: Tim
     since = min(window.since, _start_of_nth_latest(connection, job.name, until, window.keep, _IS_ATTEMPT))
     # The plus keeps SQLite to the small index of open runs.
     runs = select_runs(connection, "WHERE job = ? AND outcome = 'running' AND +started < ?", job.name, since)
-    if since < window.settles and can_outline(job):
-        outline_end = min(window.settles, _start_of_nth_latest(connection, job.name, until, LATEST_ALWAYS_READ))
+    if since < window.settled_before and can_outline(job):
+        outline_end = min(window.settled_before, _start_of_nth_latest(connection, job.name, until, LATEST_ALWAYS_READ))
         if since < outline_end:
             runs += select_outline(connection, job, since, outline_end)
             since = outline_end

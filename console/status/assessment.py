@@ -23,7 +23,7 @@ from console.rules.history import by_time, run_stamp
 from console.rules.liveness import SLACK
 from console.rules.memory import lost_runs, memory_after
 from console.rules.placeholders import values_for
-from console.rules.verdict import Judged, judge
+from console.rules.verdict import Judgement, judge
 from console.schedule.calendar import DAY
 from console.schedule.schedule import schedule_of, with_past_schedules
 from console.state.last_start import read_last_start
@@ -53,7 +53,7 @@ class Assessment(NamedTuple):
     """One job's evidence at one time, and the verdict on it."""
 
     evidence: Evidence
-    judged: Judged
+    judgement: Judgement
     at: float
     since: float
     probed: ProbedRun | None
@@ -69,7 +69,7 @@ def assess_afresh(
     *,
     lock_is_ours: bool = False,
     whole_history: bool = False,
-    heard: MonitorStatus | None = None,
+    monitor_status: MonitorStatus | None = None,
     viewer_notes: Sequence[Note] = (),
     ask_schedulers: bool = True,
     read_heartbeats: bool = True,
@@ -78,7 +78,7 @@ def assess_afresh(
 ) -> Assessment:
     """Assess one job for an action or a start, using nothing that was cached.
 
-    `heard` is what the outside monitor says of it. The other options are those of `EvidenceCollector`.
+    `monitor_status` is what the outside monitor says of it. The other options are those of `EvidenceCollector`.
     """
     collector = EvidenceCollector(
         replace(config, jobs=(job,), state_dir=job.state_dir),
@@ -90,7 +90,7 @@ def assess_afresh(
         deadline=deadline,
         rules=rules,
     )
-    collector.monitor_status = lambda _: heard
+    collector.monitor_status = lambda _: monitor_status
     now = time.time()
     start = now - config.window
     if since is not None:
@@ -178,26 +178,28 @@ class EvidenceCollector:
             return previous
 
         checker = _OutputChecker(evidence)
-        judged = judge(evidence, since, now, checker.check, self._rules)
-        if previous and previous.judged.report == judged.report:  # the same object lets later comparisons stop at once
-            judged = judged._replace(report=previous.judged.report)
-        in_doubt = _has_new_death(judged, previous)
-        ran_every_rule = self._rules is RULES and not judged.failed_rules  # else an absent finding proves nothing
+        judgement = judge(evidence, since, now, checker.check, self._rules)
+        if (
+            previous and previous.judgement.report == judgement.report
+        ):  # the same object lets later comparisons stop at once
+            judgement = judgement._replace(report=previous.judgement.report)
+        in_doubt = _has_new_death(judgement, previous)
+        ran_every_rule = self._rules is RULES and not judgement.failed_rules  # else an absent finding proves nothing
         if until is None and ran_every_rule and not in_doubt:
-            self.viewer_notes.remember(job, memory_after(evidence, judged.report, now), now)
-        assessment = Assessment(evidence, judged, at=now, since=since, probed=checker.first, in_doubt=in_doubt)
+            self.viewer_notes.remember(job, memory_after(evidence, judgement.report, now), now)
+        assessment = Assessment(evidence, judgement, at=now, since=since, probed=checker.first, in_doubt=in_doubt)
         self._previous[job.name] = assessment
         return assessment
 
     def _collect(self, job: Job, window: TimeWindow, previous: Assessment | None = None) -> Evidence:
         """Read a job's records, and then ask the host about the processes that they name."""
         evidence = self._read_records(job, window)
-        if previous and not previous.evidence.signs.hostname and evidence == previous.evidence:
+        if previous and not previous.evidence.process_evidence.hostname and evidence == previous.evidence:
             return previous.evidence  # nothing was open, and nothing has changed
         processes = collect_process_evidence(evidence, self._command_lines)
         if self._lock_is_ours and job.lock:
             processes = replace(processes, lock=LockStatus(False, f"no run holds {job.lock.path}"))
-        return replace(evidence, signs=processes)
+        return replace(evidence, process_evidence=processes)
 
     def _read_records(self, job: Job, window: TimeWindow) -> Evidence:
         """Read what the scheduler, our store, the viewer's notes and the job's own files hold."""
@@ -205,7 +207,9 @@ class EvidenceCollector:
         if self._scheduler_histories and job.scheduler:
             history = self._scheduler_histories.history(job.scheduler, window)
         own = self._read_own_history(job, window, history)
-        evidence = Evidence(job, own, history=history, heard=self.monitor_status(job), at_present=window.until is None)
+        evidence = Evidence(
+            job, own, history=history, monitor_status=self.monitor_status(job), at_present=window.until is None
+        )
         if job.name in self._job_names:  # and not only one that shares a queue with a job that is being judged
             check_owner(self._config, job, own.notes)
             evidence = self._with_viewer_notes(evidence)
@@ -218,15 +222,15 @@ class EvidenceCollector:
 
     def _read_own_history(self, job: Job, window: TimeWindow, logged: History | None) -> StoredHistory:
         """Read our store, in enough detail for each of the scheduler's records to find the run that it started."""
-        if logged and logged.reading.items and window.settles:
-            window = replace(window, settles=min(window.settles, logged.reading.items[0].time - DAY))
+        if logged and logged.reading.items and window.settled_before:
+            window = replace(window, settled_before=min(window.settled_before, logged.reading.items[0].time - DAY))
         return self._store_at(job.state_dir).history(job, window)
 
     def _with_viewer_notes(self, evidence: Evidence) -> Evidence:
         """Add the schedules that the job has been seen with and, at present, what the last look remembered."""
         job = evidence.job
-        sightings = self.viewer_notes.schedules(job, evidence.own.notes)
-        evidence = replace(evidence, job=with_past_schedules(job, sightings), sightings=sightings)
+        schedules_seen = self.viewer_notes.schedules(job, evidence.stored.notes)
+        evidence = replace(evidence, job=with_past_schedules(job, schedules_seen), schedules_seen=schedules_seen)
         if evidence.at_present:
             return replace(evidence, memory=self.viewer_notes.memory(job))
         return evidence
@@ -255,7 +259,7 @@ class EvidenceCollector:
 
     def _with_lost_runs(self, evidence: Evidence) -> Evidence:
         """Add a stand-in for each run that is gone from our store, though the store once recorded a later start."""
-        job, own = evidence.job, evidence.own
+        job, own = evidence.job, evidence.stored
         if not own.reading.report.readable:
             return evidence
         last_start = read_last_start(job)
@@ -264,11 +268,11 @@ class EvidenceCollector:
         stored_ids = {run.id for run in own.reading.items}
         lost = tuple(run for run in lost_runs(job, last_start, own.reading.items) if run.id not in stored_ids)
         runs = tuple(sorted((*own.reading.items, *lost), key=by_time))
-        return replace(evidence, own=replace(own, reading=replace(own.reading, items=runs)), lost_runs=lost)
+        return replace(evidence, stored=replace(own, reading=replace(own.reading, items=runs)), lost_runs=lost)
 
     def _is_accounted_for(self, start: Run, evidence: Evidence) -> bool:
         """Return whether our store has a run, or has pruned it."""
-        job, own = evidence.job, evidence.own
+        job, own = evidence.job, evidence.stored
         if start.time < own.pruned_before or any(run.id == start.id for run in reversed(own.reading.items)):
             return True
         return bool(self._store_at(job.state_dir).runs(job.name, id=start.id))  # it may have begun during this look
@@ -305,12 +309,14 @@ class EvidenceCollector:
         return replace(
             evidence,
             job=replace(job, queue_sharers=sharers),
-            signs=replace(evidence.signs, queue_users=tuple(users), shared_entries=shared_entries, strangers=strangers),
+            process_evidence=replace(
+                evidence.process_evidence, queue_users=tuple(users), shared_entries=shared_entries, strangers=strangers
+            ),
             resets=_last_resets(resets, evidence),
         )
 
     def _read_resets(self, evidence: Evidence) -> list[EntryReset]:
-        if not evidence.own.reading.report.readable:
+        if not evidence.stored.reading.report.readable:
             return []
         return self._store_at(evidence.job.state_dir).notes(evidence.job.name, EntryReset)
 
@@ -327,13 +333,13 @@ def _window_to_read(job: Job, since: float, now: float, until: float | None, *, 
     start = min(since, last_ended or since) - SLACK
     start = max(start // HOUR * HOUR, 0)  # a whole hour, so that one refresh after another asks for the same
     if whole_history or job.type is JobType.SEQUENCE:  # a hole stays open at any age
-        return TimeWindow(0, until, settles=start)
-    return TimeWindow(start, until, settles=start)
+        return TimeWindow(0, until, settled_before=start)
+    return TimeWindow(start, until, settled_before=start)
 
 
 def _still_holds(previous: Assessment, evidence: Evidence, since: float, now: float) -> bool:
     """Return whether an assessment can be used again: its time, its evidence and its output files are as they were."""
-    is_current = previous.at <= now < previous.judged.holds_until
+    is_current = previous.at <= now < previous.judgement.holds_until
     has_same_window = previous.since <= since <= previous.since + WINDOW_DRIFT
     if previous.in_doubt or not (is_current and has_same_window) or evidence != previous.evidence:
         return False
@@ -341,16 +347,16 @@ def _still_holds(previous: Assessment, evidence: Evidence, since: float, now: fl
     return probed is None or _probe_files(evidence.job, probed.run) == probed.result
 
 
-def _has_new_death(judged: Judged, previous: Assessment | None) -> bool:
+def _has_new_death(judgement: Judgement, previous: Assessment | None) -> bool:
     """Return whether a run is dead that the previous assessment did not find dead."""
-    dead = _starts_of_dead_runs(judged)
+    dead = _starts_of_dead_runs(judgement)
     if dead and previous:
-        dead -= _starts_of_dead_runs(previous.judged)
+        dead -= _starts_of_dead_runs(previous.judgement)
     return bool(dead)
 
 
-def _starts_of_dead_runs(judged: Judged) -> set[float]:
-    return {run.time for run in judged.past.unclosed if run.life is Liveness.DEAD}
+def _starts_of_dead_runs(judgement: Judgement) -> set[float]:
+    return {run.time for run in judgement.history.unclosed if run.liveness is Liveness.DEAD}
 
 
 class _OutputChecker:
@@ -364,7 +370,7 @@ class _OutputChecker:
         """Return what is known of a run's output, or None if nothing is."""
         evidence = self._evidence
         if run.slot is None and run.trigger == "rerun":  # it stands for the time of its first attempt
-            first_attempt = next(attempt for attempt in evidence.own.reading.items if attempt.key == run.key)
+            first_attempt = next(attempt for attempt in evidence.stored.reading.items if attempt.key == run.key)
             run = replace(run, slot=first_attempt.time)
         result = _probe_files(evidence.job, run)
         if self.first is None:
@@ -391,7 +397,7 @@ def _last_verified(evidence: Evidence, run: Run) -> ProbeResult | None:
     """Return what the URL and command probes found when they were last asked about this run."""
     if all(probe.kind == "file" for probe in evidence.job.done_when):
         return None
-    for note in reversed(evidence.own.notes_of(Verified)):
+    for note in reversed(evidence.stored.notes_of(Verified)):
         if note.run == run_stamp(run):
             return ProbeResult(note.done, note.message)
     return None

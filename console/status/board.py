@@ -127,7 +127,7 @@ class BoardBuilder:
             if assessment.in_doubt and name not in refresh.doubted:
                 refresh.doubted.append(name)
                 return None
-            report = assessment.judged.report
+            report = assessment.judgement.report
         except RunrollError as error:
             report = _unjudged_report(job, str(error), self._created_at)
             report = replace(report, clashes=isinstance(error, ConfigError))

@@ -76,7 +76,7 @@ def _lock_status(job: Job) -> LockStatus | None:
 
 def left_by_failures(evidence: Evidence) -> dict[str, list[Process]]:
     """Return, by run id, the processes of this boot that outlived a failure, or left a run that was never concluded."""
-    own = evidence.own
+    own = evidence.stored
     noted = [(note.run_id, note.processes) for note in own.notes_of(Survivors)]
     for note in own.notes_of(Escaped):
         outcomes = (run.outcome for run in own.reading.items if run.id == note.run.run_id)
@@ -93,7 +93,7 @@ def _survivors(
     evidence: Evidence, left_running: Mapping[str, list[Process]], alive: Mapping[int, LiveProcess]
 ) -> Iterator[tuple[str, tuple[LiveProcess, ...]]]:
     """Find what is left of each run that has failed, or has lost its wrapper."""
-    for run in evidence.own.reading.items:
+    for run in evidence.stored.reading.items:
         has_left_processes = run.ended and run.id in left_running
         if run.id and (has_left_processes or lost_its_wrapper(run, alive)):
             from console.host.descendants import processes_of_run

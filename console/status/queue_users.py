@@ -64,7 +64,7 @@ def _real_paths(paths: Iterable[str]) -> dict[str, str]:
 
 def find_strangers(evidence: Evidence, commands: CommandLines) -> Iterator[LiveProcess]:
     """After a crash, find the processes in the job's folder that are old enough to have made the last claim."""
-    runs, alive = evidence.own.reading.items, evidence.signs.processes
+    runs, alive = evidence.stored.reading.items, evidence.process_evidence.processes
     if not any(run.outcome is Outcome.CRASHED or lost_its_wrapper(run, alive) for run in runs):
         return
     files = {entry.location.path for entry in entries_in_processing(evidence)}
@@ -105,11 +105,11 @@ def sharer_at_work(
     evidence: Evidence, visible: frozenset[Location] | None, commands: CommandLines, now: float
 ) -> Iterator[QueueUser]:
     """Yield another job that reads the same queue as one of its users, unless that job is provably idle."""
-    life, proof = _life_of_sharer(evidence, commands, now)
-    if life is Liveness.DEAD:
+    liveness, proof = _life_of_sharer(evidence, commands, now)
+    if liveness is Liveness.DEAD:
         return
-    doing = "is running" if life is Liveness.ALIVE else "may be running"
-    yield QueueUser(life, f"{evidence.job.name}, which shares the queue, {doing}: {proof}", visible)
+    doing = "is running" if liveness is Liveness.ALIVE else "may be running"
+    yield QueueUser(liveness, f"{evidence.job.name}, which shares the queue, {doing}: {proof}", visible)
 
 
 def visible_entries(theirs: Evidence, ours: Evidence) -> frozenset[Location] | None:
@@ -127,15 +127,15 @@ def _life_of_sharer(evidence: Evidence, commands: CommandLines, now: float) -> L
     """Judge whether another job may be at work. Whatever of it can't be read counts as a doubt."""
     job = evidence.job
     unclosed = build_history(evidence, schedule_of(job), now).unclosed
-    proofs = [LifeProof(run.life or Liveness.UNPROVEN, run.proof) for run in unclosed]
-    proofs += [LifeProof(user.life, user.proof) for user in started_by_hand(job, commands, now)]
+    proofs = [LifeProof(run.liveness or Liveness.UNPROVEN, run.proof) for run in unclosed]
+    proofs += [LifeProof(user.liveness, user.proof) for user in started_by_hand(job, commands, now)]
     if proof := survivor_proof(evidence):
         proofs.append(LifeProof(Liveness.ALIVE, proof))
     for reading in evidence.readings:
         if not reading.report.readable:
             proofs.append(LifeProof(Liveness.UNPROVEN, reading.report.problems[0]))
-    of_job = job_life(job, evidence.signs)
+    of_job = job_life(job, evidence.process_evidence)
     would_show_a_run = job.runnable or job.manifests  # as its process, or as an open record
-    if of_job.life is Liveness.ALIVE or not would_show_a_run:
+    if of_job.liveness is Liveness.ALIVE or not would_show_a_run:
         proofs.append(of_job)
     return first_with_life(proofs, Liveness.ALIVE, Liveness.UNPROVEN) or LifeProof(Liveness.DEAD, "it is idle")

@@ -99,7 +99,7 @@ class _CachedSightings(NamedTuple):
     """A job's sightings, which hold until its runs note another."""
 
     seen_by_runs: list[ScheduleSeen]
-    sightings: tuple[ScheduleSeen, ...]
+    schedules_seen: tuple[ScheduleSeen, ...]
 
 
 class ViewerNotes:
@@ -142,14 +142,14 @@ class ViewerNotes:
         seen_by_runs = notes_of(ScheduleSeen, own)
         cached = self._schedules.get(job.name)
         if cached and cached.seen_by_runs == seen_by_runs:
-            return cached.sightings
-        sightings = _sightings_of(self._config, [*seen_by_viewer, *seen_by_runs], self._now)
-        if new := _new_sighting(self._config, job, sightings, self._now):
-            sightings.append(new)
+            return cached.schedules_seen
+        schedules_seen = _sightings_of(self._config, [*seen_by_viewer, *seen_by_runs], self._now)
+        if new := _new_sighting(self._config, job, schedules_seen, self._now):
+            schedules_seen.append(new)
             seen_by_viewer.append(new)
             self._unsaved[job.name, ScheduleSeen] = new
-        self._schedules[job.name] = _CachedSightings(seen_by_runs, tuple(sightings))
-        return tuple(sightings)
+        self._schedules[job.name] = _CachedSightings(seen_by_runs, tuple(schedules_seen))
+        return tuple(schedules_seen)
 
     def memory(self, job: Job) -> Memory:
         """Return what was remembered of the job at the last look."""

@@ -51,7 +51,7 @@ def assess_wrapped_jobs(config: Config) -> tuple[list[Assessment], list[str]]:
         except RunrollError as error:
             problems.append(f"{job.name} can't be caught up: {error}")
             continue
-        stored = assessment.evidence.own
+        stored = assessment.evidence.stored
         for problem in stored.reading.report.problems:
             problems.append(f"no job that is recorded there can be caught up: {problem}")
         if stored.notes_of(Wrapped):
@@ -79,7 +79,7 @@ def clock_lag(assessments: Sequence[Assessment]) -> float:
 
 def _seconds_ahead(assessment: Assessment) -> float:
     """Return how far in the future our latest record of a job is."""
-    runs = assessment.evidence.own.reading.items
+    runs = assessment.evidence.stored.reading.items
     return runs[-1].time - time.time() if runs else 0
 
 
@@ -100,7 +100,7 @@ def wait_for_clock(lag: float, timeout: float) -> bool:
 
 def overdue_jobs(assessments: Sequence[Assessment]) -> list[OverdueJob]:
     """Return the jobs that are idle and have overdue slots, in the order in which to start them."""
-    idle = [each for each in assessments if each.judged.report.state not in (State.RUNNING, State.HUNG)]
+    idle = [each for each in assessments if each.judgement.report.state not in (State.RUNNING, State.HUNG)]
     return _overdue_in_order([OverdueJob(each.evidence.job, slots_for_catchup(each, each.at)) for each in idle])
 
 

@@ -22,7 +22,7 @@ FEW_LOGS = 200
 def prune(assessment: Assessment, key_first_tried: float) -> None:
     """Remove the job's old runs and logs. What is dated since `key_first_tried` is about the current key, and stays."""
     now = time.time()
-    unresolved = [finding for finding in assessment.judged.report.findings if finding.unresolved]
+    unresolved = [finding for finding in assessment.judgement.report.findings if finding.unresolved]
     needed_from = min([key_first_tried, *(finding.at for finding in unresolved)]) - SLACK
     with suppress(StateError):
         _prune_history(assessment.evidence, needed_from, now)
@@ -32,7 +32,7 @@ def prune(assessment: Assessment, key_first_tried: float) -> None:
 
 def _prune_history(evidence: Evidence, needed_from: float, now: float) -> None:
     """Remove the runs that are older than both `keep_history` and `needed_from`, at most once a day."""
-    job, stored = evidence.job, evidence.own
+    job, stored = evidence.job, evidence.stored
     cutoff = min(age_cutoff(job.keep_history, evidence, now), needed_from)
     has_older_runs = (stored.reading.first or now) < cutoff
     is_due = all(now - note.at > min(PRUNE_EVERY, job.keep_history) for note in stored.notes_of(Pruned))

@@ -115,7 +115,7 @@ class Wrapper:
             assessment = self._assess()
         if why := _why_still_going(assessment):
             return self._record_overlap(why)
-        store_report = assessment.evidence.own.reading.report
+        store_report = assessment.evidence.stored.reading.report
         if not store_report.readable:
             raise StateError(store_report.problems[0])
 
@@ -147,7 +147,7 @@ class Wrapper:
     def _assess(self) -> Assessment:
         """Assess the job afresh. Its own lock counts as free if a parent process holds it."""
         assessment = self._assess_for_start(lock_is_ours=False)
-        lock = assessment.evidence.signs.lock
+        lock = assessment.evidence.process_evidence.lock
         if lock and lock.held and self_and_ancestors() & {holder.pid for holder in lock.holders}:
             self._holds_own_lock = True
             return self._assess_for_start(lock_is_ours=True)
@@ -168,7 +168,7 @@ class Wrapper:
 
     def _is_complete(self, assessment: Assessment) -> bool:
         """Return whether every source answered and every rule ran. If not, nothing may be reset or pruned."""
-        return not (self._read_deadline.was_missed or assessment.judged.failed_rules)
+        return not (self._read_deadline.was_missed or assessment.judgement.failed_rules)
 
     def _latest_slot(self) -> float | None:
         return latest_slot(self._job, time.time())
@@ -189,14 +189,14 @@ class Wrapper:
     def _note_start(self, assessment: Assessment) -> None:
         """Record that the job is wrapped, whose it is, its schedule, and any long gap since its last start."""
         evidence, now = assessment.evidence, time.time()
-        if not evidence.own.reading.report.readable:
+        if not evidence.stored.reading.report.readable:
             return
         notes: list[Note] = []
-        if not evidence.own.notes_of(Wrapped):
+        if not evidence.stored.notes_of(Wrapped):
             notes.append(Wrapped(self._job.name, now))
-        if owner := owner_note(self._config, self._job, evidence.own.notes, now):
+        if owner := owner_note(self._config, self._job, evidence.stored.notes, now):
             notes.append(owner)
-        notes += [note for note in evidence.sightings if note not in evidence.own.notes]
+        notes += [note for note in evidence.schedules_seen if note not in evidence.stored.notes]
         notes += unnoted_gaps(evidence, now)
         self._add_notes(*notes)
 
@@ -204,7 +204,7 @@ class Wrapper:
         """Record which entries are in processing already, so that a crash of this run is not taken for their cause."""
         claims = current_claims(assessment)
         are_queues_read = all(queue.report.readable for queue in assessment.evidence.queues)
-        if are_queues_read and claims != recorded_claims(assessment.evidence.own.notes):
+        if are_queues_read and claims != recorded_claims(assessment.evidence.stored.notes):
             self._add_notes(ClaimedEntries(self._job.name, time.time(), claims))
 
     def _add_notes(self, *notes: Note) -> None:
@@ -332,7 +332,7 @@ def _turn_among_late_runs(state_dir: str, max_parallel: int) -> Iterator[None]:
 
 def _why_still_going(assessment: Assessment) -> str | None:
     """Say what shows that an earlier run is still going, if anything does."""
-    lock = assessment.evidence.signs.lock
+    lock = assessment.evidence.process_evidence.lock
     if lock and lock.held:
         return f"an earlier run is still going: {lock.proof}"
     proof = next((run.proof for run in live_runs(assessment)), None) or survivor_proof(assessment.evidence)
@@ -343,8 +343,8 @@ def _has_leftovers(assessment: Assessment) -> bool:
     """Return whether there is a half-written file, a stuck entry, or a dead run that is still open."""
     return (
         bool(assessment.evidence.torn)
-        or any(finding.kind is State.STUCK for finding in assessment.judged.report.findings)
-        or any(run.life is Liveness.DEAD for run in assessment.judged.past.unclosed)
+        or any(finding.kind is State.STUCK for finding in assessment.judgement.report.findings)
+        or any(run.liveness is Liveness.DEAD for run in assessment.judgement.history.unclosed)
     )
 
 
@@ -354,7 +354,7 @@ def _why_not_to_repeat(work: SlotWork) -> str | None:
         return None
     started = [run for run in started_attempts(work.attempts) if not is_far_ahead(run, time.time())]
     for run in started:
-        if run.life is Liveness.UNPROVEN:
+        if run.liveness is Liveness.UNPROVEN:
             return f"an earlier attempt may still be going: {run.proof}"
     if work.job.on_missed is OnMissed.REPLAY and started and started[-1].outcome not in SUCCESSES:
         return "this slot has failed, and under replay it waits for a rerun"

@@ -115,7 +115,7 @@ class StandIn:
 
     def report(self) -> JobReport:
         """Return what the board would say of it now."""
-        return assess_afresh(self._config, self._job).judged.report
+        return assess_afresh(self._config, self._job).judgement.report
 
     def __enter__(self) -> "StandIn":
         return self

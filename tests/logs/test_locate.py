@@ -68,7 +68,7 @@ def test_a_run_with_no_end_stops_where_the_next_begins(tmp_path):
 
 
 def test_a_lone_time_may_be_the_runs_end(tmp_path):
-    runs = [Run(Outcome.OK, run.ended, lone=True) for run in (FIRST, SECOND, THIRD)]
+    runs = [Run(Outcome.OK, run.ended, has_one_time=True) for run in (FIRST, SECOND, THIRD)]
     path = write(tmp_path / "a.log", lines_of(FIRST, SECOND, THIRD))
     assert read_excerpt(report(*runs, logs=(path,)), runs[1], 9) == tuple(lines_of(SECOND))
 

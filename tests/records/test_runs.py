@@ -19,7 +19,7 @@ def test_every_field_is_read(tmp_path, name):
     record |= {"step": "image", "topic_id": "t-1", "log": "logs/1.log"}
     (run,) = read_runs(write(tmp_path / name, [record])).items
     assert (run.id, run.key, run.outcome, run.word, run.reason) == ("r1", "k", "failed", "Failed", "no disk")
-    assert (run.started, run.ended, run.slot, run.duration, run.lone) == (T0, T0 + 120, T0 - 60, 120, False)
+    assert (run.started, run.ended, run.slot, run.duration, run.has_one_time) == (T0, T0 + 120, T0 - 60, 120, False)
     assert (run.exit_code, run.items, run.pid, run.host, run.stage, run.entry) == (3, 7, 41, "web1", "image", "t-1")
     assert (run.log, run.location.path) == (f"{tmp_path}/logs/1.log", str(tmp_path / name))
 

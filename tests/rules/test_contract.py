@@ -54,15 +54,15 @@ def entry(phase, place=0, **fields):
     return Entry("e1", str(phase), phase, Location("queue", "json", (place,)), **fields)
 
 
-def evidence(*runs, own=(), notes=(), **fields):
+def evidence(*runs, stored=(), notes=(), **fields):
     """Return the evidence of a healthy daily job, with these runs in place of its last, and these fields changed."""
     healthy = Evidence(
         JOB,
-        StoredHistory(reading("own", *own), (Ping("job", slot(4), "r4", "success", True), *notes)),
+        StoredHistory(reading("own", *stored), (Ping("job", slot(4), "r4", "success", True), *notes)),
         records=(reading("ledger", run(1), run(2), *(runs or (run(3), run(4), run(5)))),),
         queues=(reading("queue", entry(Phase.WAITING)),),
         heartbeats=(reading("heartbeat", Beat(NOW - 60)),),
-        heard=MonitorStatus("up", slot(5) + 11),
+        monitor_status=MonitorStatus("up", slot(5) + 11),
         at_present=True,
     )
     return replace(healthy, **fields)
@@ -82,8 +82,8 @@ CASES = {
     "surviving-processes": (
         State.HUNG,
         evidence(
-            own=[run(5, Outcome.FAILED, id="r5", origin="own")],
-            signs=ProcessEvidence(survivors={"r5": (LiveProcess(7),)}),
+            stored=[run(5, Outcome.FAILED, id="r5", origin="own")],
+            process_evidence=ProcessEvidence(survivors={"r5": (LiveProcess(7),)}),
         ),
     ),
     "failed-runs": (State.FAILED, evidence(run(5, Outcome.FAILED))),
@@ -98,7 +98,9 @@ CASES = {
     "source-problems": (State.UNKNOWN, evidence(queues=(reading("queue", problems=("it is not JSON",)),))),
     "unknown-slots": (
         State.UNKNOWN,
-        evidence(run(4), run(5), own=[run(3, Outcome.UNKNOWN, origin="own")], job=replace(JOB, type=JobType.SEQUENCE)),
+        evidence(
+            run(4), run(5), stored=[run(3, Outcome.UNKNOWN, origin="own")], job=replace(JOB, type=JobType.SEQUENCE)
+        ),
     ),
     "unrecorded-starts": (
         State.UNKNOWN,
@@ -106,10 +108,13 @@ CASES = {
     ),
     "unknown-latest-run": (State.UNKNOWN, evidence(run(5, Outcome.UNKNOWN, word="meh"))),
     "silent-heartbeats": (State.SILENT, evidence(heartbeats=(reading("heartbeat", Beat(NOW - 7200)),))),
-    "silent-monitor": (State.SILENT, evidence(heard=MonitorStatus("down", slot(4)))),
+    "silent-monitor": (State.SILENT, evidence(monitor_status=MonitorStatus("down", slot(4)))),
     "undelivered-pings": (State.SILENT, evidence(notes=[Ping("job", slot(5), "r5", "success", False)])),
     "missing-output": (State.MISMATCH, evidence(run(5, key="no output"))),
-    "busy-without-run": (State.HUNG, evidence(signs=ProcessEvidence(lock=LockStatus(True, "held", since=slot(5))))),
+    "busy-without-run": (
+        State.HUNG,
+        evidence(process_evidence=ProcessEvidence(lock=LockStatus(True, "held", since=slot(5)))),
+    ),
     "skip-streak": (State.SKIPPED, evidence(*(run(day, Outcome.SKIPPED) for day in (3, 4, 5)))),
     "impossible-schedule": (State.UNKNOWN, evidence(job=replace(JOB, schedule=("0 8 30 2 *",)))),
 }
@@ -138,13 +143,13 @@ class TestEveryRule:
         [finding] = findings_of(name, case)
         assert [each.identity for each in findings_of(name, case, later)] == [finding.identity]
 
-        notes = (*case.own.notes, Ack("job", NOW, finding.identity))
-        acked = replace(case, own=replace(case.own, notes=notes))
+        notes = (*case.stored.notes, Ack("job", NOW, finding.identity))
+        acked = replace(case, stored=replace(case.stored, notes=notes))
         [after] = judge(acked, SINCE, later, probe, [name]).report.findings
         assert (after.open, after.acked) == (False, finding.open)
 
     def test_is_needed_to_start_if_it_can_hold_pruning_back(self, name):
-        as_the_wrapper_sees_it = replace(CASES[name][1], heard=None, heartbeats=())
+        as_the_wrapper_sees_it = replace(CASES[name][1], monitor_status=None, heartbeats=())
         finds_open = any(finding.open for finding in findings_of(name, as_the_wrapper_sees_it))
         assert RULES.load(name).needed_to_start is finds_open
 

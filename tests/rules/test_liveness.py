@@ -10,7 +10,7 @@ OLD, NEW = {7: LiveProcess(7, 7, 100, 990)}, {7: LiveProcess(7, 7, 900, 5000)}
 
 
 @pytest.mark.parametrize(
-    ("run", "signs", "newest", "life"),
+    ("run", "process_evidence", "newest", "liveness"),
     [
         ({"host": "web2", "pid": 7}, {"lock": FREE}, True, Liveness.UNPROVEN),
         ({"host": "WEB1.example.com", "pid": 7}, {}, True, Liveness.DEAD),
@@ -39,9 +39,12 @@ OLD, NEW = {7: LiveProcess(7, 7, 100, 990)}, {7: LiveProcess(7, 7, 900, 5000)}
         ({}, {}, True, Liveness.UNPROVEN),
     ],
 )
-def test_an_open_run_is_judged_by_the_first_evidence_that_fits(run, signs, newest, life):
+def test_an_open_run_is_judged_by_the_first_evidence_that_fits(run, process_evidence, newest, liveness):
     found, proof = run_life(
-        Run(Outcome.RUNNING, 1000, **run), Job("job"), ProcessEvidence("web1", "boot/1", **signs), newest=newest
+        Run(Outcome.RUNNING, 1000, **run),
+        Job("job"),
+        ProcessEvidence("web1", "boot/1", **process_evidence),
+        newest=newest,
     )
-    assert found is life
+    assert found is liveness
     assert proof

@@ -68,14 +68,16 @@ def test_an_outline_is_judged_as_the_whole_history_is(site, monkeypatch, keys, u
     outlined = assess(config, "replay" in keys)
     monkeypatch.setattr(reader, "can_outline", lambda job: False)
     whole = assess(config, "replay" in keys)
-    assert len(outlined.judged.past.runs) < len(whole.judged.past.runs)
+    assert len(outlined.judgement.history.runs) < len(whole.judgement.history.runs)
     assert slots_for_run(outlined, NOW) == slots_for_run(whole, NOW)
-    assert replace(outlined.judged.report, runs=(), sources=()) == replace(whole.judged.report, runs=(), sources=())
+    assert replace(outlined.judgement.report, runs=(), sources=()) == replace(
+        whole.judgement.report, runs=(), sources=()
+    )
 
 
 def test_a_hole_among_old_successes_stays_open(site):
     slots = [NOW // 3600 * 3600 - age * 3600 for age in range(HOURS, -1, -1)]
     runs = [own_run(Outcome.OK, slot + 1, slot) for slot in slots if slot != slots[100]]
-    report = assess(config_with_runs(site, 'type = "sequence"', runs)).judged.report
+    report = assess(config_with_runs(site, 'type = "sequence"', runs)).judgement.report
     assert [(each.kind, each.open, each.at) for each in report.findings] == [("missed", True, slots[100])]
     assert len(report.runs) == 204

@@ -23,7 +23,7 @@ def choose_work(assessment: Assessment, wanted: float | None, environment: Mappi
 
     That is a sequence's oldest open slot, else the latest slot or, for a job with no slots, its last run.
     """
-    job, open_slot = assessment.evidence.job, assessment.judged.report.open_slot
+    job, open_slot = assessment.evidence.job, assessment.judgement.report.open_slot
     if wanted is None and open_slot:
         return work_for_slot(assessment, open_slot, environment)
     latest = latest_slot(job, assessment.at)
@@ -39,7 +39,7 @@ def _choose_work_without_slots(
 ) -> SlotWork:
     """Return the work of the run that began at the `wanted` time, else of the last run, else new work."""
     job = assessment.evidence.job
-    runs = [run for run in assessment.judged.past.runs if run.outcome is not Outcome.SKIPPED]
+    runs = [run for run in assessment.judgement.history.runs if run.outcome is not Outcome.SKIPPED]
     if wanted is not None:
         runs = [run for run in runs if int(wanted) in (int(run.time), run.slot)]
         if not runs:

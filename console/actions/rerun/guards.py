@@ -75,9 +75,9 @@ def other_process_guards(assessment: Assessment, work: SlotWork) -> Iterator[Gua
 
 def _stale_run(assessment: Assessment, work: SlotWork) -> Run | None:
     """Return an attempt at this work, or the job's last run, that is open with no proof of life or death."""
-    runs = assessment.judged.past.runs
+    runs = assessment.judgement.history.runs
     for run in runs:
-        if run.life is Liveness.UNPROVEN and (run in work.attempts or run is runs[-1]):
+        if run.liveness is Liveness.UNPROVEN and (run in work.attempts or run is runs[-1]):
             return run
     return None
 
@@ -107,7 +107,7 @@ def _why_scheduler_may_start_it(assessment: Assessment, work: SlotWork) -> str |
     if assessment.evidence.wrapped:
         return None
     seconds = seconds_to_unlocked_start(assessment)
-    usual_length = max(assessment.judged.past.usual or TOO_SOON, SLACK)
+    usual_length = max(assessment.judgement.history.usual or TOO_SOON, SLACK)
     if seconds is not None and seconds < usual_length:
         return f"its next slot is {short_duration(seconds)} away, within its usual run"
     jitter = work.job.scheduler.jitter if work.job.scheduler else 0
@@ -130,7 +130,7 @@ def start_guards(
     if _is_older_slot(work, assessment.at):
         why = f"{manager.kind} can't be told which slot to run; wrap the job in `runroll run`"
         yield blocking_guard("manager", why)
-    elif assessment.evidence.own.reading.report.readable and is_being_started(job, assessment.at):
+    elif assessment.evidence.stored.reading.report.readable and is_being_started(job, assessment.at):
         yield blocking_guard("manager", f"another rerun is asking {manager.kind} to start it")
 
 

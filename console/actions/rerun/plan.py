@@ -135,7 +135,7 @@ def _fate(attempts: list[Run]) -> str:
         return f"did not finish: {describe_failure(last)}"
     if any(run.outcome in SUCCESSES for run in attempts):
         return "has already succeeded"
-    if last.life:
+    if last.liveness:
         return "is still open"
     return "may have run, with no result on record"
 

@@ -73,8 +73,8 @@ def _wait_for_scheduled_run(config: Config, job: Job, asked_at: float) -> Run:
     """Poll the job's records until the first run since `asked_at` has ended, and its scheduler is idle."""
     while True:
         assessment = assess_afresh(config, job)
-        run = next((run for run in assessment.judged.past.runs if run.time >= asked_at), None)
-        if not assessment.evidence.signs.active:
+        run = next((run for run in assessment.judgement.history.runs if run.time >= asked_at), None)
+        if not assessment.evidence.process_evidence.active:
             if run and run.outcome is not Outcome.RUNNING:
                 return run
             if run is None and time.time() - asked_at > START_PATIENCE:

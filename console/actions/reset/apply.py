@@ -116,7 +116,7 @@ def _close_runs(
 ) -> str:
     """Record each crash and close its manifest, if it has one. Say how many were closed."""
     job, now, merged_runs = assessment.evidence.job, time.time(), MergedRuns(assessment)
-    stored_runs = {run.id: run for run in assessment.evidence.own.reading.items}
+    stored_runs = {run.id: run for run in assessment.evidence.stored.reading.items}
     records_by_source: dict[Source | None, list[Run]] = defaultdict(list)
     for unclosed in runs:
         records_by_source[unclosed.source].append(unclosed.run)

@@ -53,9 +53,9 @@ def reset_guards(assessment: Assessment, leftovers: Sequence[Leftover], requeued
 def not_running_guard(assessment: Assessment, leftovers: Sequence[Leftover] = ()) -> Guard:
     """Block while a run, a leftover's owner, or the job's lock or process shows that the job is alive."""
     proofs = [run.proof for run in live_runs(assessment)]
-    proofs += [leftover.proof for leftover in leftovers if leftover.life is Liveness.ALIVE]
-    life, proof = job_life(assessment.evidence.job, assessment.evidence.signs)
-    if life is Liveness.ALIVE:
+    proofs += [leftover.proof for leftover in leftovers if leftover.liveness is Liveness.ALIVE]
+    liveness, proof = job_life(assessment.evidence.job, assessment.evidence.process_evidence)
+    if liveness is Liveness.ALIVE:
         proofs.append(proof)
     if proofs:
         return blocking_guard("not running", proofs[0])
@@ -80,7 +80,7 @@ def _proof_of_death_guard(evidence: Evidence, leftovers: Sequence[Leftover]) -> 
 def _doubts_about_death(evidence: Evidence, leftovers: Sequence[Leftover]) -> Iterator[str]:
     """Yield each reason to think that the work may still be going, or may have ended well."""
     for leftover in leftovers:
-        if leftover.life is Liveness.UNPROVEN:
+        if leftover.liveness is Liveness.UNPROVEN:
             yield f"{leftover.change.kind} {leftover.change.subject}: {leftover.proof}"
     yield from _doubts_from_bad_lines(leftovers)
     for reading in evidence.records[: len(evidence.job.manifests)]:
@@ -108,7 +108,7 @@ def _doubts_from_bad_lines(leftovers: Sequence[Leftover]) -> Iterator[str]:
 
 def _doubts_from_background_processes(evidence: Evidence) -> Iterator[str]:
     """Find a process that a recent run left in the background, which may be the one doing the work."""
-    wrapped_runs = [run for run in evidence.own.reading.items if run.group]
+    wrapped_runs = [run for run in evidence.stored.reading.items if run.group]
     for run in wrapped_runs[-RUNS_SEARCHED:]:
         if alive := processes_of_run(run):
             yield f"run {run.id} has ended, but process {alive[0].pid}, which it started, still lives"
@@ -136,13 +136,13 @@ def _requeue_guards(assessment: Assessment, entries: Sequence[Entry]) -> Iterato
         yield doubting_guard("not finished", f"{sign}; if the work did land, reset it to done")
     yield _worked_again_guard(assessment, entries)
     yield from shared_queue_guards(assessment, entries, only_with_steps=True)
-    if assessment.evidence.own.reading.report.readable:
+    if assessment.evidence.stored.reading.report.readable:
         yield _repeated_crashes_guard(assessment, entries)
 
 
 def _sign_of_completion(assessment: Assessment, entries: Sequence[Entry]) -> str | None:
     """Return any sign that one of these entries was in fact completed."""
-    last_runs = {run.entry: run for run in assessment.judged.past.runs}
+    last_runs = {run.entry: run for run in assessment.judgement.history.runs}
     queues = assessment.evidence.queues
     done = {entry.id: entry for queue in queues for entry in queue.items if entry.phase is Phase.OK}
     for entry in entries:
@@ -160,7 +160,7 @@ def _worked_again_guard(assessment: Assessment, entries: Sequence[Entry]) -> Gua
     if not job.steps:
         which = "the entry" if len(entries) == 1 else "each entry"
         return passing_guard(WORKED_AGAIN_GUARD, f"{which} will be worked again from the start")
-    claims, merged_runs = Claims(assessment.evidence, assessment.judged.past), MergedRuns(assessment)
+    claims, merged_runs = Claims(assessment.evidence, assessment.judgement.history), MergedRuns(assessment)
     for entry in entries:
         claimant = claims.claimant(entry)
         if unsafe_steps := unsafe_steps_started(job, claimant and merged_runs.run_of(claimant)):
@@ -175,13 +175,13 @@ def unsafe_claimants(assessment: Assessment, claims: Claims, entry: Entry) -> li
     sharers = unsafe_sharers(assessment.evidence.job)
     if not sharers or claims.is_named(entry):
         return []
-    visible_entries = assessment.evidence.signs.shared_entries
+    visible_entries = assessment.evidence.process_evidence.shared_entries
     return [job for job in sharers if job.name not in visible_entries or entry.location in visible_entries[job.name]]
 
 
 def shared_queue_guards(assessment: Assessment, entries: Sequence[Entry], *, only_with_steps: bool) -> Iterator[Guard]:
     """Ask for force where an entry may be the half-done work of another job, which is not safe to repeat."""
-    claims = Claims(assessment.evidence, assessment.judged.past)
+    claims = Claims(assessment.evidence, assessment.judgement.history)
     for entry in entries:
         for job in unsafe_claimants(assessment, claims, entry):
             if job.steps or not only_with_steps:
@@ -203,7 +203,7 @@ def _repeated_crashes_guard(assessment: Assessment, entries: Sequence[Entry]) ->
 
 def _crash_counts(assessment: Assessment, entries: Sequence[Entry]) -> dict[str, int]:
     """Count the crashes on each entry since it last succeeded, as a queue may use an id again."""
-    job, runs = assessment.evidence.job, assessment.judged.past.runs
+    job, runs = assessment.evidence.job, assessment.judgement.history.runs
     succeeded_at = {run.entry: run.time for run in runs if run.outcome in SUCCESSES}
     notes = StateReader(job.state_dir).notes(job.name, EntryReset)
     resets = Counter(note.entry for note in notes if note.at > succeeded_at.get(note.entry, 0))
@@ -226,7 +226,7 @@ def _next_slot_guards(assessment: Assessment) -> Iterator[Guard]:
 
 def seconds_to_unlocked_start(assessment: Assessment) -> float | None:
     """Return how long it is until the scheduler starts the job without our lock, or None if it will not."""
-    next_slot = assessment.judged.report.next_slot
+    next_slot = assessment.judgement.report.next_slot
     if assessment.evidence.wrapped or next_slot is None or next_slot < assessment.at:
         return None
     return next_slot - assessment.at

@@ -22,7 +22,7 @@ class ClaimedEntry(NamedTuple):
     source: Source
     entry: Entry
     new_status: StatusWord
-    life: Liveness  # of whatever claimed it
+    liveness: Liveness  # of whatever claimed it
     proof: str
 
     @property
@@ -44,7 +44,7 @@ class UnclosedRun(NamedTuple):
 
     source: Source | None  # None for a run of our own
     run: Run
-    life: Liveness
+    liveness: Liveness
     proof: str
 
     @property
@@ -80,7 +80,7 @@ class MergedRuns:
     """Finds the run that one open record has been merged into, which has what the other records say of it too."""
 
     def __init__(self, assessment: Assessment) -> None:
-        runs = assessment.judged.past.runs
+        runs = assessment.judgement.history.runs
         self._own_by_id = {run.id: run for run in runs if run.origin == "own"}
         self._by_location = {run.location: run for run in runs}
 
@@ -95,7 +95,7 @@ def find_claimed_entries(assessment: Assessment, request: Request) -> Iterator[C
     """Yield the entries in processing: all of them, or those that the request names."""
     evidence, chosen_ids = assessment.evidence, set(request.entries)
     _check_entries_exist(evidence, request)
-    claims = Claims(evidence, assessment.judged.past)
+    claims = Claims(evidence, assessment.judgement.history)
     new_phase = Phase.OK if request.to_done else Phase.WAITING
     for source, queue in zip(evidence.job.queue, evidence.queues, strict=True):
         entries = [entry for entry in queue.items if entry.phase is Phase.RUNNING]
@@ -104,11 +104,11 @@ def find_claimed_entries(assessment: Assessment, request: Request) -> Iterator[C
         if not entries:
             continue
         new_status = learn_status_word(
-            source, new_phase, queue, request.job, remembered_words(evidence.own.notes, source)
+            source, new_phase, queue, request.job, remembered_words(evidence.stored.notes, source)
         )
         for entry in entries:
-            life, proof = claims.life(entry)
-            yield ClaimedEntry(source, entry, new_status, life, proof)
+            liveness, proof = claims.liveness(entry)
+            yield ClaimedEntry(source, entry, new_status, liveness, proof)
 
 
 def _check_entries_exist(evidence: Evidence, request: Request) -> None:
@@ -138,10 +138,12 @@ def find_unclosed_runs(assessment: Assessment, request: Request) -> Iterator[Unc
         entry_id = run.entry or merged_runs.run_of(run).entry
         return entry_id in chosen_ids if entry_id else are_all_chosen
 
-    runs = [run for run in assessment.judged.past.unclosed if run.life is not Liveness.ALIVE and is_chosen(run)]
+    runs = [
+        run for run in assessment.judgement.history.unclosed if run.liveness is not Liveness.ALIVE and is_chosen(run)
+    ]
     for run in runs:
         if run.origin == "manifests":
-            yield UnclosedRun(sources[run.location], run, run.life or Liveness.UNPROVEN, run.proof)
+            yield UnclosedRun(sources[run.location], run, run.liveness or Liveness.UNPROVEN, run.proof)
     for run in runs:
         if run.origin == "own":
-            yield UnclosedRun(None, run, run.life or Liveness.UNPROVEN, run.proof)
+            yield UnclosedRun(None, run, run.liveness or Liveness.UNPROVEN, run.proof)

@@ -55,19 +55,19 @@ def _only_dead_and_safe(
     assessment: Assessment, entries: list[ClaimedEntry], runs: list[UnclosedRun], is_safe_to_repeat: SafetyCheck
 ) -> tuple[list[ClaimedEntry], list[UnclosedRun]]:
     """Keep the leftovers whose owner is provably dead, and whose work is safe to repeat whichever job began it."""
-    claims, merged_runs = Claims(assessment.evidence, assessment.judged.past), MergedRuns(assessment)
+    claims, merged_runs = Claims(assessment.evidence, assessment.judgement.history), MergedRuns(assessment)
 
     @cache  # it may ask probes, and one run may have claimed many entries
     def is_safe(record: Run | None) -> bool:
         return is_safe_to_repeat(record and merged_runs.run_of(record))
 
     def may_requeue(claimed: ClaimedEntry) -> bool:
-        if claimed.life is not Liveness.DEAD or not is_safe(claims.claimant(claimed.entry)):
+        if claimed.liveness is not Liveness.DEAD or not is_safe(claims.claimant(claimed.entry)):
             return False
         return not unsafe_claimants(assessment, claims, claimed.entry)
 
     safe_entries = list(filter(may_requeue, entries))
-    safe_runs = [unclosed for unclosed in runs if unclosed.life is Liveness.DEAD and is_safe(unclosed.run)]
+    safe_runs = [unclosed for unclosed in runs if unclosed.liveness is Liveness.DEAD and is_safe(unclosed.run)]
     return safe_entries, safe_runs
 
 
@@ -87,6 +87,6 @@ def _describe_latest_run(assessment: Assessment, records: list[Run]) -> str:
     """Say what became of the latest open run. Of two records from the same moment, use one that names its stage."""
     run = max(records, key=lambda record: (record.time // 5, record.stage is not None))
     when = short_time(run.time, assessment.evidence.job.timezone, assessment.at)
-    if run.life is Liveness.DEAD:
+    if run.liveness is Liveness.DEAD:
         return f"the run of {when} {describe_failure(run)}"
     return f"the run of {when} is still open, with no sign of life"

@@ -48,13 +48,13 @@ Candidate = StopTarget | UncertainTarget
 
 def plan_stop(assessment: Assessment, request: Request) -> Proposal:
     """Plan to stop the job through its scheduler if that started it, and otherwise by signals."""
-    job, report = assessment.evidence.job, assessment.judged.report
+    job, report = assessment.evidence.job, assessment.judgement.report
     summary = as_sentence(f"{job.name} is {report.state}: {report.reason}")
     candidates = _candidates(assessment)
     targets = list({each.name: each for each in candidates if isinstance(each, StopTarget)}.values())
 
     entry, has_live_wrapper = job.scheduler, any(target.wrapper for target in targets)
-    if assessment.evidence.signs.active and entry and stop_command(entry) and not has_live_wrapper:
+    if assessment.evidence.process_evidence.active and entry and stop_command(entry) and not has_live_wrapper:
         guard = passing_guard(IDENTITY, "its manager knows its processes")
         change = Change("process", entry.unit or job.name, "running", f"stopped by {entry.kind}")
         return without_changes(make_plan(request, summary, [guard], [change]), scheduler_verb="stop")
@@ -73,10 +73,10 @@ def _uncertainties(assessment: Assessment, candidates: list[Candidate]) -> list[
     if candidates:
         return [each.reason for each in candidates if isinstance(each, UncertainTarget)]
     reasons = []
-    life, proof = job_life(assessment.evidence.job, assessment.evidence.signs)
-    if life is Liveness.ALIVE:
+    liveness, proof = job_life(assessment.evidence.job, assessment.evidence.process_evidence)
+    if liveness is Liveness.ALIVE:
         reasons.append(f"{proof}, which does not single out its processes")
-    return reasons + [run.proof for run in assessment.judged.past.unclosed if run.life is not Liveness.DEAD]
+    return reasons + [run.proof for run in assessment.judgement.history.unclosed if run.liveness is not Liveness.DEAD]
 
 
 def _candidates(assessment: Assessment) -> list[Candidate]:
@@ -84,7 +84,7 @@ def _candidates(assessment: Assessment) -> list[Candidate]:
     runs = [*live_runs(assessment), *failed_but_alive(assessment.evidence)]
     own_runs = [run for run in runs if run.origin == "own"]
     candidates = [found for run in own_runs or runs if (found := _candidate_for_run(run, assessment))]
-    lock = assessment.evidence.signs.lock
+    lock = assessment.evidence.process_evidence.lock
     if candidates or not lock:
         return candidates
     first_of_each_group = {holder.group: holder for holder in reversed(lock.holders)}
@@ -98,8 +98,8 @@ def _candidate_for_run(run: Run, assessment: Assessment) -> Candidate | None:
     """Find a run's processes, or return None if its record names none that is alive."""
     if run.group:
         return _candidate_for_wrapped_run(run, run.group, assessment)
-    process = assessment.evidence.signs.processes.get(run.pid or 0)
-    if process and run.life is Liveness.ALIVE and (process.started or 0) <= run.time + SLACK:
+    process = assessment.evidence.process_evidence.processes.get(run.pid or 0)
+    if process and run.liveness is Liveness.ALIVE and (process.started or 0) <= run.time + SLACK:
         proof = f"process {process.pid} is named by the run, and started with it"
         return _candidate_for_group(process, run.time, proof)
     return None
@@ -107,7 +107,7 @@ def _candidate_for_run(run: Run, assessment: Assessment) -> Candidate | None:
 
 def _candidate_for_wrapped_run(run: Run, group: Process, assessment: Assessment) -> Candidate:
     """Find the processes of a run that the wrapper started."""
-    process_evidence, wrapper = assessment.evidence.signs, run.wrapper
+    process_evidence, wrapper = assessment.evidence.process_evidence, run.wrapper
     left_running = left_by_failures(assessment.evidence).get(run.id or "", ())
     find_processes = partial(processes_of_run, run, left_running)
     if wrapper and not run.ended and process_life(wrapper, run.time, process_evidence)[0] is Liveness.ALIVE:

@@ -22,7 +22,7 @@ from console.text.words import exact_time, iso, pluralize
 
 def plan_void(assessment: Assessment, request: Request) -> Proposal:
     """Plan to set aside every record of the job that is dated in the future."""
-    job, future_runs = assessment.evidence.job, assessment.judged.past.future
+    job, future_runs = assessment.evidence.job, assessment.judgement.history.future
     if not future_runs:
         return without_changes(make_plan(request, "No record is dated in the future."))
     latest = exact_time(max(run.time for run in future_runs), job.timezone)
@@ -34,7 +34,7 @@ def plan_void(assessment: Assessment, request: Request) -> Proposal:
 def _guards(assessment: Assessment) -> Iterator[Guard]:
     job = assessment.evidence.job
     yield not_running_guard(assessment)
-    has_done_work = any(run.outcome not in NO_WORK for run in assessment.judged.past.future)
+    has_done_work = any(run.outcome not in NO_WORK for run in assessment.judgement.history.future)
     if has_done_work and unsafe_parts(job):
         doubt = "their slots will run again, and nothing says that the job is safe to repeat"
         yield doubting_guard("safe to repeat", doubt)
@@ -46,7 +46,7 @@ def _guards(assessment: Assessment) -> Iterator[Guard]:
 
 def _set_aside(assessment: Assessment, context: ActionContext) -> ActionResult:
     """Back up and remove our own future records. Note those in the job's files as void, and leave the files alone."""
-    job, future_runs, now = assessment.evidence.job, assessment.judged.past.future, assessment.at
+    job, future_runs, now = assessment.evidence.job, assessment.judgement.history.future, assessment.at
     if own_runs := [run for run in future_runs if run.origin == "own"]:
         write_private(os.path.join(make_private_folder(context.backups), "void.json"), as_json(own_runs).encode())
     context.store.add_notes(*(VoidRecord(job.name, now, void_mark(run)) for run in future_runs if run.origin != "own"))

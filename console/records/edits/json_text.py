@@ -19,7 +19,7 @@ _DECODER = json.JSONDecoder(strict=False)
 _BARE_STATUS = (IMPLIED + "status",)  # the column of an entry that is nothing but a status under its key
 
 
-class ByteRange(NamedTuple):
+class TextRange(NamedTuple):
     """Where some text starts and ends."""
 
     start: int
@@ -45,7 +45,7 @@ class _Member(NamedTuple):
     end: int
 
 
-def record_ranges(data: bytes, addresses: Sequence[Address]) -> list[ByteRange]:
+def record_ranges(data: bytes, addresses: Sequence[Address]) -> list[TextRange]:
     """Find the text of each record, in one pass. They are all in one array or object, unless the file is the record."""
     container = _range_of(data, addresses[0][:-1])
     assert container is not None
@@ -56,12 +56,12 @@ def record_ranges(data: bytes, addresses: Sequence[Address]) -> list[ByteRange]:
         elements = _element_ranges(data, container)
         return [elements[int(key)] for key in keys]
     members = _members(data.decode("latin-1"), container.start)
-    ranges = {member.key: ByteRange(member.start, member.end) for member in members}
+    ranges = {member.key: TextRange(member.start, member.end) for member in members}
     return [ranges[key] for key in keys]
 
 
 def record_splices(
-    data: bytes, ranges: Sequence[ByteRange], matches: Sequence[MatchedRow], request: UpdateRequest
+    data: bytes, ranges: Sequence[TextRange], matches: Sequence[MatchedRow], request: UpdateRequest
 ) -> list[Splice]:
     """Return the changed text of each matched record, in the file's order. `ranges` says where each match is."""
     splices = []
@@ -103,7 +103,7 @@ def _with_value(data: bytes, column: Sequence[str], value: object) -> bytes:
     return _insert_member(data, parent.start, json.dumps(column[-1]).encode(), encoded)
 
 
-def _overwrite(data: bytes, old: ByteRange, encoded: bytes) -> bytes:
+def _overwrite(data: bytes, old: TextRange, encoded: bytes) -> bytes:
     """Put a value in another's place. A shorter one is padded, and a longer one uses up padding if there is enough."""
     start, end = old
     padding = len(data[end:]) - len(data[end:].lstrip(b" "))  # which an earlier reset may have left
@@ -122,17 +122,17 @@ def _insert_member(data: bytes, object_start: int, key: bytes, encoded: bytes) -
     return data[: last.key_start] + key + colon + encoded + b"," + indent + data[last.key_start :]
 
 
-def _range_of(data: bytes, address: Sequence[str | int]) -> ByteRange | None:
+def _range_of(data: bytes, address: Sequence[str | int]) -> TextRange | None:
     """Return where the value at this address is, or None if there is none."""
     lead = _BEFORE_DOCUMENT.match(data)
     assert lead is not None  # the pattern may match nothing
-    found = ByteRange(lead.end(), len(data.rstrip()))
+    found = TextRange(lead.end(), len(data.rstrip()))
     text = data.decode("latin-1")
     for key in address:
         member = _find_member(text, found.start, key)
         if member is None:
             return None
-        found = ByteRange(member.start, member.end)
+        found = TextRange(member.start, member.end)
     return found
 
 
@@ -176,13 +176,13 @@ def _members(text: str, position: int) -> Iterator[_Member]:
         after_separator, index = separator + 1, index + 1
 
 
-def _element_ranges(data: bytes, array: ByteRange) -> list[ByteRange]:
+def _element_ranges(data: bytes, array: TextRange) -> list[TextRange]:
     """Find an array's elements ten times as fast as `_members`. Raises ValueError unless it is one, in strict JSON."""
     ranges, position = [], array.start + 1
     for element in msgspec.json.decode(data[array.start : array.end], type=list[msgspec.Raw]):
         start = data.index(bytes(element), position)  # only a comma and white space can come before it
         position = start + len(element)
-        ranges.append(ByteRange(start, position))
+        ranges.append(TextRange(start, position))
     return ranges
 
 

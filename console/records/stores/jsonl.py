@@ -57,12 +57,12 @@ class JsonLinesStore(LineStore):
         self, data: bytes, rows: Sequence[Row], matches: "Sequence[MatchedRow]", request: "UpdateRequest"
     ) -> bytes:
         """Return the file's bytes with the matched lines changed. A log of changes stays one."""
-        from console.records.edits.json_text import ByteRange, apply_splices, record_splices
+        from console.records.edits.json_text import TextRange, apply_splices, record_splices
         from console.records.edits.rewriting import rows_of_job
 
         starts = list(accumulate(map(len, BytesIO(data)), initial=0))
         numbers = (int(match.row.address[0]) for match in matches)
-        ranges = [ByteRange(starts[number], starts[number + 1]) for number in numbers]
+        ranges = [TextRange(starts[number], starts[number + 1]) for number in numbers]
         splices = record_splices(data, ranges, matches, request)
         edited = apply_splices(data, splices)
         if not request.edit.is_change_log(rows, self.name):

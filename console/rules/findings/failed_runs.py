@@ -34,7 +34,7 @@ class UnclosedRunsRule:
             if trouble is None:
                 continue
             kind, message = trouble
-            is_open = is_manifest or run.life is Liveness.ALIVE or not successes.close_unclosed(run)
+            is_open = is_manifest or run.liveness is Liveness.ALIVE or not successes.close_unclosed(run)
             if is_open or run.time >= facts.since or successes.closed_in_window(run):
                 yield Finding(kind, is_open, run.time, message, as_sentence(run.proof), subject=run_stamp(run), run=run)
 
@@ -45,20 +45,20 @@ def _unclosed_runs(history: RunHistory) -> Iterator[tuple[Run, bool]]:
     for run in manifests:
         yield run, True
     # A run that was joined with its manifest has taken that manifest's location.
-    yielded = {(run.life, run.location) for run in manifests}
+    yielded = {(run.liveness, run.location) for run in manifests}
     for run in history.runs:
-        if run.proof and (run.life, run.location) not in yielded:
+        if run.proof and (run.liveness, run.location) not in yielded:
             yield run, False
 
 
 def _trouble_with_unclosed(run: Run, facts: JobFacts) -> tuple[State, str] | None:
     """Return the kind and message of the finding about an unclosed run, or None if it may simply be running."""
     history, age = facts.history, facts.now - run.time
-    if run.life is Liveness.DEAD:
+    if run.liveness is Liveness.DEAD:
         return State.CRASHED, describe_failure(run)
-    if run.life is Liveness.ALIVE and age > history.limit:
+    if run.liveness is Liveness.ALIVE and age > history.limit:
         return State.HUNG, f"running {short_duration(age)}{_in_stage(run)}, limit {format_duration(history.limit)}"
-    if run.life is not Liveness.ALIVE and age > history.stale_after:
+    if run.liveness is not Liveness.ALIVE and age > history.stale_after:
         return State.STALE, f"open for {short_duration(age)}{_in_stage(run)}, no sign of life"
     return None
 
@@ -103,7 +103,7 @@ class BusyWithoutRunRule:
 def _hidden_by_newer_run(facts: JobFacts, run_start: float) -> Iterator[Finding]:
     """Report the oldest process that is past the limit, while the job's open runs are all still within it."""
     now, limit = facts.now, facts.history.limit
-    matches = facts.evidence.signs.matches or ()
+    matches = facts.evidence.process_evidence.matches or ()
     overdue = [process for process in matches if process.started and now - process.started > limit]
     if not overdue or now - run_start > limit:
         return
@@ -120,10 +120,10 @@ def _with_no_open_run(facts: JobFacts, began: float) -> Iterator[Finding]:
     age, limit = facts.now - began, facts.history.limit
     if age <= limit:
         return
-    lock = facts.evidence.signs.lock
-    life, proof = job_life(facts.job, facts.evidence.signs)
+    lock = facts.evidence.process_evidence.lock
+    liveness, proof = job_life(facts.job, facts.evidence.process_evidence)
     kind, condition = State.HUNG, "busy"
-    if life is not Liveness.ALIVE:
+    if liveness is not Liveness.ALIVE:
         kind, condition = State.STALE, "locked"
         if lock:
             proof = lock.proof
@@ -152,8 +152,8 @@ class FailedRunsRule:
                 return None  # it ends a streak
             return not successes.close_failure(run)
 
-        # A crash that has a `life` is still unclosed, and has a finding of its own.
-        attempts = [run for run in runs if run.outcome in SUCCESSES or (run.outcome in FAILURES and not run.life)]
+        # A crash that has a `liveness` is still unclosed, and has a finding of its own.
+        attempts = [run for run in runs if run.outcome in SUCCESSES or (run.outcome in FAILURES and not run.liveness)]
         for is_open, group in groupby(attempts, is_open_failure):
             if is_open is None:
                 continue

@@ -65,7 +65,7 @@ class SilentMonitorRule:
 
     def findings(self, facts: JobFacts) -> Iterator[Finding]:
         """Yield at most one silent or unknown finding."""
-        evidence, monitor = facts.evidence, facts.evidence.heard
+        evidence, monitor = facts.evidence, facts.evidence.monitor_status
         if monitor is None:
             return
         if monitor.status == "down":
@@ -123,7 +123,7 @@ class UndeliveredPingsRule:
         """Yield one silent finding for all the results that were lost since one was last delivered."""
         if not facts.job.ping_url:
             return
-        results = [note for note in facts.evidence.own.notes_of(Ping) if not note.message.startswith("start")]
+        results = [note for note in facts.evidence.stored.notes_of(Ping) if not note.message.startswith("start")]
         lost = list(takewhile(lambda note: not note.delivered, reversed(results)))
         if not lost:
             return

@@ -33,7 +33,7 @@ class StuckEntriesRule:
             open=True,
             at=_stuck_since(first, run, facts),
             message=f"{which} still {first.status}, with no live run",
-            evidence=as_sentence(claims.life(first).proof),
+            evidence=as_sentence(claims.liveness(first).proof),
             count=len(stuck),
             subject=_subject(stuck, run, facts.evidence.resets),
             run=run,
@@ -41,9 +41,9 @@ class StuckEntriesRule:
 
 
 def _is_stuck(entry: Entry, claims: Claims, facts: JobFacts) -> bool:
-    life = claims.life(entry).life
-    if life is not Liveness.UNPROVEN:
-        return life is Liveness.DEAD
+    liveness = claims.liveness(entry).liveness
+    if liveness is not Liveness.UNPROVEN:
+        return liveness is Liveness.DEAD
     if claims.has_running_claimant(entry):
         return False
     is_recent = entry.since is not None and facts.now - entry.since <= facts.history.limit

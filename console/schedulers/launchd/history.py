@@ -61,7 +61,7 @@ class LaunchdHistory(HistoryReader):
         failure = Run(
             Outcome.FAILED,
             self._estimate_failure_time(entry, first_seen),
-            lone=True,
+            has_one_time=True,
             exit_code=status.code if status.code > 0 else 128 - status.code,
             reason="launchd gives no time for it",
             origin="scheduler",

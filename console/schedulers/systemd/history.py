@@ -177,6 +177,6 @@ def _merge_same_run(logged: Run, remembered: Run) -> Run:
         if ended:  # cut to the second, it may seem to come before the start
             ended = max(ended, logged.time)
         return replace(remembered, started=logged.started, ended=ended)
-    if logged.lone:
-        return replace(logged, started=remembered.started, lone=False)
+    if logged.has_one_time:
+        return replace(logged, started=remembered.started, has_one_time=False)
     return logged

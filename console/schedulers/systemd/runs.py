@@ -58,7 +58,7 @@ class ServiceRuns:
         elif event == STARTING or (event == START_DONE and not _says_finished(record)):
             self.runs.append(Run(Outcome.RUNNING, record.time, id=invocation, origin="scheduler"))
         elif event in (START_DONE, PROCESS_EXIT, UNIT_FAILED, UNIT_SUCCEEDED):  # its start is no longer in the journal
-            run = Run(Outcome.RUNNING, record.time, lone=True, id=invocation, origin="scheduler")
+            run = Run(Outcome.RUNNING, record.time, has_one_time=True, id=invocation, origin="scheduler")
             self.runs.append(self._updated(run, record))
 
     def _run_of(self, invocation: str | None) -> Run | None:

@@ -131,7 +131,7 @@ def item_facts(item: HistoryItem, zone: str, width: int) -> list[Line]:
 
 
 def _start_fact(run: Run, zone: str) -> Fact:
-    label = "Recorded" if run.lone else "Started"  # a record's only time may really be its end
+    label = "Recorded" if run.has_one_time else "Started"  # a record's only time may really be its end
     if not run.started:
         return label, None
     text = exact_time(run.started, zone)

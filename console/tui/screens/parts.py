@@ -117,7 +117,7 @@ def run_duration(run: Run) -> float | None:
         return None  # any end that it has is the time of its reset
     if run.duration is not None:
         return run.duration
-    if run.started and run.ended and not run.lone:
+    if run.started and run.ended and not run.has_one_time:
         return run.ended - run.started
     return None
 

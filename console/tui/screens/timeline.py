@@ -136,7 +136,7 @@ def _last_cell_of(item: HistoryItem, window: TimelineWindow, now: float) -> int:
     if item.outcome is Outcome.RUNNING:
         return window.cell(now)
     seconds = 0.0
-    if item.run and not item.run.lone:
+    if item.run and not item.run.has_one_time:
         seconds = run_duration(item.run) or 0.0
     return window.cell(item.time) + round(seconds / window.step) - 1
 
