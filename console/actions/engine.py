@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 
 from msgspec.structs import replace
 
-from console.actions.planning import block_plan
+from console.actions.planning import block_plan, doubt_plan
 from console.actions.protocol import ActionContext, LockSet, Proposal
 from console.actions.registry import load_action
 from console.config.ownership import owner_note
@@ -83,7 +83,9 @@ def _assess(config: Config, request: Request, *, holds_own_flock: bool) -> Asses
 
 def _propose(config: Config, assessment: Assessment, request: Request) -> Proposal:
     """Ask the action for its plan, and block that if no action at all may be taken."""
-    proposal = load_action(request.action).plan(assessment, request)
+    action = load_action(request.action)
+    proposal = action.plan(assessment, request)
+    failed_rules = assessment.judgement.failed_rules
     plan, store_report = proposal.plan, assessment.evidence.stored.reading.report
     if not store_report.readable:
         plan = block_plan(plan, "audit", f"nothing can be recorded: {store_report.problems[0]}")
@@ -91,6 +93,8 @@ def _propose(config: Config, assessment: Assessment, request: Request) -> Propos
         plan = block_plan(plan, "config", config.unusable)
     elif config.readonly:
         plan = block_plan(plan, "readonly", "runroll is read-only here")
+    elif failed_rules and action.locks is LockSet.ACTIONS_AND_RUNS:
+        plan = doubt_plan(plan, "judged", f"the rule {failed_rules[0]} failed, so this plan may rest on too little")
     return proposal._replace(plan=plan)
 
 

@@ -58,6 +58,12 @@ def block_plan(plan: Plan, name: str, objection: str) -> Plan:
     return replace(plan, verdict=PlanStatus.BLOCKED, guards=(blocking_guard(name, objection), *plan.guards))
 
 
+def doubt_plan(plan: Plan, name: str, doubt: str) -> Plan:
+    """Return the plan with one more guard, which needs force."""
+    guards = (doubting_guard(name, doubt), *plan.guards)
+    return make_plan(plan.request, plan.summary, guards, plan.changes, steps=plan.steps, slot=plan.slot)
+
+
 def without_changes(plan: Plan, scheduler_verb: SchedulerVerb | None = None) -> Proposal:
     """Return a proposal that itself changes nothing: it is blocked or empty, or leaves it all to the scheduler."""
     return Proposal(plan, lambda _: ActionResult(), scheduler_verb)

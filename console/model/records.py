@@ -76,7 +76,7 @@ class StepRecord(Struct, frozen=True):
     reason: str = ""
 
 
-class Run(Struct, frozen=True, gc=False):
+class Run(Struct, frozen=True, gc=False, omit_defaults=True):
     """One run of a job, as a ledger, a manifest, a scheduler or the state database records it."""
 
     outcome: Outcome
@@ -131,7 +131,7 @@ class Entry(Struct, frozen=True, gc=False):
     host: str | None = None
 
 
-class Beat(Struct, frozen=True, gc=False):
+class Beat(Struct, frozen=True, gc=False, omit_defaults=True):
     """One sign of life from a job: a heartbeat in a file, or a ping."""
 
     at: float

@@ -9,7 +9,9 @@ from console.model.scheduler import Problem
 from console.model.states import State
 
 
-class Finding(Struct, frozen=True):
+class Finding(Struct, frozen=True, omit_defaults=True):
+    """One piece of trouble with a job, open or closed."""
+
     kind: State
     open: bool
     at: float  # when it began
@@ -30,18 +32,23 @@ class Finding(Struct, frozen=True):
 
     @property
     def unresolved(self) -> bool:
+        """Whether it is open, or will be again when a mute ends."""
         return self.open or self.muted
 
     @property
     def identity(self) -> str:
+        """The text by which an ack names it."""
         return f"{self.kind}:{self.subject}"
 
     @property
     def recovered(self) -> bool:
+        """Whether a later run has made it good."""
         return not (self.open or self.acked or self.unconfirmed or self.kind in (State.LATE, State.SKIPPED))
 
 
-class Slot(Struct, frozen=True, gc=False):
+class Slot(Struct, frozen=True, gc=False, omit_defaults=True):
+    """A time at which the schedule fired, and what became of it."""
+
     scheduled: float
     outcome: Outcome
     late: bool = False

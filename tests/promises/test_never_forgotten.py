@@ -263,3 +263,10 @@ def test_a_miss_stays_open_if_the_wrapper_dies_between_skipping_it_and_starting_
     with closing(sqlite3.connect(site.folder / "state/runroll.db")) as store, store:
         store.execute("DELETE FROM runs WHERE slot = ?", (daily_slot(),))
     assert site.open_kinds() == ["missed"]
+
+
+def test_a_late_run_of_the_last_missed_slot_does_not_stand_for_the_others(site):
+    site.write_lines("runs.jsonl", rows(3))
+    assert site.configure(f'{SEQUENCE}ledger = "runs.jsonl"').open_kinds() == ["missed"]
+    site.write_lines("runs.jsonl", [{"started_at": ago(60), "status": "ok"}])
+    assert site.open_kinds() == ["missed"]

@@ -239,3 +239,13 @@ def test_run_starts_the_job_but_prunes_nothing_after_a_rule_has_raised(site, pro
     subprocess.run([sys.executable, *program, "--config", site.path, "run", "job"], check=True)
     assert site.read("ran") == "x\n"
     assert bool(StateReader(state_dir).runs("job", id=runs[-1].id)) is is_kept
+
+
+def test_a_rerun_needs_force_after_a_rule_has_raised(site):
+    site.configure(f'[jobs.job]\nschedule = "{daily()}"\ncommand = "false"\nsafety = "idempotent"').run("run", "job")
+    rerun = ["--config", site.path, "rerun", "job", "--dry-run"]
+    plans = [
+        subprocess.run([sys.executable, *program, *rerun], capture_output=True, text=True).stdout
+        for program in (["-m", "console"], ["-c", WITH_BROKEN_RULE])
+    ]
+    assert ["the rule failed-runs failed" in plan for plan in plans] == [False, True]

@@ -70,7 +70,8 @@ def _are_slots_accounted_for(remembered: RememberedFinding, facts: JobFacts, sho
     is_only_slot_done = first == last and done == {first}  # it may have failed more than once
     if is_only_slot_done or len(done) >= remembered.count:
         return True
-    return any(finding.subject == remembered.subject for finding in shown)
+    # A slot that was late or skipped has the same subject as the misses that end with it, and says nothing of them.
+    return any(finding.subject == remembered.subject and not finding.decision for finding in shown)
 
 
 def _is_miss_accounted_for(remembered: RememberedFinding, runs: list[Run], shown: Sequence[Finding]) -> bool:

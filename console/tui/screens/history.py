@@ -151,7 +151,7 @@ def duration_trend(runs: Sequence[Run], width: int) -> Line:
     timed_runs = []
     for run in runs[-RUNS_SEARCHED:]:
         seconds = run_duration(run)
-        if seconds and run.outcome is not Outcome.SKIPPED:
+        if seconds and seconds > 0 and run.outcome is not Outcome.SKIPPED:
             timed_runs.append((run, seconds))
     bar_count = max(2, min(MOST_BARS, width - FIGURES_WIDTH))
     timed_runs = timed_runs[-bar_count:]
