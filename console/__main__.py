@@ -11,6 +11,7 @@ import sys
 
 
 def start() -> None:
+    """Run the command line, and then exit without Python's slow cleanup."""
     code: object = None
 
     @atexit.register  # first, so that it is called last: after any other, and after every thread that is waited for

@@ -57,7 +57,7 @@ class AckAction(Action):
 
 
 def _is_to_be_acknowledged(finding: Finding, request: Request) -> bool:
-    """Return whether a finding is open, or is muted and the request is not about the mute."""
+    """Return whether to ack a finding: any open one, and a muted one unless the request sets or ends a mute."""
     return finding.open or (finding.muted and request.mute_for is None)
 
 

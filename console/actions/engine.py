@@ -156,9 +156,8 @@ def audit_and_apply(
     except StateError as error:
         result = f"{result} The audit lacks this result: {error}."
     if backup:
-        steady_now = (
-            age_cutoff(job.keep_logs, assessment.evidence, now) + job.keep_logs
-        )  # no jump of the clock moves it
+        # Unlike `now`, no jump of the clock moves this.
+        steady_now = age_cutoff(job.keep_logs, assessment.evidence, now) + job.keep_logs
         prune_backups(job, steady_now)
     mask_unfinished_logs(assessment.evidence)
     return replace(

@@ -64,7 +64,7 @@ def catchup(session: Session, dry_run: bool, stagger: float, clock_wait: float, 
         assessments, problems = assess_wrapped_jobs(config)
     lag = clock_lag(assessments)
     if lag:
-        _require_sound_clock(assessments, lag, clock_wait, may_wait=not dry_run)
+        _require_clock_not_behind(assessments, lag, clock_wait, may_wait=not dry_run)
         assessments, problems = assess_wrapped_jobs(config)
     for problem in problems:
         print_notice(f"runroll: {problem}")
@@ -81,7 +81,7 @@ def catchup(session: Session, dry_run: bool, stagger: float, clock_wait: float, 
     session.exit(config, bool(problems) or any(exit_codes.values()))
 
 
-def _require_sound_clock(assessments: Sequence[Assessment], lag: float, timeout: float, *, may_wait: bool) -> None:
+def _require_clock_not_behind(assessments: Sequence[Assessment], lag: float, timeout: float, *, may_wait: bool) -> None:
     """Raise RunrollError for a clock that is behind the ledger, unless it catches up or was put right after a leap."""
     if may_wait and wait_for_clock(lag, timeout):
         return

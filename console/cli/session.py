@@ -40,7 +40,7 @@ class Session:
         return LocalBackend(config, monitor="wait" if asks_monitor else "ignore")
 
     def exit(self, config: Config, code: int) -> NoReturn:
-        """Exit with this code or, if the config has mistakes, report them."""
+        """Exit with this code or, if the config has mistakes, raise ConfigError to report them."""
         if config.mistakes:
             raise ConfigError(*config.mistakes)
         sys.exit(code)

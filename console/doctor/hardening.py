@@ -36,7 +36,7 @@ def check_probes(job: Job) -> Iterator[Problem]:
 
 
 def is_locked(report: JobReport, facts: SetupFacts) -> bool:
-    """Does anything keep two runs from overlapping: the wrapper, the job's own lock, or its scheduler?"""
+    """Return whether anything keeps two runs from overlapping: the wrapper, the job's own lock, or its scheduler."""
     if _is_wrapped(report, facts) or report.job.lock is not None:
         return True
     return facts.entry is not None and scheduler_for(facts.entry).prevents_overlap(facts.entry)

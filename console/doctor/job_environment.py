@@ -179,12 +179,12 @@ def _walk_config(job: Job, walker: CommandWalker) -> None:
 
 
 def _reads_profiles(command: ShellCommand) -> bool:
-    """Is this a login or interactive shell, whose profiles may set anything?"""
+    """Return whether this is a login or interactive shell, whose profiles may set anything."""
     return command.program in SHELLS and any(re.fullmatch("-[a-z]*[li][a-z]*|--login", word) for word in command.words)
 
 
 def _is_absent(path: str) -> bool:
-    """Is there surely nothing at this path? A folder that is closed to us proves nothing."""
+    """Return whether there is surely nothing at this path. A folder that is closed to us proves nothing."""
     try:
         os.stat(path)
     except (OSError, ValueError) as error:

@@ -74,7 +74,7 @@ def check_agreement(job: Job, entry: SchedulerEntry, now: float) -> Iterator[Pro
 
 
 def _are_equivalent(one: Schedule, other: Schedule, now: float) -> bool:
-    """Do two schedules fire at the same times, however they are spelled?"""
+    """Return whether two schedules fire at the same times, however they are spelled."""
     if one is other:
         return True
     slots = _next_slots(one, now)

@@ -94,7 +94,10 @@ class TimeoutPool(Generic[T]):
     """Runs a task for each of several names in threads, and leaves behind those that hang."""
 
     def __init__(self, *, eager: bool = False) -> None:
-        """Make a pool. An `eager` one, whose caller will ask again, soon leaves slow work once it has other results."""
+        """Make a pool.
+
+        `eager` is for a caller that will ask again: once some results are in, slow tasks time out as blocked ones do.
+        """
         self._eager = eager
         self._running: dict[str, int] = {}  # the id of each running task's thread, by name
         self._delays: dict[str, Delay] = {}

@@ -15,7 +15,7 @@ from console.text.sanitizing import redact
 PIECE_SIZE = 16 * 1024
 SCAN_SIZE = 256 * 1024  # small enough to stay in the processor's cache
 _USUAL_LINE_SIZE = 512  # a first read this far each way finds most lines whole
-_MAX_SETBACK = 512  # how far a cut may move back
+_MAX_CUT_DISTANCE = 512  # how far a cut may move back
 
 
 class LogLine(Struct, frozen=True, gc=False):
@@ -69,7 +69,7 @@ def _piece_around(log: Log, offset: int, line_start: int, line_stop: int) -> tup
     nearest_edge = offset // PIECE_SIZE * PIECE_SIZE
     for edge in range(nearest_edge - PIECE_SIZE, nearest_edge + 3 * PIECE_SIZE, PIECE_SIZE):
         if line_start + PIECE_SIZE <= edge < line_stop - 1:
-            cut = edge - _safe_setback(log.read(edge - 2 * _MAX_SETBACK, 3 * _MAX_SETBACK))
+            cut = edge - _distance_to_safe_cut(log.read(edge - 2 * _MAX_CUT_DISTANCE, 3 * _MAX_CUT_DISTANCE))
             if cut > offset:
                 return start, cut
             start = cut
@@ -77,15 +77,18 @@ def _piece_around(log: Log, offset: int, line_start: int, line_stop: int) -> tup
 
 
 @lru_cache(64)
-def _safe_setback(around: bytes) -> int:
-    """Return how far before an edge a cut splits no character, escape or secret. The edge is two thirds in."""
+def _distance_to_safe_cut(around: bytes) -> int:
+    """Return how many bytes before an edge to cut, so as to split no character, escape or secret.
+
+    `around` is the bytes on both sides of the edge, which lies two thirds of the way through them.
+    """
 
     def as_shown(data: bytes) -> str:
         return redact(ESCAPE.sub("", data.decode(errors="replace")))
 
     uncut = as_shown(around)
-    edge = 2 * _MAX_SETBACK
-    for cut in range(edge, edge - _MAX_SETBACK, -13):
+    edge = 2 * _MAX_CUT_DISTANCE
+    for cut in range(edge, edge - _MAX_CUT_DISTANCE, -13):
         if as_shown(around[:cut]) + as_shown(around[cut:]) == uncut:
             return edge - cut
     return 0

@@ -185,7 +185,7 @@ def _likely_sources(report: JobReport, run: Run, period: _WritingPeriod) -> Iter
     """Yield the sources that may hold a run, likeliest first."""
     job = report.job
     recorded_path = _recorded_log_path(job, run)
-    own = _own_source(report, run, recorded_path)
+    own = _log_file_of_run(report, run, recorded_path)
     shared = shared_logs(job)
     if own and own.size and not any(source.path == own.path for source in shared):
         yield own
@@ -211,7 +211,7 @@ def _nearest_in_time(sources: list[LogSource], period: _WritingPeriod) -> list[L
     return [*later[:1], *reversed(during), *later[1:]]
 
 
-def _own_source(report: JobReport, run: Run, recorded_path: str | None) -> LogSource | None:
+def _log_file_of_run(report: JobReport, run: Run, recorded_path: str | None) -> LogSource | None:
     """Return the file that a run's record names, else the one that the wrapper wrote for it."""
     if recorded_path and os.path.lexists(recorded_path):
         is_shared = any(other.log == run.log and other.time != run.time for other in report.runs)

@@ -146,9 +146,8 @@ class TimeWindow(Struct, frozen=True, gc=False):
     since: float
     until: float | None = None
     keep: int = 20
-    settled_before: float = (
-        0  # before this, the state database may leave out successes that follow one another slot by slot
-    )
+    # Before this, the state database may leave out successes that follow one another slot by slot.
+    settled_before: float = 0
 
 
 class SourceReport(Struct, frozen=True):

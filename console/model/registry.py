@@ -14,7 +14,7 @@ class UnknownNameError(RunrollError):
 
 
 class Registry(Generic[T]):
-    """The implementations of one protocol, such as `{"cron": "console.schedulers.cron:Cron"}`."""
+    """The implementations of one protocol by name, each given as `module:Class`."""
 
     def __init__(self, noun: str, paths: Mapping[str, str]) -> None:
         """`noun` says what they are, for error messages. Each path is `module:name`."""

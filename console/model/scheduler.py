@@ -68,7 +68,7 @@ class SchedulerEntry(Struct, frozen=True):
 
     @property
     def has_manager(self) -> bool:
-        """Does a service manager, such as systemd, know the job by name? Then it can start and stop it on request."""
+        """Whether a service manager, such as systemd, knows the job by name, and so can start and stop it."""
         return self.unit is not None
 
 

@@ -50,7 +50,7 @@ class RunHistory(NamedTuple):
 
     runs: list[Run]  # oldest first, each with the slot that it belongs to
     unclosed: list[Run]  # every open record as its own source has it, judged
-    named: list[Run]  # successes that themselves name a key or a slot
+    named_successes: list[Run]  # those whose own record names a key or a slot
     future: list[Run]  # records that are dated later than now, and so are not among `runs`
     usual: float | None  # how long a run usually takes
     limit: float  # how long a run may take before it is hung
@@ -68,13 +68,13 @@ def build_history(evidence: Evidence, schedule: Schedule, now: float) -> RunHist
     unclosed = _judge_open_records(sources, evidence, stale_after, now)
     runs = sources[0] if sources else []
     for records in sources[1:]:
-        runs = _join(runs, records, schedule, zone, now)
-    named = [run for run in runs if run.outcome is Outcome.OK and (run.key or run.slot)]
+        runs = _merge_records(runs, records, schedule, zone, now)
+    named_successes = [run for run in runs if run.outcome is Outcome.OK and (run.key or run.slot)]
     dates_only = _origins_with_dates_only(sources, schedule, zone)
     return RunHistory(
         runs=_with_slots(runs, schedule, zone, dates_only),
         unclosed=unclosed,
-        named=named,
+        named_successes=named_successes,
         future=future,
         usual=usual,
         limit=limit,
@@ -236,7 +236,7 @@ def _last_time_inside(run: Run, now: float) -> float:
 # Records of the same run
 
 
-def _join(runs: list[Run], records: list[Run], schedule: Schedule, zone: str, now: float) -> list[Run]:
+def _merge_records(runs: list[Run], records: list[Run], schedule: Schedule, zone: str, now: float) -> list[Run]:
     """Add another source's records to the runs. Each is combined with the run that it describes, or else is a run."""
     finder = _RunFinder(runs, records, now)
     joined, unmatched = list(runs), []

@@ -114,7 +114,7 @@ def _findings_to_keep(evidence: Evidence, report: JobReport, now: float) -> tupl
             continue
         if finding.remembered:
             kept.append(finding.remembered)
-        elif finding.kind is State.MISSED or _rests_on_their_record(finding, own_failures):
+        elif finding.kind is State.MISSED or _is_bad_only_in_outside_records(finding, own_failures):
             kept.append(_as_remembered(finding))
     return tuple(dict.fromkeys(kept))
 
@@ -159,7 +159,7 @@ def _awaited_since(evidence: Evidence, now: float) -> float | None:
     return now
 
 
-def _rests_on_their_record(finding: Finding, own_failures: set[str | None]) -> bool:
+def _is_bad_only_in_outside_records(finding: Finding, own_failures: set[str | None]) -> bool:
     """Return whether a finding is about a bad run that only the job's own files, or its scheduler, show as bad."""
     run = finding.run
     if run is None or finding.kind not in ABOUT_A_RUN:

@@ -157,7 +157,7 @@ def _step_history(step: Step, job: Job, attempts: Sequence[Run]) -> StepHistory:
     history = StepHistory()
     for run in attempts:
         history = _after_attempt(history, run, step.name, names)
-        if _spends_checkpoints(run, names[-1]):
+        if _restarts_from_first_step(run, names[-1]):
             history = history._replace(checkpoint=False)
     if not runs_steps(job):  # a lone command has no checkpoint
         return history._replace(checkpoint=False)
@@ -180,8 +180,8 @@ def _after_attempt(history: StepHistory, run: Run, name: str, names: list[str]) 
     return history
 
 
-def _spends_checkpoints(run: Run, last_step: str) -> bool:
-    """Return whether to run the key again is to run all of it: after a success, or a failure after the last step."""
+def _restarts_from_first_step(run: Run, last_step: str) -> bool:
+    """Return whether the next attempt must redo every step: after a success, or a failure after the last step."""
     reached_end = any(step.name == last_step and step.outcome in SUCCESSES for step in run.steps)
     return run.outcome in SUCCESSES or (reached_end and run.outcome in FAILURES and run.exit_code is not None)
 

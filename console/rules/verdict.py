@@ -141,9 +141,10 @@ def _apply_acks(findings: list[Finding], facts: JobFacts, *, is_muted: bool) -> 
 
 
 def _acks_lapsed_before(kind: State, facts: JobFacts) -> float:
-    """Return the time before which an ack of this kind of finding no longer counts.
+    """Return the time before which an ack of this kind of finding no longer counts, or 0 if its acks never lapse.
 
-    A hung run or a silence stays one finding however many slots it costs, so an ack of it lasts until the next is lost.
+    A hung run or a silence stays one finding for as long as it lasts. So that one ack can't hide it for ever, the ack
+    lapses when the next slot is overdue or, with no schedule, after a day.
     """
     if kind not in (State.HUNG, State.SILENT):
         return 0

@@ -218,9 +218,11 @@ class Attempt:
     def _wait_for(self, child: ChildProcess, signals: CaughtSignals) -> ChildExit:
         self._step_began_at = time.monotonic()
         self._next_search_at = self._step_began_at + FIRST_SEARCH_AFTER
-        return child.wait(signals, self._timeout_at, self._job.kill_after, self._live_processes, self._tend_step)
+        return child.wait(
+            signals, self._timeout_at, self._job.kill_after, self._live_processes, self._poll_running_step
+        )
 
-    def _tend_step(self) -> None:
+    def _poll_running_step(self) -> None:
         """Look after the log and the processes of the step that is running. Called several times a second."""
         if self._log:
             self._log.enforce_size_limit()

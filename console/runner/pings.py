@@ -112,6 +112,7 @@ class Pinger:
 
 
 def _kind_of_result(exit_code: int | None) -> PingKind:
+    """Return the ping that reports an exit code. With no code, it is a note: neither a success nor a failure."""
     if exit_code is None:
         return PingKind("note", "log")
     code = as_shell_code(exit_code)

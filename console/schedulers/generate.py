@@ -92,7 +92,7 @@ def _runroll_command() -> tuple[str, ...]:
 
 
 def _belongs_to_system(job: Job, target: str, scheduler: Scheduler) -> bool:
-    """Should the new entry be among the system's? It goes where the present one is, if that is in this scheduler."""
+    """Return whether the new entry belongs with the system's. It follows any present one in this scheduler."""
     entry = job.scheduler
     if entry and entry.kind == target and entry.installed:
         return scheduler.is_system_entry(entry)

@@ -42,7 +42,7 @@ class HistoryReader(ABC):
 
     @abstractmethod
     def may_have_changed(self, now: float) -> bool:
-        """May something have happened since the last reading? This must start no process."""
+        """Return whether something may have happened since the last reading. This must start no process."""
 
     @abstractmethod
     def history(self, entry: SchedulerEntry) -> History:

@@ -117,7 +117,7 @@ class Machine:
         return path.removeprefix(self.root)
 
     def exists(self, *host_paths: str) -> bool:
-        """Does any of these paths exist?"""
+        """Return whether any of these paths exists."""
         return any(os.path.exists(self.path(path)) for path in host_paths)
 
     def list_folder(self, folder: str) -> list[str]:
@@ -143,7 +143,7 @@ class Machine:
 
     @cached_property
     def has_systemd(self) -> bool:
-        """Was the host booted with systemd?"""
+        """Return whether the host was booted with systemd."""
         return self.exists("/run/systemd/system")
 
     def _find_account(self, user: str | int) -> Account | None:

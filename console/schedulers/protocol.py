@@ -98,7 +98,7 @@ class Scheduler(Protocol):
         return ()
 
     def prevents_overlap(self, entry: SchedulerEntry) -> bool:
-        """Is the job never started while an earlier run is still going?"""
+        """Return whether the scheduler holds back a start while an earlier run is still going."""
         return False
 
     def source_files(self, entry: SchedulerEntry) -> tuple[str, ...]:
@@ -128,9 +128,9 @@ class Scheduler(Protocol):
         """Return the files that would start the job. Raises ValueError if the scheduler can't express its schedule."""
 
     def is_system_entry(self, entry: SchedulerEntry) -> bool:
-        """Is the entry among the system's, rather than a user's own?"""
+        """Return whether the entry is among the system's, rather than a user's own."""
         return entry.manager_uid is None
 
     def uses_env_files(self, entry: SchedulerEntry) -> bool:
-        """Do some of the entry's variables come from a file that holds nothing else?"""
+        """Return whether some of the entry's variables come from a file that holds nothing else."""
         return bool(entry.files)

@@ -63,7 +63,7 @@ def simple_commands(command: Command, depth: int = 0) -> list[ShellCommand]:
 
 
 def is_wrapper(command: ShellCommand) -> bool:
-    """Does this command only run another, as `nice` and `sh -c` do?"""
+    """Return whether this command only runs another, as `nice` and `sh -c` do."""
     return bool(_wrapped_command(command))
 
 
@@ -104,7 +104,7 @@ def _output_targets(command: ShellCommand) -> Iterator[tuple[str, str]]:
 
 
 def _is_log(path: str, operator: str, command: ShellCommand, *, has_journal: bool) -> bool:
-    """Does a file that the command's output is redirected to look like a log?"""
+    """Return whether a file that the command's output is redirected to looks like a log."""
     if path.startswith(("/dev/", "/proc/", "*")):
         return False
     takes_errors = operator[0] in "2&" or ("2>&", "1") in command.redirects

@@ -69,13 +69,13 @@ def as_cron(expression: str, timezone: str) -> tuple[str, tzinfo]:
 
 
 def needs_date_and_weekday(cron: str) -> bool:
-    """Must both the date and the weekday of five cron fields match? Unless one starts with a star, either is enough."""
+    """Return whether cron needs both the date and the weekday to match, as it does if either starts with a star."""
     _, _, date, _, weekday = cron.split()
     return date.startswith("*") or weekday.startswith("*")
 
 
 def is_same_clock(zone: tzinfo, other_name: str) -> bool:
-    """Do two zones show the same time all through the coming year?"""
+    """Return whether two zones show the same time all through the coming year."""
     other = ZoneInfo(other_name)
     days = (datetime.now(UTC) + timedelta(day) for day in range(366))
     return all(day.astimezone(zone).utcoffset() == day.astimezone(other).utcoffset() for day in days)

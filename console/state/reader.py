@@ -173,7 +173,10 @@ def _select_history(connection: sqlite3.Connection, path: str, job: Job, window:
 
 
 def _select_runs_in_window(connection: sqlite3.Connection, job: Job, window: TimeWindow) -> list[Run]:
-    """Return the runs in a window, after any older ones that are still open. A settled part is only outlined."""
+    """Return any runs from before a window that are still open, and then the runs in it.
+
+    Before `window.settled_before`, a stretch of successes may be cut to its first and last: see `select_outline`.
+    """
     until = window.until or inf
     # Counting only attempts, so that a row of skips can't push the last failure out of sight.
     since = min(window.since, _start_of_nth_latest(connection, job.name, until, window.keep, _IS_ATTEMPT))

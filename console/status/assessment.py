@@ -173,21 +173,22 @@ class EvidenceCollector:
         previous = self._previous.get(job.name)
         window = _window_to_read(job, since, now, until, whole_history=self._whole_history)
         evidence = self._collect(job, window, previous)
-        evidence = self._with_queue_users_in_time(evidence, now)
+        evidence = self._with_queue_users_under_deadline(evidence, now)
         if previous and _still_holds(previous, evidence, since, now):
             return previous
 
         checker = _OutputChecker(evidence)
         judgement = judge(evidence, since, now, checker.check, self._rules)
-        if (
-            previous and previous.judgement.report == judgement.report
-        ):  # the same object lets later comparisons stop at once
+        if previous and previous.judgement.report == judgement.report:
+            # The same object lets later comparisons stop at once.
             judgement = judgement._replace(report=previous.judgement.report)
         in_doubt = _has_new_death(judgement, previous)
         ran_every_rule = self._rules is RULES and not judgement.failed_rules  # else an absent finding proves nothing
         if until is None and ran_every_rule and not in_doubt:
             self.viewer_notes.remember(job, memory_after(evidence, judgement.report, now), now)
-        assessment = Assessment(evidence, judgement, at=now, since=since, probed=checker.first, in_doubt=in_doubt)
+        assessment = Assessment(
+            evidence, judgement, at=now, since=since, probed=checker.first_probed, in_doubt=in_doubt
+        )
         self._previous[job.name] = assessment
         return assessment
 
@@ -277,7 +278,7 @@ class EvidenceCollector:
             return True
         return bool(self._store_at(job.state_dir).runs(job.name, id=start.id))  # it may have begun during this look
 
-    def _with_queue_users_in_time(self, evidence: Evidence, now: float) -> Evidence:
+    def _with_queue_users_under_deadline(self, evidence: Evidence, now: float) -> Evidence:
         """Add the queue's other users. Finding them reads other jobs' files; if those hang, the queue is unreadable."""
         if not entries_in_processing(evidence):
             return evidence
@@ -364,7 +365,7 @@ class _OutputChecker:
 
     def __init__(self, evidence: Evidence) -> None:
         self._evidence = evidence
-        self.first: ProbedRun | None = None  # the first that was asked about, which the next refresh probes again
+        self.first_probed: ProbedRun | None = None  # the next refresh probes it again
 
     def check(self, run: Run) -> ProbeResult | None:
         """Return what is known of a run's output, or None if nothing is."""
@@ -373,8 +374,8 @@ class _OutputChecker:
             first_attempt = next(attempt for attempt in evidence.stored.reading.items if attempt.key == run.key)
             run = replace(run, slot=first_attempt.time)
         result = _probe_files(evidence.job, run)
-        if self.first is None:
-            self.first = ProbedRun(run, result)
+        if self.first_probed is None:
+            self.first_probed = ProbedRun(run, result)
         if result and not result.done:
             return result
         return _last_verified(evidence, run) or result

@@ -175,6 +175,7 @@ class JobScreen(BoardScreen):
             self._verification = None
 
     def _hurry_while_rerunning(self) -> None:
+        """Have the board refreshed more often while the rerun that this screen follows is running."""
         if not self._rerun_id:
             return
         run = self._run
@@ -200,6 +201,7 @@ class JobScreen(BoardScreen):
             self.show_board()
 
     def _show_verify_failure(self, reason: str) -> None:
+        """Tell the operator that the job's probes could not be run."""
         self.app.notify(f"The probes could not be asked: {reason}", severity="error")
         self._show_verification(None)
 

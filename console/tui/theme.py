@@ -1,5 +1,6 @@
-"""The three looks, and the inks that text is written in.
+"""The three themes, and the styles that text is written in.
 
+An ink is the name of a text style, such as "bold bad". A ground is the name of a background, such as "page".
 Grounds are nearly grey on purpose: SSH seldom passes COLORTERM on, and 256 colours turn a tinted grey into navy.
 """
 

@@ -34,7 +34,7 @@ class DiscoveredJob(NamedTuple):
 
     @property
     def is_meant_to_run(self) -> bool:
-        """Is it enabled, or ignored only for a fault? One that was switched off on purpose is noise."""
+        """Return whether an entry is enabled, or is off only because of a fault and not by someone's choice."""
         return self.entry.enabled or self.entry.refused
 
 

@@ -1,4 +1,4 @@
-"""What stands between an operator and doing a slot's work twice."""
+"""The guards of a rerun, which keep a slot's work from being done twice."""
 
 from collections.abc import Iterator, Sequence
 

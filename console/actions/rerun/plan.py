@@ -123,10 +123,12 @@ def _summary(work: SlotWork) -> str:
     if not (work.slot or work.attempts):
         return "It would be a new run."
     noun = "slot" if work.slot else "run"
-    return as_sentence(f"the {noun} of {dated_time(work.stands_for, work.job.timezone)} {_fate(work.attempts)}")
+    return as_sentence(
+        f"the {noun} of {dated_time(work.stands_for, work.job.timezone)} {_describe_attempts(work.attempts)}"
+    )
 
 
-def _fate(attempts: list[Run]) -> str:
+def _describe_attempts(attempts: list[Run]) -> str:
     """Say what these attempts at one piece of work have come to, as the end of a sentence."""
     if not attempts:
         return "never started"

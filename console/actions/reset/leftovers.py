@@ -31,6 +31,7 @@ class ClaimedEntry(NamedTuple):
 
     @property
     def names_a_process(self) -> bool:
+        """Whether the entry records the pid of whatever claimed it."""
         return bool(self.entry.pid)
 
     @property
@@ -53,6 +54,7 @@ class UnclosedRun(NamedTuple):
 
     @property
     def names_a_process(self) -> bool:
+        """Whether the run records a process that can be looked for."""
         return bool(processes_of(self.run))
 
     @property

@@ -1,4 +1,4 @@
-"""The plan that comes before any other reset while a killed one has left a file half-written."""
+"""Planning to restore the files that a killed reset left half-written, which must come before any other reset."""
 
 import os
 

@@ -80,10 +80,12 @@ class _ReadAttempts:
 
     @property
     def should_wait_for_commit(self) -> bool:
+        """Whether so little time has gone that a writer's commit is still worth waiting for."""
         return self._seconds_spent < min(self._timeout / 4, LONGEST_COMMIT)
 
     @property
     def should_read_ahead(self) -> bool:
+        """Whether so much time has been lost to changing files that pages should be read before the query."""
         return self._seconds_wasted > LONGEST_WASTED
 
     def record_attempt(self, seconds: float) -> None:

@@ -38,7 +38,7 @@ class WalIndex:
                 self._start_over(header)
             if committed_frames is None:
                 claimed_frames = self._count_claimed_frames(descriptor)
-                committed_frames = self._count_sound_frames(descriptor, claimed_frames)
+                committed_frames = self._count_valid_frames(descriptor, claimed_frames)
                 self.has_unsound_commit = committed_frames < claimed_frames
             self._index_frames(descriptor, committed_frames)
         finally:
@@ -85,7 +85,7 @@ class WalIndex:
                 claimed = index
         return claimed
 
-    def _count_sound_frames(self, descriptor: int, claimed: int) -> int:
+    def _count_valid_frames(self, descriptor: int, claimed: int) -> int:
         """Count the frames up to the last commit that has no bad checksum before it."""
         sound = self._frames_indexed
         checksum = (self._last_frame_header or self._header)[-8:]

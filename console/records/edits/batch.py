@@ -51,7 +51,10 @@ class EditBatch:
         return writes
 
     def _read_back(self, identities: set[Hashable], writes: Sequence[WriteResult]) -> list[EditTarget]:
-        """Return the records with these identities that are open now."""
+        """Read the source again, and return those of these records that are still open.
+
+        If a write met another writer, one read may see only part of the file, so an empty answer is checked again.
+        """
         reads = CONTESTED_READS if _is_contested(writes) else 1
         for _ in range(reads):
             still_open = [target for target in self._read_open() if target.identity in identities]

@@ -85,9 +85,8 @@ class LockedFile:
             journal.record(write, WriteStage.READY)
             with signals_deferred():
                 self._write(write, journal)
-        was_replaced_unseen = self._had_lease and not names_open_file(
-            path, self._descriptor
-        )  # so no one has seen the change
+        # If the file was replaced while we held its lease, no one has seen the change.
+        was_replaced_unseen = self._had_lease and not names_open_file(path, self._descriptor)
         if was_replaced_unseen:
             raise ConcurrentWriteError
         workspace.written.add(path)

@@ -37,7 +37,7 @@ class MemoryTable:
         return self._index.groups
 
     def select(self, groups: Sequence[Group], window: TimeWindow) -> RowSelection:
-        """Return the rows of these groups that a window needs."""
+        """Return the rows that a time window needs, of those whose values in the grouping columns are in `groups`."""
         numbers, selection = self._index.pick(groups, window)
         selection.rows = [self._rows[number] for number in numbers]
         return selection

@@ -177,7 +177,7 @@ class Survey:
             is_progress = id and kind is _RowKind.OPEN and self._may_pair
             if is_progress and pid in (None, "", start.pid):
                 return
-            if self._matters(start):
+            if self._is_sought(start):
                 self._remember(group, start.time)
         starts[id] = _OpenRow(time, pid, kind)
 
@@ -201,7 +201,7 @@ class Survey:
             return False
         return "start" not in fields or (start.kind is _RowKind.START and "duration" not in fields)
 
-    def _matters(self, start: _OpenRow) -> bool:
+    def _is_sought(self, start: _OpenRow) -> bool:
         """Tell whether a run that was never ended is of the kind that is sought."""
         return self._goal is SurveyGoal.RESULTS or may_be_alive(as_pid(start.pid), start.time)
 
@@ -210,7 +210,7 @@ class Survey:
         if self._goal is SurveyGoal.RESULTS:
             return
         for group, starts in self._open.items():
-            self._open[group] = {id: start for id, start in starts.items() if self._matters(start)}
+            self._open[group] = {id: start for id, start in starts.items() if self._is_sought(start)}
 
 
 def _as_rows(columns: list[list[Any]], count: int) -> list[tuple[Any, ...]]:

@@ -23,7 +23,7 @@ class DuplicateRunsRule:
         if is_idempotent(facts.job):
             return
         by_work: dict[object, list[Run]] = defaultdict(list)
-        for run in facts.history.named:
+        for run in facts.history.named_successes:
             if run.trigger not in ("rerun", "repair"):  # a person asked for those
                 by_work[run.key or run.slot].append(run)
         for runs in by_work.values():

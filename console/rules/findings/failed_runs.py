@@ -251,7 +251,7 @@ class _Successes:
         for success in reversed(successes):
             if success.time < run.time:
                 break
-            is_later_work = self._came_after(success, run) and not _only_recalls(success, run, successes)
+            is_later_work = self._came_after(success, run) and not _only_found_earlier_success(success, run, successes)
             if is_later_work and self._covers_slot(success, run):
                 return True
         return False
@@ -295,8 +295,11 @@ def _outlasts(success: Run, run: Run) -> bool:
     return (success.ended or success.time) >= run.ended
 
 
-def _only_recalls(success: Run, run: Run, successes: list[Run]) -> bool:
-    """Return whether a start did no work, and merely found that another slot had succeeded before this run."""
+def _only_found_earlier_success(success: Run, run: Run, successes: list[Run]) -> bool:
+    """Return whether `success` did no work, and only found that an earlier slot had succeeded before `run`.
+
+    Such a start is no sign that the job has recovered from `run`.
+    """
     if success.outcome is not Outcome.ALREADY_DONE or success.slot is None or success.slot == run.slot:
         return False
     if success.slot > run.time:

@@ -47,7 +47,7 @@ def _describe_gap(gap: Gap, facts: JobFacts) -> str:
 
 def _proof_of_gap(gap: Gap, facts: JobFacts) -> str:
     """Say where a run was looked for, and whether an earlier run was in the way."""
-    places = [reading.report.path for reading in facts.evidence.readings[1:]]
+    places = [reading.report.path for reading in facts.evidence.readings[1:]]  # the first is our own store
     if facts.evidence.wrapped or not places:
         places.append("runroll's own ledger")
     proof = f"no run is recorded in {' or '.join(places)}"

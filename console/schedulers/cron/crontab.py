@@ -125,7 +125,7 @@ def _random_delay(line: CrontabLine, dialect: CronDialect) -> int:
 
 
 def _defers_to_another_scheduler(command: str, machine: Machine) -> bool:
-    """Does the command do nothing here, because it finds that systemd or anacron is there to do the work?"""
+    """Return whether the command does nothing here, because it finds that systemd or anacron will do the work."""
     for path in _OTHER_SCHEDULER_PATHS:
         if path not in command:
             continue

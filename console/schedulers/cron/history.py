@@ -63,7 +63,7 @@ class CronHistory(HistoryReader):
         self._update_present(runs, now)
 
     def may_have_changed(self, now: float) -> bool:
-        """Has the syslog file changed, a slot come, or a running job's process gone?"""
+        """Return whether the syslog file has changed, a slot has come, or a running job's process has gone."""
         if isinstance(self._log, SyslogReader) and self._log.has_changed():
             return True
         return now > self._next_slot or any(not self._has_process(pid) for pid in self._live_pids.values())
@@ -199,7 +199,7 @@ class CronHistory(HistoryReader):
         return self.machine.exists(f"/proc/{pid}")
 
     def _is_alive(self, run: Run, pid: int) -> bool:
-        """Is the run still going, in a process with this pid that began when it did?"""
+        """Return whether the run is still going, in a process with this pid that began when it did."""
         if run.ended is not None or not pid or not self._has_process(pid):
             return False
         import psutil

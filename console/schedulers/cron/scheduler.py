@@ -84,7 +84,7 @@ class CronScheduler(Scheduler):
         yield Problem("not-loaded", "cron is not running, so no crontab line will fire", fix)
 
     def prevents_overlap(self, entry: SchedulerEntry) -> bool:
-        """Does the line use flock? cron itself starts a job whether or not it is still running."""
+        """Return whether the line uses flock. cron itself starts a job even while it is still running."""
         return "flock" in str(entry.command)
 
     def source_files(self, entry: SchedulerEntry) -> tuple[str, ...]:
@@ -110,7 +110,7 @@ class CronScheduler(Scheduler):
         return write_crontab(job, self.machine)
 
     def is_system_entry(self, entry: SchedulerEntry) -> bool:
-        """Is the line in /etc/crontab or /etc/cron.d?"""
+        """Return whether the line is in /etc/crontab or /etc/cron.d."""
         return entry.origin.startswith("/etc/")
 
     @cached_property

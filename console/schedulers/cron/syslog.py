@@ -29,7 +29,7 @@ _LogFile = BinaryIO | GzipFile
 
 
 def is_syslog_running(machine: Machine) -> bool:
-    """Is a syslog daemon listening? Nothing is sent to it."""
+    """Return whether a syslog daemon is listening. Nothing is sent to it."""
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as probe:
         return probe.connect_ex(machine.path("/dev/log")) == 0
 
@@ -77,7 +77,7 @@ class SyslogReader:
         return lines
 
     def has_changed(self) -> bool:
-        """Has the current file been written, replaced or removed since the last reading?"""
+        """Return whether the current file has been written, replaced or removed since the last reading."""
         try:
             info = os.stat(self._file)
         except OSError:

@@ -30,7 +30,7 @@ def domain_name(manager_uid: int | None) -> str:
 
 
 def is_listed_for_caller(entry: SchedulerEntry, machine: Machine) -> bool:
-    """Is the entry in the one domain that `launchctl list` shows to the caller? For root, that is the system's."""
+    """Return whether the entry is in the one domain that `launchctl list` shows the caller: for root, the system's."""
     return entry.manager_uid == (machine.uid or None)
 
 
@@ -116,7 +116,7 @@ class InstalledPlists:
         return replace(entry, problems=(problem, *entry.problems))
 
     def _is_loaded(self, entry: SchedulerEntry) -> bool | None:
-        """Has launchd loaded the entry? None if that is not known."""
+        """Return whether launchd has loaded the entry, or None if that is not known."""
         if not self.ask_manager or not is_listed_for_caller(entry, self.machine) or self._loaded_jobs is None:
             return None
         return entry.unit in self._loaded_jobs

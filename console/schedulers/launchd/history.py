@@ -34,7 +34,7 @@ class LaunchdHistory(HistoryReader):
         self.poll(now)
 
     def may_have_changed(self, now: float) -> bool:
-        """Is it time to ask again? launchd gives no cheaper sign of a change."""
+        """Return whether it is time to ask again. launchd gives no cheaper sign of a change."""
         return now - self.asked_at >= POLL_SECONDS
 
     def poll(self, now: float) -> bool:

@@ -37,7 +37,7 @@ def parse_plist(data: bytes) -> Plist:
 
 
 def is_scheduled(plist: Plist) -> bool:
-    """Does the plist ask to be started by the clock?"""
+    """Return whether the plist asks to be started by the clock."""
     return "StartCalendarInterval" in plist or "StartInterval" in plist
 
 
@@ -150,7 +150,7 @@ class _PlistParser:
             rows = _merge_rows(rows, list(CALENDAR_KEYS).index(key))
         for row in rows:
             expression = " ".join(",".join(map(str, values)) or "*" for values in row)
-            self.problems += _calendar_surprises(row, expression)
+            self.problems += _calendar_mistakes(row, expression)
             yield expression
 
     def _calendar_rows(self) -> list[_CalendarRow]:
@@ -212,7 +212,7 @@ def _keep_alive_problem(value: object) -> Problem:
     return Problem("keep-alive", "KeepAlive starts it again each time it exits, and at every load", fix)
 
 
-def _calendar_surprises(row: _CalendarRow, expression: str) -> Iterator[Problem]:
+def _calendar_mistakes(row: _CalendarRow, expression: str) -> Iterator[Problem]:
     """Report what people often get wrong in a calendar: a missing Minute or Hour, and how weekdays are counted."""
     minutes, hours, days, months, weekdays = row
     if not minutes:

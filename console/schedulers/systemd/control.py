@@ -26,7 +26,7 @@ def runtime_folder(manager_uid: int | None) -> str:
 
 
 def is_manager_running(machine: Machine, manager_uid: int | None) -> bool:
-    """Is the manager running, to judge by its files?"""
+    """Return whether the manager is running, to judge by its files."""
     if manager_uid is None:
         return machine.has_systemd
     return machine.exists(f"{runtime_folder(manager_uid)}/private")

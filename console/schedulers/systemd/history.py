@@ -55,7 +55,7 @@ class SystemdHistory(HistoryReader):
         self._read_since = read_since
 
     def may_have_changed(self, now: float) -> bool:
-        """Has a unit started or stopped since the last reading but one? The journal is a moment behind the manager."""
+        """Return whether a unit has started or stopped since the reading before last, as the journal lags a moment."""
         mtime = self._units_mtime()
         return self._last_two_mtimes != (mtime, mtime)
 
@@ -94,7 +94,7 @@ class SystemdHistory(HistoryReader):
         return self.build_history([remembered], "systemctl", since=since, limit=f"only the last run is known: {why}")
 
     def _began_after_asking(self, run: Run) -> bool:
-        """Is the run open, and too new for the manager's last answer to say anything of it?"""
+        """Return whether the run is open, and too new for the manager's last answer to say anything of it."""
         return run.outcome is Outcome.RUNNING and run.time >= self.asked_at
 
     def _closed_if_over(self, run: Run, remembered: Run | None) -> Run:

@@ -92,7 +92,7 @@ class ServiceRuns:
 
 
 def is_active(state: Properties) -> bool:
-    """Is the service running now?"""
+    """Return whether the service is running now."""
     return state.get("ActiveState", "inactive") not in ("inactive", "failed") and state.get("SubState") != "exited"
 
 
@@ -127,7 +127,7 @@ def _with_remembered_end(run: Run, started: float, state: Properties) -> Run:
 
 
 def _is_skip(record: JournalRecord) -> bool:
-    """Does the record say that a condition kept the service from starting? Only its words tell that from a start."""
+    """Return whether the record says that a condition kept the service from starting. Only its wording shows that."""
     return record["MESSAGE_ID"] == START_DONE and bool(_SKIP_MESSAGE.match(record["MESSAGE"]))
 
 
@@ -136,10 +136,7 @@ def _says_finished(record: JournalRecord) -> bool:
 
 
 def _is_new_attempt(record: JournalRecord, current: Run | None) -> bool:
-    """Is a failed or skipped start separate from the run whose id it has?
-
-    A start that never got as far as a process has no id, or still has that of the run before.
-    """
+    """Return whether a failed or skipped start is separate from the run whose id it has."""
     if current is None:
         return True
     return current.ended is not None and record.time - current.ended > 1

@@ -125,7 +125,7 @@ class SystemdScheduler(ManagedScheduler):
         return write_units(job, self.machine)
 
     def uses_env_files(self, entry: SchedulerEntry) -> bool:
-        """Is any of the entry's files neither its service nor one of that service's drop-ins?"""
+        """Return whether the entry has a file that is neither its service nor one of that service's drop-ins."""
         return any(".service" not in path for path in entry.files)
 
     @cached_property

@@ -126,7 +126,7 @@ def parse_time_span(text: str) -> float:
 
 
 def is_true(text: str) -> bool:
-    """Does systemd read this value as yes?"""
+    """Return whether systemd reads this value as yes."""
     return text.lower() in ("1", "yes", "y", "true", "t", "on")
 
 

@@ -38,7 +38,7 @@ class ManagerTimers:
         self._query_problems: list[Problem] = []
 
     def has_timer(self, name: str) -> bool:
-        """Does the manager have this timer? Those that every user is given count only while theirs is running."""
+        """Return whether the manager has this timer. One that every user is given counts only while theirs runs."""
         path = self.machine.host_path(self.folders.path(name) or "")
         if not path:
             return False
@@ -203,6 +203,6 @@ def _is_started(state: Properties) -> bool:
 
 
 def _is_stopped_by_condition(state: Properties) -> bool:
-    """Was the timer not started because its own condition failed? The result is also "no" before any check."""
+    """Return whether the timer's own condition kept it from starting. The result is also "no" before any check."""
     was_checked = state.get("ConditionTimestamp", "") not in ("", "n/a")
     return was_checked and state.get("ConditionResult") == "no" and not _is_started(state)

@@ -136,7 +136,7 @@ class UnitFolders:
         return read_text(path)
 
     def _is_public(self, path: str) -> bool:
-        """May every user reach and read the file?"""
+        """Return whether every user may reach and read the file."""
         real_path = Path(self.machine.host_path(os.path.realpath(path)))
         folders = (self.machine.path(str(folder)) for folder in real_path.parents[:-1])
         is_reachable = all(os.stat(folder).st_mode & stat.S_IXOTH for folder in folders)
@@ -162,7 +162,7 @@ class UnitFolders:
             return []
 
     def _is_alias(self, name: str) -> bool:
-        """Is the name only a link to another unit in these folders?"""
+        """Return whether the name is only a link to another unit in these folders."""
         path = self.path(name) or ""
         if not os.path.islink(path):
             return False

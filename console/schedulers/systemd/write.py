@@ -120,7 +120,7 @@ def _trigger_lines(expression: str, job: WrappedJob, machine: Machine) -> Iterat
 
 
 def _names_its_zone(calendar: str) -> bool:
-    """Does an OnCalendar expression name a zone? If so, it has that zone whatever the default is."""
+    """Return whether an OnCalendar expression names a zone, which it then has whatever the default is."""
     _, zone = oncalendar_fields(calendar, UTC)
     _, zone_with_other_default = oncalendar_fields(calendar, ZoneInfo("Etc/GMT+1"))
     return zone is zone_with_other_default

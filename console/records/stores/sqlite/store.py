@@ -191,7 +191,10 @@ class SqliteFile:
         return result
 
     def _prepare_on(self, connection: Connection) -> None:
-        """Find the table and choose how to search it. A copy is scanned now, since it goes with the connection."""
+        """Find the table, and choose between seeking in an index and scanning.
+
+        A temporary table lasts only as long as this connection, so one that needs a scan gets it now.
+        """
         mapping, name = self._mapping, self._file.name
         self._table = table = find_table(connection, self._records, mapping, name)
         self._columns = columns = IndexColumns.of(mapping, table.columns)
