@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from threading import Event, Thread
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from console.backend.local import LocalBackend
 from console.backend.protocol import Backend, JobLogs
@@ -23,7 +24,7 @@ REDISCOVER_EVERY = 300  # a config that draws on the schedulers is loaded again,
 MARK_LOOKED_EVERY = 180
 
 
-class FetchedJob(NamedTuple):
+class FetchedJob(Struct, frozen=True):
     """What a backend gives for one job, fetched ahead so that no key press waits for it."""
 
     summary: JobSummary

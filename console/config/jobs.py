@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from console.config import subtables, values
@@ -92,7 +93,7 @@ JOB_KEYS: dict[str, Converter] = {
 }
 
 
-class SharedSettings(NamedTuple):
+class SharedSettings(Struct, frozen=True):
     """What every job of one config shares."""
 
     folder: str  # the config's

@@ -5,8 +5,9 @@ import stat
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from console.config import subtables, values
@@ -90,7 +91,7 @@ class _HostEntries:
         return self._finder.discover()
 
 
-class _ConfigFile(NamedTuple):
+class _ConfigFile(Struct, frozen=True):
     """A config's TOML, and where it came from."""
 
     document: dict[str, Any]
@@ -98,7 +99,7 @@ class _ConfigFile(NamedTuple):
     owner: User | None  # None if that is root
 
 
-class _TopLevel(NamedTuple):
+class _TopLevel(Struct, frozen=True):
     """The converted values at the top of a config, and the mistakes among them."""
 
     values: dict[str, Any]

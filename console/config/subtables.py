@@ -4,8 +4,9 @@ Their paths are left as written, since `~` depends on the job's user. `PathBase`
 """
 
 import os
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from console.config import values
@@ -141,7 +142,7 @@ def secret(value: object) -> Secret:
 # Paths
 
 
-class PathBase(NamedTuple):
+class PathBase(Struct, frozen=True):
     """Where paths start: relative ones at the config's folder, and `~` at the home of the job's user."""
 
     folder: str

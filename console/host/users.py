@@ -5,7 +5,8 @@ import pwd
 import stat
 from contextlib import suppress
 from functools import cache
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from console.model.errors import RunrollError
 from console.model.job import Job
@@ -22,7 +23,7 @@ LATE_IMPORTS = (
 )
 
 
-class User(NamedTuple):
+class User(Struct, frozen=True):
     """An account on this host."""
 
     name: str

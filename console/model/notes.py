@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from enum import Enum, auto
-from typing import ClassVar, NamedTuple, TypeVar
+from typing import ClassVar, TypeVar
 
 from msgspec import Struct
 
@@ -19,7 +19,7 @@ class Expiry(Enum):
     AFTER_EVERY_MUTE = auto()  # only the latest mute counts, so one that has ended must outlast those that it replaced
 
 
-class Storage(NamedTuple):
+class Storage(Struct, frozen=True):
     """How one class of note is kept in the `notes` table.
 
     `subject`, `text` and `number` name the field that goes in each column. A `text` that is no string is kept as JSON.

@@ -4,7 +4,9 @@ A mark never stands alone for a state: its word goes with it.
 """
 
 from enum import StrEnum
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from console.model.records import Outcome
 
@@ -34,7 +36,7 @@ class State(StrEnum):
     OK = "ok"
 
 
-class StateRow(NamedTuple):
+class StateRow(Struct, frozen=True):
     """How one state is shown."""
 
     mark: str
@@ -43,7 +45,7 @@ class StateRow(NamedTuple):
     meaning: str
 
 
-class OutcomeRow(NamedTuple):
+class OutcomeRow(Struct, frozen=True):
     """How one outcome of a run or slot is shown."""
 
     mark: str

@@ -6,7 +6,8 @@ import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from console.records.faults import MB, UnreadableSourceError
 from console.records.files import open_source_file
@@ -31,7 +32,7 @@ class OldFolders:
         return [os.path.normpath(os.path.join(os.path.dirname(path), folder)) for folder in folders]
 
 
-class _OldFolderRule(NamedTuple):
+class _OldFolderRule(Struct, frozen=True):
     """The `olddir` for the files that match one pattern."""
 
     pattern: str

@@ -31,7 +31,7 @@ ATTEMPTS = 3  # at reading a file that is rewritten meanwhile
 TRUSTED_FOR = 30  # seconds for which the last good data stands in for a source that is busy
 
 
-class _ReadRequest(NamedTuple):
+class _ReadRequest(Struct, frozen=True):
     """What one job wants from one source."""
 
     source: Source

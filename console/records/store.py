@@ -1,7 +1,7 @@
 """`RecordStore`, the protocol behind which each format is read and written."""
 
 from collections.abc import Callable, Collection, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, Protocol, TypeVar, cast
 from weakref import WeakValueDictionary
 
 from msgspec import Struct
@@ -27,7 +27,7 @@ class StoreTraits(Struct, frozen=True, kw_only=True):
     reads_any_file: bool = False  # each file is a record, even one that is compressed
 
 
-class SourceParts(NamedTuple):
+class SourceParts(Struct, frozen=True):
     """What can be read of a source, and what is wrong with any file that can't."""
 
     parts: list[Part]
@@ -35,7 +35,7 @@ class SourceParts(NamedTuple):
     files: Sequence[SourceFile] = ()  # the file of each part, where each has only one
 
 
-class DeclaredStatuses(NamedTuple):
+class DeclaredStatuses(Struct, frozen=True):
     """What a database's schema says about a status column."""
 
     default: str | None = None

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from enum import Enum
 from fnmatch import fnmatchcase
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 import msgspec
 from msgspec import Struct
@@ -98,7 +98,7 @@ class ByteChange(Struct, frozen=True):
         return True
 
 
-class AbandonedJournal(NamedTuple):
+class AbandonedJournal(Struct, frozen=True):
     """A journal whose reset is no longer running."""
 
     journal: str  # its own path

@@ -9,9 +9,9 @@ from datetime import datetime
 from itertools import accumulate
 from math import inf
 from operator import attrgetter
-from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from console.model.evidence import Evidence
@@ -45,7 +45,7 @@ DATE_IN_KEY = re.compile(r"(?<![0-9A-Za-z])20\d\d-?\d\d-?\d\d(?:T\d\d:\d\d:\d\d(
 by_time = attrgetter("time")
 
 
-class RunHistory(NamedTuple):
+class RunHistory(Struct, frozen=True):
     """A job's runs from all of its sources, and what they say about how long a run takes."""
 
     runs: list[Run]  # oldest first, each with the slot that it belongs to

@@ -3,6 +3,9 @@
 from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
+from msgspec import Struct
+from msgspec.structs import replace
+
 from console.model.job import Job, Probe, Safety, Step
 from console.model.plan import ProbeResult, StepPlan
 from console.model.records import FAILURES, SUCCESSES, Outcome, Run
@@ -142,7 +145,7 @@ def _lacks_only_probe_answer(run: Run) -> bool:
 # What earlier attempts did with a step
 
 
-class StepHistory(NamedTuple):
+class StepHistory(Struct, frozen=True):
     """What the earlier attempts under a key did with one step."""
 
     started: bool = False
@@ -158,9 +161,9 @@ def _step_history(step: Step, job: Job, attempts: Sequence[Run]) -> StepHistory:
     for run in attempts:
         history = _after_attempt(history, run, step.name, names)
         if _restarts_from_first_step(run, names[-1]):
-            history = history._replace(checkpoint=False)
+            history = replace(history, checkpoint=False)
     if not runs_steps(job):  # a lone command has no checkpoint
-        return history._replace(checkpoint=False)
+        return replace(history, checkpoint=False)
     return history
 
 
@@ -171,12 +174,12 @@ def _after_attempt(history: StepHistory, run: Run, name: str, names: list[str]) 
         finished = outcomes[name] is Outcome.OK
         return StepHistory(started=True, finished=finished, checkpoint=finished, cut_short=not finished)
     if any(earlier in outcomes for earlier in names[: names.index(name)]):
-        history = history._replace(checkpoint=False)
+        history = replace(history, checkpoint=False)
     if run.wrapper is None or any(step.name not in names for step in run.steps):
         # Not our run, or the steps have been renamed since: any of them may have started.
-        return history._replace(started=True, cut_short=run.outcome not in (*SUCCESSES, Outcome.RAN))
+        return replace(history, started=True, cut_short=run.outcome not in (*SUCCESSES, Outcome.RAN))
     if run.outcome in SUCCESSES:
-        return history._replace(started=True, finished=True)
+        return replace(history, started=True, finished=True)
     return history
 
 

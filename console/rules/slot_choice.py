@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from console.model.job import Job, OnMissed
 from console.model.records import Run
@@ -14,7 +16,7 @@ from console.text.words import format_duration
 Stretch = tuple[float, float]  # the slots after the first time, up to and including the second
 
 
-class SkippedSlots(NamedTuple):
+class SkippedSlots(Struct, frozen=True):
     """Slots in a row that are passed over for one reason."""
 
     first: float
@@ -24,7 +26,7 @@ class SkippedSlots(NamedTuple):
     reason: str
 
 
-class SlotChoice(NamedTuple):
+class SlotChoice(Struct, frozen=True):
     """The slots to run now, and those to record as skipped."""
 
     run: list[float]  # oldest first
@@ -99,7 +101,7 @@ def choose_slots(job: Job, schedule: Schedule, stretches: Sequence[Stretch], now
     late = SkippedSlots(latest, latest, 1, "late", reason)
     if skips and schedule.next(skips[-1].last) == latest:  # one line for the whole outage
         before = skips.pop()
-        late = late._replace(first=before.first, slots=before.slots + 1)
+        late = replace(late, first=before.first, slots=before.slots + 1)
     return SlotChoice([], [*skips, late])
 
 

@@ -3,7 +3,9 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from math import inf
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from console.model.evidence import Evidence
 from console.model.job import Job, JobType
@@ -22,7 +24,7 @@ ATTEMPT_RANK = 1  # that of any outcome which is not in OUTCOME_RANKS
 OUTCOME_RANKS = {Outcome.OK: 3, Outcome.ALREADY_DONE: 2, Outcome.SKIPPED: 0}  # the highest decides its slot
 
 
-class Gap(NamedTuple):
+class Gap(Struct, frozen=True):
     """Slots in a row that passed with no run."""
 
     first: float
@@ -37,7 +39,7 @@ class Gap(NamedTuple):
         return self.still_owed or not self.followed
 
 
-class MatchedSlots(NamedTuple):
+class MatchedSlots(Struct, frozen=True):
     """What became of a job's slots."""
 
     slots: list[Slot]  # oldest first: the window's, and always the latest that is due
@@ -372,7 +374,7 @@ def _not_followed(gaps: list[Gap]) -> list[Gap]:
 
 
 def _as_owed(gaps: list[Gap]) -> list[Gap]:
-    return [gap._replace(still_owed=True) for gap in gaps]
+    return [replace(gap, still_owed=True) for gap in gaps]
 
 
 def _deciding_runs(runs: list[Run]) -> dict[float, Run]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from console.model.errors import describe_bug
@@ -27,7 +28,7 @@ RECENT_OUTCOMES = 8
 LONGEST_HOLD = 60  # seconds for which a verdict may be reused
 
 
-class Judgement(NamedTuple):
+class Judgement(Struct, frozen=True):
     """A job's report, and the history that it rests on."""
 
     report: JobReport

@@ -154,7 +154,7 @@ class Attempt:
             self._forget_last_step()  # nothing began, so another try repeats nothing
             raise AttemptEndedError(child_exit.code, f"can't start {start_error}")
         if entry := self._job_records.entry_worked_on(self._run.id):
-            self._work = self._work._replace(entry=entry)
+            self._work = replace(self._work, entry=entry)
             self._run = replace(self._run, entry=entry)
         self._end_step(step, child_exit, was_signalled=bool(signals.received))
         if has_steps:

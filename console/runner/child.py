@@ -6,7 +6,8 @@ import signal
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from console.host.descendants import ProcessFinder, send_signal, wait_then_kill
 
@@ -19,14 +20,14 @@ NOT_RUNNABLE = 126
 NOT_FOUND = 127
 
 
-class CaughtSignals(NamedTuple):
+class CaughtSignals(Struct, frozen=True):
     """The signals that the wrapper has been sent."""
 
     received: list[int]
     wakeup: int  # a descriptor that is readable after any signal, the end of a child among them
 
 
-class ChildExit(NamedTuple):
+class ChildExit(Struct, frozen=True):
     """How a child ended."""
 
     code: int  # as a shell would give it

@@ -1,5 +1,7 @@
 """Which of a job's slots are due to be run, by its records."""
 
+from msgspec.structs import replace
+
 from console.model.job import Job, JobType, OnMissed
 from console.rules.history import SKEW, RunHistory
 from console.rules.liveness import SLACK
@@ -42,7 +44,7 @@ def slots_for_catchup(assessment: Assessment, now: float) -> SlotChoice:
     A start that found the lock taken settles nothing here, since the one who held it may be this catch-up.
     """
     job, history = assessment.evidence.job, assessment.judgement.history
-    history = history._replace(runs=[run for run in history.runs if run.skip != "overlap"])
+    history = replace(history, runs=[run for run in history.runs if run.skip != "overlap"])
     schedule = schedule_of(job)
     if schedule.calendars:
         return _choose_slots(assessment, history, now, always_with_latest=False)

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from operator import itemgetter
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from console.model.job import Job, JobType, Probe
@@ -23,7 +23,7 @@ from console.status.assessment import Assessment
 LONGEST_KEY_PERIOD = 8 * DAY  # runs further apart than this don't share a key that is made from their time
 
 
-class SlotWork(NamedTuple):
+class SlotWork(Struct, frozen=True):
     """What one run key stands for, and all that an attempt at it needs to know of earlier ones."""
 
     job: Job
@@ -140,7 +140,7 @@ def _work_with_attempts(
     )
 
 
-class _WorkIdentity(NamedTuple):
+class _WorkIdentity(Struct, frozen=True):
     """What tells one piece of a job's work from the others."""
 
     job: Job

@@ -5,9 +5,9 @@ from functools import lru_cache
 from heapq import merge
 from itertools import groupby, pairwise
 from math import inf
-from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from console.model.job import Job, PastSchedule
@@ -100,7 +100,7 @@ def parse_schedule(expressions: tuple[str, ...], timezone: str) -> Schedule:
 # Schedules that have been edited
 
 
-class SchedulePeriod(NamedTuple):
+class SchedulePeriod(Struct, frozen=True):
     """A schedule, and the time in which it was in force."""
 
     after: float
@@ -116,7 +116,7 @@ class EditedSchedule(Schedule):
         self.calendars = current.calendars
         self.interval = current.interval
         self.from_end = current.from_end
-        self._periods = [periods[0]._replace(after=-inf), *periods[1:]]
+        self._periods = [replace(periods[0], after=-inf), *periods[1:]]
 
     def forward(self, after: float) -> Iterator[int]:
         for period in self._periods:

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from math import inf
 from typing import NamedTuple, TypeVar
 
+from msgspec import Struct
+
 from console.host.sqlite.reader import DatabaseBusyError, LockFreeReader
 from console.model.evidence import StoredHistory
 from console.model.job import Job
@@ -34,7 +36,7 @@ class _VersionCheck(NamedTuple):
     version: object  # the error's number, if the file could not be inspected
 
 
-class _CachedHistory(NamedTuple):
+class _CachedHistory(Struct, frozen=True):
     """A job's history, with the database's version and the window for which it was read."""
 
     version: object

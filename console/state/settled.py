@@ -7,8 +7,8 @@ there is to say. They are found in an index, without making a run of each row.
 
 import sqlite3
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from console.model.job import Job
@@ -29,7 +29,7 @@ FROM runs WHERE job = :job AND started >= :since AND started < :before ORDER BY 
 """
 
 
-class _SettledStretch(NamedTuple):
+class _SettledStretch(Struct, frozen=True):
     """Successes for one slot after another. Any other run is a stretch of its own, with no `last_slot`."""
 
     first_seq: int

@@ -3,8 +3,9 @@
 import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from console.config.ownership import check_owner
@@ -42,14 +43,14 @@ HOUR = 3600
 WINDOW_DRIFT = 60  # seconds by which the window's start may move on before a verdict is made again
 
 
-class ProbedRun(NamedTuple):
+class ProbedRun(Struct, frozen=True):
     """A run whose output files were looked for, and what was found."""
 
     run: Run
     result: ProbeResult | None
 
 
-class Assessment(NamedTuple):
+class Assessment(Struct, frozen=True):
     """One job's evidence at one time, and the verdict on it."""
 
     evidence: Evidence
@@ -181,7 +182,7 @@ class EvidenceCollector:
         judgement = judge(evidence, since, now, checker.check, self._rules)
         if previous and previous.judgement.report == judgement.report:
             # The same object lets later comparisons stop at once.
-            judgement = judgement._replace(report=previous.judgement.report)
+            judgement = replace(judgement, report=previous.judgement.report)
         in_doubt = _has_new_death(judgement, previous)
         ran_every_rule = self._rules is RULES and not judgement.failed_rules  # else an absent finding proves nothing
         if until is None and ran_every_rule and not in_doubt:

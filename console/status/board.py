@@ -3,8 +3,9 @@
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from console.host.pool import Delay, TimeoutPool
@@ -40,7 +41,7 @@ NO_ANSWER = {  # the message and the evidence for a job that was not judged in t
 }
 
 
-class _Refresh(NamedTuple):
+class _Refresh(Struct, frozen=True):
     """One refresh. A job that answers late still belongs to the refresh that asked."""
 
     since: float
@@ -49,7 +50,7 @@ class _Refresh(NamedTuple):
     doubted: list[str]  # the jobs that seem newly dead, and must be read again before that is believed
 
 
-class _DatedReport(NamedTuple):
+class _DatedReport(Struct, frozen=True):
     """A job's latest report, and the time of the refresh that made it."""
 
     at: float

@@ -5,7 +5,8 @@ import threading
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from console.host.users import is_current_user
 from console.model.config import Config
@@ -95,7 +96,7 @@ def _edited_at(config: Config, job: Job, after: float, now: float) -> float:
     return now
 
 
-class _CachedSightings(NamedTuple):
+class _CachedSightings(Struct, frozen=True):
     """A job's sightings, which hold until its runs note another."""
 
     seen_by_runs: list[ScheduleSeen]

@@ -1,8 +1,8 @@
 """Acknowledging one job or several, with a note and a time to mute them if the operator likes."""
 
 from functools import partial
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 from textual.binding import Binding
 from textual.widget import Widget
@@ -24,7 +24,7 @@ from console.views.lines import BLANK, Line, pad, styled, wrap
 MOST_FAILURES_SHOWN = 3
 
 
-class AckResult(NamedTuple):
+class AckResult(Struct, frozen=True):
     """Whether everything asked for was acknowledged, and what to tell the operator."""
 
     is_complete: bool

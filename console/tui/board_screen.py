@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from msgspec import Struct
 from textual.binding import Binding
 from textual.events import Click
 from textual.screen import Screen
@@ -50,7 +51,7 @@ class TabLabel(NamedTuple):
     meaning: str
 
 
-class Clipping(NamedTuple):
+class Clipping(Struct, frozen=True):
     """Text for the clipboard, and the words that complete "Sent ... to the clipboard"."""
 
     text: str

@@ -3,8 +3,10 @@
 import time
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
+from msgspec.structs import replace
 from textual.app import App
 
 from console.model.board import JobSummary
@@ -19,7 +21,7 @@ FRESH_FOR = 50
 KEY_PAUSE = 0.08  # while a key is held down, no log is opened for the rows that go by
 
 
-class ExcerptKey(NamedTuple):
+class ExcerptKey(Struct, frozen=True):
     """Which lines were asked for."""
 
     job: str
@@ -27,7 +29,7 @@ class ExcerptKey(NamedTuple):
     limit: int
 
 
-class Excerpt(NamedTuple):
+class Excerpt(Struct, frozen=True):
     """Some lines of a run's output, with the board's time and the run's outcome when they were asked for."""
 
     at: float
@@ -82,7 +84,7 @@ class ExcerptCache:
         """Read the lines in the background, once the screen has been painted without them."""
 
         def keep(lines: Sequence[Line]) -> None:
-            self._keep(key, asked._replace(lines=lines))
+            self._keep(key, replace(asked, lines=lines))
 
         def keep_failure(reason: str) -> None:
             keep([styled(f"The output could not be read: {reason}", "warn")])

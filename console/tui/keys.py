@@ -5,8 +5,9 @@ and calls `refresh_bindings` when that answer may have changed.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
+from msgspec import Struct
 from textual.binding import ActiveBinding, Binding
 from textual.keys import format_key
 from textual.screen import Screen
@@ -30,7 +31,7 @@ class TextReceiver(Protocol):
         """Insert what was typed or pasted."""
 
 
-class PaletteItem(NamedTuple):
+class PaletteItem(Struct, frozen=True):
     """An entry in the palette: an action, or a place to go."""
 
     name: str

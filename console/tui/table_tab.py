@@ -1,7 +1,9 @@
 """A tab: a table, with the selected row in detail beneath it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
+
+from msgspec import Struct
 
 from console.model.board import Board, JobSummary
 from console.model.records import Run
@@ -17,7 +19,7 @@ UNWRAPPED = 200  # a width or height that cuts nothing short, for text that is c
 MOST_CACHED_ROWS = 500
 
 
-class ActionTarget(NamedTuple):
+class ActionTarget(Struct, frozen=True):
     """What an action would be about."""
 
     summary: JobSummary

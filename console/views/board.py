@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
+
+from msgspec import Struct
 
 from console.model.board import Board, JobProfile, JobSummary
 from console.model.states import OUTCOMES, RANK, STATES, State
@@ -14,7 +16,7 @@ from console.text.words import relative_time
 T = TypeVar("T")
 
 
-class Tally(NamedTuple):
+class Tally(Struct, frozen=True):
     """A board in figures, and its verdict in a few words."""
 
     headline: str
@@ -23,7 +25,7 @@ class Tally(NamedTuple):
     all_well: bool
 
 
-class JobCells(NamedTuple):
+class JobCells(Struct, frozen=True):
     """The text of one job's row in the list of jobs."""
 
     state: str

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from console.model.scheduler import (
@@ -25,7 +25,7 @@ MOST_JOBS_NAMED = 3  # for one problem that many share
 _DISCOVER_HEADER = ("JOB", "FROM", "USER", "NEXT", "SCHEDULE", "COMMAND")
 
 
-class DiscoveredJob(NamedTuple):
+class DiscoveredJob(Struct, frozen=True):
     """One row of `discover`."""
 
     entry: SchedulerEntry

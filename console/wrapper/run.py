@@ -259,7 +259,7 @@ class Wrapper:
             return new_work(assessment, time.time(), self._environment)
         work = work_for_slot(assessment, slot, self._environment)
         if not work.attempts and was_pruned(assessment, slot):  # the clock has been set back since
-            return work._replace(attempts=[Run(Outcome.RAN, slot)])
+            return replace(work, attempts=[Run(Outcome.RAN, slot)])
         return work
 
     def _run_unless_held_back(self, work: SlotWork) -> int:

@@ -44,7 +44,7 @@ def plan_rerun(assessment: Assessment, request: Request) -> Proposal:
 
     if manager:  # it runs the unit's own command from the top, whatever steps the config lists
         job = replace(job, steps=tuple(replace(step, command=None) for step in job.steps))
-    work = work._replace(job=job, claims={}, from_step=request.from_step)  # the reset leaves no entry in processing
+    work = replace(work, job=job, claims={}, from_step=request.from_step)  # the reset leaves no entry in processing
     _check_from_step(work)
     decisions = work.decide_steps()
     requeues_entries = any(change.kind == "entry" for change in reset.plan.changes)
@@ -112,7 +112,7 @@ def _account_for_unrecorded_run(assessment: Assessment, work: SlotWork) -> tuple
     """Give the work an attempt if it may have had one that left no record. Return it with the plan's summary."""
     if work.attempts or not may_have_run_unrecorded(assessment, work):
         return work, _summary(work)
-    work = work._replace(attempts=[Run(Outcome.RAN, work.stands_for)])
+    work = replace(work, attempts=[Run(Outcome.RAN, work.stands_for)])
     if work.slot:
         return work, _summary(work)
     return work, "It would be a new run; nothing records when the last one was."

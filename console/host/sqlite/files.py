@@ -10,6 +10,8 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
+from msgspec import Struct
+
 DATABASE_HEADER_SIZE = 100
 JOURNAL_HEADER_SIZE = 28
 WAL_HEADER_SIZE = 32
@@ -31,7 +33,7 @@ _WRITER_BYTES = _ByteRange(0x40000002, 510)  # of the database: write-locked for
 _INDEX_USER_BYTES = _ByteRange(128, 1)  # of the -shm file: read-locked by each connection that has it open
 
 
-class FileState(NamedTuple):
+class FileState(Struct, frozen=True):
     """What changes about a file when it is written."""
 
     inode: int
@@ -42,7 +44,7 @@ class FileState(NamedTuple):
     is_recent: bool  # written in this very tick of the clock, so that one more write might leave the same times
 
 
-class DatabaseVersion(NamedTuple):
+class DatabaseVersion(Struct, frozen=True):
     """All that a commit changes."""
 
     database: FileState
@@ -52,14 +54,14 @@ class DatabaseVersion(NamedTuple):
     wal: FileState | None  # only if `wal_frames` is not known
 
 
-class ByteRangeLock(NamedTuple):
+class ByteRangeLock(Struct, frozen=True):
     """Another process's lock on part of a file. By default, the lack of one."""
 
     kind: int = fcntl.F_UNLCK
     pid: int = 0  # not positive if the process is on another host, or in another container
 
 
-class DatabaseState(NamedTuple):
+class DatabaseState(Struct, frozen=True):
     """A database's version, with the signs of a transaction that is under way or was cut short."""
 
     version: DatabaseVersion

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Iterable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from console.host.sqlite.files import FileState, open_nonblocking
 
@@ -10,7 +11,7 @@ MAX_READ_AHEAD_BYTES = 128 * 2**20  # for one query
 PAGE_SIZES: tuple[int, ...] = tuple(2**power for power in range(9, 17))
 
 
-class Overlay(NamedTuple):
+class Overlay(Struct, frozen=True):
     """The pages whose committed content is in a side file."""
 
     path: str

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, tzinfo
 from math import isnan
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Struct
@@ -34,7 +34,7 @@ _EPOCHS = list[float]
 ColumnReader = Callable[[Column], list[Any]]  # returns the value in one column of each record of a batch
 
 
-class RecordBatch(NamedTuple):
+class RecordBatch(Struct, frozen=True):
     """Some records, given by column because that is far cheaper than decoding each one whole."""
 
     numbers: Sequence[int]

@@ -10,8 +10,10 @@ from contextlib import suppress
 from functools import partial
 from io import BufferedReader, BytesIO
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import Any
 from zlib import crc32
+
+from msgspec import Struct
 
 from console.model.job import Source
 from console.model.records import TimeWindow
@@ -185,7 +187,7 @@ def _sample_keys(codec: LineCodec, head: list[bytes], stream: BufferedReader, si
     return tuple(merged)
 
 
-class _Block(NamedTuple):
+class _Block(Struct, frozen=True):
     """A stretch of a file that was indexed, and its checksum at the time."""
 
     start: int

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from console.records.faults import UnreadableSourceError, list_names
 from console.records.field_mapping import IMPLIED, FieldMapping
@@ -15,7 +17,7 @@ _CONTAINERS = (dict, list)
 _USUAL_KEYS = {"runs", "history", "executions", "records", "jobruns", "entries", "queue", "topics"}
 
 
-class RecordsPlace(NamedTuple):
+class RecordsPlace(Struct, frozen=True):
     """Where a document's records are, and what is there."""
 
     address: Address

@@ -10,7 +10,9 @@ from collections.abc import Collection, Iterable, Sequence
 from enum import Enum, auto
 from functools import cache, lru_cache
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from console.model.records import Phase
 from console.records.liveness import earliest_live_record, living_pids, may_be_alive
@@ -36,7 +38,7 @@ _MAY_BE_OPEN = (_RowKind.START, _RowKind.OPEN, _RowKind.OPEN_UNLESS_ENDED)
 _RESULT_FIELDS = {SurveyGoal.LIVE: ("status",), SurveyGoal.RESULTS: ("status", "exit_code", "error")}
 
 
-class _OpenRow(NamedTuple):
+class _OpenRow(Struct, frozen=True):
     """A row that began a run for which no end has been seen yet."""
 
     time: float

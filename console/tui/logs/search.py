@@ -3,7 +3,8 @@
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from console.logs.lines import LogLine
 from console.logs.log import Log, Progress
@@ -31,7 +32,7 @@ class LogSearchPrompt(Prompt):
             self._on_submit(self.value)
 
 
-class _Sweep(NamedTuple):
+class _Sweep(Struct, frozen=True):
     """A search from an offset to one end of the log."""
 
     offset: int

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache, partial
-from typing import NamedTuple
 
+from msgspec import Struct
 from rich.cells import cell_len, split_text
 from rich.segment import Segment
 from textual.events import Click
@@ -26,14 +26,14 @@ _ROWS_AFTER_RUN = 3  # of what follows a run's end, when the view opens on it
 _COLUMNS_OF_MATCH = 8  # a match that begins nearer than this to the right edge is scrolled into view
 
 
-class RunRange(NamedTuple):
+class RunRange(Struct, frozen=True):
     """The offsets of one run's part of a shared log."""
 
     start: int
     end: float  # infinite while the run is still writing
 
 
-class LineLayout(NamedTuple):
+class LineLayout(Struct, frozen=True):
     """The rows that one line takes on the screen."""
 
     rows: list[Line]

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from console.logs.lines import LogLine
 from console.logs.log import Log
 
@@ -16,7 +18,7 @@ class RowPosition(NamedTuple):
     row: int = 0  # which of its rows, if it is wrapped
 
 
-class VisibleRow(NamedTuple):
+class VisibleRow(Struct, frozen=True):
     """One row of the screen: a line, and which of its rows."""
 
     line: LogLine

@@ -1,7 +1,8 @@
 """The top of every screen: is anything wrong, and can this board be believed?"""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from console.model.board import Board
 from console.model.states import STATES, State
@@ -11,7 +12,7 @@ from console.views.board import tally
 from console.views.lines import BLANK, Line, fit, spread, styled, width_of
 
 
-class ConsoleHealth(NamedTuple):
+class ConsoleHealth(Struct, frozen=True):
     """How the console itself is doing."""
 
     readonly: bool = False

@@ -1,7 +1,8 @@
 """The Heartbeats tab."""
 
 from functools import partial
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from console.model.board import Board, JobSummary
 from console.model.records import Beat, Outcome
@@ -16,7 +17,7 @@ ORIGINS = ("file", "ping", "monitor")
 MOST_BEATS = 20
 
 
-class HeartbeatStatus(NamedTuple):
+class HeartbeatStatus(Struct, frozen=True):
     """How a job's heartbeat is doing."""
 
     rank: int  # lower is worse

@@ -1,7 +1,8 @@
 """A job's slots and runs as one list, and how long the runs took."""
 
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from console.model.board import Board, JobSummary
 from console.model.records import Outcome, Run
@@ -17,7 +18,7 @@ RUNS_SEARCHED = 200  # for runs that have a duration
 FIGURES_WIDTH = 34  # the room that is kept after the bars
 
 
-class HistoryItem(NamedTuple):
+class HistoryItem(Struct, frozen=True):
     """A run, or a slot that has none."""
 
     time: float

@@ -1,7 +1,9 @@
 """How far a run got, what each step declares, and what its probe finds."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from console.model.board import JobProfile, JobSettings
 from console.model.job import Safety
@@ -17,7 +19,7 @@ RESULT_WIDTH = 15
 SAFETY_WIDTH = 11
 
 
-class _StepLabel(NamedTuple):
+class _StepLabel(Struct, frozen=True):
     """How one step's part in a run is drawn."""
 
     mark: str
@@ -25,7 +27,7 @@ class _StepLabel(NamedTuple):
     ink: str
 
 
-class _StepTableRow(NamedTuple):
+class _StepTableRow(Struct, frozen=True):
     """What one step, or the whole job, declares about being repeated."""
 
     step: str | None  # None for the whole job
@@ -62,7 +64,7 @@ def _recorded_step_label(step: StepRecord, run: Run) -> _StepLabel:
         return _outcome_step_label(run.outcome)  # a step that never recorded its end shares the fate of its run
     label = _outcome_step_label(step.outcome)
     if step.outcome is Outcome.OK and step.ended:
-        return label._replace(words=f"{label.words} {format_duration(step.ended - step.started)}")
+        return replace(label, words=f"{label.words} {format_duration(step.ended - step.started)}")
     return label
 
 

@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 from itertools import groupby
 from math import ceil
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from console.model.board import Board, JobSummary
 from console.model.records import SUCCESSES, Outcome
@@ -28,7 +29,7 @@ BAR = "━"
 UNREAD = ("░", "rule")
 
 
-class TimelineWindow(NamedTuple):
+class TimelineWindow(Struct, frozen=True):
     """The stretch of time that the lanes show, divided into cells."""
 
     start: float
@@ -69,7 +70,7 @@ def severity_rank(item: HistoryItem) -> int:
     return 2
 
 
-class _Tier(NamedTuple):
+class _Tier(Struct, frozen=True):
     """A job's items of one severity, oldest first, with their times in a list that can be bisected."""
 
     items: list[HistoryItem]

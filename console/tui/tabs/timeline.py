@@ -1,7 +1,8 @@
 """The Timeline tab."""
 
 from functools import partial
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from console.model.board import JobSummary
 from console.text.words import format_duration
@@ -30,7 +31,7 @@ from console.views.lines import Line, heading_line, styled
 NO_TROUBLE_RANK = 2  # this severity and milder ones are all alike to the cursor
 
 
-class LaneMark(NamedTuple):
+class LaneMark(Struct, frozen=True):
     """A run or slot that is in view, and the cell in which it begins."""
 
     cell: int

@@ -5,9 +5,10 @@ import sqlite3
 from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache, partial
 from sqlite3 import Connection
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import msgspec
+from msgspec import Struct
 
 from console.model.records import TimeWindow
 from console.records.faults import MOST_LINES, UnreadableSourceError
@@ -57,7 +58,7 @@ def runner_on(connection: Connection) -> QueryRunner:
     return run
 
 
-class _Chunk(NamedTuple):
+class _Chunk(Struct, frozen=True):
     """A range of row ids that holds up to `CHUNK` rows."""
 
     first: int
