@@ -57,7 +57,7 @@ def perform(config: Config, confirmed: Plan, actor: str) -> Plan:
         proposal = _propose(config, assessment, request)
         if not _is_as_confirmed(proposal.plan, confirmed):
             return replace(proposal.plan, result="Nothing was changed: things have moved on since that plan was made.")
-        if not _may_apply(proposal.plan.verdict, request):
+        if not _may_apply(proposal.plan.status, request):
             return proposal.plan
         record_owner(config, assessment)
         return audit_and_apply(
@@ -182,7 +182,7 @@ def _record_intent(store: StateWriter, plan: Plan, actor: str, now: float, backu
         job=request.job,
         reason=request.reason,
         result=STARTED,
-        forced=plan.verdict is PlanStatus.NEEDS_FORCE,
+        forced=plan.status is PlanStatus.NEEDS_FORCE,
         changes=plan.changes,
         backup=backups if load_action(request.action).keeps_backups else None,
     )

@@ -55,7 +55,7 @@ def _status_of(guards: tuple[Guard, ...], changes: tuple[Change, ...]) -> PlanSt
 
 def block_plan(plan: Plan, name: str, objection: str) -> Plan:
     """Return the plan as blocked, with a guard in front that says why."""
-    return replace(plan, verdict=PlanStatus.BLOCKED, guards=(blocking_guard(name, objection), *plan.guards))
+    return replace(plan, status=PlanStatus.BLOCKED, guards=(blocking_guard(name, objection), *plan.guards))
 
 
 def doubt_plan(plan: Plan, name: str, doubt: str) -> Plan:

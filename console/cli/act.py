@@ -119,12 +119,12 @@ def _print_result(session: Session, plan: Plan, *, was_tried: bool) -> None:
 
 def _is_allowed(plan: Plan, options: GuardedOptions) -> bool:
     """Return whether a plan is ready, or needs force and was given it."""
-    return plan.verdict is PlanStatus.READY or (plan.verdict is PlanStatus.NEEDS_FORCE and options.force)
+    return plan.status is PlanStatus.READY or (plan.status is PlanStatus.NEEDS_FORCE and options.force)
 
 
 def _with_missing_option(plan: Plan, options: GuardedOptions) -> Plan:
     """Give a plan that was not performed a result that names the option it lacked, if it lacked one."""
-    if plan.verdict is PlanStatus.NEEDS_FORCE and not options.force:
+    if plan.status is PlanStatus.NEEDS_FORCE and not options.force:
         return replace(plan, result="Nothing was changed. To override, add --force --reason TEXT.")
     if _is_allowed(plan, options) and not options.dry_run:
         return replace(plan, result="Nothing was changed. With no terminal to ask on, add --yes.")
@@ -133,7 +133,7 @@ def _with_missing_option(plan: Plan, options: GuardedOptions) -> Plan:
 
 def _is_settled(plan: Plan) -> bool:
     """Return whether a plan was applied, or had nothing to do."""
-    return plan.applied or plan.verdict is PlanStatus.NOTHING_TO_DO
+    return plan.applied or plan.status is PlanStatus.NOTHING_TO_DO
 
 
 def _exit_with(plan: Plan, options: GuardedOptions, exit_code: int | None = None) -> NoReturn:
@@ -157,7 +157,7 @@ def reset(session: Session, job: str, entries: tuple[str, ...], to: str, **value
     plan = _plan_and_perform(session, config, request, options)
     if plan.applied and is_mending(plan):
         mending = plan
-        if mending.verdict is not PlanStatus.READY:  # an override given for the file is spent on it
+        if mending.status is not PlanStatus.READY:  # an override given for the file is spent on it
             options = options._replace(force=False)
         plan = _plan_and_perform(session, config, request, options)
         plan = replace(plan, result=f"{mending.result} {plan.result}".strip())
@@ -218,7 +218,7 @@ def ack(session: Session, jobs: tuple[str, ...], reason: str, mute_for: float | 
     plans = []
     for name in names:
         plan = backend.plan(Request("ack", name, mute_for=mute_for, reason=reason))
-        if plan.verdict is PlanStatus.READY:
+        if plan.status is PlanStatus.READY:
             plan = backend.perform(plan)
         plans.append(plan)
     _print_acknowledgements(session, plans, as_json=as_json)

@@ -87,7 +87,7 @@ class Plan(Struct, frozen=True):
 
     request: Request
     host: str
-    verdict: PlanStatus
+    status: PlanStatus
     summary: str  # one sentence: what happened, or why there is nothing to do
     guards: tuple[Guard, ...] = ()
     changes: tuple[Change, ...] = ()

@@ -73,7 +73,7 @@ class FileStore(RecordStore):
         return results
 
     def is_changed_whole(self, source: Source, path: str) -> bool:
-        """Tell whether a record is changed by removing its file, or by moving it to another status folder."""
+        """Return whether a record is changed by removing its file, or by moving it to another status folder."""
         return source.close == "remove" or bool(match_path(source.path, path).status)
 
     def update_file(self, request: "UpdateRequest") -> "WriteResult":

@@ -15,7 +15,7 @@ TORN = "it stops part-way, and the file has been still for a minute; finish the 
 
 
 def is_being_written(file: SourceFile) -> bool:
-    """Tell whether a file was written so recently that a line which stops part-way may yet be finished."""
+    """Return whether a file was written so recently that a line which stops part-way may yet be finished."""
     return abs(time.time() - file.mtime) < STILL_AFTER
 
 
@@ -32,7 +32,7 @@ class LastLine:
         return self._mapping.fields_for(tuple(row.record)).values(row.record)
 
     def is_whole(self, format: str, records_ends: bool) -> bool:
-        """Tell whether the line can be trusted: more text could not plainly change what it says."""
+        """Return whether the line can be trusted: more text could not plainly change what it says."""
         if self._has_partial_status():
             return False
         if self._mapping.settings.role == "queue":
@@ -51,7 +51,7 @@ class LastLine:
         return not (self._lacks_a_result() or self._lacks_its_exit_code())
 
     def _has_partial_status(self) -> bool:
-        """Tell whether the status is unknown, and is the start of a word that is known."""
+        """Return whether the status is unknown, and is the start of a word that is known."""
         statuses = self._mapping.statuses
         if statuses.phase(self._word, self._mapping.fields_for(self._keys).has_boolean_status) is not Phase.UNKNOWN:
             return False
@@ -61,7 +61,7 @@ class LastLine:
         return bool(meanings)
 
     def _lacks_a_result(self) -> bool:
-        """Tell whether every earlier row has a status or an exit code, and this has neither."""
+        """Return whether every earlier row has a status or an exit code, and this has neither."""
         records_results = self._mapping.fields_for(self._keys).columns.keys() & {"status", "exit_code"}
         empty_status_is_mapped = self._mapping.statuses.phase("") is not None
         if not records_results or empty_status_is_mapped or _states_a_result(self._values):
@@ -69,12 +69,12 @@ class LastLine:
         return all(map(_states_a_result, self._earlier))
 
     def _lacks_its_exit_code(self) -> bool:
-        """Tell whether the rows with the same status have an exit code, which could outrank it, and this has none."""
+        """Return whether the rows with the same status have an exit code, which could outrank it, and this has none."""
         alike = [values for values in self._earlier if as_text(values.get("status")) == self._word]
         return bool(alike) and all(map(_has_exit_code, alike)) and not _has_exit_code(self._values)
 
     def _has_partial_time(self, placed_at: float) -> bool:
-        """Tell whether the line ends in a time that is shorter than the one before, and so seems to be earlier."""
+        """Return whether the line ends in a time that is shorter than the one before, and so seems to be earlier."""
         fields = self._mapping.fields_for(tuple(self._row.record))
         field = next((field for field in TIME_FIELDS if as_text(self._values.get(field))), None)
         if field is None or not self._earlier:

@@ -299,7 +299,7 @@ def _list_or_explain(source: Source) -> FileListing | str:
 
 
 def _is_read_by_mtime(source: Source) -> bool:
-    """Tell whether a source is a heartbeat that is only touched, so that nothing in it is read."""
+    """Return whether a source is a heartbeat that is only touched, so that nothing in it is read."""
     return source.role == "heartbeat" and not (source.field or source.pattern)
 
 
@@ -309,7 +309,7 @@ def _may_be_appended(source: Source) -> bool:
 
 
 def _needs_generations(rows: JobRows, generations: Sequence[SourceFile]) -> bool:
-    """Tell whether the job's state may turn on these files. One written during this boot may hold a hung run."""
+    """Return whether the job's state may turn on these files. One written during this boot may hold a hung run."""
     if rows.wants_older:
         return bool(generations)
     may_hang = rows.source.role != "heartbeat" and rows.has("pid")

@@ -17,7 +17,7 @@ _APART = 60  # seconds between the mtimes of files that were not just copied or 
 
 
 def may_be_a_sibling(file: SourceFile) -> bool:
-    """Tell whether a generation's name, such as runs.1.jsonl, could as well be that of another job's file."""
+    """Return whether a generation's name, such as runs.1.jsonl, could as well be that of another job's file."""
     name = os.path.basename(file.pattern)
     return not re.search(r"[*?[]", name) and not os.path.basename(file.path).startswith(name)
 

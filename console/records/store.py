@@ -64,7 +64,7 @@ class FileIndex(Protocol):
     """An index of one file."""
 
     def was_edited(self) -> bool:
-        """Tell whether the file has been found, since it was last read, to differ from the index."""
+        """Return whether the file has been found, since it was last read, to differ from the index."""
 
 
 IndexT = TypeVar("IndexT", bound=FileIndex)

@@ -81,7 +81,7 @@ class ByteChange(Struct, frozen=True):
         return FileCondition.UNKNOWN
 
     def _is_part_old_and_part_new(self, found: bytes) -> bool:
-        """Tell whether each byte is as it was, as it was meant to be, or as undoing leaves it.
+        """Return whether each byte is as it was, as it was meant to be, or as undoing leaves it.
 
         Any mixture counts: a power cut may keep any of the pages, and the mending itself may have been killed.
         """
@@ -181,7 +181,7 @@ def _decode_journal(journal: str, file: BinaryIO, job: Job) -> AbandonedJournal 
 
 
 def _is_read_by(job: Job, path: str) -> bool:
-    """Tell whether one of the job's sources names this file, by a link or a glob if need be."""
+    """Return whether one of the job's sources names this file, by a link or a glob if need be."""
     for source in (*job.queue, *job.manifests, *job.ledger):
         with suppress(OSError):
             if os.path.samefile(source.path, path):

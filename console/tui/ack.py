@@ -39,7 +39,7 @@ def _acknowledge_job(backend: Backend, summary: JobSummary, request: Request) ->
         shown = {finding.identity for finding in summary.findings}
         if not closing <= shown:
             return AckResult(False, "Something new has gone wrong, so nothing was acknowledged.")
-        if plan.verdict is PlanStatus.READY:
+        if plan.status is PlanStatus.READY:
             plan = backend.perform(plan, reason=request.reason)
     except RunrollError as error:
         return AckResult(False, str(error))

@@ -63,11 +63,11 @@ class PlanDialog(Dialog[Plan]):
 
     @property
     def _can_confirm(self) -> bool:
-        return self._plan is not None and self._plan.verdict in (PlanStatus.READY, PlanStatus.NEEDS_FORCE)
+        return self._plan is not None and self._plan.status in (PlanStatus.READY, PlanStatus.NEEDS_FORCE)
 
     @property
     def _needs_override(self) -> bool:
-        return self._plan is not None and self._plan.verdict is PlanStatus.NEEDS_FORCE
+        return self._plan is not None and self._plan.status is PlanStatus.NEEDS_FORCE
 
     def heading(self) -> tuple[Line, Line]:
         """Name the action, the job and the host, with the plan's status opposite."""
@@ -79,7 +79,7 @@ class PlanDialog(Dialog[Plan]):
             return styled(" failed ", "chip bad")
         if self._plan is None or self._is_applying:
             return styled(" working… ", "chip busy")
-        return (STATUS_CHIPS[self._plan.verdict],)
+        return (STATUS_CHIPS[self._plan.status],)
 
     def contents(self) -> list[Widget]:
         """Return the plan's text, the override's fields and the buttons."""

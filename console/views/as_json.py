@@ -95,7 +95,7 @@ def plan_document(plan: Plan) -> Document:
         "action": plan.request.action,
         "job": plan.request.job,
         "host": plan.host,
-        "verdict": plan.verdict,
+        "verdict": plan.status,
         "summary": plan.summary,
         "slot": optional_iso(plan.slot),
         "applied": plan.applied,

@@ -19,7 +19,7 @@ GUARD_LABELS = {
 
 def plan_text(plan: Plan) -> str:
     """Return a plan as it is shown before it is confirmed: its status, guards, steps and changes."""
-    status = plan.verdict.replace("_", " ")
+    status = plan.status.replace("_", " ")
     lines = [sanitize(f"{plan.request.action} {plan.request.job} on {plan.host}: {status}"), sanitize(plan.summary)]
     if plan.guards:
         guards = [(GUARD_LABELS[guard.result], guard.name, guard.message) for guard in plan.guards]
@@ -40,7 +40,7 @@ def _step_reason(step: StepPlan) -> str:
 
 
 def _changes_section(plan: Plan) -> list[str]:
-    title = "Changes, were it not blocked" if plan.verdict is PlanStatus.BLOCKED else "Changes"
+    title = "Changes, were it not blocked" if plan.status is PlanStatus.BLOCKED else "Changes"
     rows = [(describe_change(change), change.path or "") for change in plan.changes[:MOST_CHANGES]]
     lines = ["", title, *align_columns(rows, "  ")]
     left_out = len(plan.changes) - len(rows)

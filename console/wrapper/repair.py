@@ -29,7 +29,7 @@ def reset_what_crashed(assessment: Assessment, environment: Mapping[str, str], *
 
     request = Request("reset", job.name, reason="it had crashed, and is safe to repeat")
     proposal = plan_reset(assessment, request, is_safe_to_repeat)
-    if proposal.plan.verdict is not PlanStatus.READY:
+    if proposal.plan.status is not PlanStatus.READY:
         return False
     try:
         with own_flock(None if holds_own_lock else job.lock):

@@ -65,7 +65,7 @@ def set_scene(site, name, number=0):
 
 def confirmed_plan(config, name):
     plan = engine.propose(config, Request(name, "job", force=True, reason="sure")).plan
-    assert plan.verdict in ("ready", "needs_force"), plan
+    assert plan.status in ("ready", "needs_force"), plan
     return plan
 
 
@@ -134,7 +134,7 @@ def test_readonly_blocks_it_even_with_a_plan_made_before(site, name):
     config = set_scene(site, name)
     plan, before = confirmed_plan(config, name), files_and_workers(site)
     done = engine.perform(replace(config, readonly=True), plan, "operator")
-    assert (done.applied, done.verdict, done.guards[0].name) == (False, "blocked", "readonly")
+    assert (done.applied, done.status, done.guards[0].name) == (False, "blocked", "readonly")
     assert files_and_workers(site) == before
 
 

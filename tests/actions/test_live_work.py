@@ -117,7 +117,7 @@ def test_a_lock_that_only_taking_it_proves_free_does_not_spoil_every_plan(site):
         "console.host.lock_status.inspect_lock", return_value=LockStatus(None, "no holder can be seen from here")
     ):
         plan = backend.plan(config, Request("reset", "job", force=True, reason="sure"))
-        assert (plan.verdict, engine.perform(config, plan, "operator").applied) == ("needs_force", True)
+        assert (plan.status, engine.perform(config, plan, "operator").applied) == ("needs_force", True)
 
 
 def test_a_request_that_a_manager_has_yet_to_take_holds_off_another(site):
@@ -136,7 +136,7 @@ def test_stop_spares_a_group_whose_launcher_has_other_jobs_to_start(site):
     members = [live_process(pid), LiveProcess(site.children[-1].pid, started=time.time() - 120)]
     with patch("console.actions.stop.plan.group_members", return_value=members):
         plan = backend.plan(site.configure('[jobs.job]\nmanifests = "m.json"').config(), Request("stop", "job"))
-    assert (plan.verdict, plan.guards[0].message.endswith(f"kill {pid}")) == ("blocked", True)
+    assert (plan.status, plan.guards[0].message.endswith(f"kill {pid}")) == ("blocked", True)
 
 
 def test_an_unwrapped_slot_that_its_scheduler_may_yet_start_needs_force(site):

@@ -66,7 +66,7 @@ def test_killed_anywhere_no_side_effect_happens_twice_without_force(site, victim
     wait_for(lambda: live_process(pid) is None and site.report().state != "running")
 
     plan = backend.plan(site.config(), Request("rerun", "job"))
-    if plan.verdict == "ready":
+    if plan.status == "ready":
         wait_for_rerun(
             site.config(), site.config().job("job"), backend.perform(site.config(), plan).run_id, 0, quiet=True
         )
@@ -75,7 +75,7 @@ def test_killed_anywhere_no_side_effect_happens_twice_without_force(site, victim
     if guarded:
         assert (effects, site.report().attention) == (list(STEPS), False)
     else:
-        assert (plan.verdict, site.report().attention) == ("needs_force", True)
+        assert (plan.status, site.report().attention) == ("needs_force", True)
 
 
 def test_finished_steps_are_checkpoints_and_force_repeats_only_the_one_that_failed(site):

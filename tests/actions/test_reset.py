@@ -239,7 +239,7 @@ def test_killed_at_any_write_a_second_reset_finishes_the_work(site, queue):
         assert entry_statuses(victim) in (AFTER, dict(ENTRIES))
         assert not any(source.problems for source in victim.report().sources)
         plan = backend.plan(victim.config(), Request("reset", "job"))
-        assert plan.verdict == "nothing_to_do" or engine.perform(victim.config(), plan, "test").applied
+        assert plan.status == "nothing_to_do" or engine.perform(victim.config(), plan, "test").applied
         report = victim.report()
         assert (entry_statuses(victim), report.state, len(report.runs)) == (AFTER, "failed", 1)
         if code == 0:

@@ -93,7 +93,7 @@ def test_neither_holds_the_environment_or_where_a_secret_is(backend, site):
 
 def test_a_plan_changes_nothing_until_it_is_performed_and_is_then_audited(backend):
     plan = backend.plan(Request("ack", "export"))
-    assert (plan.verdict, plan.applied) == (PlanStatus.READY, False)
+    assert (plan.status, plan.applied) == (PlanStatus.READY, False)
     assert backend.board().attention
     assert list(backend.audit()) == []
 

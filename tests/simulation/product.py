@@ -148,7 +148,7 @@ def _row(board, report):
 
 def _offer(made):
     doubts = [guard.message for guard in made.guards if guard.result != "pass"]
-    return Offer(made.verdict.value, made.slot, doubts, made.applied, made.result, made)
+    return Offer(made.status.value, made.slot, doubts, made.applied, made.result, made)
 
 
 def _config(only=None):

@@ -33,7 +33,7 @@ class EntryEdit:
         return [MatchedRow(each.identity, by_address[each.location.address]) for each in self._targets(entries)]
 
     def is_change_log(self, rows: Sequence[Row], format: str) -> bool:
-        """Tell whether these lines read as a log of changes, in which each id's last line counts."""
+        """Return whether these lines read as a log of changes, in which each id's last line counts."""
         return len(fold_change_log(self._entries(rows, format))) < len(rows)
 
     def read_open(self, job: str) -> tuple[SourceReport, list[EditTarget]]:

@@ -82,7 +82,7 @@ def flocked(path: str, job: Job) -> Iterator[None]:
 
 
 def names_open_file(path: str, descriptor: int) -> bool:
-    """Tell whether the path still names the open file."""
+    """Return whether the path still names the open file."""
     try:
         return os.path.samestat(os.stat(path), os.fstat(descriptor))
     except FileNotFoundError:
@@ -90,7 +90,7 @@ def names_open_file(path: str, descriptor: int) -> bool:
 
 
 def has_unbroken_lease(descriptor: int) -> bool:
-    """Tell whether we have a lease, and no one has tried to open the file since."""
+    """Return whether we have a lease, and no one has tried to open the file since."""
     if sys.platform != "linux":
         return False
     return fcntl.fcntl(descriptor, fcntl.F_GETLEASE) == fcntl.F_WRLCK
@@ -109,7 +109,7 @@ def overwriting_process(path: str) -> int | None:
 
 
 def _overwrites(pid: int, descriptor: str, real_path: str) -> bool:
-    """Tell whether a process's descriptor is open on this file only to write, and not to append."""
+    """Return whether a process's descriptor is open on this file only to write, and not to append."""
     try:
         if os.readlink(f"/proc/{pid}/fd/{descriptor}") != real_path:
             return False
@@ -173,7 +173,7 @@ def _try_lockf(descriptor: int) -> bool:
 
 
 def _is_jobs_lock(descriptor: int, job: Job) -> bool:
-    """Tell whether the open file is the very one on which the job takes its own flock."""
+    """Return whether the open file is the very one on which the job takes its own flock."""
     return job.lock is not None and job.lock.kind == "flock" and names_open_file(job.lock.path, descriptor)
 
 

@@ -156,7 +156,7 @@ class _OpenManifest:
         return local.replace(tzinfo=None).isoformat(separator)
 
     def _is_open_with(self, values: NewValues) -> bool:
-        """Tell whether the manifest would still read as open after these values were written."""
+        """Return whether the manifest would still read as open after these values were written."""
         row = Row(_record_with(self._row.record, values), self._row.file, self._row.address)
         run = run_from_record(row, self._mapping, self._format, records_ends=True)
         return run is not None and run.outcome is Outcome.RUNNING

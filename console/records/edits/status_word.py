@@ -127,7 +127,7 @@ def _configured_word(evidence: WordEvidence) -> Scalar | None:
 
 
 def _might_mean(word: str, phase: Phase, phase_of: PhaseOf) -> bool:
-    """Tell whether a word is unmapped, and not plainly a word for something else."""
+    """Return whether a word is unmapped, and not plainly a word for something else."""
     if phase_of(word) not in (None, Phase.UNKNOWN):
         return False
     if _plain(word) in ENDED_WORDS:

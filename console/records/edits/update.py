@@ -42,7 +42,7 @@ class RecordEdit(Protocol):
         """Pick out the rows that are in processing, or open. In a log, a later row may finish an earlier one."""
 
     def is_change_log(self, rows: Sequence[Row], format: str) -> bool:
-        """Tell whether these lines read as a log of changes, in which each id's last line counts."""
+        """Return whether these lines read as a log of changes, in which each id's last line counts."""
 
     def read_open(self, job: str) -> tuple[SourceReport, list[EditTarget]]:
         """Read the source as the board does, and list the records that are in processing, or open."""

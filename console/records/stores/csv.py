@@ -59,7 +59,7 @@ class CsvCodec(LineCodec, frozen=True):
         return dict(zip(self.keys, cells, strict=True))
 
     def stops_in_a_value(self, line: bytes) -> bool:
-        """Tell whether the line is all that there is so far of a header."""
+        """Return whether the line is all that there is so far of a header."""
         return not self.keys and bool(line.strip())
 
     def decode_in_bulk(

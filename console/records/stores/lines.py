@@ -81,7 +81,7 @@ class PatternCodec(LineCodec, frozen=True):
         return _TimedSearch(self).decode
 
     def may_begin_a_record(self, line: bytes) -> bool:
-        """Tell whether the line could match once more has been written to it."""
+        """Return whether the line could match once more has been written to it."""
         try:
             found = regex.search(self.pattern, line_text(line), partial=True, concurrent=True, timeout=PATTERN_SECONDS)
         except TimeoutError:

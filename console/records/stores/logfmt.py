@@ -93,7 +93,7 @@ class LogfmtCodec(LineCodec, frozen=True):
         return record
 
     def stops_in_a_value(self, line: bytes) -> bool:
-        """Tell whether a line has a quote that is never closed."""
+        """Return whether a line has a quote that is never closed."""
         values = (pair[2] for pair in re.finditer(_PAIR, line_text(line)))
         return any(value[:1] == '"' and not value[1:].endswith('"') for value in values)
 

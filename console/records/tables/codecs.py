@@ -36,11 +36,11 @@ class LineCodec(Struct, frozen=True):
         return lines, []
 
     def stops_in_a_value(self, line: bytes) -> bool:
-        """Tell whether a last line that can be decoded was plainly cut short all the same."""
+        """Return whether a last line that can be decoded was plainly cut short all the same."""
         return False
 
     def may_begin_a_record(self, line: bytes) -> bool:
-        """Tell whether more text could make a record of a last line that is not one."""
+        """Return whether more text could make a record of a last line that is not one."""
         return False
 
     def decode_in_bulk(

@@ -68,7 +68,7 @@ class WholeFileStore(FileStore):
         return Document(row.file, (row,), is_single=True)
 
     def is_dated_by_mtime(self, record: Record, mapping: FieldMapping) -> bool:
-        """Tell whether a ledger's record with no time is a run all the same, and not a sign of a wrong config."""
+        """Return whether a ledger's record with no time is a run all the same, and not a sign of a wrong config."""
         has_mapped_time = any(field in TIME_FIELDS for field, _ in mapping.settings.fields)
         return mapping.recognises(record) and not has_mapped_time
 
@@ -163,7 +163,7 @@ class DocumentReader(StoreReader):
         return len(self._files) == 1 and self._documents[self._files[0].path].is_transient
 
     def _is_keyed_by_job(self, job: str, all_jobs: Collection[str]) -> bool:
-        """Tell whether the records' keys are names of jobs, so that each record is one job's latest run."""
+        """Return whether the records' keys are names of jobs, so that each record is one job's latest run."""
         if not self._keys:
             return False
         return self._is_overwritten or job in self._keys or not self._keys.isdisjoint(all_jobs)
@@ -246,7 +246,7 @@ def _with_key_as_job(row: Row) -> Row:
 
 
 def _is_one_fixed_record(documents: list[Document]) -> bool:
-    """Tell whether the source is a single record at a path with no glob, which each run must overwrite."""
+    """Return whether the source is a single record at a path with no glob, which each run must overwrite."""
     return len(documents) == 1 and documents[0].is_single and documents[0].file.path == documents[0].file.pattern
 
 

@@ -284,11 +284,11 @@ class _IndexedLines:
         return len(self._starts) - 1
 
     def is_read_with(self, codec: LineCodec, columns: IndexColumns) -> bool:
-        """Tell whether the index was made with this codec, and from these columns."""
+        """Return whether the index was made with this codec, and from these columns."""
         return self._codec == codec and self._index.columns == columns
 
     def is_intact(self, stream: BufferedReader, stamp: Stamp) -> bool:
-        """Tell whether what was indexed is still there. A large file that has grown is compared only at its ends."""
+        """Return whether what was indexed is still there. A large file that has grown is compared only at its ends."""
         if stamp.inode != self.stamp.inode or stamp.size < self._size:
             return False
         changed_without_growing = stamp != self.stamp and stamp.size <= self.stamp.size
@@ -299,7 +299,7 @@ class _IndexedLines:
         return _are_unchanged([self._blocks[0], *self._blocks[-2:]], stream)
 
     def is_wholly_intact(self, stream: BufferedReader) -> bool:
-        """Tell whether every byte that was indexed is still there."""
+        """Return whether every byte that was indexed is still there."""
         is_intact = _are_unchanged(self._blocks, stream)
         if is_intact:
             self.compare_at = None
@@ -391,7 +391,7 @@ class _IndexedLines:
         return RecordBatch(list(lazy.records()), lazy.column, lazy.record)
 
     def _may_have_rare_keys(self) -> bool:
-        """Tell whether a pid or a result may be on only a few rows, as in a ledger with no fixed columns."""
+        """Return whether a pid or a result may be on only a few rows, as in a ledger with no fixed columns."""
         return self._mapping.settings.role == "ledger" and not self._codec.keys
 
     def _unseen_result_keys(self, decoded_keys: tuple[str, ...]) -> tuple[str, ...]:
@@ -459,7 +459,7 @@ class _IndexedLines:
         return record
 
     def _has_part_of_a_name(self, record: Record) -> bool:
-        """Tell whether a line ends before or inside the name of a job that earlier lines give."""
+        """Return whether a line ends before or inside the name of a job that earlier lines give."""
         group = self._index.columns.group_of(record)
         if group in self.groups:
             return False

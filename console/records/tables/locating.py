@@ -89,14 +89,14 @@ def _search_inside(node: Record, address: Address, mapping: FieldMapping, file_n
 
 
 def _is_complete_record(node: Record, mapping: FieldMapping) -> bool:
-    """Tell whether an object is a record by itself. In a queue, one with no status may only wrap the entries."""
+    """Return whether an object is a record by itself. In a queue, one with no status may only wrap the entries."""
     if not _is_record(node, mapping):
         return False
     return mapping.is_timed or "status" in mapping.fields_for(tuple(node)).columns
 
 
 def _is_record(node: Any, mapping: FieldMapping) -> bool:
-    """Tell whether a value is an object with known fields. A nested value counts only if `fields` maps into it."""
+    """Return whether a value is an object with known fields. A nested value counts only if `fields` maps into it."""
     if not isinstance(node, dict):
         return False
     mapped = {name.split(".")[0] for _, name in mapping.settings.fields if "." in name}
@@ -108,14 +108,14 @@ def _holds_only_objects(node: Record) -> bool:
 
 
 def _is_keyed(node: Record, mapping: FieldMapping) -> bool:
-    """Tell whether an object holds a record under each key or, in a queue, just a status."""
+    """Return whether an object holds a record under each key or, in a queue, just a status."""
     if mapping.settings.role == "queue" and all(isinstance(value, str) for value in node.values()):
         return any(mapping.statuses.phase(value) not in (None, "unknown") for value in node.values())
     return not _may_wrap_records(node) and any(_is_record(value, mapping) for value in node.values())
 
 
 def _may_wrap_records(node: Record) -> bool:
-    """Tell whether an object has a list with something in it, or a collection under a key such as `runs`."""
+    """Return whether an object has a list with something in it, or a collection under a key such as `runs`."""
     if any(isinstance(value, list) and value for value in node.values()):
         return True
     return any(normalise_name(key) in _USUAL_KEYS and isinstance(value, _CONTAINERS) for key, value in node.items())

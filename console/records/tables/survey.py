@@ -92,7 +92,7 @@ class Survey:
         self._living_pids.cache_clear()
 
     def needs(self, column: ColumnReader) -> bool:
-        """Tell whether some rows have to be looked at one by one. Most need not, which is what makes a survey cheap."""
+        """Say whether some rows have to be looked at one by one. Most need not, which is what makes a survey cheap."""
         if any(self._open.values()):
             return True
         results = _distinct_rows([column(name) for name in self._result_columns])
@@ -189,7 +189,7 @@ class Survey:
             self._oldest[group] = time
 
     def _surely_ends(self, start: _OpenRow, time: float, id: str, pid: Any) -> bool:
-        """Tell whether `pair_rows` would join this row to the start, where that is plain without decoding them."""
+        """Return whether `pair_rows` would join this row to the start, where that is plain without decoding them."""
         if not self._may_pair or time < start.time:
             return False
         if id:
@@ -204,7 +204,7 @@ class Survey:
         return "start" not in fields or (start.kind is _RowKind.START and "duration" not in fields)
 
     def _is_sought(self, start: _OpenRow) -> bool:
-        """Tell whether a run that was never ended is of the kind that is sought."""
+        """Return whether a run that was never ended is of the kind that is sought."""
         return self._goal is SurveyGoal.RESULTS or may_be_alive(as_pid(start.pid), start.time)
 
     def _drop_dead_runs(self) -> None:
@@ -253,6 +253,6 @@ def _as_groups(columns: list[list[Any]], count: int) -> list[Group]:
 
 
 def _is_an_end(value: object) -> bool:
-    """Tell whether a value is a real end time, and not what some language writes for "not yet"."""
+    """Return whether a value is a real end time, and not what some language writes for "not yet"."""
     text = as_text(value).lower()
     return text not in NO_TIME and text not in ("0", "false") and not text.startswith(("0000", "0001", "1970"))

@@ -204,7 +204,7 @@ class IndexSeek(_RowFinder):
         return True
 
     def _has_usable_index(self, connection: Connection) -> bool:
-        """Tell whether an index begins with the time, or with one column for the job and then the time."""
+        """Return whether an index begins with the time, or with one column for the job and then the time."""
         if not self._columns.times or self._mapping.settings.time_format or len(self._columns.grouping) > 1:
             return False
         columns = self._columns.essential

@@ -99,7 +99,7 @@ def _primary_key_types(connection: Connection, table: str) -> dict[str, str]:
 
 
 def _is_without_rowid(connection: Connection, table: str) -> bool:
-    """Tell whether a table is WITHOUT ROWID, which is the only kind that is an index too."""
+    """Return whether a table is WITHOUT ROWID, which is the only kind that is an index too."""
     return bool(connection.execute(f"PRAGMA index_info({quote(table)})").fetchall())
 
 
@@ -135,7 +135,7 @@ def _copy(
 
 
 def is_indexed(connection: Connection, table: SqliteTable, columns: list[str]) -> bool:
-    """Tell whether an index over all the table's rows begins with these columns, in SQLite's usual order."""
+    """Return whether an index over all the table's rows begins with these columns, in SQLite's usual order."""
     if table.is_copy:
         return False
     wanted = [(column, "BINARY") for column in columns]

@@ -75,7 +75,7 @@ def _read_targets(request: UpdateRequest) -> list[MatchedRow]:
 
 
 def _are_deleted(request: UpdateRequest) -> bool:
-    """Tell whether the targets were to be deleted, and are gone.
+    """Return whether the targets were to be deleted, and are gone.
 
     Only that can be vouched for quickly. A row that was updated may have been written back under a new row id.
     """
