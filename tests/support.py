@@ -13,6 +13,7 @@ import psutil
 
 RUNROLL = [sys.executable, "-m", "console"]
 DAY = 86400
+BEGAN = time.time()  # daily schedules count from here, so that one made before the hour turns still fits after it
 SHIFTED_START = (
     "import time; real = time.time; time.time = lambda: real() + {}; from console.__main__ import start; start()"
 )
@@ -34,7 +35,7 @@ def wait_for(condition, seconds=30):
 
 def daily(hours_ago=6):
     """Return a daily schedule whose latest slot was about that long ago, so that no test meets the next."""
-    return f"0 {time.gmtime(time.time() - hours_ago * 3600).tm_hour} * * *"
+    return f"0 {time.gmtime(BEGAN - hours_ago * 3600).tm_hour} * * *"
 
 
 def ago(seconds):
@@ -44,7 +45,7 @@ def ago(seconds):
 
 def daily_slot(days_ago=0, hours_ago=6):
     """Return when `daily(hours_ago)` fired, that many days before its latest slot."""
-    return (time.time() - hours_ago * 3600) // 3600 * 3600 - days_ago * DAY
+    return (BEGAN - hours_ago * 3600) // 3600 * 3600 - days_ago * DAY
 
 
 def utc(seconds):

@@ -123,11 +123,10 @@ def _verify(config: Config, notes: tuple[Note, ...]) -> Verification:
     job = config.jobs[0]
     assessment = assess_afresh(config, job, viewer_notes=notes)
     work = choose_work(assessment, None, job_environment(job))
-    result, last_run = work.ask_probes(job.done_when), assessment.judgement.report.last_run
-    is_about_last_run = last_run is not None and any(run.time == last_run.time for run in work.attempts)
+    result = work.ask_probes(job.done_when)
     board_can_ask = all(probe.kind == "file" for probe in job.done_when)
-    if result and last_run and is_about_last_run and not board_can_ask:
-        note = Verified(job.name, time.time(), run_stamp(last_run), result.message, result.done)
+    if result and work.attempts and not board_can_ask:
+        note = Verified(job.name, time.time(), run_stamp(work.attempts[-1]), result.message, result.done)
         StateWriter(job.state_dir).add_notes(note)
     step_results = tuple((step.name, work.ask_probes(step.done_when)) for step in job.steps)
     return Verification(work.stands_for, result, step_results)

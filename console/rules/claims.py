@@ -10,6 +10,7 @@ from console.model.records import Entry, Liveness, Outcome, Phase, Process, Run
 from console.rules.history import RunHistory, is_wrapped_work
 from console.rules.liveness import SLACK, LifeProof, job_life, process_life, same_host, survivor_proof
 
+UNSEEN_ENTRIES = "*"  # in place of a `claim_key`: a queue could not be read before the run
 NO_PROOF = LifeProof(Liveness.UNPROVEN, "nothing shows whether its worker lives")
 
 
@@ -78,6 +79,8 @@ class Claims:
         if started is not None and not self._was_reset(entry, after=started):
             return started
         was_claimed_earlier = key in self._recorded and started is None
+        if key not in self._recorded and not entry.since:
+            was_claimed_earlier = UNSEEN_ENTRIES in self._recorded
         if crash is None or was_claimed_earlier or self._was_reset(entry, after=crash.time):
             return None
         if entry.since:

@@ -312,20 +312,13 @@ def _is_same_run(run: Run, record: Run, now: float) -> bool:
     if run.origin == "own":
         if run.outcome in NO_WORK:  # the job itself was not started, so it wrote nothing
             return record.origin == "scheduler" and abs(run.started - record.started) <= SLACK
-        if _is_restart_after(run, record):
+        if record.liveness is Liveness.ALIVE and run.exit_code:  # joined, the live one would hide the failure
             return False
         if record.origin == "manifests" and _is_closure(run):
             return abs(run.started - record.started) < 1e-3
     if run.started <= record.started:
         return _starts_inside(record, run, now)
     return _starts_inside(run, record, now)
-
-
-def _is_restart_after(run: Run, record: Run) -> bool:
-    """Return whether a live record is of a new start, made just as a run of ours exited with an error."""
-    if record.liveness is not Liveness.ALIVE or not (run.exit_code and run.ended):
-        return False
-    return (record.started or 0) > run.ended - 1
 
 
 def _starts_inside(later: Run, earlier: Run, now: float) -> bool:

@@ -64,6 +64,11 @@ def lost_runs(job: Job, last_start: Run, stored: Sequence[Run]) -> list[Run]:
     return [replace(run, origin="own", trigger="schedule", reason=RECORD_LOST) for run in lost]
 
 
+def is_stand_in(run: Run) -> bool:
+    """Return whether a run only stands in for one whose record our database has lost."""
+    return run.origin == "own" and run.reason == RECORD_LOST
+
+
 def beats_so_far(reading: Reading[Beat], memory: Memory, now: float) -> list[Beat]:
     """Return a heartbeat's beats up to now, ending with the remembered one if its file is gone."""
     beats = [beat for beat in reading.items if beat.at <= now + SKEW]

@@ -259,7 +259,7 @@ def decide_step(
     decider = _StepDecider(step, job, _step_history(step, job, attempts), probe_result)
     names = [each.name for each in job.steps]
     if from_step and names.index(step.name) < names.index(from_step):
-        return decider.skip_to(from_step)
+        return decider.skip_to(from_step, was_reused=step.name in reused)
     if step.name == from_step:
         return decider.run()
     if step.name in reused and decider.has_only_a_checkpoint():
@@ -280,13 +280,15 @@ class _StepDecider:
         """Return whether the step finished in an earlier attempt, and no probe shows that its work is still there."""
         return self._history.checkpoint and not (self._guard and self._guard.done)
 
-    def skip_to(self, from_step: str) -> StepDecision:
+    def skip_to(self, from_step: str, *, was_reused: bool) -> StepDecision:
         """Skip a step that comes before the one at which an operator chose to start. That is safe if it is done."""
-        is_done = self._history.finished
+        is_done = self._history.finished and not was_reused
         if self._guard and self._guard.done is not None:
             is_done = self._guard.done
         why = f"it comes before {from_step}"
-        if not is_done:
+        if not is_done and was_reused:
+            why += ", though it has since run for another slot, which may have replaced its work"
+        elif not is_done:
             why += ", though nothing shows that it has finished"
         return self._decision("skip", why, safe=is_done)
 

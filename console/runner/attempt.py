@@ -24,6 +24,7 @@ from console.model.evidence import LiveProcess
 from console.model.job import Safety, Step
 from console.model.notes import ClaimedEntries, Escaped, RunProcesses, Survivors
 from console.model.records import SUCCESSES, Outcome, Process, Run, StepRecord
+from console.rules.claims import UNSEEN_ENTRIES
 from console.rules.repeat import argv_of, commands_of, decide_step, names_its_work, runs_steps
 from console.runner.child import (
     NOT_FOUND,
@@ -342,7 +343,9 @@ class Attempt:
         now = time.time()
         if survivors := tuple(identify_process(process.pid) for process in self._live_processes()):
             self._recorder.add_notes(Survivors(self._job.name, now, self._run.id or "", survivors))
-        if claims := {key: self._work.claims.get(key, self._run.time) for key in self._job_records.claim_keys()}:
+        before = self._work.claims
+        new_claim = before.get(UNSEEN_ENTRIES, self._run.time)  # None if an earlier claim might have gone unseen
+        if claims := {key: before.get(key, new_claim) for key in self._job_records.claim_keys()}:
             self._recorder.add_notes(ClaimedEntries(self._job.name, now, claims))
 
     # The run's files

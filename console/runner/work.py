@@ -10,9 +10,10 @@ from msgspec.structs import replace
 from console.model.job import Job, JobType, Probe
 from console.model.plan import ProbeResult
 from console.model.records import FAILURES, SUCCESSES, Liveness, Outcome, Run
-from console.rules.claims import Claims, claim_key, entries_in_processing
+from console.rules.claims import UNSEEN_ENTRIES, Claims, claim_key, entries_in_processing, recorded_claims
 from console.rules.history import NO_WORK, was_written_before
 from console.rules.liveness import SLACK, run_life
+from console.rules.memory import is_stand_in
 from console.rules.placeholders import values_for
 from console.rules.repeat import StepDecision, decide_steps
 from console.schedule.calendar import DAY
@@ -212,7 +213,7 @@ def _stored_or_judged(stored: Run, judgement: Run | None) -> Run:
 
 def _misdated_attempts(assessment: Assessment, work: _WorkIdentity) -> list[Run]:
     """Return the job's own records from the future that name this work, each as if it were unfinished."""
-    named_runs = [run for run in misdated_runs(assessment) if run.origin != "own" and (run.slot or run.key)]
+    named_runs = [run for run in assessment.judgement.history.future if run.origin != "own" and (run.slot or run.key)]
     return [_as_unfinished(run) for run in named_runs if work.includes(run)]
 
 
@@ -242,10 +243,16 @@ def _steps_reused(assessment: Assessment, key: str, attempts: Sequence[Run]) -> 
     other_runs = [run for run in assessment.evidence.stored.reading.items if run.key != key]
     return frozenset(
         name
-        for run in other_runs
-        for name in _steps_that_ran(run)
-        if name in last_attempts and was_written_before(last_attempts[name], run)
+        for name, attempt in last_attempts.items()
+        if any(_may_have_run_step_since(run, name, attempt) for run in other_runs)
     )
+
+
+def _may_have_run_step_since(run: Run, step: str, attempt: Run) -> bool:
+    """Return whether a run came after an attempt and ran this step. One whose record is lost may have run any."""
+    if is_stand_in(run):
+        return run.time > attempt.time
+    return was_written_before(attempt, run) and step in _steps_that_ran(run)
 
 
 def _steps_that_ran(run: Run) -> list[str]:
@@ -267,12 +274,18 @@ def _why_not_the_latest(assessment: Assessment, slot: float | None) -> str | Non
 
 
 def current_claims(assessment: Assessment) -> dict[str, float | None]:
-    """Return the entries in processing, each with the start of the wrapper's run that left it there, if one did."""
-    entries = entries_in_processing(assessment.evidence)
-    if not entries:
-        return {}
-    claims = Claims(assessment.evidence, assessment.judgement.history)
-    return {claim_key(entry): claims.left_by(entry) for entry in entries}
+    """Return the entries in processing, each with the start of the wrapper's run that left it there, if one did.
+
+    If a queue can't be read, what was last recorded stands, and any other entry may have been claimed already.
+    """
+    evidence = assessment.evidence
+    left_by: dict[str, float | None] = {}
+    if not all(queue.report.readable for queue in evidence.queues):
+        left_by = {**recorded_claims(evidence.stored.notes), UNSEEN_ENTRIES: None}
+    if entries := entries_in_processing(evidence):
+        claims = Claims(evidence, assessment.judgement.history)
+        left_by |= {claim_key(entry): claims.left_by(entry) for entry in entries}
+    return left_by
 
 
 def is_far_ahead(run: Run, now: float) -> bool:

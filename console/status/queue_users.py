@@ -27,7 +27,7 @@ def sharers_of(evidence: Evidence, jobs: Iterable[Job], listed: dict[str, frozen
     `listed` keeps the real files of each path or glob for the length of a refresh.
     """
     paths = {source.path for source in evidence.job.queue}
-    ours = _real_paths({entry.location.path for entry in entries_in_processing(evidence)}).values()
+    ours = _file_keys({entry.location.path for entry in entries_in_processing(evidence)}).values()
 
     def is_shared(path: str) -> bool:
         if path in paths:
@@ -41,12 +41,26 @@ def sharers_of(evidence: Evidence, jobs: Iterable[Job], listed: dict[str, frozen
 
 
 def _real_files(pattern: str) -> frozenset[str]:
-    """Return the files that a path or glob names, with links followed."""
+    """Return the key of each file that a path or glob names."""
     try:
         paths = [file.path for file in list_files(pattern).files]
     except (OSError, UnreadableSourceError):  # it may be gone only while it is replaced
         paths = [pattern]
-    return frozenset(_real_paths(paths).values())
+    return frozenset(_file_keys(paths).values())
+
+
+def _file_keys(paths: Iterable[str]) -> dict[str, str]:
+    """Map each path to text that is the same for every link to its file, symbolic or hard.
+
+    A file with one name goes by that and not by its inode, since a worker may replace it at any moment.
+    """
+    keys = _real_paths(paths)
+    for path in keys:
+        with suppress(OSError):
+            info = os.stat(path)
+            if info.st_nlink > 1:
+                keys[path] = f"inode {info.st_ino} of {info.st_dev}"
+    return keys
 
 
 def _real_paths(paths: Iterable[str]) -> dict[str, str]:
@@ -118,7 +132,7 @@ def visible_entries(theirs: Evidence, ours: Evidence) -> frozenset[Location] | N
         return None
     their_places = [entry.location for entry in entries_in_processing(theirs)]
     our_places = [entry.location for entry in entries_in_processing(ours)]
-    real = _real_paths({place.path for place in (*their_places, *our_places)})
+    real = _file_keys({place.path for place in (*their_places, *our_places)})
     selected = {(real[place.path], place.address) for place in their_places}
     return frozenset(place for place in our_places if (real[place.path], place.address) in selected)
 

@@ -123,6 +123,8 @@ class Wrapper:
         # So that a reset can put back an entry that this run claims.
         self._add_notes(*word_notes(assessment.evidence, time.time()))
         assessment = self._reset_leftovers(assessment)
+        for name in self._read_deadline.missed:
+            print_notice(f"runroll: {job.name}: going on without {name}, which did not answer in time")
         if torn := assessment.evidence.torn:
             why = f"a reset that was killed left {torn[0]} half-written; `runroll reset {job.name}` mends it"
             return self._record_refusal(why, self._latest_slot())
@@ -168,7 +170,7 @@ class Wrapper:
 
     def _is_complete(self, assessment: Assessment) -> bool:
         """Return whether every source answered and every rule ran. If not, nothing may be reset or pruned."""
-        return not (self._read_deadline.was_missed or assessment.judgement.failed_rules)
+        return not (self._read_deadline.missed or assessment.judgement.failed_rules)
 
     def _latest_slot(self) -> float | None:
         return latest_slot(self._job, time.time())
@@ -203,8 +205,7 @@ class Wrapper:
     def _note_claims(self, assessment: Assessment) -> None:
         """Record which entries are in processing already, so that a crash of this run is not taken for their cause."""
         claims = current_claims(assessment)
-        are_queues_read = all(queue.report.readable for queue in assessment.evidence.queues)
-        if are_queues_read and claims != recorded_claims(assessment.evidence.stored.notes):
+        if claims != recorded_claims(assessment.evidence.stored.notes):
             self._add_notes(ClaimedEntries(self._job.name, time.time(), claims))
 
     def _add_notes(self, *notes: Note) -> None:

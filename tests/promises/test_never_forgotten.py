@@ -234,7 +234,8 @@ def test_an_older_copy_of_the_store_replays_nothing_and_says_what_is_lost(site):
     assert "unknown" in site.open_kinds()
 
 
-def test_a_step_that_has_since_run_for_another_slot_is_not_skipped(site):
+def fail_yesterday_and_run_today(site, *, lose_today=False):
+    """Fail yesterday's second step, and let today's run overwrite what yesterday's first step left."""
     steps = """steps = [
         { name = "fetch", command = "echo $RUNROLL_DATE > work", safety = "idempotent" },
         { name = "load", command = "test ! -e down && cat work >> loaded", safety = "atomic" },
@@ -242,14 +243,45 @@ def test_a_step_that_has_since_run_for_another_slot_is_not_skipped(site):
     site.write("down", "")
     site.configure(SEQUENCE + steps).run_shifted(-DAY, "run", "job")
     (site.folder / "down").unlink()
+    database = site.folder / "state/runroll.db"
+    older = database.read_bytes()
     site.run("run", "job")
+    if lose_today:
+        database.write_bytes(older)
+
+
+@pytest.mark.parametrize("lose_today", [False, True])
+def test_a_step_that_has_since_run_for_another_slot_is_not_skipped(site, lose_today):
+    fail_yesterday_and_run_today(site, lose_today=lose_today)
+    assert site.json("rerun", "job", "--from", "load", "--dry-run")["verdict"] == "needs_force"
     assert site.run("rerun", "job", "--yes", "--wait").returncode == 0
     days = site.read("loaded").split()
     assert len(days) == len(set(days)) == 2
 
 
-def test_a_slot_that_a_record_dated_later_names_is_not_run_again(site):
-    row = {"started_at": ago(-3 * HOUR), "scheduled_for": utc(daily_slot()), "status": "ok"}
+def test_a_slot_from_before_the_database_was_removed_needs_force(site):
+    site.configure(f'{SEQUENCE}command = "true"').run_shifted(-DAY, "run", "job")
+    site.run("run", "job")
+    (site.folder / "state/runroll.db").unlink()
+    assert site.json("rerun", "job", "--slot", utc(daily_slot(1)), "--dry-run")["verdict"] == "needs_force"
+
+
+@pytest.mark.parametrize("probe", ['file = "out-{date}"', 'command = "test -e out-$RUNROLL_DATE"'])
+def test_a_rerun_of_an_older_slot_does_not_hide_that_the_latest_has_no_output(site, probe):
+    job = f'command = "test ! -e down && touch out-$RUNROLL_DATE"\nsafety = "idempotent"\ndone_when = {{ {probe} }}'
+    site.write("down", "")
+    site.configure(SEQUENCE + job).run_shifted(-DAY, "run", "job")
+    (site.folder / "down").unlink()
+    site.run("run", "job")
+    assert site.run("rerun", "job", "--yes", "--wait").returncode == 0
+    max(site.folder.glob("out-*")).unlink()
+    assert site.run("show", "job", "--verify").returncode == 1
+    assert site.open_kinds() == ["mismatch"]
+
+
+@pytest.mark.parametrize("ahead", [3 * HOUR, 700 * DAY])
+def test_a_slot_that_a_record_dated_later_names_is_not_run_again(site, ahead):
+    row = {"started_at": ago(-ahead), "scheduled_for": utc(daily_slot()), "status": "ok"}
     site.write_lines("runs.jsonl", [row])
     site.configure(f'{SEQUENCE}ledger = "runs.jsonl"\ncommand = "echo again >> charged"')
     assert (site.run("run", "job").returncode, site.read("charged")) == (3, "")
@@ -270,3 +302,14 @@ def test_a_late_run_of_the_last_missed_slot_does_not_stand_for_the_others(site):
     assert site.configure(f'{SEQUENCE}ledger = "runs.jsonl"').open_kinds() == ["missed"]
     site.write_lines("runs.jsonl", [{"started_at": ago(60), "status": "ok"}])
     assert site.open_kinds() == ["missed"]
+
+
+def test_a_live_run_by_hand_does_not_hide_the_failure_of_one_that_it_overlapped(site):
+    by_hand = site.spawn(["sleep", "60"])
+    row = json.dumps({"started_at": "NOW", "status": "running", "pid": by_hand.pid})
+    site.write("job.sh", f"echo '{row}' | sed s/NOW/$(date -u +%FT%TZ)/ > runs.jsonl; sleep 2; exit 1")
+    site.write("runs.jsonl", "")
+    site.configure(f'[jobs.job]\nschedule = "{daily()}"\nledger = "runs.jsonl"\ncommand = "sh job.sh"').run(
+        "run", "job"
+    )
+    assert site.open_kinds() == ["failed"]

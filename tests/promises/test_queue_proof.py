@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -32,10 +33,11 @@ def with_queue(site, script, word="pending"):
     ("theirs", "shares"),
     [("link.json", True), ("here/q.json", True), ("q*.json", True), ("her*/l*.json", True), ("copy.json", False)],
 )
-def test_a_live_job_that_reads_the_same_file_keeps_its_entry(site, theirs, shares):
+@pytest.mark.parametrize("link", [Path.symlink_to, Path.hardlink_to], ids=["symbolic", "hard"])
+def test_a_live_job_that_reads_the_same_file_keeps_its_entry(site, theirs, shares, link):
     for name in ("q.json", "copy.json"):
         site.write(name, [{"id": "a", "status": "processing"}])
-    (site.folder / "link.json").symlink_to("q.json")
+    link(site.folder / "link.json", site.folder / "q.json")
     (site.folder / "here").symlink_to(".")
     site.write("job.lock", "")
     site.write("other.sh", "touch started; sleep 60")
@@ -145,3 +147,13 @@ def test_a_line_that_stops_short_of_its_pattern_is_unknown_once_it_is_still(site
     os.utime(site.folder / "d.log", (now - age, now - age))
     site.configure("[jobs.job]\nledger = { path = 'd.log', pattern = '^(?P<at>\\S+) backup (?P<status>ok|failed)$' }")
     assert site.open_kinds() == kinds
+
+
+@pytest.mark.parametrize("ending", ["exit 1", "kill -9 $PPID"])
+def test_a_run_is_not_blamed_for_a_claim_if_its_queue_was_unreadable_when_it_began(site, ending):
+    site.write("whole.json", [{"id": "a", "status": "processing"}, {"id": "b", "status": "pending"}])
+    site.write("q.json", site.read("whole.json")[:30])
+    command = f"test -e once && exit; touch once; cp whole.json q.json; {ending}"
+    site.configure(f'[jobs.job]\nqueue = "q.json"\nsafety = "guarded"\ncommand = "{command}"')
+    assert [site.run("run", "job").returncode == 0 for _ in range(2)] == [False, True]
+    assert entry_status(site) == "processing"

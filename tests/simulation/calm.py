@@ -204,7 +204,8 @@ class Calm:
                 oldest = min((each.slot for each in account.attempts if each.traces - {LOGS}), default=inf)
                 for debt in account.debts:
                     debt.demands_alarm &= debt.kind != "missed" or debt.slot > oldest
-                account.is_forgotten = False
+                # With its own records lost too, nothing says since when it has been silent until one is written.
+                account.is_forgotten = oldest == inf and bool(account.attempts) and not account.job.is_wrapped
 
     def _end_look(self):
         for account in self.truth.accounts.values():

@@ -38,6 +38,7 @@ from console.model.plan import Request
 from console.runner import attempt, child, pings
 from console.state import schema, writer
 from console.status import board as watcher
+from console.status.deadline import ReadDeadline
 from console.views.board import is_all_well
 from console.wrapper import catchup
 from console.wrapper import run as wrapper
@@ -437,6 +438,7 @@ def _install():
     for module in [module for name, module in sys.modules.items() if name.startswith("console.")]:
         vars(module).update({name: fakes[id(value)] for name, value in vars(module).items() if id(value) in fakes})
     crew.TimeoutPool.run = _work_in_turn
+    ReadDeadline.call = lambda self, name, read: read()
     pings.Pinger.start = lambda self: None  # it would start a thread
     writer.StateWriter._transaction = _killable(writer.StateWriter._transaction)
     gc.freeze()

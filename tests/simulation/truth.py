@@ -339,6 +339,8 @@ class Truth:
         for debt in account.debts:
             if debt.attempt and debt.attempt.is_void:
                 debt.demands_alarm = False
+        if all(attempt.is_void for attempt in account.attempts):  # with them went the note of when the job began
+            account.is_forgotten = True
 
     def note_config_written(self):
         for account in self.accounts.values():
@@ -394,9 +396,13 @@ class Truth:
             self._excuse_misses(account)
             for attempt in account.attempts:
                 attempt.is_void &= not attempt.traces - {LOGS}
+            account.edited_at = -inf  # nothing else shows what the schedule was before
             account.is_told_of_trouble, account.has_lost_a_ping, account.is_forgotten = False, False, True
 
     def note_lost_output(self, job, step, slot):
         self.muddle(job, LOST_OUTPUT)
         if job.runs_steps:  # the step's probe is what says whether its effect is there
             self.of(job).effects.pop((step, slot), None)
+            for attempt in self.of(job).attempts:
+                if attempt.slot == slot and not attempt.is_over:  # it may have passed the step, and does not look back
+                    self._finished_steps(attempt).add(step)

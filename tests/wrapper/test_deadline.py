@@ -11,7 +11,11 @@ import pytest
 
 from tests.support import DAY, ago, daily, daily_slot, utc
 
-SHORT_DEADLINE = "from console.status import deadline; deadline.BLOCKED_SECONDS = 0.5"
+SHORT_DEADLINE = "from console.status import deadline; deadline.BLOCKED_SECONDS = deadline.SLOW_SECONDS = 1"
+SLOW_MOUNT = (
+    "import sys, time; from console.status import deadline; deadline.BLOCKED_SECONDS = 1; "
+    "sys.addaudithook(lambda event, given: event == 'open' and '/slow/' in str(given[0]) and time.sleep({seconds}))"
+)
 FAULTY_RULE = "from console.rules.findings.missed_slots import MissedSlotsRule as R; R.findings = lambda *_: 1 / 0"
 # Until a lease is given up, or 45 s pass, every open of the file blocks in the kernel, as on a dead mount.
 HOLD_LEASE = """
@@ -97,6 +101,28 @@ def test_catchup_finds_an_overdue_job_whose_ledger_is_blocked(site):
     assert [job["name"] for job in listed["jobs"]] == ["job"]
 
 
+def test_a_source_that_is_slow_but_getting_on_is_waited_for(site):
+    for day in range(20):
+        site.write(f"slow/{day}.json", {"started": utc(daily_slot(day) + 1), "status": "ok"})
+    configure(site, 'manifests = "slow/*.json"')
+    done = run_with(site, SLOW_MOUNT.format(seconds=0.1))
+    assert (done.returncode, done.stderr, count_starts(site)) == (0, "", 0)
+
+
+def test_a_source_that_does_nothing_gets_only_the_shorter_deadline(site):
+    site.write("slow/0.json", {})
+    configure(site, 'manifests = "slow/*.json"')
+    assert (run_with(site, SLOW_MOUNT.format(seconds=600)).returncode, count_starts(site)) == (0, 1)
+
+
+@needs_leases
+def test_a_run_says_which_source_it_went_on_without(site):
+    write_ledger(site)
+    configure(site, 'ledger = "ledger.jsonl"')
+    block_reads_of(site, "ledger.jsonl")
+    assert f"going on without {site.folder}/ledger.jsonl" in run_with(site, SHORT_DEADLINE).stderr
+
+
 def test_a_ledger_that_is_a_fifo_does_not_hold_up_the_job(site):
     os.mkfifo(site.folder / "ledger.jsonl")
     configure(site, 'ledger = "ledger.jsonl"')
@@ -106,7 +132,7 @@ def test_a_ledger_that_is_a_fifo_does_not_hold_up_the_job(site):
 def test_a_pattern_that_outlasts_the_deadline_does_not_hold_up_the_job(site):
     site.write("slow.txt", f"{ago(0)} {'a' * 80}!\n")
     configure(site, r"""ledger = { path = "slow.txt", pattern = '^(?P<at>\S+) (?P<message>(a|aa)+)$' }""")
-    patch = "from console.host import pool; pool.LONGEST_STALL = 1; "
+    patch = "from console.status import deadline; deadline.SLOW_SECONDS = 1; "
     patch += "from console.records import faults; faults.PATTERN_SECONDS = 600"
     assert (run_with(site, patch).returncode, count_starts(site)) == (0, 1)
 

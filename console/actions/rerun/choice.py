@@ -8,6 +8,7 @@ from console.model.evidence import Evidence
 from console.model.job import Job
 from console.model.records import SUCCESSES, Outcome
 from console.rules.history import named_slot
+from console.rules.memory import is_stand_in
 from console.rules.slots import coverage
 from console.runner.due_slots import latest_slot, slots_for_catchup
 from console.runner.work import SlotWork, misdated_runs, new_work, was_pruned, work_for_run, work_for_slot
@@ -74,6 +75,7 @@ def may_have_run_unrecorded(assessment: Assessment, work: SlotWork) -> bool:
     evidence = assessment.evidence
     return (
         was_pruned(assessment, work.stands_for)
+        or any(is_stand_in(run) and work.stands_for <= run.time for run in evidence.stored.reading.items)
         or any(run.origin != "own" for run in misdated_runs(assessment))
         or _may_run_as_another_account(evidence)
         or _predates_the_records(evidence, work.stands_for)

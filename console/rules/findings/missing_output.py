@@ -18,22 +18,36 @@ from console.text.words import as_sentence, short_time
 
 
 class MissingOutputRule:
-    """Checks the output of the last run, and of each slot of a sequence that an earlier look found without it."""
+    """Checks the output of the last run, of the newest slot, and of a sequence's slots that were seen without it."""
 
     needed_to_start = True
 
     def findings(self, facts: JobFacts) -> Iterator[Finding]:
         """Yield a mismatch for output that is not there, and an unknown finding for output that can't be checked."""
-        last, checked_slot = facts.last_run, None
-        if last and _should_have_output(last, facts):
-            result = facts.probe(last)
+        checked_slots = set()
+        for run in _runs_to_check(facts):
+            result = facts.probe(run)
             if result:
-                checked_slot = last.slot
+                checked_slots.add(run.slot)
             if result and not result.done:
-                yield _missing_output_finding(last, facts.job, result)
+                yield _missing_output_finding(run, facts.job, result)
         for remembered in facts.evidence.memory.findings:
-            if _is_still_owed(remembered, facts) and remembered.slots[0] != checked_slot:
+            if _is_still_owed(remembered, facts) and remembered.slots[0] not in checked_slots:
                 yield from _check_again(remembered, facts)
+
+
+def _runs_to_check(facts: JobFacts) -> list[Run]:
+    """Return the last run and, if that was for an older slot, the newest slot's. Only those that should have output."""
+    last = facts.last_run
+    if last is None:
+        return []
+    filled = (slot.run for slot in reversed(facts.matched.slots) if slot.run and slot.outcome is not Outcome.SKIPPED)
+    newest = next(filled, last)
+    runs = [last]
+    if (newest.slot or 0) > (last.slot or 0):
+        attempts = (run for run in reversed(facts.history.runs) if run.slot == newest.slot and not run.skip)
+        runs.insert(0, next(attempts, newest))
+    return [run for run in runs if _should_have_output(run, facts)]
 
 
 def _should_have_output(run: Run, facts: JobFacts) -> bool:
