@@ -201,7 +201,8 @@ class Calm:
         """Excuse the misses from before the oldest record, if runroll has lost its note of when the job began."""
         for account in self.truth.accounts.values():
             if account.is_forgotten:
-                oldest = min((each.slot for each in account.attempts if each.traces - {LOGS}), default=inf)
+                on_record = [each for each in account.attempts if each.traces - {LOGS} and not each.is_void]
+                oldest = min((each.slot for each in on_record), default=inf)
                 for debt in account.debts:
                     debt.demands_alarm &= debt.kind != "missed" or debt.slot > oldest
                 # With its own records lost too, nothing says since when it has been silent until one is written.
