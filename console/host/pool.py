@@ -4,6 +4,14 @@ One thread does the work, since more would only share the interpreter. More are 
 
 Time that passes without a result has three causes, which call for different things. Blocked work may never return, so
 it is soon left behind. Slow work, and work that gets no CPU on a loaded host, will finish, so it is given much longer.
+
+For example, `run(["a", "b", "c"], read_job, timeout=2)`, where a's files are on a dead mount:
+
+1. The first thread takes a, and hangs.
+2. A tick passes with no result. No CPU was used and the thread is not waiting for one, so the work counts as blocked,
+   and the threads are doubled. The new one does b and c.
+3. After about 2 s of blocked ticks, `run` returns the results for b and c. `delay_of("a")` is BLOCKED.
+4. A thread can't be killed, so a's is left behind. Later calls skip a until it returns, so hung threads don't pile up.
 """
 
 import threading
@@ -139,7 +147,10 @@ class TimeoutPool(Generic[T]):
         return dict(batch.results)
 
     def delay_of(self, name: str) -> Delay:
-        """Return why the task for this name gave no result."""
+        """Return why a name is missing from the results of `run`: its task was blocked, slow or starved of CPU.
+
+        The cause is judged for the whole batch. A task that only waited behind a blocked one counts as slow.
+        """
         return self._delays.get(name, Delay.SLOW)
 
     def _start_threads(self, batch: _TaskBatch[T], count: int) -> None:

@@ -1,4 +1,16 @@
-"""Telling whether a last line that has no newline holds a whole record."""
+"""Telling whether a last line that has no newline holds a whole record.
+
+Some jobs never end their last line, so it can't just be dropped. But a line of CSV or key=value text that was cut short
+may still parse, and say the wrong thing. So we compare it with the job's earlier rows, and distrust it where more text
+could plainly change its meaning. For example, after rows like `at=2025-03-01T03:00 status=done exit_code=0`:
+
+    at=2025-03-02T03:00                            not whole: every earlier row has a result
+    at=2025-03-02T03:00 status=fai                 not whole: the status is only the start of a known word
+    at=2025-03-02T03:00 status=done                not whole: an exit code may follow, and outrank the status
+    at=2025-03-02T03:00 status=done exit_code=0    whole
+
+A line that stops part-way may yet be finished while its file is being written. After STILL_AFTER seconds, it is torn.
+"""
 
 import time
 from collections.abc import Sequence

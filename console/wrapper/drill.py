@@ -104,7 +104,10 @@ def _start_and_kill_wrapper(stand_in: StandIn) -> Process:
 
 
 def _try_timeout(job: Job, folder: str) -> str:
-    """Let a run that ignores TERM pass its timeout, and see that it is killed."""
+    """Check that a stand-in which ignores TERM is killed after its timeout.
+
+    Return a line for the drill's report, or raise GuardFailedError.
+    """
     with StandIn(folder, job.user, f"trap '' TERM; {WAITING_COMMAND}", Safety.NONE, STAND_IN_TIMEOUT) as stand_in:
         code = stand_in.start().wait()
         run = stand_in.report().last_run

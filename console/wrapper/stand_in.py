@@ -75,7 +75,10 @@ class WrapperProcess:
 
 
 class StandIn:
-    """A job built from its arguments alone, so that it has no command, file, lock, probe or ping of a real one."""
+    """A throwaway job that a drill runs in place of the real one.
+
+    It is built from its arguments alone, so that it has no command, file, lock, probe or ping of a real job.
+    """
 
     def __init__(self, folder: str, user: str, command: str, safety: Safety, timeout: float | None = None) -> None:
         self._folder = make_private_folder(folder)
@@ -118,6 +121,7 @@ class StandIn:
         return assess_afresh(self._config, self._job).judgement.report
 
     def __enter__(self) -> "StandIn":
+        """Return the stand-in, not yet started. Leaving the block lets its command end, and kills its wrappers."""
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -102,7 +102,11 @@ class _OpenManifest:
         self._mapped_columns = {field: tuple(name.split(".")) for field, name in source.fields}
 
     def closing_values(self, ended: float) -> NewValues:
-        """Return the values in `close`, with an end time if they need one, or else a crashed status and an end time."""
+        """Return the values to write so that this manifest no longer reads as a running job.
+
+        They are those in the source's `close` setting, plus the end time if they alone would leave it open. With no
+        such setting, they are a crashed status and the end time. Raises ValueError if it would still be open.
+        """
         end_time = self._end_time(ended)
         if isinstance(self._close, tuple):
             configured: NewValues = {self._column_named(name): value for name, value in self._close}

@@ -92,7 +92,10 @@ class BusyWithoutRunRule:
     needed_to_start = True
 
     def findings(self, facts: JobFacts) -> Iterator[Finding]:
-        """Yield a hung finding for a live one, or a stale finding for a lock with no proof of life."""
+        """Yield a finding if a lock or a process has outlasted the job's limit, and no open run explains it.
+
+        It is hung if a process is alive, even one left behind a newer run, and stale if nothing proves life.
+        """
         activity = facts.activity
         if activity.oldest_run_start is not None:
             yield from _hidden_by_newer_run(facts, activity.oldest_run_start)

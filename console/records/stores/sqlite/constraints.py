@@ -1,4 +1,15 @@
-"""Reading what a table's definition says about its status column: its default, and the words that it allows."""
+"""Reading what a table's definition says about its status column: its default, and the words that it allows.
+
+A reset must write a status that the table accepts, and the schema is evidence of which. For example,
+
+    status TEXT DEFAULT 'new' CHECK (status IN ('new', 'busy', 'done'))
+
+gives the default "new", and allows "new", "busy" and "done".
+
+SQLite reports a default through a pragma, but keeps a CHECK only in the text of CREATE TABLE. So we strip that text's
+comments, and search it for the plain forms: `IN (...)` and `= value`, alone or joined by OR. Any other form, such as
+`CHECK (length(status) < 9)`, gives None for the allowed words. That means "not known", not "any word will do".
+"""
 
 import re
 import sqlite3
