@@ -162,6 +162,7 @@ class SourceReport(Struct, frozen=True):
     readable: bool = True  # False if nothing in it can be trusted
     as_of: float | None = None  # set while the last good data stands in for a source that is busy
     changed: float | None = None  # when a queue, or a source with a problem, was last changed
+    exists: bool = True  # False if it is unreadable only because nothing has that path
 
 
 class Reading(Struct, Generic[T], frozen=True):

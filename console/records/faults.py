@@ -22,8 +22,9 @@ LONGEST_QUERY = 10  # seconds of CPU time
 PATTERN_SECONDS = 2  # for which a source's `pattern` may search
 PATTERN_SECONDS_PER_MB = 1  # on top of those
 
+DOES_NOT_EXIST = "does not exist; correct `path`, or wait for the job's first run to create it"
 _ADVICE_BY_ERRNO = {
-    errno.ENOENT: "does not exist; correct `path`, or wait for the job's first run to create it",
+    errno.ENOENT: DOES_NOT_EXIST,
     errno.ENOTDIR: "has a file where a folder should be; correct `path`",
     errno.EACCES: "can't be read: permission denied; run as the job's user or root, or grant read access",
     errno.ELOOP: "is a loop of symbolic links; mend the link",

@@ -13,7 +13,13 @@ from console.model.job import Source
 from console.model.records import Beat, Entry, Reading, Run, SourceReport, TimeWindow
 from console.model.registry import UnknownNameError
 from console.records.cache import Cache, CacheEntry
-from console.records.faults import SourceBusyError, SourceChangedError, UnreadableSourceError, describe_os_error
+from console.records.faults import (
+    DOES_NOT_EXIST,
+    SourceBusyError,
+    SourceChangedError,
+    UnreadableSourceError,
+    describe_os_error,
+)
 from console.records.field_mapping import field_mapping
 from console.records.files import ARCHIVES, FileListing, SourceFile, list_files
 from console.records.formats import named_format
@@ -318,8 +324,9 @@ def _needs_generations(rows: JobRows, generations: Sequence[SourceFile]) -> bool
 
 def _unreadable(source: Source, error: Exception) -> Reading[Any]:
     """Return the reading of a source in which nothing can be trusted."""
-    problems = (_describe_failure(error, source.path),)
-    return Reading((), SourceReport(source.role, source.path, named_format(source), problems=problems, readable=False))
+    problem = _describe_failure(error, source.path)
+    report = SourceReport(source.role, source.path, named_format(source), problems=(problem,), readable=False)
+    return Reading((), replace(report, exists=not problem.endswith(DOES_NOT_EXIST)))
 
 
 def _describe_failure(error: Exception, path: str) -> str:

@@ -119,7 +119,7 @@ def _findings_to_keep(evidence: Evidence, report: JobReport, now: float) -> tupl
             continue
         if finding.remembered:
             kept.append(finding.remembered)
-        elif finding.kind is State.MISSED or _is_bad_only_in_outside_records(finding, own_failures):
+        elif finding.kind is State.MISSED or _is_bad_only_in_outside_records(finding, evidence.job, own_failures):
             kept.append(_as_remembered(finding))
     return tuple(dict.fromkeys(kept))
 
@@ -164,13 +164,15 @@ def _awaited_since(evidence: Evidence, now: float) -> float | None:
     return now
 
 
-def _is_bad_only_in_outside_records(finding: Finding, own_failures: set[str | None]) -> bool:
+def _is_bad_only_in_outside_records(finding: Finding, job: Job, own_failures: set[str | None]) -> bool:
     """Return whether a finding is about a bad run that only the job's own files, or its scheduler, show as bad."""
     run = finding.run
     if run is None or finding.kind not in ABOUT_A_RUN:
         return False
     if run.origin == "own" and run.id in own_failures:
         return False
+    if job.type is JobType.SEQUENCE and run.slot:  # it is owed until a record shows that slot's success
+        return True
     # Some jobs remove a manifest when its run ends well, as a slow one still may.
     may_yet_end_well = run.origin == "manifests" and finding.kind in (State.HUNG, State.STALE)
     return not may_yet_end_well

@@ -276,11 +276,11 @@ def _why_not_the_latest(assessment: Assessment, slot: float | None) -> str | Non
 def current_claims(assessment: Assessment) -> dict[str, float | None]:
     """Return the entries in processing, each with the start of the wrapper's run that left it there, if one did.
 
-    If a queue can't be read, what was last recorded stands, and any other entry may have been claimed already.
+    If a queue is there but unreadable, what was last recorded stands, and any other entry may be claimed already.
     """
     evidence = assessment.evidence
     left_by: dict[str, float | None] = {}
-    if not all(queue.report.readable for queue in evidence.queues):
+    if any(queue.report.exists and not queue.report.readable for queue in evidence.queues):
         left_by = {**recorded_claims(evidence.stored.notes), UNSEEN_ENTRIES: None}
     if entries := entries_in_processing(evidence):
         claims = Claims(evidence, assessment.judgement.history)

@@ -313,3 +313,11 @@ def test_a_live_run_by_hand_does_not_hide_the_failure_of_one_that_it_overlapped(
         "run", "job"
     )
     assert site.open_kinds() == ["failed"]
+
+
+def test_a_sequences_stale_run_outlasts_its_manifest(site):
+    manifest = site.write("runs/1.json", {"started_at": utc(daily_slot(1) + 1), "status": "running", "host": "other"})
+    site.write("runs/2.json", rows(0)[0])
+    assert site.configure(f'{SEQUENCE}manifests = "runs/*.json"').open_kinds() == ["stale"]
+    manifest.unlink()
+    assert site.open_kinds() == ["stale"]

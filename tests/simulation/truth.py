@@ -157,6 +157,9 @@ class Truth:
         has_backlog |= any(each.is_void or wall < each.began_by_clock < wall + DAY for each in account.attempts)
         if not (job.is_sequence and has_backlog) and not self._is_done(account, slot):
             raise Broken(f"`run` exited 0 with nothing started, though {job.name} has not done {day_and_time(slot)}")
+        if self._is_whole(job, slot, ()):  # its output is there, which is as good as a run
+            for debt in account.debts:
+                debt.demands_alarm &= not (debt.kind == "missed" and stands_for(job, slot, debt.slot))
 
     def _is_done(self, account, slot):
         """Return whether a slot's work is there. Work that was done days early, under a wrong clock, is not."""

@@ -21,7 +21,7 @@ def test_the_screen_is_always_full_and_shows_the_cursor(tmp_path, heights, moves
         for by in moves:
             before, at_end = window.cursor, window.is_at_end()
             window.move(by)
-            shown = [RowPosition(line.start, row) for line, row in window.visible_rows()]
+            shown = [RowPosition(each.line.start, each.row) for each in window.visible_rows()]
             assert shown == rows[rows.index(shown[0]) :][:10]
             assert len(shown) == min(10, len(rows))
             assert window.cursor in shown
