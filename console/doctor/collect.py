@@ -85,7 +85,10 @@ class _SetupInspector:
             yield from check_secret_file(file)
 
     def _current_entry(self, job: Job) -> SchedulerEntry | None:
-        """Return the job's entry as it is now or, if it names none, one that wraps it. Raises ValueError if gone."""
+        """Return the job's entry as it is now. Raises ValueError if that entry is gone.
+
+        If the job names no entry, return the first enabled entry that calls `runroll run` for it, or else None.
+        """
         if job.scheduler:
             ref = job.scheduler.ref
             return self._installed_by_ref.get(ref) or self._finder.resolve(ref, "/")
@@ -128,6 +131,7 @@ def _check_readable(report: JobReport) -> Iterator[Problem]:
 
 
 def _last_drill(reader: StateReader, job: Job) -> LastDrill | None:
+    """Return the outcome of the job's latest drill, or None if it had no drill or the database can't be read."""
     try:
         return next((LastDrill(note.at, note.passed) for note in reader.notes(job.name, DrillOutcome, 1)), None)
     except StateError:  # the board already says that the database can't be read
@@ -135,7 +139,7 @@ def _last_drill(reader: StateReader, job: Job) -> LastDrill | None:
 
 
 def _check_routes(config: Config) -> Iterator[Problem]:
-    """Advise on alerts that do not send silence one way and failure another."""
+    """Advise if the alerts for silence and for failure share a route, or if only one kind has a route."""
     fix = "Give [alerts] a silence route and a failure route that differ."
     if config.silence and config.silence == config.failure:
         message = "silence and failure go to one route, where a job that never ran is buried under those that failed"

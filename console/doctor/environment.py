@@ -23,7 +23,7 @@ def check_environment(job: Job, entry: SchedulerEntry | None, environment: JobEn
 
 
 class _EnvironmentChecker:
-    """Words what one job lacks, with the fix that suits the way in which it is started."""
+    """Builds the problems for the variables and programs that one job lacks, with fixes that suit how it is started."""
 
     def __init__(self, job: Job, entry: SchedulerEntry | None, environment: JobEnvironment) -> None:
         self._job = job

@@ -26,7 +26,7 @@ def check_hardening(report: JobReport, facts: SetupFacts, now: float) -> Iterato
 
 
 def check_probes(job: Job) -> Iterator[Problem]:
-    """Advise on each file or URL probe that asks the same question for every run."""
+    """Advise on each file or URL probe that has no placeholder such as {date}, and so is the same for every run."""
     probes = [("the job", probe) for probe in job.done_when]
     probes += [(f"step {step.name}", probe) for step in job.steps for probe in step.done_when]
     for owner, probe in probes:
@@ -43,6 +43,7 @@ def is_locked(report: JobReport, facts: SetupFacts) -> bool:
 
 
 def _is_wrapped(report: JobReport, facts: SetupFacts) -> bool:
+    """Return whether `runroll run` starts the job, going by its scheduler's entry or else by the report."""
     return facts.entry.calls_runroll if facts.entry else report.wrapped
 
 
@@ -54,6 +55,7 @@ def _check_lock(report: JobReport, facts: SetupFacts) -> Iterator[Problem]:
 
 
 def _check_safety(job: Job) -> Iterator[Problem]:
+    """Advise if the job, or any of its steps, is not known to be safe to repeat."""
     fix = 'safety = "idempotent", "guarded" or "atomic", whichever is true, with a safety_note that says how'
     unsafe_steps = [step for step in job.steps if not _is_safe_to_repeat(step)]
     if unsafe_steps:
@@ -74,6 +76,7 @@ def _check_timeout(report: JobReport) -> Iterator[Problem]:
 
 
 def _check_log(report: JobReport, facts: SetupFacts) -> Iterator[Problem]:
+    """Advise if the job's output is kept neither by the wrapper, nor by its scheduler, nor in a known log file."""
     scheduler_keeps_output = facts.entry is not None and scheduler_for(facts.entry).traits.keeps_output
     if not (_is_wrapped(report, facts) or report.job.logs or scheduler_keeps_output):
         fix = 'logs = "PATH", and send its output there'
@@ -81,6 +84,7 @@ def _check_log(report: JobReport, facts: SetupFacts) -> Iterator[Problem]:
 
 
 def _check_heartbeat(job: Job, *, is_wrapped: bool) -> Iterator[Problem]:
+    """Advise if the job has no heartbeat, monitor check or ping URL, or only a ping URL that no wrapper calls."""
     if job.heartbeat or job.monitor_check:
         return
     fix = 'ping_url = { file = "PATH" } on a wrapped job, or heartbeat = "PATH"'
@@ -97,6 +101,7 @@ def _check_missed_run_policy(job: Job) -> Iterator[Problem]:
 
 
 def _check_drill(job: Job, drill: LastDrill | None, now: float) -> Iterator[Problem]:
+    """Report a job whose last drill failed. Advise if it had no drill, or none in the last DRILL_EVERY seconds."""
     fix = f"runroll drill {job.name}"
     if drill is None:
         yield _advice("drill", "its guards have never been drilled", fix)

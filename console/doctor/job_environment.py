@@ -51,7 +51,10 @@ def predict_environment(
 
 
 class CommandWalker:
-    """Follows command lines without running them. It reports only what it is sure of."""
+    """Follows command lines without running them, to learn their variables, folders and missing programs.
+
+    It lists a program or folder as missing only when that is certain.
+    """
 
     def __init__(self, env: dict[str, str], cwd: str, *, is_env_complete: bool) -> None:
         self.env = env
@@ -92,6 +95,7 @@ class CommandWalker:
             self._require_on_path(name)
 
     def _require_file(self, path: str) -> None:
+        """Add the program at `path` to `missing_programs` if it surely does not exist or is not executable."""
         if _UNKNOWN in path:
             return
         if _is_absent(path):
@@ -100,6 +104,7 @@ class CommandWalker:
             self.missing_programs.append(MissingProgram(path, "is not executable"))
 
     def _require_on_path(self, name: str) -> None:
+        """Add the program to `missing_programs` if the job's PATH is known and surely does not have it."""
         search_path = self.env.get("PATH", os.defpath)
         if not self._is_path_known or _UNKNOWN in search_path:
             return
@@ -107,7 +112,10 @@ class CommandWalker:
             self.missing_programs.append(MissingProgram(name, "is not on the job's PATH", shutil.which(name)))
 
     def _follow_program(self, words: list[str], tested_words: set[str]) -> None:
-        """Follow a `cd` or `source`, or require any other program, unless the line itself tests for it."""
+        """Follow a `cd` or `source`. For any other program, note it as missing if it can't be run.
+
+        Shell builtins are passed over, and so are `tested_words`, which the line itself checks, as in `test -x PATH`.
+        """
         program = self._expand(words[0])
         is_tested = program in tested_words or os.path.basename(program) in tested_words
         if program == "cd" and len(words) == 2:
@@ -154,7 +162,10 @@ class CommandWalker:
 
 
 def _walk_entry(job: Job, entry: SchedulerEntry | None, machine: Machine) -> CommandWalker:
-    """Follow the command of the job's entry. A job with no entry, or none with variables, is given cron's."""
+    """Return a walker that has followed the command of the job's entry.
+
+    If there is no entry, or the entry has no variables, the walker starts with the variables that cron gives.
+    """
     if entry is None:
         return CommandWalker(cron_environment(job.user, machine), "/", is_env_complete=True)
     env = dict(entry.env) or cron_environment(job.user, machine)
@@ -193,7 +204,10 @@ def _is_absent(path: str) -> bool:
 
 
 def _find_dotenv(job: Job, visited_folders: list[str]) -> tuple[str | None, tuple[str, ...]]:
-    """Return the job's env_file, or else the first readable .env in its folders, and the names that it sets."""
+    """Return the path of the job's env_file, or else of the first .env in its folders, and the names that it sets.
+
+    Returns (None, ()) if no such file can be read.
+    """
     if job.env_file:
         paths = [job.env_file]
     else:

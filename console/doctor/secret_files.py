@@ -44,7 +44,7 @@ class SecretFileFinder:
             yield from self._describe(config.monitor.api_key.file, "the monitor's API key")
 
     def of_job(self, job: Job, entry: SchedulerEntry | None, environment: JobEnvironment) -> Iterator[SecretFile]:
-        """Yield the files that hold one job's secrets: its ping URL's, its env_file, the config and its entry's."""
+        """Yield the files that hold one job's secrets: its ping URL file, env file, config or scheduler's files."""
         ping_variable = None
         if job.ping_url:
             ping_variable = job.ping_url.env
@@ -56,7 +56,7 @@ class SecretFileFinder:
             yield from self._of_entry(entry)
 
     def _of_entry(self, entry: SchedulerEntry) -> Iterator[SecretFile]:
-        """Search each of an entry's files for its secrets, since a unit's variables come from several."""
+        """Yield each of the entry's files, such as a crontab or a unit, that holds one of the entry's secrets."""
         scheduler = scheduler_for(entry, self._machine)
         for path in scheduler.source_files(entry):
             if entry.installed:
@@ -68,7 +68,10 @@ class SecretFileFinder:
             yield from self._describe(path, _list_secrets_in(text, entry), scheduler.how_to_hide_secret(text))
 
     def _describe(self, path: str | None, holds: str, how_to_hide: str | None = None) -> Iterator[SecretFile]:
-        """Yield the file with who can see it, unless there is no such file or it `holds` nothing."""
+        """Yield a `SecretFile` that says who can see `path`. `holds` names the secrets in it.
+
+        Yields nothing if there is no such file, or if `holds` is empty.
+        """
         if not path or not holds or not os.path.isfile(path):
             return
         info = os.stat(path)

@@ -46,7 +46,7 @@ def entry_problems(entry: SchedulerEntry, now: float) -> list[Problem]:
 
 
 def check_fires(expressions: tuple[str, ...], zone: str, now: float) -> Iterator[Problem]:
-    """Report a schedule made only of dates that never come."""
+    """Report a schedule that will never fire again, because all its dates are past or impossible."""
     schedule = parse_schedule(expressions, zone)
     has_only_dates = schedule.calendars and not schedule.interval and REBOOT not in expressions
     if has_only_dates and schedule.next(now) is None:
@@ -94,6 +94,7 @@ def _next_slots(schedule: Schedule, now: float) -> list[float]:
 
 
 def _gaps(slots: list[float]) -> list[float]:
+    """Return the seconds from each slot to the next."""
     return [following - slot for slot, following in pairwise(slots)]
 
 
@@ -108,6 +109,7 @@ def check_clock_changes(job: Job, entry: SchedulerEntry | None, now: float) -> I
 
 
 def _check_clock_change(calendar: Calendar, change: _ClockChange, entry: SchedulerEntry | None) -> Iterator[Problem]:
+    """Report the calendar's slots that one clock change skips or repeats, unless each still runs once as usual."""
     if not calendar.on_day(change.start.date()):
         return
     midnight = change.start.replace(hour=0, minute=0)
@@ -164,7 +166,7 @@ def _utc_offset(moment: datetime, zone: tzinfo) -> timedelta:
 
 
 def check_hour_offset(report: JobReport) -> Iterator[Problem]:
-    """Report runs that keep their schedule but for whole hours, which means that two things disagree on the zone."""
+    """Report a job whose latest runs all began the same whole hours off their slots, as a wrong time zone causes."""
     job = report.job
     starts = [run.started for run in report.runs if run.started and run.trigger in (None, "schedule")]
     if len(starts) < RUNS_COMPARED:
@@ -180,7 +182,10 @@ def check_hour_offset(report: JobReport) -> Iterator[Problem]:
 
 
 def _whole_hours_off(start: float, job: Job) -> int:
-    """Return by how many hours a start follows its nearest slot, or 0 unless a wrong zone would explain the gap."""
+    """Return by how many whole hours a start follows its nearest slot; negative if the start is earlier.
+
+    Returns 0 if the run was on time, or if a wrong time zone would not explain the gap.
+    """
     schedule = parse_schedule(job.schedule, job.timezone)
     gaps = [start - slot for slot in (schedule.latest(start), schedule.next(start)) if slot is not None]
     gap = min(gaps, key=abs, default=0)

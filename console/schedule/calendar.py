@@ -56,7 +56,10 @@ class Calendar:
                 yield base + offsets[index]
 
     def between(self, after: float, until: float) -> Iterator[DaySlots]:
-        """Yield the slots in (after, until] a day at a time, so that years of them can be counted quickly."""
+        """Yield the slots in (after, until] a day at a time, as (base, offsets). Each slot is base + offset.
+
+        In this form, years of slots can be counted quickly.
+        """
         # A day more at each end, since a local date may differ from the date in UTC.
         first_day = max(int(after // DAY) - 1, 0)
         last_day = min(int(until // DAY) + 1, LAST_DAY - 1)
@@ -65,9 +68,10 @@ class Calendar:
             yield base, offsets[bisect_right(offsets, after - base) : bisect_right(offsets, until - base)]
 
     def _firing_days(self, time: float, step: int) -> Iterator[int]:
-        """Yield the days on which it fires, going forwards or backwards from just the other side of `time`.
+        """Yield the days on which the calendar fires, going forwards from `time` if `step` is 1, or backwards if -1.
 
-        The search ends when so many days in a row are empty that the rest must be too.
+        The search starts a day early, since the local date may differ from UTC's. It ends after SEARCH_DAYS empty days
+        in a row.
         """
         if not self.times:
             return
@@ -82,6 +86,7 @@ class Calendar:
             day += step
 
     def _slots_of_day(self, day: int) -> DaySlots:
+        """Return one day's slots as (base, offsets), where each slot is base + offset. No offsets means no slots."""
         if not self._fires_on(day):
             return 0, ()
         midnight = _start_of_ordinary_day(self.zone, day)
@@ -93,7 +98,10 @@ class Calendar:
         return 0, self._slots_of_change_days[day]
 
     def _slots_for_wall_time(self, wall_time: int) -> tuple[int, ...]:
-        """Return the slots for a time on the local clock, in seconds from 1970, which may be skipped or repeated."""
+        """Return the slots for a time on the local clock, given in seconds from 1970.
+
+        There is usually one slot. A clock change can leave none or two, as `on_clock_change` says.
+        """
         local = EPOCH + timedelta(seconds=wall_time)
         by_old_offset = wall_time - _utc_offset(self.zone, local, fold=0)
         by_new_offset = wall_time - _utc_offset(self.zone, local, fold=1)
@@ -110,7 +118,7 @@ class Calendar:
 
 @lru_cache(256)
 def _cached_by_day(on_day: Callable[[date], bool]) -> Callable[[int], bool]:
-    """Turn a test of dates into a cached test of days, shared by the many calendars that name the same dates."""
+    """Return a cached form of `on_day` that takes days since 1970. Calendars with the same `on_day` share the cache."""
 
     @lru_cache(512)
     def fires_on(day: int) -> bool:

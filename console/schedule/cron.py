@@ -52,6 +52,7 @@ def cron_fields(text: str) -> CronValues:
 
 @lru_cache(1024)
 def _parse_field(field: Field, text: str) -> frozenset[int]:
+    """Return the numbers that one cron field names: {1, 2, 3} for `1-3`. Raise ValueError if cron refuses it."""
     if field is Field.DOW:
         text = _with_final_sunday_as_seven(text)
     if all(map(_is_system_cron_term, text.split(","))):
@@ -103,7 +104,7 @@ def _date_test(
 
 
 def explain_cron(text: str) -> str:
-    """Return a cron expression in English."""
+    """Return a cron expression in English, or `Never (EXPRESSION)` if cronsim refuses it, as it does 30 February."""
     expression = MACROS.get(text, text)
     expression = re.sub(r"^\*/(?:[6-9][0-9]|[0-9]{3,}) ", "0 ", expression)  # a step of 60 minutes or more is hourly
     try:

@@ -51,7 +51,7 @@ def _split_zone(text: str, default_zone: tzinfo) -> tuple[str, tzinfo]:
 
 
 def _require_steps_to_repeat(text: str) -> None:
-    """Raise ValueError for a step in the time of day that names only its start, such as minute `0/60`."""
+    """Raise ValueError if a step in the time of day is too large to reach a second value, as in minute `0/60`."""
     if ":" not in text:
         return
     time_fields = text.split()[-1].split(":")
@@ -111,7 +111,7 @@ def _as_cron_field(values: set[int], possible: range) -> str:
 
 
 def explain_oncalendar(text: str) -> str:
-    """Return an expression in English if cron could spell it too, and otherwise as it is."""
+    """Return an OnCalendar expression in English, or as `On calendar EXPRESSION` if cron has no equivalent."""
     cron_expression = oncalendar_as_cron(text)
     if cron_expression is None:
         return f"On calendar {text}"

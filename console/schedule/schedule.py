@@ -27,7 +27,10 @@ _NOTE_SEPARATOR = " | "
 
 
 class Schedule:
-    """Fixed slots, an interval between runs, both or neither. Raises ValueError for an expression it can't read."""
+    """When a job is due: at fixed slots, at an interval after its last run, both or neither.
+
+    Creating a schedule raises ValueError for an expression that can't be read.
+    """
 
     def __init__(self, expressions: tuple[str, ...], timezone: str) -> None:
         self.calendars: list[Calendar] = []
@@ -44,6 +47,7 @@ class Schedule:
                 self.calendars.append(cron_calendar(text, ZoneInfo(timezone)))
 
     def _add_interval(self, text: str) -> None:
+        """Set the interval from an expression such as `every 15m`, unless a shorter interval is already set."""
         interval = parse_duration(text.removeprefix(EVERY).removesuffix(AFTER_END))
         if interval < 1:
             raise ValueError("the shortest interval is 1s")
@@ -160,13 +164,17 @@ def schedule_of(job: Job) -> Schedule:
 
 
 def schedule_periods(job: Job) -> tuple[SchedulePeriod, ...]:
-    """Return the job's schedules, oldest first. Neighbours that differ only in their fixed slots are made one."""
+    """Return the job's schedules, oldest first, each with the time in which it was in force.
+
+    Consecutive schedules that differ only in their fixed slots are joined into one period.
+    """
     current = PastSchedule(job.schedule, job.timezone, until=inf)
     return _merged_periods((*job.past_schedules, current))
 
 
 @lru_cache(maxsize=4096)
 def _merged_periods(schedules: tuple[PastSchedule, ...]) -> tuple[SchedulePeriod, ...]:
+    """Return a period for each schedule, joining consecutive schedules that differ only in their fixed slots."""
     periods = []
     after = 0.0
     for past in schedules:
@@ -181,6 +189,7 @@ def _kind_of_schedule(period: SchedulePeriod) -> object:
 
 
 def _merge(periods: list[SchedulePeriod]) -> SchedulePeriod:
+    """Join consecutive periods into one period, whose schedule has each part's slots for that part's time."""
     if len(periods) == 1:
         return periods[0]
     return SchedulePeriod(periods[0].after, periods[-1].until, EditedSchedule(periods))
@@ -192,7 +201,7 @@ def schedule_as_text(job: Job) -> str:
 
 
 def with_past_schedules(job: Job, schedules_seen: Sequence[ScheduleSeen]) -> Job:
-    """Add the schedules that the notes, oldest first, show the job to have had."""
+    """Return the job with `past_schedules` filled in from the notes of its schedule, which are given oldest first."""
     past: list[PastSchedule] = []
     for earlier, later in pairwise(schedules_seen):
         if earlier.schedule == later.schedule:

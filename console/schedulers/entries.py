@@ -29,13 +29,13 @@ class Discovery(NamedTuple):
     problems: list[Problem]
 
     def add(self, other: "Discovery") -> None:
-        """Append the entries and problems of another."""
+        """Append the entries and problems of `other` to this discovery."""
         self.entries.extend(other.entries)
         self.problems.extend(other.problems)
 
 
 def not_read(what: str, why: str | None, fix: str = "Run runroll as root to see it.") -> Problem:
-    """Return the problem that something which may hold jobs was not read."""
+    """Return a problem which says that `what`, a place that may hold jobs, was not read, and why."""
     return Problem("not-read", f"{what} was not read: {why}", fix)
 
 
@@ -66,7 +66,10 @@ def interval_expression(seconds: float) -> str:
 
 
 def complete_entry(entry: SchedulerEntry, *, has_journal: bool = False) -> SchedulerEntry:
-    """Fill in the name, logs and wrapped job that an entry's command implies, and mask its secrets from now on."""
+    """Return the entry with the name, logs and wrapped job that its command implies.
+
+    The secrets in its command and variables are also registered, so that all later output masks them.
+    """
     commands = simple_commands(entry.command or ())
     env = dict(entry.env)
     register_secrets(_secret_values(commands, env))
@@ -103,6 +106,7 @@ def main_words(commands: Sequence[ShellCommand]) -> list[str]:
 
 
 def _does_work(command: ShellCommand) -> bool:
+    """Return whether a command is the job's real work: not setup like `cd`, a wrapper like `nice`, or `python -c`."""
     if not command.words or command.program in _SETUP_PROGRAMS or is_wrapper(command):
         return False
     is_one_liner = _INTERPRETER.fullmatch(command.program) and command.words[1:2] in (["-e"], ["-c"])
@@ -161,7 +165,11 @@ def _credentials(program: str, before: str, word: str) -> Iterator[tuple[str, st
 
 
 def with_unique_names(entries: Sequence[SchedulerEntry]) -> list[SchedulerEntry]:
-    """Lengthen each name that is shared, by what differs. Position is the last resort, since lines get moved."""
+    """Return the entries, renamed so that no two share a name.
+
+    A shared name gets a suffix that tells its entries apart, such as their last argument or user. Numbering by position
+    is the last resort, since lines get moved.
+    """
     renamed = list(entries)
     for suffix_of in _NAME_SUFFIXES:
         for group in _indexes_sharing_a_name(renamed):
@@ -176,6 +184,7 @@ def with_unique_names(entries: Sequence[SchedulerEntry]) -> list[SchedulerEntry]
 
 
 def _indexes_sharing_a_name(entries: Sequence[SchedulerEntry]) -> list[list[int]]:
+    """Return, for each name that several entries have, the indexes of those entries."""
     groups: dict[str, list[int]] = {}
     for index, entry in enumerate(entries):
         groups.setdefault(entry.name, []).append(index)
@@ -196,12 +205,15 @@ def _with_numbered_repeats(entries: Sequence[SchedulerEntry]) -> list[SchedulerE
 
 
 def _kind_if_disabled(entry: SchedulerEntry) -> str:
-    """Return a suffix for a disabled entry only, so that the enabled one keeps the plain name."""
+    """Return the scheduler's name as a suffix for a disabled entry, or "" so that an enabled entry keeps its name."""
     return "" if entry.enabled else entry.kind
 
 
 def _last_argument(entry: SchedulerEntry) -> str:
-    """Return the last argument of an entry that was named after its command, if it is short, new and no secret."""
+    """Return the last argument of the entry's command as a suffix for its name, without any folder.
+
+    Returns "" for a systemd or launchd entry, or if the argument is missing, long, secret or already ends the name.
+    """
     if entry.has_manager:
         return ""
     arguments = main_words(simple_commands(entry.command or ()))[1:]
@@ -243,7 +255,10 @@ def _name_from_commands(commands: Sequence[ShellCommand]) -> str:
 
 
 def _project_folder(program: str, commands: Sequence[ShellCommand]) -> str | None:
-    """Return the nearest folder above the program whose name says something, such as `shop` but not `bin`."""
+    """Return the name of the nearest folder above the program that is not generic: `shop` for /srv/shop/bin/run.
+
+    Returns None if every folder is generic.
+    """
     cwd = next((command.words[-1] for command in commands if command.program == "cd"), "")
     folders = os.path.join(cwd, os.path.dirname(program)).split("/")
     return next((name for name in reversed(folders) if name not in _VAGUE_FOLDERS and name[0] != "$"), None)

@@ -13,11 +13,11 @@ from console.schedulers.registry import DEFAULT_SCHEDULER, SCHEDULERS, scheduler
 class EntryFinder:
     """Finds entries in any scheduler.
 
-    It imports and reads a scheduler only when asked about it, and then once: `runroll run` comes through here.
+    It imports and reads each scheduler at most once, and only when asked about it, to keep `runroll run` quick.
     """
 
     def __init__(self, machine: Machine | None = None, *, ask_manager: bool = False) -> None:
-        """With `ask_manager`, `resolve` also asks whether the job is loaded, as `discover` always does."""
+        """Make a finder. With `ask_manager`, `resolve` also asks systemd or launchd whether the job is loaded."""
         self.machine = machine or Machine()
         self._ask_manager = ask_manager
         self._schedulers: dict[str, Scheduler] = {}
@@ -36,7 +36,7 @@ class EntryFinder:
         return Discovery(with_unique_names(found.entries), list(dict.fromkeys(found.problems)))
 
     def unread_without_root(self) -> list[Problem]:
-        """Return advice on what only root can discover. It is no fault, so `discover` leaves it out."""
+        """Return advice that other users' jobs were not read, or [] for root. `discover` leaves this advice out."""
         if self.machine.is_root:
             return []
         message = "other users' own crontabs, timers and agents were not read"
@@ -66,6 +66,7 @@ class EntryFinder:
         return self.scheduler(name).resolve(selector, folder)
 
     def _scheduler_of_file(self, path: str) -> Scheduler:
+        """Return the scheduler that claims the file's suffix, or else the default scheduler."""
         for scheduler in map(self.scheduler, SCHEDULERS):
             if path.endswith(scheduler.traits.file_suffixes):
                 return scheduler

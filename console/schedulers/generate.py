@@ -92,7 +92,10 @@ def _runroll_command() -> tuple[str, ...]:
 
 
 def _belongs_to_system(job: Job, target: str, scheduler: Scheduler) -> bool:
-    """Return whether the new entry belongs with the system's. It follows any present one in this scheduler."""
+    """Return whether the new entry should be among the system's entries, rather than the user's own.
+
+    If the job already has an entry installed in the scheduler `target`, the new entry goes in the same place.
+    """
     entry = job.scheduler
     if entry and entry.kind == target and entry.installed:
         return scheduler.is_system_entry(entry)
@@ -117,7 +120,10 @@ def _entry_variables(job: Job, read_env_file: EnvFileReader) -> _EntryVariables:
 
 
 def _needed_names(job: Job, present: Mapping[str, str]) -> list[str]:
-    """Return the names that the present entry sets or the job requires, but for those that schedulers set anyway."""
+    """Return the names of the variables that the job's present entry sets or that the job requires.
+
+    Variables such as HOME and PATH, which schedulers set anyway, are left out.
+    """
     names = [name for name in present if name.isidentifier()]
     names += job.requires_env
     if job.ping_url and job.ping_url.env:
@@ -135,9 +141,9 @@ def _may_be_secret(job: Job, name: str, value: str) -> bool:
 
 
 def _search_path(job: Job, present_path: str) -> str | None:
-    """Return the present entry's PATH, plus the folders in which this shell finds the programs that it lacks.
+    """Return the PATH for the new entry, or None if any scheduler's own PATH will do.
 
-    Returns None if any scheduler's own PATH will do.
+    It is `present_path`, plus the folders in which the caller's PATH finds the job's other programs.
     """
     folders = [folder for folder in present_path.split(":") if folder.startswith("/")] or list(SHARED_PATH)
     for program in _programs_of(job):
@@ -173,7 +179,10 @@ def _switch_over_notes(job: Job, new_ref: str) -> Iterator[str]:
 
 
 def _inherited_keys(job: Job, entry: SchedulerEntry) -> dict[str, object]:
-    """Return the config keys that the job inherits from its present entry, and can't inherit from the new one."""
+    """Return the `command` and `timeout` that the job takes from its present entry, as keys for the config.
+
+    The config must state them, since the new entry only calls `runroll run`.
+    """
     keys: dict[str, object] = {}
     if job.command == entry.command:
         keys["command"] = job.command

@@ -34,7 +34,7 @@ class _HistorySlice(Struct, frozen=True):
 
 
 class HistoryCache:
-    """Answers questions about many entries, with one reader for each scheduler and manager. Thread-safe."""
+    """Caches the schedulers' history of many entries, with one reader for each scheduler and manager. Thread-safe."""
 
     def __init__(
         self, entries: Iterable[SchedulerEntry], machine: Machine | None = None, clock: Callable[[], float] = time.time
@@ -51,7 +51,7 @@ class HistoryCache:
             self._entries.setdefault(_reader_key(entry), {})[entry] = None
 
     def begin(self) -> None:
-        """Begin a refresh: the next question about each scheduler checks for new runs."""
+        """Begin a refresh, so that the next call to `history` for each scheduler checks for new runs."""
         self._refreshed = set()  # without the lock, which a reader of a dead mount may hold
 
     def history(self, entry: SchedulerEntry, window: TimeWindow) -> History:
@@ -127,9 +127,10 @@ def _slice(whole: History, start: int, end: int) -> History:
 
 
 def _shared_since(entry: SchedulerEntry, window: TimeWindow, now: float) -> float:
-    """Return how far back to read for all of a reader's jobs, so as to answer about this one.
+    """Return the time from which the entry's reader must read, for all its jobs, to cover this entry's window.
 
-    A monthly job must not have a month of all the others read with it.
+    That is usually a little over a day back. A job with few slots, such as a monthly job, does not move it further,
+    since readers search further back for such jobs separately.
     """
     end = window.until or now
     usual = (end - DAY - 2 * HOUR) // HOUR * HOUR

@@ -20,7 +20,7 @@ LONGEST_PAUSE = 60
 
 
 class HistoryReader(ABC):
-    """Reads the history of the entries that one log or one manager speaks for."""
+    """Reads the past runs of a group of entries that share one log or one manager."""
 
     def __init__(self, machine: Machine, entries: Sequence[SchedulerEntry]) -> None:
         self.machine = machine
@@ -34,11 +34,17 @@ class HistoryReader(ABC):
 
     @abstractmethod
     def load(self, window: TimeWindow, now: float) -> None:
-        """Read everything. Raises OSError with the cause and the fix, and then keeps what it had."""
+        """Read every entry's history in the window afresh.
+
+        Raises OSError with the cause and the fix, and then keeps what was read before.
+        """
 
     @abstractmethod
     def poll(self, now: float) -> bool:
-        """Read what was added, or return False if everything must be read again. Raises OSError."""
+        """Read what was added since the last reading and return True, or return False if `load` must be called again.
+
+        Raises OSError.
+        """
 
     @abstractmethod
     def may_have_changed(self, now: float) -> bool:
@@ -49,7 +55,11 @@ class HistoryReader(ABC):
         """Return all that has been read of one entry."""
 
     def refresh(self, window: TimeWindow, now: float) -> None:
-        """Read the window if it is new, or else any news if it is time to. An error is kept in `failure`."""
+        """Bring the history up to date. An OSError is not raised, but kept in `failure`.
+
+        Everything is read again once a day, or if the window starts earlier than what has been read. Otherwise new runs
+        are read when a poll is due.
+        """
         # Starting afresh each day is what keeps a console that is never closed from growing.
         must_reload = window.since < self.since or abs(now - self._loaded_at) > DAY
         if not must_reload and not self._is_poll_due(now):
@@ -111,7 +121,10 @@ def schedule_of(entry: SchedulerEntry) -> Schedule:
 
 
 def look_back_time(entries: Sequence[SchedulerEntry], window: TimeWindow) -> float:
-    """Return how far back to search for jobs with few runs in the window: a week at least, and past their slots."""
+    """Return the time back to which to search for the runs of entries that have few runs in the window.
+
+    It is at least a week before the window and, within limits, before each entry's last `window.keep` earlier slots.
+    """
     earliest = window.since - 7 * DAY
     for entry in entries:
         slots = list(islice(schedule_of(entry).backward(window.since), max(window.keep, 1)))

@@ -57,11 +57,15 @@ class JournalReader:
         return records
 
     def read_between(self, since: float, before: float, matches: Sequence[str]) -> list[JournalRecord]:
-        """Return older records with other, narrower matches. They end just where `read_since(before)` begins."""
+        """Return the records from `since` up to `before` that fit `matches`, in place of the reader's own matches.
+
+        The records end just where those of `read_since(before)` begin.
+        """
         limits = (f"--since={_time_argument(since)}", f"--until={_time_argument(before)}")
         return [record for record in self._run(*_JOURNALCTL, *limits, *matches) if record.time < int(before)]
 
     def _run(self, *argv: str) -> list[JournalRecord]:
+        """Run a journalctl command, and return the records that it prints."""
         output = self.machine.run(argv, session_env(None), None)
         matched_nothing = output.code == 1 and not output.err  # that is how --grep says so
         if output.code != 0 and not matched_nothing:

@@ -134,7 +134,10 @@ class Machine:
 
     @cached_property
     def visible_accounts(self) -> list[Account]:
-        """Return the users whose own jobs the caller may see. Root sees one for each home: that with the lowest uid."""
+        """Return the users whose own jobs the caller may see: only the caller or, for root, every user.
+
+        Of users who share a home folder, only the user with the lowest uid is listed.
+        """
         if not self.is_root:
             return [self.caller]
         everyone = self._accounts if self._accounts is not None else map(_as_account, pwd.getpwall())

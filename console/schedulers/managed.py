@@ -43,9 +43,10 @@ class ManagedScheduler(Scheduler):
 
 
 def choose_entry(candidates: Sequence[SchedulerEntry], owner: str | None) -> SchedulerEntry | None:
-    """Pick `owner`'s entry from those that share a name, preferring one that is enabled.
+    """Return the candidate that `owner` has, preferring an enabled entry. The candidates all share a name.
 
-    Returns None if there is none, and raises ValueError if several are left.
+    `owner` is a user's name, "system", or None for anyone. Returns None if no candidate fits, and raises ValueError if
+    several do.
     """
     owned = [entry for entry in candidates if owner in (None, _owner_of(entry))]
     best = [entry for entry in owned if entry.enabled] or owned

@@ -48,7 +48,7 @@ class Scheduler(Protocol):
     ask_manager: bool
 
     def __init__(self, machine: Machine, *, ask_manager: bool = False) -> None:
-        """With `ask_manager`, `resolve` also asks whether the job is loaded, as `discover` always does."""
+        """Keep the host, and read nothing. With `ask_manager`, `resolve` also asks whether the job is loaded."""
         self.machine = machine
         self.ask_manager = ask_manager
 

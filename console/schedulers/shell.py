@@ -145,7 +145,10 @@ def _unquote(word: str) -> str:
 
 
 def _wrapped_command(command: ShellCommand) -> Command | None:
-    """Return what a wrapper runs, or None if the command is no wrapper."""
+    """Return what a wrapper such as `nice` or `sh -c` runs, or None if the command is no wrapper.
+
+    The result is empty if the wrapper is given nothing to run.
+    """
     rest = command.words[1:]
     if command.program in SHELLS:
         return next((rest[index + 1] for index, word in enumerate(rest[:-1]) if re.fullmatch("-[a-z]*c", word)), None)

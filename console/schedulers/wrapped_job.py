@@ -36,7 +36,7 @@ class WrappedJob(NamedTuple):
 
     @property
     def catchup_call(self) -> RunrollCall:
-        """Return the call that catches up after a boot. It starts other jobs too, so it has none of the variables."""
+        """Return the call that catches up after a boot. It starts other jobs too, so it lacks this job's variables."""
         return RunrollCall((*self.runroll, "catchup"), {})
 
 

@@ -66,6 +66,7 @@ def _unknown_users(lines: list[CrontabLine], machine: Machine) -> Iterator[Cront
 
 
 def _as_refusal(mistake: CrontabMistake, crontab: Crontab, dialect: CronDialect) -> Problem:
+    """Return the problem which says that cron ignores a line, or the whole crontab, because of this mistake."""
     extent = "all" if dialect.one_mistake_voids_file else "one line"
     message = f"cron ignores {extent} of {crontab.name}: line {mistake.number}: {mistake.reason}"
     return Problem("ignored", message, mistake.fix)
@@ -89,7 +90,7 @@ def _merge_same_commands(entries: Iterable[SchedulerEntry]) -> list[SchedulerEnt
 
 
 def _line_entry(line: CrontabLine, crontab: Crontab, machine: Machine) -> SchedulerEntry:
-    """Make an entry of one line. Its ref is left empty, since that depends on every other line."""
+    """Return the entry for one crontab line. Its ref is left empty, since the ref depends on every other line."""
     user = line.user or crontab.owner or ""
     env = cron_environment(user, machine) | line.env | {"LOGNAME": user}
     zone, zone_problems = _schedule_zone(line, machine)
@@ -156,6 +157,7 @@ def _schedule_zone(line: CrontabLine, machine: Machine) -> tuple[str, tuple[Prob
 
 
 def _command_problems(line: CrontabLine) -> Iterator[Problem]:
+    """Report a command that has a bare %, begins with an extra time field, ends in a carriage return, or is empty."""
     if line.stdin is not None:
         message = "a bare % ends the command, and what follows is sent to its input; was that meant?"
         yield Problem("bare-percent", message, "If not, write each % as \\%.")
@@ -170,6 +172,7 @@ def _command_problems(line: CrontabLine) -> Iterator[Problem]:
 
 
 def _variable_problems(line: CrontabLine) -> Iterator[Problem]:
+    """Report a PATH that contains $ or ~, which cron does not expand."""
     path = line.env.get("PATH", "")
     if "$" in path or "~" in path:
         message = f"cron expands nothing in a setting, so PATH is literally {path}"

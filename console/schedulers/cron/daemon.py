@@ -23,7 +23,10 @@ class CronDaemon(NamedTuple):
 
 
 def find_daemon(machine: Machine) -> CronDaemon:
-    """Look for cron's process: first the one in its pid file, then among all."""
+    """Return whether cron is running, how much it logs and when it started.
+
+    The process in cron's pid file is tried first, then every other process.
+    """
     if machine.is_mac or not machine.exists("/proc/1/cmdline"):  # launchd starts it on demand; /proc may hide others
         return CronDaemon(is_running=None)
     recorded_pid = _recorded_pid(machine)
@@ -40,6 +43,7 @@ def find_daemon(machine: Machine) -> CronDaemon:
 
 
 def _recorded_pid(machine: Machine) -> str:
+    """Return the pid in cron's pid file, or "" if that file can't be read."""
     try:
         return read_text(machine.path(PID_FILE)).strip()
     except OSError:
@@ -51,7 +55,7 @@ def _is_cron(pid: str, machine: Machine) -> bool:
 
 
 def _log_level(pid: str, machine: Machine) -> int:
-    """Read the -L option from the daemon's command line. Raises OSError."""
+    """Return the LOGS_* bits of the daemon's -L option, or LOGS_STARTS if it has no such option. Raises OSError."""
     option = re.search(r"\0-[a-zA-Z]*L\0?([0-9]{1,3})", read_text(machine.path(f"/proc/{pid}/cmdline")))
     if option and dialect_of(machine).has_log_levels:
         return int(option[1])

@@ -22,7 +22,7 @@ def _is_private(mode: int) -> bool:
 
 
 def _is_plain_and_only_owner_writes(mode: int) -> bool:
-    """Return whether it is readable by its owner, writable by no one else, and has no execute or special bit."""
+    """Return whether a mode lets the owner read, lets no one else write, and has no execute or special bit."""
     return mode & 0o7533 == 0o400
 
 

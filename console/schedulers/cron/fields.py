@@ -42,7 +42,10 @@ class CronTimes(NamedTuple):
 
 
 def parse_times(fields: list[str], dialect: CronDialect) -> CronTimes:
-    """Read one @word or five fields. Raises ValueError, in cron's own words, where that cron would refuse the line."""
+    """Return when a line fires, given its five time fields or a macro such as `@daily`.
+
+    Raises ValueError, in cron's own words, if this dialect of cron would refuse the line.
+    """
     if len(fields) == 1:
         return _parse_macro(fields[0])
     parsers = [_CronFieldParser(field, dialect) for field in _FIELDS]
@@ -64,7 +67,10 @@ def _parse_macro(word: str) -> CronTimes:
 
 
 def _join_fields(strict_fields: list[str], written: list[str]) -> str | None:
-    """Join five fields into an expression, or return None if an empty one keeps it from ever firing."""
+    """Join five parsed fields into an expression, or return None if an empty field keeps the line from firing.
+
+    `written` holds the same fields as the crontab spells them.
+    """
     minute, hour, day, month, weekday = strict_fields
     either_day_is_enough = not written[2].startswith("*") and not written[4].startswith("*")
     if either_day_is_enough and (day or weekday):  # so an empty one leaves the choice to the other
@@ -75,7 +81,7 @@ def _join_fields(strict_fields: list[str], written: list[str]) -> str | None:
 
 
 class _CronFieldParser:
-    """Reads one field of one line, and collects what is odd about it."""
+    """Rewrites one time field in strict form, which keeps only what cron acts on, and collects the field's problems."""
 
     def __init__(self, field: CronField, dialect: CronDialect) -> None:
         self.field = field
@@ -92,6 +98,7 @@ class _CronFieldParser:
             raise ValueError(f"bad {self.field.name} {text}") from None
 
     def _parse_list(self, text: str) -> str:
+        """Return a comma-separated field in strict form, up to the first text that cron does not understand."""
         terms: list[str] = []
         for index, written in enumerate(text.split(",")):
             term, unread = self._parse_term(written)
@@ -146,7 +153,10 @@ class _CronFieldParser:
         return f"{low}-{high}/{step}" if stride else match[0]
 
     def _parse_random(self, match: re.Match[str]) -> str:
-        """Return the first value of `LOW~HIGH`, and count the rest as delay: cronie picks anew at each load."""
+        """Return LOW for a random term `LOW~HIGH`, and record the time from LOW to HIGH as `jitter`.
+
+        cronie picks a new value each time it loads the crontab. A random day or month sets `has_random_day` instead.
+        """
         low = self._parse_value(match[1] or str(self.field.low))
         high = self._parse_value(match[2] or str(self.field.high))
         if low > high:

@@ -32,7 +32,10 @@ def read_host_crontabs(machine: Machine) -> Discovery:
 
 
 def read_named_crontab(path: str, machine: Machine) -> Discovery:
-    """Read a file from anywhere as if it were installed. Its path says whose it is. Raises OSError."""
+    """Return the entries and problems of a crontab at any path, read as if it were installed. Raises OSError.
+
+    The path decides whether the file has a user column or else whose it is; by default, it is the caller's.
+    """
     folder, name = os.path.split(path)
     refusal = None
     if os.path.basename(folder) == "cron.d":
@@ -110,7 +113,10 @@ def _own_crontab(machine: Machine) -> Iterator[Crontab | Problem]:
 
 
 def _list_own_crontab(machine: Machine) -> CommandOutput:
-    """Run `crontab -l`, since only root can look in the spool. It logs a line each time, so it is run once an edit."""
+    """Return the output of `crontab -l`, which is the only way for a user other than root to read their crontab.
+
+    The command logs a line each time, so its output is reused until the spool folder changes.
+    """
     spool = machine.path(dialect_of(machine).spool)
     key = (spool, machine.uid, os.stat(spool).st_mtime_ns) if os.path.exists(spool) else None
     listing = _last_listing.get(key) or machine.run(("crontab", "-l"), session_env(None), None)
@@ -121,7 +127,7 @@ def _list_own_crontab(machine: Machine) -> CommandOutput:
 
 
 def _name_refusal(path: str, machine: Machine) -> Problem | None:
-    """Return the problem if cron ignores a system crontab for its name."""
+    """Return the problem if cron ignores a system crontab because of its name, or None if cron accepts the name."""
     folder, name = os.path.split(path)
     if dialect_of(machine).reads_any_file_name:
         accepted_name = _HIDDEN_OR_BACKUP.sub("", name)
@@ -135,7 +141,10 @@ def _name_refusal(path: str, machine: Machine) -> Problem | None:
 
 
 def _permission_refusal(path: str, user: Account | None, machine: Machine) -> Problem | None:
-    """Return the problem if cron ignores a crontab for its owner, links or mode. A system crontab has no `user`."""
+    """Return the problem if cron ignores a crontab because of its owner, links or mode, or else None.
+
+    `user` is None for a system crontab.
+    """
     dialect = dialect_of(machine)
     if user:
         owner = machine.account(user.uid)

@@ -102,7 +102,11 @@ class CronHistory(HistoryReader):
         return history
 
     def _with_log_limits(self, runs: list[Run], since: float) -> History:
-        """Build the history of these runs, allowing for a syslog file that drops lines or is no longer written."""
+        """Return the history of these runs, marked with the stretch of time in which the log would show every run.
+
+        That stretch starts at `since`, and ends early if the syslog file is no longer written. There is no such stretch
+        for a syslog file that journald feeds, which may lack lines.
+        """
         if not isinstance(self._log, SyslogReader):
             return self.build_history(runs, "journal", since=since)
         if self._has_journald:  # it drops lines on their way to syslog, so there a line that is missing proves nothing
@@ -133,7 +137,7 @@ class CronHistory(HistoryReader):
         return self.machine.exists("/run/systemd/journal/socket")
 
     def _logging_daemon(self) -> CronDaemon:
-        """Return the daemon. Raises OSError if it does not log the starts of jobs."""
+        """Return what can be seen of the cron daemon. Raises OSError if it does not log the starts of jobs."""
         if self.machine.is_mac:
             raise OSError("macOS keeps no usable log of cron; give the job a ledger, or wrap it in `runroll run`")
         daemon = find_daemon(self.machine)
@@ -142,7 +146,10 @@ class CronHistory(HistoryReader):
         return daemon
 
     def _open_log(self, since: float) -> _OpenCronLog:
-        """Open the journal if it shows cron's lines, or else a syslog file. Raises OSError if neither does."""
+        """Read cron's log from `since` on: the journal if that shows cron's lines, or else a syslog file.
+
+        Raises OSError if neither shows cron's lines.
+        """
         causes = []
         if self._has_journald:
             journal = JournalReader(self.machine, MATCHES)
@@ -158,7 +165,10 @@ class CronHistory(HistoryReader):
         raise OSError(f"cron's log can't be read ({'; '.join(causes) or 'there is none'}); {fix}")
 
     def _open_syslog(self, since: float, causes: list[str]) -> _OpenCronLog | None:
-        """Open the syslog file with cron's latest lines. Append to `causes` why each other file will not do."""
+        """Open and read the syslog file that has cron's latest lines, or return None if no file has any.
+
+        The reason for passing over a file is appended to `causes`.
+        """
         best: _OpenCronLog | None = None
         for path in SYSLOG_PATHS:
             if not os.path.isfile(self.machine.path(path)):
@@ -184,7 +194,7 @@ class CronHistory(HistoryReader):
         return runs
 
     def _update_present(self, runs: CronRuns, now: float) -> None:
-        """Work out the next slot, whether the log is still being written, and which jobs are running."""
+        """Store the next slot of any job, when the log stopped being written, and the pids of the running jobs."""
         is_start_awaited = now - LOGGING_DELAY < self._next_slot < now
         if not is_start_awaited:
             slots = (schedule_of(entry).next(now - LOGGING_DELAY) for entry in self.entries)
@@ -231,7 +241,10 @@ def _read_new(log: JournalReader | SyslogReader) -> list[CronLogLine] | None:
 
 
 def _read_older(log: _OpenCronLog, sparse: list[SchedulerEntry], window: TimeWindow) -> tuple[list[CronLogLine], float]:
-    """Read before the window for jobs with few runs in it. Return the lines, and from when they are complete."""
+    """Read the log from before the window, for the `sparse` entries, which have few runs in the window.
+
+    Returns the older lines, and the time from which the log has now been read in full for those entries.
+    """
     since = look_back_time(sparse, window)
     if isinstance(log.reader, SyslogReader):
         lines = log.reader.read_rotations(since)
@@ -244,7 +257,7 @@ def _read_older(log: _OpenCronLog, sparse: list[SchedulerEntry], window: TimeWin
 
 
 def _grep_option(entries: list[SchedulerEntry]) -> list[str]:
-    """Return the option that narrows the journal to these jobs. Without it, weeks of every other job are read too."""
+    """Return journalctl's --grep option that selects these jobs' lines, or [] if there are too many jobs to list."""
     endings = {re.escape((entry.logged_as or "")[-40:]) for entry in entries}
     if len(endings) > MOST_GREP_COMMANDS:
         return []
@@ -252,7 +265,7 @@ def _grep_option(entries: list[SchedulerEntry]) -> list[str]:
 
 
 def _runs_on_schedule(entry: SchedulerEntry, runs: list[Run]) -> list[Run]:
-    """Keep the runs that began at one of this line's slots. The rest are of a line that is logged in the same words."""
+    """Return the runs that began at one of this line's slots. Other runs belong to a line that is logged alike."""
     schedule = schedule_of(entry)
     longest_delay = 60 + entry.jitter
     return [run for run in runs if run.time - (schedule.latest(run.time) or 0) < longest_delay]

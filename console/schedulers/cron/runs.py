@@ -32,7 +32,7 @@ class CronRuns:
     """The runs of some jobs, built up from cron's log lines in the order in which they were logged."""
 
     def __init__(self, keys: Iterable[LogKey], daemon: CronDaemon, *, lossless: bool) -> None:
-        """`lossless` says that no line can have been dropped on its way to the log."""
+        """Start with no runs for the jobs in `keys`. `lossless` says that the log can't have dropped a line."""
         self.runs: dict[LogKey, list[Run]] = {key: [] for key in keys}
         self.newest_pid: dict[LogKey, int] = {}
         self.reloaded_at: dict[str | None, float] = {}  # when cron last reloaded each user's crontab
@@ -96,7 +96,10 @@ class CronRuns:
         return True
 
     def _add_end(self, key: LogKey, stated_pid: int, line: CronLogLine) -> None:
-        """End a run. It counts as a success only if a failure would have been logged, and matched to it."""
+        """Record the end of the run that an END line belongs to, if that run is known.
+
+        The run counts as a success only if cron would have logged a failure, and the line can't be another run's.
+        """
         failed_pid = self._failed_pid_by_logger.pop(line.pid, 0)
         index = self._take_unended(key, stated_pid or failed_pid)
         if index is None:
@@ -112,7 +115,10 @@ class CronRuns:
             self.runs[key][index] = replace(run, ended=line.time)
 
     def _take_unended(self, key: LogKey, pid: int) -> int | None:
-        """Return the index of the run that an end belongs to, if any, and count one run fewer as unended."""
+        """Return the index of the run that an END line belongs to, and take a run off the job's unended list.
+
+        `pid` is 0 if the run's pid is not known. Returns None if no run matches.
+        """
         unended = self._unended[key]
         if not pid:  # start and end are logged by different processes, so the newest start is taken
             return unended.pop() if unended else None

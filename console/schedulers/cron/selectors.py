@@ -45,7 +45,7 @@ class CronSelector:
         raise ValueError(f"matches {len(matches)} crontab lines; use one of these:{listing}")
 
     def _matches(self, selector: str) -> list[SchedulerEntry]:
-        """Return the lines that a selector fits best: exactly rather than in part, and enabled rather than not."""
+        """Return the lines that a selector matches, preferring exact matches to partial, then enabled lines."""
         text, lines = self._narrow_to_user(selector)
         found = _exact_matches(text, lines) or [entry for command, entry in lines if text in command]
         return [entry for entry in found if entry.enabled] or found
@@ -59,7 +59,7 @@ class CronSelector:
         return selector, self._lines
 
     def _with_ref(self, entry: SchedulerEntry) -> SchedulerEntry:
-        """Fill in what depends on the other lines: the entry's ref, and whether another is logged in the same words."""
+        """Return the entry with a `ref` that selects it alone, and `shares_log` set if another line is logged alike."""
         texts = [text for text in dict.fromkeys(_candidate_texts(entry)) if text.isprintable() and redact(text) == text]
         selectors = (*texts, *(f"({entry.user}) {text}" for text in texts))
         selector = next((each for each in selectors if each and self._matches(each) == [entry]), entry.origin)
@@ -74,7 +74,7 @@ def _exact_matches(text: str, lines: list[_Line]) -> list[SchedulerEntry]:
 
 
 def _candidate_texts(entry: SchedulerEntry) -> Iterator[str]:
-    """Yield ever longer parts of the entry's command. The shortest is the likeliest to outlast an edit."""
+    """Yield the texts that might select the entry, best first. Short parts of its command best outlast an edit."""
     if entry.wraps:
         yield _RUN_PREFIX + entry.wraps
     command = command_line(entry.command).strip()

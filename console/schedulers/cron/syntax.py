@@ -55,7 +55,7 @@ def parse_crontab(
 
 
 def as_logged(command: str) -> str:
-    """Spell a command as cron's log does."""
+    """Return a command as cron's log spells it: a tab as `^I`, and each byte outside ASCII as an octal escape."""
     if command.isascii() and command.isprintable():
         return command
     return "".join(map(_byte_as_logged, command.encode("utf-8", "surrogateescape")))
@@ -115,7 +115,10 @@ def _parse_job(number: int, row: str, env: dict[str, str], dialect: CronDialect,
 
 
 def _parse_command(text: str, dialect: CronDialect) -> tuple[str, str | None]:
-    """Split a line's last column into the shell's command and its input, which begins at the first bare %."""
+    """Split a line's last column into the shell's command and its input, which begins after the first bare %.
+
+    The input is None if there is no bare %. Raises ValueError if the text is too long for this cron.
+    """
     if dialect.has_line_flags:
         text = re.sub(r"^-n[ \t]+", "", text)
     if dialect.longest_command and len(text.encode("utf-8", "surrogateescape")) > dialect.longest_command:

@@ -107,7 +107,7 @@ class SyslogReader:
         return [os.path.join(folder, rotation) for rotation in rotations]
 
     def _read_rotation(self, path: str) -> list[CronLogLine]:
-        """Return the lines of one rotation. If it can't be read whole, return none, and read no older one."""
+        """Return cron's lines from a rotated file. If it can't be read whole, return [] and read no older file."""
         begins = self.begins
         previous_time = self._previous_time
         lines = []
@@ -124,7 +124,10 @@ class SyslogReader:
         return lines
 
     def _read_older_file(self, file: _LogFile, modified: float) -> list[CronLogLine]:
-        """Read the rest of a file that is older than any read so far, and move `begins` back to its first line."""
+        """Return cron's lines from the file's position on, and move `begins` back to the time of the first line there.
+
+        The file must be older than any read so far. `modified` is its mtime.
+        """
         start = file.tell()
         first_stamp = re.match(_STAMP, file.read(64).decode("utf-8", "replace"))
         file.seek(start)
@@ -152,7 +155,10 @@ class SyslogReader:
                 return
 
     def _of_this_host(self, lines: Iterator[tuple[str, CronLogLine]]) -> list[CronLogLine]:
-        """Leave out other hosts' lines, which a log server's file holds too. Keep all if none has this host's name."""
+        """Return the lines that this host logged, or every line if none so far has had this host's name.
+
+        A log server's file holds other hosts' lines too.
+        """
         this_host = hostname().partition(".")[0]
         every_line = list(lines)
         own_lines = [line for host, line in every_line if host.partition(".")[0] == this_host]
@@ -178,7 +184,10 @@ class SyslogReader:
         return time
 
     def _parse_traditional_stamp(self, stamp: str, modified: float) -> datetime:
-        """Read a stamp like `Jan  4 08:00:01`. It has no year and no zone, but a line is never newer than its file."""
+        """Return the time of a stamp like `Jan  4 08:00:01`, in the host's zone.
+
+        The stamp has no year, so take the latest year that puts its date at most a day after the file's mtime.
+        """
         latest = datetime.fromtimestamp(modified + 86400, self._zone)
         month = MONTH_NAMES.index(stamp[:3].lower()) + 1
         day = int(stamp[4:6])

@@ -40,6 +40,7 @@ def write_crontab(job: WrappedJob, machine: Machine) -> GeneratedFiles:
 
 
 def _install_commands(job: WrappedJob, machine: Machine) -> tuple[str, ...]:
+    """Return the command that opens the user's crontab for editing, or () if the lines go in /etc/cron.d."""
     if job.is_system:
         return ()
     if machine.caller.name == job.user:
@@ -48,7 +49,10 @@ def _install_commands(job: WrappedJob, machine: Machine) -> tuple[str, ...]:
 
 
 def _time_fields(expression: str, timezone: str) -> tuple[str, tzinfo | None]:
-    """Return an expression as a line's time fields, and their zone if it matters. Raises ValueError."""
+    """Return an expression as a crontab line's time fields, and the zone that they are in.
+
+    The zone is None for @reboot and for an interval. Raises ValueError if cron can't express the expression.
+    """
     if expression == REBOOT:
         return REBOOT, None
     interval = interval_of(expression)

@@ -30,7 +30,7 @@ def domain_name(manager_uid: int | None) -> str:
 
 
 def is_listed_for_caller(entry: SchedulerEntry, machine: Machine) -> bool:
-    """Return whether the entry is in the one domain that `launchctl list` shows the caller: for root, the system's."""
+    """Return whether the entry is in the domain that `launchctl list` shows: the caller's, or for root the system's."""
     return entry.manager_uid == (machine.uid or None)
 
 
@@ -57,7 +57,7 @@ class InstalledPlists:
     """The entries of the plists in launchd's folders. Creating it reads them."""
 
     def __init__(self, machine: Machine, *, ask_manager: bool) -> None:
-        """With `ask_manager`, launchctl says which are loaded and which are disabled."""
+        """Read the plists. With `ask_manager`, also ask launchctl which jobs are loaded and which are disabled."""
         self.machine = machine
         self.ask_manager = ask_manager
         self.entries: list[SchedulerEntry] = []
@@ -67,7 +67,10 @@ class InstalledPlists:
             self._read_folder(folder, agent_of)
 
     def _folders(self) -> Iterator[tuple[str, Account | None]]:
-        """Yield each folder, and the user whose agents it holds. Apple's own jobs, under /System, are left out."""
+        """Yield each of launchd's folders, with the user whose agents it holds, or None for the daemons' folder.
+
+        Apple's own jobs, under /System, are left out.
+        """
         yield "/Library/LaunchDaemons", None
         if not self.machine.is_root:
             yield "/Library/LaunchAgents", self.machine.caller
@@ -99,7 +102,10 @@ class InstalledPlists:
             self.problems.append(not_read(path, str(error), shlex.join(["plutil", "-lint", path])))
 
     def _with_state(self, entry: SchedulerEntry, *, disabled_in_plist: bool) -> SchedulerEntry:
-        """Mark an entry as disabled, or add why launchd has not loaded it."""
+        """Return the entry marked as disabled, or with a problem that says why launchd has not loaded it.
+
+        The entry is unchanged if it is loaded, or if nothing is known to be wrong.
+        """
         is_loaded = self._is_loaded(entry)
         if is_loaded:
             return entry
@@ -123,6 +129,7 @@ class InstalledPlists:
 
     @cached_property
     def _loaded_jobs(self) -> dict[str, LaunchdStatus] | None:
+        """Return the status of each loaded job by its label. If launchctl fails, add a problem and return None."""
         try:
             return list_loaded_jobs(self.machine)
         except OSError as error:
@@ -130,7 +137,10 @@ class InstalledPlists:
             return None
 
     def _disabled_labels(self, manager_uid: int | None) -> dict[str, bool]:
-        """Return True or False for each label that `launchctl disable` or `enable` has set. That outranks the plist."""
+        """Return the labels that `launchctl disable` (True) or `launchctl enable` (False) has set.
+
+        These settings outrank a plist's Disabled key. The result is empty without `ask_manager`.
+        """
         if self.ask_manager and manager_uid not in self._overrides:
             argv = (LAUNCHCTL, "print-disabled", domain_name(manager_uid))
             output = self.machine.run(argv, session_env(None), None)

@@ -23,14 +23,14 @@ class _DatedStatus(NamedTuple):
 
 
 class LaunchdHistory(HistoryReader):
-    """Reads the present status of launchd's jobs. The only run that it can report is a last one that failed."""
+    """Reads the present status of launchd's jobs. It can report a job's last run only, and only if that run failed."""
 
     def __init__(self, machine: Machine, entries: Sequence[SchedulerEntry]) -> None:
         super().__init__(machine, entries)
         self._statuses: dict[str | None, _DatedStatus] = {}  # by label
 
     def load(self, window: TimeWindow, now: float) -> None:
-        """Ask launchd, which has nothing to say of the past."""
+        """Ask launchd for each job's present status. The window is ignored, since launchd keeps no history."""
         self.poll(now)
 
     def may_have_changed(self, now: float) -> bool:
@@ -38,7 +38,7 @@ class LaunchdHistory(HistoryReader):
         return now - self.asked_at >= POLL_SECONDS
 
     def poll(self, now: float) -> bool:
-        """Ask launchd for each job's status, and note when it was first seen so."""
+        """Ask launchd for each job's status, and note when that status was first seen. Always returns True."""
         can_ask = self.machine.is_mac and is_listed_for_caller(self.entries[0], self.machine)
         loaded = list_loaded_jobs(self.machine) if can_ask else {}
         statuses: dict[str | None, _DatedStatus] = {}
@@ -70,13 +70,17 @@ class LaunchdHistory(HistoryReader):
         return replace(history, reading=replace(history.reading, latest_only=True), active=False)
 
     def _dated(self, label: str, status: LaunchdStatus, now: float) -> _DatedStatus:
+        """Return a job's status with the time when it was first seen, which is `now` if the status has changed."""
         previous = self._statuses.get(label)
         if previous and previous.status == status:
             return previous
         return _DatedStatus(status, now)
 
     def _estimate_failure_time(self, entry: SchedulerEntry, first_seen: float) -> float:
-        """Date a failure by the job's newest log, or else by the last slot before it was seen."""
+        """Return when the job probably failed: when its logs were last written, or else its last slot by `first_seen`.
+
+        If it has neither, return `first_seen`.
+        """
         logs = (path for log in entry.logs for path in glob.glob(self.machine.path(log)) if os.path.exists(path))
         last_written = max(map(os.path.getmtime, logs), default=None)
         return last_written or schedule_of(entry).latest(first_seen) or first_seen

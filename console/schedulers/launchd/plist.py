@@ -82,7 +82,7 @@ class _PlistParser:
         self.problems: list[Problem] = []
 
     def text(self, key: str) -> str:
-        """Return a key's value if it is a string, or else an empty one."""
+        """Return a key's value, or "" if the key is missing or is not a string."""
         value = self.plist.get(key)
         return value if isinstance(value, str) else ""
 
@@ -100,7 +100,7 @@ class _PlistParser:
         return variables
 
     def command(self) -> Argv | None:
-        """Return the command that Program and ProgramArguments make together."""
+        """Return the command that Program and ProgramArguments make together, or None if the plist has neither."""
         program = self.text("Program")
         arguments = self.plist.get("ProgramArguments")
         if not isinstance(arguments, list) or not all(isinstance(word, str) for word in arguments):
@@ -137,6 +137,7 @@ class _PlistParser:
             self._report("no-shell", f"launchd does not expand {unexpanded[0]}", "Write the whole path.")
 
     def _interval(self) -> Iterator[str]:
+        """Yield StartInterval as an expression such as `every 15m`, or report it if it is not a positive integer."""
         seconds = self.plist.get("StartInterval")
         if type(seconds) is int and seconds > 0:
             yield interval_expression(seconds)
@@ -167,7 +168,10 @@ class _PlistParser:
         return rows
 
     def _calendar_row(self, dictionary: object) -> _CalendarRow:
-        """Read one dictionary of StartCalendarInterval. Raises ValueError if it has a bad value."""
+        """Return one dictionary of StartCalendarInterval as a tuple of values for each of CALENDAR_KEYS.
+
+        An empty tuple means that the key is missing, and so matches every value. Raises ValueError for a bad value.
+        """
         if not isinstance(dictionary, dict):
             raise ValueError("there is something other than a dictionary")
         row: dict[str, tuple[int, ...]] = dict.fromkeys(CALENDAR_KEYS, ())
@@ -196,7 +200,7 @@ def _default_environment(user: str, account: Account | None) -> dict[str, str]:
 
 
 def _name_from_label(label: str) -> str:
-    """Return a label's last part, after the part before it if it says little alone."""
+    """Return a job name for a label: `backup` for `com.acme.backup`, but `acme-agent` for a vague `com.acme.agent`."""
     *before, last = label.split(".")
     says_little = last.lower() in _VAGUE_NAMES or not last[:1].isalpha()
     if before and says_little:

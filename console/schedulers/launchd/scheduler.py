@@ -25,7 +25,7 @@ class LaunchdScheduler(ManagedScheduler):
     traits = SchedulerTraits(ref_form="launchd:LABEL", file_suffixes=(".plist",), root_uses_system_entries=True)
 
     def discover(self) -> Discovery:
-        """Return the plists that have a schedule, or that were meant to."""
+        """Return an entry for each plist that has a schedule, or whose schedule keys could not be read."""
         plists = self._plists_with_state
         scheduled = [entry for entry in plists.entries if entry.schedule or entry.problems]
         return Discovery([_with_unique_ref(entry, scheduled) for entry in scheduled], list(plists.problems))
@@ -94,9 +94,11 @@ class LaunchdScheduler(ManagedScheduler):
 
 
 def _service_target(entry: SchedulerEntry) -> str:
+    """Return launchctl's name for the job, such as `gui/501/com.acme.backup`."""
     return f"{domain_name(entry.manager_uid)}/{entry.unit}"
 
 
 def _with_unique_ref(entry: SchedulerEntry, entries: Sequence[SchedulerEntry]) -> SchedulerEntry:
+    """Return the entry, with `(OWNER)` added to its ref if several of `entries` have its label."""
     is_label_shared = sum(other.unit == entry.unit for other in entries) > 1
     return with_owner_in_ref(entry) if is_label_shared else entry

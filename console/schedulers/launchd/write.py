@@ -81,7 +81,10 @@ def _calendar_dictionaries(cron: str) -> list[dict[str, int]]:
 
 
 def _limiting_values(cron: str) -> dict[str, list[int]]:
-    """Return the values of each calendar key that must be written. Minute always is. Raises ValueError."""
+    """Return the values of each calendar key that limits when a cron expression fires. Minute is always included.
+
+    For example, `0 3 * * *` gives {"Minute": [0], "Hour": [3]}. Raises ValueError if launchd can't express it.
+    """
     values = dict(zip(CALENDAR_KEYS, cron_fields(cron), strict=True))
     sizes = {"Hour": 24, "Day": 31, "Month": 12, "Weekday": 7}
     unlimited = {key for key, size in sizes.items() if len(values[key]) == size}

@@ -35,7 +35,10 @@ def is_manager_running(machine: Machine, manager_uid: int | None) -> bool:
 def show_units(
     machine: Machine, manager_uid: int | None, units: Sequence[str], properties: Sequence[str]
 ) -> dict[str, Properties]:
-    """Ask in one call for these properties of each unit or pattern. Raises OSError if the manager does not answer."""
+    """Return these properties of each unit, by the unit's name. `units` may hold patterns such as `*.timer`.
+
+    It takes one call to systemctl. Raises OSError if the manager does not answer.
+    """
     text = _run_systemctl(machine, manager_uid, "show", "--all", f"--property=Id,{','.join(properties)}", "--", *units)
     blocks = map(_parse_assignments, text.split("\n\n"))
     return {block["Id"]: block for block in blocks if "Id" in block}

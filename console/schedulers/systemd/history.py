@@ -60,7 +60,7 @@ class SystemdHistory(HistoryReader):
         return self._last_two_mtimes != (mtime, mtime)
 
     def poll(self, now: float) -> bool:
-        """Ask the manager, then read the journal's new records."""
+        """Ask the manager for each service's state, then read the journal's new records. Always returns True."""
         self._ask_manager()
         if self._journal and (records := self._journal.read_new()):
             self._add_records(self._services, records)
@@ -87,6 +87,7 @@ class SystemdHistory(HistoryReader):
         return replace(history, active=active)
 
     def _history_without_journal(self, entry: SchedulerEntry, remembered: Run | None) -> History:
+        """Return a history of only the manager's latest run, or an unknown history if the manager remembers no run."""
         why = self.failure or self._why_no_journal
         if remembered is None:
             return no_history(entry, why)
@@ -94,13 +95,14 @@ class SystemdHistory(HistoryReader):
         return self.build_history([remembered], "systemctl", since=since, limit=f"only the last run is known: {why}")
 
     def _began_after_asking(self, run: Run) -> bool:
-        """Return whether the run is open, and too new for the manager's last answer to say anything of it."""
+        """Return whether the run has no end yet, and began after the manager was last asked what is running."""
         return run.outcome is Outcome.RUNNING and run.time >= self.asked_at
 
     def _closed_if_over(self, run: Run, remembered: Run | None) -> Run:
-        """Close an open run that the manager is no longer running.
+        """Return the run with the outcome RAN if the journal shows no end, but the manager has moved on from it.
 
-        A user's manager logs no end for a plain service that ends well, so there an open run is no sign of a crash.
+        `remembered` is the manager's latest run. Any other run is returned unchanged. A user's manager logs no end for
+        a plain service that ends well, so there a missing end is no sign of a crash.
         """
         if run.outcome is not Outcome.RUNNING or self._began_after_asking(run):
             return run
@@ -117,7 +119,10 @@ class SystemdHistory(HistoryReader):
         self._read_since = {}
 
     def _matches(self, units: Iterable[str]) -> list[str]:
-        """Return journalctl's matches for what the manager logged of these units. Anyone can log a unit's name."""
+        """Return journalctl's matches for what the manager logged of these units.
+
+        They match the sender too, since any process can log a unit's name.
+        """
         if self._uid is None:
             return ["_PID=1", *(f"UNIT={unit}" for unit in units)]
         return [f"_UID={self._uid}", "SYSLOG_IDENTIFIER=systemd", *(f"USER_UNIT={unit}" for unit in units)]
@@ -134,14 +139,17 @@ class SystemdHistory(HistoryReader):
                 service.add_record(record)
 
     def _units_mtime(self) -> int | None:
-        """Return the mtime of the folder in which the manager keeps a link for each unit that is running."""
+        """Return the mtime of the folder where the manager links each running unit, or None if it can't be read."""
         try:
             return os.stat(self.machine.path(f"{runtime_folder(self._uid)}/units")).st_mtime_ns
         except OSError:
             return None
 
     def _ask_manager(self) -> None:
-        """Ask for each service's state. Do so before reading the journal, so that what ends in between ends there."""
+        """Ask the manager for each service's state, and store it in `_states`, which is empty if there is no answer.
+
+        Call this before reading the journal, so that a run that ends between the two has its end in the journal.
+        """
         self._last_two_mtimes = (self._last_two_mtimes[1], self._units_mtime())
         states = {}
         if is_manager_running(self.machine, self._uid):
@@ -160,7 +168,7 @@ def _main_pid(state: Properties) -> int | None:
 
 
 def _merge_remembered(logged: list[Run], remembered: Run | None) -> list[Run]:
-    """Add the run that the manager remembers to those in the journal, unless the journal has a later one."""
+    """Return the journal's runs with the manager's latest run merged into the last, or added if it is a newer run."""
     if remembered is None:
         return logged
     if logged and remembered.id and remembered.id == logged[-1].id:

@@ -62,7 +62,10 @@ class ServiceRuns:
             self.runs.append(self._updated(run, record))
 
     def _run_of(self, invocation: str | None) -> Run | None:
-        """Return the last run if a record with this id belongs to it. With no id, that is so until it has ended."""
+        """Return the last run if a record with this invocation id belongs to it, or else None.
+
+        A record with no id belongs to a last run that has no id and has not ended.
+        """
         if not self.runs:
             return None
         last = self.runs[-1]
@@ -97,7 +100,10 @@ def is_active(state: Properties) -> bool:
 
 
 def latest_run(state: Properties) -> Run | None:
-    """Return the run that the manager remembers, if it has a time: it says `success` also of what never ran."""
+    """Return the service's latest run from its `systemctl show` properties, or None if they give no time for a run.
+
+    The result alone proves no run, since systemd also says `success` of a service that never ran.
+    """
     checked = _parse_time(state.get("ConditionTimestamp", ""))
     if state.get("ConditionResult") == "no" and checked and not is_active(state):
         return Run(Outcome.SKIPPED, checked, checked, reason=_CONDITION_NOT_MET, origin="scheduler")
@@ -136,7 +142,10 @@ def _says_finished(record: JournalRecord) -> bool:
 
 
 def _is_new_attempt(record: JournalRecord, current: Run | None) -> bool:
-    """Return whether a failed or skipped start is separate from the run whose id it has."""
+    """Return whether a record of a failed or skipped start is a new run, rather than part of the run `current`.
+
+    It is new if there is no current run, or if that run ended more than a second earlier.
+    """
     if current is None:
         return True
     return current.ended is not None and record.time - current.ended > 1
@@ -163,7 +172,7 @@ def _with_result(run: Run, result: str, ended: float | None) -> Run:
 
 
 def _exit_code(how_it_ended: str, status: str) -> int | None:
-    """Return a status as a shell gives it, with 128 added for a signal."""
+    """Return an exit status as a shell gives it, with 128 added for a signal, or None if `status` is no number."""
     if not status.isdecimal():
         return None
     if how_it_ended in _SIGNALLED:

@@ -45,7 +45,10 @@ class SystemdScheduler(ManagedScheduler):
         return Discovery([self._with_unique_ref(entry) for entry in found.entries], found.problems)
 
     def entry_named(self, name: str, owner: str | None, folder: str) -> SchedulerEntry:
-        """Return the timer with this name, or its service's. If no manager has it, look for its file in `folder`."""
+        """Return the entry for a timer named as `NAME`, `NAME.timer` or `NAME.service`.
+
+        If no manager has the timer, look for its file in `folder`. Raises EntryGoneError if it is not there either.
+        """
         timer = name.removesuffix(".service").removesuffix(".timer") + ".timer"
         candidates = [self._installed_entry(manager, timer) for manager in self._managers if manager.has_timer(timer)]
         path_in_folder = os.path.join(folder, timer)
@@ -150,6 +153,7 @@ class SystemdScheduler(ManagedScheduler):
         return replace(timers.entry(timer, ask_manager=False), ref=f"systemd:{path}")
 
     def _with_unique_ref(self, entry: SchedulerEntry) -> SchedulerEntry:
+        """Return the entry, with `(OWNER)` added to its ref if several managers have a timer of its name."""
         is_name_shared = sum(manager.has_timer(entry.timer or "") for manager in self._managers) > 1
         return with_owner_in_ref(entry) if is_name_shared else entry
 

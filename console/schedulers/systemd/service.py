@@ -29,7 +29,7 @@ class _ExecCommand(NamedTuple):
     may_fail: bool  # it has the prefix -, so the service goes on if it fails
 
     def as_shell(self) -> str:
-        """Return it as one step of a shell line that joins its steps with &&."""
+        """Return the command quoted for a shell line that joins its steps with &&, with `|| true` if it may fail."""
         line = shlex.join(self.argv)
         return f"{{ {line} || true; }}" if self.may_fail else line
 
@@ -142,6 +142,7 @@ class ServiceParser:
         return self._without_unset(env)
 
     def _without_unset(self, env: dict[str, str]) -> dict[str, str]:
+        """Return the variables without those that UnsetEnvironment= removes."""
         unset = {word for words in self._word_lists("UnsetEnvironment") for word in words}
         return {name: value for name, value in env.items() if name not in unset and f"{name}={value}" not in unset}
 
@@ -167,7 +168,7 @@ class ServiceParser:
         return Problem("env-file", message, fix, "fault" if self._folders.installed else "advice")
 
     def _command(self, env: Mapping[str, str]) -> Command | None:
-        """Return all that the service runs: an argv if it has one command, or else a shell line."""
+        """Return what the service runs: an argv for one command, a shell line for several, or None for no command."""
         commands = list(self._exec_commands(env))
         if not self._unit.values("Service", "ExecStart"):
             self._problems.append(Problem("never-fires", f"{self._unit.name} has no ExecStart=", "Add one."))
@@ -186,6 +187,7 @@ class ServiceParser:
                         yield _parse_exec(list(words), env, is_env_known=self._is_env_known)
 
     def _command_problems(self, argv: Argv) -> Iterator[Problem]:
+        """Report a program that systemd won't find, and a shell operator such as `|` that is passed as an argument."""
         program = argv[0]
         is_searched_for = self._folders.installed and "/" not in program and not self._value("ExecSearchPath")
         if is_searched_for and not self._machine.exists(*(f"{folder}/{program}" for folder in DEFAULT_PATH.split(":"))):
@@ -225,7 +227,10 @@ def _expand_argument(word: str, env: Mapping[str, str]) -> list[str]:
 
 
 def _manager_specifiers(owner: Account | None) -> dict[str, str]:
-    """Return the specifiers for the host, folders and user. They describe the manager, whatever User= says."""
+    """Return the values of the specifiers for the host, folders and user, such as %H and %h, by their letters.
+
+    They describe `owner`'s manager, or the system's if `owner` is None, whatever User= says.
+    """
     host = {"H": hostname(), "l": hostname().partition(".")[0], "T": "/tmp", "V": "/var/tmp"}
     if owner is None:
         folders = {"t": "/run", "S": "/var/lib", "C": "/var/cache", "L": "/var/log", "E": "/etc"}

@@ -48,7 +48,7 @@ def parse_unit(text: str, path: str) -> list[UnitSetting]:
 
 
 def _joined_lines(text: str) -> Iterator[tuple[int, str]]:
-    """Yield each line that is no comment, joined to those that a backslash continues it on, after its number."""
+    """Yield (line number, text) for each line that is no comment. A final backslash joins a line to the next."""
     rows = re.split("\r\n|\n|\r", text.removeprefix("\ufeff"))
     rows.append("")  # this ends a last line that is continued
     parts: list[str] = []

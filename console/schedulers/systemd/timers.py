@@ -27,7 +27,10 @@ _TIMER_PROPERTIES = ("ActiveState", "ConditionResult", "ConditionTimestamp", "Ne
 
 
 class ManagerTimers:
-    """The timers of the system's manager, or of `owner`'s; or those in `only_folder`, which no manager has."""
+    """The timers of one manager: `owner`'s, or the system's if `owner` is None.
+
+    With `only_folder`, they are instead the timer files in that folder, which are not installed.
+    """
 
     def __init__(self, machine: Machine, owner: Account | None, only_folder: str | None = None) -> None:
         self.machine = machine
@@ -38,7 +41,10 @@ class ManagerTimers:
         self._query_problems: list[Problem] = []
 
     def has_timer(self, name: str) -> bool:
-        """Return whether the manager has this timer. One that every user is given counts only while theirs runs."""
+        """Return whether the manager has this timer.
+
+        While a user's manager is not running, only the timers that are kept or enabled under that user's home count.
+        """
         path = self.machine.host_path(self.folders.path(name) or "")
         if not path:
             return False
@@ -118,9 +124,10 @@ class ManagerTimers:
         return Problem("never-fires", message, self._fix_command("edit --full --force", entry.unit))
 
     def _with_state(self, entry: SchedulerEntry, timer: Unit, *, ask_manager: bool) -> SchedulerEntry:
-        """Set whether an installed timer is enabled, and add what would keep it from firing.
+        """Return an installed timer's entry with `enabled` set, and with the problems that would keep it from firing.
 
-        Enabled here means that someone meant it to fire, so one that is enabled but stopped is missed.
+        Enabled means that someone meant the timer to fire. So a timer that is enabled but stopped stays enabled, and
+        its slots count as missed.
         """
         host_uses_systemd = self.machine.has_systemd or self.is_running
         if timer.masked or not host_uses_systemd:
@@ -173,7 +180,10 @@ class ManagerTimers:
 
     @cached_property
     def _states(self) -> dict[str, Properties] | None:
-        """Ask the manager about its timers and the services of those that are started. None if it can't be asked."""
+        """Return the properties of the manager's timers, and of the started timers' services, by unit name.
+
+        Returns None if the manager is not running or does not answer.
+        """
         if not self.is_running:
             return None
         try:
@@ -189,7 +199,7 @@ class ManagerTimers:
 
     @cached_property
     def _manager_env(self) -> dict[str, str]:
-        """Ask the manager for the variables that it hands to services. If it can't say, the defaults stand in."""
+        """Return the variables that the manager hands to services, or {} if the manager can't be asked."""
         if self._states is None:
             return {}
         try:

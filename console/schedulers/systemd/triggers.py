@@ -52,6 +52,7 @@ def parse_triggers(timer: Unit, *, service_starts_itself: bool) -> TimerTriggers
 
 
 def _refuse_misplaced_trigger(setting: UnitSetting) -> None:
+    """Raise ValueError if a setting from outside [Timer] is a trigger, such as OnCalendar=."""
     if setting.key in _TRIGGER_KEYS:
         raise ValueError("it belongs under [Timer]")
 
@@ -86,6 +87,7 @@ def _as_expression(setting: UnitSetting, timer_name: str) -> str:
 
 
 def _calendar_expression(value: str) -> str:
+    """Return an OnCalendar= value as a config spells it: `oncalendar:daily`. Raises ValueError if it is not valid."""
     from console.schedule.oncalendar import oncalendar_fields
 
     if "#" in value:

@@ -56,7 +56,7 @@ class Unit(NamedTuple):
     masked: bool = False
 
     def values(self, section: str, key: str) -> list[str]:
-        """Return the values of a setting that may be repeated. An empty one clears those before it."""
+        """Return the values of a setting that may be repeated. An empty value clears the values before it."""
         values: list[str] = []
         for setting in self.settings:
             if setting.key != key or setting.section != section:
@@ -74,7 +74,10 @@ class Unit(NamedTuple):
 
 
 class UnitFolders:
-    """The folders of the system's manager, or of `owner`'s; or `only_folder`, that of a file which was named."""
+    """The folders in which one manager looks for units: `owner`'s manager, or the system's if `owner` is None.
+
+    With `only_folder`, only that folder is searched, and its units count as not installed.
+    """
 
     def __init__(self, machine: Machine, owner: Account | None, only_folder: str | None = None) -> None:
         self.machine = machine
@@ -124,9 +127,10 @@ class UnitFolders:
         return Unit(name, host_path, settings)
 
     def read_as_owner(self, path: str) -> str:
-        """Read a file that a unit uses. Raises OSError.
+        """Return the text of a file that a unit uses. Raises OSError.
 
-        Root takes for a user's unit only what that user could read: its variables may be handed to their job.
+        For another user's installed unit, the file must be public or belong to that user, since its variables may be
+        handed to that user's job.
         """
         owner = self.owner
         if owner is None or not self.installed or self.machine.uid == owner.uid:
@@ -144,7 +148,7 @@ class UnitFolders:
 
     @cached_property
     def _paths_by_name(self) -> dict[str, list[str]]:
-        """Return the paths that have each name, with the one that counts first."""
+        """Return the paths of everything in the folders, by file name. The path that systemd uses comes first."""
         paths: dict[str, list[str]] = {}
         for folder in self._folders:
             for name in self._list_folder(folder):
@@ -179,7 +183,7 @@ class UnitFolders:
         return [path for _, path in sorted(paths.items()) if os.path.exists(path) and not _is_link_to_null(path)]
 
     def _drop_in_folders(self, name: str) -> list[str]:
-        """Return the .d folders that apply to a unit. Of two drop-ins with one name, that in the earlier one wins."""
+        """Return the .d folders that apply to a unit. If two drop-ins share a name, the earlier folder wins."""
         stem, _, unit_type = name.rpartition(".")
         prefix = stem.partition("@")[0]
         # a-b-c.service also takes the drop-ins of a-b-.service and of a-.service

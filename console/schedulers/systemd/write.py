@@ -120,14 +120,17 @@ def _trigger_lines(expression: str, job: WrappedJob, machine: Machine) -> Iterat
 
 
 def _names_its_zone(calendar: str) -> bool:
-    """Return whether an OnCalendar expression names a zone, which it then has whatever the default is."""
+    """Return whether an OnCalendar expression names its own time zone, as `03:00 Europe/Berlin` does."""
     _, zone = oncalendar_fields(calendar, UTC)
     _, zone_with_other_default = oncalendar_fields(calendar, ZoneInfo("Etc/GMT+1"))
     return zone is zone_with_other_default
 
 
 def _cron_as_calendars(cron: str) -> list[str]:
-    """Spell five cron fields for OnCalendar=. Where cron takes either the date or the weekday, that needs two."""
+    """Return the OnCalendar= values that fire when a five-field cron expression does.
+
+    There are two values if cron fires on either the date or the weekday, and otherwise one.
+    """
     minutes, hours, days, months, weekdays = cron_fields(cron)
     time = f"{_spell_values(hours, range(24))}:{_spell_values(minutes, range(60))}:00"
     month = _spell_values(months, range(1, 13))
