@@ -40,9 +40,10 @@ class Flaps(Struct, frozen=True, rename={"sent_at": "told_at"}):  # `rename` giv
 
 
 def count_flaps(before: Flaps, summary: JobSummary, acked_at: Callable[[], float], now: float) -> Flaps:
-    """Add the job's findings that no earlier call saw, and that are closed already.
+    """Return `before` updated with the job's failures and misses that closed before any `notify` saw them.
 
-    `acked_at` reads when the job was last acknowledged or muted, and is called only if that matters.
+    Nothing is counted while the job is muted. `acked_at` reads when the job was last acknowledged or muted, and is
+    called only if that matters.
     """
     failures = [finding for finding in summary.findings if finding.kind in ABOUT_A_RUN]
     misses = [finding for finding in summary.findings if finding.kind is State.MISSED]
@@ -76,7 +77,7 @@ def _is_new_flap(finding: Finding, last_seen: float, acked_at: Callable[[], floa
 
 
 def _is_unseen(finding: Finding, last_seen: float, acked_at: Callable[[], float]) -> bool:
-    """Return whether a finding began since the last one seen, or has grown since that one was acknowledged."""
+    """Return whether a finding began after `last_seen`, or has recurred since and was acked at or after that time."""
     if finding.at > last_seen:
         return True
     has_grown = (finding.until or 0) > last_seen
@@ -84,12 +85,14 @@ def _is_unseen(finding: Finding, last_seen: float, acked_at: Callable[[], float]
 
 
 def _end_of(finding: Finding) -> float:
+    """Return when a finding's run ended or, failing that, the time of the finding's last occurrence."""
     if finding.run and finding.run.ended:
         return finding.run.ended
     return finding.until or finding.at
 
 
 def _add_flaps(flaps: Flaps, failures: list[Finding], misses: list[Finding]) -> Flaps:
+    """Return `flaps` with these failures and misses added to those that are yet to be sent."""
     oldest_first = sorted(failures + misses, key=lambda finding: finding.at)
     if not oldest_first:
         return flaps

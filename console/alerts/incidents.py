@@ -78,6 +78,10 @@ def incident_changes(
 def _change_for_kind(
     summary: JobSummary, kind: State, sent: Incident | None, acked_at: float, now: float
 ) -> IncidentChange | None:
+    """Return what has changed in one kind of trouble on a job, or None if there is nothing to send or remember.
+
+    `sent` is the incident that an earlier alert reported, if there was such an alert.
+    """
     findings = [finding for finding in summary.findings if finding.kind is kind]
     open_findings = [finding for finding in findings if finding.open]
     is_dismissed = sent is not None and (acked_at > sent.sent_at or summary.muted_until is not None)
@@ -94,7 +98,7 @@ def _change_for_kind(
 def _change_while_open(
     summary: JobSummary, kind: State, findings: list[Finding], sent: Incident | None, now: float
 ) -> IncidentChange | None:
-    """Decide whether open findings are new, are due a reminder, or need no alert."""
+    """Return a "new" or "reminder" change for open findings, or None if they need no alert now."""
     incident = Incident(
         sent_at=now,
         until=max(finding.until or finding.at for finding in findings),
@@ -116,7 +120,7 @@ def _fingerprint(finding: Finding) -> int:
 
 
 def _is_new_trouble(finding: Finding, sent: Incident, summary: JobSummary) -> bool:
-    """Return whether an open finding is other trouble than the incident that was sent."""
+    """Return whether an open finding is separate trouble, which the alert for the incident `sent` did not cover."""
     if finding.until is None:
         is_about_one_thing = finding.kind in ABOUT_ONE_THING or summary.job.name == HOST
         return is_about_one_thing and _fingerprint(finding) not in sent.fingerprints
@@ -126,7 +130,10 @@ def _is_new_trouble(finding: Finding, sent: Incident, summary: JobSummary) -> bo
 
 
 def _change_once_closed(summary: JobSummary, kind: State, sent: Incident) -> IncidentChange | None:
-    """Decide whether an incident that has no open finding left has recovered."""
+    """Return the change for an incident that has no open finding left, or None to leave the incident as it is.
+
+    The news is "recovered" only once the whole job is well. Until then the incident is just marked as ended.
+    """
     if _may_be_hidden(summary, kind):
         return None
     if kind is State.DUPLICATE:  # it only grew old: what was done twice stays done
@@ -151,6 +158,6 @@ def _may_be_hidden(summary: JobSummary, kind: State) -> bool:
 
 
 def _may_hide_others(finding: Finding) -> bool:
-    """Return whether a finding says that something is unread. One acknowledged run hides no other."""
+    """Return whether a finding is an `unknown` that may conceal other trouble. An acked run conceals nothing."""
     is_one_acked_run = finding.acked and finding.run is not None
     return finding.kind is State.UNKNOWN and not is_one_acked_run

@@ -78,6 +78,7 @@ def _describe_change(change: IncidentChange, all_changes: Sequence[IncidentChang
 
 
 def _describe_open_incident(change: IncidentChange) -> str:
+    """Return the alert line for trouble that is still open, such as "backup: failed since TIME: DETAILS"."""
     job = change.summary.job
     first, *others = change.findings
     trouble = f"{change.kind} since {exact_time(first.at, job.timezone)}"
@@ -99,7 +100,10 @@ def webhook_body(message: AlertMessage) -> bytes:
 
 
 def _as_code_block(message: AlertMessage, limit: int) -> str:
-    """Fit a message into a code block, the one thing in which none of the three services applies markup."""
+    """Return a message as a code block, with its text shortened to about `limit` bytes.
+
+    Slack, Mattermost and Discord apply no markup inside a code block.
+    """
     text = _disarm_markup(message.text)
     if _byte_size(text) > limit:
         text = _abridge(message, limit)

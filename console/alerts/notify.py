@@ -77,6 +77,7 @@ class _AlertRound:
         return NotifyResult(self._messages, list(dict.fromkeys(self._problems)))
 
     def _load_earlier_alerts(self) -> None:
+        """Read the incidents and flaps that earlier calls stored. If that fails, report it as a problem."""
         try:
             state = StateReader(self._config.state_dir)
             self._flaps |= {note.job: note.flaps for note in state.notes(None, FlapCount)}
@@ -114,7 +115,7 @@ class _AlertRound:
             yield IncidentChange(summary, kind, flaps=flaps)
 
     def _route_for(self, kind: State) -> str:
-        """Name the route for a kind of trouble. If only the other is set, use that: it is better than no alert."""
+        """Return "silence" or "failure": the route for a kind of trouble, or the other if only that is set."""
         name = "silence" if kind in SILENCE_KINDS else "failure"
         if name in self._routes:
             return name
@@ -152,7 +153,10 @@ class _AlertRound:
         return AlertSent(_note_key(self._config, change.summary), sent_at, change.kind.value, change.incident)
 
     def _owner_notes(self) -> Iterator[Note]:
-        """Claim our jobs' names, so that no job of the same name in another config shares their alerts."""
+        """Yield the notes that record this config as the owner of its jobs' names.
+
+        They keep a job of the same name in another config from sharing these jobs' alerts.
+        """
         earlier: dict[str, list[Note]] = defaultdict(list)
         with suppress(RunrollError):  # loading the earlier alerts has reported it
             for note in StateReader(self._config.state_dir).notes(None, Owner):
@@ -166,6 +170,7 @@ class _AlertRound:
                 yield claim
 
     def _save(self, notes: Sequence[Note]) -> None:
+        """Store notes in the state database. If that fails, report it as a problem and do not raise."""
         try:
             save_viewer_notes(self._config, notes)
         except RunrollError as error:
@@ -189,7 +194,10 @@ def _lock_out_other_calls(config: Config, stack: ExitStack) -> None:
 
 
 def _window_start(config: Config) -> float:
-    """Return the start of the config's window or, if the last call was longer ago, up to a week back."""
+    """Return how far back to look: the start of the config's window, or the last `notify` if that is earlier.
+
+    The last `notify` counts for at most a week back.
+    """
     now = time.time()
     last_call = now
     with suppress(RunrollError):  # loading the earlier alerts will report it
@@ -209,12 +217,15 @@ def _last_acked_at(job: Job, now: float) -> float:
 
 
 def _host_key(config: Config) -> str:
-    """Return what stands for a job's name in the notes about the host, which differ by config."""
+    """Return the name under which notes about the host are stored, in place of a job's. It differs by config."""
     return f"{HOST} {config.path or ''}"
 
 
 def _note_key(config: Config, summary: JobSummary) -> str:
-    """Return the name under which a job's alerts are noted. One that clashes with another config's has its own."""
+    """Return the name under which a job's alerts are stored.
+
+    That is the job's name, followed by the config's path if a job of another config has the same name.
+    """
     if summary.job.name == HOST:
         return _host_key(config)
     if summary.clashes:

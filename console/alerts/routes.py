@@ -55,7 +55,10 @@ def _pipe_to_command(command: Command, message: AlertMessage, config_path: str) 
 
 
 def _pipe_as_owner(uid: int, argv: list[str], folder: str, message: AlertMessage) -> str | None:
-    """Run the command as the config's owner, who must gain neither root's powers nor its variables by editing it."""
+    """Run the command as the config's owner, with the message as input. Return why it failed, or None.
+
+    The owner must gain neither root's powers nor root's variables by editing the config.
+    """
     from console.host.commands import run_command
     from console.host.delegate import call_as_user
     from console.host.users import find_user

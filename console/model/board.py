@@ -47,7 +47,7 @@ class JobProfile(Struct, frozen=True, omit_defaults=True):
 
     @property
     def all_probe_kinds(self) -> set[str]:
-        """The kinds of its own probes and of its steps'."""
+        """The kinds of probe (file, url or command) that the job or any of its steps has."""
         return {*self.probe_kinds, *(kind for step in self.steps for kind in step.probe_kinds)}
 
 
@@ -95,18 +95,21 @@ class JobSummary(Struct, frozen=True, omit_defaults=True):
 
     @property
     def last_started(self) -> float | None:
-        """The time of its latest run."""
+        """The time of the job's latest run, or None if it has no run."""
         return self.last_run.time if self.last_run else None
 
     @property
     def explaining_run(self) -> Run | None:
-        """The run whose output explains its state: that of its worst open finding, else its latest."""
+        """The run whose output explains the job's state, or None if the job has no run.
+
+        That is the run of the worst open finding or, failing that, the latest run.
+        """
         worst = next((finding for finding in self.findings if finding.open), None)
         return worst.run if worst and worst.run else self.last_run
 
     @property
     def is_live(self) -> bool:
-        """Whether anything of it seems to be running, hung or not."""
+        """Whether any run or process of the job seems to be running, hung or not."""
         if self.busy or self.state in (State.RUNNING, State.HUNG):
             return True
         is_hung = any(finding.kind is State.HUNG for finding in self.findings)

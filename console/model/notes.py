@@ -165,6 +165,8 @@ class Survivors(Note, frozen=True):
 
 
 class RunProcesses(Struct, frozen=True, array_like=True):
+    """A run's id, and some of the processes that the run started."""
+
     run_id: str
     processes: tuple[Process, ...]
 
@@ -198,7 +200,7 @@ class ScheduleSeen(Note, frozen=True):
 
 
 class Remembered(Note, frozen=True):
-    """What the last look remembered of the job's own records."""
+    """What the last assessment kept about the job, in case the job's own records are lost."""
 
     storage = Storage("memory", text="memory", replaces=True, is_timeless=True)
 

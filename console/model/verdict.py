@@ -37,12 +37,12 @@ class Finding(Struct, frozen=True, omit_defaults=True):
 
     @property
     def identity(self) -> str:
-        """The text by which an ack names it."""
+        """The text by which an ack names this finding: `kind:subject`."""
         return f"{self.kind}:{self.subject}"
 
     @property
     def recovered(self) -> bool:
-        """Whether a later run has made it good."""
+        """Whether the finding is closed because the job recovered. An acked, late or skipped finding is not."""
         return not (self.open or self.acked or self.unconfirmed or self.kind in (State.LATE, State.SKIPPED))
 
 

@@ -15,7 +15,7 @@ NO_PROOF = LifeProof(Liveness.UNPROVEN, "nothing shows whether its worker lives"
 
 
 def claim_key(entry: Entry) -> str:
-    """Return text that differs when an entry is claimed again, if its queue says when it was claimed."""
+    """Return a key for one claim of a queue entry, made of the entry's id and the time of the claim, if known."""
     return ascii((entry.id, entry.since))
 
 
@@ -36,7 +36,10 @@ def recorded_claims(notes: Iterable[Note]) -> dict[str, float | None]:
 
 
 class Claims:
-    """Judges a job's entries by its runs. The runs are indexed once, since a crash may leave thousands of both."""
+    """Judges which run claimed each queue entry that is in processing, and whether the entry's worker is alive.
+
+    The runs are indexed once, since a crash may leave thousands of runs and entries.
+    """
 
     def __init__(self, evidence: Evidence, history: RunHistory) -> None:
         self.latest = {run.entry: run for run in history.runs}  # by entry id: the last run that names it
@@ -73,7 +76,10 @@ class Claims:
         return self._naming_run(entry) or self._wrapped_by_start.get(self.left_by(entry) or 0)
 
     def left_by(self, entry: Entry) -> float | None:
-        """Return the start of the wrapper's failed or crashed run during which the entry was claimed."""
+        """Return the start time of the wrapper's failed or crashed run during which the entry was claimed.
+
+        Return None if no such run is known, or if the entry has been reset since.
+        """
         key, crash = claim_key(entry), self._last_crash
         started = self._recorded.get(key)
         if started is not None and not self._was_reset(entry, after=started):
@@ -104,10 +110,11 @@ class Claims:
         return self._naming_run(entry) is not None
 
     def _is_local(self, entry: Entry) -> bool:
+        """Return whether the entry names this host, or names no host."""
         return not entry.host or same_host(entry.host, self._processes.hostname)
 
     def _owner_life(self, entry: Entry) -> LifeProof | None:
-        """Judge the process that the entry itself names, if it names one."""
+        """Judge whether the process whose pid the entry gives is alive. Return None if the entry gives no pid."""
         if not entry.pid or entry.pid < 0:
             return None
         owner = process_life(Process(entry.pid), entry.since, self._processes)
@@ -117,7 +124,7 @@ class Claims:
         return owner
 
     def _is_idle(self, entry: Entry) -> bool:
-        """Return whether the job has a way to show that it is at work, and neither it nor a sharer shows that."""
+        """Return whether the job would show signs of running, but shows none, and no other worker sees the entry."""
         if self._has_live_run or self._processes.survivors or self._other_workers(entry):
             return False
         job = self._evidence.job
@@ -130,7 +137,10 @@ class Claims:
         return [user for user in users if user.entries is None or entry.location in user.entries]
 
     def _sign_of_work(self, entry: Entry, *, has_owner: bool) -> LifeProof | None:
-        """Return the sign, if there is one, that this job may be working on the entry."""
+        """Return the evidence that this job is, or may be, working on the entry. Return None if there is none.
+
+        `has_owner` says that the entry gives its worker's pid.
+        """
         named = self._unclosed_by_entry[entry.id]
         unnamed = self._unclosed_without_entry
         if named or has_owner:  # an old row with no proof either way says nothing of an entry claimed since
@@ -165,7 +175,11 @@ class Claims:
         return NO_PROOF
 
     def _life_after_claimant(self, entry: Entry, proof: str) -> LifeProof:
-        """Judge an entry whose claimant has ended. If that run is only assumed to be it, another may be instead."""
+        """Judge an entry whose claiming run has ended, as `proof` says.
+
+        The answer is dead, unless no record names the entry and some other worker could have claimed it: then it is
+        unproven.
+        """
         if self.is_named(entry):
             return LifeProof(Liveness.DEAD, proof)
         if others := self._other_workers(entry):  # any of them could have claimed it meanwhile
@@ -177,7 +191,10 @@ class Claims:
         return LifeProof(Liveness.DEAD, proof)
 
     def _later_stranger(self, entry: Entry) -> LiveProcess | None:
-        """Return an unknown process that started after the crashed run did, and in time to claim the entry."""
+        """Return an unknown process in the job's folder that may have claimed the entry, or None.
+
+        The process must have started after the crashed run did, and before the entry was claimed.
+        """
         if not self._processes.strangers:
             return None
         crash = self.claimant(entry)
@@ -196,7 +213,7 @@ class Claims:
         return (process.started or 0) >= run_start - SLACK
 
     def _proof_that_claimant_ended(self, entry: Entry) -> str | None:
-        """Return the proof that the run which claimed the entry is over, if it is known which run that was."""
+        """Return words that show that the run which claimed the entry is over, or None if that run is unknown."""
         if run := self._naming_run(entry):
             return run.proof or "the run that claimed it has ended"
         if self.left_by(entry) is not None:
@@ -215,13 +232,14 @@ class Claims:
         return None
 
     def _was_reset(self, entry: Entry, *, after: float) -> bool:
+        """Return whether the entry was last reset later than the time `after`."""
         if after == int(after):  # a record that keeps whole seconds, and seems to precede a reset, may have followed it
             after += 1
         return self._evidence.resets.get(entry.id, 0) > after
 
 
 def _one_of_each_kind(runs: list[Run]) -> list[Run]:
-    """Return the first run of each liveness and outcome, which can speak for the rest."""
+    """Return only the first run for each distinct pair of liveness and outcome."""
     kinds: dict[object, Run] = {}
     for run in runs:
         kinds.setdefault((run.liveness, run.outcome), run)

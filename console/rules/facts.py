@@ -72,11 +72,17 @@ class JobFacts(Struct, frozen=True, kw_only=True):
 
     @property
     def ack_period(self) -> float:
-        """A value that changes with each slot or, failing that, each day. In a subject, it makes an ack lapse."""
+        """A value that changes with each slot or, if no slot is due, each day.
+
+        A rule puts it in a finding's subject, so that an ack of the finding lapses when the value changes.
+        """
         return self.matched.latest_due or self.now // DAY
 
     def earliest_sign(self, *times: float | None) -> float:
-        """Date a trouble that has no time of its own: by the earliest of `times`, else when the job was first seen."""
+        """Return a start time for trouble that has none: the earliest of `times` that is set, but at most now.
+
+        If none is set, return when the job was first seen.
+        """
         if any(times):
             return min(self.now, *filter(None, times))
         if self.evidence.schedules_seen:
@@ -112,7 +118,7 @@ def build_facts(evidence: Evidence, since: float, now: float, probe: OutputProbe
 
 
 def _find_activity(evidence: Evidence, history: RunHistory, now: float) -> JobActivity:
-    """Find when the job began running, if it is."""
+    """Return whether the job is running and since when, going by its runs or else by its lock and processes."""
     starts = [run.time for run in history.runs if run.outcome is Outcome.RUNNING]
     starts += [run.time for run in history.unclosed if run.outcome is Outcome.RUNNING]
     starts += [run.time for run in failed_but_alive(evidence)]
@@ -122,7 +128,11 @@ def _find_activity(evidence: Evidence, history: RunHistory, now: float) -> JobAc
 
 
 def _activity_without_run(evidence: Evidence, history: RunHistory, now: float) -> JobActivity:
-    """Find whether a lock or a process shows the job at work, though no run is open. It then counts as a run would."""
+    """Return since when a lock or a process has shown the job at work, though no run is open.
+
+    The result is empty if nothing shows work. A lock with no proof of life counts as running only up to the job's time
+    limit.
+    """
     processes = evidence.process_evidence
     is_alive = job_life(evidence.job, processes).liveness is Liveness.ALIVE
     locked_since = None
@@ -167,6 +177,7 @@ def _all_beats(evidence: Evidence, files: list[HeartbeatFile]) -> list[Beat]:
 
 
 def _heartbeat_file(evidence: Evidence, reading: Reading[Beat], max_age: float | None, now: float) -> HeartbeatFile:
+    """Return one heartbeat source's beats up to now, and when its next beat is due."""
     beats = beats_so_far(reading, evidence.memory, now)
     is_ahead = any(beat.at > now + SKEW for beat in reading.items)
     due = None
@@ -177,7 +188,10 @@ def _heartbeat_file(evidence: Evidence, reading: Reading[Beat], max_age: float |
 
 
 def next_beat_due(evidence: Evidence, now: float, *, last: float | None, max_age: float | None = None) -> float | None:
-    """Return when the beat after `last` is or was due: by `max_age`, else by the schedule then in force."""
+    """Return when the beat after `last` is or was due: by `max_age`, else by the schedule then in force.
+
+    Return None if neither gives a time.
+    """
     for period in schedule_periods(evidence.job):
         start = max(history_start(evidence, period.schedule, now, last), period.after)
         if max_age:

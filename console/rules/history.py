@@ -120,7 +120,11 @@ def _split_at_now(evidence: Evidence, now: float) -> tuple[list[list[Run]], list
 
 
 def _without_voided(records: Sequence[Run], voided: Counter[str]) -> Sequence[Run]:
-    """Leave out one record for each note, since a true one may be written with the same time when that time comes."""
+    """Return the records without those that an operator has voided. `voided` counts the notes by `void_mark`.
+
+    Each note removes only one record, and is subtracted from `voided`, since a true record may later be written with
+    the same time.
+    """
     if not voided:
         return records
     kept = []
@@ -142,7 +146,10 @@ def time_limit(job: Job, usual: float | None) -> float:
 
 
 def _usual_duration(sources: list[list[Run]], fewest: int = 1) -> float | None:
-    """Return the median duration of the latest successes, from the first source that has timed at least `fewest`."""
+    """Return the median duration of the latest successes, from the first source that has timed at least `fewest`.
+
+    Return None if no source has that many.
+    """
     for records in sources:
         durations = [run.duration for run in records[-100:] if run.duration is not None and run.outcome is Outcome.OK]
         if len(durations) >= fewest:
@@ -165,7 +172,7 @@ def _stale_after(sources: list[list[Run]], limit: float) -> float:
 def _judge_open_records(sources: list[list[Run]], evidence: Evidence, stale_after: float, now: float) -> list[Run]:
     """Mark each open record, in place, as running, stale or crashed, and return those records.
 
-    Our own come first, since they vouch for the others.
+    The wrapper's records are judged first, since a record written during a wrapped run lives or dies with that run.
     """
     unclosed = []
     for records in sources:
@@ -186,7 +193,10 @@ def _judge_open_records(sources: list[list[Run]], evidence: Evidence, stale_afte
 
 
 def _wrapped_runs_beside(records: list[Run], sources: list[list[Run]]) -> list[Run]:
-    """Return the wrapper's runs, during which another source's records may have been written."""
+    """Return the wrapper's runs, during which `records` may have been written.
+
+    The list is empty if `records` are themselves from the state database, or if that has no runs.
+    """
     first = sources[0]
     if records is first or first[0].origin != "own":
         return []
@@ -194,7 +204,11 @@ def _wrapped_runs_beside(records: list[Run], sources: list[list[Run]]) -> list[R
 
 
 def _without_future_end(run: Run, *, at_present: bool) -> Run:
-    """Drop an end that is yet to come. At present it is a wrong time; as of a past time, the run was still going."""
+    """Return a run without its end time, which lies in the future.
+
+    With `at_present`, that time is simply wrong. Otherwise the board is of a past time, so the run is marked as still
+    running.
+    """
     run = replace(run, ended=None, duration=None)
     if at_present:
         return run
@@ -202,6 +216,7 @@ def _without_future_end(run: Run, *, at_present: bool) -> Run:
 
 
 def _outcome_of_open(liveness: Liveness, *, is_old: bool) -> Outcome:
+    """Return the outcome of a run with no end: crashed if dead, stale if unproven and old, else running."""
     if liveness is Liveness.DEAD:
         return Outcome.CRASHED
     if liveness is Liveness.UNPROVEN and is_old:
@@ -237,7 +252,10 @@ def _last_time_inside(run: Run, now: float) -> float:
 
 
 def _merge_records(runs: list[Run], records: list[Run], schedule: Schedule, zone: str, now: float) -> list[Run]:
-    """Add another source's records to the runs. Each is combined with the run that it describes, or else is a run."""
+    """Return the runs with another source's records merged in, oldest first.
+
+    A record that describes one of the runs is combined with that run. Any other record becomes a new run.
+    """
     finder = _RunFinder(runs, records, now)
     joined, unmatched = list(runs), []
     for record in records:
@@ -279,6 +297,7 @@ class _RunFinder:
         return {last_unskipped, after - 1, after}
 
     def _may_describe(self, record: Run, index: int) -> bool:
+        """Return whether, going by their times, the record could be of the run at this index."""
         if not 0 <= index < len(self._runs) or not _is_same_run(self._runs[index], record, self._now):
             return False
         # If another record names this run, one from before its start is of the run before.
@@ -286,7 +305,10 @@ class _RunFinder:
 
 
 def _index_by_id(runs: list[Run], records: list[Run]) -> dict[str, int]:
-    """Return the index of each run whose id tells it from every other. A bare number may be only a counter."""
+    """Return the index in `runs` of each run, by its id, leaving out ids that may not identify one run.
+
+    Those are ids that repeat in `runs` or in `records`, bare numbers, and the ids of manifests that a reset closed.
+    """
     by_id = {run.id: index for index, run in enumerate(runs) if run.id and not (run.id.isdecimal() or _is_closure(run))}
     if by_id:
         for shared in (*_shared_ids(runs), *_shared_ids(records)):
@@ -356,7 +378,7 @@ def _combine(base: Run, other: Run) -> Run:
 
 
 def _deciding_record(base: Run, other: Run) -> Run:
-    """Return the record whose result stands.
+    """Return whichever of two records of one run gives the run its outcome.
 
     A stated result beats none, and the worse beats the better. But while a run lives, it has no result yet.
     """
@@ -368,7 +390,7 @@ def _deciding_record(base: Run, other: Run) -> Run:
 
 
 def _combined_start(base: Run, other: Run) -> float | None:
-    """Return the wrapper's own start, or else the earliest time that is surely a start."""
+    """Return the start time for two records of one run: the wrapper's, else the earliest that is surely a start."""
     if base.origin == "own":
         return base.started
     return min((run.started for run in (base, other) if run.started and not run.has_one_time), default=base.started)
@@ -405,7 +427,10 @@ def _with_slots(runs: list[Run], schedule: Schedule, zone: str, dates_only: froz
 
 
 def _with_named_slot(run: Run, slot: float, schedule: Schedule, zone: str) -> Run:
-    """Replace the slot that a record names with the slot that it means."""
+    """Return the run with `slot`, the time that its record gives, turned into a real slot by `named_slot`.
+
+    The run is unchanged if it is the wrapper's, or if it started within a minute after that time.
+    """
     if run.origin == "own":
         return run
     began_at_slot = slot % 60 == 0 and not run.has_one_time and 0 <= (run.started or 0) - slot < 60
@@ -415,7 +440,11 @@ def _with_named_slot(run: Run, slot: float, schedule: Schedule, zone: str) -> Ru
 
 
 def named_slot(slot: float, schedule: Schedule, zone: str) -> float:
-    """Return the slot that a time means: for a bare date, that day's first; for a moment just after a slot, that."""
+    """Return the slot that a record means when it gives this time as its slot.
+
+    Midnight, as from a bare date, means that day's first slot. A time some seconds after a slot, such as 03:00:07,
+    means that slot. Any other time is returned in whole seconds.
+    """
     slot = int(slot)
     if _is_midnight(slot, zone):
         return _first_of_day(slot, schedule, zone) or slot
@@ -440,7 +469,10 @@ def slots_named(run: Run, schedule: Schedule, zone: str) -> list[float]:
 
 
 def wrong_slot_reason(ours: Run, theirs: Run, schedule: Schedule, zone: str) -> str | None:
-    """Return why our run for an older slot does not count, if the job's own record says that it did a later one."""
+    """Return a message if we reran or replayed an old slot, but the job's own record says that it did a later one.
+
+    Otherwise return None. `ours` is the wrapper's record of the run, and `theirs` is the job's.
+    """
     if ours.trigger not in ("rerun", "replay") or not ours.slot:
         return None
     slot_done = min(slots_named(theirs, schedule, zone), default=None)
@@ -451,7 +483,10 @@ def wrong_slot_reason(ours: Run, theirs: Run, schedule: Schedule, zone: str) -> 
 
 
 def first_slot(reading: Reading[Run], schedule: Schedule, zone: str, now: float) -> float | None:
-    """Return the slot of a source's first record, or its time if it has none."""
+    """Return the slot of a source's first record, or that record's time if it has no slot.
+
+    Return None if the source has no record up to now.
+    """
     first = reading.first
     if not first or first > now:
         return None
@@ -462,7 +497,10 @@ def first_slot(reading: Reading[Run], schedule: Schedule, zone: str, now: float)
 
 
 def slot_by_date(run: Run, schedule: Schedule, zone: str) -> float | None:
-    """Return the slot of a record that gives only a date: that day's first, else the last before it."""
+    """Return the slot of a record that gives only a date: that day's first slot, else the last before that day.
+
+    Return None if the record gives a time of day, or if there is no such slot.
+    """
     midnight = _date_of(run, zone)
     if not midnight:
         return None
@@ -470,7 +508,7 @@ def slot_by_date(run: Run, schedule: Schedule, zone: str) -> float | None:
 
 
 def _origins_with_dates_only(sources: list[list[Run]], schedule: Schedule, zone: str) -> frozenset[str]:
-    """Return the kinds of source of which none gives a time of day."""
+    """Return the origins, such as "ledger", whose records all give only a date and no time of day."""
     origins = frozenset(records[0].origin for records in sources)
     return origins - {records[0].origin for records in sources if not _has_dates_only(records, schedule, zone)}
 
@@ -481,7 +519,10 @@ def _has_dates_only(runs: Sequence[Run], schedule: Schedule, zone: str) -> bool:
 
 
 def _date_of(run: Run, zone: str) -> float | None:
-    """Return the job's midnight, if the record's only time is a midnight there or, as SQLite's dates are, in UTC."""
+    """Return the midnight, in `zone`, that begins the date of a date-only record. Return None for other records.
+
+    A record is date-only if its one time is a midnight in `zone` or, as SQLite's dates are, in UTC.
+    """
     if not run.has_one_time or run.time % QUARTER_HOUR or run.origin == "scheduler":
         return None
     if _is_midnight(run.time, zone):

@@ -17,7 +17,7 @@ class LifeProof(NamedTuple):
 
 
 def first_with_life(proofs: list[LifeProof], *lives: Liveness) -> LifeProof | None:
-    """Return the first proof of the first of `lives` that any of them shows."""
+    """Return the first proof whose liveness is `lives[0]`, else `lives[1]`, and so on. None if no proof fits."""
     return next((each for liveness in lives for each in proofs if each.liveness is liveness), None)
 
 
@@ -91,7 +91,10 @@ def run_life(
 
 
 def _proofs_about_run(run: Run, processes: ProcessEvidence, around: LifeProof | None) -> list[LifeProof]:
-    """Return what the run's own processes show or, if it names none, what the run around it does."""
+    """Return a proof of life or death for each process that the run names, and one if a child of the run lives.
+
+    If the run names no process, `around` is used: the proof for the wrapper's run during which it was written.
+    """
     began = run.steps[-1].started if run.steps else run.time
     proofs = [process_life(process, began, processes) for process in processes_of(run)]
     if around and not proofs:
@@ -128,7 +131,7 @@ def failed_but_alive(evidence: Evidence) -> list[Run]:
 
 
 def survivor_proof(evidence: Evidence) -> str | None:
-    """Name a process that has outlived a failed run, if there is one."""
+    """Return words that name a process which has outlived a failed run, or None if there is no such process."""
     runs = failed_but_alive(evidence)
     if not runs:
         return None

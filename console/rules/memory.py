@@ -28,14 +28,17 @@ def are_runs_readable(evidence: Evidence) -> bool:
 
 
 def with_losses(evidence: Evidence, now: float) -> Evidence:
-    """Mark each ledger that has lost records since it was first seen, so that no lost run is called missed."""
+    """Return the evidence with each ledger marked that has lost records, so that no lost run is called missed."""
     if not evidence.memory.oldest:
         return evidence
     return replace(evidence, records=tuple(_with_loss(reading, evidence.memory, now) for reading in evidence.records))
 
 
 def _with_loss(reading: Reading[Run], memory: Memory, now: float) -> Reading[Run]:
-    """Mark one ledger as emptied or trimmed, if its first record is gone."""
+    """Return a ledger's reading, with `kept_from` moved up if the first record that it once had is gone.
+
+    A ledger that has been emptied also gets a problem in its report.
+    """
     report = reading.report
     oldest = memory.oldest.get(report.path)
     if oldest is None or not report.readable:
@@ -49,7 +52,7 @@ def _with_loss(reading: Reading[Run], memory: Memory, now: float) -> Reading[Run
 
 
 def lost_runs(job: Job, last_start: Run, stored: Sequence[Run]) -> list[Run]:
-    """Return stand-ins for the runs that our database lost when it was removed, or replaced by an older copy.
+    """Return placeholders for the runs that our database lost when it was removed, or replaced by an older copy.
 
     There is an `unknown` run for the last start, and one for each slot between that and the runs that are still stored.
     """
@@ -65,7 +68,7 @@ def lost_runs(job: Job, last_start: Run, stored: Sequence[Run]) -> list[Run]:
 
 
 def is_stand_in(run: Run) -> bool:
-    """Return whether a run only stands in for one whose record our database has lost."""
+    """Return whether a run is a placeholder that `lost_runs` made for a record which our database has lost."""
     return run.origin == "own" and run.reason == RECORD_LOST
 
 
@@ -86,7 +89,10 @@ def beat_subject(path: str, last_beat: float | None) -> str:
 
 
 def memory_after(evidence: Evidence, report: JobReport, now: float) -> Memory:
-    """Return what the next look should remember. Our own records need no remembering, as we prune nothing open."""
+    """Return what the next assessment of the job should remember, in case the job's own records are lost.
+
+    The state database's runs need no remembering, as no run with an open finding is pruned.
+    """
     awaited_since = _awaited_since(evidence, now)
     beats = _beats_to_keep(evidence, report, now)
     has_remembered = evidence.memory.findings or any(finding.remembered for finding in report.findings)
@@ -125,7 +131,10 @@ def _findings_to_keep(evidence: Evidence, report: JobReport, now: float) -> tupl
 
 
 def _beats_to_keep(evidence: Evidence, report: JobReport, now: float) -> dict[str, Beat]:
-    """Return each heartbeat's last beat, from when a finding is about it until a later one comes."""
+    """Return, by heartbeat path, the last beat to remember in case its file is lost.
+
+    A beat is kept from when a finding is about it until a later beat comes.
+    """
     subjects = {finding.subject for finding in report.findings}
     kept = {}
     for reading in evidence.heartbeats:
@@ -140,7 +149,11 @@ def _beats_to_keep(evidence: Evidence, report: JobReport, now: float) -> dict[st
 
 
 def _judged_until(evidence: Evidence, report: JobReport, now: float) -> float | None:
-    """Return the time up to which every slot of a sequence has an outcome that this look has seen."""
+    """Return the latest slot of a sequence job up to which every slot's outcome is known.
+
+    Return None if there is no such slot, or if the job is not a sequence with a ledger. If the runs can't be read,
+    return the remembered value.
+    """
     job = evidence.job
     if job.type is not JobType.SEQUENCE or not job.ledger:
         return None
@@ -154,7 +167,7 @@ def _judged_until(evidence: Evidence, report: JobReport, now: float) -> float | 
 
 
 def _awaited_since(evidence: Evidence, now: float) -> float | None:
-    """Return when the job was first seen, if a look has found it with no record of any run."""
+    """Return when the job was first seen, if it was ever found with no record of any run. Otherwise return None."""
     memory = evidence.memory
     has_never_run = all(reading.report.readable and reading.first is None for reading in evidence.readings)
     if memory.awaited_since or memory.oldest or not has_never_run:
@@ -179,6 +192,7 @@ def _is_bad_only_in_outside_records(finding: Finding, job: Job, own_failures: se
 
 
 def _as_remembered(finding: Finding) -> RememberedFinding:
+    """Return a finding in the short form that is stored between assessments."""
     until, run = finding.until or finding.at, finding.run
     slots: tuple[float, ...] = ()
     if run is None:

@@ -43,6 +43,7 @@ def find_outages(reports: Sequence[JobReport], boot_time: float, zone: str, sinc
 
 
 def _lost_slots(report: JobReport, since: float) -> list[_LostSlot]:
+    """Return the job's slots, from `since` on, that passed with no start."""
     if not any(finding.kind in (State.MISSED, State.SKIPPED, State.LATE) for finding in report.findings):
         return []
     slots = (slot for slot in report.slots if slot.scheduled >= since and _was_not_started(slot))

@@ -11,7 +11,7 @@ _PLACEHOLDER = re.compile(r"\{(" + "|".join(NAMES) + r")\}")
 
 
 def is_keyed(template: str) -> bool:
-    """Return whether a template names one run's work, and not just the job's."""
+    """Return whether a template has a placeholder that differs between runs, such as {date}: any but {job}."""
     return any(name != "job" for name in _PLACEHOLDER.findall(template))
 
 

@@ -42,22 +42,24 @@ def is_idempotent(job: Job) -> bool:
 
 
 def names_its_work(probes: Sequence[Probe]) -> bool:
-    """Return whether a probe asks about one run's work.
+    """Return whether any of the probes can tell one run's work from another's.
 
-    A file or URL that is the same for every run would hold for ever, so it may verify work but never skip it.
+    A command can, and so can a file or URL probe with a placeholder such as {date}. A probe that is the same for every
+    run would hold for ever, so it may verify work but never skip it.
     """
     return any(probe.kind == "command" or is_keyed(f"{probe.target} {probe.contains}") for probe in probes)
 
 
 def _names_its_entry(probes: Sequence[Probe]) -> bool:
-    """Return whether a probe asks about the work on one queue entry."""
+    """Return whether any of the probes can ask about one queue entry: it is a command, or uses {entry}."""
     return any(probe.kind == "command" or "{entry}" in f"{probe.target} {probe.contains}" for probe in probes)
 
 
 def unsafe_parts(job: Job, *, new_key: bool = False) -> list[str]:
-    """Return the names of the steps that nothing says are safe to run twice. A job with no steps is one part.
+    """Return the names of the steps that nothing says are safe to run twice. An empty list means that all are.
 
-    An entry that is taken up again under a `new_key` is not guarded by a probe of the day's work.
+    A job with no steps is listed by its own name. `new_key` says that a queue entry would be worked again under another
+    run key, so that only a probe of that entry makes a step safe.
     """
     if job.safety is Safety.IDEMPOTENT:
         return []
@@ -106,7 +108,10 @@ def started_attempts(attempts: Sequence[Run]) -> list[Run]:
 
 
 def proof_of_done(job: Job, attempts: Sequence[Run], probe_result: ProbeResult | None) -> str | None:
-    """Return what shows that the work under one key is done, if anything does. The probe is the job's own."""
+    """Return words that show that the work under one run key is done, or None if nothing shows that.
+
+    `attempts` are the runs under that key, and `probe_result` is from the job's own `done_when`.
+    """
     if probe_result and probe_result.done is False:  # the world outranks the ledger
         return None
     output_proof = probe_result.message if probe_result and probe_result.done else None
@@ -121,7 +126,7 @@ def proof_of_done(job: Job, attempts: Sequence[Run], probe_result: ProbeResult |
 
 
 def _proof_by_record(attempts: Sequence[Run]) -> str | None:
-    """Name the first attempt that succeeded, if any did."""
+    """Return words such as "run 42 succeeded" for the first attempt that succeeded, or None if none did."""
     for run in attempts:
         if run.outcome in SUCCESSES:
             return f"run {run.id or 'on record'} succeeded"
@@ -155,7 +160,7 @@ class StepHistory(Struct, frozen=True):
 
 
 def _step_history(step: Step, job: Job, attempts: Sequence[Run]) -> StepHistory:
-    """Follow one step through the attempts, oldest first."""
+    """Return what the attempts, given oldest first, did with one step: whether it started, finished and so on."""
     names = [each.name for each in commands_of(job)]
     history = StepHistory()
     for run in attempts:
@@ -224,7 +229,10 @@ def decide_steps(
 def _decide_stages(
     job: Job, attempts: Sequence[Run], probe_results: Sequence[ProbeResult | None]
 ) -> list[StepDecision]:
-    """Decide on steps that only describe the stages of one script, which always runs whole."""
+    """Return a "run" decision for each step of a job whose steps only describe the stages of one script.
+
+    The script always runs whole, so no stage is skipped. Each decision says whether running that stage is safe.
+    """
     is_repeat = bool(started_attempts(attempts)) or any(run.outcome in SUCCESSES for run in attempts)
     unsafe = unsafe_parts(job) if is_repeat else []
     decisions = []
@@ -318,7 +326,7 @@ class _StepDecider:
         return self._history.cut_short and checks_only_presence and self._step.safety is not Safety.ATOMIC
 
     def _safety_of_running(self) -> tuple[str, bool]:
-        """Say why it is safe to run the step, or why not, and return which it is."""
+        """Return the reason why running the step is safe or unsafe, and True if it is safe."""
         step, guard = self._step, self._guard
         note = f": {step.safety_note}" if step.safety_note else ""
         if step.safety is Safety.IDEMPOTENT:
@@ -337,6 +345,7 @@ class _StepDecider:
         return f"it started before, and is declared {declared}{note}", True
 
     def _decision(self, will: Literal["run", "skip"], why: str, *, safe: bool) -> StepDecision:
+        """Build the decision to run or skip the step. An undeclared step whose probe may skip it shows as guarded."""
         safety = self._step.safety
         if safety is Safety.NONE and self._guard:
             safety = Safety.GUARDED

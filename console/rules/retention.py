@@ -14,7 +14,10 @@ RUNS_SEARCHED = 20
 
 
 def unnoted_gaps(evidence: Evidence, now: float) -> list[LongGap]:
-    """Return a note for each recent time that the job started over a day later than it should have."""
+    """Return a new note for each recent start that was over a day late, and that has no `LongGap` note yet.
+
+    The present time counts as a start.
+    """
     job, schedule = evidence.job, schedule_of(evidence.job)
     noted = {note.last_start for note in evidence.stored.notes_of(LongGap) if note.at <= now}
     starts = [run.time for run in evidence.stored.reading.items[-RUNS_SEARCHED:] if run.time <= now]

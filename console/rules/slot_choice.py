@@ -106,7 +106,7 @@ def choose_slots(job: Job, schedule: Schedule, stretches: Sequence[Stretch], now
 
 
 def _choose_all(job: Job, schedule: Schedule, stretches: Sequence[Stretch], now: float) -> SlotChoice:
-    """Choose every slot that is not too late, oldest first, up to the job's `max_replay`."""
+    """Choose to run up to `max_replay` slots, oldest first, and to skip the slots that are too late to start."""
     limit = max_lateness(job)
     cutoff = 0 if limit is None else now - limit - INSTANT
     too_late = [(after, min(until, cutoff)) for after, until in stretches]

@@ -58,7 +58,11 @@ def counts_from(evidence: Evidence, schedule: Schedule, now: float) -> float:
 
 
 def history_start(evidence: Evidence, schedule: Schedule, now: float, beat: float | None = None) -> float:
-    """Return the time from which the job is judged. For judging a heartbeat, `beat` counts as a recorded run."""
+    """Return the time from which the job is judged: its `since`, else its first record, else when first seen.
+
+    The time is never before runs that were pruned or overwritten. For judging a heartbeat, `beat` counts as a recorded
+    run.
+    """
     first = _first_recorded(evidence, schedule, now, beat)
     first_seen = evidence.schedules_seen[0].at if evidence.schedules_seen else now
     start = max(evidence.job.since or first or first_seen, evidence.stored.pruned_before)
@@ -68,7 +72,10 @@ def history_start(evidence: Evidence, schedule: Schedule, now: float, beat: floa
 
 
 def _first_recorded(evidence: Evidence, schedule: Schedule, now: float, beat: float | None) -> float | None:
-    """Return the slot of the job's first record or, if a look was waiting for that record, when the wait began."""
+    """Return the slot of the job's first record, or None if it has no record. `beat` counts as a record.
+
+    If the job was seen earlier than that with no record, return when it was first seen.
+    """
     firsts = [first_slot(reading, schedule, evidence.job.timezone, now) for reading in evidence.readings]
     if beat:
         firsts.append(schedule.latest(beat + SLACK) or beat)
@@ -129,7 +136,10 @@ def unknown_slots(runs: Sequence[Run]) -> list[Run]:
 
 
 def next_due(history: RunHistory, schedule: Schedule, start: float, now: float) -> float | None:
-    """Return the next slot or, for an interval, when the next run is or was due."""
+    """Return the next slot or, for an interval, when the next run is or was due. None if no run is ever due.
+
+    An interval is counted from the last run, or from `start` if that is later.
+    """
     times: list[float | None] = [schedule.next(now)]
     if schedule.interval:
         if history.runs:
@@ -245,6 +255,7 @@ class _SlotMatcher:
         return slots
 
     def _filled_slot(self, time: float, run: Run) -> Slot:
+        """Return the slot at `time` with the outcome of its run, marked late if the run started late."""
         # Before `start`, only the wrapper's own record says for sure which slot a run was for.
         can_be_late = time >= self.start or not self.schedule.calendars or run.trigger
         lateness = _lateness(run, self.job, self.history.limit) if can_be_late else 0
@@ -258,6 +269,7 @@ class _SlotMatcher:
         return Slot(time, run.outcome, True, reason, run)
 
     def _empty_slot(self, time: float) -> Slot:
+        """Return a slot that has no run: due if a run may yet come, missed if records would show one, else unknown."""
         if time > self.overdue_until:
             is_held_up = time < self.now - self.wait
             return Slot(time, Outcome.DUE, reason="an earlier run is still going" if is_held_up else "")
@@ -273,9 +285,9 @@ class _SlotMatcher:
         return latest is not None and latest.run is None and latest.outcome is Outcome.UNKNOWN
 
     def _held_from(self) -> float:
-        """Return the time from which we hold every run.
+        """Return the time from which the history that was read has every run.
 
-        Before the window we hold only each source's last few runs, so a gap there may be only in what we hold.
+        Before the window only each source's last few runs are read, so what looks like a gap there may not be one.
         """
         if self.is_sequence:  # its whole history is read
             return self.start
@@ -340,7 +352,10 @@ class _SlotMatcher:
         return gaps
 
     def _covered_gaps(self, schedule: Schedule, after: float, until: float, *, followed: bool) -> Iterator[Gap]:
-        """Yield a gap for each part of a time with no runs in which a record would have shown one."""
+        """Yield the gaps between `after` and `until`, a time with no runs, but only where records would show a run.
+
+        `followed` says that the job ran later.
+        """
         for begin, end in self.covered or ():
             low, high = max(after, begin - INSTANT), min(until, end - self.wait)
             if low >= high:
@@ -370,10 +385,12 @@ class _SlotMatcher:
 
 
 def _not_followed(gaps: list[Gap]) -> list[Gap]:
+    """Return the gaps after which the job has not run."""
     return [gap for gap in gaps if not gap.followed]
 
 
 def _as_owed(gaps: list[Gap]) -> list[Gap]:
+    """Return the gaps marked as still owed, so that a later run does not close them."""
     return [replace(gap, still_owed=True) for gap in gaps]
 
 
@@ -407,7 +424,7 @@ def _may_be_dated_by_its_end(run: Run) -> bool:
 
 
 def _wait_for_record(job: Job, history: RunHistory) -> float:
-    """Return how long a slot may go without a record."""
+    """Return how many seconds after a slot its run's record may appear, before the slot counts as missed."""
     last = next((run for run in reversed(history.runs) if run.started), None)
     if last and _may_be_dated_by_its_end(last):
         return job.allowance + history.limit

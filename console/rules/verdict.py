@@ -97,6 +97,7 @@ def _mark_unconfirmed(finding: Finding) -> Finding:
 
 
 def _worst_first(finding: Finding) -> tuple[bool, int, float]:
+    """Return a sort key that puts open findings first, then the worst kinds, then the newest."""
     return not finding.open, RANK[finding.kind], -finding.at
 
 
@@ -220,7 +221,10 @@ def _is_unproven(facts: JobFacts) -> bool:
 
 
 def _oldest_open_slot(facts: JobFacts, findings: list[Finding]) -> float | None:
-    """Return a sequence's oldest slot that has failed or been missed, and is not settled."""
+    """Return a sequence job's oldest slot that failed or was missed, and is neither made good nor acked.
+
+    Return None if there is no such slot, or if the job is not a sequence.
+    """
     if facts.job.type is not JobType.SEQUENCE:
         return None
     slots = [slot for finding in findings if finding.unresolved for slot in _slots_owed_by(finding, facts)]
@@ -228,7 +232,10 @@ def _oldest_open_slot(facts: JobFacts, findings: list[Finding]) -> float | None:
 
 
 def _slots_owed_by(finding: Finding, facts: JobFacts) -> Sequence[float | None]:
-    """Return slots that a finding leaves open, the oldest among them. A slot that can't be told is None."""
+    """Return slots whose work a finding says is still undone. They may not be all, but include the oldest.
+
+    None takes the place of a slot that can't be told.
+    """
     schedule, remembered = facts.schedule, finding.remembered
     if remembered and remembered.origin == FROM_PROBE:
         return remembered.slots
@@ -242,7 +249,7 @@ def _slots_owed_by(finding: Finding, facts: JobFacts) -> Sequence[float | None]:
 
 
 def _slot_of_bad_run(finding: Finding, facts: JobFacts) -> float | None:
-    """Return the slot of the first run that a finding is about, if that run may not have done its work."""
+    """Return the slot of the first run that a finding is about, if that run may not have done its work; else None."""
     run = finding.run
     if run is None:
         return None
@@ -272,7 +279,7 @@ def _recent_outcomes(facts: JobFacts) -> tuple[Outcome, ...]:
 
 
 def _job_state(facts: JobFacts, findings: list[Finding], muted_until: float | None) -> JobState:
-    """Sum a job up by the first that it has of: an open finding, a run in progress, an ack, and a last result."""
+    """Return a job's state by the first of these that it has: an open finding, a live run, an ack, a last result."""
     if findings and findings[0].open:
         return JobState(findings[0].kind, findings[0].message)
     if facts.activity.busy_since:
@@ -287,6 +294,7 @@ def _job_state(facts: JobFacts, findings: list[Finding], muted_until: float | No
 
 
 def _describe_progress(facts: JobFacts, busy_since: float) -> str:
+    """Return the reason shown for a running job: its time so far, its stage and how long it usually takes."""
     history = facts.history
     text = f"{short_duration(facts.now - busy_since)} so far"
     stage = next((run.stage for run in reversed(history.runs) if run.outcome is Outcome.RUNNING), None)
@@ -313,6 +321,7 @@ def _state_by_last_result(facts: JobFacts, findings: list[Finding]) -> JobState:
 
 
 def _state_without_runs(facts: JobFacts) -> JobState:
+    """Return the state of a job with no runs and nothing open: by its heartbeat or its monitor, or else `new`."""
     monitor = facts.evidence.monitor_status
     if any(beat.origin == "file" for beat in facts.heartbeats.beats):
         return JobState(State.OK, "heartbeat on time")
@@ -344,6 +353,7 @@ def _is_recovery(run: Run, slot: Slot, history: RunHistory) -> bool:
 
 
 def _state_of_run(run: Run, facts: JobFacts, findings: list[Finding]) -> JobState:
+    """Return the state (skipped, ok or ran) of a job that has nothing open, going by one run."""
     if run.outcome is Outcome.SKIPPED:
         return JobState(State.SKIPPED, f"skipped: {run.reason or 'no reason was recorded'}")
     if run.outcome in SUCCESSES:
@@ -357,6 +367,7 @@ def _state_of_run(run: Run, facts: JobFacts, findings: list[Finding]) -> JobStat
 
 
 def _describe_success(run: Run, job: Job, findings: list[Finding]) -> str:
+    """Return the reason shown for an ok job, such as "recovered; earlier failed" or "12 items"."""
     if run.outcome is Outcome.ALREADY_DONE:
         return "already done, nothing written"
     closed = next((each for each in findings if each.kind in (State.FAILED, State.CRASHED, State.MISSED)), None)

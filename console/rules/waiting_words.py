@@ -11,13 +11,16 @@ MOST_WORDS = 10
 
 
 def remembered_words(notes: Iterable[Note], source: Source) -> tuple[str, ...]:
-    """Return the words that meant waiting, or might have, when the wrapper last saw any in this queue."""
+    """Return the status words, such as "pending", that the wrapper last noted as meaning waiting in this queue.
+
+    Words of unknown meaning are among them. The result is empty if none were noted.
+    """
     noted = [note.words for note in notes_of(WaitingWords, notes) if note.queue == _queue_name(source)]
     return noted[-1] if noted else ()
 
 
 def word_notes(evidence: Evidence, now: float) -> Iterator[WaitingWords]:
-    """Make a note for each queue that shows other such words than are remembered."""
+    """Yield a new note for each queue whose status words for waiting differ from the words that are remembered."""
     for source, queue in zip(evidence.job.queue, evidence.queues, strict=True):
         words = _words_to_note(queue.items, remembered_words(evidence.stored.notes, source))
         if words:
@@ -38,4 +41,5 @@ def _words_to_note(entries: tuple[Entry, ...], remembered: tuple[str, ...]) -> t
 
 
 def _queue_name(source: Source) -> str:
+    """Return the name under which a queue's words are noted: its path, `#`, and its `records` setting."""
     return f"{source.path}#{source.records or ''}"

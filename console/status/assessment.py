@@ -156,7 +156,7 @@ class EvidenceCollector:
             self._scheduler_histories = HistoryCache(entries)
 
     def begin(self) -> None:
-        """Start a refresh, in which whatever jobs share is read once."""
+        """Start a new refresh, so that files and process lists that jobs share are read afresh, once for all jobs."""
         self._command_lines.cache_clear()
         self._real_files = {}
         for store in self._stores:
@@ -254,13 +254,13 @@ class EvidenceCollector:
         return job.heartbeat if self._read_heartbeats else ()
 
     def _read(self, read: Callable[..., Reading[T]], source: Source, *arguments: object) -> Reading[T]:
-        """Call one of the reader's methods, under the deadline if there is one."""
+        """Return `read(source, *arguments)`, or an unreadable reading if a deadline is set and the call misses it."""
         if self._deadline is None:
             return read(source, *arguments)
         return self._deadline.read_source(source, partial(read, source, *arguments))
 
     def _with_lost_runs(self, evidence: Evidence) -> Evidence:
-        """Add a stand-in for each run that is gone from our store, though the store once recorded a later start."""
+        """Add an `unknown` placeholder for each run that our store has lost, going by the copy of the last start."""
         job, own = evidence.job, evidence.stored
         if not own.reading.report.readable:
             return evidence
@@ -273,7 +273,7 @@ class EvidenceCollector:
         return replace(evidence, stored=replace(own, reading=replace(own.reading, items=runs)), lost_runs=lost)
 
     def _is_accounted_for(self, start: Run, evidence: Evidence) -> bool:
-        """Return whether our store has a run, or has pruned it."""
+        """Return whether our store holds the run `start`, or has pruned the runs from its time."""
         job, own = evidence.job, evidence.stored
         if start.time < own.pruned_before or any(run.id == start.id for run in reversed(own.reading.items)):
             return True
@@ -330,7 +330,10 @@ def _last_resets(resets: list[EntryReset], evidence: Evidence) -> dict[str, floa
 
 
 def _window_to_read(job: Job, since: float, now: float, until: float | None, *, whole_history: bool) -> TimeWindow:
-    """Return the time whose records a verdict needs: from `since`, or from the last slot that must have ended."""
+    """Return the time whose records a verdict needs: from `since`, or from the last slot that must have ended.
+
+    The earlier of the two is used. For a sequence job, or with `whole_history`, the window has all of the history.
+    """
     last_ended = schedule_of(job).latest(now - job.allowance - (job.timeout or HOUR))
     start = min(since, last_ended or since) - SLACK
     start = max(start // HOUR * HOUR, 0)  # a whole hour, so that one refresh after another asks for the same
@@ -383,7 +386,10 @@ class _OutputChecker:
 
 
 def _probe_files(job: Job, run: Run) -> ProbeResult | None:
-    """Run those of the job's probes that look at files, where the run has what is needed to fill in their names."""
+    """Run the job's file probes for one run, and return their joint result, or None if there is none to run.
+
+    A probe that uses {entry} is left out if the run names no entry.
+    """
     probes = [probe for probe in job.done_when if probe.kind == "file" and (run.entry or "{entry}" not in f"{probe}")]
     if not probes:
         return None
@@ -396,7 +402,10 @@ def _probe_files(job: Job, run: Run) -> ProbeResult | None:
 
 
 def _last_verified(evidence: Evidence, run: Run) -> ProbeResult | None:
-    """Return what the URL and command probes found when they were last asked about this run."""
+    """Return the stored result of the last time that the URL and command probes were asked about this run.
+
+    Return None if they never were, or if the job has only file probes.
+    """
     if all(probe.kind == "file" for probe in evidence.job.done_when):
         return None
     for note in reversed(evidence.stored.notes_of(Verified)):

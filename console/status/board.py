@@ -106,7 +106,7 @@ class BoardBuilder:
             self._monitor.wait()
 
     def _judge_all(self, refresh: _Refresh, progress: Callable[[int, int], None] | None) -> list[JobReport]:
-        """Return a report for every job, with a stand-in for each that was not judged in time."""
+        """Return a report for every job. A job that is not judged in time gets its last report, or an unknown one."""
         is_only_chance = self._looks_once and not self._latest
         patience = FIRST_PATIENCE if is_only_chance else LATER_PATIENCE
         judge = partial(self._judge, refresh)
@@ -119,7 +119,11 @@ class BoardBuilder:
         return [reports.get(name) or self._stand_in(job, refresh.now) for name, job in self._jobs.items()]
 
     def _judge(self, refresh: _Refresh, name: str) -> JobReport | None:
-        """Return a job's report, or None the first time in a refresh that it is in doubt."""
+        """Return the named job's report. An error in judging gives an unknown report.
+
+        If a run seems newly dead, the first call in a refresh adds the name to `refresh.doubted` and returns None, so
+        that the job is read again.
+        """
         job = self._jobs[name]
         if job.problem:
             return _unjudged_report(job, job.problem, self._created_at)
@@ -138,7 +142,11 @@ class BoardBuilder:
         return report
 
     def _stand_in(self, job: Job, now: float) -> JobReport:
-        """Return the last report of a job that has not answered, marked as old. A calm one soon becomes unknown."""
+        """Return the report to show for a job that was not judged in time: its last report, marked as old.
+
+        Return an unknown report if there is no last report, or if that needed no attention and is `TRUSTED_FOR` seconds
+        old.
+        """
         latest = self._latest.get(job.name)
         if latest and (latest.report.attention or now - latest.at < TRUSTED_FOR):
             return replace(latest.report, as_of=latest.report.as_of or latest.at)

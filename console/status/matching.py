@@ -64,7 +64,7 @@ def _match_command(text: str, pid: int, command: ShellCommand) -> ProcessMatch:
 
 
 def _launched_by(program: str, words: str) -> list[str]:
-    """Return the words that may name a program, if this one runs a command line as another user or elsewhere."""
+    """Split `words` into possible program names if `program` is a launcher, such as su or ssh. Else return []."""
     return words.split() if os.path.basename(program) in LAUNCHERS else []
 
 
@@ -78,7 +78,7 @@ def may_be_working(argv: Sequence[str]) -> bool:
 
 
 def running_command(job: Job, processes: Mapping[int, Sequence[str]]) -> list[int]:
-    """Return the processes that are running one of the job's commands, whoever started them."""
+    """Return the pids of the processes that are running one of the job's commands, whoever started them."""
     wanted = _programs_of(job)
     found = []
     for pid, argv in processes.items():

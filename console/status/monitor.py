@@ -54,7 +54,7 @@ class MonitorAnswer(Note, frozen=True):
 
 
 def _fetch_checks(url: str, key: str) -> MonitorChecks:
-    """Ask the monitor for all the checks of the key's project."""
+    """Ask the monitor for all the checks of the key's project. On failure, the result's `problem` says why."""
     address = url.rstrip("/").removesuffix("/api/v3") + "/api/v3/checks/"
     try:
         answer = request("GET", address, TIMEOUT, headers={"X-Api-Key": key}, max_bytes=MAX_BYTES)
@@ -141,6 +141,7 @@ class HealthchecksClient:
         return _status_in(listing, job, url)
 
     def _checks_younger_than(self, seconds: float) -> MonitorChecks | None:
+        """Return the checks in the monitor's latest answer, or None if there is no answer newer than `seconds`."""
         latest = self._latest
         if latest and 0 <= time.time() - latest.at < seconds:
             return latest.checks
@@ -163,7 +164,7 @@ class HealthchecksClient:
 
 
 def monitor_status(config: Config, job: Job) -> MonitorStatus | None:
-    """Return what the monitor says of a job now, waiting for its answer if need be."""
+    """Return what the monitor says of a job now, waiting for its answer if need be. None if the job has no check."""
     client = HealthchecksClient(config)
     client.begin()
     client.wait()

@@ -24,9 +24,9 @@ MAX_BODY_BYTES = 64 * 2**20
 def run_probes(
     probes: Sequence[Probe], job: Job, values: Mapping[str, str], environment: Mapping[str, str]
 ) -> ProbeResult | None:
-    """Return whether all of the probes hold, or None if there are none. `values` fill their placeholders.
+    """Run the probes and return one result for all, or None if there are none. `values` fill their placeholders.
 
-    One that says "not there" settles it. Failing that, so does one that can't tell.
+    The result is that of the first probe that says "not there", else of the first that can't tell, else "done".
     """
     if not probes:
         return None

@@ -92,7 +92,7 @@ def left_by_failures(evidence: Evidence) -> dict[str, list[Process]]:
 def _survivors(
     evidence: Evidence, left_running: Mapping[str, list[Process]], alive: Mapping[int, LiveProcess]
 ) -> Iterator[tuple[str, tuple[LiveProcess, ...]]]:
-    """Find what is left of each run that has failed, or has lost its wrapper."""
+    """Yield the id and the live processes of each run that has failed or lost its wrapper, if any are alive."""
     for run in evidence.stored.reading.items:
         has_left_processes = run.ended and run.id in left_running
         if run.id and (has_left_processes or lost_its_wrapper(run, alive)):
@@ -111,7 +111,10 @@ def lost_its_wrapper(run: Run, alive: Mapping[int, LiveProcess]) -> bool:
 
 
 def _matching_processes(job: Job, commands: CommandLines) -> tuple[LiveProcess, ...] | None:
-    """Return the processes that `process` describes, or None if it can't be told that there are none."""
+    """Return the live processes that match the job's `process` setting. An empty result proves that none do.
+
+    Return None if the setting is unset, or if nothing matched but a match may be hidden from us or is in doubt.
+    """
     if not job.process:
         return None
     from console.status.matching import ProcessMatch, match_process

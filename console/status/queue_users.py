@@ -41,7 +41,7 @@ def sharers_of(evidence: Evidence, jobs: Iterable[Job], listed: dict[str, frozen
 
 
 def _real_files(pattern: str) -> frozenset[str]:
-    """Return the key of each file that a path or glob names."""
+    """Return a key from `_file_keys` for each file that a path or glob names."""
     try:
         paths = [file.path for file in list_files(pattern).files]
     except (OSError, UnreadableSourceError):  # it may be gone only while it is replaced
@@ -105,7 +105,7 @@ def _last_change(path: str) -> float:
 
 
 def started_by_hand(job: Job, commands: CommandLines, now: float) -> Iterator[QueueUser]:
-    """Yield one process that is running the job's command, if any is."""
+    """Yield the first live process that is running the job's command, whoever started it, as a user of the queue."""
     if not job.runnable:
         return
     for pid in running_command(job, commands()):
@@ -118,7 +118,10 @@ def started_by_hand(job: Job, commands: CommandLines, now: float) -> Iterator[Qu
 def sharer_at_work(
     evidence: Evidence, visible: frozenset[Location] | None, commands: CommandLines, now: float
 ) -> Iterator[QueueUser]:
-    """Yield another job that reads the same queue as one of its users, unless that job is provably idle."""
+    """Yield a `QueueUser` for the job in `evidence`, which shares our queue, unless that job is provably idle.
+
+    `visible` has our entries in processing that the job can see, or is None for all of them.
+    """
     liveness, proof = _life_of_sharer(evidence, commands, now)
     if liveness is Liveness.DEAD:
         return

@@ -73,7 +73,7 @@ def _is_another_config(path: str, config: Config) -> bool:
 
 
 def _new_sighting(config: Config, job: Job, known: Sequence[ScheduleSeen], now: float) -> ScheduleSeen | None:
-    """Return the note to add, if the job is new or its schedule has changed."""
+    """Return a note of the job's schedule, or None if the last of the `known` notes has that same schedule."""
     schedule = schedule_as_text(job)
     if known and known[-1].schedule == schedule:
         return None
@@ -82,7 +82,10 @@ def _new_sighting(config: Config, job: Job, known: Sequence[ScheduleSeen], now: 
 
 
 def _edited_at(config: Config, job: Job, after: float, now: float) -> float:
-    """Return when the schedule changed: when its file last did, or else just before the slot that is now due."""
+    """Estimate when the job's schedule was edited, at some time between `after` and now.
+
+    That is when its file last changed, else just before a slot that is now due, else now.
+    """
     path = config.path or ""
     if job.scheduler and job.scheduler.schedule == job.schedule:
         path = job.scheduler.origin.partition(":")[0]
@@ -97,7 +100,7 @@ def _edited_at(config: Config, job: Job, after: float, now: float) -> float:
 
 
 class _CachedSightings(Struct, frozen=True):
-    """A job's sightings, which hold until its runs note another."""
+    """The schedules that a job was seen with, cached until the job's runs note another schedule."""
 
     seen_by_runs: list[ScheduleSeen]
     schedules_seen: tuple[ScheduleSeen, ...]
@@ -129,6 +132,7 @@ class ViewerNotes:
             return self._notes
 
     def _read_store(self) -> list[Note]:
+        """Return the stored notes of schedules and memories. If the read fails, set `problem` and return none."""
         jobs = self._config.jobs
         only_job = jobs[0].name if len(jobs) == 1 else None
         try:

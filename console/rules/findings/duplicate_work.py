@@ -19,7 +19,7 @@ class DuplicateRunsRule:
     needed_to_start = True
 
     def findings(self, facts: JobFacts) -> Iterator[Finding]:
-        """Yield a duplicate finding for each whose last success is within the window."""
+        """Yield a duplicate finding for each key or slot that succeeded more than once, last within the window."""
         if is_idempotent(facts.job):
             return
         by_work: dict[object, list[Run]] = defaultdict(list)
@@ -54,7 +54,7 @@ class DuplicateEntriesRule:
     needed_to_start = True
 
     def findings(self, facts: JobFacts) -> Iterator[Finding]:
-        """Yield one duplicate finding for each queue that has any."""
+        """Yield one duplicate finding for each queue that holds an id more than once."""
         for queue in facts.evidence.queues:
             if len({entry.id for entry in queue.items}) < len(queue.items):
                 yield _repeated_entries_finding(queue, facts)

@@ -25,7 +25,7 @@ class UnclosedRunsRule:
     needed_to_start = True
 
     def findings(self, facts: JobFacts) -> Iterator[Finding]:
-        """Yield a crashed, hung or stale finding for each such run."""
+        """Yield a crashed, hung or stale finding for each run with no end that is dead or has been open too long."""
         if not facts.history.unclosed:
             return
         successes = _Successes(facts)
@@ -69,7 +69,7 @@ class SurvivingProcessesRule:
     needed_to_start = True
 
     def findings(self, facts: JobFacts) -> Iterator[Finding]:
-        """Yield a hung finding for each such run."""
+        """Yield a hung finding for each failed run that has a process still alive past the job's time limit."""
         for run in failed_but_alive(facts.evidence):
             age = facts.now - run.time
             if age > facts.history.limit:
@@ -104,7 +104,10 @@ class BusyWithoutRunRule:
 
 
 def _hidden_by_newer_run(facts: JobFacts, run_start: float) -> Iterator[Finding]:
-    """Report the oldest process that is past the limit, while the job's open runs are all still within it."""
+    """Yield a hung finding for the job's oldest process that is past the time limit, if there is such a process.
+
+    Yield nothing if the oldest open run, which began at `run_start`, is past the limit too.
+    """
     now, limit = facts.now, facts.history.limit
     matches = facts.evidence.process_evidence.matches or ()
     overdue = [process for process in matches if process.started and now - process.started > limit]
@@ -119,7 +122,7 @@ def _hidden_by_newer_run(facts: JobFacts, run_start: float) -> Iterator[Finding]
 
 
 def _with_no_open_run(facts: JobFacts, began: float) -> Iterator[Finding]:
-    """Report the lock or process that has shown work since `began`, if that is longer than the limit."""
+    """Yield a hung or stale finding if a lock or process, at work since `began`, is past the job's time limit."""
     age, limit = facts.now - began, facts.history.limit
     if age <= limit:
         return
@@ -135,6 +138,7 @@ def _with_no_open_run(facts: JobFacts, began: float) -> Iterator[Finding]:
 
 
 def _lock_subject(began: float) -> str:
+    """Return the subject of a finding about a lock or process, from its start time rounded down to ten seconds."""
     return f"lock@{began // 10:.0f}"
 
 
@@ -167,6 +171,7 @@ class FailedRunsRule:
 
 
 def _streak_finding(streak: list[Run], evidence: Evidence, *, is_open: bool) -> Finding:
+    """Return one failed finding for runs that failed in a row, given oldest first."""
     first, last = streak[0], streak[-1]
     message = describe_failure(last)
     if last.outcome is Outcome.CRASHED:
@@ -214,6 +219,7 @@ def describe_failure(run: Run) -> str:
 
 
 def _in_stage(run: Run) -> str:
+    """Return words such as " in stage upload", or "" if the run names no stage."""
     return f" in stage {run.stage}" if run.stage else ""
 
 
@@ -247,10 +253,11 @@ class _Successes:
         return not self._any_closes(run, self._before_window)
 
     def _last_of_slot_closes(self, run: Run, slot: float | None) -> bool:
+        """Return whether a sequence's last success for `slot` made up for a run. None means a success with no slot."""
         return slot in self._last_by_slot and self._any_closes(run, [self._last_by_slot[slot]])
 
     def _any_closes(self, run: Run, successes: list[Run]) -> bool:
-        """Return whether one of these successes came after a run, and did its work."""
+        """Return whether any of these successes came after a bad run, and did the work of that run's slot."""
         for success in reversed(successes):
             if success.time < run.time:
                 break
@@ -270,7 +277,10 @@ class _Successes:
         return success.time != run.time or self._is_listed_after(success, run)
 
     def _covers_slot(self, success: Run, run: Run) -> bool:
-        """Return whether a success stands for a run's slot. A rerun of an older slot does not."""
+        """Return whether a success does a run's work: it is for the same slot or, outside a sequence, a later one.
+
+        The answer is also True if either has no slot.
+        """
         if run.slot is None or success.slot is None or success.slot == run.slot:
             return True
         return success.slot > run.slot and not self._is_sequence

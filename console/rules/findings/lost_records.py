@@ -102,7 +102,7 @@ def _makes_up_for(run: Run, failure: RememberedFinding) -> bool:
 
 
 def _unjudged_slots(facts: JobFacts) -> Iterator[RememberedFinding]:
-    """Report the slots of a sequence whose records were lost before any look had judged them."""
+    """Yield one unknown finding for a sequence's slots whose records were lost before they had been judged."""
     job, judged_until = facts.job, facts.evidence.memory.judged_until
     if judged_until is None or job.type is not JobType.SEQUENCE or not are_runs_readable(facts.evidence):
         return

@@ -62,7 +62,7 @@ class LateOrSkippedSlotsRule:
     needed_to_start = False  # its findings are never open
 
     def findings(self, facts: JobFacts) -> Iterator[Finding]:
-        """Yield a closed late or skipped finding for each such stretch."""
+        """Yield a closed finding for each stretch of slots that were late, or skipped, for the same cause."""
         for cause, group in groupby(facts.matched.slots, _kind_and_cause):
             if cause is not None:
                 kind, _ = cause
@@ -70,7 +70,7 @@ class LateOrSkippedSlotsRule:
 
 
 def _kind_and_cause(slot: Slot) -> tuple[State, str] | None:
-    """Return whether a slot was skipped or late, and why. None if it was neither."""
+    """Return LATE with the run's trigger, SKIPPED with the reason for the skip, or None if the slot was neither."""
     if slot.run is None:
         return None
     if slot.outcome is Outcome.SKIPPED:

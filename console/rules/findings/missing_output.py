@@ -37,7 +37,10 @@ class MissingOutputRule:
 
 
 def _runs_to_check(facts: JobFacts) -> list[Run]:
-    """Return the last run and, if that was for an older slot, the newest slot's. Only those that should have output."""
+    """Return the runs whose output to probe: the last run and, if that was for an older slot, the newest slot's.
+
+    A run that is not expected to have output is left out.
+    """
     last = facts.last_run
     if last is None:
         return []
@@ -51,6 +54,7 @@ def _runs_to_check(facts: JobFacts) -> list[Run]:
 
 
 def _should_have_output(run: Run, facts: JobFacts) -> bool:
+    """Return whether a run succeeded, or ran with no recorded result and has had time to write its output."""
     if run.outcome is Outcome.RAN:  # a start that the scheduler has only just logged may still be at work
         return run.origin != "scheduler" or facts.now - run.time > facts.job.allowance
     return run.outcome in SUCCESSES
@@ -62,7 +66,10 @@ def _is_still_owed(remembered: RememberedFinding, facts: JobFacts) -> bool:
 
 
 def _missing_output_finding(run: Run, job: Job, result: ProbeResult) -> Finding:
-    """Make the finding about one run. A sequence's is to be remembered, as no later run makes up for it."""
+    """Return a mismatch finding for a run whose output is missing, or an unknown one if the probe can't tell.
+
+    For a sequence job the finding is marked to be remembered, as no later run makes up for it.
+    """
     if result.done is None:
         kind, message = State.UNKNOWN, "can't check its output"
     elif run.outcome is Outcome.RAN:
@@ -86,7 +93,11 @@ def _missing_output_finding(run: Run, job: Job, result: ProbeResult) -> Finding:
 
 
 def _check_again(remembered: RememberedFinding, facts: JobFacts) -> Iterator[Finding]:
-    """Yield the finding, unless the slot's output is there now or, where a look can't tell, it has been run again."""
+    """Probe a slot whose output was missing before, and yield the remembered finding again unless it is resolved.
+
+    It is resolved if the probes all look at files and find the output, or if the slot has since succeeded again and no
+    probe objects.
+    """
     job, slot = facts.job, remembered.slots[0]
     runs = (run for run in reversed(facts.history.runs) if run.slot == slot and _should_have_output(run, facts))
     run = next(runs, None)

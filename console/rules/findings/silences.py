@@ -27,6 +27,7 @@ class SilentHeartbeatsRule:
 
 
 def _check_file(file: HeartbeatFile, facts: JobFacts) -> Iterator[Finding]:
+    """Yield a finding if a heartbeat is dated ahead, has no due time, is overdue, or reports a failure."""
     path = file.reading.report.path
     last = file.beats[-1].at if file.beats else None
     if file.is_ahead:
@@ -44,7 +45,10 @@ def _check_file(file: HeartbeatFile, facts: JobFacts) -> Iterator[Finding]:
 
 
 def _is_overdue(due: float, facts: JobFacts, *, max_age: float | None = None) -> bool:
-    """Return whether a beat should have come by now. One that is due by the schedule may mark the end of its run."""
+    """Return whether a beat that was due at `due` should have come by now.
+
+    Without `max_age`, the beat may mark the end of its run, so it also gets the job's allowance and time limit.
+    """
     if max_age:
         return facts.now > due
     return facts.now > due + facts.job.allowance + facts.history.limit
@@ -90,7 +94,7 @@ def _down_finding(monitor: MonitorStatus, now: float) -> Finding:
 
 
 def _check_last_ping(monitor: MonitorStatus, facts: JobFacts) -> Iterator[Finding]:
-    """Report a check that the monitor is content with only because it has a slower schedule than the job."""
+    """Yield a silent finding if a ping is overdue by the job's schedule, though the monitor does not say down."""
     last, now = monitor.last_ping, facts.now
     if not last:
         return
@@ -102,7 +106,7 @@ def _check_last_ping(monitor: MonitorStatus, facts: JobFacts) -> Iterator[Findin
 
 
 def _check_idle_monitor(monitor: MonitorStatus, facts: JobFacts) -> Iterator[Finding]:
-    """Report a check that is paused, or was never pinged, since such a check never goes down."""
+    """Yield a finding if the monitor's check is paused, or its first ping is overdue. Neither ever goes down."""
     if monitor.status == "paused":
         problem = "its check is paused; resume it at the monitor"
         began = facts.earliest_sign(monitor.last_ping)

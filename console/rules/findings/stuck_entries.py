@@ -17,7 +17,7 @@ class StuckEntriesRule:
     needed_to_start = True
 
     def findings(self, facts: JobFacts) -> Iterator[Finding]:
-        """Yield one stuck finding for all such entries of the job's queues."""
+        """Yield one stuck finding that covers all of the job's stuck queue entries, if there are any."""
         claimed = entries_in_processing(facts.evidence)
         if not claimed:
             return
@@ -41,6 +41,11 @@ class StuckEntriesRule:
 
 
 def _is_stuck(entry: Entry, claims: Claims, facts: JobFacts) -> bool:
+    """Return whether an entry in processing has been abandoned by its worker.
+
+    With no proof that the worker is alive or dead, the entry is stuck if no run in progress may have claimed it, and
+    either the claim is old or undated, or the process that the entry names is gone.
+    """
     liveness = claims.liveness(entry).liveness
     if liveness is not Liveness.UNPROVEN:
         return liveness is Liveness.DEAD

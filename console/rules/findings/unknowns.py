@@ -25,7 +25,7 @@ class SourceProblemsRule:
     needed_to_start = True
 
     def findings(self, facts: JobFacts) -> Iterator[Finding]:
-        """Yield an unknown finding for each."""
+        """Yield an unknown finding for each source that has a problem, and for each half-written file."""
         latest_due = facts.matched.latest_due
         for report in _sources_with_problems(facts):
             began = facts.earliest_sign(report.changed, latest_due)
@@ -56,7 +56,7 @@ class UnknownSlotsRule:
     needed_to_start = True
 
     def findings(self, facts: JobFacts) -> Iterator[Finding]:
-        """Yield an unknown finding for each."""
+        """Yield an unknown finding for each slot of a sequence job whose result is unknown."""
         for run in _owed_unknown_runs(facts):
             finding = replace(_unknown_result(run), run=run)
             if run is not facts.last_run:
@@ -66,7 +66,10 @@ class UnknownSlotsRule:
 
 
 def _owed_unknown_runs(facts: JobFacts) -> list[Run]:
-    """Return a sequence's runs whose slots may not be done. A file's unknown word is reported with that file."""
+    """Return a sequence job's runs that ended unknown, so that their slots may not be done. Other jobs have none.
+
+    Runs from the job's own files are left out, as a status word that is not understood is reported with its file.
+    """
     if facts.job.type is not JobType.SEQUENCE:
         return []
     runs = [run for run in unknown_slots(facts.history.runs) if run.origin in ("own", "scheduler")]
@@ -74,6 +77,7 @@ def _owed_unknown_runs(facts: JobFacts) -> list[Run]:
 
 
 def _unknown_result(run: Run) -> Finding:
+    """Return the open finding about a run whose outcome is unknown."""
     problem = run.reason or f'its last run says "{run.word}"'
     return unknown_finding(problem, where=run.origin, at=run.time, ack_period=run.time)
 
@@ -84,7 +88,7 @@ class UnrecordedStartsRule:
     needed_to_start = True
 
     def findings(self, facts: JobFacts) -> Iterator[Finding]:
-        """Yield one unknown finding for all such starts."""
+        """Yield one unknown finding for all the starts that the scheduler logged and the job left no record of."""
         evidence = facts.evidence
         if not (evidence.history and _leaves_records(facts.job)) or _has_source_problem(facts):
             return
