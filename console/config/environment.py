@@ -8,14 +8,17 @@ from console.model.job import Job
 
 
 def job_environment(job: Job, base: Mapping[str, str] | None = None) -> dict[str, str]:
-    """Return `base`, overridden by the job's `env_file` and then by its `env`. The default base is its scheduler's."""
+    """Return the job's environment variables: `base`, overridden by its `env_file` and then by its `env`.
+
+    Without `base`, start from the variables that the job's scheduler sets.
+    """
     if base is None:
         base = _scheduler_environment(job)
     return {**base, **env_file_values(job, base), **dict(job.env)}
 
 
 def _scheduler_environment(job: Job) -> Mapping[str, str]:
-    """Return the variables that the job's scheduler sets or, if none is linked, those that cron would."""
+    """Return the variables that the job's scheduler entry sets or, if it has no entry or they are empty, cron's."""
     if job.scheduler and job.scheduler.env:
         return dict(job.scheduler.env)
     from console.schedulers.cron.dialect import cron_environment

@@ -42,7 +42,7 @@ def _user_name(value: object) -> str:
 
 
 def _run_key(value: object) -> str:
-    """Accept a template that can be filled before a run, and that changes from one period to the next."""
+    """Accept a `run_key` template that has `{slot}`, `{date}` or `{week}`, and neither `{key}` nor `{entry}`."""
     key = values.template(value)
     if "{key}" in key or "{entry}" in key:
         raise ValueError("a run key is made before the run, from {job}, {slot}, {date} and {week}")
@@ -109,7 +109,7 @@ class SharedSettings(Struct, frozen=True):
 
 
 class _ReadJob(NamedTuple):
-    """A job, which is a stand-in if there are mistakes in its table."""
+    """A job and the mistakes in its table. If there are any, the job has only a name and a `problem`."""
 
     job: Job
     mistakes: list[str]
@@ -127,7 +127,10 @@ class JobReader:
         self.mistakes = [f"{path}: {mistake}" for mistake in self._mistakes_in_defaults]
 
     def read_job(self, name: str, table: object) -> Job:
-        """Return the job or, if it can't be made, a stand-in whose `problem` says why."""
+        """Make a job from its table, and add the table's mistakes to `mistakes`.
+
+        If the job can't be made, return a job that has only its name and a `problem` that says why.
+        """
         job, mistakes = self._read(name, table, self.defaults)
         self.mistakes += [f"{self._path}: {mistake}" for mistake in mistakes]
         if self._mistakes_in_defaults and not mistakes:
@@ -135,13 +138,19 @@ class JobReader:
         return job
 
     def read_secret_keys(self, name: str, table: object) -> Job | None:
-        """Return the job with only the keys that lead to secrets, or None if its table has none."""
+        """Make a job from only its `user`, `ping_url`, `env_file` and `env`, so that its secrets can be masked.
+
+        Returns None if the job's table sets none of the last three.
+        """
         if not isinstance(table, dict) or table.keys().isdisjoint(KEYS_THAT_LEAD_TO_SECRETS):
             return None
         return self._read_only_keys(name, table, KEYS_THAT_LEAD_TO_SECRETS)
 
     def read_queue_jobs(self, tables: dict[str, Any], loaded: Sequence[Job]) -> tuple[Job, ...]:
-        """Return every job that has a queue, whatever else is wrong with its table, if any `loaded` job has one."""
+        """Return every job in `tables` that has a queue, even a job with mistakes in its other keys.
+
+        Returns no jobs if none of the `loaded` jobs has a queue.
+        """
         if not any(job.queue for job in loaded):
             return ()
         loaded_by_name = {job.name: job for job in loaded}
@@ -180,7 +189,10 @@ class JobReader:
         return _ReadJob(job, mistakes)
 
     def _build(self, name: str, table: dict[str, Any]) -> Job:
-        """Make a job from converted values and the entry that they name. An error starts with its place."""
+        """Make a job from its converted values and the scheduler entry that they name.
+
+        Raises ValueError with a message that starts with the place in the config, such as `jobs.backup`.
+        """
         with _errors_placed_at(f"jobs.{name}"):
             values.job_name(name)
         entry = None
@@ -241,7 +253,7 @@ def _has_step_commands(table: dict[str, Any]) -> bool:
 
 
 def _stated_user(table: dict[str, Any], entry: SchedulerEntry | None) -> str | None:
-    """Return the user that the job's table names or, failing that, its scheduler's entry."""
+    """Return the user that the job's table names, else the user that its scheduler entry names, else None."""
     user: str | None = table.get("user")
     if not user and entry:
         return entry.user
@@ -249,13 +261,17 @@ def _stated_user(table: dict[str, Any], entry: SchedulerEntry | None) -> str | N
 
 
 def _user_to_run_as(stated_user: str | None, settings: SharedSettings) -> User:
-    """Return the stated user or, if none is stated, the config's owner. The current user stands in for either."""
+    """Return the stated user or, if none is stated, the config's owner.
+
+    Returns the current user if the stated user does not exist, or if none is stated and `settings` has no owner.
+    """
     if stated_user:
         return find_user(stated_user) or current_user()
     return settings.owner or current_user()
 
 
 def _timezone_of(table: dict[str, Any], entry: SchedulerEntry | None) -> str:
+    """Return the name of a job's time zone: from its table, else from its scheduler entry, else the host's."""
     if "timezone" in table:
         return str(table["timezone"])
     if entry and entry.timezone:
@@ -264,6 +280,7 @@ def _timezone_of(table: dict[str, Any], entry: SchedulerEntry | None) -> str:
 
 
 def _timestamp(time: datetime, default_timezone: str) -> float:
+    """Convert a datetime to seconds since the epoch. If it has no zone, it is taken to be in `default_timezone`."""
     if time.tzinfo is None:
         time = time.replace(tzinfo=ZoneInfo(default_timezone))
     return time.timestamp()

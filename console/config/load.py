@@ -27,5 +27,5 @@ def load_config(
 
 
 def _has_serious_mistake(config: Config) -> bool:
-    """Return whether any mistake could change what a loaded job does."""
+    """Return whether the config has a mistake in a loaded job, or a top-level one outside [alerts] and [monitor]."""
     return bool(config.unusable) or any(job.has_mistake for job in config.jobs)

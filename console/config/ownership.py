@@ -21,7 +21,10 @@ HOME_TIMEOUT = 2.0  # seconds, for home folders that do not answer
 
 
 def owner_note(config: Config, job: Job, known: Sequence[Note], now: float) -> Owner | None:
-    """Return the note that gives the job's history to this config, unless a known one says so already."""
+    """Return a note that records this config as the owner of the job's history, or None if no note is needed.
+
+    No note is needed if the `known` notes say so already, the job was discovered, or there is no config file.
+    """
     if config.path is None or job.discovered or _owning_config(known) == config.path:
         return None
     return Owner(job.name, now, config.path)
@@ -40,7 +43,7 @@ def check_owner(config: Config, job: Job, notes: Sequence[Note]) -> None:
 
 
 def _owning_config(notes: Sequence[Note]) -> str | None:
-    """Return the path of the config that a job's notes last gave its history to."""
+    """Return the path of the config that the latest Owner note names, or None if there is no such note."""
     owners = notes_of(Owner, notes)
     if not owners:
         return None
@@ -48,7 +51,7 @@ def _owning_config(notes: Sequence[Note]) -> str | None:
 
 
 def _is_another_config(path: str, config: Config) -> bool:
-    """Return whether a config other than this one is, or may be, still at the path."""
+    """Return whether `path` leads to a file other than this config's. A path that can't be checked counts as one."""
     if config.path is None or path == config.path:
         return False
     try:
@@ -83,7 +86,7 @@ def _work_of(job: Job) -> object:
 
 
 def with_inferred_users(config: Config, *, only: str | None, to_run: bool) -> Config:
-    """For root, give each job that names no user to the account that has been running it.
+    """Return the config with each job that names no user set to the account that has been running it. For root only.
 
     A job that several accounts have run is given a `problem` instead. `only` and `to_run` are as for `load_config`.
     """
@@ -109,7 +112,10 @@ def _needs_user(job: Job) -> bool:
 
 
 def _give_jobs_to_accounts(config: Config, accounts_by_job: dict[str, list[str]], only: str | None) -> Config:
-    """Read the config again with a user for each job that one account has run, and mark those that several have."""
+    """Return the config with each job's user set to the one account that has run the job.
+
+    The file is read again for this. A job that several accounts have run is given a `problem` instead.
+    """
     users = {name: accounts[0] for name, accounts in accounts_by_job.items() if len(accounts) == 1}
     if users:
         config = read_config(config.path, readonly=config.readonly, only=only, users=users)
@@ -124,6 +130,7 @@ def _give_jobs_to_accounts(config: Config, accounts_by_job: dict[str, list[str]]
 
 
 def _has_root_run(job: Job) -> bool:
+    """Return whether root has run the job: the job has a lock file in its state folder, and root owns that folder."""
     return _has_run_in(job.state_dir, job.name) and os.stat(job.state_dir).st_uid == 0
 
 
@@ -133,7 +140,7 @@ def _has_run_in(state_dir: str, name: str) -> bool:
 
 
 def _other_accounts_by_job(config: Config, names: Sequence[str], settings: SharedSettings) -> dict[str, list[str]]:
-    """Return, for each of these jobs that any have run, the accounts other than root that have run it."""
+    """Return the accounts other than root that have run each named job. A job that none has run is left out."""
     from console.host.pool import TimeoutPool
 
     jobs_by_account = TimeoutPool[list[str]]().run(
@@ -153,7 +160,7 @@ def _accounts_other_than_root() -> list[str]:
 
 
 def _jobs_run_by(account: str, config: Config, names: Sequence[str], settings: SharedSettings) -> list[str]:
-    """Return those of the config's named jobs that have a history in an account's own state folder."""
+    """Return the names, from `names`, of this config's jobs that have a history in an account's own state folder."""
     user = find_user(account)
     if user is None:
         return []

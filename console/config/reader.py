@@ -29,6 +29,7 @@ DEFAULTS_FOR_DISCOVERED_JOBS = ("grace", "since")
 
 
 def _route(value: object) -> Route:
+    """Convert the table that says where an alert is sent, which has either a `url` or a `command`."""
     table = table_of(value, {"url": subtables.secret, "command": values.command})
     if len(table) != 1:
         raise ValueError("needs either url or command")
@@ -36,6 +37,7 @@ def _route(value: object) -> Route:
 
 
 def _monitor(value: object) -> Monitor:
+    """Convert the [monitor] table, which needs an `api_key`. Its `url` is healthchecks.io unless it is set."""
     table = table_of(value, {"url": values.text, "api_key": subtables.secret}, required=["api_key"])
     url = table.get("url", "https://healthchecks.io")
     if not url.startswith(("http://", "https://")):
@@ -66,13 +68,13 @@ TOP_KEYS: dict[str, Converter] = {
 
 
 class EntrySource(Protocol):
-    """What reading a config needs of the host's schedulers."""
+    """A way to look up the host's scheduler entries: its crontab lines, timers and plists."""
 
     def resolve(self, ref: str, folder: str, /) -> SchedulerEntry:
         """Return the entry that a job's `scheduler` names, or raise ValueError."""
 
     def discover(self) -> tuple[Sequence[SchedulerEntry], Sequence[Problem]]:
-        """Return all of the host's entries, and what could not be read."""
+        """Return all of the host's scheduler entries, and a problem for each thing that could not be read."""
 
 
 class _HostEntries:
@@ -223,7 +225,10 @@ def _resolve_secret_paths(top_values: dict[str, Any], base: PathBase) -> None:
 
 
 def _read_jobs(reader: JobReader, tables: dict[str, Any], only: str | None) -> tuple[tuple[Job, ...], tuple[Job, ...]]:
-    """Return the jobs that are wanted, and those left out that have secrets, with only the keys that lead to them."""
+    """Return the jobs to load, which are all of them or just `only`, and then the other jobs that have secrets.
+
+    Each job in the second tuple is made from only the keys that lead to its secrets.
+    """
     if only is None or only not in tables:
         return tuple(reader.read_job(name, table) for name, table in tables.items()), ()
     job = reader.read_job(only, tables[only])
@@ -261,7 +266,7 @@ def _is_ignored(entry: SchedulerEntry, patterns: Sequence[str]) -> bool:
 
 
 def _as_discovered(job: Job, entry: SchedulerEntry, config: Config) -> Job:
-    """Mark a job as discovered, and give it a state folder that is worth reading."""
+    """Mark a job as discovered. If it is unwrapped and we can't become its user, it gets our state folder."""
     if entry.calls_runroll or can_become(job.user):
         return replace(job, discovered=True)
     # Another user's state folder is closed to us, and holds no runs of a job that is not wrapped.

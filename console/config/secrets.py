@@ -63,6 +63,7 @@ def hide_secrets(config: Config) -> None:
 
 
 def _public_names_of(job: Job) -> list[str]:
+    """Return the names that must never be masked as secrets: the job's, its user's and its steps'."""
     return [job.name, job.user, *(step.name for step in job.steps)]
 
 
@@ -110,7 +111,7 @@ def _hide_job_secrets(job: Job) -> None:
 
 
 def hide_variables(environment: Mapping[str, str]) -> None:
-    """Mask the values whose names say that they are secret, and the password in any that is a URL."""
+    """Mask from now on the value of each variable whose name says that it is secret, and the password in any URL."""
     register_secrets(value for name, value in environment.items() if is_secret_name(name) and not _is_path(value))
     urls = (value for value in environment.values() if "://" in value)
     logins = (re.search(r"://[^:/@\s]*:(?P<password>[^/\s]+)@", url) for url in urls)
@@ -118,6 +119,9 @@ def hide_variables(environment: Mapping[str, str]) -> None:
 
 
 def _is_path(value: str) -> bool:
-    """Return whether a value names a file that holds the secret. A key in base64 may start with a slash too."""
+    """Return whether a value looks like an absolute path: it starts with a top-level name that exists, like `/etc`.
+
+    A leading slash is not enough, since a key in base64 may have one too.
+    """
     top_folder = re.match(r"/[^/]+", value)
     return top_folder is not None and os.path.lexists(top_folder[0])

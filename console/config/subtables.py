@@ -29,7 +29,7 @@ def _status_words(value: object) -> tuple[tuple[str, Any], ...]:
 
 
 def _close_setting(value: object) -> object:
-    """Convert `close`, which says what a reset does to a manifest."""
+    """Convert `close`, which says what a reset does to a manifest: "remove", or pairs of field and value to write."""
     if value == "remove":
         return value
     if not isinstance(value, dict) or not value:
@@ -83,6 +83,7 @@ PROBE_KEYS = {"file": values.template, "url": _probe_url, "command": values.comm
 
 
 def _probe(value: object) -> Probe:
+    """Convert one `done_when` table, which has exactly one of `file`, `url` and `command`, and may have `contains`."""
     table = table_of(value, PROBE_KEYS)
     contains = table.pop("contains", None)
     if len(table) != 1:

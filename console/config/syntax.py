@@ -37,7 +37,7 @@ def parse_toml(text: str) -> dict[str, Any]:
 
 
 def _job_of_each_line(lines: list[str]) -> list[str | None]:
-    """Return, for each line, the job in whose table it is, or None."""
+    """Return, for each line, the name of the job whose table it is in, or None if it is in no job's table."""
     line_jobs: list[str | None] = []
     job = None
     for line in lines:
@@ -48,7 +48,10 @@ def _job_of_each_line(lines: list[str]) -> list[str | None]:
 
 
 def _job_at_fault(error: tomllib.TOMLDecodeError, line_jobs: list[str | None]) -> str | None:
-    """Return the job in whose table an error is, or None. An error at the end of the file could have begun in any."""
+    """Return the name of the job whose table has a syntax error, or None if the error is in no job's table.
+
+    An error at the end of the file gives None too, since it could have begun in any table.
+    """
     line_number = re.search(r"\(at line ([0-9]+),", str(error))
     if line_number is None:
         return None
@@ -62,5 +65,5 @@ def _has_open_string(job: str, lines: list[str], line_jobs: list[str | None]) ->
 
 
 def _without_job(job: str, lines: list[str], line_jobs: list[str | None]) -> list[str]:
-    """Return the lines with one job's made blank, so that later errors keep their line numbers."""
+    """Return the lines with those of one job's table made blank, so that later errors keep their line numbers."""
     return ["" if line_job == job else line for line, line_job in zip(lines, line_jobs, strict=True)]

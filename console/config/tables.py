@@ -45,7 +45,7 @@ def check_table(table: object, keys: Mapping[str, Converter], mistakes: list[str
 
 
 def table_of(value: object, keys: Mapping[str, Converter], required: Iterable[str] = ()) -> dict[str, Any]:
-    """Return the converted values of a table that is itself a value. Raise ValueError if it has any mistake."""
+    """Return the converted values of a nested table, such as a job's `lock`. Raise ValueError if it has any mistake."""
     if not isinstance(value, dict):
         raise ValueError(f"must be a table, with keys from: {', '.join(keys)}")
     mistakes = [f": needs {key}" for key in required if key not in value]
@@ -76,14 +76,14 @@ def one_or_many(convert: Converter) -> Converter:
 
 
 def closest_choice(word: str, choices: Iterable[str]) -> str | None:
-    """Return the choice that a misspelt word most resembles, if any is close."""
+    """Return the choice that a misspelt word most resembles, or None if no choice is similar enough."""
     from difflib import get_close_matches
 
     return next(iter(get_close_matches(word.lower(), list(choices), n=1)), None)
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """Return `; did you mean X?` to put after a message, or nothing if no choice is close to the word."""
+    """Return `; did you mean X?` to put after a message, or "" if no choice resembles the word."""
     choice = closest_choice(word, choices)
     if choice is None:
         return ""
@@ -91,6 +91,7 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 
 
 def _advice_on_unknown_key(key: str, keys: Mapping[str, Converter]) -> str:
+    """Return a hint to put after "unknown key": where the key belongs, or the key that was likely meant, or ""."""
     is_job_table = "ledger" in keys
     if is_job_table and key in SOURCE_ONLY_KEYS:
         return f'; it goes inside a source, like ledger = {{ path = "...", {key} = ... }}'

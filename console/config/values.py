@@ -106,6 +106,7 @@ def timezone(value: object) -> str:
 
 
 def _advice_on_timezone(written: str) -> str:
+    """Return a hint for an unknown time zone: the zone that was likely meant, or else an example."""
     from zoneinfo import available_timezones
 
     zone_by_lower_case = {zone.lower(): zone for zone in available_timezones()}

@@ -57,7 +57,10 @@ def _schedule_fields(now: float) -> dict[str, object]:
         return moment(hours_ago).hour
 
     def quiet_moment(preferred_hour: int, fallback_hours_ago: int) -> datetime:
-        """Return a moment in the preferred hour, if that is clear of the outage and of the hours to come."""
+        """Return the moment 7 to 16 hours ago that is in the preferred hour, or else `fallback_hours_ago` hours ago.
+
+        That range is clear of the demo's outage, and of the hours to come.
+        """
         for hours_ago in range(7, 17):
             if hour(hours_ago) == preferred_hour:
                 return moment(hours_ago)

@@ -109,7 +109,7 @@ def _crashed_post(demo: DemoWriter, slot: int, topic: dict[str, str]) -> Run:
 
 
 def _blog_output(topic: dict[str, str]) -> list[str]:
-    """Return what every blog run prints, up to the start of its image."""
+    """Return the lines that every blog run prints, up to the start of its `image` stage."""
     return [f"INFO source: claimed {topic['topic_id']}, {topic['title']}", *BLOG_LOG]
 
 
@@ -235,7 +235,7 @@ def _outage_end(demo: DemoWriter) -> float:
 
 
 def write_briefing(demo: DemoWriter) -> None:
-    """Write `briefing`, which skipped its slot in the outage, since by the end of that it was too late."""
+    """Write `briefing`, which skipped its last slot because the host came back from the outage too late for it."""
     *earlier, last = demo.latest_slots("briefing", 9)
     started = _outage_end(demo)
     skipped = demo.make_run(
@@ -296,7 +296,10 @@ def write_live_runs(demo: DemoWriter) -> None:
 
 
 def _write_live_job(demo: DemoWriter, name: str, usual: float, last_line: str) -> None:
-    """Write a job whose latest run is still going or, if the demo is not live, has finished."""
+    """Write the history of a job whose runs take about `usual` seconds.
+
+    In a live demo its latest run is still going, and its log ends with `last_line`. Otherwise that run has finished.
+    """
     *earlier, last = demo.latest_slots(name, 22)
     runs = demo.successes(name, earlier, usual, "starting", "finished")
     if demo.live:

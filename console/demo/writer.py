@@ -56,7 +56,7 @@ class DemoWriter:
             os.utime(path, (modified, modified))
 
     def log_text(self, job_name: str, started: float, duration: float, lines: Sequence[str]) -> str:
-        """Return lines as a log, with times that are spread evenly over a run."""
+        """Return the text of a log that has these lines, each with a timestamp, spread evenly over a run's duration."""
         zone = self.config.job(job_name).timezone
         interval = duration / max(len(lines) - 1, 1)
         text = ""
@@ -113,7 +113,10 @@ class DemoWriter:
 
 
 def _step_records(job: Job, run: Run, started: float, duration: float) -> tuple[StepRecord, ...]:
-    """Share a run's time among its steps. If it stopped at a stage, that step is the last, and ends as the run did."""
+    """Return a record for each of a run's steps, with the run's time shared equally among them.
+
+    If the run stopped at a stage, that step is the last, and has the run's outcome.
+    """
     names = [step.name for step in job.steps]
     if run.stage:
         names = names[: names.index(run.stage) + 1]

@@ -49,7 +49,7 @@ def run_command(
 
 
 def _wait_or_kill_group(process: subprocess.Popen[bytes], timeout: float) -> int | None:
-    """Return the exit code. If the wait times out or is interrupted, kill the process group."""
+    """Return the exit code, or None on a timeout. If the wait times out or is interrupted, kill the process group."""
     try:
         return process.wait(timeout)
     except subprocess.TimeoutExpired:
@@ -60,6 +60,7 @@ def _wait_or_kill_group(process: subprocess.Popen[bytes], timeout: float) -> int
 
 
 def _read_output(file: IO[bytes]) -> str:
+    """Return the text in a file from its start, up to `MAX_OUTPUT_BYTES`."""
     return os.pread(file.fileno(), MAX_OUTPUT_BYTES, 0).decode(errors="replace")
 
 

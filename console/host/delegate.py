@@ -47,7 +47,10 @@ def call_as_user(
 
 
 def _ask_worker(request: bytes, *, kill_if_interrupted: bool) -> bytes:
-    """Start a worker, send it the request and return its answer. If it fails, raise its error."""
+    """Start a worker process, send it a pickled request and return its JSON answer.
+
+    If the worker fails, raise UsageError or RunrollError with the message that it printed.
+    """
     worker = subprocess.Popen(
         [sys.executable, "-P", "-m", __name__],
         stdin=subprocess.PIPE,
@@ -71,7 +74,7 @@ def _ask_worker(request: bytes, *, kill_if_interrupted: bool) -> bytes:
 
 @contextmanager
 def _ignoring_first_ctrl_c() -> Iterator[None]:
-    """Answer the first ctrl-c with a notice, so that the operator still learns how the action ended."""
+    """Print a notice at the first ctrl-c and carry on, so that the operator still learns how the action ended."""
     is_main_thread = threading.current_thread() is threading.main_thread()
     if not is_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
         yield

@@ -53,7 +53,10 @@ def own_children() -> set[Process]:
 
 
 def descendants_outside_session(session: int, earlier_children: Iterable[Process]) -> set[Process]:
-    """Return the descendants of this process that are not in a session, nor descend from `earlier_children`."""
+    """Return this process's descendants that are outside the session with this id.
+
+    `earlier_children` and their descendants are left out, as is any process whose start time is unknown.
+    """
     parents = parent_pids()
     descendants = _with_descendants({os.getpid()}, parents) - {os.getpid()}
     earlier = _with_descendants({child.pid for child in earlier_children}, parents)
@@ -68,8 +71,9 @@ def descendants_outside_session(session: int, earlier_children: Iterable[Process
 def processes_of_run(run: Run, known: Iterable[Process] = ()) -> list[LiveProcess]:
     """Return the live processes that certainly belong to a run of the wrapper.
 
-    They are the `known` ones, the one that it started last, any that has its id in its environment or writes to its
-    log, the rest of its session if any of those is in it, and the descendants of them all.
+    These count: the `known` processes; the process that the run started last; any process that has the run's id in its
+    environment or writes to the run's log; the run's whole session, if it holds any of those; and all their
+    descendants.
     """
     if run.group is None or run.group.boot_id != pid_space():
         return []
@@ -97,6 +101,7 @@ def _inherits_from_run(pid: int, run: Run) -> bool:
 
 
 def _is_older_than_wrapper(process: LiveProcess, run: Run) -> bool:
+    """Return whether a process started before the run's wrapper did, or False if either start time is unknown."""
     if run.wrapper is None or run.wrapper.ticks is None or process.ticks is None:
         return False
     return process.ticks < run.wrapper.ticks

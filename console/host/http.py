@@ -41,7 +41,10 @@ class HttpResponse(NamedTuple):
         return self.status in (408, 429) or self.status >= 500
 
     def __str__(self) -> str:
-        """Describe the answer. Only a few plain words are quoted, since an error page often repeats the URL's path."""
+        """Describe the answer, such as `answered 404 "not found"`.
+
+        The body is quoted only if it is a few plain words, since an error page often repeats the URL's path.
+        """
         if 300 <= self.status < 400:
             return f"answered {self.status}, a redirect, which is not followed"
         quotable = re.fullmatch(_QUOTABLE_BODY, self.body)
@@ -135,12 +138,16 @@ class _Deadline:
             raise TimeoutError
 
     def check_before_sending(self, event: str, _: object) -> None:
-        """Follow httpx's trace, and stop a late request, since what was reported as not sent must not go out later."""
+        """Raise TimeoutError if httpx is about to send the request after the deadline.
+
+        httpx calls this for each trace event. A request that was reported as not sent must not go out later.
+        """
         if event.endswith("send_request_headers.started"):
             self.check()
 
 
 def _read_body(response: "httpx.Response", max_bytes: int, deadline: _Deadline) -> bytes:
+    """Return up to `max_bytes` of a response's body. Raise TimeoutError if the deadline passes while reading."""
     received = bytearray()
     for chunk in response.iter_bytes():
         deadline.check()
@@ -163,7 +170,7 @@ def _describe_failure(error: BaseException) -> str:
 
 
 def _system_message(error: BaseException | None) -> str | None:
-    """Return the first message from the operating system or from TLS among an error and its causes."""
+    """Return the first message from the operating system or TLS in an error or its causes, or None if there is none."""
     while error:
         if isinstance(error, OSError):
             message = getattr(error, "verify_message", None) or error.strerror

@@ -33,7 +33,7 @@ def inspect_lock(lock: OwnLock) -> LockStatus:
 
 
 def _held_status(path: str, holders: list[LiveProcess], info: os.stat_result) -> LockStatus:
-    """Return the status of a flock that is held, by these processes if any are known."""
+    """Return the status of a flock that is held. `holders` is empty if the processes that hold it are unknown."""
     if not holders:
         return LockStatus(True, f"{path} is held", since=info.st_mtime)
     since = min((holder.started for holder in holders if holder.started), default=info.st_mtime)
@@ -66,6 +66,7 @@ def _are_all_locks_listed() -> bool:
 
 
 def _is_on_network_file_system(info: os.stat_result, mounts: str = "/proc/self/mountinfo") -> bool:
+    """Return whether the file that `info` describes is on a network file system, such as NFS."""
     device = f"{os.major(info.st_dev)}:{os.minor(info.st_dev)}"
     with open(mounts, errors="replace") as file:
         mounts_of_device = [line for line in file if line.split()[2] == device]
@@ -74,7 +75,10 @@ def _is_on_network_file_system(info: os.stat_result, mounts: str = "/proc/self/m
 
 
 def _find_holders(info: os.stat_result) -> list[LiveProcess]:
-    """Return the processes that have the file open with a lock. The one that took the lock may be long gone."""
+    """Return the live processes that have the file which `info` describes open with a lock.
+
+    They may have inherited the lock from a process that is long gone.
+    """
     holders = []
     for pid in all_pids():
         with suppress(OSError):
@@ -86,6 +90,7 @@ def _find_holders(info: os.stat_result) -> list[LiveProcess]:
 
 
 def _has_lock_on_file(pid: int, descriptor: str, info: os.stat_result) -> bool:
+    """Return whether one of a process's descriptors holds a lock on the file that `info` describes."""
     try:
         with open(f"/proc/{pid}/fdinfo/{descriptor}") as file:
             has_lock = "lock:" in file.read()
@@ -130,7 +135,10 @@ def _inspect_pid_lock(lock: OwnLock, info: os.stat_result) -> LockStatus:
 
 
 def _read_owner_pid(lock: OwnLock) -> int | None:
-    """Return the pid that a pidfile starts with. In a folder, that is the first file with `pid` in its name."""
+    """Return the pid that a lock's pidfile starts with, or None if the lock names no pid.
+
+    If the lock is a folder, its pidfile is the first file in it with `pid` in its name.
+    """
     pidfile = lock.path
     if lock.kind == "dir":
         names = [name for name in os.listdir(lock.path) if "pid" in name.lower()]

@@ -79,7 +79,11 @@ def run_lock(state_dir: str, job: str, is_worth_waiting: Callable[[], bool]) -> 
 
 
 def _wait_for_job_lock(job_file: int, state_dir: str, job: str, is_worth_waiting: Callable[[], bool]) -> None:
-    """Wait until `job_file` is locked. Only one start may wait, so that a frequent job's starts do not pile up."""
+    """Wait for the lock on `job_file`, and take it.
+
+    Raises LockHeldError if another run has the lock and is not worth waiting for, or if another start is already
+    waiting. Only one start may wait, so that a frequent job's starts do not pile up.
+    """
     with open_lock_file(state_dir, f"{job}.waiting") as waiting_file:
         while True:
             with open_lock_file(state_dir, f"{job}.action") as action_file:
@@ -115,9 +119,10 @@ def idle_lock(state_dir: str, job: str) -> Iterator[None]:
 
 @contextmanager
 def own_flock(lock: OwnLock | None) -> Iterator[bool]:
-    """Hold the flock that a job takes for itself, which keeps an unwrapped job out. Give whether there was one to take.
+    """Hold the flock that a job takes for itself, which keeps an unwrapped job from starting.
 
-    A missing file is made, as the job would make it. A missing folder, as under /run after a boot, is left to the job.
+    Gives True if the lock was taken, and False if the job has no flock or its folder is missing, as under /run after a
+    boot. Raises LockHeldError if the lock is held. A missing file is made, as the job would make it.
     """
     if lock is None or lock.kind != "flock" or not os.path.isdir(os.path.dirname(lock.path)):
         yield False

@@ -66,7 +66,7 @@ class _StallTracker:
         self._ticks_by_delay.clear()
 
     def record_delay(self, delay: Delay, seconds: float, has_results: bool) -> None:
-        """Record a tick in which no result came. `has_results` says whether any came before it."""
+        """Record a tick in which no result came. `has_results` says whether the batch has had any result so far."""
         self._stalled_for += min(seconds, LONGEST_TICK)
         self._ticks_by_delay[delay] += 1
         if delay is Delay.STARVED:  # makes up for a tick in which a starved thread was caught between two waits
@@ -77,7 +77,11 @@ class _StallTracker:
             self._timeout_used = 0.0
 
     def threads_to_add(self, delay: Delay, thread_count: int) -> int:
-        """Return how many threads to add after a delay: as many again for blocked work, otherwise one now and then."""
+        """Return how many threads to add after a tick with no result.
+
+        The threads are doubled for blocked work, and in an eager pool for slow work too. Otherwise one thread is added
+        for every `LONGEST_ALONE` seconds without a result.
+        """
         if delay is Delay.BLOCKED or (self._eager and delay is Delay.SLOW):
             return thread_count
         if self._stalled_for - self._thread_added_at < LONGEST_ALONE:
@@ -104,7 +108,8 @@ class TimeoutPool(Generic[T]):
     def __init__(self, *, eager: bool = False) -> None:
         """Make a pool.
 
-        `eager` is for a caller that will ask again: once some results are in, slow tasks time out as blocked ones do.
+        An `eager` pool, once it has some results, times out slow tasks as soon as it would blocked tasks. That suits a
+        caller that will ask again.
         """
         self._eager = eager
         self._running: dict[str, int] = {}  # the id of each running task's thread, by name
@@ -154,12 +159,14 @@ class TimeoutPool(Generic[T]):
         return self._delays.get(name, Delay.SLOW)
 
     def _start_threads(self, batch: _TaskBatch[T], count: int) -> None:
+        """Start up to `count` more threads on a batch, but no more than it has tasks waiting."""
         for _ in range(min(count, len(batch.queue))):
             with suppress(RuntimeError):  # past the limit on threads, the rest wait for those that there are
                 threading.Thread(target=self._work_through_queue, args=(batch,), daemon=True).start()
             batch.thread_count += 1
 
     def _work_through_queue(self, batch: _TaskBatch[T]) -> None:
+        """Run a batch's waiting tasks in turn until none is left, and store each result in the batch."""
         while True:
             try:
                 name = batch.queue.popleft()
@@ -173,7 +180,7 @@ class TimeoutPool(Generic[T]):
                 batch.finished.set()
 
     def _diagnose(self, names: Sequence[str], cpu_seconds: float) -> Delay:
-        """Return what held up these tasks in a tick in which the process used this much CPU."""
+        """Return why the named tasks gave no result in the last tick, in which this process used `cpu_seconds`."""
         if cpu_seconds >= TICK / 10:
             return Delay.SLOW
         thread_ids = filter(None, map(self._running.get, names))

@@ -26,7 +26,7 @@ _OWN_MODULE_OPTIONS = {("-m", "console"), ("-m", "console.host.delegate")}
 
 @cache
 def pid_space() -> str:
-    """Return `boot/namespace`, which names the boot and the namespace within which pids keep their meaning."""
+    """Return `BOOT_ID/PID_NAMESPACE` for this process. Two pids can be compared only if this text is the same."""
     if not LINUX:
         return f"{boot_id()}/"
     return f"{boot_id()}/{os.stat('/proc/self/ns/pid').st_ino}"
@@ -87,7 +87,10 @@ def _exists(pid: int) -> bool:
 
 
 def identify_process(pid: int) -> Process:
-    """Return what tells the process that now has this pid from any later one that is given it."""
+    """Return a pid with its process's start time and `pid_space`, which tell it from a later process with that pid.
+
+    The start time, `ticks`, is None if the process is gone or the system does not give it.
+    """
     process = live_process(pid)
     if process is None:
         return Process(pid, None, pid_space())
@@ -141,7 +144,7 @@ def self_and_ancestors() -> set[int]:
 
 
 def parent_pids() -> dict[int, int]:
-    """Return the parent of each process that can be seen, by pid."""
+    """Return a map from the pid of each process that can be seen to its parent's pid."""
     if not LINUX:
         import psutil
 
@@ -176,7 +179,7 @@ def _is_runroll(argv: list[str]) -> bool:
 
 
 def environment_variable_of(pid: int, name: str) -> str | None:
-    """Return a variable that a process was started with, if we may see it."""
+    """Return the value that a variable had when a process started, or None if it was unset or can't be read."""
     import psutil
 
     try:
@@ -186,7 +189,7 @@ def environment_variable_of(pid: int, name: str) -> str | None:
 
 
 def cwd_of(pid: int) -> str | None:
-    """Return a process's current folder, if we may see it."""
+    """Return a process's current folder, or None if the process is gone or we may not see its folder."""
     import psutil
 
     try:

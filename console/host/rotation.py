@@ -36,7 +36,7 @@ def original_names(path: str) -> list[str]:
 
 
 def age_of_suffix(suffix: str) -> int:
-    """Return the age that a suffix such as `.2.gz` or `-20270104` stands for. A later date gives a lower age."""
+    """Return a number for sorting a rotation suffix such as `.2.gz` or `-20270104`: the higher, the older the file."""
     digits = re.sub(r"\D", "", suffix.removesuffix(".bz2"))
     if len(digits) < _FEWEST_DATE_DIGITS:
         return int(digits or 0)
@@ -44,14 +44,14 @@ def age_of_suffix(suffix: str) -> int:
 
 
 def age_of_name(name: str) -> int:
-    """Return the age of a rotated or compressed file whose original name is not known."""
+    """Return `age_of_suffix` for the number or date in a rotated file's name, such as `a.log.2.gz` or `a.2.log`."""
     if marked := re.fullmatch(_MARKED_INSIDE, name):
         return age_of_suffix(marked["mark"])
     return age_of_suffix(name.removeprefix(original_names(name)[0]))
 
 
 class RotatedNames:
-    """The names in one folder, indexed by the file that each may be a generation of."""
+    """The file names in one folder, indexed by the name that each may have had before it was rotated."""
 
     def __init__(self, names: Iterable[str]) -> None:
         self._suffixed: dict[str, list[str]] = defaultdict(list)
@@ -64,7 +64,7 @@ class RotatedNames:
                 self._marked_inside[original][name] = age_of_suffix(marked["mark"])
 
     def ages(self, name: str) -> dict[str, int]:
-        """Return every generation of a name or glob, with its age."""
+        """Return the name of each rotated copy of a file name or glob, with its age: the higher, the older."""
         originals = [name]
         if name not in self._suffixed and re.search(r"[*?[]", name):
             originals = matching_names(self._suffixed, name)
@@ -75,7 +75,10 @@ class RotatedNames:
         return ages
 
     def unbroken_series(self, name: str) -> list[str]:
-        """Return a system log's plain or gzipped generations, newest first, and no further than a missing number."""
+        """Return the names of a system log's plain or gzipped rotated copies, newest first, up to any missing number.
+
+        For example, of `syslog.1`, `syslog.2.gz` and `syslog.4.gz`, only the first two are returned.
+        """
         # Where a generation is there both plain and gzipped, it is still being compressed, so the plain one is taken.
         generations = sorted(self._suffixed.get(name, ()), reverse=True)
         by_suffix = {rotated.removeprefix(name).removesuffix(".gz"): rotated for rotated in generations}
@@ -88,7 +91,7 @@ class RotatedNames:
 
 
 def glob_with_rotations(patterns: Iterable[str]) -> dict[str, bool]:
-    """Return each path that the patterns name, and whether it is an older generation.
+    """Return each path that the patterns match, with True if it is a rotated or compressed copy.
 
     The pattern `x.log` also finds `x.log.1` and `x.log-20270104.gz`.
     """

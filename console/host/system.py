@@ -26,7 +26,7 @@ def host_timezone() -> str:
 
 
 def _ask_tzlocal() -> str:
-    """Return the zone that tzlocal finds while $TZ, which it would prefer, is unset."""
+    """Return the name of the host's time zone as tzlocal finds it, ignoring $TZ, or "UTC" if it finds none."""
     import tzlocal
 
     viewer_zone = os.environ.pop("TZ", None)

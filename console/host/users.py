@@ -83,7 +83,7 @@ def operator_name() -> str:
 
 
 def _login_user() -> User | None:
-    """Return the user who logged in to this session, before any `su`, if Linux has recorded one."""
+    """Return the user who logged in to this session, before any `su`, or None if the system has no record of that."""
     try:
         with open("/proc/self/loginuid") as file:
             return find_user(int(file.read()))
@@ -169,9 +169,9 @@ def become_user(name: str) -> None:
 
 
 def load_everything_needed_later() -> None:
-    """Import all that is imported late or through a registry, and load the certificates that HTTPS trusts.
+    """Import every module that is imported late or through a registry, and load the certificates that HTTPS trusts.
 
-    Root's own installation is often in a folder that no other user may read.
+    Root does this before it becomes another user, who often may not read the folder where runroll is installed.
     """
     from importlib import import_module
 

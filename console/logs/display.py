@@ -32,7 +32,7 @@ def plain_line(raw: str) -> str:
 
 
 def coloured_line(raw: str) -> str:
-    """Return a line as safe text for a terminal, with its own colours, which end with it."""
+    """Return a line as safe text for a terminal. Its own colours are kept, and are reset at the end of the line."""
     if "\x1b" not in raw:
         return plain_line(raw)
     bare = ESCAPE.sub("", raw)

@@ -35,7 +35,7 @@ class GzipLog(Log):
         self._blocks: dict[int, bytes] = {}  # by number, the least recently used first
 
     def read(self, offset: int, size: int) -> bytes:
-        """Return unpacked bytes. A block can be read only once the one before it has been."""
+        """Return up to `size` unpacked bytes from an offset. A block gives nothing until the one before it is read."""
         data = b""
         while len(data) < size:
             number, within = divmod(offset + len(data), BLOCK_SIZE)
@@ -57,7 +57,7 @@ class GzipLog(Log):
             self._file.close()
 
     def _block(self, number: int) -> bytes:
-        """Return one block, from the cache if it is there."""
+        """Return one unpacked block, or no bytes if the file is closed or the block's start has not been found yet."""
         with self._lock:
             if number >= len(self._resume_points) or self._file.closed:
                 return b""

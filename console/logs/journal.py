@@ -33,7 +33,7 @@ class CommandLog(Log):
         self._collector.start()
 
     def measure(self, progress: Progress | None = None) -> None:
-        """Wait until the command ends or, if it follows, until it pauses. Raise LogError if it failed."""
+        """Wait until the command ends or, for a `live` log, until its output pauses. Raise LogError if it failed."""
         began = monotonic()
         while self._collector.is_alive():
             self._collector.join(_QUIET_SECONDS)
@@ -50,7 +50,7 @@ class CommandLog(Log):
             raise LogError(f"{self._program} failed: {reason}")
 
     def poll(self) -> bool:
-        """Take in what the command has printed since the last call, and return whether it printed anything."""
+        """Move `start` and `end` to cover the output collected so far, and return whether any of it is new."""
         with self._lock:
             previous_end = self.end
             self.start = self._buffer_start
@@ -70,6 +70,7 @@ class CommandLog(Log):
         self._process.kill()
 
     def _collect_output(self) -> None:
+        """Add the command's output to the buffer until it ends, and drop the oldest when the buffer is too large."""
         assert self._process.stdout
         with self._process:
             while data := os.read(self._process.stdout.fileno(), 65536):

@@ -61,7 +61,7 @@ def line_at(log: Log, offset: int) -> LogLine | None:
 
 
 def _piece_around(log: Log, offset: int, line_start: int, line_stop: int) -> tuple[int, int]:
-    """Return where the piece that holds an offset starts and ends. A short line is one piece.
+    """Return the start and end of the piece of a line that holds an offset. A short line is all one piece.
 
     A cut falls near each multiple of `PIECE_SIZE` that the line reaches after running for at least that long.
     """
@@ -129,7 +129,7 @@ def tail_offset(log: Log, count: int, start: int, end: int) -> int:
 
 
 def line_end(log: Log, offset: int) -> int:
-    """Return the offset just past the next newline, however far off that is."""
+    """Return the offset just past the next newline, however far off that is, or the log's end if there is none."""
     while data := log.read(offset, SCAN_SIZE):
         newline = data.find(b"\n")
         if newline >= 0:

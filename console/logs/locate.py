@@ -63,9 +63,11 @@ def locate_run(
     live: bool = False,
     lines: int = JOURNAL_LINES,
 ) -> RunOutput | None:
-    """Open the run's own file, else its part of a shared log, else its journal, else just the job's best log.
+    """Open the log that holds a run's output, and return it with where the run's lines start and end.
 
-    Return None if the job has no logs at all. `live` and `lines` are as for `open_source`.
+    This tries the run's own file, then the logs that many runs share, then the journal. If no run is given or it is not
+    found, the first of `list_sources` is opened, with no `start`. Returns None if the job has no logs at all. `live`
+    and `lines` are as for `open_source`.
     """
     if run:
         is_running = run.outcome is Outcome.RUNNING
@@ -78,7 +80,10 @@ def locate_run(
 
 
 def read_excerpt(report: JobReport, run: Run | None, limit: int) -> tuple[str, ...]:
-    """Return the raw lines that best explain a run's failure, else its last lines. Return none if that is slow."""
+    """Return up to `limit` unmasked lines that best explain a run's failure, or else its last lines.
+
+    Returns no lines if the run's output can't be found or read, or if finding it takes over `EXCERPT_SECONDS`.
+    """
     if limit <= 0:
         return ()
     deadline = time.monotonic() + EXCERPT_SECONDS
@@ -101,7 +106,10 @@ def read_excerpt(report: JobReport, run: Run | None, limit: int) -> tuple[str, .
 
 
 def explaining_lines(output: RunOutput, run: Run | None, limit: int) -> list[LogLine]:
-    """Return the lines around a failed run's last error, or the last lines if it is among them or there is none."""
+    """Return up to `limit` lines of a run's output: its last lines or, if it failed, those around an earlier error.
+
+    The error is the last line that reports a failure.
+    """
     lines = _last_lines(output)
     if run and run.outcome in FAILURES:
         error = _index_of_last_error(lines)
@@ -125,6 +133,7 @@ def _last_lines(output: RunOutput) -> list[LogLine]:
 
 
 def _index_of_last_error(lines: list[LogLine]) -> int | None:
+    """Return the index of the last line that reports a failure, or None if no line does."""
     from console.logs.search import ErrorQuery
 
     errors = ErrorQuery()
@@ -135,7 +144,10 @@ def _index_of_last_error(lines: list[LogLine]) -> int | None:
 
 
 def _find_run(report: JobReport, run: Run, progress: Progress | None, *, live: bool, lines: int) -> RunOutput | None:
-    """Open each likely source until one has the run. One that can't be read is an error only if none has it."""
+    """Return the run's output from the first likely source that has it, or None if no source has it.
+
+    Raises LogError if the run's own file can't be read, or if the run is not found and another source can't be read.
+    """
     period = _writing_period(report, run)
     entries = JournalFilter(period.since, period.until, run.id if run.origin == "scheduler" else None)
     first_error = None
@@ -166,7 +178,7 @@ def _holds_only_run(source: LogSource, log: Log, run: Run) -> bool:
 
 
 def _find_by_timestamps(source: LogSource, log: Log, zone: str, period: _WritingPeriod) -> RunOutput | None:
-    """Find the part of a shared log that was written in a period."""
+    """Return the part of a shared log that was written in a period, or None if nothing shows that any of it was."""
     from console.logs.timestamps import TimestampReader
 
     timestamps = TimestampReader(ZoneInfo(zone), source.modified)
@@ -202,7 +214,7 @@ def _likely_sources(report: JobReport, run: Run, period: _WritingPeriod) -> Iter
 
 
 def _nearest_in_time(sources: list[LogSource], period: _WritingPeriod) -> list[LogSource]:
-    """Return the files that were written in or after a period, the likeliest to hold its end first."""
+    """Return the non-empty files last written in or after a period, the likeliest to hold the period's end first."""
     written = [source for source in sources if source.size and source.modified >= period.since]
     written.sort(key=lambda source: source.modified)
     later = [source for source in written if period.until is not None and source.modified > period.until]
@@ -212,7 +224,7 @@ def _nearest_in_time(sources: list[LogSource], period: _WritingPeriod) -> list[L
 
 
 def _log_file_of_run(report: JobReport, run: Run, recorded_path: str | None) -> LogSource | None:
-    """Return the file that a run's record names, else the one that the wrapper wrote for it."""
+    """Return the file that a run's record names, else the wrapper's file for the run, or None if neither exists."""
     if recorded_path and os.path.lexists(recorded_path):
         is_shared = any(other.log == run.log and other.time != run.time for other in report.runs)
         run_id = None if is_shared else run.id or recorded_path
@@ -223,7 +235,10 @@ def _log_file_of_run(report: JobReport, run: Run, recorded_path: str | None) -> 
 
 
 def _recorded_log_path(job: Job, run: Run) -> str | None:
-    """Return the log that a run's record names. A relative path starts where the job runs, or else at the record."""
+    """Return the path of the log that a run's record names, or None if the record names no log.
+
+    A relative path starts at the job's `cwd` or, if the file is only there, at the folder that holds the record.
+    """
     if not run.log:
         return None
     from_job = os.path.join(job.cwd, run.log)
@@ -235,7 +250,7 @@ def _recorded_log_path(job: Job, run: Run) -> str | None:
 
 
 def _is_error_log(source: LogSource) -> bool:
-    """Return whether a file is named like the one where a job that keeps two logs puts its failures."""
+    """Return whether a file's name suggests that it holds errors, like `job.err`, `stderr.log` or `job_errors.log`."""
     return bool(re.search(r"(?:std|\b|_)err", os.path.basename(source.name)))
 
 
@@ -259,7 +274,10 @@ def _writing_period(report: JobReport, run: Run) -> _WritingPeriod:
 
 
 def _period_around(only_time: float, reach: float, previous: float | None, following: float | None) -> _WritingPeriod:
-    """Return the period for a time that may be a run's start or its end. It stops halfway to each neighbour."""
+    """Return when a run may have written, given one time that may be either its start or its end.
+
+    The period runs about `reach` seconds each way, but no more than halfway to the `previous` and `following` runs.
+    """
     if previous:
         since = max(only_time - reach, (previous + only_time) / 2)
     else:
@@ -271,7 +289,7 @@ def _period_around(only_time: float, reach: float, previous: float | None, follo
 
 
 def _end_of_writing(run: Run, following: float | None) -> float | None:
-    """Return a time just after a run's end, or the start of the following run if that is sooner."""
+    """Return a time just after a run's end or, if sooner, the following run's start, or None if neither is known."""
     ended = run.ended
     if not ended and run.started is not None and run.duration is not None:
         ended = run.started + run.duration

@@ -40,11 +40,11 @@ class Log(ABC):
         """Release the file or process behind the log."""
 
     def measure(self, progress: Progress | None = None) -> None:
-        """Find `end`, in a log where that takes work. A caller that only reads forwards can skip this."""
+        """Set `end`, in a log where finding it takes work. A caller that only reads forwards can skip this."""
         return
 
     def poll(self) -> bool:
-        """Take in what was written since the last call, and return whether anything was."""
+        """Move `end` past what was written since the last call, and return whether anything was."""
         return False
 
     def fraction(self, offset: int) -> float:
@@ -61,7 +61,8 @@ class Log(ABC):
 def open_log_file(path: str, owner: int | None = None) -> BufferedReader:
     """Open a regular file, without waiting on a FIFO or waking a device. Raise LogError for anything else.
 
-    `owner` is the user who chose this path. Root then reads only that user's own file, and nobody follows a link.
+    `owner` is the uid of the user who chose this path. If it is given, the file must not be a symbolic link, and root
+    may open it only if it belongs to that user, or if that user is root.
     """
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):
@@ -114,7 +115,7 @@ class FileLog(Log):
             self._file.close()
 
     def poll(self) -> bool:
-        """Take in growth, a truncation or a rotation, and return whether there was one."""
+        """Catch up with the file if it has grown, been truncated or been rotated, and return whether it had changed."""
         is_replaced = self._is_replaced()
         with self._lock:
             if self._file.closed:
@@ -144,7 +145,10 @@ class FileLog(Log):
         return self._pread(self._known_size - len(self._tail), len(self._tail)) != self._tail
 
     def _is_replaced(self) -> bool:
-        """Return whether another file has the name. While that one is empty, the writer may still be using ours."""
+        """Return whether the path now leads to a different file that is not empty.
+
+        While the new file is empty, the writer may still be using the file that we have open.
+        """
         try:
             info = os.stat(self._path)
         except OSError:
@@ -152,6 +156,7 @@ class FileLog(Log):
         return info.st_size > 0 and (info.st_dev, info.st_ino) != (self._device, self.inode)
 
     def _switch_to_new_file(self) -> None:
+        """Start reading the file that now has the path, after a line that marks the rotation."""
         file = open_log_file(self._path, self._owner)
         self._file.close()
         self._file = file
@@ -159,7 +164,7 @@ class FileLog(Log):
         self._remember(os.fstat(file.fileno()))
 
     def _pread(self, offset: int, size: int) -> bytes:
-        """Read the present file at its own offset. A failure gives nothing, and sets `problem`."""
+        """Read bytes at an offset in the present file, not in the log. A failure gives no bytes, and sets `problem`."""
         try:
             return os.pread(self._file.fileno(), size, offset)
         except OSError as error:

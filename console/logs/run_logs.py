@@ -113,7 +113,7 @@ def _as_safe_text(output: bytes) -> str:
 
 
 def mask_log(path: str, start: int = 0) -> int:
-    """Overwrite, in place, any secret in a run's log from this offset on. Return the offset to go on from."""
+    """Overwrite with stars any secret in a run's log from `start` on. Return the `start` for the next call."""
     secrets = [secret.encode(errors="replace") for secret in known_secrets()]
     if not secrets:
         return start
@@ -136,7 +136,10 @@ def _open_unless_link(path: str, flags: int) -> int:
 
 
 def mask_unfinished_logs(evidence: Evidence) -> None:
-    """Mask the recent logs that no wrapper saw the end of: it was killed, or a process outlived the run."""
+    """Mask secrets in the logs of the job's last two started runs, where the wrapper may have missed some.
+
+    That happens if the run is still going, its wrapper was killed, or a process wrote to the log after the run ended.
+    """
     if not known_secrets():
         return
     started_runs = [run for run in evidence.stored.reading.items if run.wrapper and run.steps]
@@ -153,7 +156,10 @@ def _was_written_after_end(path: str, run: Run) -> bool:
 
 
 def prune_logs(job: Job, before: float, spared: set[str | None]) -> None:
-    """Remove the logs last written before this time, and the oldest of the rest past the limit on total size."""
+    """Remove the job's run logs that were last written before a time, and the oldest logs past `max_logs_size`.
+
+    The paths in `spared` are never removed.
+    """
     total_size = 0
     with suppress(OSError), os.scandir(log_folder(job)) as files:
         for file in sorted(files, key=lambda file: file.name, reverse=True):

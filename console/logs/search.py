@@ -46,7 +46,7 @@ class TextQuery(SearchQuery):
             self._non_ascii_pattern = _pattern_for_either_case(text)
 
     def offsets(self, chunk: bytes) -> list[int]:
-        """Return an offset in the line of each place where a chunk has the text."""
+        """Return an offset for each match in a chunk. After an escape it is inexact, but is in the right line."""
         # Looking for one byte is ten times faster than lowering, and a rare one rules out most chunks.
         if not all(any(byte in chunk for byte in spellings) for spellings in self._required_bytes):
             return []
@@ -65,24 +65,25 @@ class TextQuery(SearchQuery):
         return offsets
 
     def _spellings(self, byte: bytes) -> set[bytes]:
-        """Return the bytes that match one byte of the text."""
+        """Return the bytes that match one byte of the search text: itself, and its capital if case is ignored."""
         return {byte, byte.upper()} if self._ignores_case else {byte}
 
     def _fold_case(self, data: bytes) -> bytes:
         return data.lower() if self._ignores_case else data
 
     def _find_without_escapes(self, data: bytes) -> list[int]:
+        """Return the offset of each match, as counted once the escapes are removed from `data`."""
         return self._find(self._fold_case(ESCAPE_BYTES.sub(b"", data)))
 
     def _find(self, folded: bytes) -> list[int]:
-        """Return where the text is in bytes that have been through `_fold_case`."""
+        """Return the offset of each match in bytes that have been through `_fold_case`."""
         if self._non_ascii_pattern:
             return [match.start() for match in self._non_ascii_pattern.finditer(folded)]
         return list(_occurrences(folded, self._needle))
 
 
 class ErrorQuery(SearchQuery):
-    """Lines that report a failure. One that says there were none does not."""
+    """A search for lines that report a failure. Lines such as `0 errors` or `error=null` do not match."""
 
     pattern = re.compile(
         r"(?<![\w/.-])(?<!\b0 )(?<!\bno )(?<!without )"  # not in a path, nor after "0", "no" or "without"
@@ -152,7 +153,10 @@ def _chunks(log: Log, start: int, stop: int, back: bool, progress: Progress | No
 
 
 def _short_line_in(chunk: bytes, base: int, offset: int) -> LogLine | None:
-    """Return the line at an offset in a chunk that was read at `base`, if it is short and all of it is there."""
+    """Return the line at an offset in a chunk, or None if it is long or not wholly inside the chunk.
+
+    `base` is the chunk's own offset in the log.
+    """
     newline_before = chunk.rfind(b"\n", 0, offset)
     newline_after = chunk.find(b"\n", offset)
     if 0 <= newline_before < newline_after < newline_before + PIECE_SIZE:
@@ -161,7 +165,10 @@ def _short_line_in(chunk: bytes, base: int, offset: int) -> LogLine | None:
 
 
 def _pattern_for_either_case(text: str) -> re.Pattern[bytes]:
-    """Compile a pattern for lowered bytes, in which letters outside ASCII may still be capitals."""
+    """Compile a pattern that finds text in bytes that have been through `bytes.lower`.
+
+    That lowers only ASCII, so the pattern matches any other letter in either case.
+    """
     groups = []
     for char in text:
         spellings = {char} if char.isascii() else {char, char.upper()}

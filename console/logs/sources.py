@@ -65,7 +65,7 @@ def list_sources(job: Job, runs: int | None = None) -> list[LogSource]:
 
 
 def wrapper_log(job: Job, run_id: str) -> LogSource | None:
-    """Find the file that `runroll run` wrote for one run."""
+    """Return the log file that `runroll run` wrote for one run, or None if there is no such file."""
     names = [name for name in _wrapper_log_names(job) if name.endswith(f"Z-{run_id}.log")]
     return next(iter(_wrapper_logs(job, names)), None)
 
@@ -77,7 +77,7 @@ def shared_logs(job: Job) -> list[LogSource]:
 
 
 def file_source(path: str, *, rotated: bool = False, run_id: str | None = None, owner: int | None = None) -> LogSource:
-    """Describe a file as a source. One that can't be reached has no size or time, and opening it will say why."""
+    """Return a LogSource for a file. If the file can't be reached, its size and time are 0, and opening it says why."""
     try:
         info = os.stat(path)
     except (OSError, ValueError):
@@ -133,9 +133,9 @@ def open_source(
     lines: int = JOURNAL_LINES,
     entries: JournalFilter = _ALL_ENTRIES,
 ) -> Log:
-    """Open a source and find its end. A file that will only be read forwards need not be `measured`.
+    """Open a source as a log, and find its end. `measured=False` skips that for a file that is only read forwards.
 
-    The last three arguments are for the journal: whether to follow it, how many lines to take, and which entries.
+    `live`, `lines` and `entries` are for the journal: whether to follow it, how many lines to take, and which entries.
     """
     if source.path:
         log = open_log(source.path, source.owner)
@@ -204,7 +204,7 @@ def _wrapper_log_names(job: Job) -> list[str]:
 
 
 def _wrapper_logs(job: Job, names: list[str]) -> list[LogSource]:
-    """Make a source of each of these names that the wrapper could have given to a run's log."""
+    """Return a source for each of these files in the wrapper's log folder, except those not named like a run's log."""
     folder = _wrapper_log_folder(job)
     owner = job_uid(job)
     matches = filter(None, map(_WRAPPER_LOG_NAME.fullmatch, names))

@@ -87,7 +87,10 @@ class TimestampReader:
         return parse_time(f"{year}-{month:02}-{day:02} {match['clock']}", self._zone)
 
     def _next_stamped_line(self, log: Log, start: int, stop: int) -> _StampedLine | None:
-        """Find the first stamped line between two offsets. A long stretch with none is sampled ever more thinly."""
+        """Return the first line with a timestamp that is found between two offsets, or None if none is found.
+
+        A long stretch without timestamps is sampled ever more thinly, so a line may be missed.
+        """
         offset = start
         while offset < stop:
             if line := self._first_stamped_line(log, offset, min(stop, offset + PIECE_SIZE)):
@@ -97,7 +100,10 @@ class TimestampReader:
         return None
 
     def _first_stamped_line(self, log: Log, start: int, stop: int) -> _StampedLine | None:
-        """Find the first stamped line that begins between two offsets, at most one piece apart."""
+        """Return the first line with a timestamp that begins between two offsets, or None if there is no such line.
+
+        The offsets must be at most `PIECE_SIZE` apart.
+        """
         base = max(log.start, start - 1)  # the byte before says whether a line begins at `start`
         offset = base
         for line in log.read(base, PIECE_SIZE + _EXAMINED_BYTES).split(b"\n"):

@@ -34,7 +34,7 @@ def read_format(connection: sqlite3.Connection, path: str) -> int:
 
 
 def as_state_error(path: str, error: Exception) -> StateError:
-    """Word an error for the operator. A damaged file comes with advice, since we never replace one ourselves."""
+    """Return a StateError that words an error for the operator, with advice on what to do if the file is damaged."""
     cause = str(error)
     if isinstance(error, OSError) and error.strerror:
         cause = error.strerror

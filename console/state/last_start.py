@@ -10,7 +10,7 @@ from console.model.records import Outcome, Run
 
 
 def write_last_start(job: Job, run: Run) -> None:
-    """Keep a copy of a start that the state database has just recorded."""
+    """Copy a run's start, which the state database has just recorded, to the job's last-start file. Ignore failure."""
     start = Run(Outcome.UNKNOWN, run.started, slot=run.slot, id=run.id, key=run.key, log=run.log)
     with suppress(OSError, UnicodeEncodeError):  # the database has it, and that is enough to run
         data = msgspec.json.encode(start)
@@ -19,7 +19,7 @@ def write_last_start(job: Job, run: Run) -> None:
 
 
 def read_last_start(job: Job) -> Run | None:
-    """Return the last start that was recorded, or None if there is no whole copy."""
+    """Return the run in the job's last-start file, or None if that file is missing, unreadable or damaged."""
     try:
         with open(_last_start_path(job), "rb") as file:
             return msgspec.json.decode(file.read(), type=Run)
@@ -28,7 +28,7 @@ def read_last_start(job: Job) -> Run | None:
 
 
 def forget_start_after(job: Job, time: float) -> None:
-    """Remove the copy if it is of a start after this time."""
+    """Remove the job's last-start file if the run in it started after this time."""
     start = read_last_start(job)
     if start and start.time > time:
         os.unlink(_last_start_path(job))

@@ -33,7 +33,10 @@ _decode_changes = msgspec.json.Decoder(tuple[Change, ...]).decode
 
 
 def _table(connection: sqlite3.Connection, name: str) -> Table:
-    """Return a table, which must exist. sqlite-utils would read a lost one as empty, and make it anew on a write."""
+    """Return a table, or raise sqlite3.OperationalError if it is missing.
+
+    sqlite-utils would read a missing table as empty, and make it anew on a write.
+    """
     table = Database(connection, recursive_triggers=False, execute_plugins=False).table(name)
     if not table.exists():
         raise sqlite3.OperationalError(f"no such table: {name}")
@@ -50,6 +53,7 @@ def insert_audit_entry(connection: sqlite3.Connection, entry: AuditEntry) -> int
 
 
 def _storable_change(change: Change) -> Change:
+    """Return a change with its texts made valid UTF-8, and their secrets masked."""
     texts = {field: storable(text) for field, text in asdict(change).items() if text and field != "kind"}
     return msgspec.structs.replace(change, **texts)
 
@@ -73,7 +77,10 @@ def _audit_entry_from_row(row: dict[str, Any]) -> AuditEntry:
 
 
 def delete_old_history(connection: sqlite3.Connection, job: str, before: float, now: float) -> None:
-    """Delete the job's closed runs from before a time, and its notes from before then that have expired."""
+    """Delete the job's runs and expired notes from before a time.
+
+    A run that is still marked as running is kept. So is every run of a slot that has such a run, or a newer one.
+    """
     values = {"job": job, "before": before, "now": now}
     _table(connection, "runs").delete_where(_PRUNABLE_RUNS, values)
     notes = _table(connection, "notes")
@@ -85,7 +92,7 @@ def delete_old_history(connection: sqlite3.Connection, job: str, before: float, 
 
 
 def delete_history_after(connection: sqlite3.Connection, job: str, time: float) -> None:
-    """Delete the job's runs and notes that are dated after a time, but not the notes that hold at any time."""
+    """Delete the job's runs and notes that are dated after a time, except notes of a class marked `is_timeless`."""
     values = {"job": job, "time": time}
     _table(connection, "runs").delete_where("job = :job AND started > :time", values)
     notes = _table(connection, "notes")

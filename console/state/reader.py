@@ -60,7 +60,10 @@ class StateReader:
         self._empty_history = StoredHistory(Reading((), SourceReport("own", self.path, "sqlite")))
 
     def begin_refresh(self) -> None:
-        """Make `history` check once more for changes. This touches no file, which might be on a dead mount."""
+        """Make the next call of `history` check whether the database has changed.
+
+        This call itself touches no file, since the file might be on a dead mount.
+        """
         self._refresh_began = time.monotonic()
 
     def history(self, job: Job, window: TimeWindow) -> StoredHistory:
@@ -84,7 +87,7 @@ class StateReader:
         return history
 
     def notes(self, job: str | None, note_class: type[NoteT], limit: int = -1) -> list[NoteT]:
-        """Return the newest `limit` notes of one class, on one job or on all, oldest first."""
+        """Return the newest `limit` notes of one class, oldest first. No job means every job, and -1 means no limit."""
         clause = "ORDER BY at DESC, seq DESC LIMIT ?"
         values: tuple[object, ...] = (limit,)
         if job is not None:
@@ -95,19 +98,22 @@ class StateReader:
         )
 
     def runs(self, job: str, *, key: str | None = None, id: str | None = None) -> list[Run]:
-        """Return the job's runs that have this id or, without one, this key: of any age, oldest first."""
+        """Return all of the job's runs that have this `id` or, if no id is given, this run `key`, oldest first."""
         column = "key" if id is None else "id"
         return self._read_runs(f"WHERE job = ? AND {column} = ? ORDER BY seq", job, id or key)
 
     def last_recorded_start(self, job: str) -> float:
-        """Return the start of the run that was recorded last, or 0. It is not the latest if the clock was stepped."""
+        """Return the start time of the job's run that was recorded last, or 0 if it has no runs.
+
+        If the clock was set back, another run may have a later time.
+        """
         runs = self._read_runs("WHERE job = ? ORDER BY seq DESC LIMIT 1", job)
         if not runs:
             return 0
         return runs[0].time
 
     def last_attempt(self, job: str) -> Run | None:
-        """Return the latest run in which any work was started."""
+        """Return the job's latest run that was neither skipped nor already done, or None if there is no such run."""
         runs = self._read_runs(f"WHERE job = ? AND {_IS_ATTEMPT} ORDER BY started DESC LIMIT 1", job)
         return next(iter(runs), None)
 
@@ -139,7 +145,10 @@ class StateReader:
         return self._read(lambda connection: select_runs(connection, clause, *values), if_missing=[])
 
     def _read(self, query: Callable[[sqlite3.Connection], T], *, if_missing: T, since: float | None = None) -> T:
-        """Run a query on one committed state. With `since`, any state that was current after that time will do."""
+        """Return a query's result on one committed state, or `if_missing` if there is no database.
+
+        With `since`, any state that was current after that time will do. Raises StateError if the read fails.
+        """
 
         def query_if_format_is_known(connection: sqlite3.Connection) -> T:
             read_format(connection, self.path)
@@ -175,7 +184,7 @@ def _select_history(connection: sqlite3.Connection, path: str, job: Job, window:
 
 
 def _select_runs_in_window(connection: sqlite3.Connection, job: Job, window: TimeWindow) -> list[Run]:
-    """Return any runs from before a window that are still open, and then the runs in it.
+    """Return the job's runs from before a window that are still marked as running, and then the runs in the window.
 
     Before `window.settled_before`, a stretch of successes may be cut to its first and last: see `select_outline`.
     """

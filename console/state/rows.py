@@ -128,6 +128,7 @@ def note_row(note: Note) -> NoteRow:
 
 
 def _encode_note_text(value: object, is_redacted: bool) -> str:
+    """Return a field as a note's `text` column holds it: "" for None, text as text, and anything else as JSON."""
     if value is None:
         return ""
     if not isinstance(value, str):
@@ -162,12 +163,14 @@ def _note_from_row(note_class: type[NoteT], row: NoteRow) -> NoteT:
 
 
 def _decode_note_text(text: str, field_type: Any) -> object:
+    """Return a note's `text` column as a value of its field's type. Any type but str is stored as JSON."""
     if field_type is str:
         return text
     return msgspec.json.decode(text or "null", type=field_type)
 
 
 def _decode_note_number(number: float | None, field_type: Any) -> object:
+    """Return a note's `number` column as it is, or as a bool if that is its field's type."""
     if number is not None and field_type in (bool, bool | None):
         return bool(number)
     return number

@@ -30,7 +30,7 @@ FROM runs WHERE job = :job AND started >= :since AND started < :before ORDER BY 
 
 
 class _SettledStretch(Struct, frozen=True):
-    """Successes for one slot after another. Any other run is a stretch of its own, with no `last_slot`."""
+    """A series of successful runs, one for each slot in turn. Any other run stands alone, with no `last_slot`."""
 
     first_seq: int
     last_seq: int
@@ -38,7 +38,10 @@ class _SettledStretch(Struct, frozen=True):
 
 
 def can_outline(job: Job) -> bool:
-    """Return whether the job has fixed slots, and no records elsewhere that might have to be joined to an old run."""
+    """Return whether `select_outline` may be used to shorten the job's old history.
+
+    The job must have a calendar schedule, and no ledger, manifests or queue whose records might match an old run.
+    """
     has_other_records = job.ledger or job.manifests or job.queue
     return bool(schedule_of(job).calendars) and not has_other_records
 
@@ -75,7 +78,10 @@ def _select_runs_by_seq(connection: sqlite3.Connection, seqs: list[int]) -> dict
 
 
 def _find_stretches(rows: Iterable[tuple[int, float | None]], schedule: Schedule) -> Iterator[_SettledStretch]:
-    """Split rows of `seq` and settled slot wherever a row's slot is not the next one in the schedule."""
+    """Group runs into stretches, and start a new stretch wherever a run's slot is not the next in the schedule.
+
+    Each row is a run's `seq` and its slot. A row whose slot is None makes a stretch of its own.
+    """
     first_seq = last_seq = 0
     last_slot: float | None = None
     expected_slots: Iterator[int] = iter(())

@@ -38,7 +38,7 @@ class StateWriter:
             connection.executemany(_UPSERT_RUN, [(job, *run_row(run)) for run in runs])
 
     def add_notes(self, *notes: Note) -> None:
-        """Add notes, each in the place of any that its class says it replaces."""
+        """Add notes. If a note's class `replaces`, first delete the stored notes of the same job, kind and subject."""
         rows = [note_row(note) for note in notes]
         replacing = [row for note, row in zip(notes, rows, strict=True) if note.storage.replaces]
         with self._transaction() as connection:
@@ -60,14 +60,14 @@ class StateWriter:
             update_audit_result(connection, audit_id, result, backup)
 
     def remove_after(self, job: str, time: float) -> None:
-        """Remove the job's runs and notes that are dated after this time, but not the facts that hold at any time."""
+        """Remove the job's runs and notes dated after this time, except notes of a class marked `is_timeless`."""
         from console.state.queries import delete_history_after
 
         with self._transaction() as connection:
             delete_history_after(connection, job, time)
 
     def prune(self, job: str, before: float, now: float) -> None:
-        """Remove the job's closed runs and expired notes that are older than `before`."""
+        """Remove the job's finished runs and expired notes that are older than `before`, and add a Pruned note."""
         from console.state.queries import delete_old_history
 
         self.add_notes(Pruned(job, now, before))  # first, so that no pruned slot ever looks missed
@@ -91,7 +91,10 @@ class StateWriter:
 
     @contextmanager
     def _writers_lock(self) -> Iterator[None]:
-        """Queue with other writers on a file lock, which is quicker than SQLite's back-off and covers migrations."""
+        """Hold the file lock that allows one writer at a time, or raise StateError after waiting a minute for it.
+
+        The file lock is quicker than SQLite's back-off, and covers migrations too.
+        """
         with open_lock_file(self.state_dir, ".store") as descriptor:
             if not try_lock(descriptor, 2 * LOCK_TIMEOUT):
                 raise StateError(f"{self.path}: another writer has held it for over a minute")

@@ -130,7 +130,10 @@ def _mask_outside_names(secret: str, text: str) -> str:
 
 
 def _mask_secret(secret: str, text: str) -> str:
-    """Mask one secret. If it is an ordinary word, such as `postgres`, it stays inside a longer id or a path."""
+    """Return text with one secret masked.
+
+    A secret that is an ordinary word, such as `postgres`, is not masked where it is part of a longer id or a path.
+    """
     is_ordinary_word = secret.isalpha() and secret.islower() and len(secret) <= LONGEST_WORD
     if is_ordinary_word:
         return re.sub(rf"(?:(?<![\w/])(?<!\w[.-])|(?<=-p)){secret}(?![\w/]|[.-]\w)|{secret}(?=@)", MASK, text)
@@ -154,12 +157,12 @@ def sanitize(text: str, *, multiline: bool = False) -> str:
 
 
 def truncate(text: str, limit: int) -> str:
-    """Cut text to `limit` characters. If it is cut, secrets are masked first: half of one would not be recognised."""
+    """Cut text to `limit` characters. Text that needs cutting is masked first, as half a secret can't be recognised."""
     if len(text) <= limit:
         return text
     return redact(text[: limit + LONGEST_SECRET])[:limit]
 
 
 def escape_surrogates(text: str) -> str:
-    """Spell out the bytes of a file's name that are not UTF-8, which SQLite and JSON would refuse."""
+    """Return text with each byte that was not UTF-8 written as a backslash escape, so SQLite and JSON accept it."""
     return text.encode(errors="backslashreplace").decode()

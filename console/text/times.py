@@ -73,7 +73,10 @@ def _time_error(value: object, problem: str) -> ValueError:
 
 
 def _to_epoch(moment: datetime, zone: tzinfo) -> float | None:
-    """Return a datetime as seconds since the epoch, or None if it is the zero value of Go, .NET or Unix."""
+    """Return a datetime as seconds since the epoch, taking it to be in `zone` if it has no zone of its own.
+
+    Returns None for 1970 or earlier, which is how Go, .NET and Unix write "no time".
+    """
     if moment.year <= 1970:
         return None
     aware = moment if moment.tzinfo else moment.replace(tzinfo=zone)
@@ -84,7 +87,7 @@ def _to_epoch(moment: datetime, zone: tzinfo) -> float | None:
 
 
 def _parse_object(value: object, zone: tzinfo, time_format: str | None) -> float | None:
-    """Read a value that is not text."""
+    """Convert a datetime, a date or a number to seconds since the epoch, or to None if it means "no time"."""
     if isinstance(value, datetime):
         return _to_epoch(value, zone)
     if isinstance(value, date):
@@ -97,7 +100,10 @@ def _parse_object(value: object, zone: tzinfo, time_format: str | None) -> float
 
 
 def _parse_number(number: float, zone: tzinfo) -> float | None:
-    """Read a date that is written as digits, such as 20270104, or else an epoch in seconds or a finer unit."""
+    """Convert a number to seconds since the epoch, or to None if it is 0.
+
+    The number is a date written as digits, such as 20270104, or else a count of seconds, ms, us or ns since 1970.
+    """
     if number == 0:
         return None
     if isinstance(number, int) and 19_700_101 <= number < 22_000_000_000_000:
@@ -115,7 +121,7 @@ def _parse_number(number: float, zone: tzinfo) -> float | None:
 
 
 def _parse_text(text: str, zone: tzinfo, time_format: str | None) -> float | None:
-    """Read text by `time_format` if there is one, and otherwise by how it is spelled."""
+    """Convert text to seconds since the epoch, by `time_format` if given. Text such as "never" or "-" gives None."""
     if len(text) > LONGEST:
         raise _time_error(text, "is too long to be a time")
     if text.lower() in NO_TIME:
@@ -126,7 +132,10 @@ def _parse_text(text: str, zone: tzinfo, time_format: str | None) -> float | Non
 
 
 def _parse_with_format(text: str, zone: tzinfo, time_format: str) -> float | None:
-    """Read text by a strptime format. Text that does not fit is still read if it starts with an ISO 8601 date."""
+    """Convert text to seconds since the epoch by a strptime format, or to None if it means "no time".
+
+    Text that does not fit the format is still read if it starts with an ISO 8601 date.
+    """
     if not any(code in time_format for code in _YEAR_CODES):
         raise _time_error(text, f'can\'t be placed by time_format "{time_format}", which has no year')
     try:
@@ -143,7 +152,10 @@ def _parse_with_format(text: str, zone: tzinfo, time_format: str) -> float | Non
 
 
 def _parse_without_format(text: str, zone: tzinfo) -> float | None:
-    """Read a number, ISO 8601, or any other spelling that has a whole date and can be read in one way only."""
+    """Convert text to seconds since the epoch, or to None if it means "no time".
+
+    The text is a number, ISO 8601, or any other spelling that has a whole date and can be read in one way only.
+    """
     if text[4:5] != "-" and re.fullmatch(_NUMBER, text):
         number = float(text) if "." in text else int(text)
         return _parse_number(number, zone)
@@ -155,7 +167,10 @@ def _parse_without_format(text: str, zone: tzinfo) -> float | None:
 
 
 def _parse_date_command_output(text: str, zone: tzinfo) -> datetime | None:
-    """Read what `date` prints, or return None. It is the commonest spelling, and dateutil takes 30 times as long."""
+    """Read a time as `date` prints it, such as `Mon Jan 4 08:00:00 UTC 2027`. Return None for any other text.
+
+    This is the commonest spelling, and dateutil takes 30 times as long over it.
+    """
     match = re.fullmatch(_DATE_COMMAND_OUTPUT, text)
     if match is None:
         return None

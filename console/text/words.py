@@ -110,7 +110,7 @@ def file_stamp(time: float) -> str:
 
 
 def pluralize(count: int, one: str, many: str = "") -> str:
-    """Format a count with its noun: `1 run` or `1,200 runs`. Give `many` if the plural is not `one` with an s."""
+    """Format a count with its noun: `1 run` or `1,200 runs`. `one` is the singular, and `many` an irregular plural."""
     if count == 1:
         return f"1 {one}"
     plural = many or f"{one}s"

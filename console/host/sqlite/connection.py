@@ -18,7 +18,7 @@ VFS_NAME = "runroll"
 
 
 class _PagesFile:
-    """The methods that SQLite calls on a file that it was told is immutable."""
+    """Presents `Pages` to SQLite as a file that never changes."""
 
     def __init__(self, pages: Pages) -> None:
         self._size = pages.size
@@ -38,7 +38,7 @@ class _PagesFile:
 
 
 class _PagesFileSystem(apsw.VFS):
-    """Opens the `Pages` that it has been given by name, and nothing else, so SQLite can't create a file."""
+    """A file system for SQLite that opens only the `Pages` in `pages_by_name`, so SQLite can't create a file."""
 
     def __init__(self) -> None:
         super().__init__(VFS_NAME, base="")
@@ -113,6 +113,7 @@ class PagesConnection:
         self._connection.close()
 
     def _run(self, sql: str, values: Any) -> QueryRows:
+        """Run one statement, and return all its rows. Text that is not UTF-8 is decoded by `text_factory`, if set."""
         names: list[str] = []
 
         def check_and_describe(cursor: apsw.Cursor, statement: str, _: object) -> bool:
@@ -137,7 +138,10 @@ class PagesConnection:
     def _run_with_text_as_bytes(
         self, sql: str, values: Any, width: int, decode: Callable[[bytes], str]
     ) -> list[_SqlRow]:
-        """Run a SELECT again with its text as bytes, since APSW refuses text that is not UTF-8."""
+        """Run a SELECT of `width` columns again, fetching text as bytes, and return its rows with the text decoded.
+
+        APSW itself refuses text that is not UTF-8.
+        """
         columns = [f"c{number}" for number in range(width)]
         cells = ", ".join(f"iif(typeof({name}) = 'text', CAST({name} AS BLOB), {name})" for name in columns)
         type_initials = " || ".join(f"substr(typeof({name}), 1, 1)" for name in columns)
@@ -147,7 +151,7 @@ class PagesConnection:
 
 
 def _decode_text_cells(type_initials: str, cells: _SqlRow, decode: Callable[[bytes], str]) -> _SqlRow:
-    """Decode the cells that were text, given the first letter of each one's type."""
+    """Return a row with its text cells decoded. `type_initials` has a letter for each cell, which is `t` for text."""
     return tuple(decode(cell) if initial == "t" else cell for initial, cell in zip(type_initials, cells, strict=True))
 
 

@@ -45,7 +45,7 @@ class FileState(Struct, frozen=True):
 
 
 class DatabaseVersion(Struct, frozen=True):
-    """All that a commit changes."""
+    """The details of a database's files that change at a commit, so that two equal versions hold the same data."""
 
     database: FileState
     journal_header: bytes  # empty unless the journal holds pages to put back
@@ -74,10 +74,10 @@ class DatabaseState(Struct, frozen=True):
         return self.lock.kind == fcntl.F_WRLCK
 
     def may_be_uncommitted(self) -> bool:
-        """Return whether a writer may have changed the file without keeping the old pages on disk.
+        """Return whether the database file may hold a live writer's uncommitted changes, with no old pages on disk.
 
-        With journal_mode MEMORY or OFF, the lock is the only sign of that. A journal with nothing to put back clears
-        the writer only if it is that writer's own, and not one that was left behind.
+        With journal_mode MEMORY or OFF, the writer's lock is the only sign of that. A journal with no pages to put back
+        shows that nothing has changed only if it is that writer's own, and was not left behind by another.
         """
         if not self.is_locked or self.version.journal_header or self._uses_wal:
             return False
@@ -90,7 +90,7 @@ class DatabaseState(Struct, frozen=True):
 
     @property
     def may_be_torn(self) -> bool:
-        """Whether a writer that died in a transaction would have left nothing to undo it with."""
+        """Whether there is no journal and no WAL, so that a writer that died may have left the file half changed."""
         return self.journal is None and not self._uses_wal
 
     @property
@@ -128,7 +128,10 @@ def open_nonblocking(path: str) -> int:
 
 
 def _committed_frames(path: str, wal_header: bytes) -> int | None:
-    """Return the -shm file's count of committed frames, unless it is abandoned, half written or about another WAL."""
+    """Return how many of the WAL's frames are committed, as the -shm file says.
+
+    Returns None if that file is missing, open in no connection, half written or about another WAL.
+    """
     index, lock = _inspect_file(path + "-shm", 2 * INDEX_HEADER_SIZE, _INDEX_USER_BYTES)
     if index is None or lock.kind != fcntl.F_RDLCK:
         return None
@@ -146,7 +149,7 @@ def _committed_frames(path: str, wal_header: bytes) -> int | None:
 def _inspect_file(
     path: str, header_size: int, lock_range: _ByteRange | None = None
 ) -> tuple[FileState | None, ByteRangeLock]:
-    """Return a file's state, if it exists, and any lock on a range of its bytes."""
+    """Return a file's state, or None if it is missing, and any lock that another process has on `lock_range`."""
     try:
         descriptor = open_nonblocking(path)
     except FileNotFoundError:
@@ -161,6 +164,7 @@ def _inspect_file(
 
 
 def _read_file_state(descriptor: int, path: str, header_size: int) -> FileState:
+    """Return an open file's state, with its first `header_size` bytes. Raise OSError unless it is a regular file."""
     tick_before = time.clock_gettime_ns(FILE_TIME_CLOCK)
     info = os.fstat(descriptor)
     is_recent = tick_before <= info.st_ctime_ns <= time.clock_gettime_ns(FILE_TIME_CLOCK)
@@ -171,7 +175,7 @@ def _read_file_state(descriptor: int, path: str, header_size: int) -> FileState:
 
 
 def _lock_on(descriptor: int, byte_range: _ByteRange) -> ByteRangeLock:
-    """Ask what lock another process has on these bytes. Asking takes none."""
+    """Return the lock that another process has on these bytes, whose kind is F_UNLCK if there is none. Take no lock."""
     start, length = byte_range
     try:
         if sys.platform == "linux":  # systems order the fields of `struct flock` differently

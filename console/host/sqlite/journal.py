@@ -15,7 +15,7 @@ TRAILER = struct.Struct(">I4x8s")  # after the path of a super-journal: its leng
 
 
 def journal_overlay(path: str, header: bytes) -> Overlay | None:
-    """Return what a rollback would put back, or None if SQLite would not play this journal."""
+    """Return where a journal keeps the pages that a rollback would put back, or None if SQLite would ignore it."""
     if len(header) < JOURNAL_HEADER_SIZE:
         return None
     page_count, sector_size, page_size = struct.unpack_from(">III", header, SEGMENT_HEADER.size)
@@ -61,7 +61,7 @@ def _has_right_checksum(record: bytes, nonce: int) -> bool:
 
 
 def _was_committed(descriptor: int) -> bool:
-    """Return whether the journal ends with the path of a super-journal that is gone.
+    """Return whether the journal's transaction did commit: the journal names a super-journal that is gone.
 
     A transaction over several attached databases commits by deleting that file, and clears their journals afterwards.
     """

@@ -21,7 +21,10 @@ class Overlay(Struct, frozen=True):
 
 
 def page_size_of(database: FileState) -> int:
-    """Return the page size in a database's header. If it has none, any will do for SQLite to find that out."""
+    """Return the page size in a database's header, or the smallest size if the header has no valid one.
+
+    SQLite then finds out for itself that the header is bad.
+    """
     size = int.from_bytes(database.header[16:18])
     if size == 1:  # stands for the largest, which does not fit in two bytes
         return PAGE_SIZES[-1]
@@ -31,7 +34,10 @@ def page_size_of(database: FileState) -> int:
 
 
 class Pages:
-    """Reads each page when SQLite asks for it. The caller checks afterwards that the files held still."""
+    """The bytes of a database, read a page at a time from its own file or, for the overlay's pages, a side file.
+
+    The caller checks afterwards that the files did not change.
+    """
 
     def __init__(self, path: str, database: FileState, overlay: Overlay | None) -> None:
         self._path = path
@@ -57,7 +63,10 @@ class Pages:
         return page[start : start + amount]
 
     def read_ahead(self, numbers: Iterable[int]) -> None:
-        """Read these pages now, so that a slow query needs the files to hold still only for this long."""
+        """Read these pages into memory now, so that a later change to the files can't spoil a slow query.
+
+        Nothing is read if the pages come to more than `MAX_READ_AHEAD_BYTES`.
+        """
         wanted = sorted(number for number in numbers if number <= self.count)
         if len(wanted) * self._page_size <= MAX_READ_AHEAD_BYTES:
             self._read_ahead = {number: self._read_page(number) for number in wanted}

@@ -37,7 +37,7 @@ _THREAD_LOCKS: dict[str, threading.RLock] = {}
 
 
 class DatabaseBusyError(Exception):
-    """The committed state can't be had for now. The text says why, and reads on from the database's name."""
+    """A writer keeps us from reading the committed data for now. The text says why, worded to follow the path."""
 
 
 def thread_lock_for(path: str) -> threading.RLock:
@@ -59,13 +59,14 @@ def database_uri(path: str, options: str) -> str:
 
 
 def _uri_character(byte: int) -> str:
+    """Return one byte of a path as it is written in a URI: itself, or an escape such as `%3f`."""
     if byte in b"%?#" or byte > 126:
         return f"%{byte:02x}"
     return chr(byte)
 
 
 class _ReadAttempts:
-    """What one read has learned from its attempts so far."""
+    """The time that one read has spent on failed attempts, and the pages that those attempts asked for."""
 
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
@@ -89,7 +90,7 @@ class _ReadAttempts:
         return self._seconds_wasted > LONGEST_WASTED
 
     def record_attempt(self, seconds: float) -> None:
-        """Count a failed attempt against the timeout, but for no more than a share of it."""
+        """Count a failed attempt's time against the timeout, capped so that `FEWEST_RETRIES` attempts always fit."""
         self._seconds_spent += min(seconds, self._timeout / FEWEST_RETRIES)
 
     def record_spoilt_query(self, seconds: float, pages: Pages | None) -> None:
@@ -158,10 +159,14 @@ class LockFreeReader:
         self._connection = self._pages = self._opened_version = None
 
     def _was_current_since(self, since: float | None) -> bool:
+        """Return whether the open connection was known to show the latest commit at or after `since`, if given."""
         return self._connection is not None and since is not None and self._known_current_at >= since
 
     def _give_up_if_hopeless(self, busy: DatabaseBusyError, attempts: _ReadAttempts) -> bool:
-        """Return whether to stop trying. A lock that was once waited for in vain is not waited for again."""
+        """Return whether to stop trying: the time is up, or an earlier read already gave up on this same lock.
+
+        On giving up, remember the locked version, so that the next read does not wait for it again.
+        """
         locked_version = None
         if busy.args == (LOCKED_WITHOUT_JOURNAL,):
             locked_version = self.version()
@@ -186,6 +191,7 @@ class LockFreeReader:
         self._known_current_at = now
 
     def _reopen(self, state: DatabaseState, attempts: _ReadAttempts) -> None:
+        """Replace the connection with one to the database in this state. Raise DatabaseBusyError if it is mid-write."""
         self.close()
         version = state.version
         if state.may_be_uncommitted():
@@ -245,6 +251,7 @@ class LockFreeReader:
             raise sqlite3.DatabaseError("malformed by a transaction that was neither finished nor undone")
 
     def _run_query(self, query: Callable[[sqlite3.Connection], T], attempts: _ReadAttempts) -> T:
+        """Return a query's result. If the files changed under it, record the waste and raise DatabaseBusyError."""
         connection = self._connection
         assert connection is not None
         pages = self._pages  # a spoilt query closes the connection, which forgets them
@@ -256,7 +263,7 @@ class LockFreeReader:
             raise
 
     def _read_if_unchanged(self, read: Callable[[], T]) -> T:
-        """Return the result of some reading, or raise DatabaseBusyError if the files changed under it."""
+        """Call `read` and return its result, or raise DatabaseBusyError if the database's files changed meanwhile."""
         try:
             result = read()
         except Exception:  # pages from two states can fail in any way, so only an unchanged file's errors count

@@ -24,10 +24,10 @@ class WalIndex:
         self.has_unsound_commit = False  # whether the last `overlay` left out a commit for a bad checksum
 
     def overlay(self, header: bytes, committed_frames: int | None) -> Overlay | None:
-        """Return the committed pages, or None if there are none.
+        """Return where the latest committed copy of each page is in the WAL, or None if it has no valid commit.
 
-        `committed_frames` is the count that a live connection vouches for. Without it the checksums decide, as they do
-        when SQLite recovers from a crash.
+        `committed_frames` is the count from a live connection's -shm file. If it is None the checksums decide, as they
+        do when SQLite recovers from a crash.
         """
         self.has_unsound_commit = False
         if not _is_valid_header(header):
@@ -49,6 +49,7 @@ class WalIndex:
         return Overlay(self._path, self._page_size, page_count, self._page_offsets)
 
     def _start_over(self, header: bytes) -> None:
+        """Forget every indexed frame, and begin an empty index for the WAL that has this header."""
         self._header = header
         self._salt = header[WAL_SALT]
         self._page_size = _page_size_in(header)
@@ -57,7 +58,10 @@ class WalIndex:
         self._page_offsets: dict[int, int] = {}
 
     def _can_continue(self, descriptor: int, header: bytes, committed_frames: int | None) -> bool:
-        """Return whether the frames indexed so far still stand. The last one's checksum covers them all."""
+        """Return whether the frames indexed so far are unchanged in the file, so that only later frames need reading.
+
+        Only the last indexed frame is compared, since its checksum covers all the frames before it.
+        """
         if header != self._header or not self._frames_indexed:
             return False
         if committed_frames is not None and committed_frames < self._frames_indexed:
@@ -76,7 +80,10 @@ class WalIndex:
             self._last_frame_header = frame_header
 
     def _count_claimed_frames(self, descriptor: int) -> int:
-        """Count the frames up to the last that claims to be a commit, to spare checking a long open transaction."""
+        """Count the frames up to the last that is marked as a commit, without verifying any checksum.
+
+        This saves verifying the frames of a long transaction that is still open.
+        """
         index = claimed = self._frames_indexed
         while self._is_own_frame(frame_header := self._read_frame_header(descriptor, index)):
             index += 1
@@ -86,7 +93,7 @@ class WalIndex:
         return claimed
 
     def _count_valid_frames(self, descriptor: int, claimed: int) -> int:
-        """Count the frames up to the last commit that has no bad checksum before it."""
+        """Count the frames up to the last commit, of the first `claimed`, with no bad checksum in or before it."""
         sound = self._frames_indexed
         checksum = (self._last_frame_header or self._header)[-8:]
         byte_order = BYTE_ORDERS[self._header[:4]]
@@ -104,7 +111,7 @@ class WalIndex:
         return sound
 
     def _is_own_frame(self, frame_header: bytes) -> bool:
-        """Return whether a frame is of this log, and is neither the end of the file nor left by the log before it.
+        """Return whether a frame's header is whole and belongs to this WAL, not to an earlier use of the same file.
 
         A transaction that rewrites its own frames leaves salts and checksums blank until it commits. After a
         ROLLBACK TO, some versions of SQLite leave them blank for good.
