@@ -32,7 +32,10 @@ def opener(file: SourceFile) -> Opener:
 
 
 def _unpack(file: SourceFile) -> int:
-    """Unpack a file into a temporary one, and return a descriptor for that. Few reads need these slow imports."""
+    """Unpack a compressed file into a temporary file, and return a descriptor that is open on the result.
+
+    The imports are here because they are slow, and few reads need them.
+    """
     import bz2
     import gzip
     import lzma
@@ -58,6 +61,7 @@ def _unpack(file: SourceFile) -> int:
 
 
 def _copy_within_limit(text: BufferedIOBase, copy: IO[bytes], name: str) -> None:
+    """Copy unpacked text into `copy`. Raises UnreadableSourceError if it is larger than `LARGEST_UNPACKED`."""
     while block := text.read(MB):
         copy.write(block)
         if copy.tell() > LARGEST_UNPACKED:

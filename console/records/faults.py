@@ -40,7 +40,7 @@ class SourceTooSlowError(UnreadableSourceError):
 
 
 class SourceBusyError(Exception):
-    """A writer is in the way for now, so the last good data may stand in."""
+    """A writer is in the way for now, so the last good reading may be shown instead."""
 
 
 class SourceChangedError(Exception):

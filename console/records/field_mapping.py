@@ -81,7 +81,7 @@ class RecordFields:
             raise ValueError(f"{self.names.get(field, 'its time')} {error}") from None
 
     def first_time(self, values: Record) -> float | None:
-        """Parse the first of `TIME_FIELDS` that has a value."""
+        """Parse the first of `TIME_FIELDS` that has a value. Return None if the record has no time."""
         for field in TIME_FIELDS:
             if time := self.time(values, field):
                 return time
@@ -103,7 +103,10 @@ class FieldMapping:
         self._configured = dict(settings.fields)
 
     def grouping(self, keys: tuple[str, ...]) -> tuple[Column, ...]:
-        """Return the columns that say whose a record is: those in `where`, else the one with the job's name."""
+        """Return the columns that say which job a record belongs to: those in `where`, else the job's name.
+
+        The result is empty if there is no `where`, and no key holds a job's name.
+        """
         columns = self.fields_for(keys).columns
         if not self.settings.where:
             return (columns["job"],) if "job" in columns else ()
@@ -148,7 +151,10 @@ class FieldMapping:
         return any(field in columns for field in expected)
 
     def _find_fields(self, keys: tuple[str, ...]) -> RecordFields:
-        """Find each field among some keys: by the config's name for it, else by a usual name, else as implied."""
+        """Work out which of these keys holds each of our fields.
+
+        The config's name for a field comes first, then its usual names, then a key marked `IMPLIED`.
+        """
         columns = {field: column for field, name in self.settings.fields if (column := find_column(name, keys))}
         unclaimed = _unclaimed_keys(keys, columns)
         for field, usual_names in _usual_names(is_queue=self.settings.role == "queue").items():
@@ -164,7 +170,7 @@ class FieldMapping:
 
 
 def _unclaimed_keys(keys: tuple[str, ...], columns: dict[str, Column]) -> dict[str, str]:
-    """Return a record's own keys that are not among these columns, by their normalised names."""
+    """Return `{normalised name: key}` for a record's own keys that are not among these columns."""
     unclaimed: dict[str, str] = {}
     for key in keys:
         if (key,) not in columns.values() and not key.startswith(IMPLIED):
@@ -173,12 +179,12 @@ def _unclaimed_keys(keys: tuple[str, ...], columns: dict[str, Column]) -> dict[s
 
 
 def _first_key(unclaimed: dict[str, str], names: tuple[str, ...]) -> str | None:
-    """Return the key for the first of these normalised names that there is one for."""
+    """Return the record's key for the first of `names` that is in `unclaimed`, or None if none of them is."""
     return next((unclaimed[name] for name in names if name in unclaimed), None)
 
 
 def _day_column(unclaimed: dict[str, str], columns: dict[str, Column]) -> Column | None:
-    """Return the column named `date`, if the record's time is in one named `time`, which may be only a time of day."""
+    """Return the `date` column that goes with a `time` column, or None unless the record has both."""
     if "date" in unclaimed and "at" in columns and normalise_name(columns["at"][0]) == "time":
         return (unclaimed["date"],)
     return None
@@ -198,7 +204,10 @@ def _usual_names(is_queue: bool) -> dict[str, tuple[str, ...]]:
 
 
 def find_column(name: str, keys: tuple[str, ...]) -> Column | None:
-    """Find the column that a name in the config stands for: a key in any case or punctuation, or a dotted path."""
+    """Return the column that a name in the config stands for, or None if no key matches.
+
+    Letter case and punctuation are ignored in the first key, and "result.code" gives `("result", "code")`.
+    """
     candidates = ((name,), tuple(name.split(".")))
     for column in candidates:
         if column[0] in keys:

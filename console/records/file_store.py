@@ -34,7 +34,7 @@ class FileStore(RecordStore):
         return list_files(path)
 
     def why_read_only(self, source: Source, location: Location) -> str | None:
-        """Say why the record's file could not be removed, moved or rewritten, whichever the source calls for."""
+        """Say why a reset could not remove, move or rewrite the record's file, or return None if it could."""
         path, is_whole_file = location.path, not location.address
         if source.close == "remove":
             if not is_whole_file:
@@ -47,7 +47,7 @@ class FileStore(RecordStore):
         return self.why_not_rewritable(path)
 
     def why_not_rewritable(self, path: str) -> str | None:
-        """Say why `update_file` could not change a record inside this file."""
+        """Say why `update_file` could not change a record inside this file, or return None if it could."""
         return f"runroll does not write {self.traits.label} files"
 
     def update(self, request: "UpdateRequest") -> "list[WriteResult]":
@@ -81,7 +81,7 @@ class FileStore(RecordStore):
         raise RunrollError(f"{request.path} was not changed: runroll does not write {self.traits.label} files")
 
     def whole_record(self, file: SourceFile, data: bytes) -> Record:
-        """Return the fields of a file that is a single record, as the reader finds them."""
+        """Return the fields of a file that is a single record. By default, a format finds none."""
         return {}
 
 
@@ -106,7 +106,7 @@ class FileByFileReader(StoreReader):
 
     @abstractmethod
     def parts_of(self, file: SourceFile) -> list[Part]:
-        """Return the records of one file."""
+        """Index one file, and return its records as one or more `Part`s."""
 
     def parts(self, job: str, all_jobs: Collection[str]) -> SourceParts:
         """Return the records of each file that can be read, and what is wrong with the others."""
@@ -136,7 +136,7 @@ def why_not_movable(path: str) -> str:
 
 
 def why_file_unwritable(path: str) -> str | None:
-    """Say why this user could not write a file, or in the folder that really holds it."""
+    """Say why this user could not write a file, or in the folder that really holds it. None if they could."""
     return why_unwritable(path) or why_unwritable(os.path.dirname(os.path.realpath(path)))
 
 

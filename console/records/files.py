@@ -50,7 +50,7 @@ class SourceFile(Struct, frozen=True, gc=False):
 
     @property
     def name(self) -> str:
-        """Return as much of its path as tells it from the source's other files."""
+        """Return the path below the glob's fixed folder: `a/run.json` for a file that `/runs/*/run.json` matched."""
         return self.path[_fixed_part(self.pattern).rfind("/") + 1 :]
 
 
@@ -75,7 +75,7 @@ _NO_MATCH = PathMatch()
 
 
 def stamp_of(info: os.stat_result) -> Stamp:
-    """Return the stamp in a file's status."""
+    """Return the inode, size and change times from the result of `os.stat`."""
     return Stamp(info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns)
 
 
@@ -192,7 +192,10 @@ def _too_many_files() -> UnreadableSourceError:
 
 @cache
 def _fixed_part(pattern: str) -> str:
-    """Return what comes before the first glob mark. Brackets in the name of a real folder are not one."""
+    """Return a glob's text before its first wildcard, `{id}` or `{status}`, or all of it if it has none.
+
+    Brackets in the name of a folder that exists do not count as a wildcard.
+    """
     for mark in re.finditer(_GLOB_MARK, pattern):
         name_end = pattern.find("/", mark.end())
         is_folder_name = mark[0][0] == "[" and name_end > 0 and os.path.isdir(pattern[:name_end])
@@ -215,7 +218,10 @@ def _glob_regex(glob: str, fixed: int = 0) -> re.Pattern[str]:
 
 
 def _mark_regex(mark: str, earlier_pieces: list[str]) -> str:
-    """Translate one glob mark. A second `{id}` or `{status}` must stand for the same text as the first."""
+    """Translate one wildcard, `{id}` or `{status}` of a glob into a group of a regular expression.
+
+    A second `{id}` or `{status}` must match the same text as the first.
+    """
     if mark[0] == "{":
         name = mark[1:-1]
         group = f"(?P<{name}>[^/]+)"
@@ -228,7 +234,11 @@ def _mark_regex(mark: str, earlier_pieces: list[str]) -> str:
 
 
 def match_path(pattern: str, path: str) -> PathMatch:
-    """Return what a file's path says about it, given the glob that found it."""
+    """Return the id, status and other text that a glob's wildcards matched in a path.
+
+    For example, `/q/{status}/{id}.json` and `/q/done/7.json` give the status "done" and the id "7". The result is empty
+    if the glob has no wildcards, or does not match.
+    """
     if pattern == path:
         return _NO_MATCH
     found = _glob_regex(pattern, len(_fixed_part(pattern))).fullmatch(path)

@@ -55,6 +55,7 @@ def _format_without_content(source: Source, files: Sequence[SourceFile]) -> str:
 
 
 def _format_by_first_line(source: Source, file: SourceFile) -> str:
+    """Return "sqlite", "jsonl", "json" or "logfmt", going by how a file begins. Else raise UnreadableSourceError."""
     with opener(file)() as stream:
         head = stream.read(HEAD_BYTES).removeprefix(_BYTE_ORDER_MARK).lstrip()
     if head.startswith(b"SQLite format 3\0"):

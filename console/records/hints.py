@@ -18,7 +18,7 @@ _TOML_ESCAPES = {'"': '\\"', "\\": "\\\\"}
 
 
 def advise_setting(key: str, value: object) -> str:
-    """Return the end of a message that advises this setting."""
+    """Return the words "with `key = value`", in TOML, to end a message that advises this setting."""
     return f"with `{key} = {_toml_value(value)}`"
 
 
@@ -38,7 +38,7 @@ def expand_advice(problem: str, source: Source) -> str:
 
 
 def config_line(source: Source, key: str, value: object) -> str:
-    """Write the job's line for this kind of source, with one setting of this source changed."""
+    """Return the job's line of TOML for this source's role, such as `ledger = {...}`, with `key` set to `value`."""
     tables = [_written_settings(each) for each in source.written or (source,)]
     changed = tables[source.position]
     changed[key] = value
@@ -118,7 +118,7 @@ def _toml_string(text: str) -> str:
 
 
 def _escape_character(character: str) -> str:
-    """Spell one character of a TOML string. A backtick is escaped too, since it would end the advice."""
+    """Return a character as it is written in a TOML string. A backtick is escaped, since it would end the advice."""
     if character.isprintable() and character != "`":
         return _TOML_ESCAPES.get(character, character)
     return f"\\U{ord(character):08x}"

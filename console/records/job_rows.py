@@ -64,7 +64,7 @@ class JobRows:
 
     @property
     def row_number(self) -> str | None:
-        """The column that merely numbers the rows, if there is one."""
+        """The name of the column that merely numbers the rows, such as SQLite's integer key, or None."""
         return next((part.traits.row_number for part in self._parts), None)
 
     def select(self, window: TimeWindow) -> RowSelection:
@@ -93,7 +93,7 @@ class JobRows:
         return self._is_any_among(fields, (*self.keys, *rare_keys))
 
     def oldest(self, goal: SurveyGoal) -> float | None:
-        """Return a time no later than that of the job's oldest row of this kind, or None if it has none."""
+        """Return a time no later than that of the job's oldest row that `goal` seeks, or None if it has no such row."""
         if "{status}" in self.source.path:  # then no column says what became of a row
             return EARLIEST
         parts = self._parts
@@ -102,13 +102,13 @@ class JobRows:
         return min(filter(None, (part.oldest(self._groups, goal) for part in parts)), default=None)
 
     def is_alive(self, start: Run) -> bool:
-        """Return whether a start row's process is still there. If so, what is read may change when it ends."""
+        """Return whether an open run's process is still alive. If so, set `is_volatile`, since the process may end."""
         alive = is_alive(start)
         self.is_volatile |= alive
         return alive
 
     def written_order(self, rows: Sequence[Row], times: Sequence[float]) -> list[int]:
-        """Return the positions of these rows of a selection, first written first."""
+        """Return the indexes of `rows`, in the order in which they were written. `times` has each row's time."""
         return written_order(rows, times, self._newest_first_paths, may_be_copied=bool(self._rotated_files))
 
     def is_latest_only(self, selection: RowSelection) -> bool:
@@ -150,7 +150,10 @@ class JobRows:
     def _choose_among_other_names(
         self, job: str, other_jobs: Collection[str], spellings: dict[str, list[str]]
     ) -> list[Group]:
-        """Decide which groups are this job's when no record names it. Raise an error if that can't be known."""
+        """Return the groups of records that are this job's when no record names it. An empty list means it has not run.
+
+        Raises UnreadableSourceError if that can't be known.
+        """
         names = sorted(name for similar in spellings.values() for name in similar)
         if any(name in other_jobs for name in names):  # jobs are named here as in the config, so this one has not run
             self.notes["where"] = f"those that name {job}: none yet, among {list_names(names)}"
@@ -192,7 +195,10 @@ class JobRows:
         return max((self.mapping.time_of(row.record) or 0 for row in rows), default=0)
 
     def _note_files(self, siblings: list[SourceFile], unread_archives: int) -> None:
-        """Note, for the report, which rotated files were read and which were not."""
+        """Note, for the report, which rotated files were read and which were not.
+
+        `siblings` are the files that are named like rotations but are another job's.
+        """
         also_read = [file.name for file in self._rotated_files if file not in siblings]
         if also_read:
             self.notes["rotated"] = f"also read {list_names(also_read)}"
@@ -244,8 +250,10 @@ class JobRows:
         return not (is_result and self._may_all_be_open(rows))  # runs that are still open have no result yet
 
     def _may_all_be_open(self, rows: list[Row]) -> bool:
+        """Return whether all these rows could be runs that have not ended yet."""
         can_hold_open_runs = self.source.role == "manifests" or "end" in self.fields.columns
         return can_hold_open_runs and not any(self._value_of(row, "end") for row in rows)
 
     def _value_of(self, row: Row, field: str) -> object:
+        """Return a row's value for one of our fields, such as "status", or None if it has none."""
         return self.mapping.fields_for(tuple(row.record)).values(row.record).get(field)

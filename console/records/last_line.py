@@ -81,12 +81,15 @@ class LastLine:
         return all(map(_states_a_result, self._earlier))
 
     def _lacks_its_exit_code(self) -> bool:
-        """Return whether the rows with the same status have an exit code, which could outrank it, and this has none."""
+        """Return whether the last line has no exit code, though every earlier row with the same status has one."""
         alike = [values for values in self._earlier if as_text(values.get("status")) == self._word]
         return bool(alike) and all(map(_has_exit_code, alike)) and not _has_exit_code(self._values)
 
     def _has_partial_time(self, placed_at: float) -> bool:
-        """Return whether the line ends in a time that is shorter than the one before, and so seems to be earlier."""
+        """Return whether the line ends in a time that looks cut short: shorter than the previous row's, and no later.
+
+        `placed_at` is the time that was read from the line.
+        """
         fields = self._mapping.fields_for(tuple(self._row.record))
         field = next((field for field in TIME_FIELDS if as_text(self._values.get(field))), None)
         if field is None or not self._earlier:

@@ -59,6 +59,7 @@ def _parse_rules(text: str) -> Iterator[_OldFolderRule]:
 
 
 def _folder_named(words: list[str]) -> str | None:
+    """Return the folder in an `olddir FOLDER` line, or None for `noolddir` or a line that names no folder."""
     if words[0] == "olddir" and len(words) > 1:
         return words[-1]
     return None
@@ -75,6 +76,7 @@ def _directives(text: str) -> Iterator[list[str]]:
 
 
 def _split_words(line: str) -> list[str]:
+    """Split a line of logrotate's config into words, without comments. A line with bad quoting gives none."""
     try:
         return shlex.split(re.sub(r"\{\s*$", " {", line), comments=True)
     except ValueError:

@@ -38,7 +38,10 @@ class OpenSource:
         self._spelled_traits: list[PartTraits] = []
 
     def with_generations(self, count: int) -> "OpenSource":
-        """Return the open source for that many rotated files too. It shares this one's indexes, and its lock."""
+        """Return the `OpenSource` that is kept for reading `count` rotated files as well as the current files.
+
+        It shares this source's indexes and lock.
+        """
         if count not in self._with_generations:
             self._with_generations[count] = OpenSource(self._source, self._indexes)
         return self._with_generations[count]
@@ -82,13 +85,16 @@ class OpenSource:
         return files
 
     def parts(self, job: str, all_jobs: Collection[str]) -> tuple[list[Part], list[str]]:
-        """Return what can be read, and what is wrong with any file that can't."""
+        """Return the source's records as indexed `Part`s, and messages about the files that can't be read."""
         found = self._reader.parts(job, all_jobs)
         self.part_files = found.files
         return found.parts, found.problems
 
     def spellings(self, parts: list[Part]) -> dict[str, list[str]]:
-        """Return the job names in these parts, by their normalised form. It is worked out once for all the jobs."""
+        """Return the job names in these parts, by normalised name: `{"db_backup": ["DB-Backup", "db_backup"]}`.
+
+        The result is worked out once for all the jobs.
+        """
         traits = [part.traits for part in parts]  # new ones are made whenever a part is read again
         is_current = len(traits) == len(self._spelled_traits) and all(map(is_, traits, self._spelled_traits))
         if not is_current:

@@ -20,7 +20,7 @@ _SAME_CLOCK_SECONDS = 30  # by which an hourly job's two starts in a repeated ho
 
 
 def is_newest_first(times: Sequence[float] | Sequence[str]) -> bool:
-    """Return whether these times, given in their file's order, mostly fall."""
+    """Return whether these times, in their file's order, go down more often than up. False for fewer than three."""
     if len(times) < 3:  # two rows show too little, as the clocks may have gone back between them
         return False
     falls = sum(map(gt, times, times[1:]))
@@ -57,7 +57,10 @@ def _is_backwards(times: list[float], is_known_backwards: bool) -> bool:
 
 
 def _without_copies(positions_by_file: list[list[int]], rows: Sequence[Row]) -> list[int]:
-    """Drop the older of two equal rows, where a newer file begins with a row that an older one has."""
+    """Return the rows' positions as one list, without the older file's copy of any row that rotation repeated.
+
+    Rows count as repeated only if a newer file begins with a row that an older file has.
+    """
     texts = [repr(row.record) for row in rows]
     kept: list[int] = []
     in_older_files: set[str] = set()
@@ -71,7 +74,10 @@ def _without_copies(positions_by_file: list[list[int]], rows: Sequence[Row]) -> 
 
 
 def sort_by_row_number(runs: list[Run]) -> list[Run]:
-    """Order runs of equal time by their ids, if those count up with time. A view may list its rows in any order."""
+    """Sort runs by their numeric ids, if some share a time and the ids count up with time. Else keep their order.
+
+    This settles ties, since a database view may list its rows in any order.
+    """
     has_ties = len({run.time for run in runs}) < len(runs)
     if not has_ties or not _are_numbered_in_one_file(runs):
         return runs
@@ -81,12 +87,13 @@ def sort_by_row_number(runs: list[Run]) -> list[Run]:
 
 
 def _are_numbered_in_one_file(runs: list[Run]) -> bool:
+    """Return whether the runs all come from one file, and all have whole numbers for ids."""
     paths = {run.location and run.location.path for run in runs}
     return len(paths) <= 1 and all(run.id and run.id.isdecimal() and len(run.id) < 20 for run in runs)
 
 
 def resolve_repeated_hour(runs: list[Run], rows: list[Row], mapping: FieldMapping) -> None:
-    """Move, in place, the runs that were written in the second pass through a repeated hour to that pass.
+    """Correct, in place, the times of runs written just after the clocks went back, when an hour came twice.
 
     `rows` are the runs' own rows. Both lists are in the order of writing.
     """
@@ -99,7 +106,10 @@ def resolve_repeated_hour(runs: list[Run], rows: list[Row], mapping: FieldMappin
 
 
 def _move_to_second_pass(runs: list[Run], rows: list[Row], first: int, mapping: FieldMapping) -> None:
-    """Move each run from `first` on to the second pass, for as long as each would be out of order in the first."""
+    """Shift runs from index `first` on to the second occurrence of the hour that repeats when the clocks go back.
+
+    Stop at the first run that is in order already, is outside that hour, or names its zone.
+    """
     for index in range(first, len(runs)):
         run = runs[index]
         if not _goes_back(runs[index - 1], run):
@@ -118,7 +128,7 @@ def _goes_back(previous: Run, run: Run) -> bool:
 
 
 def _seconds_until_repeat(time: float, zone: tzinfo) -> float:
-    """Return how much later the clock reads the same again, or 0 if it never does."""
+    """Return the seconds until the local clock shows this time again after going back, or 0 if it does not."""
     return round(datetime.fromtimestamp(time, zone).replace(fold=1).timestamp() - time)
 
 

@@ -61,7 +61,10 @@ class _RowPairer:
         self.runs.append(row)
 
     def _find_start(self, row: Run, row_id: str | None) -> _OpenStart | None:
-        """Find the open run to which a row may belong: by its pid, by its id, or as the latest to start."""
+        """Find the open run to which a row may belong: by pid, by id, or as the latest to start.
+
+        None if there is none.
+        """
         is_end = row.outcome is not Outcome.RUNNING
         if is_end and not row_id and row.pid:
             start = self._if_open(self._start_by_pid.get(row.pid), has_same_id=False)
@@ -74,7 +77,7 @@ class _RowPairer:
         return start
 
     def _if_open(self, position: int | None, has_same_id: bool) -> _OpenStart | None:
-        """Return the run at a position as a start, unless there is none or it has been closed."""
+        """Return an `_OpenStart` for the run at this index, or None if `position` is None or the run has ended."""
         if position is None or self.runs[position].outcome is not Outcome.RUNNING:
             return None
         return _OpenStart(position, has_same_id)
@@ -131,7 +134,10 @@ def _join(start: Run, row: Run) -> Run:
 
 
 def _end_time(start: Run, row: Run) -> float | None:
-    """Return when a later row says that a run ended. Its own start will do, unless that only repeats the run's."""
+    """Return when a run ended according to a later row, or None if that row is still open or does not say.
+
+    A row with no end time gives its own time, unless that only repeats the run's start.
+    """
     if row.outcome is Outcome.RUNNING:
         return None
     if row.ended:

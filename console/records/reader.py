@@ -55,7 +55,10 @@ class _LastReading(Struct):
     good_at: float = 0  # when it was last known to be current
 
     def stand_in(self, now: float) -> Reading[Any] | None:
-        """Return the reading, marked with its age, if it was good and is recent enough to stand in for a new one."""
+        """Return the last reading, marked with its age, to show while the source is busy.
+
+        Return None if there is none, it was unreadable, or it is `TRUSTED_FOR` seconds old.
+        """
         if self.reading is None or not self.reading.report.readable or now - self.good_at >= TRUSTED_FOR:
             return None
         return replace(self.reading, report=replace(self.reading.report, as_of=self.good_at))
@@ -91,7 +94,10 @@ class SourceReader:
         return self._read(_ReadRequest(source, job, window, lambda rows: read_beats(rows, window)))
 
     def _read(self, request: _ReadRequest) -> Reading[Any]:
-        """Read a source, turning any failure into a reading. One that is equal to the last is the very same object."""
+        """Read a source for one job. A failure gives an unreadable reading, or a recent one if the source is only busy.
+
+        If the result equals the previous reading, the previous object is returned.
+        """
         source = request.source
         entry = self._last_readings.get((source, request.job), _LastReading)
         with entry.lock:
@@ -111,7 +117,10 @@ class SourceReader:
             return last.reading
 
     def _with_advice_and_age(self, reading: Reading[T], source: Source) -> Reading[T]:
-        """Spell out the advice in a reading's problems, and say when a queue or a source with a problem changed."""
+        """Return the reading with its advice expanded to lines of config, and the time when its source last changed.
+
+        A reading that has no problems, and is not of a queue, is returned as it is.
+        """
         if not reading.report.problems and source.role != "queue":
             return reading
         problems = tuple(expand_advice(problem, source) for problem in reading.report.problems)
@@ -119,7 +128,10 @@ class SourceReader:
         return replace(reading, report=report)
 
     def _read_if_changed(self, request: _ReadRequest, last: _LastReading) -> tuple[Reading[Any], object]:
-        """Return a reading, which is the last one if nothing has changed, and the basis on which it can be reused."""
+        """Read the source, or reuse the last reading if nothing has changed. Return the reading and its `_basis`.
+
+        The basis is None if the reading must not be reused.
+        """
         source, window = request.source, request.window
         if window and _is_read_by_mtime(source):
             return read_beats_by_mtime(source, self._listings.of(source), window), None
@@ -155,7 +167,11 @@ class SourceReader:
         return self._open_sources.get(key, lambda: OpenSource(source))
 
     def _basis(self, request: _ReadRequest, version: object, last: _LastReading) -> object:
-        """Return all that a reading depends on. A run that holds its file open writes to it even once it is rotated."""
+        """Return a value that stays equal while a reading can be reused: its window and the state of its files.
+
+        Rotated files count if they were read, since a run that holds its file open writes to it even once it is
+        rotated.
+        """
         generations = self._listings.generations(request.source) if last.used_generations else None
         return request.window, version, generations
 
@@ -217,7 +233,7 @@ class _SourceRead:
             count *= 2
 
     def _kept_from(self, reading: Reading[Any]) -> float:
-        """Return the time before which all has been rotated away.
+        """Return the time at which the records that survive rotation begin, or 0 if that is not known.
 
         Even an empty generation shows that nothing was recorded after it was last written.
         """
@@ -285,7 +301,7 @@ class _Listings:
         return self._generation_finder.find(source.path, matched)
 
     def last_changed(self, source: Source) -> float | None:
-        """Return when a source last changed. If it is gone, its folder's last change is the latest it can have gone."""
+        """Return the latest mtime of a source's files, or of its folder if it has none. None if that is gone too."""
         with suppress(UnreadableSourceError, ValueError):
             return max(file.mtime for file in self.of(source).files)
         with suppress(OSError):
@@ -310,12 +326,16 @@ def _is_read_by_mtime(source: Source) -> bool:
 
 
 def _may_be_appended(source: Source) -> bool:
+    """Return whether a source's format adds records at the end of a file, or is not known yet."""
     format = named_format(source)
     return format is None or store_for(format).traits.is_appended
 
 
 def _needs_generations(rows: JobRows, generations: Sequence[SourceFile]) -> bool:
-    """Return whether the job's state may turn on these files. One written during this boot may hold a hung run."""
+    """Return whether these rotated files must be read too, to judge the job.
+
+    They must if older records are wanted, or if a file written during this boot may hold a hung run.
+    """
     if rows.wants_older:
         return bool(generations)
     may_hang = rows.source.role != "heartbeat" and rows.has("pid")

@@ -76,7 +76,7 @@ def _is_watched_at_any_age(run: Run) -> bool:
 
 
 def _first_needed(times: Sequence[float], window: TimeWindow) -> int:
-    """Return the index of the first of these sorted times that is in the window, or among the last `window.keep`."""
+    """Return the index from which to keep these sorted times: all in the window, and at least `window.keep`."""
     return max(0, min(bisect_left(times, window.since), len(times) - window.keep))
 
 
@@ -130,7 +130,7 @@ def _extend_back_to(window: TimeWindow, time: float | None) -> TimeWindow:
 
 
 def _index_of_last_success(job_rows: JobRows, past: list[Run]) -> int | None:
-    """Find the last success, after which trouble is open at any age. Return None if it may be further back.
+    """Return the index in `past` of the last successful run, or None if any success is further back.
 
     A source that can't state a result has no trouble to find, and gives the index past the last run.
     """
@@ -256,7 +256,10 @@ def read_beats(job_rows: JobRows, window: TimeWindow) -> Reading[Beat]:
 
 
 def _beat_from(job_rows: JobRows, row: Row, run: Run | None) -> Beat | None:
-    """Make a beat of a row that has a time. A row that says that the job is waiting is no run, but is a good beat."""
+    """Make a heartbeat of a row, or return None if the row has no time.
+
+    `run` is the row as a run. It is None if the row says that the job is waiting, which is still a good beat.
+    """
     if run is None:
         time = job_rows.mapping.time_of(row.record)
         return Beat(time, "file") if time else None
@@ -267,7 +270,7 @@ def _beat_from(job_rows: JobRows, row: Row, run: Run | None) -> Beat | None:
 
 
 def read_beats_by_mtime(source: Source, listing: FileListing, window: TimeWindow) -> Reading[Beat]:
-    """Read the heartbeats in a window, taking the time at which each file was last touched for one."""
+    """Read the heartbeats in a window, counting each file's modification time as one beat."""
     beats = [Beat(file.mtime) for file in listing.files]
     report = SourceReport(source.role, source.path, "mtime", len(beats), listing.problems)
     first_time = min((beat.at for beat in beats), default=None)

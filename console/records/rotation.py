@@ -65,7 +65,7 @@ class GenerationFinder:
         return files
 
     def _ages_by_path(self, pattern: str, matched: Sequence[SourceFile]) -> dict[str, int]:
-        """Find the generations in every folder that may hold them. A higher value is older, going by its name."""
+        """Return `{path: rank}` for the rotated copies of a path or glob. A higher rank is older, going by the name."""
         home, name = os.path.split(pattern)
         usual = (os.path.join(home, inner) for inner in self._folder(home).usual_folders)
         ages: dict[str, int] = {}

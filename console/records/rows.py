@@ -72,10 +72,10 @@ class Part(Protocol):
 
     @property
     def groups(self) -> Collection[Group]:
-        """Return the groups that have records here."""
+        """Return each `Group` that has records here. A group is usually one job's name, such as `("backup",)`."""
 
     def select(self, groups: Sequence[Group], window: TimeWindow) -> RowSelection:
         """Return the rows of these groups that a window needs. Raises SourceChangedError if the index is outdated."""
 
     def oldest(self, groups: Sequence[Group], goal: SurveyGoal) -> float | None:
-        """Return a time no later than that of the groups' oldest row of this kind, or None if there is none."""
+        """Return a time no later than that of the groups' oldest row that `goal` seeks, or None if there is none."""

@@ -133,7 +133,10 @@ def _parse_exit_code(value: object) -> int | None:
 
 
 def _id_of(record: _ParsedRecord, row: Row, from_path: PathMatch) -> str | None:
-    """Return the id in a record, else the one in its path. A manifest that is a whole file is known by its name."""
+    """Return the run's id from its record, else from its path, else None.
+
+    A manifest that is a whole file falls back on the part of its path that the glob's wildcards matched.
+    """
     if stated_id := as_text(record.values.get("id")) or from_path.id:
         return stated_id
     if record.is_manifest and not row.address:
@@ -226,7 +229,7 @@ def _times_of(stated: _StatedTimes, outcome: Outcome) -> _RunTimes:
 
 
 def _infer_start(stated: _StatedTimes) -> float | None:
-    """Work out a missing start from the end and the duration, or take a timestamp that is before the end."""
+    """Return a missing start: the end less the duration, else a timestamp that is before the end, else None."""
     if not stated.end:
         return None
     if stated.duration is not None:

@@ -47,7 +47,10 @@ class StatusMapping:
         return Phase.UNKNOWN
 
     def completions(self, word: str) -> set[Phase | None]:
-        """Return the meanings of the words that we know and that begin with this one."""
+        """Return the phases of the known status words that begin with `word`: "fai" gives `{Phase.FAILED}`.
+
+        None in the set stands for a word that states no result, such as "finished".
+        """
         beginning = _normalise_word(word).lstrip("\"'")
         meanings = (*self._meanings, *((ended, None) for ended in ENDED_WORDS))
         return {phase for known, phase in meanings if known.startswith(beginning)}

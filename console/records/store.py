@@ -49,7 +49,10 @@ class StoreReader(Protocol):
         """Read these files from now on. In a format that is appended to, they are in the order of writing."""
 
     def version(self, refresh: int) -> object:
-        """Return a value that differs after any change that the files' own stamps miss. `refresh` counts upwards."""
+        """Return a value that differs after any change that `stat` misses, or None if the format has no such changes.
+
+        `refresh` is the number of the current refresh, so that each file need be checked only once in it.
+        """
         return None
 
     def parts(self, job: str, all_jobs: Collection[str]) -> SourceParts:
@@ -108,7 +111,7 @@ class RecordStore(Protocol):
         """`name` is the format's name in the registry."""
 
     def list_files(self, path: str) -> FileListing:
-        """List what a source's `path` names. A store whose records are on a server lists one stand-in for it."""
+        """List the files that a source's `path` names. A store for a server lists one made-up file to represent it."""
 
     def variant_for(self, files: Sequence[SourceFile]) -> "RecordStore":
         """Return the store that reads these files: this one, unless the format can be laid out in two ways."""
@@ -121,7 +124,7 @@ class RecordStore(Protocol):
         """Say where a record is, for a person."""
 
     def row_key(self, address: Address) -> str:
-        """Return a name for the record at an address that stays with it, or "" if the address is only a position."""
+        """Return a lasting name for the record at an address, such as its database key, or "" for a mere position."""
         return ""
 
     def why_read_only(self, source: Source, location: Location) -> str | None:
@@ -138,9 +141,15 @@ class RecordStore(Protocol):
         return DeclaredStatuses()
 
     def logged_rows(self, source: Source, location: Location) -> list[Row] | None:
-        """Return every row of a log that `update` can change, even those that later ones replace. None if no log."""
+        """Return every row in the file at `location`, even those that later rows replace.
+
+        Return None unless the format is a log that `update` can change, as JSON Lines is.
+        """
         return None
 
     def last_bad_line(self, path: str) -> int | None:
-        """Return the index of the last line that can't be decoded, in a log that `update` can change."""
+        """Return the index of the file's last line that can't be decoded.
+
+        Return None if every line can be, or if the format is not a log that `update` can change.
+        """
         return None

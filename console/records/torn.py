@@ -1,7 +1,8 @@
 """Telling which files a killed reset left half-written, from the journal that it keeps while it writes.
 
-A journal is one byte for its `Stage`, a line of JSON for its `Header`, and then its `Write` as MessagePack. The reset
-that is writing holds a flock on it. `edits/journal.py` writes journals, and `edits/mending.py` undoes them.
+A journal is one byte for its `WriteStage`, a line of JSON for its `JournalHeader`, and then its `ByteChange` as
+MessagePack. The reset that is writing holds a flock on it. `edits/journal.py` writes journals, and `edits/mending.py`
+undoes them.
 """
 
 import fcntl
@@ -60,7 +61,10 @@ class ByteChange(Struct, frozen=True):
 
     @property
     def undone(self) -> bytes:
-        """Return `old`, with its spaces moved out of any line that a producer had not finished."""
+        """Return the bytes to write at `offset` to undo this change.
+
+        They are `old`, with any spaces that were appended for room moved before a producer's unfinished last line.
+        """
         if not (self.room and self.in_lines):
             return self.old
         lines, newline, unfinished = self.old[: -self.room].rpartition(b"\n")
@@ -69,7 +73,7 @@ class ByteChange(Struct, frozen=True):
         return lines + newline + b" " * self.room + unfinished
 
     def condition(self, descriptor: int) -> FileCondition:
-        """Compare the open file with this write."""
+        """Return whether the open file has all or none of this write (WHOLE), part of it (TORN), or other bytes."""
         found = os.pread(descriptor, len(self.old), self.offset)
         if found in (self.new, self.undone):
             return FileCondition.WHOLE
@@ -108,7 +112,7 @@ class AbandonedJournal(Struct, frozen=True):
     is_known_whole: bool = False  # the reset was killed before its write began, or after it ended
 
     def condition(self, descriptor: int) -> FileCondition:
-        """Judge the file, given a descriptor that is open on it."""
+        """Return the condition in which the killed reset left its file, given a descriptor that is open on the file."""
         if self.is_known_whole:
             return FileCondition.WHOLE
         if self.write is None:
@@ -116,7 +120,7 @@ class AbandonedJournal(Struct, frozen=True):
         return self.write.condition(descriptor)
 
     def inspect_file(self) -> FileCondition:
-        """Open the file and judge it. One that is gone has nothing to mend."""
+        """Open the file and return its condition. A file that is gone is WHOLE, and an unreadable file is UNKNOWN."""
         if self.is_known_whole:
             return FileCondition.WHOLE
         try:

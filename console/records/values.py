@@ -97,7 +97,7 @@ def as_integer(value: object) -> int | None:
 
 
 def as_count(value: object) -> int | None:
-    """Convert a number, or a list of the things counted, to a count."""
+    """Convert a number such as "1,200", or a list of the things counted, to a count. Return None if it is neither."""
     if isinstance(value, list):
         return len(value)
     # A count is whole, so a mark before three digits can only part its thousands.
@@ -137,7 +137,10 @@ def _parse_seconds(text: str, units_per_second: int) -> float:
 
 
 def as_path(value: object, record_path: str) -> str | None:
-    """Convert a value to a file's path. A relative one starts from the folder of the record that has it."""
+    """Convert a value to a file's path, or return None if it is empty or can't be a path.
+
+    A relative path starts from the folder of `record_path`, the file that holds the record.
+    """
     if not isinstance(value, str) or len(value) > _LONGEST_PATH or not value.isprintable():
         return None
     path = value.strip()

@@ -17,7 +17,7 @@ def sync_folder(path: str) -> None:
 
 
 def open_private(path: str) -> int:
-    """Open an empty file that only this user can read."""
+    """Create or empty a file, and return a descriptor for writing it. Only this user can read a new file."""
     return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
 
 

@@ -19,16 +19,20 @@ def why_read_only(source: Source, location: Location) -> str | None:
 
 
 class EditBatch:
-    """One edit of one source. `changed` is kept up to date, so that it is right after an error too."""
+    """Applies one edit to some records of one source, and checks that the changes held.
+
+    `changed` has the identities of the records changed so far, and is right after an error too.
+    """
 
     def __init__(self, edit: RecordEdit, workspace: EditWorkspace) -> None:
         self._edit, self._workspace = edit, workspace
         self.changed: set[Hashable] = set()  # identities
 
     def apply(self, targets: Sequence[EditTarget]) -> list[EditTarget]:
-        """Change the targets that have not moved on. Return those that are still open when they are read back.
+        """Change the targets that are still as planned. Return those that are open or in processing afterwards.
 
-        One that was changed and is open again is not changed twice, because a worker may have just taken it.
+        An empty list means that none is left open. A target that was changed and is open again is not changed twice,
+        because a worker may have just taken it.
         """
         identities = {target.identity for target in targets}
         writes = self._write_and_settle(targets)
@@ -41,7 +45,10 @@ class EditBatch:
         return self._read_back(identities, self._write_and_settle(moved))
 
     def _write_and_settle(self, targets: Sequence[EditTarget]) -> list[WriteResult]:
-        """Have the store change the targets, then give any other writer a moment in which to undo that."""
+        """Have the store change the targets, and return the results of its writes.
+
+        If a write met another writer, pause first, so that reading back will see whether that writer undid the change.
+        """
         if not targets:
             return []
         request = UpdateRequest(self._edit, targets, self._workspace, self.changed.update)
@@ -75,4 +82,5 @@ class EditBatch:
 
 
 def _is_contested(writes: Sequence[WriteResult]) -> bool:
+    """Return whether another process may have been writing any of the files that were written."""
     return any(write.has_other_writer for write in writes)

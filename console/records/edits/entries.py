@@ -21,7 +21,7 @@ class EntryEdit:
 
     @staticmethod
     def target(entry: Entry) -> EditTarget:
-        """Return the target for an entry, which stays the same only while the same claim on it lasts."""
+        """Return the `EditTarget` for an entry. Its identity changes if the entry finishes or is claimed again."""
         return EditTarget(entry.location, (entry.id, entry.status, entry.since, entry.pid, entry.host))
 
     def open_among(self, rows: Sequence[Row], format: str, may_be_log: bool) -> Iterable[MatchedRow]:
@@ -42,7 +42,10 @@ class EntryEdit:
         return reading.report, self._targets(reading.items)
 
     def change_for(self, row: Row, format: str) -> RecordChange:
-        """Return the entry's new status: null for an empty word, and a number where the queue keeps numbers."""
+        """Return `{status column: new status}` for an entry's row.
+
+        An empty word is written as null, and digits as a number if the row's status is a number.
+        """
         fields = field_mapping(self.source, format).fields_for(tuple(row.record))
         column = fields.columns.get("status", ("status",))
         word = self._word

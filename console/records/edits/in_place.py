@@ -37,7 +37,7 @@ def signals_deferred() -> Iterator[None]:
 
 @contextmanager
 def open_locked(path: str, workspace: EditWorkspace) -> Iterator["LockedFile"]:
-    """Lock the file and read it. One that another reset has just left half-written is refused."""
+    """Lock a file, read it, and yield it as a `LockedFile`. Raises RunrollError if a reset left it half-written."""
     with locked_and_leased(path, workspace) as descriptor:
         require_regular(path, os.fstat(descriptor).st_mode)
         for abandoned in abandoned_journals(workspace.job):
@@ -60,7 +60,7 @@ class LockedFile:
             self.data = file.read()
 
     def result(self, expected: bytes) -> WriteResult:
-        """Return what is needed to read the file back, given what it should now hold."""
+        """Return a `WriteResult` that can check later whether the file still holds the bytes `expected`."""
         has_other_writer = self._was_just_written or not has_unbroken_lease(self._descriptor)
         expected_hash = hash(expected)
 
@@ -141,7 +141,7 @@ class LockedFile:
             raise ConcurrentWriteError
 
     def _append_spaces(self, count: int) -> bytes:
-        """Append spaces, and return whatever a producer appended before them since the file was read."""
+        """Append `count` spaces, and return any bytes that another writer appended between our read and the spaces."""
         if not count:
             return b""
         flags = fcntl.fcntl(self._descriptor, fcntl.F_GETFL)
@@ -177,7 +177,7 @@ def _change_between(data: bytes, edited: bytes, in_lines: bool) -> ByteChange:
 
 
 def _common_prefix_length(one: bytes, other: bytes) -> int:
-    """Count the bytes at the start of the two that are the same."""
+    """Count the leading bytes that `one` and `other` have in common."""
     same, most = 0, min(len(one), len(other))
     while same < most:  # by halves, since comparing slices is far quicker than a loop over bytes
         middle = (same + most + 1) // 2

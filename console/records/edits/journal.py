@@ -26,7 +26,7 @@ class WriteJournal:
         self._descriptors: list[int] = []
 
     def record(self, write: ByteChange, stage: WriteStage) -> None:
-        """Put the write on the disk, in place of any that was recorded before."""
+        """Save a write's old and new bytes and its stage in the journal, replacing what the journal held."""
         try:
             descriptor = open_private(self._partial)
             self._descriptors.append(descriptor)
@@ -51,7 +51,7 @@ class WriteJournal:
             sync_folder(self._folder)  # or a power cut could bring it back, long after the file has moved on
 
     def close(self) -> None:
-        """Let go of the journal. Unless it was discarded, every command then sees it."""
+        """Close and unlock the journal. Unless it was discarded, every command then sees it as abandoned."""
         for descriptor in self._descriptors:
             os.close(descriptor)
 

@@ -46,7 +46,10 @@ class _Member(NamedTuple):
 
 
 def record_ranges(data: bytes, addresses: Sequence[Address]) -> list[TextRange]:
-    """Find the text of each record, in one pass. They are all in one array or object, unless the file is the record."""
+    """Return where the record at each address starts and ends in the JSON text.
+
+    The records must all be in one array or object, unless the whole file is the one record.
+    """
     container = _range_of(data, addresses[0][:-1])
     assert container is not None
     if not addresses[0]:
@@ -83,14 +86,17 @@ def apply_splices(data: bytes, splices: Sequence[Splice]) -> bytes:
 
 
 def with_values(data: bytes, values: NewValues) -> bytes:
-    """Return one value's text, never shorter, with these set inside it. Raises ValueError if one has no place."""
+    """Return JSON text with each of these columns set to its new value. The result is never shorter.
+
+    Raises ValueError if a key would have to be added to something that is not an object.
+    """
     for column, value in values.items():
         data = _with_value(data, column, value)
     return data
 
 
 def _with_value(data: bytes, column: Sequence[str], value: object) -> bytes:
-    """Set one value, adding its key, and any objects above it, if they are missing."""
+    """Return JSON text with one column set to `value`, adding its key and parent objects if they are missing."""
     encoded = json.dumps(value, ensure_ascii=data.isascii()).encode()
     existing = _range_of(data, column)
     if existing is not None:
@@ -104,7 +110,10 @@ def _with_value(data: bytes, column: Sequence[str], value: object) -> bytes:
 
 
 def _overwrite(data: bytes, old: TextRange, encoded: bytes) -> bytes:
-    """Put a value in another's place. A shorter one is padded, and a longer one uses up padding if there is enough."""
+    """Return the data with the value at `old` replaced by `encoded`.
+
+    A shorter value is padded with spaces. A longer value uses up the spaces after it, if there are enough.
+    """
     start, end = old
     padding = len(data[end:]) - len(data[end:].lstrip(b" "))  # which an earlier reset may have left
     if end - start < len(encoded) <= end - start + padding:
@@ -137,7 +146,10 @@ def _range_of(data: bytes, address: Sequence[str | int]) -> TextRange | None:
 
 
 def _find_member(text: str, position: int, key: str | int) -> _Member | None:
-    """Return the member with this key or index. Of two with the same key the last counts, as it does for parsers."""
+    """Find a key or index in the object or array at `position`, or return None if it is not there.
+
+    If a key is there twice, the last counts, as it does for parsers.
+    """
     found = None
     for member in _members(text, position):
         if isinstance(member.key, int):
@@ -177,7 +189,10 @@ def _members(text: str, position: int) -> Iterator[_Member]:
 
 
 def _element_ranges(data: bytes, array: TextRange) -> list[TextRange]:
-    """Find an array's elements ten times as fast as `_members`. Raises ValueError unless it is one, in strict JSON."""
+    """Return where each element of an array starts and ends, ten times as fast as `_members` can.
+
+    Raises ValueError unless the text at `array` is an array in strict JSON.
+    """
     ranges, position = [], array.start + 1
     for element in msgspec.json.decode(data[array.start : array.end], type=list[msgspec.Raw]):
         start = data.index(bytes(element), position)  # only a comma and white space can come before it
@@ -192,4 +207,5 @@ def _skip_space(text: str, position: int) -> int:
 
 
 def _skip_value(text: str, position: int) -> int:
+    """Return the offset just after the JSON value that starts at `position`."""
     return _DECODER.raw_decode(text, position)[1]

@@ -38,7 +38,10 @@ class _Lease(Enum):
 
 @contextmanager
 def locked(path: str, job: Job, mode: int = os.O_RDWR) -> Iterator[int]:
-    """Open the file and hold both kinds of lock on it."""
+    """Open a file, hold both flock and lockf on it, and yield its descriptor.
+
+    Raises RunrollError if another process keeps the file locked for `PATIENCE` seconds.
+    """
     deadline = time.monotonic() + PATIENCE
     while True:
         descriptor = _open_when_not_leased(path, mode, deadline)
@@ -54,7 +57,7 @@ def locked(path: str, job: Job, mode: int = os.O_RDWR) -> Iterator[int]:
 
 @contextmanager
 def locked_and_leased(path: str, workspace: EditWorkspace) -> Iterator[int]:
-    """Open the file for writing and hold both kinds of lock on it, with a lease as well if one can be had."""
+    """Open a file for writing, hold flock, lockf and if possible a lease on it, and yield its descriptor."""
     deadline = None
     while True:
         with locked(path, workspace.job) as descriptor:
@@ -66,7 +69,10 @@ def locked_and_leased(path: str, workspace: EditWorkspace) -> Iterator[int]:
 
 @contextmanager
 def flocked(path: str, job: Job) -> Iterator[None]:
-    """Hold flock alone, for a database whose own locks are of the other kind. Leave only after closing it."""
+    """Hold flock, but not lockf, on a database file, since SQLite uses lockf itself.
+
+    Close the database before leaving the block.
+    """
     deadline = time.monotonic() + PATIENCE
     descriptor = _open_when_not_leased(path, os.O_RDONLY, deadline)
     try:
@@ -97,7 +103,10 @@ def has_unbroken_lease(descriptor: int) -> bool:
 
 
 def overwriting_process(path: str) -> int | None:
-    """Find a process that is writing the file as `>` does: from where it left off, not at the end."""
+    """Return the pid of a process that is writing the file as `>` does: at its own offset, not at the end.
+
+    Return None if no such process can be seen, as is always so outside Linux.
+    """
     if not LINUX:
         return None
     real_path = os.path.realpath(path)
@@ -121,6 +130,7 @@ def _overwrites(pid: int, descriptor: str, real_path: str) -> bool:
 
 
 def _open_when_not_leased(path: str, mode: int, deadline: float) -> int:
+    """Open a file and return its descriptor, waiting until `deadline` for another process's lease to end."""
     while True:
         try:
             return os.open(path, mode | os.O_NONBLOCK | os.O_NOCTTY)
@@ -162,7 +172,10 @@ def _try_both_locks(descriptor: int, job: Job) -> bool:
 
 
 def _try_lockf(descriptor: int) -> bool:
-    """Take the strongest lockf that the descriptor allows. A shared one still waits for every writer."""
+    """Try to take lockf without waiting, and return whether it was taken.
+
+    A read-only descriptor gets a shared lock, which still conflicts with every writer's.
+    """
     is_read_only = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY
     kind = fcntl.LOCK_SH if is_read_only else fcntl.LOCK_EX
     try:
@@ -178,7 +191,10 @@ def _is_jobs_lock(descriptor: int, job: Job) -> bool:
 
 
 def _wait_for_lease(path: str, descriptor: int, workspace: EditWorkspace, deadline: float) -> bool:
-    """Wait for a lease until the deadline, holding the locks on return. False if the file was replaced meanwhile."""
+    """Try for a lease until the deadline. Return False if the file was replaced meanwhile, and otherwise True.
+
+    True does not mean that a lease was granted. Either way, flock and lockf are held on return.
+    """
     job = workspace.job
     while _try_lease(descriptor) is _Lease.OPEN_ELSEWHERE:
         if not workspace.waits_for_lease or _is_jobs_lock(descriptor, job):  # which the action itself holds open

@@ -56,7 +56,7 @@ class ManifestEdit:
         return [MatchedRow(each.identity, by_address[each.location.address]) for each in self._targets(runs)]
 
     def is_change_log(self, rows: Sequence[Row], format: str) -> bool:
-        """Tell that manifests are never a log of changes: their rows are paired, and none replaces another."""
+        """Return False: manifests are never a log of changes, since no row replaces another."""
         return False
 
     def read_open(self, job: str) -> tuple[SourceReport, list[EditTarget]]:
@@ -65,13 +65,20 @@ class ManifestEdit:
         return reading.report, self._targets(reading.items)
 
     def change_for(self, row: Row, format: str) -> RecordChange:
-        """Return what closes a manifest. Raises ValueError if the values in `close` would leave it open."""
+        """Return the values that mark an open manifest as ended, or "remove" if it is to be deleted.
+
+        Raises ValueError if the values in the source's `close` setting would leave it open.
+        """
         if self.source.close == "remove":
             return "remove"
         return _OpenManifest(self.source, row, format).closing_values(self._ended)
 
     def status_folder(self, format: str) -> str:
-        """Return the folder for a crashed run: the one in `close`, else the best that exists, else the likeliest."""
+        """Return the name of the status folder into which a crashed run's manifest is moved.
+
+        That is the status in the `close` setting, else an existing folder whose name means failure, else the config's
+        first word for failure, else "crashed".
+        """
         source = self.source
         if isinstance(source.close, tuple) and (named := dict(source.close).get("status")):
             return as_text(named)
@@ -123,7 +130,7 @@ class _OpenManifest:
         )
 
     def _column_of(self, field: str) -> Column | None:
-        """Return the column that holds one of our fields, or that `fields` maps it to."""
+        """Return the manifest's column for a field such as "end", else the column that `fields` names, else None."""
         return self._fields.columns.get(field) or self._mapped_columns.get(field)
 
     def _column_named(self, name: str) -> Column:
@@ -131,7 +138,10 @@ class _OpenManifest:
         return find_column(name, tuple(self._row.record)) or self._column_of(name) or tuple(name.split("."))
 
     def _end_time(self, ended: float) -> NewValues:
-        """Return the end time under a key that suits the start's, or nothing if a table has no column for it."""
+        """Return `{end column: end time}`, or `{}` if the manifest is a database row with no such column.
+
+        A new key is named to suit the start's, such as `end_time` beside `start_time`.
+        """
         start_key = normalise_name(self._fields.names.get("start", ""))
         column = self._column_of("end") or (_END_KEY_BY_START_KEY.get(start_key, "finished_at"),)
         if store_for(self._format).traits.is_database and column[0] not in self._row.record:

@@ -13,7 +13,10 @@ from console.records.torn import AbandonedJournal, FileCondition, abandoned_jour
 
 
 def mend(abandoned: AbandonedJournal, workspace: EditWorkspace) -> None:
-    """Put a torn file back as it was. The write is not completed, since the plan behind it may no longer hold."""
+    """Undo the write that a killed reset left half-done in a file, and remove its journal.
+
+    The write is not completed, since the plan behind it may no longer hold.
+    """
     with explaining_failure(abandoned.path), locked_and_leased(abandoned.path, workspace) as descriptor:
         if not os.path.exists(abandoned.journal):  # the reset of a job that shares the file was first
             return

@@ -24,7 +24,10 @@ class RewritableStore(Protocol):
         """Return the records in a file's bytes, at the addresses that the reader gives them."""
 
     def edited(self, data: bytes, rows: Sequence[Row], matches: Sequence[MatchedRow], request: UpdateRequest) -> bytes:
-        """Return the file's bytes, no shorter, with the matches changed. `rows` are all of the job's."""
+        """Return the file's bytes, never shorter, with the matched rows changed.
+
+        `rows` are all of the job's rows in the file.
+        """
 
 
 def rewrite_file(request: UpdateRequest, store: RewritableStore) -> WriteResult:
@@ -41,6 +44,7 @@ def rewrite_file(request: UpdateRequest, store: RewritableStore) -> WriteResult:
 
 
 def _rewrite_once(file: LockedFile, request: UpdateRequest, store: RewritableStore) -> WriteResult:
+    """Find the targets in a locked file, and change them in one write. Write nothing if none is found."""
     source, is_appended = request.source, store.traits.is_appended
     all_rows = store.rows_in(file.data, stat_file(request.path, source.path), source)
     rows = rows_of_job(all_rows, request)
@@ -86,6 +90,7 @@ def _where_value(row: Row, name: str, mapping: FieldMapping) -> str:
 
 
 def _comparable_at(row: Row, column: Column | None) -> str:
+    """Return a row's value in a column as the text that `where` compares, or "" if `column` is None."""
     if not column:
         return ""
     return as_comparable(value_at(row.record, column))

@@ -46,7 +46,11 @@ class StatusWord(NamedTuple):
 
 
 def choose_word(phase: Phase, evidence: WordEvidence, phase_of: PhaseOf) -> StatusWord:
-    """Choose the word for waiting or for done: from the config, else from the evidence if that agrees on one."""
+    """Choose the status word to write for a phase, such as "pending" for waiting.
+
+    The config's word comes first, then a word on which the evidence agrees. The result's `basis` says where the word
+    came from, or why it can't be used.
+    """
     chosen = _choose(phase, evidence, phase_of)
     lacks_folder = evidence.folders is not None and str(chosen.word) not in evidence.folders
     if lacks_folder and chosen.basis is not WordBasis.UNCLEAR:
@@ -55,12 +59,12 @@ def choose_word(phase: Phase, evidence: WordEvidence, phase_of: PhaseOf) -> Stat
 
 
 def unread_word(phase: Phase) -> StatusWord:
-    """Return a stand-in for the word of a queue whose evidence could not be read."""
+    """Return "pending" or "done", marked `UNREAD`, for a queue whose own status words could not be read."""
     return StatusWord(_USUAL_WORDS[phase], WordBasis.UNREAD)
 
 
 def _choose(phase: Phase, evidence: WordEvidence, phase_of: PhaseOf) -> StatusWord:
-    """Choose the word, whether or not it has a folder."""
+    """Choose a status word as `choose_word` does, without checking that a status folder exists for it."""
     configured = _configured_word(evidence)
     if configured is not None:
         return StatusWord(configured, WordBasis.CONFIG)
@@ -88,6 +92,7 @@ class _WordCandidates:
         self.ranked = _distinct([*self._known, *self._likely, *self._unmapped])  # the likeliest first
 
     def _all_words(self) -> list[str]:
+        """List each status word once: the column's default, the entries' words, then the CHECK's or the folders'."""
         words = [*self._evidence.used, *(self._evidence.allowed or self._evidence.folders or ())]
         if self._default is not None:
             words.insert(0, self._default)
@@ -106,7 +111,7 @@ class _WordCandidates:
         return None
 
     def _choice_of_default(self, default: str, in_use: list[str]) -> StatusWord | None:
-        """Choose the column's default if the entries use it, or if nothing speaks for another word."""
+        """Choose the column's default if entries use it, or if nothing speaks for another word. Else return None."""
         is_only_evidence = len(self.ranked) == 1 or (default in self._known and not in_use)
         if is_only_evidence or default in in_use:
             return StatusWord(default, WordBasis.DEFAULT)
@@ -118,7 +123,10 @@ class _WordCandidates:
 
 
 def _configured_word(evidence: WordEvidence) -> Scalar | None:
-    """Return the first word in the config, or among folders the first that has one, spelled as the folder is."""
+    """Return the config's first word for the phase, or None if it lists none.
+
+    A word that has a status folder is preferred, and is spelled as the folder is.
+    """
     for word in evidence.configured:
         for folder in evidence.folders or ():
             if folder.lower() == str(word).lower():
@@ -127,7 +135,7 @@ def _configured_word(evidence: WordEvidence) -> Scalar | None:
 
 
 def _might_mean(word: str, phase: Phase, phase_of: PhaseOf) -> bool:
-    """Return whether a word is unmapped, and not plainly a word for something else."""
+    """Return whether a word with no known phase could stand for `phase`, since it suggests no other."""
     if phase_of(word) not in (None, Phase.UNKNOWN):
         return False
     if _plain(word) in ENDED_WORDS:
@@ -138,7 +146,7 @@ def _might_mean(word: str, phase: Phase, phase_of: PhaseOf) -> bool:
 
 
 def _usual_word(phase: Phase, used: tuple[str, ...]) -> str:
-    """Return the commonest word for a phase, in the letter case of the words that the queue uses."""
+    """Return "pending" for waiting or "done" for ok, in the letter case of the words that the queue uses."""
     if all(word.isupper() for word in used):
         return _USUAL_WORDS[phase].upper()
     if all(word[:1].isupper() for word in used):
@@ -147,7 +155,7 @@ def _usual_word(phase: Phase, used: tuple[str, ...]) -> str:
 
 
 def _distinct(words: Iterable[str]) -> list[str]:
-    """Keep the first spelling of each word."""
+    """Return the words without repeats, ignoring letter case and keeping the first spelling of each."""
     spellings: dict[str, str] = {}
     for word in words:
         spellings.setdefault(word.lower(), word)
@@ -155,5 +163,5 @@ def _distinct(words: Iterable[str]) -> list[str]:
 
 
 def _plain(word: str) -> str:
-    """Spell a word as the vocabulary does."""
+    """Return a word in lower case with underscores: "In Progress" gives "in_progress"."""
     return word.lower().replace(" ", "_").replace("-", "_")

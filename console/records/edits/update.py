@@ -48,7 +48,7 @@ class RecordEdit(Protocol):
         """Read the source as the board does, and list the records that are in processing, or open."""
 
     def change_for(self, row: Row, format: str) -> RecordChange:
-        """Return what to write in a record."""
+        """Return the new values to write in a record, by column, or "remove" if the record is to be deleted."""
 
     def status_folder(self, format: str) -> str:
         """Return the status folder to move a record into."""
@@ -107,11 +107,15 @@ class UpdateRequest:
         return [self.only(targets) for targets in by_path.values()]
 
     def change_for(self, row: Row) -> RecordChange:
-        """Return what to write in a target's row. Raises ValueError if nothing that is allowed would do."""
+        """Return the new values for a target's row, or "remove". Raises ValueError if they would leave it open."""
         return self.edit.change_for(row, self.format)
 
     def find_targets(self, rows: Sequence[Row], may_be_log: bool = False) -> list[MatchedRow]:
-        """Find each target among a file's rows: where it was planned if it is still there, else wherever it is now."""
+        """Return the rows that are this request's targets, at their planned addresses or wherever they are now.
+
+        A target that has gone, finished or been claimed again is left out. `may_be_log` says that a later row may
+        finish an earlier row.
+        """
         if not may_be_log:  # in which any later line may say that a record has finished
             addresses = {target.location.address for target in self.targets}
             in_place = self._search([row for row in rows if row.address in addresses], may_be_log)
@@ -120,7 +124,10 @@ class UpdateRequest:
         return self._search(rows, may_be_log)
 
     def _search(self, rows: Sequence[Row], may_be_log: bool) -> list[MatchedRow]:
-        """Match no more rows than there are targets, since an id may be in a queue twice. Those in place come first."""
+        """Return the open rows that have a target's identity, preferring those at the planned addresses.
+
+        Each target matches one row at most, since an id may be in a queue twice.
+        """
         planned = {(target.location.address, target.identity) for target in self.targets}
         wanted = Counter(target.identity for target in self.targets)
         candidates = self.edit.open_among(rows, self.format, may_be_log)

@@ -56,7 +56,7 @@ def existing_status_folders(pattern: str) -> list[str] | None:
 
 
 def _plan_moves(request: UpdateRequest, paths: list[str]) -> dict[str, _Move]:
-    """Work out each file's move and record them all in the backup. There are none if the files are to be removed."""
+    """Return each file's move, by its path, and record the moves in the backup. Return `{}` for files to remove."""
     source = request.source
     if source.close == "remove":
         return {}
@@ -91,7 +91,7 @@ def _change_if_present(request: UpdateRequest, move: _Move | None, parse: Record
 
 
 def _change_locked(request: UpdateRequest, descriptor: int, move: _Move | None, parse: RecordParser) -> bool:
-    """Check that a locked file is still the target, back it up, and move or remove it."""
+    """Back up a locked file, and move it, or with no `move` remove it. Return False if it is no longer the target."""
     path, pattern = request.path, request.source.path
     file = stat_file(path, pattern)
     data = _read_for_backup(file, descriptor)
@@ -110,7 +110,7 @@ def _change_locked(request: UpdateRequest, descriptor: int, move: _Move | None, 
 
 
 def _read_for_backup(file: SourceFile, descriptor: int) -> bytes | None:
-    """Read the file through the descriptor that holds its locks, unless it is a folder or too large to back up."""
+    """Return a file's bytes, read through its locked descriptor. None if it is no regular file, or is too large."""
     if not stat.S_ISREG(file.mode) or file.size > LARGEST_DOCUMENT:
         return None
     with open(descriptor, "rb", closefd=False) as stream:

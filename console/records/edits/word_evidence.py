@@ -19,9 +19,9 @@ from console.records.stores import store_for
 def learn_status_word(
     source: Source, phase: Phase, queue: Reading[Entry], job: str, seen: tuple[str, ...]
 ) -> StatusWord:
-    """Learn the word for waiting, or for done, in a queue that has an entry in processing.
+    """Choose the status word that this queue uses for waiting, or for done. An entry must be in processing.
 
-    `seen` are the words for waiting that it showed earlier, which count if it shows none now.
+    `seen` are the words for waiting that the queue had earlier, which count if no entry is waiting now.
     """
     if phase is not Phase.WAITING or any(entry.phase is phase for entry in queue.items):
         seen = ()
@@ -34,7 +34,10 @@ def learn_status_word(
 def _choose_from_evidence(
     source: Source, phase: Phase, queue: Reading[Entry], job: str, seen: tuple[str, ...]
 ) -> StatusWord:
-    """Choose from the config, the entries, the folders and the schema. If they show nothing, look at other records."""
+    """Choose the status word for a phase from the config, the entries, the status folders and the schema.
+
+    If those show nothing, also use other jobs' entries, or the earlier lines of a log of changes.
+    """
     location = next(entry.location for entry in queue.items if entry.phase is Phase.RUNNING)
     phase_of = field_mapping(source, location.format).statuses.phase
     configured = tuple(word for word in dict(source.status).get(phase, ()) if "*" not in str(word))

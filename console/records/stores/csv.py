@@ -59,13 +59,16 @@ class CsvCodec(LineCodec, frozen=True):
         return dict(zip(self.keys, cells, strict=True))
 
     def stops_in_a_value(self, line: bytes) -> bool:
-        """Return whether the line is all that there is so far of a header."""
+        """Return whether a last line with no newline may be a half-written header, since no header is known yet."""
         return not self.keys and bool(line.strip())
 
     def decode_in_bulk(
         self, lines: list[bytes], keys: tuple[str, ...], absent: tuple[str, ...] = ()
     ) -> BulkColumns | None:
-        """Split the lines at each delimiter, if they are all full rows with no quotes or stray control characters."""
+        """Split lines quickly at each delimiter, and return a function that gives every line's value under a key.
+
+        Return None unless all the lines are full rows with no quotes or stray control characters.
+        """
         data = b"".join(lines)
         if b'"' in data or b"\0" in data or data.count(b"\r") != data.count(b"\r\n"):
             return None
@@ -84,7 +87,10 @@ class CsvCodec(LineCodec, frozen=True):
         return column
 
     def join(self, lines: list[bytes], is_final: bool) -> tuple[list[bytes], list[bytes]]:
-        """Join the lines of each quoted value. A torn line that leaves a quote open does not swallow later rows."""
+        """Join the lines that a quoted value spans. Return the records, and any last lines whose quote is still open.
+
+        With `is_final`, a torn line that leaves a quote open does not swallow the rows after it.
+        """
         if b'"' not in b"".join(lines):
             return lines, []
         records: list[bytes] = []
@@ -137,7 +143,10 @@ class CsvCodec(LineCodec, frozen=True):
 
 
 def _codec_for_best_header(head: list[bytes], mapping: FieldMapping) -> CsvCodec:
-    """Take for the header the first line that names the most known fields, so that a title above it is passed over."""
+    """Return a codec whose header is the first line that names the most known fields, so that a title is skipped.
+
+    The codec has no keys if no line names a known field.
+    """
     best, most_known = CsvCodec(), 0
     for line_number, line in enumerate(head, 1):
         text = line_text(line)

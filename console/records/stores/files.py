@@ -29,7 +29,7 @@ class FileNameStore(WholeFileStore):
         return self.single_record(Row(record, file), mapping)
 
     def is_dated_by_mtime(self, record: Record, mapping: FieldMapping) -> bool:
-        """Tell that any file with no time of its own is dated by when it was written."""
+        """Return True: any file with no time of its own is dated by when it was written."""
         return True
 
     def why_not_rewritable(self, path: str) -> str | None:

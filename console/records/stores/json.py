@@ -42,7 +42,7 @@ class JsonStore(DocumentStore):
         return super().why_not_parsed(data, error)
 
     def why_not_rewritable(self, path: str) -> str | None:
-        """Say why this user could not write the file."""
+        """Say why this user could not write the file, or return None if they could."""
         return why_file_unwritable(path)
 
     def update_file(self, request: "UpdateRequest") -> "WriteResult":

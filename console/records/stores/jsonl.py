@@ -35,7 +35,7 @@ class JsonLinesStore(LineStore):
         return JsonLinesCodec()
 
     def why_not_rewritable(self, path: str) -> str | None:
-        """Say why this user could not write the file."""
+        """Say why this user could not write the file, or return None if they could."""
         return why_file_unwritable(path)
 
     def update_file(self, request: "UpdateRequest") -> "WriteResult":
@@ -56,7 +56,10 @@ class JsonLinesStore(LineStore):
     def edited(
         self, data: bytes, rows: Sequence[Row], matches: "Sequence[MatchedRow]", request: "UpdateRequest"
     ) -> bytes:
-        """Return the file's bytes with the matched lines changed. A log of changes stays one."""
+        """Return the file's bytes with the matched lines changed.
+
+        If that would stop a log of changes from reading as a log, each old line stays and its new line follows it.
+        """
         from console.records.edits.json_text import TextRange, apply_splices, record_splices
         from console.records.edits.rewriting import rows_of_job
 
@@ -97,7 +100,7 @@ class JsonLinesCodec(LineCodec, frozen=True):
     marks_record_ends = True
 
     def decode(self, line: bytes) -> Record | None:
-        """Return the line's object. Raises ValueError if it holds anything else."""
+        """Return the line's object, or None for a blank line or a comment. Raises ValueError for anything else."""
         line = line.lstrip(b"\0\x1e \t\r\n")
         if not line or line.startswith((b"#", b"//")):
             return None
@@ -112,7 +115,11 @@ class JsonLinesCodec(LineCodec, frozen=True):
     def decode_in_bulk(
         self, lines: list[bytes], keys: tuple[str, ...], absent: tuple[str, ...] = ()
     ) -> BulkColumns | None:
-        """Decode these keys and skip the rest, which is several times faster than building a dict."""
+        """Decode only these keys, and return a function that gives every line's value under a key.
+
+        This is several times faster than building dicts. Return None if a line is not an object, or has a value under a
+        key in `absent`.
+        """
         try:
             records = list(map(_keys_decoder(keys, absent).decode, lines))
         except (ValueError, RecursionError):

@@ -73,7 +73,10 @@ class PatternCodec(LineCodec, frozen=True):
     file_name: str = ""
 
     def decode(self, line: bytes) -> Record | None:
-        """Return the named groups of a line that matches. Raises SourceTooSlowError if the search takes too long."""
+        """Return a line's named groups, or None if it does not match.
+
+        Raises SourceTooSlowError if it takes too long.
+        """
         return self.decoder()(line)
 
     def decoder(self) -> Callable[[bytes], Record | None]:
@@ -100,7 +103,7 @@ class _TimedSearch:
         self._seconds_left = float(PATTERN_SECONDS)
 
     def decode(self, line: bytes) -> Record | None:
-        """Return the named groups of a line that matches. Raises SourceTooSlowError once the budget is spent."""
+        """Return a line's named groups, or None if it does not match. Raises SourceTooSlowError once time runs out."""
         text = line_text(line)
         began = perf_counter()
         try:

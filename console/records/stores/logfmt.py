@@ -38,7 +38,7 @@ class LogfmtStore(LineStore):
         self._pair_files = PairFileStore(name)
 
     def variant_for(self, files: Sequence[SourceFile]) -> RecordStore:
-        """Choose the store for a record in each file if the first one with any text has one pair on each line."""
+        """Return a `PairFileStore` if the first file with text has one pair on each line, else this store."""
         file = next((file for file in files if file.size), None)
         if file is None or file.size > LARGEST_PAIR_FILE or file.path.endswith(ARCHIVES):
             return self

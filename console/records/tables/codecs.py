@@ -28,11 +28,14 @@ class LineCodec(Struct, frozen=True):
         raise NotImplementedError
 
     def decoder(self) -> Callable[[bytes], Record | None]:
-        """Return what decodes the lines of one pass over a file."""
+        """Return the function that decodes each line during one pass over a file. By default, it is `decode`."""
         return self.decode
 
     def join(self, lines: list[bytes], is_final: bool) -> tuple[list[bytes], list[bytes]]:
-        """Join the lines of any record that takes several. Return the records, and last lines that make none yet."""
+        """Join the lines of any record that spans several. Return the records, and the lines of an unfinished last one.
+
+        `is_final` says that no more lines follow these.
+        """
         return lines, []
 
     def stops_in_a_value(self, line: bytes) -> bool:
@@ -46,5 +49,9 @@ class LineCodec(Struct, frozen=True):
     def decode_in_bulk(
         self, lines: list[bytes], keys: tuple[str, ...], absent: tuple[str, ...] = ()
     ) -> BulkColumns | None:
-        """Decode just these keys, quickly. Return None unless all lines are records with nothing under `absent`."""
+        """Decode just these keys, quickly, and return a function that gives every line's value under a key.
+
+        Return None if the format has no quick way, a line is not a record, or a line has a value under a key in
+        `absent`. The caller then decodes the lines one by one.
+        """
         return None

@@ -61,14 +61,20 @@ class WholeFileStore(FileStore):
         return f"{file.name} at {_dotted(address)}"
 
     def single_record(self, row: Row, mapping: FieldMapping) -> Document:
-        """Make the document for a file that is one record. In a ledger, one with no time may take the file's own."""
+        """Make the `Document` for a file that is one record.
+
+        A ledger's record with no time may get the file's mtime.
+        """
         lacks_time = mapping.settings.role == "ledger" and not _has_time_field(row.record, mapping)
         if lacks_time and self.is_dated_by_mtime(row.record, mapping):
             row = Row(row.record | {IMPLIED + "at": row.file.mtime}, row.file, row.address)
         return Document(row.file, (row,), is_single=True)
 
     def is_dated_by_mtime(self, record: Record, mapping: FieldMapping) -> bool:
-        """Return whether a ledger's record with no time is a run all the same, and not a sign of a wrong config."""
+        """Return whether a ledger's record that has no time should be dated by its file's mtime.
+
+        It should if it has fields that we know, and the config names no field for a time.
+        """
         has_mapped_time = any(field in TIME_FIELDS for field, _ in mapping.settings.fields)
         return mapping.recognises(record) and not has_mapped_time
 
@@ -158,6 +164,7 @@ class DocumentReader(StoreReader):
         return SourceParts([self._tables[is_keyed_by_job]], [])
 
     def _is_outdated(self) -> bool:
+        """Return whether to load the files again: the listing has changed, or the only file could not be opened."""
         if self._files is not self._loaded_files:
             return True
         return len(self._files) == 1 and self._documents[self._files[0].path].is_transient
@@ -197,6 +204,7 @@ class DocumentReader(StoreReader):
         return document
 
     def _load(self, file: SourceFile) -> Document:
+        """Load one file. A failure gives a refused `Document`, and a globbed file that has just gone an empty one."""
         try:
             return self._store.load(file, self._source, self._mapping)
         except OSError as error:
@@ -209,6 +217,7 @@ class DocumentReader(StoreReader):
             return Document(file, faults=BadRecords(1, str(error)), is_refused=True)
 
     def _make_table(self, is_keyed_by_job: bool) -> MemoryTable:
+        """Index the rows of all the loaded files as one table. With `is_keyed_by_job`, their keys are names of jobs."""
         documents = list(self._documents.values())
         if self._mapping.settings.role != "queue":  # of two runs with one time, the one written later comes later
             documents.sort(key=lambda document: document.file.mtime)

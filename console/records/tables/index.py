@@ -43,14 +43,14 @@ class RecordBatch(Struct, frozen=True):
 
 
 def nested_values(values: list[Any], column: Column) -> list[Any]:
-    """Return a column's values, given those under its first key."""
+    """Return each record's value in a column such as `("result", "code")`, given each record's "result"."""
     if len(column) == 1:
         return values
     return [value_at({column[0]: value}, column) for value in values]
 
 
 def epoch_unit(number: float) -> int:
-    """Return how many of this epoch's units make a second."""
+    """Guess a timestamp's unit from its size, and return how many make a second: 1000 for milliseconds."""
     return next((unit for unit in (1, 10**3, 10**6) if number < _FAR_FUTURE * unit), 10**9)
 
 
@@ -73,7 +73,7 @@ class IndexColumns(Struct, frozen=True):
 
     @property
     def essential(self) -> list[Column]:
-        """Return those that are always needed. The other times matter only where the first is empty."""
+        """Return the columns that are always needed: the grouping columns, and the first of the time columns."""
         return [*self.grouping, *self.times[:1]]
 
     def group_of(self, record: Record) -> Group:
@@ -166,7 +166,10 @@ class TimeIndex:
         return values
 
     def _parse_in_bulk(self, values: list[Any]) -> list[float] | None:
-        """Return the times if they are all plausible, and all ISO 8601 or all epochs in one unit."""
+        """Parse all the values as times at once, or return None if they must be parsed one by one.
+
+        They must all be plausible, and all ISO 8601 or all epochs in one unit.
+        """
         if self.mapping.settings.time_format:
             return None
         for parse in (_parse_aware_times, _parse_naive_times, _parse_dates, _parse_epochs):
@@ -181,6 +184,7 @@ class TimeIndex:
     def _add_one_by_one(
         self, batch: RecordBatch, series: list[_Series], values: list[Any], describe: Callable[[int], str]
     ) -> None:
+        """Index a batch by parsing each record's time separately. A record with a bad time is counted as a fault."""
         for position, (number, value) in enumerate(zip(batch.numbers, values, strict=True)):
             own = series[position % len(series)]  # there is one for each record, or one for all
             try:
@@ -196,7 +200,10 @@ class TimeIndex:
                 own.numbers.append(number)
 
     def _time_of(self, value: Any, number: int, batch: RecordBatch) -> float | None:
-        """Parse a record's time. The whole record is fetched only if the value alone does not give one."""
+        """Parse a record's time from `value`, or else from the whole record. None if it is still waiting to run.
+
+        Raises ValueError if the time is bad or missing.
+        """
         try:
             time = parse_time(value, self.columns.zone, self.mapping.settings.time_format)
         except ValueError:
@@ -216,7 +223,10 @@ class TimeIndex:
         return times
 
     def pick(self, groups: Sequence[Group], window: TimeWindow) -> tuple[list[int], RowSelection]:
-        """Return the numbers of the records that a window needs, in order, and a selection that lacks only rows."""
+        """Return the sorted numbers of the records that a window needs, and a `RowSelection` with no rows yet.
+
+        The selection has the counts and the faults. The caller fetches the rows, and adds them to it.
+        """
         numbers: list[int] = []
         selection = RowSelection()
         selection.faults.include(self.unparsed)
@@ -251,7 +261,7 @@ class TimeIndex:
         return start, min(end + ROWS_AFTER, len(times))
 
     def _is_newest_first(self) -> bool:
-        """Judge the whole file's direction by a few records from each end of each group."""
+        """Return whether the file lists its newest records first, going by a few from each end of each group."""
         if self._runs_backwards is None:
             sample: dict[int, float] = {}
             for series in self._series.values():

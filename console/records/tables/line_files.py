@@ -119,7 +119,10 @@ class LineFile:
         self._indexed = self._file = None
 
     def was_edited(self) -> bool:
-        """Compare the whole file with its index if that is due, and forget an index that no longer fits."""
+        """Return whether the file's indexed bytes have changed, and if so drop the index.
+
+        The whole file is compared only when a comparison is due. Until then, the answer is False.
+        """
         indexed = self._indexed
         if indexed is None or indexed.compare_at is None or time.monotonic() < indexed.compare_at:
             return False
@@ -130,7 +133,10 @@ class LineFile:
         return True
 
     def _read(self, file: SourceFile, indexed: "_IndexedLines | None") -> list[Part]:
-        """Extend an earlier index if it still fits the file, or else make a new one."""
+        """Index the file, extending an earlier index if it still fits.
+
+        Return the indexed part, and the tail after it.
+        """
         reopen = opener(file)
         with reopen() as stream:
             stamp = stamp_of(os.fstat(stream.fileno()))
@@ -204,7 +210,7 @@ def _are_unchanged(blocks: Iterable[_Block], stream: BufferedReader) -> bool:
 
 
 def _first_keys(columns: Iterable[Column]) -> tuple[str, ...]:
-    """Return the keys at the top of a record under which these columns are."""
+    """Return the top-level key of each column, without repeats: `("result", "code")` gives "result"."""
     return tuple(dict.fromkeys(column[0] for column in columns))
 
 
@@ -243,6 +249,7 @@ class _LazyLines:
         return nested_values(self._values_under(column[0]), column)
 
     def _values_under(self, key: str) -> list[Any]:
+        """Return each record's value under a top-level key, by the codec's quick way if that is possible."""
         if self._bulk and key in self._keys:
             return self._bulk(key)
         if self._bulk and key in self._extra_keys:
@@ -336,11 +343,15 @@ class _IndexedLines:
         return left_over
 
     def _forget_processes(self) -> None:
+        """Make each survey list the living processes again, since the next rows may name newer ones."""
         for survey in self._surveys.values():
             survey.forget_processes()
 
     def _set_keys(self, keys: Iterable[str]) -> None:
-        """Take these keys, and drop any survey that lacks one of their fields. It is made again when asked for."""
+        """Set the keys that the records are known to have, and drop each survey whose columns that changes.
+
+        A dropped survey is made again when it is asked for.
+        """
         self._keys = tuple(dict.fromkeys(keys))
         self._surveys = {
             goal: survey
@@ -380,7 +391,11 @@ class _IndexedLines:
     def _batch(
         self, lines: list[bytes], first: int, *, wanted: list[Column], surveys: Collection[Survey], faults: BadRecords
     ) -> RecordBatch:
-        """Decode the columns of some lines that are sure to be needed, and the rest only when asked for."""
+        """Make a `RecordBatch` of lines that are numbered from `first`. Each bad line adds to `faults`.
+
+        The `wanted` columns, and those that the surveys check first, are decoded now. The rest may wait until asked
+        for.
+        """
         keys = _first_keys([*wanted, *(column for survey in surveys for column in survey.screening_columns)])
         surveyed_keys = _first_keys(column for survey in surveys for column in survey.columns)
         lazy = _LazyLines(lines, self._codec, partial(self._decode, lines, first, faults), surveyed_keys)
@@ -441,7 +456,10 @@ class _IndexedLines:
         return MemoryTable(rows, faults, self._mapping, self._store, self.traits)
 
     def _decode_unfinished(self, line: bytes) -> Record | None:
-        """Decode a line that has no newline. Raises ValueError if it stops too soon to be placed."""
+        """Decode a last line that has no newline. Return None if it is no record, or is waiting and has no time.
+
+        Raises ValueError if it looks cut short, as when it stops inside a value or a job's name.
+        """
         if line.endswith(b"\0") or self._codec.stops_in_a_value(line):  # a power cut leaves NULs for what was lost
             raise ValueError
         record = self._decode_line(line)
@@ -473,7 +491,7 @@ class _IndexedLines:
         return False
 
     def oldest(self, groups: Sequence[Group], goal: SurveyGoal) -> float | None:
-        """Return a time no later than that of the groups' oldest row of this kind, or None if there is none."""
+        """Return a time no later than that of the groups' oldest row that `goal` seeks, or None if there is none."""
         if goal not in self._surveys:
             self._surveys[goal] = self._survey(goal)
         return self._surveys[goal].oldest(groups)

@@ -68,6 +68,7 @@ def _follow_path(document: Any, path: str | None, file_name: str) -> tuple[Addre
 
 
 def _mention_keys(node: Any) -> str:
+    """Return "; it has a, b" to list an object's keys in a message, or "" if the node has no keys."""
     if isinstance(node, dict) and node:
         return f"; it has {list_names(list(node))}"
     return ""
@@ -133,6 +134,7 @@ def _collections_in(node: Record, mapping: FieldMapping, address: Address) -> li
 
 
 def _is_collection(value: Any, mapping: FieldMapping) -> bool:
+    """Return whether a value is a list or a keyed object that holds records, or is empty."""
     if isinstance(value, list):
         return not value or any(_is_record(item, mapping) for item in value)
     if isinstance(value, dict):

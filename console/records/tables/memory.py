@@ -43,7 +43,7 @@ class MemoryTable:
         return selection
 
     def oldest(self, groups: Sequence[Group], goal: SurveyGoal) -> float | None:
-        """Return a time no later than that of the groups' oldest row of this kind, or None if there is none."""
+        """Return a time no later than that of the groups' oldest row that `goal` seeks, or None if there is none."""
         if goal not in self._surveys:
             may_pair = all(row.address for row in self._rows)  # a whole file never ends the run of another
             survey = Survey(goal, self._index, self.traits.keys, may_pair=may_pair)

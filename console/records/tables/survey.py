@@ -82,7 +82,7 @@ class Survey:
         return [self._fields.columns[field] for field in fields if field in self._fields.columns]
 
     def oldest(self, groups: Sequence[Group]) -> float | None:
-        """Return the time of the oldest row of these groups that may be what is sought."""
+        """Return the time of these groups' oldest row that may fit the survey's goal, or None if no row does."""
         times = [self._oldest[group] for group in groups if group in self._oldest]
         times += [start.time for group in groups for start in self._open.get(group, {}).values()]
         return min(times, default=None)
@@ -92,7 +92,10 @@ class Survey:
         self._living_pids.cache_clear()
 
     def needs(self, column: ColumnReader) -> bool:
-        """Say whether some rows have to be looked at one by one. Most need not, which is what makes a survey cheap."""
+        """Return whether a batch of rows could affect the survey, and so must be looked at row by row.
+
+        `column` gives the batch's values in a column. Most batches can be skipped, which is what makes a survey cheap.
+        """
         if any(self._open.values()):
             return True
         results = _distinct_rows([column(name) for name in self._result_columns])
@@ -131,6 +134,7 @@ class Survey:
         return column(self._fields.columns[field])
 
     def _ids(self, column: ColumnReader, count: int) -> list[str]:
+        """Return each row's run id, or "" for each if the rows have no ids, or their ids only number them."""
         if not self._has_ids:
             return [""] * count
         return list(map(as_text, self._values("id", column, count)))
@@ -204,7 +208,7 @@ class Survey:
         return "start" not in fields or (start.kind is _RowKind.START and "duration" not in fields)
 
     def _is_sought(self, start: _OpenRow) -> bool:
-        """Return whether a run that was never ended is of the kind that is sought."""
+        """Return whether a run that never ended fits the goal: always for RESULTS, and for LIVE if it may be alive."""
         return self._goal is SurveyGoal.RESULTS or may_be_alive(as_pid(start.pid), start.time)
 
     def _drop_dead_runs(self) -> None:

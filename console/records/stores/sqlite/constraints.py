@@ -48,7 +48,10 @@ def read_declared_statuses(location: Location) -> DeclaredStatuses:
 
 
 def _default_word(sql: str) -> str | None:
-    """Return a default that is a plain value. SQLite also takes a word in double quotes, or in none, for text."""
+    """Return the value in a column's DEFAULT clause, or None if it is missing, NULL or an expression.
+
+    SQLite also takes a word in double quotes, or in none, for text.
+    """
     sql = sql.strip("() ")
     if re.fullmatch(_LITERAL, sql):
         return _unquote(sql)
@@ -59,7 +62,10 @@ def _default_word(sql: str) -> str | None:
 
 
 def _allowed_words(definition: str, column: str) -> tuple[str, ...] | None:
-    """Return the words in `CHECK (status IN ('a', 'b'))` or `CHECK (status = 'a' OR status = 'b')`."""
+    """Return the words in `CHECK (status IN ('a', 'b'))` or `CHECK (status = 'a' OR status = 'b')`.
+
+    Return None if the table's definition has no such CHECK on the column.
+    """
     without_comments = re.sub(_COMMENT_OR_LITERAL, lambda found: found[1] or " ", definition, flags=re.S)
     name = rf"""[\s(]*["`\[]?{re.escape(column)}["`\]]?\s*"""
     value = rf'(?:{_LITERAL}|"[^"]*")'

@@ -73,7 +73,7 @@ class _RowFinder:
         self._table, self._mapping, self._columns, self._file_name = table, mapping, columns, file_name
 
     def survey(self, run: QueryRunner, goal: SurveyGoal) -> Survey:
-        """Go over the whole table, a chunk to each read. No index helps to find the rows that are open."""
+        """Read the whole table, a chunk at a time, and return a `Survey` of the oldest rows that `goal` seeks."""
         index = TimeIndex(self._mapping, self._columns)
         survey = Survey(goal, index, self._table.columns, row_number=self._table.row_number)
         start: int | None = SMALLEST_ROWID
@@ -97,6 +97,7 @@ class _RowFinder:
         return chunk, self._read_values(connection, chunk, [ROWID, *names])
 
     def _chunk_from(self, connection: Connection, start: int) -> _Chunk:
+        """Return the range of row ids that holds the next `CHUNK` rows, beginning at row id `start`."""
         sql = f"SELECT {ROWID} FROM {self._table.sql} WHERE {ROWID} >= ? ORDER BY {ROWID} LIMIT 1 OFFSET {CHUNK}"
         following = connection.execute(sql, (start,)).fetchone()
         if following is None:
@@ -116,6 +117,7 @@ class _RowFinder:
             return {name: [row[position] for row in fetched] for position, name in enumerate(names)}
 
     def _batch(self, run: QueryRunner, row_ids: Sequence[int], values: _ValuesByName) -> RecordBatch:
+        """Wrap some rows' values in a `RecordBatch`, which fetches a whole row only when it is asked for."""
         return RecordBatch(row_ids, partial(_column_in, values), partial(self._read_record, run))
 
     def _read_record(self, run: QueryRunner, row_id: int) -> Record:
@@ -173,12 +175,12 @@ class TableScan(_RowFinder):
     def pick(
         self, connection: Connection, groups: Sequence[Group], window: TimeWindow
     ) -> tuple[list[int], RowSelection]:
-        """Return the ids of the rows that a window needs, in order, and a selection that lacks only rows."""
+        """Return the sorted ids of the rows that a window needs, and a `RowSelection` for the caller to add them to."""
         return self._index.pick(groups, window)
 
 
 class IndexSeek(_RowFinder):
-    """Takes a few steps in the table's own index on job and time.
+    """Finds the rows for a time window through the table's own index on job and time, with no scan.
 
     SQLite orders times as text or numbers, so it is trusted only to pass over those that are well-formed and clearly
     old. All others, empty ones too, are fetched and parsed.
@@ -255,7 +257,7 @@ class IndexSeek(_RowFinder):
     def pick(
         self, connection: Connection, groups: Sequence[Group], window: TimeWindow
     ) -> tuple[list[int], RowSelection]:
-        """Return the ids of the rows that a window needs, in order, and a selection that lacks only rows."""
+        """Return the sorted ids of the rows that a window needs, and a `RowSelection` for the caller to add them to."""
         since = max(EARLIEST, min(window.since, window.until or window.since))
         bounds = {
             "oldest": self._lower_bound(EARLIEST),
@@ -290,4 +292,5 @@ def _date_before(time: float) -> str:
 
 
 def _as_epoch(unit: int, time: float) -> float:
+    """Convert seconds since the epoch to a table's units, of which `unit` make a second."""
     return time * unit

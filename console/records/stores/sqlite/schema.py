@@ -80,7 +80,10 @@ def _likeliest_table(connection: Connection, kinds: dict[str, str], mapping: Fie
 
 
 def _score(connection: Connection, table: str, mapping: FieldMapping) -> int:
-    """Rate how well a table fits: a queue needs a status, and anything else a time, best of all with a result."""
+    """Rate from 0 to 2 how well a table's columns suit the source. Higher is better.
+
+    A queue scores 1 for a status. Any other source scores 1 for a time, and 2 for a time with a result.
+    """
     fields = mapping.fields_for(_column_names(connection, f"main.{quote(table)}")).columns.keys()
     if mapping.settings.role == "queue":
         return int("status" in fields)
@@ -108,7 +111,7 @@ def _column_names(connection: Connection, sql: str) -> tuple[str, ...]:
 
 
 def wanted_columns(mapping: FieldMapping, columns: tuple[str, ...], primary_key: tuple[str, ...]) -> list[str]:
-    """List those of a table's columns that are ever read."""
+    """List the columns to fetch from a table: those that hold our fields, those in `where`, and the primary key."""
     fields = mapping.fields_for(columns)
     wanted = [*fields.columns.values(), *mapping.grouping(columns)]
     if fields.day:
@@ -119,7 +122,7 @@ def wanted_columns(mapping: FieldMapping, columns: tuple[str, ...], primary_key:
 def _copy(
     connection: Connection, name: str, sql: str, primary_key: tuple[str, ...], mapping: FieldMapping
 ) -> SqliteTable:
-    """Run the query once, into a table in memory that can be read like any other. Unread columns are left empty."""
+    """Copy the rows of `sql` into a temporary table with row ids, and return it. Unneeded columns are left empty."""
     columns = _column_names(connection, sql)
     wanted = wanted_columns(mapping, columns, primary_key)
     cells = ", ".join(quote(column) if column in wanted else f"NULL AS {quote(column)}" for column in columns)

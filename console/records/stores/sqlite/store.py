@@ -51,11 +51,11 @@ class SqliteStore(FileStore):
         return f"{file.name}, row {address[-1]} of {address[0]}"
 
     def row_key(self, address: Address) -> str:
-        """Return the values that pick the row."""
+        """Return the row's id, or the values of its primary key joined by "/". Return "" if it has no address."""
         return "/".join(map(str, address[2::2]))
 
     def why_read_only(self, source: Source, location: Location) -> str | None:
-        """Say why the row could not be updated or deleted."""
+        """Say why the row could not be updated or deleted, or return None if it could."""
         if match_path(source.path, location.path).status:
             return why_not_movable(location.path)
         if not location.address:
@@ -63,7 +63,7 @@ class SqliteStore(FileStore):
         return why_file_unwritable(location.path)
 
     def is_changed_whole(self, source: Source, path: str) -> bool:
-        """Tell that a database is never moved or removed: `close = "remove"` deletes a row."""
+        """Return False: a database is never moved or removed, and `close = "remove"` deletes a row."""
         return False
 
     def update_file(self, request: "UpdateRequest") -> "WriteResult":
@@ -224,6 +224,7 @@ class SqliteFile:
         return self._run(partial(self._select_on, groups, window))
 
     def _select_on(self, groups: Sequence[Group], window: TimeWindow, connection: Connection) -> RowSelection:
+        """Do the work of `select` on one connection. Raises SourceChangedError if a row is now another job's."""
         # A commit since the scan leaves row ids as they were, unless they are those of a temporary table.
         if self._table.is_copy and connection is not self._prepared_connection:
             self._prepare_on(connection)
@@ -248,7 +249,7 @@ class SqliteFile:
         return rows
 
     def _address(self, row_id: int, record: Record) -> Address:
-        """Return a row's address, which is empty if no plain values pick the row."""
+        """Return a row's address, such as `("runs", "_rowid_", 7)`, or `()` if it has no key of text or integers."""
         identity = self._table.identity
         if identity == (ROWID,):
             return self._table.name, ROWID, row_id
@@ -263,7 +264,7 @@ class SqliteFile:
         return address
 
     def oldest(self, groups: Sequence[Group], goal: SurveyGoal) -> float | None:
-        """Return a time no later than that of the groups' oldest row of this kind, or None if there is none."""
+        """Return a time no later than that of the groups' oldest row that `goal` seeks, or None if there is none."""
         if goal not in self._surveys:
             if self._table.is_copy:
                 survey = self._run(partial(self._survey_copy, goal))

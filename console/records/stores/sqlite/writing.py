@@ -47,7 +47,10 @@ class _RowChange(NamedTuple):
 
 
 def update_rows(request: UpdateRequest) -> WriteResult:
-    """Change the targets. Only the change takes a lock, since a producer with no busy timeout fails meanwhile."""
+    """Back up the target rows that are still as planned, and update or delete them in one transaction.
+
+    Only the transaction takes a lock, since a producer with no busy timeout fails while a lock is held.
+    """
     path = request.path
     deadline = time.monotonic() + PATIENCE
     try:
@@ -91,7 +94,7 @@ def _backup_entry(row: Row) -> object:
 
 
 def _compare_and_set(path: str, changes: Sequence[_RowChange], job: Job) -> bool:
-    """Make all the changes and return True, or make none if any row is no longer as it was backed up."""
+    """Make all the changes and return True, or make none and return False if any row changed since its backup."""
     from sqlite_utils import Database
 
     statements = [_statement(row, change) for row, change in changes]
