@@ -57,12 +57,12 @@ class AckAction(Action):
 
 
 def _is_to_be_acknowledged(finding: Finding, request: Request) -> bool:
-    """Return whether to ack a finding: any open one, and a muted one unless the request sets or ends a mute."""
+    """Return whether a finding is open, or is muted while the request neither sets nor ends a mute."""
     return finding.open or (finding.muted and request.mute_for is None)
 
 
 def _mute_change(report: JobReport, request: Request) -> Change | None:
-    """Return the change that begins, renews or ends the job's mute, if the request makes one."""
+    """Return the change that begins, renews or ends the job's mute, or None if the request leaves the mute alone."""
     before = "muted" if report.muted_until else "not muted"
     if request.mute_for:
         return Change("mute", request.job, before, f"muted for {format_duration(request.mute_for)}")
@@ -72,6 +72,7 @@ def _mute_change(report: JobReport, request: Request) -> Change | None:
 
 
 def _notes_for(findings: list[Finding], request: Request, now: float) -> list[Note]:
+    """Return the notes to store: an Ack for each finding, and a Mute if the request sets or ends a mute."""
     notes: list[Note] = [Ack(request.job, now, finding.identity, request.reason, finding.at) for finding in findings]
     if request.mute_for is not None:
         notes.append(Mute(request.job, now, now + request.mute_for, request.reason))

@@ -82,7 +82,11 @@ def _assess(config: Config, request: Request, *, holds_own_flock: bool) -> Asses
 
 
 def _propose(config: Config, assessment: Assessment, request: Request) -> Proposal:
-    """Ask the action for its plan, and block that if no action at all may be taken."""
+    """Ask the action for its proposal, and add the guards that are common to all actions.
+
+    The plan is blocked if the state database is unreadable, the config is unusable, or runroll is read-only. If a rule
+    failed, an action that locks out runs needs force.
+    """
     action = load_action(request.action)
     proposal = action.plan(assessment, request)
     failed_rules = assessment.judgement.failed_rules
@@ -112,6 +116,7 @@ def _effects(plan: Plan) -> object:
 
 
 def _objections(plan: Plan) -> set[tuple[str, GuardResult]]:
+    """Return the name and result of each guard of the plan that blocks or needs force."""
     return {(guard.name, guard.result) for guard in plan.guards if guard.result is not GuardResult.PASS}
 
 
@@ -138,7 +143,10 @@ def audit_and_apply(
     release_own_flock: Callable[[], None] = lambda: None,
     release_action_lock: Callable[[], None] = lambda: None,
 ) -> Plan:
-    """Record the intent, apply a proposal, and record the result. The caller made it under the locks."""
+    """Write the intent to the audit, apply a proposal, and write the result. Return the plan, marked as applied.
+
+    The caller must have made the proposal under the action's locks, and must still hold them.
+    """
     job, now = assessment.evidence.job, time.time()
     store, backups = StateWriter(job.state_dir), backup_path(job, now)
     audit_id = _record_intent(store, proposal.plan, actor, now, backups)

@@ -43,6 +43,7 @@ def make_plan(
 
 
 def _status_of(guards: tuple[Guard, ...], changes: tuple[Change, ...]) -> PlanStatus:
+    """Return the first status that fits a plan: blocked, nothing to do, needs force, or ready."""
     results = {guard.result for guard in guards}
     if GuardResult.BLOCKED in results:
         return PlanStatus.BLOCKED
@@ -65,5 +66,8 @@ def doubt_plan(plan: Plan, name: str, doubt: str) -> Plan:
 
 
 def without_changes(plan: Plan, scheduler_verb: SchedulerVerb | None = None) -> Proposal:
-    """Return a proposal that itself changes nothing: it is blocked or empty, or leaves it all to the scheduler."""
+    """Wrap a plan in a proposal whose `apply` does nothing.
+
+    This is for a plan that is blocked or empty, or that only asks the scheduler to do `scheduler_verb`.
+    """
     return Proposal(plan, lambda _: ActionResult(), scheduler_verb)

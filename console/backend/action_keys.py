@@ -11,7 +11,7 @@ from console.model.plan import Request
 
 
 class KeyedAction(NamedTuple):
-    """An action, as one of its keys asks for it."""
+    """An action's name, paired with one of the console keys that ask for that action."""
 
     name: str
     key: ActionKey
@@ -30,7 +30,7 @@ class KeyedAction(NamedTuple):
 
 @cache
 def keyed_actions() -> dict[str, KeyedAction]:
-    """Return every action by its keys: first those in the footer, in its order."""
+    """Map each console key, like "x", to its action. The footer's keys come first, in the footer's order."""
     actions = [KeyedAction(name, key) for name in ACTIONS for key in load_action(name).keys]
     actions.sort(key=lambda action: action.key.footer_position or inf)
     return {action.key.key: action for action in actions}

@@ -52,7 +52,10 @@ def _plan(config: Config, request: Request) -> Plan:
 
 
 def perform(config: Config, confirmed: Plan, *, force: bool = False, reason: str = "") -> Plan:
-    """Apply a plan that the operator has seen, unless it no longer holds. The answer's `applied` says which."""
+    """Apply a plan that the operator has seen, unless it no longer holds.
+
+    Return the plan as it was last made; its `applied` says whether it was carried out.
+    """
     request = replace(confirmed.request, force=force, reason=reason.strip() or confirmed.request.reason)
     action, job = load_action(request.action), config.job(request.job)
     if force and not request.reason:
@@ -71,9 +74,9 @@ def perform(config: Config, confirmed: Plan, *, force: bool = False, reason: str
 
 
 def _ask_scheduler(config: Config, job: Job, done: Plan, verb: SchedulerVerb) -> Plan:
-    """Finish an action with a command to systemd or launchd, and audit the result. Raise if the command fails.
+    """Ask systemd or launchd to start or stop the job, audit the result, and return the plan with that result.
 
-    It is run from here since the job's user may not be allowed to.
+    Raise RunrollError if the command fails. This runs outside the action, as the job's user may not be allowed to ask.
     """
     entry = job.scheduler
     assert entry is not None
@@ -90,7 +93,7 @@ def _ask_scheduler(config: Config, job: Job, done: Plan, verb: SchedulerVerb) ->
 
 
 def _run_scheduler_command(entry: SchedulerEntry, command: Sequence[str]) -> str | None:
-    """Run a command as the user whose manager has the entry. Return why it failed, if it did."""
+    """Run a command as the user whose manager has the entry. Return why it failed, or None if it succeeded."""
     user = None
     if entry.manager_uid is not None and os.geteuid() == 0:
         user = find_user(entry.manager_uid)
@@ -106,12 +109,16 @@ def _run_scheduler_command(entry: SchedulerEntry, command: Sequence[str]) -> str
 
 
 def _record_result(config: Config, done: Plan) -> bool:
+    """Write an applied plan's result to its audit entry. Always return True."""
     StateWriter(config.jobs[0].state_dir).record_result(done.audit_id or 0, done.result, done.backup)
     return True
 
 
 def verify(config: Config, name: str) -> Verification:
-    """Ask every probe about the slot that a rerun would run, and record the answer for every later look."""
+    """Run the job's and its steps' probes on the slot that a rerun would choose, and return what they found.
+
+    If the job has a probe that the board does not run itself, the job's result is also stored for later boards.
+    """
     job = config.job(name)
     if why := why_not_allowed(job):
         raise RunrollError(why)
@@ -120,6 +127,7 @@ def verify(config: Config, name: str) -> Verification:
 
 
 def _verify(config: Config, notes: tuple[Note, ...]) -> Verification:
+    """Do the work of `verify` for the config's only job. The caller has become the job's user."""
     job = config.jobs[0]
     assessment = assess_afresh(config, job, viewer_notes=notes)
     work = choose_work(assessment, None, job_environment(job))
@@ -146,6 +154,6 @@ def _call_as_job_user(
 
 
 def _with_secrets_hidden(function: Callable[..., T], config: Config, *arguments: Any) -> T:
-    """Call a function in a new process, which has yet to learn the config's secrets."""
+    """Register the config's secrets for masking, as a new process must, and return `function(config, *arguments)`."""
     hide_secrets(config)
     return function(config, *arguments)

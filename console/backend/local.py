@@ -68,7 +68,7 @@ class LocalBackend:
         return plan(self.config, request)
 
     def perform(self, confirmed: Plan, *, force: bool = False, reason: str = "") -> Plan:
-        """Carry out a plan that the operator has seen, unless it no longer holds."""
+        """Carry out a plan that the operator has seen, unless it no longer holds. Return the plan with its result."""
         from console.backend.actions import perform
 
         return perform(self.config, confirmed, force=force, reason=reason)
@@ -94,14 +94,17 @@ class LocalBackend:
         return audit_entries(self.config, limit)
 
     def logs(self, name: str) -> JobLogs:
-        """Return the way to a job's output. Before any board, it knows of no runs, so that `logs` reads no ledger."""
+        """Return an object that lists and opens a job's logs.
+
+        Until a board has been read, the object knows of no runs, so that `runroll logs` need not read a ledger.
+        """
         from console.backend.logs import LocalJobLogs
 
         report = self._reports.get(name) or JobReport(self.config.job(name), State.UNKNOWN, "not read")
         return LocalJobLogs(report)
 
     def recap_since(self, now: float) -> float:
-        """Return how far back a board must reach to show this operator all that they have not seen."""
+        """Return the time from which a board must start to show this operator all that they have not seen."""
         from console.status.recap import recap_since
 
         return recap_since(self.config, now)

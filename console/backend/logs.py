@@ -19,7 +19,7 @@ class LocalJobLogs:
         return list_sources(self._job, runs)
 
     def source_of_run(self, run_id: str) -> LogSource | None:
-        """Return the file that `runroll run` wrote for a run."""
+        """Return the log file that `runroll run` wrote for a run, or None if there is no such file."""
         return wrapper_log(self._job, run_id)
 
     def why_none(self) -> str:
@@ -41,7 +41,7 @@ class LocalJobLogs:
         return open_source(self._job, source, progress, measured=measured, live=live, lines=lines)
 
     def locate(self, run: Run | None, progress: Progress | None = None, *, live: bool = False) -> RunOutput | None:
-        """Open the log that holds a run's lines, or else the job's best log."""
+        """Open the log that holds a run's lines, or else the job's best log. Return None if the job has no logs."""
         return locate_run(self._report, run, progress, live=live)
 
     def excerpt(self, run: Run | None, limit: int) -> tuple[str, ...]:

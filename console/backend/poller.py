@@ -84,20 +84,23 @@ class BoardPoller:
         self._wake.set()
 
     def hurry(self, seconds: float = 0) -> None:
-        """Refresh at once, and often for a while. Asking again meanwhile only makes that while longer."""
+        """Refresh at once, and then more often for `seconds`. A second call in that time only extends the time."""
         now = time.monotonic()
         if now >= self._hurry_until:
             self._wake.set()
         self._hurry_until = max(self._hurry_until, now + seconds)
 
     def look_back(self, seconds: float) -> None:
-        """Cover at least this much history; 0 for no more than the recap does."""
+        """Make the board cover at least the last `seconds`. With 0, go back to the period that it covers by default."""
         if seconds != self._asked_lookback:
             self._asked_lookback = seconds
             self._wake.set()
 
     def mark_looked(self) -> None:
-        """Record the last key press as the last look, since a console left open overnight has not been looked at."""
+        """Record the time of the operator's last key press as when they last looked at the board.
+
+        The present time is not used, since a console left open overnight has not been looked at.
+        """
         self._marked_at = self.looked_at
         if self.board is None:
             return
@@ -105,6 +108,7 @@ class BoardPoller:
             self.backend.mark_looked(self.looked_at)
 
     def _run(self) -> None:
+        """Refresh the board again and again, with a pause in between, until `stop` is called."""
         while not self._is_stopped:
             self._wake.clear()
             self.refresh()
@@ -199,7 +203,10 @@ def describe_error(error: Exception) -> str:
 
 
 def _pause_after(refresh_seconds: float) -> float:
-    """Return how long to wait after a refresh: longer after a costly one, as far as a change still shows in time."""
+    """Return the seconds to wait after a refresh: at least INTERVAL, and more after a slow refresh.
+
+    The extra wait is limited so that a change can still reach the screen within SHOWN_WITHIN seconds.
+    """
     return max(INTERVAL, min(20 * refresh_seconds, SHOWN_WITHIN - 3 * refresh_seconds))
 
 

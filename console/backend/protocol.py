@@ -37,7 +37,10 @@ class JobLogs(Protocol):
         live: bool = False,
         lines: int | None = None,
     ) -> "Log":
-        """Open a log and, if `measured`, find its end. `live` follows the journal, and `lines` limits it."""
+        """Open a log and, if `measured`, find its end.
+
+        For a journal, `live` keeps following it, and `lines` limits how many lines are read.
+        """
 
     def locate(self, run: Run | None, progress: "Progress | None" = None, *, live: bool = False) -> "RunOutput | None":
         """Open the log that holds a run's lines, or else the job's best log. Return None if it has no logs."""
@@ -61,7 +64,10 @@ class Backend(Protocol):
         """Say what an action would do, and change nothing."""
 
     def perform(self, confirmed: Plan, *, force: bool = False, reason: str = "") -> Plan:
-        """Carry out a plan that the operator has seen, unless it no longer holds. The answer's `applied` says which."""
+        """Carry out a plan that the operator has seen, unless it no longer holds.
+
+        Return the plan as it was last made; its `applied` says whether it was carried out.
+        """
 
     def verify(self, name: str) -> Verification:
         """Ask every probe of a job whether its work is there."""
@@ -73,10 +79,10 @@ class Backend(Protocol):
         """Return the latest entries of the audit, oldest first."""
 
     def logs(self, name: str) -> JobLogs:
-        """Return the way to a job's output, without reading any. Runs are placed as of the latest board."""
+        """Return an object that lists and opens a job's logs. Read no log yet. It knows the latest board's runs."""
 
     def recap_since(self, now: float) -> float:
-        """Return how far back a board must reach to show this operator all that they have not seen."""
+        """Return the time from which a board must start to show this operator all that they have not seen."""
 
     def mark_looked(self, at: float) -> None:
         """Record when this operator last looked at the board."""

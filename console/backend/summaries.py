@@ -20,6 +20,7 @@ class BoardSummariser:
         return Board(host.at, host.since, host.host, host.timezone, jobs, host.outages, host.problems)
 
     def _summary(self, report: JobReport) -> JobSummary:
+        """Return a job's summary, which is the same object as last time if the report is the same object."""
         known_report, summary = self._known.get(report.job.name, (None, None))
         if summary is None or known_report is not report:
             summary = summary_of(report)
@@ -67,6 +68,7 @@ def detail_of(report: JobReport) -> JobDetail:
 
 
 def _profile_of(job: Job) -> JobProfile:
+    """Return the few settings of a job that the board needs, with no command, environment or secret."""
     entry = job.scheduler
     return JobProfile(
         name=job.name,
@@ -83,6 +85,7 @@ def _profile_of(job: Job) -> JobProfile:
 
 
 def _settings_of(job: Job) -> JobSettings:
+    """Return the settings of a job that its detail shows: its profile, and also its user, command and policies."""
     return JobSettings(
         **asdict(_profile_of(job)),
         user=job.user,

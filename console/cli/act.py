@@ -57,7 +57,7 @@ def guarded_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def action_command(function: Callable[..., None]) -> click.Command:
-    """Make a function the command of the action that it is named after, in place of the default one."""
+    """Register the decorated function as the command of the action with the same name, replacing the default."""
     name = function.__name__
     _own_commands[name] = _as_command(name, function)
     return _own_commands[name]
@@ -84,7 +84,7 @@ def _as_command(name: str, function: Callable[..., None]) -> click.Command:
 
 
 def _plan_and_perform(session: Session, config: Config, request: Request, options: GuardedOptions) -> Plan:
-    """Print a request's plan, perform it if it is allowed and confirmed, and print what came of it."""
+    """Print a request's plan, perform it if it is allowed and confirmed, and print and return the outcome."""
     if options.force and not options.reason.strip():
         raise UsageError("--force needs --reason TEXT, which goes in the audit")
     reset_inherited_state()
@@ -111,7 +111,7 @@ def _plan_and_perform(session: Session, config: Config, request: Request, option
 
 
 def _print_result(session: Session, plan: Plan, *, was_tried: bool) -> None:
-    """Print what came of a plan. One that was refused under the lock was made again there, so print that one too."""
+    """Print a plan's result. If it was tried but not applied, first print the plan as it stood under the lock."""
     if was_tried and not plan.applied:
         session.echo(plan_text(plan) + "\n")
     session.echo(result_text(plan))
@@ -123,7 +123,7 @@ def _is_allowed(plan: Plan, options: GuardedOptions) -> bool:
 
 
 def _with_missing_option(plan: Plan, options: GuardedOptions) -> Plan:
-    """Give a plan that was not performed a result that names the option it lacked, if it lacked one."""
+    """Return an unperformed plan with a result that says to add --force or --yes, or unchanged if neither helps."""
     if plan.status is PlanStatus.NEEDS_FORCE and not options.force:
         return replace(plan, result="Nothing was changed. To override, add --force --reason TEXT.")
     if _is_allowed(plan, options) and not options.dry_run:

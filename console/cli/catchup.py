@@ -82,7 +82,11 @@ def catchup(session: Session, dry_run: bool, stagger: float, clock_wait: float, 
 
 
 def _require_clock_not_behind(assessments: Sequence[Assessment], lag: float, timeout: float, *, may_wait: bool) -> None:
-    """Raise RunrollError for a clock that is behind the ledger, unless it catches up or was put right after a leap."""
+    """Raise RunrollError because the clock is `lag` seconds behind our records, unless that turns out harmless.
+
+    It is harmless if the clock catches up within `timeout` (only if `may_wait`), or if the records come from a clock
+    that leapt ahead and has been put right.
+    """
     if may_wait and wait_for_clock(lag, timeout):
         return
     if has_run_since_clock_leap(assessments):

@@ -32,14 +32,14 @@ def demo(session: Session, keep: str | None, command: tuple[str, ...]) -> None:
 
 
 def _demo_folder(keep: str | None) -> AbstractContextManager[str]:
-    """Return the folder to keep or, if there is none, a temporary one."""
+    """Return a context manager that gives the demo's folder: `keep` if it is set, or else a temporary folder."""
     if keep:
         return nullcontext(keep)
     return TemporaryDirectory(prefix="runroll-demo-", ignore_cleanup_errors=True)
 
 
 def _build_unless_built(folder: str, *, live: bool) -> None:
-    """Build the demo in a new or empty folder, unless one is already there."""
+    """Build the demo in a folder, unless a finished demo is there. Raise UsageError if anything else is there."""
     marker = os.path.join(folder, MARKER_FILE)
     if os.path.exists(marker):
         return

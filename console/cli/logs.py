@@ -159,7 +159,7 @@ class LogPrinter:
                 self._followed[source] = _FollowedLog(log, self._print_lines(source, log, offset, log.end))
 
     def _print_end_of(self, source: LogSource, count: int, *, has_others: bool) -> None:
-        """Print the last lines of one log. With a count of 0, only begin to follow it."""
+        """Print the last `count` lines of one log, which may be none, and then follow the log or close it."""
         if source.rotated and not count:
             return
         log = self._open(source, lines=count)
@@ -207,7 +207,7 @@ class LogPrinter:
         return new_sources
 
     def _list_sources(self, runs: int | None = None) -> list[LogSource]:
-        """List the job's logs, and remember which exist. Having none is an error, unless one can be waited for."""
+        """List the job's logs, and remember their names. If there are none, raise LogError unless we are following."""
         sources = self._logs.sources(runs)
         if not sources:
             if not self.is_following:
@@ -278,7 +278,7 @@ def _write_last(lines: Iterator[str], count: int | None) -> bool:
 
 
 def _end_of_whole_lines(log: Log, stop: int) -> int:
-    """Return `stop`, or the start of a line that is still being written there."""
+    """Return the offset `stop` if a line ends there, and otherwise the offset where the unfinished line begins."""
     if stop > log.start and log.read(stop - 1, 1) != b"\n":
         return tail_offset(log, 1, log.start, stop)
     return stop

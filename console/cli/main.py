@@ -51,7 +51,7 @@ def command_names() -> list[str]:
 
 
 def _is_command(name: str) -> bool:
-    """Return whether there is such a command, without loading the registry for one that is no action."""
+    """Return whether runroll has a command of this name. The action registry is loaded only if it is needed."""
     return name in COMMANDS or name in command_names()
 
 

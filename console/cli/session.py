@@ -21,10 +21,11 @@ class Session:
         self.plain = plain  # draw with ASCII only
 
     def config(self, only: str | None = None, *, alone: bool = False, tolerant: bool = False) -> Config:
-        """Load the config, joined with the schedulers. With `only`, other jobs and their mistakes are left out.
+        """Load the config, joined with the schedulers' entries.
 
-        Their secrets are still masked, since jobs share logs; unless `alone`, when no file of theirs may hold us up.
-        If `tolerant`, a mistake raises nothing, and the command should end with `exit`.
+        With `only`, other jobs and their mistakes are left out. Their secrets are still read for masking, since jobs
+        share logs. `alone` skips that too, so that no other job's file can delay a run. If `tolerant`, a mistake raises
+        nothing, and the command should end with `Session.exit`, which reports it.
         """
         from console.config.load import load_config
         from console.config.secrets import hide_all_job_secrets

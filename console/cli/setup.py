@@ -85,7 +85,7 @@ def init(session: Session, to_stdout: bool) -> None:
 
 
 def _exit_unless_writable(path: str, *, readonly: bool) -> None:
-    """Refuse to go on under --readonly, or if the config exists."""
+    """Print why and exit with EXIT_REFUSED if --readonly is set, or if something already exists at `path`."""
     if readonly:
         reason = "--readonly is set"
     elif os.path.lexists(path):

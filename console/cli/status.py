@@ -61,7 +61,10 @@ def _can_show_console() -> bool:
 
 
 def open_console(session: Session, *, sample: bool = False) -> None:
-    """Run the console or, with no terminal, print the board; then exit. Trouble in `sample` jobs exits 0."""
+    """Run the console or, with no terminal, print the board; then exit.
+
+    With `sample`, for the demo, a printed board exits 0 even if jobs need attention.
+    """
     config = session.config(tolerant=True)
     if not _can_show_console():
         board = read_board(session.backend(config))

@@ -105,7 +105,7 @@ class Attempt:
         self._next_search_at = 0.0
 
     def execute(self) -> int:
-        """Run the steps, record and ping the result, and return the exit code that those were given too."""
+        """Run the steps, record the result, ping the monitor, and return the attempt's exit code."""
         adopt_orphans()
         with catching_signals() as signals:
             with self._log_and_result_file():
@@ -124,7 +124,7 @@ class Attempt:
     # The steps
 
     def _run_steps(self, signals: CaughtSignals) -> AttemptEnding:
-        """Check the job's requirements, run its steps until one fails, and check its output."""
+        """Check the job's requirements, run its steps until one fails, check its output, and return how it ended."""
         try:
             self._check_requirements()
             for step in commands_of(self._job):
@@ -134,6 +134,7 @@ class Attempt:
             return error.ending
 
     def _check_requirements(self) -> None:
+        """Raise AttemptEndedError if a variable, program or folder that the job needs is missing."""
         if unmet := unmet_requirements(self._job, self._work.environment):
             lacks_program = missing_programs(self._job, self._work.environment)
             raise AttemptEndedError(NOT_FOUND if lacks_program else 1, unmet)
@@ -162,7 +163,10 @@ class Attempt:
             self._recorder.save_runs(self._run)  # the checkpoint, before the next step's probe takes its time
 
     def _skip_if_done(self, step: Step) -> bool:
-        """Record a step as skipped if its work has landed, and return whether it was. Raise if it may not repeat."""
+        """Record a step as skipped if it need not run, and return whether it was skipped.
+
+        Raise AttemptEndedError if the step would be repeated unsafely, and no operator has forced that.
+        """
         work = self._work
         probe = work.ask_probes(step.done_when, self._variables())
         earlier_ran = any(record.outcome is not Outcome.ALREADY_DONE for record in self._run.steps)
@@ -186,7 +190,10 @@ class Attempt:
             raise AttemptEndedError(TIMED_OUT, f"the timeout passed before step {step.name}", Outcome.TIMED_OUT)
 
     def _record_and_fork(self, step: Step) -> ChildProcess:
-        """Return the step's process, held back, with its start on record. Only idempotent work goes on without that."""
+        """Fork the step's process, record its start, and return the process, which waits until it is released.
+
+        If the start can't be recorded, raise AttemptEndedError, unless the job or the step is idempotent.
+        """
         child = self._fork(step, self._log)
         self._add_step(StepRecord(step.name, Outcome.RUNNING, time.time()))
         self._run = replace(self._run, group=identify_process(child.pid))
@@ -205,7 +212,7 @@ class Attempt:
         raise AttemptEndedError(1, "not started, since it is not idempotent and its start could not be recorded")
 
     def _fork(self, step: Step, log: RunLog | None) -> ChildProcess:
-        """Fork the process of a step, held back. It writes to the log or, with none, to our own streams."""
+        """Fork a step's process, which waits until it is released. With no `log`, it shares our stdout and stderr."""
         assert step.command is not None
         entry = self._job.scheduler
         input_text = entry.stdin if entry and step.command == entry.command else None
@@ -217,6 +224,7 @@ class Attempt:
             raise AttemptEndedError(NOT_RUNNABLE, f"can't start a process: {error.strerror}") from None
 
     def _wait_for(self, child: ChildProcess, signals: CaughtSignals) -> ChildExit:
+        """Wait for a step's process to exit or time out, tending its log meanwhile, and return how it ended."""
         self._step_began_at = time.monotonic()
         self._next_search_at = self._step_began_at + FIRST_SEARCH_AFTER
         return child.wait(
@@ -267,6 +275,7 @@ class Attempt:
         self._run = replace(self._run, steps=self._run.steps[:-1])
 
     def _variables(self) -> dict[str, str]:
+        """Return the environment for this attempt's commands and probes, including the RUNROLL_ variables."""
         seconds_late = self._run.time - self._work.stands_for
         return self._work.variables(self._run.id or "", seconds_late, self._result_path)
 
@@ -374,7 +383,7 @@ class Attempt:
 
 
 def _read_result_file(path: str) -> dict[str, str]:
-    """Return the `name=value` lines that the job wrote to RUNROLL_RESULT, if it wrote any."""
+    """Return the `name=value` lines that the job wrote to RUNROLL_RESULT as a dict, or {} if it can't be read."""
     try:
         lines = read_small(path, LARGEST_RESULT_FILE).splitlines()
     except OSError:
@@ -384,6 +393,7 @@ def _read_result_file(path: str) -> dict[str, str]:
 
 
 def _parse_item_count(text: str) -> int | None:
+    """Return the number that a job reported as `items`, or None if it is not plain digits or is too long."""
     if text.isdecimal() and len(text) <= MOST_ITEM_DIGITS:
         return int(text)
     return None

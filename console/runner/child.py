@@ -92,7 +92,7 @@ class ChildProcess:
         os.read(self._errors, 1)  # it now has its own group, and none of our locks
 
     def release(self) -> str:
-        """Let the command run. Return why it could not be started, or nothing if it was."""
+        """Let the command run. Return why it could not be started, or "" if it started."""
         with suppress(BrokenPipeError):
             os.write(self._gate, b".")
         os.close(self._gate)
@@ -142,7 +142,10 @@ class ChildProcess:
         return ChildExit(as_shell_code(exit_code))
 
     def _collect(self) -> int | None:
-        """Collect every child that has exited, adopted orphans too. Return this one's status if it was among them."""
+        """Reap every child of ours that has exited, adopted orphans too.
+
+        Return this command's wait status if it was among them, and otherwise None.
+        """
         own_status = None
         with suppress(ChildProcessError):
             while True:

@@ -20,7 +20,10 @@ def latest_slot(job: Job, now: float) -> float | None:
 
 
 def why_clock_is_behind(assessment: Assessment) -> str | None:
-    """Say so if the clock is before all of the job's history, where its slots would look as if they had never run."""
+    """Return a message if the clock is earlier than all of the job's history, and otherwise None.
+
+    Slots that have run would then look as if they had not. A job for which repeats are harmless always gives None.
+    """
     job, stored, now = assessment.evidence.job, assessment.evidence.stored.reading, assessment.at
     is_harmless = is_idempotent(job) and job.type is not JobType.SEQUENCE and job.on_missed is not OnMissed.REPLAY
     if is_harmless or not stored.first:
@@ -34,14 +37,14 @@ def why_clock_is_behind(assessment: Assessment) -> str | None:
 
 
 def slots_for_run(assessment: Assessment, now: float) -> SlotChoice:
-    """Choose slots for `run`, even if the latest predates the job."""
+    """Choose the slots that `run` should run or skip. The latest slot counts even if it is older than the job."""
     return _choose_slots(assessment, assessment.judgement.history, now, always_with_latest=True)
 
 
 def slots_for_catchup(assessment: Assessment, now: float) -> SlotChoice:
-    """Choose the slots that are overdue.
+    """Choose the overdue slots that `catchup` should run or skip.
 
-    A start that found the lock taken settles nothing here, since the one who held it may be this catch-up.
+    A run that was skipped because the lock was taken is ignored, since this catch-up may have held the lock.
     """
     job, history = assessment.evidence.job, assessment.judgement.history
     history = replace(history, runs=[run for run in history.runs if run.skip != "overlap"])
@@ -55,7 +58,7 @@ def slots_for_catchup(assessment: Assessment, now: float) -> SlotChoice:
 
 
 def _choose_slots(assessment: Assessment, history: RunHistory, now: float, *, always_with_latest: bool) -> SlotChoice:
-    """Decide which of the slots that nothing has been decided about are to run, and which are to be passed over."""
+    """Split the slots that have no run or skip on record into slots to run and slots to skip."""
     evidence, job = assessment.evidence, assessment.evidence.job
     schedule, latest = schedule_of(job), latest_slot(job, now)
     if latest is None:

@@ -47,13 +47,16 @@ class JobRecords:
         return [record for record in records if record.time >= self._window.since]
 
     def entry_worked_on(self, run_id: str | None) -> str | None:
-        """Return the queue entry that the attempt's manifest names, for {entry} and RUNROLL_ENTRY."""
+        """Return the id of the queue entry that the attempt's manifest names, or None if no manifest names an entry."""
         manifests = self._records_since_start(self._job.manifests)
         own_manifests = [manifest for manifest in manifests if manifest.id == run_id] or manifests
         return next((manifest.entry for manifest in reversed(own_manifests) if manifest.entry), None)
 
     def why_wrong_slot(self, attempt: Run) -> str | None:
-        """Say so if the job's own records of this attempt all name a later slot than the one it was asked for."""
+        """Return a message if a rerun or replay worked on a later slot than it was asked to, and otherwise None.
+
+        Each record that the job wrote during the attempt, and that names a slot, must show this.
+        """
         if attempt.trigger not in ("rerun", "replay"):
             return None
         job = self._job
@@ -77,7 +80,10 @@ class JobRecords:
         return keys
 
     def untouched_stale_lock(self) -> str | None:
-        """Return the path of a lock that was left behind and not taken over, as by `mkdir lock || exit 0`."""
+        """Return the path of the job's pidfile or lock folder if an earlier run left it and this attempt never took it.
+
+        Otherwise return None. A script with `mkdir lock || exit 0` exits 0 in that case without doing its work.
+        """
         lock = self._job.lock
         if lock is None or self._lock_changed_before is None or self._lock_changed_before != _last_changed(lock):
             return None
@@ -88,7 +94,10 @@ class JobRecords:
         return lock.path
 
     def why_not_a_success(self, attempt: Run) -> str | None:
-        """Say why the monitor should not be told of a success, though the job exited 0."""
+        """Say how the job's own records contradict its exit code of 0, or return None if they don't.
+
+        Only a job with a `ping_url` is checked, since the answer is for its monitor.
+        """
         for record in set(self._records_since_start(self._sources_to_check)) - self._records_before:
             if record.outcome in FAILURES:
                 return "it exited 0, but its own record says that it failed"
@@ -111,7 +120,10 @@ def _last_changed(lock: OwnLock | None) -> int | None:
 
 
 def _is_still_going(record: Run, attempt: Run) -> bool:
-    """Return whether the process that an open record names is alive or, if it names none, any of the attempt's."""
+    """Return whether the process that an open record names is alive.
+
+    If the record names no process, return whether any process in the attempt's group is alive.
+    """
     if record.pid:
         return live_process(record.pid) is not None
     return attempt.group is not None and bool(group_members(attempt.group.pid))

@@ -86,7 +86,7 @@ class Pinger:
         self._add_note(kind, failure)
 
     def _post(self, url: str, body: bytes, timeout: float) -> str | None:
-        """Post a ping, trying again while that may help and there is time. Return why it was not delivered."""
+        """Post a ping, retrying while that may help and there is time. Return why it failed, or None if delivered."""
         for pause in (*PAUSES, None):
             time_left = min(timeout, self._deadline - time.monotonic())
             try:
@@ -107,6 +107,7 @@ class Pinger:
         return failure
 
     def _add_note(self, kind: PingKind, failure: str | None) -> None:
+        """Keep a note that a ping was delivered or, if there is a `failure`, why it was not."""
         text = f"{kind.label} delivered" if failure is None else sanitize(f"{kind.label} not delivered: {failure}")
         self._notes.append(Ping(self._job.name, time.time(), self._run_id, text, failure is None))
 

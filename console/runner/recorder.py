@@ -93,7 +93,7 @@ class RunRecorder:
     """Records one run in the store and runroll.log, and pings its monitor. No failure to do so is raised."""
 
     def __init__(self, job: Job, environment: Mapping[str, str], run_id: str | None) -> None:
-        """With no `run_id`, nothing is pinged."""
+        """Prepare to record a run of the job. With no `run_id`, the monitor is never pinged."""
         self._job = job
         self._store = StateWriter(job.state_dir)
         self._store_problem: str | None = None
@@ -130,7 +130,8 @@ class RunRecorder:
     def close(self, run: Run, exit_code: int, why_not_a_success: str | None = None) -> None:
         """Store and log a run that has ended, and ping its result.
 
-        What is neither a failure nor a success that stands goes to the monitor's log, and changes nothing there.
+        A run that exited 0 but did not succeed, or that has a `why_not_a_success`, only adds a line to the monitor's
+        log. The monitor's status then stays as it was.
         """
         self.save_runs(run)
         line = log_line(self._job, run)

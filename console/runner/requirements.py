@@ -7,7 +7,7 @@ from console.model.job import Job
 
 
 def missing_programs(job: Job, environment: Mapping[str, str]) -> list[str]:
-    """Return the job's `requires_commands` that it would not find."""
+    """Return the programs in the job's `requires_commands` that can't be found with this environment's PATH."""
     if not job.requires_commands:
         return []
     from shutil import which

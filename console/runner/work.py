@@ -25,7 +25,7 @@ LONGEST_KEY_PERIOD = 8 * DAY  # runs further apart than this don't share a key t
 
 
 class SlotWork(Struct, frozen=True):
-    """What one run key stands for, and all that an attempt at it needs to know of earlier ones."""
+    """One piece of a job's work, usually a slot's, with its run key, its environment and the attempts so far."""
 
     job: Job
     slot: float | None
@@ -56,7 +56,7 @@ class SlotWork(Struct, frozen=True):
         }
 
     def ask_probes(self, probes: Sequence[Probe], variables: Mapping[str, str] | None = None) -> ProbeResult | None:
-        """Ask probes whether this work is there. Return None if there are none."""
+        """Run the probes, and return their joint answer on whether this work is done. Return None for no probes."""
         if not probes:
             return None
         from console.status.probes import run_probes
@@ -107,7 +107,7 @@ def new_work(assessment: Assessment, now: float, environment: Mapping[str, str])
 
 
 def _unused_key(assessment: Assessment, now: float) -> str:
-    """Return the key for a start at `now`, with a number at the end if other runs have had it."""
+    """Return the run key for a start at `now`, with a suffix like "-2" if other runs have used that key."""
     key = values_for(assessment.evidence.job, now)["key"]
     used_keys = {run.key for run in assessment.evidence.stored.reading.items if run.key and not run.skip}
     times_used = sum(used == key or used.startswith(f"{key}-") for used in used_keys)
@@ -122,7 +122,7 @@ def _work_with_attempts(
     stands_for: float,
     key: str | None = None,
 ) -> SlotWork:
-    """Return some work together with the attempts that have been made at it."""
+    """Build the SlotWork for a slot or key, with the earlier attempts at it that the job's history shows."""
     job = assessment.evidence.job
     identity = _WorkIdentity(job, slot, stands_for, key or values_for(job, stands_for)["key"])
     attempts = _find_attempts(assessment, identity)
@@ -142,7 +142,7 @@ def _work_with_attempts(
 
 
 class _WorkIdentity(Struct, frozen=True):
-    """What tells one piece of a job's work from the others."""
+    """The job, slot, time and run key that identify one piece of work, for finding the attempts at it."""
 
     job: Job
     slot: float | None
@@ -166,7 +166,7 @@ class _WorkIdentity(Struct, frozen=True):
 
 
 def _key_of(run: Run, job: Job) -> str:
-    """Return the key that a run had, or would have had as one of ours."""
+    """Return the run key that the wrapper gave a run or, for any other run, the key that its slot or time gives."""
     if run.wrapper and run.key:
         return run.key
     return values_for(job, run.slot or run.time)["key"]
@@ -188,7 +188,10 @@ def _find_attempts(assessment: Assessment, work: _WorkIdentity) -> list[Run]:
 
 
 def _stored_attempts(assessment: Assessment, key: str, judged_runs: Sequence[Run]) -> list[Run]:
-    """Return all that our store has under a key, in the order of writing, each as the other evidence shows it."""
+    """Return our store's runs with this key, in the order of writing, corrected by the job's other evidence.
+
+    The list is empty if the store can't be read.
+    """
     evidence = assessment.evidence
     if not evidence.stored.reading.report.readable:
         return []
@@ -203,7 +206,10 @@ def _stored_attempts(assessment: Assessment, key: str, judged_runs: Sequence[Run
 
 
 def _stored_or_judged(stored: Run, judgement: Run | None) -> Run:
-    """Prefer the judged run, which may have a worse outcome, unless it says that a command which ended did not run."""
+    """Choose between a run as our store has it and as the rules judged it, which may be a worse outcome.
+
+    Return the judged run, unless there is none, or it calls a run that has ended skipped or still running.
+    """
     if judgement is None:
         return stored
     if stored.ended and judgement.outcome in (Outcome.SKIPPED, Outcome.RUNNING):
@@ -218,7 +224,11 @@ def _misdated_attempts(assessment: Assessment, work: _WorkIdentity) -> list[Run]
 
 
 def _shows_nothing_done(run: Run, assessment: Assessment) -> bool:
-    """Return whether a record is from a clock that was far ahead, or is a success that a failure has since followed."""
+    """Return whether a run's record can't be trusted to show that its work is done.
+
+    That is so if it is dated over a day ahead or, except in a sequence, if it is a success and a failure was written
+    after it with an earlier date.
+    """
     if is_far_ahead(run, assessment.at):
         return True
     if run.outcome not in SUCCESSES or assessment.evidence.job.type is JobType.SEQUENCE:
@@ -228,7 +238,7 @@ def _shows_nothing_done(run: Run, assessment: Assessment) -> bool:
 
 
 def _as_unfinished(run: Run) -> Run:
-    """Return a record as one that may have done any of its work, but shows none to be done."""
+    """Return a copy of a run with it and its steps marked as crashed, or marked as skipped if it did no work."""
     if run.outcome in NO_WORK:
         return replace(run, outcome=Outcome.SKIPPED)
     steps = tuple(replace(step, outcome=Outcome.CRASHED) for step in run.steps)
@@ -236,7 +246,7 @@ def _as_unfinished(run: Run) -> Run:
 
 
 def _steps_reused(assessment: Assessment, key: str, attempts: Sequence[Run]) -> frozenset[str]:
-    """Return the steps that have run under another key since they last ran under this one."""
+    """Return the names of the steps that have run under another run key since they last ran under `key`."""
     last_attempts = {name: attempt for attempt in attempts for name in _steps_that_ran(attempt)}
     if not last_attempts:
         return frozenset()
@@ -249,7 +259,7 @@ def _steps_reused(assessment: Assessment, key: str, attempts: Sequence[Run]) -> 
 
 
 def _may_have_run_step_since(run: Run, step: str, attempt: Run) -> bool:
-    """Return whether a run came after an attempt and ran this step. One whose record is lost may have run any."""
+    """Return whether `run` came after `attempt` and ran this step. A run whose record was lost may have run any."""
     if is_stand_in(run):
         return run.time > attempt.time
     return was_written_before(attempt, run) and step in _steps_that_ran(run)
@@ -260,7 +270,10 @@ def _steps_that_ran(run: Run) -> list[str]:
 
 
 def _why_not_the_latest(assessment: Assessment, slot: float | None) -> str | None:
-    """Say so if some later run or slot has not succeeded, so that a success of this slot is no news of the job."""
+    """Say why a success of this slot would not show that the job is well, or return None if it would.
+
+    The reason is that the latest slot, or a run dated in the future, has not succeeded.
+    """
     history = assessment.judgement.history
     if any(run.outcome not in (*SUCCESSES, Outcome.SKIPPED) for run in history.future):
         return "a run that is dated later has not succeeded"
@@ -274,9 +287,10 @@ def _why_not_the_latest(assessment: Assessment, slot: float | None) -> str | Non
 
 
 def current_claims(assessment: Assessment) -> dict[str, float | None]:
-    """Return the entries in processing, each with the start of the wrapper's run that left it there, if one did.
+    """Map the claim key of each entry in processing to when the wrapped run that left it began, or else to None.
 
-    If a queue is there but unreadable, what was last recorded stands, and any other entry may be claimed already.
+    If a queue is there but can't be read, the last recorded claims are kept, and the key UNSEEN_ENTRIES is added to
+    show that other entries may be in processing too.
     """
     evidence = assessment.evidence
     left_by: dict[str, float | None] = {}

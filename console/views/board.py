@@ -67,6 +67,7 @@ def tally(board: Board) -> Tally:
 
 
 def _headline(board: Board, attention: int) -> str:
+    """Return the board's verdict in a few words, like "2 need attention" or "All well"."""
     if attention == 1:
         return "1 needs attention"
     if attention:

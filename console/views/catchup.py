@@ -53,7 +53,7 @@ def _decision_rows(overdue: OverdueJob, format_slot: Callable[[float], str]) -> 
 
 
 def _decision(overdue: OverdueJob) -> str:
-    """Return the word for what happens to a job as a whole."""
+    """Return "skip" if the job has no slot to run, and otherwise "replay" or "catch_up", by its `on_missed`."""
     if not overdue.choice.run:
         return "skip"
     if overdue.job.on_missed is OnMissed.REPLAY:

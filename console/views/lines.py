@@ -97,7 +97,7 @@ def spread(left: Line, right: Line, width: int) -> Line:
 
 
 def heading_line(title: Line, width: int, note: Line = BLANK) -> Line:
-    """Draw a title, then a hairline that fills the width, then a note."""
+    """Return a line with the title at the left, the note at the right, and a rule (───) filling the width between."""
     head = tail = BLANK
     if note:
         tail = styled(" ") + sanitize_line(note)

@@ -47,7 +47,7 @@ def discover_document(found: Sequence[DiscoveredJob], problems: Sequence[Problem
 
 
 def discover_text(found: Sequence[DiscoveredJob], problems: Sequence[Problem], now: float, everything: bool) -> str:
-    """Return the table of `discover`, then the problems. Jobs that were switched off are shown only in `everything`."""
+    """Return the table of `discover`, then the problems. Disabled jobs are left out unless `everything` is set."""
     shown = [job for job in found if everything or job.is_meant_to_run]
     lines = _job_table(shown, now) if shown else [_nothing_found(problems)]
     job_problems = [replace(problem, job=job.entry.name) for job in shown for problem in job.problems]
@@ -103,6 +103,7 @@ def _next_cell(job: DiscoveredJob, now: float) -> str:
 
 
 def _nothing_found(problems: Sequence[Problem]) -> str:
+    """Return the sentence for finding no jobs, which admits it if something could not be read."""
     if any(problem.check == "not-read" for problem in problems):
         return "No scheduled jobs were found in what could be read."
     return "No scheduled jobs were found."
@@ -157,7 +158,7 @@ def _problem_document(problem: Problem) -> Document:
 
 
 def _problem_lines(problems: Sequence[Problem]) -> Iterator[str]:
-    """Yield each problem and its fix. One that several jobs share is said once."""
+    """Yield a line for each problem and a line for its fix. A problem that several jobs share appears once."""
     jobs_by_problem: dict[Problem, list[str]] = {}
     for problem in problems:
         jobs = jobs_by_problem.setdefault(replace(problem, job=None), [])
@@ -171,7 +172,7 @@ def _problem_lines(problems: Sequence[Problem]) -> Iterator[str]:
 
 
 def _job_prefix(jobs: Sequence[str]) -> str:
-    """Return `a, b, c and 2 more: `, or nothing for a problem of no job."""
+    """Return the job names as a prefix, like `a, b, c and 2 more: `, or "" if there are no names."""
     if not jobs:
         return ""
     names = ", ".join(jobs[:MOST_JOBS_NAMED])

@@ -45,7 +45,7 @@ def describe_probe(result: ProbeResult | None) -> str:
 
 
 def _section(title: str, rows: Sequence[Sequence[str]]) -> list[str]:
-    """Return a title and the last of its rows, or nothing if it has no rows."""
+    """Return a blank line, the title and the last MOST_ROWS rows in columns, or no lines if there are no rows."""
     if not rows:
         return []
     if len(rows) > MOST_ROWS:
@@ -142,6 +142,7 @@ def _queue_section(entries: Sequence[Entry]) -> list[str]:
 
 
 def _source_lines(source: SourceReport) -> list[str]:
+    """Return the lines on one source: its role, path and record count, what was inferred, and any problems."""
     contents = f"{source.format or 'not read'}, {pluralize(source.records, 'record')}"
     lines = [sanitize(f"  {source.role}: {source.path} ({contents})")]
     if source.inferred:

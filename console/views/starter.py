@@ -56,7 +56,7 @@ def starter_config(entries: Sequence[SchedulerEntry], problems: Sequence[Problem
 
 
 def _job_table(entry: SchedulerEntry) -> str:
-    """Return the table that links a job to its entry, under comments that say what the entry does."""
+    """Return the TOML table that links a job to its scheduler entry, under comments on what the entry does."""
     comments = [f"{explain_schedule(entry.schedule)}, from {entry.origin}"]
     if command := sanitize(command_line(entry.command)):
         comments.append(command[:110])

@@ -171,7 +171,10 @@ def status_prometheus(board: Board) -> str:
 
 
 def _gauge(name: str, meaning: str, samples: Sequence[tuple[str, float | None]]) -> list[str]:
-    """Return the lines of one gauge. A sample is its labels, in braces, and its value; None is left out."""
+    """Return the lines of one Prometheus gauge.
+
+    Each sample is a pair like `('{name="blog"}', 3)`. A sample whose value is None is left out.
+    """
     lines = [f"# HELP runroll_{name} {meaning}.", f"# TYPE runroll_{name} gauge"]
     lines += [f"runroll_{name}{labels} {round(value, 3)}" for labels, value in samples if value is not None]
     return lines
@@ -188,6 +191,7 @@ def _count_open_findings(summary: JobSummary) -> int:
 
 
 def _last_success(summary: JobSummary) -> float | None:
+    """Return when the job's latest successful run ended (or began, if that is all that is known), or else None."""
     for run in reversed(summary.runs):
         if run.outcome in SUCCESSES:
             return run.ended or run.time
@@ -195,4 +199,5 @@ def _last_success(summary: JobSummary) -> float | None:
 
 
 def _last_duration(summary: JobSummary) -> float | None:
+    """Return how many seconds the job's last run took, or None if that is not known."""
     return summary.last_run.duration if summary.last_run else None

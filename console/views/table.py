@@ -16,4 +16,5 @@ def align_columns(rows: Sequence[Sequence[str]], indent: str = "") -> list[str]:
 
 
 def _column_width(cells: Sequence[str]) -> int:
+    """Return the length of the longest cell, ignoring any that is longer than WIDEST_CELL."""
     return max((len(cell) for cell in cells if len(cell) <= WIDEST_CELL), default=0)

@@ -35,9 +35,9 @@ class OverdueJob(NamedTuple):
 
 
 def assess_wrapped_jobs(config: Config) -> tuple[list[Assessment], list[str]]:
-    """Assess the jobs that the wrapper has run before. Return those, and why any job could not be looked at.
+    """Assess the jobs that the wrapper has run before. Return the assessments, and messages on what went wrong.
 
-    Any other job might be started by its scheduler too, with no lock.
+    Other jobs are left out, since their scheduler might start them too, with no lock.
     """
     assessments, problems = [], []
     deadline = ReadDeadline()
@@ -72,19 +72,25 @@ def _assess(config: Config, job: Job, deadline: ReadDeadline) -> Assessment:
 
 
 def clock_lag(assessments: Sequence[Assessment]) -> float:
-    """Return how far the clock is behind our own latest record, as it is at boot on a host with no clock battery."""
+    """Return how many seconds the clock is behind our latest record of any job, or 0 if that is within SKEW.
+
+    A clock is behind like this at boot, on a host with no clock battery.
+    """
     lag = max(map(_seconds_ahead, assessments), default=0)
     return lag if lag > SKEW else 0
 
 
 def _seconds_ahead(assessment: Assessment) -> float:
-    """Return how far in the future our latest record of a job is."""
+    """Return how many seconds ahead of now our latest record of a job is: negative if past, 0 with no records."""
     runs = assessment.evidence.stored.reading.items
     return runs[-1].time - time.time() if runs else 0
 
 
 def has_run_since_clock_leap(assessments: Sequence[Assessment]) -> bool:
-    """Return whether each job with a record in the future has been run since, as after a leap that was put right."""
+    """Return whether every job with a record dated in the future has since been started at a date that is not.
+
+    That is what happens when a clock leaps ahead and is then put right.
+    """
     jobs = [assessment.evidence.job for assessment in assessments if _seconds_ahead(assessment) > SKEW]
     return all(StateReader(job.state_dir).last_recorded_start(job.name) < time.time() + SKEW for job in jobs)
 
@@ -105,7 +111,7 @@ def overdue_jobs(assessments: Sequence[Assessment]) -> list[OverdueJob]:
 
 
 def _overdue_in_order(candidates: Sequence[OverdueJob]) -> list[OverdueJob]:
-    """Return those that have a slot to run or pass over: highest priority first, then whatever has waited longest."""
+    """Return the jobs that have a slot to run or skip: highest priority first, then the oldest slot to run."""
     overdue = [each for each in candidates if each.choice.run or each.choice.skips]
     return sorted(overdue, key=lambda each: (-each.job.priority, min(each.choice.run, default=0), each.job.name))
 
@@ -115,7 +121,8 @@ def catch_up(
 ) -> None:
     """Run the jobs `max_parallel` at a time, each after a random delay of up to `stagger` seconds.
 
-    Each is a `run` of its own, which decides again under the job's lock, so two catch-ups make one run.
+    `on_exit` is given each job and its exit code. Each job gets its own `runroll run`, which decides again under the
+    job's lock, so two catch-ups at once run the job only once.
     """
 
     def run(job: Job) -> None:
@@ -141,6 +148,7 @@ def simulate_outage(config: Config, wrapped_names: set[str], start: float, end: 
 
 
 def _slots_after_outage(job: Job, start: float, end: float) -> SlotChoice:
+    """Return the slots that a job would run and skip at `end`, if the host had been off since `start`."""
     schedule = parse_schedule(job.schedule, job.timezone)
     if schedule.interval and not schedule.calendars:
         due = start + schedule.interval

@@ -52,7 +52,10 @@ class DrillResult(NamedTuple):
 
 
 def _try_overlap(job: Job, folder: str) -> str:
-    """Start two runs together and a third afterwards, and see that the work is done once."""
+    """Check that a throwaway job does its work once when two runs start together and a third starts afterwards.
+
+    Return a line for the drill's report, or raise GuardFailedError.
+    """
     # It is idempotent, so that only the lock keeps the second out.
     with StandIn(folder, job.user, WAITING_COMMAND, Safety.IDEMPOTENT) as stand_in:
         first, second = stand_in.start(), stand_in.start()
@@ -71,7 +74,10 @@ def _try_overlap(job: Job, folder: str) -> str:
 
 
 def _try_crash(job: Job, folder: str) -> str:
-    """Kill a run's wrapper and then its command, and see that the next run repeats the work only if that is safe."""
+    """Kill a throwaway job mid-run, and check that the next run repeats the work only if the real job safely could.
+
+    Return a line for the drill's report, or raise GuardFailedError.
+    """
     if unsafe_parts(job):
         safety, expected_code, expected_starts = Safety.NONE, Refused.exit_code, 1
         next_run = "held back, since not all of it is safe to repeat"
@@ -93,7 +99,7 @@ def _try_crash(job: Job, folder: str) -> str:
 
 
 def _start_and_kill_wrapper(stand_in: StandIn) -> Process:
-    """Leave the stand-in's command running with no wrapper, and return the leader of its group."""
+    """Start the throwaway job, kill only its wrapper, and return the group leader of the command that lives on."""
     wrapper = stand_in.start()
     wait_until(stand_in.count_starts, "the stand-in never began")
     wrapper.kill()
@@ -104,7 +110,7 @@ def _start_and_kill_wrapper(stand_in: StandIn) -> Process:
 
 
 def _try_timeout(job: Job, folder: str) -> str:
-    """Check that a stand-in which ignores TERM is killed after its timeout.
+    """Check that a throwaway job which ignores TERM is killed after its timeout.
 
     Return a line for the drill's report, or raise GuardFailedError.
     """
@@ -117,7 +123,10 @@ def _try_timeout(job: Job, folder: str) -> str:
 
 
 def _try_failure(job: Job, folder: str) -> str:
-    """Let a run fail, and see that its exit code is passed on."""
+    """Check that a failing throwaway job shows as failed, and that the wrapper passes on its exit code.
+
+    Return a line for the drill's report, or raise GuardFailedError.
+    """
     with StandIn(folder, job.user, f"exit {FAILURE_CODE}", Safety.NONE) as stand_in:
         code = stand_in.start().wait()
         state = stand_in.report().state
@@ -127,7 +136,10 @@ def _try_failure(job: Job, folder: str) -> str:
 
 
 def _try_ping(job: Job, _: str) -> str:
-    """Send a failure to the job's real monitor. No success follows: only real work may say that all is well."""
+    """Send a failure to the job's real monitor. Return a line for the drill's report, or raise GuardFailedError.
+
+    No success is sent afterwards, since only real work may say that all is well.
+    """
     message = f"This is a drill of {job.name}. The job has not failed."
     [note] = Pinger(job, job_environment(job), new_run_id()).finish(FAILURE_CODE, message)
     expect(note.delivered, note.message)
@@ -144,9 +156,9 @@ TRIALS: dict[str, Callable[[Job, str], str]] = {
 
 
 def drill(config: Config, job: Job, *, ping: bool = False, by_hand: str | None = None) -> DrillResult:
-    """Run the trials and record the result. The caller is the job's user.
+    """Run the trials, store the result as a note, and return it. The caller must be the job's user.
 
-    With `by_hand`, only record a drill that someone did themselves.
+    `by_hand` describes a drill that someone did themselves; it is recorded, and no trial is run.
     """
     if config.readonly:
         raise Refused("a drill is recorded in the job's store, which read-only mode does not allow")
@@ -162,6 +174,7 @@ def drill(config: Config, job: Job, *, ping: bool = False, by_hand: str | None =
 
 
 def _run_trials(config: Config, job: Job, *, ping: bool) -> DrillResult:
+    """Run each trial in a scratch folder, the ping trial only if `ping`, and return the drill's result."""
     with _make_scratch_folder(job) as scratch:
         trials = tuple(_run_trial(name, job, scratch) for name in TRIALS if ping or name != "ping")
     warnings = tuple(_missing_guards(config, job))
@@ -181,6 +194,7 @@ def _make_scratch_folder(job: Job) -> TemporaryDirectory[str]:
 
 
 def _run_trial(name: str, job: Job, scratch: str) -> Trial:
+    """Run the named trial in its own folder under `scratch`, and return whether it passed, with its message."""
     try:
         return Trial(name, True, TRIALS[name](job, os.path.join(scratch, name)))
     except (GuardFailedError, RunrollError, OSError) as error:
@@ -188,7 +202,7 @@ def _run_trial(name: str, job: Job, scratch: str) -> Trial:
 
 
 def _missing_guards(config: Config, job: Job) -> Iterator[str]:
-    """Say which of the guards that the stand-in has the real job may lack."""
+    """Yield a warning for each protection that the drill tests but the real job may lack: the wrapper, a timeout."""
     is_wrapped = job.scheduler.calls_runroll if job.scheduler else assess_afresh(config, job).evidence.wrapped
     if not is_wrapped:
         yield f"{job.name} is not known to be started by `runroll run`, and has these guards only when it is"

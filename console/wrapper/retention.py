@@ -20,7 +20,10 @@ FEW_LOGS = 200
 
 
 def prune(assessment: Assessment, key_first_tried: float) -> None:
-    """Remove the job's old runs and logs. What is dated since `key_first_tried` is about the current key, and stays."""
+    """Remove the job's old runs and logs, except those that an unresolved finding needs.
+
+    Runs since `key_first_tried`, when work on the current run key began, are kept too.
+    """
     now = time.time()
     unresolved = [finding for finding in assessment.judgement.report.findings if finding.unresolved]
     needed_from = min([key_first_tried, *(finding.at for finding in unresolved)]) - SLACK
@@ -43,7 +46,7 @@ def _prune_history(evidence: Evidence, needed_from: float, now: float) -> None:
 
 
 def _prune_logs(evidence: Evidence, unresolved: list[Finding], now: float) -> None:
-    """Remove old logs, but not the newest, nor one that an unresolved finding is about."""
+    """Remove the job's old logs, except the newest log and the log of any run with an unresolved finding."""
     job = evidence.job
     names = sorted(os.listdir(log_folder(job)))
     if not names:

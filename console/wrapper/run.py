@@ -48,7 +48,10 @@ class Wrapper:
     def __init__(
         self, config: Config, job: Job, base_environment: Mapping[str, str] | None, *, catching_up: bool = False
     ) -> None:
-        """`base_environment` is what the scheduler gave us, or None to work out what it would give."""
+        """Prepare to run the job, or raise UsageError if it has no command.
+
+        `base_environment` is what the scheduler gave us, or None to work out what it would give.
+        """
         if not job.runnable:
             raise UsageError(f"{job.name} has no command to run")
         self._config = config
@@ -92,7 +95,10 @@ class Wrapper:
         return last is not None and last.trigger == "rerun" and last.slot not in (None, self._latest_slot())
 
     def _handle_lock_failure(self, error: Exception) -> int:
-        """Record an overlap if another run has the lock. If the lock can't be made at all, go on without it."""
+        """Deal with a run lock that could not be taken, and return the exit code.
+
+        If another run holds the lock, record an overlap. If the lock can't be made, only an idempotent job still runs.
+        """
         job = self._job
         if self._is_inside_own_run():
             raise UsageError(f"{job.name} calls itself: its command must be the work, not `runroll run`") from None
@@ -103,7 +109,7 @@ class Wrapper:
         return self._record_overlap(str(error))
 
     def _run_under_lock(self, locks: ExitStack) -> int:
-        """Check that nothing is in the way, reset what crashed, and run the slots that are due."""
+        """Check that nothing is in the way, reset what crashed, run the due slots, and return the exit code."""
         assessment = self._assess()
         job = self._job = assessment.evidence.job  # with the schedules that it had before
         if why := why_clock_is_behind(assessment):
@@ -131,7 +137,10 @@ class Wrapper:
         return self._run_due_slots(assessment)
 
     def _run_without_database(self, why: str) -> int:
-        """Run without the state database. Only idempotent jobs start."""
+        """Run an idempotent job without its history, or record a failure for any other job. Return the exit code.
+
+        `why` says what is wrong with the state database or the lock.
+        """
         job, slot, now = self._job, self._latest_slot(), time.time()
         if not is_idempotent(job):
             return self._record_failure(f"not started, since it is not idempotent and {why}", slot)
@@ -181,7 +190,10 @@ class Wrapper:
         return slots_for_run(assessment, time.time())
 
     def _must_wait_for_turn(self, assessment: Assessment) -> bool:
-        """Return whether the run is late. One that another job's run has started shares that run's turn."""
+        """Return whether this run is late, and so must wait until fewer than `max_parallel` late runs are going.
+
+        A run that was started from inside another job's run never waits.
+        """
         slots = self._choose_slots(assessment).run
         is_late = bool(slots) and time.time() - slots[0] > self._job.allowance
         return is_late and "RUNROLL_RUN_ID" not in os.environ
@@ -215,7 +227,7 @@ class Wrapper:
                 StateWriter(self._job.state_dir).add_notes(*notes)
 
     def _reset_leftovers(self, assessment: Assessment) -> Assessment:
-        """Mend any half-written file, reset what has crashed and is safe to repeat, and return how things stand."""
+        """Mend any half-written file, reset what has crashed and is safe to repeat, and return a current assessment."""
         if self._config.readonly or not _has_leftovers(assessment):
             return assessment
         if assessment.evidence.torn:  # a reset then only mends the file, which rests on no source or rule
@@ -225,7 +237,7 @@ class Wrapper:
         return assessment
 
     def _try_reset(self, assessment: Assessment) -> Assessment:
-        """Apply a reset if it needs no force, and return how things then stand."""
+        """Apply a reset if it needs no force. Return a fresh assessment if one was tried, else the one given."""
         from console.wrapper.repair import reset_what_crashed
 
         if reset_what_crashed(assessment, self._environment, holds_own_lock=self._holds_own_lock):
@@ -236,7 +248,7 @@ class Wrapper:
     # The slots
 
     def _run_due_slots(self, assessment: Assessment) -> int:
-        """Record the slots that are passed over, run the others until one fails, and prune old history."""
+        """Record the skipped slots, run the others until one fails, prune old history, and return the exit code."""
         choice, latest = self._choose_slots(assessment), self._latest_slot()
         for skipped in choice.skips:
             self._record_skipped_slots(skipped)
@@ -256,7 +268,7 @@ class Wrapper:
         return exit_code
 
     def _work_for(self, assessment: Assessment, slot: float | None) -> SlotWork:
-        """Return a slot's work or, with no slot, that of a run which starts now."""
+        """Return the work of a slot or, if `slot` is None, the work of a run that starts now."""
         if slot is None:
             return new_work(assessment, time.time(), self._environment)
         work = work_for_slot(assessment, slot, self._environment)
@@ -281,7 +293,7 @@ class Wrapper:
         return exit_code
 
     def _trigger_for(self, work: SlotWork) -> str:
-        """Return the word for why this work is being attempted now."""
+        """Return the word for why this work is being attempted now, like "schedule", "catch_up" or "repair"."""
         if any(run.outcome in SUCCESSES for run in work.attempts):
             return "repair"
         if work.slot is not None:
@@ -291,23 +303,28 @@ class Wrapper:
     # Recording a start that runs nothing. Those that return a number return the exit code.
 
     def _new_decision(self, outcome: Outcome, reason: str, slot: float | None) -> Run:
+        """Return an unsaved run record for a start that runs no command, with this outcome and reason."""
         key = values_for(self._job, slot or time.time())["key"]
         return replace(new_run(outcome, slot, key, "schedule"), reason=reason)
 
     def _record_failure(self, reason: str, slot: float | None) -> int:
+        """Record that the job failed before its command could start, and return the exit code 1."""
         run = replace(self._new_decision(Outcome.FAILED, reason, slot), exit_code=1)
         record_decision(self._job, self._environment, run, exit_code=1)
         return 1
 
     def _record_skip(self, kind: str, reason: str, slot: float | None, exit_code: int = 0) -> int:
+        """Record a skipped run, whose `kind` is a word like "late" or "overlap", and return `exit_code`."""
         run = replace(self._new_decision(Outcome.SKIPPED, reason, slot), skip=kind)
         record_decision(self._job, self._environment, run, exit_code)
         return exit_code
 
     def _record_overlap(self, reason: str) -> int:
+        """Record that the latest slot was skipped because another run is going, and return the exit code 0."""
         return self._record_skip("overlap", reason, self._latest_slot())
 
     def _record_refusal(self, reason: str, slot: float | None) -> int:
+        """Record that the slot was skipped because running it is unsafe, and return the exit code of a refusal."""
         return self._record_skip("unsafe", reason, slot, Refused.exit_code)
 
     def _record_skipped_slots(self, skipped: SkippedSlots) -> None:
@@ -320,7 +337,11 @@ class Wrapper:
 
 @contextmanager
 def _turn_among_late_runs(state_dir: str, max_parallel: int) -> Iterator[None]:
-    """Wait until few enough late runs are going, so that a host which has just come back is not given all at once."""
+    """Wait for one of `max_parallel` locks that late runs share, and hold it for the block.
+
+    This keeps a host that has just come back from running every job at once. After LONGEST_WAIT_FOR_TURN seconds, the
+    block runs without a lock.
+    """
     deadline = time.monotonic() + LONGEST_WAIT_FOR_TURN
     with ExitStack() as stack:
         names = [f".late-{number}" for number in range(min(max_parallel, MOST_TURNS))]
@@ -333,7 +354,7 @@ def _turn_among_late_runs(state_dir: str, max_parallel: int) -> Iterator[None]:
 
 
 def _why_still_going(assessment: Assessment) -> str | None:
-    """Say what shows that an earlier run is still going, if anything does."""
+    """Return a message with the proof that an earlier run is still going, or None if there is no such proof."""
     lock = assessment.evidence.process_evidence.lock
     if lock and lock.held:
         return f"an earlier run is still going: {lock.proof}"
@@ -351,7 +372,7 @@ def _has_leftovers(assessment: Assessment) -> bool:
 
 
 def _why_not_to_repeat(work: SlotWork) -> str | None:
-    """Say why a key that has started before must wait for an operator, if it must."""
+    """Say why work that was attempted before must wait for an operator, or return None if it may run now."""
     if not work.attempts:
         return None
     started = [run for run in started_attempts(work.attempts) if not is_far_ahead(run, time.time())]

@@ -38,7 +38,10 @@ def wait_until(condition: Callable[[], object], otherwise: str) -> None:
 
 
 class WrapperProcess:
-    """One `run`. Forked, since a job's user may be unable to start the interpreter that root installed."""
+    """A child process that does one `runroll run` for a drill.
+
+    It is forked, since a job's user may be unable to start the interpreter that root installed.
+    """
 
     def __init__(self, config: Config) -> None:
         """Start the wrapper on the config's only job, with no terminal."""
@@ -55,7 +58,7 @@ class WrapperProcess:
                 os._exit(os.EX_SOFTWARE)
 
     def has_ended(self) -> bool:
-        """Return whether it has exited, without waiting."""
+        """Return whether the wrapper has exited, without waiting."""
         if self._exit_code is None:
             pid, status = os.waitpid(self.pid, os.WNOHANG)
             if pid:
@@ -63,7 +66,7 @@ class WrapperProcess:
         return self._exit_code is not None
 
     def wait(self) -> int | None:
-        """Wait for it to exit, and return its exit code."""
+        """Wait for the wrapper to exit, and return its exit code. Raise GuardFailedError if that takes too long."""
         wait_until(self.has_ended, f"the wrapper was still going after {PATIENCE:.0f} s")
         return self._exit_code
 
@@ -99,13 +102,13 @@ class StandIn:
         os.mkdir(self._hold_path)
 
     def start(self) -> WrapperProcess:
-        """Start another `run` of it."""
+        """Start a new wrapper process on this throwaway job, and return it without waiting."""
         wrapper = WrapperProcess(self._config)
         self._wrappers.append(wrapper)
         return wrapper
 
     def release(self) -> None:
-        """Let WAITING_COMMAND end."""
+        """Remove the `hold` folder, so that a command which is waiting on it (WAITING_COMMAND) ends."""
         with suppress(FileNotFoundError):
             os.rmdir(self._hold_path)
 
@@ -117,7 +120,7 @@ class StandIn:
             return 0
 
     def report(self) -> JobReport:
-        """Return what the board would say of it now."""
+        """Return what the board would say of this throwaway job now."""
         return assess_afresh(self._config, self._job).judgement.report
 
     def __enter__(self) -> "StandIn":

@@ -40,7 +40,7 @@ class RerunAction(Action):
 
 
 def _advice(job: JobSummary) -> str:
-    """Say what a rerun would do about the job's state, or nothing if it is no remedy for that."""
+    """Say what a rerun would do for the job, like "runs it again", or return "" if a rerun would not help."""
     can_skip_steps = job.explaining_run is not None and any(step.runnable for step in job.job.steps)
     runs_again = "reruns what did not land" if can_skip_steps else "runs it again"
     advice = {

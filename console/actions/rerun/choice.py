@@ -20,9 +20,9 @@ WEEK = 7 * 86400
 
 
 def choose_work(assessment: Assessment, wanted: float | None, environment: Mapping[str, str]) -> SlotWork:
-    """Return the work of the `wanted` slot or, by default, the work that every action and probe aims at.
+    """Return the work of the `wanted` slot, or the job's default work if `wanted` is None.
 
-    That is a sequence's oldest open slot, else the latest slot or, for a job with no slots, its last run.
+    The default is a sequence's oldest open slot, else the latest slot or, for a job with no slots, its last run.
     """
     job, open_slot = assessment.evidence.job, assessment.judgement.report.open_slot
     if wanted is None and open_slot:
@@ -60,7 +60,10 @@ def _check_slot_has_come(job: Job, slot: float, latest: float) -> None:
 
 
 def choose_work_to_run(assessment: Assessment, wanted: float | None, environment: Mapping[str, str]) -> SlotWork:
-    """Choose as `choose_work` does, but give new work where an interval has passed since a run that did not fail."""
+    """Return the work that a rerun should start, which is usually what `choose_work` returns.
+
+    If no time is `wanted`, an interval job that is overdue, and whose last run ended without failing, gets new work.
+    """
     work = choose_work(assessment, wanted, environment)
     if wanted is not None or work.slot is not None:
         return work
@@ -84,12 +87,15 @@ def may_have_run_unrecorded(assessment: Assessment, work: SlotWork) -> bool:
 
 
 def _may_run_as_another_account(evidence: Evidence) -> bool:
-    """Return whether the job may be run by another account, whose ledger is closed to this one."""
+    """Return whether the job may be run by another account, whose records this account can't read."""
     return not (evidence.job.user_known or evidence.wrapped or evidence.records or os.geteuid() == 0)
 
 
 def _predates_the_records(evidence: Evidence, time: float) -> bool:
-    """Return whether a time is long before the oldest record, or before one that each run overwrites."""
+    """Return whether a time is too early for the job's records to show a run then.
+
+    That is over a week before the oldest record or, if a source keeps only its latest run, any time before it.
+    """
     oldest = min((reading.first for reading in evidence.readings if reading.first), default=None)
     if not oldest or time >= oldest:
         return False

@@ -33,7 +33,10 @@ def start_detached(work: SlotWork, run: Run, context: ActionContext, forced_step
 
 
 def _leave_the_operator(context: ActionContext) -> int:
-    """Give up the operator's session, terminal and action lock. Return a descriptor of /dev/null."""
+    """Detach this process from the operator's session and terminal, and release the action lock.
+
+    Return an open descriptor of /dev/null.
+    """
     os.setsid()
     os.umask(0o022)  # a scheduler's, not the operator's
     signal.signal(signal.SIGHUP, signal.SIG_IGN)

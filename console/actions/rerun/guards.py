@@ -36,6 +36,7 @@ def repeat_guards(work: SlotWork, decisions: Sequence[StepDecision], *, requeues
 
 
 def _not_done_guard(work: SlotWork, probe: ProbeResult | None) -> Guard:
+    """Return a guard that needs force if the attempts and the job's probe show the work done, and else passes."""
     if proof := proof_of_done(work.job, work.attempts, probe):
         return doubting_guard("not done", f"already done: {proof}")
     if probe is None:
@@ -46,6 +47,7 @@ def _not_done_guard(work: SlotWork, probe: ProbeResult | None) -> Guard:
 
 
 def _safe_to_repeat_guard(work: SlotWork, decisions: Sequence[StepDecision], *, requeues_entries: bool) -> Guard:
+    """Return a guard that needs force if the rerun would repeat unsafe work on a step or a requeued entry."""
     name, job = "safe to repeat", work.job
     if unsafe_steps := [decision.plan for decision in decisions if not decision.safe]:
         doubt = unsafe_steps[0].why
@@ -74,7 +76,10 @@ def other_process_guards(assessment: Assessment, work: SlotWork) -> Iterator[Gua
 
 
 def _stale_run(assessment: Assessment, work: SlotWork) -> Run | None:
-    """Return an attempt at this work, or the job's last run, that is open with no proof of life or death."""
+    """Find an open run that is not proved alive or dead, among the work's attempts and the job's last run.
+
+    Return None if there is no such run.
+    """
     runs = assessment.judgement.history.runs
     for run in runs:
         if run.liveness is Liveness.UNPROVEN and (run in work.attempts or run is runs[-1]):
@@ -103,7 +108,7 @@ def _is_older_slot(work: SlotWork, now: float) -> bool:
 
 
 def _why_scheduler_may_start_it(assessment: Assessment, work: SlotWork) -> str | None:
-    """Say why the scheduler may start an unwrapped job while this rerun is going, if it may."""
+    """Say why the scheduler may start an unwrapped job during this rerun, or return None if that is not expected."""
     if assessment.evidence.wrapped:
         return None
     seconds = seconds_to_unlocked_start(assessment)
@@ -119,7 +124,10 @@ def _why_scheduler_may_start_it(assessment: Assessment, work: SlotWork) -> str |
 def start_guards(
     assessment: Assessment, work: SlotWork, manager: SchedulerEntry | None, unmet_requirements: str | None
 ) -> Iterator[Guard]:
-    """Block a rerun that can't be started, by us or by the `manager` that would be asked to."""
+    """Yield guards that block a rerun if the job's requirements are unmet, or its manager can't be asked now.
+
+    `manager` is the systemd or launchd entry that would start the job, or None if runroll starts the job itself.
+    """
     job = work.job
     if unmet_requirements:
         yield blocking_guard("environment", unmet_requirements)

@@ -76,7 +76,7 @@ def _proposal_to_start_detached(plan: Plan, reset: Proposal, work: SlotWork, dec
 def _clear_the_way(reset: Proposal, context: ActionContext) -> str:
     """Apply the reset if it changes anything, and release the job's own flock, which the job takes itself.
 
-    Return the reset's result, ready for another sentence to follow it.
+    Return the reset's message with a space after it, or "" if there was nothing to reset.
     """
     result = f"{reset.apply(context).message} " if reset.plan.changes else ""
     context.release_own_flock()
@@ -92,7 +92,7 @@ def _manager_to_ask(assessment: Assessment) -> SchedulerEntry | None:
 
 
 def _environment_and_unmet_requirements(job: Job) -> tuple[dict[str, str], str | None]:
-    """Return the variables that the job would be given, and what it needs that is not there."""
+    """Return the job's environment variables, and a message on what the job lacks (None if it lacks nothing)."""
     try:
         environment = job_environment(job)
     except RunrollError as error:
@@ -109,7 +109,7 @@ def _start_change(work: SlotWork, manager: SchedulerEntry | None) -> Change:
 
 
 def _account_for_unrecorded_run(assessment: Assessment, work: SlotWork) -> tuple[SlotWork, str]:
-    """Give the work an attempt if it may have had one that left no record. Return it with the plan's summary."""
+    """Return the work and the plan's summary. Work that may have run unrecorded is given a made-up attempt."""
     if work.attempts or not may_have_run_unrecorded(assessment, work):
         return work, _summary(work)
     work = replace(work, attempts=[Run(Outcome.RAN, work.stands_for)])
@@ -129,7 +129,7 @@ def _summary(work: SlotWork) -> str:
 
 
 def _describe_attempts(attempts: list[Run]) -> str:
-    """Say what these attempts at one piece of work have come to, as the end of a sentence."""
+    """Say how the attempts went, as the end of a sentence, like "never started" or "has already succeeded"."""
     if not attempts:
         return "never started"
     last = (started_attempts(attempts) or attempts)[-1]

@@ -17,9 +17,10 @@ START_PATIENCE = 60  # seconds for a run that a scheduler was asked for to show 
 
 
 def wait_for_rerun(config: Config, job: Job, run_id: str | None, asked_at: float, *, quiet: bool) -> tuple[Run, int]:
-    """Wait for a rerun to end, and return it with its exit code. It has no `run_id` if its scheduler started it.
+    """Wait for a rerun to end, and return the run and its exit code.
 
-    On a terminal its output is shown as it comes, unless `quiet`. Otherwise a failure's last lines are printed.
+    `run_id` is None if the job's scheduler started the run, and then nothing is printed. Otherwise the output is shown
+    as it comes, on a terminal and unless `quiet`; failing that, a failed run's last lines are printed.
     """
     if not run_id:
         run = _wait_for_scheduled_run(config, job, asked_at)
@@ -35,7 +36,7 @@ def wait_for_rerun(config: Config, job: Job, run_id: str | None, asked_at: float
 
 
 def _exit_code_of(run: Run) -> int:
-    """Return a run's exit code or, if it recorded none, the one that its outcome stands for."""
+    """Return a run's exit code if it is not zero; otherwise 124 for a timeout, 1 for another failure, or 0."""
     if run.exit_code:
         return run.exit_code
     if run.outcome is Outcome.TIMED_OUT:
@@ -44,7 +45,7 @@ def _exit_code_of(run: Run) -> int:
 
 
 def _wait_for_own_run(job: Job, run_id: str, *, shows_output: bool) -> Run:
-    """Poll our store until the run has ended. Raise if it is not there, or its runner is killed."""
+    """Poll our store until the run has ended, and return it. Raise if the run is missing or its runner is killed."""
     store, echo = StateReader(job.state_dir), None
     while True:
         found = store.runs(job.name, id=run_id)
@@ -64,13 +65,17 @@ def _wait_for_own_run(job: Job, run_id: str, *, shows_output: bool) -> Run:
 
 
 def _has_lost_its_runner(run: Run) -> bool:
+    """Return whether the runroll process that was in charge of the run has gone. False if the run names none."""
     if run.wrapper is None:
         return False
     return not live_process(run.wrapper.pid) or identify_process(run.wrapper.pid) != run.wrapper
 
 
 def _wait_for_scheduled_run(config: Config, job: Job, asked_at: float) -> Run:
-    """Poll the job's records until the first run since `asked_at` has ended, and its scheduler is idle."""
+    """Wait until the first run since `asked_at` has ended and the scheduler is idle, and return that run.
+
+    Raise RunrollError if the scheduler is idle and no run has appeared after START_PATIENCE seconds.
+    """
     while True:
         assessment = assess_afresh(config, job)
         run = next((run for run in assessment.judgement.history.runs if run.time >= asked_at), None)

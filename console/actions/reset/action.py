@@ -54,7 +54,7 @@ def _has_left_something_open(job: JobSummary) -> bool:
 
 
 def _advice(job: JobSummary) -> str:
-    """Say what a reset would do about the job's state, or nothing if it is no remedy for that."""
+    """Say what a reset would do for the job, like "closes the dead run", or return "" if a reset would not help."""
     if job.state not in LEFT_OPEN_STATES:
         return ""
     if job.state is State.STALE:

@@ -48,7 +48,10 @@ def apply_reset(
 def _change_queues(
     request: Request, entries: Sequence[ClaimedEntry], workspace: edits.EditWorkspace, context: ActionContext
 ) -> list[ClaimedEntry]:
-    """Change the entries queue by queue, and return those that were changed. Each requeue is noted, even on failure."""
+    """Give the entries their new status, queue by queue, and return the entries that were changed.
+
+    Each entry that was requeued gets an EntryReset note, even if this then raises.
+    """
     changed: list[ClaimedEntry] = []
     try:
         for source in dict.fromkeys(claimed.source for claimed in entries):
@@ -66,9 +69,9 @@ def _change_queues(
 def _change_entries(
     entries: Sequence[ClaimedEntry], workspace: edits.EditWorkspace, changed: list[ClaimedEntry]
 ) -> None:
-    """Change the entries of one queue, and raise if any is still stuck.
+    """Give the entries of one queue their new status, and raise RunrollError if any is still in processing.
 
-    Those whose change held are added to `changed`, even if this raises.
+    Each entry that was changed, and stayed changed, is appended to `changed`, even if this raises.
     """
     edit = edits.EntryEdit(entries[0].source, entries[0].new_status.word)
     batch = edits.EditBatch(edit, workspace)
@@ -114,7 +117,7 @@ def _count_entries(count: int) -> str:
 def _close_runs(
     assessment: Assessment, runs: Sequence[UnclosedRun], workspace: edits.EditWorkspace, context: ActionContext
 ) -> str:
-    """Record each crash and close its manifest, if it has one. Say how many were closed."""
+    """Record each run as crashed, and close its manifest if it has one. Return a clause like "closed 2 runs"."""
     job, now, merged_runs = assessment.evidence.job, time.time(), MergedRuns(assessment)
     stored_runs = {run.id: run for run in assessment.evidence.stored.reading.items}
     records_by_source: dict[Source | None, list[Run]] = defaultdict(list)
@@ -142,7 +145,10 @@ def _close_manifests(source: Source, manifests: Sequence[Run], workspace: edits.
 
 
 def _crash_row(record: Run, merged: Run, stored_runs: Mapping[str | None, Run], actor: str, now: float) -> Run:
-    """Return the row that keeps a crash in our history, whatever becomes of its manifest."""
+    """Return the run to save in our store, so that a crash stays in the history even if its manifest is removed.
+
+    `record` is the open record, and `merged` is the same run with what the job's other records say of it.
+    """
     if merged.origin == "own" and merged.id in stored_runs:
         row = stored_runs[merged.id]
     else:

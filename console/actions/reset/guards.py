@@ -72,6 +72,7 @@ def _unreadable_queue_guards(evidence: Evidence) -> Iterator[Guard]:
 
 
 def _proof_of_death_guard(evidence: Evidence, leftovers: Sequence[Leftover]) -> Guard:
+    """Return a guard that needs force if there is any doubt that the run behind the leftovers has died."""
     if doubt := next(_doubts_about_death(evidence, leftovers), None):
         return doubting_guard("proof of death", doubt)
     return passing_guard("proof of death", leftovers[-1].proof)
@@ -91,7 +92,7 @@ def _doubts_about_death(evidence: Evidence, leftovers: Sequence[Leftover]) -> It
 
 
 def _doubts_from_bad_lines(leftovers: Sequence[Leftover]) -> Iterator[str]:
-    """Find an entry of a JSON Lines queue that is followed by a bad line, which may say that it is done."""
+    """Yield a message for each JSON Lines entry that is followed by an unreadable line, which may mark it done."""
     last_bad_line_of = cache(lambda format, path: store_for(format).last_bad_line(path))
     for leftover in leftovers:
         if not isinstance(leftover, ClaimedEntry):
@@ -107,7 +108,7 @@ def _doubts_from_bad_lines(leftovers: Sequence[Leftover]) -> Iterator[str]:
 
 
 def _doubts_from_background_processes(evidence: Evidence) -> Iterator[str]:
-    """Find a process that a recent run left in the background, which may be the one doing the work."""
+    """Yield a message for each recent run that left a live process, since that process may be doing the work."""
     wrapped_runs = [run for run in evidence.stored.reading.items if run.group]
     for run in wrapped_runs[-RUNS_SEARCHED:]:
         if alive := processes_of_run(run):
@@ -141,7 +142,7 @@ def _requeue_guards(assessment: Assessment, entries: Sequence[Entry]) -> Iterato
 
 
 def _sign_of_completion(assessment: Assessment, entries: Sequence[Entry]) -> str | None:
-    """Return any sign that one of these entries was in fact completed."""
+    """Describe the first sign that one of the entries was in fact completed, or return None if there is no sign."""
     last_runs = {run.entry: run for run in assessment.judgement.history.runs}
     queues = assessment.evidence.queues
     done = {entry.id: entry for queue in queues for entry in queue.items if entry.phase is Phase.OK}

@@ -36,7 +36,7 @@ class ClaimedEntry(NamedTuple):
 
     @property
     def change(self) -> Change:
-        """What a reset would do to it."""
+        """Return the change of status that a reset would make to the entry."""
         return Change("entry", self.entry.id, self.entry.status, str(self.new_status.word), self.location.path)
 
 
@@ -59,7 +59,7 @@ class UnclosedRun(NamedTuple):
 
     @property
     def change(self) -> Change:
-        """What a reset would do to it."""
+        """Return the change that a reset would make to close the run or its manifest."""
         if self.source is None or self.location is None:
             return Change("run", self.run.id or "", "running", "crashed")
         path = self.location.path
@@ -79,7 +79,7 @@ def _closed_status(source: Source) -> str:
 
 
 class MergedRuns:
-    """Finds the run that one open record has been merged into, which has what the other records say of it too."""
+    """Looks up the run in the job's merged history that a record, such as an open manifest, became part of."""
 
     def __init__(self, assessment: Assessment) -> None:
         runs = assessment.judgement.history.runs
@@ -123,10 +123,10 @@ def _check_entries_exist(evidence: Evidence, request: Request) -> None:
 
 
 def find_unclosed_runs(assessment: Assessment, request: Request) -> Iterator[UnclosedRun]:
-    """Yield the open manifests that are not known to be alive, and then our own such runs.
+    """Yield the runs that are open and not known to be alive: first the job's manifests, then runroll's own runs.
 
-    Ours come last since they hold the proof of death. If the request names entries, a record that may be about some
-    other entry in processing is left out.
+    Our own runs come last since they hold the proof of death. If the request names entries, a record that may be about
+    some other entry in processing is left out.
     """
     evidence, chosen_ids = assessment.evidence, set(request.entries)
     manifests = zip(evidence.job.manifests, evidence.records, strict=False)

@@ -42,7 +42,7 @@ def plan_mending(assessment: Assessment, request: Request) -> Proposal | None:
 
 
 def is_mending(plan: Plan) -> bool:
-    """Return whether a plan only mends, so that another reset must follow it."""
+    """Return whether a plan only repairs half-written files, so that another reset must follow it."""
     return any(change.kind == "file" for change in plan.changes)
 
 

@@ -28,9 +28,10 @@ SafetyCheck = Callable[[Run | None], bool]  # whether a run's work is safe to re
 
 
 def plan_reset(assessment: Assessment, request: Request, is_safe_to_repeat: SafetyCheck | None = None) -> Proposal:
-    """Plan to reset what the job's runs have left behind.
+    """Plan to reset the entries in processing and the open runs that the job has left behind.
 
-    A reset that no person confirms gives `is_safe_to_repeat`. It is limited to what has provably died, and passes that.
+    An automatic reset passes `is_safe_to_repeat`, and then covers only what is proved dead and passes that check. If
+    any file is half-written, the plan only mends the file.
     """
     if mending := plan_mending(assessment, request):
         return mending
@@ -54,7 +55,7 @@ def plan_reset(assessment: Assessment, request: Request, is_safe_to_repeat: Safe
 def _only_dead_and_safe(
     assessment: Assessment, entries: list[ClaimedEntry], runs: list[UnclosedRun], is_safe_to_repeat: SafetyCheck
 ) -> tuple[list[ClaimedEntry], list[UnclosedRun]]:
-    """Keep the leftovers whose owner is provably dead, and whose work is safe to repeat whichever job began it."""
+    """Return the entries and runs whose owner is proved dead, and whose work is safe to repeat whoever began it."""
     claims, merged_runs = Claims(assessment.evidence, assessment.judgement.history), MergedRuns(assessment)
 
     @cache  # it may ask probes, and one run may have claimed many entries

@@ -20,7 +20,11 @@ HOW_LEARNED = {
 
 
 def word_guards(job: Job, request: Request, entries: Sequence[ClaimedEntry]) -> Iterator[Guard]:
-    """Block a word that is unclear, and say where one came from unless it is the config's or the other entries'."""
+    """Yield guards on the status word, like "pending", that the reset would write to each queue.
+
+    A word that is unclear or can't be used blocks the plan. Any other word gets a passing guard that says where it came
+    from, unless it came from the config or from the queue's other entries.
+    """
     config_key, meaning = ("ok", "done") if request.to_done else ("waiting", "waiting")
     statuses = {claimed.source: claimed.new_status for claimed in entries}
     for source, status in statuses.items():
@@ -55,7 +59,7 @@ def _advice_on_unclear_word(source: Source, status: StatusWord, meaning: str) ->
 
 
 def _config_line(source: Source, config_key: str, status: StatusWord) -> str:
-    """Write the job's whole `queue` setting, with the likeliest word first among those for its status."""
+    """Return a `queue` setting for the operator to paste, with the likeliest word first under `config_key`."""
     word = status.candidates[0] if status.candidates else "WORD"
     is_number = re.fullmatch(r"-?[1-9][0-9]*|0", word)
     words = dict(source.status)

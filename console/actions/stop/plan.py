@@ -80,7 +80,10 @@ def _uncertainties(assessment: Assessment, candidates: list[Candidate]) -> list[
 
 
 def _candidates(assessment: Assessment) -> list[Candidate]:
-    """Find what to stop: from our own live runs, else from the job's records, else from who holds its lock."""
+    """Return a StopTarget or an UncertainTarget for each live run of the job; an empty list if none is found.
+
+    Look first at runroll's own runs, else at the job's records, else at the processes that hold the job's lock.
+    """
     runs = [*live_runs(assessment), *failed_but_alive(assessment.evidence)]
     own_runs = [run for run in runs if run.origin == "own"]
     candidates = [found for run in own_runs or runs if (found := _candidate_for_run(run, assessment))]
@@ -106,7 +109,7 @@ def _candidate_for_run(run: Run, assessment: Assessment) -> Candidate | None:
 
 
 def _candidate_for_wrapped_run(run: Run, group: Process, assessment: Assessment) -> Candidate:
-    """Find the processes of a run that the wrapper started."""
+    """Return the processes of a run that the wrapper started, or an UncertainTarget if none is found alive."""
     process_evidence, wrapper = assessment.evidence.process_evidence, run.wrapper
     left_running = left_by_failures(assessment.evidence).get(run.id or "", ())
     find_processes = partial(processes_of_run, run, left_running)
@@ -121,7 +124,10 @@ def _candidate_for_wrapped_run(run: Run, group: Process, assessment: Assessment)
 
 
 def _candidate_for_group(process: LiveProcess, run_began: float, proof: str) -> Candidate:
-    """Take a process's whole group for the run, but only if the process and its group began with the run."""
+    """Return a process's whole group as the target to stop, if the process and its group began with the run.
+
+    Otherwise return an UncertainTarget, since the group may be doing other work.
+    """
     pid, group, started = process.pid, process.group, process.started
     if group is None or started is None or group <= 1:
         return UncertainTarget(f"the host will not say which group process {pid} is in")

@@ -32,6 +32,7 @@ def plan_void(assessment: Assessment, request: Request) -> Proposal:
 
 
 def _guards(assessment: Assessment) -> Iterator[Guard]:
+    """Yield a void's guards: block if the job has a live process, and ask for force if unsafe work would repeat."""
     job = assessment.evidence.job
     yield not_running_guard(assessment)
     has_done_work = any(run.outcome not in NO_WORK for run in assessment.judgement.history.future)
@@ -45,7 +46,10 @@ def _guards(assessment: Assessment) -> Iterator[Guard]:
 
 
 def _set_aside(assessment: Assessment, context: ActionContext) -> ActionResult:
-    """Back up and remove our own future records. Note those in the job's files as void, and leave the files alone."""
+    """Back up and remove runroll's own runs that are dated in the future.
+
+    Future records in the job's own files stay there, and each gets a note that marks it as void.
+    """
     job, future_runs, now = assessment.evidence.job, assessment.judgement.history.future, assessment.at
     if own_runs := [run for run in future_runs if run.origin == "own"]:
         write_private(os.path.join(make_private_folder(context.backups), "void.json"), as_json(own_runs).encode())
