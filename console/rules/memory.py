@@ -126,7 +126,7 @@ def _findings_to_keep(evidence: Evidence, report: JobReport, now: float) -> tupl
         if finding.remembered:
             kept.append(finding.remembered)
         elif finding.kind is State.MISSED or _is_bad_only_in_outside_records(finding, evidence.job, own_failures):
-            kept.append(_as_remembered(finding))
+            kept.append(_as_remembered(finding, evidence.job))
     return tuple(dict.fromkeys(kept))
 
 
@@ -184,14 +184,14 @@ def _is_bad_only_in_outside_records(finding: Finding, job: Job, own_failures: se
         return False
     if run.origin == "own" and run.id in own_failures:
         return False
-    if job.type is JobType.SEQUENCE and run.slot:  # it is owed until a record shows that slot's success
+    if job.type is JobType.SEQUENCE:  # it is owed until a record shows that slot's success
         return True
     # Some jobs remove a manifest when its run ends well, as a slow one still may.
     may_yet_end_well = run.origin == "manifests" and finding.kind in (State.HUNG, State.STALE)
     return not may_yet_end_well
 
 
-def _as_remembered(finding: Finding) -> RememberedFinding:
+def _as_remembered(finding: Finding, job: Job) -> RememberedFinding:
     """Return a finding in the short form that is stored between assessments."""
     until, run = finding.until or finding.at, finding.run
     slots: tuple[float, ...] = ()
@@ -199,6 +199,8 @@ def _as_remembered(finding: Finding) -> RememberedFinding:
         slots = finding.at, until
     elif run.slot:
         slots = min(finding.scheduled_from or run.slot, run.slot), run.slot
+    elif job.type is JobType.SEQUENCE and (slot := schedule_of(job).latest(run.time + SLACK)):
+        slots = slot, slot  # an open manifest that names no slot
     return RememberedFinding(
         kind=finding.kind,
         at=finding.at,
