@@ -32,7 +32,7 @@ class AckResult(Struct, frozen=True):
 
 
 def _acknowledge_job(backend: Backend, summary: JobSummary, request: Request) -> AckResult:
-    """Acknowledge one job's findings, unless it has one that the operator was not shown."""
+    """Acknowledge one job's findings, or change nothing if that would close a finding the operator was not shown."""
     try:
         plan = backend.plan(replace(request, job=summary.job.name))
         closing = {change.subject for change in plan.changes if change.kind == "finding"}
@@ -59,7 +59,10 @@ def _acknowledge_jobs(backend: Backend, summaries: list[JobSummary], request: Re
 
 
 class AckDialog(Dialog[bool]):
-    """Lists the open findings. Dismissed with whether every job was acknowledged, or with nothing if cancelled."""
+    """Lists the jobs' open findings, and acknowledges them when Enter is pressed.
+
+    It closes with True if every job was acknowledged, False if any was not, and None if it was cancelled.
+    """
 
     DEFAULT_CSS = """
     AckDialog Pager { margin-bottom: 1; }
@@ -86,7 +89,7 @@ class AckDialog(Dialog[bool]):
         self._is_working = False
 
     def heading(self) -> tuple[Line, Line]:
-        """Name the job, or count the jobs."""
+        """Return the title, with the job's name or the number of jobs, and a blank note."""
         count = len(self._summaries)
         subject = self._summaries[0].job.name if count == 1 else pluralize(count, "job")
         return styled("Acknowledge: ") + styled(subject, "strong"), BLANK
@@ -97,10 +100,11 @@ class AckDialog(Dialog[bool]):
         return [self._pager, *fields, self._status_panel]
 
     def rows_besides_text(self) -> int:
-        """Count a gap, the two fields and the status line."""
+        """Return the number of rows that a gap, the two fields and the status line take."""
         return 4
 
     def _finding_lines(self, width: int) -> list[Line]:
+        """Draw each open finding after its job's name, and say which jobs have nothing open."""
         name_width = min(24, max(len(summary.job.name) for summary in self._summaries)) + 2
         lines: list[Line] = []
         for summary in self._summaries:
@@ -112,7 +116,7 @@ class AckDialog(Dialog[bool]):
         return lines
 
     def on_mount(self) -> None:
-        """Start in the note."""
+        """Put the focus in the Note field."""
         self.set_focus(self._note_field)
 
     def _show_status(self, text: str, ink: str) -> None:
@@ -120,7 +124,7 @@ class AckDialog(Dialog[bool]):
         self._status_panel.redraw()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        """Refuse every key while working, so that a second Enter does nothing twice."""
+        """Return False for every key while the ack is under way, so that a second Enter can't repeat it."""
         return not self._is_working
 
     def action_scroll(self, by: int) -> None:
@@ -128,7 +132,7 @@ class AckDialog(Dialog[bool]):
         self._pager.move(by)
 
     def action_submit(self) -> None:
-        """Acknowledge the jobs in the background, if the mute is empty or a duration."""
+        """Acknowledge the jobs in the background, or show an error if "Mute for" is neither empty nor a duration."""
         typed_mute = self._mute_field.value
         try:
             mute_for = parse_duration(typed_mute) if typed_mute.strip() else None
@@ -143,9 +147,11 @@ class AckDialog(Dialog[bool]):
         run_in_background(self.app, work, self._finish, self._fail, writes=True)
 
     def _fail(self, reason: str) -> None:
+        """Show why the ack failed, and close the dialog with False."""
         self._finish(AckResult(False, reason))
 
     def _finish(self, result: AckResult) -> None:
+        """Show the result's message, and close the dialog with whether every job was acknowledged."""
         if result.is_complete:
             self.app.notify(result.message, timeout=5)
         else:

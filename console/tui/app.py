@@ -25,7 +25,7 @@ class ConsoleApp(BaseApp):
 
     @property
     def _board_screen(self) -> BoardScreen | None:
-        """The topmost screen that shows the board."""
+        """The topmost screen that shows the board, or None if no such screen is open."""
         return next((screen for screen in reversed(self.screen_stack) if isinstance(screen, BoardScreen)), None)
 
     def get_default_screen(self) -> HomeScreen:
@@ -39,7 +39,7 @@ class ConsoleApp(BaseApp):
         self.set_interval(CHECK_EVERY, self.show_latest_board)
 
     async def on_event(self, event: Event) -> None:
-        """Count each key press as a look at the board."""
+        """Handle an event. For a key press, first record the time as when the operator last looked at the board."""
         if isinstance(event, Key):
             self.state.poller.looked_at = time.time()
         await super().on_event(event)
@@ -55,7 +55,7 @@ class ConsoleApp(BaseApp):
             screen.redraw()
 
     def palette_places(self) -> list[PaletteItem]:
-        """Return an entry that opens each job."""
+        """Return one palette entry for each job, which opens that job's screen."""
         return [
             PaletteItem(summary.job.name, f"Open this job ({summary.state})", partial(self._open_job, summary.job.name))
             for summary in self.state.board.jobs

@@ -20,9 +20,10 @@ def run_in_background(
     *,
     writes: bool = False,
 ) -> None:
-    """Do `work` in a thread, then call `done` with its result, or `failed` with the reason, on the UI thread.
+    """Run `work` in a thread, then call `done` with its result, or `failed` with its error's text, on the UI thread.
 
-    Quitting waits only for work that `writes`.
+    Without `failed`, the error is shown as a message. Pass `writes` for work that changes something: the process then
+    waits for that work before it exits.
     """
     report_failure = failed or partial(app.notify, severity="error")
 

@@ -35,7 +35,7 @@ class AsciiFilter(LineFilter):
 
 
 def _typed_text(event: Key | Paste) -> str | None:
-    """Return what was pasted, or a key's character if it is printable."""
+    """Return the pasted text or the key's character, or None for a key that prints nothing, such as an arrow."""
     if isinstance(event, Paste):
         return event.text
     return event.character if event.is_printable else None
@@ -75,7 +75,7 @@ class BaseApp(App[None], inherit_bindings=False):
         self._is_message_shown = False
 
     def get_line_filters(self) -> Sequence[LineFilter]:
-        """Add the ASCII filter, if it was asked for."""
+        """Return Textual's output filters, and also the ASCII filter if the app was started with `plain`."""
         return [*super().get_line_filters(), *self._ascii_filters]
 
     def notify(
@@ -87,7 +87,7 @@ class BaseApp(App[None], inherit_bindings=False):
         timeout: float | None = None,
         markup: bool = False,
     ) -> None:
-        """Show a message as written, in place of the last. It covers the footer, the one row that holds no news."""
+        """Show a message over the footer, replacing any earlier message. The text is sanitized, and is never markup."""
         self.clear_notifications()
         self._is_message_shown = True
         super().notify(sanitize(message), title=sanitize(title), severity=severity, timeout=timeout, markup=False)
@@ -132,7 +132,7 @@ class BaseApp(App[None], inherit_bindings=False):
         del self._exit_renderables[1:]
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        """Offer no palette over a dialog, no saving before a copy, and no themes under NO_COLOR."""
+        """Return whether a key applies: not the palette in a dialog, saving before a copy, or themes under NO_COLOR."""
         if action == "palette":
             return not self.screen.is_modal
         if action == "save_copy":
@@ -142,7 +142,7 @@ class BaseApp(App[None], inherit_bindings=False):
         return True
 
     def palette_places(self) -> list[PaletteItem]:
-        """Return what the palette offers besides actions."""
+        """Return the palette's entries that go somewhere, such as to a job. There are none by default."""
         return []
 
     def action_help(self) -> None:
@@ -158,7 +158,7 @@ class BaseApp(App[None], inherit_bindings=False):
         self.push_screen(Palette(self.screen, self.palette_places()))
 
     def action_suspend(self) -> None:
-        """Stop, as ctrl-z does, if there is a shell that could continue us."""
+        """Suspend the console and return to the shell, as ctrl-z does. If there is no shell, only show a warning."""
         has_no_shell = self.is_headless or os.getpgrp() == os.getsid(0)
         if has_no_shell:
             self.notify("There is no shell here to go back to.", severity="warning")

@@ -25,7 +25,7 @@ LOOKBACKS = (0, 7 * 86400, 30 * 86400)  # 0 is no further than at first
 
 
 def _action_bindings(*, in_footer: bool) -> list[Binding]:
-    """Bind the keys that the actions declare: those that the footer shows, or the others."""
+    """Return the key bindings of the job actions, such as reset: with `in_footer` the footer's, and else the rest."""
     keys = [action.key for action in keyed_actions().values() if bool(action.key.footer_position) == in_footer]
     return [key(each.key, f"act({each.key!r})", each.title, each.meaning, footer=in_footer) for each in keys]
 
@@ -85,7 +85,7 @@ class BoardScreen(Screen[None]):
         return self.app.size.width >= WIDE
 
     def selection(self) -> ActionTarget | None:
-        """Return what an action would be about."""
+        """Return the selected job, with any selected run, slot or queue entry, or None if no job is selected."""
         raise NotImplementedError
 
     def clipping(self) -> Clipping:
@@ -97,11 +97,11 @@ class BoardScreen(Screen[None]):
         raise NotImplementedError
 
     def open_job(self, name: str, *, rerun_id: str | None = None) -> None:
-        """Show a job's own screen, following the run with this id if there is one."""
+        """Open a job's own screen. With `rerun_id`, that screen shows the progress of the run that has this id."""
         raise NotImplementedError
 
     def header_lines(self, width: int) -> list[Line]:
-        """Return the verdict and any warnings. Subclasses add to these, ending with their tab bar."""
+        """Return the board's headline and any warnings. Subclasses add more lines, ending with their tab bar."""
         board = self.state.board if self.state.is_loaded else None
         return [header_line(board, self.state.health, width), *board_warnings(board, self.state.health)]
 
@@ -142,12 +142,12 @@ class BoardScreen(Screen[None]):
             await self.run_action(f"tab({number})")
 
     def jobs_to_acknowledge(self) -> list[JobSummary]:
-        """Return the jobs that the ack key is about."""
+        """Return the jobs that the ack key would acknowledge: the selected job, or none if no job is selected."""
         selection = self.selection()
         return [selection.summary] if selection else []
 
     def why_unavailable(self, action: str) -> str | None:
-        """Return why one of the screen's own keys does not apply just now, or None if it does."""
+        """Return why "open", "logs" or "verify" can't be used now, or None if it can. Other actions give None."""
         if action not in VIEWING_ACTIONS:
             return None
         selection = self.selection()
@@ -169,19 +169,22 @@ class BoardScreen(Screen[None]):
         return None
 
     def _is_suggested(self, action: KeyedAction) -> bool:
-        """Return whether the footer should offer an action. Only its plan decides whether it can be done."""
+        """Return whether an action suits the selected job, and so is shown in the footer. Its plan may still refuse."""
         selection = self.selection()
         return selection is not None and action.is_suggested(selection.summary, selection.entry)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        """Offer a key only if it applies and, if it is an action's, is suggested."""
+        """Return whether a key can be used now. A job action, such as reset, must also suit the selected job."""
         if action != "act":
             return self.why_unavailable(action) is None
         keyed = keyed_actions()[str(parameters[0])]
         return self.why_cannot_act(keyed) is None and self._is_suggested(keyed)
 
     def before_key(self, key: str) -> None:
-        """Answer a key that the footer does not offer: say why it does nothing, or open its plan all the same."""
+        """Handle a press of a job key that the footer does not offer just now.
+
+        If the key can't be used, show why. If its action is allowed but not suggested, open the action's dialog anyway.
+        """
         if not any(binding.key == key for binding in (*JOB_KEYS, *MORE_KEYS)):
             return
         bound_to = next((binding.action for binding in declared_bindings(self) if binding.key == key), "")
@@ -205,7 +208,7 @@ class BoardScreen(Screen[None]):
         self.app.push_screen(LogScreen(selection.summary, selection.run, logs))
 
     def action_act(self, key: str) -> None:
-        """Open the dialog of the action that has this key: the plan dialog, unless it has one of its own."""
+        """Open the dialog for the action that is bound to `key`: the ack dialog for ack, and else the plan dialog."""
         action = keyed_actions()[key]
         own_dialogs = {"ack": self._open_ack_dialog}
         if action.name in own_dialogs:
@@ -225,7 +228,7 @@ class BoardScreen(Screen[None]):
         self.app.push_screen(PlanDialog(self.state, request, job.timezone), self._after_plan)
 
     def _after_plan(self, applied: Plan | None) -> None:
-        """Show what came of a plan, unless it was cancelled."""
+        """Show an applied plan's result, or open the run that it started. Do nothing if `applied` is None."""
         if applied is None:
             return
         self.state.poller.hurry(10)
@@ -253,7 +256,7 @@ class BoardScreen(Screen[None]):
             copy(self.app, clipping.text, clipping.description)
 
     def action_widen(self) -> None:
-        """Go on to the next of the lookbacks."""
+        """Change how far back the board looks, in turn: a week, 30 days, and then as far as at first."""
         position = LOOKBACKS.index(self.state.lookback)
         lookback = LOOKBACKS[(position + 1) % len(LOOKBACKS)]
         self.state.lookback = lookback

@@ -14,7 +14,7 @@ from console.views.lines import BLANK, Line, pad
 
 
 def _looks_the_same(text: str, wanted: Style, previous: Style | None) -> bool:
-    """Return whether text can take the previous style. For spaces, only the background matters."""
+    """Return whether text would look the same in the `previous` style as in `wanted`. Spaces show only a background."""
     if previous is wanted:
         return True
     if previous is None or not text.isspace():

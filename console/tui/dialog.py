@@ -39,12 +39,12 @@ class TextField(Input):
         self._changed = changed
 
     def watch_value(self, value: str) -> None:
-        """Report each change at once."""
+        """Pass the new text to the `changed` callback, if there is one, as soon as the text changes."""
         if self.is_mounted and self._changed:
             self._changed(value)
 
     def validate_value(self, value: str) -> str:
-        """Drop what is not printable, since a paste can hold anything."""
+        """Return the text without its unprintable characters, since a paste can hold anything."""
         return "".join(char for char in value if char.isprintable())
 
     def type_text(self, text: str) -> None:
@@ -65,16 +65,16 @@ class Labelled(Widget):
 
 
 class Prompt(TextField):
-    """A field in the footer's place until Enter or Esc. Subclasses supply the action, which moves the focus."""
+    """A text field that covers the footer until Enter or Esc. A subclass's `action_finish` must move the focus."""
 
     BINDINGS = [Binding("enter", "finish(True)"), Binding("escape", "finish(False)")]
 
     def action_finish(self, accepted: bool) -> None:
-        """End the prompt: `accepted` for Enter, and not for Esc."""
+        """End the prompt. `accepted` is True if Enter was pressed, and False if Esc was."""
         raise NotImplementedError
 
     def on_blur(self) -> None:
-        """Go away when the focus moves on, but not when the whole terminal loses it."""
+        """Remove the prompt when another widget takes the focus, but not when the terminal's window loses the focus."""
         if self.app.app_focus:
             self.query_ancestor(Labelled).remove()
 
@@ -90,7 +90,7 @@ class Dialog(ModalScreen[T]):
     """
 
     def heading(self) -> tuple[Line, Line]:
-        """Return the title, and a note for the other end of its line."""
+        """Return the two parts of the top line: the title for the left, and a note for the right."""
         raise NotImplementedError
 
     def contents(self) -> list[Widget]:
@@ -113,7 +113,7 @@ class Dialog(ModalScreen[T]):
 
     @property
     def text_height(self) -> int:
-        """The most rows that the text may have. Past that it scrolls, so that what is below it always shows."""
+        """The most rows that the dialog's text may take. Longer text scrolls, so fields and buttons stay in view."""
         frame = 5  # two borders, the heading and its gap, the footer
         return max(1, self.app.size.height - frame - self.rows_besides_text())
 
@@ -145,7 +145,7 @@ class TextDialog(Dialog[None]):
         self._text = text
 
     def heading(self) -> tuple[Line, Line]:
-        """Return the title."""
+        """Return the title, and a blank note."""
         return self._heading, BLANK
 
     def contents(self) -> list[Widget]:

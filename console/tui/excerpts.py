@@ -22,7 +22,7 @@ KEY_PAUSE = 0.08  # while a key is held down, no log is opened for the rows that
 
 
 class ExcerptKey(Struct, frozen=True):
-    """Which lines were asked for."""
+    """Names an excerpt by its job, its run's time (None if no run was given) and the most lines wanted."""
 
     job: str
     run_time: float | None
@@ -37,13 +37,17 @@ class Excerpt(Struct, frozen=True):
     lines: Sequence[Line] = ()
 
     def is_fresh(self, outcome: Outcome | None, now: float) -> bool:
-        """Return whether these lines still stand. Those of a running job last only until the next board."""
+        """Return whether these lines can be reused, given the run's present `outcome` and the board's time `now`.
+
+        They can if the outcome is unchanged and they are at most `FRESH_FOR` seconds old. A running job's lines expire
+        with the next board.
+        """
         lifetime = 0 if outcome is Outcome.RUNNING else FRESH_FOR
         return self.outcome is outcome and now - self.at <= lifetime
 
 
 class ExcerptCache:
-    """Answers at once with what it has, and has the screen drawn again when it has more."""
+    """Keeps a few lines of each run's output. It fetches missing lines in the background, then redraws the screen."""
 
     def __init__(self, app: App[Any], state: BoardState) -> None:
         self._app = app
@@ -53,7 +57,10 @@ class ExcerptCache:
         self._is_timer_set = False
 
     def get(self, summary: JobSummary, run: Run | None, limit: int) -> Sequence[Line]:
-        """Return the lines that are known of a run's output, and fetch them if they are missing or old."""
+        """Return up to `limit` cached lines of a run's output, and start fetching them if they are missing or old.
+
+        The result is empty until the first fetch ends. The screen is redrawn when new lines come.
+        """
         key = ExcerptKey(summary.job.name, run.time if run else None, limit)
         outcome = run.outcome if run else None
         now = self._state.board.at
@@ -81,7 +88,7 @@ class ExcerptCache:
             self._state.redraw()
 
     def _start_fetch(self, key: ExcerptKey, run: Run | None, asked: Excerpt) -> None:
-        """Read the lines in the background, once the screen has been painted without them."""
+        """Fetch a run's lines in the background after the next paint, and cache `asked` with those lines filled in."""
 
         def keep(lines: Sequence[Line]) -> None:
             self._keep(key, replace(asked, lines=lines))
@@ -93,12 +100,13 @@ class ExcerptCache:
         self._app.call_after_refresh(run_in_background, self._app, partial(self._fetch, key, run), keep, keep_failure)
 
     def _fetch(self, key: ExcerptKey, run: Run | None) -> list[Line]:
+        """Read a few lines of a run's output from its log, and style them. This may be slow."""
         from console.tui.screens.output import output_lines
 
         return output_lines(self._state.logs(key.job).excerpt(run, key.limit))
 
     def _keep(self, key: ExcerptKey, excerpt: Excerpt) -> None:
-        """Remember what was fetched, and redraw if it is news or another fetch may have been waiting for it."""
+        """Cache a fetched excerpt. Redraw if its lines changed, the board is newer, or other fetches may be waiting."""
         was_full = len(self._fetching) >= MOST_AT_ONCE
         is_outdated = excerpt.at != self._state.board.at
         self._fetching.discard(key)

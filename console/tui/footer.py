@@ -11,6 +11,7 @@ NEVER_DROPPED = (BACK.action, "app.quit", HELP.action)
 
 
 def _entry_line(active: ActiveBinding) -> Line:
+    """Draw one footer entry: a key and its label, such as ` l Logs `."""
     return ((f" {first_key(active.binding)}", "key"), (f" {active.binding.description} ", "muted"))
 
 

@@ -23,12 +23,13 @@ class HangupWatcher:
             Thread(target=self._wait_for_close, name="hangup", daemon=True).start()
 
     def _wait_for_close(self) -> None:
+        """Wait until the terminal closes, and then leave as if on SIGHUP."""
         while _has_terminal():
             time.sleep(CHECK_EVERY)
         self._leave_on(signal.SIGHUP)
 
     def _leave_on(self, number: int) -> None:
-        """Start leaving, once only, with the exit code that a shell gives for this signal."""
+        """Set the exit code to 128 plus the signal's number, call `leave` once, and force the exit if that is slow."""
         if not _has_terminal():
             _redirect_streams_to_null()
         if self.exit_code:
@@ -42,13 +43,14 @@ class HangupWatcher:
 
 
 def _redirect_streams_to_null() -> None:
-    """Give the restoring of the screen, and Python's last flush, somewhere to write."""
+    """Point stdin, stdout and stderr at /dev/null, so that the last writes don't fail on a closed terminal."""
     null = os.open(os.devnull, os.O_RDWR)
     for descriptor in (0, 1, 2):
         os.dup2(null, descriptor)
 
 
 def _has_terminal() -> bool:
+    """Return whether stdin is a terminal that is still open."""
     try:
         termios.tcgetattr(0)
     except termios.error:

@@ -14,7 +14,7 @@ KEY_WIDTH = 15
 
 
 def help_dialog(screen: Screen[Any]) -> TextDialog:
-    """Build the help for a screen: its actions, the footer's first, then the movement keys, then the states."""
+    """Build a screen's help dialog, which lists its action keys, the movement keys and the states of a job."""
     bindings = sorted(declared_bindings(screen), key=lambda binding: not binding.show)
     usable = {active.binding.key_display for active in available_bindings(screen)}
     move_keys = {binding.key for binding in MOVES}
@@ -30,7 +30,7 @@ def help_dialog(screen: Screen[Any]) -> TextDialog:
 
 
 def _key_lines(bindings: list[Binding], usable: set[str | None], width: int) -> list[Line]:
-    """List each key and its meaning, faintly if it does not apply just now."""
+    """Draw each binding's keys and meaning. A binding whose `key_display` is not in `usable` is drawn faintly."""
     lines: list[Line] = []
     for binding in bindings:
         key_ink, text_ink = ("key", "text") if binding.key_display in usable else ("faint", "faint")

@@ -83,7 +83,7 @@ class HomeScreen(BoardScreen):
         return [f"{title} ({count})" if title == "Recap" and count else title for title, _ in TABS]
 
     def header_lines(self, width: int) -> list[Line]:
-        """Add the host's notices, the filter and the tab bar to the verdict."""
+        """Return the shared header lines, followed by the host's notices, any filter and the tab bar."""
         board, tab = self.state.board, self._tab
         lines = super().header_lines(width) + host_notices(board)
         if tab.filter:
@@ -102,17 +102,21 @@ class HomeScreen(BoardScreen):
         super().show_board()
 
     def selection(self) -> ActionTarget | None:
-        """Return what the chosen tab's cursor is on."""
+        """Return the job, run or slot under the chosen tab's cursor, or None if the cursor is not on a job."""
         return self._tab.selection()
 
     def clipping(self) -> Clipping:
-        """Return the chosen tab's selected row."""
+        """Return the text of the chosen tab's selected row, for the clipboard."""
         return Clipping(self._tab.text_to_copy(), self._tab.COPY_DESCRIPTION)
 
     def open_job(
         self, name: str, *, rerun_id: str | None = None, at: float | None = None, verify: bool = False
     ) -> None:
-        """Show a job's own screen. `at` is the time of the run or slot to select, and `verify` asks its probes."""
+        """Open a job's own screen, unless the job is not on the board.
+
+        `rerun_id` names a run to follow, `at` is the time of a run or slot to select, and `verify` runs the job's
+        probes.
+        """
         from console.tui.job import JobScreen
 
         if detail := self.state.detail(name):
@@ -120,27 +124,27 @@ class HomeScreen(BoardScreen):
             self.app.push_screen(screen)
 
     def jobs_to_acknowledge(self) -> list[JobSummary]:
-        """Return the marked jobs if their marks are in view, or else the selected one."""
+        """Return the marked jobs if the Jobs tab is showing and any are marked, or else the selected job."""
         marked = [summary for summary in self.state.board.jobs if summary.job.name in self._jobs_tab.marked]
         if marked and self._tab is self._jobs_tab:
             return marked
         return super().jobs_to_acknowledge()
 
     def after_ack(self, is_complete: bool | None) -> None:
-        """Clear the marks, unless some job is still to be acknowledged."""
+        """Refresh the board when the ack dialog closes, and unmark all jobs if every one was acknowledged."""
         if is_complete:
             self._jobs_tab.marked.clear()
             self.redraw()
         super().after_ack(is_complete)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        """Offer Clear only when there is something to clear."""
+        """Return whether a key applies now. Clear applies only when there is a filter or a marked job."""
         if action == "clear":
             return bool(self._tab.filter or self._jobs_tab.marked)
         return super().check_action(action, parameters)
 
     async def action_tab(self, number: int) -> None:
-        """Go to a tab, taking the filter and perhaps the selected job along."""
+        """Switch to a tab, counting from 0, and keep the filter. Jobs and Timeline also keep the selected job."""
         if number not in self._tabs:
             self._tabs[number] = LATER_TABS.load(TABS[number].title)(self.state, self.excerpts)
             await self.mount(self._tabs[number], before=self._side_panel)
@@ -159,7 +163,7 @@ class HomeScreen(BoardScreen):
         self.set_focus(self._tab, scroll_visible=False)
 
     def action_refresh(self) -> None:
-        """Read everything again, and what the chosen tab fetches for itself too."""
+        """Refresh the board, and any data that the chosen tab fetches for itself, such as the audit."""
         super().action_refresh()
         self._tab.activate()
         self.show_board()
@@ -175,7 +179,7 @@ class HomeScreen(BoardScreen):
             self.open_job(selection.summary.job.name, verify=True)
 
     async def action_filter(self) -> None:
-        """Put the filter's line in the footer's place."""
+        """Show the field for typing a filter, over the footer, and give it the focus."""
         from console.tui.dialog import Labelled
         from console.tui.filter import FilterLine
 

@@ -58,7 +58,11 @@ class JobScreen(BoardScreen):
         rerun_id: str | None = None,
         verify: bool = False,
     ) -> None:
-        """Open at the run or slot nearest `at`, follow the run `rerun_id`, or `verify` the job's work."""
+        """Set up the screen for the job in `detail`.
+
+        `at` selects the run or slot nearest to that time, `rerun_id` names a run to follow, and `verify` runs the job's
+        probes as soon as the screen opens.
+        """
         super().__init__(state, excerpts)
         self._detail = detail
         self._has_left_config = False
@@ -81,7 +85,7 @@ class JobScreen(BoardScreen):
         yield from (self.header, *self._tabs, Footer())
 
     def on_mount(self) -> None:
-        """Go to where the screen was asked to open."""
+        """Show the first tab, and select a run or start the probes if the screen was opened to do so."""
         self.action_tab(self._tab_number)
         if self._start_at is not None:
             self._runs_tab.select_nearest(self._start_at)
@@ -94,13 +98,16 @@ class JobScreen(BoardScreen):
 
     @property
     def _run(self) -> Run | None:
-        """The run that the summary is about."""
+        """The run that the Summary tab shows: the followed rerun, or else the run that explains the job's state.
+
+        It is None if that run is not on record.
+        """
         if self._rerun_id:
             return job_detail.find_run(self._detail, self._rerun_id)
         return self._detail.explaining_run
 
     def _output_lines(self) -> Sequence[Line]:
-        """Return the end of that run's output, or nothing while a rerun has yet to be recorded."""
+        """Return a few lines of output from the Summary tab's run, or none while a rerun has yet to be recorded."""
         run = self._run
         if self._rerun_id and run is None:
             return ()
@@ -126,7 +133,7 @@ class JobScreen(BoardScreen):
         return [f"{title} ({counts[title]:,})" if counts.get(title) else title for title, _ in TABS]
 
     def header_lines(self, width: int) -> list[Line]:
-        """Add the job's name and state, and the tab bar, to the verdict."""
+        """Return the shared header lines, followed by the job's name and state and the tab bar."""
         lines = super().header_lines(width)
         if self._has_left_config:
             lines.append(styled(" ! This job is no longer in the config; this is how it last looked", "warn"))
@@ -149,7 +156,7 @@ class JobScreen(BoardScreen):
         super().show_board()
 
     def _show_tabs(self) -> None:
-        """Show and fill the chosen tab. A wide screen always has the summary, and one other."""
+        """Show and fill the chosen tab. A wide screen shows Summary beside it, or Runs beside Summary."""
         shown = {self._tab_number}
         if self.is_wide:
             shown = {SUMMARY_TAB, max(self._tab_number, RUNS_TAB)}
@@ -163,7 +170,11 @@ class JobScreen(BoardScreen):
                 table.show_board()
 
     def _renew_verification(self) -> None:
-        """Drop what the probes found once the job has run again. Only files are looked at again unasked."""
+        """Update the probes' results if the job's last run has changed.
+
+        If every probe only looks at a file, run the probes again. Otherwise forget their results until the operator
+        asks.
+        """
         run = self._detail.last_run
         last_run = (run.time, run.outcome, run.steps) if run else ()
         if last_run == self._verified_run or self._is_verifying:
@@ -191,6 +202,7 @@ class JobScreen(BoardScreen):
         run_in_background(self.app, verify, self._show_verification, self._show_verify_failure)
 
     def _show_verification(self, verification: Verification | None) -> None:
+        """Show the probes' results, with a message if the operator asked. None means the probes could not be run."""
         if verification and self._operator_asked_to_verify:
             self.app.notify(job_detail.probe_summary(verification))
         self._verification = verification
@@ -206,13 +218,13 @@ class JobScreen(BoardScreen):
         self._show_verification(None)
 
     def selection(self) -> ActionTarget:
-        """Return the selected run or entry or, on a tab with no cursor, the summary's run."""
+        """Return the job with its selected run, slot or queue entry. On Summary and Sources, the run is Summary's."""
         if isinstance(self._tab, RunsTab | QueueTab):
             return self._tab.selection()
         return ActionTarget(self._detail, self._run)
 
     def why_cannot_act(self, action: KeyedAction) -> str | None:
-        """Also refuse to act on a selected entry that is not in processing."""
+        """Return why an action can't be planned, or None if it can. A selected queue entry must be in processing."""
         entry = self._queue_tab.current
         is_about_entry = action.key.takes_entry and self._tab is self._queue_tab
         if is_about_entry and entry and not self._queue_tab.is_on_claimed_entry:
@@ -229,7 +241,7 @@ class JobScreen(BoardScreen):
         return Clipping(as_text(lines), "this page")
 
     def open_job(self, name: str, *, rerun_id: str | None = None) -> None:
-        """Show a job in this screen's place or, if something covers this screen, on top of that."""
+        """Replace this screen with the named job's screen. If another screen covers this one, open the job on top."""
         detail = self.state.detail(name)
         if detail is None:
             return
@@ -255,7 +267,7 @@ class JobScreen(BoardScreen):
         self.action_tab((self._tab_number + by) % len(TABS))
 
     def action_verify(self) -> None:
-        """Ask every probe, with the summary in view for the answer."""
+        """Run all the job's probes in the background, and bring the Summary tab into view for their results."""
         self._operator_asked_to_verify = True
         self._start_verifying()
         self.action_tab(self._tab_number if self.is_wide else SUMMARY_TAB)

@@ -30,11 +30,11 @@ class OneJobTab(TableTab[T]):
         self._listed: Sequence[T] = ()
 
     def list_items(self) -> Sequence[T]:
-        """List the job's items afresh."""
+        """Build the table's items from `job_detail`. `all_items` caches the result."""
         raise NotImplementedError
 
     def all_items(self) -> Sequence[T]:
-        """Return the job's items, as last listed if it is unchanged."""
+        """Return the table's items, building them again only if `job_detail` has been replaced."""
         if self._listed_for is not self.job_detail:
             self._listed = self.list_items()
             self._listed_for = self.job_detail
@@ -52,7 +52,7 @@ class RunsTab(OneJobTab[HistoryItem]):
         return history_items(self.job_detail)[::-1]
 
     def identity(self, item: HistoryItem) -> Hashable:
-        """Tell a run or slot by its time and id."""
+        """Return the time and the run id that identify a run or slot across refreshes."""
         return item.identity
 
     def select_nearest(self, time: float) -> None:
@@ -80,7 +80,7 @@ class RunsTab(OneJobTab[HistoryItem]):
         return [heading, *history_item_lines(job, item, output, width, height - 1)]
 
     def no_items_message(self) -> Line:
-        """Say that there is no history in the window."""
+        """Say that no run or slot falls in the period that the board covers."""
         return styled("No run is on record, and no slot has come due. w looks further back.", "muted")
 
     def selection(self) -> ActionTarget:
@@ -98,11 +98,11 @@ class QueueTab(OneJobTab[Entry]):
     DETAIL_HEIGHT = 4
 
     def list_items(self) -> list[Entry]:
-        """List the entries, those that need a look first."""
+        """Return the queue's entries, with those in processing first, then the failed, and the finished last."""
         return sort_entries(self.job_detail.entries)
 
     def identity(self, item: Entry) -> str:
-        """Tell an entry by its id."""
+        """Return the entry's id, which identifies it across refreshes."""
         return item.id
 
     def columns(self) -> list[Column[Entry]]:

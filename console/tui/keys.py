@@ -43,10 +43,10 @@ class PaletteItem(Struct, frozen=True):
 def key(
     keys: str, action: str, label: str, meaning: str, *, footer: bool = False, palette: bool = True, first: bool = False
 ) -> Binding:
-    """Declare an action and its keys, which are separated by commas.
+    """Return a binding of comma-separated `keys` to an action, with a short `label` and a `meaning` for the help.
 
-    A narrow footer keeps the entries that are declared first. A key that is taken `first` works in every dialog and
-    text field too.
+    `footer` and `palette` say whether the action is listed in those places. A narrow footer keeps the entries that are
+    declared earliest. With `first`, the key has priority, and so works in every dialog and text field too.
     """
     spelled = " ".join(KEY_SPELLINGS.get(name) or format_key(name).replace("ctrl+", "^") for name in keys.split(","))
     return Binding(
@@ -60,7 +60,7 @@ def first_key(binding: Binding) -> str:
 
 
 def available_bindings(screen: Screen[Any]) -> list[ActiveBinding]:
-    """Return the actions that apply now, each once, those of the focused widget first."""
+    """Return the screen's bindings that can be used now, one for each action, with the focused widget's first."""
     found: dict[tuple[int, str], ActiveBinding] = {}
     for active in screen.active_bindings.values():
         if _was_declared_with_key(active.binding):
@@ -69,7 +69,7 @@ def available_bindings(screen: Screen[Any]) -> list[ActiveBinding]:
 
 
 def declared_bindings(screen: Screen[Any]) -> list[Binding]:
-    """Return every action of a screen, whether or not it applies now."""
+    """Return the bindings made with `key` for the focused widget, its screen and the app, usable now or not."""
     found: dict[str, Binding] = {}
     for node in (screen.focused or screen).ancestors_with_self:
         for node_class in type(node).__mro__:
@@ -80,7 +80,7 @@ def declared_bindings(screen: Screen[Any]) -> list[Binding]:
 
 
 def _was_declared_with_key(binding: Binding) -> bool:
-    """Tell our bindings from Textual's own, and from those that are kept out of the help."""
+    """Return whether a binding was made by `key`. Textual's own bindings and our plain `Binding`s were not."""
     return bool(binding.key_display and binding.tooltip)
 
 

@@ -14,7 +14,7 @@ FIRST_BOARD_WAIT = 0.3  # worth waiting for, so that the screen is drawn once an
 
 
 def _needs_ascii() -> bool:
-    """Return whether our marks can't be shown. The Linux console's font lacks most, and other encodings lack all."""
+    """Return whether to draw in ASCII only, because the terminal has a poor font or its encoding is not Unicode."""
     encoding = (sys.stdout.encoding or "").lower()
     has_poor_font = os.environ.get("TERM", "").startswith(("linux", "vt", "dumb"))
     return has_poor_font or not encoding.startswith("utf")

@@ -14,7 +14,7 @@ from console.views.lines import BLANK, Line, pad, spread, styled
 
 
 def _action_items(screen: Screen[Any]) -> list[PaletteItem]:
-    """Return an entry for each action that applies on a screen, those in the footer first."""
+    """Return a palette entry for each action that can be used on a screen now, with the footer's actions first."""
     items = []
     for active in sorted(available_bindings(screen), key=lambda active: not active.binding.show):
         binding = active.binding
@@ -25,6 +25,7 @@ def _action_items(screen: Screen[Any]) -> list[PaletteItem]:
 
 
 def _has_words(item: PaletteItem, words: list[str]) -> bool:
+    """Return whether every one of the lower-case words is in an entry's name or meaning."""
     text = f"{item.name} {item.meaning}".lower()
     return all(word in text for word in words)
 
@@ -42,7 +43,7 @@ class PaletteList(Rows[PaletteItem], can_focus=False):
 
 
 class Palette(Dialog[None]):
-    """A dialog that finds an action of the screen beneath it, or a place, by any of its words."""
+    """A dialog that searches the actions of the screen beneath it, and the jobs, and runs the chosen entry."""
 
     DEFAULT_CSS = """
     Palette TextField { margin: 0 1 1 1; }
@@ -61,7 +62,7 @@ class Palette(Dialog[None]):
         self._choices.show(self._items)
 
     def heading(self) -> tuple[Line, Line]:
-        """Return the title."""
+        """Return the title, and a blank note."""
         return styled("Commands", "strong"), BLANK
 
     def contents(self) -> list[Widget]:
@@ -69,7 +70,7 @@ class Palette(Dialog[None]):
         return [TextField(hint="Type an action or a job", changed=self._show_matches), self._choices]
 
     def on_mount(self) -> None:
-        """Start in the field."""
+        """Put the focus in the search field."""
         self.set_focus(self.query_one(TextField))
 
     def _show_matches(self, text: str) -> None:

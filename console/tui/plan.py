@@ -21,13 +21,14 @@ from console.views.lines import BLANK, Line, as_text, styled, width_of, wrap
 
 
 def _button(label: str, *, is_chosen: bool, ink: str = "accent") -> Line:
+    """Draw a button: bracketed and in the colour `ink` if it is the chosen button, and muted otherwise."""
     if is_chosen:
         return selected_label(f" {label} ", ink)
     return styled(f"  {label}  ", "muted")
 
 
 class PlanDialog(Dialog[Plan]):
-    """Shows a plan and asks for consent. Dismissed with the plan once it is applied, and otherwise with nothing."""
+    """Shows a plan and asks the operator to confirm it. It closes with the plan if that was applied, or else None."""
 
     DEFAULT_CSS = """
     PlanDialog #buttons { height: 2; }
@@ -63,18 +64,21 @@ class PlanDialog(Dialog[Plan]):
 
     @property
     def _can_confirm(self) -> bool:
+        """Whether the plan has arrived and can be applied, with or without an override."""
         return self._plan is not None and self._plan.status in (PlanStatus.READY, PlanStatus.NEEDS_FORCE)
 
     @property
     def _needs_override(self) -> bool:
+        """Whether the plan needs force, for which the operator must type the job's name and a reason."""
         return self._plan is not None and self._plan.status is PlanStatus.NEEDS_FORCE
 
     def heading(self) -> tuple[Line, Line]:
-        """Name the action, the job and the host, with the plan's status opposite."""
+        """Return a title that names the action, the job and the host, and the plan's status to go at its right."""
         host = self._plan.host if self._plan else self._state.board.host
         return plan_title(self._request, host), self._status_chip()
 
     def _status_chip(self) -> Line:
+        """Draw the tinted label in the heading: "failed", "working…" or the plan's status."""
         if self._failure:
             return styled(" failed ", "chip bad")
         if self._plan is None or self._is_applying:
@@ -86,11 +90,11 @@ class PlanDialog(Dialog[Plan]):
         return [self._pager, self._override_fields, self._buttons]
 
     def rows_besides_text(self) -> int:
-        """Count the buttons, and the override's fields once they show."""
+        """Return the number of rows that the buttons take, plus the override's fields once they show."""
         return 5 if self._override_fields.display else 2
 
     def _text_lines(self, width: int) -> list[Line]:
-        """Return the failure, or the plan. One that would scroll loses its blank lines."""
+        """Return the failure, a waiting message or the plan. A plan that is too tall to fit loses its blank lines."""
         if self._failure:
             return [line for part in self._failure.splitlines() for line in wrap(styled(part, "bad"), width)]
         if self._plan is None:
@@ -101,6 +105,7 @@ class PlanDialog(Dialog[Plan]):
         return lines
 
     def _button_line(self) -> Line:
+        """Draw the buttons that apply now or, while the plan is being applied, a message that says so."""
         if self._is_applying:
             return styled("Checking again under the lock, and applying…", "busy")
         if self._plan is None and not self._failure:
@@ -120,7 +125,10 @@ class PlanDialog(Dialog[Plan]):
         run_in_background(self.app, make_plan, self._show_plan, self._show_failure)
 
     def _show_plan(self, plan: Plan | None) -> None:
-        """Close if the plan was applied. Otherwise show it, from Cancel: any earlier consent was for another plan."""
+        """Close the dialog if the plan was applied. Otherwise show the plan, or the failure if `plan` is None.
+
+        Cancel becomes the chosen button again, since any earlier consent was for another plan.
+        """
         self._is_applying = False
         self._is_confirm_chosen = False
         self._override_fields.display = False
@@ -147,7 +155,7 @@ class PlanDialog(Dialog[Plan]):
         self.refresh_bindings()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        """Refuse every key while applying, and offer no way to confirm a plan that can't be applied."""
+        """Return whether a key can be used. None can while applying, and Confirm and Switch need a usable plan."""
         if self._is_applying:
             return False
         if action in ("confirm", "switch"):
@@ -197,13 +205,14 @@ class PlanDialog(Dialog[Plan]):
         self._redraw()
 
     def _ask_for(self, field: TextField, error: str, *, is_mistake: bool) -> None:
-        """Move to a field of the override. Show the error only if the operator has already had a try at it."""
+        """Show the override's fields and put the focus in `field`. Show `error` too if `is_mistake`."""
         self._override_fields.display = True
         self._override_error = error if is_mistake else ""
         self.set_focus(field)
         self.fit_to_screen()
 
     def _apply(self, plan: Plan) -> None:
+        """Perform the plan in the background, with force if it needs that, and then show the result."""
         self._is_applying = True
         reason = self._reason_field.value.strip()
         perform = partial(self._state.backend.perform, plan, force=self._needs_override, reason=reason)

@@ -16,7 +16,10 @@ FAR = 10**9  # a move that reaches either end of anything
 
 
 def with_scrollbar(lines: Sequence[Line], top: int, total: int, width: int) -> list[Line]:
-    """Add a scrollbar to the lines in view, if there are more. `top` is the number of the first."""
+    """Return the lines in view, with a scrollbar on their right unless they are all of the `total` lines.
+
+    `top` is the index, among all the lines, of the first line in view.
+    """
     height = len(lines)
     if total <= height:
         return list(lines)
@@ -73,7 +76,7 @@ class Scrolling(Canvas, can_focus=True):
 
 
 class Pager(Scrolling):
-    """A page of text, from a function of its width."""
+    """Scrolling text. Its lines come from `source`, a function that is given the width."""
 
     def __init__(self, source: LinesForWidth) -> None:
         super().__init__()
@@ -96,7 +99,7 @@ class Pager(Scrolling):
         return with_scrollbar(shown, self.top, len(lines), width)
 
     def move(self, by: int) -> None:
-        """Scroll the text. Drawing brings it back within its ends."""
+        """Scroll down by some lines, or up if `by` is negative. Drawing stops the scroll at either end of the text."""
         self.top += by
         self.redraw()
 
@@ -110,7 +113,7 @@ class Rows(Scrolling, Generic[T]):
     _heading_height = 0
 
     def identity(self, item: T) -> Hashable:
-        """Return what tells an item from the others, from one list to the next."""
+        """Return the key by which the cursor finds an item again in a new list. By default it is the item itself."""
         return item
 
     def heading(self, width: int) -> list[Line]:
@@ -131,7 +134,7 @@ class Rows(Scrolling, Generic[T]):
 
     @property
     def current(self) -> T | None:
-        """The item under the cursor."""
+        """The item under the cursor, or None if the list is empty."""
         return self.items[self.cursor] if self.items else None
 
     def show(self, items: Sequence[T]) -> None:
@@ -143,6 +146,7 @@ class Rows(Scrolling, Generic[T]):
             self.seek(self.identity(selected))
 
     def _nearest_row(self, row: int) -> int:
+        """Return a row's index, clamped to the rows that exist. It is 0 for an empty list."""
         return max(0, min(row, len(self.items) - 1))
 
     def seek(self, identity: Hashable) -> None:
@@ -182,6 +186,7 @@ class Rows(Scrolling, Generic[T]):
         return range(self.top, min(self.top + self.page, len(self.items)))
 
     def _line_with_gutter(self, row: int, width: int) -> Line:
+        """Draw the row at an index, after two columns that hold the cursor's bar and the item's mark."""
         item = self.items[row]
         bar = "▌" if row == self.cursor and self.shows_cursor else " "
         return ((bar, "accent"), *self.gutter_mark(item), *self.row(item, width - 4))

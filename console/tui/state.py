@@ -46,7 +46,7 @@ class BoardState:
         return self.poller.jobs[name].logs
 
     def update(self) -> None:
-        """Take the poller's latest board and health."""
+        """Copy the poller's latest board and health, and add one to `version` if either has changed."""
         poller = self.poller
         board = poller.board or NO_BOARD
         health = ConsoleHealth(
@@ -63,7 +63,10 @@ class BoardState:
 
 
 def _shown_age(seconds: float) -> float:
-    """Round a board's age down, so that the screen seldom changes. Return 0 while the board is fresh."""
+    """Return a board's age rounded down to 10 seconds or, past a minute, to minutes. It is 0 below `OLD_AFTER`.
+
+    The rounding keeps the screen from changing every second.
+    """
     if seconds < OLD_AFTER:
         return 0
     step = 10 if seconds < 60 else 60

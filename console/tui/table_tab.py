@@ -20,7 +20,7 @@ MOST_CACHED_ROWS = 500
 
 
 class ActionTarget(Struct, frozen=True):
-    """What an action would be about."""
+    """The job that an action would apply to, with the selected run, slot or queue entry if there is one."""
 
     summary: JobSummary
     run: Run | None = None
@@ -76,11 +76,11 @@ class TableTab(Rows[T]):
         return as_text(column.cell(item, self.board) for column in self._searched_columns)
 
     def selection(self) -> ActionTarget | None:
-        """Return what an action would be about, if the rows are about jobs."""
+        """Return the selected row's job, with any run, slot or entry, or None if the cursor is not on a job."""
         return None
 
     def text_to_copy(self) -> str:
-        """Return the selected item's detail, as plain text."""
+        """Return the selected item's detail as plain text, or "" if there is no item."""
         item = self.current
         if not item:
             return ""
@@ -101,6 +101,7 @@ class TableTab(Rows[T]):
             self.show(self.unfiltered)
 
     def _matches(self, item: T, words: list[str]) -> bool:
+        """Return whether an item's searchable text holds every one of the lower-case words."""
         text = self.searchable_text(item).lower()
         return all(word in text for word in words)
 
@@ -109,7 +110,7 @@ class TableTab(Rows[T]):
         self.state.redraw()
 
     def empty_message(self) -> Line:
-        """Say whether the table is empty because of loading, a failure or the filter, or really is."""
+        """Return why there are no rows: the jobs are loading or unreadable, the filter hides all, or none exist."""
         failure = self.state.health.failure
         if not self.state.is_loaded and failure:
             return styled(f"The jobs could not be read: {failure}", "bad")
@@ -142,9 +143,9 @@ class TableTab(Rows[T]):
         return self._rows[id(item)]
 
     def table_height(self, width: int, height: int) -> int:
-        """Return how many lines the table and the blank one after it take.
+        """Return how many lines the table takes, counting the blank line after it.
 
-        It is the same with a filter as without, so that the detail stays where the eye left it.
+        A filter does not change the number, so the detail beneath the table stays in place.
         """
         wanted = len(self.unfiltered) + len(self.heading(width - 4)) + 1
         kept_for_detail = max(self.DETAIL_HEIGHT, height // 5)

@@ -56,14 +56,14 @@ _SYNONYMS = {"calm": "muted", "key": "bold accent", "strong": "bold strong"}
 
 
 def colour(theme: str, name: str) -> str:
-    """Return the dark or the light theme's colour of this name."""
+    """Return the hex value of a named colour, such as "bad", in the light theme or, for any other theme, the dark."""
     dark, light = _COLOURS[name]
     return light if theme == LIGHT else dark
 
 
 @cache
 def style(theme: str, ink: str, ground: str = "page") -> Style:
-    """Return how an ink looks on a ground (page, bar or selected).
+    """Return the Rich style for text in an `ink`, such as "bold bad", on a `ground`: "page", "bar" or "selected".
 
     An ink is a colour's name, perhaps after `bold`, `chip` for a tinted label, or `edge` for a chip's bracket.
     """
@@ -83,7 +83,7 @@ def style(theme: str, ink: str, ground: str = "page") -> Style:
 
 
 def _terminal_colours(name: str, ground: str, *, is_chip: bool) -> Style:
-    """Return an ink in the terminal's own colours, where reverse video marks a chip or the selected row."""
+    """Return the style for a named colour in the terminal theme. A chip (a label) or a selected row is reversed."""
     if ground == "selected":
         return Style(color="default", bgcolor="default", reverse=True)
     base = Style(color="default", bgcolor="default", reverse=is_chip or None)
@@ -91,7 +91,7 @@ def _terminal_colours(name: str, ground: str, *, is_chip: bool) -> Style:
 
 
 def _painted_colours(theme: str, name: str, ground: str, *, is_chip: bool, is_edge: bool) -> Style:
-    """Return an ink in the dark or the light theme, where a chip has a tinted ground."""
+    """Return the style for a named colour in the dark or the light theme. A chip (a label) has a tinted background."""
     if is_chip:
         ground = f"{name} tint" if f"{name} tint" in _COLOURS else "selected"
     if is_edge:  # hidden, since the tint already shows where the chip ends
@@ -137,7 +137,7 @@ def themes() -> list[Theme]:
 
 
 def choose_theme(environment: Mapping[str, str] = os.environ) -> str:
-    """Return the theme that was asked for, or else the one that suits the terminal."""
+    """Return the theme's name: "terminal" under NO_COLOR, else RUNROLL_THEME's, else the best for the terminal."""
     if "NO_COLOR" in environment:
         return TERMINAL
     asked = environment.get("RUNROLL_THEME", "").lower()

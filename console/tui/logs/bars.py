@@ -60,7 +60,11 @@ def outcome_label(run: Run) -> str:
 
 
 def shorten_path(path: str, width: int) -> str:
-    """Fit a path in a width. It loses the end of a run's id, then folders from the left, then the start of its name."""
+    """Shorten a path to fit a width, putting `…` in place of what is cut.
+
+    A UUID before `.log` is always cut to its first group. Then folders go from the left, and last the start of the
+    name.
+    """
     path = re.sub(_END_OF_RUN_ID, "…", path)
     parts = path.split(os.sep)
     with_fewer_folders = (os.sep.join(["…", *parts[first:]]) for first in range(1, len(parts)))
@@ -71,7 +75,7 @@ def shorten_path(path: str, width: int) -> str:
 
 
 def progress_line(label: str, fraction: float, width: int) -> Line:
-    """Build the bottom line for work that is under way. It has a meter once some of the work is known to be done."""
+    """Build the bottom line for a running task: its label, and a meter if `fraction`, the part done, is above 0."""
     progress = styled(f"{label}…")
     if fraction:
         filled = round(fraction * METER_WIDTH)
@@ -91,7 +95,10 @@ def status_line(view: LogView, message: Line, width: int) -> Line:
 
 
 def _hint(view: LogView, log: Log) -> Line:
-    """Return the most useful thing to say about the view's state."""
+    """Return the first that applies: how to copy a selection, the search text, the log's problem, or what `│` marks.
+
+    The line is blank if none applies.
+    """
     if view.selection_anchor is not None:
         return styled("Selecting: move, then c copies", "accent")
     if view.search_query:
@@ -112,7 +119,7 @@ def _describe_position(view: LogView, log: Log) -> Line:
 
 
 def _how_far(log: Log, line: LogLine | None) -> str:
-    """Return a line's place in a log, as a percentage or as "end"."""
+    """Return how far through a log a line is, such as "42%" or "end", or "" if there is no line."""
     if line is None:
         return ""
     if line.end == log.end:

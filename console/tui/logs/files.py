@@ -54,7 +54,7 @@ class LogFileList(Rows[LogSource]):
         return _in_columns(self._describe_contents(item), name, written, size, width)
 
     def _describe_contents(self, source: LogSource) -> Line:
-        """Say which runs a log holds. For one known run, give its outcome."""
+        """Draw the HOLDS cell: the outcome of the log's run if known, else "one run", "older runs" or "recent runs"."""
         if source.run_id in self._runs_by_id:
             run = self._runs_by_id[source.run_id]
             return styled(outcome_label(run), OUTCOMES[run.outcome].tone)

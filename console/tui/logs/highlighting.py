@@ -31,7 +31,10 @@ class HighlightedLine(NamedTuple):
 
 
 def highlight_line(raw: str, search_pattern: re.Pattern[str] | None, *, dim: bool) -> HighlightedLine:
-    """Make a raw line safe, and colour it. In a `dim` line, only the matches of the search stand out."""
+    """Sanitize and colour a raw log line, and return it with whether it holds an error word.
+
+    With `dim`, the whole line is faint except for the matches of `search_pattern`.
+    """
     text = styled_line(raw)
     plain = text.plain
     inks = ["faint" if dim else "text"] * len(plain)  # one for each character
@@ -56,7 +59,7 @@ def highlight_line(raw: str, search_pattern: re.Pattern[str] | None, *, dim: boo
 
 @lru_cache(1024)
 def log_style(theme: str, ink: str, ground: str) -> Style:
-    """Return the style in which to draw an ink, with whatever the log asked for on top of the theme's."""
+    """Return the Rich style for an ink such as "bad+underline": the theme's style, plus the log's own after the `+`."""
     theme_ink, _, requested = ink.partition("+")
     theme_style = style(theme, theme_ink, ground)
     if not requested:
@@ -86,14 +89,14 @@ def _group_into_spans(plain: str, inks: list[str]) -> Line:
 
 
 def _main_colour(requested: Style) -> Color | None:
-    """Return a style's background colour if it sets one, else its text's."""
+    """Return a style's background colour if it sets one, else its text colour, or None if it has neither."""
     if requested.bgcolor and not requested.bgcolor.is_default:
         return requested.bgcolor
     return requested.color
 
 
 def _ink_for(requested: Style) -> str:
-    """Convert a style that a log asked for to an ink."""
+    """Convert a log's own ANSI style to an ink, the name of a theme style. For example, bold red gives "bad+bold"."""
     colour = _main_colour(requested)
     extras = [name for name in ("bold", "italic", "underline", "strike") if getattr(requested, name)]
     ink = "faint" if requested.dim else "text"

@@ -17,7 +17,10 @@ class LogStalledError(Exception):
 
 
 class TimedLogReader(Log):
-    """A log that other threads read, a block at a time. While a read is overdue, only cached blocks can be had."""
+    """Wraps a log so that no read blocks for long. Each block is read in another thread, and cached.
+
+    While a read is overdue, asking for a block that is not cached raises LogStalledError.
+    """
 
     def __init__(self, log: Log, on_late_answer: Callable[[], object]) -> None:
         """Wrap a log. `on_late_answer` is called, from any thread, when an overdue read comes back."""
@@ -28,11 +31,11 @@ class TimedLogReader(Log):
 
     @property
     def is_stalled(self) -> bool:
-        """Whether a read is overdue."""
+        """Whether a read has taken longer than `TIMEOUT_SECONDS` and has still not ended."""
         return self._overdue is not None and not self._overdue.done()
 
     def line_at(self, offset: int) -> LogLine | None:
-        """Return the line that holds an offset. Raise LogStalledError if it can't be read promptly."""
+        """Return the line that holds an offset, or None outside the log. Raise LogStalledError if reading is slow."""
         self.start = self._log.start
         return line_at(self, offset)
 
@@ -56,7 +59,7 @@ class TimedLogReader(Log):
         _run_with_timeout(self._log.close)
 
     def _block(self, start: int, stop: int) -> bytes:
-        """Return the bytes between two offsets, from the cache if they are there."""
+        """Return the bytes between two offsets, cached if possible. Raise LogStalledError if reading is slow."""
         key = start, stop, self._log.breaks  # what was read just before a truncation was noticed may be wrong
         if key not in self._blocks:
             if self.is_stalled:
@@ -70,7 +73,7 @@ class TimedLogReader(Log):
         return block.result()
 
     def _fetch(self, start: int, stop: int) -> Future[bytes]:
-        """Read a block in a new thread, and wait a moment for it."""
+        """Read a block in a new thread, wait up to `TIMEOUT_SECONDS`, and return its future, done or not."""
         block: Future[bytes] = Future()
 
         def read_block() -> None:
@@ -87,7 +90,7 @@ class TimedLogReader(Log):
 
 
 def _run_with_timeout(work: Callable[[], None]) -> bool:
-    """Run `work` in a thread, and return whether it finished in time. If not, it goes on, and delays no exit."""
+    """Run `work` in a daemon thread, and return whether it ended within `TIMEOUT_SECONDS`. If not, it runs on."""
     thread = Thread(target=work, daemon=True)
     thread.start()
     thread.join(TIMEOUT_SECONDS)

@@ -139,7 +139,7 @@ class LogScreen(Screen[None]):
         self.search.next_error(back)
 
     def action_return_to_run(self) -> None:
-        """Open the run's lines again."""
+        """Go back to the output of the run that the viewer was opened for."""
         self._open(None)
 
     def action_choose_log(self) -> None:
@@ -226,7 +226,7 @@ class LogScreen(Screen[None]):
         self._redraw()
 
     def _open(self, source: LogSource | None) -> None:
-        """Begin opening a source in the background, or with None, whichever source holds the run."""
+        """Close the present log, and open `source` in the background. None means the log of the viewer's run."""
         run = self.run
         if source:
             run = next((run for run in self.summary.runs if run.id and run.id == source.run_id), None)
@@ -254,14 +254,21 @@ class LogScreen(Screen[None]):
                     task.post_update()
 
     def _open_output(self, source: LogSource | None, run: Run | None, progress: Progress) -> RunOutput | None:
-        """Open a source, all of which is the run's if there is one, or else find the run. This may be slow."""
+        """Open `source` and treat all of it as the run's output or, if `source` is None, find and open the run's log.
+
+        Return None if no log is found. This may be slow.
+        """
         if source is None:
             return self.logs.locate(run, progress, live=True)
         log = self.logs.open(source, progress, live=True)
         return RunOutput(source, log, start=0 if run else None)
 
     def _show_output(self, output: RunOutput, run: Run | None, explaining_offset: int | None) -> None:
-        """Show a log that has just been opened: at the end of a finished run, or else following."""
+        """Show a log that has just been opened, scrolled to the end of the run's output.
+
+        For a finished run, the cursor goes to the line at `explaining_offset`, if that is given. Otherwise the view
+        follows the log if it may still grow.
+        """
         log = output.log
         is_run_found = output.start is not None
         self.output = output
@@ -280,6 +287,7 @@ class LogScreen(Screen[None]):
             self._set_message("No line could be placed in that run; these are the latest.", "warn")
 
     def _show_error(self, error: LogError) -> None:
+        """Close the log, and show the error in its place."""
         self._close_log()
         self._has_failed = True
         self.view.show(None, (("This log can't be shown: ", "bad"), (f"{error}.", "text")))
@@ -290,6 +298,7 @@ class LogScreen(Screen[None]):
         self.search.drop_queued_keys()
 
     def _close_log(self) -> None:
+        """Cancel all background work on the log, and close it."""
         self._cancel_work()
         if self._log_task:
             self._log_task.cancelled.set()
@@ -298,6 +307,7 @@ class LogScreen(Screen[None]):
         self.output = self._log_task = None
 
     def _set_message(self, text: str, ink: str = "muted") -> None:
+        """Set the message that the bottom bar shows from the next redraw until the next key."""
         self._message = styled(text, ink)
 
     def _redraw(self) -> None:
@@ -316,6 +326,7 @@ class LogScreen(Screen[None]):
         return title_line(self.summary, self._shown_run, self._source, size, width)
 
     def _draw_status(self, width: int) -> Line:
+        """Return the bottom bar's line: a slow task's progress, or else any message and the cursor's position."""
         task = self.tasks.current if self.output else self._log_task
         if task and task.fraction is not None:
             return progress_line(task.label, task.fraction, width)
@@ -323,7 +334,7 @@ class LogScreen(Screen[None]):
 
 
 def _explaining_offset(output: RunOutput, run: Run | None) -> int | None:
-    """Return the offset of the one line that says most about a run, if the run was found and printed anything."""
+    """Return the offset of the line that best explains a run's outcome, or None if no output of the run was found."""
     if output.start is None:
         return None
     lines = explaining_lines(output, run, 1)
@@ -331,7 +342,7 @@ def _explaining_offset(output: RunOutput, run: Run | None) -> int | None:
 
 
 def _run_range(output: RunOutput, end: float) -> RunRange | None:
-    """Return the part of a log to mark as the run's. Nothing is marked if that is none of it, or all of it."""
+    """Return the offsets of the run's output, up to `end`, or None if that is none of the log or all of it."""
     if output.start is None or output.start >= end:
         return None
     is_whole_log = output.start <= output.log.start and not output.end

@@ -49,7 +49,10 @@ class LogSearch:
         self._queued: deque[Callable[[], None]] = deque(maxlen=MAX_QUEUED_KEYS)  # keys pressed during a search
 
     def find(self, text: str) -> None:
-        """Go to the first match from the top of the screen on, else the nearest above. No text repeats the last."""
+        """Search for text from the top of the screen down and, failing that, upwards, and move the cursor to the match.
+
+        Empty text repeats the last search.
+        """
         if text:
             self._view.search_query = TextQuery(text)
         window, query = self._view.window, self._view.search_query
@@ -74,7 +77,10 @@ class LogSearch:
         self._queued.clear()
 
     def _search_from_cursor(self, query: SearchQuery, back: bool, not_found: str) -> None:
-        """Search on from the cursor's line, now or when the search that is under way has found something."""
+        """Search down from the cursor's line, or up with `back`. If a task is running, queue the search for later.
+
+        `not_found` is the message to show if nothing matches.
+        """
         if self._tasks.current:
             self._queued.append(partial(self._search_from_cursor, query, back, not_found))
             return
@@ -84,10 +90,15 @@ class LogSearch:
             self._start(window.log, query, [sweep], not_found)
 
     def _start(self, log: Log, query: SearchQuery, sweeps: list[_Sweep], not_found: str) -> None:
+        """Search the log in the background, and then go to the first match or show the message `not_found`."""
         work = partial(_first_match, log, query, sweeps)
         self._tasks.start("Searching", work, partial(self._finish, not_found=not_found))
 
     def _finish(self, line: LogLine | None, not_found: str) -> None:
+        """Go to the matching line, and start the next queued search.
+
+        If `line` is None, drop the queued searches and show the message `not_found`.
+        """
         if line is None:
             self._queued.clear()
             self._on_not_found(not_found)
@@ -99,7 +110,7 @@ class LogSearch:
 
 
 def _first_match(log: Log, query: SearchQuery, sweeps: list[_Sweep], progress: Progress) -> LogLine | None:
-    """Make each sweep in turn, and return the first line that matches."""
+    """Search from each sweep's offset in its direction, and return the first matching line, or None if none does."""
     for sweep in sweeps:
         if sweep.back:
             matches = search(log, query, log.start, sweep.offset, back=True, progress=progress)

@@ -21,7 +21,10 @@ class _TaskCancelledError(Exception):
 
 
 class LogTask:
-    """Work in a daemon thread. In a Textual worker, a read that hung on a dead mount would hold up quitting."""
+    """One piece of work on a log, run in a daemon thread, that reports its progress and can be cancelled.
+
+    It is not a Textual worker, because there a read that hung on a dead mount would hold up quitting.
+    """
 
     class Updated(Message, bubble=False):
         """Asks the owner to run `callback` and redraw, unless the task has been cancelled since."""

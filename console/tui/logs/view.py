@@ -78,14 +78,17 @@ class LogView(Scrolling):
         self._fit_to(*self.size)
 
     def selection(self) -> tuple[int, int]:
-        """Return where the first and last selected lines begin. With no selection, both are the cursor's line."""
+        """Return the offsets of the first and last selected lines, or the cursor's twice if none is selected."""
         cursor = self.window.cursor.offset if self.window else 0
         if self.selection_anchor is None:
             return cursor, cursor
         return min(self.selection_anchor, cursor), max(self.selection_anchor, cursor)
 
     def move(self, by: int) -> None:
-        """Move the cursor. Moving down onto the end of a live log begins following it, and any other move stops."""
+        """Move the cursor down, or up if `by` is negative.
+
+        Moving down onto the end of a log that may still grow starts following it. Any other move stops following.
+        """
         window = self.window
         if window is None:
             return
@@ -110,11 +113,14 @@ class LogView(Scrolling):
         self._show_change()
 
     def go_to_end_of_run(self, end: int, cursor: int | None) -> None:
-        """Show what leads up to `end`, and a little of what follows. `cursor` is a line to point at instead."""
+        """Scroll so that the line before the offset `end` is near the bottom, and put the cursor on that line.
+
+        If `cursor` is given, the cursor goes to the line at that offset instead.
+        """
         self._jump(partial(self._scroll_to_end_of_run, end, cursor))
 
     def go_to_match(self, offset: int) -> None:
-        """Bring the line at an offset into view, and within it the first match."""
+        """Move the cursor to the line at an offset, and scroll so that the line's first search match is in view."""
         self._jump(partial(self._scroll_to_match, offset))
         self._show_change()
 
@@ -187,7 +193,7 @@ class LogView(Scrolling):
         return (mark, (" ", "text"), *text, (padding, "text"))
 
     def _draw_scrollbar(self, log: Log, height: int) -> list[Line]:
-        """Draw the scrollbar. Lines are not counted, so it takes all of them to be as long as those in view."""
+        """Draw the scrollbar, one cell for each row. It estimates the log's length in rows from the lines in view."""
         first = self._visible_rows[0].line.start
         visible_bytes = self._visible_rows[-1].line.end - first
         hidden_bytes = log.end - log.start - visible_bytes
@@ -196,7 +202,7 @@ class LogView(Scrolling):
         return with_scrollbar([BLANK] * height, rows_above, height + hidden_rows, 1)
 
     def _layout_of(self, line: LogLine) -> LineLayout:
-        """Lay out a line as the view's width, wrapping, search and run now have it."""
+        """Return a log line's screen rows: coloured, wrapped if that is on, and perhaps dimmed if outside the run."""
         window = self.window
         if window and line.start in window.log.breaks:
             return LineLayout([heading_line(styled(line.text.strip("- "), "warn"), self._text_width)])
@@ -213,6 +219,7 @@ class LogView(Scrolling):
         return self.selection_anchor is not None and first <= line.start <= last
 
     def _fit_to(self, width: int, height: int) -> None:
+        """Set the text's width, the page size and the window's height from the widget's size."""
         self._text_width = max(10, width - MARGINS)
         self.page = max(2, height - 1)
         if self.window:
@@ -224,7 +231,7 @@ class LogView(Scrolling):
         self.post_message(self.Moved())
 
     def _jump(self, jump: Callable[[], None]) -> None:
-        """Make a jump now, or when the log answers if it is stalled."""
+        """Call `jump`, a function that scrolls the view. If the log is not answering, call it again when it does."""
         try:
             jump()
             self._pending_jump = None
@@ -232,6 +239,7 @@ class LogView(Scrolling):
             self._pending_jump = jump
 
     def _resume_after_stall(self) -> None:
+        """Retry any scroll that was waiting for a slow read, and redraw."""
         if self._pending_jump:
             self._jump(self._pending_jump)
         self._show_change()
@@ -269,7 +277,7 @@ def _lay_out(raw: str, query: TextQuery | None, dim: bool, wrap_at: int | None) 
 
 
 def _locate_match(rows: list[Line]) -> tuple[int, int]:
-    """Return the row and column of a line's first highlighted match, or its start if it has none."""
+    """Return the row and column of the first highlighted search match in a line's rows, or (0, 0) if there is none."""
     for row_number, row in enumerate(rows):
         for index, (_, ink) in enumerate(row):
             if ink == MATCH_INK:

@@ -26,7 +26,7 @@ class VisibleRow(Struct, frozen=True):
 
     @property
     def position(self) -> RowPosition:
-        """Its place in the log."""
+        """This row's place in the log."""
         return RowPosition(self.line.start, self.row)
 
 
@@ -43,7 +43,10 @@ class LogWindow:
         self._count_rows = count_rows
 
     def nearest_position(self, offset: int, row: int = 0) -> RowPosition:
-        """Return the nearest position that exists: the log may have been cut short, or the screen made wider."""
+        """Return the position of `row` in the line that holds `offset`, clamping both to what exists.
+
+        An old position may be gone, because the log was cut short or the screen was made wider.
+        """
         line = self.line_at(max(self.log.start, min(offset, self.log.end - 1)))
         if line is None:
             return RowPosition(self.log.start)
@@ -54,7 +57,7 @@ class LogWindow:
         return self.nearest_position(self.log.end, LAST_ROW)
 
     def step(self, position: RowPosition, by: int) -> RowPosition:
-        """Return the position that is `by` rows further on, or as far as there are any."""
+        """Return the position `by` rows below another, or above it if `by` is negative, stopping at the log's ends."""
         line = self.line_at(position.offset)
         if line is None:
             return position
@@ -89,7 +92,10 @@ class LogWindow:
         return self._rows_from_top()
 
     def cursor_range(self) -> tuple[RowPosition, RowPosition]:
-        """Return the first and last rows under the cursor: a whole line, unless that would fill half the screen."""
+        """Return the positions of the first and last rows of the cursor's line.
+
+        If that line is over half a screen tall, both are the cursor's own row.
+        """
         line = self.line_at(self.cursor.offset)
         if line:
             row_count = self._count_rows(line)
@@ -103,7 +109,7 @@ class LogWindow:
         return cursor_last >= self.last_position()
 
     def move(self, by: int) -> None:
-        """Move the cursor by one line, or else by a page of rows, which takes the view along with it."""
+        """Move the cursor by one line if `by` is 1 or -1. Otherwise move both the cursor and the view by `by` rows."""
         if abs(by) == 1:
             cursor_first, cursor_last = self.cursor_range()
             self.cursor = self.step(cursor_last if by > 0 else cursor_first, by)
@@ -118,6 +124,7 @@ class LogWindow:
             self.top = self.step(position, -(self.height // 2))
 
     def _rows_from_top(self) -> list[VisibleRow]:
+        """Return up to a screenful of rows, starting at `top`."""
         rows: list[VisibleRow] = []
         offset, first_row = self.top
         while len(rows) < self.height:

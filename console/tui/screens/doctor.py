@@ -37,6 +37,7 @@ def _severity_cell(problem: Problem, _: Board) -> Line:
 
 
 def _text_ink(problem: Problem) -> str:
+    """Return the name of the text style for a problem: "text" for a fault, and "muted" for advice."""
     return "text" if problem.severity == "fault" else "muted"
 
 

@@ -42,6 +42,7 @@ def header_line(board: Board | None, health: ConsoleHealth, width: int) -> Line:
 
 
 def _progress_text(health: ConsoleHealth) -> str:
+    """Return how far a refresh has got, such as "reading 3 of 50", or just "reading" if that is not known."""
     if health.progress is None:
         return "reading"
     done, total = health.progress
@@ -49,7 +50,7 @@ def _progress_text(health: ConsoleHealth) -> str:
 
 
 def _health_chips(health: ConsoleHealth) -> Line:
-    """Draw a chip for a slow refresh, for old data and for read-only mode, each if it applies."""
+    """Draw a tinted label for each of these that applies: a slow refresh, old data and read-only mode."""
     chips = BLANK
     if health.progress:
         chips += styled(f" {_progress_text(health)} ", "chip busy") + styled(" ")
@@ -73,7 +74,10 @@ def _verdict_chip(board: Board, health: ConsoleHealth) -> Line:
 
 
 def _state_counts(board: Board, width: int) -> Line:
-    """Draw each state's count, worst first. Those that don't fit are summed, but never mixed with the ok jobs."""
+    """Draw how many jobs are in each state, worst first, such as `2 failed  +3 more  40 ok`.
+
+    States that don't fit are summed as "more", which never includes ok jobs. The line is blank if even that won't fit.
+    """
     counts = [(state, count) for state, count in tally(board).counts if state is not State.OK]
     ok_count = len(board.jobs) - sum(count for _, count in counts)
     left_out = 0
@@ -88,6 +92,7 @@ def _state_counts(board: Board, width: int) -> Line:
 
 
 def _counts_line(counts: Sequence[tuple[State, int]], left_out: int, ok_count: int) -> Line:
+    """Draw the states' counts, then `left_out` and `ok_count` unless they are 0: `2 failed  +3 more  40 ok`."""
     line: Line = tuple((f"  {count:,} {state}", STATES[state].tone) for state, count in counts)
     rest = ""
     if left_out:
@@ -98,7 +103,7 @@ def _counts_line(counts: Sequence[tuple[State, int]], left_out: int, ok_count: i
 
 
 def board_warnings(board: Board | None, health: ConsoleHealth) -> list[Line]:
-    """Draw the reasons to doubt the board, which every screen shows."""
+    """Draw a warning line if the board is out of date, and another if the config is broken."""
     lines = []
     if board and health.is_out_of_date:
         read_at = short_time(board.at, board.timezone, board.at + health.age)
@@ -146,7 +151,7 @@ def tab_bar(titles: list[str], active: int, note: Line, width: int) -> Line:
 
 
 def tab_at(titles: list[str], column: int) -> int | None:
-    """Return the index of the tab that `tab_bar` draws at a column of the screen, if there is one."""
+    """Return the index of the tab that `tab_bar` draws at a column of the screen, or None past the last tab."""
     end = 0
     for index, title in enumerate(titles):
         end += len(f"[1 {title}]")

@@ -30,7 +30,10 @@ def has_beats(summary: JobSummary) -> bool:
 
 
 def heartbeat_status(summary: JobSummary, now: float) -> HeartbeatStatus:
-    """Judge a job's heartbeat. Only a good beat that is not overdue counts as beating."""
+    """Return a label for a job's heartbeat, such as "silent" or "beating", and a rank that sorts the worst first.
+
+    "beating" needs a heartbeat file, and a good beat that is not overdue.
+    """
     if _is_silent(summary):
         return HeartbeatStatus(0, state_label(State.SILENT))
     latest_beats = [_latest_beat(summary, origin) for origin in ORIGINS]
@@ -48,12 +51,12 @@ def heartbeat_status(summary: JobSummary, now: float) -> HeartbeatStatus:
 
 
 def _is_silent(summary: JobSummary) -> bool:
-    """Return whether the job is still silent, even if that has been acknowledged."""
+    """Return whether the job has a `silent` finding, for an overdue heartbeat, that is open or acknowledged."""
     return any(finding.kind is State.SILENT and (finding.open or finding.acked) for finding in summary.findings)
 
 
 def _is_beat_due(summary: JobSummary, last_beat: float, now: float) -> bool:
-    """Return whether a beat's time has passed or, for a job with only pings, a slot was missed since the last."""
+    """Return whether the next beat is overdue or, with no heartbeat file, a slot was missed after `last_beat`."""
     if summary.beat_due and summary.beat_due < now:
         return True
     if summary.job.has_heartbeat_file:
@@ -62,15 +65,17 @@ def _is_beat_due(summary: JobSummary, last_beat: float, now: float) -> bool:
 
 
 def _latest_beat(summary: JobSummary, origin: str) -> Beat | None:
+    """Return the job's latest beat from an origin ("file", "ping" or "monitor"), or None if there is none."""
     return next((beat for beat in reversed(summary.beats) if beat.origin == origin), None)
 
 
 def _unread_reasons(summary: JobSummary) -> list[str]:
-    """Say what could not be read for the job. Acknowledged or not, that may be where its beats are."""
+    """Return the text of each of the job's `unknown` findings, even if acknowledged: what is unread may hold beats."""
     return [_explanation(finding) for finding in summary.findings if finding.kind is State.UNKNOWN]
 
 
 def _explanation(finding: Finding) -> str:
+    """Return a finding's evidence or, if it has none, its message."""
     return finding.evidence or finding.message
 
 
@@ -88,6 +93,7 @@ def beat_columns(board: Board) -> list[Column[JobSummary]]:
 
 
 def _latest_beat_cell(origin: str, summary: JobSummary, board: Board) -> Line:
+    """Draw how long ago the latest beat from an origin came, with `✗` if it was not ok, or `-` if none has come."""
     beat = _latest_beat(summary, origin)
     if beat is None:
         return styled("-", "muted")
@@ -97,11 +103,13 @@ def _latest_beat_cell(origin: str, summary: JobSummary, board: Board) -> Line:
 
 
 def _due_cell(summary: JobSummary, board: Board) -> Line:
+    """Draw when the job's next beat is due, as a warning if it is overdue, or `-` if no beat is expected."""
     is_overdue = summary.beat_due is not None and summary.beat_due < board.at
     return styled(time_from_now(summary.beat_due, board.at), "warn" if is_overdue else "muted")
 
 
 def _note_cell(summary: JobSummary, _: Board) -> Line:
+    """Draw the first reason why something of the job's could not be read, or else the latest beat's detail."""
     reasons = _unread_reasons(summary)
     if reasons:
         return styled(reasons[0], "muted")

@@ -30,12 +30,15 @@ class HistoryItem(Struct, frozen=True):
 
     @property
     def identity(self) -> Hashable:
-        """What tells this item from the others, and stays the same across refreshes."""
+        """The item's time and its run's id (None with no run), which identify it across refreshes."""
         return self.time, self.run.id if self.run else None
 
 
 def history_items(summary: JobSummary, latest: int = 0) -> list[HistoryItem]:
-    """Return a job's runs, open manifests and empty slots, oldest first. With `latest`, return only that many."""
+    """Return a job's runs, its open manifests and its slots that had no run, oldest first.
+
+    If `latest` is above 0, return only that many of the newest.
+    """
     newest = slice(-latest, None)  # with 0, that is all of them
     slots, runs = summary.slots[newest], summary.runs[newest]
     items = [
@@ -56,6 +59,7 @@ def history_items(summary: JobSummary, latest: int = 0) -> list[HistoryItem]:
 
 
 def _run_item(run: Run, *, late: bool = False, slot_reason: str = "") -> HistoryItem:
+    """Make a history item of a run. `slot_reason` is used if the run gives no reason of its own."""
     return HistoryItem(run.time, run.outcome, run.slot, run, late, run.reason or slot_reason)
 
 
@@ -95,7 +99,7 @@ def _duration_cell(item: HistoryItem, _: Board) -> Line:
 
 
 def _note(item: HistoryItem) -> Line:
-    """Draw an item's reason, and whatever else is known of its run."""
+    """Draw the NOTE cell of a run or slot: the reason for its outcome, then details such as the exit code."""
     parts = [item.reason]
     if item.run:
         parts += _run_details(item.run, item.reason)
@@ -104,7 +108,7 @@ def _note(item: HistoryItem) -> Line:
 
 
 def _run_details(run: Run, reason: str) -> list[str]:
-    """List what is worth noting about a run, leaving out an exit code that `reason` gives."""
+    """Return short phrases about a run, such as "exit 2" and "5 items", but no exit code that `reason` gives."""
     details = []
     if run.exit_code and f"exit {run.exit_code}" not in reason:
         details.append(f"exit {run.exit_code}")
@@ -132,6 +136,7 @@ def item_facts(item: HistoryItem, zone: str, width: int) -> list[Line]:
 
 
 def _start_fact(run: Run, zone: str) -> Fact:
+    """Return a label and a text that say when a run started and how long it took. The text is None with no start."""
     label = "Recorded" if run.has_one_time else "Started"  # a record's only time may really be its end
     if not run.started:
         return label, None
@@ -143,12 +148,16 @@ def _start_fact(run: Run, zone: str) -> Fact:
 
 
 def _run_identifiers(run: Run) -> Line:
+    """Draw whichever are known of a run's id, its key, who started it and its pid."""
     labelled = (("", run.id), ("key ", run.key), ("by ", run.actor), ("pid ", run.pid))
     return join_parts(styled(f"{label}{value}") for label, value in labelled if value)
 
 
 def duration_trend(runs: Sequence[Run], width: int) -> Line:
-    """Draw the latest runs' durations as bars from zero, oldest first, and then their median and longest."""
+    """Draw a bar chart of the latest runs' durations, oldest first, followed by their median and the longest.
+
+    The line is blank if fewer than two runs have a duration.
+    """
     timed_runs = []
     for run in runs[-RUNS_SEARCHED:]:
         seconds = run_duration(run)
@@ -165,7 +174,7 @@ def duration_trend(runs: Sequence[Run], width: int) -> Line:
 
 
 def _bar(fraction: float, outcome: Outcome) -> Span:
-    """Return a bar that is this fraction of the tallest."""
+    """Return one bar of the chart, as a character and its style. `fraction` is its height relative to the tallest."""
     height = max(0, round(fraction * (len(BARS) - 1)))
     ink = "faint" if is_calm(outcome) else OUTCOMES[outcome].tone
     return BARS[height], ink

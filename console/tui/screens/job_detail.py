@@ -40,7 +40,7 @@ PHASE_MARKS = {
 
 
 def find_run(detail: JobDetail, run_id: str | None) -> Run | None:
-    """Return the job's latest run that has this id, if there is one."""
+    """Return the job's latest run that has this id, or None if no run has it or no id is given."""
     if not run_id:
         return None
     return next((run for run in reversed(detail.runs) if run.id == run_id), None)
@@ -80,6 +80,7 @@ def summary_lines(
 
 
 def _rerun_status(run: Run | None) -> Line:
+    """Draw a rerun's outcome, duration, reason and id or, if `run` is None, say that it has no record yet."""
     if run is None:
         return styled("… started; waiting for its first record", "busy")
     result = result_label(run.outcome)
@@ -100,6 +101,7 @@ def _findings_lines(findings: Sequence[Finding], zone: str, width: int) -> list[
 
 
 def _steps_section(detail: JobDetail, run: Run | None, verification: Verification | None, width: int) -> list[Line]:
+    """Draw the table of each step's result, safety and probe, under a heading. A job with no steps has one row."""
     job = detail.job
     probe_results = _probe_results(verification) if verification else {}
     note = ""
@@ -110,7 +112,7 @@ def _steps_section(detail: JobDetail, run: Run | None, verification: Verificatio
 
 
 def _probe_results(verification: Verification) -> dict[str | None, ProbeResult]:
-    """Return what each probe found, by its step. The job's own is under None."""
+    """Return each probe's result by the name of its step. The result for the whole job has the key None."""
     results = ((None, verification.job), *verification.steps)
     return {step: result for step, result in results if result}
 
@@ -142,7 +144,7 @@ def _manifest_lines(detail: JobDetail, now: float, width: int) -> list[Line]:
 
 
 def _job_facts(detail: JobDetail, now: float, width: int) -> list[Fact]:
-    """Return a job's times, and how it is started."""
+    """Return labelled values about a job: its times, scheduler, user, command and policy for missed runs."""
     job = detail.job
     facts = timing_facts(detail, now, width)
     if job.scheduler:
@@ -158,7 +160,7 @@ def _job_facts(detail: JobDetail, now: float, width: int) -> list[Fact]:
 
 
 def sort_entries(entries: Sequence[Entry]) -> list[Entry]:
-    """Put the entries that need a look first, and otherwise keep the queue's own order."""
+    """Return the entries by phase: processing, failed, unknown, waiting, skipped, done. Ties keep their order."""
     ranks = {phase: rank for rank, phase in enumerate(PHASE_MARKS)}
     return sorted(entries, key=lambda entry: ranks[entry.phase])
 
@@ -208,6 +210,7 @@ def source_lines(detail: JobDetail, width: int) -> list[Line]:
 
 
 def _source_facts(source: SourceReport, zone: str) -> list[Fact]:
+    """Return labelled values about a source, such as a ledger: its path, contents, inferred settings and problems."""
     facts: list[Fact] = [("Path", source.path), ("Holds", _source_contents(source))]
     if source.as_of:
         facts.append(("As of", styled(f"{exact_time(source.as_of, zone)}; it is busy", "warn")))
@@ -218,6 +221,7 @@ def _source_facts(source: SourceReport, zone: str) -> list[Fact]:
 
 
 def _source_contents(source: SourceReport) -> Line:
+    """Draw a source's format and its number of records, or say that it can't be read."""
     if not source.readable:
         return styled("? can't be read", "warn")
     records = pluralize(source.records, "record")

@@ -30,7 +30,7 @@ def job_columns(board: Board, *, roomy: bool) -> list[Column[JobSummary]]:
 
 
 def _text_ink(summary: JobSummary) -> str:
-    """Return the ink for a job's words, which are muted if its state is calm."""
+    """Return the name of the style for a job's text: "muted" if its state is drawn without colour, and else "text"."""
     return "muted" if STATES[summary.state].tone == "calm" else "text"
 
 
@@ -58,11 +58,13 @@ def _next_slot_cell(summary: JobSummary, board: Board) -> Line:
 
 
 def _beat_cell(summary: JobSummary, board: Board) -> Line:
+    """Draw how long ago the job's last heartbeat came, in red if the job has an open `silent` finding."""
     is_silent = any(finding.kind is State.SILENT for finding in open_findings(summary))
     return styled(without_seconds(job_cells(summary, board.at).beat), "bad" if is_silent else "muted")
 
 
 def _recent_cell(summary: JobSummary, _: Board) -> Line:
+    """Draw one mark for each of the job's most recent outcomes."""
     return tuple((OUTCOMES[outcome].mark, OUTCOMES[outcome].tone) for outcome in summary.recent[-MOST_RECENT:])
 
 

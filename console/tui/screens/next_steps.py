@@ -19,9 +19,10 @@ FIRST_LOOKS = {
 
 
 def next_steps(summary: JobSummary, width: int, *, readonly: bool, opened: bool = False) -> list[Line]:
-    """Say what to do about a job: on one line if that fits, else a line for each key.
+    """Draw the keys worth pressing about a job, such as `Next: l shows the log`, or no lines if there are none.
 
-    `opened` is for the job's own screen, where Enter shows no more.
+    The keys share one line if they fit, and otherwise take a line each. `readonly` leaves out keys that change things.
+    `opened` leaves out Enter, for when the job's own screen is already open.
     """
     steps = [styled(key, "key") + styled(f" {advice}") for key, advice in _advice(summary, readonly, opened).items()]
     if not steps:
@@ -35,7 +36,7 @@ def next_steps(summary: JobSummary, width: int, *, readonly: bool, opened: bool 
 
 
 def _advice(summary: JobSummary, readonly: bool, opened: bool) -> dict[str, str]:
-    """Return what each key that is worth pressing would do, best first."""
+    """Return the keys worth pressing about a job, best first, each with its effect: `{"l": "shows the log"}`."""
     advice = {}
     if summary.state in FIRST_LOOKS:
         key, effect = FIRST_LOOKS[summary.state]

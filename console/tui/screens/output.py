@@ -23,7 +23,7 @@ def output_lines(raw_lines: Sequence[str]) -> list[Line]:
 
 
 def _shared_date(lines: Sequence[str]) -> str:
-    """Return the date with which every stamped line starts, or nothing if they have several."""
+    """Return the date, with the space or `T` after it, that starts every dated line, or "" if there is not just one."""
     dates = {match[0] for match in map(LEADING_DATE.match, lines) if match}
     if len(dates) != 1:
         return ""

@@ -64,7 +64,7 @@ def state_glossary(width: int) -> list[Line]:
 
 
 def selected_label(label: str, ink: str = "accent") -> Line:
-    """Draw the tab or button that is selected."""
+    """Draw the label of a selected tab or button, highlighted and between brackets."""
     return (("[", f"edge {ink}"), (label, f"chip {ink}"), ("]", f"edge {ink}"))
 
 
@@ -76,14 +76,17 @@ def outcome_label(outcome: Outcome, *, late: bool = False) -> Line:
 
 
 def result_label(outcome: Outcome) -> Line:
-    """Draw the outcome of the one run that is being watched, where a success is news and so is green."""
+    """Draw an outcome as `outcome_label` does, but a success as a green `✓`, for a rerun that is being watched."""
     if outcome in SUCCESSES:
         return styled(f"✓ {outcome_words(outcome)}", "good")
     return outcome_label(outcome)
 
 
 def finding_label(finding: Finding) -> Line:
-    """Draw a finding's kind. It is muted once it is acknowledged, or closed and more than a warning."""
+    """Draw a finding's mark and kind, such as `✗ failed`.
+
+    It has its colour while it is open, or if it is a warning, unless it has been acknowledged. Otherwise it is muted.
+    """
     row = STATES[finding.kind]
     keeps_colour = (finding.open or row.tone == "warn") and not finding.acked
     return styled(f"{row.mark} {finding.kind}", row.tone if keeps_colour else "muted")
@@ -95,7 +98,7 @@ def open_findings(summary: JobSummary) -> list[Finding]:
 
 
 def finding_status(finding: Finding) -> FindingStatus:
-    """Say where a finding stands. One that is closed with no recovery, such as a late slot, is only "noted"."""
+    """Return "open", "acked" or "recovered", or "noted" for a finding that closed otherwise, such as a late slot."""
     if finding.open:
         return "open"
     if finding.acked:
@@ -156,7 +159,7 @@ def fact_lines(facts: Iterable[Fact], width: int) -> list[Line]:
 
 
 def section(title: str, lines: list[Line], width: int, note: str = "") -> list[Line]:
-    """Put a blank line and a heading above some lines. Return nothing if there are none."""
+    """Return the lines under a blank line and a heading that ends in `note`. With no lines, return an empty list."""
     if not lines:
         return []
     note_line = styled(note, "faint") if note else BLANK

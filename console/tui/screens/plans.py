@@ -34,7 +34,10 @@ def plan_title(request: Request, host: str) -> Line:
 
 
 def plan_lines(plan: Plan, zone: str, width: int) -> list[Line]:
-    """Draw a plan in full. What stands in its way comes first, so that it is never below the fold."""
+    """Draw a plan: its summary, the guards that object, its steps, its changes and the guards that passed.
+
+    The objections come early so that they are seen without scrolling.
+    """
     lines = []
     if plan.result:
         lines += wrap(styled(plan.result, "bold warn"), width)
@@ -53,6 +56,7 @@ def plan_lines(plan: Plan, zone: str, width: int) -> list[Line]:
 
 
 def _guard_lines(guards: Sequence[Guard], width: int) -> list[Line]:
+    """Draw each guard's message after a mark that says whether it passed, blocks or needs an override."""
     lines = []
     for guard in guards:
         ink = "muted" if guard.result is GuardResult.PASS else "text"
@@ -115,6 +119,7 @@ def _action_cell(entry: AuditEntry, _: Board) -> Line:
 
 
 def _audit_result(entry: AuditEntry) -> Line:
+    """Draw an audited action's result, or a warning if the action started and no result was recorded."""
     if entry.result == "started":
         return styled("started; no result recorded", "warn")
     return styled(entry.result, "muted")

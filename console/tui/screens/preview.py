@@ -71,7 +71,10 @@ def preview(
 
 
 def _preview_explanation(summary: JobSummary, strip: Line, output_length: int, width: int, room: int) -> list[Line]:
-    """Draw the reason, the strip of steps and any other open findings, leaving some of the room for the output."""
+    """Draw the reason for a job's state, `strip` (its line of steps) and its other open findings.
+
+    `room` is the number of lines to share with the output, which has `output_length` lines and is left a few of them.
+    """
     kept_back = 4 if output_length else 1
     lines = first_lines(_reason_lines(summary, width), max(2, room - kept_back), width)
     if strip:
@@ -81,6 +84,7 @@ def _preview_explanation(summary: JobSummary, strip: Line, output_length: int, w
 
 
 def _last_beat_note(summary: JobSummary, now: float) -> Line:
+    """Draw when the job's last heartbeat came, such as `beat 5m ago`, or a blank line if it has had none."""
     if not summary.last_heartbeat:
         return BLANK
     return styled(f"beat {time_from_now(summary.last_heartbeat, now)}", "muted")
@@ -111,6 +115,7 @@ def side_panel(
 
 
 def _latest_runs_table(summary: JobSummary, board: Board, count: int, width: int) -> list[Line]:
+    """Draw a job's latest `count` runs and slots, newest first, under column titles. With none, return no lines."""
     items = history_items(summary, count)[::-1]
     if not items:
         return []
@@ -129,7 +134,7 @@ def _reason_lines(summary: JobSummary, width: int) -> list[Line]:
 
 
 def _added_evidence(finding: Finding) -> str:
-    """Return a finding's evidence and a space, or nothing if its message says the same."""
+    """Return a finding's evidence followed by a space, or "" if the evidence adds nothing to the finding's message."""
     if is_evidence_redundant(finding):
         return ""
     return f"{finding.evidence} "
@@ -148,7 +153,7 @@ def output_block(output: Sequence[Line], count: int, width: int) -> list[Line]:
 
 
 def timing_facts(summary: JobSummary, now: float, width: int) -> list[Fact]:
-    """Return when a job runs, when it last did, and how long it takes."""
+    """Return labelled values about a job's times, such as its schedule, last run, next slot and durations."""
     job = summary.job
 
     def time_value(time: float | None) -> Line:
@@ -173,7 +178,7 @@ def timing_facts(summary: JobSummary, now: float, width: int) -> list[Fact]:
 def history_item_lines(
     job: JobProfile, item: HistoryItem, read_output: Callable[[int], Sequence[Line]], width: int, height: int
 ) -> list[Line]:
-    """Draw a run or slot in detail. `read_output` returns at most so many lines of what the run wrote."""
+    """Draw a run or slot in detail. `read_output(n)` must return at most n lines of the run's output."""
     lines = item_facts(item, job.timezone, width)
     strip = step_strip(job, item.run)
     if strip:
@@ -194,7 +199,7 @@ def finding_lines(finding: Finding, zone: str, width: int) -> list[Line]:
 
 
 def _finding_details(finding: Finding, zone: str) -> list[str]:
-    """List a finding's status and times and, for a late or skipped slot, what was decided."""
+    """Return short phrases with a finding's status and times and, for a late or skipped slot, what was decided."""
     when = exact_time(finding.at, zone)
     if finding.until and finding.count > 1:
         when = f"{finding.count:,} times from {when} to {exact_time(finding.until, zone)}"

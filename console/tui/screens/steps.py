@@ -20,7 +20,7 @@ SAFETY_WIDTH = 11
 
 
 class _StepLabel(Struct, frozen=True):
-    """How one step's part in a run is drawn."""
+    """The mark, words and text style that show one step's result in a run."""
 
     mark: str
     words: str
@@ -41,9 +41,9 @@ class _StepTableRow(Struct, frozen=True):
 
 
 def _step_labels(job: JobProfile, run: Run | None) -> dict[str, _StepLabel]:
-    """Say how each of a job's steps fared in a run, in order. Return nothing if the run does not say.
+    """Return a label for each step's result in a run, by step name, in order. It is empty if the run does not say.
 
-    Our own record of each step is used if there is one, and otherwise the stage that the job's record names.
+    The wrapper's record of each step is used if there is one. Otherwise steps before the run's `stage` count as passed.
     """
     if run is None:
         return {}
@@ -60,6 +60,10 @@ def _step_labels(job: JobProfile, run: Run | None) -> dict[str, _StepLabel]:
 
 
 def _recorded_step_label(step: StepRecord, run: Run) -> _StepLabel:
+    """Return the label for a step's recorded outcome, with its duration if it was ok.
+
+    A step that is still recorded as running takes its run's outcome, unless the run succeeded.
+    """
     if step.outcome is Outcome.RUNNING and run.outcome not in SUCCESSES:
         return _outcome_step_label(run.outcome)  # a step that never recorded its end shares the fate of its run
     label = _outcome_step_label(step.outcome)
@@ -84,7 +88,7 @@ def step_strip(job: JobProfile, run: Run | None) -> Line:
 
 
 def safety_label(safety: Safety) -> Line:
-    """Draw what a job or step declares about being repeated, as a warning if it declares nothing."""
+    """Draw a job's or step's `safety` setting, such as `idempotent`, or the warning `no safety` if it has none."""
     if safety is Safety.NONE:
         return styled("no safety", "warn")
     return styled(safety, "muted")
@@ -122,7 +126,7 @@ def step_table(
 
 
 def _step_table_rows(job: JobSettings) -> list[_StepTableRow]:
-    """Return a row for each step, and one for the whole job if it has no steps or declares something itself."""
+    """Return a row for each step, and one for the whole job if it has no steps, or has its own probe or safety."""
     rows = [_StepTableRow(step.name, step.safety, step.safety_note, step.probe_kinds) for step in job.steps]
     if not rows or job.probe_kinds or job.safety is not Safety.NONE:
         rows.append(_StepTableRow(None, job.safety, job.safety_note, job.probe_kinds))
@@ -136,6 +140,7 @@ def _result_cell(label: _StepLabel | None) -> Line:
 
 
 def _probe_cell(probe_kinds: Sequence[str], result: ProbeResult | None) -> Line:
+    """Draw a probe's result or, with no result, the kind of probe that `v` would run, or else "no probe"."""
     if result:
         return probe_label(result)
     if probe_kinds:

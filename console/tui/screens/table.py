@@ -24,9 +24,9 @@ class Column(NamedTuple, Generic[T]):
 
 
 def shrink_to_cells(columns: Sequence[Column[T]], items: Sequence[T], board: Board) -> list[Column[T]]:
-    """Narrow each column that shrinks to the width of its widest cell.
+    """Return the columns, with each that is marked `shrinks` narrowed to fit its title and its widest cell.
 
-    Of a long table only the two ends are measured, which is where its times are shortest and longest.
+    In a long table only the first and last rows are measured, since the shortest and longest times are there.
     """
     if len(items) > 2 * ROWS_MEASURED:
         items = [*items[:ROWS_MEASURED], *items[-ROWS_MEASURED:]]
@@ -42,7 +42,7 @@ def shrink_to_cells(columns: Sequence[Column[T]], items: Sequence[T], board: Boa
 
 
 def fit_columns(columns: Sequence[Column[T]], width: int) -> list[Column[T]]:
-    """Drop columns until the rest fit the width, and give any room that is left to the one that grows."""
+    """Return the columns that fit a width, dropping the highest `drop_order` first and widening any that `grows`."""
     kept = list(columns)
     while _total_width(kept) > width and any(column.drop_order for column in kept):
         kept.remove(max(kept, key=lambda column: column.drop_order))
@@ -68,6 +68,7 @@ def item_row(columns: Sequence[Column[T]], item: T, board: Board) -> Line:
 
 
 def _join_cells(columns: Sequence[Column[T]], cells: Iterable[Line]) -> Line:
+    """Join cells into one row, padding each to its column's width and putting the gaps between them."""
     row = BLANK
     for column, cell in zip(columns, cells, strict=True):
         if row:

@@ -30,7 +30,7 @@ UNREAD = ("░", "rule")
 
 
 class TimelineWindow(Struct, frozen=True):
-    """The stretch of time that the lanes show, divided into cells."""
+    """The stretch of time that the timeline shows, divided into cells that are each one character wide."""
 
     start: float
     step: float  # seconds to a cell
@@ -38,7 +38,10 @@ class TimelineWindow(Struct, frozen=True):
 
     @classmethod
     def ending(cls, end: float, span: float, cells: int) -> "TimelineWindow":
-        """Make a window of `span` seconds that reaches `end`. Its cells have fixed edges, so marks don't shuffle."""
+        """Return a window of `span` seconds, divided into `cells`, whose last cell reaches the time `end`.
+
+        The cells' edges are multiples of their length, so runs don't hop between cells as `end` moves on.
+        """
         cells = max(cells, 1)
         step = span / cells
         start = (ceil(end / step) - cells) * step
@@ -91,13 +94,17 @@ class Track:
         self._cells: dict[int, HistoryItem] = {}
 
     def cells(self, window: TimelineWindow, now: float) -> dict[int, HistoryItem]:
-        """Return what each cell stands for: the worst item that began in it, or a worse run that was still going."""
+        """Return the run or slot to draw in each cell, by the cell's number. Empty cells are left out.
+
+        That is the worst item that began in the cell, unless a worse run was still going there or none began.
+        """
         if window != self._window:
             self._cells = self._place_items(window, now)
             self._window = window
         return self._cells
 
     def _place_items(self, window: TimelineWindow, now: float) -> dict[int, HistoryItem]:
+        """Work out which run or slot to draw in each cell of a window. `cells` caches the result."""
         beginning: dict[int, HistoryItem] = {}
         continuing: dict[int, HistoryItem] = {}
         for tier in self._tiers:
@@ -133,7 +140,10 @@ def _last_in_each_cell(tier: _Tier, window: TimelineWindow) -> list[tuple[int, H
 
 
 def _last_cell_of(item: HistoryItem, window: TimelineWindow, now: float) -> int:
-    """Return where an item's bar ends. It is as long as the run, even if a short run happens to cross a cell's edge."""
+    """Return the number of the cell in which an item's bar ends. A running item's bar ends at `now`.
+
+    The bar's length is the run's duration rounded to whole cells, so under half a cell gives the cell before its start.
+    """
     if item.outcome is Outcome.RUNNING:
         return window.cell(now)
     seconds = 0.0
@@ -143,7 +153,7 @@ def _last_cell_of(item: HistoryItem, window: TimelineWindow, now: float) -> int:
 
 
 class TrackCache:
-    """The tracks that were drawn lately. An unchanged job keeps the very same summary, and so its track."""
+    """Keeps the `Track` of each job that was drawn lately, for as long as the job's summary is the same object."""
 
     def __init__(self) -> None:
         self._tracks: dict[str, Track] = {}  # least recently used first
@@ -198,7 +208,10 @@ def time_axis(window: TimelineWindow, zone: str) -> Line:
 
 
 def lane(track: Track, window: TimelineWindow, board: Board, cursor: int | None = None) -> Line:
-    """Draw one job's lane in layers: the background, its beats, its open findings, its runs, and the cursor's cell."""
+    """Draw one job's row of the timeline: its heartbeats, open findings, runs and slots over the background.
+
+    `cursor` is the number of a cell to highlight.
+    """
     cells = _background(window, board)
     for beat in track.summary.beats:
         cell = window.cell(beat.at)
@@ -213,7 +226,7 @@ def lane(track: Track, window: TimelineWindow, board: Board, cursor: int | None 
 
 
 def _background(window: TimelineWindow, board: Board) -> list[Span]:
-    """Return an empty lane with its ticks, shaded where it is earlier than the board has read."""
+    """Return the cells of an empty timeline row: a dotted line at each tick, and shading before the board's start."""
     cells = [(" ", "rule")] * window.cells
     for cell in _tick_labels(window, board.timezone):
         cells[cell] = ("┊", "rule")
@@ -223,7 +236,7 @@ def _background(window: TimelineWindow, board: Board) -> list[Span]:
 
 
 def _draw_open_findings(cells: list[Span], summary: JobSummary, window: TimelineWindow, now: float) -> None:
-    """Draw a silence as dashes up to now, and an arrow for trouble that began before the window."""
+    """Write into `cells` dashes for the time that a job has been silent, and `←` for trouble from before the window."""
     for finding in open_findings(summary):
         if finding.kind is State.SILENT:
             for cell in window.between(finding.at, now):
@@ -247,6 +260,7 @@ def _state_mark(state: State) -> Span:
 
 
 def _item_mark(item: HistoryItem) -> Span:
+    """Return the character and style for a run or slot: the late mark, a bar for success, or its outcome's mark."""
     if item.late and is_calm(item.outcome):
         return _state_mark(State.LATE)
     if item.outcome in SUCCESSES:
@@ -261,7 +275,7 @@ def _join_cells(cells: Sequence[Span]) -> Line:
 
 
 def _outage_lane(board: Board, window: TimelineWindow) -> Line:
-    """Draw the host's outages, or nothing if none is in the window."""
+    """Draw a timeline row with a block wherever the host had an outage, or a blank line if none is in the window."""
     covered = {cell for outage in board.outages for cell in window.between(outage.start, outage.end)}
     if not covered:
         return BLANK
@@ -277,7 +291,7 @@ def legend() -> Line:
 
 
 def lanes_width(board: Board, width: int) -> int:
-    """Return how many cells are left for a lane, after its job's mark and name."""
+    """Return how many of `width` columns are left for a job's timeline, after its state's mark and its name."""
     name_width = min(max(job_name_width(board), 6), width // 4)
     return width - name_width - 4
 
@@ -338,6 +352,7 @@ def _mini_span(board: Board) -> float:
 
 
 def _closed_findings_section(board: Board, most_rows: int, width: int) -> list[Line]:
+    """Draw up to `most_rows` of the findings that are no longer open, under a heading. With none, return no lines."""
     closed = [row for row in recap_rows(board) if not row.finding.open]
     shown = closed[:most_rows]
     columns = table.fit_columns(table.shrink_to_cells(recap_columns(board), shown, board), width - 2)

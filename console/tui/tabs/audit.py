@@ -29,7 +29,7 @@ class AuditTab(FetchedTab[AuditEntry]):
         return audit_columns(self.board)
 
     def searchable_text(self, item: AuditEntry) -> str:
-        """Let a filter also find what an action changed, such as an entry's id."""
+        """Return the text that a filter looks in: the row's cells, and what was changed, such as an entry's id."""
         subjects = " ".join(change.subject for change in item.changes)
         return f"{super().searchable_text(item)} {subjects}"
 

@@ -11,7 +11,7 @@ from console.views.lines import Line, styled
 
 
 class DoctorTab(FetchedTab[Problem]):
-    """Faults that have not fired yet, each with a fix to copy."""
+    """Lists faults in the jobs' setup that could make them fail, and advice. The copy key copies a problem's fix."""
 
     TITLE = "Doctor"
     COPY_DESCRIPTION = "the fix"
@@ -32,7 +32,7 @@ class DoctorTab(FetchedTab[Problem]):
         return sorted(problems, key=lambda problem: problem.severity != "fault")
 
     def heading(self, width: int) -> list[Line]:
-        """Put the counts above the titles, but only once the doctor has answered."""
+        """Return the counts of faults and advice and the columns' titles or, with no answer, the fetch's status."""
         if self.status:
             return super().heading(width)
         return [problem_counts(self.unfiltered), *super().heading(width)]

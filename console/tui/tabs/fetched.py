@@ -13,7 +13,10 @@ T = TypeVar("T")
 
 
 class FetchedTab(TableTab[T]):
-    """Subclasses supply `fetch`. While it runs, or after it has failed, the tab says so."""
+    """A table whose rows come from the subclass's `fetch`, run in the background each time that the tab is chosen.
+
+    The tab says so while the fetch runs, and after it has failed.
+    """
 
     BINDINGS = [key("enter", "read", "Read", "Show this in full", footer=True)]
     TITLE = ""  # of the dialog that shows a row in full
@@ -36,6 +39,7 @@ class FetchedTab(TableTab[T]):
         run_in_background(self.app, self.fetch, self._show_fetched, self._show_failure)
 
     def _show_fetched(self, fetched: Sequence[T], status: Line | None = None) -> None:
+        """Fill the table with the fetched items, and redraw. `status` is a failure to show, or None after a success."""
         self._is_fetching = False
         self.fetched = fetched
         self.status = status
@@ -46,11 +50,11 @@ class FetchedTab(TableTab[T]):
         self._show_fetched((), styled(f"That could not be done: {reason}", "bad"))
 
     def empty_message(self) -> Line:
-        """Put the fetch's status before any other reason for having no rows."""
+        """Return the fetch's waiting or failure message if there is one, or else the usual reason for no rows."""
         return self.status or super().empty_message()
 
     def heading(self, width: int) -> list[Line]:
-        """Show the fetch's status in place of the columns' titles."""
+        """Return the fetch's waiting or failure message if there is one, or else the columns' titles."""
         return [self.status] if self.status else super().heading(width)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:

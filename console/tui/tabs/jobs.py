@@ -21,7 +21,7 @@ class RowPerJobTab(TableTab[JobSummary]):
     """A tab with a row for each job."""
 
     def identity(self, item: JobSummary) -> str:
-        """Tell a job by its name."""
+        """Return the job's name, which identifies it across refreshes."""
         return item.job.name
 
     def all_items(self) -> Sequence[JobSummary]:
@@ -29,7 +29,7 @@ class RowPerJobTab(TableTab[JobSummary]):
         return self.board.jobs
 
     def searchable_text(self, item: JobSummary) -> str:
-        """Let a filter find a job by its name, state or reason, whatever columns the tab has."""
+        """Return the text that a filter looks in: the job's name, state and reason, whatever the tab's columns."""
         return searchable_text(item)
 
     def no_items_message(self) -> Line:
@@ -40,7 +40,7 @@ class RowPerJobTab(TableTab[JobSummary]):
         return styled(NO_JOBS)
 
     def selection(self) -> ActionTarget | None:
-        """Return the selected job, and the run that explains its state."""
+        """Return the selected job and the run that explains its state, or None if there are no rows."""
         summary = self.current
         return ActionTarget(summary, summary.explaining_run) if summary else None
 
@@ -71,10 +71,11 @@ class JobsTab(RowPerJobTab):
         return styled("*" if item.job.name in self.marked else " ", "key")
 
     def table_height(self, width: int, height: int) -> int:
-        """Keep two fifths of the height for the preview."""
+        """Return how many lines the table takes, leaving about two fifths of the height or more for the preview."""
         return min(super().table_height(width, height), max(5, height * 3 // 5))
 
     def _output_lines(self, summary: JobSummary) -> Sequence[Line]:
+        """Return a few lines of output from the run that explains a job's state, or none until they are fetched."""
         return self.excerpts.get(summary, summary.explaining_run, 10 if self.is_wide else 4)
 
     def detail(self, item: JobSummary, width: int, height: int) -> list[Line]:

@@ -14,12 +14,12 @@ class RecapTab(TableTab[RecapRow]):
     DETAIL_HEIGHT = 5
 
     def identity(self, item: RecapRow) -> tuple[str, str]:
-        """Tell a row by its job and its finding."""
+        """Return the job's name and the finding's identity, which identify a row across refreshes."""
         summary, finding = item
         return summary.job.name, finding.identity
 
     def all_items(self) -> list[RecapRow]:
-        """Return every finding on the board, those that are over first."""
+        """Return a row for every finding on the board, with recovered findings first and open findings last."""
         return recap_rows(self.board)
 
     def columns(self) -> list[Column[RecapRow]]:
@@ -35,7 +35,7 @@ class RecapTab(TableTab[RecapRow]):
         return styled(f"Nothing is known to have gone wrong since {exact_time(self.board.since, self.board.timezone)}.")
 
     def selection(self) -> ActionTarget | None:
-        """Return the finding's run or, if it has none, its slot."""
+        """Return the selected finding's job, with its run or else its slot, or None if there are no rows."""
         if self.current is None:
             return None
         summary, finding = self.current

@@ -39,11 +39,12 @@ class LaneMark(Struct, frozen=True):
 
 
 def _zoom_covering(seconds: float) -> int:
-    """Return the closest zoom that shows at least this much time, or else the widest."""
+    """Return the shortest span in `ZOOMS` that is at least `seconds` long, or else the longest."""
     return next((zoom for zoom in ZOOMS if zoom >= seconds), ZOOMS[-1])
 
 
 def _worst_then_latest(mark: LaneMark) -> tuple[int, int]:
+    """Return a sort key that puts trouble first, then warnings, then all else, and the latest first among equals."""
     return min(severity_rank(mark.item), NO_TROUBLE_RANK), -mark.cell
 
 
@@ -76,7 +77,10 @@ class TimelineTab(RowPerJobTab):
         return self._panned_end or self.board.at
 
     def activate(self) -> None:
-        """Rest on the worst of what is in view. The first time, zoom to about what the board covers."""
+        """Put the cursor on the worst run or slot in view, and have the poller read enough history for the view.
+
+        The first time, also zoom to about the period that the board covers.
+        """
         if not self._zoom:
             covered = self.board.at - self.board.since if self.state.is_loaded else DAY
             self._zoom = _zoom_covering(covered * 0.9)
@@ -89,26 +93,29 @@ class TimelineTab(RowPerJobTab):
         self.state.poller.look_back(max(self.state.lookback, needed))
 
     def _marks_in_view(self) -> list[LaneMark]:
-        """Return where each of the selected job's runs and slots begins."""
+        """Return the selected job's runs and slots that are in view, each with the cell in which it begins."""
         if self.current is None:
             return []
         cells = self._tracks.of(self.current).cells(self._window, self.board.at)
         return [LaneMark(cell, item) for cell, item in cells.items() if cells.get(cell - 1) is not item]
 
     def _cursor_mark(self) -> LaneMark | None:
-        """Return the run or slot that the cursor rests on."""
+        """Return the run or slot under the cursor, or None if the selected job has none in view.
+
+        It is the one nearest to the cursor's time or, until the cursor is moved, the worst.
+        """
         time = self._cursor_time
         if time is None:
             return min(self._marks_in_view(), key=_worst_then_latest, default=None)
         return min(self._marks_in_view(), key=lambda mark: abs(mark.item.time - time), default=None)
 
     def heading(self, width: int) -> list[Line]:
-        """Fit the window to the width, and return its axis."""
+        """Divide the time in view into cells that fit the width, and return the time axis and any outages."""
         self._window = TimelineWindow.ending(self._end, self._zoom or DAY, lanes_width(self.board, width))
         return lane_heading(self.board, self._window, width, format_duration(self._zoom))
 
     def row(self, item: JobSummary, width: int) -> Line:
-        """Return a job's name and lane."""
+        """Return a job's name, followed by its runs and slots drawn against time."""
         cursor_cell = None
         if item is self.current and (mark := self._cursor_mark()):
             cursor_cell = mark.cell
@@ -134,7 +141,7 @@ class TimelineTab(RowPerJobTab):
         return ActionTarget(self.current, mark.item.run, mark.item.slot, at=mark.item.time)
 
     def _pan_to(self, end: float) -> None:
-        """Move the right edge to a time, keeping the view between the widest zoom's start and now."""
+        """Move the view's right edge to the time `end`, keeping the whole view within the last 30 days."""
         now = self.board.at
         end = max(end, now - ZOOMS[-1] + self._zoom)
         self._panned_end = end if end < now else None
@@ -142,7 +149,7 @@ class TimelineTab(RowPerJobTab):
         self.state.redraw()
 
     def action_hop(self, direction: int) -> None:
-        """Move the cursor to the next run or slot in a direction, or pan if there is none in view."""
+        """Move the cursor to the previous (-1) or next (1) run or slot, or pan that way if there is none in view."""
         if self.current is None:
             return
         cursor = self._cursor_mark()
@@ -157,11 +164,11 @@ class TimelineTab(RowPerJobTab):
             self.action_pan(direction)
 
     def action_pan(self, direction: int) -> None:
-        """Move the view by half its width."""
+        """Move the view earlier (-1) or later (1) by half its width."""
         self._pan_to(self._end + direction * self._zoom / 2)
 
     def action_zoom(self, direction: int) -> None:
-        """Go to the next zoom, about the cursor. Zooming out from the present keeps up with the present."""
+        """Zoom in (-1) or out (1) one step, centred on the cursor. Zooming out from the present stays there."""
         position = ZOOMS.index(self._zoom) + direction
         self._zoom = ZOOMS[max(0, min(position, len(ZOOMS) - 1))]
         cursor = self._cursor_mark()
