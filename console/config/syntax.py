@@ -7,7 +7,7 @@ from typing import Any
 MAX_BROKEN_JOBS = 20
 
 # The header of one job's table, or of any other table that a config may have.
-_HEADER = re.compile(
+_HEADER = (
     r"""\s*\[\[?\s*(?:jobs\s*\.\s*(?:"(?P<quoted>[^"]+)"|'(?P<literal>[^']+)'|(?P<bare>[\w-]+))"""
     r"|(?:defaults|alerts|monitor|jobs)\b)"
 )
@@ -41,7 +41,7 @@ def _job_of_each_line(lines: list[str]) -> list[str | None]:
     line_jobs: list[str | None] = []
     job = None
     for line in lines:
-        if header := _HEADER.match(line):
+        if header := re.match(_HEADER, line):
             job = header["quoted"] or header["literal"] or header["bare"]
         line_jobs.append(job)
     return line_jobs

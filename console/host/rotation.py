@@ -14,7 +14,7 @@ COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 
 _COMPRESSED = f"(?:{'|'.join(map(re.escape, COMPRESSED_SUFFIXES))})?"
 # A number or a date after the name: runs.jsonl.1, runs.jsonl-20270104.gz, runs.jsonl.old.
-_ROTATION_SUFFIX = re.compile(rf"(?:[._-][0-9][0-9._T-]*|\.old)?{_COMPRESSED}")
+_ROTATION_SUFFIX = rf"(?:[._-][0-9][0-9._T-]*|\.old)?{_COMPRESSED}"
 # A number or a date before the extension: runs.1.jsonl, runs-20270104.jsonl.gz.
 _MARKED_INSIDE = (
     r"(?P<stem>.+?)"
@@ -32,7 +32,7 @@ def is_compressed(path: str) -> bool:
 def original_names(path: str) -> list[str]:
     """Return the names that a file may have had before it was rotated: `a.log` for `a.log.2.gz`, and `a.log.2` too."""
     separators = re.finditer("[._-]", path)
-    return [path[: found.start()] for found in separators if _ROTATION_SUFFIX.fullmatch(path, found.start())]
+    return [path[: found.start()] for found in separators if re.fullmatch(_ROTATION_SUFFIX, path[found.start() :])]
 
 
 def age_of_suffix(suffix: str) -> int:

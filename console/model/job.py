@@ -164,3 +164,8 @@ class Job(Struct, frozen=True):
     def runnable(self) -> bool:
         """Whether the job, or any of its steps, has a command to run."""
         return self.command is not None or any(step.command for step in self.steps)
+
+    @property
+    def is_idempotent(self) -> bool:
+        """Whether the job, or every one of its steps, is declared idempotent."""
+        return self.safety is Safety.IDEMPOTENT or {step.safety for step in self.steps} == {Safety.IDEMPOTENT}

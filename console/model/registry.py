@@ -1,8 +1,9 @@
 """Looking up a class by name, and importing it only when it is first used."""
 
 from collections.abc import Iterator, Mapping
+from functools import cache
 from importlib import import_module
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from console.model.errors import RunrollError
 
@@ -32,6 +33,12 @@ class Registry(Generic[T]):
         """Import and return the implementation with this name. Raises UnknownNameError if there is none."""
         if name not in self.paths:
             raise UnknownNameError(f"there is no {self.noun} called {name}; there are {', '.join(self.paths)}")
-        module, _, attribute = self.paths[name].partition(":")
-        implementation: T = getattr(import_module(module), attribute)
+        implementation: T = _import(self.paths[name])
         return implementation
+
+
+@cache
+def _import(path: str) -> Any:
+    """Return what `module:name` refers to. Cached, since each rule is asked for again for every job."""
+    module, _, attribute = path.partition(":")
+    return getattr(import_module(module), attribute)

@@ -13,7 +13,7 @@ from console.model.job import Source
 
 PATTERN_ADVICE = r"with `pattern = '^(?P<start>\S+) (?P<status>\w+)'`"
 
-_FINAL_ADVICE = re.compile(r"with `(?P<setting>[a-z_]+ = [^`]*)`\Z")
+_FINAL_ADVICE = r"with `(?P<setting>[a-z_]+ = [^`]*)`\Z"
 _TOML_ESCAPES = {'"': '\\"', "\\": "\\\\"}
 
 
@@ -24,7 +24,7 @@ def advise_setting(key: str, value: object) -> str:
 
 def expand_advice(problem: str, source: Source) -> str:
     """Replace the setting that ends a message with the job's whole line for this kind of source."""
-    advice = _FINAL_ADVICE.search(problem)
+    advice = re.search(_FINAL_ADVICE, problem)
     if advice is None:
         return problem
     try:

@@ -21,7 +21,7 @@ def pair_rows(
     `by_id` is false when ids only number the rows. `appended` is for formats whose rows are never updated.
     `is_alive` says whether a start's process is still there, in which case another process's row does not end it.
     """
-    if not any(row.outcome is Outcome.RUNNING for row in rows):
+    if Outcome.RUNNING not in {row.outcome for row in rows}:
         return sorted(rows, key=lambda row: row.time)
     pairer = _RowPairer(by_id, appended, is_alive)
     for row in _in_time_order(rows, by_id):

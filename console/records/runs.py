@@ -84,18 +84,18 @@ def run_from_record(row: Row, mapping: FieldMapping, format: str, records_ends: 
         if not is_manifest or store_for(format).traits.is_database:
             mapping.time_of(row.record)  # raises, with advice: only a manifest that is a file may lack a time
         stated.timestamp = row.file.mtime
-    exit_code = _parse_exit_code(values.get("exit_code"))
-    error = as_message(values.get("error"))
+    exit_code = _parse_exit_code(values["exit_code"]) if "exit_code" in values else None
+    error = as_message(values["error"]) if "error" in values else ""
     record = _ParsedRecord(fields, values, is_manifest, status, phase, stated, exit_code, error)
 
     outcome = _outcome_of(record, records_ends)
     times = _times_of(stated, outcome)
     run = Run(
-        outcome=outcome,
-        started=times.started,
-        ended=times.ended,
-        has_one_time=times.is_only_time,
-        slot=stated.slot,
+        outcome,
+        times.started,
+        times.ended,
+        times.is_only_time,
+        stated.slot,
         id=_id_of(record, row, from_path),
         word=status or None,
         duration=times.duration,
@@ -123,8 +123,6 @@ def _parse_times(fields: RecordFields, values: Record) -> _StatedTimes:
 
 def _parse_exit_code(value: object) -> int | None:
     """Read an exit code, if there is one. Raise ValueError if it is not a number."""
-    if value is None:
-        return None
     code = as_integer(value)
     if code is None and as_text(value).lower() not in EMPTY_WORDS:
         advice = f"name the right field {advise_setting('fields', {'exit_code': 'NAME'})}"

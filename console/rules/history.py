@@ -41,7 +41,7 @@ DETAILS = ("ended", "slot", "id", "key", "duration", "exit_code", "items", "stag
 FEWEST_TIMED_RUNS = 5  # with fewer, the usual duration is not trusted to call a run stale early
 SHORTEST_STALE = 600
 QUARTER_HOUR = 900  # every zone's midnight is a multiple of this
-DATE_IN_KEY = re.compile(r"(?<![0-9A-Za-z])20\d\d-?\d\d-?\d\d(?:T\d\d:\d\d:\d\d(?:Z|[+-]\d\d:\d\d))?(?![0-9a-f])")
+DATE_IN_KEY = r"(?<![0-9A-Za-z])20\d\d-?\d\d-?\d\d(?:T\d\d:\d\d:\d\d(?:Z|[+-]\d\d:\d\d))?(?![0-9a-f])"
 by_time = attrgetter("time")
 
 
@@ -460,7 +460,7 @@ def slots_named(run: Run, schedule: Schedule, zone: str) -> list[float]:
     if run.slot:
         return [named_slot(run.slot, schedule, zone)]
     slots = []
-    for text in DATE_IN_KEY.findall(run.key or ""):
+    for text in re.findall(DATE_IN_KEY, run.key or ""):
         with suppress(ValueError):  # digits that are no date
             named = datetime.fromisoformat(text)
             time = named.replace(tzinfo=named.tzinfo or ZoneInfo(zone)).timestamp()

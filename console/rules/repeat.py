@@ -36,11 +36,6 @@ def argv_of(command: Command, job: Job) -> list[str]:
     return ["/bin/sh", "-c", command]
 
 
-def is_idempotent(job: Job) -> bool:
-    """Return whether the job, or every one of its steps, is declared idempotent."""
-    return job.safety is Safety.IDEMPOTENT or {step.safety for step in job.steps} == {Safety.IDEMPOTENT}
-
-
 def names_its_work(probes: Sequence[Probe]) -> bool:
     """Return whether any of the probes can tell one run's work from another's.
 

@@ -433,10 +433,12 @@ def _wait_for_record(job: Job, history: RunHistory) -> float:
 
 def _lateness(run: Run, job: Job, limit: float) -> float:
     """Return how long after its slot a run started, or 0 if it was on time."""
-    if run.slot is None or run.started is None or run.outcome is Outcome.SKIPPED:
+    if run.slot is None or run.started is None:
+        return 0
+    delay = run.started - run.slot
+    if delay <= job.grace or run.outcome is Outcome.SKIPPED:
         return 0
     allowed = job.allowance
     if _may_be_dated_by_its_end(run):
         allowed += limit
-    delay = run.started - run.slot
     return delay if delay > allowed else 0

@@ -5,7 +5,6 @@ from msgspec.structs import replace
 from console.model.job import Job, JobType, OnMissed
 from console.rules.history import SKEW, RunHistory
 from console.rules.liveness import SLACK
-from console.rules.repeat import is_idempotent
 from console.rules.slot_choice import SlotChoice, choose_slots, undecided_stretches
 from console.rules.slots import counts_from, next_due
 from console.runner.work import is_far_ahead
@@ -25,7 +24,7 @@ def why_clock_is_behind(assessment: Assessment) -> str | None:
     Slots that have run would then look as if they had not. A job for which repeats are harmless always gives None.
     """
     job, stored, now = assessment.evidence.job, assessment.evidence.stored.reading, assessment.at
-    is_harmless = is_idempotent(job) and job.type is not JobType.SEQUENCE and job.on_missed is not OnMissed.REPLAY
+    is_harmless = job.is_idempotent and job.type is not JobType.SEQUENCE and job.on_missed is not OnMissed.REPLAY
     if is_harmless or not stored.first:
         return None
     if stored.first <= now + SKEW or not is_far_ahead(stored.items[-1], now):

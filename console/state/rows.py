@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import msgspec
@@ -142,11 +143,17 @@ def select_notes(
     connection: sqlite3.Connection, classes: Sequence[type[NoteT]], clause: str, *values: object
 ) -> list[NoteT]:
     """Return the notes of these classes that meet a further SQL clause, such as `AND job = ?`."""
-    class_by_kind = {note_class.storage.kind: note_class for note_class in classes}
-    placeholders = ", ".join("?" * len(class_by_kind))
-    sql = f"SELECT {', '.join(NoteRow._fields)} FROM notes WHERE kind IN ({placeholders}) {clause}"
-    rows = map(NoteRow._make, connection.execute(sql, (*class_by_kind, *values)))
+    select, class_by_kind = _note_query(tuple(classes))
+    rows = map(NoteRow._make, connection.execute(f"{select} {clause}", values))
     return [_note_from_row(class_by_kind[row.kind], row) for row in rows]
+
+
+@cache
+def _note_query(classes: tuple[Any, ...]) -> tuple[str, dict[str, Any]]:
+    """Return the start of a query for the notes of these classes, and the class of each kind that it selects."""
+    class_by_kind = {note_class.storage.kind: note_class for note_class in classes}
+    kinds = ", ".join(f"'{kind}'" for kind in class_by_kind)
+    return f"SELECT {', '.join(NoteRow._fields)} FROM notes WHERE kind IN ({kinds})", class_by_kind
 
 
 def _note_from_row(note_class: type[NoteT], row: NoteRow) -> NoteT:

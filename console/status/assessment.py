@@ -17,7 +17,6 @@ from console.model.notes import EntryReset, Note, Verified
 from console.model.plan import ProbeResult
 from console.model.records import Liveness, Reading, Run, TimeWindow
 from console.model.scheduler import History
-from console.records.torn import torn_files
 from console.rules.claims import entries_in_processing
 from console.rules.findings import RULES
 from console.rules.history import by_time, run_stamp
@@ -219,6 +218,8 @@ class EvidenceCollector:
         if job.runnable and evidence.at_present:
             evidence = self._with_lost_runs(evidence)
         if job.queue or job.manifests:
+            from console.records.torn import torn_files
+
             evidence = replace(evidence, torn=tuple(torn_files(job)))
         return evidence
 

@@ -23,7 +23,7 @@ from console.rules.claims import recorded_claims
 from console.rules.findings import rules_needed_to_start
 from console.rules.liveness import survivor_proof
 from console.rules.placeholders import values_for
-from console.rules.repeat import is_idempotent, proof_of_done, started_attempts
+from console.rules.repeat import proof_of_done, started_attempts
 from console.rules.retention import unnoted_gaps
 from console.rules.slot_choice import SkippedSlots, SlotChoice, trigger_for, why_too_late
 from console.rules.waiting_words import word_notes
@@ -142,7 +142,7 @@ class Wrapper:
         `why` says what is wrong with the state database or the lock.
         """
         job, slot, now = self._job, self._latest_slot(), time.time()
-        if not is_idempotent(job):
+        if not job.is_idempotent:
             return self._record_failure(f"not started, since it is not idempotent and {why}", slot)
         if why_busy := _why_still_going(self._assess()):
             return self._record_overlap(why_busy)

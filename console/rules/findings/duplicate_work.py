@@ -9,7 +9,6 @@ from console.model.verdict import Finding
 from console.rules.facts import JobFacts
 from console.rules.findings import digest
 from console.rules.history import run_stamp
-from console.rules.repeat import is_idempotent
 from console.text.words import short_time
 
 
@@ -20,7 +19,7 @@ class DuplicateRunsRule:
 
     def findings(self, facts: JobFacts) -> Iterator[Finding]:
         """Yield a duplicate finding for each key or slot that succeeded more than once, last within the window."""
-        if is_idempotent(facts.job):
+        if facts.job.is_idempotent:
             return
         by_work: dict[object, list[Run]] = defaultdict(list)
         for run in facts.history.named_successes:

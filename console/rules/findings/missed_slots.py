@@ -145,6 +145,8 @@ class SkipStreakRule:
 
 def _latest_skips(runs: list[Run]) -> list[Run]:
     """Return the skips since the job last did any work, newest first. Overlaps of one slot count once."""
+    if not runs or runs[-1].outcome is not Outcome.SKIPPED:
+        return []
     last_work = max((run.ended or run.time for run in runs[-200:] if run.outcome is not Outcome.SKIPPED), default=0)
     skips: list[Run] = []
     for run in reversed(runs):
