@@ -119,7 +119,7 @@ class StateReader:
 
     def audit(self, limit: int) -> list[AuditEntry]:
         """Return the newest `limit` entries of the audit, oldest first."""
-        from console.state.queries import select_audit_entries
+        from console.state.audit_rows import select_audit_entries
 
         return self._read(lambda connection: select_audit_entries(connection, limit), if_missing=[])
 

@@ -47,28 +47,28 @@ class StateWriter:
 
     def record_intent(self, entry: AuditEntry) -> int:
         """Add an action to the audit before it is carried out. Return the id that `record_result` takes."""
-        from console.state.queries import insert_audit_entry
+        from console.state.audit_rows import insert_audit_entry
 
         with self._transaction() as connection:
             return insert_audit_entry(connection, entry)
 
     def record_result(self, audit_id: int, result: str, backup: str | None) -> None:
         """Record in the audit how an action ended, and where its backup is."""
-        from console.state.queries import update_audit_result
+        from console.state.audit_rows import update_audit_result
 
         with self._transaction() as connection:
             update_audit_result(connection, audit_id, result, backup)
 
     def remove_after(self, job: str, time: float) -> None:
         """Remove the job's runs and notes dated after this time, except notes of a class marked `is_timeless`."""
-        from console.state.queries import delete_history_after
+        from console.state.pruning import delete_history_after
 
         with self._transaction() as connection:
             delete_history_after(connection, job, time)
 
     def prune(self, job: str, before: float, now: float) -> None:
         """Remove the job's finished runs and expired notes that are older than `before`, and add a Pruned note."""
-        from console.state.queries import delete_old_history
+        from console.state.pruning import delete_old_history
 
         self.add_notes(Pruned(job, now, before))  # first, so that no pruned slot ever looks missed
         with self._transaction() as connection:

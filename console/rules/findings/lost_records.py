@@ -3,7 +3,12 @@
 This is no `Rule`, since it goes by what the rules did not find. It runs after them.
 """
 
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import accumulate
+from math import inf
 
 from console.model.job import JobType
 from console.model.memory import RememberedFinding
@@ -11,7 +16,7 @@ from console.model.records import SUCCESSES, Run
 from console.model.states import State
 from console.model.verdict import Finding
 from console.rules.facts import JobFacts
-from console.rules.history import SKEW
+from console.rules.history import SKEW, by_time
 from console.rules.liveness import SLACK
 from console.rules.memory import ABOUT_A_RUN, FROM_PROBE, are_runs_readable
 from console.rules.slots import kept_from
@@ -25,7 +30,8 @@ def recall_lost_findings(facts: JobFacts, shown: Sequence[Finding]) -> list[Find
 
     `shown` are the findings that the rules gave.
     """
-    lost = [remembered for remembered in facts.evidence.memory.findings if _is_lost(remembered, facts, shown)]
+    present = _PresentRecords(facts, shown)
+    lost = [remembered for remembered in facts.evidence.memory.findings if _is_lost(remembered, facts, present)]
     lost += _unjudged_slots(facts)
     return [
         Finding(
@@ -43,7 +49,7 @@ def recall_lost_findings(facts: JobFacts, shown: Sequence[Finding]) -> list[Find
     ]
 
 
-def _is_lost(remembered: RememberedFinding, facts: JobFacts, shown: Sequence[Finding]) -> bool:
+def _is_lost(remembered: RememberedFinding, facts: JobFacts, present: "_PresentRecords") -> bool:
     """Return whether a remembered finding still stands, though the records no longer show it."""
     is_sequence = facts.job.type is JobType.SEQUENCE
     if remembered.origin == FROM_PROBE or remembered.until < (facts.job.since or 0):
@@ -52,53 +58,89 @@ def _is_lost(remembered: RememberedFinding, facts: JobFacts, shown: Sequence[Fin
     if counts_from > facts.now + SKEW:  # the clock has gone back
         return False
     if is_sequence and remembered.slots:
-        return not _are_slots_accounted_for(remembered, facts, shown)
+        return not present.account_for_slots(remembered)
     if remembered.kind == State.MISSED:
-        return not _is_miss_accounted_for(remembered, facts.history.runs, shown)
-    return not _is_failure_accounted_for(remembered, facts, shown)
+        return not present.account_for_miss(remembered)
+    return not present.account_for_failure(remembered)
 
 
-def _are_slots_accounted_for(remembered: RememberedFinding, facts: JobFacts, shown: Sequence[Finding]) -> bool:
-    """Return whether the records still reach back to a sequence's slots, or those slots have since succeeded."""
-    first, last = remembered.slots[0], remembered.slots[-1]
-    records_start = facts.now
-    if are_runs_readable(facts.evidence):
-        records_start = max(facts.counts_from, kept_from(facts.evidence))
-    if first >= records_start:
-        return True
-    done = {run.slot for run in facts.history.runs if run.outcome in SUCCESSES and first <= (run.slot or 0) <= last}
-    is_only_slot_done = first == last and done == {first}  # it may have failed more than once
-    if is_only_slot_done or len(done) >= remembered.count:
-        return True
-    # A slot that was late or skipped has the same subject as the misses that end with it, and says nothing of them.
-    return any(finding.subject == remembered.subject and not finding.decision for finding in shown)
+class _PresentRecords:
+    """What the records show now, indexed on first use, since a crash may leave thousands of findings to look up."""
 
+    def __init__(self, facts: JobFacts, shown: Sequence[Finding]) -> None:
+        self._facts = facts
+        self._shown = shown
 
-def _is_miss_accounted_for(remembered: RememberedFinding, runs: list[Run], shown: Sequence[Finding]) -> bool:
-    """Return whether the miss is still shown, or the job has run since."""
-    open_misses = (finding for finding in shown if finding.kind is State.MISSED and finding.open)
-    if any((finding.until or 0) >= remembered.until for finding in open_misses):
-        return True
-    return any((run.slot or run.time) >= remembered.at for run in runs)
+    def account_for_slots(self, remembered: RememberedFinding) -> bool:
+        """Return whether a sequence's slots are still within the records, have since succeeded, or are still shown."""
+        first, last = remembered.slots[0], remembered.slots[-1]
+        if first >= self._records_start:
+            return True
+        done = self._done_slots[bisect_left(self._done_slots, first) : bisect_right(self._done_slots, last)]
+        is_only_slot_done = first == last and bool(done)  # it may have failed more than once
+        return is_only_slot_done or len(done) >= remembered.count or remembered.subject in self._shown_subjects
 
+    def account_for_miss(self, remembered: RememberedFinding) -> bool:
+        """Return whether a miss is still shown, or the job has run since."""
+        open_misses = (finding for finding in self._shown if finding.kind is State.MISSED and finding.open)
+        if any((finding.until or 0) >= remembered.until for finding in open_misses):
+            return True
+        return any((run.slot or run.time) >= remembered.at for run in self._facts.history.runs)
 
-def _is_failure_accounted_for(remembered: RememberedFinding, facts: JobFacts, shown: Sequence[Finding]) -> bool:
-    """Return whether a later run has failed or succeeded, or the failed run's record is still there."""
-    failed_at = remembered.until
-    open_failures = (finding for finding in shown if finding.open and finding.kind in ABOUT_A_RUN)
-    if any((finding.until or finding.at) >= failed_at - SLACK for finding in open_failures):
-        return True
-    if any(_makes_up_for(run, remembered) for run in facts.history.runs):
-        return True
-    records = (run for reading in facts.evidence.readings[1:] for run in reading.items)
-    return any(failed_at <= run.time <= failed_at + SLACK for run in records if run.origin == remembered.origin)
+    def account_for_failure(self, remembered: RememberedFinding) -> bool:
+        """Return whether a later run has failed or succeeded, or the failed run's record is still there."""
+        failed_at = remembered.until
+        if self._latest_open_failure >= failed_at - SLACK or self._has_later_success(remembered):
+            return True
+        times = self._record_times[remembered.origin]
+        return bisect_left(times, failed_at) < bisect_right(times, failed_at + SLACK)
 
+    def _has_later_success(self, failure: RememberedFinding) -> bool:
+        """Return whether a run succeeded after a failure, and was not the rerun of an older slot."""
+        first_later = bisect_right(self._successes, failure.until, key=by_time)
+        if first_later == len(self._successes):
+            return False
+        return not failure.slots or self._newest_slot_from[first_later] >= failure.slots[-1]
 
-def _makes_up_for(run: Run, failure: RememberedFinding) -> bool:
-    """Return whether a run is a later success, and not the rerun of an older slot."""
-    if run.outcome not in SUCCESSES or run.time <= failure.until:
-        return False
-    return not (run.slot and failure.slots) or run.slot >= failure.slots[-1]
+    @cached_property
+    def _records_start(self) -> float:
+        """The time from which the records would show every run."""
+        facts = self._facts
+        if not are_runs_readable(facts.evidence):
+            return facts.now
+        return max(facts.counts_from, kept_from(facts.evidence))
+
+    @cached_property
+    def _successes(self) -> list[Run]:
+        return sorted((run for run in self._facts.history.runs if run.outcome in SUCCESSES), key=by_time)
+
+    @cached_property
+    def _newest_slot_from(self) -> list[float]:
+        """For each success, the newest slot of it and all later ones. A run with no slot stands for any."""
+        return list(accumulate((run.slot or inf for run in reversed(self._successes)), max))[::-1]
+
+    @cached_property
+    def _done_slots(self) -> list[float]:
+        return sorted({run.slot for run in self._successes if run.slot})
+
+    @cached_property
+    def _shown_subjects(self) -> set[str]:
+        # A slot that was late or skipped has the same subject as the misses that end with it, and says nothing of them.
+        return {finding.subject for finding in self._shown if not finding.decision}
+
+    @cached_property
+    def _latest_open_failure(self) -> float:
+        failures = (finding for finding in self._shown if finding.open and finding.kind in ABOUT_A_RUN)
+        return max((finding.until or finding.at for finding in failures), default=-inf)
+
+    @cached_property
+    def _record_times(self) -> dict[str, list[float]]:
+        """The sorted times of the records that are not our own, by their origin."""
+        times: dict[str, list[float]] = defaultdict(list)
+        records = (run for reading in self._facts.evidence.readings[1:] for run in reading.items)
+        for run in sorted(records, key=by_time):
+            times[run.origin].append(run.time)
+        return times
 
 
 def _unjudged_slots(facts: JobFacts) -> Iterator[RememberedFinding]:

@@ -1,19 +1,13 @@
-"""The audit's writes and queries, and the removal of history, through sqlite-utils.
+"""Removing history, through sqlite-utils.
 
 No ordinary `status` or `run` needs any of this, so it is imported late. The caller commits.
 """
 
 import sqlite3
-from contextlib import suppress
-from typing import Any
 
-import msgspec
-from msgspec.structs import asdict
-from sqlite_utils.db import Database, NotFoundError, Table
+from sqlite_utils.db import Database, Table
 
 from console.model.notes import JOB_NOTES, Expiry, Pruned
-from console.model.plan import AuditEntry, Change
-from console.state.rows import as_json, storable
 
 # A slot's attempts are pruned together, since a later one does not show which steps an earlier one had started.
 _PRUNABLE_RUNS = """
@@ -29,8 +23,6 @@ _EXPIRY_CONDITIONS = {
     Expiry.AFTER_EVERY_MUTE: "NOT EXISTS (SELECT 1 FROM notes WHERE job = :job AND kind = :kind AND number > :now)",
 }
 
-_decode_changes = msgspec.json.Decoder(tuple[Change, ...]).decode
-
 
 def _table(connection: sqlite3.Connection, name: str) -> Table:
     """Return a table, or raise sqlite3.OperationalError if it is missing.
@@ -41,39 +33,6 @@ def _table(connection: sqlite3.Connection, name: str) -> Table:
     if not table.exists():
         raise sqlite3.OperationalError(f"no such table: {name}")
     return table
-
-
-def insert_audit_entry(connection: sqlite3.Connection, entry: AuditEntry) -> int:
-    """Add an entry to the audit, with its secrets masked, and return the id that it was given."""
-    row = asdict(entry)
-    del row["id"]
-    row["reason"] = storable(entry.reason)
-    row["changes"] = as_json([_storable_change(change) for change in entry.changes])
-    return _table(connection, "audit").insert(row).last_rowid or 0
-
-
-def _storable_change(change: Change) -> Change:
-    """Return a change with its texts made valid UTF-8, and their secrets masked."""
-    texts = {field: storable(text) for field, text in asdict(change).items() if text and field != "kind"}
-    return msgspec.structs.replace(change, **texts)
-
-
-def update_audit_result(connection: sqlite3.Connection, audit_id: int, result: str, backup: str | None) -> None:
-    """Set the result of an audit entry, and the path of its backup."""
-    with suppress(NotFoundError):  # the database has been replaced since the action began
-        _table(connection, "audit").update(audit_id, {"result": storable(result), "backup": backup})
-
-
-def select_audit_entries(connection: sqlite3.Connection, limit: int) -> list[AuditEntry]:
-    """Return the newest `limit` entries of the audit, oldest first."""
-    columns = ", ".join(AuditEntry.__struct_fields__)
-    rows = _table(connection, "audit").rows_where(select=columns, order_by="id DESC", limit=limit)
-    return [_audit_entry_from_row(row) for row in rows][::-1]
-
-
-def _audit_entry_from_row(row: dict[str, Any]) -> AuditEntry:
-    row.update(forced=bool(row["forced"]), changes=_decode_changes(row["changes"]))
-    return AuditEntry(**row)
 
 
 def delete_old_history(connection: sqlite3.Connection, job: str, before: float, now: float) -> None:
