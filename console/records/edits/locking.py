@@ -152,7 +152,10 @@ def _wait_for_locks(path: str, descriptor: int, job: Job, deadline: float) -> No
 
 
 def _try_both_locks(descriptor: int, job: Job) -> bool:
-    """Try to take flock and lockf, in each order, and return whether other writers are now kept out."""
+    """Try to take flock and lockf, in each order, and return whether other writers are now kept out.
+
+    If the file is the job's own lock, the action already holds its flock, so only lockf decides, and only on Linux.
+    """
     if _is_jobs_lock(descriptor, job):  # then the action has its flock, on another descriptor
         try_lock(descriptor)  # unless this file has been renamed into place since
         return _try_lockf(descriptor) or not LINUX

@@ -105,6 +105,7 @@ def _is_record(node: Any, mapping: FieldMapping) -> bool:
 
 
 def _holds_only_objects(node: Record) -> bool:
+    """Return whether every value is a JSON object. That is true of an empty object too."""
     return all(isinstance(value, dict) for value in node.values())
 
 

@@ -69,7 +69,7 @@ class InstalledPlists:
     def _folders(self) -> Iterator[tuple[str, Account | None]]:
         """Yield each of launchd's folders, with the user whose agents it holds, or None for the daemons' folder.
 
-        Apple's own jobs, under /System, are left out.
+        /Library/LaunchAgents counts as the caller's, unless that is root. Apple's jobs, under /System, are left out.
         """
         yield "/Library/LaunchDaemons", None
         if not self.machine.is_root:

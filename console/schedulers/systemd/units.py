@@ -156,7 +156,7 @@ class UnitFolders:
         return paths
 
     def _list_folder(self, folder: str) -> list[str]:
-        """Return the names in a folder, which need not exist. One that can't be read is added to `problems`."""
+        """Return a folder's names, unsorted. A missing or unreadable folder gives none; the latter joins `problems`."""
         try:
             return os.listdir(folder)
         except (FileNotFoundError, NotADirectoryError):

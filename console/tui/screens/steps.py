@@ -37,6 +37,7 @@ class _StepTableRow(Struct, frozen=True):
 
     @property
     def name(self) -> str:
+        """The step's name, or "whole job" for the row that is about no one step."""
         return "whole job" if self.step is None else self.step
 
 
