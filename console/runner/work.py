@@ -289,13 +289,16 @@ def _why_not_the_latest(assessment: Assessment, slot: float | None) -> str | Non
 def current_claims(assessment: Assessment) -> dict[str, float | None]:
     """Map the claim key of each entry in processing to when the wrapped run that left it began, or else to None.
 
-    If a queue is there but can't be read, the last recorded claims are kept, and the key UNSEEN_ENTRIES is added to
-    show that other entries may be in processing too.
+    If a queue can't be read, the last recorded claims are kept. If its file exists, it may hold other claims too, and
+    the key UNSEEN_ENTRIES is added to show that.
     """
     evidence = assessment.evidence
     left_by: dict[str, float | None] = {}
-    if any(queue.report.exists and not queue.report.readable for queue in evidence.queues):
-        left_by = {**recorded_claims(evidence.stored.notes), UNSEEN_ENTRIES: None}
+    unread = [queue.report for queue in evidence.queues if not queue.report.readable]
+    if unread:
+        left_by |= recorded_claims(evidence.stored.notes)
+    if any(report.exists for report in unread):
+        left_by[UNSEEN_ENTRIES] = None
     if entries := entries_in_processing(evidence):
         claims = Claims(evidence, assessment.judgement.history)
         left_by |= {claim_key(entry): claims.left_by(entry) for entry in entries}

@@ -217,8 +217,7 @@ class Wrapper:
     def _note_claims(self, assessment: Assessment) -> None:
         """Record which entries are in processing already, so that a crash of this run is not taken for their cause."""
         claims = current_claims(assessment)
-        is_queue_gone = not all(queue.report.exists for queue in assessment.evidence.queues)  # it may be put back
-        if not is_queue_gone and claims != recorded_claims(assessment.evidence.stored.notes):
+        if claims != recorded_claims(assessment.evidence.stored.notes):
             self._add_notes(ClaimedEntries(self._job.name, time.time(), claims))
 
     def _add_notes(self, *notes: Note) -> None:

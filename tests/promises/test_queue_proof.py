@@ -157,3 +157,11 @@ def test_a_run_is_not_blamed_for_a_claim_if_its_queue_was_unreadable_when_it_beg
     site.configure(f'[jobs.job]\nqueue = "q.json"\nsafety = "guarded"\ncommand = "{command}"')
     assert [site.run("run", "job").returncode == 0 for _ in range(2)] == [False, True]
     assert entry_status(site) == "processing"
+
+
+def test_a_crash_is_not_blamed_for_an_earlier_claim_because_another_queue_is_missing(site):
+    site.write("q.json", [{"id": "a", "status": "processing"}, {"id": "b", "status": "pending"}])
+    command = "test -e once && exit; touch once; echo [] > later.json; kill -9 $PPID"
+    site.configure(f'[jobs.job]\nqueue = ["q.json", "later.json"]\nsafety = "guarded"\ncommand = "{command}"')
+    assert [site.run("run", "job").returncode == 0 for _ in range(2)] == [False, True]
+    assert entry_status(site) == "processing"
