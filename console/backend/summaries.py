@@ -31,7 +31,6 @@ class BoardSummariser:
 def summary_of(report: JobReport) -> JobSummary:
     """Return what the board shows of a job. Its history is shared with the report, not copied."""
     running = Phase.RUNNING
-    problems = [problem for source in report.sources for problem in source.problems]
     return JobSummary(
         job=_profile_of(report.job),
         state=report.state,
@@ -54,7 +53,7 @@ def summary_of(report: JobReport) -> JobSummary:
         as_of=report.as_of,
         claimed=tuple([entry.id for entry in report.entries if entry.phase is running]),
         was_judged=bool(report.sources),
-        has_future_records=any("runroll void" in problem for problem in problems),
+        has_future_records=report.has_future_records,
     )
 
 

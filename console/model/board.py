@@ -91,7 +91,7 @@ class JobSummary(Struct, frozen=True, omit_defaults=True):
     as_of: float | None = None
     claimed: tuple[str, ...] = ()  # the ids of its queue's entries that are in processing
     was_judged: bool = False  # False if its config, or a fault, kept its sources from being read
-    has_future_records: bool = False  # `void` could set some aside
+    has_future_records: bool = False
 
     @property
     def last_started(self) -> float | None:

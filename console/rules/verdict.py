@@ -198,6 +198,7 @@ def _build_report(facts: JobFacts, findings: list[Finding], muted_until: float |
         beats=tuple(heartbeats.beats),
         sources=tuple(facts.sources),
         last_run=facts.last_run,
+        has_future_records=bool(facts.history.future),
         next_slot=facts.next_slot,
         last_heartbeat=heartbeats.last,
         beat_due=heartbeats.due,
