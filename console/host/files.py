@@ -36,3 +36,8 @@ def read_small(path: str, limit: int = 2**20) -> str:
     """Return the text of a regular file, up to `limit` bytes. Bytes that are not UTF-8 are replaced."""
     with open_regular(path) as file:
         return file.read(limit).decode("utf-8-sig", errors="replace")
+
+
+def open_private(path: str, flags: int) -> int:
+    """Open a file so that, if it is new, only its owner can read it. Give this to `open` as its `opener`."""
+    return os.open(path, flags, 0o600)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from console.host.files import open_private
 from console.host.processes import identify_process
 from console.host.system import hostname
 from console.logs.run_logs import print_notice
@@ -82,7 +83,7 @@ def _append_to_runroll_log(job: Job, line: str) -> None:
     path = os.path.join(job.state_dir, "runroll.log")
     with (
         suppress(OSError),
-        open(path, "ab", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600)) as file,
+        open(path, "ab", buffering=0, opener=open_private) as file,
     ):
         file.write(line.encode() + b"\n")
         if file.tell() > LINES_KEPT:

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import msgspec
 
+from console.host.files import open_private
 from console.model.job import Job
 from console.model.records import Outcome, Run
 
@@ -14,7 +15,7 @@ def write_last_start(job: Job, run: Run) -> None:
     start = Run(Outcome.UNKNOWN, run.started, slot=run.slot, id=run.id, key=run.key, log=run.log)
     with suppress(OSError, UnicodeEncodeError):  # the database has it, and that is enough to run
         data = msgspec.json.encode(start)
-        with open(_last_start_path(job), "wb", opener=_open_private) as file:
+        with open(_last_start_path(job), "wb", opener=open_private) as file:
             file.write(data)
 
 
@@ -36,7 +37,3 @@ def forget_start_after(job: Job, time: float) -> None:
 
 def _last_start_path(job: Job) -> str:
     return os.path.join(job.state_dir, "locks", f"{job.name}.started")
-
-
-def _open_private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
