@@ -4,6 +4,7 @@ from msgspec.structs import asdict
 
 from console.model.board import Board, JobDetail, JobProfile, JobSettings, JobSummary, SchedulerProfile, StepProfile
 from console.model.job import Job, Probe, Step
+from console.model.queue import queue_figures
 from console.model.records import Phase
 from console.model.verdict import HostReport, JobReport
 
@@ -52,6 +53,7 @@ def summary_of(report: JobReport) -> JobSummary:
         unproven=report.unproven,
         as_of=report.as_of,
         claimed=tuple([entry.id for entry in report.entries if entry.phase is running]),
+        queue=queue_figures(report.entries, report.sources) if report.job.queue else None,
         was_judged=bool(report.sources),
         has_future_records=report.has_future_records,
     )
@@ -80,6 +82,11 @@ def _profile_of(job: Job) -> JobProfile:
         runnable=job.runnable,
         has_heartbeat_file=bool(job.heartbeat),
         has_monitor=bool(job.ping_url or job.monitor_check),
+        description=job.description,
+        owner=job.owner,
+        runbook=job.runbook,
+        tags=job.tags,
+        has_mistake=job.has_mistake,
     )
 
 

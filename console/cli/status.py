@@ -13,6 +13,7 @@ from console.backend.protocol import Backend
 from console.cli.options import parse_since_option, parse_time_option
 from console.cli.progress import show_progress
 from console.cli.session import Session, job_argument, json_option, pass_session
+from console.cli.tags import tag_option
 from console.host.system import host_timezone
 from console.model.board import Board
 
@@ -85,13 +86,16 @@ def open_console(session: Session, *, sample: bool = False) -> None:
     default="text",
     help="The form to print.",
 )
+@tag_option
 @since_option
 @at_option
 @pass_session
-def status(session: Session, as_json: bool, form: str, since: str | None, at: str | None) -> None:
+def status(
+    session: Session, as_json: bool, form: str, tags: tuple[str, ...], since: str | None, at: str | None
+) -> None:
     """Print the board, worst first. Exits 1 if anything needs attention."""
     config = session.config(tolerant=True)
-    board = read_board(session.backend(config), at, since)
+    board = read_board(session.backend(config), at, since).with_only_tags(tags)
     _print_board(session, board, "json" if as_json else form)
     session.exit(config, _exit_code_for(board))
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from console.config import subtables, values
 from console.config.subtables import PathBase
@@ -51,7 +51,15 @@ def _run_key(value: object) -> str:
     return key
 
 
+# These only describe a job, so even a job that can't be made has them.
+LABEL_KEYS: dict[str, Converter] = {
+    "description": values.one_line,
+    "owner": values.one_line,
+    "runbook": values.one_line,
+    "tags": one_or_many(values.tag),
+}
 JOB_KEYS: dict[str, Converter] = {
+    **LABEL_KEYS,
     "schedule": one_or_many(values.schedule),
     "timezone": values.timezone,
     "scheduler": values.text,
@@ -134,7 +142,7 @@ class JobReader:
         job, mistakes = self._read(name, table, self.defaults)
         self.mistakes += [f"{self._path}: {mistake}" for mistake in mistakes]
         if self._mistakes_in_defaults and not mistakes:
-            return self._stand_in(name, self._mistakes_in_defaults[0], has_mistake=True)
+            return self._stand_in(name, asdict(job), self._mistakes_in_defaults[0], has_mistake=True)
         return job
 
     def read_secret_keys(self, name: str, table: object) -> Job | None:
@@ -181,11 +189,11 @@ class JobReader:
         try:
             job = self._build(name, merged)  # even after a mistake, so that all are reported at once
         except EntryGoneError as error:
-            job = self._stand_in(name, f"its scheduler entry is gone: {error}", has_mistake=False)
+            job = self._stand_in(name, merged, f"its scheduler entry is gone: {error}", has_mistake=False)
         except ValueError as error:
             mistakes.append(str(error))
         if mistakes:
-            job = self._stand_in(name, mistakes[0], has_mistake=True)
+            job = self._stand_in(name, merged, mistakes[0], has_mistake=True)
         return _ReadJob(job, mistakes)
 
     def _build(self, name: str, table: dict[str, Any]) -> Job:
@@ -202,11 +210,12 @@ class JobReader:
         with _errors_placed_at(f"jobs.{name}"):
             return build_job(name, table, entry, self._settings)
 
-    def _stand_in(self, name: str, problem: str, *, has_mistake: bool) -> Job:
-        """Return a job with only a name and a problem, to show in the place of one that can't be made."""
+    def _stand_in(self, name: str, table: dict[str, Any], problem: str, *, has_mistake: bool) -> Job:
+        """Return a job with only a name, its labels and a problem, to show in the place of one that can't be made."""
         user = current_user()
         state_dir = self._settings.state_dir_of(user)
-        return Job(name, user.name, state_dir=state_dir, problem=problem, has_mistake=has_mistake)
+        labels = {key: table[key] for key in LABEL_KEYS if key in table}
+        return Job(name, user.name, state_dir=state_dir, problem=problem, has_mistake=has_mistake, **labels)
 
 
 @contextmanager

@@ -42,6 +42,19 @@ def job_name(value: object) -> str:
     return name
 
 
+def tag(value: object) -> str:
+    """Accept one word that can be typed after `--tag`, and return it in lower case."""
+    word = text(value).strip().lower()
+    if not re.fullmatch(r"\w[\w.@+:=/-]{0,99}", word):
+        raise ValueError('a tag is one word, with no spaces or commas; write several like ["db", "nightly"]')
+    return word
+
+
+def one_line(value: object) -> str:
+    """Accept text that is not blank, and return it on one line with single spaces."""
+    return " ".join(text(value).split())
+
+
 def flag(value: object) -> bool:
     """Accept true or false."""
     if not isinstance(value, bool):

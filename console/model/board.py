@@ -3,12 +3,17 @@
 All of it can be encoded as JSON. None of it holds a job's environment, or says where its secrets are kept.
 """
 
+from collections.abc import Sequence
+
 from msgspec import Struct
+from msgspec.structs import replace
 
 from console.model.job import OnMissed, OwnLock, Safety
+from console.model.queue import QueueFigures
 from console.model.records import Beat, Entry, Outcome, Run, SourceReport
 from console.model.scheduler import Command, Problem
 from console.model.states import State
+from console.model.tags import select_tagged
 from console.model.verdict import Finding, Outage, Slot
 
 
@@ -44,6 +49,11 @@ class JobProfile(Struct, frozen=True, omit_defaults=True):
     runnable: bool = False
     has_heartbeat_file: bool = False
     has_monitor: bool = False  # it pings an outside monitor, or is checked by one
+    description: str = ""
+    owner: str = ""
+    runbook: str = ""
+    tags: tuple[str, ...] = ()
+    has_mistake: bool = False  # in its table of the config, so that it may be meant to have other tags
 
     @property
     def all_probe_kinds(self) -> set[str]:
@@ -90,6 +100,7 @@ class JobSummary(Struct, frozen=True, omit_defaults=True):
     unproven: bool = False
     as_of: float | None = None
     claimed: tuple[str, ...] = ()  # the ids of its queue's entries that are in processing
+    queue: QueueFigures | None = None  # None if it has no queue
     was_judged: bool = False  # False if its config, or a fault, kept its sources from being read
     has_future_records: bool = False
 
@@ -141,3 +152,16 @@ class Board(Struct, frozen=True):
     def attention(self) -> bool:
         """Whether any job has an open finding."""
         return any(summary.attention for summary in self.jobs)
+
+    def with_only_tags(self, tags: Sequence[str]) -> "Board":
+        """Return the board with only the jobs that have any of these tags, or the whole board if there are none.
+
+        A job with a mistake in its config stays, as do the host's problems. Raises UsageError for an unknown tag.
+        """
+        if not tags:
+            return self
+        tagged = set(select_tagged((summary.job for summary in self.jobs), tags))
+        jobs = tuple(summary for summary in self.jobs if summary.job in tagged or summary.job.has_mistake)
+        names = {summary.job.name for summary in jobs}
+        outages = tuple(outage for outage in self.outages if not names.isdisjoint(outage.jobs))
+        return replace(self, jobs=jobs, outages=outages)

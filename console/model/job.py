@@ -118,6 +118,11 @@ class Job(Struct, frozen=True):
     timeout: float | None = None
     kill_after: float = 10
 
+    description: str = ""
+    owner: str = ""  # whom to ask about it, which need not be its `user`
+    runbook: str = ""
+    tags: tuple[str, ...] = ()  # in lower case
+
     ledger: tuple[Source, ...] = ()
     manifests: tuple[Source, ...] = ()
     queue: tuple[Source, ...] = ()

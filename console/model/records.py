@@ -129,6 +129,7 @@ class Entry(Struct, frozen=True, gc=False):
     since: float | None = None  # when it was claimed, if the queue says
     pid: int | None = None
     host: str | None = None
+    queued_at: float | None = None  # when it was added or, if later, when it is due; not read once it is done
 
 
 class Beat(Struct, frozen=True, gc=False, omit_defaults=True):

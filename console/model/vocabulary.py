@@ -26,7 +26,19 @@ FIELD_NAMES: dict[str, tuple[str, ...]] = {
 }
 # In a queue, an entry's id is found by these names instead.
 QUEUE_IDS = ("topic_id", "entry_id", "id", "slug")
-FIELDS = tuple(FIELD_NAMES)
+# In a queue, these say when an entry was added, and these too when it is due.
+QUEUED_AT_NAMES = (
+    "enqueued_at",
+    "queued_at",
+    "created_at",
+    "added_at",
+    "inserted_at",
+    "submitted_at",
+    "created",
+    "added",
+)
+QUEUE_DUE_NAMES = ("available_at", "not_before", "run_after", "start_after", "due_at")
+FIELDS = (*FIELD_NAMES, "queued")
 
 # What each status word means. A `*` stands for any text.
 STATUS_WORDS: dict[str, tuple[str, ...]] = {

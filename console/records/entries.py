@@ -10,7 +10,7 @@ from console.records.field_mapping import FieldMapping, RecordFields
 from console.records.files import match_path
 from console.records.rows import Row
 from console.records.stores import store_for
-from console.records.values import as_pid, as_text
+from console.records.values import Record, as_pid, as_text
 
 FINISHED = (Phase.OK, Phase.FAILED, Phase.SKIPPED)
 _EXTENSION = r"(?<=.)\.(?:json|md|txt|ya?ml|toml|xml|csv|job|task)$"
@@ -33,6 +33,9 @@ def entry_from_record(row: Row, mapping: FieldMapping, format: str) -> Entry:
     if phase is Phase.RUNNING:
         with suppress(ValueError):  # it only dates the finding
             claimed_at = fields.time(values, "start")
+    queued_at = None
+    if phase not in (Phase.OK, Phase.SKIPPED):  # most of a long queue is done, and its times are of no use
+        queued_at = _queued_at(fields, values) or (row.file.mtime if is_whole_file else None)
     status_field = None if from_path.status else fields.names.get("status")
     return Entry(
         id=entry_id or _invent_id(row, fields, format),
@@ -42,7 +45,17 @@ def entry_from_record(row: Row, mapping: FieldMapping, format: str) -> Entry:
         since=claimed_at,
         pid=as_pid(values.get("pid")),
         host=as_text(values.get("host")) or None,
+        queued_at=queued_at,
     )
+
+
+def _queued_at(fields: RecordFields, values: Record) -> float | None:
+    """Return when an entry was added or, if that is later, when it is due. Return None if it has neither time."""
+    times = []
+    for field in ("queued", "at", "scheduled"):
+        with suppress(ValueError):  # the entry then counts as one with no time
+            times.append(fields.time(values, field))
+    return max(filter(None, times), default=None)
 
 
 def _phase_without_result(status: str) -> Phase:

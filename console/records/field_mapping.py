@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from console.model.job import Role, Source
 from console.model.records import Phase
-from console.model.vocabulary import FIELD_NAMES, QUEUE_IDS
+from console.model.vocabulary import FIELD_NAMES, FIELDS, QUEUE_DUE_NAMES, QUEUE_IDS, QUEUED_AT_NAMES
 from console.records.faults import UnreadableSourceError, list_names
 from console.records.hints import advise_setting
 from console.records.statuses import StatusMapping
@@ -20,6 +20,7 @@ from console.records.values import Column, Record, as_text, normalise_name, valu
 from console.text.times import parse_time
 
 TIME_FIELDS = ("start", "at", "end", "scheduled")  # the first that a record has places it in history
+_ZONED_FIELDS = (*TIME_FIELDS, "queued")
 IMPLIED = "\0"  # before one of our field names, marks a value that comes from outside the record, such as its key
 SUCCESS_FLAG = IMPLIED + "succeeded"  # the field for a key named `ok` or `success`, which may contradict the status
 # The fields that say what became of a run, and their usual keys.
@@ -49,8 +50,8 @@ class RecordFields:
         self.columns = columns
         self.day = day  # a date, beside a time of day
         self.names = {field: ".".join(column) for field, column in columns.items() if IMPLIED not in field + column[0]}
-        normalised = {field: normalise_name(self.names.get(field, "")) for field in FIELD_NAMES}
-        self.zones = {field: UTC if normalised[field].endswith("utc") else mapping.zone for field in TIME_FIELDS}
+        normalised = {field: normalise_name(self.names.get(field, "")) for field in FIELDS}
+        self.zones = {field: UTC if normalised[field].endswith("utc") else mapping.zone for field in _ZONED_FIELDS}
         self.has_boolean_status = normalised["status"] in ("ok", "success")
         self.duration_units_per_second = 1000 if normalised["duration"].endswith("ms") else 1
         # A key such as `last_run` shows that each run overwrites the record of the one before.
@@ -196,9 +197,10 @@ def _usual_names(is_queue: bool) -> dict[str, tuple[str, ...]]:
     names = {field: (*spellings, field) for field, spellings in FIELD_NAMES.items()}
     if is_queue:
         names |= {"id": QUEUE_IDS, "start": ("claimed_at", *names["start"])}
+        names |= {"queued": QUEUED_AT_NAMES, "scheduled": (*names["scheduled"], *QUEUE_DUE_NAMES)}
     usual = {}
     for field, spellings in names.items():
-        endings = ("", "utc") if field in TIME_FIELDS else ("",)
+        endings = ("", "utc") if field in _ZONED_FIELDS else ("",)
         usual[field] = tuple(normalise_name(name) + ending for name in spellings for ending in endings)
     return usual
 
