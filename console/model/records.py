@@ -5,6 +5,8 @@ from typing import Generic, Literal, TypeVar
 
 from msgspec import Struct
 
+from console.model.fields import FieldAccount
+
 T = TypeVar("T")
 
 
@@ -164,6 +166,7 @@ class SourceReport(Struct, frozen=True):
     as_of: float | None = None  # set while the last good data stands in for a source that is busy
     changed: float | None = None  # when a queue, or a source with a problem, was last changed
     exists: bool = True  # False if it is unreadable only because nothing has that path
+    fields: FieldAccount = FieldAccount()  # what became of each field of its records
 
 
 class Reading(Struct, Generic[T], frozen=True):

@@ -31,10 +31,23 @@ def expand_advice(problem: str, source: Source) -> str:
         ((key, value),) = tomllib.loads(advice["setting"]).items()
     except ValueError:  # a file's own text, which only looks like advice
         return problem
-    if isinstance(value, dict):
-        value = _merge_tables(key, _written_settings(source).get(key, {}), value)
-    line = config_line(source, key, value)
+    line = settled_line(source, key, value)
     return f"{problem[: advice.start()]}with this line in place of the job's {source.role}: {line}"
+
+
+def settled_line(source: Source, key: str, value: object) -> str:
+    """Return the job's line of TOML for this source's role, with `value` added to what the source has under `key`."""
+    return config_line(source, key, merged_setting(source, key, value))
+
+
+def merged_setting(source: Source, key: str, value: object) -> object:
+    """Return a source's setting with an advised value added. A table or a list keeps the entries that it has."""
+    present = _written_settings(source).get(key)
+    if isinstance(value, dict):
+        return _merge_tables(key, present or {}, value)
+    if isinstance(value, list):
+        return [*(present or ()), *value]
+    return value
 
 
 def config_line(source: Source, key: str, value: object) -> str:

@@ -3,10 +3,11 @@
 from collections.abc import Collection, Sequence
 from math import inf
 
+from console.model.fields import FieldAccount, UsedField
 from console.model.job import Source
 from console.model.records import Run, SourceReport, TimeWindow
 from console.records.faults import UnreadableSourceError, list_names
-from console.records.field_mapping import TIME_FIELDS, RecordFields, find_column, list_keys
+from console.records.field_mapping import IMPLIED, TIME_FIELDS, RecordFields, find_column, list_keys
 from console.records.files import SourceFile
 from console.records.hints import advise_setting
 from console.records.last_line import TORN, LastLine, is_being_written
@@ -128,6 +129,15 @@ class JobRows:
             problems=(*self.problems, *selection.faults.problems(), *self._missing_fields(selection.rows), *problems),
             inferred=tuple((self._inferred_settings() | self.notes).items()),
             readable=not has_only_bad_records and not self.problems,
+            fields=self._account(),
+        )
+
+    def _account(self) -> FieldAccount:
+        """Say which of the records' keys were used, and which were ignored."""
+        used_keys = {column[0] for column in self.fields.columns.values()}
+        return FieldAccount(
+            used=tuple(UsedField(name, field) for field, name in self.fields.names.items()),
+            ignored=tuple(key for key in self.keys if key not in used_keys and not key.startswith(IMPLIED)),
         )
 
     def _choose_groups(self, job: str, other_jobs: Collection[str], spellings: dict[str, list[str]]) -> list[Group]:
