@@ -78,6 +78,7 @@ def _assess(config: Config, request: Request, *, holds_own_flock: bool) -> Asses
         lock_is_ours=holds_own_flock,
         monitor_status=request.monitor_status,
         viewer_notes=request.viewer_notes,
+        named_entries=request.entries,
     )
 
 

@@ -23,10 +23,12 @@ from console.host.system import host_timezone
 from console.model.config import Config
 from console.model.errors import Refused, UsageError
 from console.model.plan import Plan, PlanStatus, Request
-from console.model.records import Run
+from console.model.records import Phase, Run
 from console.text.sanitizing import sanitize
 from console.views.as_json import audit_document, dumps, plan_document
 from console.views.plan import audit_text, plan_text, result_text
+
+RESET_PHASES = {"pending": Phase.WAITING, "done": Phase.OK, "failed": Phase.FAILED}  # by the word after --to
 
 _own_commands: dict[str, click.Command] = {}  # by action, for those that `action_command` has been used on
 
@@ -147,13 +149,24 @@ def _exit_with(plan: Plan, options: GuardedOptions, exit_code: int | None = None
 
 
 @action_command
-@click.option("--entry", "entries", multiple=True, metavar="ID", help="Only this entry. May be repeated.")
-@click.option("--to", type=click.Choice(["pending", "done"]), default="pending", help="done is for work that did land.")
+@click.option(
+    "--entry",
+    "entries",
+    multiple=True,
+    metavar="ID",
+    help="Only this entry, which may also be a failed one. May be repeated.",
+)
+@click.option(
+    "--to",
+    type=click.Choice(list(RESET_PHASES)),
+    default="pending",
+    help="done is for work that did land, and failed sets an entry aside.",
+)
 @guarded_options
 def reset(session: Session, job: str, entries: tuple[str, ...], to: str, **values: Any) -> None:
     """Reset a job, after first mending any file that a killed reset left half-written."""
     config, options = session.config(job), GuardedOptions(**values)
-    request = Request("reset", job, entries=entries, to_done=to == "done")
+    request = Request("reset", job, entries=entries, new_phase=RESET_PHASES[to])
     plan = _plan_and_perform(session, config, request, options)
     if plan.applied and is_mending(plan):
         mending = plan

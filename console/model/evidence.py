@@ -97,7 +97,8 @@ class Evidence(Struct, frozen=True):
         Run, ...
     ] = ()  # those of `stored` that only stand in for records which the state database has lost
     torn: tuple[str, ...] = ()  # files that a killed reset left half-written
-    resets: dict[str, float] = {}  # when each entry that is in processing was last reset
+    named_entries: frozenset[str] = frozenset()  # the ids of the entries that an action was asked about
+    resets: dict[str, float] = {}  # when each entry that is in processing, or named, was last reset
     at_present: bool = False  # not as of a stated time, so an end that is yet to come is a wrong one
 
     @property

@@ -72,11 +72,16 @@ class Mute(Note, frozen=True):
 
 
 class EntryReset(Note, frozen=True):
-    """A reset has taken a queue entry out of processing."""
+    """A reset has moved a queue entry, which may now be claimed again."""
 
-    storage = Storage("reset", "entry", expiry=Expiry.WITH_HISTORY)
+    storage = Storage("reset", "entry", "move", expiry=Expiry.WITH_HISTORY)
+
+    REQUEUED: ClassVar[str] = ""  # from processing to waiting
+    SET_ASIDE: ClassVar[str] = "set aside"  # from processing to failed
+    RETRIED: ClassVar[str] = "retried"  # from failed to waiting
 
     entry: str
+    move: str = REQUEUED
 
 
 class VoidRecord(Note, frozen=True):

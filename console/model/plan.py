@@ -8,6 +8,7 @@ from msgspec import Struct
 from console.model.evidence import MonitorStatus
 from console.model.job import Safety
 from console.model.notes import Note
+from console.model.records import Phase
 from console.model.scheduler import SchedulerVerb
 
 
@@ -34,7 +35,7 @@ class Request(Struct, frozen=True):
     action: str  # a name in the registry of actions
     job: str
     entries: tuple[str, ...] = ()  # reset: only these
-    to_done: bool = False  # reset: the work did land
+    new_phase: Phase = Phase.WAITING  # reset: ok if the work did land, or failed to set the entries aside
     slot: float | None = None  # rerun: by default a sequence's oldest open one, else the latest
     from_step: str | None = None  # rerun: the step to start at
     mute_for: float | None = None  # ack

@@ -24,6 +24,15 @@ def entries_in_processing(evidence: Evidence) -> list[Entry]:
     return [entry for queue in evidence.queues for entry in queue.items if entry.phase is Phase.RUNNING]
 
 
+def entries_in_question(evidence: Evidence) -> list[Entry]:
+    """Return the entries whose workers must be looked into: those in processing, and any that an action names."""
+    named = evidence.named_entries
+    if not named:
+        return entries_in_processing(evidence)
+    entries = (entry for queue in evidence.queues for entry in queue.items)
+    return [entry for entry in entries if entry.phase is Phase.RUNNING or entry.id in named]
+
+
 def recorded_claims(notes: Iterable[Note]) -> dict[str, float | None]:
     """Return, by `claim_key`, the entries that the wrapper last saw in processing.
 
@@ -72,7 +81,9 @@ class Claims:
         return result
 
     def claimant(self, entry: Entry) -> Run | None:
-        """Return the run that left the entry in processing, if that is known and the run is still in the history."""
+        """Return the run that last worked on the entry, if that is known and the run is still in the history."""
+        if entry.phase is not Phase.RUNNING:  # the last crash says nothing of an entry that it did not leave behind
+            return self._naming_run(entry)
         return self._naming_run(entry) or self._wrapped_by_start.get(self.left_by(entry) or 0)
 
     def left_by(self, entry: Entry) -> float | None:

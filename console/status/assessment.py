@@ -17,7 +17,7 @@ from console.model.notes import EntryReset, Note, Verified
 from console.model.plan import ProbeResult
 from console.model.records import Liveness, Reading, Run, TimeWindow
 from console.model.scheduler import History
-from console.rules.claims import entries_in_processing
+from console.rules.claims import entries_in_processing, entries_in_question
 from console.rules.findings import RULES
 from console.rules.history import by_time, run_stamp
 from console.rules.liveness import SLACK
@@ -75,6 +75,7 @@ def assess_afresh(
     read_heartbeats: bool = True,
     deadline: ReadDeadline | None = None,
     rules: Iterable[str] = RULES,
+    named_entries: Iterable[str] = (),
 ) -> Assessment:
     """Assess one job for an action or a start, using nothing that was cached.
 
@@ -89,6 +90,7 @@ def assess_afresh(
         read_heartbeats=read_heartbeats,
         deadline=deadline,
         rules=rules,
+        named_entries=named_entries,
     )
     collector.monitor_status = lambda _: monitor_status
     now = time.time()
@@ -120,11 +122,13 @@ class EvidenceCollector:
         read_heartbeats: bool = True,
         deadline: ReadDeadline | None = None,
         rules: Iterable[str] = RULES,
+        named_entries: Iterable[str] = (),
     ) -> None:
         """Prepare to read the jobs' sources.
 
         `viewer_notes` are added to those in the viewer's store. `lock_is_ours` says that the caller holds the job's own
         lock, so no run of it does. `deadline` limits each read; the board sets none, as it limits each whole job.
+        `named_entries` are the ids of queue entries whose other workers are looked for, as if they were in processing.
         """
         self._config = config
         self._lock_is_ours = lock_is_ours
@@ -132,6 +136,7 @@ class EvidenceCollector:
         self._read_heartbeats = read_heartbeats
         self._deadline = deadline
         self._rules = rules
+        self._named_entries = frozenset(named_entries)
         self._store_at = cache(StateReader)
         self.viewer_notes = ViewerNotes(config, self._store_at(config.state_dir), time.time(), viewer_notes)
         self.monitor_status: Callable[[Job], MonitorStatus | None] = lambda job: None
@@ -248,6 +253,7 @@ class EvidenceCollector:
             evidence,
             records=tuple(self._read(reader.runs, source, job.name, window) for source in run_sources),
             queues=tuple(self._read(reader.entries, source, job.name) for source in job.queue),
+            named_entries=self._named_entries,
             heartbeats=tuple(self._read(reader.beats, source, job.name, window) for source in beat_sources),
         )
 
@@ -282,7 +288,7 @@ class EvidenceCollector:
 
     def _with_queue_users_under_deadline(self, evidence: Evidence, now: float) -> Evidence:
         """Add the queue's other users. Finding them reads other jobs' files; if those hang, the queue is unreadable."""
-        if not entries_in_processing(evidence):
+        if not entries_in_question(evidence):
             return evidence
         add_users = partial(self._with_queue_users, evidence, now)
         if self._deadline is None:
@@ -325,9 +331,16 @@ class EvidenceCollector:
 
 
 def _last_resets(resets: list[EntryReset], evidence: Evidence) -> dict[str, float]:
-    """Return when each entry that is in processing was last reset."""
+    """Return when each entry that is in processing, or that an action names, was last reset.
+
+    Setting an entry aside counts only once it is in processing again, since until then nothing has worked on it.
+    """
     claimed = {entry.id for entry in entries_in_processing(evidence)}
-    return {reset.entry: reset.at for reset in sorted(resets, key=lambda reset: reset.at) if reset.entry in claimed}
+    last = {}
+    for reset in sorted(resets, key=lambda reset: reset.at):
+        if reset.entry in claimed or (reset.entry in evidence.named_entries and reset.move != EntryReset.SET_ASIDE):
+            last[reset.entry] = reset.at
+    return last
 
 
 def _window_to_read(job: Job, since: float, now: float, until: float | None, *, whole_history: bool) -> TimeWindow:

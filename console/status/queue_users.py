@@ -11,7 +11,7 @@ from console.model.job import Job
 from console.model.records import Liveness, Location, Outcome
 from console.records.faults import UnreadableSourceError
 from console.records.files import list_files
-from console.rules.claims import entries_in_processing
+from console.rules.claims import entries_in_question
 from console.rules.history import build_history, time_limit
 from console.rules.liveness import LifeProof, first_with_life, job_life, survivor_proof
 from console.schedule.schedule import schedule_of
@@ -22,12 +22,12 @@ ROUNDING = 1  # seconds by which the start of a process may be out
 
 
 def sharers_of(evidence: Evidence, jobs: Iterable[Job], listed: dict[str, frozenset[str]]) -> tuple[Job, ...]:
-    """Return the other jobs that name the same queue or, by any path, read a file with an entry in processing.
+    """Return the other jobs that name the same queue or, by any path, read a file with an entry in question.
 
     `listed` keeps the real files of each path or glob for the length of a refresh.
     """
     paths = {source.path for source in evidence.job.queue}
-    ours = _file_keys({entry.location.path for entry in entries_in_processing(evidence)}).values()
+    ours = _file_keys({entry.location.path for entry in entries_in_question(evidence)}).values()
 
     def is_shared(path: str) -> bool:
         if path in paths:
@@ -81,7 +81,7 @@ def find_strangers(evidence: Evidence, commands: CommandLines) -> Iterator[LiveP
     runs, alive = evidence.stored.reading.items, evidence.process_evidence.processes
     if not any(run.outcome is Outcome.CRASHED or lost_its_wrapper(run, alive) for run in runs):
         return
-    files = {entry.location.path for entry in entries_in_processing(evidence)}
+    files = {entry.location.path for entry in entries_in_question(evidence)}
     changed = max(map(_last_change, files))
     home = os.path.realpath(evidence.job.cwd)
     folders = {home, *map(os.path.dirname, _real_paths(files).values())}
@@ -120,7 +120,7 @@ def sharer_at_work(
 ) -> Iterator[QueueUser]:
     """Yield a `QueueUser` for the job in `evidence`, which shares our queue, unless that job is provably idle.
 
-    `visible` has our entries in processing that the job can see, or is None for all of them.
+    `visible` has our entries in question that the job can see, or is None for all of them.
     """
     liveness, proof = _life_of_sharer(evidence, commands, now)
     if liveness is Liveness.DEAD:
@@ -130,11 +130,11 @@ def sharer_at_work(
 
 
 def visible_entries(theirs: Evidence, ours: Evidence) -> frozenset[Location] | None:
-    """Return those of our entries in processing that another job's settings select, or None if that can't be told."""
+    """Return those of our entries in question that another job's settings select, or None if that can't be told."""
     if not (theirs.queues and all(queue.report.readable for queue in theirs.queues)):
         return None
-    their_places = [entry.location for entry in entries_in_processing(theirs)]
-    our_places = [entry.location for entry in entries_in_processing(ours)]
+    their_places = [entry.location for entry in entries_in_question(theirs)]
+    our_places = [entry.location for entry in entries_in_question(ours)]
     real = _file_keys({place.path for place in (*their_places, *our_places)})
     selected = {(real[place.path], place.address) for place in their_places}
     return frozenset(place for place in our_places if (real[place.path], place.address) in selected)

@@ -250,7 +250,7 @@ class FolderQueue(Queue):
 
     def create(self):
         self.records_time = self.records_pid = False
-        self.names = [f"queue/{status}" for status in (self.waiting, "processing", "done")]
+        self.names = [f"queue/{status}" for status in (self.waiting, "processing", "done", "failed")]
         for name in self.names:
             (self.disk.folder / name).mkdir(parents=True)
 

@@ -7,7 +7,11 @@ import traceback
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.simulation import moves, product
+from tests.simulation import (
+    entry_moves,  # noqa: F401  (it adds its moves)
+    moves,
+    product,
+)
 from tests.simulation.facts import Broken
 from tests.simulation.world import World
 

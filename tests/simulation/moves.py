@@ -251,7 +251,7 @@ def catch_up(world, job):
 @move(1, harmless=True)
 @move(7, when=lambda world, job: _has_failed(world, job) and job.queue)
 def reset(world, job):
-    options = {"to_done": True} if job.queue and world.dice.random() < 0.15 else {}
+    options = {"new_phase": "ok"} if job.queue and world.dice.random() < 0.15 else {}
     if job.queue and world.dice.random() < 0.2:
         options["entries"] = (world.dice.choice(list(job.queue.entries)),)
     _act(world, job, "reset", **options)

@@ -279,14 +279,18 @@ class Truth:
     def check_change(self, process, entry, before, after):
         """Check one change that runroll made to the queue."""
         request = process.request
-        wanted = "done" if request.get("to_done") else self.world.queue.waiting
-        if (before, after) != ("processing", wanted):
+        waiting = self.world.queue.waiting
+        wanted = {"ok": "done", "failed": "failed"}.get(request.get("new_phase"), waiting)
+        is_named = entry in request.get("entries", ()) and before == (waiting if wanted == "failed" else "failed")
+        if after != wanted or not (before == "processing" or is_named):
             raise Broken(f"{entry} is lost: it was {before}, and is now {after}")
-        holder = self.holders[entry]
-        if not holder.is_over:
+        holder = self.holders.get(entry)
+        if before == "processing" and not holder.is_over:
             if not (process.is_forced or holder.is_hidden):
                 raise Broken(f"{entry} was taken unforced from {holder}, which is still at work")
             self._shared_by_force.add(entry)
+        if holder is None or after == "failed":  # nobody has agreed to repeat what is only set aside
+            return
         # A person who resets a job with no steps is told that the entry will be worked again from the start.
         is_agreed = request.get("action") == "reset" and not holder.job.steps
         if process.is_forced or is_agreed:

@@ -20,17 +20,17 @@ async def test_a_plan_defaults_to_cancel(morning, key):
 
 
 @pytest.mark.parametrize(
-    ("key", "confirm", "to_done", "status"),
-    [("x", ["y"], False, "pending"), ("X", ["right", "enter"], True, "published")],
+    ("key", "confirm", "phase", "status"),
+    [("x", ["y"], "waiting", "pending"), ("X", ["right", "enter"], "ok", "published")],
 )
-async def test_a_confirmed_plan_is_performed_once(morning, key, confirm, to_done, status):
+async def test_a_confirmed_plan_is_performed_once(morning, key, confirm, phase, status):
     async with console(morning) as operator:
         await operator.press(key)
         await operator.sees("ready")
         await operator.press(*confirm)
         await operator.sees("blog: ")
         assert morning.entry_status("t-142") == status
-        assert operator.backend.performed == [(Request("reset", "blog", to_done=to_done), False, "")]
+        assert operator.backend.performed == [(Request("reset", "blog", new_phase=phase), False, "")]
 
 
 async def test_keys_typed_before_the_plan_shows_confirm_nothing(morning):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from console.actions.protocol import Action, ActionKey, LockSet, Proposal, Suggestion
 from console.model.board import JobSummary
 from console.model.plan import Request
-from console.model.records import Outcome
+from console.model.records import Outcome, Phase
 from console.model.states import State
 
 if TYPE_CHECKING:
@@ -16,7 +16,18 @@ RESET_KEY = ActionKey(
     "x", "Reset", "Plan putting abandoned work back in the queue", footer_position=1, takes_entry=True
 )
 MARK_DONE_KEY = ActionKey(
-    "X", "Mark done", "Plan marking abandoned work as done, if it did land", takes_entry=True, options={"to_done": True}
+    "X",
+    "Mark done",
+    "Plan marking abandoned work as done, if it did land",
+    takes_entry=True,
+    options={"new_phase": Phase.OK},
+)
+SET_ASIDE_KEY = ActionKey(
+    "F",
+    "Set aside",
+    "Plan marking work as failed, so that no run takes it",
+    takes_entry=True,
+    options={"new_phase": Phase.FAILED},
 )
 LEFT_OPEN_STATES = (State.CRASHED, State.STALE, State.STUCK)
 
@@ -26,18 +37,19 @@ class ResetAction(Action):
 
     help = "Put the entries that a crashed run left in processing back to pending, and close its manifest."
     example = "runroll reset blog --entry t-142 --dry-run"
-    keys = (RESET_KEY, MARK_DONE_KEY)
+    keys = (RESET_KEY, MARK_DONE_KEY, SET_ASIDE_KEY)
     locks = LockSet.ACTIONS_AND_RUNS
     keeps_backups = True
     runs_detached = True
 
     def suggest(self, job: JobSummary) -> Iterator[Suggestion]:
-        """Offer a reset where something was left open, and to mark its entries done if it has any."""
+        """Offer a reset where something was left open, and to mark its entries done or failed if it has any."""
         if not _has_left_something_open(job):
             return
         yield Suggestion(RESET_KEY, _advice(job))
         if job.claimed:
             yield Suggestion(MARK_DONE_KEY, "marks the work done" if job.state is State.STUCK else "")
+            yield Suggestion(SET_ASIDE_KEY)
 
     def plan(self, assessment: "Assessment", request: Request) -> Proposal:
         """Plan to requeue the entries in processing, and to close the runs that were left open."""

@@ -2,29 +2,34 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from console.actions.protocol import ActionContext, ActionResult
-from console.actions.reset.leftovers import ClaimedEntry, MergedRuns, UnclosedRun
+from console.actions.reset.leftovers import EntryMove, MergedRuns, UnclosedRun
 from console.model.errors import RunrollError
 from console.model.job import Source
 from console.model.notes import EntryReset
 from console.model.plan import Request
-from console.model.records import Entry, Outcome, Run, StepRecord
+from console.model.records import Entry, Outcome, Phase, Run, StepRecord
 from console.records import edits
 from console.records.edits.status_word import WordBasis
 from console.status.assessment import Assessment
 from console.text.words import as_sentence, pluralize
 
 ENTRIES_NAMED = 3  # in a result; the rest are counted
+NOTED_MOVES = {  # by an entry's old and new phase
+    (Phase.RUNNING, Phase.WAITING): EntryReset.REQUEUED,
+    (Phase.RUNNING, Phase.FAILED): EntryReset.SET_ASIDE,
+    (Phase.FAILED, Phase.WAITING): EntryReset.RETRIED,
+}
 
 
 def apply_reset(
     assessment: Assessment,
     request: Request,
-    entries: Sequence[ClaimedEntry],
+    entries: Sequence[EntryMove],
     runs: Sequence[UnclosedRun],
     context: ActionContext,
 ) -> ActionResult:
@@ -39,56 +44,62 @@ def apply_reset(
     results = _describe_changed_entries(changed, planned=len(entries))
     if runs:
         results.append(_close_runs(assessment, runs, workspace, context))
-    assumed_words = [claimed.new_status.word for claimed in changed if claimed.new_status.basis is WordBasis.ASSUMED]
+    assumed_words = [move.new_status.word for move in changed if move.new_status.basis is WordBasis.ASSUMED]
     if assumed_words:
         results.append(f'the word "{assumed_words[0]}" was assumed')
     return ActionResult(as_sentence("; ".join(results)))
 
 
 def _change_queues(
-    request: Request, entries: Sequence[ClaimedEntry], workspace: edits.EditWorkspace, context: ActionContext
-) -> list[ClaimedEntry]:
+    request: Request, entries: Sequence[EntryMove], workspace: edits.EditWorkspace, context: ActionContext
+) -> list[EntryMove]:
     """Give the entries their new status, queue by queue, and return the entries that were changed.
 
-    Each entry that was requeued gets an EntryReset note, even if this then raises.
+    Each entry that may be claimed again gets an EntryReset note, even if this then raises.
     """
-    changed: list[ClaimedEntry] = []
+    changed: list[EntryMove] = []
     try:
-        for source in dict.fromkeys(claimed.source for claimed in entries):
-            _change_entries([claimed for claimed in entries if claimed.source == source], workspace, changed)
+        for source in dict.fromkeys(move.source for move in entries):
+            _change_entries([move for move in entries if move.source == source], workspace, changed)
     except RunrollError as error:
         if changed:
             raise RunrollError(f"{error}; {_count_entries(len(changed))} had been changed") from None
         raise
     finally:
-        if changed and not request.to_done:
-            context.store.add_notes(*(EntryReset(request.job, time.time(), claimed.entry.id) for claimed in changed))
+        if notes := list(_reset_notes(request, changed)):
+            context.store.add_notes(*notes)
     return changed
 
 
-def _change_entries(
-    entries: Sequence[ClaimedEntry], workspace: edits.EditWorkspace, changed: list[ClaimedEntry]
-) -> None:
-    """Give the entries of one queue their new status, and raise RunrollError if any is still in processing.
+def _reset_notes(request: Request, changed: Sequence[EntryMove]) -> Iterator[EntryReset]:
+    """Yield a note for each change after which the proof that the entry's last worker died must not be used again."""
+    for move in changed:
+        noted = NOTED_MOVES.get((move.entry.phase, request.new_phase))
+        if noted is not None:
+            yield EntryReset(request.job, time.time(), move.entry.id, noted)
+
+
+def _change_entries(entries: Sequence[EntryMove], workspace: edits.EditWorkspace, changed: list[EntryMove]) -> None:
+    """Give the entries of one queue their new status, and raise RunrollError if any still has its old one.
 
     Each entry that was changed, and stayed changed, is appended to `changed`, even if this raises.
     """
-    edit = edits.EntryEdit(entries[0].source, entries[0].new_status.word)
+    edit = edits.EntryEdit(entries[0].source, entries[0].new_status.word, {move.entry.phase for move in entries})
     batch = edits.EditBatch(edit, workspace)
-    targets = [edit.target(claimed.entry) for claimed in entries]
-    identities = [(claimed, target.identity) for claimed, target in zip(entries, targets, strict=True)]
+    targets = [edit.target(move.entry) for move in entries]
+    identities = [(move, target.identity) for move, target in zip(entries, targets, strict=True)]
     stuck = set()
     try:
         stuck = {target.identity for target in batch.apply(targets)}
     finally:
         held = batch.changed - stuck
-        changed += [claimed for claimed, identity in identities if identity in held]
-    if stuck_entries := [claimed.entry for claimed, identity in identities if identity in stuck]:
+        changed += [move for move, identity in identities if identity in held]
+    if stuck_entries := [move.entry for move, identity in identities if identity in stuck]:
         raise RunrollError(_describe_stuck_entries(stuck_entries, was_undone=not stuck.isdisjoint(batch.changed)))
 
 
 def _describe_stuck_entries(entries: Sequence[Entry], *, was_undone: bool) -> str:
-    """Say which entries are still in processing after a reset, and what to do about it."""
+    """Say which entries still have their old status after a reset, and what to do about it."""
     first = entries[0]
     which = f"entry {first.id} is" if len(entries) == 1 else f"{_count_entries(len(entries))} are"
     where = f"{first.status} in {first.location.path}"
@@ -100,9 +111,9 @@ def _describe_stuck_entries(entries: Sequence[Entry], *, was_undone: bool) -> st
     )
 
 
-def _describe_changed_entries(changed: Sequence[ClaimedEntry], planned: int) -> list[str]:
+def _describe_changed_entries(changed: Sequence[EntryMove], planned: int) -> list[str]:
     """Return clauses that name the first few entries that were changed, and count the rest and the unchanged."""
-    clauses = [f"entry {claimed.entry.id} is {claimed.new_status.word}" for claimed in changed[:ENTRIES_NAMED]]
+    clauses = [f"entry {move.entry.id} is {move.new_status.word}" for move in changed[:ENTRIES_NAMED]]
     if len(changed) > ENTRIES_NAMED:
         clauses.append(f"{len(changed) - ENTRIES_NAMED:,} more")
     if len(changed) < planned:

@@ -6,23 +6,24 @@ from functools import cache
 from itertools import islice
 
 from console.actions.planning import blocking_guard, doubting_guard, passing_guard
-from console.actions.reset.leftovers import ClaimedEntry, Leftover, MergedRuns
+from console.actions.reset.leftovers import EntryMove, Leftover, MergedRuns
 from console.host.descendants import processes_of_run
 from console.model.evidence import Evidence
 from console.model.job import Job
 from console.model.notes import EntryReset
 from console.model.plan import Guard, GuardResult
-from console.model.records import SUCCESSES, Entry, Liveness, Outcome, Phase
+from console.model.records import SUCCESSES, Entry, Liveness, Phase
 from console.records import edits
 from console.records.faults import UnreadableSourceError
 from console.records.stores import store_for
 from console.rules.claims import Claims
+from console.rules.entry_crashes import count_crashes
 from console.rules.liveness import job_life
 from console.rules.repeat import unsafe_sharers, unsafe_steps_started
 from console.runner.work import live_runs
 from console.state.reader import StateReader
 from console.status.assessment import Assessment
-from console.text.words import ordinal, short_duration
+from console.text.words import ordinal, pluralize, short_duration
 
 SUSPICIOUS_CRASHES = 3  # on one entry, which then needs force
 TOO_SOON = 60  # seconds until the scheduler's next start
@@ -95,7 +96,7 @@ def _doubts_from_bad_lines(leftovers: Sequence[Leftover]) -> Iterator[str]:
     """Yield a message for each JSON Lines entry that is followed by an unreadable line, which may mark it done."""
     last_bad_line_of = cache(lambda format, path: store_for(format).last_bad_line(path))
     for leftover in leftovers:
-        if not isinstance(leftover, ClaimedEntry):
+        if not isinstance(leftover, EntryMove):
             continue
         path = leftover.location.path
         try:
@@ -135,6 +136,7 @@ def _requeue_guards(assessment: Assessment, entries: Sequence[Entry]) -> Iterato
     """Yield the guards on having these entries worked on a second time."""
     if sign := _sign_of_completion(assessment, entries):
         yield doubting_guard("not finished", f"{sign}; if the work did land, reset it to done")
+    yield from _queued_twice_guards(assessment, entries)
     yield _worked_again_guard(assessment, entries)
     yield from shared_queue_guards(assessment, entries, only_with_steps=True)
     if assessment.evidence.stored.reading.report.readable:
@@ -193,24 +195,31 @@ def shared_queue_guards(assessment: Assessment, entries: Sequence[Entry], *, onl
 
 def _repeated_crashes_guard(assessment: Assessment, entries: Sequence[Entry]) -> Guard:
     """Ask for force if the job keeps crashing on one of these entries."""
-    counts = _crash_counts(assessment, entries)
+    job = assessment.evidence.job
+    resets = StateReader(job.state_dir).notes(job.name, EntryReset)
+    abandoned = {entry.id for entry in entries if entry.phase is Phase.RUNNING}
+    counts = count_crashes(entries, assessment.judgement.history.runs, resets, abandoned)
     entry_id = max(counts, key=counts.__getitem__)
     count = counts[entry_id]
-    evidence = f"this is the {ordinal(count) if count > 1 else 'first'} crash on entry {entry_id}"
+    if entry_id in abandoned:
+        evidence = f"this is the {ordinal(count) if count > 1 else 'first'} crash on entry {entry_id}"
+        way_out = ", and a reset to failed sets it aside"
+    else:
+        way_out = ""
+        evidence = f"entry {entry_id} has {pluralize(count, 'crash', 'crashes')} on record"
     if count >= SUSPICIOUS_CRASHES:
-        return doubting_guard("repeated crashes", f"{evidence}; the entry itself may be the cause")
+        return doubting_guard("repeated crashes", f"{evidence}; the entry itself may be the cause{way_out}")
     return passing_guard("repeated crashes", evidence)
 
 
-def _crash_counts(assessment: Assessment, entries: Sequence[Entry]) -> dict[str, int]:
-    """Count the crashes on each entry since it last succeeded, as a queue may use an id again."""
-    job, runs = assessment.evidence.job, assessment.judgement.history.runs
-    succeeded_at = {run.entry: run.time for run in runs if run.outcome in SUCCESSES}
-    notes = StateReader(job.state_dir).notes(job.name, EntryReset)
-    resets = Counter(note.entry for note in notes if note.at > succeeded_at.get(note.entry, 0))
-    crashed_runs = (run for run in runs if run.outcome is Outcome.CRASHED)
-    crashes = Counter(run.entry for run in crashed_runs if run.time > succeeded_at.get(run.entry, 0))
-    return {entry.id: max(resets[entry.id] + 1, crashes[entry.id]) for entry in entries}
+def _queued_twice_guards(assessment: Assessment, entries: Sequence[Entry]) -> Iterator[Guard]:
+    """Ask for force if a failed entry's id would then be waiting twice, as when a producer has added it again."""
+    queued = [entry for entry in assessment.judgement.report.entries if entry.phase is Phase.WAITING]
+    counts = Counter(entry.id for entry in (*queued, *entries))
+    for entry in entries:
+        if entry.phase is Phase.FAILED and counts[entry.id] > 1:
+            yield doubting_guard("queued once", f"entry {entry.id} would be in the queue {counts[entry.id]} times")
+            return
 
 
 def _next_slot_guards(assessment: Assessment) -> Iterator[Guard]:

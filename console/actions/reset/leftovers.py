@@ -1,6 +1,6 @@
-"""What runs have left behind: entries in processing, and records that were never closed."""
+"""What a reset changes: entries in processing, other entries that were named, and records that were never closed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from console.model.errors import UsageError
@@ -11,13 +11,16 @@ from console.model.records import Entry, Liveness, Location, Phase, Run
 from console.records.edits.status_word import StatusWord
 from console.records.edits.word_evidence import learn_status_word
 from console.rules.claims import Claims, entries_in_processing
-from console.rules.liveness import processes_of
+from console.rules.liveness import LifeProof, processes_of
 from console.rules.waiting_words import remembered_words
 from console.status.assessment import Assessment
 
+# By the phase that a reset gives: the phase, besides processing, from which it takes an entry that is named.
+TAKEN_WHEN_NAMED = {Phase.WAITING: Phase.FAILED, Phase.OK: Phase.FAILED, Phase.FAILED: Phase.WAITING}
 
-class ClaimedEntry(NamedTuple):
-    """A queue entry that is in processing, with the status that a reset would give it."""
+
+class EntryMove(NamedTuple):
+    """A queue entry that a reset would move, with the status that it would be given."""
 
     source: Source
     entry: Entry
@@ -31,8 +34,13 @@ class ClaimedEntry(NamedTuple):
 
     @property
     def names_a_process(self) -> bool:
-        """Whether the entry records the pid of whatever claimed it."""
-        return bool(self.entry.pid)
+        """Whether the entry records the pid of whatever holds it."""
+        return self.is_in_processing and bool(self.entry.pid)
+
+    @property
+    def is_in_processing(self) -> bool:
+        """Whether a worker has claimed the entry, and not let go of it."""
+        return self.entry.phase is Phase.RUNNING
 
     @property
     def change(self) -> Change:
@@ -66,7 +74,7 @@ class UnclosedRun(NamedTuple):
         return Change("manifest", self.run.id or path, self.run.word or "open", _closed_status(self.source), path)
 
 
-Leftover = ClaimedEntry | UnclosedRun
+Leftover = EntryMove | UnclosedRun
 
 
 def _closed_status(source: Source) -> str:
@@ -93,24 +101,36 @@ class MergedRuns:
         return self._by_location.get(record.location, record)
 
 
-def find_claimed_entries(assessment: Assessment, request: Request) -> Iterator[ClaimedEntry]:
-    """Yield the entries in processing: all of them, or those that the request names."""
-    evidence, chosen_ids = assessment.evidence, set(request.entries)
+def find_entries_to_move(assessment: Assessment, request: Request) -> Iterator[EntryMove]:
+    """Yield all the entries in processing or, if the request names entries, those of them that it can move."""
+    evidence = assessment.evidence
     _check_entries_exist(evidence, request)
     claims = Claims(evidence, assessment.judgement.history)
-    new_phase = Phase.OK if request.to_done else Phase.WAITING
+    is_taken = _entry_filter(evidence, request)
     for source, queue in zip(evidence.job.queue, evidence.queues, strict=True):
-        entries = [entry for entry in queue.items if entry.phase is Phase.RUNNING]
-        if chosen_ids:
-            entries = [entry for entry in entries if entry.id in chosen_ids]
+        entries = list(filter(is_taken, queue.items))
         if not entries:
             continue
-        new_status = learn_status_word(
-            source, new_phase, queue, request.job, remembered_words(evidence.stored.notes, source)
-        )
+        seen = remembered_words(evidence.stored.notes, source)
+        new_status = learn_status_word(source, request.new_phase, queue, entries[0].location, request.job, seen)
         for entry in entries:
-            liveness, proof = claims.liveness(entry)
-            yield ClaimedEntry(source, entry, new_status, liveness, proof)
+            life = LifeProof(Liveness.DEAD, f"entry {entry.id} is {entry.status or entry.phase}, so no worker holds it")
+            if entry.phase is Phase.RUNNING:
+                life = claims.liveness(entry)
+            yield EntryMove(source, entry, new_status, life.liveness, life.proof)
+
+
+def _entry_filter(evidence: Evidence, request: Request) -> Callable[[Entry], bool]:
+    """Return the test of whether a request moves an entry. Of two with one id, it takes the one in processing."""
+    chosen_ids = set(request.entries)
+    unclaimed_ids = chosen_ids - {entry.id for entry in entries_in_processing(evidence)}
+
+    def is_taken(entry: Entry) -> bool:
+        if entry.phase is Phase.RUNNING:
+            return not chosen_ids or entry.id in chosen_ids
+        return entry.id in unclaimed_ids and entry.phase is TAKEN_WHEN_NAMED[request.new_phase]
+
+    return is_taken
 
 
 def _check_entries_exist(evidence: Evidence, request: Request) -> None:

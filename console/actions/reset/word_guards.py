@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 
 from console.actions.planning import blocking_guard, passing_guard
-from console.actions.reset.leftovers import ClaimedEntry
+from console.actions.reset.leftovers import EntryMove
 from console.model.job import Job, Source
 from console.model.plan import Guard, Request
+from console.model.records import Phase
 from console.records.edits.status_word import StatusWord, WordBasis
 from console.records.hints import config_line, toml_key
 
@@ -19,14 +20,15 @@ HOW_LEARNED = {
 }
 
 
-def word_guards(job: Job, request: Request, entries: Sequence[ClaimedEntry]) -> Iterator[Guard]:
+def word_guards(job: Job, request: Request, entries: Sequence[EntryMove]) -> Iterator[Guard]:
     """Yield guards on the status word, like "pending", that the reset would write to each queue.
 
     A word that is unclear or can't be used blocks the plan. Any other word gets a passing guard that says where it came
     from, unless it came from the config or from the queue's other entries.
     """
-    config_key, meaning = ("ok", "done") if request.to_done else ("waiting", "waiting")
-    statuses = {claimed.source: claimed.new_status for claimed in entries}
+    config_key = request.new_phase.value
+    meaning = "done" if request.new_phase is Phase.OK else config_key
+    statuses = {move.source: move.new_status for move in entries}
     for source, status in statuses.items():
         if status.basis is WordBasis.UNCLEAR:
             line = _config_line(source, config_key, status)

@@ -1,7 +1,7 @@
 """Giving a queue's entries another status."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from console.model.job import Scalar, Source
 from console.model.records import Entry, Phase, SourceReport
@@ -14,10 +14,10 @@ from console.records.values import as_text, value_at
 
 
 class EntryEdit:
-    """The `RecordEdit` that writes one status word in entries that are in processing."""
+    """The `RecordEdit` that writes one status word in entries that are open, which means in one of `phases`."""
 
-    def __init__(self, source: Source, word: Scalar) -> None:
-        self.source, self._word = source, word
+    def __init__(self, source: Source, word: Scalar, phases: Collection[Phase] = (Phase.RUNNING,)) -> None:
+        self.source, self._word, self._phases = source, word, phases
 
     @staticmethod
     def target(entry: Entry) -> EditTarget:
@@ -25,7 +25,7 @@ class EntryEdit:
         return EditTarget(entry.location, (entry.id, entry.status, entry.since, entry.pid, entry.host))
 
     def open_among(self, rows: Sequence[Row], format: str, may_be_log: bool) -> Iterable[MatchedRow]:
-        """Pick out the rows of entries that are in processing."""
+        """Pick out the rows of entries that are open."""
         entries = self._entries(rows, format)
         if may_be_log:
             entries = fold_change_log(entries)
@@ -37,7 +37,7 @@ class EntryEdit:
         return len(fold_change_log(self._entries(rows, format))) < len(rows)
 
     def read_open(self, job: str) -> tuple[SourceReport, list[EditTarget]]:
-        """Read the queue afresh, and list its entries that are in processing."""
+        """Read the queue afresh, and list its entries that are open."""
         reading = SourceReader().entries(self.source, job)
         return reading.report, self._targets(reading.items)
 
@@ -65,5 +65,5 @@ class EntryEdit:
         return [entry_from_record(row, mapping, format) for row in rows]
 
     def _targets(self, entries: Sequence[Entry]) -> list[EditTarget]:
-        """Return a target for each entry that is in processing."""
-        return [self.target(entry) for entry in entries if entry.phase is Phase.RUNNING]
+        """Return a target for each entry that is open."""
+        return [self.target(entry) for entry in entries if entry.phase in self._phases]

@@ -8,7 +8,7 @@ from console.model.job import Scalar
 from console.model.records import Phase
 from console.model.vocabulary import ENDED_WORDS, LIKELY_WORDS
 
-_USUAL_WORDS = {Phase.WAITING: "pending", Phase.OK: "done"}
+_USUAL_WORDS = {Phase.WAITING: "pending", Phase.OK: "done", Phase.FAILED: "failed"}
 
 PhaseOf = Callable[[str], Phase | None]  # None for a word that states no result, such as an empty one
 
@@ -59,7 +59,7 @@ def choose_word(phase: Phase, evidence: WordEvidence, phase_of: PhaseOf) -> Stat
 
 
 def unread_word(phase: Phase) -> StatusWord:
-    """Return "pending" or "done", marked `UNREAD`, for a queue whose own status words could not be read."""
+    """Return "pending", "done" or "failed", marked `UNREAD`, for a queue whose own status words could not be read."""
     return StatusWord(_USUAL_WORDS[phase], WordBasis.UNREAD)
 
 
@@ -146,7 +146,7 @@ def _might_mean(word: str, phase: Phase, phase_of: PhaseOf) -> bool:
 
 
 def _usual_word(phase: Phase, used: tuple[str, ...]) -> str:
-    """Return "pending" for waiting or "done" for ok, in the letter case of the words that the queue uses."""
+    """Return "pending", "done" or "failed", in the letter case of the words that the queue uses."""
     if all(word.isupper() for word in used):
         return _USUAL_WORDS[phase].upper()
     if all(word[:1].isupper() for word in used):

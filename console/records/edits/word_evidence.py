@@ -17,28 +17,27 @@ from console.records.stores import store_for
 
 
 def learn_status_word(
-    source: Source, phase: Phase, queue: Reading[Entry], job: str, seen: tuple[str, ...]
+    source: Source, phase: Phase, queue: Reading[Entry], location: Location, job: str, seen: tuple[str, ...]
 ) -> StatusWord:
-    """Choose the status word that this queue uses for waiting, or for done. An entry must be in processing.
+    """Choose the status word that this queue uses for waiting, done or failed, for an entry at `location`.
 
     `seen` are the words for waiting that the queue had earlier, which count if no entry is waiting now.
     """
     if phase is not Phase.WAITING or any(entry.phase is phase for entry in queue.items):
         seen = ()
     try:
-        return _choose_from_evidence(source, phase, queue, job, seen)
+        return _choose_from_evidence(source, phase, queue, location, job, seen)
     except (OSError, UnreadableSourceError):
         return unread_word(phase)
 
 
 def _choose_from_evidence(
-    source: Source, phase: Phase, queue: Reading[Entry], job: str, seen: tuple[str, ...]
+    source: Source, phase: Phase, queue: Reading[Entry], location: Location, job: str, seen: tuple[str, ...]
 ) -> StatusWord:
     """Choose the status word for a phase from the config, the entries, the status folders and the schema.
 
     If those show nothing, also use other jobs' entries, or the earlier lines of a log of changes.
     """
-    location = next(entry.location for entry in queue.items if entry.phase is Phase.RUNNING)
     phase_of = field_mapping(source, location.format).statuses.phase
     configured = tuple(word for word in dict(source.status).get(phase, ()) if "*" not in str(word))
     used = (*_words_by_frequency(queue.items), *seen)
