@@ -35,7 +35,6 @@ from console.logs import run_logs as output
 from console.model.errors import RunrollError
 from console.model.evidence import LiveProcess, LockStatus
 from console.model.plan import Request
-from console.model.records import Phase
 from console.runner import attempt, child, pings
 from console.state import schema, writer
 from console.status import board as watcher
@@ -109,8 +108,6 @@ def open_board():
 
 
 def plan(action, job, **options):
-    if "new_phase" in options:
-        options["new_phase"] = Phase(options["new_phase"])
     return _offer(desk.plan(_config(job), Request(action, job, **options)))
 
 
