@@ -1,6 +1,6 @@
 """Making a Job from its table, the config's defaults and its scheduler's entry."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from console.config import subtables, values
+from console.config import outcomes, subtables, values
 from console.config.subtables import PathBase
 from console.config.tables import Converter, check_table, one_or_many
 from console.host.system import host_timezone
@@ -91,6 +91,8 @@ JOB_KEYS: dict[str, Converter] = {
     "safety": subtables.safety,
     "safety_note": values.text,
     "done_when": subtables.probes,
+    "exit_codes": outcomes.exit_codes,
+    "expect": outcomes.expectations,
     "ping_url": subtables.secret,
     "ping_output": values.flag,
     "monitor_check": values.text,
@@ -187,7 +189,7 @@ class JobReader:
         merged = defaults | own
         merged["env"] = defaults.get("env", {}) | own.get("env", {})
         try:
-            job = self._build(name, merged)  # even after a mistake, so that all are reported at once
+            job = self._build(name, merged, own)  # even after a mistake, so that all are reported at once
         except EntryGoneError as error:
             job = self._stand_in(name, merged, f"its scheduler entry is gone: {error}", has_mistake=False)
         except ValueError as error:
@@ -196,10 +198,11 @@ class JobReader:
             job = self._stand_in(name, merged, mistakes[0], has_mistake=True)
         return _ReadJob(job, mistakes)
 
-    def _build(self, name: str, table: dict[str, Any]) -> Job:
+    def _build(self, name: str, table: dict[str, Any], own_keys: Collection[str]) -> Job:
         """Make a job from its converted values and the scheduler entry that they name.
 
-        Raises ValueError with a message that starts with the place in the config, such as `jobs.backup`.
+        `own_keys` are those that did not come from [defaults]. Raises ValueError with a message that starts with the
+        place in the config, such as `jobs.backup`.
         """
         with _errors_placed_at(f"jobs.{name}"):
             values.job_name(name)
@@ -208,7 +211,9 @@ class JobReader:
             with _errors_placed_at(f'jobs.{name}.scheduler = "{table["scheduler"]}"'):
                 entry = self._resolve_entry(table["scheduler"], self._settings.folder)
         with _errors_placed_at(f"jobs.{name}"):
-            return build_job(name, table, entry, self._settings)
+            job = build_job(name, table, entry, self._settings)
+            outcomes.check_expectations(job, own_keys)
+        return job
 
     def _stand_in(self, name: str, table: dict[str, Any], problem: str, *, has_mistake: bool) -> Job:
         """Return a job with only a name, its labels and a problem, to show in the place of one that can't be made."""

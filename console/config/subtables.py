@@ -4,6 +4,7 @@ Their paths are left as written, since `~` depends on the job's user. `PathBase`
 """
 
 import os
+import re
 from typing import Any
 
 from msgspec import Struct
@@ -79,17 +80,34 @@ def _probe_url(value: object) -> str:
     return url
 
 
-PROBE_KEYS = {"file": values.template, "url": _probe_url, "command": values.command, "contains": values.template}
+def _min_size(value: object) -> int:
+    """Convert a size such as `1MB`, or a plain number of bytes such as `1` or `100B`, to bytes."""
+    in_bytes = re.fullmatch(r"([1-9][0-9]{0,17}) ?b?", str(value).lower())
+    return int(in_bytes[1]) if in_bytes else values.size(value)
+
+
+PROBE_KEYS = {
+    "file": values.template,
+    "url": _probe_url,
+    "command": values.command,
+    "contains": values.template,
+    "min_size": _min_size,
+    "fresh": values.flag,
+}
 
 
 def _probe(value: object) -> Probe:
-    """Convert one `done_when` table, which has exactly one of `file`, `url` and `command`, and may have `contains`."""
+    """Convert one `done_when` table, which has exactly one of `file`, `url` and `command`, and may have conditions."""
     table = table_of(value, PROBE_KEYS)
-    contains = table.pop("contains", None)
+    conditions = {key: table.pop(key) for key in ("contains", "min_size", "fresh") if key in table}
     if len(table) != 1:
         raise ValueError("needs exactly one of file, url and command")
     kind: Any = next(iter(table))
-    return Probe(kind, table[kind], contains)
+    if kind != "file" and conditions.keys() - {"contains"}:
+        raise ValueError(
+            'min_size and fresh are about a file, like { file = "dump.sql", min_size = "1MB", fresh = true }'
+        )
+    return Probe(kind, table[kind], **conditions)
 
 
 probes = one_or_many(_probe)

@@ -77,6 +77,14 @@ def positive_integer(value: object) -> int:
     return number
 
 
+def count(value: object) -> int:
+    """Accept a whole number of 0 or more."""
+    number = integer(value)
+    if number < 0:
+        raise ValueError("must be 0 or more")
+    return number
+
+
 def duration(value: object) -> float:
     """Convert a duration such as `1h30m` to seconds."""
     return parse_duration(str(value))

@@ -79,6 +79,38 @@ class Probe(Struct, frozen=True):
     kind: Literal["file", "url", "command"]
     target: Command
     contains: str | None = None
+    min_size: int | None = None  # files only: in bytes
+    fresh: bool = False  # files only: it must have been written since the work began
+
+
+class ExitCodes(Struct, frozen=True):
+    """What a job's exit codes mean. 0 is always ok, and a code that is not listed is a failure."""
+
+    ok: tuple[int, ...] = ()
+    skipped: tuple[int, ...] = ()
+    already_done: tuple[int, ...] = ()
+    permanent: tuple[int, ...] = ()  # failures that no retry would mend
+
+
+class Expectations(Struct, frozen=True):
+    """The limits outside which a job's success, or its queue, is suspect."""
+
+    min_items: int | None = None
+    min_duration: float | None = None
+    max_duration: float | None = None
+    max_waiting: int | None = None
+    max_wait: float | None = None
+    max_failed: int | None = None
+
+    @property
+    def limits_runs(self) -> bool:
+        """Whether any limit is about a run."""
+        return bool(self.min_items or self.min_duration or self.max_duration)
+
+    @property
+    def limits_queue(self) -> bool:
+        """Whether any limit is about the queue."""
+        return (self.max_waiting, self.max_wait, self.max_failed) != (None, None, None)
 
 
 class Step(Struct, frozen=True):
@@ -150,6 +182,11 @@ class Job(Struct, frozen=True):
     safety: Safety = Safety.NONE
     safety_note: str = ""
     done_when: tuple[Probe, ...] = ()
+    exit_codes: ExitCodes = ExitCodes()
+    expect: Expectations = Expectations()
+    retries: int = 0
+    retry_delay: float = 30  # before the first retry; it doubles for each one after
+    after: tuple[str, ...] = ()  # the jobs that must have succeeded first
 
     ping_url: Secret | None = None
     ping_output: bool = False

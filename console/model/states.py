@@ -25,6 +25,7 @@ class State(StrEnum):
     STUCK = "stuck"
     MISMATCH = "mismatch"
     SILENT = "silent"
+    SUSPECT = "suspect"
     DUPLICATE = "duplicate"
     UNKNOWN = "unknown"
     RUNNING = "running"
@@ -63,6 +64,7 @@ STATES = {
     State.STUCK: StateRow("■", "#", "bad", "a queue entry is in processing, and no live run owns it"),
     State.MISMATCH: StateRow("≠", "!", "bad", "a run reported success, but its output is not there"),
     State.SILENT: StateRow("○", "o", "bad", "the heartbeat is overdue"),
+    State.SUSPECT: StateRow("≠", "!", "warn", "a success, or the queue, is outside what is expected"),
     State.DUPLICATE: StateRow("≡", "=", "warn", "the same work succeeded twice, or is queued twice"),
     State.UNKNOWN: StateRow("?", "?", "warn", "a source can't be read or understood"),
     State.RUNNING: StateRow("▶", ">", "busy", "under way, and within its limit"),

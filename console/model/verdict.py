@@ -29,6 +29,7 @@ class Finding(Struct, frozen=True, omit_defaults=True):
     run: Run | None = None
     scheduled_from: float | None = None  # failed: the slot of the first in the streak
     remembered: RememberedFinding | None = None  # set if no record will show it to a later look
+    is_remark: bool = False  # it only points something out, and was never open
 
     @property
     def unresolved(self) -> bool:
@@ -42,8 +43,9 @@ class Finding(Struct, frozen=True, omit_defaults=True):
 
     @property
     def recovered(self) -> bool:
-        """Whether the finding is closed because the job recovered. An acked, late or skipped finding is not."""
-        return not (self.open or self.acked or self.unconfirmed or self.kind in (State.LATE, State.SKIPPED))
+        """Whether the finding is closed because the job recovered. One that was acked, or was no trouble, is not."""
+        was_no_trouble = self.is_remark or self.kind in (State.LATE, State.SKIPPED)
+        return not (self.open or self.acked or self.unconfirmed or was_no_trouble)
 
 
 class Slot(Struct, frozen=True, gc=False, omit_defaults=True):

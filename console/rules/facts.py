@@ -10,6 +10,7 @@ from console.model.job import Job
 from console.model.notes import Ping
 from console.model.plan import ProbeResult
 from console.model.records import FAILURES, Beat, Liveness, Outcome, Reading, Run, SourceReport
+from console.rules.exit_codes import with_declared_outcomes
 from console.rules.history import SKEW, RunHistory, build_history
 from console.rules.liveness import SLACK, failed_but_alive, job_life
 from console.rules.memory import beats_so_far, with_losses
@@ -92,7 +93,7 @@ class JobFacts(Struct, frozen=True, kw_only=True):
 
 def build_facts(evidence: Evidence, since: float, now: float, probe: OutputProbe) -> JobFacts:
     """Join a job's records into one history, and match that against its schedule, its processes and its heartbeats."""
-    evidence = with_losses(evidence, now)
+    evidence = with_declared_outcomes(with_losses(evidence, now))
     schedule = schedule_of(evidence.job)
     history = build_history(evidence, schedule, now)
     start = counts_from(evidence, schedule, now)

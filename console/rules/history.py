@@ -89,8 +89,8 @@ def was_written_before(one: Run, other: Run) -> bool:
 
 
 def is_wrapped_work(run: Run) -> bool:
-    """Return whether the wrapper made this run, and did not just skip it or find it done."""
-    return run.wrapper is not None and run.outcome not in NO_WORK
+    """Return whether the wrapper made this run, and did not just skip it or find it done without starting the job."""
+    return run.wrapper is not None and (run.outcome not in NO_WORK or bool(run.exit_code))
 
 
 def run_stamp(run: Run) -> str:
@@ -332,7 +332,7 @@ def _is_same_run(run: Run, record: Run, now: float) -> bool:
     if run.started is None or record.started is None:
         return False
     if run.origin == "own":
-        if run.outcome in NO_WORK:  # the job itself was not started, so it wrote nothing
+        if run.outcome in NO_WORK and not run.exit_code:  # the job itself was not started, so it wrote nothing
             return record.origin == "scheduler" and abs(run.started - record.started) <= SLACK
         if record.liveness is Liveness.ALIVE and run.exit_code:  # joined, the live one would hide the failure
             return False

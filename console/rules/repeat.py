@@ -10,7 +10,12 @@ from console.model.job import Job, Probe, Safety, Step
 from console.model.plan import ProbeResult, StepPlan
 from console.model.records import FAILURES, SUCCESSES, Outcome, Run
 from console.model.scheduler import Command
+from console.rules.history import NO_WORK
 from console.rules.placeholders import is_keyed
+from console.schedule.calendar import DAY
+
+LONGEST_KEY_PERIOD = 8 * DAY  # runs further apart than this don't share a key that is made from their time
+LONGEST_UNTIMED_RUN = 3600  # seconds that a run is taken to have lasted, if it has one time and no slot
 
 # A job's commands, and what it declares about them
 
@@ -102,6 +107,27 @@ def started_attempts(attempts: Sequence[Run]) -> list[Run]:
     ]
 
 
+def has_finished_a_step(run: Run) -> bool:
+    """Return whether a run did the work of any step, whatever became of the run afterwards."""
+    return any(step.outcome is Outcome.OK for step in run.steps)
+
+
+def first_step_started_at(job: Job, attempts: Sequence[Run]) -> float | None:
+    """Return the start of the latest attempt that did not resume an earlier one, or None if there is none."""
+    first_step = commands_of(job)[0].name
+    for run in reversed(started_attempts(attempts)):
+        if run.wrapper is None or any(step.name == first_step and step.outcome not in NO_WORK for step in run.steps):
+            return earliest_start(run)
+    return None
+
+
+def earliest_start(run: Run) -> float:
+    """Return a time no later than a run's start. A record's only time may be its end, so its slot is taken then."""
+    if run.has_one_time and run.origin != "scheduler":
+        return min(run.slot or run.time - LONGEST_UNTIMED_RUN, run.time)
+    return run.time
+
+
 def proof_of_done(job: Job, attempts: Sequence[Run], probe_result: ProbeResult | None) -> str | None:
     """Return words that show that the work under one run key is done, or None if nothing shows that.
 
@@ -169,7 +195,7 @@ def _step_history(step: Step, job: Job, attempts: Sequence[Run]) -> StepHistory:
 
 def _after_attempt(history: StepHistory, run: Run, name: str, names: list[str]) -> StepHistory:
     """Add one attempt to the history of the step with this name. `names` are all the job's steps, in order."""
-    outcomes = {step.name: step.outcome for step in run.steps if step.outcome is not Outcome.ALREADY_DONE}
+    outcomes = {step.name: step.outcome for step in run.steps if step.outcome not in NO_WORK}
     if name in outcomes:
         finished = outcomes[name] is Outcome.OK
         return StepHistory(started=True, finished=finished, checkpoint=finished, cut_short=not finished)

@@ -91,7 +91,7 @@ def _failed_rule_finding(name: str, error: Exception, facts: JobFacts) -> Findin
 
 def _mark_unconfirmed(finding: Finding) -> Finding:
     """Keep a closed finding from counting as recovered, since what could not be read or judged may be worse."""
-    if finding.open or finding.acked or finding.decision:
+    if finding.open or finding.acked or finding.decision or finding.is_remark:
         return finding
     return replace(finding, unconfirmed=True, message=f"{finding.message}; recovery can't be confirmed")
 
@@ -369,6 +369,8 @@ def _state_of_run(run: Run, facts: JobFacts, findings: list[Finding]) -> JobStat
 
 def _describe_success(run: Run, job: Job, findings: list[Finding]) -> str:
     """Return the reason shown for an ok job, such as "recovered; earlier failed" or "12 items"."""
+    if remark := next((each for each in findings if each.is_remark), None):
+        return f"unusual: {remark.message}"
     if run.outcome is Outcome.ALREADY_DONE:
         return "already done, nothing written"
     closed = next((each for each in findings if each.kind in (State.FAILED, State.CRASHED, State.MISSED)), None)

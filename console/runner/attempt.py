@@ -25,7 +25,8 @@ from console.model.job import Safety, Step
 from console.model.notes import ClaimedEntries, Escaped, RunProcesses, Survivors
 from console.model.records import SUCCESSES, Outcome, Process, Run, StepRecord
 from console.rules.claims import UNSEEN_ENTRIES
-from console.rules.repeat import argv_of, commands_of, decide_step, names_its_work, runs_steps
+from console.rules.exit_codes import describe_code, outcome_of_code
+from console.rules.repeat import argv_of, commands_of, decide_step, first_step_started_at, names_its_work, runs_steps
 from console.runner.child import (
     NOT_FOUND,
     NOT_RUNNABLE,
@@ -58,7 +59,7 @@ class AttemptEnding(NamedTuple):
 
     outcome: Outcome
     reason: str = ""
-    exit_code: int = 0
+    exit_code: int = 0  # the wrapper's, which is 0 for any code that the job declares to be no failure
 
 
 class AttemptEndedError(Exception):
@@ -244,12 +245,12 @@ class Attempt:
     def _end_step(self, step: Step, child_exit: ChildExit, *, was_signalled: bool) -> None:
         """Close the step's record, and raise AttemptEndedError unless it succeeded."""
         outcome, reason, exit_code = self._ending_of_step(step, child_exit, was_signalled=was_signalled)
-        record = replace(self._run.steps[-1], outcome=outcome, ended=time.time(), exit_code=exit_code)
+        record = replace(self._run.steps[-1], outcome=outcome, ended=time.time(), exit_code=child_exit.code)
         self._forget_last_step()
         self._add_step(record)
         if outcome is Outcome.UNKNOWN and step.name != commands_of(self._job)[-1].name:
             return  # the next step is refused, which fails the run
-        if outcome is not Outcome.OK:
+        if outcome not in SUCCESSES:
             raise AttemptEndedError(exit_code, reason, outcome)
 
     def _ending_of_step(self, step: Step, child_exit: ChildExit, *, was_signalled: bool) -> AttemptEnding:
@@ -259,14 +260,15 @@ class Attempt:
         if child_exit.timed_out:
             timeout = format_duration(self._job.timeout or 0)
             return AttemptEnding(Outcome.TIMED_OUT, f"still running after its timeout of {timeout}", code)
-        if was_signalled and code:
+        outcome = outcome_of_code(code, self._job.exit_codes)
+        if was_signalled and outcome is Outcome.FAILED:
             return AttemptEnding(Outcome.FAILED, f"{subject} was stopped by a signal", code)
         if was_signalled:  # exit 0 may mean only that it tidied up
-            reason = f"{subject} exited 0 after a signal to stop, and may not have finished"
+            reason = f"{subject} exited {code} after a signal to stop, and may not have finished"
             return AttemptEnding(Outcome.UNKNOWN, reason)
-        if code:
-            return AttemptEnding(Outcome.FAILED, f"{subject} exited {code}", code)
-        return AttemptEnding(Outcome.OK)
+        if outcome is Outcome.FAILED:
+            return AttemptEnding(outcome, f"{subject} exited {code}", code)
+        return AttemptEnding(outcome, f"{subject} {describe_code(code, outcome)}" if code else "")
 
     def _add_step(self, record: StepRecord) -> None:
         self._run = replace(self._run, steps=(*self._run.steps, record))
@@ -286,18 +288,26 @@ class Attempt:
         self._run = replace(self._run, stage=None)
         if why := self._job_records.why_wrong_slot(self._run):
             return AttemptEnding(Outcome.FAILED, why, exit_code=1)
-        probe = self._work.ask_probes(self._job.done_when, self._variables())
+        work, code = self._work, self._last_exit_code()
+        began = first_step_started_at(self._job, [*work.attempts, self._run]) or min(work.stands_for, self._run.time)
+        probe = work.ask_probes(self._job.done_when, self._variables(), fresh_since=began)
         if probe and probe.done is False:
-            return AttemptEnding(Outcome.FAILED, f"it exited 0, but {probe.message}", exit_code=1)
+            return AttemptEnding(Outcome.FAILED, f"it exited {code}, but {probe.message}", exit_code=1)
         if probe and probe.done is None:
-            return AttemptEnding(Outcome.UNKNOWN, f"it exited 0, but its output could not be checked: {probe.message}")
+            reason = f"it exited {code}, but its output could not be checked: {probe.message}"
+            return AttemptEnding(Outcome.UNKNOWN, reason)
         if all(step.outcome is Outcome.ALREADY_DONE for step in self._run.steps):
-            return AttemptEnding(Outcome.ALREADY_DONE, "every step had landed")
+            reason = f"it {describe_code(code, Outcome.ALREADY_DONE)}" if code else "every step had landed"
+            return AttemptEnding(Outcome.ALREADY_DONE, reason)
         is_proven_done = probe is not None and names_its_work(self._job.done_when)
         if not is_proven_done and (lock := self._job_records.untouched_stale_lock()):
-            reason = f"it exited 0 without taking {lock}, which an earlier run left; remove that"
+            reason = f"it exited {code} without taking {lock}, which an earlier run left; remove that"
             return AttemptEnding(Outcome.UNKNOWN, reason)
         return AttemptEnding(Outcome.OK)
+
+    def _last_exit_code(self) -> int:
+        """Return the last exit code other than 0 that a step gave, or 0."""
+        return next((step.exit_code for step in reversed(self._run.steps) if step.exit_code), 0)
 
     def _set_ending(self, ending: AttemptEnding) -> None:
         """End the run's record, adding what the job wrote to its result file."""
@@ -311,7 +321,7 @@ class Attempt:
             self._run,
             outcome=outcome,
             ended=time.time(),
-            exit_code=ending.exit_code,
+            exit_code=ending.exit_code or self._last_exit_code(),
             reason="; ".join(filter(None, (reason, truncate(note, LONGEST_NOTE)))),
             items=_parse_item_count(reported.get("items", "")),
         )

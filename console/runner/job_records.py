@@ -9,6 +9,7 @@ from console.host.processes import group_members, live_process
 from console.model.job import Job, OwnLock, Source
 from console.model.records import FAILURES, Outcome, Phase, Run, TimeWindow
 from console.rules.claims import claim_key
+from console.rules.exit_codes import with_declared_outcome
 from console.rules.history import slots_named, wrong_slot_reason
 from console.schedule.schedule import schedule_of
 from console.status.deadline import ReadDeadline
@@ -44,7 +45,8 @@ class JobRecords:
         for source in sources:
             read = partial(self._reader.runs, source, self._job.name, self._window)
             records += self._deadline.read_source(source, read).items
-        return [record for record in records if record.time >= self._window.since]
+        recent = (record for record in records if record.time >= self._window.since)
+        return [with_declared_outcome(record, self._job.exit_codes) for record in recent]
 
     def entry_worked_on(self, run_id: str | None) -> str | None:
         """Return the id of the queue entry that the attempt's manifest names, or None if no manifest names an entry."""

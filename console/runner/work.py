@@ -15,13 +15,18 @@ from console.rules.history import NO_WORK, was_written_before
 from console.rules.liveness import SLACK, run_life
 from console.rules.memory import is_stand_in
 from console.rules.placeholders import values_for
-from console.rules.repeat import StepDecision, decide_steps
+from console.rules.repeat import (
+    LONGEST_KEY_PERIOD,
+    StepDecision,
+    decide_steps,
+    earliest_start,
+    has_finished_a_step,
+    started_attempts,
+)
 from console.schedule.calendar import DAY
 from console.schedule.schedule import schedule_of
 from console.state.reader import StateReader
 from console.status.assessment import Assessment
-
-LONGEST_KEY_PERIOD = 8 * DAY  # runs further apart than this don't share a key that is made from their time
 
 
 class SlotWork(Struct, frozen=True):
@@ -55,14 +60,25 @@ class SlotWork(Struct, frozen=True):
             "RUNROLL_RESULT": result_path,
         }
 
-    def ask_probes(self, probes: Sequence[Probe], variables: Mapping[str, str] | None = None) -> ProbeResult | None:
-        """Run the probes, and return their joint answer on whether this work is done. Return None for no probes."""
+    def ask_probes(
+        self, probes: Sequence[Probe], variables: Mapping[str, str] | None = None, *, fresh_since: float | None = None
+    ) -> ProbeResult | None:
+        """Run the probes, and return their joint answer on whether this work is done. Return None for no probes.
+
+        A `fresh` file must have been written since `fresh_since`, which by default is when this work first began.
+        """
         if not probes:
             return None
         from console.status.probes import run_probes
 
         values = values_for(self.job, self.stands_for, self.entry) | {"key": self.key}
-        return run_probes(probes, self.job, values, variables or self.variables())
+        return run_probes(probes, self.job, values, variables or self.variables(), fresh_since or self._began_at())
+
+    def _began_at(self) -> float | None:
+        """Return when the first attempt began. With none, return its slot if it was found done, and else None."""
+        if started := started_attempts(self.attempts):
+            return min(map(earliest_start, started))
+        return self.stands_for if self.attempts else None
 
     def decide_steps(self) -> list[StepDecision]:
         """Ask each step's probes, and decide whether an attempt would run it now, and whether that is safe."""
@@ -184,7 +200,8 @@ def _find_attempts(assessment: Assessment, work: _WorkIdentity) -> list[Run]:
     stored_times = accumulate((run.time for run in stored), max)
     timed_runs = [*zip(stored_times, stored, strict=True), *((run.time, run) for run in others)]
     timed_runs.sort(key=itemgetter(0))
-    return [run for _, run in timed_runs if run.outcome is not Outcome.SKIPPED]
+    # A later step's exit code may have called a run skipped, and the steps before it must not be repeated.
+    return [run for _, run in timed_runs if run.outcome is not Outcome.SKIPPED or has_finished_a_step(run)]
 
 
 def _stored_attempts(assessment: Assessment, key: str, judged_runs: Sequence[Run]) -> list[Run]:
@@ -239,7 +256,7 @@ def _shows_nothing_done(run: Run, assessment: Assessment) -> bool:
 
 def _as_unfinished(run: Run) -> Run:
     """Return a copy of a run with it and its steps marked as crashed, or marked as skipped if it did no work."""
-    if run.outcome in NO_WORK:
+    if run.outcome in NO_WORK and not (run.exit_code and has_finished_a_step(run)):
         return replace(run, outcome=Outcome.SKIPPED)
     steps = tuple(replace(step, outcome=Outcome.CRASHED) for step in run.steps)
     return replace(run, outcome=Outcome.CRASHED, steps=steps, stage=None, exit_code=None)

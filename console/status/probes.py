@@ -1,6 +1,7 @@
 """Running a job's `done_when` probes, which ask a file, a URL or a command whether its work is there."""
 
 import os
+import stat
 import time
 from collections.abc import Mapping, Sequence
 from glob import escape, glob, has_magic
@@ -9,30 +10,38 @@ from typing import TYPE_CHECKING
 from console.host.files import open_regular
 from console.model.job import Job, Probe
 from console.model.plan import ProbeResult
+from console.rules.history import SKEW
 from console.rules.placeholders import fill
 from console.rules.repeat import argv_of
 from console.text.sanitizing import truncate
+from console.text.words import iso, pluralize
 
 if TYPE_CHECKING:
     from httpx import Response
 
 TIMEOUT = 20  # seconds, for a URL or a command
+FILE_CLOCK_LAG = 0.02  # seconds; the kernel dates files by a clock that moves only at each tick
 CHUNK_BYTES = 2**20
 MAX_BODY_BYTES = 64 * 2**20
 
 
 def run_probes(
-    probes: Sequence[Probe], job: Job, values: Mapping[str, str], environment: Mapping[str, str]
+    probes: Sequence[Probe],
+    job: Job,
+    values: Mapping[str, str],
+    environment: Mapping[str, str],
+    fresh_since: float | None = None,
 ) -> ProbeResult | None:
     """Run the probes and return one result for all, or None if there are none. `values` fill their placeholders.
 
     The result is that of the first probe that says "not there", else of the first that can't tell, else "done".
+    `fresh_since` is when the work began, since when a `fresh` file must have been written; by default, now.
     """
     if not probes:
         return None
     results = []
     for probe in probes:
-        result = _run_probe(probe, job, values, environment)
+        result = _run_probe(probe, job, values, environment, fresh_since or time.time())
         if result.done is False:
             return result
         results.append(result)
@@ -42,7 +51,9 @@ def run_probes(
     return ProbeResult(True, "; ".join(result.message for result in results))
 
 
-def _run_probe(probe: Probe, job: Job, values: Mapping[str, str], environment: Mapping[str, str]) -> ProbeResult:
+def _run_probe(
+    probe: Probe, job: Job, values: Mapping[str, str], environment: Mapping[str, str], fresh_since: float
+) -> ProbeResult:
     """Run one probe. Whatever goes wrong gives a result that can't tell."""
     try:
         text = None if probe.contains is None else fill(probe.contains, values)
@@ -52,7 +63,7 @@ def _run_probe(probe: Probe, job: Job, values: Mapping[str, str], environment: M
             from urllib.parse import quote
 
             return _probe_url(fill(str(probe.target), values, lambda value: quote(value, safe="")), text)
-        return _probe_file(str(probe.target), values, text, job.cwd)
+        return _probe_file(probe, values, text, job.cwd, fresh_since)
     except KeyError as missing:
         message = f"no run's manifest names an {missing.args[0]} yet, so the probe can't be filled in"
         return ProbeResult(None, message, True)
@@ -62,22 +73,48 @@ def _run_probe(probe: Probe, job: Job, values: Mapping[str, str], environment: M
         return ProbeResult(None, f"{error.filename or 'the probe'}: {error.strerror}")
 
 
-def _probe_file(template: str, values: Mapping[str, str], text: str | None, folder: str) -> ProbeResult:
-    """Check that a file which fits the template is there and, if `text` is given, that one holds it."""
+def _probe_file(
+    probe: Probe, values: Mapping[str, str], text: str | None, folder: str, fresh_since: float
+) -> ProbeResult:
+    """Check that a file which fits the probe's path is there, is large and new enough, and holds `text` if given."""
 
     def shown(path: str) -> str:
         return path.removeprefix(folder.rstrip("/") + "/")
 
+    template = str(probe.target)
     path = fill(template, values, _as_file_name)
     found = _find_files(template, values, path)
     if not found:
         return ProbeResult(False, f"{shown(path)} is not there")
+    if probe.min_size or probe.fresh:
+        found.sort(key=os.path.getmtime, reverse=True)
+        faults = {each: _fault_of_file(each, probe, fresh_since) for each in found}
+        if all(faults.values()):
+            return ProbeResult(False, f"{shown(found[0])} {faults[found[0]]}")
+        found = [each for each in found if not faults[each]]
     if text is None:
         return ProbeResult(True, f"{shown(found[0])} is there")
     for candidate in found:
         if _file_contains(candidate, text.encode()):
             return ProbeResult(True, f'{shown(candidate)} has "{text}"')
     return ProbeResult(False, f'{shown(path)} lacks "{text}"')
+
+
+def _fault_of_file(path: str, probe: Probe, fresh_since: float) -> str | None:
+    """Say how a file is too old or too small, or return None. Raises ValueError if that can't be told."""
+    info = os.stat(path)
+    if probe.fresh:
+        if info.st_mtime > time.time() + SKEW:  # it would pass for every run until then
+            raise ValueError(f"{path} is dated in the future, so nothing shows that it is fresh")
+        keeps_whole_seconds = info.st_mtime.is_integer()
+        earliest = int(fresh_since - FILE_CLOCK_LAG) if keeps_whole_seconds else fresh_since - FILE_CLOCK_LAG
+        if info.st_mtime < earliest:
+            return f"is not fresh: it was last written {iso(info.st_mtime)}, before this run"
+    if probe.min_size and stat.S_ISDIR(info.st_mode):
+        raise ValueError(f"{path} is a folder; min_size needs a file, so name one inside it")
+    if probe.min_size and info.st_size < probe.min_size:
+        return f"has {pluralize(info.st_size, 'byte')}, under its min_size of {probe.min_size:,}"
+    return None
 
 
 def _as_file_name(value: str) -> str:

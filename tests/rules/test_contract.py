@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from console.model.evidence import Evidence, LiveProcess, LockStatus, MonitorStatus, ProcessEvidence, StoredHistory
-from console.model.job import Job, JobType, Source
+from console.model.job import Expectations, Job, JobType, Source
 from console.model.notes import Ack, Ping
 from console.model.plan import ProbeResult
 from console.model.records import Beat, Entry, Location, Outcome, Phase, Reading, Run, SourceReport
@@ -111,6 +111,9 @@ CASES = {
     "silent-monitor": (State.SILENT, evidence(monitor_status=MonitorStatus("down", slot(4)))),
     "undelivered-pings": (State.SILENT, evidence(notes=[Ping("job", slot(5), "r5", "success", False)])),
     "missing-output": (State.MISMATCH, evidence(run(5, key="no output"))),
+    "suspect-runs": (State.SUSPECT, evidence(run(5, items=0), job=replace(JOB, expect=Expectations(min_items=1)))),
+    "suspect-queue": (State.SUSPECT, evidence(job=replace(JOB, expect=Expectations(max_waiting=0)))),
+    "unusual-run": (State.SUSPECT, evidence(*(run(4, items=9),) * 3, run(5, items=0))),
     "busy-without-run": (
         State.HUNG,
         evidence(process_evidence=ProcessEvidence(lock=LockStatus(True, "held", since=slot(5)))),

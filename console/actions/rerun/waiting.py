@@ -36,12 +36,10 @@ def wait_for_rerun(config: Config, job: Job, run_id: str | None, asked_at: float
 
 
 def _exit_code_of(run: Run) -> int:
-    """Return a run's exit code if it is not zero; otherwise 124 for a timeout, 1 for another failure, or 0."""
-    if run.exit_code:
-        return run.exit_code
-    if run.outcome is Outcome.TIMED_OUT:
-        return TIMED_OUT
-    return int(run.outcome in FAILURES)
+    """Return 0 for a run that did not fail. Otherwise return its exit code or, with none, 124 for a timeout, or 1."""
+    if run.outcome not in FAILURES:
+        return 0
+    return run.exit_code or (TIMED_OUT if run.outcome is Outcome.TIMED_OUT else 1)
 
 
 def _wait_for_own_run(job: Job, run_id: str, *, shows_output: bool) -> Run:
