@@ -25,7 +25,7 @@ from console.model.notes import Note, Verified
 from console.model.plan import Plan, Request, Verification
 from console.model.scheduler import SchedulerEntry, SchedulerVerb
 from console.rules.history import run_stamp
-from console.schedulers.manager import manager_env
+from console.schedulers.manager import manager_env, root_start_commands
 from console.schedulers.registry import scheduler_for
 from console.state.writer import StateWriter
 from console.status.assessment import assess_afresh
@@ -147,10 +147,20 @@ def _call_as_job_user(
 
     If `detached`, it runs in a process of its own even for the same user, which outlives the console or the link.
     """
+    root_commands = root_start_commands(other for other in config.jobs if other.user == job.user)
     config = replace(config, jobs=(job,))
     if is_current_user(job.user) and not detached:
         return function(config, *arguments)
-    return call_as_user(job.user, returns, _with_secrets_hidden, function, config, *arguments, must_finish=detached)
+    return call_as_user(
+        job.user,
+        returns,
+        _with_secrets_hidden,
+        function,
+        config,
+        *arguments,
+        must_finish=detached,
+        root_commands=root_commands,
+    )
 
 
 def _with_secrets_hidden(function: Callable[..., T], config: Config, *arguments: Any) -> T:

@@ -11,13 +11,15 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import msgspec
 
-from console.host.users import become_user
+from console.host.logout import own_scope_prefix
+from console.host.root_helper import HostCommand, keep_root_for
+from console.host.users import become_user, is_current_user
 from console.model.errors import RunrollError, UsageError
 from console.text.sanitizing import sanitize
 
@@ -30,29 +32,35 @@ CTRL_C_NOTICE = (
 
 
 def call_as_user(
-    user: str, returns: type[T], function: Callable[..., T], *arguments: Any, must_finish: bool = False
+    user: str,
+    returns: type[T],
+    function: Callable[..., T],
+    *arguments: Any,
+    must_finish: bool = False,
+    root_commands: Sequence[HostCommand] = (),
 ) -> T:
     """Call a function as a user, and return its result, which is of the type `returns`.
 
-    With `must_finish`, nothing that interrupts this process ends the call. If the call fails, raise RunrollError.
+    With `must_finish`, nothing that interrupts this process ends the call, and a logout does not either. If root calls
+    it, the function may still run `root_commands` as root. If the call fails, raise RunrollError.
     """
-    request = pickle.dumps((user, function, arguments))
+    request = pickle.dumps((user, root_commands, function, arguments))
     if must_finish:
         with _ignoring_first_ctrl_c():
-            answer = _ask_worker(request, kill_if_interrupted=False)
+            answer = _ask_worker(request, own_scope_prefix(), kill_if_interrupted=False)
     else:
-        answer = _ask_worker(request, kill_if_interrupted=True)
+        answer = _ask_worker(request, (), kill_if_interrupted=True)
     # The answer is JSON, since a process that has given up root must not hand root a pickle.
     return msgspec.convert(json.loads(answer), type=returns)
 
 
-def _ask_worker(request: bytes, *, kill_if_interrupted: bool) -> bytes:
-    """Start a worker process, send it a pickled request and return its JSON answer.
+def _ask_worker(request: bytes, prefix: Sequence[str], *, kill_if_interrupted: bool) -> bytes:
+    """Start a worker process through the command `prefix`, send it a pickled request and return its JSON answer.
 
     If the worker fails, raise UsageError or RunrollError with the message that it printed.
     """
     worker = subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__],
+        [*prefix, sys.executable, "-P", "-m", __name__],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -95,8 +103,10 @@ def _ignoring_first_ctrl_c() -> Iterator[None]:
 def _run_worker() -> None:
     """Read a request from stdin, make the call as its user, and write the result to stdout."""
     gc.set_threshold(100_000)  # as for any command: it ends too soon to be worth much collecting
-    user, function, arguments = pickle.load(sys.stdin.buffer)
+    user, root_commands, function, arguments = pickle.load(sys.stdin.buffer)
     try:
+        if root_commands and os.geteuid() == 0 and not is_current_user(user):
+            keep_root_for(root_commands)
         become_user(user)
         result = function(*arguments)
         # The standard encoder, unlike msgspec's, keeps a file name that is not UTF-8.

@@ -5,6 +5,8 @@ Each job has three in its state folder:
     JOB.lock     is held by a run, or by an action that must keep runs out
     JOB.action   is held by an operator's action
     JOB.waiting  is held by the one start that may wait for JOB.lock
+
+While an action waits to pass JOB.lock to the wrapper in a job's service, it listens at the socket JOB.offer.
 """
 
 import fcntl
@@ -18,6 +20,8 @@ from console.model.job import OwnLock
 
 LOCK_TIMEOUT = 30.0  # seconds
 RETRY_SECONDS = 0.01
+
+_idle_locks: dict[tuple[str, str], int] = {}  # the descriptors that `idle_lock` holds, by state folder and job
 
 
 class LockHeldError(Refused):
@@ -114,7 +118,21 @@ def idle_lock(state_dir: str, job: str) -> Iterator[None]:
     with open_lock_file(state_dir, f"{job}.lock") as job_file:
         if not try_lock(job_file, timeout=0.2):
             raise LockHeldError(f"a run of {job} holds its lock")
-        yield
+        _idle_locks[state_dir, job] = job_file
+        try:
+            yield
+        finally:
+            _idle_locks.pop((state_dir, job), None)
+
+
+def held_run_lock(state_dir: str, job: str) -> int:
+    """Return the descriptor by which `idle_lock` holds the job's lock. Whoever is sent a copy holds the lock too."""
+    return _idle_locks[state_dir, job]
+
+
+def handover_path(state_dir: str, job: str) -> str:
+    """Return the path of the socket at which an action offers the job's lock."""
+    return os.path.join(state_dir, "locks", f"{job}.offer")
 
 
 @contextmanager

@@ -32,6 +32,13 @@ class Problem(Struct, frozen=True):
     job: str | None = None
 
 
+class EntryFlock(Struct, frozen=True):
+    """The lock in a command such as `flock FILE runroll run JOB`."""
+
+    path: str
+    is_shared: bool = False
+
+
 class SchedulerEntry(Struct, frozen=True):
     """One crontab line, timer or plist."""
 
@@ -65,6 +72,8 @@ class SchedulerEntry(Struct, frozen=True):
     env_known: bool = True  # False if the job is also given variables that we could not read
     oneshot: bool = False  # systemd counts it as started only once it has finished
     refused: bool = False  # it is not enabled because of a fault in its file, rather than by someone's choice
+    safeguards: tuple[str, ...] = ()  # the settings, such as UMask, that hold only if its manager starts it
+    flock: EntryFlock | None = None  # what it holds while it calls runroll
 
     @property
     def has_manager(self) -> bool:

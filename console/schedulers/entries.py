@@ -10,8 +10,17 @@ from zlib import crc32
 
 from msgspec.structs import replace
 
-from console.model.scheduler import Problem, SchedulerEntry
-from console.schedulers.shell import ASSIGNMENT, SHELLS, ShellCommand, expand, is_wrapper, log_files, simple_commands
+from console.model.scheduler import EntryFlock, Problem, SchedulerEntry
+from console.schedulers.shell import (
+    ASSIGNMENT,
+    SHELLS,
+    ShellCommand,
+    expand,
+    is_wrapper,
+    log_files,
+    simple_commands,
+    wrapper_length,
+)
 from console.text.sanitizing import is_secret_name, redact, register_secrets
 from console.text.words import LONGEST_DURATION
 
@@ -84,8 +93,23 @@ def complete_entry(entry: SchedulerEntry, *, has_journal: bool = False) -> Sched
         job = arguments[1] if runs_a_job else None
         name = _as_job_name(job or "-".join(("runroll", *arguments[:1])))
         # This command is never inherited, so a rerun gets the variables that it sets only if they are the entry's.
-        return replace(entry, name=name, logs=logs, env=tuple(env.items()), wraps=job, calls_runroll=True)
+        entry = replace(entry, name=name, logs=logs, env=tuple(env.items()), wraps=job, calls_runroll=True)
+        return replace(entry, flock=_flock_around(command, commands, entry))
     return replace(entry, name=_as_job_name(entry.name or _name_from_commands(commands)), logs=logs)
+
+
+def _flock_around(call: ShellCommand, commands: Sequence[ShellCommand], entry: SchedulerEntry) -> EntryFlock | None:
+    """Return the lock that `flock` holds while it runs `call`, or None if there is none or its path is not known."""
+    folder, env = entry.cwd or "/", dict(entry.env)
+    for command in commands:
+        if command.program == "cd" and len(command.words) == 2:
+            folder = os.path.join(folder, expand(command.words[1], env))
+        elif command.program == "flock" and call in simple_commands(tuple(command.words)):
+            *options, file = command.words[: wrapper_length(command)]
+            path = os.path.normpath(os.path.join(folder, expand(file, env)))
+            is_shared = any(re.fullmatch("--shared|-[a-z]*s[a-z]*", option) for option in options)
+            return None if "*" in path else EntryFlock(path, is_shared)
+    return None
 
 
 def working_commands(commands: Sequence[ShellCommand]) -> list[ShellCommand]:

@@ -12,6 +12,7 @@ from console.schedulers.entries import Discovery
 from console.schedulers.machine import Machine
 
 if TYPE_CHECKING:
+    from console.host.root_helper import HostCommand
     from console.schedulers.history_reader import HistoryReader
     from console.schedulers.wrapped_job import WrappedJob
 
@@ -34,6 +35,25 @@ class JournalQuery(Struct, frozen=True):
     until: float | None = None
     run_id: str | None = None
     follow: bool = False
+
+
+class WrapperService(Protocol):
+    """A manager's service that calls `runroll run`. Work that is handed to its wrapper gets all of its settings."""
+
+    name: str
+    root_commands: "tuple[HostCommand, ...]"  # those that it runs as root; none if the manager is a user's own
+
+    @abstractmethod
+    def start(self) -> str | None:
+        """Ask the manager to start it, without waiting. Return why the manager refused, or None."""
+
+    @abstractmethod
+    def contains(self, pid: int) -> bool:
+        """Return whether a process is part of the service."""
+
+    @abstractmethod
+    def why_idle(self) -> str | None:
+        """Say what became of its last start, or return None while it is queued or running. Raises OSError."""
 
 
 class Scheduler(Protocol):
@@ -77,6 +97,10 @@ class Scheduler(Protocol):
 
     def command(self, entry: SchedulerEntry, verb: SchedulerVerb) -> Argv | None:
         """Return the command that asks the scheduler to start or stop the job now, or None if it can't be asked."""
+        return None
+
+    def wrapper_service(self, entry: SchedulerEntry) -> WrapperService | None:
+        """Return the service of an installed entry that wraps a job, or None if work can't be handed to it now."""
         return None
 
     def journal_command(self, entry: SchedulerEntry, query: JournalQuery) -> Argv | None:

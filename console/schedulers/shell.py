@@ -67,6 +67,15 @@ def is_wrapper(command: ShellCommand) -> bool:
     return bool(_wrapped_command(command))
 
 
+def wrapper_length(command: ShellCommand) -> int:
+    """Return how many words of a command such as `flock -n FILE backup` are the wrapper's own."""
+    options_with_value, operand_count = _WRAPPERS[command.program]
+    words, index = command.words, 1
+    while index < len(words) and (words[index].startswith("-") or ASSIGNMENT.fullmatch(words[index])):
+        index += 2 if words[index] in options_with_value else 1
+    return index + operand_count
+
+
 def expand(word: str, env: Mapping[str, str], unknown: str = "*") -> str:
     """Fill in ~ and variables. What can be known only by running something becomes `unknown`."""
     word = re.sub("^~(?=/|$)", "$HOME", word)
@@ -154,11 +163,7 @@ def _wrapped_command(command: ShellCommand) -> Command | None:
         return next((rest[index + 1] for index, word in enumerate(rest[:-1]) if re.fullmatch("-[a-z]*c", word)), None)
     if command.program not in _WRAPPERS:
         return None
-    options_with_value, operand_count = _WRAPPERS[command.program]
-    while rest and (rest[0].startswith("-") or ASSIGNMENT.fullmatch(rest[0])):
-        skipped = 2 if rest[0] in options_with_value else 1
-        rest = rest[skipped:]
-    rest = rest[operand_count:]
+    rest = command.words[wrapper_length(command) :]
     if len(rest) == 2 and rest[0] in ("-c", "--command"):
         return rest[1]
     return tuple(rest)

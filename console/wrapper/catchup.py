@@ -11,8 +11,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from console.host.users import why_not_allowed
+from console.logs.run_logs import print_notice
 from console.model.config import Config
-from console.model.errors import RunrollError
+from console.model.errors import Refused, RunrollError
 from console.model.job import Job, OnMissed
 from console.model.notes import Wrapped
 from console.model.states import State
@@ -21,9 +22,13 @@ from console.rules.liveness import SLACK
 from console.rules.slot_choice import SlotChoice, choose_slots
 from console.runner.due_slots import slots_for_catchup
 from console.schedule.schedule import parse_schedule
+from console.schedulers.manager import wrapper_service
+from console.schedulers.protocol import WrapperService
 from console.state.reader import StateReader
 from console.status.assessment import Assessment, assess_afresh
 from console.status.deadline import ReadDeadline
+
+SERVICE_POLL = 0.5  # seconds
 
 
 class OverdueJob(NamedTuple):
@@ -122,10 +127,15 @@ def catch_up(
     """Run the jobs `max_parallel` at a time, each after a random delay of up to `stagger` seconds.
 
     `on_exit` is given each job and its exit code. Each job gets its own `runroll run`, which decides again under the
-    job's lock, so two catch-ups at once run the job only once.
+    job's lock, so two catch-ups at once run the job only once. A job whose service has conditions or limits of its own
+    is started by that service.
     """
+    guarded = {each.job.name for each in overdue if each.choice.run and _has_safeguards(each.job)}
 
     def run(job: Job) -> None:
+        if job.name in guarded and (service := wrapper_service(job)):
+            on_exit(job, _run_in_service(service, job))
+            return
         command = [sys.executable, "-P", "-m", "console", "--config", config.path or ""]
         command += ["run", "--as-scheduled", "--if-overdue", job.name]
         on_exit(job, subprocess.run(command, stdin=subprocess.DEVNULL).returncode)
@@ -138,6 +148,27 @@ def catch_up(
 
     with ThreadPoolExecutor(config.max_parallel) as pool:
         list(pool.map(run, staggered_jobs()))
+
+
+def _has_safeguards(job: Job) -> bool:
+    return job.scheduler is not None and bool(job.scheduler.safeguards)
+
+
+def _run_in_service(service: WrapperService, job: Job) -> int:
+    """Have the job's service run it, wait for that, and return the run's exit code, or that of a refusal."""
+    began = time.time()
+    try:
+        why = service.start()
+        while why is None:
+            time.sleep(SERVICE_POLL)
+            why = service.why_idle()
+        last = StateReader(job.state_dir).last_attempt(job.name)
+    except (OSError, RunrollError) as error:
+        why, last = str(error), None
+    if last and (last.ended or 0) >= began:
+        return last.exit_code or 0
+    print_notice(f"runroll: {job.name} was not caught up by {service.name}: {why}")
+    return Refused.exit_code
 
 
 def simulate_outage(config: Config, wrapped_names: set[str], start: float, end: float) -> list[OverdueJob]:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from console.config.environment import job_environment
 from console.config.ownership import check_owner, owner_note
 from console.config.secrets import hide_variables
-from console.host.locks import LockHeldError, open_lock_file, run_lock, try_lock
+from console.host.locks import LockHeldError, handover_path, open_lock_file, run_lock, try_lock
 from console.host.processes import self_and_ancestors
 from console.logs.run_logs import mask_unfinished_logs, print_notice
 from console.model.config import Config
@@ -72,7 +72,7 @@ class Wrapper:
         hide_variables(self._environment)
         with ExitStack() as locks:
             try:
-                locks.enter_context(run_lock(self._job.state_dir, self._job.name, self._is_other_slot_being_rerun))
+                locks.enter_context(run_lock(self._job.state_dir, self._job.name, self._is_lock_worth_waiting_for))
             except (OSError, RunrollError) as error:
                 return self._handle_lock_failure(error)
             try:
@@ -83,6 +83,13 @@ class Wrapper:
     def _is_inside_own_run(self) -> bool:
         """Return whether this wrapper was started by a run of the same job."""
         return os.environ.get("RUNROLL_JOB") == self._job.name
+
+    def _is_work_on_offer(self) -> bool:
+        """Return whether an action holds the lock, and waits to hand it and its work to the job's service."""
+        return os.path.exists(handover_path(self._job.state_dir, self._job.name))
+
+    def _is_lock_worth_waiting_for(self) -> bool:
+        return not self._is_work_on_offer() and self._is_other_slot_being_rerun()
 
     def _is_other_slot_being_rerun(self) -> bool:
         """Return whether the lock is held by a rerun of another slot, which must not cost this slot its run."""
@@ -97,16 +104,39 @@ class Wrapper:
     def _handle_lock_failure(self, error: Exception) -> int:
         """Deal with a run lock that could not be taken, and return the exit code.
 
-        If another run holds the lock, record an overlap. If the lock can't be made, only an idempotent job still runs.
+        If another run holds the lock, record an overlap. If an action offers it, do that action's work. If the lock
+        can't be made, only an idempotent job still runs.
         """
         job = self._job
         if self._is_inside_own_run():
             raise UsageError(f"{job.name} calls itself: its command must be the work, not `runroll run`") from None
         if not isinstance(error, LockHeldError):
             return self._run_without_database(f"its lock can't be made: {error}")
+        if self._is_work_on_offer() and (exit_code := self._run_offered_work()) is not None:
+            return exit_code
         with suppress(StateError):
             check_owner(self._config, job, StateReader(job.state_dir).notes(job.name, Owner))
         return self._record_overlap(str(error))
+
+    def _run_offered_work(self) -> int | None:
+        """Do the work that an action has planned, and return the exit code, or None if it is not for this process.
+
+        A timer that fires while its service is busy starts nothing, so a slot that came meanwhile is then run too.
+        """
+        from console.runner.handover import execute_offered
+
+        began = time.time()
+        executed = execute_offered(self._job, self._environment)
+        if executed is None:
+            return None
+        work, exit_code = executed
+        slot = self._latest_slot()
+        was_stopped = exit_code > 128
+        if slot is None or slot == work.slot or slot < began - self._job.allowance or was_stopped:
+            return exit_code
+        if StateReader(self._job.state_dir).runs(self._job.name, key=values_for(self._job, slot)["key"]):
+            return exit_code
+        return self.run() or exit_code
 
     def _run_under_lock(self, locks: ExitStack) -> int:
         """Check that nothing is in the way, reset what crashed, run the due slots, and return the exit code."""

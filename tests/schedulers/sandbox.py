@@ -11,6 +11,8 @@ import shlex
 import shutil
 import subprocess
 import sys
+import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -19,7 +21,7 @@ from tests.support import wait_for
 
 PROJECT = Path(__file__).parents[2]
 CACHE = PROJECT / ".packages_cache"
-PACKAGES = ("cron", "cron-daemon-common", "libfaketime", "rsyslog", "systemd")
+PACKAGES = ("anacron", "busybox-static", "cron", "cron-daemon-common", "dbus", "libfaketime", "rsyslog", "systemd")
 RUNROLL = str(Path(sys.executable).with_name("runroll"))
 UID = 4242
 ENV = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "LANG": "C.UTF-8"}
@@ -50,18 +52,45 @@ echo ready
 read -r _ || true
 """
 
+SYSTEM_UNITS = "/etc/systemd/system"
+BUS = "/usr/bin/dbus-daemon --address=systemd: --nofork --nopidfile --systemd-activation"
+BUS_CONFIG = """<busconfig><type>system</type><listen>systemd:</listen><auth>EXTERNAL</auth><policy context="default">
+<allow user="*"/><allow own="*"/><allow send_destination="*"/><allow receive_sender="*"/></policy></busconfig>
+"""
+BOOT_UNITS = {
+    **{f"{name}.target": "" for name in ("sysinit", "basic", "timers", "shutdown", "network-online")},
+    "test.target": "Wants=systemd-journald.service dbus.service\nAfter=systemd-journald.service dbus.service",
+    "dbus.socket": "[Socket]\nListenStream=/run/dbus/system_bus_socket",
+    "dbus.service": f"Requires=dbus.socket\nAfter=dbus.socket\n[Service]\nExecStart={BUS} --config-file=/etc/bus.conf",
+    "systemd-journald.socket": "[Socket]\nListenDatagram=/run/systemd/journal/socket\nSocketMode=0666\n"
+    "ListenStream=/run/systemd/journal/stdout\nPassCredentials=yes",
+    "systemd-journald.service": "Requires=systemd-journald.socket\nAfter=systemd-journald.socket\n"
+    "[Service]\nType=notify\nStandardOutput=null\nExecStart=/lib/systemd/systemd-journald",
+}
+# The kernel's settings, devices, clock and power switch are shared with this machine, so they are put out of reach.
+BOOT = f"""
+mount --bind -o ro /proc/sys /proc/sys
+mount -t sysfs -o ro sysfs /sys
+mount -t cgroup2 cgroup2 /sys/fs/cgroup
+exec env container=test SYSTEMD_UNIT_PATH={SYSTEM_UNITS}: SYSTEMD_GENERATOR_PATH=/run/no-units \\
+    SYSTEMD_ENVIRONMENT_GENERATOR_PATH=/run/no-units \\
+    setpriv --bounding-set=-mknod,-sys_boot,-sys_module,-sys_rawio,-sys_time \\
+    /lib/systemd/systemd --system --unit=test.target --log-target=journal
+"""
+
 
 def packages() -> Path:
     """Return a tree of the packages that are not on this machine, fetching them the first time."""
     CACHE.mkdir(exist_ok=True)
+    tree = CACHE / f"tree-{zlib.crc32(' '.join(PACKAGES).encode()):08x}"  # so another list is fetched afresh
     with open(CACHE / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (CACHE / "tree").exists():
-            _fetch_packages()
-    return CACHE / "tree"
+        if not tree.exists():
+            _fetch_packages(tree)
+    return tree
 
 
-def _fetch_packages() -> None:
+def _fetch_packages(tree: Path) -> None:
     work = CACHE / "partial"
     shutil.rmtree(work, ignore_errors=True)
     for folder in ("lists/partial", "debs", "tree/etc", "tree/usr/bin", "tree/usr/sbin", "tree/usr/lib"):
@@ -85,7 +114,7 @@ def _fetch_packages() -> None:
         run(*apt, "download", *missing)
     for deb in (work / "debs").iterdir():
         run("sh", "-c", 'dpkg-deb --fsys-tarfile "$0" | tar -x --keep-directory-symlink -C ../tree', str(deb))
-    (work / "tree").rename(CACHE / "tree")
+    (work / "tree").rename(tree)
     shutil.rmtree(work)
 
 
@@ -113,9 +142,9 @@ class Sandbox:
         script = SETUP.replace("$KEEP", keep).replace("$RESTORE", restore).replace("$UID", str(UID))
         tree = packages()
         self._cgroup: Path | None = None
-        spaces = ("--mount", "--pid", "--net", "--uts", "--ipc")
+        self._spaces = ("--mount", "--pid", "--net", "--uts", "--ipc")
         self._holder = subprocess.Popen(
-            ["unshare", *spaces, "--fork", "--kill-child", "--mount-proc", "sh", "-c", script],
+            ["unshare", *self._spaces, "--fork", "--kill-child", "--mount-proc", "sh", "-c", script],
             env={**ENV, "TREE": str(tree)},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -142,7 +171,7 @@ class Sandbox:
     def run(self, *argv: str, user: str = "root", stdin: str = "") -> subprocess.CompletedProcess[str]:
         become = ("setpriv", f"--reuid={UID}", f"--regid={UID}", "--clear-groups") if user == "alice" else ()
         env = {**ENV, "HOME": f"/home/{user}", "XDG_RUNTIME_DIR": f"/run/user/{UID if become else 0}"}
-        command = ["nsenter", "--target", self._init, "--mount", "--pid", "--net", "--uts", "--ipc", *become, *argv]
+        command = ["nsenter", "--target", self._init, *self._spaces, *become, *argv]
         return subprocess.run(command, env=env, input=stdin, capture_output=True, text=True, umask=0o022)
 
     def shell(self, script: str, user: str = "root", stdin: str = "") -> str:
@@ -175,13 +204,39 @@ class Sandbox:
         clock = f"LD_PRELOAD=$(ls /usr/lib/*/faketime/libfaketime.so.1) FAKETIME=\"@$(date '+{minute}:59')\""
         self.start(f"{clock} exec cron -f {shlex.join(options)}")
 
-    def start_user_manager(self) -> None:
+    def _make_cgroup(self) -> None:
         mounts = Path("/proc/self/mounts").read_text()
         if not (unified := re.search(r"(?m)^\S+ (\S+) cgroup2 rw", mounts)):
             pytest.skip("a real systemd needs a cgroup2 hierarchy that can be written")
         own = re.search(r"(?m)^0::/(.*)", Path("/proc/self/cgroup").read_text())[1]
         self._cgroup = Path(unified[1], own, f"runroll-test-{self._holder.pid}")
         self._cgroup.mkdir()
+
+    def hide_packaged_units(self) -> None:
+        self.shell("mkdir /run/no-units; mount --bind /run/no-units /usr/lib/systemd/system")
+
+    def start_system_manager(self) -> None:
+        """Boot systemd as PID 1 of a further PID namespace, in which all later commands run. It has only our units."""
+        self._make_cgroup()
+        self.hide_packaged_units()
+        self.write("/etc/bus.conf", BUS_CONFIG)
+        for name, text in BOOT_UNITS.items():
+            self.write(f"{SYSTEM_UNITS}/{name}", f"[Unit]\nDefaultDependencies=no\n{text}\n")
+        join = f"echo $$ > {self._cgroup}/cgroup.procs"
+        self.start(f"{join}; exec unshare --cgroup --pid --fork --mount-proc sh -ec {shlex.quote(BOOT)}")
+        self._init = wait_for(self._system_manager_pid)
+        self._spaces += ("--cgroup",)
+        wait_for(lambda: self.run("systemctl", "is-active", "test.target").returncode == 0)
+
+    def _system_manager_pid(self) -> str | None:
+        with suppress(FileNotFoundError, ProcessLookupError):
+            for pid in (self._cgroup / "init.scope/cgroup.procs").read_text().split():
+                if re.search(r"(?m)^NSpid:.*\t1$", Path(f"/proc/{pid}/status").read_text()):
+                    return pid
+        return None
+
+    def start_user_manager(self) -> None:
+        self._make_cgroup()
         self.write("/home/alice/.config/systemd/user/test.target", "[Unit]\nWants=timers.target\n")
         inner = f"""
             mount -t cgroup2 cgroup2 /sys/fs/cgroup

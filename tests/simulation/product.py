@@ -313,6 +313,7 @@ def _detach(work, record, context, forced_steps):
             ).execute()
 
     runner = world.start_rerun(rerun)
+    return ""
 
 
 def _start_overdue(config, owed, stagger, done):
@@ -323,7 +324,7 @@ def _start_overdue(config, owed, stagger, done):
         done(each.job, process.exit_code)
 
 
-def _call_directly(user, returns, function, *arguments, must_finish=False):
+def _call_directly(user, returns, function, *arguments, must_finish=False, root_commands=()):
     return function(*arguments)
 
 

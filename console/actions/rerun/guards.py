@@ -15,6 +15,7 @@ from console.rules.repeat import StepDecision, proof_of_done, started_attempts, 
 from console.rules.slot_choice import why_too_late
 from console.runner.due_slots import latest_slot, why_clock_is_behind
 from console.runner.work import SlotWork, live_runs
+from console.schedulers.manager import startable_service, wrapper_service
 from console.state.reader import StateReader
 from console.status.assessment import Assessment
 from console.status.matching import running_command
@@ -134,12 +135,26 @@ def start_guards(
     elif manager is None:
         yield passing_guard("environment", f"as {job.user}, in {job.cwd}, with its scheduler's variables")
     if manager is None:
+        yield from _unit_guards(job)
         return
     if _is_older_slot(work, assessment.at):
         why = f"{manager.kind} can't be told which slot to run; wrap the job in `runroll run`"
         yield blocking_guard("manager", why)
     elif assessment.evidence.stored.reading.report.readable and is_being_started(job, assessment.at):
         yield blocking_guard("manager", f"another rerun is asking {manager.kind} to start it")
+
+
+def _unit_guards(job: Job) -> Iterator[Guard]:
+    """Say which service will run the work, or object if the work would run without the safeguards of its unit."""
+    entry = job.scheduler
+    if service := startable_service(job):
+        yield passing_guard("unit", f"{service.name} starts it, with its own conditions and settings")
+    elif entry and entry.installed and entry.safeguards:
+        settings = ", ".join(entry.safeguards)
+        if entry.manager_uid is None and wrapper_service(job):
+            yield blocking_guard("unit", f"it needs the {settings} of {entry.unit}, which only root can start")
+        else:
+            yield doubting_guard("unit", f"{entry.unit} can't be given the work, so it would run without {settings}")
 
 
 def is_being_started(job: Job, now: float) -> bool:

@@ -67,8 +67,8 @@ def _proposal_to_start_detached(plan: Plan, reset: Proposal, work: SlotWork, dec
     def apply(context: ActionContext) -> ActionResult:
         reset_result = _clear_the_way(reset, context)
         run = new_attempt(work, "rerun", context.actor)
-        start_detached(work, run, context, forced_steps)
-        return ActionResult(f"{reset_result}Started run {run.id}.", run.id)
+        notice = start_detached(work, run, context, forced_steps)
+        return ActionResult(f"{reset_result}Started run {run.id}.{notice}", run.id)
 
     return Proposal(plan, apply)
 

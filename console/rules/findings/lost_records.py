@@ -12,7 +12,7 @@ from math import inf
 
 from console.model.job import JobType
 from console.model.memory import RememberedFinding
-from console.model.records import SUCCESSES, Run
+from console.model.records import FAILURES, SUCCESSES, Run
 from console.model.states import State
 from console.model.verdict import Finding
 from console.rules.facts import JobFacts
@@ -93,6 +93,10 @@ class _PresentRecords:
         if self._latest_open_failure >= failed_at - SLACK or self._has_later_success(remembered):
             return True
         times = self._record_times[remembered.origin]
+        logged = self._facts.evidence.history
+        if logged and remembered.origin == "scheduler" and remembered.kind == State.FAILED:
+            # systemd logs a run that a signal ended as a success, and forgets the signal at the next boot.
+            times = [run.time for run in logged.reading.items if run.outcome in FAILURES]
         return bisect_left(times, failed_at) < bisect_right(times, failed_at + SLACK)
 
     def _has_later_success(self, failure: RememberedFinding) -> bool:

@@ -40,13 +40,13 @@ def show_units(
     It takes one call to systemctl. Raises OSError if the manager does not answer.
     """
     text = _run_systemctl(machine, manager_uid, "show", "--all", f"--property=Id,{','.join(properties)}", "--", *units)
-    blocks = map(_parse_assignments, text.split("\n\n"))
+    blocks = map(parse_assignments, text.split("\n\n"))
     return {block["Id"]: block for block in blocks if "Id" in block}
 
 
 def manager_environment(machine: Machine, manager_uid: int | None) -> dict[str, str]:
     """Ask for the variables that the manager hands to every service. Raises OSError."""
-    env = _parse_assignments(_run_systemctl(machine, manager_uid, "show-environment"))
+    env = parse_assignments(_run_systemctl(machine, manager_uid, "show-environment"))
     return {name: _unquote(value) for name, value in env.items()}
 
 
@@ -59,7 +59,8 @@ def _run_systemctl(machine: Machine, manager_uid: int | None, *arguments: str) -
     return output.out
 
 
-def _parse_assignments(text: str) -> dict[str, str]:
+def parse_assignments(text: str) -> dict[str, str]:
+    """Return the values of systemctl's `Name=value` lines, by name."""
     return dict(line.split("=", 1) for line in text.splitlines() if "=" in line)
 
 

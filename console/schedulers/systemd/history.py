@@ -12,7 +12,7 @@ from console.schedulers.history_reader import HistoryReader, look_back_time, no_
 from console.schedulers.journal import JOURNAL_ACCESS_FIX, JournalReader, JournalRecord
 from console.schedulers.machine import Machine
 from console.schedulers.systemd.control import Properties, is_manager_running, runtime_folder, show_units
-from console.schedulers.systemd.runs import SERVICE_PROPERTIES, ServiceRuns, is_active, latest_run
+from console.schedulers.systemd.runs import SERVICE_PROPERTIES, ServiceRuns, hides_starts, is_active, latest_run
 
 
 class SystemdHistory(HistoryReader):
@@ -77,7 +77,7 @@ class SystemdHistory(HistoryReader):
             runs = _merge_remembered(self._services[unit].runs, remembered)
             if self._uid is not None and not entry.oneshot:
                 runs = [self._closed_if_over(run, remembered) for run in runs]
-            history = self.build_history(runs, "journal", since=self._read_since[unit])
+            history = self._history_from_journal(entry, runs, remembered)
             if not active and runs and self._began_after_asking(runs[-1]):
                 active = None
         else:
@@ -86,12 +86,30 @@ class SystemdHistory(HistoryReader):
             return replace(history, active=True, pid=_main_pid(state))
         return replace(history, active=active)
 
+    def _history_from_journal(self, entry: SchedulerEntry, runs: list[Run], remembered: Run | None) -> History:
+        """Return the history of these runs. If starts are not logged, it covers only the manager's latest run on."""
+        unit = entry.unit or ""
+        if hides_starts(self._states.get(unit, {})):
+            limit = f"LogLevelMax= keeps starts out of the journal, so only the last is known; remove it from {unit}"
+        elif remembered and self._lacks_start_of(remembered, unit):
+            limit = "the journal lacks its last start, so only that is known; see LogLevel= and MaxLevelStore="
+        else:
+            return self.build_history(runs, "journal", since=self._read_since[unit])
+        since = _slot_of(remembered, entry) if remembered else None
+        return self.build_history(runs, "journal", since=since, limit=limit)
+
+    def _lacks_start_of(self, remembered: Run, unit: str) -> bool:
+        """Return whether the journal has no start of the manager's latest run, though it was read for that time."""
+        if not remembered.id or remembered.outcome is Outcome.SKIPPED or remembered.time < self._read_since[unit]:
+            return False
+        return not any(run.id == remembered.id and not run.has_one_time for run in self._services[unit].runs[-2:])
+
     def _history_without_journal(self, entry: SchedulerEntry, remembered: Run | None) -> History:
         """Return a history of only the manager's latest run, or an unknown history if the manager remembers no run."""
         why = self.failure or self._why_no_journal
         if remembered is None:
             return no_history(entry, why)
-        since = schedule_of(entry).latest(remembered.time + 1) or remembered.time
+        since = _slot_of(remembered, entry)
         return self.build_history([remembered], "systemctl", since=since, limit=f"only the last run is known: {why}")
 
     def _began_after_asking(self, run: Run) -> bool:
@@ -160,6 +178,11 @@ class SystemdHistory(HistoryReader):
         self._states = states
 
 
+def _slot_of(run: Run, entry: SchedulerEntry) -> float:
+    """Return the slot at which a run was started, or its own time if the entry has no slots."""
+    return schedule_of(entry).latest(run.time + 1) or run.time
+
+
 def _main_pid(state: Properties) -> int | None:
     pid = state.get("MainPID", "")
     if not pid.isdecimal():
@@ -185,6 +208,9 @@ def _merge_same_run(logged: Run, remembered: Run) -> Run:
         if ended:  # cut to the second, it may seem to come before the start
             ended = max(ended, logged.time)
         return replace(remembered, started=logged.started, ended=ended)
+    if logged.outcome is Outcome.OK and remembered.outcome is Outcome.FAILED:
+        # systemd logs a death by TERM, HUP, INT or PIPE as a success. Only the manager's memory shows the signal.
+        logged = replace(logged, outcome=Outcome.FAILED, exit_code=remembered.exit_code, reason=remembered.reason)
     if logged.has_one_time:
         return replace(logged, started=remembered.started, has_one_time=False)
     return logged

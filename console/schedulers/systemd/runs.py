@@ -18,6 +18,7 @@ UNIT_FAILED = "d9b373ed55a64feb8242e02dbe79a49c"
 UNIT_SUCCEEDED = "7ad2d189f7e94e70a38c781354912448"
 UNIT_SKIPPED = "0e4284a0caca4bfc81c0bb6786972673"
 STOPPING = "de5b426a63be47a7b6ac3eaac82e2f6f"
+STOP_DONE = "9d1aaa27d60140bd96365438aad20286"
 
 SERVICE_PROPERTIES = (
     "LoadState",
@@ -32,7 +33,9 @@ SERVICE_PROPERTIES = (
     "ExecMainExitTimestamp",
     "ConditionResult",
     "ConditionTimestamp",
+    "LogLevelMax",
 )
+_INFO_LEVEL = 6  # at which a manager logs starts and successes
 _SIGNALLED = ("killed", "dumped", "2", "3")  # as the journal spells it, and as systemctl does
 _SKIP_MESSAGE = re.compile("(?!Started |Finished ).* skipped")
 _CONDITION_NOT_MET = "a condition of its unit was not met"
@@ -45,6 +48,7 @@ class ServiceRuns:
     def __init__(self, *, oneshot: bool) -> None:
         self.oneshot = oneshot
         self.runs: list[Run] = []
+        self._is_starting = False  # the last run's start job is not done: for a oneshot, its work is not
 
     def add_record(self, record: JournalRecord) -> None:
         """Begin a new run with this record, or update the last one."""
@@ -60,6 +64,8 @@ class ServiceRuns:
         elif event in (START_DONE, PROCESS_EXIT, UNIT_FAILED, UNIT_SUCCEEDED):  # its start is no longer in the journal
             run = Run(Outcome.RUNNING, record.time, has_one_time=True, id=invocation, origin="scheduler")
             self.runs.append(self._updated(run, record))
+        if event in (STARTING, START_DONE, START_FAILED):
+            self._is_starting = event == STARTING
 
     def _run_of(self, invocation: str | None) -> Run | None:
         """Return the last run if a record with this invocation id belongs to it, or else None.
@@ -80,8 +86,16 @@ class ServiceRuns:
             return replace(run, exit_code=run.exit_code or _exit_code(record["EXIT_CODE"], record["EXIT_STATUS"]))
         if event in (UNIT_FAILED, UNIT_SKIPPED):
             return _with_result(run, record["UNIT_RESULT"], record.time)
+        if event == STOP_DONE and self._is_starting and run.outcome in (Outcome.RUNNING, Outcome.OK):
+            # It was stopped part-way, and exited 0 at that, so systemd has just logged a success.
+            return replace(run, outcome=Outcome.FAILED, ended=record.time, exit_code=None, reason=_STOPPED_EARLY)
         if run.outcome is not Outcome.RUNNING:
             return run
+        return self._with_end(run, record)
+
+    def _with_end(self, run: Run, record: JournalRecord) -> Run:
+        """Return a run that was still going, ended if this record says that it is over."""
+        event = record["MESSAGE_ID"]
         if _is_skip(record):
             return _with_result(run, "exec-condition", record.time)
         if event == START_FAILED:
@@ -97,6 +111,12 @@ class ServiceRuns:
 def is_active(state: Properties) -> bool:
     """Return whether the service is running now."""
     return state.get("ActiveState", "inactive") not in ("inactive", "failed") and state.get("SubState") != "exited"
+
+
+def hides_starts(state: Properties) -> bool:
+    """Return whether the service's LogLevelMax= keeps its starts and successes out of the journal."""
+    level = state.get("LogLevelMax", "")
+    return level.isdecimal() and int(level) < _INFO_LEVEL
 
 
 def latest_run(state: Properties) -> Run | None:

@@ -14,8 +14,8 @@ from console.model.job import Job
 from console.model.scheduler import Argv, GeneratedFiles, SchedulerEntry, SchedulerVerb
 from console.schedulers.entries import Discovery
 from console.schedulers.managed import ManagedScheduler, choose_entry, with_owner_in_ref
-from console.schedulers.protocol import JournalQuery, SchedulerTraits
-from console.schedulers.systemd.control import systemctl_argv, systemctl_text
+from console.schedulers.protocol import JournalQuery, SchedulerTraits, WrapperService
+from console.schedulers.systemd.control import is_manager_running, systemctl_argv, systemctl_text
 from console.schedulers.systemd.timers import ManagerTimers
 
 if TYPE_CHECKING:
@@ -87,6 +87,14 @@ class SystemdScheduler(ManagedScheduler):
         if entry.unit is None or not entry.installed:
             return None
         return (*systemctl_argv(entry.manager_uid), *_VERB_ARGUMENTS[verb], "--", entry.unit)
+
+    def wrapper_service(self, entry: SchedulerEntry) -> WrapperService | None:
+        """Return the timer's service, if its manager is running."""
+        from console.schedulers.systemd.wrapper_service import SystemdWrapperService
+
+        if entry.unit is None or not is_manager_running(self.machine, entry.manager_uid):
+            return None
+        return SystemdWrapperService(self.machine, entry.unit, entry.manager_uid)
 
     def journal_command(self, entry: SchedulerEntry, query: JournalQuery) -> Argv | None:
         """Return the journalctl command that prints the service's output, with what the manager said of it."""

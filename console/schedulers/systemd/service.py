@@ -19,6 +19,11 @@ from console.schedulers.systemd.units import Unit, UnitFolders
 
 DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _EXEC_KEYS = ("ExecCondition", "ExecStartPre", "ExecStart", "ExecStartPost")  # in the order in which they run
+# The settings whose effect runroll gives a run that it starts itself, or that have none on the work.
+_PLAIN_KEY = re.compile(
+    "Description|Documentation|Wants|After|Before|Type|User|WorkingDirectory|Environment|EnvironmentFile|ExecStart"
+    "|Standard(?:Output|Error)|Syslog.*|LogLevelMax|Timeout.*|RuntimeMaxSec|X-.*"
+)
 _SHELL_OPERATORS = ("|", "&&", "||", ">", ">>", "2>&1")
 
 
@@ -69,8 +74,15 @@ class ServiceParser:
             logs=tuple(self._logs()),
             timeout=self._timeout(is_oneshot=is_oneshot),
             oneshot=is_oneshot,
+            safeguards=self._safeguards(),
             problems=(*entry.problems, *self._problems),
         )
+
+    def _safeguards(self) -> tuple[str, ...]:
+        """Return the names of the settings, such as conditions and limits, that only the manager applies."""
+        keys = dict.fromkeys((each.section, each.key) for each in self._unit.settings)
+        in_force = (key for section, key in keys if section in ("Unit", "Service") and self._unit.values(section, key))
+        return tuple(key for key in in_force if not _PLAIN_KEY.fullmatch(key))
 
     def _value(self, key: str) -> str:
         """Return a setting's last value, with its specifiers filled in."""

@@ -1,0 +1,230 @@
+"""Against a real system manager, which is booted once, as PID 1 of private namespaces."""
+
+import json
+import shlex
+
+import pytest
+
+from tests.schedulers.sandbox import BUS, RUNROLL, SYSTEM_UNITS, UID, Sandbox
+from tests.support import daily, wait_for
+
+AT_ONCE = "OnActiveSec=0\nOnUnitActiveSec=1d"
+ENABLED = "[Install]\nWantedBy=timers.target\n"
+FORCE = ("--yes", "--force", "--reason", "a test")
+EXITS_0_ON_TERM = "ExecStart=/bin/sh -c 'trap \"exit 0\" TERM; touch /srv/%N.ready; sleep 999 & wait'"
+
+
+@pytest.fixture(scope="module")
+def booted():
+    sandbox = Sandbox()
+    try:
+        sandbox.start_system_manager()
+        sandbox.shell("chmod 1777 /srv")
+        yield sandbox
+    finally:
+        sandbox.close()
+
+
+class Timer:
+    """A timer and its service, with a config that has only their job."""
+
+    def __init__(self, sandbox, name, service, timer=None, job=""):
+        self.sandbox, self.name = sandbox, name
+        self.config = f"/srv/{name}.toml"
+        self.configure(job)
+        hour = daily().split()[1]
+        service = service.replace("WRAPPER", f"{RUNROLL} --config {self.config} run {name}")
+        sandbox.write(f"{SYSTEM_UNITS}/{name}.service", f"[Service]\n{service}\n")
+        triggers = timer or f"OnCalendar={hour}:00"
+        sandbox.write(f"{SYSTEM_UNITS}/{name}.timer", f"[Timer]\n{triggers}\nAccuracySec=1ms\n{ENABLED}")
+        sandbox.shell(f"systemctl enable --now {name}.timer")
+
+    def configure(self, keys):
+        table = f'[jobs.{self.name}]\nscheduler = "systemd:{self.name}.timer"\n{keys}\n'
+        self.sandbox.write(self.config, f'state_dir = "/srv/{self.name}-{{user}}"\n{table}')
+
+    def runroll(self, command, *options, user="root"):
+        return self.sandbox.run(RUNROLL, "--config", self.config, command, self.name, *options, user=user)
+
+    def show(self):
+        return self.sandbox.json("--config", self.config, "show", self.name)
+
+    def property(self, name):
+        return self.sandbox.shell(f"systemctl show -P {name} {self.name}.service").strip()
+
+    def wait_until_idle(self):
+        wait_for(lambda: self.property("ActiveState") in ("inactive", "failed") and self.property("InvocationID"))
+        self.sandbox.shell("journalctl --sync")
+
+
+@pytest.mark.parametrize(("signal", "code"), [("TERM", 143), ("HUP", 129)])
+def test_a_service_that_a_signal_killed_has_failed(booted, signal, code):
+    timer = Timer(booted, f"killed-{signal}", "ExecStart=/bin/sleep 999", AT_ONCE)
+    booted.shell(f"kill -{signal} {wait_for(lambda: int(timer.property('MainPID')))}")
+    timer.wait_until_idle()
+    job = timer.show()
+    assert timer.property("Result") == "success"
+    assert (job["state"], [run["exit_code"] for run in job["runs"]]) == ("failed", [code])
+
+    booted.shell(f"systemctl stop {timer.name}.timer")  # the manager forgets the signal, as it does at a boot
+    assert timer.property("ExecMainCode") == "0" and timer.show()["state"] == "failed"
+
+
+@pytest.mark.parametrize("kind", ["oneshot", "simple"])
+def test_a_service_that_exits_0_when_it_is_stopped_has_failed(booted, kind):
+    timer = Timer(booted, f"stopped-{kind}", f"Type={kind}\n{EXITS_0_ON_TERM}", AT_ONCE)
+    wait_for(booted.path(f"/srv/{timer.name}.ready").exists)
+    booted.shell(f"systemctl stop {timer.name}.service; journalctl --sync")
+    (run,) = timer.show()["runs"]
+    assert (run["outcome"], run["reason"]) == ("failed", "stopped before it finished")
+
+
+def test_a_service_that_finished_and_is_then_stopped_is_ok(booted):
+    timer = Timer(booted, "finished", "Type=oneshot\nRemainAfterExit=yes\nExecStart=/bin/true", AT_ONCE)
+    wait_for(lambda: timer.property("SubState") == "exited")
+    booted.shell("systemctl stop finished.service; journalctl --sync")
+    assert timer.show()["runs"][0]["outcome"] == "ok"
+
+
+@pytest.mark.parametrize("hidden_by", ["unit", "manager"])
+def test_runs_whose_starts_are_not_logged_are_not_missed(booted, hidden_by):
+    name = f"quiet-{hidden_by}"
+    level = "LogLevelMax=notice\n" if hidden_by == "unit" else ""
+    fails_once = f"ExecStart=/bin/sh -c 'echo >> /srv/{name}; test $$(wc -l < /srv/{name}) -gt 1'"
+    timer = Timer(booted, name, f"Type=oneshot\n{level}{fails_once}", "OnCalendar=*:*:*", 'grace = "1s"')
+    try:
+        if not level:
+            booted.shell("systemctl log-level notice")
+        wait_for(lambda: booted.shell(f"cat /srv/{name} || true").count("\n") > 4)
+        job = timer.show()
+    finally:
+        booted.shell(f"systemctl stop {name}.timer; systemctl log-level info")
+    assert not [finding for finding in job["findings"] if finding["kind"] == "missed" and finding["count"] > 2]
+    assert "is known" in json.dumps(job["sources"])
+
+
+GUARDED = """Type=oneshot
+User=alice
+UMask=0077
+LimitNOFILE=321
+ExecStart=WRAPPER
+ExecStopPost=/bin/touch /srv/%N.tidied
+[Unit]
+ConditionPathExists=/srv/%N.mounted"""
+
+
+def test_a_rerun_gets_its_units_conditions_and_settings(booted):
+    timer = Timer(booted, "dump", GUARDED, job='command = "ulimit -n >> /srv/dump.sql"')
+    refused = timer.runroll("rerun", *FORCE)
+    assert refused.returncode == 1 and "a condition of its unit was not met" in refused.stderr
+    assert not booted.path("/srv/dump.sql").exists()
+
+    booted.write("/srv/dump.mounted", "")
+    as_alice = json.loads(timer.runroll("rerun", *FORCE, "--json", user="alice").stdout)
+    assert as_alice["verdict"] == "blocked" and "UMask" in json.dumps(as_alice["guards"])
+
+    done = timer.runroll("rerun", "--yes", "--wait")
+    assert done.returncode == 0, done.stdout + done.stderr
+    timer.wait_until_idle()
+    dump = booted.path("/srv/dump.sql")
+    assert (dump.read_text(), dump.stat().st_mode & 0o777, dump.stat().st_uid) == ("321\n", 0o600, UID)
+    assert booted.path("/srv/dump.tidied").exists()
+    job = timer.show()
+    assert (job["state"], job["runs"][-1]["outcome"], job["runs"][-1]["trigger"]) == ("late", "ok", "rerun")
+
+
+def test_nothing_comes_between_the_plan_and_the_run_in_the_service(booted):
+    held_back = "ExecStartPre=/bin/sh -c 'touch /srv/gap.began; until [ -e /srv/gap.go ]; do sleep 0.05; done'"
+    job = 'command = "echo $RUNROLL_RUN_ID >> /srv/gap.runs"'
+    timer = Timer(booted, "gap", f"Type=oneshot\n{held_back}\nExecStart=WRAPPER", job=job)
+    booted.start(f"{RUNROLL} --config {timer.config} rerun gap --yes --json > /srv/gap.json")
+    wait_for(booted.path("/srv/gap.began").exists)
+
+    assert timer.runroll("run").returncode == 0
+    assert timer.runroll("rerun", *FORCE).returncode == 3
+    assert not booted.path("/srv/gap.runs").exists()
+
+    booted.write("/srv/gap.go", "")
+    timer.wait_until_idle()
+    plan = json.loads(wait_for(booted.path("/srv/gap.json").read_text))
+    assert booted.path("/srv/gap.runs").read_text() == f"{plan['run_id']}\n"
+
+
+def test_a_slot_that_comes_during_a_rerun_in_the_service_is_run(booted):
+    job = 'command = "echo $RUNROLL_SLOT >> /srv/busy.slots; [ -e /srv/busy.once ] || sleep 3; touch /srv/busy.once"'
+    timer = Timer(booted, "busy", "Type=oneshot\nExecStart=WRAPPER", job=f'{job}\nschedule = "oncalendar:*:*:0/3"')
+    wait_for(lambda: timer.runroll("rerun", *FORCE).returncode == 0)
+    timer.wait_until_idle()
+    slots = booted.path("/srv/busy.slots").read_text().split()
+    assert len(slots) == len(set(slots)) == 2
+
+
+def test_a_catch_up_goes_through_a_unit_with_safeguards(booted):
+    keys = 'command = "echo >> /srv/late.out"\nsince = 2020-01-01T00:00:00Z\ngrace = "1s"\n'
+    timer = Timer(booted, "late", GUARDED, job=f'{keys}schedule = "every 1s"')
+    booted.shell("touch /srv/late.mounted; systemctl start late.service; rm /srv/late.mounted /srv/late.out")
+
+    def catch_up():
+        return booted.run(RUNROLL, "--config", timer.config, "catchup", "--stagger", "0s")
+
+    assert "a condition of its unit was not met" in wait_for(lambda: catch_up().stderr)
+    assert not booted.path("/srv/late.out").exists()
+    booted.write("/srv/late.mounted", "")
+    wait_for(lambda: "late: exit 0" in catch_up().stdout and booted.path("/srv/late.out").exists())
+    assert booted.path("/srv/late.out").stat().st_mode & 0o777 == 0o600
+
+
+def start_held_rerun(sandbox, name, launcher, user="root"):
+    """Start, through `launcher`, a rerun that waits for /srv/NAME.go before it makes /srv/NAME.done."""
+    command = f"touch /srv/{name}.began; until [ -e /srv/{name}.go ]; do sleep 0.05; done; touch /srv/{name}.done"
+    job = f'[jobs.job]\nschedule = "{daily()}"\nuser = "{user}"\ncommand = "{command}"\n'
+    sandbox.write(f"/srv/{name}.toml", f'state_dir = "/srv/{name}-state"\n{job}')
+    output = sandbox.shell(f"{launcher} {RUNROLL} --config /srv/{name}.toml rerun job {shlex.join(FORCE)}")
+    wait_for(sandbox.path(f"/srv/{name}.began").exists)
+    return output
+
+
+@pytest.mark.parametrize("unit", ["session-7.scope", "operator.service"])
+def test_a_rerun_outlives_the_session_or_service_that_asked(booted, unit):
+    name, kind = unit.split(".")
+    start_held_rerun(booted, name, f"systemd-run --unit={unit} {'--scope' * (kind == 'scope')}")
+    booted.run("systemctl", "stop", unit)  # as logind does at a logout
+    booted.write(f"/srv/{name}.go", "")
+    wait_for(booted.path(f"/srv/{name}.done").exists)
+
+
+LOGINCTL = """#!/bin/sh
+case "$*" in
+show-session) echo KillUserProcesses=yes;;
+*enable-linger*) echo "$*" >> /srv/lingering;;
+esac
+"""
+USER_BUS = f"""[Unit]
+Requires=dbus.socket
+[Service]
+ExecStart={BUS} --session
+"""
+USER_MANAGER = f"""[Service]
+User=alice
+Type=notify
+Delegate=yes
+Environment=XDG_RUNTIME_DIR=/run/user/{UID}
+ExecStart=/lib/systemd/systemd --user --unit=test.target
+"""
+
+
+def test_a_users_rerun_moves_to_their_manager_which_is_told_to_linger(booted):
+    booted.write("/srv/bin/loginctl", LOGINCTL, 0o755)
+    booted.write("/home/alice/.config/systemd/user/test.target", "[Unit]\nWants=dbus.service\n")
+    booted.write("/home/alice/.config/systemd/user/dbus.socket", "[Socket]\nListenStream=%t/bus\n")
+    booted.write("/home/alice/.config/systemd/user/dbus.service", USER_BUS)
+    booted.write(f"{SYSTEM_UNITS}/user@{UID}.service", USER_MANAGER)
+    booted.shell(f"systemctl daemon-reload; systemctl start user@{UID}.service")
+    wait_for(lambda: "org.freedesktop.systemd1 " in booted.run("busctl", "--user", "--acquired", user="alice").stdout)
+    session = "systemd-run --scope --unit=session-8.scope --uid=alice env PATH=/srv/bin:/usr/bin"
+    output = start_held_rerun(booted, "hers", session, user="alice")
+    assert "Lingering is now on for alice" in " ".join(output.split())
+    assert "enable-linger alice" in booted.path("/srv/lingering").read_text()
+    booted.run("systemctl", "stop", "session-8.scope")
+    booted.write("/srv/hers.go", "")
+    wait_for(booted.path("/srv/hers.done").exists)
