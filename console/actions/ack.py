@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from console.actions.options import Option, as_duration, reason_option
 from console.actions.planning import make_plan
 from console.actions.protocol import Action, ActionContext, ActionKey, ActionResult, LockSet, Proposal, Suggestion
 from console.model.board import JobSummary
@@ -16,7 +17,14 @@ from console.text.words import as_sentence, format_duration, pluralize
 if TYPE_CHECKING:
     from console.status.assessment import Assessment
 
-ACK_KEY = ActionKey("a", "Ack", "Acknowledge the open findings, and perhaps mute the job", footer_position=4)
+ACK_KEY = ActionKey(
+    "a",
+    "Ack",
+    "Acknowledge the open findings, and perhaps mute the job",
+    footer_position=4,
+    takes_window=True,
+    long_title="Acknowledge",
+)
 ADVISED_STATES = (State.FAILED, State.MISSED, State.SILENT, State.DUPLICATE)
 
 
@@ -26,6 +34,20 @@ class AckAction(Action):
     help = "Close the findings that are open now. A later one opens again."
     example = 'runroll ack blog crm-sync --reason "vendor outage" --for 2h'
     keys = (ACK_KEY,)
+    options = (
+        reason_option("Optional; this goes in the audit", label="Note"),
+        Option(
+            "--for",
+            "mute_for",
+            "DURATION",
+            "Also mute the job this long; 0s ends a mute.",
+            as_duration,
+            label="Mute for",
+            hint="Optional, like 2h: hides new findings too. 0s ends a mute",
+        ),
+    )
+    takes_several_jobs = True
+    asks_first = False
     locks = LockSet.ACTIONS
     keeps_backups = False
     runs_detached = False

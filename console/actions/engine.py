@@ -60,12 +60,19 @@ def perform(config: Config, confirmed: Plan, actor: str) -> Plan:
         if not _may_apply(proposal.plan.status, request):
             return proposal.plan
         record_owner(config, assessment)
+
+        def release_every_lock() -> None:
+            for held in (held_own_flock, held_run_lock, held_action_lock):
+                held.close()
+
         return audit_and_apply(
+            config,
             proposal,
             assessment,
             actor,
             release_own_flock=held_own_flock.close,
             release_action_lock=held_action_lock.close,
+            release_every_lock=release_every_lock,
         )
 
 
@@ -137,12 +144,14 @@ def record_owner(config: Config, assessment: Assessment) -> None:
 
 
 def audit_and_apply(
+    config: Config,
     proposal: Proposal,
     assessment: Assessment,
     actor: str,
     *,
     release_own_flock: Callable[[], None] = lambda: None,
     release_action_lock: Callable[[], None] = lambda: None,
+    release_every_lock: Callable[[], None] = lambda: None,
 ) -> Plan:
     """Write the intent to the audit, apply a proposal, and write the result. Return the plan, marked as applied.
 
@@ -151,8 +160,9 @@ def audit_and_apply(
     job, now = assessment.evidence.job, time.time()
     store, backups = StateWriter(job.state_dir), backup_path(job, now)
     audit_id = _record_intent(store, proposal.plan, actor, now, backups)
+    releases = release_own_flock, release_action_lock, release_every_lock
     try:
-        result, run_id = proposal.apply(ActionContext(store, actor, backups, release_own_flock, release_action_lock))
+        result, run_id, began_series = proposal.apply(ActionContext(store, actor, backups, *releases, audit_id, config))
     except (RunrollError, OSError) as error:
         with suppress(StateError):  # the first failure is the one to report
             store.record_result(audit_id, f"failed: {error}", _if_created(backups))
@@ -177,6 +187,7 @@ def audit_and_apply(
         backup=_if_created(backups),
         scheduler_verb=proposal.scheduler_verb,
         run_id=run_id,
+        began_series=began_series,
     )
 
 

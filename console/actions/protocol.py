@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterable, Mapping
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from console.actions.options import Option
 from console.model.board import JobSummary
+from console.model.config import Config
 from console.model.plan import Plan, Request
 from console.model.scheduler import SchedulerVerb
 
@@ -33,7 +35,10 @@ class ActionKey(NamedTuple):
     footer_position: int | None = None  # from 1, among the actions; None keeps it out of the footer
     takes_entry: bool = False  # it acts on the selected queue entry, if there is one
     takes_slot: bool = False  # it acts on the selected slot, if there is one
+    takes_range: bool = False  # its form opens with the selected gap's first and last slot, if there is one
+    takes_window: bool = False  # it reaches as far back as the board that the operator sees
     options: Mapping[str, Any] = {}  # the fields of `Request` that it sets
+    long_title: str = ""  # heads its form, if `title` is cut short for the footer
 
 
 class Suggestion(NamedTuple):
@@ -51,6 +56,9 @@ class ActionContext(NamedTuple):
     backups: str  # this action's own folder, made when something is first put there
     release_own_flock: Callable[[], None]
     release_action_lock: Callable[[], None]
+    release_every_lock: Callable[[], None]
+    audit_id: int
+    config: Config  # with only the action's own job
 
 
 class ActionResult(NamedTuple):
@@ -58,6 +66,7 @@ class ActionResult(NamedTuple):
 
     message: str = ""  # whole sentences, for the operator and the audit
     run_id: str | None = None  # the run that was started
+    began_series: bool = False
 
 
 class Proposal(NamedTuple):
@@ -77,6 +86,10 @@ class Action(Protocol):
     locks: LockSet
     keeps_backups: bool  # it may put files in `ActionContext.backups`
     runs_detached: bool  # it is applied in a process of its own, which outlives the console or the SSH link
+    options: tuple[Option, ...] = ()  # its command's own options. Those with a label make a form in the console
+    takes_several_jobs: bool = False  # by name or by `--tag`, or those that are marked in the console
+    asks_first: bool = True  # its plan is shown and confirmed. If not, its command or its form is consent enough
+    starts_work: bool = False  # it begins a run or a series, for which its command can `--wait`
     needs_monitor_status: bool = False  # its plan depends on what the outside monitor says
 
     def suggest(self, job: JobSummary) -> Iterable[Suggestion]:

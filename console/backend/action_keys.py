@@ -1,9 +1,14 @@
 """What the console needs to know of the actions: their keys, and which to offer for a job. No planner is loaded."""
 
+from collections.abc import Mapping
 from functools import cache
 from math import inf
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from console.actions.options import Option, parse_options
+from console.actions.options import OptionError as OptionError
 from console.actions.protocol import ActionKey, Suggestion
 from console.actions.registry import ACTIONS, load_action
 from console.model.board import JobSummary
@@ -16,16 +21,41 @@ class KeyedAction(NamedTuple):
     name: str
     key: ActionKey
 
+    @property
+    def form(self) -> list[Option]:
+        """The options that the console asks for before it plans the action."""
+        return [option for option in load_action(self.name).options if option.label]
+
+    @property
+    def takes_several_jobs(self) -> bool:
+        """Whether it acts on every marked job, and not just the selected one."""
+        return load_action(self.name).takes_several_jobs
+
+    @property
+    def asks_first(self) -> bool:
+        """Whether its plan is shown and confirmed."""
+        return load_action(self.name).asks_first
+
     def is_suggested(self, job: JobSummary, entry: str | None) -> bool:
         """Return whether the footer should offer this key for a job, with this queue entry selected."""
         if entry and self.key.takes_entry:
             return True
         return any(suggestion.key == self.key for suggestion in load_action(self.name).suggest(job))
 
-    def request(self, job: str, entry: str | None, slot: float | None) -> Request:
-        """Return the request that this key makes, with this queue entry or slot selected."""
-        entries = (entry,) if entry and self.key.takes_entry else ()
-        return Request(self.name, job, entries=entries, slot=slot if self.key.takes_slot else None, **self.key.options)
+    def request(self, job: str, entry: str | None, slot: float | None, since: float | None = None) -> Request:
+        """Return the request that this key makes, with this queue entry or slot selected, on a board from `since`."""
+        return Request(
+            self.name,
+            job,
+            entries=(entry,) if entry and self.key.takes_entry else (),
+            slot=slot if self.key.takes_slot else None,
+            since=since if self.key.takes_window else None,
+            **self.key.options,
+        )
+
+    def complete(self, request: Request, typed: Mapping[str, str | None], zone: str) -> Request:
+        """Return the request with what was typed in its form, by field. Raises OptionError for a wrong value."""
+        return replace(request, **parse_options(self.form, typed, zone))
 
 
 @cache

@@ -48,6 +48,7 @@ def summary_of(report: JobReport) -> JobSummary:
         last_heartbeat=report.last_heartbeat,
         beat_due=report.beat_due,
         muted_until=report.muted_until,
+        series=report.series,
         clashes=report.clashes,
         busy=report.busy,
         unproven=report.unproven,

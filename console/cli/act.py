@@ -1,23 +1,27 @@
 """The commands that act on a job, and `audit`.
 
-Every action has a command that takes a job and the guarded options. One that needs more writes its own here, with
-`action_command`.
+An action's command is made from what the action declares. One that must do more than plan, confirm, perform and wait
+writes its own here, with `action_command`.
 """
 
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import click
 from msgspec.structs import replace
 
+from console.actions.options import parse_options
+from console.actions.protocol import Action
 from console.actions.registry import load_action
 from console.actions.reset.mend import is_mending
-from console.cli.options import parse_duration_option, parse_time_option
+from console.backend.series import follow_series
+from console.cli.options import parse_time_option
 from console.cli.progress import show_progress
 from console.cli.session import Session, complete_job, job_argument, json_option, pass_session
+from console.cli.tags import chosen_job_names, tag_option
 from console.host.startup import reset_inherited_state
 from console.host.system import host_timezone
 from console.model.config import Config
@@ -27,6 +31,9 @@ from console.model.records import Phase, Run
 from console.text.sanitizing import sanitize
 from console.views.as_json import audit_document, dumps, plan_document
 from console.views.plan import audit_text, plan_text, result_text
+from console.views.series import describe_progress
+
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 RESET_PHASES = {"pending": Phase.WAITING, "done": Phase.OK, "failed": Phase.FAILED}  # by the word after --to
 
@@ -36,25 +43,32 @@ _own_commands: dict[str, click.Command] = {}  # by action, for those that `actio
 class GuardedOptions(NamedTuple):
     """The values of the options that `guarded_options` adds."""
 
-    dry_run: bool
-    yes: bool
-    force: bool
-    reason: str
-    as_json: bool
+    dry_run: bool = False
+    yes: bool = False
+    force: bool = False
+    reason: str = ""
+    as_json: bool = False
+
+
+GUARDED_OPTIONS = (
+    click.option("--dry-run", is_flag=True, help="Print the plan and change nothing."),
+    click.option("--yes", "-y", is_flag=True, help="Do it without asking."),
+    click.option("--force", is_flag=True, help="Override the guards that allow it. Needs --reason."),
+)
+reason_option = click.option("--reason", default="", metavar="TEXT", help="Why; it goes in the audit.")
+wait_option = click.option("--wait", is_flag=True, help="Stay until the work ends, and exit with its code.")
+jobs_argument = click.argument("jobs", nargs=-1, metavar="JOB...", shell_complete=complete_job)
 
 
 def guarded_options(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the session, the JOB argument, and the options that confirm or override a plan."""
-    for option in (
-        pass_session,
-        json_option,
-        click.option("--reason", default="", metavar="TEXT", help="Why; it goes in the audit."),
-        click.option("--force", is_flag=True, help="Override the guards that allow it. Needs --reason."),
-        click.option("--yes", "-y", is_flag=True, help="Do it without asking."),
-        click.option("--dry-run", is_flag=True, help="Print the plan and change nothing."),
-        job_argument,
-    ):
-        command = option(command)
+    return _decorated(command, [job_argument, *GUARDED_OPTIONS, reason_option, json_option, pass_session])
+
+
+def _decorated(command: Callable[..., None], decorators: Sequence[Decorator]) -> Callable[..., None]:
+    """Apply decorators as if they were written above the function, in this order."""
+    for decorator in reversed(decorators):
+        command = decorator(command)
     return command
 
 
@@ -66,17 +80,14 @@ def action_command(function: Callable[..., None]) -> click.Command:
 
 
 def command_for_action(name: str) -> click.Command:
-    """Return an action's own command, or else the default: plan it for one job, confirm, and perform."""
+    """Return an action's own command, or else one that is made from what the action declares."""
     if name in _own_commands:
         return _own_commands[name]
 
-    @guarded_options
-    def default_command(session: Session, job: str, **values: Any) -> None:
-        options = GuardedOptions(**values)
-        plan = _plan_and_perform(session, session.config(job), Request(name, job), options)
-        _exit_with(plan, options)
+    def command(session: Session, **values: Any) -> None:
+        _act_as_declared(name, session, **values)
 
-    return _as_command(name, default_command)
+    return _as_command(name, _decorated(command, _parameters(load_action(name))))
 
 
 def _as_command(name: str, function: Callable[..., None]) -> click.Command:
@@ -85,38 +96,109 @@ def _as_command(name: str, function: Callable[..., None]) -> click.Command:
     return click.command(name, help=action.help, epilog=f"Example: {action.example}")(function)
 
 
+def _parameters(action: Action) -> list[Decorator]:
+    """Return the decorators that give a command the arguments and options that its action declares."""
+    parameters: list[Decorator] = [jobs_argument, tag_option] if action.takes_several_jobs else [job_argument]
+    for option in action.options:
+        kind = click.Choice(option.choices) if option.choices else str
+        help = f"{option.help} Required." if option.is_required else option.help
+        parameters.append(click.option(option.flag, option.field, type=kind, metavar=option.metavar, help=help))
+    if action.starts_work:
+        parameters.append(wait_option)
+    if action.asks_first:
+        parameters += GUARDED_OPTIONS
+    if all(option.field != "reason" for option in action.options):
+        parameters.append(reason_option)
+    return [*parameters, json_option, pass_session]
+
+
+def _act_as_declared(name: str, session: Session, **values: Any) -> NoReturn:
+    """Plan an action for each job that was chosen, confirm and perform the plans, and exit."""
+    action = load_action(name)
+    options = GuardedOptions(**{field: values[field] for field in GuardedOptions._fields if values.get(field)})
+    config, jobs = _chosen_jobs(session, values.get("jobs", [values.get("job")]), values.get("tags", ()))
+    requests = [Request(name, job, **parse_options(action.options, values, config.job(job).timezone)) for job in jobs]
+    asked_at = time.time()
+    if action.asks_first:
+        plans = _plan_and_perform_each(session, config, requests, options)
+    else:
+        plans = _perform_without_asking(session, config, requests, options)
+    if action.takes_several_jobs:
+        _exit_with_several(plans, options)
+    if values.get("wait") and plans[0].applied:
+        _wait_and_exit(session, config, plans[0], options, asked_at)
+    _exit_with(plans[0], options)
+
+
+def _chosen_jobs(session: Session, names: Sequence[str], tags: Sequence[str]) -> tuple[Config, list[str]]:
+    """Return the config, and the jobs that were named or tagged. One that is unknown stops all, before any change."""
+    if not (names or tags):
+        raise UsageError("name a job, or give --tag")
+    is_one_job = len(names) == 1 and not tags
+    config = session.config(names[0]) if is_one_job else session.config(tolerant=True)
+    return config, chosen_job_names(config, names, tags)
+
+
 def _plan_and_perform(session: Session, config: Config, request: Request, options: GuardedOptions) -> Plan:
     """Print a request's plan, perform it if it is allowed and confirmed, and print and return the outcome."""
+    return _plan_and_perform_each(session, config, [request], options)[0]
+
+
+def _plan_and_perform_each(
+    session: Session, config: Config, requests: Sequence[Request], options: GuardedOptions
+) -> list[Plan]:
+    """Print each request's plan, ask once, perform those that are allowed, and print and return the outcomes."""
     if options.force and not options.reason.strip():
         raise UsageError("--force needs --reason TEXT, which goes in the audit")
     reset_inherited_state()
     backend = session.backend(config)
     with show_progress("Planning"):
-        plan = backend.plan(request)
+        plans = [backend.plan(request) for request in requests]
 
-    may_go_ahead = _is_allowed(plan, options) and not options.dry_run
+    may_go_ahead = any(_is_allowed(plan, options) for plan in plans) and not options.dry_run
     will_ask = may_go_ahead and not options.yes and os.isatty(0)
     if will_ask or not options.as_json:
-        session.echo(plan_text(plan) + "\n", err=options.as_json)
+        session.echo("\n\n".join(map(plan_text, plans)) + "\n", err=options.as_json)
 
     is_confirmed = may_go_ahead and options.yes
     if will_ask:
         is_confirmed = click.confirm("Go ahead?", err=True)
 
-    if is_confirmed:
-        plan = backend.perform(plan, force=options.force, reason=options.reason)
-    elif not will_ask:
-        plan = _with_missing_option(plan, options)
-    if not options.as_json:
-        _print_result(session, plan, was_tried=is_confirmed)
-    return plan
+    outcomes = []
+    for plan in plans:
+        is_tried = is_confirmed and _is_allowed(plan, options)
+        if is_tried:
+            plan = backend.perform(plan, force=options.force, reason=options.reason)
+        elif is_confirmed or not will_ask:
+            plan = _with_missing_option(plan, options)
+        if not options.as_json:
+            _print_result(session, plan, was_tried=is_tried, with_name=len(plans) > 1)
+        outcomes.append(plan)
+    return outcomes
 
 
-def _print_result(session: Session, plan: Plan, *, was_tried: bool) -> None:
+def _perform_without_asking(
+    session: Session, config: Config, requests: Sequence[Request], options: GuardedOptions
+) -> list[Plan]:
+    """Perform each request whose plan is ready, print a line for each, and return the outcomes."""
+    backend, outcomes = session.backend(config), []
+    for request in requests:
+        plan = backend.plan(request)
+        if plan.status is PlanStatus.READY:
+            plan = backend.perform(plan)
+        if not options.as_json:
+            objection = plan.guards[0].message if plan.guards else None
+            session.echo(sanitize(f"{request.job}: {objection or plan.result or plan.summary}"))
+        outcomes.append(plan)
+    return outcomes
+
+
+def _print_result(session: Session, plan: Plan, *, was_tried: bool, with_name: bool) -> None:
     """Print a plan's result. If it was tried but not applied, first print the plan as it stood under the lock."""
     if was_tried and not plan.applied:
         session.echo(plan_text(plan) + "\n")
-    session.echo(result_text(plan))
+    name = sanitize(f"{plan.request.job}: ") if with_name else ""
+    session.echo(name + result_text(plan))
 
 
 def _is_allowed(plan: Plan, options: GuardedOptions) -> bool:
@@ -143,9 +225,22 @@ def _exit_with(plan: Plan, options: GuardedOptions, exit_code: int | None = None
     if options.as_json:
         click.echo(dumps(plan_document(plan)))
     if exit_code is None:
-        would_go_ahead = options.dry_run and _is_allowed(plan, options)
-        exit_code = 0 if _is_settled(plan) or would_go_ahead else Refused.exit_code
+        exit_code = _exit_code_of(plan, options)
     sys.exit(exit_code)
+
+
+def _exit_with_several(plans: Sequence[Plan], options: GuardedOptions) -> NoReturn:
+    """Exit with 0 unless any plan was refused. The JSON lists the plans, with a lone plan's fields on top too."""
+    if options.as_json:
+        documents = [plan_document(plan) for plan in plans]
+        top = documents[0] if len(plans) == 1 else {}
+        click.echo(dumps(top | {"plans": documents}))
+    sys.exit(max(_exit_code_of(plan, options) for plan in plans))
+
+
+def _exit_code_of(plan: Plan, options: GuardedOptions) -> int:
+    would_go_ahead = options.dry_run and _is_allowed(plan, options)
+    return 0 if _is_settled(plan) or would_go_ahead else Refused.exit_code
 
 
 @action_command
@@ -184,7 +279,7 @@ def reset(session: Session, job: str, entries: tuple[str, ...], to: str, **value
     help="The slot to run, or its date. By default a sequence's oldest open one, else the latest.",
 )
 @click.option("--from", "from_step", metavar="STEP", help="Start at this step, and skip those before it.")
-@click.option("--wait", is_flag=True, help="Stay until the run ends, and exit with its code.")
+@wait_option
 @guarded_options
 def rerun(session: Session, job: str, slot: str | None, from_step: str | None, wait: bool, **values: Any) -> None:
     """Rerun a slot and, with `wait`, follow the run to its end."""
@@ -194,14 +289,31 @@ def rerun(session: Session, job: str, slot: str | None, from_step: str | None, w
     plan = _plan_and_perform(session, config, Request("rerun", job, slot=slot_time, from_step=from_step), options)
     if not (wait and plan.applied):
         _exit_with(plan, options)
+    _wait_and_exit(session, config, plan, options, asked_at)
 
-    from console.actions.rerun.waiting import wait_for_rerun
 
-    run, exit_code = wait_for_rerun(config, config.job(job), plan.run_id, asked_at, quiet=options.as_json)
-    ending = _describe_ending(run)
+def _wait_and_exit(session: Session, config: Config, plan: Plan, options: GuardedOptions, asked_at: float) -> NoReturn:
+    """Wait for the run or the series that a plan began, say how it ended, and exit with its code."""
+    if plan.began_series:
+        ending, exit_code = _follow_series(session, config, plan, quiet=options.as_json)
+    else:
+        from console.actions.rerun.waiting import wait_for_rerun
+
+        job = config.job(plan.request.job)
+        run, exit_code = wait_for_rerun(config, job, plan.run_id, asked_at, quiet=options.as_json)
+        ending = _describe_ending(run)
     if not options.as_json:
         session.echo(sanitize(ending))
     _exit_with(replace(plan, result=f"{plan.result} {ending}"), options, exit_code)
+
+
+def _follow_series(session: Session, config: Config, plan: Plan, *, quiet: bool) -> tuple[str, int]:
+    """Print a line as a series comes to each rerun, unless `quiet`. Return how it ended, and its exit code."""
+    zone = config.job(plan.request.job).timezone
+    for progress in follow_series(session.backend(config, asks_monitor=False), plan):
+        if not (quiet or progress.is_over):
+            session.echo(sanitize(describe_progress(progress, zone, time.time())))
+    return progress.result, progress.exit_code or 0
 
 
 def _describe_ending(run: Run) -> str:
@@ -209,45 +321,6 @@ def _describe_ending(run: Run) -> str:
     if run.reason:
         return f"It ended: {outcome}, {run.reason}."
     return f"It ended: {outcome}."
-
-
-@action_command
-@click.argument("jobs", nargs=-1, required=True, metavar="JOB...", shell_complete=complete_job)
-@click.option("--reason", default="", metavar="TEXT", help="A note for the audit.")
-@click.option(
-    "--for",
-    "mute_for",
-    metavar="DURATION",
-    callback=parse_duration_option,
-    help="Also mute the job this long; 0s ends a mute.",
-)
-@json_option
-@pass_session
-def ack(session: Session, jobs: tuple[str, ...], reason: str, mute_for: float | None, as_json: bool) -> None:
-    """Acknowledge the findings of one job or several, without asking."""
-    config = session.config(jobs[0]) if len(jobs) == 1 else session.config(tolerant=True)
-    backend = session.backend(config)
-    names = [config.job(name).name for name in dict.fromkeys(jobs)]  # an unknown name stops it before any change
-    plans = []
-    for name in names:
-        plan = backend.plan(Request("ack", name, mute_for=mute_for, reason=reason))
-        if plan.status is PlanStatus.READY:
-            plan = backend.perform(plan)
-        plans.append(plan)
-    _print_acknowledgements(session, plans, as_json=as_json)
-    sys.exit(0 if all(map(_is_settled, plans)) else Refused.exit_code)
-
-
-def _print_acknowledgements(session: Session, plans: list[Plan], *, as_json: bool) -> None:
-    """Print a line for each job, or JSON that lists the plans. A lone plan's fields are at the top of that too."""
-    if as_json:
-        documents = [plan_document(plan) for plan in plans]
-        top = documents[0] if len(plans) == 1 else {}
-        click.echo(dumps(top | {"plans": documents}))
-        return
-    for plan in plans:
-        objection = plan.guards[0].message if plan.guards else None
-        session.echo(sanitize(f"{plan.request.job}: {objection or plan.result or plan.summary}"))
 
 
 @click.command(epilog="Example: runroll audit -n 5")

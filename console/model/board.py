@@ -12,6 +12,7 @@ from console.model.job import OnMissed, OwnLock, Safety
 from console.model.queue import QueueFigures
 from console.model.records import Beat, Entry, Outcome, Run, SourceReport
 from console.model.scheduler import Command, Problem
+from console.model.series import SeriesProgress
 from console.model.states import State
 from console.model.tags import select_tagged
 from console.model.verdict import Finding, Outage, Slot
@@ -95,6 +96,7 @@ class JobSummary(Struct, frozen=True, omit_defaults=True):
     last_heartbeat: float | None = None
     beat_due: float | None = None
     muted_until: float | None = None
+    series: SeriesProgress | None = None
     clashes: bool = False
     busy: bool = False
     unproven: bool = False

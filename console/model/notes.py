@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from console.model.memory import Memory
 from console.model.records import Process
+from console.model.series import SeriesProgress
 
 
 class Expiry(Enum):
@@ -212,6 +213,14 @@ class Remembered(Note, frozen=True):
     memory: Memory
 
 
+class SeriesNote(Note, frozen=True):
+    """The job's latest series of reruns, such as a backfill, has come this far."""
+
+    storage = Storage("series", text="progress", replaces=True, is_timeless=True)
+
+    progress: SeriesProgress
+
+
 class LastLook(Note, frozen=True):
     """An operator last used the console at this time."""
 
@@ -233,6 +242,6 @@ class Delivery(Note, frozen=True):
 # The notes that bear on a job's verdict, and so are read with its runs. Only the latest pings are read.
 JUDGED_NOTES: tuple[type[Note], ...] = (
     *(Ack, Mute, VoidRecord, Verified, Wrapped, Owner, Pruned, LongGap),
-    *(ClaimedEntries, WaitingWords, Survivors, Escaped, ScheduleSeen),
+    *(ClaimedEntries, WaitingWords, Survivors, Escaped, ScheduleSeen, SeriesNote),
 )
 JOB_NOTES: tuple[type[Note], ...] = (*JUDGED_NOTES, Ping, EntryReset, DrillOutcome, Remembered)

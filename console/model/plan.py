@@ -99,7 +99,8 @@ class Plan(Struct, frozen=True):
     result: str = ""  # once it has been tried: what came of it
     backup: str | None = None
     scheduler_verb: SchedulerVerb | None = None  # once applied: what is then asked of systemd or launchd
-    run_id: str | None = None  # rerun: the run that was started
+    run_id: str | None = None  # the run that was started
+    began_series: bool = False  # the job's `series` on the board now shows its progress
 
 
 class AuditEntry(Struct, frozen=True):

@@ -29,6 +29,7 @@ class Outcome(StrEnum):
 
 SUCCESSES = frozenset({Outcome.OK, Outcome.ALREADY_DONE})
 FAILURES = frozenset({Outcome.FAILED, Outcome.TIMED_OUT, Outcome.CRASHED})
+UNDONE = FAILURES | {Outcome.MISSED, Outcome.SKIPPED}  # a slot with one of these is known not to have been done
 
 
 class Phase(StrEnum):

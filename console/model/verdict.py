@@ -6,6 +6,7 @@ from console.model.job import Job
 from console.model.memory import RememberedFinding
 from console.model.records import Beat, Entry, Outcome, Run, SourceReport
 from console.model.scheduler import Problem
+from console.model.series import SeriesProgress
 from console.model.states import State
 
 
@@ -80,6 +81,7 @@ class JobReport(Struct, frozen=True):
     usual: float | None = None  # how long a run usually takes
     wrapped: bool = False
     muted_until: float | None = None
+    series: SeriesProgress | None = None  # its latest series of reruns, such as a backfill
     clashes: bool = False  # its name belongs to a job of another config
     busy: bool = False  # something of it is running, whatever its state
     unproven: bool = False  # a run is open, and nothing shows that it is alive

@@ -20,6 +20,7 @@ from console.rules.findings.lost_records import recall_lost_findings
 from console.rules.history import NO_WORK, RunHistory
 from console.rules.liveness import SLACK, job_life
 from console.rules.memory import FROM_PROBE, are_runs_readable
+from console.rules.series import series_of
 from console.schedule.calendar import DAY
 from console.text.sanitizing import escape_surrogates
 from console.text.words import format_duration, pluralize, short_duration, short_time
@@ -205,6 +206,7 @@ def _build_report(facts: JobFacts, findings: list[Finding], muted_until: float |
         usual=history.usual,
         wrapped=evidence.wrapped,
         muted_until=muted_until,
+        series=series_of(evidence),
         busy=is_busy,
         unproven=is_busy and _is_unproven(facts),
         open_slot=_oldest_open_slot(facts, findings),

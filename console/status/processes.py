@@ -11,6 +11,7 @@ from console.model.notes import Escaped, Survivors
 from console.model.records import Entry, Outcome, Process, Run
 from console.rules.claims import entries_in_processing
 from console.rules.liveness import processes_of
+from console.rules.series import unfinished_drivers
 
 CommandLines = Callable[[], Mapping[int, Sequence[str]]]  # returns the arguments of every process, by pid
 
@@ -24,7 +25,7 @@ def collect_process_evidence(evidence: Evidence, commands: CommandLines) -> Proc
     entries = entries_in_processing(evidence)
     left_running = left_by_failures(evidence)
     active = evidence.history.active if evidence.history else None
-    has_unfinished_work = open_runs or entries or left_running
+    has_unfinished_work = open_runs or entries or left_running or unfinished_drivers(evidence)
     can_show_life = job.lock or job.process or active is not None
     if not (has_unfinished_work or can_show_life):
         return NOTHING_TO_ASK
@@ -47,9 +48,10 @@ def collect_process_evidence(evidence: Evidence, commands: CommandLines) -> Proc
 
 
 def _recorded_pids(evidence: Evidence, open_runs: list[Run], entries: list[Entry]) -> set[int]:
-    """Return the pids that the open runs, the entries in processing and the scheduler name."""
+    """Return the pids that the open runs, the entries in processing, a series and the scheduler name."""
     pids = {process.pid for run in open_runs for process in processes_of(run)}
     pids |= {entry.pid for entry in entries if entry.pid}
+    pids |= {driver.pid for driver in unfinished_drivers(evidence)}
     if evidence.history and evidence.history.pid:
         pids.add(evidence.history.pid)
     return pids

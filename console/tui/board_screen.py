@@ -141,10 +141,12 @@ class BoardScreen(Screen[None]):
         if event.screen_y == tab_bar_row and number is not None:
             await self.run_action(f"tab({number})")
 
-    def jobs_to_acknowledge(self) -> list[JobSummary]:
-        """Return the jobs that the ack key would acknowledge: the selected job, or none if no job is selected."""
-        selection = self.selection()
-        return [selection.summary] if selection else []
+    def marked_jobs(self) -> list[JobSummary]:
+        """Return the jobs that are marked, for an action that takes several. There are none by default."""
+        return []
+
+    def unmark_jobs(self) -> None:
+        """Remove the marks, once an action has been applied to every marked job."""
 
     def why_unavailable(self, action: str) -> str | None:
         """Return why "open", "logs" or "verify" can't be used now, or None if it can. Other actions give None."""
@@ -208,44 +210,25 @@ class BoardScreen(Screen[None]):
         self.app.push_screen(LogScreen(selection.summary, selection.run, logs))
 
     def action_act(self, key: str) -> None:
-        """Open the dialog for the action that is bound to `key`: the ack dialog for ack, and else the plan dialog."""
-        action = keyed_actions()[key]
-        own_dialogs = {"ack": self._open_ack_dialog}
-        if action.name in own_dialogs:
-            own_dialogs[action.name]()
-        else:
-            self._open_plan(action)
+        """Open the first dialog of the action that is bound to `key`, for the marked jobs or what is selected."""
+        from console.tui.acting import ActionFlow
 
-    def _open_plan(self, action: KeyedAction) -> None:
-        """Open the dialog that plans an action on what is selected."""
-        from console.tui.plan import PlanDialog
-
-        selection = self.selection()
+        action, selection = keyed_actions()[key], self.selection()
         if selection is None:
             return
-        job = selection.summary.job
-        request = action.request(job.name, selection.entry, selection.slot)
-        self.app.push_screen(PlanDialog(self.state, request, job.timezone), self._after_plan)
+        marked = self.marked_jobs() if action.takes_several_jobs else []
+        on_complete = self.unmark_jobs if marked else lambda: None
+        ActionFlow(self.app, self.state, action, marked or [selection.summary], self._after_plan, on_complete).begin(
+            selection
+        )
 
-    def _after_plan(self, applied: Plan | None) -> None:
-        """Show an applied plan's result, or open the run that it started. Do nothing if `applied` is None."""
-        if applied is None:
-            return
+    def _after_plan(self, applied: Plan) -> None:
+        """Show an applied plan's result, or open the run that it started."""
         self.state.poller.hurry(10)
         if applied.run_id:
             self.open_job(applied.request.job, rerun_id=applied.run_id)
         else:
             self.notify(f"{applied.request.job}: {applied.result}", timeout=8)
-
-    def _open_ack_dialog(self) -> None:
-        """Open the dialog that acknowledges findings."""
-        from console.tui.ack import AckDialog
-
-        self.app.push_screen(AckDialog(self.state, self.jobs_to_acknowledge()), self.after_ack)
-
-    def after_ack(self, is_complete: bool | None) -> None:
-        """Refresh at once when the ack dialog closes."""
-        self.state.poller.hurry()
 
     def action_copy(self) -> None:
         """Copy what is selected."""

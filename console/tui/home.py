@@ -123,19 +123,16 @@ class HomeScreen(BoardScreen):
             screen = JobScreen(self.state, self.excerpts, detail, at=at, rerun_id=rerun_id, verify=verify)
             self.app.push_screen(screen)
 
-    def jobs_to_acknowledge(self) -> list[JobSummary]:
-        """Return the marked jobs if the Jobs tab is showing and any are marked, or else the selected job."""
-        marked = [summary for summary in self.state.board.jobs if summary.job.name in self._jobs_tab.marked]
-        if marked and self._tab is self._jobs_tab:
-            return marked
-        return super().jobs_to_acknowledge()
+    def marked_jobs(self) -> list[JobSummary]:
+        """Return the marked jobs, if the Jobs tab is showing."""
+        if self._tab is not self._jobs_tab:
+            return []
+        return [summary for summary in self.state.board.jobs if summary.job.name in self._jobs_tab.marked]
 
-    def after_ack(self, is_complete: bool | None) -> None:
-        """Refresh the board when the ack dialog closes, and unmark all jobs if every one was acknowledged."""
-        if is_complete:
-            self._jobs_tab.marked.clear()
-            self.redraw()
-        super().after_ack(is_complete)
+    def unmark_jobs(self) -> None:
+        """Remove every mark."""
+        self._jobs_tab.marked.clear()
+        self.redraw()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """Return whether a key applies now. Clear applies only when there is a filter or a marked job."""

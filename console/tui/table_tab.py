@@ -27,6 +27,7 @@ class ActionTarget(Struct, frozen=True):
     slot: float | None = None
     entry: str | None = None
     at: float | None = None  # the place in the job's history to open
+    gap: tuple[float, float] | None = None  # the first and last of the undone slots in a row that `slot` is among
 
 
 class TableTab(Rows[T]):

@@ -6,6 +6,7 @@ from console.actions.engine import audit_and_apply
 from console.actions.reset.plan import plan_reset
 from console.host.locks import own_flock
 from console.logs.run_logs import print_notice
+from console.model.config import Config
 from console.model.errors import RunrollError
 from console.model.plan import PlanStatus, Request
 from console.model.records import Run
@@ -33,7 +34,7 @@ def reset_what_crashed(assessment: Assessment, environment: Mapping[str, str], *
         return False
     try:
         with own_flock(None if holds_own_lock else job.lock):
-            audit_and_apply(proposal, assessment, ACTOR)
+            audit_and_apply(Config(state_dir=job.state_dir, jobs=(job,)), proposal, assessment, ACTOR)
     except (RunrollError, OSError) as error:
         print_notice(f"runroll: {job.name}: what crashed earlier could not be reset: {error}")
     return True

@@ -24,10 +24,10 @@ def wait_for_rerun(config: Config, job: Job, run_id: str | None, asked_at: float
     """
     if not run_id:
         run = _wait_for_scheduled_run(config, job, asked_at)
-        return run, _exit_code_of(run)
+        return run, exit_code_of(run)
     shows_output = os.isatty(1) and not quiet
     run = _wait_for_own_run(job, run_id, shows_output=shows_output)
-    exit_code = _exit_code_of(run)
+    exit_code = exit_code_of(run)
     if exit_code and run.log and not shows_output:
         last_lines = read_last_lines(run.log)
         if last_lines:
@@ -35,7 +35,7 @@ def wait_for_rerun(config: Config, job: Job, run_id: str | None, asked_at: float
     return run, exit_code
 
 
-def _exit_code_of(run: Run) -> int:
+def exit_code_of(run: Run) -> int:
     """Return 0 for a run that did not fail. Otherwise return its exit code or, with none, 124 for a timeout, or 1."""
     if run.outcome not in FAILURES:
         return 0

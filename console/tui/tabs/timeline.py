@@ -1,10 +1,13 @@
 """The Timeline tab."""
 
+from bisect import bisect_left
 from functools import partial
 
 from msgspec import Struct
 
 from console.model.board import JobSummary
+from console.model.records import UNDONE
+from console.model.states import State
 from console.text.words import format_duration
 from console.tui.excerpts import ExcerptCache
 from console.tui.keys import key
@@ -46,6 +49,24 @@ def _zoom_covering(seconds: float) -> int:
 def _worst_then_latest(mark: LaneMark) -> tuple[int, int]:
     """Return a sort key that puts trouble first, then warnings, then all else, and the latest first among equals."""
     return min(severity_rank(mark.item), NO_TROUBLE_RANK), -mark.cell
+
+
+def _gap_around(summary: JobSummary, scheduled: float | None) -> tuple[float, float] | None:
+    """Return the first and last of the undone slots in a row that include this one, or None if it is not undone.
+
+    A gap that begins before what has been read starts where its finding does.
+    """
+    slots = summary.slots
+    first = last = bisect_left(slots, scheduled or 0, key=lambda slot: slot.scheduled)
+    if first == len(slots) or slots[first].scheduled != scheduled or slots[first].outcome not in UNDONE:
+        return None
+    while first and slots[first - 1].outcome in UNDONE:
+        first -= 1
+    while last + 1 < len(slots) and slots[last + 1].outcome in UNDONE:
+        last += 1
+    start = slots[first].scheduled
+    misses = (each for each in summary.findings if each.kind is State.MISSED and each.at < start <= (each.until or 0))
+    return next((each.at for each in misses), start), slots[last].scheduled
 
 
 class TimelineTab(RowPerJobTab):
@@ -138,7 +159,8 @@ class TimelineTab(RowPerJobTab):
         mark = self._cursor_mark()
         if self.current is None or mark is None:
             return super().selection()
-        return ActionTarget(self.current, mark.item.run, mark.item.slot, at=mark.item.time)
+        item = mark.item
+        return ActionTarget(self.current, item.run, item.slot, at=item.time, gap=_gap_around(self.current, item.slot))
 
     def _pan_to(self, end: float) -> None:
         """Move the view's right edge to the time `end`, keeping the whole view within the last 30 days."""
