@@ -12,11 +12,12 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from console.actions import engine
-from console.actions.protocol import ActionContext
-from console.actions.rerun.detach import _leave_the_operator
+from console.actions.protocol import ActionContext, ActionResult
+from console.actions.rerun.detach import leave_the_operator
 from console.actions.rerun.waiting import exit_code_of, wait_for_rerun
 from console.config.load import load_config
 from console.host.locks import action_lock
+from console.host.logout import outlive_logout
 from console.host.processes import identify_process
 from console.host.users import is_current_user
 from console.model.config import Config
@@ -51,15 +52,16 @@ def lasting_objections(rerun: Plan) -> list[Guard]:
     return [guard for guard in objections if guard.name not in PASSING_GUARDS]
 
 
-def start_series(items: Sequence[SeriesItem], request: Request, context: ActionContext) -> None:
+def start_series(items: Sequence[SeriesItem], request: Request, context: ActionContext) -> ActionResult:
     """Fork a process that reruns the items in order, and return once its progress is on record.
 
     The progress shows on the job of `request`, the action that begins the series. Every job must be this user's.
     """
+    notice = outlive_logout(in_user_manager=False)
     read_end, write_end = os.pipe()  # the child closes it when the series is on record
     if os.fork() == 0:
         try:
-            _leave_the_operator(context)
+            leave_the_operator(context)
             context.release_every_lock()
             driver = SeriesDriver(items, request, context)
             os.close(write_end)
@@ -69,6 +71,8 @@ def start_series(items: Sequence[SeriesItem], request: Request, context: ActionC
     os.close(write_end)
     os.read(read_end, 1)
     os.close(read_end)
+    message = f"Started the {request.action} of {pluralize(len(items), 'slot')}. {notice or ''}"
+    return ActionResult(message.strip(), began_series=True)
 
 
 class SeriesStoppedError(RunrollError):

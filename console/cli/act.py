@@ -21,7 +21,7 @@ from console.backend.series import follow_series
 from console.cli.options import parse_time_option
 from console.cli.progress import show_progress
 from console.cli.session import Session, complete_job, job_argument, json_option, pass_session
-from console.cli.tags import chosen_job_names, tag_option
+from console.cli.tags import chosen_job_names
 from console.host.startup import reset_inherited_state
 from console.host.system import host_timezone
 from console.model.config import Config
@@ -98,7 +98,7 @@ def _as_command(name: str, function: Callable[..., None]) -> click.Command:
 
 def _parameters(action: Action) -> list[Decorator]:
     """Return the decorators that give a command the arguments and options that its action declares."""
-    parameters: list[Decorator] = [jobs_argument, tag_option] if action.takes_several_jobs else [job_argument]
+    parameters: list[Decorator] = [jobs_argument] if action.takes_several_jobs else [job_argument]
     for option in action.options:
         kind = click.Choice(option.choices) if option.choices else str
         help = f"{option.help} Required." if option.is_required else option.help
