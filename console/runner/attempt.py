@@ -92,7 +92,7 @@ class Attempt:
         self._run = run
         self._forced_steps = forced_steps
         self._on_recorded = on_recorded
-        self._recorder = RunRecorder(self._job, work.environment, run.id)
+        self._recorder = RunRecorder(self._job, work.environment, run)
         self._job_records = JobRecords(self._job, run.time, read_deadline or ReadDeadline())
         self._timeout_at = None if self._job.timeout is None else time.monotonic() + self._job.timeout
 

@@ -10,20 +10,22 @@ from urllib.parse import urlsplit
 
 from console.config.secrets import read_secret
 from console.host.files import open_regular
-from console.host.http import NoResponseError, request
+from console.host.http import HttpResponse, NoResponseError, request
 from console.model.errors import RunrollError
 from console.model.job import Job, Secret
 from console.model.notes import Ping
+from console.runner import ping_limit
 from console.runner.child import as_shell_code
 from console.text.sanitizing import LONGEST_SECRET, sanitize
 
-PATIENCE = 9.0  # seconds that `finish` may take in all
+PATIENCE = 9.0  # seconds that `finish` may take in all, unless it must wait out the monitor's limit
 START_SHARE = 4.0  # of those, the most spent on a start that is still on its way
 HEAD_START = 0.05  # importing httpx would compete for the interpreter with whoever is starting the job
 PAUSES = (0.2, 0.6)  # before each further attempt
 BODY_LIMIT = 10_000  # the server keeps only the start of a longer body
 # The hosted service also answers 200, with "OK (not found)" or "OK (rate limited)", to pings that it drops.
 ACCEPTED = (b"OK", b"Created")
+LIMITED_PAUSES = (13.0,) * 5  # before each further attempt at a result that our own pings have crowded out
 
 
 class PingKind(NamedTuple):
@@ -34,12 +36,23 @@ class PingKind(NamedTuple):
 
 
 START_PING = PingKind("start", "start")
+NOTE_PING = PingKind("note", "log")
+SUCCESS_PING = PingKind("success", "0")
+
+
+class PingFailure(NamedTuple):
+    """Why a ping was not delivered."""
+
+    why: str
+    is_rate_limit: bool = False
 
 
 class Pinger:
     """One run's pings. A failure to deliver is returned as a note, and never raised."""
 
-    def __init__(self, job: Job, environment: Mapping[str, str], run_id: str) -> None:
+    def __init__(self, job: Job, environment: Mapping[str, str], run_id: str, *, is_older_slot: bool = False) -> None:
+        """Prepare to ping. A run of an older slot may be one of many, so it sends only news once room is short."""
+        self._is_older_slot = is_older_slot
         self._job = job
         self._environment = ChainMap(dict(environment), os.environ)
         self._run_id = run_id
@@ -50,16 +63,18 @@ class Pinger:
 
     def start(self) -> None:
         """Send the start ping in the background, and return at once."""
+        if self._is_older_slot and not ping_limit.has_room(ping_limit.recent_pings(self._job), 2):
+            return
 
         def send() -> None:
             self._finishing.wait(HEAD_START)
-            self._send(START_PING, START_SHARE)
+            self._add_note(START_PING, self._try(START_PING, START_SHARE))
 
         thread = threading.Thread(target=send, daemon=True)
         try:
             thread.start()
         except RuntimeError as error:
-            self._add_note(START_PING, str(error))
+            self._add_note(START_PING, PingFailure(str(error)))
         else:
             self._start_thread = thread
 
@@ -71,21 +86,48 @@ class Pinger:
         if self._start_thread:
             self._start_thread.join(START_SHARE + 0.5)
         self._deadline = began + PATIENCE
-        self._send(_kind_of_result(exit_code), PATIENCE, message, log if self._job.ping_output else None)
+        kind = _kind_of_result(exit_code)
+        if not self._can_leave_out(kind):
+            self._send_result(kind, message, log if self._job.ping_output else None)
         return list(self._notes)
 
-    def _send(self, kind: PingKind, timeout: float, message: str = "", log: str | None = None) -> None:
-        """Send one ping, and note whether it was delivered."""
-        try:
-            base_url = read_secret(self._job.ping_url or Secret(), self._environment)
-            failure = self._post(_ping_url(base_url, kind.suffix, self._run_id), _body(message, log), timeout)
-        except RunrollError as error:
-            failure = str(error)
-        except Exception as error:  # no ping is worth a run's exit code; the text might quote the URL
-            failure = type(error).__name__
+    def _can_leave_out(self, kind: PingKind) -> bool:
+        """Return whether room is short, and an older slot's result would not change what the monitor shows."""
+        if not self._is_older_slot or self._start_thread:  # a start that has no end would raise an alarm
+            return False
+        recent = ping_limit.recent_pings(self._job)
+        if ping_limit.has_room(recent, 1):
+            return False
+        return kind == NOTE_PING or (kind == SUCCESS_PING and recent[-1].message == _note_text(SUCCESS_PING, None))
+
+    def _send_result(self, kind: PingKind, message: str, log: str | None) -> None:
+        """Send a result. If the job's own earlier pings have used up the monitor's limit, wait for that to pass."""
+        failure = self._try(kind, PATIENCE, message, log)
+        if failure and failure.is_rate_limit and kind != NOTE_PING and self._has_used_up_the_limit():
+            for pause in LIMITED_PAUSES:
+                time.sleep(pause)
+                self._deadline = time.monotonic() + PATIENCE
+                failure = self._try(kind, PATIENCE, message, log)
+                if not (failure and failure.is_rate_limit):
+                    break
         self._add_note(kind, failure)
 
-    def _post(self, url: str, body: bytes, timeout: float) -> str | None:
+    def _has_used_up_the_limit(self) -> bool:
+        """Return whether our own pings explain a refusal. If they don't, waiting is unlikely to help."""
+        delivered = [note for note in (*ping_limit.recent_pings(self._job), *self._notes) if note.delivered]
+        return len(delivered) > ping_limit.LIMIT - ping_limit.KEPT_FOR_LATEST
+
+    def _try(self, kind: PingKind, timeout: float, message: str = "", log: str | None = None) -> PingFailure | None:
+        """Send one ping. Return why it failed, or None if it was delivered."""
+        try:
+            base_url = read_secret(self._job.ping_url or Secret(), self._environment)
+            return self._post(_ping_url(base_url, kind.suffix, self._run_id), _body(message, log), timeout)
+        except RunrollError as error:
+            return PingFailure(str(error))
+        except Exception as error:  # no ping is worth a run's exit code; the text might quote the URL
+            return PingFailure(type(error).__name__)
+
+    def _post(self, url: str, body: bytes, timeout: float) -> PingFailure | None:
         """Post a ping, retrying while that may help and there is time. Return why it failed, or None if delivered."""
         for pause in (*PAUSES, None):
             time_left = min(timeout, self._deadline - time.monotonic())
@@ -94,11 +136,11 @@ class Pinger:
                     "POST", url, time_left, headers={"Content-Type": "text/plain; charset=utf-8"}, body=body
                 )
             except NoResponseError as error:
-                failure = str(error)
+                failure = PingFailure(str(error))
             else:
                 if answer.status in (200, 201) and answer.body.strip() in ACCEPTED:
                     return None
-                failure = f"the monitor {answer}"
+                failure = PingFailure(f"the monitor {answer}", _is_rate_limit(answer))
                 if not answer.is_temporary_failure:
                     break
             if pause is None or time.monotonic() + pause + 1 > self._deadline:
@@ -106,19 +148,29 @@ class Pinger:
             time.sleep(pause)
         return failure
 
-    def _add_note(self, kind: PingKind, failure: str | None) -> None:
+    def _add_note(self, kind: PingKind, failure: PingFailure | None) -> None:
         """Keep a note that a ping was delivered or, if there is a `failure`, why it was not."""
-        text = f"{kind.label} delivered" if failure is None else sanitize(f"{kind.label} not delivered: {failure}")
-        self._notes.append(Ping(self._job.name, time.time(), self._run_id, text, failure is None))
+        self._notes.append(Ping(self._job.name, time.time(), self._run_id, _note_text(kind, failure), failure is None))
+
+
+def _note_text(kind: PingKind, failure: PingFailure | None) -> str:
+    if failure is None:
+        return f"{kind.label} delivered"
+    return sanitize(f"{kind.label} not delivered: {failure.why}")
+
+
+def _is_rate_limit(answer: HttpResponse) -> bool:
+    """Return whether the monitor refused a ping as one too many. It says so in two ways, by the kind of URL."""
+    return answer.status == 429 or answer.body.strip() == b"OK (rate limited)"
 
 
 def _kind_of_result(exit_code: int | None) -> PingKind:
     """Return the ping that reports an exit code. With no code, it is a note: neither a success nor a failure."""
     if exit_code is None:
-        return PingKind("note", "log")
+        return NOTE_PING
     code = as_shell_code(exit_code)
     if code == 0:
-        return PingKind("success", "0")
+        return SUCCESS_PING
     return PingKind(f"exit {code}", str(code) if code <= 255 else "fail")
 
 

@@ -15,6 +15,7 @@ from console.logs.run_logs import print_notice
 from console.model.job import Job
 from console.model.notes import Note
 from console.model.records import SUCCESSES, Outcome, Run
+from console.runner.due_slots import latest_slot
 from console.runner.work import SlotWork
 from console.state.database import StateError
 from console.state.writer import StateWriter
@@ -93,17 +94,18 @@ def _append_to_runroll_log(job: Job, line: str) -> None:
 class RunRecorder:
     """Records one run in the store and runroll.log, and pings its monitor. No failure to do so is raised."""
 
-    def __init__(self, job: Job, environment: Mapping[str, str], run_id: str | None) -> None:
-        """Prepare to record a run of the job. With no `run_id`, the monitor is never pinged."""
+    def __init__(self, job: Job, environment: Mapping[str, str], run: Run, *, ping: bool = True) -> None:
+        """Prepare to record a run of the job. Without `ping`, the monitor is never told."""
         self._job = job
         self._store = StateWriter(job.state_dir)
         self._store_problem: str | None = None
         self._pinger: Pinger | None = None
         self._has_pinged_start = False
-        if job.ping_url and run_id:
+        if job.ping_url and ping and run.id:
             from console.runner import pings
 
-            self._pinger = pings.Pinger(job, environment, run_id)
+            is_older_slot = run.slot is not None and run.slot < (latest_slot(job, time.time()) or 0)
+            self._pinger = pings.Pinger(job, environment, run.id, is_older_slot=is_older_slot)
 
     def save_runs(self, *runs: Run) -> bool:
         """Store runs, and return whether that could be done. The first failure is also printed."""
@@ -157,6 +159,6 @@ def record_decision(
     why_not_a_success: str | None = None,
 ) -> None:
     """Record a start that ends with no command run. Print why on a terminal, or if it is a failure."""
-    RunRecorder(job, environment, run.id if ping else None).close(run, exit_code, why_not_a_success)
+    RunRecorder(job, environment, run, ping=ping).close(run, exit_code, why_not_a_success)
     if os.isatty(2) or exit_code:
         print_notice(f"runroll: {job.name}: {run.outcome.replace('_', ' ')}: {run.reason}")
