@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from console.config import values
 from console.config.tables import Converter, one_or_many, table_of
-from console.model.job import OwnLock, Probe, Role, Safety, Secret, Source, Step
+from console.model.job import OwnLock, Phrases, Probe, Role, Safety, Secret, Source, Step
 from console.model.vocabulary import FIELDS, STATUS_KEYS
 from console.records.stores import REQUIRED_SETTINGS, STORES
 
@@ -27,6 +27,11 @@ def _field_names(value: object) -> tuple[tuple[str, str], ...]:
 def _status_words(value: object) -> tuple[tuple[str, Any], ...]:
     """Convert a source's `status` to pairs of a meaning and the source's words for it."""
     return tuple(table_of(value, dict.fromkeys(STATUS_KEYS, one_or_many(values.scalar))).items())
+
+
+def _phrases(value: object) -> Phrases:
+    """Convert a ledger's `phrases`, each of which is one piece of text or a list of them."""
+    return Phrases(**table_of(value, dict.fromkeys(Phrases.__struct_fields__, one_or_many(values.text))))
 
 
 def _close_setting(value: object) -> object:
@@ -50,6 +55,7 @@ SOURCE_KEYS: dict[str, Converter] = {
     "time_format": values.text,
 }
 ROLE_KEYS: dict[str, dict[str, Converter]] = {
+    "ledger": SOURCE_KEYS | {"phrases": _phrases},
     "heartbeat": SOURCE_KEYS | {"max_age": values.positive_duration, "field": values.text},
     "manifests": SOURCE_KEYS | {"close": _close_setting},
 }
@@ -65,6 +71,8 @@ def sources(role: Role) -> Converter:
         required = REQUIRED_SETTINGS.get(table.get("format", ""))
         if required and required not in table:
             raise ValueError(f'format = "{table["format"]}" needs a {required}')
+        if "phrases" in table and ("pattern" in table or table.get("format", "text") != "text"):
+            raise ValueError("a log with phrases takes no pattern and no other format; keep one or the other")
         return Source(role, **table)
 
     return one_or_many(source)

@@ -10,7 +10,7 @@ from console.text.sanitizing import truncate
 Converter = Callable[[Any], Any]
 
 KEYS_NEVER_QUOTED = ("ping_url", "url", "api_key", "env", "silence", "failure")  # their values may be credentials
-SOURCE_ONLY_KEYS = ("status", "fields", "where", "records", "format", "pattern", "time_format")
+SOURCE_ONLY_KEYS = ("status", "fields", "where", "records", "format", "pattern", "phrases", "time_format")
 LONGEST_QUOTE = 60
 
 

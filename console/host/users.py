@@ -19,7 +19,7 @@ LATE_IMPORTS = (
     *("_strptime", "csv", "ctypes", "difflib", "encodings.idna", "encodings.utf_8_sig", "glob", "gzip", "plistlib"),
     *("shutil", "subprocess", "tempfile", "traceback", "unicodedata", "uuid"),
     *("cronsim.explain", "dateutil.parser", "dotenv", "httpcore", "httpx", "humanize", "psutil", "sqlite_utils"),
-    *("apsw", "rich.text", "tzlocal"),
+    *("apsw", "rich.text", "tzlocal", "yaml"),
 )
 
 

@@ -3,19 +3,11 @@
 import re
 from typing import TYPE_CHECKING
 
+from console.text.escapes import ESCAPE
 from console.text.sanitizing import redact, sanitize
 
 if TYPE_CHECKING:
     from rich.text import Text
-
-_ESCAPE_PATTERN = (
-    r"\x1b(?:\[(?P<sgr>[0-9;:]{0,64})m"  # a colour
-    r"|\[[0-?]*[ -/]*[@-~]"  # any other control sequence
-    r"|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)"  # a title, link or device string, if it is ever closed
-    r"|[()#][0-~]|[0-OQ-WYZ\\`-~])"  # a character set, a reset and the like
-)
-ESCAPE = re.compile(_ESCAPE_PATTERN)
-ESCAPE_BYTES = re.compile(_ESCAPE_PATTERN.encode())
 
 # An extended colour takes arguments, which must not be read as codes of their own.
 _STYLE_CODE = re.compile(r"[34]8;(?:5;[0-9]{1,3}|2(?:;[0-9]{1,3}){3})|[0-9:]+")

@@ -8,8 +8,8 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from console.logs.display import ESCAPE
 from console.logs.log import Log
+from console.text.escapes import ESCAPE
 from console.text.sanitizing import redact
 
 PIECE_SIZE = 16 * 1024

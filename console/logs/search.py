@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from ctypes import CDLL, CFUNCTYPE, c_char_p, c_size_t, c_void_p
 
-from console.logs.display import ESCAPE_BYTES
 from console.logs.lines import PIECE_SIZE, SCAN_SIZE, LogLine, line_at
 from console.logs.log import Log, Progress
+from console.text.escapes import ESCAPE_BYTES
 
 _OVERLAP = 1024  # each chunk runs on into the next, for a match that lies across the two
 _NO_END = 2**62  # a log that has not been measured is read until it gives nothing

@@ -44,6 +44,14 @@ class Secret(Struct, frozen=True):
     file: str | None = None
 
 
+class Phrases(Struct, frozen=True):
+    """What a job prints in its log when a run starts, succeeds or fails."""
+
+    start: tuple[str, ...] = ()
+    ok: tuple[str, ...] = ()
+    failed: tuple[str, ...] = ()
+
+
 class Source(Struct, frozen=True):
     """One of a job's own files, and how to read it. Hashable, so that jobs can share one reading."""
 
@@ -57,6 +65,7 @@ class Source(Struct, frozen=True):
     fields: tuple[tuple[str, str], ...] = ()  # our field name, then theirs
     status: tuple[tuple[str, tuple[Scalar, ...]], ...] = ()  # ok, failed, running, waiting or skipped, then their words
     pattern: str | None = None
+    phrases: Phrases | None = None  # ledgers that are plain text logs
     time_format: str | None = None
     max_age: float | None = None  # heartbeats
     field: str | None = None  # heartbeats: where the time is, if not the file's mtime

@@ -9,6 +9,7 @@ from console.text.words import pluralize
 MB = 2**20
 LARGEST_LINE_FILE = 2048 * MB
 LARGEST_DOCUMENT = 64 * MB
+LARGEST_YAML = 16 * MB  # which takes fifty times as long as JSON to parse
 LARGEST_UNPACKED = 512 * MB
 LONGEST_LINE = 4 * MB
 MOST_LINES = 20_000_000

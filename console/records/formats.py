@@ -28,6 +28,8 @@ def named_format(source: Source) -> str | None:
         return source.format
     if source.pattern:
         return "lines"
+    if source.phrases is not None:
+        return "text"
     name = os.path.basename(source.path).lower().rstrip("*.")
     _, dot, suffix = name.rpartition(".")
     format = FORMAT_BY_SUFFIX.get(suffix) if dot else None
@@ -70,7 +72,8 @@ def _format_by_first_line(source: Source, file: SourceFile) -> str:
         return "logfmt"
     raise UnreadableSourceError(
         f"the format of {file.name} can't be told from its name or its first line; set `format` to one of"
-        f" {', '.join(STORES)}, or describe its lines {PATTERN_ADVICE}"
+        f" {', '.join(STORES)}. If it is a log, `runroll add` offers the `phrases` that end its runs;"
+        f" or describe its lines {PATTERN_ADVICE}"
     )
 
 

@@ -9,6 +9,8 @@ import tomllib
 from collections.abc import Mapping
 from typing import Any
 
+from msgspec.structs import asdict
+
 from console.model.job import Source
 
 PATTERN_ADVICE = r"with `pattern = '^(?P<start>\S+) (?P<status>\w+)'`"
@@ -55,8 +57,8 @@ def config_line(source: Source, key: str, value: object) -> str:
     tables = [_written_settings(each) for each in source.written or (source,)]
     changed = tables[source.position]
     changed[key] = value
-    if key == "pattern":
-        changed.pop("format", None)  # it would outrank the pattern
+    if key in ("pattern", "phrases"):
+        changed.pop("format", None)  # it would outrank them
     if len(tables) == 1:
         return f"{source.role} = {_toml_value(changed)}"
     return f"{source.role} = [ {', '.join(map(_toml_source, tables))} ]"
@@ -88,11 +90,12 @@ def _written_settings(source: Source) -> dict[str, Any]:
         "timezone": source.timezone,
         "time_format": source.time_format,
         "pattern": source.pattern,
+        "phrases": source.phrases and {key: each for key, each in asdict(source.phrases).items() if each},
         "field": source.field,
         "max_age": _spell_duration(source.max_age) if source.max_age else None,
         "close": source.close if isinstance(source.close, str) else dict(source.close or ()),
     }
-    return {key: value for key, value in settings.items() if value}
+    return {key: value for key, value in settings.items() if value or (key == "phrases" and value is not None)}
 
 
 def _spell_duration(seconds: float) -> str:

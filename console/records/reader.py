@@ -163,7 +163,7 @@ class SourceReader:
     def _open_source(self, source: Source) -> CacheEntry[OpenSource]:
         """Return the open source that is shared by all the jobs that read this path in this way."""
         settings = field_mapping(source, None).settings
-        key = (source.path, source.format, source.records, source.pattern, source.timezone, settings)
+        key = (source.path, source.format, source.records, source.pattern, source.phrases, source.timezone, settings)
         return self._open_sources.get(key, lambda: OpenSource(source))
 
     def _basis(self, request: _ReadRequest, version: object, last: _LastReading) -> object:

@@ -25,6 +25,7 @@ class StoreTraits(Struct, frozen=True, kw_only=True):
     may_log_changes: bool = False  # a queue may hold a new line for each change of an entry's status
     has_keyed_records: bool = False  # a key in a record's address may be read as its id
     reads_any_file: bool = False  # each file is a record, even one that is compressed
+    padding: bytes = b" "  # which means nothing at the end of a file, even once more has been appended
 
 
 class SourceParts(Struct, frozen=True):
@@ -139,6 +140,10 @@ class RecordStore(Protocol):
     def declared_statuses(self, location: Location) -> DeclaredStatuses:
         """Return what the schema, if there is one, says about a record's status column."""
         return DeclaredStatuses()
+
+    def status_lists(self, source: Source, location: Location) -> list[str] | None:
+        """Return the names of the lists that an entry can be moved to, or None if its status is not a list's name."""
+        return None
 
     def logged_rows(self, source: Source, location: Location) -> list[Row] | None:
         """Return every row in the file at `location`, even those that later rows replace.

@@ -17,6 +17,7 @@ HOW_LEARNED = {
     WordBasis.DEFAULT: "it is the column's default",
     WordBasis.CHECK: "the column's CHECK allows no other word for that",
     WordBasis.FOLDERS: "the queue has a folder of that name",
+    WordBasis.LISTS: "the queue has a list of that name",
 }
 
 
@@ -39,6 +40,9 @@ def word_guards(job: Job, request: Request, entries: Sequence[EntryMove]) -> Ite
         elif status.basis is WordBasis.NO_FOLDER:
             advice = "create it, or name the right one in `status`"
             yield blocking_guard(GUARD_NAME, f"there is no folder {_status_folder(source, status)}; {advice}")
+        elif status.basis is WordBasis.NO_LIST:
+            advice = "add it, or name the right one in `status`"
+            yield blocking_guard(GUARD_NAME, f'{source.path} has no list called "{status.word}"; {advice}')
         elif status.basis is WordBasis.ASSUMED:
             evidence = f'"{status.word}" is assumed, since nothing in {source.path} shows its word for {meaning}'
             yield passing_guard(GUARD_NAME, evidence)

@@ -1,8 +1,9 @@
 """Changing a file where it stands, in one write, while a producer may be appending to it.
 
 Renaming a new file into place would lose hard links, ownership, appends made meanwhile, and the write of any producer
-that is waiting for the old file's lock. So a value that is shorter is padded with spaces. For longer ones we append
-spaces, which the kernel orders among the producer's own appends, and then move the bytes in between up into them.
+that is waiting for the old file's lock. So text that is shorter is padded, and the padding is cut off only while a
+lease keeps every other writer out. For longer text we append padding, which the kernel orders among the producer's
+own appends, and then move the bytes in between up into it.
 """
 
 import errno
@@ -73,10 +74,11 @@ class LockedFile:
 
         return WriteResult(is_intact, has_other_writer)
 
-    def replace(self, edited: bytes, *, in_lines: bool) -> None:
-        """Back the file up, and make it hold `edited`, which must be no shorter."""
+    def replace(self, edited: bytes, *, in_lines: bool, padding: bytes = b" ") -> bytes:
+        """Back the file up, and make it hold `edited`, with `padding` after it if need be. Return what it holds."""
         path, workspace = self._path, self._workspace
-        write = _change_between(self.data, edited, in_lines)
+        padded = edited.ljust(len(self.data), padding)
+        write = _change_between(self.data, padded, in_lines, padding)
         if len(edited) > len(self.data):
             self._require_only_appenders()
         if path not in workspace.written:
@@ -84,12 +86,16 @@ class LockedFile:
         with closing(WriteJournal(workspace.job, path, backup_path(workspace.backups, path))) as journal:
             journal.record(write, WriteStage.READY)
             with signals_deferred():
-                self._write(write, journal)
+                self._write(write, journal, padding)
         # If the file was replaced while we held its lease, no one has seen the change.
         was_replaced_unseen = self._had_lease and not names_open_file(path, self._descriptor)
         if was_replaced_unseen:
             raise ConcurrentWriteError
         workspace.written.add(path)
+        if len(edited) < len(padded) and has_unbroken_lease(self._descriptor):  # so no one else can be appending
+            os.ftruncate(self._descriptor, len(edited))
+            return edited
+        return padded
 
     def _require_only_appenders(self) -> None:
         """Raise ConcurrentWriteError if a process writes the file at an offset of its own, which growth would upset."""
@@ -100,18 +106,18 @@ class LockedFile:
                 f"process {pid} is writing it without appending, and would write over a longer word"
             )
 
-    def _write(self, write: ByteChange, journal: WriteJournal) -> None:
+    def _write(self, write: ByteChange, journal: WriteJournal, padding: bytes) -> None:
         """Make the write and discard its journal. The journal stays only if a failed write can't be undone."""
         try:
             self._require_unchanged(self.data)
             journal.mark(WriteStage.WRITING)
-            appended = self._append_spaces(write.room)
+            appended = self._append_padding(write.room, padding)
         except (OSError, ConcurrentWriteError):
             journal.discard()
             raise
         try:
             if appended:
-                old = self.data[write.offset :] + appended + b" " * write.room
+                old = self.data[write.offset :] + appended + padding * write.room
                 write = ByteChange(write.offset, old, write.new + appended, write.room, write.in_lines)
                 journal.record(write, WriteStage.WRITING)
                 self._require_unchanged(self.data + appended)
@@ -140,14 +146,14 @@ class LockedFile:
         if not names_open_file(self._path, self._descriptor) or os.pread(self._descriptor, len(data), 0) != data:
             raise ConcurrentWriteError
 
-    def _append_spaces(self, count: int) -> bytes:
-        """Append `count` spaces, and return any bytes that another writer appended between our read and the spaces."""
+    def _append_padding(self, count: int, padding: bytes) -> bytes:
+        """Append `count` bytes of padding, and return any that another writer appended between our read and them."""
         if not count:
             return b""
         flags = fcntl.fcntl(self._descriptor, fcntl.F_GETFL)
         fcntl.fcntl(self._descriptor, fcntl.F_SETFL, flags | os.O_APPEND)
         try:
-            written = os.write(self._descriptor, b" " * count)
+            written = os.write(self._descriptor, padding * count)
         finally:
             fcntl.fcntl(self._descriptor, fcntl.F_SETFL, flags)
         end = os.lseek(self._descriptor, 0, os.SEEK_CUR)
@@ -156,12 +162,12 @@ class LockedFile:
                 os.ftruncate(self._descriptor, end - written)
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         data = os.pread(self._descriptor, end, 0)
-        if not data[:-count].startswith(self.data) or not data.endswith(b" " * count):
+        if not data[:-count].startswith(self.data) or not data.endswith(padding * count):
             raise ConcurrentWriteError
         return data[len(self.data) : -count]
 
 
-def _change_between(data: bytes, edited: bytes, in_lines: bool) -> ByteChange:
+def _change_between(data: bytes, edited: bytes, in_lines: bool, padding: bytes) -> ByteChange:
     """Work out the one write that turns `data` into `edited`."""
     start = _common_prefix_length(data, edited)
     growth = len(edited) - len(data)
@@ -171,9 +177,9 @@ def _change_between(data: bytes, edited: bytes, in_lines: bool) -> ByteChange:
     # A reset that was killed may have left room already. But spaces in an unfinished line are a producer's text.
     used = data.rstrip(b" ")
     has_room = len(data) - len(used) >= growth and (used.endswith(b"\n") or not in_lines)
-    if has_room:
+    if has_room and padding == b" ":
         return ByteChange(start, data[start:], edited[start:-growth])
-    return ByteChange(start, data[start:] + b" " * growth, edited[start:], room=growth, in_lines=in_lines)
+    return ByteChange(start, data[start:] + padding * growth, edited[start:], room=growth, in_lines=in_lines)
 
 
 def _common_prefix_length(one: bytes, other: bytes) -> int:

@@ -2,21 +2,21 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
 
+from console.records.edits.brackets import Bracketed, with_replaced
 from console.records.edits.update import MatchedRow, NewValues, UpdateRequest
-from console.records.field_mapping import IMPLIED
 from console.records.rows import Address
 from console.records.values import parse_json
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _BEFORE_DOCUMENT = re.compile(rb"[\0\x1e\s]*(?:\xef\xbb\xbf)?\s*")
 _DECODER = json.JSONDecoder(strict=False)
-_BARE_STATUS = (IMPLIED + "status",)  # the column of an entry that is nothing but a status under its key
 
 
 class TextRange(NamedTuple):
@@ -45,7 +45,38 @@ class _Member(NamedTuple):
     end: int
 
 
-def record_ranges(data: bytes, addresses: Sequence[Address]) -> list[TextRange]:
+def with_values_at(data: bytes, values: Mapping[Address, NewValues]) -> bytes:
+    """Return JSON text with new values in the records at these addresses."""
+    by_parent = defaultdict(list)
+    for address in values:
+        by_parent[address[:-1]].append(address)
+    splices = []
+    for addresses in by_parent.values():
+        for address, (start, end) in zip(addresses, _record_ranges(data, addresses), strict=True):
+            splices.append(Splice(start, end, with_values(data[start:end], values[address])))
+    return apply_splices(data, sorted(splices))
+
+
+def with_moved(data: bytes, addresses: Sequence[Address], destination: Address) -> bytes:
+    """Return JSON text with these members of one array or object at the end of another."""
+    text = data.decode("latin-1")
+    origin_range, target_range = _range_of(data, addresses[0][:-1]), _range_of(data, destination)
+    assert origin_range is not None and target_range is not None
+    moved_keys = {address[-1] for address in addresses}
+    positions = [index for index, member in enumerate(_members(text, origin_range.start)) if member.key in moved_keys]
+    origin, target = _bracketed(text, origin_range), _bracketed(text, target_range)
+    extended = target.extended([origin.members[position] for position in positions], like=origin)
+    return with_replaced(text, [(*origin_range, origin.without(set(positions))), (*target_range, extended)]).encode(
+        "latin-1"
+    )
+
+
+def _bracketed(text: str, collection: TextRange) -> Bracketed:
+    spans = [(member.key_start, member.end) for member in _members(text, collection.start)]
+    return Bracketed.of(text, *collection, spans)
+
+
+def _record_ranges(data: bytes, addresses: Sequence[Address]) -> list[TextRange]:
     """Return where the record at each address starts and ends in the JSON text.
 
     The records must all be in one array or object, unless the whole file is the one record.
@@ -71,8 +102,7 @@ def record_splices(
     for (start, end), match in sorted(zip(ranges, matches, strict=True), key=lambda pair: pair[0]):
         change = request.change_for(match.row)
         assert isinstance(change, dict)  # only a whole file is ever removed
-        values = {() if column == _BARE_STATUS else column: value for column, value in change.items()}
-        splices.append(Splice(start, end, with_values(data[start:end], values)))
+        splices.append(Splice(start, end, with_values(data[start:end], change)))
     return splices
 
 

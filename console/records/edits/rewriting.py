@@ -24,7 +24,7 @@ class RewritableStore(Protocol):
         """Return the records in a file's bytes, at the addresses that the reader gives them."""
 
     def edited(self, data: bytes, rows: Sequence[Row], matches: Sequence[MatchedRow], request: UpdateRequest) -> bytes:
-        """Return the file's bytes, never shorter, with the matched rows changed.
+        """Return the file's bytes with the matched rows changed.
 
         `rows` are all of the job's rows in the file.
         """
@@ -52,9 +52,9 @@ def _rewrite_once(file: LockedFile, request: UpdateRequest, store: RewritableSto
     if not matches:
         return file.result(file.data)
     edited = store.edited(file.data, rows, matches, request)
-    file.replace(edited, in_lines=is_appended)
+    written = file.replace(edited, in_lines=is_appended, padding=store.traits.padding)
     request.on_changed(match.identity for match in matches)
-    return file.result(edited)
+    return file.result(written)
 
 
 def rows_of_job(rows: list[Row], request: UpdateRequest) -> list[Row]:

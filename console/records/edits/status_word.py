@@ -21,9 +21,11 @@ class WordBasis(Enum):
     DEFAULT = auto()  # of the status column
     CHECK = auto()  # on the status column
     FOLDERS = auto()
+    LISTS = auto()  # that are named for their statuses
     ASSUMED = auto()  # there is no evidence at all
     UNCLEAR = auto()  # the word is only the likeliest, and must not be written
     NO_FOLDER = auto()  # there is nowhere to move the entry
+    NO_LIST = auto()
     UNREAD = auto()  # the evidence could not be read
 
 
@@ -35,6 +37,12 @@ class WordEvidence(NamedTuple):
     default: str | None = None  # of the status column
     allowed: tuple[str, ...] | None = None  # by the column's CHECK
     folders: list[str] | None = None  # the status folders that exist
+    lists: list[str] | None = None  # the names of the status lists that exist
+
+    @property
+    def places(self) -> list[str] | None:
+        """The folders or lists to which an entry can be moved, or None if its status is a word inside it."""
+        return self.lists if self.folders is None else self.folders
 
 
 class StatusWord(NamedTuple):
@@ -52,9 +60,9 @@ def choose_word(phase: Phase, evidence: WordEvidence, phase_of: PhaseOf) -> Stat
     came from, or why it can't be used.
     """
     chosen = _choose(phase, evidence, phase_of)
-    lacks_folder = evidence.folders is not None and str(chosen.word) not in evidence.folders
-    if lacks_folder and chosen.basis is not WordBasis.UNCLEAR:
-        return StatusWord(chosen.word, WordBasis.NO_FOLDER)
+    lacks_place = evidence.places is not None and str(chosen.word) not in evidence.places
+    if lacks_place and chosen.basis is not WordBasis.UNCLEAR:
+        return StatusWord(chosen.word, WordBasis.NO_LIST if evidence.folders is None else WordBasis.NO_FOLDER)
     return chosen
 
 
@@ -93,7 +101,7 @@ class _WordCandidates:
 
     def _all_words(self) -> list[str]:
         """List each status word once: the column's default, the entries' words, then the CHECK's or the folders'."""
-        words = [*self._evidence.used, *(self._evidence.allowed or self._evidence.folders or ())]
+        words = [*self._evidence.used, *(self._evidence.allowed or self._evidence.places or ())]
         if self._default is not None:
             words.insert(0, self._default)
         return _distinct(words)
@@ -107,8 +115,13 @@ class _WordCandidates:
             return StatusWord(in_use[0], WordBasis.ENTRIES)
         has_rival = self._likely or self._in_use(self._unmapped)
         if len(self._known) == 1 and not has_rival:
-            return StatusWord(self._known[0], WordBasis.CHECK if self._evidence.allowed else WordBasis.FOLDERS)
+            return StatusWord(self._known[0], self._basis_of_unused_word())
         return None
+
+    def _basis_of_unused_word(self) -> WordBasis:
+        if self._evidence.allowed:
+            return WordBasis.CHECK
+        return WordBasis.LISTS if self._evidence.lists else WordBasis.FOLDERS
 
     def _choice_of_default(self, default: str, in_use: list[str]) -> StatusWord | None:
         """Choose the column's default if entries use it, or if nothing speaks for another word. Else return None."""
@@ -125,12 +138,12 @@ class _WordCandidates:
 def _configured_word(evidence: WordEvidence) -> Scalar | None:
     """Return the config's first word for the phase, or None if it lists none.
 
-    A word that has a status folder is preferred, and is spelled as the folder is.
+    A word that has a status folder or list is preferred, and is spelled as that is.
     """
     for word in evidence.configured:
-        for folder in evidence.folders or ():
-            if folder.lower() == str(word).lower():
-                return folder
+        for place in evidence.places or ():
+            if place.lower() == str(word).lower():
+                return place
     return next(iter(evidence.configured), None)
 
 

@@ -41,7 +41,8 @@ def _choose_from_evidence(
     phase_of = field_mapping(source, location.format).statuses.phase
     configured = tuple(word for word in dict(source.status).get(phase, ()) if "*" not in str(word))
     used = (*_words_by_frequency(queue.items), *seen)
-    evidence = WordEvidence(configured, used, folders=existing_status_folders(source.path))
+    lists = store_for(location.format).status_lists(source, location)
+    evidence = WordEvidence(configured, used, folders=existing_status_folders(source.path), lists=lists)
     if not configured:
         declared = store_for(location.format).declared_statuses(location)
         evidence = evidence._replace(default=declared.default, allowed=declared.allowed)

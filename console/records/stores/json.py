@@ -1,26 +1,23 @@
 """The `json` format: a document that holds a list of records, an object of them by key, or a single one."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from console.model.job import Source
-from console.records.faults import MB, MOST_VALUES, ConcurrentWriteError, UnreadableSourceError
-from console.records.field_mapping import field_mapping
-from console.records.file_store import why_file_unwritable
+from console.records.faults import MB, MOST_VALUES, UnreadableSourceError
 from console.records.files import SourceFile
 from console.records.hints import advise_setting
-from console.records.rows import Row
+from console.records.rows import Address
 from console.records.store import StoreTraits
-from console.records.tables.documents import TOO_LARGE_ADVICE, DocumentStore
-from console.records.tables.locating import as_record, locate_records
+from console.records.tables.documents import TOO_LARGE_ADVICE
+from console.records.tables.editable import EditableDocumentStore
 from console.records.values import parse_json
 
 if TYPE_CHECKING:
-    from console.records.edits.update import MatchedRow, UpdateRequest, WriteResult
+    from console.records.edits.update import NewValues
 
 
-class JsonStore(DocumentStore):
+class JsonStore(EditableDocumentStore):
     """Reads JSON, and changes values in it while leaving every other byte as it is."""
 
     traits = StoreTraits(label="JSON", has_keyed_records=True)
@@ -41,33 +38,14 @@ class JsonStore(DocumentStore):
             return f"has a JSON object on each line; read it {advise_setting('format', 'jsonl')}"
         return super().why_not_parsed(data, error)
 
-    def why_not_rewritable(self, path: str) -> str | None:
-        """Say why this user could not write the file, or return None if they could."""
-        return why_file_unwritable(path)
+    def with_values(self, data: bytes, values: "Mapping[Address, NewValues]") -> bytes:
+        """Return the text with new values in the records at these addresses."""
+        from console.records.edits.json_text import with_values_at
 
-    def update_file(self, request: "UpdateRequest") -> "WriteResult":
-        """Change the targets where they stand, in one write."""
-        from console.records.edits.rewriting import rewrite_file
+        return with_values_at(data, values)
 
-        return rewrite_file(request, self)
+    def with_moved(self, data: bytes, addresses: Sequence[Address], destination: Address) -> bytes:
+        """Return the text with these members of one collection at the end of another."""
+        from console.records.edits.json_text import with_moved
 
-    def rows_in(self, data: bytes, file: SourceFile, source: Source) -> list[Row]:
-        """Return the records in a file's bytes. Raises ConcurrentWriteError if they can't be parsed."""
-        try:
-            document = self.parse(data)
-        except ValueError:
-            raise ConcurrentWriteError("it is being written, or is no longer JSON") from None
-        place = locate_records(document, source.records, field_mapping(source, self.name), file.name)
-        if place.is_single:
-            return [Row(place.node, file, place.address)]
-        records = ((key, as_record(value, key)) for key, value in place.members())
-        return [Row(record, file, (*place.address, key)) for key, record in records if record is not None]
-
-    def edited(
-        self, data: bytes, rows: Sequence[Row], matches: "Sequence[MatchedRow]", request: "UpdateRequest"
-    ) -> bytes:
-        """Return the file's bytes with the matched records changed."""
-        from console.records.edits.json_text import apply_splices, record_ranges, record_splices
-
-        ranges = record_ranges(data, [match.row.address for match in matches])
-        return apply_splices(data, record_splices(data, ranges, matches, request))
+        return with_moved(data, addresses, destination)

@@ -15,14 +15,16 @@ from console.records.faults import (
     BadRecords,
     UnreadableSourceError,
     describe_os_error,
+    list_names,
 )
 from console.records.field_mapping import IMPLIED, TIME_FIELDS, FieldMapping, field_mapping
 from console.records.file_store import FileStore
 from console.records.files import SourceFile, open_source_file, require_regular
 from console.records.rows import Address, PartTraits, Row
 from console.records.store import SharedIndexes, SourceParts, StoreReader
-from console.records.tables.locating import RecordsPlace, as_record, locate_records
+from console.records.tables.locating import RecordsPlace, as_record, follow_path, locate_records
 from console.records.tables.memory import MemoryTable
+from console.records.tables.status_lists import StatusLists, find_status_lists
 from console.records.values import Record, require_utf8
 
 SETTLE = 0.05  # seconds for which a file that is rewritten in place may be empty or cut short
@@ -101,12 +103,34 @@ class DocumentStore(WholeFileStore):
 
     def load(self, file: SourceFile, source: Source, mapping: FieldMapping) -> Document:
         """Parse a file and find its records."""
-        place = locate_records(self.decode(file, read_whole(file)), source.records, mapping, file.name)
+        return self.find_rows(self.decode(file, read_whole(file)), file, source, mapping)
+
+    def find_rows(self, document: Any, file: SourceFile, source: Source, mapping: FieldMapping) -> Document:
+        """Find the records in a parsed file."""
+        if lists := self.find_lists(document, file, source, mapping):
+            return self._load_lists(file, lists, mapping)
+        place = locate_records(document, source.records, mapping, file.name)
         if place.is_single:
             return self.single_record(Row(place.node, file, place.address), mapping)
         if len(place.node) > MOST_IN_DOCUMENT:
             raise UnreadableSourceError(f"{file.name} has more than {MOST_IN_DOCUMENT:,} records; {TOO_LARGE_ADVICE}")
         return self._load_members(file, place)
+
+    def find_lists(self, document: Any, file: SourceFile, source: Source, mapping: FieldMapping) -> StatusLists | None:
+        """Return the lists in a parsed file, if it is a queue of lists that are named for their statuses."""
+        address, node = follow_path(document, source.records, file.name)
+        return find_status_lists(node, address, mapping)
+
+    def _load_lists(self, file: SourceFile, lists: StatusLists, mapping: FieldMapping) -> Document:
+        """Make a row of each member of a queue's lists."""
+        rows, faults = [], BadRecords()
+        for address, record in lists.records(mapping):
+            if record is None:
+                faults.add(f"{self.describe(file, address)}: not an entry; mend or remove it")
+                faults.require_few()
+            else:
+                rows.append(Row(record, file, address))
+        return Document(file, rows, faults, f"the lists {list_names(list(lists.lists))}")
 
     def _load_members(self, file: SourceFile, place: RecordsPlace) -> Document:
         """Make a row of each member of a list or a keyed object."""

@@ -33,7 +33,7 @@ class RecordsPlace(Struct, frozen=True):
 
 def locate_records(document: Any, path: str | None, mapping: FieldMapping, file_name: str) -> RecordsPlace:
     """Find the records at or below `path`, the source's `records`. Raises UnreadableSourceError if it is unclear."""
-    address, node = _follow_path(document, path, file_name)
+    address, node = follow_path(document, path, file_name)
     if isinstance(node, list):
         return RecordsPlace(address, node)
     if not isinstance(node, dict):
@@ -49,7 +49,7 @@ def locate_records(document: Any, path: str | None, mapping: FieldMapping, file_
     return _search_inside(node, address, mapping, file_name)
 
 
-def _follow_path(document: Any, path: str | None, file_name: str) -> tuple[Address, Any]:
+def follow_path(document: Any, path: str | None, file_name: str) -> tuple[Address, Any]:
     """Return the address that a dotted path stands for, and what is there. A top key may itself hold dots."""
     if not path:
         return (), document

@@ -13,7 +13,7 @@ from rich.style import Style
 
 from console.logs.display import styled_line
 from console.logs.search import ErrorQuery
-from console.logs.timestamps import TIMESTAMP
+from console.text.stamps import TIMESTAMP
 from console.tui.theme import TERMINAL, style
 from console.views.lines import LONGEST_SPAN, Line
 

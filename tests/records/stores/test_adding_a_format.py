@@ -2,6 +2,7 @@
 
 import json
 import os
+import plistlib
 import re
 import time
 
@@ -20,20 +21,20 @@ from console.records.tables.memory import MemoryTable
 from console.text.words import iso
 from tests.records.samples import ALL, at, read_runs, refusal, write
 
-TOML_STORE = """
-import tomllib
+PLIST_STORE = """
+import plistlib
 
 from console.records.store import StoreTraits
 from console.records.tables.documents import DocumentStore
 
 
-class TomlStore(DocumentStore):
-    traits = StoreTraits(label="TOML")
+class PlistStore(DocumentStore):
+    traits = StoreTraits(label="PLIST")
 
     def parse(self, data):
-        return tomllib.loads(data.decode())
+        return plistlib.loads(data)
 """
-REGISTER_TOML = 'from console.records.stores import register; register("toml", "toml_store:TomlStore", "toml")'
+REGISTER_PLIST = 'from console.records.stores import register; register("plist", "plist_store:PlistStore", "plist")'
 PRINT_IMPORTS = "import sys; sys.addaudithook(lambda event, given: event == 'exec' and print(given[0].co_filename))"
 
 
@@ -43,12 +44,12 @@ def environment_that_runs(site, code):
     return {**os.environ, "PYTHONPATH": str(site.folder / "plugins"), "PYTHONDONTWRITEBYTECODE": "1"}
 
 
-@pytest.mark.parametrize("ledger", ['"runs.toml"', '{ path = "runs.toml", format = "toml" }'])
+@pytest.mark.parametrize("ledger", ['"runs.plist"', '{ path = "runs.plist", format = "plist" }'])
 def test_a_new_format_is_one_module_and_one_line(site, ledger):
-    site.write("plugins/toml_store.py", TOML_STORE)
-    site.write("runs.toml", f'[[runs]]\nstarted_at = "{iso(time.time() - 60)}"\nstatus = "failed"\n')
+    site.write("plugins/plist_store.py", PLIST_STORE)
+    site.write("runs.plist", plistlib.dumps([{"started_at": iso(time.time() - 60), "status": "failed"}]).decode())
     site.configure(f"[jobs.blog]\nledger = {ledger}\n")
-    done = site.run("status", "--json", env=environment_that_runs(site, REGISTER_TOML))
+    done = site.run("status", "--json", env=environment_that_runs(site, REGISTER_PLIST))
     (job,) = json.loads(done.stdout)["jobs"]
     assert (job["state"], done.returncode) == ("failed", 1)
 

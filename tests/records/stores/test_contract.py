@@ -6,10 +6,12 @@ import re
 from typing import NamedTuple
 
 import pytest
+import tomlkit
+import yaml
 from msgspec.structs import replace
 
 from console.model.errors import RunrollError
-from console.model.job import Job, Source
+from console.model.job import Job, Phrases, Source
 from console.model.records import Phase
 from console.records import edits
 from console.records.edits.update import UpdateRequest
@@ -39,6 +41,21 @@ def write_files(path, records):
     return {}
 
 
+def write_yaml(path, records):
+    path.write_text(yaml.dump(records, sort_keys=False))
+    return {}
+
+
+def write_toml(path, records):
+    path.write_text(tomlkit.dumps({"records": records}))
+    return {}
+
+
+def write_text(path, records):
+    path.write_text("".join(f"{record['started_at']} the run {record['status']}\n" for record in records))
+    return {"phrases": Phrases(ok=("run ok",), failed=("run failed",))}
+
+
 def write_by_suffix(path, records):
     write(path, records)
     return {}
@@ -50,15 +67,19 @@ class Sample(NamedTuple):
     path: str
     is_writable: bool
     write: object = write_by_suffix  # replaces the records at a path, and returns any settings that they need
+    holds_queues: bool = True
 
 
 SAMPLES = {
     "sqlite": Sample("records.db", is_writable=True),
     "json": Sample("records.json", is_writable=True),
     "jsonl": Sample("records.jsonl", is_writable=True),
+    "yaml": Sample("records.yaml", is_writable=True, write=write_yaml),
+    "toml": Sample("records.toml", is_writable=False, write=write_toml),
     "csv": Sample("records.csv", is_writable=False),
     "logfmt": Sample("records.log", is_writable=False),
     "lines": Sample("records.txt", is_writable=False, write=write_lines),
+    "text": Sample("records.txt", is_writable=False, write=write_text, holds_queues=False),
     "files": Sample("{status}/{id}.json", is_writable=True, write=write_files),
 }
 
@@ -77,6 +98,8 @@ class SampleSource:
         return Source(role, str(self.path), format=self.format, **self.sample.write(self.path, records))
 
     def write_queue(self, status_by_id):
+        if not self.sample.holds_queues:
+            pytest.skip("only a ledger can have this format")
         return self.write("queue", [{"id": id, "status": status} for id, status in status_by_id.items()])
 
     def request_to_requeue(self, source, changed):
@@ -178,5 +201,5 @@ def test_an_update_leaves_an_entry_that_finished_after_it_was_planned(sample):
 
 
 def test_a_format_with_no_sample_fails(tmp_path):
-    with pytest.raises(AssertionError, match="add a sample of the format yaml"):
-        SampleSource("yaml", tmp_path)
+    with pytest.raises(AssertionError, match="add a sample of the format xml"):
+        SampleSource("xml", tmp_path)
