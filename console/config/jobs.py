@@ -1,7 +1,7 @@
 """Making a Job from its table, the config's defaults and its scheduler's entry."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
@@ -49,6 +49,14 @@ def _run_key(value: object) -> str:
     if not is_keyed(key):
         raise ValueError("needs {slot}, {date} or {week}, or the job would only ever run once")
     return key
+
+
+def _after(value: object) -> tuple[str, ...]:
+    """Convert `after`, which is the name of a job or a list of names."""
+    names = [value] if isinstance(value, str) else value
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise ValueError('must be the names of other jobs, like ["extract"]')
+    return tuple(dict.fromkeys(names))
 
 
 # These only describe a job, so even a job that can't be made has them.
@@ -147,6 +155,24 @@ class JobReader:
             return self._stand_in(name, asdict(job), self._mistakes_in_defaults[0], has_mistake=True)
         return job
 
+    def read_quietly(self, name: str, table: object) -> Job:
+        """Make a job that was not asked for, and that another needs. Its mistakes are only its `problem`."""
+        return self._read(name, table, self.defaults).job
+
+    def read_after(self, table: object) -> tuple[str, ...]:
+        """Return a job's `after` without making the job, or no names if the key has a mistake."""
+        if isinstance(table, dict) and "after" in table:
+            with suppress(ValueError):
+                return _after(table["after"])
+            return ()
+        return tuple(self.defaults.get("after", ()))
+
+    def refuse(self, job: Job, mistake: str, *, is_loaded: bool) -> Job:
+        """Return a stand-in for a job whose mistake only other tables show, and report it if the job is loaded."""
+        if is_loaded:
+            self.mistakes.append(f"{self._path}: {mistake}")
+        return self._stand_in(job.name, asdict(job), job.problem or mistake, has_mistake=True)
+
     def read_secret_keys(self, name: str, table: object) -> Job | None:
         """Make a job from only its `user`, `ping_url`, `env_file` and `env`, so that its secrets can be masked.
 
@@ -169,7 +195,7 @@ class JobReader:
             has_queue = isinstance(table, dict) and ("queue" in table or "queue" in self.defaults)
             if not has_queue:
                 continue
-            job = loaded_by_name.get(name) or self._read(name, table, self.defaults).job
+            job = loaded_by_name.get(name) or self.read_quietly(name, table)
             if job.problem:
                 job = self._read_only_keys(name, table, ["queue"])
             queue_jobs.append(job)
@@ -213,6 +239,7 @@ class JobReader:
         with _errors_placed_at(f"jobs.{name}"):
             job = build_job(name, table, entry, self._settings)
             outcomes.check_expectations(job, own_keys)
+            outcomes.check_retries(job, own_keys)
         return job
 
     def _stand_in(self, name: str, table: dict[str, Any], problem: str, *, has_mistake: bool) -> Job:

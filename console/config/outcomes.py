@@ -1,4 +1,4 @@
-"""Converters and checks for the keys that say what a good run is: `exit_codes` and `expect`."""
+"""Converters and checks for the keys that say what a good run is: `exit_codes`, `expect` and `retries`."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -6,8 +6,10 @@ from collections.abc import Collection
 from console.config import values
 from console.config.tables import Converter, one_or_many, table_of
 from console.model.job import ExitCodes, Expectations, Job
+from console.rules.repeat import unsafe_parts
 
 HIGHEST_EXIT_CODE = 255
+MOST_RETRIES = 100
 
 
 def _exit_code(value: object) -> int:
@@ -59,3 +61,24 @@ def check_expectations(job: Job, own_keys: Collection[str]) -> None:
     """Raise ValueError if the job's own table sets a limit on a queue that it does not have."""
     if "expect" in own_keys and job.expect.limits_queue and not job.queue:
         raise ValueError('max_waiting, max_wait and max_failed in `expect` are about a queue; add queue = "PATH"')
+
+
+def retries(value: object) -> int:
+    """Accept a number of retries."""
+    if type(value) is not int or not 0 <= value <= MOST_RETRIES:
+        raise ValueError(f"must be a number from 0 to {MOST_RETRIES}, without quotes, like retries = 3")
+    return value
+
+
+def check_retries(job: Job, own_keys: Collection[str]) -> None:
+    """Raise ValueError if a retry could repeat work that is not declared safe, or if there is nothing to retry."""
+    if not job.retries or not (job.runnable or "retries" in own_keys):
+        return
+    if unsafe := unsafe_parts(job):
+        whose = f"step {', '.join(unsafe)}" if job.steps else "it"
+        raise ValueError(
+            f"retries would run {whose} again, and nothing says that is safe; "
+            'declare its safety, like safety = "idempotent", or set retries = 0'
+        )
+    if not job.runnable:
+        raise ValueError("retries are made by `runroll run`, which needs a `command` or `steps` with commands")

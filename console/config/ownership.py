@@ -92,7 +92,8 @@ def with_inferred_users(config: Config, *, only: str | None, to_run: bool) -> Co
     """
     if config.path is None:
         return config
-    without_user = list(filter(_needs_user, config.jobs))
+    jobs = {job.name: job for job in (*config.chained_jobs, *config.jobs)}
+    without_user = list(filter(_needs_user, jobs.values()))
     run_by_root = {job.name for job in without_user if _has_root_run(job)}
     names = [job.name for job in without_user]
     if to_run:  # no other account may stop a job that root has been running, by starting it once

@@ -142,6 +142,11 @@ def read_config(
     tables = top.values.pop("jobs", {})
     tables |= {name: tables[name] | {"user": user} for name, user in users.items() if name in tables}
     jobs, left_out = _read_jobs(reader, tables, only)
+    chained_jobs: tuple[Job, ...] = ()
+    if any(reader.read_after(tables[job.name]) for job in jobs):
+        from console.config.chains import link_jobs
+
+        jobs, chained_jobs = link_jobs(reader, tables, jobs)
     if readonly:
         top.values["readonly"] = True
     top_mistakes = (*top.serious_mistakes, *top.harmless_mistakes)
@@ -153,6 +158,7 @@ def read_config(
         names=tuple(tables),
         left_out=left_out,
         queue_jobs=reader.read_queue_jobs(tables, jobs),
+        chained_jobs=chained_jobs,
         problems=tuple(Problem("config", mistake, "Correct the config.") for mistake in top_mistakes),
         mistakes=(*top_mistakes, *reader.mistakes),
         unusable=next(iter(top.serious_mistakes), None),

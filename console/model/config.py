@@ -39,6 +39,7 @@ class Config(Struct, frozen=True):
     names: tuple[str, ...] = ()  # of every job in the file, also those that were not loaded
     left_out: tuple[Job, ...] = ()  # when one job was loaded: the others, with only the keys that lead to secrets
     queue_jobs: tuple[Job, ...] = ()  # all that have a queue, left out or not, since any may share one
+    chained_jobs: tuple[Job, ...] = ()  # the loaded jobs that have `after`, and all before them, left out or not
     problems: tuple[Problem, ...] = ()  # what discovery could not read, and mistakes outside the jobs' tables
     mistakes: tuple[str, ...] = ()
     unusable: str | None = None  # a mistake that could change what any job does, so that nothing may be started

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from console.model.job import Job
 from console.model.memory import Memory
-from console.model.notes import Note, NoteT, Pruned, ScheduleSeen, Wrapped, notes_of
+from console.model.notes import Note, NoteT, Pruned, ScheduleSeen, Waiting, Wrapped, notes_of
 from console.model.records import Beat, Entry, Liveness, Location, Process, Reading, Run
 from console.model.scheduler import History
 
@@ -53,6 +53,7 @@ class ProcessEvidence(Struct, frozen=True):
     # After a crash: the processes in the job's folder that started before the queue's last change.
     strangers: tuple[LiveProcess, ...] = ()
     shared_entries: dict[str, frozenset[Location]] = {}  # by other job: the entries in processing that it can see
+    waiting: Waiting | None = None  # set while the wrapper that noted it is alive, unless that is this process
 
 
 class StoredHistory(Struct, frozen=True):

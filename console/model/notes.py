@@ -185,6 +185,23 @@ class Escaped(Note, frozen=True):
     run: RunProcesses
 
 
+class Wait(Struct, frozen=True):
+    """What a wrapper that holds its job's lock is waiting for: its next try, or a job that it is `after`."""
+
+    wrapper: Process
+    reason: str
+    until: float  # at the latest
+    failed_try: str | None = None  # the id of the run that it will retry
+
+
+class Waiting(Note, frozen=True):
+    """A wrapper began to wait. That means nothing once its process is gone."""
+
+    storage = Storage("wait", text="wait", expiry=Expiry.WITH_HISTORY, replaces=True)
+
+    wait: Wait
+
+
 class DrillOutcome(Note, frozen=True):
     """A drill of the job has ended."""
 
@@ -242,6 +259,6 @@ class Delivery(Note, frozen=True):
 # The notes that bear on a job's verdict, and so are read with its runs. Only the latest pings are read.
 JUDGED_NOTES: tuple[type[Note], ...] = (
     *(Ack, Mute, VoidRecord, Verified, Wrapped, Owner, Pruned, LongGap),
-    *(ClaimedEntries, WaitingWords, Survivors, Escaped, ScheduleSeen, SeriesNote),
+    *(ClaimedEntries, WaitingWords, Survivors, Escaped, Waiting, ScheduleSeen, SeriesNote),
 )
 JOB_NOTES: tuple[type[Note], ...] = (*JUDGED_NOTES, Ping, EntryReset, DrillOutcome, Remembered)

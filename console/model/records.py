@@ -32,6 +32,10 @@ FAILURES = frozenset({Outcome.FAILED, Outcome.TIMED_OUT, Outcome.CRASHED})
 UNDONE = FAILURES | {Outcome.MISSED, Outcome.SKIPPED}  # a slot with one of these is known not to have been done
 
 
+RETRY_TRIGGER = "retry"  # of each try after the first within one `run`
+BLOCKED_SKIP = "blocked"  # a job that this one is `after` had not succeeded
+
+
 class Phase(StrEnum):
     """What a status word in a record, such as `done` or `pending`, means."""
 
@@ -101,14 +105,14 @@ class Run(Struct, frozen=True, gc=False, omit_defaults=True):
     host: str | None = None
     origin: Literal["ledger", "manifests", "scheduler", "own"] = "ledger"
     location: Location | None = None
-    trigger: str | None = None  # ours: schedule, catch_up, replay, rerun or repair
+    trigger: str | None = None  # ours: schedule, catch_up, replay, retry, rerun or repair
 
     # Only runs in the state database have these.
     actor: str | None = None
     group: Process | None = None  # the leader of the job's process group
     wrapper: Process | None = None
     steps: tuple[StepRecord, ...] = ()
-    skip: str | None = None  # why it was skipped: overlap, late, superseded or unsafe
+    skip: str | None = None  # why it was skipped: overlap, late, blocked, superseded or unsafe
     last_slot: float | None = None  # a skip, or an old success, may stand for every slot from `slot` to this one
     serial: int | None = None  # its place in the order of writing, which no step of the clock changes
 
@@ -120,6 +124,11 @@ class Run(Struct, frozen=True, gc=False, omit_defaults=True):
     def time(self) -> float:
         """The time by which runs are ordered: its start, or else its end, or else its slot."""
         return self.started or self.ended or self.slot or 0.0
+
+    @property
+    def is_blocked(self) -> bool:
+        """Whether it is a start that ran nothing, because a job that this one is `after` had not succeeded."""
+        return self.skip == BLOCKED_SKIP
 
 
 class Entry(Struct, frozen=True, gc=False):

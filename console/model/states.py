@@ -28,6 +28,7 @@ class State(StrEnum):
     SUSPECT = "suspect"
     DUPLICATE = "duplicate"
     UNKNOWN = "unknown"
+    BLOCKED = "blocked"
     RUNNING = "running"
     ACKED = "acked"
     LATE = "late"
@@ -67,6 +68,7 @@ STATES = {
     State.SUSPECT: StateRow("≠", "!", "warn", "a success, or the queue, is outside what is expected"),
     State.DUPLICATE: StateRow("≡", "=", "warn", "the same work succeeded twice, or is queued twice"),
     State.UNKNOWN: StateRow("?", "?", "warn", "a source can't be read or understood"),
+    State.BLOCKED: StateRow("└", "L", "warn", "a job that it runs after has not succeeded"),
     State.RUNNING: StateRow("▶", ">", "busy", "under way, and within its limit"),
     State.ACKED: StateRow("✓", "v", "calm", "someone has acknowledged what was wrong"),
     State.LATE: StateRow("▲", "^", "warn", "it ran, after its grace"),

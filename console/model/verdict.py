@@ -10,6 +10,19 @@ from console.model.series import SeriesProgress
 from console.model.states import State
 
 
+class Cause(Struct, frozen=True, omit_defaults=True):
+    """Why the jobs that a job is `after` have not done what it needs."""
+
+    jobs: tuple[str, ...]  # the one that it is after, then the one that held that up, and so on
+    why: str  # what became of the last of those, like "extract failed"
+    is_pending: bool = False  # the first is due or running, and may yet succeed
+
+    @property
+    def root(self) -> str:
+        """The name of the job at which the trouble began."""
+        return self.jobs[-1]
+
+
 class Finding(Struct, frozen=True, omit_defaults=True):
     """One piece of trouble with a job, open or closed."""
 
@@ -31,6 +44,8 @@ class Finding(Struct, frozen=True, omit_defaults=True):
     scheduled_from: float | None = None  # failed: the slot of the first in the streak
     remembered: RememberedFinding | None = None  # set if no record will show it to a later look
     is_remark: bool = False  # it only points something out, and was never open
+    cause: Cause | None = None  # set while the jobs that this one is `after` explain it
+    slots: tuple[float, ...] = ()  # blocked: each slot that is owed
 
     @property
     def unresolved(self) -> bool:

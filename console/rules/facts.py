@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from console.model.evidence import Evidence, MonitorStatus
 from console.model.job import Job
-from console.model.notes import Ping
+from console.model.notes import Ping, Wait, Waiting
 from console.model.plan import ProbeResult
 from console.model.records import FAILURES, Beat, Liveness, Outcome, Reading, Run, SourceReport
 from console.rules.exit_codes import with_declared_outcomes
@@ -19,6 +19,8 @@ from console.schedule.calendar import DAY
 from console.schedule.schedule import Schedule, schedule_of, schedule_periods
 from console.text.words import exact_time, pluralize
 
+WAIT_OVERRUN = 120  # seconds after a wait's end in which its wrapper may still be reading the job's records
+
 OutputProbe = Callable[[Run], ProbeResult | None]  # says whether a run's output is there; None if it can't be asked
 
 
@@ -28,6 +30,7 @@ class JobActivity(Struct, frozen=True):
     busy_since: float | None = None  # None if it does not count as running
     oldest_run_start: float | None = None  # of the runs that are still going
     without_run_since: float | None = None  # set if a lock or a process shows work, and no run is open
+    wait: Wait | None = None  # set if its wrapper is waiting, for its next try or for another job
 
 
 class HeartbeatFile(Struct, frozen=True):
@@ -49,6 +52,16 @@ class Heartbeats(Struct, frozen=True):
     due: float | None
 
 
+class UpstreamJob(Struct, frozen=True):
+    """A job that another is `after`."""
+
+    name: str
+    facts: "JobFacts | None" = None  # None if its config keeps it from being judged
+    runs_by_slot: dict[float | None, list[Run]] = {}  # oldest first
+    folded: list[Run] = []  # the runs that each stand for several slots
+    due_slots: frozenset[float] = frozenset()
+
+
 class JobFacts(Struct, frozen=True, kw_only=True):
     """All that a rule may know about one job at one time."""
 
@@ -65,6 +78,7 @@ class JobFacts(Struct, frozen=True, kw_only=True):
     heartbeats: Heartbeats
     sources: list[SourceReport]
     probe: OutputProbe
+    upstream: tuple[UpstreamJob, ...] = ()
 
     @property
     def job(self) -> Job:
@@ -91,7 +105,9 @@ class JobFacts(Struct, frozen=True, kw_only=True):
         return self.now
 
 
-def build_facts(evidence: Evidence, since: float, now: float, probe: OutputProbe) -> JobFacts:
+def build_facts(
+    evidence: Evidence, since: float, now: float, probe: OutputProbe, upstream: tuple[UpstreamJob, ...] = ()
+) -> JobFacts:
     """Join a job's records into one history, and match that against its schedule, its processes and its heartbeats."""
     evidence = with_declared_outcomes(with_losses(evidence, now))
     schedule = schedule_of(evidence.job)
@@ -115,6 +131,7 @@ def build_facts(evidence: Evidence, since: float, now: float, probe: OutputProbe
         heartbeats=_collect_heartbeats(evidence, schedule, now),
         sources=_source_reports(evidence, history),
         probe=probe,
+        upstream=upstream,
     )
 
 
@@ -123,9 +140,20 @@ def _find_activity(evidence: Evidence, history: RunHistory, now: float) -> JobAc
     starts = [run.time for run in history.runs if run.outcome is Outcome.RUNNING]
     starts += [run.time for run in history.unclosed if run.outcome is Outcome.RUNNING]
     starts += [run.time for run in failed_but_alive(evidence)]
+    waiting = evidence.process_evidence.waiting
+    if waiting and _is_still_waiting(waiting, evidence, now):
+        return JobActivity(busy_since=waiting.at, wait=waiting.wait)
     if starts:
         return JobActivity(busy_since=max(starts), oldest_run_start=min(starts))
     return _activity_without_run(evidence, history, now)
+
+
+def _is_still_waiting(waiting: Waiting, evidence: Evidence, now: float) -> bool:
+    """Return whether a live wrapper's wait goes on: it has begun, is not long past its end, and no run has followed."""
+    if not waiting.at - SKEW <= now <= waiting.wait.until + WAIT_OVERRUN:
+        return False
+    its_runs = (run for run in evidence.stored.reading.items if run.wrapper == waiting.wait.wrapper)
+    return not any((run.ended or run.time) > waiting.at for run in its_runs)
 
 
 def _activity_without_run(evidence: Evidence, history: RunHistory, now: float) -> JobActivity:

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from console.model.evidence import Evidence
 from console.model.job import Job
 from console.model.notes import VoidRecord
-from console.model.records import Liveness, Outcome, Reading, Run
+from console.model.records import RETRY_TRIGGER, Liveness, Outcome, Reading, Run
 from console.rules.liveness import SLACK, LifeProof, run_life
 from console.schedule.schedule import Schedule
 from console.text.words import dated_time, local_datetime
@@ -38,6 +38,7 @@ WORST_FIRST = (
 )
 # The fields that one record of a run takes from another, where it lacks them.
 DETAILS = ("ended", "slot", "id", "key", "duration", "exit_code", "items", "stage", "entry", "log", "pid", "host")
+FOR_OLDER_SLOTS = ("rerun", "replay", RETRY_TRIGGER)  # the triggers of runs that may be for an older slot
 FEWEST_TIMED_RUNS = 5  # with fewer, the usual duration is not trusted to call a run stale early
 SHORTEST_STALE = 600
 QUARTER_HOUR = 900  # every zone's midnight is a multiple of this
@@ -91,6 +92,20 @@ def was_written_before(one: Run, other: Run) -> bool:
 def is_wrapped_work(run: Run) -> bool:
     """Return whether the wrapper made this run, and did not just skip it or find it done without starting the job."""
     return run.wrapper is not None and (run.outcome not in NO_WORK or bool(run.exit_code))
+
+
+def retried_runs(runs: Sequence[Run]) -> set[str | None]:
+    """Return the ids of the failed tries that the same `run` has tried again. The later try speaks for them."""
+    last_try: dict[str | None, Run] = {}
+    retried = set()
+    for run in runs:
+        if run.wrapper is None or run.outcome is Outcome.SKIPPED:
+            continue
+        earlier = last_try.get(run.key)
+        if run.trigger == RETRY_TRIGGER and earlier and earlier.wrapper == run.wrapper:
+            retried.add(earlier.id)
+        last_try[run.key] = run
+    return retried
 
 
 def run_stamp(run: Run) -> str:
@@ -382,7 +397,7 @@ def _deciding_record(base: Run, other: Run) -> Run:
 
     A stated result beats none, and the worse beats the better. But while a run lives, it has no result yet.
     """
-    if base.liveness is Liveness.ALIVE:
+    if base.liveness is Liveness.ALIVE or base.is_blocked:  # its scheduler saw only the wrapper's exit code
         return base
     if other.liveness is Liveness.ALIVE:
         return other
@@ -473,7 +488,7 @@ def wrong_slot_reason(ours: Run, theirs: Run, schedule: Schedule, zone: str) -> 
 
     Otherwise return None. `ours` is the wrapper's record of the run, and `theirs` is the job's.
     """
-    if ours.trigger not in ("rerun", "replay") or not ours.slot:
+    if ours.trigger not in FOR_OLDER_SLOTS or not ours.slot:
         return None
     slot_done = min(slots_named(theirs, schedule, zone), default=None)
     if slot_done is None or slot_done < (schedule.next(ours.slot) or inf):

@@ -11,10 +11,10 @@ from console.model.errors import describe_bug
 from console.model.evidence import Evidence
 from console.model.job import Job, JobType
 from console.model.notes import Ack, Mute
-from console.model.records import SUCCESSES, Liveness, Outcome, Run
+from console.model.records import RETRY_TRIGGER, SUCCESSES, Liveness, Outcome, Run
 from console.model.states import RANK, State
 from console.model.verdict import Finding, JobReport, Slot
-from console.rules.facts import JobFacts, OutputProbe, build_facts
+from console.rules.facts import JobFacts, OutputProbe, UpstreamJob, build_facts
 from console.rules.findings import RULES, digest
 from console.rules.findings.lost_records import recall_lost_findings
 from console.rules.history import NO_WORK, RunHistory
@@ -26,16 +26,22 @@ from console.text.sanitizing import escape_surrogates
 from console.text.words import format_duration, pluralize, short_duration, short_time
 
 RECENT_OUTCOMES = 8
+STREAK_KINDS = (State.MISSED, State.FAILED, State.BLOCKED)  # part of such a finding can be made good
 LONGEST_HOLD = 60  # seconds for which a verdict may be reused
 
 
 class Judgement(Struct, frozen=True):
-    """A job's report, and the history that it rests on."""
+    """A job's report, and the facts that it rests on."""
 
     report: JobReport
-    history: RunHistory
+    facts: JobFacts
     holds_until: float  # when time alone could next change the verdict
     failed_rules: tuple[str, ...] = ()  # those that raised; if there are any, a finding that is absent proves nothing
+
+    @property
+    def history(self) -> RunHistory:
+        """The job's runs, from all of its sources."""
+        return self.facts.history
 
 
 class JobState(NamedTuple):
@@ -51,18 +57,29 @@ STATE_BY_MONITOR = {
 }
 
 
-def judge(evidence: Evidence, since: float, now: float, probe: OutputProbe, rules: Iterable[str] = RULES) -> Judgement:
+def judge(
+    evidence: Evidence,
+    since: float,
+    now: float,
+    probe: OutputProbe,
+    rules: Iterable[str] = RULES,
+    upstream: tuple[UpstreamJob, ...] = (),
+) -> Judgement:
     """Judge a job by the named rules. Raises UnknownNameError for a name that is not in `RULES`."""
-    facts = build_facts(evidence, since, now, probe)
+    facts = build_facts(evidence, since, now, probe, upstream)
     findings, failed_rules = _run_rules(facts, rules)
     findings += recall_lost_findings(facts, findings)
+    if upstream and not evidence.wrapped:
+        from console.rules.upstream import with_causes
+
+        findings = with_causes(findings, facts)
     muted_until = _muted_until(facts)
     findings = _apply_acks(findings, facts, is_muted=bool(muted_until))
     if failed_rules or not are_runs_readable(evidence):
         findings = [_mark_unconfirmed(finding) for finding in findings]
     findings.sort(key=_worst_first)
     report = _build_report(facts, findings, muted_until)
-    return Judgement(report, facts.history, _holds_until(facts, muted_until), tuple(failed_rules))
+    return Judgement(report, facts, _holds_until(facts, muted_until), tuple(failed_rules))
 
 
 def _run_rules(facts: JobFacts, names: Iterable[str]) -> tuple[list[Finding], list[str]]:
@@ -97,9 +114,9 @@ def _mark_unconfirmed(finding: Finding) -> Finding:
     return replace(finding, unconfirmed=True, message=f"{finding.message}; recovery can't be confirmed")
 
 
-def _worst_first(finding: Finding) -> tuple[bool, int, float]:
-    """Return a sort key that puts open findings first, then the worst kinds, then the newest."""
-    return not finding.open, RANK[finding.kind], -finding.at
+def _worst_first(finding: Finding) -> tuple[bool, bool, int, float]:
+    """Return a sort key that puts open findings first, then the job's own, then the worst kinds, then the newest."""
+    return not finding.open, finding.cause is not None, RANK[finding.kind], -finding.at
 
 
 def _holds_until(facts: JobFacts, muted_until: float | None) -> float:
@@ -108,6 +125,7 @@ def _holds_until(facts: JobFacts, muted_until: float | None) -> float:
     if facts.activity.busy_since:
         return now
     changes = [facts.next_slot, facts.matched.deadline, muted_until, now + LONGEST_HOLD]
+    changes += [each.facts.matched.deadline for each in facts.upstream if each.facts]
     if beat_due:
         changes += [beat_due, beat_due + facts.job.allowance + facts.history.limit]
     return min(time for time in changes if time and time >= now)
@@ -167,7 +185,7 @@ def _ack_covers(ack: Ack, finding: Finding) -> bool:
         return True
     kind, _, subject = ack.finding.partition(":")
     streak_end = subject.rpartition("@")[2]  # a streak's subject ends with the time of its last
-    if kind != finding.kind or kind not in (State.MISSED, State.FAILED) or not streak_end.isdecimal():
+    if kind != finding.kind or kind not in STREAK_KINDS or not streak_end.isdecimal():
         return False
     if not (ack.began and finding.until):
         return False
@@ -217,7 +235,7 @@ def _build_report(facts: JobFacts, findings: list[Finding], muted_until: float |
 def _is_unproven(facts: JobFacts) -> bool:
     """Return whether a job that counts as running does so with no proof of life."""
     lives = [run.liveness for run in facts.history.runs if run.outcome is Outcome.RUNNING]
-    if lives:
+    if lives or facts.activity.wait:
         return Liveness.UNPROVEN in lives
     processes = facts.evidence.process_evidence
     return job_life(facts.job, processes).liveness is not Liveness.ALIVE and not processes.survivors
@@ -284,7 +302,7 @@ def _recent_outcomes(facts: JobFacts) -> tuple[Outcome, ...]:
 def _job_state(facts: JobFacts, findings: list[Finding], muted_until: float | None) -> JobState:
     """Return a job's state by the first of these that it has: an open finding, a live run, an ack, a last result."""
     if findings and findings[0].open:
-        return JobState(findings[0].kind, findings[0].message)
+        return _state_of_finding(findings[0])
     if facts.activity.busy_since:
         return JobState(State.RUNNING, _describe_progress(facts, facts.activity.busy_since))
     acked = next((finding for finding in findings if finding.acked), None)
@@ -296,8 +314,17 @@ def _job_state(facts: JobFacts, findings: list[Finding], muted_until: float | No
     return _state_by_last_result(facts, findings)
 
 
+def _state_of_finding(finding: Finding) -> JobState:
+    """Return the state that a job's worst open finding gives it. One that another job explains makes it blocked."""
+    if finding.cause and finding.kind is not State.BLOCKED:
+        return JobState(State.BLOCKED, f"{finding.cause.why}; {finding.kind}: {finding.message}")
+    return JobState(finding.kind, finding.message)
+
+
 def _describe_progress(facts: JobFacts, busy_since: float) -> str:
     """Return the reason shown for a running job: its time so far, its stage and how long it usually takes."""
+    if facts.activity.wait:
+        return facts.activity.wait.reason
     history = facts.history
     text = f"{short_duration(facts.now - busy_since)} so far"
     stage = next((run.stage for run in reversed(history.runs) if run.outcome is Outcome.RUNNING), None)
@@ -375,6 +402,8 @@ def _describe_success(run: Run, job: Job, findings: list[Finding]) -> str:
         return f"unusual: {remark.message}"
     if run.outcome is Outcome.ALREADY_DONE:
         return "already done, nothing written"
+    if run.trigger == RETRY_TRIGGER:
+        return "succeeded on a retry"
     closed = next((each for each in findings if each.kind in (State.FAILED, State.CRASHED, State.MISSED)), None)
     if closed and closed.count > 1:
         return f"recovered; earlier {closed.kind} {closed.count:,} times"

@@ -21,7 +21,7 @@ from console.host.system import LINUX
 from console.logs.run_logs import LogEcho, RunLog, log_path, print_notice, read_last_lines
 from console.model.errors import Refused
 from console.model.evidence import LiveProcess
-from console.model.job import Safety, Step
+from console.model.job import Job, Safety, Step
 from console.model.notes import ClaimedEntries, Escaped, RunProcesses, Survivors
 from console.model.records import SUCCESSES, Outcome, Process, Run, StepRecord
 from console.rules.claims import UNSEEN_ENTRIES
@@ -37,7 +37,7 @@ from console.runner.child import (
     catching_signals,
 )
 from console.runner.job_records import JobRecords
-from console.runner.recorder import RunRecorder, log_line
+from console.runner.recorder import RunRecorder, log_line, new_attempt
 from console.runner.requirements import missing_programs, unmet_requirements
 from console.runner.work import SlotWork
 from console.state.last_start import write_last_start
@@ -80,20 +80,24 @@ class Attempt:
         forced_steps: Collection[str] = (),
         on_recorded: Callable[[], object] = lambda: None,
         read_deadline: ReadDeadline | None = None,
+        recorder: RunRecorder | None = None,
     ) -> None:
         """Prepare to run the work as `run`.
 
         `forced_steps` are those that an operator has agreed to repeat, though that is not safe. `on_recorded` is called
         as each step starts. A caller that has a `read_deadline` passes it on, so that no source is waited for twice.
+        A retry is given the first try's `recorder`, so that the monitor hears of one start and one result.
         """
         self.was_interrupted = False
+        self._exit_code = 0
+        self._read_deadline = read_deadline or ReadDeadline()
         self._work = work
         self._job = work.job
         self._run = run
         self._forced_steps = forced_steps
         self._on_recorded = on_recorded
-        self._recorder = RunRecorder(self._job, work.environment, run)
-        self._job_records = JobRecords(self._job, run.time, read_deadline or ReadDeadline())
+        self._recorder = recorder or RunRecorder(self._job, work.environment, run)
+        self._job_records = JobRecords(self._job, run.time, self._read_deadline)
         self._timeout_at = None if self._job.timeout is None else time.monotonic() + self._job.timeout
 
         self._log: RunLog | None = None
@@ -105,22 +109,60 @@ class Attempt:
         self._step_began_at = 0.0
         self._next_search_at = 0.0
 
+    @property
+    def job(self) -> Job:
+        """The job whose work this is."""
+        return self._job
+
+    @property
+    def run(self) -> Run:
+        """The attempt's record, as it stands."""
+        return self._run
+
     def execute(self) -> int:
         """Run the steps, record the result, ping the monitor, and return the attempt's exit code."""
-        adopt_orphans()
         with catching_signals() as signals:
-            with self._log_and_result_file():
-                ending = self._run_steps(signals)
-                self._set_ending(ending)
-            if self._run.steps and self._run.outcome not in SUCCESSES:
-                self._note_leftovers()
-            why_not_a_success = None
-            if not ending.exit_code:
-                why_not_a_success = self._work.why_not_the_latest or self._job_records.why_not_a_success(self._run)
-            self._recorder.close(self._run, ending.exit_code, why_not_a_success)
-            self.was_interrupted = bool(signals.received)
-        self._print_result(ending.exit_code)
-        return ending.exit_code
+            self.perform(signals)
+            self.record()
+            exit_code = self.report()
+        self.was_interrupted = bool(signals.received)
+        return exit_code
+
+    def perform(self, signals: CaughtSignals) -> None:
+        """Run the steps, and work out how the attempt ended. That is not on record until `record` is called."""
+        adopt_orphans()
+        with self._log_and_result_file():
+            ending = self._run_steps(signals)
+            self._set_ending(ending)
+        self._exit_code = ending.exit_code
+        if self._run.steps and self._run.outcome not in SUCCESSES:
+            self._note_leftovers()
+
+    def record(self, *remarks: str | None) -> bool:
+        """Store and log how the attempt ended, with any remarks after its reason. Return whether it was stored."""
+        self._add_remarks(*remarks)
+        return self._recorder.record_end(self._run)
+
+    def amend(self, remark: str) -> None:
+        """Add a remark to the reason of an attempt that is on record."""
+        self._add_remarks(remark)
+        self._recorder.save_runs(self._run)
+
+    def report(self) -> int:
+        """Ping the monitor with the result, print it if that is wanted, and return the attempt's exit code."""
+        why_not_a_success = None
+        if not self._exit_code:
+            why_not_a_success = self._work.why_not_the_latest or self._job_records.why_not_a_success(self._run)
+        self._recorder.ping_result(self._run, self._exit_code, why_not_a_success)
+        self._print_result(self._exit_code)
+        return self._exit_code
+
+    def followed_by(self, work: SlotWork, trigger: str) -> "Attempt":
+        """Return a further attempt, which the monitor will take for part of this one."""
+        return Attempt(work, new_attempt(work, trigger), read_deadline=self._read_deadline, recorder=self._recorder)
+
+    def _add_remarks(self, *remarks: str | None) -> None:
+        self._run = replace(self._run, reason="; ".join(filter(None, (self._run.reason, *remarks))))
 
     # The steps
 

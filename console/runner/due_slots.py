@@ -3,6 +3,8 @@
 from msgspec.structs import replace
 
 from console.model.job import Job, JobType, OnMissed
+from console.model.records import Run
+from console.rules.facts import JobFacts
 from console.rules.history import SKEW, RunHistory
 from console.rules.liveness import SLACK
 from console.rules.slot_choice import SlotChoice, choose_slots, undecided_stretches
@@ -70,4 +72,17 @@ def _choose_slots(assessment: Assessment, history: RunHistory, now: float, *, al
         start = max(start, latest)
     if always_with_latest:
         start = min(start, latest)
-    return choose_slots(job, schedule, undecided_stretches(history.runs, job, schedule, start, latest), now)
+    runs = _without_lifted_blocks(history.runs, assessment.judgement.facts)
+    return choose_slots(job, schedule, undecided_stretches(runs, job, schedule, start, latest), now)
+
+
+def _without_lifted_blocks(runs: list[Run], facts: JobFacts) -> list[Run]:
+    """Leave out the blocked starts whose slots could go ahead now, so that those slots are due again.
+
+    Slots that are still blocked stay decided, or they would use up `max_replay` and keep later ones from running.
+    """
+    if not any(run.is_blocked for run in runs):
+        return runs
+    from console.rules.upstream import cause_of_block
+
+    return [run for run in runs if not run.is_blocked or cause_of_block(facts, run.slot)]

@@ -10,7 +10,7 @@ from console.model.job import Job, OwnLock, Source
 from console.model.records import FAILURES, Outcome, Phase, Run, TimeWindow
 from console.rules.claims import claim_key
 from console.rules.exit_codes import with_declared_outcome
-from console.rules.history import slots_named, wrong_slot_reason
+from console.rules.history import FOR_OLDER_SLOTS, slots_named, wrong_slot_reason
 from console.schedule.schedule import schedule_of
 from console.status.deadline import ReadDeadline
 
@@ -59,7 +59,7 @@ class JobRecords:
 
         Each record that the job wrote during the attempt, and that names a slot, must show this.
         """
-        if attempt.trigger not in ("rerun", "replay"):
+        if attempt.trigger not in FOR_OLDER_SLOTS:
             return None
         job = self._job
         schedule, zone = schedule_of(job), job.timezone

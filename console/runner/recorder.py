@@ -92,7 +92,7 @@ def _append_to_runroll_log(job: Job, line: str) -> None:
 
 
 class RunRecorder:
-    """Records one run in the store and runroll.log, and pings its monitor. No failure to do so is raised."""
+    """Records one run and its retries in the store and runroll.log, and pings its monitor. It raises no failure."""
 
     def __init__(self, job: Job, environment: Mapping[str, str], run: Run, *, ping: bool = True) -> None:
         """Prepare to record a run of the job. Without `ping`, the monitor is never told."""
@@ -131,16 +131,25 @@ class RunRecorder:
             self._pinger.start()
 
     def close(self, run: Run, exit_code: int, why_not_a_success: str | None = None) -> None:
-        """Store and log a run that has ended, and ping its result.
+        """Store and log a run that has ended, and ping its result."""
+        self.record_end(run)
+        self.ping_result(run, exit_code, why_not_a_success)
+
+    def record_end(self, run: Run) -> bool:
+        """Store a run that has ended, and add its line to runroll.log. Return whether it was stored."""
+        is_stored = self.save_runs(run)
+        _append_to_runroll_log(self._job, log_line(self._job, run))
+        return is_stored
+
+    def ping_result(self, run: Run, exit_code: int, why_not_a_success: str | None = None) -> None:
+        """Tell the monitor how a run ended.
 
         A run that exited 0 but did not succeed, or that has a `why_not_a_success`, only adds a line to the monitor's
         log. The monitor's status then stays as it was.
         """
-        self.save_runs(run)
-        line = log_line(self._job, run)
-        _append_to_runroll_log(self._job, line)
         if self._pinger is None:
             return
+        line = log_line(self._job, run)
         may_quote_the_job = bool(run.steps) or run.outcome in SUCCESSES
         reason = None if may_quote_the_job else run.reason
         message = "; ".join(filter(None, (line, reason, why_not_a_success, self._store_problem)))

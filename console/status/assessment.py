@@ -1,7 +1,8 @@
 """Collecting one job's evidence, and judging it again only when something has changed."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from typing import TYPE_CHECKING, TypeVar
 
@@ -11,13 +12,15 @@ from msgspec.structs import replace
 from console.config.ownership import check_owner
 from console.host.processes import command_lines
 from console.model.config import Config
+from console.model.errors import ConfigError
 from console.model.evidence import Evidence, LockStatus, MonitorStatus, StoredHistory
 from console.model.job import Job, JobType, Source
 from console.model.notes import EntryReset, Note, Verified
 from console.model.plan import ProbeResult
-from console.model.records import Liveness, Outcome, Reading, Run, TimeWindow
-from console.model.scheduler import History
+from console.model.records import RETRY_TRIGGER, Liveness, Outcome, Reading, Run, TimeWindow
+from console.model.scheduler import History, SchedulerEntry
 from console.rules.claims import entries_in_processing, entries_in_question
+from console.rules.facts import UpstreamJob
 from console.rules.findings import RULES
 from console.rules.history import by_time, run_stamp
 from console.rules.liveness import SLACK
@@ -61,6 +64,7 @@ class Assessment(Struct, frozen=True):
     # A run that ended between our reading its record and our looking for its process would seem crashed. So a new
     # death is not believed until the records have been read again, after the next `begin`.
     in_doubt: bool = False
+    upstream: Mapping[str, Evidence | None] = {}  # of all the jobs before it; None for one that can't be judged
 
 
 def assess_afresh(
@@ -141,21 +145,24 @@ class EvidenceCollector:
         self._store_at = cache(StateReader)
         self.viewer_notes = ViewerNotes(config, self._store_at(config.state_dir), time.time(), viewer_notes)
         self.monitor_status: Callable[[Job], MonitorStatus | None] = lambda job: None
-        self._stores = {self._store_at(job.state_dir) for job in (*config.jobs, *config.queue_jobs)}
-        self._job_names = {job.name for job in config.jobs}
+        self._upstream_jobs = _upstream_jobs_of(config)
+        self._upstream_names = {each.name for jobs in self._upstream_jobs.values() for each in jobs}
+        jobs = [*config.jobs, *(job for job in config.chained_jobs if job.name in self._upstream_names)]
+        self._stores = {self._store_at(job.state_dir) for job in (*jobs, *config.queue_jobs)}
+        self._job_names = {job.name for job in jobs}
+        self._ask_schedulers = ask_schedulers
         self._command_lines = cache(command_lines)
         self._real_files: dict[str, frozenset[str]] = {}
         self._previous: dict[str, Assessment] = {}
 
         # Neither reader is imported unless a job needs it.
         self._source_reader = None
-        if any(job.ledger or job.manifests or job.queue or self._heartbeat_sources(job) for job in config.jobs):
+        if any(job.ledger or job.manifests or job.queue or self._heartbeat_sources(job) for job in jobs):
             from console.records.reader import SourceReader
 
             self._source_reader = SourceReader(config.names)
         self._scheduler_histories = None
-        entries = [job.scheduler for job in config.jobs if job.scheduler]
-        if entries and ask_schedulers:
+        if entries := [entry for job in jobs if (entry := self._entry_to_ask(job))]:
             from console.schedulers.history import HistoryCache
 
             self._scheduler_histories = HistoryCache(entries)
@@ -180,11 +187,12 @@ class EvidenceCollector:
         window = _window_to_read(job, since, now, until, whole_history=self._whole_history)
         evidence = self._collect(job, window, previous)
         evidence = self._with_queue_users_under_deadline(evidence, now)
-        if previous and _still_holds(previous, evidence, since, now):
+        upstream = self._collect_upstream(evidence, window, now)
+        if previous and previous.upstream == upstream and _still_holds(previous, evidence, since, now):
             return previous
 
         checker = _OutputChecker(evidence)
-        judgement = judge(evidence, since, now, checker.check, self._rules)
+        judgement = judge(evidence, since, now, checker.check, self._rules, _upstream_facts(job, upstream, now))
         if previous and previous.judgement.report == judgement.report:
             # The same object lets later comparisons stop at once.
             judgement = replace(judgement, report=previous.judgement.report)
@@ -193,26 +201,47 @@ class EvidenceCollector:
         if until is None and ran_every_rule and not in_doubt:
             self.viewer_notes.remember(job, memory_after(evidence, judgement.report, now), now)
         assessment = Assessment(
-            evidence, judgement, at=now, since=since, probed=checker.first_probed, in_doubt=in_doubt
+            evidence, judgement, at=now, since=since, probed=checker.first_probed, in_doubt=in_doubt, upstream=upstream
         )
         self._previous[job.name] = assessment
         return assessment
 
-    def _collect(self, job: Job, window: TimeWindow, previous: Assessment | None = None) -> Evidence:
+    def _collect_upstream(self, evidence: Evidence, window: TimeWindow, now: float) -> dict[str, Evidence | None]:
+        """Read the evidence of all the jobs before a job, as far back as they could explain its trouble."""
+        if not evidence.job.after:
+            return {}
+        from console.status.upstream import oldest_time_of_interest
+
+        since = oldest_time_of_interest(evidence, window.settled_before)
+        found: dict[str, Evidence | None] = {}
+        for job in reversed(
+            self._upstream_jobs[evidence.job.name]
+        ):  # the nearest first, as each may reach further back
+            since = schedule_of(job).latest(since) or since
+            theirs = _window_to_read(job, since, now, window.until, whole_history=not window.since)
+            found[job.name] = None
+            if not job.problem:
+                with suppress(ConfigError):  # its name belongs to a job of another config
+                    found[job.name] = self._collect(job, theirs, is_upstream=True)
+        return dict(reversed(found.items()))
+
+    def _collect(
+        self, job: Job, window: TimeWindow, previous: Assessment | None = None, *, is_upstream: bool = False
+    ) -> Evidence:
         """Read a job's records, and then ask the host about the processes that they name."""
         evidence = self._read_records(job, window)
         if previous and not previous.evidence.process_evidence.hostname and evidence == previous.evidence:
             return previous.evidence  # nothing was open, and nothing has changed
         processes = collect_process_evidence(evidence, self._command_lines)
-        if self._lock_is_ours and job.lock:
+        if self._lock_is_ours and job.lock and not is_upstream:
             processes = replace(processes, lock=LockStatus(False, f"no run holds {job.lock.path}"))
         return replace(evidence, process_evidence=processes)
 
     def _read_records(self, job: Job, window: TimeWindow) -> Evidence:
         """Read what the scheduler, our store, the viewer's notes and the job's own files hold."""
         history = None
-        if self._scheduler_histories and job.scheduler:
-            history = self._scheduler_histories.history(job.scheduler, window)
+        if self._scheduler_histories and (entry := self._entry_to_ask(job)):
+            history = self._scheduler_histories.history(entry, window)
         own = self._read_own_history(job, window, history)
         evidence = Evidence(
             job, own, history=history, monitor_status=self.monitor_status(job), at_present=window.until is None
@@ -228,6 +257,11 @@ class EvidenceCollector:
 
             evidence = replace(evidence, torn=tuple(torn_files(job)))
         return evidence
+
+    def _entry_to_ask(self, job: Job) -> SchedulerEntry | None:
+        """Return the job's scheduler entry if its history is needed. An unwrapped upstream job may have no other."""
+        is_needed = job.name in self._upstream_names and job.scheduler is not None and not job.scheduler.calls_runroll
+        return job.scheduler if self._ask_schedulers or is_needed else None
 
     def _read_own_history(self, job: Job, window: TimeWindow, logged: History | None) -> StoredHistory:
         """Read our store, in enough detail for each of the scheduler's records to find the run that it started."""
@@ -259,7 +293,7 @@ class EvidenceCollector:
         )
 
     def _heartbeat_sources(self, job: Job) -> tuple[Source, ...]:
-        return job.heartbeat if self._read_heartbeats else ()
+        return job.heartbeat if self._read_heartbeats or job.name in self._upstream_names else ()
 
     def _read(self, read: Callable[..., Reading[T]], source: Source, *arguments: object) -> Reading[T]:
         """Return `read(source, *arguments)`, or an unreadable reading if a deadline is set and the call misses it."""
@@ -331,6 +365,23 @@ class EvidenceCollector:
         return self._store_at(evidence.job.state_dir).notes(evidence.job.name, EntryReset)
 
 
+def _upstream_jobs_of(config: Config) -> dict[str, list[Job]]:
+    """Return, for each of the config's jobs that has `after`, all the jobs before it, the earliest first."""
+    if not config.chained_jobs:
+        return {}
+    from console.model.chains import jobs_before
+
+    return {job.name: jobs_before(job, config.chained_jobs) for job in config.jobs if job.after}
+
+
+def _upstream_facts(job: Job, upstream: Mapping[str, Evidence | None], now: float) -> "tuple[UpstreamJob, ...]":
+    if not job.after:
+        return ()
+    from console.status.upstream import build_upstream
+
+    return build_upstream(job, upstream, now, lambda evidence: _OutputChecker(evidence).check)
+
+
 def _last_resets(resets: list[EntryReset], evidence: Evidence) -> dict[str, float]:
     """Return when each entry that is in processing, or that an action names, was last reset.
 
@@ -376,7 +427,9 @@ def _has_new_death(judgement: Judgement, previous: Assessment | None) -> bool:
 
 
 def _starts_of_dead_runs(judgement: Judgement) -> set[float]:
-    return {run.time for run in judgement.history.unclosed if run.liveness is Liveness.DEAD}
+    """Return when each dead run began, of the job and of those that it is after, as their death would block it."""
+    histories = [judgement.history, *(each.facts.history for each in judgement.facts.upstream if each.facts)]
+    return {run.time for history in histories for run in history.unclosed if run.liveness is Liveness.DEAD}
 
 
 class _OutputChecker:
@@ -389,7 +442,7 @@ class _OutputChecker:
     def check(self, run: Run) -> ProbeResult | None:
         """Return what is known of a run's output, or None if nothing is."""
         evidence = self._evidence
-        if run.slot is None and run.trigger == "rerun":  # it stands for the time of its first attempt
+        if run.slot is None and run.trigger in ("rerun", RETRY_TRIGGER):  # it stands for the time of its first attempt
             first_attempt = next(attempt for attempt in evidence.stored.reading.items if attempt.key == run.key)
             run = replace(run, slot=first_attempt.time)
         result = _probe_files(evidence.job, run)

@@ -89,6 +89,10 @@ class BoardBuilder:
         self._ask_monitor(at)
         reports = self._judge_all(_Refresh(since, now, until=at, doubted=[]), progress)
         reports.sort(key=_worst_first)
+        if self.config.chained_jobs:
+            from console.model.causes import under_their_causes
+
+            reports = under_their_causes(reports)
         if reports != self._outages_found_in:
             self._outages = tuple(find_outages(reports, boot_time(), host_timezone(), since, now))
             self._outages_found_in = reports

@@ -1,13 +1,14 @@
 """Asking the host about a job's lock and the processes that its records name."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from console.host.processes import can_see_all_processes, group_members, live_process, pid_space
+from console.host.processes import can_see_all_processes, group_members, identify_process, live_process, pid_space
 from console.host.system import boot_time, hostname
 from console.host.users import is_current_user
 from console.model.evidence import Evidence, LiveProcess, LockStatus, ProcessEvidence
 from console.model.job import Job
-from console.model.notes import Escaped, Survivors
+from console.model.notes import Escaped, Survivors, Waiting
 from console.model.records import Entry, Outcome, Process, Run
 from console.rules.claims import entries_in_processing
 from console.rules.liveness import processes_of
@@ -25,7 +26,8 @@ def collect_process_evidence(evidence: Evidence, commands: CommandLines) -> Proc
     entries = entries_in_processing(evidence)
     left_running = left_by_failures(evidence)
     active = evidence.history.active if evidence.history else None
-    has_unfinished_work = open_runs or entries or left_running or unfinished_drivers(evidence)
+    waiting = _live_wait(evidence)
+    has_unfinished_work = waiting or open_runs or entries or left_running or unfinished_drivers(evidence)
     can_show_life = job.lock or job.process or active is not None
     if not (has_unfinished_work or can_show_life):
         return NOTHING_TO_ASK
@@ -44,7 +46,17 @@ def collect_process_evidence(evidence: Evidence, commands: CommandLines) -> Proc
         matches=matches,
         active=active,
         survivors=survivors,
+        waiting=waiting,
     )
+
+
+def _live_wait(evidence: Evidence) -> Waiting | None:
+    """Return the note of a wrapper that is waiting, if that very process is alive and is not this one."""
+    for note in evidence.stored.notes_of(Waiting):
+        wrapper = note.wait.wrapper
+        if wrapper.pid != os.getpid() and live_process(wrapper.pid) and identify_process(wrapper.pid) == wrapper:
+            return note
+    return None
 
 
 def _recorded_pids(evidence: Evidence, open_runs: list[Run], entries: list[Entry]) -> set[int]:

@@ -134,7 +134,7 @@ class ViewerNotes:
     def _read_store(self) -> list[Note]:
         """Return the stored notes of schedules and memories. If the read fails, set `problem` and return none."""
         jobs = self._config.jobs
-        only_job = jobs[0].name if len(jobs) == 1 else None
+        only_job = jobs[0].name if len(jobs) == 1 and not jobs[0].after else None
         try:
             return [note for note_class in NOTE_CLASSES for note in self._store.notes(only_job, note_class)]
         except RunrollError as error:

@@ -3,6 +3,7 @@
 import random
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,8 +11,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from console.actions.rerun.waiting import exit_code_of
 from console.host.users import why_not_allowed
 from console.logs.run_logs import print_notice
+from console.model.chains import jobs_before
 from console.model.config import Config
 from console.model.errors import Refused, RunrollError
 from console.model.job import Job, OnMissed
@@ -116,9 +119,16 @@ def overdue_jobs(assessments: Sequence[Assessment]) -> list[OverdueJob]:
 
 
 def _overdue_in_order(candidates: Sequence[OverdueJob]) -> list[OverdueJob]:
-    """Return the jobs that have a slot to run or skip: highest priority first, then the oldest slot to run."""
+    """Return the jobs that have a slot to run or skip: highest priority first, then the oldest slot to run.
+
+    The jobs that a job is `after` are moved ahead of it.
+    """
     overdue = [each for each in candidates if each.choice.run or each.choice.skips]
-    return sorted(overdue, key=lambda each: (-each.job.priority, min(each.choice.run, default=0), each.job.name))
+    overdue.sort(key=lambda each: (-each.job.priority, min(each.choice.run, default=0), each.job.name))
+    by_name = {each.job.name: each for each in overdue}
+    jobs = [each.job for each in overdue]
+    names = (each.name for job in jobs for each in (*jobs_before(job, jobs if job.after else ()), job))
+    return [by_name[name] for name in dict.fromkeys(names)]
 
 
 def catch_up(
@@ -131,6 +141,16 @@ def catch_up(
     is started by that service.
     """
     guarded = {each.job.name for each in overdue if each.choice.run and _has_safeguards(each.job)}
+
+    ended = {each.job.name: threading.Event() for each in overdue}
+
+    def run_in_order(job: Job) -> None:
+        try:
+            for name in ended.keys() & job.after:
+                ended[name].wait()
+            run(job)
+        finally:
+            ended[job.name].set()
 
     def run(job: Job) -> None:
         if job.name in guarded and (service := wrapper_service(job)):
@@ -147,7 +167,7 @@ def catch_up(
             yield each.job
 
     with ThreadPoolExecutor(config.max_parallel) as pool:
-        list(pool.map(run, staggered_jobs()))
+        list(pool.map(run_in_order, staggered_jobs()))
 
 
 def _has_safeguards(job: Job) -> bool:
@@ -166,7 +186,7 @@ def _run_in_service(service: WrapperService, job: Job) -> int:
     except (OSError, RunrollError) as error:
         why, last = str(error), None
     if last and (last.ended or 0) >= began:
-        return last.exit_code or 0
+        return exit_code_of(last)
     print_notice(f"runroll: {job.name} was not caught up by {service.name}: {why}")
     return Refused.exit_code
 

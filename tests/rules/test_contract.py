@@ -88,6 +88,10 @@ CASES = {
     ),
     "failed-runs": (State.FAILED, evidence(run(5, Outcome.FAILED))),
     "missed-slots": (State.MISSED, evidence(run(3))),
+    "blocked-slots": (
+        State.BLOCKED,
+        evidence(run(4), stored=[run(5, Outcome.SKIPPED, slot=slot(5), origin="own", skip="blocked")]),
+    ),
     "duplicate-runs": (State.DUPLICATE, evidence(run(5, key="k"), run(5, delay=60, key="k"))),
     "late-or-skipped-slots": (State.LATE, evidence(run(3), run(4), run(5, delay=3600))),
     "duplicate-entries": (

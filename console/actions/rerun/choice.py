@@ -7,6 +7,7 @@ from console.model.errors import UsageError
 from console.model.evidence import Evidence
 from console.model.job import Job
 from console.model.records import SUCCESSES, Outcome
+from console.model.states import State
 from console.rules.history import named_slot
 from console.rules.memory import is_stand_in
 from console.rules.slots import coverage
@@ -62,13 +63,14 @@ def _check_slot_has_come(job: Job, slot: float, latest: float) -> None:
 def choose_work_to_run(assessment: Assessment, wanted: float | None, environment: Mapping[str, str]) -> SlotWork:
     """Return the work that a rerun should start, which is usually what `choose_work` returns.
 
-    If no time is `wanted`, an interval job that is overdue, and whose last run ended without failing, gets new work.
+    If no time is `wanted`, a job with no slots that is overdue or blocked gets new work, unless its last run failed.
     """
     work = choose_work(assessment, wanted, environment)
     if wanted is not None or work.slot is not None:
         return work
     is_settled = not work.attempts or work.attempts[-1].outcome in (*SUCCESSES, Outcome.RAN)
-    if is_settled and slots_for_catchup(assessment, assessment.at).run:
+    was_blocked = any(finding.kind is State.BLOCKED for finding in assessment.judgement.report.findings)
+    if is_settled and (was_blocked or slots_for_catchup(assessment, assessment.at).run):
         return new_work(assessment, assessment.at, environment)
     return work
 

@@ -10,9 +10,11 @@ from console.model.job import Job, JobType
 from console.model.plan import Guard, ProbeResult
 from console.model.records import Liveness, Run
 from console.model.scheduler import SchedulerEntry
+from console.rules.facts import JobFacts
 from console.rules.liveness import SLACK, survivor_proof
 from console.rules.repeat import StepDecision, proof_of_done, started_attempts, unsafe_parts
 from console.rules.slot_choice import why_too_late
+from console.rules.upstream import cause_of_block
 from console.runner.due_slots import latest_slot, why_clock_is_behind
 from console.runner.work import SlotWork, live_runs
 from console.schedulers.manager import startable_service, wrapper_service
@@ -21,6 +23,7 @@ from console.status.assessment import Assessment
 from console.status.matching import running_command
 from console.text.words import short_duration, short_time
 
+UPSTREAM_GUARD = "after"
 MANAGER_PATIENCE = 30  # seconds that systemd or launchd is given to take a request
 AUDIT_ENTRIES_SEARCHED = 20  # for a request that it has not yet answered
 
@@ -86,6 +89,15 @@ def _stale_run(assessment: Assessment, work: SlotWork) -> Run | None:
         if run.liveness is Liveness.UNPROVEN and (run in work.attempts or run is runs[-1]):
             return run
     return None
+
+
+def upstream_guards(facts: JobFacts, slot: float | None) -> Iterator[Guard]:
+    """Ask for force if a job that this one is `after` has not done what the slot needs."""
+    if cause := cause_of_block(facts, slot):
+        advice = "" if cause.is_pending else f"; see `runroll rerun {cause.root} --downstream`"
+        yield doubting_guard(UPSTREAM_GUARD, cause.why + advice)
+    elif facts.upstream:
+        yield passing_guard(UPSTREAM_GUARD, f"{', '.join(each.name for each in facts.upstream)} succeeded")
 
 
 def timing_guards(assessment: Assessment, work: SlotWork) -> Iterator[Guard]:

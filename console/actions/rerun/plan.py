@@ -6,7 +6,13 @@ from console.actions.planning import blocking_guard, doubting_guard, make_plan, 
 from console.actions.protocol import ActionContext, ActionResult, Proposal
 from console.actions.rerun.choice import choose_work_to_run, may_have_run_unrecorded
 from console.actions.rerun.detach import start_detached
-from console.actions.rerun.guards import other_process_guards, repeat_guards, start_guards, timing_guards
+from console.actions.rerun.guards import (
+    other_process_guards,
+    repeat_guards,
+    start_guards,
+    timing_guards,
+    upstream_guards,
+)
 from console.actions.reset.guards import READABLE_GUARD, SHARED_QUEUE_GUARD, shared_queue_guards
 from console.actions.reset.mend import is_mending
 from console.actions.reset.plan import plan_reset
@@ -50,6 +56,7 @@ def plan_rerun(assessment: Assessment, request: Request) -> Proposal:
     requeues_entries = any(change.kind == "entry" for change in reset.plan.changes)
     guards += repeat_guards(work, decisions, requeues_entries=requeues_entries)
     guards += other_process_guards(assessment, work)
+    guards += upstream_guards(assessment.judgement.facts, work.slot)
     guards += timing_guards(assessment, work)
     guards += start_guards(assessment, work, manager, unmet)
 

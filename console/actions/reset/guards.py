@@ -58,6 +58,8 @@ def not_running_guard(assessment: Assessment, leftovers: Sequence[Leftover] = ()
     liveness, proof = job_life(assessment.evidence.job, assessment.evidence.process_evidence)
     if liveness is Liveness.ALIVE:
         proofs.append(proof)
+    if wait := assessment.judgement.facts.activity.wait:
+        proofs.append(f"its wrapper, process {wait.wrapper.pid}, is alive: {wait.reason}")
     if proofs:
         return blocking_guard("not running", proofs[0])
     return passing_guard("not running", "no run is live and no lock is held")

@@ -87,6 +87,9 @@ def _candidates(assessment: Assessment) -> list[Candidate]:
     runs = [*live_runs(assessment), *failed_but_alive(assessment.evidence)]
     own_runs = [run for run in runs if run.origin == "own"]
     candidates = [found for run in own_runs or runs if (found := _candidate_for_run(run, assessment))]
+    if wait := assessment.judgement.facts.activity.wait:
+        proof = f"process {wait.wrapper.pid} is the job's own wrapper"
+        candidates.append(StopTarget(f"process {wait.wrapper.pid}", list, proof, wait.wrapper))
     lock = assessment.evidence.process_evidence.lock
     if candidates or not lock:
         return candidates

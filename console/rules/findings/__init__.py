@@ -37,6 +37,7 @@ RULES = Registry[type[Rule]](
         "surviving-processes": "console.rules.findings.failed_runs:SurvivingProcessesRule",
         "failed-runs": "console.rules.findings.failed_runs:FailedRunsRule",
         "missed-slots": "console.rules.findings.missed_slots:MissedSlotsRule",
+        "blocked-slots": "console.rules.findings.blocked_slots:BlockedSlotsRule",
         "duplicate-runs": "console.rules.findings.duplicate_work:DuplicateRunsRule",
         "late-or-skipped-slots": "console.rules.findings.missed_slots:LateOrSkippedSlotsRule",
         "duplicate-entries": "console.rules.findings.duplicate_work:DuplicateEntriesRule",

@@ -10,7 +10,7 @@ from console.model.records import FAILURES, SUCCESSES, Liveness, Outcome, Run
 from console.model.states import State
 from console.model.verdict import Finding
 from console.rules.facts import JobFacts
-from console.rules.history import RunHistory, by_time, run_stamp, was_written_before
+from console.rules.history import RunHistory, by_time, retried_runs, run_stamp, was_written_before
 from console.rules.liveness import failed_but_alive, job_life, survivor_proof
 from console.text.sanitizing import truncate
 from console.text.words import as_sentence, format_duration, ordinal, short_duration
@@ -159,6 +159,7 @@ class FailedRunsRule:
                 return None  # it ends a streak
             return not successes.close_failure(run)
 
+        runs = _without_retried(runs, facts)
         # A crash that has a `liveness` is still unclosed, and has a finding of its own.
         attempts = [run for run in runs if run.outcome in SUCCESSES or (run.outcome in FAILURES and not run.liveness)]
         for is_open, group in groupby(attempts, is_open_failure):
@@ -168,6 +169,14 @@ class FailedRunsRule:
             ended = streak[-1].ended or streak[-1].time
             if is_open or ended >= facts.since:
                 yield _streak_finding(streak, facts.evidence, is_open=is_open)
+
+
+def _without_retried(runs: list[Run], facts: JobFacts) -> list[Run]:
+    """Leave out each failed try that has had its retry, or is waiting for it. Only the last try is news."""
+    retried = retried_runs(runs)
+    if facts.activity.wait and facts.activity.wait.failed_try:
+        retried.add(facts.activity.wait.failed_try)
+    return [run for run in runs if not (run.wrapper and run.id in retried)]
 
 
 def _streak_finding(streak: list[Run], evidence: Evidence, *, is_open: bool) -> Finding:

@@ -71,7 +71,7 @@ class LateOrSkippedSlotsRule:
 
 def _kind_and_cause(slot: Slot) -> tuple[State, str] | None:
     """Return LATE with the run's trigger, SKIPPED with the reason for the skip, or None if the slot was neither."""
-    if slot.run is None:
+    if slot.run is None or slot.run.is_blocked:  # which has a finding of its own
         return None
     if slot.outcome is Outcome.SKIPPED:
         return State.SKIPPED, slot.run.skip or slot.reason
@@ -152,7 +152,7 @@ def _latest_skips(runs: list[Run]) -> list[Run]:
     for run in reversed(runs):
         if run.outcome is not Outcome.SKIPPED or run.time < last_work:
             break
-        if not (run.skip == "superseded" or _repeats_overlap(run, skips)):
+        if not (run.skip == "superseded" or run.is_blocked or _repeats_overlap(run, skips)):
             skips.append(run)
     return skips
 

@@ -93,6 +93,8 @@ class UnrecordedStartsRule:
         if not (evidence.history and _leaves_records(facts.job)) or _has_source_problem(facts):
             return
         starts = _unrecorded_starts(facts)
+        if facts.activity.wait:  # that wrapper will make its record when the wait is over
+            starts = [run for run in starts if run.time < (facts.activity.busy_since or 0) - facts.job.allowance]
         if not starts:
             return
         first, last = starts[0], starts[-1]
