@@ -27,7 +27,10 @@ from console.model.plan import Guard, GuardResult, Plan, Request
 from console.model.records import SUCCESSES, Run
 from console.model.series import SeriesItem, SeriesProgress
 from console.model.states import State
+from console.rules.pauses import describe_pause
 from console.rules.slot_choice import max_lateness
+from console.schedule.schedule import schedule_of
+from console.schedulers.manager import startable_service
 from console.state.database import StateError
 from console.state.rows import storable
 from console.status.assessment import Assessment, assess_afresh
@@ -102,8 +105,9 @@ class SeriesDriver:
         exit_code, result = 0, f"Finished {pluralize(len(self._items), 'slot')}."
         for done, item in enumerate(self._items):
             try:
-                self._record(done=done, current=item)
-                self._see_through(item)
+                began = time.time()
+                self._see_through(item, done)
+                self._run_slot_turned_away(item, done, began)
             except (RunrollError, OSError) as error:
                 exit_code = getattr(error, "exit_code", 1)
                 result = as_sentence(f"stopped after {done:,} of {len(self._items):,}, at {self._name(item)}: {error}")
@@ -119,20 +123,42 @@ class SeriesDriver:
             self._context.store.record_result(self._context.audit_id, result, None)
         self._record(exit_code=exit_code, result=storable(result), expected_end=None)
 
-    def _see_through(self, item: SeriesItem) -> None:
-        """Return once the item's work is done, by our rerun or by another run. Otherwise raise RunrollError."""
+    def _see_through(self, item: SeriesItem, done: int) -> None:
+        """Return once the item's work is done, by our rerun or by another run. Otherwise raise RunrollError.
+
+        `done` is the number of items before it.
+        """
         config = self._config_of(item.job)
         waiting_since = time.monotonic()
         while True:
             time.sleep(min(TURN_FOR_WAITING_START + (time.monotonic() - waiting_since) / 4, LONGEST_POLL))
             assessment = assess_afresh(config, config.job(item.job), item.slot)
-            self._record(expected_end=self._expected_end(assessment))
+            self._record(done=done, current=item, expected_end=self._expected_end(assessment, done))
+            self._check_not_paused(assessment)
             obstacle = _why_to_give_way(assessment) or self._try_rerun(config, item, assessment)
             if obstacle is None:
                 return
             has_waited_too_long = time.monotonic() - waiting_since > 2 * assessment.judgement.history.limit
             if has_waited_too_long or assessment.judgement.report.state is State.HUNG:
                 raise SeriesStoppedError(obstacle)
+
+    def _run_slot_turned_away(self, item: SeriesItem, done: int, began: float) -> None:
+        """Run a slot that came during the item's rerun, if the job's entry is like `flock -n FILE runroll run JOB`.
+
+        The rerun held that lock too, so the wrapper, which would have waited its turn, was never started.
+        """
+        job = self._config_of(item.job).job(item.job)
+        if not (job.scheduler and job.scheduler.flock):
+            return
+        slot = schedule_of(job).latest(time.time())
+        if slot and slot >= began:
+            self._see_through(SeriesItem(item.job, slot, overrides=("lateness",)), done)
+
+    def _check_not_paused(self, assessment: Assessment) -> None:
+        """Stop at a paused job, unless it is the one that the operator named and it was paused already then."""
+        job, pause = assessment.evidence.job, assessment.judgement.report.pause
+        if pause and (job.name != self._request.job or pause.at >= self._progress.began):
+            raise SeriesStoppedError(f"it is {describe_pause(pause, job.timezone, assessment.at)}")
 
     def _try_rerun(self, config: Config, item: SeriesItem, assessment: Assessment) -> str | None:
         """Rerun the item unless it is done. Return None if it is done then, or else what must first be waited for."""
@@ -197,14 +223,14 @@ class SeriesDriver:
             raise SeriesStoppedError(f"it runs as {config.job(name).user}, so it needs a rerun of its own")
         return config
 
-    def _expected_end(self, assessment: Assessment) -> float | None:
+    def _expected_end(self, assessment: Assessment, done: int) -> float | None:
         """Return when the series should end, going by its runs so far, or else by the job's usual run."""
         each = assessment.judgement.history.usual
         if self._durations:
             each = (time.time() - self._progress.began) / len(self._durations)
         if each is None:
             return None
-        return time.time() + each * (self._progress.total - self._progress.done)
+        return time.time() + each * (self._progress.total - done)
 
     def _name(self, item: SeriesItem) -> str:
         """Return how a message names an item, like "the slot of Mon 4 Jan 03:00" or "load"."""
@@ -220,10 +246,14 @@ class SeriesDriver:
 
 
 def _why_to_give_way(assessment: Assessment) -> str | None:
-    """Say why a rerun should not start until the job's next slot has had its run, or return None if it may.
+    """Say why a rerun should wait, though no guard says so, or return None if it may start.
 
-    That is so if the slot could not wait for the rerun's end, and the rerun would fit between two slots.
+    It waits for the job's service to be idle. It also waits for a slot that would be too late by the rerun's end, if
+    the rerun would fit between two slots.
     """
+    service = startable_service(assessment.evidence.job)
+    if service and service.why_idle() is None:
+        return f"{service.name} is still active"
     report, limit = assessment.judgement.report, max_lateness(assessment.evidence.job)
     if limit is None or report.usual is None or report.next_slot is None or not report.slots:
         return None

@@ -46,7 +46,7 @@ class IncidentChange(NamedTuple):
     summary: JobSummary
     kind: State
     incident: Incident | None = None  # None to forget it
-    news: Literal["new", "reminder", "recovered", "flapped"] | None = None
+    news: Literal["new", "reminder", "recovered", "flapped", "paused"] | None = None
     findings: Sequence[Finding] = ()
     flaps: Flaps | None = None  # set if this is about trouble between two calls, and not about an incident
 
@@ -70,9 +70,24 @@ def incident_changes(
     `acked_at` is when the job was last acknowledged or muted, which ends every incident that was sent before then.
     """
     for kind in State:
-        change = _change_for_kind(summary, kind, incidents.get(kind), acked_at, now)
+        if kind is State.PAUSED:
+            change = _pause_reminder(summary, incidents.get(kind), now)
+        else:
+            change = _change_for_kind(summary, kind, incidents.get(kind), acked_at, now)
         if change:
             yield change
+
+
+def _pause_reminder(summary: JobSummary, sent: Incident | None, now: float) -> IncidentChange | None:
+    """Return a reminder of a pause that has no end, a day after it began and then daily. Otherwise return None."""
+    pause = summary.pause
+    if pause is None or summary.muted_until:
+        return None
+    is_dated_ahead = pause.at > now + REMIND_AFTER  # by a wrong clock, which has put its end far off too
+    last_heard_of = (pause.at, sent.sent_at if sent else 0)
+    if (pause.until and not is_dated_ahead) or any(abs(now - time) < REMIND_AFTER for time in last_heard_of):
+        return None
+    return IncidentChange(summary, State.PAUSED, Incident(now, now, ()), "paused")
 
 
 def _change_for_kind(

@@ -18,7 +18,13 @@ LONGEST_LINE = 500
 SLACK_LIMIT = 3800  # it splits a longer message, and with it the code block
 DISCORD_LIMIT = 1900  # it refuses more than 2,000 characters
 # What the headline calls each kind of news, in the order in which a message lists them.
-NEWS_LABELS = {"new": "new", "reminder": "still open", "flapped": "came and went", "recovered": "recovered"}
+NEWS_LABELS = {
+    "new": "new",
+    "reminder": "still open",
+    "flapped": "came and went",
+    "recovered": "recovered",
+    "paused": "still paused",
+}
 
 
 class AlertLine(NamedTuple):
@@ -68,12 +74,18 @@ def _describe_change(change: IncidentChange, all_changes: Sequence[IncidentChang
     summary = change.summary
     if change.flaps:
         return flaps_line(change.flaps, summary)
+    if change.news == "paused" and summary.pause:
+        name, pause = summary.job.name, summary.pause
+        since = exact_time(pause.at, summary.job.timezone)
+        return (
+            f"{name}: still paused since {since}; `runroll resume {name}` ends it. {pause.actor} said: {pause.reason}"
+        )
     if summary.job.name == HOST:
         problems = "; ".join(finding.message for finding in change.findings)
         return f"{HOST}: {problems or 'its problems are gone'}"
     if change.findings:
         return _describe_open_incident(change)
-    kinds = " and ".join(other.kind for other in all_changes if other.summary is summary and not other.flaps)
+    kinds = " and ".join(other.kind for other in all_changes if other.summary is summary and other.news == "recovered")
     return f"{summary.job.name}: recovered (was {kinds}); now {summary.state}"
 
 

@@ -26,7 +26,7 @@ from console.state.reader import StateReader
 from console.status.recap import FURTHEST
 from console.status.viewer_notes import save_viewer_notes
 
-SILENCE_KINDS = (State.MISSED, State.SILENT, State.STALE)  # these go to the silence route; all others, to failure
+SILENCE_KINDS = (State.MISSED, State.SILENT, State.STALE, State.PAUSED)  # all others go to the failure route
 LOCK_TIMEOUT = 90.0  # for another `notify`, which may be waiting on two routes
 
 

@@ -48,6 +48,8 @@ def summary_of(report: JobReport) -> JobSummary:
         last_heartbeat=report.last_heartbeat,
         beat_due=report.beat_due,
         muted_until=report.muted_until,
+        pause=report.pause,
+        open_slot=report.open_slot,
         series=report.series,
         clashes=report.clashes,
         busy=report.busy,

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from console.model.job import OnMissed, OwnLock, Safety
+from console.model.notes import Pause
 from console.model.queue import QueueFigures
 from console.model.records import Beat, Entry, Outcome, Run, SourceReport
 from console.model.scheduler import Command, Problem
@@ -96,6 +97,8 @@ class JobSummary(Struct, frozen=True, omit_defaults=True):
     last_heartbeat: float | None = None
     beat_due: float | None = None
     muted_until: float | None = None
+    pause: Pause | None = None
+    open_slot: float | None = None
     series: SeriesProgress | None = None
     clashes: bool = False
     busy: bool = False
@@ -119,6 +122,11 @@ class JobSummary(Struct, frozen=True, omit_defaults=True):
         """
         worst = next((finding for finding in self.findings if finding.open), None)
         return worst.run if worst and worst.run else self.last_run
+
+    @property
+    def live_series(self) -> SeriesProgress | None:
+        """The series of reruns that is going now, or None."""
+        return self.series if self.series and not self.series.is_over else None
 
     @property
     def is_live(self) -> bool:

@@ -72,6 +72,48 @@ class Mute(Note, frozen=True):
     reason: str = ""
 
 
+class Pause(Note, frozen=True):
+    """An operator has told `run` and `catchup` to start nothing. It excuses its slots, and so is never pruned."""
+
+    storage = Storage("pause", "actor", "reason", "until", is_redacted=True, is_timeless=True)
+
+    actor: str
+    reason: str
+    until: float | None = None  # None if it lasts until the job is resumed
+
+
+class Resume(Note, frozen=True):
+    """An operator has ended a pause, or put another in its place."""
+
+    storage = Storage("resume", "actor", number="pause_began", is_timeless=True)
+
+    actor: str
+    pause_began: float  # names the pause, so that no step of the clock changes which of the two came last
+
+
+class Signature(Struct, frozen=True):
+    """Who marked a slot and why, and how far the job's history had come by then."""
+
+    actor: str
+    reason: str  # with its secrets masked
+    last_serial: int  # of the job's runs in our store
+
+
+class Mark(Note, frozen=True):
+    """An operator has settled a slot. It is never pruned, as the job's own files may show a failure for ever."""
+
+    storage = Storage("mark", "word", "signature", "slot")
+
+    word: str  # done or skipped
+    signature: Signature
+    slot: float  # for a job with no slots, the start of the run
+
+    @property
+    def is_done(self) -> bool:
+        """Whether the work was done, and not just given up."""
+        return self.word == "done"
+
+
 class EntryReset(Note, frozen=True):
     """A reset has moved a queue entry, which may now be claimed again."""
 
@@ -258,7 +300,7 @@ class Delivery(Note, frozen=True):
 
 # The notes that bear on a job's verdict, and so are read with its runs. Only the latest pings are read.
 JUDGED_NOTES: tuple[type[Note], ...] = (
-    *(Ack, Mute, VoidRecord, Verified, Wrapped, Owner, Pruned, LongGap),
+    *(Ack, Mute, Pause, Resume, Mark, VoidRecord, Verified, Wrapped, Owner, Pruned, LongGap),
     *(ClaimedEntries, WaitingWords, Survivors, Escaped, Waiting, ScheduleSeen, SeriesNote),
 )
 JOB_NOTES: tuple[type[Note], ...] = (*JUDGED_NOTES, Ping, EntryReset, DrillOutcome, Remembered)

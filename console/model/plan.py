@@ -36,10 +36,13 @@ class Request(Struct, frozen=True):
     job: str
     entries: tuple[str, ...] = ()  # reset: only these
     new_phase: Phase = Phase.WAITING  # reset: ok if the work did land, or failed to set the entries aside
-    slot: float | None = None  # rerun: by default a sequence's oldest open one, else the latest
+    slot: float | None = None  # rerun and mark: by default a sequence's oldest open one, else the latest
     from_step: str | None = None  # rerun: the step to start at
     mute_for: float | None = None  # ack
-    since: float | None = None  # ack: how far back the operator's board reaches
+    since: float | None = None  # ack: how far back the operator's board reaches; backfill: the start of its range
+    until: float | None = None  # pause: when it ends; backfill: the end of its range
+    pause_for: float | None = None
+    mark_as: str = "done"  # or skipped
     force: bool = False
     reason: str = ""
     # What the monitor says, if the action needs that. The operator asks, as the job's user may not have the key.

@@ -25,13 +25,13 @@ class Outcome(StrEnum):
     UNKNOWN = "unknown"
     DUE = "due"  # slots only
     MISSED = "missed"  # slots only
+    MARKED = "marked"  # slots only: a person has settled it
 
 
 SUCCESSES = frozenset({Outcome.OK, Outcome.ALREADY_DONE})
 FAILURES = frozenset({Outcome.FAILED, Outcome.TIMED_OUT, Outcome.CRASHED})
 UNDONE = FAILURES | {Outcome.MISSED, Outcome.SKIPPED}  # a slot with one of these is known not to have been done
-
-
+EXTRA_TRIGGER = "start"  # of a run that an operator started outside the schedule, and that has no slot
 RETRY_TRIGGER = "retry"  # of each try after the first within one `run`
 BLOCKED_SKIP = "blocked"  # a job that this one is `after` had not succeeded
 
@@ -105,14 +105,14 @@ class Run(Struct, frozen=True, gc=False, omit_defaults=True):
     host: str | None = None
     origin: Literal["ledger", "manifests", "scheduler", "own"] = "ledger"
     location: Location | None = None
-    trigger: str | None = None  # ours: schedule, catch_up, replay, retry, rerun or repair
+    trigger: str | None = None  # ours: schedule, catch_up, replay, retry, rerun, repair or start
 
     # Only runs in the state database have these.
     actor: str | None = None
     group: Process | None = None  # the leader of the job's process group
     wrapper: Process | None = None
     steps: tuple[StepRecord, ...] = ()
-    skip: str | None = None  # why it was skipped: overlap, late, blocked, superseded or unsafe
+    skip: str | None = None  # why it was skipped: overlap, late, blocked, superseded, unsafe, paused or marked
     last_slot: float | None = None  # a skip, or an old success, may stand for every slot from `slot` to this one
     serial: int | None = None  # its place in the order of writing, which no step of the clock changes
 

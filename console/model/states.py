@@ -30,7 +30,9 @@ class State(StrEnum):
     UNKNOWN = "unknown"
     BLOCKED = "blocked"
     RUNNING = "running"
+    PAUSED = "paused"
     ACKED = "acked"
+    MARKED = "marked"
     LATE = "late"
     SKIPPED = "skipped"
     RAN = "ran"
@@ -70,7 +72,9 @@ STATES = {
     State.UNKNOWN: StateRow("?", "?", "warn", "a source can't be read or understood"),
     State.BLOCKED: StateRow("└", "L", "warn", "a job that it runs after has not succeeded"),
     State.RUNNING: StateRow("▶", ">", "busy", "under way, and within its limit"),
+    State.PAUSED: StateRow("‖", "|", "warn", "someone has paused it, so nothing starts it"),
     State.ACKED: StateRow("✓", "v", "calm", "someone has acknowledged what was wrong"),
+    State.MARKED: StateRow("✓", "v", "calm", "someone has marked its latest slot as done or skipped"),
     State.LATE: StateRow("▲", "^", "warn", "it ran, after its grace"),
     State.SKIPPED: StateRow("»", "-", "warn", "it was passed over on purpose"),
     State.RAN: StateRow("~", "~", "calm", "it started, and no result was recorded"),
@@ -92,4 +96,5 @@ OUTCOMES = {
     Outcome.UNKNOWN: OutcomeRow("?", "?", "warn"),
     Outcome.DUE: OutcomeRow("…", "_", "calm"),
     Outcome.MISSED: OutcomeRow("○", "o", "bad"),
+    Outcome.MARKED: OutcomeRow("✓", "v", "calm"),
 }

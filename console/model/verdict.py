@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from console.model.job import Job
 from console.model.memory import RememberedFinding
+from console.model.notes import Mark, Pause
 from console.model.records import Beat, Entry, Outcome, Run, SourceReport
 from console.model.scheduler import Problem
 from console.model.series import SeriesProgress
@@ -35,6 +36,7 @@ class Finding(Struct, frozen=True, omit_defaults=True):
     until: float | None = None  # the last of the occurrences folded into it
     subject: str = ""  # with the kind, tells it from any later finding; what an acknowledgement names
     acked: bool = False  # by a person's word, or for now by a mute
+    marked: bool = False  # closed by a person's word on its slot
     muted: bool = False  # it will be open again when the mute ends
     unconfirmed: bool = False  # closed by what can be read, while another record of the runs can't be
     scheduled: float | None = None  # late and skipped
@@ -61,7 +63,7 @@ class Finding(Struct, frozen=True, omit_defaults=True):
     def recovered(self) -> bool:
         """Whether the finding is closed because the job recovered. One that was acked, or was no trouble, is not."""
         was_no_trouble = self.is_remark or self.kind in (State.LATE, State.SKIPPED)
-        return not (self.open or self.acked or self.unconfirmed or was_no_trouble)
+        return not (self.open or self.acked or self.marked or self.unconfirmed or was_no_trouble)
 
 
 class Slot(Struct, frozen=True, gc=False, omit_defaults=True):
@@ -72,6 +74,7 @@ class Slot(Struct, frozen=True, gc=False, omit_defaults=True):
     late: bool = False
     reason: str = ""
     run: Run | None = None  # the run that decides its outcome
+    mark: Mark | None = None  # the person's word that does so instead
 
 
 class JobReport(Struct, frozen=True):
@@ -96,6 +99,7 @@ class JobReport(Struct, frozen=True):
     usual: float | None = None  # how long a run usually takes
     wrapped: bool = False
     muted_until: float | None = None
+    pause: Pause | None = None  # the one that holds now
     series: SeriesProgress | None = None  # its latest series of reruns, such as a backfill
     clashes: bool = False  # its name belongs to a job of another config
     busy: bool = False  # something of it is running, whatever its state

@@ -14,6 +14,7 @@ from console.rules.exit_codes import with_declared_outcomes
 from console.rules.history import SKEW, RunHistory, build_history
 from console.rules.liveness import SLACK, failed_but_alive, job_life
 from console.rules.memory import beats_so_far, with_losses
+from console.rules.pauses import excused_times, paused_times
 from console.rules.slots import INSTANT, MatchedSlots, counts_from, history_start, match_slots, next_due
 from console.schedule.calendar import DAY
 from console.schedule.schedule import Schedule, schedule_of, schedule_periods
@@ -112,6 +113,8 @@ def build_facts(
     evidence = with_declared_outcomes(with_losses(evidence, now))
     schedule = schedule_of(evidence.job)
     history = build_history(evidence, schedule, now)
+    if excused := excused_times(evidence, history, schedule, now):
+        history = replace(history, excused=excused)
     start = counts_from(evidence, schedule, now)
     activity = _find_activity(evidence, history, now)
     matched = match_slots(
@@ -219,8 +222,19 @@ def _heartbeat_file(evidence: Evidence, reading: Reading[Beat], max_age: float |
 def next_beat_due(evidence: Evidence, now: float, *, last: float | None, max_age: float | None = None) -> float | None:
     """Return when the beat after `last` is or was due: by `max_age`, else by the schedule then in force.
 
-    Return None if neither gives a time.
+    Return None if neither gives a time. A beat that was not yet due when a pause began is counted from its end.
     """
+    due = _beat_due_after(evidence, now, last, max_age)
+    counts_from_last = max_age or schedule_of(evidence.job).interval
+    for start, end in paused_times(evidence, now):
+        end = min(end, now)
+        if due is not None and start <= due and (last or 0) < end and (counts_from_last or due < end):
+            due = _beat_due_after(evidence, now, end, max_age)
+    return due
+
+
+def _beat_due_after(evidence: Evidence, now: float, last: float | None, max_age: float | None) -> float | None:
+    """Return when the beat after `last` is or was due, had the job never been paused."""
     for period in schedule_periods(evidence.job):
         start = max(history_start(evidence, period.schedule, now, last), period.after)
         if max_age:

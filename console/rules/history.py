@@ -16,9 +16,10 @@ from msgspec.structs import replace
 
 from console.model.evidence import Evidence
 from console.model.job import Job
-from console.model.notes import VoidRecord
-from console.model.records import RETRY_TRIGGER, Liveness, Outcome, Reading, Run
+from console.model.notes import Pause, VoidRecord
+from console.model.records import EXTRA_TRIGGER, RETRY_TRIGGER, Liveness, Outcome, Reading, Run
 from console.rules.liveness import SLACK, LifeProof, run_life
+from console.rules.marks import Marks, standing_marks
 from console.schedule.schedule import Schedule
 from console.text.words import dated_time, local_datetime
 
@@ -57,6 +58,10 @@ class RunHistory(Struct, frozen=True):
     limit: float  # how long a run may take before it is hung
     stale_after: float  # how long a run may stay open with no proof of life
     dates_only: frozenset[str]  # the kinds of source whose records give a date and no time
+    # The starts that a pause turned away. They are kept out of `runs`, where they would seem to follow a miss.
+    paused_skips: Sequence[Run] = ()
+    excused: Sequence[tuple[float, float]] = ()  # no slot is owed from each start up to its end, because of a pause
+    marks: Marks = Marks()
 
 
 def build_history(evidence: Evidence, schedule: Schedule, now: float) -> RunHistory:
@@ -72,8 +77,15 @@ def build_history(evidence: Evidence, schedule: Schedule, now: float) -> RunHist
         runs = _merge_records(runs, records, schedule, zone, now)
     named_successes = [run for run in runs if run.outcome is Outcome.OK and (run.key or run.slot)]
     dates_only = _origins_with_dates_only(sources, schedule, zone)
+    runs = _with_slots(runs, schedule, zone, dates_only)
+    paused_skips = []
+    if evidence.stored.notes_of(Pause):
+        paused_skips = [run for run in runs if run.skip == "paused"]
+        runs = [run for run in runs if run.skip != "paused"]
     return RunHistory(
-        runs=_with_slots(runs, schedule, zone, dates_only),
+        runs=runs,
+        paused_skips=paused_skips,
+        marks=standing_marks(evidence, runs, now),
         unclosed=unclosed,
         named_successes=named_successes,
         future=future,
@@ -108,6 +120,11 @@ def retried_runs(runs: Sequence[Run]) -> set[str | None]:
     return retried
 
 
+def is_extra(run: Run) -> bool:
+    """Return whether an operator started this run outside the schedule, so that it stands for no slot."""
+    return run.trigger == EXTRA_TRIGGER
+
+
 def run_stamp(run: Run) -> str:
     """Return the text by which a finding's subject, or a note, names a run."""
     return f"{run.id or ''}@{run.time:.0f}"
@@ -127,11 +144,17 @@ def _split_at_now(evidence: Evidence, now: float) -> tuple[list[list[Run]], list
         records = _without_voided(reading.items, voided)
         end = bisect_right(records, now + SKEW, key=by_time)
         future += records[end:]
-        while end and records[end - 1].skip == "superseded":  # the later slot was never started either
-            end -= 1
-        if end:
-            sources.append(list(records[:end]))
+        if present := _without_unfollowed_skips(records[:end]):
+            sources.append(present)
     return sources, future
+
+
+def _without_unfollowed_skips(records: Sequence[Run]) -> list[Run]:
+    """Return the records without any skip that gave way to a later slot which was never started either."""
+    end = len(records)
+    while end and (records[end - 1].skip in ("superseded", "paused") or is_extra(records[end - 1])):
+        end -= 1
+    return [*records[:end], *(run for run in records[end:] if run.skip != "superseded")]
 
 
 def _without_voided(records: Sequence[Run], voided: Counter[str]) -> Sequence[Run]:
@@ -423,6 +446,9 @@ def _with_slots(runs: list[Run], schedule: Schedule, zone: str, dates_only: froz
     next_slot: float = 0
     upcoming: Iterator[int] = iter(())
     for run in runs:
+        if run.trigger == EXTRA_TRIGGER:  # whatever slot the job's own record of it names
+            placed.append(replace(run, slot=None))
+            continue
         if run.slot is not None:
             placed.append(_with_named_slot(run, run.slot, schedule, zone))
             continue

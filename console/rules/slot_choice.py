@@ -1,13 +1,13 @@
 """Which slots to run and which to pass over: the one decision behind run, catchup and simulate."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from console.model.job import Job, OnMissed
-from console.model.records import Run
+from console.rules.history import RunHistory
 from console.rules.liveness import SLACK
 from console.rules.slots import INSTANT
 from console.schedule.schedule import Schedule
@@ -22,7 +22,7 @@ class SkippedSlots(Struct, frozen=True):
     first: float
     last: float
     slots: int
-    kind: str  # late or superseded
+    kind: str  # late, superseded or paused
     reason: str
 
 
@@ -59,11 +59,11 @@ def trigger_for(job: Job, slot: float, now: float, latest: float) -> str:
     return "catch_up"
 
 
-def undecided_stretches(runs: Iterable[Run], job: Job, schedule: Schedule, start: float, until: float) -> list[Stretch]:
-    """Return the stretches, from `start` to `until`, that have slots which were neither run nor skipped."""
+def undecided_stretches(history: RunHistory, job: Job, schedule: Schedule, start: float, until: float) -> list[Stretch]:
+    """Return the stretches, from `start` to `until`, that have slots which were not run, skipped or marked."""
     stretches = []
     after = start - INSTANT
-    for first, last in [*_decided_ranges(runs, job, start), (until + INSTANT, until)]:
+    for first, last in [*_decided_ranges(history, job, start, until), (until + INSTANT, until)]:
         before = min(first - INSTANT, until + INSTANT / 2)
         if after < before:
             slot = schedule.next(after)
@@ -73,13 +73,17 @@ def undecided_stretches(runs: Iterable[Run], job: Job, schedule: Schedule, start
     return stretches
 
 
-def _decided_ranges(runs: Iterable[Run], job: Job, start: float) -> list[tuple[float, float]]:
+def _decided_ranges(history: RunHistory, job: Job, start: float, until: float) -> list[tuple[float, float]]:
     """Return the first and last slot of each range that needs no further decision, in order."""
+    runs = history.runs
+    by_word = [(slot, slot) for slot in history.marks.by_slot]
+    by_word += [(begin, min(end - INSTANT / 2, until)) for begin, end in history.excused if begin <= until]
     if job.on_missed is OnMissed.REPLAY:
         # A slot that was only held back, as when an earlier run was still going, is yet to be run.
         decided = (run for run in runs if run.skip not in ("overlap", "unsafe"))
-        return sorted({(run.slot, run.last_slot or run.slot) for run in decided if run.slot})
+        return sorted({(run.slot, run.last_slot or run.slot) for run in decided if run.slot} | {*by_word})
     latest = max((run.last_slot or run.slot for run in runs if run.slot), default=0)
+    latest = max([latest, *(last for _, last in by_word)])
     return [(start - 1, latest)]  # older holes were passed over when a later slot ran
 
 

@@ -11,8 +11,9 @@ from console.model.evidence import Evidence
 from console.model.job import Job, JobType
 from console.model.records import FAILURES, SUCCESSES, Outcome, Run
 from console.model.verdict import Slot
-from console.rules.history import RunHistory, first_slot, slot_by_date
+from console.rules.history import RunHistory, first_slot, is_extra, slot_by_date
 from console.rules.liveness import SLACK
+from console.rules.marks import describe_mark
 from console.schedule.schedule import Schedule, SchedulePeriod, schedule_periods
 from console.text.words import format_duration
 
@@ -79,10 +80,19 @@ def _first_recorded(evidence: Evidence, schedule: Schedule, now: float, beat: fl
     firsts = [first_slot(reading, schedule, evidence.job.timezone, now) for reading in evidence.readings]
     if beat:
         firsts.append(schedule.latest(beat + SLACK) or beat)
-    first = min(filter(None, firsts), default=None)
+    first = _start_of_first_extra(evidence) or min(filter(None, firsts), default=None)
     if first and evidence.memory.awaited_since:  # a first run does not undo the misses before it
         return min(first, evidence.memory.awaited_since)
     return first
+
+
+def _start_of_first_extra(evidence: Evidence) -> float | None:
+    """Return the time of the job's first record if that is an extra run, which says nothing of the slot before it."""
+    own = evidence.stored.reading
+    if not (own.items and is_extra(own.items[0])):
+        return None
+    start = own.items[0].time
+    return start if all((reading.first or start) > start - SLACK for reading in evidence.readings) else None
 
 
 def _keeps_only_latest_run(evidence: Evidence) -> bool:
@@ -142,9 +152,10 @@ def next_due(history: RunHistory, schedule: Schedule, start: float, now: float) 
     """
     times: list[float | None] = [schedule.next(now)]
     if schedule.interval:
-        if history.runs:
-            start = max(start, _interval_start(history.runs[-1], schedule))
-        times.append(start + schedule.interval)
+        if last := next((run for run in reversed(history.runs) if not is_extra(run)), None):
+            start = max(start, _interval_start(last, schedule))
+        overdue = _outside_for_interval(history.excused, start + schedule.interval, inf, schedule.interval)
+        times.append(next((due for due, _ in overdue), None))
     return min(filter(None, times), default=None)
 
 
@@ -202,6 +213,8 @@ class _SlotMatcher:
         self.overdue_until = min(now, busy_since or now) - self.wait - INSTANT  # a later slot may yet get its run
         self.latest_due = schedule.latest(now - self.wait - INSTANT)
         self.deciding = _deciding_runs(history.runs)
+        self.marks = history.marks.by_slot if schedule.calendars else {}
+        self.paused_skips = {run.slot: run for run in history.paused_skips}
         self.folded = [run for run in history.runs if run.last_slot]  # each of these stands for several slots
         self.shown_from = min(since, self.latest_due or max(self.deciding, default=since))
         self.expected: list[float] = []
@@ -212,7 +225,7 @@ class _SlotMatcher:
     def for_calendar(self) -> MatchedSlots:
         """Match a schedule that has fixed slots, and perhaps an interval as well."""
         slots = self._slots()
-        filled = [(time, time) for time in self.deciding]
+        filled = [(time, time) for time in {*self.deciding, *self.marks}]
         filled += [(run.slot or 0, run.last_slot or 0) for run in self.folded]
         gaps = self._calendar_gaps(self.schedule, sorted(filled), self._held_from(), self.overdue_until)
         if self.schedule.interval and all(gap.followed for gap in gaps):  # the interval too must be kept
@@ -245,10 +258,12 @@ class _SlotMatcher:
     def _slots(self) -> list[Slot]:
         """Return the slots to show: those that the schedule expects, and any other that has a run."""
         earliest = max(self.shown_from, self.job.since or 0)
-        times = {*self.expected, *(time for time in self.deciding if time >= earliest)}
+        times = {*self.expected, *(time for time in (*self.deciding, *self.marks) if time >= earliest)}
         slots = []
         for time in sorted(times):
-            if time in self.deciding:
+            if mark := self.marks.get(time):
+                slots.append(Slot(time, Outcome.MARKED, reason=describe_mark(mark), mark=mark))
+            elif time in self.deciding:
                 slots.append(self._filled_slot(time, self.deciding[time]))
             else:
                 slots.append(self._empty_slot(time))
@@ -269,17 +284,23 @@ class _SlotMatcher:
         return Slot(time, run.outcome, True, reason, run)
 
     def _empty_slot(self, time: float) -> Slot:
-        """Return a slot that has no run: due if a run may yet come, missed if records would show one, else unknown."""
+        """Return a slot that has no run: due if a run may yet come, missed if records would show one, else unknown.
+
+        One that a pause excuses is skipped, whether or not a start was there to be turned away.
+        """
+        skip = self.paused_skips.get(time)
+        if self.history.excused and is_within(self.history.excused, time):
+            return Slot(time, Outcome.SKIPPED, reason=skip.reason if skip else "the job was paused", run=skip)
         if time > self.overdue_until:
             is_held_up = time < self.now - self.wait
             return Slot(time, Outcome.DUE, reason="an earlier run is still going" if is_held_up else "")
         if any(begin <= time and time + self.wait <= end for begin, end in self.covered or ()):
-            return Slot(time, Outcome.MISSED, reason="never started")
+            return Slot(time, Outcome.MISSED, reason="never started; the job was paused" if skip else "never started")
         return Slot(time, Outcome.UNKNOWN, reason="no record that can be read covers it")
 
     def _is_latest_unseen(self, slots: list[Slot]) -> bool:
         """Return whether the latest slot that is due has no run, and no record that would have shown one."""
-        if not self.is_sequence and slots and slots[-1].run:  # a later slot has run, and that is what counts
+        if not self.is_sequence and slots and (slots[-1].run or slots[-1].mark):  # a later slot is what counts
             return False
         latest = next((slot for slot in reversed(slots) if slot.scheduled == self.latest_due), None)
         return latest is not None and latest.run is None and latest.outcome is Outcome.UNKNOWN
@@ -310,7 +331,8 @@ class _SlotMatcher:
         """Return the gaps that are still open from a time when the job had another kind of schedule."""
         schedule, runs = period.schedule, self.history.runs
         owes_every_slot = self.is_sequence and bool(schedule.calendars)
-        has_run_since = bool(runs) and runs[-1].time > period.until
+        has_run_since = any(run.time > period.until and not is_extra(run) for run in reversed(runs))
+        has_run_since |= any(slot > period.until for slot in self.history.marks.by_slot)
         if has_run_since and not owes_every_slot:
             return []
         start = max(history_start(self.evidence, schedule, self.now), period.after)
@@ -323,7 +345,8 @@ class _SlotMatcher:
         return _not_followed(gaps)
 
     def _filled_under(self, schedule: Schedule) -> Iterator[tuple[float, float]]:
-        """Yield the first and last slot that each run stands for under an earlier schedule."""
+        """Yield the first and last slot that each run or mark stands for under an earlier schedule."""
+        yield from ((slot, slot) for slot in self.history.marks.by_slot)
         for run in self.history.runs:
             slot = run.slot if run.origin == "own" else schedule.latest(run.time + SLACK)
             if run.origin in self.history.dates_only:
@@ -357,17 +380,16 @@ class _SlotMatcher:
         `followed` says that the job ran later.
         """
         for begin, end in self.covered or ():
-            low, high = max(after, begin - INSTANT), min(until, end - self.wait)
-            if low >= high:
-                continue
-            if count := schedule.count(low, high):
-                yield Gap(schedule.next(low) or 0, schedule.latest(high) or 0, count, followed)
+            for low, high in _outside(self.history.excused, max(after, begin - INSTANT), min(until, end - self.wait)):
+                if count := schedule.count(low, high):
+                    yield Gap(schedule.next(low) or 0, schedule.latest(high) or 0, count, followed)
 
     def _interval_gaps(self, schedule: Schedule, start: float, until: float) -> list[Gap]:
         """Return the gaps from `start` to `until` in which more than the interval passed with no run."""
-        interval, runs = schedule.interval, self.history.runs
+        interval = schedule.interval
         if not interval:
             return []
+        runs = [run for run in self.history.runs if not is_extra(run)]
         gaps = []
         interval_starts = [_interval_start(run, schedule) for run in runs] or [start]
         for next_index, counted_from in enumerate(interval_starts, start=1):
@@ -377,8 +399,8 @@ class _SlotMatcher:
             if due >= missed_until:
                 continue
             for begin, end in self.covered or ():
-                low, high = max(due, begin + interval), min(missed_until, end)
-                if low < high:
+                overdue = max(due, begin + interval), min(missed_until, end)
+                for low, high in _outside_for_interval(self.history.excused, *overdue, interval):
                     count = int((high - low) // interval) + 1
                     gaps.append(Gap(low, low + (count - 1) * interval, count, followed))
         return gaps
@@ -442,3 +464,34 @@ def _lateness(run: Run, job: Job, limit: float) -> float:
     if _may_be_dated_by_its_end(run):
         allowed += limit
     return delay if delay > allowed else 0
+
+
+def is_within(times: Sequence[tuple[float, float]], slot: float) -> bool:
+    """Return whether a slot is in any of these times, each of which includes its start and not its end."""
+    return any(start <= slot < end for start, end in times)
+
+
+def _outside(times: Sequence[tuple[float, float]], after: float, until: float) -> Iterator[tuple[float, float]]:
+    """Yield the parts, from just after `after` up to `until`, that are in none of these times, which are in order."""
+    for start, end in times:
+        if after < min(start - INSTANT, until):
+            yield after, min(start - INSTANT, until)
+        after = max(after, end - INSTANT / 2)
+    if after < until:
+        yield after, until
+
+
+def _outside_for_interval(
+    times: Sequence[tuple[float, float]], due: float, until: float, interval: float
+) -> Iterator[tuple[float, float]]:
+    """Yield the parts of the time from `due` to `until` in which a run was overdue, given the times that are excused.
+
+    If a run fell due in one of those, the next is due an interval after its end.
+    """
+    for start, end in times:
+        if due < min(start, until):
+            yield due, min(start, until)
+        if due < end:
+            due = end + interval
+    if due < until:
+        yield due, until

@@ -11,7 +11,7 @@ from console.model.verdict import Cause, Finding
 from console.rules.facts import JobFacts, UpstreamJob
 from console.rules.history import was_written_before
 from console.rules.liveness import SLACK
-from console.rules.slots import coverage
+from console.rules.slots import coverage, is_within
 from console.text.words import dated_time
 
 # An unwrapped job starts whatever became of the jobs before it. These are the troubles that it may get from them.
@@ -37,6 +37,8 @@ class Shortfall(NamedTuple):
 IS_DUE = Shortfall("is due", is_pending=True)
 IS_RUNNING = Shortfall("is running", is_pending=True)
 HAS_NOT_RUN = Shortfall("has not run", was_started=False)
+IS_PAUSED = Shortfall("was paused")
+IS_MARKED_SKIPPED = Shortfall("was marked as skipped")
 
 
 def cause_of_block(facts: JobFacts, slot: float | None) -> Cause | None:
@@ -80,7 +82,11 @@ def _shortfall(upstream: UpstreamJob, facts: JobFacts, slot: float | None, time:
         return _shortfall_by_heartbeat(facts, slot or time)
     if slot is None:
         return _shortfall_without_slots(facts, time)
+    if mark := facts.history.marks.by_slot.get(slot):
+        return None if mark.is_done else IS_MARKED_SKIPPED
     runs = upstream.runs_by_slot.get(slot) or [run for run in upstream.folded if _stands_for(run, slot)]
+    if not runs and is_within(facts.history.excused, slot) and not facts.activity.busy_since:
+        return IS_PAUSED
     is_due = facts.now <= slot + facts.job.allowance or slot in upstream.due_slots
     return _shortfall_of_runs(runs, facts, is_due=is_due)
 
@@ -120,6 +126,8 @@ def _shortfall_without_slots(facts: JobFacts, time: float) -> Shortfall | None:
     earlier = [run for run in runs if run.time <= time + SLACK]
     later = runs[len(earlier) :]
     if any(run.outcome in SUCCESSES for run in later):
+        return None
+    if earlier and (mark := facts.history.marks.settling([*earlier, *later][-1])) and mark.is_done:
         return None
     if not later and any(gap.first <= time and not gap.followed for gap in facts.matched.gaps):
         return Shortfall("is overdue", was_started=False)

@@ -1,6 +1,6 @@
 """Judging one job: build its facts, run the rules, apply a person's acks, and sum up in a state."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple
 
@@ -10,16 +10,19 @@ from msgspec.structs import replace
 from console.model.errors import describe_bug
 from console.model.evidence import Evidence
 from console.model.job import Job, JobType
-from console.model.notes import Ack, Mute
+from console.model.notes import Ack, Mute, Pause
 from console.model.records import RETRY_TRIGGER, SUCCESSES, Liveness, Outcome, Run
 from console.model.states import RANK, State
 from console.model.verdict import Finding, JobReport, Slot
 from console.rules.facts import JobFacts, OutputProbe, UpstreamJob, build_facts
 from console.rules.findings import RULES, digest
 from console.rules.findings.lost_records import recall_lost_findings
-from console.rules.history import NO_WORK, RunHistory
-from console.rules.liveness import SLACK, job_life
-from console.rules.memory import FROM_PROBE, are_runs_readable
+from console.rules.history import NO_WORK, RunHistory, by_time
+from console.rules.liveness import job_life
+from console.rules.marks import close_marked, describe_mark
+from console.rules.memory import are_runs_readable
+from console.rules.open_slots import open_slots_by_finding
+from console.rules.pauses import describe_pause, pause_in_force
 from console.rules.series import series_of
 from console.schedule.calendar import DAY
 from console.text.sanitizing import escape_surrogates
@@ -69,6 +72,7 @@ def judge(
     facts = build_facts(evidence, since, now, probe, upstream)
     findings, failed_rules = _run_rules(facts, rules)
     findings += recall_lost_findings(facts, findings)
+    findings = close_marked(findings, facts.history.marks, since)
     if upstream and not evidence.wrapped:
         from console.rules.upstream import with_causes
 
@@ -79,7 +83,7 @@ def judge(
         findings = [_mark_unconfirmed(finding) for finding in findings]
     findings.sort(key=_worst_first)
     report = _build_report(facts, findings, muted_until)
-    return Judgement(report, facts, _holds_until(facts, muted_until), tuple(failed_rules))
+    return Judgement(report, facts, _holds_until(facts, report), tuple(failed_rules))
 
 
 def _run_rules(facts: JobFacts, names: Iterable[str]) -> tuple[list[Finding], list[str]]:
@@ -109,7 +113,7 @@ def _failed_rule_finding(name: str, error: Exception, facts: JobFacts) -> Findin
 
 def _mark_unconfirmed(finding: Finding) -> Finding:
     """Keep a closed finding from counting as recovered, since what could not be read or judged may be worse."""
-    if finding.open or finding.acked or finding.decision or finding.is_remark:
+    if finding.open or finding.acked or finding.marked or finding.decision or finding.is_remark:
         return finding
     return replace(finding, unconfirmed=True, message=f"{finding.message}; recovery can't be confirmed")
 
@@ -119,12 +123,14 @@ def _worst_first(finding: Finding) -> tuple[bool, bool, int, float]:
     return not finding.open, finding.cause is not None, RANK[finding.kind], -finding.at
 
 
-def _holds_until(facts: JobFacts, muted_until: float | None) -> float:
+def _holds_until(facts: JobFacts, report: JobReport) -> float:
     """Return the first time at which the verdict could change with no change in the evidence."""
     now, beat_due = facts.now, facts.heartbeats.due
     if facts.activity.busy_since:
         return now
-    changes = [facts.next_slot, facts.matched.deadline, muted_until, now + LONGEST_HOLD]
+    changes = [facts.next_slot, facts.matched.deadline, report.muted_until, now + LONGEST_HOLD]
+    if report.pause:
+        changes.append(report.pause.until)
     changes += [each.facts.matched.deadline for each in facts.upstream if each.facts]
     if beat_due:
         changes += [beat_due, beat_due + facts.job.allowance + facts.history.limit]
@@ -202,7 +208,10 @@ def _ack_covers(ack: Ack, finding: Finding) -> bool:
 def _build_report(facts: JobFacts, findings: list[Finding], muted_until: float | None) -> JobReport:
     evidence, history, heartbeats = facts.evidence, facts.history, facts.heartbeats
     is_busy = bool(facts.activity.busy_since)
+    pause = pause_in_force(evidence.stored.notes, facts.now, at_present=evidence.at_present)
     state, reason = _job_state(facts, findings, muted_until)
+    if pause:
+        state, reason = _while_paused(JobState(state, reason), pause, facts, findings)
     return JobReport(
         job=facts.job,
         state=state,
@@ -210,7 +219,7 @@ def _build_report(facts: JobFacts, findings: list[Finding], muted_until: float |
         attention=bool(findings) and findings[0].open,
         findings=tuple(findings),
         slots=tuple(facts.matched.slots),
-        runs=tuple(history.runs),
+        runs=_runs_to_show(history),
         recent=_recent_outcomes(facts),
         manifests=tuple(run for run in history.unclosed if run.origin == "manifests"),
         entries=sum((queue.items for queue in evidence.queues), ()),
@@ -224,12 +233,20 @@ def _build_report(facts: JobFacts, findings: list[Finding], muted_until: float |
         usual=history.usual,
         wrapped=evidence.wrapped,
         muted_until=muted_until,
+        pause=pause,
         series=series_of(evidence),
         busy=is_busy,
         unproven=is_busy and _is_unproven(facts),
         open_slot=_oldest_open_slot(facts, findings),
         as_of=min((source.as_of for source in facts.sources if source.as_of), default=None),
     )
+
+
+def _runs_to_show(history: RunHistory) -> tuple[Run, ...]:
+    """Return the job's runs and the starts that a pause turned away, oldest first."""
+    if history.paused_skips:
+        return tuple(sorted([*history.runs, *history.paused_skips], key=by_time))
+    return tuple(history.runs)
 
 
 def _is_unproven(facts: JobFacts) -> bool:
@@ -248,37 +265,8 @@ def _oldest_open_slot(facts: JobFacts, findings: list[Finding]) -> float | None:
     """
     if facts.job.type is not JobType.SEQUENCE:
         return None
-    slots = [slot for finding in findings if finding.unresolved for slot in _slots_owed_by(finding, facts)]
-    return min(filter(None, slots), default=None)
-
-
-def _slots_owed_by(finding: Finding, facts: JobFacts) -> Sequence[float | None]:
-    """Return slots whose work a finding says is still undone. They may not be all, but include the oldest.
-
-    None takes the place of a slot that can't be told.
-    """
-    schedule, remembered = facts.schedule, finding.remembered
-    if remembered and remembered.origin == FROM_PROBE:
-        return remembered.slots
-    if remembered and remembered.slots:
-        first, last = remembered.slots[0], remembered.slots[-1]
-        done = {run.slot for run in facts.history.runs if run.outcome in SUCCESSES}
-        return [slot for slot in (first, *schedule.between(first, last)) if slot not in done]
-    if finding.kind is State.MISSED and schedule.latest(finding.at) == finding.at:
-        return [finding.at]
-    return [_slot_of_bad_run(finding, facts)]
-
-
-def _slot_of_bad_run(finding: Finding, facts: JobFacts) -> float | None:
-    """Return the slot of the first run that a finding is about, if that run may not have done its work; else None."""
-    run = finding.run
-    if run is None:
-        return None
-    if finding.kind in (State.FAILED, State.CRASHED, State.STALE):
-        return finding.scheduled_from or run.slot or facts.schedule.latest(finding.at + SLACK)
-    if finding.kind is State.UNKNOWN and run.outcome is Outcome.UNKNOWN:
-        return run.slot
-    return None
+    oldest = (next(slots, None) for slots in open_slots_by_finding(findings, facts.history, facts.schedule))
+    return min(filter(None, oldest), default=None)
 
 
 def _recent_outcomes(facts: JobFacts) -> tuple[Outcome, ...]:
@@ -292,6 +280,8 @@ def _recent_outcomes(facts: JobFacts) -> tuple[Outcome, ...]:
             events += [(slot, Outcome.MISSED) for slot in islice(facts.schedule.backward(gap.last), count)]
         else:
             events += [(gap.last, Outcome.MISSED)] * count
+    events += [(run.time, run.outcome) for run in facts.history.paused_skips[-RECENT_OUTCOMES:]]
+    events += [(mark.at, Outcome.MARKED) for mark in facts.history.marks.by_slot.values()]
     events.sort(key=lambda event: event[0])
     return tuple(outcome for _, outcome in events[-RECENT_OUTCOMES:])
 
@@ -321,6 +311,14 @@ def _state_of_finding(finding: Finding) -> JobState:
     return JobState(finding.kind, finding.message)
 
 
+def _while_paused(unpaused: JobState, pause: Pause, facts: JobFacts, findings: list[Finding]) -> JobState:
+    """Return the state of a paused job. A pause hides neither an open finding nor a live run."""
+    paused = describe_pause(pause, facts.job.timezone, facts.now)
+    if facts.activity.busy_since or any(finding.open for finding in findings):
+        return JobState(unpaused.state, f"{unpaused.reason}; {paused}")
+    return JobState(State.PAUSED, paused)
+
+
 def _describe_progress(facts: JobFacts, busy_since: float) -> str:
     """Return the reason shown for a running job: its time so far, its stage and how long it usually takes."""
     if facts.activity.wait:
@@ -339,12 +337,16 @@ def _describe_progress(facts: JobFacts, busy_since: float) -> str:
 
 def _state_by_last_result(facts: JobFacts, findings: list[Finding]) -> JobState:
     """Sum up a job that has nothing open, by its latest slot that has a run or, failing that, by its latest run."""
-    slot = next((slot for slot in reversed(facts.matched.slots) if slot.run), None)
+    slot = next((slot for slot in reversed(facts.matched.slots) if slot.run or slot.mark), None)
+    if slot and slot.mark:
+        return JobState(State.MARKED, describe_mark(slot.mark))
     if slot and slot.run:
         if slot.late or slot.outcome is Outcome.SKIPPED:
             return _state_of_untimely_slot(slot, slot.run, facts.history, findings)
         return _state_of_run(slot.run, facts, findings)
     run = next((run for run in reversed(facts.history.runs) if run.skip != "overlap"), None)
+    if run and run.outcome not in SUCCESSES and (mark := facts.history.marks.settling(run)):
+        return JobState(State.MARKED, describe_mark(mark))
     if run:
         return _state_of_run(run, facts, findings)
     return _state_without_runs(facts)
@@ -404,7 +406,8 @@ def _describe_success(run: Run, job: Job, findings: list[Finding]) -> str:
         return "already done, nothing written"
     if run.trigger == RETRY_TRIGGER:
         return "succeeded on a retry"
-    closed = next((each for each in findings if each.kind in (State.FAILED, State.CRASHED, State.MISSED)), None)
+    troubles = (each for each in findings if each.kind in (State.FAILED, State.CRASHED, State.MISSED))
+    closed = next((each for each in troubles if not each.marked), None)
     if closed and closed.count > 1:
         return f"recovered; earlier {closed.kind} {closed.count:,} times"
     if closed:

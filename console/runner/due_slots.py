@@ -5,9 +5,10 @@ from msgspec.structs import replace
 from console.model.job import Job, JobType, OnMissed
 from console.model.records import Run
 from console.rules.facts import JobFacts
-from console.rules.history import SKEW, RunHistory
+from console.rules.history import SKEW, RunHistory, by_time
 from console.rules.liveness import SLACK
-from console.rules.slot_choice import SlotChoice, choose_slots, undecided_stretches
+from console.rules.pauses import describe_pause, paused_times
+from console.rules.slot_choice import SkippedSlots, SlotChoice, choose_slots, undecided_stretches
 from console.rules.slots import counts_from, next_due
 from console.runner.work import is_far_ahead
 from console.schedule.schedule import schedule_of
@@ -47,8 +48,23 @@ def slots_for_catchup(assessment: Assessment, now: float) -> SlotChoice:
 
     A run that was skipped because the lock was taken is ignored, since this catch-up may have held the lock.
     """
-    job, history = assessment.evidence.job, assessment.judgement.history
+    history, pause = assessment.judgement.history, assessment.judgement.report.pause
     history = replace(history, runs=[run for run in history.runs if run.skip != "overlap"])
+    if pause is None:
+        return _overdue_slots(assessment, history, now)
+    # A paused job is overdue only for the record of a skip, as if each start that was turned away had run.
+    runs = sorted([*history.runs, *history.paused_skips], key=by_time)
+    overdue = _overdue_slots(assessment, replace(history, runs=runs, excused=()), now)
+    job = assessment.evidence.job
+    slot = latest_slot(job, now) or now
+    if not (overdue.run or overdue.skips) or any(skip.slot == slot for skip in history.paused_skips):
+        return SlotChoice([], [])
+    return SlotChoice([], [SkippedSlots(slot, slot, 1, "paused", describe_pause(pause, job.timezone, now))])
+
+
+def _overdue_slots(assessment: Assessment, history: RunHistory, now: float) -> SlotChoice:
+    """Choose the slots to run or skip by this history, or the time at which an overdue interval job fell due."""
+    job = assessment.evidence.job
     schedule = schedule_of(job)
     if schedule.calendars:
         return _choose_slots(assessment, history, now, always_with_latest=False)
@@ -66,14 +82,17 @@ def _choose_slots(assessment: Assessment, history: RunHistory, now: float, *, al
         return SlotChoice([], [])
     start = counts_from(evidence, schedule, now)
     if job.on_missed is OnMissed.REPLAY:  # a lost or pruned ledger must not set years of work going again
-        oldest_on_record = min((run.slot for run in history.runs if run.slot), default=latest)
+        oldest_on_record = min((run.slot for run in (*history.runs, *history.paused_skips) if run.slot), default=latest)
         start = max(start, oldest_on_record)
+    elif job.type is JobType.SEQUENCE and (times := paused_times(evidence, now)):
+        # A skip would settle the slots that passed during a pause, and a sequence still owes those.
+        start = max(start, min(times[-1].end, latest))
     if not all(reading.report.readable for reading in evidence.readings):  # it may show that older slots have run
         start = max(start, latest)
     if always_with_latest:
         start = min(start, latest)
-    runs = _without_lifted_blocks(history.runs, assessment.judgement.facts)
-    return choose_slots(job, schedule, undecided_stretches(runs, job, schedule, start, latest), now)
+    history = replace(history, runs=_without_lifted_blocks(history.runs, assessment.judgement.facts))
+    return choose_slots(job, schedule, undecided_stretches(history, job, schedule, start, latest), now)
 
 
 def _without_lifted_blocks(runs: list[Run], facts: JobFacts) -> list[Run]:

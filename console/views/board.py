@@ -12,6 +12,7 @@ from console.model.verdict import Finding
 from console.schedule.schedule import explain_schedule
 from console.text.sanitizing import sanitize
 from console.text.words import relative_time
+from console.views.series import brief_progress
 
 T = TypeVar("T")
 
@@ -100,12 +101,18 @@ def job_cells(summary: JobSummary, now: float) -> JobCells:
     return JobCells(
         state=f"{STATES[summary.state].mark} {summary.state}",
         job=sanitize(summary.job.name),
-        why=sanitize(summary.reason),
+        why=sanitize(progress_prefix(summary, now) + summary.reason),
         last=_past_time_cell(summary.last_started, now),
         next=_next_slot_cell(summary.next_slot, now),
         recent="".join([OUTCOMES[outcome].mark for outcome in summary.recent]),
         beat=_past_time_cell(summary.last_heartbeat, now),
     )
+
+
+def progress_prefix(summary: JobSummary, now: float) -> str:
+    """Return the words that go before a job's reason while a series is going, like "backfill 3 of 7: ", or else ""."""
+    series = summary.live_series
+    return f"{brief_progress(series, now)}: " if series else ""
 
 
 def _past_time_cell(time: float | None, now: float) -> str:

@@ -12,6 +12,7 @@ from console.schedule.schedule import explain_schedule
 from console.text.sanitizing import sanitize
 from console.text.words import dated_time, exact_time, format_duration, pluralize, relative_time
 from console.views.board import describe_finding
+from console.views.series import describe_progress
 from console.views.table import align_columns
 
 MOST_ROWS = 30
@@ -64,6 +65,10 @@ def _fact_rows(detail: JobDetail, now: float, verification: Verification | None)
         facts["User"] += ", wrapped by runroll run"
     if detail.next_slot:
         facts["Next"] = f"{exact_time(detail.next_slot, zone)}, {relative_time(detail.next_slot, now)}"
+    if detail.pause:
+        facts["Paused"] = f"since {exact_time(detail.pause.at, zone)}"
+    if detail.series:
+        facts[detail.series.action.capitalize()] = describe_progress(detail.series, zone, now)
     if detail.last_heartbeat:
         facts["Heartbeat"] = exact_time(detail.last_heartbeat, zone)
     if detail.usual:

@@ -36,8 +36,8 @@ from console.text.words import as_sentence, dated_time
 
 def plan_rerun(assessment: Assessment, request: Request) -> Proposal:
     """Plan to reset what the job has left behind, and then to start one slot's work, ourselves or by its manager."""
-    job, manager = assessment.evidence.job, _manager_to_ask(assessment)
-    environment, unmet = _environment_and_unmet_requirements(job)
+    job, manager = assessment.evidence.job, manager_to_ask(assessment)
+    environment, unmet = environment_and_unmet_requirements(job)
     work = choose_work_to_run(assessment, request.slot, environment)
     start = _start_change(work, manager)
     work, summary = _account_for_unrecorded_run(assessment, work)
@@ -90,7 +90,7 @@ def _clear_the_way(reset: Proposal, context: ActionContext) -> str:
     return result
 
 
-def _manager_to_ask(assessment: Assessment) -> SchedulerEntry | None:
+def manager_to_ask(assessment: Assessment) -> SchedulerEntry | None:
     """Return the scheduler entry through which to start the job, or None if we start it ourselves."""
     entry = assessment.evidence.job.scheduler
     if entry and not assessment.evidence.wrapped and start_command(entry):
@@ -98,7 +98,7 @@ def _manager_to_ask(assessment: Assessment) -> SchedulerEntry | None:
     return None
 
 
-def _environment_and_unmet_requirements(job: Job) -> tuple[dict[str, str], str | None]:
+def environment_and_unmet_requirements(job: Job) -> tuple[dict[str, str], str | None]:
     """Return the job's environment variables, and a message on what the job lacks (None if it lacks nothing)."""
     try:
         environment = job_environment(job)
@@ -118,14 +118,14 @@ def _start_change(work: SlotWork, manager: SchedulerEntry | None) -> Change:
 def _account_for_unrecorded_run(assessment: Assessment, work: SlotWork) -> tuple[SlotWork, str]:
     """Return the work and the plan's summary. Work that may have run unrecorded is given a made-up attempt."""
     if work.attempts or not may_have_run_unrecorded(assessment, work):
-        return work, _summary(work)
+        return work, summarise_work(work)
     work = replace(work, attempts=[Run(Outcome.RAN, work.stands_for)])
     if work.slot:
-        return work, _summary(work)
+        return work, summarise_work(work)
     return work, "It would be a new run; nothing records when the last one was."
 
 
-def _summary(work: SlotWork) -> str:
+def summarise_work(work: SlotWork) -> str:
     """Say in a sentence what has become of the work so far."""
     if not (work.slot or work.attempts):
         return "It would be a new run."

@@ -7,7 +7,7 @@ from console.model.records import Run
 from console.model.states import State
 from console.model.verdict import Finding
 from console.rules.facts import JobFacts
-from console.rules.history import was_written_before
+from console.rules.history import is_extra, was_written_before
 from console.text.words import as_sentence, pluralize, short_time
 
 
@@ -52,7 +52,7 @@ class BlockedSlotsRule:
 
 
 def _owed_blocks(facts: JobFacts) -> list[Run]:
-    """Return the latest record of each blocked slot that no run has taken up since, oldest slot first."""
+    """Return the latest record of each blocked slot that no run or mark has taken up since, oldest slot first."""
     runs, job = facts.history.runs, facts.job
     if not any(run.is_blocked for run in facts.evidence.stored.reading.items):
         return []
@@ -65,7 +65,8 @@ def _owed_blocks(facts: JobFacts) -> list[Run]:
             for slot in slots:
                 if slot in blocked and _takes_up(run, blocked[slot]):
                     del blocked[slot]
-    return sorted(blocked.values(), key=lambda run: run.slot or run.time)
+    owed = (run for run in blocked.values() if not facts.history.marks.settling(run))
+    return sorted(owed, key=lambda run: run.slot or run.time)
 
 
 def _is_attempt(run: Run, facts: JobFacts) -> bool:
@@ -77,4 +78,4 @@ def _takes_up(run: Run, block: Run) -> bool:
     """Return whether an attempt came after a block, and was for its slot or a later one. It then speaks for itself."""
     if was_written_before(run, block):
         return False
-    return block.slot is None or (run.slot or run.time) >= block.slot
+    return block.slot is None or (not is_extra(run) and (run.slot or run.time) >= block.slot)

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from console.model.records import RETRY_TRIGGER, Entry, Reading, Run
+from console.model.records import EXTRA_TRIGGER, RETRY_TRIGGER, Entry, Reading, Run
 from console.model.states import State
 from console.model.verdict import Finding
 from console.rules.facts import JobFacts
@@ -23,7 +23,7 @@ class DuplicateRunsRule:
             return
         by_work: dict[object, list[Run]] = defaultdict(list)
         for run in facts.history.named_successes:
-            if run.trigger not in ("rerun", "repair", RETRY_TRIGGER):  # a person, or the config, asked for those
+            if run.trigger not in ("rerun", "repair", EXTRA_TRIGGER, RETRY_TRIGGER):  # those were asked for
                 by_work[run.key or run.slot].append(run)
         for runs in by_work.values():
             if len(runs) > 1 and runs[-1].time >= facts.since:

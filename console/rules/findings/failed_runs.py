@@ -10,7 +10,7 @@ from console.model.records import FAILURES, SUCCESSES, Liveness, Outcome, Run
 from console.model.states import State
 from console.model.verdict import Finding
 from console.rules.facts import JobFacts
-from console.rules.history import RunHistory, by_time, retried_runs, run_stamp, was_written_before
+from console.rules.history import RunHistory, by_time, is_extra, retried_runs, run_stamp, was_written_before
 from console.rules.liveness import failed_but_alive, job_life, survivor_proof
 from console.text.sanitizing import truncate
 from console.text.words import as_sentence, format_duration, ordinal, short_duration
@@ -157,7 +157,7 @@ class FailedRunsRule:
         def is_open_failure(run: Run) -> bool | None:
             if run.outcome in SUCCESSES:
                 return None  # it ends a streak
-            return not successes.close_failure(run)
+            return not (successes.close_failure(run) or facts.history.marks.settling(run))
 
         runs = _without_retried(runs, facts)
         # A crash that has a `liveness` is still unclosed, and has a finding of its own.
@@ -288,8 +288,10 @@ class _Successes:
     def _covers_slot(self, success: Run, run: Run) -> bool:
         """Return whether a success does a run's work: it is for the same slot or, outside a sequence, a later one.
 
-        The answer is also True if either has no slot.
+        The answer is also True if either has no slot, except that an extra run does no slot's work.
         """
+        if is_extra(success):
+            return run.slot is None
         if run.slot is None or success.slot is None or success.slot == run.slot:
             return True
         return success.slot > run.slot and not self._is_sequence

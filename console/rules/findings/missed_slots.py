@@ -152,7 +152,7 @@ def _latest_skips(runs: list[Run]) -> list[Run]:
     for run in reversed(runs):
         if run.outcome is not Outcome.SKIPPED or run.time < last_work:
             break
-        if not (run.skip == "superseded" or run.is_blocked or _repeats_overlap(run, skips)):
+        if not (run.skip in ("superseded", "marked") or run.is_blocked or _repeats_overlap(run, skips)):
             skips.append(run)
     return skips
 

@@ -5,11 +5,13 @@ from itertools import takewhile
 
 from console.model.evidence import MonitorStatus
 from console.model.notes import Ping
+from console.model.records import SUCCESSES
 from console.model.states import State
 from console.model.verdict import Finding
 from console.rules.facts import HeartbeatFile, JobFacts, next_beat_due
 from console.rules.findings import unknown_finding
 from console.rules.memory import beat_subject
+from console.rules.pauses import paused_times
 from console.rules.slots import coverage
 from console.text.words import as_sentence, exact_time, format_duration, short_duration, short_time
 
@@ -73,11 +75,22 @@ class SilentMonitorRule:
         if monitor is None:
             return
         if monitor.status == "down":
-            yield _down_finding(monitor, facts.now)
+            if not _is_down_for_a_pause(monitor, facts):
+                yield _down_finding(monitor, facts.now)
         elif monitor.status in ("up", "grace"):
             yield from _check_last_ping(monitor, facts)
         elif coverage(evidence) is None and not evidence.heartbeats:  # nothing else watches the job
             yield from _check_idle_monitor(monitor, facts)
+
+
+def _is_down_for_a_pause(monitor: MonitorStatus, facts: JobFacts) -> bool:
+    """Return whether a pause accounts for the monitor's hearing nothing: the last run went well, and no ping is due."""
+    last_ping, last_run = monitor.last_ping, facts.last_run
+    if not (last_ping and last_run and last_run.outcome in SUCCESSES):
+        return False
+    was_paused_since = any(time.end > last_ping for time in paused_times(facts.evidence, facts.now))
+    due = next_beat_due(facts.evidence, facts.now, last=last_ping) if was_paused_since else None
+    return due is not None and not _is_overdue(due, facts)
 
 
 def _down_finding(monitor: MonitorStatus, now: float) -> Finding:

@@ -9,11 +9,12 @@ from msgspec.structs import replace
 
 from console.model.evidence import Evidence
 from console.model.job import Job, JobType
-from console.model.records import Outcome, Run, SourceReport
+from console.model.records import SUCCESSES, Outcome, Run, SourceReport
 from console.model.states import State
 from console.model.verdict import Finding
 from console.rules.facts import JobFacts
 from console.rules.findings import unknown_finding
+from console.rules.history import is_extra
 from console.rules.liveness import SLACK
 from console.rules.slots import kept_from, unknown_slots
 from console.text.words import short_time
@@ -130,8 +131,9 @@ def _unrecorded_starts(facts: JobFacts) -> list[Run]:
     elif recorded:
         after = max(after, recorded[-1].time + SLACK)
     before = facts.now - job.allowance
+    settled = {*recorded_slots, *facts.history.marks.by_slot}
     starts = (run for run in runs if run.origin == "scheduler" and run.outcome is Outcome.RAN)
-    return [run for run in starts if after < run.time < before and run.slot not in recorded_slots]
+    return [run for run in starts if after < run.time < before and run.slot not in settled]
 
 
 class UnknownLatestRunRule:
@@ -143,13 +145,19 @@ class UnknownLatestRunRule:
         """Yield at most one unknown finding."""
         if _has_source_problem(facts):
             return
-        last = facts.last_run
+        last = _last_run_that_counts(facts)
         if last and last.outcome is Outcome.UNKNOWN and last not in _owed_unknown_runs(facts):
             yield _unknown_result(last)
         elif facts.matched.is_latest_unseen:
             yield _unseen_slot_finding(facts)
         elif _has_no_evidence(facts.evidence):
             yield _no_records_finding(facts)
+
+
+def _last_run_that_counts(facts: JobFacts) -> Run | None:
+    """Return the latest run that was neither a skip nor an extra that succeeded, which says nothing of any slot."""
+    runs = (run for run in reversed(facts.history.runs) if run.outcome is not Outcome.SKIPPED)
+    return next((run for run in runs if not (is_extra(run) and run.outcome in SUCCESSES)), None)
 
 
 def _unseen_slot_finding(facts: JobFacts) -> Finding:

@@ -5,7 +5,7 @@ from console.model.states import OUTCOMES, STATES, State
 from console.text.words import short_time
 from console.tui.screens.parts import job_name_width, open_findings, state_label, without_seconds
 from console.tui.screens.table import Column
-from console.views.board import job_cells, schedule_in_words
+from console.views.board import job_cells, progress_prefix, schedule_in_words
 from console.views.lines import BLANK, Line, styled
 
 MOST_RECENT = 8
@@ -46,6 +46,8 @@ def _why_cell(summary: JobSummary, board: Board) -> Line:
     is_muted = summary.muted_until is not None and summary.muted_until > board.at
     if is_muted and not summary.reason.startswith("muted"):
         line += styled("muted: ", "accent")
+    if progress := progress_prefix(summary, board.at):
+        line += styled(progress, "busy")
     return line + styled(summary.reason, _text_ink(summary))
 
 

@@ -24,6 +24,7 @@ from console.tui.screens.parts import (
 from console.tui.screens.steps import step_strip
 from console.views.board import is_evidence_redundant, schedule_in_words
 from console.views.lines import BLANK, Line, first_lines, fit, heading_line, join_parts, styled, wrap
+from console.views.series import describe_progress
 
 MOST_ITEM_OUTPUT = 12  # lines
 
@@ -170,6 +171,11 @@ def timing_facts(summary: JobSummary, now: float, width: int) -> list[Fact]:
     ]
     if job.timeout:
         facts.append(("Timeout", format_duration(job.timeout)))
+    if summary.pause:
+        facts.append(("Paused", f"by {summary.pause.actor}: {summary.pause.reason}"))
+        facts.append(("Until", time_value(summary.pause.until) or "it is resumed"))
+    if summary.series and (summary.live_series or summary.attention):
+        facts.append((summary.series.action.capitalize(), describe_progress(summary.series, job.timezone, now)))
     if summary.muted_until and summary.muted_until > now:
         facts.append(("Muted to", time_value(summary.muted_until)))
     return facts
