@@ -25,7 +25,7 @@ ACK_KEY = ActionKey(
     takes_window=True,
     long_title="Acknowledge",
 )
-ADVISED_STATES = (State.FAILED, State.MISSED, State.SILENT, State.DUPLICATE)
+ADVISED_STATES = (State.FAILED, State.MISSED, State.SILENT, State.SUSPECT, State.DUPLICATE)
 
 
 class AckAction(Action):

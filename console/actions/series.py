@@ -24,7 +24,7 @@ from console.model.config import Config
 from console.model.errors import Refused, RunrollError
 from console.model.notes import SeriesNote
 from console.model.plan import Guard, GuardResult, Plan, Request
-from console.model.records import SUCCESSES, Run
+from console.model.records import SUCCESSES, Outcome, Run
 from console.model.series import SeriesItem, SeriesProgress
 from console.model.states import State
 from console.rules.pauses import describe_pause
@@ -183,7 +183,7 @@ class SeriesDriver:
         return None
 
     def _wait_for_success(self, config: Config, applied: Plan) -> None:
-        """Wait for the run that a rerun has started, and raise RunrollError unless it succeeds."""
+        """Wait for the run that a rerun has started, and raise RunrollError unless it ends well."""
         if applied.run_id is None:
             self._context.store.record_result(
                 applied.audit_id or 0, "Not started: that is its scheduler's to do.", None
@@ -193,7 +193,7 @@ class SeriesDriver:
         with suppress(ChildProcessError):
             os.wait()
         run, exit_code = wait_for_rerun(config, config.job(applied.request.job), applied.run_id, 0, quiet=True)
-        if run.outcome not in SUCCESSES:
+        if run.outcome not in (*SUCCESSES, Outcome.SKIPPED):  # its `exit_codes` may say that it had nothing to do
             raise SeriesStoppedError(run.reason or run.outcome, exit_code or 1)
         self._durations.append(run.duration or 0)
 

@@ -59,6 +59,7 @@ def summary_of(report: JobReport) -> JobSummary:
         queue=queue_figures(report.entries, report.sources) if report.job.queue else None,
         was_judged=bool(report.sources),
         has_future_records=report.has_future_records,
+        blocks=report.blocks,
     )
 
 

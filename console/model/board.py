@@ -16,7 +16,7 @@ from console.model.scheduler import Command, Problem
 from console.model.series import SeriesProgress
 from console.model.states import State
 from console.model.tags import select_tagged
-from console.model.verdict import Finding, Outage, Slot
+from console.model.verdict import Cause, Finding, Outage, Slot
 
 
 class StepProfile(Struct, frozen=True, omit_defaults=True):
@@ -108,6 +108,12 @@ class JobSummary(Struct, frozen=True, omit_defaults=True):
     queue: QueueFigures | None = None  # None if it has no queue
     was_judged: bool = False  # False if its config, or a fault, kept its sources from being read
     has_future_records: bool = False
+    blocks: tuple[str, ...] = ()
+
+    @property
+    def cause(self) -> Cause | None:
+        """What is wrong with the jobs before it, if that explains its worst open finding."""
+        return self.findings[0].cause if self.attention and self.findings else None
 
     @property
     def last_started(self) -> float | None:

@@ -1,12 +1,17 @@
 """Which jobs' trouble is only that of a job before them, and so is shown and alerted under that job."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, TypeVar
+
+from msgspec.structs import replace
 
 from console.model.verdict import Finding, JobReport
 
 if TYPE_CHECKING:
     from console.model.board import JobSummary
+
+MOST_NAMED = 10
 
 JobT = TypeVar("JobT", JobReport, "JobSummary")
 
@@ -42,14 +47,39 @@ def _topmost(name: str, parents: dict[str, str]) -> str:
     return name
 
 
-def under_their_causes(jobs: Sequence[JobT]) -> list[JobT]:
+def with_blocked_jobs(reports: Sequence[JobReport]) -> list[JobReport]:
+    """Return the reports, each with the jobs that it blocks. Where the trouble began, its reason names them too."""
+    distances: dict[str, dict[str, int]] = defaultdict(dict)
+    for report in reports:
+        for cause in (finding.cause for finding in report.findings if finding.open and finding.cause):
+            for distance, name in enumerate(cause.jobs):
+                distances[name][report.job.name] = distance
+    return [_with_blocks(report, distances.get(report.job.name)) for report in reports]
+
+
+def _with_blocks(report: JobReport, distances: dict[str, int] | None) -> JobReport:
+    if not distances:
+        return report
+    blocks = tuple(sorted(distances, key=lambda name: (distances[name], name)))
+    if report.attention and report.findings[0].cause:
+        return replace(report, blocks=blocks)
+    return replace(report, blocks=blocks, reason=f"{report.reason}; {describe_blocks(blocks)}")
+
+
+def describe_blocks(names: Sequence[str]) -> str:
+    """Return words such as "blocks transform, load"."""
+    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
+    return f"blocks {', '.join(names[:MOST_NAMED])}{more}"
+
+
+def under_their_causes(jobs: Sequence[JobReport]) -> list[JobReport]:
     """Return the jobs in their order, except that each folded job follows its cause, the nearest first."""
     folded = folded_jobs(jobs)
     if not folded:
         return list(jobs)
     places = {each.job.name: place for place, each in enumerate(jobs)}
 
-    def place_of(each: JobT) -> tuple[int, int]:
+    def place_of(each: JobReport) -> tuple[int, int]:
         name = each.job.name
         return (places[folded[name]], _distance(each.findings)) if name in folded else (places[name], 0)
 

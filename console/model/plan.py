@@ -38,6 +38,7 @@ class Request(Struct, frozen=True):
     new_phase: Phase = Phase.WAITING  # reset: ok if the work did land, or failed to set the entries aside
     slot: float | None = None  # rerun and mark: by default a sequence's oldest open one, else the latest
     from_step: str | None = None  # rerun: the step to start at
+    downstream: bool = False  # rerun: then the jobs that are `after` it, too
     mute_for: float | None = None  # ack
     since: float | None = None  # ack: how far back the operator's board reaches; backfill: the start of its range
     until: float | None = None  # pause: when it ends; backfill: the end of its range

@@ -105,6 +105,7 @@ class JobReport(Struct, frozen=True):
     busy: bool = False  # something of it is running, whatever its state
     unproven: bool = False  # a run is open, and nothing shows that it is alive
     open_slot: float | None = None  # a sequence's oldest slot that is still owed
+    blocks: tuple[str, ...] = ()  # the jobs with an open finding that it helps to cause, the nearest first
     has_future_records: bool = False  # `void` could set some aside
     as_of: float | None = None  # set while any of this rests on old data
 

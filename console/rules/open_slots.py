@@ -24,6 +24,8 @@ def open_slots_by_finding(
 def _slots_owed_by(finding: Finding, history: RunHistory, schedule: Schedule) -> Iterable[float]:
     if finding.slots:
         return finding.slots
+    if finding.slots:
+        return finding.slots
     remembered = finding.remembered
     if remembered and remembered.origin == FROM_PROBE:
         return remembered.slots

@@ -56,6 +56,7 @@ class ProbedRun(Struct, frozen=True):
 class Assessment(Struct, frozen=True):
     """One job's evidence at one time, and the verdict on it."""
 
+    config: Config  # that it was made under
     evidence: Evidence
     judgement: Judgement
     at: float
@@ -201,7 +202,14 @@ class EvidenceCollector:
         if until is None and ran_every_rule and not in_doubt:
             self.viewer_notes.remember(job, memory_after(evidence, judgement.report, now), now)
         assessment = Assessment(
-            evidence, judgement, at=now, since=since, probed=checker.first_probed, in_doubt=in_doubt, upstream=upstream
+            self._config,
+            evidence,
+            judgement,
+            at=now,
+            since=since,
+            probed=checker.first_probed,
+            in_doubt=in_doubt,
+            upstream=upstream,
         )
         self._previous[job.name] = assessment
         return assessment

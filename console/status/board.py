@@ -90,9 +90,9 @@ class BoardBuilder:
         reports = self._judge_all(_Refresh(since, now, until=at, doubted=[]), progress)
         reports.sort(key=_worst_first)
         if self.config.chained_jobs:
-            from console.model.causes import under_their_causes
+            from console.model.causes import under_their_causes, with_blocked_jobs
 
-            reports = under_their_causes(reports)
+            reports = under_their_causes(with_blocked_jobs(reports))
         if reports != self._outages_found_in:
             self._outages = tuple(find_outages(reports, boot_time(), host_timezone(), since, now))
             self._outages_found_in = reports

@@ -21,7 +21,7 @@ class Tally(Struct, frozen=True):
     """A board in figures, and its verdict in a few words."""
 
     headline: str
-    attention: int  # how many jobs need it
+    attention: int  # how many jobs need it, leaving out those that are folded under their cause
     counts: tuple[tuple[State, int], ...]  # worst first
     all_well: bool
 
@@ -62,6 +62,10 @@ def is_all_well(board: Board) -> bool:
 def tally(board: Board) -> Tally:
     """Count a board's jobs by state, and choose its headline."""
     attention = sum(summary.attention for summary in board.jobs)
+    if any(summary.blocks for summary in board.jobs):
+        from console.model.causes import folded_jobs
+
+        attention -= len(folded_jobs(board.jobs))
     counts = Counter(summary.state for summary in board.jobs)
     worst_first = tuple((state, counts[state]) for state in sorted(counts, key=RANK.__getitem__))
     return Tally(_headline(board, attention), attention, worst_first, is_all_well(board))
@@ -88,6 +92,8 @@ def is_evidence_redundant(finding: Finding) -> bool:
 def describe_finding(finding: Finding) -> str:
     """Join a finding's message and evidence, leaving out either if it only repeats the other."""
     message, evidence = finding.message, finding.evidence
+    if finding.cause and finding.kind is not State.BLOCKED:
+        message += f" ({finding.cause.why})"
     gives_only_exit_code = finding.run is not None and evidence.endswith(f" exited {finding.run.exit_code}.")
     if gives_only_exit_code or is_evidence_redundant(finding):
         return message

@@ -13,6 +13,7 @@ FIRST_LOOKS = {
     State.FAILED: SHOW_LOG,
     State.MISMATCH: ("v", "checks again"),
     State.SILENT: SHOW_LOG,
+    State.SUSPECT: SHOW_LOG,
     State.DUPLICATE: ("enter", "shows the evidence"),
     State.UNKNOWN: ("enter", "shows what could not be read"),
 }

@@ -1,0 +1,25 @@
+"""Keeping one broken job from raising an alert for each job behind it."""
+
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from console.model.board import JobSummary
+from console.model.causes import answering_job
+from console.model.verdict import Finding
+
+
+def without_folded_alarms(summary: JobSummary, troubled: Collection[str]) -> JobSummary:
+    """Return a job's summary with each finding that another job answers for treated as if it were acknowledged.
+
+    `troubled` are the jobs that need attention. A cause that is still due or running may be about to, so it counts too.
+    """
+
+    def is_folded(finding: Finding) -> bool:
+        is_awaited = finding.open and finding.cause is not None and finding.cause.is_pending
+        return is_awaited or answering_job(finding, troubled) is not None
+
+    if not any(map(is_folded, summary.findings)):
+        return summary
+    findings = (replace(each, open=False, acked=True) if is_folded(each) else each for each in summary.findings)
+    return replace(summary, findings=tuple(findings))
