@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from console.actions import engine
+from console.actions.digest import with_digest
 from console.actions.planning import blocking_guard, make_plan
 from console.actions.registry import load_action
 from console.actions.rerun.choice import choose_work
@@ -38,21 +39,21 @@ def plan(config: Config, request: Request) -> Plan:
     """Return what a request would do, and what stands in its way. Change nothing."""
     action, job = load_action(request.action), config.job(request.job)
     if why := why_not_allowed(job):
-        return make_plan(request, "Nothing can be planned.", [blocking_guard("user", why)])
+        return with_digest(make_plan(request, "Nothing can be planned.", [blocking_guard("user", why)]))
     if action.needs_monitor_status and job.monitor_check:
         from console.status.monitor import monitor_status
 
         request = replace(request, monitor_status=monitor_status(config, job))
     request = replace(request, viewer_notes=viewer_notes(config, job))
-    return _call_as_job_user(config, job, Plan, _plan, request)
+    return with_digest(_call_as_job_user(config, job, Plan, _plan, request))
 
 
 def _plan(config: Config, request: Request) -> Plan:
     return engine.propose(config, request).plan
 
 
-def perform(config: Config, confirmed: Plan, *, force: bool = False, reason: str = "") -> Plan:
-    """Apply a plan that the operator has seen, unless it no longer holds.
+def perform(config: Config, confirmed: Plan, *, force: bool = False, reason: str = "", actor: str = "") -> Plan:
+    """Apply a plan that the operator has seen, unless it no longer holds. `actor` is by default whoever runs us.
 
     Return the plan as it was last made; its `applied` says whether it was carried out.
     """
@@ -65,9 +66,9 @@ def perform(config: Config, confirmed: Plan, *, force: bool = False, reason: str
     if not config.readonly:
         provide_state_dir(job)
     confirmed = replace(confirmed, request=request)
-    done = _call_as_job_user(
-        config, job, Plan, engine.perform, confirmed, operator_name(), detached=action.runs_detached
-    )
+    actor = actor or operator_name()
+    done = _call_as_job_user(config, job, Plan, engine.perform, confirmed, actor, detached=action.runs_detached)
+    done = with_digest(done)
     if done.applied and done.scheduler_verb:
         return _ask_scheduler(config, job, done, done.scheduler_verb)
     return done

@@ -24,8 +24,9 @@ if TYPE_CHECKING:
 class LocalBackend:
     """Implements `Backend` with this host's files, schedulers and processes."""
 
-    def __init__(self, config: Config, monitor: "MonitorMode" = "wait") -> None:
+    def __init__(self, config: Config, monitor: "MonitorMode" = "wait", *, actor: str = "") -> None:
         self.config = config
+        self._actor = actor  # who the audit names, if not whoever runs this process
         self._monitor = monitor
         self._summariser = BoardSummariser()
         self._reading = Lock()  # the console's doctor may ask for a first board while its poller does
@@ -71,7 +72,7 @@ class LocalBackend:
         """Carry out a plan that the operator has seen, unless it no longer holds. Return the plan with its result."""
         from console.backend.actions import perform
 
-        return perform(self.config, confirmed, force=force, reason=reason)
+        return perform(self.config, confirmed, force=force, reason=reason, actor=self._actor)
 
     def verify(self, name: str) -> Verification:
         """Ask every probe of a job whether its work is there."""

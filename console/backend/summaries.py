@@ -6,7 +6,9 @@ from console.model.board import Board, JobDetail, JobProfile, JobSettings, JobSu
 from console.model.job import Job, Probe, Step
 from console.model.queue import queue_figures
 from console.model.records import Phase
+from console.model.scheduler import Command
 from console.model.verdict import HostReport, JobReport
+from console.text.sanitizing import redact
 
 
 class BoardSummariser:
@@ -100,7 +102,7 @@ def _settings_of(job: Job) -> JobSettings:
         **asdict(_profile_of(job)),
         user=job.user,
         user_known=job.user_known,
-        command=job.command,
+        command=_masked_command(job.command),
         safety=job.safety,
         safety_note=job.safety_note,
         on_missed=job.on_missed,
@@ -110,6 +112,13 @@ def _settings_of(job: Job) -> JobSettings:
         lock=job.lock,
         process=job.process,
     )
+
+
+def _masked_command(command: Command | None) -> Command | None:
+    """Return a command with its secrets masked."""
+    if isinstance(command, tuple):
+        return tuple(map(redact, command))
+    return command and redact(command)
 
 
 def _step_profile_of(step: Step) -> StepProfile:

@@ -14,6 +14,7 @@ import click
 from msgspec.structs import replace
 
 from console.actions.options import parse_options
+from console.actions.planning import block_plan
 from console.actions.protocol import Action
 from console.actions.registry import load_action
 from console.actions.reset.mend import is_mending
@@ -48,10 +49,15 @@ class GuardedOptions(NamedTuple):
     force: bool = False
     reason: str = ""
     as_json: bool = False
+    expect: tuple[str, ...] = ()
 
 
-GUARDED_OPTIONS = (
+PLAN_OPTIONS = (
     click.option("--dry-run", is_flag=True, help="Print the plan and change nothing."),
+    click.option("--expect", multiple=True, metavar="DIGEST", help="Refuse any other plan. Give one for each job."),
+)
+GUARDED_OPTIONS = (
+    *PLAN_OPTIONS,
     click.option("--yes", "-y", is_flag=True, help="Do it without asking."),
     click.option("--force", is_flag=True, help="Override the guards that allow it. Needs --reason."),
 )
@@ -105,8 +111,7 @@ def _parameters(action: Action) -> list[Decorator]:
         parameters.append(click.option(option.flag, option.field, type=kind, metavar=option.metavar, help=help))
     if action.starts_work:
         parameters.append(wait_option)
-    if action.asks_first:
-        parameters += GUARDED_OPTIONS
+    parameters += GUARDED_OPTIONS if action.asks_first else PLAN_OPTIONS
     if all(option.field != "reason" for option in action.options):
         parameters.append(reason_option)
     return [*parameters, json_option, pass_session]
@@ -153,7 +158,7 @@ def _plan_and_perform_each(
     reset_inherited_state()
     backend = session.backend(config)
     with show_progress("Planning"):
-        plans = [backend.plan(request) for request in requests]
+        plans = [_as_expected(backend.plan(request), options.expect) for request in requests]
 
     may_go_ahead = any(_is_allowed(plan, options) for plan in plans) and not options.dry_run
     will_ask = may_go_ahead and not options.yes and os.isatty(0)
@@ -183,8 +188,8 @@ def _perform_without_asking(
     """Perform each request whose plan is ready, print a line for each, and return the outcomes."""
     backend, outcomes = session.backend(config), []
     for request in requests:
-        plan = backend.plan(request)
-        if plan.status is PlanStatus.READY:
+        plan = _as_expected(backend.plan(request), options.expect)
+        if plan.status is PlanStatus.READY and not options.dry_run:
             plan = backend.perform(plan)
         if not options.as_json:
             objection = plan.guards[0].message if plan.guards else None
@@ -201,6 +206,13 @@ def _print_result(session: Session, plan: Plan, *, was_tried: bool, with_name: b
     session.echo(name + result_text(plan))
 
 
+def _as_expected(plan: Plan, digests: Sequence[str]) -> Plan:
+    """Return a plan as it is if no digest is expected or it has one of those, and otherwise blocked."""
+    if not digests or plan.digest in digests:
+        return plan
+    return block_plan(plan, "expect", f"this plan's digest is {plan.digest}, not {' or '.join(digests) or 'empty'}")
+
+
 def _is_allowed(plan: Plan, options: GuardedOptions) -> bool:
     """Return whether a plan is ready, or needs force and was given it."""
     return plan.status is PlanStatus.READY or (plan.status is PlanStatus.NEEDS_FORCE and options.force)
@@ -208,6 +220,8 @@ def _is_allowed(plan: Plan, options: GuardedOptions) -> bool:
 
 def _with_missing_option(plan: Plan, options: GuardedOptions) -> Plan:
     """Return an unperformed plan with a result that says to add --force or --yes, or unchanged if neither helps."""
+    if options.dry_run and not options.as_json and _is_allowed(plan, options):
+        return replace(plan, result=f"Nothing was changed. To allow only this plan, add --expect {plan.digest}.")
     if plan.status is PlanStatus.NEEDS_FORCE and not options.force:
         return replace(plan, result="Nothing was changed. To override, add --force --reason TEXT.")
     if _is_allowed(plan, options) and not options.dry_run:

@@ -29,8 +29,8 @@ class PlanStatus(StrEnum):
     NOTHING_TO_DO = "nothing_to_do"
 
 
-class Request(Struct, frozen=True):
-    """What the operator asked for."""
+class Request(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """What the operator asked for. A host that does not know one of the fields that are set refuses it."""
 
     action: str  # a name in the registry of actions
     job: str
@@ -105,6 +105,7 @@ class Plan(Struct, frozen=True):
     scheduler_verb: SchedulerVerb | None = None  # once applied: what is then asked of systemd or launchd
     run_id: str | None = None  # the run that was started
     began_series: bool = False  # the job's `series` on the board now shows its progress
+    digest: str = ""  # names what it would do; set by the backend
 
 
 class AuditEntry(Struct, frozen=True):

@@ -96,6 +96,7 @@ def plan_document(plan: Plan) -> Document:
         "job": plan.request.job,
         "host": plan.host,
         "verdict": plan.status,
+        "digest": plan.digest,
         "summary": plan.summary,
         "slot": optional_iso(plan.slot),
         "applied": plan.applied,
