@@ -6,7 +6,6 @@ from collections.abc import Collection
 from console.config import values
 from console.config.tables import Converter, one_or_many, table_of
 from console.model.job import ExitCodes, Expectations, Job
-from console.rules.repeat import unsafe_parts
 
 HIGHEST_EXIT_CODE = 255
 MOST_RETRIES = 100
@@ -74,6 +73,8 @@ def check_retries(job: Job, own_keys: Collection[str]) -> None:
     """Raise ValueError if a retry could repeat work that is not declared safe, or if there is nothing to retry."""
     if not job.retries or not (job.runnable or "retries" in own_keys):
         return
+    from console.rules.repeat import unsafe_parts
+
     if unsafe := unsafe_parts(job):
         whose = f"step {', '.join(unsafe)}" if job.steps else "it"
         raise ValueError(

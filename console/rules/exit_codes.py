@@ -6,8 +6,6 @@ from console.model.evidence import Evidence
 from console.model.job import ExitCodes
 from console.model.records import Outcome, Reading, Run
 
-NOTHING_DECLARED = ExitCodes()
-
 
 def outcome_of_code(code: int, codes: ExitCodes) -> Outcome:
     """Return what an exit code means: ok, skipped, already done, or failed."""
@@ -28,8 +26,6 @@ def describe_code(code: int, outcome: Outcome) -> str:
 def with_declared_outcomes(evidence: Evidence) -> Evidence:
     """Return the evidence with each of the job's records, and its scheduler's, judged by the job's `exit_codes`."""
     job, history = evidence.job, evidence.history
-    if job.exit_codes == NOTHING_DECLARED:
-        return evidence
     records = tuple(_reinterpreted(reading, job.exit_codes) for reading in evidence.records)
     has_wrappers_codes = job.scheduler is not None and job.scheduler.calls_runroll
     if history and not has_wrappers_codes:

@@ -6,11 +6,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from console.model.evidence import Evidence, MonitorStatus
-from console.model.job import Job
+from console.model.job import ExitCodes, Job
 from console.model.notes import Ping, Wait, Waiting
 from console.model.plan import ProbeResult
 from console.model.records import FAILURES, Beat, Liveness, Outcome, Reading, Run, SourceReport
-from console.rules.exit_codes import with_declared_outcomes
 from console.rules.history import SKEW, RunHistory, build_history
 from console.rules.liveness import SLACK, failed_but_alive, job_life
 from console.rules.memory import beats_so_far, with_losses
@@ -110,7 +109,11 @@ def build_facts(
     evidence: Evidence, since: float, now: float, probe: OutputProbe, upstream: tuple[UpstreamJob, ...] = ()
 ) -> JobFacts:
     """Join a job's records into one history, and match that against its schedule, its processes and its heartbeats."""
-    evidence = with_declared_outcomes(with_losses(evidence, now))
+    evidence = with_losses(evidence, now)
+    if evidence.job.exit_codes != ExitCodes():
+        from console.rules.exit_codes import with_declared_outcomes
+
+        evidence = with_declared_outcomes(evidence)
     schedule = schedule_of(evidence.job)
     history = build_history(evidence, schedule, now)
     if excused := excused_times(evidence, history, schedule, now):

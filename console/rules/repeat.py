@@ -11,6 +11,7 @@ from console.model.plan import ProbeResult, StepPlan
 from console.model.records import FAILURES, SUCCESSES, Outcome, Run
 from console.model.scheduler import Command
 from console.rules.history import NO_WORK
+from console.rules.liveness import SLACK
 from console.rules.placeholders import is_keyed
 from console.schedule.calendar import DAY
 
@@ -126,6 +127,18 @@ def earliest_start(run: Run) -> float:
     if run.has_one_time and run.origin != "scheduler":
         return min(run.slot or run.time - LONGEST_UNTIMED_RUN, run.time)
     return run.time
+
+
+def work_began_at(run: Run) -> float:
+    """Return the time since which the board requires a run's `fresh` output to have been written.
+
+    The wrapper has checked its own runs more strictly. One of those may rest on an earlier attempt under its key.
+    """
+    if run.wrapper is None and run.outcome is not Outcome.ALREADY_DONE:
+        return earliest_start(run)
+    began = min(run.slot or run.time, run.time) - SLACK
+    was_found_done = Outcome.ALREADY_DONE in (run.outcome, *(step.outcome for step in run.steps))
+    return began - LONGEST_KEY_PERIOD if run.wrapper and was_found_done else began
 
 
 def proof_of_done(job: Job, attempts: Sequence[Run], probe_result: ProbeResult | None) -> str | None:

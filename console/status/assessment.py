@@ -17,7 +17,7 @@ from console.model.evidence import Evidence, LockStatus, MonitorStatus, StoredHi
 from console.model.job import Job, JobType, Source
 from console.model.notes import EntryReset, Note, Verified
 from console.model.plan import ProbeResult
-from console.model.records import RETRY_TRIGGER, Liveness, Outcome, Reading, Run, TimeWindow
+from console.model.records import RETRY_TRIGGER, Liveness, Reading, Run, TimeWindow
 from console.model.scheduler import History, SchedulerEntry
 from console.rules.claims import entries_in_processing, entries_in_question
 from console.rules.facts import UpstreamJob
@@ -26,7 +26,6 @@ from console.rules.history import by_time, run_stamp
 from console.rules.liveness import SLACK
 from console.rules.memory import lost_runs, memory_after
 from console.rules.placeholders import values_for
-from console.rules.repeat import LONGEST_KEY_PERIOD, earliest_start
 from console.rules.verdict import Judgement, judge
 from console.schedule.calendar import DAY
 from console.schedule.schedule import schedule_of, with_past_schedules
@@ -469,24 +468,13 @@ def _probe_files(job: Job, run: Run) -> ProbeResult | None:
     probes = [probe for probe in job.done_when if probe.kind == "file" and (run.entry or "{entry}" not in f"{probe}")]
     if not probes:
         return None
+    from console.rules.repeat import work_began_at
     from console.status.probes import run_probes
 
     values = values_for(job, run.slot or run.time, run.entry)
     if run.wrapper and run.key:
         values["key"] = run.key
-    return run_probes(probes, job, values, {}, _work_began_at(run))
-
-
-def _work_began_at(run: Run) -> float:
-    """Return the time since which a run's `fresh` output must have been written.
-
-    The wrapper has checked its own runs, and one of those may only have resumed an earlier attempt, or found it done.
-    """
-    if run.wrapper is None and run.outcome is not Outcome.ALREADY_DONE:
-        return earliest_start(run)
-    if run.outcome is Outcome.ALREADY_DONE and run.wrapper:  # perhaps by another slot with the same key
-        return min(run.slot or run.time, run.time) - LONGEST_KEY_PERIOD
-    return min(run.slot or run.time, run.time) - SLACK
+    return run_probes(probes, job, values, {}, work_began_at(run))
 
 
 def _last_verified(evidence: Evidence, run: Run) -> ProbeResult | None:
