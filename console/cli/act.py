@@ -293,14 +293,20 @@ def reset(session: Session, job: str, entries: tuple[str, ...], to: str, **value
     help="The slot to run, or its date. By default a sequence's oldest open one, else the latest.",
 )
 @click.option("--from", "from_step", metavar="STEP", help="Start at this step, and skip those before it.")
+@click.option("--downstream", is_flag=True, help="Then run, in order, the jobs that are after it and are not done.")
 @wait_option
 @guarded_options
-def rerun(session: Session, job: str, slot: str | None, from_step: str | None, wait: bool, **values: Any) -> None:
+def rerun(
+    session: Session, job: str, slot: str | None, from_step: str | None, downstream: bool, wait: bool, **values: Any
+) -> None:
     """Rerun a slot and, with `wait`, follow the run to its end."""
     config, options = session.config(job), GuardedOptions(**values)
+    if downstream:  # any job of the config may be after it
+        config = session.config(tolerant=True)
     slot_time = None if slot is None else parse_time_option("--slot", slot, config.job(job).timezone)
     asked_at = time.time()
-    plan = _plan_and_perform(session, config, Request("rerun", job, slot=slot_time, from_step=from_step), options)
+    request = Request("rerun", job, slot=slot_time, from_step=from_step, downstream=downstream)
+    plan = _plan_and_perform(session, config, request, options)
     if not (wait and plan.applied):
         _exit_with(plan, options)
     _wait_and_exit(session, config, plan, options, asked_at)

@@ -67,6 +67,7 @@ def job_document(summary: JobSummary) -> Document:
         "last_run": optional_iso(summary.last_started),
         "last_heartbeat": optional_iso(summary.last_heartbeat),
         "as_of": optional_iso(summary.as_of),
+        "blocks": summary.blocks,
         "findings": [_finding_document(finding) for finding in summary.findings],
     }
 
@@ -132,6 +133,7 @@ def _finding_document(finding: Finding) -> Document:
         "scheduled": optional_iso(finding.scheduled),
         "actual": optional_iso(finding.actual),
         "decision": finding.decision or None,
+        "cause": finding.cause.root if finding.cause else None,
     }
 
 
