@@ -62,7 +62,7 @@ def _pipe_as_owner(uid: int, argv: list[str], folder: str, message: AlertMessage
     from console.host.commands import run_command
     from console.host.delegate import call_as_user
     from console.host.users import find_user
-    from console.schedulers.cron.dialect import cron_environment
+    from console.schedulers.cron.environment import cron_environment
 
     user = find_user(uid)
     if user is None:

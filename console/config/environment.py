@@ -21,7 +21,7 @@ def _scheduler_environment(job: Job) -> Mapping[str, str]:
     """Return the variables that the job's scheduler entry sets or, if it has no entry or they are empty, cron's."""
     if job.scheduler and job.scheduler.env:
         return dict(job.scheduler.env)
-    from console.schedulers.cron.dialect import cron_environment
+    from console.schedulers.cron.environment import cron_environment
 
     return cron_environment(job.user)
 

@@ -12,7 +12,7 @@ from console.doctor.facts import JobEnvironment, MissingProgram
 from console.model.errors import RunrollError
 from console.model.job import Job
 from console.model.scheduler import Command, SchedulerEntry
-from console.schedulers.cron.dialect import cron_environment
+from console.schedulers.cron.environment import cron_environment
 from console.schedulers.entries import main_words
 from console.schedulers.machine import Machine
 from console.schedulers.shell import ASSIGNMENT, SHELLS, ShellCommand, expand, simple_commands

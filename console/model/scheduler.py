@@ -39,8 +39,16 @@ class EntryFlock(Struct, frozen=True):
     is_shared: bool = False
 
 
+class ScriptFolder(Struct, frozen=True):
+    """A folder such as /etc/cron.daily, whose scripts are all run by one line."""
+
+    origin: str  # the file and number of that line
+    script_count: int  # of those that do any work
+    stamp: str | None = None  # a file whose mtime is the only record of its last run
+
+
 class SchedulerEntry(Struct, frozen=True):
-    """One crontab line, timer or plist."""
+    """One crontab line, timer or plist, or one script in a folder that a line runs."""
 
     name: str
     kind: str  # its scheduler's name in the registry
@@ -74,6 +82,14 @@ class SchedulerEntry(Struct, frozen=True):
     refused: bool = False  # it is not enabled because of a fault in its file, rather than by someone's choice
     safeguards: tuple[str, ...] = ()  # the settings, such as UMask, that hold only if its manager starts it
     flock: EntryFlock | None = None  # what it holds while it calls runroll
+    line_starts: tuple[str, ...] = ()  # what stands before the command in each of its crontab lines
+    folder: ScriptFolder | None = None  # if it is a script that run-parts starts
+    hides_failure: bool = False  # what its scheduler starts exits 0 even if the work fails
+
+    @property
+    def line_origin(self) -> str:
+        """The file and line that schedule it. For a script, those are not its own."""
+        return self.folder.origin if self.folder else self.origin
 
     @property
     def has_manager(self) -> bool:

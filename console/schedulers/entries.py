@@ -24,6 +24,8 @@ from console.schedulers.shell import (
 from console.text.sanitizing import is_secret_name, redact, register_secrets
 from console.text.words import LONGEST_DURATION
 
+# Of a file that no one means a scheduler to read
+LEFTOVER_NAME = re.compile(r"^[.#]|(?:~|\.(?:dpkg-\w+|ucf-\w+|rpm\w+|bak|old|orig|disabled?|off|save|swp|example))$")
 _SETUP_PROGRAMS = {"cd", "test", "[", "[[", ".", "source", "export", "set", "sleep", "command", "umask", "mkdir"}
 _INTERPRETER = re.compile(r"(?:python|php|ruby|perl)[0-9.]*|node|deno|Rscript|java|uv|poetry|npm|pipenv")
 _VAGUE_NAMES = {"cron", "run", "main", "start", "index", "job", "task", "script", "app", "manage", "artisan"}
@@ -233,6 +235,13 @@ def _kind_if_disabled(entry: SchedulerEntry) -> str:
     return "" if entry.enabled else entry.kind
 
 
+def _script_folder(entry: SchedulerEntry) -> str:
+    """Return `daily` as a suffix for a script in /etc/cron.daily, or "" for an entry that is no such script."""
+    if entry.folder is None:
+        return ""
+    return os.path.basename(os.path.dirname(entry.origin)).removeprefix("cron.")
+
+
 def _last_argument(entry: SchedulerEntry) -> str:
     """Return the last argument of the entry's command as a suffix for its name, without any folder.
 
@@ -257,6 +266,7 @@ def _digest(entry: SchedulerEntry) -> str:
 
 _NAME_SUFFIXES: tuple[Callable[[SchedulerEntry], str], ...] = (
     _kind_if_disabled,
+    _script_folder,
     _last_argument,
     lambda entry: entry.user or "",
     lambda entry: entry.kind,

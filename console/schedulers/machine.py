@@ -4,6 +4,7 @@ import os
 import pwd
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -119,6 +120,15 @@ class Machine:
     def exists(self, *host_paths: str) -> bool:
         """Return whether any of these paths exists."""
         return any(os.path.exists(self.path(path)) for path in host_paths)
+
+    def is_busybox(self, host_path: str) -> bool:
+        """Return whether a program is a link, of either kind, to BusyBox."""
+        path = self.path(host_path)
+        with suppress(OSError):
+            if os.path.islink(path):
+                return os.path.basename(os.path.realpath(path)).startswith("busybox")
+            return os.path.samefile(path, self.path("/bin/busybox"))
+        return False
 
     def list_folder(self, folder: str) -> list[str]:
         """Return the sorted names in a folder, which need not exist. Raises OSError if it can't be read."""

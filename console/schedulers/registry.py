@@ -12,6 +12,7 @@ SCHEDULERS: Registry[type[Scheduler]] = Registry(
         "cron": "console.schedulers.cron.scheduler:CronScheduler",
         "systemd": "console.schedulers.systemd.scheduler:SystemdScheduler",
         "launchd": "console.schedulers.launchd.scheduler:LaunchdScheduler",
+        "anacron": "console.schedulers.anacron.scheduler:AnacronScheduler",
     },
 )
 
@@ -21,11 +22,13 @@ DEFAULT_SCHEDULER = "cron"
 # Discovery does not import a scheduler that the host can't have. Any that is not named here is asked on every host.
 _ONLY_ON_MAC = {"launchd"}
 _NEVER_ON_MAC = {"systemd"}
+_ONLY_WITH_FILE = {"anacron": "/etc/anacrontab"}
 
 
 def scheduler_names_on(machine: Machine) -> list[str]:
-    """Return the names of the schedulers that this kind of host can have."""
+    """Return the names of the schedulers that this host can have."""
     absent = _NEVER_ON_MAC if machine.is_mac else _ONLY_ON_MAC
+    absent = absent | {name for name, path in _ONLY_WITH_FILE.items() if not machine.exists(path)}
     return [name for name in SCHEDULERS if name not in absent]
 
 

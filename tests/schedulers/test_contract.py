@@ -18,6 +18,7 @@ from console.model.job import Job
 from console.model.records import TimeWindow
 from console.model.registry import UnknownNameError
 from console.model.scheduler import GENERATED_PARTS, SchedulerEntry, SchedulerVerb, command_line
+from console.schedule.schedule import parse_schedule
 from console.schedulers import manager
 from console.schedulers.entries import Discovery, complete_entry
 from console.schedulers.find import EntryFinder
@@ -30,14 +31,25 @@ from tests.schedulers.hosts import Host
 from tests.support import at
 
 NOW = at("2027-02-04T12:00Z")
-NEXT_SLOT = at("2027-02-05T08:00Z")
 
 
 class Sample(NamedTuple):
-    """How to give a host one job, `backup`, which runs /opt/backup at 08:00 each day."""
+    """How to give a host one job, `backup`, which runs /opt/backup each day."""
 
     install: Callable[[Host], object]
     cron: str = "debian"  # "macos" makes the host a Mac
+    schedule: str = "0 8 * * *"
+    user: str = "alice"  # of a generated entry
+    imports: tuple[str, ...] = ()  # the other schedulers whose code it shares
+
+    @property
+    def next_slot(self):
+        return parse_schedule((self.schedule,), "UTC").next(NOW)
+
+
+def install_anacron(host):
+    host.write("/usr/sbin/anacron", "")
+    host.write("/etc/anacrontab", "1 5 backup /opt/backup\n")
 
 
 SAMPLES = {
@@ -47,6 +59,7 @@ SAMPLES = {
         lambda host: host.plist("local.backup", Program="/opt/backup", StartCalendarInterval={"Hour": 8, "Minute": 0}),
         cron="macos",
     ),
+    "anacron": Sample(install_anacron, schedule="0 0 * * *", user="root", imports=("cron",)),
 }
 
 
@@ -81,7 +94,7 @@ def test_it_discovers_the_sample(name, scheduler, entry):
     assert scheduler.discover().entries == [entry]
     assert (entry.name, entry.kind, entry.user, entry.enabled, entry.installed) == ("backup", name, "root", True, True)
     assert command_line(entry.command) == "/opt/backup" and "PATH" in dict(entry.env)
-    assert schedule_of(entry).next(NOW) == NEXT_SLOT
+    assert schedule_of(entry).next(NOW) == SAMPLES[name].next_slot
     assert entry_problems(entry, NOW) == []
 
 
@@ -101,6 +114,7 @@ def test_a_ref_that_selects_nothing_is_gone(name, host):
 
 
 def test_with_no_log_the_history_covers_nothing_and_says_why(host, entry):
+    host.write("/var/spool/anacron", "")  # no folder, so anacron's stamps can't be read either
     history = HistoryCache([entry], host.machine, clock=lambda: NOW).history(entry, TimeWindow(NOW - 86400))
     assert (history.reading.items, history.covered) == ((), ())
     assert history.reading.report.problems
@@ -126,8 +140,9 @@ def test_it_passes_a_sound_job_and_has_advice_for_the_doctor(scheduler, host, en
     assert scheduler.how_to_enable(entry) and scheduler.how_to_load_env_file(job, entry, "/srv/.env")
 
 
-def test_what_it_generates_is_found_by_the_ref_that_it_gives(scheduler, host):
-    job = WrappedJob("blog", ("/bin/runroll",), {}, "alice", "/home/alice", True, ("0 8 * * *",), "UTC", True)
+def test_what_it_generates_is_found_by_the_ref_that_it_gives(name, scheduler, host):
+    sample = SAMPLES[name]
+    job = WrappedJob("blog", ("/bin/runroll",), {}, "alice", "/home/alice", True, (sample.schedule,), "UTC", True)
     generated = scheduler.generate(job)
     assert tuple(file.part for file in generated.files) == scheduler.traits.generated_parts
     assert set(scheduler.traits.generated_parts) <= set(GENERATED_PARTS)
@@ -135,7 +150,11 @@ def test_what_it_generates_is_found_by_the_ref_that_it_gives(scheduler, host):
         if file.part != "boot":
             host.write(file.path, file.text)
     installed = host.resolve(generated.ref)
-    assert (installed.wraps, installed.user, schedule_of(installed).next(NOW)) == ("blog", "alice", NEXT_SLOT)
+    assert (installed.wraps, installed.user, schedule_of(installed).next(NOW)) == (
+        "blog",
+        sample.user,
+        sample.next_slot,
+    )
     assert scheduler.is_system_entry(installed)
 
 
@@ -166,7 +185,10 @@ def imported_schedulers(host, config_text, *command):
 @pytest.mark.parametrize("command", [("status",), ("run", "backup")])
 def test_status_and_run_import_only_the_scheduler_in_use(name, host, entry, command):
     job = f'scheduler = "{entry.ref}"\ncommand = "true"\nuser = "{getpass.getuser()}"\ncwd = "/"\n'
-    assert imported_schedulers(host, f"discover = false\n[jobs.backup]\n{job}", *command) == [name]
+    assert imported_schedulers(host, f"discover = false\n[jobs.backup]\n{job}", *command) == [
+        *SAMPLES[name].imports,
+        name,
+    ]
 
 
 def test_discovery_does_not_import_a_scheduler_that_the_host_cannot_have(tmp_path):

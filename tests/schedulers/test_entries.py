@@ -3,7 +3,7 @@ from msgspec.structs import replace
 
 from console.model.scheduler import SchedulerEntry
 from console.schedulers import manager
-from console.schedulers.cron.dialect import cron_environment
+from console.schedulers.cron.environment import cron_environment
 from console.schedulers.entries import complete_entry
 from console.text.sanitizing import sanitize
 from tests.schedulers.hosts import Host

@@ -8,8 +8,9 @@ from zoneinfo import ZoneInfo
 from msgspec.structs import replace
 
 from console.model.scheduler import Problem, SchedulerEntry
-from console.schedulers.cron.dialect import CronDialect, cron_environment, dialect_of
-from console.schedulers.cron.syntax import CrontabLine, CrontabMistake, as_logged, parse_crontab
+from console.schedulers.cron.dialect import CronDialect, dialect_of
+from console.schedulers.cron.environment import cron_environment
+from console.schedulers.cron.syntax import CrontabLine, CrontabMistake, as_logged, as_logged_by_busybox, parse_crontab
 from console.schedulers.entries import Discovery, complete_entry
 from console.schedulers.machine import Machine
 
@@ -32,7 +33,7 @@ class Crontab(NamedTuple):
 def crontab_entries(crontab: Crontab, machine: Machine) -> Discovery:
     """Return a crontab's jobs, and what is wrong with the file. A job that cron ignores says why, and is disabled."""
     dialect = dialect_of(machine)
-    lines, mistakes = parse_crontab(crontab.text, dialect, user_column=crontab.owner is None)
+    lines, mistakes = _parse(crontab, dialect)
     if not lines and not mistakes:
         return Discovery([], [])  # it has no jobs to lose, even if cron won't open it
     if crontab.installed:
@@ -55,7 +56,16 @@ def crontab_entries(crontab: Crontab, machine: Machine) -> Discovery:
 
 def crontab_path(entry: SchedulerEntry) -> str:
     """Return the name of the crontab that an entry is in: its origin without the line number."""
-    return entry.origin.rpartition(":")[0]
+    return entry.line_origin.rpartition(":")[0]
+
+
+def _parse(crontab: Crontab, dialect: CronDialect) -> tuple[list[CrontabLine], list[CrontabMistake]]:
+    """Return a crontab's jobs and mistakes. BusyBox has no system crontabs, so those are read as any cron would."""
+    if dialect.is_busybox and crontab.owner is not None:
+        from console.schedulers.cron.busybox import parse_busybox_crontab
+
+        return parse_busybox_crontab(crontab.text, dialect.only_variables)
+    return parse_crontab(crontab.text, dialect, user_column=crontab.owner is None)
 
 
 def _unknown_users(lines: list[CrontabLine], machine: Machine) -> Iterator[CrontabMistake]:
@@ -81,6 +91,7 @@ def _merge_same_commands(entries: Iterable[SchedulerEntry]) -> list[SchedulerEnt
             entry = replace(
                 first,
                 schedule=first.schedule + entry.schedule,
+                line_starts=first.line_starts + entry.line_starts,
                 jitter=max(first.jitter, entry.jitter),
                 problems=tuple(dict.fromkeys(first.problems + entry.problems)),
                 refused=first.refused or entry.refused,
@@ -95,6 +106,7 @@ def _line_entry(line: CrontabLine, crontab: Crontab, machine: Machine) -> Schedu
     env = cron_environment(user, machine) | line.env | {"LOGNAME": user}
     zone, zone_problems = _schedule_zone(line, machine)
     defers = crontab.installed and _defers_to_another_scheduler(line.command, machine)
+    spell_as_logged = as_logged_by_busybox if dialect_of(machine).is_busybox else as_logged
     entry = SchedulerEntry(
         name="",
         kind="cron",
@@ -112,7 +124,8 @@ def _line_entry(line: CrontabLine, crontab: Crontab, machine: Machine) -> Schedu
         enabled=not defers,
         problems=(*line.times.problems, *zone_problems, *_command_problems(line), *_variable_problems(line)),
         installed=crontab.installed,
-        logged_as=as_logged(line.command) if line.logged else None,
+        logged_as=spell_as_logged(line.command) if line.logged else None,
+        line_starts=(f"{line.written_times} {line.user or ''}".rstrip(),),
     )
     return complete_entry(entry)
 

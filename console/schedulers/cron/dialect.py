@@ -1,16 +1,21 @@
-"""How the crons differ, which one this host has, and the environment that it gives a job."""
+"""How the crons differ, and which one this host has."""
 
-import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from console.schedulers.machine import Machine, read_text
+from console.host.files import open_regular
+from console.schedulers.cron.process import CronProcess, running_cron
+from console.schedulers.machine import Machine
 
 LONGEST_DEBIAN_COMMAND = 998
-_PAM_VARIABLE = r"(?m)^[ \t]*(?:export )?(\w+)=[\"']?(.*?)[\"']?$"
+FIRST_BUSYBOX_WITH_PATH = (1, 36)  # earlier ones pass over a PATH= line
+LARGEST_PROGRAM = 8 * 2**20
+_CROND_PROGRAMS = ("/usr/sbin/crond", "/usr/bin/crond", "/sbin/crond", "/bin/crond")
 
 
 def _only_owner_writes(mode: int) -> bool:
@@ -29,6 +34,8 @@ def _is_plain_and_only_owner_writes(mode: int) -> bool:
 class CronDialect(Struct, frozen=True, kw_only=True):
     """The rules of one cron. The defaults are those of plain Vixie cron."""
 
+    is_busybox: bool = False  # it has a parser and a log line of its own, and only root's files in its spool
+
     # Its files
     spool: str  # the folder of the users' crontabs
     reads_any_file_name: bool = False  # in /etc/cron.d, but for hidden and backup files
@@ -45,16 +52,19 @@ class CronDialect(Struct, frozen=True, kw_only=True):
     refuses_empty_variable: bool = False
     trims_quoted_variable: bool = False
     keeps_double_backslash: bool = False
+    only_variables: tuple[str, ...] = ()  # that a crontab can set; () if it can set any
     longest_command: int | None = None  # bytes
 
     # What a job is given
     path: str = "/usr/bin:/bin"
+    programs_with_path: tuple[str, ...] = ()  # where to find the PATH that this build sets, in place of `path`
     sets_user_variable: bool = True
     pam_files: tuple[str, ...] = ()  # from which PAM adds variables
 
     # The daemon
     service: str = "crond"
     has_log_levels: bool = False  # the -L option
+    how_to_log_starts: str = "put EXTRA_OPTS='-L 15' in /etc/default/cron and restart it"
 
 
 DEBIAN = CronDialect(
@@ -81,8 +91,19 @@ CRONIE = CronDialect(
     refuses_text_after_field=True,
     keeps_double_backslash=True,
     path="/usr/bin:/bin:/usr/sbin:/sbin",
+    programs_with_path=(*_CROND_PROGRAMS, "/usr/sbin/cron"),  # before 1.7 it has only /usr/bin:/bin
+)
+SUSE = replace(CRONIE, spool="/var/spool/cron/tabs", service="cron")
+BUSYBOX = CronDialect(
+    is_busybox=True,
+    only_variables=("MAILTO", "SHELL", "PATH"),
+    spool="/var/spool/cron/crontabs",
+    accepts_spool_mode=lambda mode: True,
+    keeps_double_backslash=True,
+    how_to_log_starts="start crond with no -L or -d, and no -l above 8, so that it logs to syslog",
 )
 MACOS = CronDialect(spool="/usr/lib/cron/tabs")
+KNOWN_SPOOLS = (DEBIAN.spool, CRONIE.spool, SUSE.spool, "/etc/crontabs")
 
 
 @lru_cache(maxsize=4)
@@ -90,32 +111,35 @@ def dialect_of(machine: Machine) -> CronDialect:
     """Return the rules of the cron that this host has, or would have if one were installed."""
     if machine.is_mac:
         return MACOS
+    if machine.exists(SUSE.spool) and not machine.exists("/etc/debian_version"):
+        return SUSE
     if machine.exists("/usr/sbin/cron") and machine.exists(DEBIAN.spool, "/etc/debian_version"):
         return DEBIAN
-    if machine.exists("/usr/sbin/crond", "/usr/bin/crond", "/usr/sbin/cron"):
+    if any(map(machine.is_busybox, _CROND_PROGRAMS)):
+        return _busybox(running_cron(machine), machine)
+    if machine.exists(*_CROND_PROGRAMS, "/usr/sbin/cron", "/etc/redhat-release", "/etc/arch-release"):
         return CRONIE
-    if machine.exists("/etc/redhat-release", "/etc/arch-release"):
-        return CRONIE
+    process = running_cron(machine)
+    if process and process.is_busybox:
+        return _busybox(process, machine)
     return DEBIAN
 
 
-def cron_environment(user: str, machine: Machine | None = None) -> dict[str, str]:
-    """Return the variables that this host's cron gives a job whose crontab sets none."""
-    machine = machine or Machine()
-    dialect = dialect_of(machine)
-    account = machine.account(user)
-    home = account.home if account else "/"
-    env = {"SHELL": "/bin/sh", "PATH": dialect.path, "HOME": home, "LOGNAME": user}
-    if dialect.sets_user_variable:
-        env["USER"] = user
-    return _pam_environment(machine) | env
+def _busybox(process: CronProcess | None, machine: Machine) -> CronDialect:
+    """Return BusyBox's rules, with the folder that its running crond was given, if any."""
+    dialect = BUSYBOX
+    if _busybox_version(machine) < FIRST_BUSYBOX_WITH_PATH:
+        dialect = replace(dialect, only_variables=("MAILTO", "SHELL"))
+    folder = process.option_value("c") if process else None
+    if folder and folder.startswith("/"):
+        return replace(dialect, spool=folder.rstrip("/"))
+    return dialect
 
 
-@lru_cache(maxsize=4)
-def _pam_environment(machine: Machine) -> dict[str, str]:
-    """Read the variables that PAM adds to every cron job's environment."""
-    env: dict[str, str] = {}
-    for path in map(machine.path, dialect_of(machine).pam_files):
-        if os.access(path, os.R_OK):
-            env.update(re.findall(_PAM_VARIABLE, read_text(path)))
-    return env
+def _busybox_version(machine: Machine) -> tuple[int, int]:
+    """Return the version that is written in BusyBox's program, or a recent one if that can't be read."""
+    for program in (*_CROND_PROGRAMS, "/bin/busybox"):
+        with suppress(OSError), open_regular(machine.path(program)) as file:
+            if version := re.search(rb"BusyBox v([0-9]+)\.([0-9]+)", file.read(LARGEST_PROGRAM)):
+                return int(version[1]), int(version[2])
+    return FIRST_BUSYBOX_WITH_PATH

@@ -24,7 +24,7 @@ class CronField(NamedTuple):
 
 
 _WEEKDAY = CronField("day-of-week", 0, 7, ("sun", "mon", "tue", "wed", "thu", "fri", "sat"))
-_FIELDS = (
+TIME_FIELDS = (
     CronField("minute", 0, 59, seconds=60),
     CronField("hour", 0, 23, seconds=3600),
     CronField("day-of-month", 1, 31),
@@ -48,7 +48,7 @@ def parse_times(fields: list[str], dialect: CronDialect) -> CronTimes:
     """
     if len(fields) == 1:
         return _parse_macro(fields[0])
-    parsers = [_CronFieldParser(field, dialect) for field in _FIELDS]
+    parsers = [_CronFieldParser(field, dialect) for field in TIME_FIELDS]
     strict_fields = [parser.parse(text) for parser, text in zip(parsers, fields, strict=True)]
     problems = tuple(problem for parser in parsers for problem in parser.problems)
     if any(parser.has_random_day for parser in parsers):

@@ -9,13 +9,12 @@ from collections.abc import Iterator
 from console.model.scheduler import Problem
 from console.schedulers.cron.crontab import Crontab, crontab_entries
 from console.schedulers.cron.dialect import dialect_of
-from console.schedulers.entries import Discovery, not_read, unreadable
+from console.schedulers.cron.process import running_cron
+from console.schedulers.entries import LEFTOVER_NAME, Discovery, not_read, unreadable
 from console.schedulers.machine import NOT_RUN, Account, CommandOutput, Machine, read_text, session_env
 
 _HIDDEN_OR_BACKUP = re.compile(r"^[.#]|(?:~|\.rpm(?:save|orig|new))$")  # as cronie sees it
-_MEANT_TO_BE_IGNORED = re.compile(
-    r"^[.#]|(?:~|\.(?:dpkg-\w+|ucf-\w+|rpm\w+|bak|old|orig|disabled?|off|save|swp|example))$"
-)
+_BUSYBOX_SIGNAL_FILE = "cron.update"
 _NO_CRONTAB = "no crontab for"  # what `crontab -l` says to a user who has none
 _last_listing: dict[object, CommandOutput] = {}  # at most one, by the state of the spool
 
@@ -60,15 +59,23 @@ def _system_crontabs(machine: Machine) -> Iterator[Crontab | Problem]:
     except OSError as error:
         yield unreadable("/etc/cron.d", error)
     for path in paths:
-        name_refusal = _name_refusal(path, machine)
-        if name_refusal and _MEANT_TO_BE_IGNORED.search(os.path.basename(path)):
+        if _name_refusal(path, machine) and LEFTOVER_NAME.search(os.path.basename(path)):
             continue
         try:
             text = read_text(machine.path(path))
-            yield Crontab(path, text, None, name_refusal or _permission_refusal(path, None, machine))
+            yield Crontab(path, text, None, _system_refusal(path, machine))
         except OSError as error:
             if not os.path.isdir(machine.path(path)):
                 yield unreadable(path, error)
+
+
+def _system_refusal(path: str, machine: Machine) -> Problem | None:
+    """Return the problem if cron ignores /etc/crontab or a file in /etc/cron.d, or else None."""
+    dialect = dialect_of(machine)
+    if dialect.is_busybox:
+        fix = f"Move its lines, without the user, to that user's file in {dialect.spool}."
+        return _refusal(path, "BusyBox's crond reads only the users' crontabs", fix)
+    return _name_refusal(path, machine) or _permission_refusal(path, None, machine)
 
 
 def _user_crontabs(machine: Machine) -> Iterator[Crontab | Problem]:
@@ -84,7 +91,7 @@ def _user_crontabs(machine: Machine) -> Iterator[Crontab | Problem]:
         return
     for name in names:
         path = f"{spool}/{name}"
-        if name.startswith((".", "#", "tmp.")) or os.path.isdir(machine.path(path)):
+        if name.startswith((".", "#", "tmp.")) or name == _BUSYBOX_SIGNAL_FILE or os.path.isdir(machine.path(path)):
             continue
         try:
             yield _read_spool_file(path, name, machine)
@@ -107,8 +114,9 @@ def _own_crontab(machine: Machine) -> Iterator[Crontab | Problem]:
     if listing.code == 0:
         yield Crontab(f"{user}'s crontab", listing.out, user)
         return
-    host_has_no_cron = listing.code == NOT_RUN and not machine.exists(dialect_of(machine).spool)
-    if _NO_CRONTAB not in listing.err and not host_has_no_cron:
+    has_none = _NO_CRONTAB in listing.err or f"can't open '{user}': No such file" in listing.err  # BusyBox's words
+    is_unlisted = listing.code == NOT_RUN and not machine.exists(dialect_of(machine).spool)
+    if not has_none and not (is_unlisted and running_cron(machine) is None):
         yield not_read(f"{user}'s crontab", listing.error_message, "Run `crontab -l` to see why it fails.")
 
 
@@ -146,21 +154,16 @@ def _permission_refusal(path: str, user: Account | None, machine: Machine) -> Pr
     `user` is None for a system crontab.
     """
     dialect = dialect_of(machine)
-    if user:
-        owner = machine.account(user.uid)
-        owner_uids = {user.uid, machine.system_uid}
-        accepts_mode, good_mode = dialect.accepts_spool_mode, "600"
-    else:
-        owner = None
-        owner_uids = {machine.system_uid}
-        accepts_mode, good_mode = dialect.accepts_system_mode, "644"
+    owner = None if dialect.is_busybox else user
+    owner_uids = {machine.system_uid, owner.uid} if owner else {machine.system_uid}
+    accepts_mode, good_mode = (dialect.accepts_spool_mode, "600") if user else (dialect.accepts_system_mode, "644")
     info = os.stat(machine.path(path))
     if info.st_uid not in owner_uids:
         owner_name = owner.name if owner else "root"
         return _refusal(path, "it belongs to another user", shlex.join(["chown", owner_name, path]))
     if os.lstat(machine.path(path)).st_uid not in owner_uids:
         return _refusal(path, "the link belongs to another user", shlex.join(["chown", "-h", "root", path]))
-    if info.st_nlink > 1:
+    if info.st_nlink > 1 and not dialect.is_busybox:
         return _refusal(path, "it has several hard links", "Replace it with a copy.")
     mode = stat.S_IMODE(info.st_mode)
     if not accepts_mode(mode):

@@ -10,11 +10,13 @@ from msgspec.structs import replace
 
 from console.model.records import Outcome, Run
 from console.schedulers.cron.daemon import LOGS_ENDS, LOGS_FAILURES, CronDaemon
+from console.schedulers.cron.syntax import as_logged_by_busybox
 
 _START_OR_END = re.compile(r"\((\S+)\) (CMD|END|CMDEND) \((?:\[([0-9]{1,9})\] )?(.*)\)", re.DOTALL)
 _FAILURE = re.compile(
     r"\(CRON\) error \(grandchild #([0-9]{1,9}) (failed with exit status|terminated by signal) ([0-9]{1,3})"
 )
+_BUSYBOX_START = re.compile(r"USER (\S+) pid +([0-9]{1,9}) cmd (.*)", re.DOTALL)
 _RELOAD = re.compile(r"\((\S+)\) RELOAD \(")
 
 LogKey = tuple[str | None, str | None]  # how the log names a job: by its user, and its command as it is logged
@@ -49,6 +51,8 @@ class CronRuns:
         for line in lines:
             if start_or_end := _START_OR_END.fullmatch(line.message):
                 changed |= self._add_start_or_end(start_or_end, line)
+            elif start := _BUSYBOX_START.fullmatch(line.message):
+                changed |= self._add_busybox_start(start, line)
             elif failure := _FAILURE.match(line.message):
                 changed |= self._add_failure(failure, line)
             elif reload := _RELOAD.match(line.message):
@@ -69,6 +73,15 @@ class CronRuns:
         else:
             self._add_end(key, stated_pid, line)
         return True
+
+    def _add_busybox_start(self, match: re.Match[str], line: CronLogLine) -> bool:
+        """Record a start, which is all that BusyBox's crond logs, and return whether it was of one of the jobs."""
+        user, pid, command = match.groups()
+        key = (user, as_logged_by_busybox(command))
+        is_ours = key in self.runs and int(pid) > 0  # it logs the pid 0 if it could not start the job
+        if is_ours:
+            self._add_start(key, int(pid), line.time)
+        return is_ours
 
     def _add_start(self, key: LogKey, pid: int, time: float) -> None:
         index = len(self.runs[key])

@@ -6,6 +6,8 @@ from functools import cached_property
 from itertools import islice, pairwise
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from console.model.job import Job
 from console.model.scheduler import GeneratedFiles, Problem, SchedulerEntry
 from console.schedule.schedule import parse_schedule
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from console.schedulers.wrapped_job import WrappedJob
 
 SLOTS_COMPARED = 2000  # of each line
+_SCRIPT_PREFIX = "(run-parts) "
 _PROTECTED_ON_MAC = r"(?:~|\$HOME|/Users/[^/]+)/(?:Desktop|Documents|Downloads|Library/Mobile\\? Documents)\b|/Volumes/"
 
 
@@ -32,12 +35,21 @@ class CronScheduler(Scheduler):
     traits = SchedulerTraits(ref_form="cron:<text in its command>", documents_clock_changes=True)
 
     def discover(self) -> Discovery:
-        """Return the lines of the system's crontabs, and of the users' that the caller may read."""
-        return self._host_lines.discovery()
+        """Return the lines of the system's crontabs, and of the users' that the caller may read, with their scripts."""
+        from console.schedulers.cron.daemon import unread_daemon_problems
+
+        found = self._with_scripts(self._host_lines.discovery())
+        return Discovery(found.entries, [*found.problems, *unread_daemon_problems(self.machine)])
 
     def resolve(self, selector: str, folder: str) -> SchedulerEntry:
-        """Return the one line that has this text in its command."""
-        return self._host_lines.select(selector)
+        """Return the one line that has this text in its command or, if none has, the script with this path."""
+        path = selector.removeprefix(_SCRIPT_PREFIX)
+        if path.startswith("/") and not self._host_lines.has_match(selector):
+            for entry in self._with_scripts(self._host_lines.discovery()).entries:
+                if entry.folder and entry.origin == path:
+                    return entry
+        line = self._host_lines.select(selector)
+        return self._with_scripts(Discovery([line], [])).entries[0]
 
     def read_file(self, path: str) -> Discovery:
         """Read a file as a crontab."""
@@ -84,8 +96,8 @@ class CronScheduler(Scheduler):
         yield Problem("not-loaded", "cron is not running, so no crontab line will fire", fix)
 
     def prevents_overlap(self, entry: SchedulerEntry) -> bool:
-        """Return whether the line uses flock. cron itself starts a job even while it is still running."""
-        return "flock" in str(entry.command)
+        """Return whether the line uses flock. Only BusyBox's crond itself holds back a job that is running."""
+        return "flock" in str(entry.command) or dialect_of(self.machine).is_busybox
 
     def source_files(self, entry: SchedulerEntry) -> tuple[str, ...]:
         """Return the line's crontab."""
@@ -93,11 +105,11 @@ class CronScheduler(Scheduler):
 
     def how_to_enable(self, entry: SchedulerEntry) -> str:
         """Say why a line with no fault is not enabled: it defers to another scheduler."""
-        return "The line leaves the work to systemd or anacron; name that as the job's scheduler."
+        return "It leaves the work to systemd or anacron; name that as the job's scheduler."
 
     def how_to_set_variable(self, entry: SchedulerEntry, name: str, value: str) -> str:
         """Say which line to add to the crontab."""
-        return f"Above {entry.origin}, add {name}={value}"
+        return f"Above {entry.line_origin}, add {name}={value}"
 
     def how_to_load_env_file(self, job: Job, entry: SchedulerEntry, path: str) -> str:
         """Say how to have the line's shell read the file."""
@@ -111,7 +123,28 @@ class CronScheduler(Scheduler):
 
     def is_system_entry(self, entry: SchedulerEntry) -> bool:
         """Return whether the line is in /etc/crontab or /etc/cron.d."""
-        return entry.origin.startswith("/etc/")
+        return (
+            crontab_path(entry).startswith(("/etc/crontab", "/etc/cron.d/")) and not dialect_of(self.machine).is_busybox
+        )
+
+    def _with_scripts(self, lines: Discovery) -> Discovery:
+        """Return the lines, with an entry for each script in the folders that they run."""
+        commands = " ".join(str(line.command) for line in lines.entries if line.enabled)
+        if "run-parts" not in commands and "run-crons" not in commands:
+            return lines
+        from console.schedulers.cron.run_crons import run_crons_scripts
+        from console.schedulers.run_parts import with_scripts
+
+        found = with_scripts(lines, self.machine)
+        if line := next((line for line in lines.entries if line.enabled and "run-crons" in str(line.command)), None):
+            found.add(run_crons_scripts(line, self.machine))
+        return Discovery(list(map(self._with_unique_ref, found.entries)), found.problems)
+
+    def _with_unique_ref(self, entry: SchedulerEntry) -> SchedulerEntry:
+        """Return a script's entry with a longer ref if its bare path would select a line that also names it."""
+        if entry.folder and self._host_lines.has_match(entry.origin):
+            return replace(entry, ref=f"cron:{_SCRIPT_PREFIX}{entry.origin}")
+        return entry
 
     @cached_property
     def _host_lines(self) -> CronSelector:

@@ -44,6 +44,10 @@ class CronSelector:
         )
         raise ValueError(f"matches {len(matches)} crontab lines; use one of these:{listing}")
 
+    def has_match(self, text: str) -> bool:
+        """Return whether the text selects any line."""
+        return bool(self._matches(text))
+
     def _matches(self, selector: str) -> list[SchedulerEntry]:
         """Return the lines that a selector matches, preferring exact matches to partial, then enabled lines."""
         text, lines = self._narrow_to_user(selector)

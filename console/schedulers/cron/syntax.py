@@ -1,11 +1,13 @@
 """The lines of a crontab, as each dialect of cron reads them."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from console.schedulers.cron.dialect import CronDialect
 from console.schedulers.cron.fields import CronTimes, parse_times
 
+LONGEST_BUSYBOX_LOGGED = 150
 _VARIABLE = re.compile(r"""("[^"=]*"|'[^'=]*'|[^\s="']*)[ \t]*=[ \t]*(.*)""", re.DOTALL)
 _BLANKS = re.compile(r"[ \t]+")
 
@@ -19,6 +21,7 @@ class CrontabLine(NamedTuple):
     command: str  # as the shell gets it
     stdin: str | None
     env: dict[str, str]  # what the lines above it set
+    written_times: str  # its time fields, as they stand in the file
     logged: bool = True
 
 
@@ -54,11 +57,29 @@ def parse_crontab(
     return lines, mistakes
 
 
+def joined_rows(text: str) -> Iterator[tuple[int, str]]:
+    """Yield (line number, text) for each row that is no comment. A final backslash joins a row to the next.
+
+    anacron and BusyBox's crond read their tables so.
+    """
+    number = 1
+    for row in re.split(r"(?<!\\)\n", text):
+        joined = row.replace("\\\n", "").strip()
+        if joined and not joined.startswith("#"):
+            yield number, joined
+        number += row.count("\n") + 1
+
+
 def as_logged(command: str) -> str:
     """Return a command as cron's log spells it: a tab as `^I`, and each byte outside ASCII as an octal escape."""
     if command.isascii() and command.isprintable():
         return command
     return "".join(map(_byte_as_logged, command.encode("utf-8", "surrogateescape")))
+
+
+def as_logged_by_busybox(command: str) -> str:
+    """Return as much of a command as is sure to be in BusyBox's log, whose syslogd cuts long lines short."""
+    return as_logged(command)[:LONGEST_BUSYBOX_LOGGED]
 
 
 def _byte_as_logged(byte: int) -> str:
@@ -111,7 +132,7 @@ def _parse_job(number: int, row: str, env: dict[str, str], dialect: CronDialect,
     if user_column and not columns[-1]:
         raise ValueError("bad command: this file needs a user, then a command, after the schedule")
     command, stdin = _parse_command(columns[-1], dialect)
-    return CrontabLine(number, times, user, command, stdin, env, logged=not is_unlogged)
+    return CrontabLine(number, times, user, command, stdin, env, " ".join(columns[:time_count]), logged=not is_unlogged)
 
 
 def _parse_command(text: str, dialect: CronDialect) -> tuple[str, str | None]:

@@ -22,8 +22,8 @@ BUDGET = 256 * 2**20  # bytes read in all; history older than that is not covere
 CHUNK = 4 * 2**20
 HEAD_SIZE = 100  # bytes by which a file is recognised after it has grown
 _STAMP = r"([0-9]{4}-\S+|[A-Z][a-z]{2} [ 0-9][0-9] [0-9:]{8}) "
-_LINE = re.compile(rf"{_STAMP}(\S+) (?:\S+ )?(?i:(?:/usr/sbin/)?crond?)\[([0-9]{{1,9}})\]: (\(.*)")
-_LINE_END = re.compile(rb"\]: \(.*\n")  # far quicker to search for than the whole line
+_LINE = re.compile(rf"{_STAMP}(\S+) (?:\S+ )?(?i:(?:/usr/sbin/)?(?:crond?|anacron))\[([0-9]{{1,9}})\]: (.*)")
+_LINE_END = re.compile(rb"\]: (?:\(|USER |Job `|crond \(|Anacron ).*\n")  # far quicker to find than the whole line
 
 _LogFile = BinaryIO | GzipFile
 

@@ -1,0 +1,1 @@
+"""anacron's table, its stamps, and its lines in cron's log."""
