@@ -77,11 +77,18 @@ class HistoryReader(ABC):
         self.asked_at = now
 
     def build_history(
-        self, runs: Sequence[Run], source: str, *, covered: Sequence[tuple[float, float]], limit: str = ""
+        self,
+        runs: Sequence[Run],
+        source: str,
+        *,
+        since: float | None = None,
+        covered: Sequence[tuple[float, float]] = (),
+        limit: str = "",
     ) -> History:
-        """Return the history of runs that were read from `source`, a log that is complete in the `covered` stretches.
+        """Return the history of runs that were read from `source`, a log that is complete from `since` on.
 
-        After a failure, it is so only up to the last good reading. `limit` tells the user what the log can't show.
+        A log with holes gives the `covered` stretches instead, and with neither it is never known to be complete. After
+        a failure, it is so only up to the last good reading. `limit` tells the user what the log can't show.
         """
         stale_at = self._succeeded_at if self.failure else None
         problems = (self.failure,) if self.failure else ()
@@ -89,7 +96,9 @@ class HistoryReader(ABC):
         report = SourceReport("scheduler", source, self.entries[0].kind, len(runs), problems, inferred, as_of=stale_at)
         earliest = runs[0].time if runs else None
         reading = Reading(tuple(map(_with_duration, runs)), report, earliest)
-        return History(reading, covered=tuple((since, min(until, stale_at or FOREVER)) for since, until in covered))
+        if since is not None:
+            covered = ((since, FOREVER),)
+        return History(reading, covered=tuple((start, min(end, stale_at or FOREVER)) for start, end in covered))
 
     def _is_poll_due(self, now: float) -> bool:
         pause = abs(now - self.asked_at)

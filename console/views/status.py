@@ -36,8 +36,15 @@ def _notices(board: Board) -> list[str]:
             notices.append(f"{summary.job.name}: showing data from {as_of}")
     notices = [sanitize(notice) for notice in notices]
     if not board.jobs:
-        notices.append(NO_JOBS)
+        notices.append(no_jobs_message(board))
     return notices
+
+
+def no_jobs_message(board: Board) -> str:
+    """Say why a board is empty. If something could not be read, it is not known that the host has no jobs."""
+    if any(problem.check == "not-read" for problem in board.problems):
+        return "This host may have jobs that could not be read. `runroll doctor` says what to do."
+    return NO_JOBS
 
 
 def _all_findings(board: Board) -> Iterator[tuple[JobSummary, Finding]]:

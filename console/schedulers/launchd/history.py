@@ -66,7 +66,7 @@ class LaunchdHistory(HistoryReader):
             reason="launchd gives no time for it",
             origin="scheduler",
         )
-        history = self.build_history([failure], "launchctl list", covered=(), limit=NO_HISTORY)
+        history = self.build_history([failure], "launchctl list", since=None, limit=NO_HISTORY)
         return replace(history, reading=replace(history.reading, latest_only=True), active=False)
 
     def _dated(self, label: str, status: LaunchdStatus, now: float) -> _DatedStatus:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from console.model.records import Outcome, Run, TimeWindow
 from console.model.scheduler import History, SchedulerEntry
-from console.schedulers.history_reader import FOREVER, HistoryReader, look_back_time, no_history, schedule_of
+from console.schedulers.history_reader import HistoryReader, look_back_time, no_history, schedule_of
 from console.schedulers.journal import JOURNAL_ACCESS_FIX, JournalReader, JournalRecord
 from console.schedulers.machine import Machine
 from console.schedulers.systemd.control import Properties, is_manager_running, runtime_folder, show_units
@@ -94,9 +94,9 @@ class SystemdHistory(HistoryReader):
         elif remembered and self._lacks_start_of(remembered, unit):
             limit = "the journal lacks its last start, so only that is known; see LogLevel= and MaxLevelStore="
         else:
-            return self.build_history(runs, "journal", covered=[(self._read_since[unit], FOREVER)])
-        covered = _from_slot_of(remembered, entry) if remembered else []
-        return self.build_history(runs, "journal", covered=covered, limit=limit)
+            return self.build_history(runs, "journal", since=self._read_since[unit])
+        since = _slot_of(remembered, entry) if remembered else None
+        return self.build_history(runs, "journal", since=since, limit=limit)
 
     def _lacks_start_of(self, remembered: Run, unit: str) -> bool:
         """Return whether the journal has no start of the manager's latest run, though it was read for that time."""
@@ -109,10 +109,8 @@ class SystemdHistory(HistoryReader):
         why = self.failure or self._why_no_journal
         if remembered is None:
             return no_history(entry, why)
-        covered = _from_slot_of(remembered, entry)
-        return self.build_history(
-            [remembered], "systemctl", covered=covered, limit=f"only the last run is known: {why}"
-        )
+        since = _slot_of(remembered, entry)
+        return self.build_history([remembered], "systemctl", since=since, limit=f"only the last run is known: {why}")
 
     def _began_after_asking(self, run: Run) -> bool:
         """Return whether the run has no end yet, and began after the manager was last asked what is running."""
@@ -180,9 +178,9 @@ class SystemdHistory(HistoryReader):
         self._states = states
 
 
-def _from_slot_of(run: Run, entry: SchedulerEntry) -> list[tuple[float, float]]:
-    """Return the stretch from the slot of a run on or, if the entry has no slots, from the run itself."""
-    return [(schedule_of(entry).latest(run.time + 1) or run.time, FOREVER)]
+def _slot_of(run: Run, entry: SchedulerEntry) -> float:
+    """Return the slot at which a run was started, or its own time if the entry has no slots."""
+    return schedule_of(entry).latest(run.time + 1) or run.time
 
 
 def _main_pid(state: Properties) -> int | None:

@@ -12,7 +12,7 @@ from console.tui.screens.timeline import TrackCache, mini_timeline
 from console.tui.state import BoardState
 from console.tui.table_tab import ActionTarget, TableTab
 from console.views.lines import BLANK, Line, as_text, styled
-from console.views.status import NO_JOBS
+from console.views.status import no_jobs_message
 
 ROOMY = 110  # columns; from here, the table's cells are set further apart
 
@@ -37,7 +37,7 @@ class RowPerJobTab(TableTab[JobSummary]):
         config = self.state.poller.config
         if config.path and not config.discover:
             return styled(f"{config.path} names no jobs. Add a [jobs.NAME] table, or discover = true for this host's.")
-        return styled(NO_JOBS)
+        return styled(no_jobs_message(self.state.board))
 
     def selection(self) -> ActionTarget | None:
         """Return the selected job and the run that explains its state, or None if there are no rows."""
