@@ -161,6 +161,8 @@ def generate(session: Session, job: str, target: str, system: bool | None, part:
     entry = generate_entry(config, config.job(job), target, system, Machine(), read_env_file=env_file_values)
     if part:
         files = [file for file in entry.files if file.part == part]
+        if not files:
+            raise UsageError(f"--part {part}: {job} keeps the {part} that it has, so there is none to print")
     else:
         # The boot part is printed only if it goes in the job's own file, as it does in a crontab.
         files = [file for file in entry.files if file.part != "boot" or file.path == entry.files[0].path]

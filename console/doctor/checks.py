@@ -24,6 +24,7 @@ def check_job(report: JobReport, facts: SetupFacts, now: float) -> list[Problem]
         problems += timing.entry_problems(entry, now)
         problems += timing.check_agreement(job, entry, now)
         problems += facts.scheduler_problems
+    problems += facts.command_problems
     problems += timing.check_fires(job.schedule, job.timezone, now)
     problems += check_environment(job, entry, facts.environment)
     problems += timing.check_clock_changes(job, entry, now)

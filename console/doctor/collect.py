@@ -6,6 +6,7 @@ from functools import cache
 
 from console.doctor.checks import check_job
 from console.doctor.facts import LastDrill, SetupFacts
+from console.doctor.hidden_failures import check_hidden_failures
 from console.doctor.job_environment import predict_environment
 from console.doctor.secret_files import SecretFileFinder, check_secret_file
 from console.model.config import Config
@@ -106,6 +107,7 @@ class _SetupInspector:
             secret_files=tuple(self._secret_files.of_job(job, entry, environment)),
             drill=_last_drill(self._state_reader(job.state_dir), job),
             scheduler_problems=tuple(scheduler_problems),
+            command_problems=tuple(check_hidden_failures(job, entry, self._machine)),
         )
 
 

@@ -52,3 +52,4 @@ class SetupFacts(Struct, frozen=True):
     secret_files: tuple[SecretFile, ...] = ()
     drill: LastDrill | None = None
     scheduler_problems: tuple[Problem, ...] = ()  # what its scheduler's own checks say of it
+    command_problems: tuple[Problem, ...] = ()  # its commands that hide their failures

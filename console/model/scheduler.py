@@ -82,7 +82,7 @@ class SchedulerEntry(Struct, frozen=True):
     refused: bool = False  # it is not enabled because of a fault in its file, rather than by someone's choice
     safeguards: tuple[str, ...] = ()  # the settings, such as UMask, that hold only if its manager starts it
     flock: EntryFlock | None = None  # what it holds while it calls runroll
-    line_starts: tuple[str, ...] = ()  # what stands before the command in each of its crontab lines
+    line_starts: tuple[str, ...] = ()  # what stands before the command in each of its lines in a table
     folder: ScriptFolder | None = None  # if it is a script that run-parts starts
     hides_failure: bool = False  # what its scheduler starts exits 0 even if the work fails
 
@@ -121,3 +121,6 @@ class GeneratedFiles(Struct, frozen=True):
     ref: str  # the `scheduler` value that will select it
     install: tuple[str, ...]  # commands to run once the files are in place
     notes: tuple[str, ...] = ()
+    is_in_place: bool = False  # the files change the job's present entry, rather than add another
+    keeps_variables: bool = False  # the entry still sets every variable that it did
+    command: Command | None = None  # what is left of the present entry's command for the config, if not all of it

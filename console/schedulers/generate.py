@@ -1,7 +1,6 @@
 """The scheduler entry that would start a job through `runroll run`, and what must be done besides."""
 
 import os
-import re
 import shutil
 import sys
 import time
@@ -19,11 +18,10 @@ from console.schedulers.machine import Machine
 from console.schedulers.protocol import Scheduler
 from console.schedulers.registry import SCHEDULERS, scheduler_for
 from console.schedulers.shell import simple_commands
-from console.schedulers.wrapped_job import WrappedJob
+from console.schedulers.wrapped_job import SET_BY_SCHEDULER, WrappedJob
 from console.text.sanitizing import is_secret_name, sanitize
 
 SHARED_PATH = ("/usr/bin", "/bin")  # what every scheduler searches
-_SET_BY_SCHEDULER = re.compile(r"HOME|LOGNAME|USER|SHELL|PATH|MAIL\w+|CRON_TZ|RANDOM_DELAY|XDG_RUNTIME_DIR|DBUS_\w+")
 
 # Given a job and the variables that its env_file may refer to, returns what that file sets.
 EnvFileReader = Callable[[Job, Mapping[str, str]], dict[str, str]]
@@ -62,12 +60,16 @@ def generate_entry(
         schedule=job.schedule,
         timezone=job.timezone,
         catches_up=job.on_missed is not OnMissed.SKIP,
+        present=job.scheduler if job.scheduler and job.scheduler.kind == target else None,
+        inherits_command=job.scheduler is not None and job.command == job.scheduler.command,
     )
     try:
         generated = scheduler.generate(wrapped)
     except ValueError as error:
         raise UsageError(f"{target} can't run {job.name}: {error}") from None
-    notes = (*_switch_over_notes(job, generated.ref), *_access_notes(job, wrapped, variables.withheld))
+    kept = dict(job.scheduler.env) if job.scheduler and generated.keeps_variables else {}
+    withheld = [name for name in variables.withheld if name not in kept]
+    notes = (*_switch_over_notes(job, generated), *_access_notes(job, wrapped, withheld))
     return replace(generated, notes=generated.notes + notes)
 
 
@@ -128,7 +130,7 @@ def _needed_names(job: Job, present: Mapping[str, str]) -> list[str]:
     names += job.requires_env
     if job.ping_url and job.ping_url.env:
         names.append(job.ping_url.env)
-    return [name for name in dict.fromkeys(names) if not _SET_BY_SCHEDULER.fullmatch(name)]
+    return [name for name in dict.fromkeys(names) if not SET_BY_SCHEDULER.fullmatch(name)]
 
 
 def _may_be_secret(job: Job, name: str, value: str) -> bool:
@@ -163,32 +165,50 @@ def _programs_of(job: Job) -> Iterator[str]:
         yield from (simple.words[0] for simple in simple_commands(command) if simple.words)
 
 
-def _switch_over_notes(job: Job, new_ref: str) -> Iterator[str]:
+def _switch_over_notes(job: Job, generated: GeneratedFiles) -> Iterator[str]:
     """Yield what must be done to the present entry and to the config when the new entry is installed."""
     import tomlkit
 
     entry = job.scheduler
-    keys: dict[str, object] = {"scheduler": new_ref, "cwd": job.cwd}  # or it would take the new entry's folder
+    keys: dict[str, object] = {}
+    if entry is None or entry.ref != generated.ref:
+        keys = {"scheduler": generated.ref, "cwd": job.cwd}  # or it would take the new entry's folder
     if entry and not entry.calls_runroll:
+        keys |= _inherited_keys(job, entry, generated)
+    if entry and not generated.is_in_place:
+        yield from _removal_notes(entry)
+    if entry and generated.is_in_place and entry.logs and not entry.calls_runroll:
+        yield f"The wrapper keeps the job's output. If it must go to {entry.logs[0]}, redirect it in the command."
+    if keys:
+        when = "Before it is loaded" if generated.is_in_place else "Once it is installed"
+        yield f"{when}, set these under [jobs.{job.name}]:\n{tomlkit.dumps(keys).rstrip()}"
+
+
+def _removal_notes(entry: SchedulerEntry) -> Iterator[str]:
+    """Yield how to retire the present entry in favour of a new one, and what is lost with it."""
+    if entry.folder:
+        folder = os.path.dirname(entry.origin)
+        yield f"Move {entry.origin} out of {folder}, and give its new path as the command, or it will be started twice."
+    elif not entry.calls_runroll:
         yield f"Remove the present entry ({entry.origin}) when you add this one, or the job will be started twice."
-        keys |= _inherited_keys(job, entry)
-        if entry.stdin is not None:
-            yield "The present line feeds the command the text after its %. A wrapped job has no input: pipe it in."
-    if not entry or entry.ref != new_ref:
-        yield f"Once it is installed, set these under [jobs.{job.name}]:\n{tomlkit.dumps(keys).rstrip()}"
+    if entry.stdin is not None and not entry.calls_runroll:
+        yield "The present line feeds the command the text after its %. A wrapped job has no input: pipe it in."
+    if entry.safeguards:
+        settings = ", ".join(entry.safeguards)
+        yield f"These settings of {entry.unit} are lost, unless you generate for its own manager:\n{settings}"
 
 
-def _inherited_keys(job: Job, entry: SchedulerEntry) -> dict[str, object]:
+def _inherited_keys(job: Job, entry: SchedulerEntry, generated: GeneratedFiles) -> dict[str, object]:
     """Return the `command` and `timeout` that the job takes from its present entry, as keys for the config.
 
     The config must state them, since the new entry only calls `runroll run`.
     """
     keys: dict[str, object] = {}
     if job.command == entry.command:
-        keys["command"] = job.command
-        if isinstance(job.command, str) and entry.shell != "/bin/sh":  # the config's strings go to /bin/sh
-            keys["command"] = [entry.shell, "-c", job.command]
-    if entry.timeout and job.timeout == entry.timeout:
+        keys["command"] = command = generated.command or job.command
+        if isinstance(command, str) and entry.shell != "/bin/sh":  # the config's strings go to /bin/sh
+            keys["command"] = [entry.shell, "-c", command]
+    if entry.timeout and job.timeout == entry.timeout and not generated.is_in_place:
         keys["timeout"] = f"{entry.timeout:g}s"
     return keys
 

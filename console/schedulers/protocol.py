@@ -1,13 +1,13 @@
 """What runroll asks of a scheduler."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, ClassVar, Protocol
 
 from msgspec import Struct
 
 from console.model.job import Job
-from console.model.scheduler import Argv, GeneratedFiles, Problem, SchedulerEntry, SchedulerVerb
+from console.model.scheduler import Argv, Command, GeneratedFiles, Problem, SchedulerEntry, SchedulerVerb, command_line
 from console.schedulers.entries import Discovery
 from console.schedulers.machine import Machine
 
@@ -140,6 +140,10 @@ class Scheduler(Protocol):
     def how_to_load_env_file(self, job: Job, entry: SchedulerEntry, path: str) -> str:
         """Say how to give the job the variables in a file."""
         return f"Name it as env_file, and wrap the job: runroll generate {job.name} --for {entry.kind}"
+
+    def mended_lines(self, entry: SchedulerEntry, mend: Callable[[Command], Command]) -> str:
+        """Return the text to paste into the entry's file, so that it runs what `mend` makes of its command."""
+        return command_line(mend(entry.command or ""))
 
     def how_to_hide_secret(self, file_text: str) -> str | None:
         """Say how to hide a secret in one of an entry's files, or return None if a private mode is enough."""

@@ -42,6 +42,11 @@ class ShellCommand:
     assigned: dict[str, str] = field(default_factory=dict)  # the variables that are set before the program's name
     redirects: list[tuple[str, str]] = field(default_factory=list)  # each operator, and its target
 
+    # Where its parts stand in the line, if it was read from one
+    word_spans: list[tuple[int, int]] = field(default_factory=list, compare=False)
+    redirect_spans: list[tuple[int, int]] = field(default_factory=list, compare=False)
+    operators: list[tuple[str, int]] = field(default_factory=list, compare=False)  # those after it, such as `|`
+
     @property
     def program(self) -> str:
         """Return the program's name without its folder, or "" if there are no words."""
@@ -53,7 +58,7 @@ def simple_commands(command: Command, depth: int = 0) -> list[ShellCommand]:
 
     A wrapper such as `flock`, `nice` or `sh -c` is followed by what it runs.
     """
-    outer_commands = _split_line(command[:LONGEST_LINE]) if isinstance(command, str) else [ShellCommand(list(command))]
+    outer_commands = split_line(command[:LONGEST_LINE]) if isinstance(command, str) else [ShellCommand(list(command))]
     commands = []
     for outer in outer_commands:
         commands.append(outer)
@@ -68,12 +73,32 @@ def is_wrapper(command: ShellCommand) -> bool:
 
 
 def wrapper_length(command: ShellCommand) -> int:
-    """Return how many words of a command such as `flock -n FILE backup` are the wrapper's own."""
+    """Return how many words of a command such as `flock -n FILE backup` are the wrapper's own, or 0 for no wrapper."""
+    if command.program not in _WRAPPERS:
+        return 0
     options_with_value, operand_count = _WRAPPERS[command.program]
     words, index = command.words, 1
     while index < len(words) and (words[index].startswith("-") or ASSIGNMENT.fullmatch(words[index])):
         index += 2 if words[index] in options_with_value else 1
     return index + operand_count
+
+
+def script_position(words: Sequence[str]) -> tuple[int | None, int] | None:
+    """Return the indexes of the shell and of the script in a command such as `nice sh -c SCRIPT`, or else None.
+
+    The shell's index is None for `flock FILE -c SCRIPT`, which names none.
+    """
+    start = 0
+    while length := wrapper_length(ShellCommand(list(words[start:]))):
+        start += length
+    if start >= len(words) - 1:
+        return None
+    if start and words[start] in ("-c", "--command"):
+        return None, start + 1
+    if os.path.basename(words[start]) not in SHELLS:
+        return None
+    option = next((index for index in range(start + 1, len(words) - 1) if re.fullmatch("-[a-z]*c", words[index])), None)
+    return None if option is None else (start, option + 1)
 
 
 def expand(word: str, env: Mapping[str, str], unknown: str = "*") -> str:
@@ -100,7 +125,7 @@ def log_files(
             folder = os.path.join(folder, expand(command.words[1], env))
         for operator, target in _output_targets(command):
             path = expand(target, env)
-            if _is_log(path, operator, command, has_journal=has_journal):
+            if is_log(path, operator, command, has_journal=has_journal):
                 logs.append(os.path.normpath(os.path.join(folder, path)))
     return tuple(dict.fromkeys(logs))
 
@@ -112,7 +137,7 @@ def _output_targets(command: ShellCommand) -> Iterator[tuple[str, str]]:
         yield from ((">", word) for word in command.words[1:] if not word.startswith("-"))
 
 
-def _is_log(path: str, operator: str, command: ShellCommand, *, has_journal: bool) -> bool:
+def is_log(path: str, operator: str, command: ShellCommand, *, has_journal: bool) -> bool:
     """Return whether a file that the command's output is redirected to looks like a log."""
     if path.startswith(("/dev/", "/proc/", "*")):
         return False
@@ -122,24 +147,33 @@ def _is_log(path: str, operator: str, command: ShellCommand, *, has_journal: boo
     return takes_errors or is_appended or bool(re.search(r"log|\.out$", os.path.basename(path)))
 
 
-def _split_line(line: str) -> list[ShellCommand]:
+def split_line(line: str) -> list[ShellCommand]:
     """Split a shell line at its operators, such as `;`, `&&` and `|`."""
-    commands = [ShellCommand()]
+    commands: list[ShellCommand] = []
+    current = ShellCommand()
     redirect = None  # the operator that waits for its target
     for token in _TOKEN.finditer(line):
         if token["operator"]:
-            commands.append(ShellCommand())
+            commands += _unless_empty(current)
+            current = ShellCommand()
+            if commands:
+                commands[-1].operators.append((token[0], token.start()))
         elif token["redirect"]:
-            redirect = token[0]
+            redirect = token
         elif token["word"] and redirect:
-            commands[-1].redirects.append((redirect, _unquote(token[0])))
+            current.redirects.append((redirect[0], _unquote(token[0])))
+            current.redirect_spans.append((redirect.start(), token.end()))
             redirect = None
         elif token["word"]:
-            _add_word(commands[-1], token[0])
-    return [command for command in commands if command.words or command.assigned or command.redirects]
+            _add_word(current, token[0], token.span())
+    return commands + _unless_empty(current)
 
 
-def _add_word(command: ShellCommand, written: str) -> None:
+def _unless_empty(command: ShellCommand) -> list[ShellCommand]:
+    return [command] if command.words or command.assigned or command.redirects else []
+
+
+def _add_word(command: ShellCommand, written: str, span: tuple[int, int]) -> None:
     """Add a word to a command. Before the program's name, it may be an assignment, or a keyword to drop."""
     word = _unquote(written)
     if not command.words and ASSIGNMENT.fullmatch(written):
@@ -147,6 +181,7 @@ def _add_word(command: ShellCommand, written: str) -> None:
         command.assigned[name] = value
     elif command.words or word not in _KEYWORDS:
         command.words.append(word)
+        command.word_spans.append(span)
 
 
 def _unquote(word: str) -> str:

@@ -1,12 +1,16 @@
 """A wrapped job as a scheduler is to start it, and helpers for putting its schedule in a scheduler's terms."""
 
+import re
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from console.model.scheduler import SchedulerEntry
 from console.schedule.cron import MACROS
 from console.schedule.oncalendar import oncalendar_as_cron, oncalendar_fields
 from console.schedule.schedule import ONCALENDAR, Schedule
+
+SET_BY_SCHEDULER = re.compile(r"HOME|LOGNAME|USER|SHELL|PATH|MAIL\w+|CRON_TZ|RANDOM_DELAY|XDG_RUNTIME_DIR|DBUS_\w+")
 
 
 class RunrollCall(NamedTuple):
@@ -28,6 +32,16 @@ class WrappedJob(NamedTuple):
     schedule: tuple[str, ...]
     timezone: str
     catches_up: bool
+    present: SchedulerEntry | None = None  # the entry that it has now, if that is this scheduler's
+    inherits_command: bool = False  # its command is that entry's
+
+    @property
+    def keeps_schedule(self) -> bool:
+        """Return whether the present entry fires just when the job is due."""
+        return self.present is not None and (self.present.schedule, self.present.timezone) == (
+            self.schedule,
+            self.timezone,
+        )
 
     @property
     def run_call(self) -> RunrollCall:

@@ -1,10 +1,13 @@
 import os
 import plistlib
 import random
+import re
 import subprocess
+import tomllib
 from itertools import islice
 
 import pytest
+from msgspec.structs import replace
 
 from console.config.environment import env_file_values
 from console.model.config import Config
@@ -144,3 +147,77 @@ def test_generated_entries_do_not_restart_or_catch_up_unasked(host):
 def test_a_job_that_cannot_be_wrapped(host, keys, expected):
     with pytest.raises(UsageError, match=expected):
         generate(host, "cron", **keys)
+
+
+def wrap_present(host, target, **keys):
+    """Generate the entry for the host's one job, and return it with the keys that it says to put in the config."""
+    entry = host.only()
+    job = Job("blog", entry.user, schedule=entry.schedule, scheduler=entry, command=entry.command, cwd=entry.cwd)
+    written = generate_entry(
+        Config("/c.toml"), replace(job, **keys), target, None, host.machine, read_env_file=env_file_values
+    )
+    tables = [note.partition("\n")[2] for note in written.notes if "[jobs.blog]" in note]
+    return written, tomllib.loads("".join(tables))
+
+
+@pytest.mark.parametrize(
+    ("present", "around", "command"),
+    [
+        ("flock -n /l /opt/b >> /b.log 2>&1", "flock -n /l CALL >> /b.log 2>&1", "/opt/b >> /b.log 2>&1"),
+        ("cd /s && nice flock -w 5 l ./b >b.log", "flock -w 5 /s/l CALL >> /s/b.log", "cd /s && nice ./b >b.log"),
+        ("flock /l -c 'a; b' >/dev/null 2>&1", "flock /l CALL >/dev/null 2>&1", "/bin/sh -c 'a; b' >/dev/null 2>&1"),
+        ("b >> /b-$(date +\\%F).log", "CALL >> /b-$(date +\\%F).log", "b >> /b-$(date +%F).log"),
+        ("pg_dump > /shop.sql 2> /err", "CALL 2>> /err", "pg_dump > /shop.sql 2> /err"),
+        ("flock -n /l b || page", "CALL", "flock -n /l b || page"),
+    ],
+)
+def test_a_crontab_line_keeps_its_flock_and_redirections(host, present, around, command):
+    host.crontab(f"0 8 * * * {present}\n")
+    written, keys = wrap_present(host, "cron")
+    assert re.sub(r"\S+ --config /c.toml run blog", "CALL", written.files[0].text) == f"0 8 * * * {around}\n"
+    assert keys["command"] == command
+    assert "flock" not in written.files[1].text and ">" not in written.files[1].text
+
+
+def test_a_drop_in_replaces_only_the_command(host):
+    service = "Type=oneshot\nUMask=0077\nProtectSystem=strict\nExecCondition=/bin/is-primary\nEnvironmentFile=/e\n"
+    host.timer("dump", "OnCalendar=daily\nRandomizedDelaySec=30m", f"{service}ExecStart=/bin/old")
+    host.write(
+        "/etc/systemd/system/dump.service.d/z.conf", "[Service]\nExecStart=\nExecStart=/bin/d %N -p${KEY} $MORE\n"
+    )
+    host.write("/e", "KEY=hunter2hunter2\n")
+    before = host.only()
+    written, keys = wrap_present(host, "systemd")
+    drop_in, _ = written.files
+    assert re.fullmatch(r"\[Service\]\nExecStart=\nExecStart=\S+ --config /c.toml run blog\n", drop_in.text)
+    assert keys == {"command": '/bin/d dump -p"${KEY}" $MORE'}
+    assert "ProtectSystem" in written.notes[0] and "Remove" not in str(written) and "hunter2" not in str(written)
+    host.write(drop_in.path, drop_in.text)
+    after = host.resolve(written.ref)
+    assert (after.wraps, after.jitter, after.safeguards) == ("blog", before.jitter, before.safeguards)
+
+    timer, _, _ = wrap_present(host, "systemd", schedule=("0 8 * * *",), command="true")[0].files
+    host.write(timer.path, timer.text)
+    assert (host.only().schedule, host.only().jitter) == (("oncalendar:*-*-* 08:00:00",), before.jitter)
+    assert "UMask, ProtectSystem, ExecCondition" in "".join(wrap_present(host, "cron", command="true")[0].notes)
+
+
+@pytest.mark.parametrize("service", ["Type=forking\nExecStart=/bin/d", "User=alice\nExecStart=+/bin/d"])
+def test_a_service_that_a_wrapper_would_change_is_refused(host, service):
+    host.timer("dump", service=service)
+    with pytest.raises(UsageError, match=r"dump\.service"):
+        wrap_present(host, "systemd")
+
+
+def test_a_plist_keeps_its_other_keys(tmp_path):
+    host = Host(tmp_path, cron="macos")
+    others = {"Umask": 63, "Nice": 5, "StandardOutPath": "/b.log", "StartCalendarInterval": {"Hour": 8, "Minute": 0}}
+    host.plist(
+        "com.acme.blog", EnvironmentVariables={"HOME": "/h", "MODE": "live", "API_KEY": "abcdef123456"}, **others
+    )
+    written, keys = wrap_present(host, "launchd")
+    plist = plistlib.loads(written.files[0].text.encode())
+    assert others.items() <= plist.items() and "Program" not in plist
+    assert (plist["Label"], plist["ProgramArguments"][-2:]) == ("com.acme.blog", ["run", "blog"])
+    assert set(plist["EnvironmentVariables"]) == {"HOME", "MODE", "PATH"}
+    assert (written.files[0].path, keys) == ("/Library/LaunchDaemons/com.acme.blog.plist", {"command": ["/bin/ls"]})

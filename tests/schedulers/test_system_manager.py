@@ -228,3 +228,18 @@ def test_a_users_rerun_moves_to_their_manager_which_is_told_to_linger(booted):
     booted.run("systemctl", "stop", "session-8.scope")
     booted.write("/srv/hers.go", "")
     wait_for(booted.path("/srv/hers.done").exists)
+
+
+def test_a_generated_drop_in_keeps_the_units_condition_and_settings(booted):
+    work = "ExecStart=/bin/sh -c 'echo ${WORD} >> /srv/%N.out'"
+    service = f"Type=oneshot\nUMask=0077\nEnvironment=WORD=kept\nExecCondition=/bin/test -e /srv/primary\n{work}"
+    timer = Timer(booted, "wrapme", service)
+    generated = timer.runroll("generate", "--for", "systemd")
+    booted.write(f"{SYSTEM_UNITS}/wrapme.service.d/runroll.conf", generated.stdout)
+    timer.configure(generated.stderr.partition("[jobs.wrapme]:\n")[2])
+    booted.shell("systemctl daemon-reload; systemctl start wrapme.service; journalctl --sync")
+    assert [run["outcome"] for run in timer.show()["runs"]] == ["skipped"]
+
+    booted.shell("touch /srv/primary; systemctl start wrapme.service")
+    written = booted.path("/srv/wrapme.out")
+    assert (written.read_text(), written.stat().st_mode & 0o777, timer.show()["wrapped"]) == ("kept\n", 0o600, True)

@@ -1,13 +1,13 @@
 """anacron as a `Scheduler`, with the advice that is its own."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from console.model.errors import EntryGoneError
 from console.model.job import Job
-from console.model.scheduler import GeneratedFile, GeneratedFiles, SchedulerEntry
+from console.model.scheduler import Command, GeneratedFile, GeneratedFiles, SchedulerEntry, command_line
 from console.schedulers.anacron.table import DAILY, TABLE, table_entries
 from console.schedulers.entries import Discovery, unreadable
 from console.schedulers.machine import read_text
@@ -76,6 +76,10 @@ class AnacronScheduler(Scheduler):
     def how_to_load_env_file(self, job: Job, entry: SchedulerEntry, path: str) -> str:
         """Say how to have the job's shell read the file."""
         return how_to_source(path)
+
+    def mended_lines(self, entry: SchedulerEntry, mend: Callable[[Command], Command]) -> str:
+        """Return the job's whole line, with the mended command."""
+        return " ".join((*entry.line_starts, command_line(mend(entry.command or ""))))
 
     def generate(self, job: "WrappedJob") -> GeneratedFiles:
         """Return the job's line for the table. anacron itself catches up after a boot."""

@@ -54,5 +54,6 @@ def _job_entry(job: re.Match[str], origin: str, env: dict[str, str], machine: Ma
         cwd="/",
         env=tuple(env.items()),
         logged_as=identifier,
+        line_starts=(" ".join(job[0].split()[:3]),),
     )
     return complete_entry(entry)

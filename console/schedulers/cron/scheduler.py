@@ -1,7 +1,7 @@
 """cron as a `Scheduler`, with the checks and advice that are its own."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice, pairwise
 from typing import TYPE_CHECKING
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from console.model.job import Job
-from console.model.scheduler import GeneratedFiles, Problem, SchedulerEntry
+from console.model.scheduler import Command, GeneratedFiles, Problem, SchedulerEntry, command_line
 from console.schedule.schedule import parse_schedule
 from console.schedulers.cron.crontab import crontab_path
 from console.schedulers.cron.dialect import dialect_of
@@ -114,6 +114,16 @@ class CronScheduler(Scheduler):
     def how_to_load_env_file(self, job: Job, entry: SchedulerEntry, path: str) -> str:
         """Say how to have the line's shell read the file."""
         return how_to_source(path)
+
+    def mended_lines(self, entry: SchedulerEntry, mend: Callable[[Command], Command]) -> str:
+        """Return the entry's whole crontab lines, with the mended command."""
+        from console.schedulers.cron.write import escape_command
+
+        dialect = dialect_of(self.machine)
+        text = escape_command(command_line(mend(entry.command or "")), dialect)
+        if entry.stdin is not None:
+            text += "%" + entry.stdin.removesuffix("\n").replace("%", "\\%").replace("\n", "%")
+        return "\n".join(f"{start} {text}" for start in entry.line_starts)
 
     def generate(self, job: "WrappedJob") -> GeneratedFiles:
         """Return the job's crontab lines, and an @reboot line that catches up."""

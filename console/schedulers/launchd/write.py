@@ -4,12 +4,13 @@ import plistlib
 import shlex
 from itertools import islice, product
 
-from console.model.scheduler import GeneratedFile, GeneratedFiles
+from console.model.scheduler import GeneratedFile, GeneratedFiles, SchedulerEntry
 from console.schedule.cron import cron_fields
 from console.schedule.schedule import REBOOT
-from console.schedulers.launchd.plist import CALENDAR_KEYS, Plist
-from console.schedulers.machine import Machine
+from console.schedulers.launchd.plist import CALENDAR_KEYS, Plist, parse_plist
+from console.schedulers.machine import Machine, read_bytes
 from console.schedulers.wrapped_job import (
+    SET_BY_SCHEDULER,
     RunrollCall,
     WrappedJob,
     as_cron,
@@ -19,20 +20,48 @@ from console.schedulers.wrapped_job import (
 )
 
 MOST_DICTIONARIES = 1500
+_TRIGGER_KEYS = ("RunAtLoad", "StartInterval", "StartCalendarInterval")
 
 
 def write_plists(job: WrappedJob, machine: Machine) -> GeneratedFiles:
     """Return the job's plist, and one for the boot. Raises ValueError if launchd can't express the schedule."""
     label = f"local.runroll.{job.name}"
-    job_plist = _build_plist(label, job.run_call, _trigger_keys(job, machine), job)
     boot_plist = _build_plist(f"local.runroll-catchup.{job.user}", job.catchup_call, {"RunAtLoad": True}, job)
     if job.is_system:
         folder, domain = "/Library/LaunchDaemons", "system"
     else:
         folder, domain = f"{job.home}/Library/LaunchAgents", f"gui/$(id -u {shlex.quote(job.user)})"
-    files = (_as_file("job", folder, job_plist), _as_file("boot", folder, boot_plist))
+    boot_file = _as_file("boot", folder, boot_plist)
+    if job.present and (job.is_system == (job.present.manager_uid is None) or not job.present.installed):
+        return _rewrite_present(job, job.present, boot_file, domain, machine)
+    job_plist = _build_plist(label, job.run_call, _trigger_keys(job, machine), job)
+    files = (_as_file("job", folder, job_plist), boot_file)
     install = tuple(f"launchctl bootstrap {domain} {shlex.quote(file.path)}" for file in files)
     return GeneratedFiles(files, f"launchd:{label}", install)
+
+
+def _rewrite_present(
+    job: WrappedJob, entry: SchedulerEntry, boot_file: GeneratedFile, domain: str, machine: Machine
+) -> GeneratedFiles:
+    """Return the job's present plist, calling the wrapper, with no secret, and with its other keys as they were."""
+    try:
+        plist = parse_plist(read_bytes(machine.path(entry.origin) if entry.installed else entry.origin))
+    except OSError as error:
+        raise ValueError(f"can't read {entry.origin}: {error.strerror}") from None
+    plist.pop("Program", None)
+    plist["ProgramArguments"] = list(job.run_call.argv)
+    written = plist.pop("EnvironmentVariables", None)
+    usual = {name: value for name, value in entry.env if SET_BY_SCHEDULER.fullmatch(name) and name in (written or ())}
+    if variables := usual | job.env:
+        plist["EnvironmentVariables"] = variables
+    if plist.get("KeepAlive") is True:  # it would start the wrapper again every ten seconds
+        plist["KeepAlive"] = False
+    if not job.keeps_schedule:
+        plist = {key: value for key, value in plist.items() if key not in _TRIGGER_KEYS} | _trigger_keys(job, machine)
+    files = (GeneratedFile("job", entry.origin, plistlib.dumps(plist, sort_keys=False).decode()), boot_file)
+    unload = f"launchctl bootout {domain}/{shlex.quote(entry.unit or '')}"
+    install = (unload, *(f"launchctl bootstrap {domain} {shlex.quote(file.path)}" for file in files))
+    return GeneratedFiles(files, entry.ref, install, is_in_place=True)
 
 
 def _build_plist(label: str, call: RunrollCall, trigger_keys: Plist, job: WrappedJob) -> Plist:

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from math import ceil
 from typing import TYPE_CHECKING
@@ -11,12 +12,13 @@ from msgspec.structs import replace
 
 from console.model.errors import EntryGoneError
 from console.model.job import Job
-from console.model.scheduler import Argv, GeneratedFiles, SchedulerEntry, SchedulerVerb
+from console.model.scheduler import Argv, Command, GeneratedFiles, SchedulerEntry, SchedulerVerb
 from console.schedulers.entries import Discovery
 from console.schedulers.managed import ManagedScheduler, choose_entry, with_owner_in_ref
 from console.schedulers.protocol import JournalQuery, SchedulerTraits, WrapperService
 from console.schedulers.systemd.control import is_manager_running, systemctl_argv, systemctl_text
 from console.schedulers.systemd.timers import ManagerTimers
+from console.schedulers.systemd.units import UnitFolders
 
 if TYPE_CHECKING:
     from console.schedulers.history_reader import HistoryReader
@@ -123,6 +125,16 @@ class SystemdScheduler(ManagedScheduler):
         """Say which EnvironmentFile= line to add to the service."""
         return f"Under [Service] in {entry.unit}, add EnvironmentFile={path}"
 
+    def mended_lines(self, entry: SchedulerEntry, mend: Callable[[Command], Command]) -> str:
+        """Return the service's Exec...= lines that need mending, mended."""
+        from console.schedulers.systemd.drop_in import mended_settings
+
+        with suppress(OSError, ValueError):
+            service = self._folders_of(entry).load(entry.unit or "")
+            if service and (lines := list(mended_settings(service, mend))):
+                return "\n".join(lines)
+        return super().mended_lines(entry, mend)
+
     def how_to_hide_secret(self, file_text: str) -> str | None:
         """Say to move a secret out of a unit file, whose content systemd shows to everyone whatever its mode."""
         if "[Service]" in file_text:
@@ -130,9 +142,18 @@ class SystemdScheduler(ManagedScheduler):
         return None
 
     def generate(self, job: "WrappedJob") -> GeneratedFiles:
-        """Return the job's timer and service, and a service that catches up at boot."""
-        from console.schedulers.systemd.write import write_units
+        """Return a drop-in for the job's service if it has one in that manager, or else a new timer and service."""
+        from console.schedulers.systemd.write import write_drop_ins, write_units
 
+        entry = job.present
+        if entry and (job.is_system == self.is_system_entry(entry) or not entry.installed):
+            folders = self._folders_of(entry)
+            try:
+                timer, service = folders.load(entry.timer or ""), folders.load(entry.unit or "")
+            except OSError as error:
+                raise ValueError(f"can't read {error.filename}: {error.strerror}") from None
+            if timer and service and service.values("Service", "ExecStart"):
+                return write_drop_ins(job, timer, service, folders)
         return write_units(job, self.machine)
 
     def uses_env_files(self, entry: SchedulerEntry) -> bool:
@@ -147,6 +168,13 @@ class SystemdScheduler(ManagedScheduler):
             if self.machine.exists(f"{account.home}/.config/systemd", f"/run/user/{account.uid}"):
                 managers.append(ManagerTimers(self.machine, account))
         return managers
+
+    def _folders_of(self, entry: SchedulerEntry) -> UnitFolders:
+        """Return the folders from which an entry's units were read."""
+        owner = None if entry.manager_uid is None else self.machine.account(entry.manager_uid)
+        return UnitFolders(
+            self.machine, owner, None if entry.installed else os.path.dirname(entry.ref.partition(":")[2])
+        )
 
     def _installed_entry(self, manager: ManagerTimers, timer: str) -> SchedulerEntry:
         return self._with_unique_ref(manager.entry(timer, ask_manager=self.ask_manager))

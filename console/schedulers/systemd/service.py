@@ -18,7 +18,8 @@ from console.schedulers.systemd import syntax
 from console.schedulers.systemd.units import Unit, UnitFolders
 
 DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-_EXEC_KEYS = ("ExecCondition", "ExecStartPre", "ExecStart", "ExecStartPost")  # in the order in which they run
+EXEC_PREFIXES = "@-:+!"
+EXEC_KEYS = ("ExecCondition", "ExecStartPre", "ExecStart", "ExecStartPost")  # in the order in which they run
 # The settings whose effect runroll gives a run that it starts itself, or that have none on the work.
 _PLAIN_KEY = re.compile(
     "Description|Documentation|Wants|After|Before|Type|User|WorkingDirectory|Environment|EnvironmentFile|ExecStart"
@@ -48,7 +49,7 @@ class ServiceParser:
         self._machine = folders.machine
         self._owner = folders.owner
         self._manager_env = manager_env
-        self._specifiers = syntax.name_specifiers(unit.name) | _manager_specifiers(self._owner)
+        self._specifiers = syntax.name_specifiers(unit.name) | manager_specifiers(self._owner)
         self._problems: list[Problem] = []
         self._is_env_known = True
         self._files = [setting.where.rpartition(":")[0] for setting in unit.settings]
@@ -192,7 +193,7 @@ class ServiceParser:
 
     def _exec_commands(self, env: Mapping[str, str]) -> Iterator[_ExecCommand]:
         """Yield the commands in the order in which they run. One line may hold several, with a lone ; between."""
-        for key in _EXEC_KEYS:
+        for key in EXEC_KEYS:
             for line in self._word_lists(key):
                 for is_separator, words in groupby(line, lambda word: word == ";"):
                     if not is_separator:
@@ -212,7 +213,7 @@ class ServiceParser:
 
 def _parse_exec(words: list[str], env: Mapping[str, str], *, is_env_known: bool) -> _ExecCommand:
     """Read one command and its prefixes. Variables stay as written unless all of them are known."""
-    program = words[0].lstrip("@-:+!")
+    program = words[0].lstrip(EXEC_PREFIXES)
     prefix = words[0].removesuffix(program)
     arguments = words[1:]
     if "@" in prefix:  # the first is the name that the program sees as its own
@@ -238,7 +239,7 @@ def _expand_argument(word: str, env: Mapping[str, str]) -> list[str]:
     return [re.sub(r"\$\$|\$\{(\w+)\}", value_of, word)]
 
 
-def _manager_specifiers(owner: Account | None) -> dict[str, str]:
+def manager_specifiers(owner: Account | None) -> dict[str, str]:
     """Return the values of the specifiers for the host, folders and user, such as %H and %h, by their letters.
 
     They describe `owner`'s manager, or the system's if `owner` is None, whatever User= says.

@@ -84,6 +84,15 @@ def split_words(value: str) -> list[str]:
     return words
 
 
+def quote_word(word: str) -> str:
+    """Quote a word for a unit file, so that `split_words` gives it back. Its % and $ keep their meaning."""
+    if re.fullmatch(r"[\w@%+=:,./$-]+", word):
+        return word
+    word = re.sub(r'["\\]', r"\\\g<0>", word)
+    word = re.sub(r"[\x00-\x1f\x7f]", lambda control: f"\\x{ord(control[0]):02x}", word)
+    return f'"{word}"'
+
+
 def _unescape(match: re.Match[str]) -> str:
     byte, code_point, octal, letter = match.groups()
     if letter:

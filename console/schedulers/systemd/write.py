@@ -1,6 +1,8 @@
 """A timer and a service for a wrapped job."""
 
+import os
 import re
+import shlex
 from collections.abc import Iterator
 from datetime import UTC
 from zoneinfo import ZoneInfo
@@ -11,34 +13,92 @@ from console.schedule.oncalendar import oncalendar_fields
 from console.schedule.schedule import ONCALENDAR, REBOOT
 from console.schedulers.machine import Machine
 from console.schedulers.systemd.control import systemctl_text
+from console.schedulers.systemd.drop_in import drop_in_name, start_command, start_prefix
+from console.schedulers.systemd.syntax import quote_word
+from console.schedulers.systemd.units import Unit, UnitFolders
 from console.schedulers.wrapped_job import RunrollCall, WrappedJob, as_cron, interval_of, needs_date_and_weekday
 
+_SANDBOX_KEYS = (
+    "ProtectSystem",
+    "ProtectHome",
+    "DynamicUser",
+    "RootDirectory",
+    "RootImage",
+    "TemporaryFileSystem",
+    "ReadOnlyPaths",
+    "InaccessiblePaths",
+)
 _WEEKDAY_NAMES = {1: "Mon", 2: "Tue", 3: "Wed", 4: "Thu", 5: "Fri", 6: "Sat", 0: "Sun"}  # by cron's numbers
 
 
 def write_units(job: WrappedJob, machine: Machine) -> GeneratedFiles:
     """Return the job's timer and service, and a service that catches up at boot."""
     name = "runroll-" + re.sub("[@+]", "_", job.name)
-    if job.is_system:
-        folder = "/etc/systemd/system"
-        boot_name = "runroll-catchup-" + re.sub("[^A-Za-z0-9_.-]", "_", job.user)
-    else:
-        folder = f"{job.home}/.config/systemd/user"
-        boot_name = "runroll-catchup"
+    boot = _boot_file(job)
     files = (
-        GeneratedFile("timer", f"{folder}/{name}.timer", _timer_text(job, machine)),
-        GeneratedFile("service", f"{folder}/{name}.service", _service_text(job)),
-        GeneratedFile("boot", f"{folder}/{boot_name}.service", _boot_service_text(job)),
+        GeneratedFile("timer", f"{_folder(job)}/{name}.timer", _timer_text(job, machine)),
+        GeneratedFile("service", f"{_folder(job)}/{name}.service", _service_text(job)),
+        boot,
     )
-    systemctl = systemctl_text(is_system=job.is_system)
-    install = [
-        f"{systemctl} daemon-reload",
-        f"{systemctl} enable --now {name}.timer",
-        f"{systemctl} enable {boot_name}.service",
+    return GeneratedFiles(files, f"systemd:{name}.timer", _install_commands(job, boot, f"enable --now {name}.timer"))
+
+
+def write_drop_ins(job: WrappedJob, timer: Unit, service: Unit, folders: UnitFolders) -> GeneratedFiles:
+    """Return a drop-in that replaces only the service's ExecStart=, and a service that catches up at boot.
+
+    The timer gets a drop-in only if the config gives the job another schedule. Raises ValueError.
+    """
+    assert job.present is not None
+    start = _unit_text(Service=["ExecStart=", f"ExecStart={start_prefix(service)}{_command_text(job.run_call)}"])
+    files = [GeneratedFile("service", f"{_folder(job)}/{service.name}.d/{drop_in_name(service)}", start)]
+    verbs = []
+    if not job.keeps_schedule:
+        triggers = [line for expression in job.schedule for line in _trigger_lines(expression, job, folders.machine)]
+        path = f"{_folder(job)}/{timer.name}.d/{drop_in_name(timer)}"
+        files.insert(0, GeneratedFile("timer", path, _unit_text(Timer=["OnCalendar=", *triggers])))
+        verbs.append(f"restart {shlex.quote(timer.name)}")
+    boot = _boot_file(job)
+    return GeneratedFiles(
+        (*files, boot),
+        job.present.ref,
+        _install_commands(job, boot, *verbs),
+        tuple(_sandbox_notes(job, service)),
+        is_in_place=True,
+        keeps_variables=True,
+        command=start_command(service, folders),
+    )
+
+
+def _sandbox_notes(job: WrappedJob, service: Unit) -> Iterator[str]:
+    """Yield a warning if the service's sandbox may keep the wrapper from its own files."""
+    keys = [
+        key for key in _SANDBOX_KEYS if service.value("Service", key).lower() not in ("", "no", "false", "off", "0")
     ]
+    if keys:
+        yield (
+            f"Under {', '.join(keys)}, the wrapper must still read {job.runroll[0]} and its config, and write its "
+            "state_dir. If it can't, add ReadWritePaths= or BindPaths= for them to the drop-in."
+        )
+
+
+def _folder(job: WrappedJob) -> str:
+    return "/etc/systemd/system" if job.is_system else f"{job.home}/.config/systemd/user"
+
+
+def _boot_file(job: WrappedJob) -> GeneratedFile:
+    name = "runroll-catchup"
+    if job.is_system:
+        name += "-" + re.sub("[^A-Za-z0-9_.-]", "_", job.user)
+    return GeneratedFile("boot", f"{_folder(job)}/{name}.service", _boot_service_text(job))
+
+
+def _install_commands(job: WrappedJob, boot: GeneratedFile, *verbs: str) -> tuple[str, ...]:
+    """Return the commands that load the files. `verbs` are the arguments of those that concern the timer."""
+    systemctl = systemctl_text(is_system=job.is_system)
+    commands = [f"{systemctl} {verb}" for verb in ("daemon-reload", *verbs, f"enable {os.path.basename(boot.path)}")]
     if not job.is_system:
-        install.append(f"loginctl enable-linger {job.user}")
-    return GeneratedFiles(files, f"systemd:{name}.timer", tuple(install))
+        commands.append(f"loginctl enable-linger {job.user}")
+    return tuple(commands)
 
 
 def _timer_text(job: WrappedJob, machine: Machine) -> str:
@@ -85,19 +145,18 @@ def _exec_lines(call: RunrollCall, job: WrappedJob) -> Iterator[str]:
         yield f"User={_quote(job.user)}"
     for name, value in call.env.items():
         yield "Environment=" + _quote(f"{name}={value}")
+    yield f"ExecStart={_command_text(call)}"
+
+
+def _command_text(call: RunrollCall) -> str:
     program, *arguments = call.argv
     words = (program, *(argument.replace("$", "$$") for argument in arguments))  # only arguments are expanded
-    yield "ExecStart=" + " ".join(map(_quote, words))
+    return " ".join(map(_quote, words))
 
 
 def _quote(word: str) -> str:
     """Quote a word for a unit file, so that systemd reads it back as it is."""
-    word = word.replace("%", "%%")
-    if re.fullmatch(r"[\w@%+=:,./$-]+", word):
-        return word
-    word = re.sub(r'["\\]', r"\\\g<0>", word)
-    word = re.sub(r"[\x00-\x1f\x7f]", lambda control: f"\\x{ord(control[0]):02x}", word)
-    return f'"{word}"'
+    return quote_word(word.replace("%", "%%"))
 
 
 def _trigger_lines(expression: str, job: WrappedJob, machine: Machine) -> Iterator[str]:
