@@ -463,8 +463,17 @@ def _with_slots(runs: list[Run], schedule: Schedule, zone: str, dates_only: froz
             if time >= next_slot:
                 slot, upcoming = schedule.latest(time), schedule.forward(time)
                 next_slot = next(upcoming, inf)
+        if slot and slot > run.time and run.origin == "scheduler":
+            placed.append(replace(run, slot=_slot_just_fired(run, schedule) or slot))
+            continue
         placed.append(replace(run, slot=slot))
     return placed
+
+
+def _slot_just_fired(run: Run, schedule: Schedule) -> float | None:
+    """Return the slot that came a moment before a scheduler started a run, which the next may follow within SLACK."""
+    slot = schedule.latest(run.time)
+    return slot if slot and run.time - slot < SLACK / 2 else None
 
 
 def _with_named_slot(run: Run, slot: float, schedule: Schedule, zone: str) -> Run:

@@ -168,7 +168,7 @@ def _problem_lines(problems: Sequence[Problem]) -> Iterator[str]:
         mark = "✗" if problem.severity == "fault" else "·"
         yield f"{mark} {_job_prefix(jobs)}{sanitize(problem.message)}"
         if problem.fix:
-            yield f"    fix: {sanitize(problem.fix)}"
+            yield "    fix: " + sanitize(problem.fix, multiline=True).replace("\n", "\n         ")
 
 
 def _job_prefix(jobs: Sequence[str]) -> str:

@@ -12,5 +12,6 @@ def host(tmp_path):
 @pytest.fixture
 def sandbox():
     made = Sandbox()
+    made.shell("rm -f /etc/anacrontab")  # the package's own
     yield made
     made.close()

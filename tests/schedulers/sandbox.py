@@ -38,7 +38,7 @@ mount --rbind /mnt/dev /dev
 mkdir -m 1777 /dev/shm
 ln -s /proc/self/fd /dev/fd
 for folder in /run /home /srv /var/spool /var/log /var/lib; do mount -t tmpfs -o mode=755 tmpfs $folder; done
-rm -rf /etc/anacrontab /etc/cron* /etc/systemd /etc/runroll /etc/rsyslog.d /etc/localtime
+rm -rf /etc/cron* /etc/systemd /etc/runroll /etc/rsyslog.d /etc/localtime
 mkdir -p /etc/cron.d /etc/systemd /var/spool/cron/crontabs /var/spool/rsyslog /run/user/$UID /home/alice
 ln -s /usr/share/zoneinfo/UTC /etc/localtime
 echo 0123456789abcdef0123456789abcdef > /etc/machine-id
@@ -203,19 +203,6 @@ class Sandbox:
         """Start cron with its own clock a second before the end of this minute, so that its jobs start at once."""
         clock = f"LD_PRELOAD=$(ls /usr/lib/*/faketime/libfaketime.so.1) FAKETIME=\"@$(date '+{minute}:59')\""
         self.start(f"{clock} exec cron -f {shlex.join(options)}")
-
-    def become_alpine(self) -> None:
-        """Make crond and run-parts BusyBox's, with the crontabs in /etc/crontabs, and take Debian's cron away."""
-        self.shell(f"""
-            mkdir /run/usr /etc/crontabs /run/usr/upper /run/usr/work
-            mount -t overlay overlay -o lowerdir=/usr/sbin,upperdir=/run/usr/upper,workdir=/run/usr/work /usr/sbin
-            rm /usr/sbin/cron /usr/sbin/anacron /etc/debian_version; rm -r /etc/cron.d /var/spool/cron/crontabs
-            ln -s /etc/crontabs /var/spool/cron/crontabs
-            cp {packages()}/usr/bin/busybox /usr/sbin; ln -s busybox /usr/sbin/crond
-            mkdir /run/usr/bin; ln -s /usr/sbin/busybox /run/usr/bin/run-parts
-            mount -t overlay overlay -o lowerdir=/run/usr/bin:/usr/bin /usr/bin
-            mkdir -p /home/root
-        """)
 
     def _make_cgroup(self) -> None:
         mounts = Path("/proc/self/mounts").read_text()

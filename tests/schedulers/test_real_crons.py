@@ -16,6 +16,21 @@ SUCCEEDS = "#!/bin/sh\ntrue\n"
 NAMES = ("plain", "a-b_C9", "dump.sh", "x.y.z", ".hidden", "old.dpkg-old", "two words", "a+b", "end~", "not-executable")
 
 
+def become_alpine(sandbox):
+    """Make crond and run-parts BusyBox's, with the crontabs in /etc/crontabs, and take Debian's cron away."""
+    sandbox.shell(f"""
+        mkdir /run/usr /etc/crontabs /run/usr/upper /run/usr/work
+        mount -t overlay overlay -o lowerdir=/usr/sbin,upperdir=/run/usr/upper,workdir=/run/usr/work /usr/sbin
+        rm /usr/sbin/cron /usr/sbin/anacron /etc/debian_version; rm -f /etc/anacrontab
+        rm -r /etc/cron.d /var/spool/cron/crontabs
+        ln -s /etc/crontabs /var/spool/cron/crontabs
+        cp {packages()}/usr/bin/busybox /usr/sbin; ln -s busybox /usr/sbin/crond
+        mkdir /run/usr/bin; ln -s /usr/sbin/busybox /run/usr/bin/run-parts
+        mount -t overlay overlay -o lowerdir=/run/usr/bin:/usr/bin /usr/bin
+        mkdir -p /home/root
+    """)
+
+
 def states(sandbox, **options):
     return {job["name"]: job["state"] for job in sandbox.json("status", **options)["jobs"]}
 
@@ -64,7 +79,7 @@ def test_a_failing_script_in_a_folder_that_cron_runs(sandbox):
 @pytest.mark.parametrize("program", ["debian", "busybox"])
 def test_run_parts_runs_just_the_scripts_that_we_say_it_does(sandbox, program):
     if program == "busybox":
-        sandbox.become_alpine()
+        become_alpine(sandbox)
     sandbox.write("/var/spool/cron/crontabs/root", "0 2 * * * run-parts /etc/periodic/daily\n", 0o600)
     for name in NAMES:
         sandbox.write(f"/etc/periodic/daily/'{name}'", SUCCEEDS, 0o644 if name == "not-executable" else 0o755)
@@ -107,7 +122,7 @@ def alpine():
     """Give a host on which BusyBox's crond has fired once. Its clock can't be faked, so this takes up to a minute."""
     sandbox = Sandbox()
     try:
-        sandbox.become_alpine()
+        become_alpine(sandbox)
         rows = ["PATH=/srv:/usr/bin", "MODE=live", "* * * * * env > /srv/env; date +%Y > /srv/year # a comment"]
         rows += [f"* * * * * true {'x' * 300}", "* * * * * false caf\u00e9\tx"]
         sandbox.write("/etc/crontabs/root", "\n".join(rows))

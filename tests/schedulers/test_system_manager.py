@@ -91,15 +91,15 @@ def test_runs_whose_starts_are_not_logged_are_not_missed(booted, hidden_by):
     name = f"quiet-{hidden_by}"
     level = "LogLevelMax=notice\n" if hidden_by == "unit" else ""
     fails_once = f"ExecStart=/bin/sh -c 'echo >> /srv/{name}; test $$(wc -l < /srv/{name}) -gt 1'"
-    timer = Timer(booted, name, f"Type=oneshot\n{level}{fails_once}", "OnCalendar=*:*:*", 'grace = "1s"')
+    timer = Timer(booted, name, f"Type=oneshot\n{level}{fails_once}", "OnCalendar=*:*:*", 'grace = "3s"')
     try:
         if not level:
             booted.shell("systemctl log-level notice")
-        wait_for(lambda: booted.shell(f"cat /srv/{name} || true").count("\n") > 4)
+        wait_for(lambda: booted.shell(f"cat /srv/{name} || true").count("\n") > 6)
         job = timer.show()
     finally:
         booted.shell(f"systemctl stop {name}.timer; systemctl log-level info")
-    assert not [finding for finding in job["findings"] if finding["kind"] == "missed" and finding["count"] > 2]
+    assert not [finding for finding in job["findings"] if finding["kind"] == "missed"]
     assert "is known" in json.dumps(job["sources"])
 
 

@@ -18,7 +18,7 @@ from console.schedulers.cron.selectors import CronSelector
 from console.schedulers.entries import Discovery
 from console.schedulers.protocol import Scheduler, SchedulerTraits
 from console.schedulers.shell import how_to_source
-from console.text.words import exact_time
+from console.text.words import as_sentence, exact_time
 
 if TYPE_CHECKING:
     from console.schedulers.history_reader import HistoryReader
@@ -84,15 +84,21 @@ class CronScheduler(Scheduler):
             yield Problem("privacy", message, "Move the job to another folder, such as ~/jobs.")
 
     def check_daemon(self, entries: Sequence[SchedulerEntry]) -> Iterator[Problem]:
-        """Report that cron is not running, if an enabled line needs it."""
-        from console.schedulers.cron.daemon import find_daemon
+        """Report that cron is not running, if an enabled line needs it, or that it could log which folders fail."""
+        from console.schedulers.cron.daemon import LOGS_FAILURES, find_daemon
 
-        is_needed = any(entry.enabled for entry in entries)
-        if not is_needed or find_daemon(self.machine).is_running is not False:
+        if not any(entry.enabled for entry in entries):
+            return
+        daemon, dialect = find_daemon(self.machine), dialect_of(self.machine)
+        could_log_more = daemon.is_running and dialect.has_log_levels and not daemon.log_level & LOGS_FAILURES
+        if could_log_more and any(entry.folder for entry in entries):
+            message = "cron logs no results, so a script that fails in a folder such as /etc/cron.daily shows as ran"
+            yield Problem("no-results", message, as_sentence(dialect.how_to_log_starts), "advice")
+        if daemon.is_running is not False:
             return
         fix = "Install cron if need be, and start it."
         if self.machine.has_systemd:
-            fix = f"systemctl enable --now {dialect_of(self.machine).service}"
+            fix = f"systemctl enable --now {dialect.service}"
         yield Problem("not-loaded", "cron is not running, so no crontab line will fire", fix)
 
     def prevents_overlap(self, entry: SchedulerEntry) -> bool:

@@ -5,6 +5,7 @@ import os
 import pytest
 
 from console.model.records import Outcome, TimeWindow
+from console.schedulers.cron.scheduler import CronScheduler
 from console.schedulers.history import HistoryCache
 from console.schedulers.machine import CommandOutput
 from tests.schedulers.hosts import Host, problems_text
@@ -131,3 +132,12 @@ def test_a_line_that_names_a_script_keeps_its_name_and_its_ref(host):
     entries, _ = host.discover()
     assert entries["backup"].origin == host.resolve("cron:/etc/cron.daily/backup").origin == "/etc/crontab:2"
     assert host.resolve(entries["backup-daily"].ref).origin == "/etc/cron.daily/backup"
+
+
+@pytest.mark.parametrize(("level", "expected"), [("1", ["no-results"]), ("15", [])])
+def test_doctor_says_how_to_have_a_folders_failures_logged(host, level, expected):
+    host.write("/etc/crontab", "25 6 * * * root run-parts /etc/cron.daily\n")
+    script(host, "/etc/cron.daily/backup")
+    start(host, 1, "cron", "-f", "-L", level)
+    entries, _ = host.discover()
+    assert [each.check for each in CronScheduler(host.machine).check_daemon(list(entries.values()))] == expected
