@@ -1,6 +1,6 @@
 """Keeping one broken job from raising an alert for each job behind it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
@@ -9,11 +9,14 @@ from console.model.causes import answering_job
 from console.model.verdict import Finding
 
 
-def without_folded_alarms(summary: JobSummary, troubled: Collection[str]) -> JobSummary:
-    """Return a job's summary with each finding that another job answers for treated as if it were acknowledged.
+def without_folded_alarms(summaries: Sequence[JobSummary]) -> list[JobSummary]:
+    """Return the summaries with each finding that another job answers for treated as if it were acknowledged."""
+    troubled = {summary.job.name for summary in summaries if summary.attention}
+    return [_without_folded(summary, troubled) for summary in summaries]
 
-    `troubled` are the jobs that need attention. A cause that is still due or running may be about to, so it counts too.
-    """
+
+def _without_folded(summary: JobSummary, troubled: Collection[str]) -> JobSummary:
+    """Close the findings whose cause needs attention, or is still due or running and so may be about to."""
 
     def is_folded(finding: Finding) -> bool:
         is_awaited = finding.open and finding.cause is not None and finding.cause.is_pending

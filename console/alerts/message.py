@@ -10,6 +10,7 @@ import msgspec
 from console.alerts.flaps import flaps_line
 from console.alerts.incidents import HOST, IncidentChange
 from console.model.board import Board
+from console.model.causes import describe_blocks
 from console.text.sanitizing import sanitize
 from console.text.words import exact_time
 from console.views.board import describe_finding
@@ -98,7 +99,10 @@ def _describe_open_incident(change: IncidentChange) -> str:
         trouble = f"still {trouble}"
     if others:
         trouble += f", and {len(others)} more"
-    return f"{job.name}: {trouble}: {describe_finding(first)}"
+    text = f"{job.name}: {trouble}: {describe_finding(first)}"
+    if blocks := change.summary.blocks:
+        text = f"{text.removesuffix('.')}; {describe_blocks(blocks)}"
+    return text
 
 
 def webhook_body(message: AlertMessage) -> bytes:

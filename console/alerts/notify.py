@@ -8,6 +8,7 @@ from contextlib import ExitStack, suppress
 from functools import cache, partial
 from typing import NamedTuple
 
+from console.alerts.causes import without_folded_alarms
 from console.alerts.flaps import Flaps, count_flaps
 from console.alerts.incidents import HOST, Incident, IncidentChange, host_summary, incident_changes
 from console.alerts.message import AlertMessage, compose_message
@@ -91,7 +92,7 @@ class _AlertRound:
         """Group the changes by the name of their route. Those that are no news are under None."""
         host_incidents = self._incidents[_host_key(self._config)]
         changes = list(incident_changes(host_summary(self._board), host_incidents, acked_at=0, now=self._board.at))
-        for summary in self._board.jobs:
+        for summary in without_folded_alarms(self._board.jobs):
             changes += self._job_changes(summary)
         by_route: dict[str | None, list[IncidentChange]] = defaultdict(list)
         for change in changes:

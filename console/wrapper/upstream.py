@@ -52,6 +52,9 @@ def wait_for_upstream(
 
 
 def _awaited(assessment: Assessment, slots: Sequence[float | None]) -> Cause | None:
+    """Return a job that is worth waiting for, or None if there is none, or if this job has been paused meanwhile."""
+    if assessment.judgement.report.pause:
+        return None
     causes = (cause_of_block(assessment.judgement.facts, slot) for slot in slots)
     return next((cause for cause in causes if cause and cause.is_pending), None)
 
