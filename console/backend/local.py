@@ -18,6 +18,7 @@ from console.model.states import State
 from console.model.verdict import HostReport, JobReport
 
 if TYPE_CHECKING:
+    from console.model.drafts import AddRequest, JobDraft
     from console.status.board import BoardBuilder, MonitorMode
 
 
@@ -79,6 +80,18 @@ class LocalBackend:
         from console.backend.actions import verify
 
         return verify(self.config, name)
+
+    def draft_job(self, request: "AddRequest") -> "JobDraft":
+        """Work out a job's table from its files, and change nothing."""
+        from console.backend.adding import draft_job
+
+        return draft_job(self.config, request)
+
+    def add_job(self, confirmed: "JobDraft") -> None:
+        """Put a draft that the operator has seen in the config."""
+        from console.backend.adding import add_job
+
+        add_job(self.config, confirmed)
 
     def doctor(self, name: str | None = None) -> Sequence[Problem]:
         """Check the setup of one job or of all."""

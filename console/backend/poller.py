@@ -90,6 +90,11 @@ class BoardPoller:
             self._wake.set()
         self._hurry_until = max(self._hurry_until, now + seconds)
 
+    def reload(self) -> None:
+        """Load the config again at once, even if there was no file to watch."""
+        self._config_version = ()
+        self._wake.set()
+
     def look_back(self, seconds: float) -> None:
         """Make the board cover at least the last `seconds`. With 0, go back to the period that it covers by default."""
         if seconds != self._asked_lookback:

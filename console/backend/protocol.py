@@ -12,6 +12,7 @@ if TYPE_CHECKING:  # `status` reads no logs
     from console.logs.locate import RunOutput
     from console.logs.log import Log, Progress
     from console.logs.sources import LogSource
+    from console.model.drafts import AddRequest, JobDraft
 
 JobProgress = Callable[[int, int], None]  # is told how many jobs have been read, and how many there are
 
@@ -71,6 +72,12 @@ class Backend(Protocol):
 
     def verify(self, name: str) -> Verification:
         """Ask every probe of a job whether its work is there."""
+
+    def draft_job(self, request: "AddRequest") -> "JobDraft":
+        """Work out a job's table from its files, with the questions that are still open, and change nothing."""
+
+    def add_job(self, confirmed: "JobDraft") -> None:
+        """Put a draft that the operator has seen in the config, which is made if there is none. Raises Refused."""
 
     def doctor(self, name: str | None = None) -> Sequence[Problem]:
         """Check the setup of one job or of all, as of the latest board. Faults come before advice."""

@@ -1,11 +1,13 @@
 """Turn the full reports on a host's jobs into what a backend gives out, leaving behind all that is private."""
 
+from typing import get_args
+
 from msgspec.structs import asdict
 
 from console.model.board import Board, JobDetail, JobProfile, JobSettings, JobSummary, SchedulerProfile, StepProfile
-from console.model.job import Job, Probe, Step
+from console.model.job import Job, Probe, Role, Step
 from console.model.queue import queue_figures
-from console.model.records import Phase
+from console.model.records import Phase, SourceReport
 from console.model.scheduler import Command
 from console.model.verdict import HostReport, JobReport
 from console.text.sanitizing import redact
@@ -61,8 +63,13 @@ def summary_of(report: JobReport) -> JobSummary:
         queue=queue_figures(report.entries, report.sources) if report.job.queue else None,
         was_judged=bool(report.sources),
         has_future_records=report.has_future_records,
+        has_unclear_source=any(map(_is_unclear, report.sources)),
         blocks=report.blocks,
     )
+
+
+def _is_unclear(source: SourceReport) -> bool:
+    return source.role in get_args(Role) and source.exists and bool(source.problems)
 
 
 def detail_of(report: JobReport) -> JobDetail:
@@ -92,6 +99,7 @@ def _profile_of(job: Job) -> JobProfile:
         owner=job.owner,
         runbook=job.runbook,
         tags=job.tags,
+        discovered=job.discovered,
         has_mistake=job.has_mistake,
     )
 

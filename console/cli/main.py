@@ -22,6 +22,7 @@ COMMANDS = {
     "catchup": "catchup",
     "simulate": "catchup",
     "notify": "notify",
+    "add": "add",
     "discover": "setup",
     "init": "setup",
     "doctor": "setup",
@@ -34,6 +35,7 @@ EXAMPLES = """\b
 Examples:
   runroll                        open the console
   runroll demo                   try it on throwaway sample jobs
+  runroll add backup backup.log  put a job on the board, from its own files
   runroll status --since 7d      print the board; exit 1 if anything needs attention
   runroll reset blog --dry-run   see what a reset would change
   runroll rerun blog --wait      run the latest slot again, skipping what landed

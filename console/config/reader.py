@@ -128,14 +128,16 @@ def read_config(
     only: str | None = None,
     users: Mapping[str, str] = {},
     entries: EntrySource | None = None,
+    text: str | None = None,
 ) -> Config:
     """Read a config file or, with no path, discover the host's own jobs.
 
     With `only`, read just that job, if the file has it. `users` gives some jobs a user, by the job's name.
+    `text` is read in place of the file's own, to try out a change.
     A mistake spoils only the jobs that it concerns. Raises ConfigError if nothing in the file can be relied on.
     """
     entries = entries or _HostEntries()
-    file = _read_file(path)
+    file = _read_file(path) if text is None else _file_with_text(path or "", text)
     top = _read_top_level(file, path)
     settings = SharedSettings(file.folder, file.owner, top.values.pop("state_dir", None))
     reader = JobReader(path or "", top.values.pop("defaults", {}), settings, entries.resolve)
@@ -189,6 +191,15 @@ def _read_file(path: str | None) -> _ConfigFile:
         raise ConfigError(f"{path}: not valid TOML: {error}") from None
     owner = None if info.st_uid == 0 else find_user(info.st_uid)
     return _ConfigFile(document, os.path.dirname(path), owner)
+
+
+def _file_with_text(path: str, text: str) -> _ConfigFile:
+    """Return the config as it would be with this text, which must be TOML. One that is yet to be made is ours."""
+    if os.path.exists(path):
+        file = _read_file(path)
+    else:
+        file = _ConfigFile({}, os.path.dirname(path), owner=current_user() if os.geteuid() else None)
+    return replace(file, document=parse_toml(text.removeprefix("\ufeff")))
 
 
 def _read_top_level(file: _ConfigFile, path: str | None) -> _TopLevel:

@@ -55,6 +55,7 @@ class JobProfile(Struct, frozen=True, omit_defaults=True):
     owner: str = ""
     runbook: str = ""
     tags: tuple[str, ...] = ()
+    discovered: bool = False  # found on the host, with no table in the config
     has_mistake: bool = False  # in its table of the config, so that it may be meant to have other tags
 
     @property
@@ -108,6 +109,7 @@ class JobSummary(Struct, frozen=True, omit_defaults=True):
     queue: QueueFigures | None = None  # None if it has no queue
     was_judged: bool = False  # False if its config, or a fault, kept its sources from being read
     has_future_records: bool = False
+    has_unclear_source: bool = False  # one of its own files is there, and is not understood
     blocks: tuple[str, ...] = ()
 
     @property

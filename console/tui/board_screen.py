@@ -1,6 +1,6 @@
 """A screen that shows the board: the verdict above, the keys below, and what can be done to the selected job."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
 from textual.binding import Binding
@@ -19,6 +19,9 @@ from console.tui.state import BoardState
 from console.tui.table_tab import ActionTarget
 from console.views.lines import Line
 
+if TYPE_CHECKING:
+    from console.model.drafts import JobDraft
+
 WIDE = 140  # columns; from here, a second panel is shown beside the first
 TALL = 32  # rows; from here, one is spared to set the header off
 LOOKBACKS = (0, 7 * 86400, 30 * 86400)  # 0 is no further than at first
@@ -36,6 +39,7 @@ JOB_KEYS = (
 )
 MORE_KEYS = (
     key("v", "verify", "Verify", "Ask every probe whether the work is really there", footer=True),
+    key("plus", "add", "Add", "Add a job from its files, or settle a source that is not understood", footer=True),
     key("c", "copy", "Copy", "Copy what is selected", footer=True),
     *_action_bindings(in_footer=False),
     key("w", "widen", "Look further back", "Look back a week, then 30 days, then as at first"),
@@ -164,11 +168,20 @@ class BoardScreen(Screen[None]):
         """Return why an action can't be planned just now, or None if it can."""
         if self.selection() is None:
             return "No job is selected."
+        return self._why_cannot_change()
+
+    def _why_cannot_change(self) -> str | None:
         if self.state.health.readonly:
             return "This console is readonly."
         if self.state.health.config_problems:
             return "Nothing can be changed until the config is mended."
         return None
+
+    def _is_adding_suggested(self) -> bool:
+        """Return whether the board is empty, or the selected job has no table or a source that is not understood."""
+        if selection := self.selection():
+            return selection.summary.job.discovered or selection.summary.has_unclear_source
+        return self.state.is_loaded and not self.state.board.jobs
 
     def _is_suggested(self, action: KeyedAction) -> bool:
         """Return whether an action suits the selected job, and so is shown in the footer. Its plan may still refuse."""
@@ -177,6 +190,8 @@ class BoardScreen(Screen[None]):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """Return whether a key can be used now. A job action, such as reset, must also suit the selected job."""
+        if action == "add":
+            return self._why_cannot_change() is None and self._is_adding_suggested()
         if action != "act":
             return self.why_unavailable(action) is None
         keyed = keyed_actions()[str(parameters[0])]
@@ -190,12 +205,41 @@ class BoardScreen(Screen[None]):
         if not any(binding.key == key for binding in (*JOB_KEYS, *MORE_KEYS)):
             return
         bound_to = next((binding.action for binding in declared_bindings(self) if binding.key == key), "")
+        if bound_to == "add":
+            self._add_unless_offered()
+            return
         keyed = keyed_actions()[key] if bound_to.startswith("act(") else None
         reason = self.why_cannot_act(keyed) if keyed else self.why_unavailable(bound_to)
         if reason:
             self.notify(reason, severity="warning")
         elif keyed and not self._is_suggested(keyed):
             self.action_act(key)
+
+    def _add_unless_offered(self) -> None:
+        """Handle the key that adds a job, when the footer does not offer it: say why not, or add a new one."""
+        if reason := self._why_cannot_change():
+            self.notify(reason, severity="warning")
+        elif not self._is_adding_suggested():
+            self.action_add()
+
+    def action_add(self) -> None:
+        """Open the dialog that adds a job, which is the selected one if that is discovered or not understood."""
+        from console.tui.add import AddDialog
+
+        selection = self.selection()
+        dialog = AddDialog(self.state)
+        if selection and self._is_adding_suggested():
+            job = selection.summary.job
+            dialog = AddDialog(self.state, job.name, has_form=job.discovered)
+        self.app.push_screen(dialog, self._after_adding)
+
+    def _after_adding(self, draft: "JobDraft | None") -> None:
+        """Load the config that the dialog has written, if it wrote one."""
+        from console.views.draft import result_text
+
+        if draft:
+            self.state.poller.reload()
+            self.notify(result_text(draft), timeout=8)
 
     def action_logs(self) -> None:
         """Open the log viewer at the selected run."""

@@ -182,7 +182,7 @@ async def test_every_key_is_in_the_manual(morning):
 
 async def test_an_empty_config_is_named_with_what_to_put_in_it(web1):
     async with console(web1, size=WIDE) as operator:
-        await operator.sees(f"{web1.path} names no jobs", "[jobs.NAME]")
+        await operator.sees(f"{web1.path} names no jobs", "Press + to add")
 
 
 async def test_a_muted_job_says_so_once(web1):

@@ -48,7 +48,7 @@ def find_status_lists(node: Any, address: Address, mapping: FieldMapping, depth:
         return None
     if lists := _lists_in(node, mapping):
         return StatusLists(address, lists)
-    if depth == DEEPEST or _own_status_key(node, mapping) or _holds_entries_with_statuses(node, mapping):
+    if depth == DEEPEST or mapping.recognises(_plain_keys(node)) or _holds_entries_with_statuses(node, mapping):
         return None
     inner = (find_status_lists(value, (*address, key), mapping, depth + 1) for key, value in node.items())
     found = [lists for lists in inner if lists]
@@ -65,13 +65,19 @@ def _lists_in(node: Record, mapping: FieldMapping) -> dict[str, Any]:
     if all(value is None for value in named.values()):
         return {}
     others = {key: value for key, value in node.items() if key not in named}
-    has_claimed_list = any(mapping.statuses.phase(key) is Phase.RUNNING for key in named)
-    has_other_records = _holds_entries_with_statuses(others, mapping) or _own_status_key(others, mapping)
-    if has_other_records and not (has_claimed_list and len(named) > 1):
+    if _has_records_of_its_own(others, mapping) and not _is_surely_a_queue(named, mapping):
         return {}
     known = [member for members in named.values() for _, member in _members(members)]
-    alike = {key for key, value in others.items() if isinstance(value, list) and _is_like(value, known)}
-    return {key: value for key, value in node.items() if key in named or key in alike}
+    return {key: value for key, value in node.items() if key in named or _is_like(value, known)}
+
+
+def _has_records_of_its_own(node: Record, mapping: FieldMapping) -> bool:
+    """Return whether an object is one entry, or holds entries that say their own statuses."""
+    return mapping.recognises(_plain_keys(node)) or _holds_entries_with_statuses(node, mapping)
+
+
+def _is_surely_a_queue(lists: dict[str, Any], mapping: FieldMapping) -> bool:
+    return len(lists) > 1 and Phase.RUNNING in map(mapping.statuses.phase, lists)
 
 
 def _is_status(name: str, mapping: FieldMapping) -> bool:
@@ -85,8 +91,10 @@ def _is_list(value: Any) -> bool:
     return value is None or isinstance(value, list)
 
 
-def _is_like(members: list[Any], known: list[Any]) -> bool:
-    """Return whether a list could hold more of the same entries: it is empty, or begins with one like theirs."""
+def _is_like(members: Any, known: list[Any]) -> bool:
+    """Return whether a value is a list that could hold more such entries: it is empty, or begins with one."""
+    if not isinstance(members, list):
+        return False
     if not members or not known:
         return True
     first, other = members[0], known[0]
@@ -103,9 +111,12 @@ def _holds_entries_with_statuses(node: Record, mapping: FieldMapping) -> bool:
 
 def _own_status_key(record: Record, mapping: FieldMapping) -> str | None:
     """Return the key under which a record has a status of its own, or None."""
-    keys = tuple(key for key, value in record.items() if not isinstance(value, dict | list))
-    column = mapping.fields_for(keys).columns.get("status")
+    column = mapping.fields_for(_plain_keys(record)).columns.get("status")
     return column[0] if column else None
+
+
+def _plain_keys(record: Record) -> tuple[str, ...]:
+    return tuple(key for key, value in record.items() if not isinstance(value, dict | list))
 
 
 def _members(collection: Any) -> Iterator[tuple[str | int, Any]]:

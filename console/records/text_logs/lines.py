@@ -47,6 +47,7 @@ class LineScanner:
 
         The block must end in a newline, and `offset` is where it is in the file.
         """
+        block = block.replace(b"\r", b"\n")  # with which a progress bar ends its lines
         position = 0
         for start, end in self._matcher.candidate_lines(block):
             yield from self._stamped_lines(block[position:start], offset + position)

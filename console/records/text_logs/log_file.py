@@ -209,7 +209,7 @@ def _head(stream: BufferedReader) -> bytes:
 def _last_line(stream: BufferedReader) -> bytes:
     """Return the last line of a file that has any words."""
     start = max(0, os.fstat(stream.fileno()).st_size - FIRST_SPAN // 4)
-    lines = os.pread(stream.fileno(), FIRST_SPAN // 4, start).split(b"\n")
+    lines = os.pread(stream.fileno(), FIRST_SPAN // 4, start).splitlines()
     return next((line for line in reversed(lines) if re.search(rb"[\w\x80-\xff]", line)), b"")
 
 

@@ -104,20 +104,22 @@ class RunSplitter:
         if not self.runs:
             return True
         run = self.runs[-1]
-        if run.success is not None and not (time or self._clock):  # with no times, only a success ends a run
-            return True
-        pause = _seconds_between(run.last, time)
-        if run.success is not None and line.result is not None and _seconds_between(run.ended, time) >= PAUSE:
-            return True
-        if pause < PAUSE:
-            return False
-        if run.opens_with_result or line_shape(line.text) == run.opening:
-            return True
         if run.success is not None:
-            return pause >= LONG_PAUSE
+            has_no_times = not (time or self._clock)  # then only a success ends a run
+            is_later_result = line.result is not None and _seconds_between(run.ended, time) >= PAUSE
+            if has_no_times or is_later_result:
+                return True
+        return _seconds_between(run.last, time) >= self._pause_that_ends(run, line)
+
+    def _pause_that_ends(self, run: LoggedRun, line: LogLine) -> float:
+        """Return the seconds of silence after which this line no longer belongs to a run."""
+        if run.opens_with_result or line_shape(line.text) == run.opening:
+            return PAUSE
+        if run.success is not None:
+            return LONG_PAUSE
         if run.failure is not None:
-            return pause >= (LONGEST_PAUSE if line.result else LONG_PAUSE)
-        return pause >= (LONGEST_PAUSE if self._phrases.ok else LONG_PAUSE)
+            return LONGEST_PAUSE if line.result else LONG_PAUSE
+        return LONGEST_PAUSE if self._phrases.ok else LONG_PAUSE
 
     def _is_result_without_start(self, line: LogLine, time: float | None) -> bool:
         """Return whether a line gives the result of a run whose start was rotated away, or was never printed."""

@@ -44,5 +44,9 @@ def _advice(summary: JobSummary, readonly: bool, opened: bool) -> dict[str, str]
         if not (opened and key == "enter"):
             advice[key] = effect
     if not readonly:
+        if summary.has_unclear_source:
+            advice["+"] = "asks what it needs to know"
+        elif summary.job.discovered:
+            advice["+"] = "adds it to the config, with its files"
         advice |= {each.key.key: each.advice for each in suggestions_for(summary) if each.advice}
     return advice

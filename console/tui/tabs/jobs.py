@@ -35,9 +35,10 @@ class RowPerJobTab(TableTab[JobSummary]):
     def no_items_message(self) -> Line:
         """Say how to add a job."""
         config = self.state.poller.config
+        offer = "" if config.readonly else " Press + to add a job from its log or other files."
         if config.path and not config.discover:
-            return styled(f"{config.path} names no jobs. Add a [jobs.NAME] table, or discover = true for this host's.")
-        return styled(no_jobs_message(self.state.board))
+            return styled(f"{config.path} names no jobs, and discover = true would show this host's.{offer}")
+        return styled(no_jobs_message(self.state.board) + offer)
 
     def selection(self) -> ActionTarget | None:
         """Return the selected job and the run that explains its state, or None if there are no rows."""

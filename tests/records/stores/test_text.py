@@ -114,6 +114,12 @@ def test_a_phrase_that_is_denied_does_not_count(tmp_path, line, outcome):
     assert runs_of(tmp_path, phrases, (0, "begin"), (1, line)) == [(0, outcome)]
 
 
+@pytest.mark.parametrize("newline", ["\r", "\r\n"])
+def test_any_line_ending_will_do(tmp_path, newline):
+    (tmp_path / "job.log").write_bytes(f"\ufeff{at(0)} error{newline}{at(5)} Backup done{newline}".encode())
+    assert outcomes(read_runs(tmp_path / "job.log", phrases=NO_START)) == [(0, "failed"), (5, "ok")]
+
+
 def test_a_line_for_each_run_needs_no_start(tmp_path):
     rows = [(0, "Backup done"), (1, "error: no route"), (2, "Backup done"), (3, "Backup done")]
     assert runs_of(tmp_path, NO_START, *rows) == [(0, "ok"), (1, "failed"), (2, "ok"), (3, "ok")]

@@ -1,0 +1,111 @@
+"""Choosing the `phrases` of a text log, and asking which of its runs' endings mean success."""
+
+import os
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from console.adding.interview import Interview, chosen_options
+from console.adding.log_survey import Ending, LogSurvey, survey_log
+from console.model.drafts import Question
+from console.model.job import Phrases
+from console.model.vocabulary import STATUS_WORDS
+from console.records.files import ARCHIVES, list_files
+from console.records.rotation import GenerationFinder
+from console.records.text_logs.phrases import PhraseMatcher
+from console.text.stamps import TIMESTAMP
+from console.text.words import pluralize
+
+MOST_FILES = 30
+USUAL_FAILURES = ("error", "failed", "fatal", "traceback")  # looked for in every log
+# Looked for in a log that has shown them.
+OTHER_FAILURES = (
+    *("failure", "fail:", "exception", "aborted", "killed", "timed out", "permission denied", "no such file"),
+    *("command not found", "no space left", "segmentation fault", "connection refused", "cannot", "unable to"),
+    *("fehler", "fehlgeschlagen", "erreur", "échec", "falló", "falha", "ошибка", "失败", "错误", "失敗"),
+)
+_BAD_EXIT_CODE = r"(?i)(?:exit\w*|rc|code|returned)\b\D*[1-9]\d?\d?"
+_GOOD_EXIT_CODE = r"(?i)(?:exit\w*|rc)\b\D*0"
+_QUALIFIED = r"(?i)\b(?:with|but|except|partial\w*|warn\w*|skip\w*|some|nothing|almost|roll\w*|clean\w*|abort\w*)\b"
+
+
+def log_settings(path: str, zone: str, interview: Interview) -> dict[str, Any]:
+    """Return the settings with which to read a text log as a ledger. Raises OSError or UnreadableSourceError."""
+    files, name = _files_of(path), os.path.basename(path)
+    survey = survey_log(files, zone, None)
+    settings: dict[str, Any] = {}
+    if time_format := _ask_time_format(path, survey.bad_time, interview):
+        settings["time_format"] = time_format
+        survey = survey_log(files, zone, time_format)
+    failed = [*USUAL_FAILURES, *(word for word in OTHER_FAILURES if _shows(word, survey.texts))]
+    failed += [ending.phrase for ending in survey.endings if re.fullmatch(_BAD_EXIT_CODE, ending.phrase)]
+    phrases = {
+        "start": [survey.start] if survey.start else [],
+        "ok": _ask_successes(path, name, survey, failed, interview),
+    }
+    return settings | {"phrases": {key: each for key, each in (phrases | {"failed": failed}).items() if each}}
+
+
+def _files_of(path: str) -> list[str]:
+    """Return a log's newest files, oldest first, with any rotated ones that are not compressed."""
+    listed = list_files(path).files
+    files = {file.path: file.mtime for file in (*listed, *GenerationFinder().find(path, listed))}
+    return [each for each in sorted(files, key=files.__getitem__) if not each.endswith(ARCHIVES)][-MOST_FILES:]
+
+
+def _shows(phrase: str, texts: Sequence[str]) -> bool:
+    """Return whether any line would be a failure by this phrase."""
+    matcher = PhraseMatcher(Phrases(failed=(phrase,)))
+    return any(matcher.result(text) is False for text in texts if phrase in text.lower())
+
+
+def _ask_successes(path: str, name: str, survey: LogSurvey, failed: Sequence[str], interview: Interview) -> list[str]:
+    """Offer the phrases that end the log's runs, and return those that mean success."""
+    failures = PhraseMatcher(Phrases(failed=tuple(failed)))
+    endings = [ending for ending in survey.endings if failures.result(ending.phrase) is None]
+    is_first_known = bool(endings) and _is_known_success(endings[0])  # a rarer one may be "rollback complete"
+    question = Question(
+        f"success:{path}",
+        f"What does {name} say when a run has succeeded?" + (" Its runs end with:" if endings else ""),
+        tuple(_describe(ending, survey.runs) for ending in endings),
+        "Type numbers, or other words that it prints, or 0 for none" if endings else "Type the words, if any",
+        "1" if is_first_known else "",
+    )
+    reply = interview.reply(question)
+    chosen = chosen_options(question, reply)
+    if chosen is None:
+        return [reply.strip("\"'") or reply]
+    return [endings[index].phrase for index in chosen]
+
+
+def _describe(ending: Ending, runs: int) -> str:
+    count = f"{ending.runs} of {pluralize(runs, 'run')}"
+    return f'"{ending.phrase}" ({count}{"" if ending.is_only_at_ends else "; also printed in mid-run"})'
+
+
+def _is_known_success(ending: Ending) -> bool:
+    """Return whether an ending is an exit code of 0, or has one of the words that every reader takes for success."""
+    if not ending.is_only_at_ends or re.search(_QUALIFIED, ending.phrase):
+        return False
+    words = PhraseMatcher(Phrases(ok=STATUS_WORDS["ok"]))
+    has_whole_word = not {*STATUS_WORDS["ok"], "successful", "successfully"}.isdisjoint(
+        re.findall(r"\w+", ending.phrase.lower())
+    )
+    return bool(re.fullmatch(_GOOD_EXIT_CODE, ending.phrase) or (has_whole_word and words.result(ending.phrase)))
+
+
+def _ask_time_format(path: str, line: str, interview: Interview) -> str | None:
+    """Ask whether a stamp such as 04/01/2027 has its day or its month first, and return its `time_format`."""
+    stamp = TIMESTAMP.search(line)
+    if stamp is None or not stamp["ambiguous"]:
+        return None
+    orders = ("the day", "the month")
+    text = f'Which comes first in "{stamp[0]}"?'
+    chosen = interview.choice(Question(f"time_format:{path}", text, orders, "Type its number"))
+    if chosen is None:
+        return None
+    numbers = re.findall(r"\d+", stamp[0])
+    half_day = re.search(r"(?i)[ap]m$", stamp[0])
+    year, hour = "%Y" if len(numbers[2]) == 4 else "%y", "%I" if half_day else "%H"
+    codes = iter([*(("%d", "%m"), ("%m", "%d"))[chosen], year, hour, "%M", "%S", "%f"])
+    return re.sub(r"(?i)[ap]m$", "%p", re.sub(r"\d+", lambda _: next(codes), stamp[0]))
