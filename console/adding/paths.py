@@ -9,10 +9,11 @@ from msgspec import Struct
 
 from console.config import values
 from console.model.errors import UsageError
+from console.model.job import Source
 from console.model.records import Phase
 from console.records.faults import UnreadableSourceError, describe_os_error
+from console.records.field_mapping import field_mapping
 from console.records.files import ARCHIVES, list_files
-from console.records.statuses import StatusMapping
 
 DEEPEST = 3  # folders below one that was named
 MOST_LOOKED_AT = 20_000  # files in one folder and those below it
@@ -21,7 +22,7 @@ _TOOLS_FOLDERS = ("node_modules", "__pycache__", "venv", "site-packages", "vendo
 _VARYING = r"(?i)(?<![a-z])[0-9a-f]{8}[0-9a-f-]*(?<=[0-9a-f])(?![a-z])|[0-9][0-9TZ_:.-]*[0-9]{2}Z?|^[0-9]+(?=\.|$)"
 _ROTATED = r"[.-](?:[0-9][0-9_-]*|old|bak)$"
 _SIDE_FILES = ("-wal", "-shm", "-journal", "~", *ARCHIVES)
-_QUEUE_STATUSES = StatusMapping((), is_queue=True)
+_QUEUE_STATUSES = field_mapping(Source("queue", ""), None).statuses
 
 
 class Candidate(Struct, frozen=True):

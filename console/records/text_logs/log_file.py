@@ -111,7 +111,7 @@ class LogFile:
 
     def oldest(self, groups: Sequence[Group], goal: SurveyGoal) -> float | None:
         """Return a time no later than that of the oldest run that `goal` seeks, or None if there is none."""
-        if self._start and (self._phrases.ok or self._phrases.failed):
+        if self._start and self._phrases.ok:  # otherwise the runs that have been read close any older failure
             return EARLIEST
         return self._table.oldest(groups, goal)
 
@@ -218,7 +218,8 @@ def _record_of(run: LoggedRun, phrases: Phrases, *, is_last: bool) -> Record:
     assert run.first is not None
     values: Record = {"status": "ended", "error": ""}
     if run.failure is not None:
-        values = {"status": "failed", "error": _quote(run.failure)}
+        status = "failed" if phrases.ok else "ended"  # where there are only errors, a later run with none closes them
+        values = {"status": status, "error": _quote(run.failure) or phrases.failed[0]}
     elif run.success is not None:
         values = {"status": "ok", "message": _quote(run.success)}
     elif phrases.ok and is_last:
