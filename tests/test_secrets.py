@@ -132,7 +132,7 @@ def test_no_command_shows_keeps_or_sends_a_secret(planted, site, server):
         *("", "status --json", "status --format markdown", "status --format prometheus", "notify --dry-run"),
         *("show wrapped --verify", "show watched", "show watched --json", "show garbled"),
         *("logs wrapped", "logs watched --grep 127", "rerun wrapped --dry-run --json", "reset watched", "stop wrapped"),
-        "void wrapped",
+        *("void wrapped", "report", "report --json"),
         *("audit", "catchup --dry-run", "simulate --down 2d", "doctor", "generate wrapped --for systemd"),
         *(f"discover {planted.crontab}", "discover --json", "init --print", "drill wrapped --ping", "demo --help"),
     )

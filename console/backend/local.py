@@ -13,12 +13,14 @@ from console.backend.summaries import BoardSummariser, detail_of
 from console.model.board import Board, JobDetail
 from console.model.config import Config
 from console.model.plan import AuditEntry, Plan, Request, Verification
+from console.model.queue import QueueDetails
 from console.model.scheduler import Problem
 from console.model.states import State
 from console.model.verdict import HostReport, JobReport
 
 if TYPE_CHECKING:
     from console.model.drafts import AddRequest, JobDraft
+    from console.model.period import PeriodReport
     from console.status.board import BoardBuilder, MonitorMode
 
 
@@ -58,10 +60,28 @@ class LocalBackend:
 
     def job(self, name: str) -> JobDetail:
         """Return one job in full, as of the latest board."""
+        return detail_of(self._report_on(name))
+
+    def _report_on(self, name: str) -> JobReport:
+        """Return a job's report from the latest board, reading a board first if there has been none."""
         if name not in self._reports:
             self.config.job(name)  # refuses an unknown name
             self._read()
-        return detail_of(self._reports[name])
+        return self._reports[name]
+
+    def report(self, *, since: float, at: float | None = None, progress: JobProgress | None = None) -> "PeriodReport":
+        """Read every job, and sum up how it did from `since` to `at`. The latest board stays as it is."""
+        from console.backend.period import period_report
+        from console.status.board import BoardBuilder
+
+        monitor: MonitorMode = "ignore" if self._monitor == "ignore" else "wait"  # there will be no second look
+        return period_report(BoardBuilder(self.config, monitor).refresh(at, since, progress))
+
+    def queue_details(self, name: str, entry_ids: Sequence[str]) -> QueueDetails:
+        """Read the fields of these entries of a job's queue, with secrets masked, and count the crashes on each."""
+        from console.status.queue_details import read_queue_details
+
+        return read_queue_details(self.config, self._report_on(name), entry_ids)
 
     def plan(self, request: Request) -> Plan:
         """Say what an action would do, and change nothing."""

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from console.model.board import Board, JobDetail
 from console.model.plan import AuditEntry, Plan, Request, Verification
+from console.model.queue import QueueDetails
 from console.model.records import Run
 from console.model.scheduler import Problem
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:  # `status` reads no logs
     from console.logs.log import Log, Progress
     from console.logs.sources import LogSource
     from console.model.drafts import AddRequest, JobDraft
+    from console.model.period import PeriodReport
 
 JobProgress = Callable[[int, int], None]  # is told how many jobs have been read, and how many there are
 
@@ -60,6 +62,12 @@ class Backend(Protocol):
 
     def job(self, name: str) -> JobDetail:
         """Return one job in full, as of the latest board. Read a board first if there has been none."""
+
+    def report(self, *, since: float, at: float | None = None, progress: JobProgress | None = None) -> "PeriodReport":
+        """Read every job, and sum up how it did from `since` to `at`. The latest board stays as it is."""
+
+    def queue_details(self, name: str, entry_ids: Sequence[str]) -> QueueDetails:
+        """Read the fields of these entries of a job's queue, with secrets masked, and count the crashes on each."""
 
     def plan(self, request: Request) -> Plan:
         """Say what an action would do, and change nothing."""

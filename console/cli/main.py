@@ -16,6 +16,7 @@ from console.text.sanitizing import sanitize
 COMMANDS = {
     "status": "status",
     "show": "status",
+    "report": "report",
     "logs": "logs",
     "audit": "act",
     "run": "run",

@@ -1,4 +1,4 @@
-"""A job's queue in figures."""
+"""A job's queue in figures, and which of its entries a reset can move."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -6,6 +6,14 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from console.model.records import Entry, Phase, SourceReport
+
+# By the phase that a reset gives: the phase, besides processing, from which it takes an entry that is named.
+_TAKEN_WHEN_NAMED = {Phase.WAITING: Phase.FAILED, Phase.OK: Phase.FAILED, Phase.FAILED: Phase.WAITING}
+
+
+def can_reset(entry: Entry, new_phase: Phase) -> bool:
+    """Return whether a reset to this phase moves an entry that it is asked to."""
+    return entry.phase in (Phase.RUNNING, _TAKEN_WHEN_NAMED[new_phase])
 
 
 class StatusCount(Struct, frozen=True):
@@ -29,6 +37,11 @@ class QueueFigures(Struct, frozen=True):
         return sum(each.count for each in self.counts if each.phase is phase)
 
     @property
+    def was_read(self) -> bool:
+        """Whether the figures rest on anything. If not, their zeros must not be shown."""
+        return self.is_complete or bool(self.counts)
+
+    @property
     def waiting(self) -> int:
         """The number of entries that are waiting."""
         return self.count(Phase.WAITING)
@@ -43,6 +56,14 @@ class QueueFigures(Struct, frozen=True):
         if self.waiting_since is not None:
             return max(now - self.waiting_since, 0)
         return None if self.undated else 0
+
+
+class QueueDetails(Struct, frozen=True):
+    """What is read of some of a queue's entries only when someone looks at them. Each dict is by the entry's id."""
+
+    fields: dict[str, tuple[tuple[str, str], ...]] = {}  # each name and its value, with secrets masked
+    crashes: dict[str, int] = {}  # since the entry last succeeded
+    problems: tuple[str, ...] = ()  # why some of that could not be read
 
 
 def queue_figures(entries: Sequence[Entry], sources: Iterable[SourceReport]) -> QueueFigures:

@@ -12,6 +12,8 @@ from console.schedule.schedule import explain_schedule
 from console.text.sanitizing import sanitize
 from console.text.words import dated_time, exact_time, format_duration, pluralize, relative_time
 from console.views.board import describe_finding
+from console.views.labels import job_labels
+from console.views.queue import backlog_phrases
 from console.views.series import describe_progress
 from console.views.table import align_columns
 
@@ -57,7 +59,7 @@ def _section(title: str, rows: Sequence[Sequence[str]]) -> list[str]:
 def _fact_rows(detail: JobDetail, now: float, verification: Verification | None) -> list[tuple[str, str]]:
     """Return a label and a value for each setting or time that the job has."""
     job, zone = detail.job, detail.job.timezone
-    facts = {"Schedule": f"{explain_schedule(job.schedule)} ({zone})"}
+    facts = job_labels(job) | {"Schedule": f"{explain_schedule(job.schedule)} ({zone})"}
     if job.scheduler:
         facts["Scheduler"] = job.scheduler.ref
     facts["User"] = job.user
@@ -73,6 +75,8 @@ def _fact_rows(detail: JobDetail, now: float, verification: Verification | None)
         facts["Heartbeat"] = exact_time(detail.last_heartbeat, zone)
     if detail.usual:
         facts["Usually"] = format_duration(detail.usual)
+    if detail.queue:
+        facts["Queue"] = ", ".join(backlog_phrases(detail.queue, now))
     if job.runnable:
         facts["Safety"] = f"{job.safety} {job.safety_note}"
     if verification:

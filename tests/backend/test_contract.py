@@ -85,6 +85,18 @@ def test_a_board_and_a_detail_survive_json(backend):
     assert msgspec.json.decode(msgspec.json.encode(detail), type=JobDetail) == detail
 
 
+def test_a_report_and_a_queues_details_survive_json_and_leave_the_board_alone(backend):
+    backend.board()
+    report, details = (
+        backend.report(since=time.time() - DAY, at=time.time() - 3600),
+        backend.queue_details("export", ["b"]),
+    )
+    assert (report.figures["export"].ok, report.figures["export"].failed, list(details.crashes)) == (1, 0, ["b"])
+    assert backend.job("export").state == "failed"
+    for value in (report, details):
+        assert msgspec.json.decode(msgspec.json.encode(value), type=type(value)) == value
+
+
 def test_neither_holds_the_environment_or_where_a_secret_is(backend, site):
     encoded = json.dumps(msgspec.to_builtins([backend.board(), backend.job("export")]))
     assert all(text in repr(site.config().job("export")) for text in PRIVATE)

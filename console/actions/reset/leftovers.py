@@ -7,6 +7,7 @@ from console.model.errors import UsageError
 from console.model.evidence import Evidence
 from console.model.job import Source
 from console.model.plan import Change, Request
+from console.model.queue import can_reset
 from console.model.records import Entry, Liveness, Location, Phase, Run
 from console.records.edits.status_word import StatusWord
 from console.records.edits.word_evidence import learn_status_word
@@ -14,9 +15,6 @@ from console.rules.claims import Claims, entries_in_processing
 from console.rules.liveness import LifeProof, processes_of
 from console.rules.waiting_words import remembered_words
 from console.status.assessment import Assessment
-
-# By the phase that a reset gives: the phase, besides processing, from which it takes an entry that is named.
-TAKEN_WHEN_NAMED = {Phase.WAITING: Phase.FAILED, Phase.OK: Phase.FAILED, Phase.FAILED: Phase.WAITING}
 
 
 class EntryMove(NamedTuple):
@@ -128,7 +126,7 @@ def _entry_filter(evidence: Evidence, request: Request) -> Callable[[Entry], boo
     def is_taken(entry: Entry) -> bool:
         if entry.phase is Phase.RUNNING:
             return not chosen_ids or entry.id in chosen_ids
-        return entry.id in unclaimed_ids and entry.phase is TAKEN_WHEN_NAMED[request.new_phase]
+        return entry.id in unclaimed_ids and can_reset(entry, request.new_phase)
 
     return is_taken
 

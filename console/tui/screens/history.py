@@ -10,9 +10,9 @@ from console.model.states import OUTCOMES
 from console.text.words import exact_time, format_duration, pluralize, short_time
 from console.tui.screens.parts import Fact, fact_lines, is_calm, outcome_label, run_duration
 from console.tui.screens.table import Column
+from console.views.charts import bar
 from console.views.lines import BLANK, Line, Span, join_parts, styled
 
-BARS = "▁▂▃▄▅▆"
 MOST_BARS = 40
 RUNS_SEARCHED = 200  # for runs that have a duration
 FIGURES_WIDTH = 34  # the room that is kept after the bars
@@ -175,6 +175,5 @@ def duration_trend(runs: Sequence[Run], width: int) -> Line:
 
 def _bar(fraction: float, outcome: Outcome) -> Span:
     """Return one bar of the chart, as a character and its style. `fraction` is its height relative to the tallest."""
-    height = max(0, round(fraction * (len(BARS) - 1)))
     ink = "faint" if is_calm(outcome) else OUTCOMES[outcome].tone
-    return BARS[height], ink
+    return bar(fraction), ink

@@ -3,10 +3,12 @@
 from console.model.board import Board, JobSummary
 from console.model.states import OUTCOMES, STATES, State
 from console.text.words import short_time
+from console.tui.screens.backlog import backlog_line
 from console.tui.screens.parts import job_name_width, open_findings, state_label, without_seconds
 from console.tui.screens.table import Column
 from console.views.board import job_cells, progress_prefix, schedule_in_words
-from console.views.lines import BLANK, Line, styled
+from console.views.labels import job_labels
+from console.views.lines import BLANK, Line, join_parts, styled
 
 MOST_RECENT = 8
 
@@ -39,7 +41,7 @@ def _name_cell(summary: JobSummary, _: Board) -> Line:
 
 
 def _why_cell(summary: JobSummary, board: Board) -> Line:
-    """Draw the reason for a job's state, first saying if its data is old or it is muted."""
+    """Draw the reason for a job's state, first saying if its data is old or it is muted, and then its backlog."""
     line = BLANK
     if summary.as_of:
         line += styled(f"as of {short_time(summary.as_of, board.timezone, board.at)}: ", "warn")
@@ -48,7 +50,9 @@ def _why_cell(summary: JobSummary, board: Board) -> Line:
         line += styled("muted: ", "accent")
     if progress := progress_prefix(summary, board.at):
         line += styled(progress, "busy")
-    return line + styled(summary.reason, _text_ink(summary))
+    line += styled(summary.reason, _text_ink(summary))
+    has_figure = summary.queue is not None and (summary.queue.failed or summary.queue.waiting_since)
+    return join_parts([line, backlog_line(summary, board.at)]) if has_figure else line
 
 
 def _last_run_cell(summary: JobSummary, board: Board) -> Line:
@@ -77,7 +81,7 @@ def _schedule_cell(summary: JobSummary, _: Board) -> Line:
 def searchable_text(summary: JobSummary) -> str:
     """Return the text that a filter on the list of jobs is matched against."""
     kinds = " ".join(finding.kind for finding in open_findings(summary))
-    text = f"{summary.job.name} {summary.state} {kinds} {summary.reason} "
+    text = f"{summary.job.name} {summary.state} {kinds} {summary.reason} {' '.join(job_labels(summary.job).values())} "
     if summary.attention:
         text += "attention"
     return text

@@ -7,6 +7,7 @@ from console.model.states import State
 from console.model.verdict import Finding
 from console.text.words import exact_time, format_duration, short_time
 from console.tui.screens import table
+from console.tui.screens.backlog import backlog_line
 from console.tui.screens.history import HistoryItem, duration_trend, history_columns, history_items, item_facts
 from console.tui.screens.next_steps import next_steps
 from console.tui.screens.parts import (
@@ -23,6 +24,7 @@ from console.tui.screens.parts import (
 )
 from console.tui.screens.steps import step_strip
 from console.views.board import is_evidence_redundant, schedule_in_words
+from console.views.labels import describe_job, job_labels
 from console.views.lines import BLANK, Line, first_lines, fit, heading_line, join_parts, styled, wrap
 from console.views.series import describe_progress
 
@@ -30,7 +32,7 @@ MOST_ITEM_OUTPUT = 12  # lines
 
 
 def job_title(summary: JobSummary, now: float) -> Line:
-    """Draw a job's name and state, since when it has been in trouble, and what its queue has in processing."""
+    """Draw a job's name and state, since when it has been in trouble, and what its queue holds."""
     notes = []
     findings = open_findings(summary)
     if findings:
@@ -40,7 +42,8 @@ def job_title(summary: JobSummary, now: float) -> Line:
     elif summary.claimed:
         notes.append(f"{len(summary.claimed)} in processing")
     name_and_state = styled(summary.job.name, "strong") + styled(" ") + state_chip(summary.state)
-    return join_parts([name_and_state, join_parts(styled(note, "muted") for note in notes)], " ")
+    parts = [*(styled(note, "muted") for note in notes), backlog_line(summary, now)]
+    return join_parts([name_and_state, join_parts(parts)], " ")
 
 
 def preview(
@@ -55,18 +58,21 @@ def preview(
     if findings and findings[0].kind is State.MISSED:
         run, output = None, ()  # the run before a miss explains nothing
     advice = next_steps(summary, width, readonly=readonly)[:2]
-    room = height - 1 - len(advice)
+    labels = describe_job(summary.job)
+    about = first_lines(wrap(styled(labels, "muted"), width), 2, width) if labels else []
+    room = height - 1 - len(advice) - len(about)
     lines = _preview_explanation(summary, step_strip(summary.job, run), len(output), width, room)
     facts = fact_lines(timing_facts(summary, board.at, width), width)
     if findings or summary.state is State.RUNNING:
         lines += output_block(output, room - len(lines), width)
-        lines = lines[:room] + advice
+        lines = lines[:room] + advice + about
         if height - len(lines) > 3:
             lines += [BLANK, *facts]
     else:
         room_for_facts = room - len(lines) - min(2, len(output))
         lines += facts[: max(0, room_for_facts)]
         lines += output_block(output, room - len(lines), width)
+        lines += about
     heading = heading_line(job_title(summary, board.at), width, _last_beat_note(summary, board.at))
     return [heading, *lines][:height]
 
@@ -105,6 +111,7 @@ def side_panel(
     advice = next_steps(summary, width, readonly=readonly)
     if advice:
         lines += [BLANK, *advice]
+    lines += section("The job", fact_lines(job_labels(summary.job).items(), width), width)
     output_height = max(3, (height - len(lines)) // 3)
     output_note = f"run of {short_time(run.time, summary.job.timezone, board.at)}" if run else ""
     lines += section("Output", output_block(output, output_height, width), width, output_note)
