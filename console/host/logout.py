@@ -49,8 +49,7 @@ def outlive_logout(*, in_user_manager: bool) -> str:
     if not (in_user_manager or any(map(_SESSION.fullmatch, groups))):
         return ""
     user = current_user().name
-    is_lingering = os.path.exists(f"/var/lib/systemd/linger/{user}")
-    if (in_user_manager and is_lingering) or not _logind_kills(user):
+    if (in_user_manager and _is_lingering()) or not _logind_kills(user):
         return ""
     if not in_user_manager:
         return "It could not be moved out of your session, so logging out will end it."
@@ -60,12 +59,19 @@ def outlive_logout(*, in_user_manager: bool) -> str:
 
 
 def _ends_with_its_unit() -> bool:
-    """Return whether systemd would kill this process's children at logout, or when a service that it is in ends."""
+    """Return whether systemd would kill this process's children at logout, or with its service, and a scope helps."""
     groups = control_groups(os.getpid())
     if any(map(_SESSION.fullmatch, groups)):
         kills = _logind_kills(current_user().name)
         return kills or (kills is None and os.geteuid() == 0)
-    return any(name.endswith(".service") for name in groups)
+    # A user's manager that stops at logout is no safer a place than one of the system's services.
+    has_safer_place = os.geteuid() == 0 or f"user@{os.geteuid()}.service" in groups or _is_lingering()
+    return any(name.endswith(".service") for name in groups) and has_safer_place
+
+
+def _is_lingering() -> bool:
+    """Return whether this user's manager goes on when they log out."""
+    return os.path.exists(f"/var/lib/systemd/linger/{current_user().name}")
 
 
 def _logind_kills(user: str) -> bool | None:

@@ -180,3 +180,13 @@ def test_a_miss_before_the_last_boot_is_found_in_red_hats_log(sandbox):
     sandbox.shell("logger -t crond -p cron.info '(CRON) STARTUP (1.5.7)'; journalctl --sync")
     job = sandbox.json("show", "true-backup")
     assert (job["state"], len(job["runs"]), job["sources"][-1]["path"]) == ("missed", 3, "journal and /var/log/cron")
+
+
+def test_a_rerun_holds_the_flock_of_the_line_that_wraps_it(sandbox):
+    sandbox.write("/etc/cron.d/job", f"0 0 1 1 * root flock -n /srv/shared {RUNROLL} --config /srv/c.toml run job\n")
+    job = 'scheduler = "cron:runroll run job"\ncwd = "/"\ncommand = "flock -n /srv/shared true || touch /srv/held"'
+    sandbox.write("/srv/c.toml", f'state_dir = "/srv/state"\n[jobs.job]\n{job}\n')
+    rerun = (RUNROLL, "--config", "/srv/c.toml", "rerun", "job", "--yes", "--force", "--reason", "a test", "--wait")
+    refused = sandbox.run("flock", "/srv/shared", *rerun)
+    assert refused.returncode == 1 and "is held" in refused.stderr and not sandbox.path("/srv/held").exists()
+    assert sandbox.run(*rerun).returncode == 0 and sandbox.path("/srv/held").exists()

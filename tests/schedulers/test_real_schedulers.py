@@ -181,3 +181,18 @@ def test_systemd_with_no_config_shows_each_result_and_reruns_a_failure(sandbox):
     assert sandbox.json("rerun", "export", "--yes", "--force", "--reason", "the input is there")["applied"]
     wait_for(lambda: outcomes(sandbox, "export") == ["failed", "ok"])
     assert len(set(sandbox.path("/home/alice/tries").read_text().split())) == 2
+
+
+def test_a_users_own_service_is_given_a_rerun(sandbox):
+    config = configure(sandbox, '[jobs.blog]\nscheduler = "systemd:blog.timer"\ncommand = "umask >> ~/masks"\n')
+    sandbox.shell(f"ln -s {shlex.quote(config[1])} /home/alice/c.toml", "alice")
+    sandbox.write(f"{UNITS}/blog.timer", "[Timer]\nOnCalendar=yearly\n")
+    wrapper = f"{RUNROLL} --config /home/alice/c.toml run blog"
+    sandbox.write(f"{UNITS}/blog.service", f"[Service]\nType=oneshot\nUMask=0027\nExecStart={wrapper}\n")
+    sandbox.start_user_manager()
+    for user in ("alice", "root"):
+        rerun = ("rerun", "blog", "--yes", "--force", "--reason", "a test", "--wait")
+        wait_for(lambda: "blog.service" not in sandbox.shell("systemctl --user list-jobs", "alice"))
+        done = sandbox.run(RUNROLL, "--config", "/home/alice/c.toml", *rerun, user=user)
+        assert done.returncode == 0, done.stdout + done.stderr
+    assert sandbox.path("/home/alice/masks").read_text() == "0027\n0027\n"

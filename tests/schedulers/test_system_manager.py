@@ -19,7 +19,9 @@ def booted():
     sandbox = Sandbox()
     try:
         sandbox.start_system_manager()
-        sandbox.shell("chmod 1777 /srv")
+        sandbox.write("/etc/systemd/logind.conf", "[Login]\nKillUserProcesses=yes\nNAutoVTs=0\nReserveVT=0\n")
+        sandbox.shell("chmod 1777 /srv; systemd-run --unit=logind /lib/systemd/systemd-logind")
+        wait_for(lambda: "KillUserProcesses=yes" in sandbox.run("loginctl", "show-session").stdout)
         yield sandbox
     finally:
         sandbox.close()
@@ -193,10 +195,11 @@ def test_a_rerun_outlives_the_session_or_service_that_asked(booted, unit):
     wait_for(booted.path(f"/srv/{name}.done").exists)
 
 
+# Without polkit, the real logind lets only root switch lingering on.
 LOGINCTL = """#!/bin/sh
 case "$*" in
-show-session) echo KillUserProcesses=yes;;
 *enable-linger*) echo "$*" >> /srv/lingering;;
+*) exec /usr/bin/loginctl "$@";;
 esac
 """
 USER_BUS = f"""[Unit]
@@ -243,3 +246,15 @@ def test_a_generated_drop_in_keeps_the_units_condition_and_settings(booted):
     booted.shell("touch /srv/primary; systemctl start wrapme.service")
     written = booted.path("/srv/wrapme.out")
     assert (written.read_text(), written.stat().st_mode & 0o777, timer.show()["wrapped"]) == ("kept\n", 0o600, True)
+
+
+def test_a_rerun_in_a_sandboxed_service_can_be_stopped(booted):
+    sandboxing = "ProtectSystem=strict\nReadWritePaths=/srv\nPrivateNetwork=yes\nNoNewPrivileges=yes"
+    job = 'command = "touch /etc/leak; touch /srv/boxed.began; sleep 999"'
+    timer = Timer(booted, "boxed", f"Type=oneshot\n{sandboxing}\nExecStart=WRAPPER", job=job)
+    assert timer.runroll("rerun", *FORCE).returncode == 0
+    wait_for(booted.path("/srv/boxed.began").exists)
+    assert timer.show()["state"] == "running" and not booted.path("/etc/leak").exists()
+    assert timer.runroll("stop", "--yes").returncode == 0
+    timer.wait_until_idle()
+    assert [run["outcome"] for run in timer.show()["runs"]] == ["failed"]
