@@ -216,10 +216,9 @@ def _last_line(stream: BufferedReader) -> bytes:
 def _record_of(run: LoggedRun, phrases: Phrases, *, is_last: bool) -> Record:
     """Return a run's record. The last run is open until it shows a result, if it is meant to show one."""
     assert run.first is not None
-    values: Record = {"status": "ended", "error": ""}
+    values: Record = {"status": "ended"}
     if run.failure is not None:
-        status = "failed" if phrases.ok else "ended"  # where there are only errors, a later run with none closes them
-        values = {"status": status, "error": _quote(run.failure) or phrases.failed[0]}
+        values = {"status": "failed", "error": _quote(run.failure)}
     elif run.success is not None:
         values = {"status": "ok", "message": _quote(run.success)}
     elif phrases.ok and is_last:
@@ -231,7 +230,11 @@ def _record_of(run: LoggedRun, phrases: Phrases, *, is_last: bool) -> Record:
         values["at"] = iso(run.first)
     else:
         values |= {"start": iso(run.first), "end": run.ended and iso(run.ended)}
-    return {IMPLIED + field: value for field, value in values.items()}
+    record = {IMPLIED + field: value for field, value in values.items()}
+    if phrases.ok or run.failure is None:
+        return record
+    # A failure that shows only as an error is closed by a later run with none, as in any ledger.
+    return record | {IMPLIED + "status": "ended", "error": f'it printed "{values["error"]}"'}
 
 
 def _quote(text: str) -> str:
