@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 
 from console.host.locks import LOCK_TIMEOUT, open_lock_file, try_lock
@@ -65,6 +65,11 @@ class StateWriter:
 
         with self._transaction() as connection:
             delete_history_after(connection, job, time)
+
+    def remove_runs(self, job: str, runs: Iterable[Run]) -> None:
+        """Remove these runs of the job."""
+        with self._transaction() as connection:
+            connection.executemany("DELETE FROM runs WHERE job = ? AND id = ?", [(job, run.id) for run in runs])
 
     def prune(self, job: str, before: float, now: float) -> None:
         """Remove the job's finished runs and expired notes that are older than `before`, and add a Pruned note."""

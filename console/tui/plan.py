@@ -58,7 +58,7 @@ class PlanDialog(Dialog[Plan]):
         self._pager = Pager(self._text_lines)
         self._buttons = Panel(lambda width, height: [BLANK, styled(" ") + self._button_line()], id="buttons")
         self._name_field = TextField(hint="Type the job's name to override")
-        self._reason_field = TextField(hint="Why it is safe; this goes in the audit")
+        self._reason_field = TextField(request.reason, hint="Why it is safe; this goes in the audit")
         fields = Labelled("Job", self._name_field), Labelled("Reason", self._reason_field)
         self._override_fields = Widget(*fields, id="override")
 

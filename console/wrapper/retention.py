@@ -7,7 +7,7 @@ from contextlib import suppress
 from console.logs.run_logs import log_folder, prune_logs
 from console.model.evidence import Evidence
 from console.model.job import Job
-from console.model.notes import Pruned
+from console.model.notes import Pause, Pruned
 from console.model.verdict import Finding
 from console.rules.liveness import SLACK
 from console.rules.retention import age_cutoff
@@ -17,6 +17,7 @@ from console.status.assessment import Assessment
 
 PRUNE_EVERY = 86400
 FEW_LOGS = 200
+PAUSED_SKIPS_KEPT = 200
 
 
 def prune(assessment: Assessment, key_first_tried: float) -> None:
@@ -31,6 +32,18 @@ def prune(assessment: Assessment, key_first_tried: float) -> None:
         _prune_history(assessment.evidence, needed_from, now)
     with suppress(OSError):
         _prune_logs(assessment.evidence, unresolved, now)
+
+
+def thin_paused_skips(assessment: Assessment, pause: Pause) -> None:
+    """Remove all but the first and the latest skips of a long pause, which every look would otherwise have to read.
+
+    Nothing else is pruned during a pause. The pause itself says which slots it covered.
+    """
+    skips = [skip for skip in assessment.judgement.history.paused_skips if (skip.slot or skip.time) >= pause.at]
+    if len(skips) > 2 * PAUSED_SKIPS_KEPT:
+        job = assessment.evidence.job
+        with suppress(StateError):
+            StateWriter(job.state_dir).remove_runs(job.name, skips[1:-PAUSED_SKIPS_KEPT])
 
 
 def _prune_history(evidence: Evidence, needed_from: float, now: float) -> None:

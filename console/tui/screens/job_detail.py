@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from console.model.board import Board, JobDetail
 from console.model.plan import ProbeResult, Verification
-from console.model.records import Entry, Outcome, Phase, Run, SourceReport
+from console.model.records import EXTRA_TRIGGER, Entry, Outcome, Phase, Run, SourceReport
 from console.model.verdict import Finding
 from console.text.words import dated_time, exact_time, format_duration, pluralize, short_time
 from console.tui.screens.next_steps import next_steps
@@ -66,7 +66,8 @@ def summary_lines(
     progress = _steps_section(detail, run, verification, width)
     progress += section("Output", output_block(output, len(output), width), width)
     if rerun_id:
-        lines = wrap(styled("Rerun  ", "strong") + _rerun_status(run), width)
+        title = "Start" if run and run.trigger == EXTRA_TRIGGER else "Rerun"
+        lines = wrap(styled(f"{title}  ", "strong") + _rerun_status(run), width)
         lines += progress + section("Open", trouble, width)
     elif trouble:
         lines = trouble + progress
