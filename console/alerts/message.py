@@ -1,11 +1,8 @@
-"""The news for one route, as plain text and as a webhook's JSON."""
+"""The news for one route, as plain text."""
 
-import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
-
-import msgspec
 
 from console.alerts.flaps import flaps_line
 from console.alerts.incidents import HOST, IncidentChange
@@ -16,8 +13,6 @@ from console.text.words import exact_time
 from console.views.board import describe_finding
 
 LONGEST_LINE = 500
-SLACK_LIMIT = 3800  # it splits a longer message, and with it the code block
-DISCORD_LIMIT = 1900  # it refuses more than 2,000 characters
 # What the headline calls each kind of news, in the order in which a message lists them.
 NEWS_LABELS = {
     "new": "new",
@@ -35,21 +30,72 @@ class AlertLine(NamedTuple):
     text: str
 
 
+class JobContext(NamedTuple):
+    """The lines that go beneath the last line about a job's open trouble."""
+
+    output: Sequence[str]
+    advice: Sequence[str]
+
+
 class AlertMessage(NamedTuple):
     """All that is sent by one route in one round."""
 
     headline: str
     lines: Sequence[AlertLine]
+    contexts: Mapping[AlertLine, JobContext]  # by the line that each goes beneath
+    has_open_trouble: bool
 
     @property
     def text(self) -> str:
-        """The message as plain text."""
-        return "\n".join([self.headline, *(line.text for line in self.lines)]) + "\n"
+        """The whole message as plain text."""
+        return self._text(with_output=True, with_advice=True)
+
+    def within(self, limit: int, escape: Callable[[str], str] = str) -> str:
+        """Return the escaped text in about `limit` bytes. The jobs' output goes first, then the advice, then lines."""
+        for with_output, with_advice in ((True, True), (False, True), (False, False)):
+            text = escape(self._text(with_output=with_output, with_advice=with_advice))
+            if _byte_size(text) <= limit:
+                return text
+        return self._abridge(limit, escape)
+
+    def _text(self, *, with_output: bool, with_advice: bool) -> str:
+        texts = [self.headline]
+        for line in self.lines:
+            texts.append(line.text)
+            context = self.contexts.get(line)
+            if context and with_output:
+                texts += [f"  | {output}" for output in context.output]
+            if context and with_advice:
+                texts += [f"  {advice}" for advice in context.advice]
+        return "\n".join(texts) + "\n"
+
+    def _abridge(self, limit: int, escape: Callable[[str], str]) -> str:
+        """Shorten a message that is too long: half of the room is for whole lines, and the rest for jobs' names."""
+        text = escape(self.headline) + "\n"
+        shown = 0
+        for line in self.lines:
+            longer = text + escape(line.text) + "\n"
+            if _byte_size(longer) > limit // 2:
+                break
+            text = longer
+            shown += 1
+        left_out = self.lines[shown:]
+        names = ", ".join(dict.fromkeys(line.job for line in left_out))
+        text += f"and {len(left_out)} more, which runroll status shows: {escape(names)}"
+        if _byte_size(text) < limit:
+            return text + "\n"
+        return text.encode()[:limit].decode(errors="ignore") + "...\n"
 
 
-def compose_message(board: Board, changes: Sequence[IncidentChange]) -> AlertMessage:
-    """Write the message for some changes. What is new comes first, and otherwise their order is kept."""
+def compose_message(
+    board: Board, changes: Sequence[IncidentChange], contexts: Mapping[str, JobContext] = {}
+) -> AlertMessage:
+    """Write the message for some changes. What is new comes first, and otherwise their order is kept.
+
+    Each of `contexts`, which are by the job's name, goes beneath the last line about that job's open trouble.
+    """
     lines = []
+    last_open_lines: dict[str, AlertLine] = {}
     totals: Counter[str] = Counter()
     for news, label in NEWS_LABELS.items():
         for change in changes:
@@ -60,8 +106,12 @@ def compose_message(board: Board, changes: Sequence[IncidentChange]) -> AlertMes
             if line not in lines:  # a job's recovery from several incidents is one line
                 lines.append(line)
                 totals[label] += 1
+            if change.findings:
+                last_open_lines[change.summary.job.name] = line
     counts = ", ".join(f"{count} {label}" for label, count in totals.items())
-    return AlertMessage(sanitize(f"runroll on {board.host}: {counts}"), lines)
+    headline = sanitize(f"runroll on {board.host}: {counts}")
+    by_line = {line: contexts[name] for name, line in last_open_lines.items() if name in contexts}
+    return AlertMessage(headline, lines, by_line, has_open_trouble=bool(last_open_lines))
 
 
 def _shorten(text: str) -> str:
@@ -105,51 +155,6 @@ def _describe_open_incident(change: IncidentChange) -> str:
     return text
 
 
-def webhook_body(message: AlertMessage) -> bytes:
-    """Encode a message for a webhook. Slack and Mattermost read `text`, Discord `content`; each ignores the rest."""
-    body = {
-        "text": _as_code_block(message, SLACK_LIMIT),
-        "content": _as_code_block(message, DISCORD_LIMIT),
-        "allowed_mentions": {"parse": []},
-    }
-    return msgspec.json.encode(body)
-
-
-def _as_code_block(message: AlertMessage, limit: int) -> str:
-    """Return a message as a code block, with its text shortened to about `limit` bytes.
-
-    Slack, Mattermost and Discord apply no markup inside a code block.
-    """
-    text = _disarm_markup(message.text)
-    if _byte_size(text) > limit:
-        text = _abridge(message, limit)
-    return f"```\n{text}```"
-
-
-def _abridge(message: AlertMessage, limit: int) -> str:
-    """Shorten a message that is over the limit: half of the room is for whole lines, and the rest for jobs' names."""
-    text = _disarm_markup(message.headline) + "\n"
-    shown = 0
-    for line in message.lines:
-        longer = text + _disarm_markup(line.text) + "\n"
-        if _byte_size(longer) > limit // 2:
-            break
-        text = longer
-        shown += 1
-    left_out = message.lines[shown:]
-    names = ", ".join(dict.fromkeys(line.job for line in left_out))
-    text += f"and {len(left_out)} more, which runroll status shows: {_disarm_markup(names)}"
-    if _byte_size(text) < limit:
-        return text + "\n"
-    return text.encode()[:limit].decode(errors="ignore") + "...\n"
-
-
 def _byte_size(text: str) -> int:
     """Return the size of text in UTF-8, which is never less than any service's own count."""
     return len(text.encode())
-
-
-def _disarm_markup(text: str) -> str:
-    """Replace what acts even in a code block: a backtick, a mention, and Slack's <!channel> and <url|words>."""
-    without_mentions = re.sub(r"(?<!\w)@", "@\u200b", text)
-    return without_mentions.translate(str.maketrans("`<>", "'‹›"))

@@ -9,12 +9,14 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from console.alerts.causes import without_folded_alarms
+from console.alerts.context import job_contexts
 from console.alerts.flaps import Flaps, count_flaps
 from console.alerts.incidents import HOST, Incident, IncidentChange, host_summary, incident_changes
 from console.alerts.message import AlertMessage, compose_message
 from console.alerts.notes import AlertSent, FlapCount, Notified
 from console.alerts.routes import deliver
 from console.backend.local import LocalBackend
+from console.backend.protocol import Backend
 from console.config.ownership import owner_note
 from console.host.locks import LockHeldError, try_lock
 from console.model.board import Board, JobSummary
@@ -50,14 +52,17 @@ def notify(config: Config, *, dry_run: bool = False) -> NotifyResult:
         if not dry_run:
             _lock_out_other_calls(config, stack)
         board = backend.board(since=_window_start(config))
-        return _AlertRound(config, routes, board, dry_run=dry_run).run()
+        return _AlertRound(config, backend, routes, board, dry_run=dry_run).run()
 
 
 class _AlertRound:
     """Compares one board with what was sent before, and delivers the difference."""
 
-    def __init__(self, config: Config, routes: dict[str, Route], board: Board, *, dry_run: bool) -> None:
+    def __init__(
+        self, config: Config, backend: Backend, routes: dict[str, Route], board: Board, *, dry_run: bool
+    ) -> None:
         self._config = config
+        self._backend = backend
         self._routes = routes
         self._board = board
         self._dry_run = dry_run
@@ -124,7 +129,7 @@ class _AlertRound:
 
     def _send(self, route_name: str, changes: Sequence[IncidentChange]) -> None:
         """Deliver one message. Its changes are remembered only if it arrives, so that otherwise it is tried again."""
-        message = compose_message(self._board, changes)
+        message = compose_message(self._board, changes, job_contexts(self._backend, self._config, changes))
         if self._dry_run:
             self._messages[route_name] = message
             return

@@ -2,11 +2,11 @@
 
 import os
 
-from console.alerts.message import AlertMessage, webhook_body
+from console.alerts.message import AlertMessage
+from console.alerts.webhooks import FORMATS, format_for
 from console.config.secrets import read_secret
 from console.model.config import Route
 from console.model.errors import RunrollError
-from console.model.job import Secret
 from console.model.scheduler import Command
 from console.text.sanitizing import sanitize
 
@@ -22,7 +22,7 @@ def deliver(route: Route, message: AlertMessage, config_path: str) -> str | None
     """
     try:
         if route.url:
-            return _post_to_webhook(route.url, message)
+            return _post_to_webhook(read_secret(route.url), None, message)
         return _pipe_to_command(route.command or (), message, config_path)
     except RunrollError as error:
         return sanitize(str(error))
@@ -30,12 +30,12 @@ def deliver(route: Route, message: AlertMessage, config_path: str) -> str | None
         return sanitize(f"{error.filename or 'its command'}: {error.strerror}")
 
 
-def _post_to_webhook(url: Secret, message: AlertMessage) -> str | None:
-    """Post a message as JSON, and return why that failed, if it did."""
+def _post_to_webhook(url: str, format: str | None, message: AlertMessage) -> str | None:
+    """Post a message in the named format, or else in that of the URL's host. Return why that failed, if it did."""
     from console.host.http import request
 
-    headers = {"Content-Type": "application/json"}
-    answer = request("POST", read_secret(url), WEBHOOK_TIMEOUT, headers=headers, body=webhook_body(message))
+    post = FORMATS[format or format_for(url)](message)
+    answer = request("POST", url, WEBHOOK_TIMEOUT, headers=post.headers, body=post.body)
     if 200 <= answer.status < 300:
         return None
     return f"the webhook {answer}"

@@ -3,12 +3,17 @@
 import json
 
 from console.alerts.incidents import IncidentChange
-from console.alerts.message import compose_message, webhook_body
+from console.alerts.message import compose_message
+from console.alerts.webhooks import slack_post
 from console.model.board import Board, JobProfile, JobSummary
 from console.model.states import State
 from console.model.verdict import Finding
 
 BOARD = Board(0, 0, "web1", "UTC")
+
+
+def webhook_body(message):
+    return slack_post(message).body
 
 
 def failure(name, error, news="new"):

@@ -199,7 +199,7 @@ def test_with_one_route_everything_is_one_message_there(scenario, site):
     os.utime(site.write("beat", ""), (scenario.now - 600,) * 2)
     scenario.add_runs("failed", error="disk full")
     assert scenario.send_alerts() == ["failure: job: failed", "failure: quiet: silent"]
-    headline, failed, _ = site.read("failure").splitlines()
+    headline, failed, _ = [line for line in site.read("failure").splitlines() if not line.startswith("  Next: ")]
     assert headline.endswith(": 2 new")
     assert failed == f"job: failed since {time.strftime('%a %F %T', time.gmtime(scenario.now - 30))} UTC: disk full"
 
@@ -301,7 +301,7 @@ def test_root_runs_a_command_as_the_configs_owner():
         for _ in range(2):
             done = site.run("notify", env={**os.environ, "ROOTS_OWN": "leaked"})
             assert (done.returncode, done.stderr) == (0, "")
-        who, variable, _, line = site.read("got").splitlines()
+        who, variable, _, line, _ = site.read("got").splitlines()
         assert (who, variable, line[:11]) == ("nobody", "none", "job: failed")
         assert {path.owner() for path in (site.folder / "state").rglob("*")} == {"nobody"}
     finally:
