@@ -172,9 +172,7 @@ class SeriesDriver:
             return None
         if other_run:
             raise SeriesStoppedError("another run has tried it meanwhile", exit_code_of(other_run) or 1)
-        for guard in objections.values():
-            if guard.result is GuardResult.BLOCKED or guard.name not in item.overrides:
-                raise SeriesStoppedError(guard.message)
+        _check_overridden(lasting_objections(plan), item)
 
         applied = engine.perform(config, plan, self._context.actor)
         if not applied.applied:
@@ -243,6 +241,13 @@ class SeriesDriver:
         self._progress = replace(self._progress, **changes)
         with suppress(StateError):  # then no rerun can be audited either, which stops the series
             self._context.store.add_notes(SeriesNote(self._request.job, time.time(), self._progress))
+
+
+def _check_overridden(objections: Sequence[Guard], item: SeriesItem) -> None:
+    """Raise SeriesStoppedError for the first objection that the operator has not agreed to force."""
+    for guard in objections:
+        if guard.result is GuardResult.BLOCKED or guard.name not in item.overrides:
+            raise SeriesStoppedError(guard.message)
 
 
 def _why_to_give_way(assessment: Assessment) -> str | None:

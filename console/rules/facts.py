@@ -7,13 +7,12 @@ from msgspec.structs import replace
 
 from console.model.evidence import Evidence, MonitorStatus
 from console.model.job import ExitCodes, Job
-from console.model.notes import Ping, Wait, Waiting
+from console.model.notes import Pause, Ping, Wait, Waiting
 from console.model.plan import ProbeResult
 from console.model.records import FAILURES, Beat, Liveness, Outcome, Reading, Run, SourceReport
 from console.rules.history import SKEW, RunHistory, build_history
 from console.rules.liveness import SLACK, failed_but_alive, job_life
 from console.rules.memory import beats_so_far, with_losses
-from console.rules.pauses import excused_times, paused_times
 from console.rules.slots import INSTANT, MatchedSlots, counts_from, history_start, match_slots, next_due
 from console.schedule.calendar import DAY
 from console.schedule.schedule import Schedule, schedule_of, schedule_periods
@@ -116,8 +115,10 @@ def build_facts(
         evidence = with_declared_outcomes(evidence)
     schedule = schedule_of(evidence.job)
     history = build_history(evidence, schedule, now)
-    if excused := excused_times(evidence, history, schedule, now):
-        history = replace(history, excused=excused)
+    if evidence.stored.notes_of(Pause):
+        from console.rules.pauses import with_pauses
+
+        history = with_pauses(history, evidence, schedule, now)
     start = counts_from(evidence, schedule, now)
     activity = _find_activity(evidence, history, now)
     matched = match_slots(
@@ -134,7 +135,7 @@ def build_facts(
         matched=matched,
         next_slot=next_due(history, schedule, start, now),
         last_run=next((run for run in reversed(history.runs) if run.outcome is not Outcome.SKIPPED), None),
-        heartbeats=_collect_heartbeats(evidence, schedule, now),
+        heartbeats=_collect_heartbeats(evidence, history, schedule, now),
         sources=_source_reports(evidence, history),
         probe=probe,
         upstream=upstream,
@@ -184,11 +185,11 @@ def _activity_without_run(evidence: Evidence, history: RunHistory, now: float) -
     return JobActivity(without_run_since=began)
 
 
-def _collect_heartbeats(evidence: Evidence, schedule: Schedule, now: float) -> Heartbeats:
+def _collect_heartbeats(evidence: Evidence, history: RunHistory, schedule: Schedule, now: float) -> Heartbeats:
     """Put the job's beats of every kind in order, and find when the next is due."""
     job = evidence.job
     files = [
-        _heartbeat_file(evidence, reading, source.max_age, now)
+        _heartbeat_file(evidence, history, reading, source.max_age, now)
         for source, reading in zip(job.heartbeat, evidence.heartbeats, strict=False)
     ]
     beats = _all_beats(evidence, files)
@@ -211,25 +212,29 @@ def _all_beats(evidence: Evidence, files: list[HeartbeatFile]) -> list[Beat]:
     return sorted(beats, key=lambda beat: beat.at)
 
 
-def _heartbeat_file(evidence: Evidence, reading: Reading[Beat], max_age: float | None, now: float) -> HeartbeatFile:
+def _heartbeat_file(
+    evidence: Evidence, history: RunHistory, reading: Reading[Beat], max_age: float | None, now: float
+) -> HeartbeatFile:
     """Return one heartbeat source's beats up to now, and when its next beat is due."""
     beats = beats_so_far(reading, evidence.memory, now)
     is_ahead = any(beat.at > now + SKEW for beat in reading.items)
     due = None
     if reading.report.readable and not is_ahead:
         last = beats[-1].at if beats else None
-        due = next_beat_due(evidence, now, last=last, max_age=max_age)
+        due = next_beat_due(evidence, history, now, last=last, max_age=max_age)
     return HeartbeatFile(reading, max_age, beats, is_ahead, due)
 
 
-def next_beat_due(evidence: Evidence, now: float, *, last: float | None, max_age: float | None = None) -> float | None:
+def next_beat_due(
+    evidence: Evidence, history: RunHistory, now: float, *, last: float | None, max_age: float | None = None
+) -> float | None:
     """Return when the beat after `last` is or was due: by `max_age`, else by the schedule then in force.
 
     Return None if neither gives a time. A beat that was not yet due when a pause began is counted from its end.
     """
     due = _beat_due_after(evidence, now, last, max_age)
     counts_from_last = max_age or schedule_of(evidence.job).interval
-    for start, end in paused_times(evidence, now):
+    for start, end in history.paused:
         end = min(end, now)
         if due is not None and start <= due and (last or 0) < end and (counts_from_last or due < end):
             due = _beat_due_after(evidence, now, end, max_age)

@@ -60,6 +60,8 @@ class RunHistory(Struct, frozen=True):
     dates_only: frozenset[str]  # the kinds of source whose records give a date and no time
     # The starts that a pause turned away. They are kept out of `runs`, where they would seem to follow a miss.
     paused_skips: Sequence[Run] = ()
+    pause: Pause | None = None  # the one that holds now
+    paused: Sequence[tuple[float, float]] = ()  # the start and end of each time in which it was paused
     excused: Sequence[tuple[float, float]] = ()  # no slot is owed from each start up to its end, because of a pause
     marks: Marks = Marks()
 
@@ -78,13 +80,8 @@ def build_history(evidence: Evidence, schedule: Schedule, now: float) -> RunHist
     named_successes = [run for run in runs if run.outcome is Outcome.OK and (run.key or run.slot)]
     dates_only = _origins_with_dates_only(sources, schedule, zone)
     runs = _with_slots(runs, schedule, zone, dates_only)
-    paused_skips = []
-    if evidence.stored.notes_of(Pause):
-        paused_skips = [run for run in runs if run.skip == "paused"]
-        runs = [run for run in runs if run.skip != "paused"]
     return RunHistory(
         runs=runs,
-        paused_skips=paused_skips,
         marks=standing_marks(evidence, runs, now),
         unclosed=unclosed,
         named_successes=named_successes,

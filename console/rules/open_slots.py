@@ -42,14 +42,19 @@ def _slots_from_to(schedule: Schedule, first: float, last: float) -> Iterator[fl
     return chain([first], takewhile(lambda slot: slot <= last, schedule.forward(first)))
 
 
+def _failed_slots(history: RunHistory, first: float, last: float) -> list[float]:
+    """Return the slots of the failed runs that began from one time to another."""
+    streak = (run for run in history.runs if first <= run.time <= last and run.outcome in FAILURES)
+    return sorted({run.slot for run in streak if run.slot})
+
+
 def _slots_of_bad_runs(finding: Finding, history: RunHistory, schedule: Schedule) -> list[float]:
     """Return the slots of the runs that a finding is about, if those runs may not have done their work."""
     run = finding.run
     if run is None:
         return []
     if finding.kind is State.FAILED and finding.count > 1:
-        streak = (each for each in history.runs if finding.at <= each.time <= run.time and each.outcome in FAILURES)
-        return sorted({each.slot for each in streak if each.slot})
+        return _failed_slots(history, finding.at, run.time)
     if is_extra(run):
         return []
     if finding.kind in (State.FAILED, State.CRASHED, State.STALE):

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from math import inf
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from console.model.evidence import Evidence
 from console.model.job import JobType
 from console.model.notes import Note, Pause, Resume, notes_of
@@ -39,7 +41,7 @@ def describe_pause(pause: Pause, zone: str, now: float) -> str:
     return f"paused by {pause.actor} until {until}: {pause.reason}"
 
 
-def paused_times(evidence: Evidence, now: float) -> list[PausedTime]:
+def _paused_times(evidence: Evidence, now: float) -> list[PausedTime]:
     """Return the times in which the job has been paused, oldest first. Pauses that touch are joined."""
     resumed = {resume.pause_began: resume.at for resume in evidence.stored.notes_of(Resume)}
     times: list[PausedTime] = []
@@ -56,23 +58,34 @@ def paused_times(evidence: Evidence, now: float) -> list[PausedTime]:
     return times
 
 
-def excused_times(evidence: Evidence, history: RunHistory, schedule: Schedule, now: float) -> list[PausedTime]:
+def with_pauses(history: RunHistory, evidence: Evidence, schedule: Schedule, now: float) -> RunHistory:
+    """Return the history with the job's pauses, and with the starts that they turned away moved out of its runs."""
+    history = replace(
+        history,
+        runs=[run for run in history.runs if run.skip != "paused"],
+        paused_skips=[run for run in history.runs if run.skip == "paused"],
+        pause=pause_in_force(evidence.stored.notes, now, at_present=evidence.at_present),
+        paused=_paused_times(evidence, now),
+    )
+    return replace(history, excused=_excused_times(evidence, history, schedule, now))
+
+
+def _excused_times(
+    evidence: Evidence, history: RunHistory, schedule: Schedule, now: float
+) -> list[tuple[float, float]]:
     """Return the times whose slots are not owed because of a pause, oldest first.
 
     A sequence owes every slot, so it is excused only from those of a pause that still holds, and only until that ends.
     """
-    if not evidence.stored.notes_of(Pause):
-        return []
-    times, skips = paused_times(evidence, now), history.paused_skips
+    times, skips, pause = history.paused, history.paused_skips, history.pause
     if evidence.job.type is JobType.SEQUENCE and schedule.calendars:
-        pause = pause_in_force(evidence.stored.notes, now, at_present=evidence.at_present)
         if pause is None:
             return []
-        times = [time for time in times if time.end > now]
-        skips = [skip for skip in skips if skip.time >= (times[0].start if times else pause.at)]
+        times = [(start, end) for start, end in times if end > now]
+        skips = [skip for skip in skips if skip.time >= (times[0][0] if times else pause.at)]
     slots = {skip.slot for skip in skips if skip.slot and not is_within(times, skip.slot)}
     slots &= {skip.slot for skip in skips if not _was_missed_already(skip, evidence, history)}
-    return sorted([*times, *(PausedTime(slot, slot + INSTANT) for slot in slots)])
+    return sorted([*times, *((slot, slot + INSTANT) for slot in slots)])
 
 
 def _was_missed_already(skip: Run, evidence: Evidence, history: RunHistory) -> bool:

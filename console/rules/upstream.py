@@ -81,7 +81,18 @@ def _shortfall(upstream: UpstreamJob, facts: JobFacts, slot: float | None, time:
     if coverage(facts.evidence) is None and not facts.history.runs:
         return _shortfall_by_heartbeat(facts, slot or time)
     if slot is None:
-        return _shortfall_without_slots(facts, time)
+        return None if _is_last_run_marked_done(facts) else _shortfall_without_slots(facts, time)
+    return _shortfall_of_slot(upstream, facts, slot)
+
+
+def _is_last_run_marked_done(facts: JobFacts) -> bool:
+    """Return whether a person has marked the last run of a job with no slots as done, and no run is overdue since."""
+    mark = facts.last_run and facts.history.marks.settling(facts.last_run)
+    return bool(mark and mark.is_done) and all(gap.followed for gap in facts.matched.gaps)
+
+
+def _shortfall_of_slot(upstream: UpstreamJob, facts: JobFacts, slot: float) -> Shortfall | None:
+    """Judge one slot by its mark, or else by its runs. One that a pause excuses is not waited for."""
     if mark := facts.history.marks.by_slot.get(slot):
         return None if mark.is_done else IS_MARKED_SKIPPED
     runs = upstream.runs_by_slot.get(slot) or [run for run in upstream.folded if _stands_for(run, slot)]
@@ -126,8 +137,6 @@ def _shortfall_without_slots(facts: JobFacts, time: float) -> Shortfall | None:
     earlier = [run for run in runs if run.time <= time + SLACK]
     later = runs[len(earlier) :]
     if any(run.outcome in SUCCESSES for run in later):
-        return None
-    if earlier and (mark := facts.history.marks.settling([*earlier, *later][-1])) and mark.is_done:
         return None
     if not later and any(gap.first <= time and not gap.followed for gap in facts.matched.gaps):
         return Shortfall("is overdue", was_started=False)

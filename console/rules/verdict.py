@@ -21,8 +21,6 @@ from console.rules.history import NO_WORK, RunHistory, by_time
 from console.rules.liveness import job_life
 from console.rules.marks import close_marked, describe_mark
 from console.rules.memory import are_runs_readable
-from console.rules.open_slots import open_slots_by_finding
-from console.rules.pauses import describe_pause, pause_in_force
 from console.rules.series import series_of
 from console.schedule.calendar import DAY
 from console.text.sanitizing import escape_surrogates
@@ -208,10 +206,9 @@ def _ack_covers(ack: Ack, finding: Finding) -> bool:
 def _build_report(facts: JobFacts, findings: list[Finding], muted_until: float | None) -> JobReport:
     evidence, history, heartbeats = facts.evidence, facts.history, facts.heartbeats
     is_busy = bool(facts.activity.busy_since)
-    pause = pause_in_force(evidence.stored.notes, facts.now, at_present=evidence.at_present)
     state, reason = _job_state(facts, findings, muted_until)
-    if pause:
-        state, reason = _while_paused(JobState(state, reason), pause, facts, findings)
+    if history.pause:
+        state, reason = _while_paused(JobState(state, reason), history.pause, facts, findings)
     return JobReport(
         job=facts.job,
         state=state,
@@ -233,7 +230,7 @@ def _build_report(facts: JobFacts, findings: list[Finding], muted_until: float |
         usual=history.usual,
         wrapped=evidence.wrapped,
         muted_until=muted_until,
-        pause=pause,
+        pause=history.pause,
         series=series_of(evidence),
         busy=is_busy,
         unproven=is_busy and _is_unproven(facts),
@@ -265,6 +262,8 @@ def _oldest_open_slot(facts: JobFacts, findings: list[Finding]) -> float | None:
     """
     if facts.job.type is not JobType.SEQUENCE:
         return None
+    from console.rules.open_slots import open_slots_by_finding
+
     oldest = (next(slots, None) for slots in open_slots_by_finding(findings, facts.history, facts.schedule))
     return min(filter(None, oldest), default=None)
 
@@ -313,6 +312,8 @@ def _state_of_finding(finding: Finding) -> JobState:
 
 def _while_paused(unpaused: JobState, pause: Pause, facts: JobFacts, findings: list[Finding]) -> JobState:
     """Return the state of a paused job. A pause hides neither an open finding nor a live run."""
+    from console.rules.pauses import describe_pause
+
     paused = describe_pause(pause, facts.job.timezone, facts.now)
     if facts.activity.busy_since or any(finding.open for finding in findings):
         return JobState(unpaused.state, f"{unpaused.reason}; {paused}")
@@ -336,7 +337,7 @@ def _describe_progress(facts: JobFacts, busy_since: float) -> str:
 
 
 def _state_by_last_result(facts: JobFacts, findings: list[Finding]) -> JobState:
-    """Sum up a job that has nothing open, by its latest slot that has a run or, failing that, by its latest run."""
+    """Sum up a job that has nothing open, by its latest slot that has a run or a mark, or else by its last run."""
     slot = next((slot for slot in reversed(facts.matched.slots) if slot.run or slot.mark), None)
     if slot and slot.mark:
         return JobState(State.MARKED, describe_mark(slot.mark))
@@ -344,12 +345,17 @@ def _state_by_last_result(facts: JobFacts, findings: list[Finding]) -> JobState:
         if slot.late or slot.outcome is Outcome.SKIPPED:
             return _state_of_untimely_slot(slot, slot.run, facts.history, findings)
         return _state_of_run(slot.run, facts, findings)
+    return _state_by_last_run(facts, findings)
+
+
+def _state_by_last_run(facts: JobFacts, findings: list[Finding]) -> JobState:
+    """Sum up a job that has nothing open, and no slot with a run or a mark."""
     run = next((run for run in reversed(facts.history.runs) if run.skip != "overlap"), None)
-    if run and run.outcome not in SUCCESSES and (mark := facts.history.marks.settling(run)):
+    if run is None:
+        return _state_without_runs(facts)
+    if run.outcome not in SUCCESSES and (mark := facts.history.marks.settling(run)):
         return JobState(State.MARKED, describe_mark(mark))
-    if run:
-        return _state_of_run(run, facts, findings)
-    return _state_without_runs(facts)
+    return _state_of_run(run, facts, findings)
 
 
 def _state_without_runs(facts: JobFacts) -> JobState:

@@ -3,11 +3,11 @@
 from msgspec.structs import replace
 
 from console.model.job import Job, JobType, OnMissed
+from console.model.notes import Pause
 from console.model.records import Run
 from console.rules.facts import JobFacts
 from console.rules.history import SKEW, RunHistory, by_time
 from console.rules.liveness import SLACK
-from console.rules.pauses import describe_pause, paused_times
 from console.rules.slot_choice import SkippedSlots, SlotChoice, choose_slots, undecided_stretches
 from console.rules.slots import counts_from, next_due
 from console.runner.work import is_far_ahead
@@ -52,7 +52,13 @@ def slots_for_catchup(assessment: Assessment, now: float) -> SlotChoice:
     history = replace(history, runs=[run for run in history.runs if run.skip != "overlap"])
     if pause is None:
         return _overdue_slots(assessment, history, now)
-    # A paused job is overdue only for the record of a skip, as if each start that was turned away had run.
+    return _skip_for_pause(assessment, history, pause, now)
+
+
+def _skip_for_pause(assessment: Assessment, history: RunHistory, pause: Pause, now: float) -> SlotChoice:
+    """Choose no slot to run, and one to skip if the job would be overdue and no start has been turned away since."""
+    from console.rules.pauses import describe_pause
+
     runs = sorted([*history.runs, *history.paused_skips], key=by_time)
     overdue = _overdue_slots(assessment, replace(history, runs=runs, excused=()), now)
     job = assessment.evidence.job
@@ -84,9 +90,9 @@ def _choose_slots(assessment: Assessment, history: RunHistory, now: float, *, al
     if job.on_missed is OnMissed.REPLAY:  # a lost or pruned ledger must not set years of work going again
         oldest_on_record = min((run.slot for run in (*history.runs, *history.paused_skips) if run.slot), default=latest)
         start = max(start, oldest_on_record)
-    elif job.type is JobType.SEQUENCE and (times := paused_times(evidence, now)):
+    elif job.type is JobType.SEQUENCE and history.paused:
         # A skip would settle the slots that passed during a pause, and a sequence still owes those.
-        start = max(start, min(times[-1].end, latest))
+        start = max(start, min(history.paused[-1][1], latest))
     if not all(reading.report.readable for reading in evidence.readings):  # it may show that older slots have run
         start = max(start, latest)
     if always_with_latest:

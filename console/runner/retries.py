@@ -9,6 +9,7 @@ from console.model.errors import RunrollError
 from console.model.records import FAILURES, RETRY_TRIGGER, Run
 from console.runner.attempt import Attempt
 from console.runner.child import CaughtSignals
+from console.runner.pause import read_pause
 from console.runner.waits import next_start_at, note_wait, sleep_unless_stopped
 from console.runner.work import SlotWork
 from console.text.words import format_duration
@@ -66,6 +67,8 @@ def _prepare_retry(
 ) -> Attempt:
     """Wait out the delay, and return the next try. Raise RunrollError if there must be none after all."""
     sleep_unless_stopped(delay, signals)
+    if read_pause(failed.job):
+        raise RunrollError("the job was paused")
     work = None if signals.received else plan_retry(failed.run)
     why_not = _why_not_to_retry(failed, signals, 0, next_start)
     if work is None or why_not:

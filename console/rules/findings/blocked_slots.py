@@ -18,7 +18,7 @@ class BlockedSlotsRule:
 
     def findings(self, facts: JobFacts) -> Iterator[Finding]:
         """Yield one blocked finding for all such slots, with the cause that still holds any of them back."""
-        blocked = _owed_blocks(facts)
+        blocked = [run for run in _owed_blocks(facts) if not facts.history.marks.settling(run)]
         if not blocked:
             return
         from console.rules.upstream import cause_of_block
@@ -52,7 +52,7 @@ class BlockedSlotsRule:
 
 
 def _owed_blocks(facts: JobFacts) -> list[Run]:
-    """Return the latest record of each blocked slot that no run or mark has taken up since, oldest slot first."""
+    """Return the latest record of each blocked slot that no run has taken up since, oldest slot first."""
     runs, job = facts.history.runs, facts.job
     if not any(run.is_blocked for run in facts.evidence.stored.reading.items):
         return []
@@ -65,8 +65,7 @@ def _owed_blocks(facts: JobFacts) -> list[Run]:
             for slot in slots:
                 if slot in blocked and _takes_up(run, blocked[slot]):
                     del blocked[slot]
-    owed = (run for run in blocked.values() if not facts.history.marks.settling(run))
-    return sorted(owed, key=lambda run: run.slot or run.time)
+    return sorted(blocked.values(), key=lambda run: run.slot or run.time)
 
 
 def _is_attempt(run: Run, facts: JobFacts) -> bool:

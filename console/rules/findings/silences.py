@@ -11,7 +11,6 @@ from console.model.verdict import Finding
 from console.rules.facts import HeartbeatFile, JobFacts, next_beat_due
 from console.rules.findings import unknown_finding
 from console.rules.memory import beat_subject
-from console.rules.pauses import paused_times
 from console.rules.slots import coverage
 from console.text.words import as_sentence, exact_time, format_duration, short_duration, short_time
 
@@ -88,8 +87,8 @@ def _is_down_for_a_pause(monitor: MonitorStatus, facts: JobFacts) -> bool:
     last_ping, last_run = monitor.last_ping, facts.last_run
     if not (last_ping and last_run and last_run.outcome in SUCCESSES):
         return False
-    was_paused_since = any(time.end > last_ping for time in paused_times(facts.evidence, facts.now))
-    due = next_beat_due(facts.evidence, facts.now, last=last_ping) if was_paused_since else None
+    was_paused_since = any(end > last_ping for _, end in facts.history.paused)
+    due = next_beat_due(facts.evidence, facts.history, facts.now, last=last_ping) if was_paused_since else None
     return due is not None and not _is_overdue(due, facts)
 
 
@@ -111,7 +110,7 @@ def _check_last_ping(monitor: MonitorStatus, facts: JobFacts) -> Iterator[Findin
     last, now = monitor.last_ping, facts.now
     if not last:
         return
-    due = next_beat_due(facts.evidence, now, last=last)
+    due = next_beat_due(facts.evidence, facts.history, now, last=last)
     if due and _is_overdue(due, facts):
         when = short_time(due, facts.job.timezone, now)
         proof = f"{as_sentence(monitor.detail)} One was due {when}; correct the check's schedule."
@@ -125,7 +124,7 @@ def _check_idle_monitor(monitor: MonitorStatus, facts: JobFacts) -> Iterator[Fin
         began = facts.earliest_sign(monitor.last_ping)
         yield unknown_finding(problem, where=monitor.url, at=began, ack_period=monitor.last_ping)
     elif monitor.status == "new":
-        due = next_beat_due(facts.evidence, facts.now, last=None)
+        due = next_beat_due(facts.evidence, facts.history, facts.now, last=None)
         if due and _is_overdue(due, facts):
             message = "the monitor has never heard from it"
             yield Finding(State.SILENT, True, due, message, as_sentence(monitor.detail), subject="never")
