@@ -53,11 +53,12 @@ SOURCE_KEYS: dict[str, Converter] = {
     "status": _status_words,
     "pattern": values.pattern,
     "time_format": values.text,
+    "ignore": one_or_many(values.text),
 }
 ROLE_KEYS: dict[str, dict[str, Converter]] = {
-    "ledger": SOURCE_KEYS | {"phrases": _phrases},
+    "ledger": SOURCE_KEYS | {"phrases": _phrases, "one_run": values.flag},
     "heartbeat": SOURCE_KEYS | {"max_age": values.positive_duration, "field": values.text},
-    "manifests": SOURCE_KEYS | {"close": _close_setting},
+    "manifests": SOURCE_KEYS | {"close": _close_setting, "one_run": values.flag},
 }
 
 

@@ -70,6 +70,9 @@ class Source(Struct, frozen=True):
     max_age: float | None = None  # heartbeats
     field: str | None = None  # heartbeats: where the time is, if not the file's mtime
     close: Pairs | Literal["remove"] | None = None  # manifests: what a reset writes
+    ignore: tuple[str, ...] = ()  # fields that say nothing about the job, whatever they look like
+    one_run: bool = False  # the rows of each file are the parts of one run
+    learned: tuple[tuple[str, tuple[str, ...]], ...] = ()  # for an edit: the fields that a reading worked out
     # For advice that can be pasted: all the job's sources of this role as the config spells them, and which this is.
     written: tuple["Source", ...] = ()
     position: int = 0

@@ -55,13 +55,14 @@ class Liveness(StrEnum):
     UNPROVEN = "unproven"
 
 
-class Location(Struct, frozen=True, gc=False):
+class Location(Struct, frozen=True, gc=False, omit_defaults=True):
     """Where a record is, exactly enough to change it."""
 
     path: str
     format: str
     address: tuple[str | int, ...] = ()  # keys and indexes, a byte offset, or a table and row, as the format has it
     status_field: str | None = None
+    learned: tuple[tuple[str, tuple[str, ...]], ...] = ()  # the fields that were found by their values, and where
 
 
 class Process(Struct, frozen=True, gc=False):
@@ -106,6 +107,7 @@ class Run(Struct, frozen=True, gc=False, omit_defaults=True):
     origin: Literal["ledger", "manifests", "scheduler", "own"] = "ledger"
     location: Location | None = None
     trigger: str | None = None  # ours: schedule, catch_up, replay, retry, rerun, repair or start
+    has_only_error: bool = False  # it failed with no status or exit code, so a later run with no error closes it
 
     # Only runs in the state database have these.
     actor: str | None = None

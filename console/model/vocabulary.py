@@ -38,7 +38,7 @@ QUEUED_AT_NAMES = (
     "added",
 )
 QUEUE_DUE_NAMES = ("available_at", "not_before", "run_after", "start_after", "due_at")
-FIELDS = (*FIELD_NAMES, "queued")
+FIELDS = (*FIELD_NAMES, "queued", "day")
 
 # What each status word means. A `*` stands for any text.
 STATUS_WORDS: dict[str, tuple[str, ...]] = {

@@ -41,7 +41,7 @@ def entry_from_record(row: Row, mapping: FieldMapping, format: str) -> Entry:
         id=entry_id or _invent_id(row, fields, format),
         status=status,
         phase=phase,
-        location=Location(row.file.path, format, row.address, status_field),
+        location=Location(row.file.path, format, row.address, status_field, mapping.settings.learned),
         since=claimed_at,
         pid=as_pid(values.get("pid")),
         host=as_text(values.get("host")) or None,

@@ -4,6 +4,7 @@ import errno
 
 from msgspec import Struct
 
+from console.model.fields import UnplacedField
 from console.text.words import pluralize
 
 MB = 2**20
@@ -34,6 +35,17 @@ _ADVICE_BY_ERRNO = {
 
 class UnreadableSourceError(Exception):
     """Nothing in the file can be trusted. The text says why, and how to mend it."""
+
+
+class UnplacedFieldError(UnreadableSourceError):
+    """Nothing can be trusted until a field has been placed. Its arguments are the message and the field."""
+
+    def __init__(self, message: str, field: UnplacedField) -> None:
+        super().__init__(message, field)
+        self.field = field
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 class SourceTooSlowError(UnreadableSourceError):

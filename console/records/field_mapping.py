@@ -1,6 +1,5 @@
 """Which of a record's keys holds which of our fields, and how its times are read."""
 
-import re
 from collections.abc import Iterable
 from datetime import UTC, tzinfo
 from functools import cached_property, lru_cache
@@ -8,12 +7,14 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from console.model.job import Role, Source
-from console.model.records import Phase
+from console.model.records import Location, Phase
 from console.model.vocabulary import FIELD_NAMES, FIELDS, QUEUE_DUE_NAMES, QUEUE_IDS, QUEUED_AT_NAMES
 from console.records.faults import UnreadableSourceError, list_names
 from console.records.hints import advise_setting
+from console.records.inference.names import hints_in
 from console.records.statuses import StatusMapping
 from console.records.stores import store_for
 from console.records.values import Column, Record, as_text, normalise_name, value_at
@@ -23,6 +24,9 @@ TIME_FIELDS = ("start", "at", "end", "scheduled")  # the first that a record has
 _ZONED_FIELDS = (*TIME_FIELDS, "queued")
 IMPLIED = "\0"  # before one of our field names, marks a value that comes from outside the record, such as its key
 SUCCESS_FLAG = IMPLIED + "succeeded"  # the field for a key named `ok` or `success`, which may contradict the status
+MTIME = IMPLIED + "mtime"  # the key for the time at which a file that is one record was written
+NOT_BY_NAME = ""  # in place of a field, for a key that does not hold what its name suggests
+Placement = tuple[str, Column]  # one of our fields, and the column that was found to hold it
 # The fields that say what became of a run, and their usual keys.
 _RESULT_KEYS = {
     "pid": ("pid", "PID"),
@@ -30,6 +34,7 @@ _RESULT_KEYS = {
     "exit_code": FIELD_NAMES["exit_code"],
     "error": FIELD_NAMES["error"],
 }
+_FLAG_TEXTS = ("true", "false", "True", "False")
 
 
 class MappingSettings(Struct, frozen=True):
@@ -41,21 +46,26 @@ class MappingSettings(Struct, frozen=True):
     status: tuple[tuple[str, tuple[Any, ...]], ...]
     time_format: str | None
     where: tuple[str, ...]  # the names alone
+    ignore: tuple[str, ...] = ()
+    one_run: bool = False
+    has_status_in_path: bool = False
+    learned: tuple[Placement, ...] = ()  # from the records' values; the first that a record has for a field counts
 
 
 class RecordFields:
     """Where our fields are in all records that have the same keys, and what the names of those keys imply."""
 
-    def __init__(self, columns: dict[str, Column], mapping: "FieldMapping", day: Column | None) -> None:
+    def __init__(self, columns: dict[str, Column], mapping: "FieldMapping") -> None:
         self.columns = columns
-        self.day = day  # a date, beside a time of day
         self.names = {field: ".".join(column) for field, column in columns.items() if IMPLIED not in field + column[0]}
         normalised = {field: normalise_name(self.names.get(field, "")) for field in FIELDS}
         self.zones = {field: UTC if normalised[field].endswith("utc") else mapping.zone for field in _ZONED_FIELDS}
-        self.has_boolean_status = normalised["status"] in ("ok", "success")
+        self.status_name = self.names.get("status")
+        self.has_boolean_status = _may_be_a_flag(self.names.get("status", "").rpartition(".")[2])
         self.duration_units_per_second = 1000 if normalised["duration"].endswith("ms") else 1
         # A key such as `last_run` shows that each run overwrites the record of the one before.
         self.is_overwritten = any(normalised[field].startswith("last") for field in ("status", "at", "start"))
+        self._times_of_day = columns.keys() & (TIME_FIELDS if "day" in columns else ())
         self._time_format = mapping.settings.time_format
         self._top_level = [(field, column[0]) for field, column in columns.items() if len(column) == 1]
         self._nested = [(field, column) for field, column in columns.items() if len(column) > 1]
@@ -65,16 +75,14 @@ class RecordFields:
         values = {field: record[key] for field, key in self._top_level}
         for field, column in self._nested:
             values[field] = value_at(record, column)
-        if self.day:
-            time_of_day = as_text(values["at"])
-            if re.match(r"[0-9]{1,2}:[0-9]{2}", time_of_day):
-                values["at"] = f"{as_text(value_at(record, self.day))} {time_of_day}"
+        for field in self._times_of_day:
+            values[field] = on_day(values["day"], values[field])
         return values
 
     def time(self, values: Record, field: str) -> float | None:
         """Parse one of the times in `values`, if it is there. Raise ValueError, naming its key, if it is malformed."""
         value = values.get(field)
-        if value is None or value is True or value is False:
+        if value is None or value is True or value is False or value in _FLAG_TEXTS:
             return None
         try:
             return parse_time(value, self.zones[field], self._time_format)
@@ -95,13 +103,35 @@ class FieldMapping:
     def __init__(self, settings: MappingSettings) -> None:
         self.settings = settings
         self.zone: tzinfo = UTC if settings.zone == "UTC" else ZoneInfo(settings.zone)
-        self.statuses = StatusMapping(settings.status, is_queue=settings.role == "queue")
-        self.is_timed = settings.role in ("ledger", "heartbeat")  # queues and manifests are read whole
+        self.statuses = StatusMapping(settings.status, settings.role)
+        # Queues, manifests and files that are one run are read whole.
+        self.is_timed = settings.role in ("ledger", "heartbeat") and not settings.one_run
         self.time_advice = f"name its field {advise_setting('fields', {'start': 'NAME'})}"
         if settings.role == "heartbeat":
             self.time_advice = f"correct `field` {advise_setting('field', 'NAME')}"
         self.fields_for = lru_cache(512)(self._find_fields)
         self._configured = dict(settings.fields)
+        self._ignored = {tuple(map(normalise_name, name.split("."))) for name in settings.ignore}
+        self.has_days = "day" in self._configured or any(field == "day" for field, _ in settings.learned)
+
+    def learning(self, placements: Iterable[Placement]) -> "FieldMapping":
+        """Return the mapping that also has these fields in these columns."""
+        new = tuple(each for each in placements if each not in self.settings.learned)
+        if not new:
+            return self
+        return _shared_mapping(replace(self.settings, learned=(*new, *self.settings.learned)))
+
+    def may_learn(self, field: str) -> bool:
+        """Return whether the config leaves one of our fields to be worked out."""
+        settings = self.settings
+        is_given = {"job": settings.where, "status": settings.has_status_in_path}.get(field)
+        return not is_given and field not in self._configured
+
+    def ignores(self, column: Column) -> bool:
+        """Return whether the source's `ignore` names a column."""
+        if not self._ignored:
+            return False
+        return ".".join(column) in self.settings.ignore or tuple(map(normalise_name, column)) in self._ignored
 
     def grouping(self, keys: tuple[str, ...]) -> tuple[Column, ...]:
         """Return the columns that say which job a record belongs to: those in `where`, else the job's name.
@@ -130,7 +160,10 @@ class FieldMapping:
             return time
         if self.statuses.phase(as_text(values.get("status")), fields.has_boolean_status) is Phase.WAITING:
             return None
-        raise ValueError(f"it has no time among {list_keys(record) or 'its fields'}; {self.time_advice}")
+        advice = self.time_advice
+        if self.settings.role == "ledger" and _may_be_a_part(fields, record):
+            advice = f"if the file is the parts of one run, say so {advise_setting('one_run', True)}"
+        raise ValueError(f"it has no time among {list_keys(record) or 'its fields'}; {advice}")
 
     @cached_property
     def result_keys(self) -> tuple[str, ...]:
@@ -151,13 +184,22 @@ class FieldMapping:
         expected = ("id", "status") if self.settings.role == "queue" else (*TIME_FIELDS, "status", "pid")
         return any(field in columns for field in expected)
 
+    def _given_columns(self, keys: tuple[str, ...]) -> dict[str, Column]:
+        """Return the columns, among these keys, that the config names or that were learned."""
+        columns = {field: column for field, name in self.settings.fields if (column := find_column(name, keys))}
+        for field, column in self.settings.learned:
+            if field != NOT_BY_NAME and column[0] in keys:
+                columns.setdefault(field, column)
+        return columns
+
     def _find_fields(self, keys: tuple[str, ...]) -> RecordFields:
         """Work out which of these keys holds each of our fields.
 
-        The config's name for a field comes first, then its usual names, then a key marked `IMPLIED`.
+        The config's name for a field comes first, then what was learned, its usual names, and a key marked `IMPLIED`.
         """
-        columns = {field: column for field, name in self.settings.fields if (column := find_column(name, keys))}
-        unclaimed = _unclaimed_keys(keys, columns)
+        columns = self._given_columns(keys)
+        taken = {*columns.values(), *(column for _, column in self.settings.learned)}
+        unclaimed = _by_normalised_name(key for key in keys if (key,) not in taken and not self.ignores((key,)))
         for field, usual_names in _usual_names(is_queue=self.settings.role == "queue").items():
             if field in columns:
                 continue
@@ -167,16 +209,39 @@ class FieldMapping:
                 columns[field] = (IMPLIED + field,)
         if "status" not in self._configured and (key := _first_key(unclaimed, ("ok", "success"))):
             columns[SUCCESS_FLAG] = (key,)
-        return RecordFields(columns, self, _day_column(unclaimed, columns))
+        if day := _day_column(unclaimed, columns):
+            columns.setdefault("day", day)
+        if MTIME in keys and columns.keys().isdisjoint(TIME_FIELDS):
+            columns["at"] = (MTIME,)
+        return RecordFields(columns, self)
 
 
-def _unclaimed_keys(keys: tuple[str, ...], columns: dict[str, Column]) -> dict[str, str]:
-    """Return `{normalised name: key}` for a record's own keys that are not among these columns."""
-    unclaimed: dict[str, str] = {}
+def on_day(day: object, time: object) -> object:
+    """Join a time of day to its date. Return any other value as it is."""
+    if isinstance(time, str) and ":" in time.lstrip()[1:3]:
+        return f"{as_text(day)} {time.strip()}"
+    return time
+
+
+def _may_be_a_part(fields: RecordFields, record: Record) -> bool:
+    """Return whether a record has no field for a time at all, and has one that names a step or a table."""
+    has_a_part = any(not hints_in(key).isdisjoint(("part", "stage")) for key in record)
+    return has_a_part and fields.columns.keys().isdisjoint(TIME_FIELDS)
+
+
+def _may_be_a_flag(name: str) -> bool:
+    """Return whether a status with this name says yes or no, as `ok` does, so that 1 means a success."""
+    hints = hints_in(name)
+    return hints == {"done"} or ("success" in hints and "status" not in hints)
+
+
+def _by_normalised_name(keys: Iterable[str]) -> dict[str, str]:
+    """Return `{normalised name: key}` for those of these keys that are a record's own."""
+    by_name: dict[str, str] = {}
     for key in keys:
-        if (key,) not in columns.values() and not key.startswith(IMPLIED):
-            unclaimed.setdefault(normalise_name(key), key)
-    return unclaimed
+        if not key.startswith(IMPLIED):
+            by_name.setdefault(normalise_name(key), key)
+    return by_name
 
 
 def _first_key(unclaimed: dict[str, str], names: tuple[str, ...]) -> str | None:
@@ -245,5 +310,14 @@ def field_mapping(source: Source, format: str | None) -> FieldMapping:
         status=source.status,
         time_format=source.time_format,
         where=tuple(name for name, _ in source.where),
+        ignore=source.ignore,
+        one_run=source.one_run,
+        has_status_in_path="{status}" in source.path,
+        learned=source.learned,
     )
     return _shared_mapping(settings)
+
+
+def as_read_at(source: Source, location: Location | None) -> Source:
+    """Return a source with the fields that were learned when a record of it was read, so that an edit agrees."""
+    return replace(source, learned=location.learned) if location else source

@@ -64,6 +64,13 @@ def config_line(source: Source, key: str, value: object) -> str:
     return f"{source.role} = [ {', '.join(map(_toml_source, tables))} ]"
 
 
+def nearest(name: str, names: list[str]) -> str:
+    """Return the one of some names that is most like another, to offer first."""
+    from difflib import SequenceMatcher
+
+    return max(names[:1000], key=lambda each: SequenceMatcher(None, name.lower(), each[:200].lower()).ratio())
+
+
 def toml_key(name: str) -> str:
     """Spell a key for TOML, in quotes only if it needs them."""
     if re.fullmatch(r"[A-Za-z0-9_-]+", name):
@@ -87,6 +94,8 @@ def _written_settings(source: Source) -> dict[str, Any]:
         "where": dict(source.where),
         "fields": dict(source.fields),
         "status": dict(source.status),
+        "ignore": source.ignore,
+        "one_run": source.one_run,
         "timezone": source.timezone,
         "time_format": source.time_format,
         "pattern": source.pattern,

@@ -3,28 +3,35 @@
 from collections.abc import Collection, Sequence
 from math import inf
 
-from console.model.fields import FieldAccount, UsedField
 from console.model.job import Source
 from console.model.records import Run, SourceReport, TimeWindow
-from console.records.faults import UnreadableSourceError, list_names
-from console.records.field_mapping import IMPLIED, TIME_FIELDS, RecordFields, find_column, list_keys
+from console.records.faults import UnplacedFieldError, list_names
+from console.records.field_mapping import MTIME, TIME_FIELDS, RecordFields, find_column, list_keys
 from console.records.files import SourceFile
-from console.records.hints import advise_setting
+from console.records.hints import advise_setting, nearest
+from console.records.inference.account import account_for, unplaced_in
+from console.records.inference.learning import learn_from_own_rows
+from console.records.inference.name_columns import may_name_something_else
+from console.records.inference.questions import as_problem, whose_rows_question
+from console.records.inference.sample import Sample
 from console.records.last_line import TORN, LastLine, is_being_written
 from console.records.liveness import is_alive
 from console.records.open_source import OpenSource
 from console.records.order import written_order
 from console.records.rotation import may_be_a_sibling
 from console.records.rows import Group, Part, Row, RowSelection, SurveyGoal
+from console.records.statuses import unknown_status_problems
 from console.records.stores import store_for
 from console.records.values import as_comparable, normalise_job_name
 from console.text.sanitizing import truncate
 from console.text.times import EARLIEST
 from console.text.words import pluralize
 
+BY_MTIME = "the file's mtime"
 _ESSENTIAL_FIELDS = ("id", "job", "status", "start", "at", "exit_code")  # mapped but absent, these would mislead
 _LATEST_ROW = TimeWindow(inf, keep=1)
 _COMPARED_ROWS = 20  # before a last line with no newline, which show what a whole one has
+_FIRST_SAMPLED, _LAST_SAMPLED = 20, 40  # rows from which the fields are worked out
 _UNNAMED_GROUPS: tuple[Group, ...] = ((), ("",))  # of the records that name no job
 
 
@@ -33,11 +40,13 @@ class JobRows:
 
     def __init__(self, source: Source, job: str, open_source: OpenSource, other_jobs: Collection[str]) -> None:
         self.source = source
-        self.mapping = open_source.mapping
         self.format = open_source.format or ""
         self.store = store_for(self.format)
         self.appended = open_source.is_appended  # rows are added, and never updated
         self._parts, self.problems = open_source.parts(job, other_jobs)
+        self._job, self._layout = job, open_source.layout
+        self.mapping = self._layout.mapping
+        self._sample = Sample((), self.mapping)  # the latest of the rows that were selected
         self.keys = tuple(dict.fromkeys(key for part in self._parts for key in part.traits.keys))
         self.notes: dict[str, str] = {}  # what was inferred, for the report
         self.wants_older = False  # the verdict may turn on records from before these
@@ -59,9 +68,15 @@ class JobRows:
 
     @property
     def records_ends(self) -> bool:
-        """Whether this is a ledger with a field for each run's end, so that a run without one is open."""
-        has_end = "end" in self.fields.columns or "end" in dict(self.source.fields)
-        return self.source.role == "ledger" and has_end
+        """Whether runs are closed in some way, so that one with no sign of that is open.
+
+        In a ledger that takes a field for the end. Manifests may also be closed by a result, or as `close` says.
+        """
+        closing = {"end"} if self.source.role == "ledger" else {"end", "status", "exit_code"}
+        has_a_field = not closing.isdisjoint((*self.fields.columns, *dict(self.source.fields)))
+        if self.source.role == "manifests":
+            return has_a_field or bool(self.source.close)
+        return self.source.role == "ledger" and has_a_field
 
     @property
     def row_number(self) -> str | None:
@@ -86,7 +101,17 @@ class JobRows:
                 selection.faults.add(f"{self.store.describe(row.file, row.address)}: {TORN}")
         if selection.rows:
             self.keys = tuple(dict.fromkeys((*self.keys, *selection.rows[-1].record)))
+            self._learn_from(selection.rows)
         return selection
+
+    def _learn_from(self, rows: list[Row]) -> None:
+        """Work out more fields from the job's own rows. The latest may be at either end."""
+        if len(rows) > _FIRST_SAMPLED + _LAST_SAMPLED:
+            rows = rows[:_FIRST_SAMPLED] + rows[-_LAST_SAMPLED:]
+        self._sample = Sample([row.record for row in rows], self._layout.mapping)
+        learn_from_own_rows(self._sample)
+        self.mapping = self._sample.mapping
+        self.keys = tuple(dict.fromkeys((*self.keys, *self._sample.keys)))
 
     def has(self, *fields: str) -> bool:
         """Return whether any record has one of these fields."""
@@ -116,28 +141,36 @@ class JobRows:
         """Return whether the source keeps only the job's latest run, so that it says nothing of earlier ones."""
         if selection.count == 1 and not self.appended and self.fields.is_overwritten:
             return True
+        if self.source.one_run and selection.rows and not self._rotated_files:
+            return selection.rows[0].file.path == self.source.path
         return any(part.traits.latest_only for part in self._parts)
 
-    def report(self, selection: RowSelection, *, is_any_usable: bool, problems: list[str]) -> SourceReport:
-        """Report how the source was read. It is unreadable if a file was, or if it has bad records and no good one."""
+    def report(
+        self,
+        selection: RowSelection,
+        *,
+        is_any_usable: bool,
+        problems: Sequence[str] = (),
+        unknown_words: Sequence[str] = (),
+        last_run: Run | None = None,
+    ) -> SourceReport:
+        """Report how the source was read. It is unreadable if a file was, or if it has bad records and no good one.
+
+        `unknown_words` are statuses that have no meaning. A field that may say that `last_run` failed is a problem.
+        """
         has_only_bad_records = selection.faults.count > 0 and not is_any_usable
+        unplaced = [*self._layout.unplaced, *unplaced_in(self._sample, self._job, last_run)]
+        account = account_for(self._sample, self.keys, unplaced, unknown_words)
+        problems = [*map(as_problem, unplaced), *unknown_status_problems(list(unknown_words)), *problems]
         return SourceReport(
             self.source.role,
             self.source.path,
             self.format,
             selection.count,
             problems=(*self.problems, *selection.faults.problems(), *self._missing_fields(selection.rows), *problems),
-            inferred=tuple((self._inferred_settings() | self.notes).items()),
+            inferred=tuple((self._inferred_settings(selection) | self.notes).items()),
             readable=not has_only_bad_records and not self.problems,
-            fields=self._account(),
-        )
-
-    def _account(self) -> FieldAccount:
-        """Say which of the records' keys were used, and which were ignored."""
-        used_keys = {column[0] for column in self.fields.columns.values()}
-        return FieldAccount(
-            used=tuple(UsedField(name, field) for field, name in self.fields.names.items()),
-            ignored=tuple(key for key in self.keys if key not in used_keys and not key.startswith(IMPLIED)),
+            fields=account,
         )
 
     def _choose_groups(self, job: str, other_jobs: Collection[str], spellings: dict[str, list[str]]) -> list[Group]:
@@ -166,6 +199,7 @@ class JobRows:
         """
         names = sorted(name for similar in spellings.values() for name in similar)
         if any(name in other_jobs for name in names):  # jobs are named here as in the config, so this one has not run
+            self._require_names_of_jobs(job, names)
             self.notes["where"] = f"those that name {job}: none yet, among {list_names(names)}"
             return []
         if len(spellings) <= 1:
@@ -173,12 +207,25 @@ class JobRows:
             return [*((name,) for name in names), *_UNNAMED_GROUPS]
         # Nothing says that these are names of jobs like this one, so silence would prove nothing.
         column = self.fields.names.get("job", "job")
-        advice = advise_setting("where", {column: truncate(names[0], 200)})
-        raise UnreadableSourceError(
+        likeliest = truncate(nearest(job, names), 200)
+        raise UnplacedFieldError(
             f"its records name {list_names(names)}, but not {job};"
-            f" if those are ids, map id to {column} in `fields`;"
-            f" else give this job's name among them, or the one that it will write, {advice}"
+            f" if those are ids, map id to {column} in `fields`, or stage if they are parts of its runs;"
+            " else give this job's name among them, or the one that it will write,"
+            f" {advise_setting('where', {column: likeliest})}",
+            whose_rows_question(column, [likeliest, *names]),
         )
+
+    def _require_names_of_jobs(self, job: str, names: list[str]) -> None:
+        """Raise UnplacedFieldError if a field's only value is another job's name, as a `type` or a `source` may be."""
+        column = dict(self.mapping.settings.learned).get("job")
+        if column and len(names) == 1 and may_name_something_else(column):
+            field = whose_rows_question(self.fields.names["job"], [job])
+            raise UnplacedFieldError(
+                f"all its records have {field.name} = {names[0]}, which is another job; if that does not matter, set"
+                f" `ignore`; if they are that job's, say so {advise_setting('where', {field.name: job})}",
+                field,
+            )
 
     def _drop_siblings(self, part_files: Sequence[SourceFile]) -> list[SourceFile]:
         """Leave out, and return, the files that are named like rotations but are another job's.
@@ -227,7 +274,7 @@ class JobRows:
         """Return whether a record with these keys has any of these fields."""
         return not self.mapping.fields_for(keys).columns.keys().isdisjoint(fields)
 
-    def _inferred_settings(self) -> dict[str, str]:
+    def _inferred_settings(self, selection: RowSelection) -> dict[str, str]:
         """Return what was taken for each setting that the config leaves out."""
         inferred = {}
         if not self.source.format:
@@ -237,14 +284,25 @@ class JobRows:
             inferred["records"] = records
         configured = dict(self.source.fields)
         inferred |= {field: name for field, name in self.fields.names.items() if field not in configured}
-        if not self.source.timezone and self.fields.columns.keys() & TIME_FIELDS:
+        if selection.rows and self._is_dated_by_mtime(selection.rows[-1]):
+            inferred["time"] = BY_MTIME
+        if not self.source.timezone and self.fields.names.keys() & TIME_FIELDS:
             inferred["timezone"] = f"{self.mapping.settings.zone}, for times that name none"
         return inferred
+
+    def _is_dated_by_mtime(self, row: Row) -> bool:
+        """Return whether a row has no time of its own, so that its file's was used."""
+        if self.source.role == "queue":
+            return False
+        if self.mapping.fields_for(tuple(row.record)).columns.get("at") == (MTIME,):
+            return True
+        return not self.mapping.is_timed and not any(self._value_of(row, field) for field in TIME_FIELDS)
 
     def _missing_fields(self, rows: list[Row]) -> list[str]:
         """Return a problem for each essential field that the config maps to a key that these rows don't have."""
         return [
-            f"`fields` maps {field} to {name}, which the records don't have; they have {list_keys(self.keys)}"
+            f"`fields` maps {field} to {name}, which the records don't have; they have {list_keys(self.keys)};"
+            f" name the right one {advise_setting('fields', {field: nearest(name, self._sample.names or [name])})}"
             for field, name in self.source.fields
             if field in _ESSENTIAL_FIELDS and rows and self._is_missing(field, name, rows)
         ]

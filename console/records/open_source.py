@@ -8,11 +8,12 @@ from console.records.faults import UnreadableSourceError
 from console.records.field_mapping import FieldMapping, field_mapping
 from console.records.files import ARCHIVES, FileListing, SourceFile
 from console.records.formats import format_by_content, named_format
+from console.records.inference.learning import Layout, learn_layout
 from console.records.rotation import oldest_first
 from console.records.rows import Part, PartTraits
 from console.records.store import RecordStore, SharedIndexes, StoreReader
 from console.records.stores import store_for
-from console.records.values import normalise_job_name
+from console.records.values import Record, normalise_job_name
 
 _DATABASE_SIDE_FILES = ("-wal", "-shm", "-journal")
 
@@ -20,7 +21,8 @@ _DATABASE_SIDE_FILES = ("-wal", "-shm", "-journal")
 class OpenSource:
     """Chooses the store for a source's files, and holds its reader. Call `version` before anything else."""
 
-    mapping: FieldMapping
+    layout: Layout  # once `parts` has been called
+    _unlearned: FieldMapping
     is_appended: bool
     _reader: StoreReader
 
@@ -34,6 +36,8 @@ class OpenSource:
         self._with_generations: dict[int, OpenSource] = {}
         self._listing: FileListing | None = None
         self._store: RecordStore | None = None
+        self._version: object = None
+        self._learned_from: object = None  # the version of the files, and the names of the jobs
         self._spellings: dict[str, list[str]] = {}
         self._spelled_traits: list[PartTraits] = []
 
@@ -52,7 +56,8 @@ class OpenSource:
             self._open(listing)
             self._listing = listing
         reader_version = self._reader.version(refresh)
-        return listing, self._indexes.version(refresh), reader_version
+        self._version = listing, self._indexes.version(refresh), reader_version
+        return self._version
 
     def _open(self, listing: FileListing) -> None:
         """Hand the listed files to a reader, which is a new one if their format has changed."""
@@ -63,7 +68,8 @@ class OpenSource:
         self.format = format or format_by_content(self._source, files)
         store = store_for(self.format).variant_for(files)
         if store is not self._store:
-            self.mapping = field_mapping(self._source, self.format)
+            self._unlearned = field_mapping(self._source, self.format)
+            self.layout, self._learned_from = Layout(self._unlearned), None
             self._reader = store.open(self._source, self._indexes)
             self._store = store
         self.is_appended = store.traits.is_appended
@@ -86,9 +92,23 @@ class OpenSource:
 
     def parts(self, job: str, all_jobs: Collection[str]) -> tuple[list[Part], list[str]]:
         """Return the source's records as indexed `Part`s, and messages about the files that can't be read."""
+        self._learn(frozenset(all_jobs) if job in all_jobs else frozenset((job, *all_jobs)))
         found = self._reader.parts(job, all_jobs)
         self.part_files = found.files
         return found.parts, found.problems
+
+    def _learn(self, jobs: frozenset[str]) -> None:
+        """Work out the fields from a sample of the records, whenever the files have changed."""
+        if self._learned_from == (self._version, jobs):
+            return
+        layout = learn_layout(self._unlearned, self.sample(), jobs)
+        if layout.mapping is not self.layout.mapping:
+            self._reader.set_mapping(layout.mapping)
+        self.layout, self._learned_from = layout, (self._version, jobs)
+
+    def sample(self) -> Sequence[Record]:
+        """Return a few dozen records, the latest among them."""
+        return self._reader.sample()
 
     def spellings(self, parts: list[Part]) -> dict[str, list[str]]:
         """Return the job names in these parts, by normalised name: `{"db_backup": ["DB-Backup", "db_backup"]}`.
@@ -107,4 +127,5 @@ class OpenSource:
     def forget(self) -> None:
         """Drop the indexes, since a file changed while it was being read."""
         self._indexes.count_edit()
+        self._learned_from = None
         self._reader.forget()

@@ -7,8 +7,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from console.model.records import Outcome, Run
+from console.records.statuses import is_start_word
 
-START_WORDS = ("start", "started")
 _SAME_START_SECONDS = 2  # by which a start row's time may differ from the start in its end row
 _CARRIED_FIELDS = ("slot", "id", "key", "exit_code", "items", "stage", "entry", "log", "pid", "host")
 
@@ -85,7 +85,7 @@ class _RowPairer:
     def _belongs_to(self, start: _OpenStart, row: Run) -> bool:
         """Return whether a row reports on an open run, and is not a run of its own."""
         if row.outcome is Outcome.RUNNING:  # a report of progress, unless it says that it is a start
-            return start.has_same_id and (row.word or "start").lower() not in START_WORDS
+            return start.has_same_id and not is_start_word(row.word or "start")
         if start.has_same_id:
             return True
         run = self.runs[start.position]
@@ -120,7 +120,7 @@ def _fits_as_end(start: Run, row: Run, appended: bool) -> bool:
         return False
     if row.ended is not None:  # a whole run: it closes this start only if it began with it
         return appended and abs(row.started - start.time) <= _SAME_START_SECONDS
-    return appended or (start.word or "").lower() in START_WORDS
+    return appended or is_start_word(start.word or "")
 
 
 def _join(start: Run, row: Run) -> Run:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
+from console.model.fields import FieldAccount
 from console.model.job import Source
 from console.model.records import Beat, Entry, Reading, Run, SourceReport, TimeWindow
 from console.model.registry import UnknownNameError
@@ -17,6 +18,7 @@ from console.records.faults import (
     DOES_NOT_EXIST,
     SourceBusyError,
     SourceChangedError,
+    UnplacedFieldError,
     UnreadableSourceError,
     describe_os_error,
 )
@@ -30,6 +32,7 @@ from console.records.open_source import OpenSource
 from console.records.readings import read_beats, read_beats_by_mtime, read_entries, read_runs
 from console.records.rotation import GenerationFinder
 from console.records.stores import store_for
+from console.records.touched_beats import written_beat
 
 T = TypeVar("T")
 
@@ -134,7 +137,11 @@ class SourceReader:
         """
         source, window = request.source, request.window
         if window and _is_read_by_mtime(source):
-            return read_beats_by_mtime(source, self._listings.of(source), window), None
+            listing = self._listings.of(source)
+            if last.reading and last.basis == (window, listing):
+                return last.reading, last.basis
+            newest = written_beat(source, listing, request.job, self._jobs)
+            return read_beats_by_mtime(source, listing, window, newest), (window, listing)
         may_rotate = window is not None and _may_be_appended(source)
         listing = self._list_current_files(source, may_rotate)
         entry = self._open_source(source)
@@ -321,7 +328,7 @@ def _list_or_explain(source: Source) -> FileListing | str:
 
 
 def _is_read_by_mtime(source: Source) -> bool:
-    """Return whether a source is a heartbeat that is only touched, so that nothing in it is read."""
+    """Return whether a source is a heartbeat with no field or pattern, which need not hold records at all."""
     return source.role == "heartbeat" and not (source.field or source.pattern)
 
 
@@ -346,6 +353,8 @@ def _unreadable(source: Source, error: Exception) -> Reading[Any]:
     """Return the reading of a source in which nothing can be trusted."""
     problem = _describe_failure(error, source.path)
     report = SourceReport(source.role, source.path, named_format(source), problems=(problem,), readable=False)
+    if isinstance(error, UnplacedFieldError):
+        report = replace(report, fields=FieldAccount(unplaced=(error.field,)))
     return Reading((), replace(report, exists=not problem.endswith(DOES_NOT_EXIST)))
 
 

@@ -2,28 +2,33 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from console.model.fields import FieldAccount, UsedField
 from console.model.job import Source
 from console.model.records import FAILURES, Beat, Entry, Outcome, Phase, Reading, Run, SourceReport, TimeWindow
 from console.records.entries import entry_from_record, fold_change_log
 from console.records.field_mapping import list_keys
 from console.records.files import FileListing
 from console.records.hints import advise_setting
+from console.records.inference.names import hints_along
 from console.records.job_rows import JobRows
 from console.records.liveness import may_be_alive
 from console.records.order import resolve_repeated_hour, sort_by_row_number
 from console.records.pairing import pair_rows
 from console.records.rows import Row, RowSelection, SurveyGoal
+from console.records.run_parts import join_parts, join_whole_files
 from console.records.runs import run_from_record
-from console.records.statuses import unknown_status_problems
+from console.records.touched_beats import WrittenBeat, is_bad_beat
 from console.records.values import normalise_name
 
 ALL_TIME = TimeWindow(0)
 # How many runs before the window are decoded in search of a success, before a survey says how far back to go on.
 RUNS_BEFORE_SURVEY = 200
+SAME_RUN_SECONDS = 30
 _WITHOUT_RESULT = (Outcome.RAN, Outcome.SKIPPED)
 
 
@@ -43,13 +48,14 @@ def read_runs(job_rows: JobRows, window: TimeWindow) -> Reading[Run]:
     if last_success is None or not reaches_before_window:
         job_rows.wants_older = True
     needed = _runs_that_matter(job_rows, past, window, last_success)
-    problems = unknown_status_problems([run.word or "" for run in needed if run.outcome is Outcome.UNKNOWN])
+    unknown_words = [run.word or "" for run in needed if run.outcome is Outcome.UNKNOWN]
+    last_run = needed[-1] if needed else None
     first_time = None
     if selection.more:
         first_time = selection.first
     elif runs:
         first_time = runs[0].time
-    report = job_rows.report(selection, is_any_usable=bool(runs), problems=problems)
+    report = job_rows.report(selection, is_any_usable=bool(runs), unknown_words=unknown_words, last_run=last_run)
     return Reading(needed, report, first_time, job_rows.is_latest_only(selection))
 
 
@@ -87,7 +93,7 @@ def _read_far_enough(job_rows: JobRows, window: TimeWindow) -> _DecodedRuns:
         selected = _extend_back_to(window, job_rows.oldest(SurveyGoal.LIVE))
     while True:
         selection = job_rows.select(selected)
-        runs = past = _decode_runs(job_rows, selection)
+        runs = past = _with_recoveries(_decode_runs(job_rows, selection))
         if window.until is not None:
             past = [run for run in runs if run.time <= window.until]
         decoded = _DecodedRuns(selection, runs, past)
@@ -154,6 +160,28 @@ def _may_have_holes_after(index: int, decoded: _DecodedRuns, selected: TimeWindo
     return len({row.file.path for row in decoded.selection.rows}) > 1
 
 
+def _with_recoveries(runs: list[Run]) -> list[Run]:
+    """Count a run with no error as a success, once earlier ones have shown that a failure is only ever an error."""
+    if not any(map(attrgetter("has_only_error"), runs)):
+        return runs
+    if any(run.outcome in (Outcome.OK, *FAILURES) and not run.has_only_error for run in runs):
+        return runs
+    failure, recovered = None, []
+    for run in runs:
+        if run.has_only_error:
+            failure = run
+        is_recovery = failure is not None and run.outcome is Outcome.RAN and _is_another_run(run, failure)
+        recovered.append(replace(run, outcome=Outcome.OK) if is_recovery else run)
+    return recovered
+
+
+def _is_another_run(run: Run, failure: Run) -> bool:
+    """Return whether a later row is not just the next line that the failed run wrote."""
+    if run.id and failure.id and not run.id.isdecimal():
+        return run.id != failure.id
+    return not run.has_one_time or run.time >= failure.time + SAME_RUN_SECONDS
+
+
 def _decode_runs(job_rows: JobRows, selection: RowSelection) -> list[Run]:
     """Make runs of a selection, oldest first, with each start row joined to its end row."""
     runs, rows = _decode_rows(job_rows, selection)
@@ -162,13 +190,28 @@ def _decode_runs(job_rows: JobRows, selection: RowSelection) -> list[Run]:
     is_ledger = job_rows.mapping.settings.role == "ledger"
     if is_ledger:
         resolve_repeated_hour(runs, [rows[position] for position in order], job_rows.mapping)
+    if job_rows.source.one_run:
+        return join_whole_files(runs)
     may_have_two_rows_a_run = job_rows.appended or (is_ledger and not _has_whole_files(job_rows, selection))
     if not may_have_two_rows_a_run:
         return sorted(runs, key=lambda run: run.time)
     ids_number_rows = _are_ids_row_numbers(job_rows, runs)
     if ids_number_rows:
         runs = sort_by_row_number(runs)
+    if joined := _joined_parts(job_rows, runs, ids_number_rows):
+        return joined[1:] if selection.more else joined  # the oldest may lack its first parts
     return pair_rows(runs, by_id=not ids_number_rows, appended=job_rows.appended, is_alive=job_rows.is_alive)
+
+
+def _joined_parts(job_rows: JobRows, rows: list[Run], ids_number_rows: bool) -> list[Run] | None:
+    """Return the runs that these rows are the steps or tables of, or None if they are not parts of runs."""
+    columns = job_rows.fields.columns
+    if "stage" not in columns:
+        return None
+    ids = [] if ids_number_rows else [row.id for row in rows if row.id]
+    has_run_ids = bool(ids) and (len(set(ids)) < len(ids) or "run" in hints_along(columns["id"]))
+    may_be_progress = "stage" not in dict(job_rows.source.fields) and "stage" in hints_along(columns["stage"])
+    return join_parts(rows, has_run_ids=has_run_ids, may_be_progress=may_be_progress)
 
 
 def _decode_rows(job_rows: JobRows, selection: RowSelection) -> tuple[list[Run], list[Row]]:
@@ -178,12 +221,13 @@ def _decode_rows(job_rows: JobRows, selection: RowSelection) -> tuple[list[Run],
     rows: list[Row] = []
     for row in selection.rows:
         try:
-            run = row.memo or run_from_record(row, mapping, format, records_ends)
+            is_known = row.memo and row.memo[0] is mapping and row.memo[1] == records_ends
+            run = row.memo[2] if is_known else run_from_record(row, mapping, format, records_ends)
         except ValueError as error:
             selection.faults.add(f"{job_rows.store.describe(row.file, row.address)}: {error}")
             continue
         if not mapping.is_timed:  # every manifest is looked at on each change, since any may be open
-            row.memo = run
+            row.memo = mapping, records_ends, run
         if run:
             runs.append(run)
             rows.append(row)
@@ -207,23 +251,25 @@ def _are_ids_row_numbers(job_rows: JobRows, runs: list[Run]) -> bool:
 def read_entries(job_rows: JobRows) -> Reading[Entry]:
     """Read all of a queue. If it is a log of changes, only each id's last line counts."""
     selection = job_rows.select(ALL_TIME)
-    entries = []
+    mapping, entries, problems = job_rows.mapping, [], []
     for row in selection.rows:
-        row.memo = row.memo or entry_from_record(row, job_rows.mapping, job_rows.format)
-        entries.append(row.memo)
+        if not row.memo or row.memo[0] is not mapping:
+            row.memo = mapping, entry_from_record(row, mapping, job_rows.format)
+        entries.append(row.memo[1])
     if job_rows.store.traits.may_log_changes:
         latest = fold_change_log(entries)
         if len(latest) < len(entries):
             job_rows.notes["entries"] = "a log of changes, so each id's last line counts"
             entries = latest
-    problems = unknown_status_problems([entry.status for entry in entries if entry.phase is Phase.UNKNOWN])
+    unknown_words = [entry.status for entry in entries if entry.phase is Phase.UNKNOWN]
     if entries and _lacks_statuses(job_rows, entries):
         problems.append(
             f"no entry has a status among {list_keys(job_rows.keys) or 'its fields'};"
             ' if waiting entries have none, map "" to waiting in `status`;'
             f" else name its field {advise_setting('fields', {'status': 'NAME'})}"
         )
-    return Reading(tuple(entries), job_rows.report(selection, is_any_usable=bool(entries), problems=problems))
+    report = job_rows.report(selection, is_any_usable=bool(entries), problems=problems, unknown_words=unknown_words)
+    return Reading(tuple(entries), report)
 
 
 def _lacks_statuses(job_rows: JobRows, entries: list[Entry]) -> bool:
@@ -248,7 +294,7 @@ def read_beats(job_rows: JobRows, window: TimeWindow) -> Reading[Beat]:
             rows.append(row)
     order = job_rows.written_order(rows, [beat.at for beat in beats])
     beats = [beats[position] for position in order]
-    report = job_rows.report(selection, is_any_usable=bool(beats), problems=[])
+    report = job_rows.report(selection, is_any_usable=bool(beats))
     needed = _beats_that_matter(beats, window)
     if not needed:
         job_rows.wants_older = True
@@ -265,14 +311,20 @@ def _beat_from(job_rows: JobRows, row: Row, run: Run | None) -> Beat | None:
         return Beat(time, "file") if time else None
     if not run.time:
         return None
-    has_failed = run.outcome in FAILURES or (run.outcome is Outcome.UNKNOWN and bool(run.exit_code))
-    return Beat(run.time, "file", not has_failed, run.reason)
+    return Beat(run.time, "file", not is_bad_beat(run), run.reason)
 
 
-def read_beats_by_mtime(source: Source, listing: FileListing, window: TimeWindow) -> Reading[Beat]:
-    """Read the heartbeats in a window, counting each file's modification time as one beat."""
-    beats = [Beat(file.mtime) for file in listing.files]
-    report = SourceReport(source.role, source.path, "mtime", len(beats), listing.problems)
+def read_beats_by_mtime(
+    source: Source, listing: FileListing, window: TimeWindow, newest: WrittenBeat | None
+) -> Reading[Beat]:
+    """Read the heartbeats in a window, counting each file's mtime as a beat. `newest` is what the newest file says."""
+    beats = sorted((Beat(file.mtime) for file in listing.files), key=lambda beat: beat.at)
+    if newest:
+        beats = [*(beat for beat in beats[:-1] if beat.at < newest.beat.at), newest.beat]
+    report = SourceReport(source.role, source.path, "mtime", len(listing.files), listing.problems)
+    if newest and newest.time_field:
+        used = FieldAccount((UsedField(newest.time_field, "at"),))
+        report = replace(report, format="its own time", inferred=(("field", newest.time_field),), fields=used)
     first_time = min((beat.at for beat in beats), default=None)
     is_one_file = any(file.path == source.path for file in listing.files)  # which keeps only its latest beat
     return Reading(_beats_that_matter(beats, window), report, first_time, is_one_file)

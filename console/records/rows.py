@@ -29,7 +29,9 @@ class Row(Struct, gc=False):
     file: SourceFile
     address: Address = ()  # empty if the record is the whole file
     unfinished: bool = False  # a last line with no newline, which may be half-written
-    memo: Any = None  # the run or entry that was last made of it, for rows that outlive a refresh
+    memo: Any = (
+        None  # the run or entry that was last made of it, after how it was read, for rows that outlive a refresh
+    )
 
 
 class RowSelection(Struct):

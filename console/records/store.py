@@ -1,6 +1,6 @@
 """`RecordStore`, the protocol behind which each format is read and written."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import TYPE_CHECKING, Protocol, TypeVar, cast
 from weakref import WeakValueDictionary
 
@@ -8,8 +8,10 @@ from msgspec import Struct
 
 from console.model.job import Source
 from console.model.records import Location
+from console.records.field_mapping import FieldMapping
 from console.records.files import FileListing, SourceFile
 from console.records.rows import Address, Part, Row
+from console.records.values import Record
 
 if TYPE_CHECKING:  # reading must not import the code that writes
     from console.records.edits.update import UpdateRequest, WriteResult
@@ -56,6 +58,17 @@ class StoreReader(Protocol):
         """
         return None
 
+    def sample(self) -> Sequence[Record]:
+        """Return a few dozen records, the latest among them, from which to work out what the fields mean.
+
+        A reader that gives none has its records' times and jobs found by name alone.
+        """
+        return ()
+
+    def set_mapping(self, mapping: FieldMapping) -> None:
+        """Index the records by this mapping from now on. It has learned from the `sample`."""
+        return
+
     def parts(self, job: str, all_jobs: Collection[str]) -> SourceParts:
         """Return the records, indexed. Raises UnreadableSourceError if there are none that can be trusted."""
 
@@ -78,13 +91,13 @@ class SharedIndexes:
     """The indexes of a source's files, which its readers share so that a rotated file is indexed only once."""
 
     def __init__(self) -> None:
-        self._indexes: WeakValueDictionary[tuple[str, str], FileIndex] = WeakValueDictionary()
+        self._indexes: WeakValueDictionary[tuple[str, Hashable], FileIndex] = WeakValueDictionary()
         self._edits = 0  # those that were found after the file's stamp had been taken in
         self._refresh = -1
 
-    def get(self, path: str, format: str, make: Callable[[], IndexT]) -> IndexT:
-        """Return the index of a file, making one if no reader holds one."""
-        return cast(IndexT, self._indexes.setdefault((path, format), make()))
+    def get(self, path: str, read_as: Hashable, make: Callable[[], IndexT]) -> IndexT:
+        """Return the index of a file, making one if no reader holds one that reads it in the same way."""
+        return cast(IndexT, self._indexes.setdefault((path, read_as), make()))
 
     def version(self, refresh: int) -> int:
         """Return a number that grows with each edit that is found. The files are checked once a refresh."""

@@ -16,6 +16,11 @@ Column = tuple[str, ...]  # a key, then any keys inside it
 EMPTY_WORDS = frozenset({"", "-", "null", "none", "nil", "n/a"})
 _NO_MESSAGE_WORDS = EMPTY_WORDS | {"false", "0", "[]", "{}"}
 _BOOLEANS_AS_NUMBERS = {"true": "1", "false": "0"}
+_FLAGS = dict.fromkeys(("true", "1", "yes", "y", "t", "ja", "oui", "si", "sí", "sim", "да", "是", "はい", "wahr"), True)
+_FLAGS |= dict.fromkeys(
+    ("false", "0", "no", "n", "f", "nein", "non", "não", "nao", "нет", "否", "いいえ", "falsch"), False
+)
+_FLAGS |= {"vrai": True, "faux": False, "verdadero": True, "verdadeiro": True, "falso": False}  # as spreadsheets save
 _LONGEST_MESSAGE = 2000
 _LONGEST_PATH = 4096
 _LONGEST_DURATION = 10**8  # seconds
@@ -39,11 +44,7 @@ def value_at(record: Record, column: Column) -> Any:
     """Return the value in a column, going into objects, lists and JSON text. Return None if there is none."""
     value = record.get(column[0])
     for key in column[1:]:
-        if isinstance(value, str) and value[:1] in "{[":  # JSON kept in a text column
-            try:
-                value = msgspec.json.decode(value)
-            except (ValueError, RecursionError):
-                return None
+        value = unpacked(value)
         if isinstance(value, dict):
             value = value.get(key)
         elif isinstance(value, list) and key.isdecimal() and int(key) < len(value):
@@ -51,6 +52,21 @@ def value_at(record: Record, column: Column) -> Any:
         else:
             return None
     return value
+
+
+def unpacked(value: Any) -> Any:
+    """Return the object or list that a value holds as JSON text, or else the value itself."""
+    if type(value) is not str or not value.startswith(("{", "[")):
+        return value
+    try:
+        return msgspec.json.decode(value)
+    except (ValueError, RecursionError):
+        return value
+
+
+def as_flag(text: str) -> bool | None:
+    """Convert a way of saying yes or no, such as "true", "0" or "ja", to a boolean. Return None for other text."""
+    return _FLAGS.get(text.lower())
 
 
 def as_text(value: object) -> str:

@@ -221,6 +221,8 @@ def _parse_with_dateutil(text: str, zone: tzinfo) -> datetime:
 def _tidy_for_dateutil(text: str) -> str:
     """Rewrite the spellings that dateutil would refuse or misread."""
     text = text.strip("[]")
+    text = re.sub(r"^([0-9]{4}) ?[年년] ?([0-9]{1,2}) ?[月월] ?([0-9]{1,2}) ?[日일] ?", r"\1/\2/\3 ", text)
+    text = re.sub(r"([0-9]{1,2})[时時]([0-9]{1,2})分(?:([0-9]{1,2})秒)?$", r"\1h\2m0\3s", text)
     text = re.sub(r"(?<=[0-9]{4}):(?=[0-9]{2}:)", " ", text)  # web servers' 04/Jan/2027:08:00:00
     text = re.sub(r"(?:GMT|UTC) ?(?=[+-][0-9])", "", text)  # dateutil would turn GMT+1 into -01:00
     text = re.sub(r"([+-][0-9]{2}:?[0-9]{2}) (?:\(.*\)|[A-Z]{3,5}(?: m=.*)?)$", r"\1", text)  # the offset says it all

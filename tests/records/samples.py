@@ -63,7 +63,7 @@ def write(path, records):
             connection.executemany(f"INSERT INTO records VALUES ({', '.join('?' * len(keys))})", values)
             if path.stem == "indexed":
                 columns = [key for key in ("job", "started_at", "ts") if key in keys][: 1 + ("job" in keys)]
-                connection.execute(f"CREATE INDEX by_time ON records ({', '.join(columns)})")
+                connection.execute(f"CREATE INDEX by_time ON records ({', '.join(columns or map(repr, keys[:1]))})")
     elif path.suffix == ".csv":
         text = io.StringIO()
         writer = csv.DictWriter(text, keys)
@@ -71,7 +71,10 @@ def write(path, records):
         writer.writerows(records)
         path.write_text(text.getvalue())
     elif path.suffix == ".log":
-        pairs = ([f"{k}={json.dumps(v)}" for k, v in record.items() if v is not None] for record in records)
+        pairs = (
+            [f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in record.items() if v is not None]
+            for record in records
+        )
         path.write_text("".join(" ".join(line) + "\n" for line in pairs))
     else:
         path.write_text(jsonl(records) if path.suffix == ".jsonl" else json.dumps(records, indent=2))

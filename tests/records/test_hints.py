@@ -1,13 +1,14 @@
 """Advice ends in a whole line of config. Each is pasted here, and must load."""
 
 import json
+import os
 import tomllib
 
 import pytest
 
 from console.model.job import Source
 from console.records.hints import advise_setting, expand_advice
-from tests.records.samples import at, jsonl, sql, status_of
+from tests.records.samples import T0, at, jsonl, sql, status_of
 
 A = at(0)
 NOW = ("--at", at(5))
@@ -15,8 +16,8 @@ RUN = {"ts": A, "status": "ok"}
 # For each job: its file, the file's text, its line of config, and its state once the advice is pasted.
 CASES = {
     "word": ("q.json", '[{"id": 1, "status": "sent"}]', 'queue = "q.json"', "new"),
-    "error": ("error.csv", f"ts,status\n{A},Error!\n", 'ledger = "error.csv"', "failed"),
-    "stars": ("stars.csv", f"ts,status\n{A},**ok**\n{at(1)},ok\n", 'ledger = "stars.csv"', "ok"),
+    "error": ("error.csv", f"ts,status\n{A},Wobbly!\n", 'ledger = "error.csv"', "failed"),
+    "stars": ("stars.csv", f"ts,status\n{A},**odd**\n{at(1)},ok\n", 'ledger = "stars.csv"', "ok"),
     "number": ("number.csv", f"ts,status\n{A},007\n{A},4\n", 'ledger = "number.csv"', "failed"),
     "odd": ("odd.jsonl", jsonl([{"ts": A, "status": "a\"'`\\\x1b é" + "[x]?" * 30}]), 'ledger = "odd.jsonl"', "failed"),
     "where": ("where.jsonl", jsonl(RUN | {"job": name} for name in "xy"), 'ledger = "where.jsonl"', "ok"),
@@ -26,10 +27,20 @@ CASES = {
     "text": ("text.log", f"{A} ok\n", 'ledger = "text.log"', "ok"),
     "header": ("header.csv", f"{A} ok\n", 'ledger = { path = "header.csv", format = "csv" }', "ok"),
     "pairs": ("pairs.logfmt", f"{A} ok\n", 'ledger = "pairs.logfmt"', "ok"),
-    "start": ("start.jsonl", jsonl([{"NAME": A, "status": "ok"}]), 'ledger = "start.jsonl"', "ok"),
-    "epoch": ("epoch.jsonl", jsonl([{"NAME": A, "start": 5, "status": "ok"}]), 'ledger = "epoch.jsonl"', "ok"),
+    "start": ("start.jsonl", jsonl([{"NAME": 5, "status": "ok"}]), 'ledger = "start.jsonl"', "unknown"),
+    "epoch": ("epoch.jsonl", jsonl([{"start": 5, "status": "ok"}]), 'ledger = "epoch.jsonl"', "unknown"),
+    "times": ("times.csv", f"aaa,bbb,status\n{A},{at(-900)},ok\n", 'ledger = "times.csv"', "ok"),
+    "result": ("result.csv", f"ts,result\n{A},0\n", 'ledger = "result.csv"', "unknown"),
+    "second": ("second.csv", f"ts,status,conclusion\n{A},done,wobbly\n", 'ledger = "second.csv"', "failed"),
+    "flag": ("flag.csv", f"ts,x\n{at(-2)},true\n{at(-1)},true\n{A},false\n", 'ledger = "flag.csv"', "failed"),
+    "part": ("part.csv", f"ts,x,status\n{A},part,ok\n{A},b,failed\n", 'ledger = "part.csv"', "failed"),
+    "whose": ("whose.csv", f"ts,agent,status\n{A},a,ok\n{A},b,ok\n", 'ledger = "whose.csv"', "ok"),
+    "kind": ("kind.csv", f"ts,kind,status\n{A},word,ok\n", 'ledger = "kind.csv"', "new"),
+    "one": ("one.csv", "table,status\na,failed\nb,ok\n", 'ledger = "one.csv"', "failed"),
+    "field": ("field.csv", f"ts,stat\n{A},ok\n", 'ledger = { path = "field.csv", fields = { status = "sta" } }', "ok"),
+    "table": ("unused", "", 'ledger = { path = "tables.db", records = "aa" }', "ok"),
     "code": ("code.jsonl", jsonl([{"ts": A, "rc": "x", "NAME": 0}]), 'ledger = "code.jsonl"', "ok"),
-    "status": ("status.json", '[{"id": 1, "NAME": "done"}]', 'queue = "status.json"', "new"),
+    "phase": ("status.json", '[{"id": 1, "NAME": "wobbly"}]', 'queue = "status.json"', "unknown"),
     "zone": ("zone.csv", "ts,status\nMon Jan  4 08:00:00 IST 2027,ok\n", 'ledger = "zone.csv"', "unknown"),
     "beat": (
         "beat.json",
@@ -42,7 +53,7 @@ CASES = {
 
 
 def advised_line(job):
-    evidence = job["findings"][0]["evidence"]
+    evidence = next((each["evidence"] for each in job["findings"] if each["kind"] == "unknown"), job["name"])
     _, found, line = evidence.partition("with this line in place of the job's ")
     assert found, evidence
     return line.partition(": ")[2]
@@ -50,7 +61,7 @@ def advised_line(job):
 
 def test_each_hint_can_be_pasted(site):
     for name, text, _, _ in CASES.values():
-        site.write(name, text)
+        os.utime(site.write(name, text), (T0, T0))
     sql(
         site.folder / "tables.db",
         f"CREATE TABLE a (ts, status); CREATE TABLE b (ts, status); INSERT INTO a VALUES ('{A}', 'ok')",

@@ -195,7 +195,7 @@ OTHER = {"ts": at(1), "status": "failed"}
     ("document", "latest_only"),
     [
         (RUN, True),
-        (RUN | {"steps": [OTHER], "errors": []}, True),
+        (RUN | {"steps": [OTHER | {"status": "ok"}], "errors": []}, True),
         ({"r1": RUN, "version": 2}, False),
         ({"updated": at(9), "ts": at(9), "runs": [RUN], "errors": []}, False),
         ({"data": {"items": [RUN]}}, False),

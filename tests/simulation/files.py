@@ -6,6 +6,7 @@ import sqlite3
 import time
 from contextlib import closing
 
+from tests.simulation.dialects import as_cell, as_json
 from tests.simulation.machine import REAL_TIMES_BEGIN
 
 
@@ -20,7 +21,7 @@ class Disk:
         self.folder, self.machine = folder, machine
 
     def write(self, name, text, mode="w"):
-        with open(self.folder / name, mode) as file:
+        with open(self.folder / name, mode, encoding="utf-8") as file:
             file.write(text)
         self.stamp(name)
 
@@ -43,8 +44,8 @@ class Record:
 
     shows_starts = True
 
-    def __init__(self, disk, job):
-        self.disk, self.job = disk, job
+    def __init__(self, disk, job, dialect):
+        self.disk, self.job, self.dialect = disk, job, dialect
 
     def rotate(self):
         """Move old records aside as logrotate does, and return whether there was anything to move."""
@@ -57,8 +58,8 @@ class Record:
 class Rows(Record):
     """A file of JSON lines, with one row as a run starts and one as it ends."""
 
-    def __init__(self, disk, job):
-        super().__init__(disk, job)
+    def __init__(self, disk, job, dialect):
+        super().__init__(disk, job, dialect)
         self.name, self.rotations = f"{job.name}.jsonl", 0
         disk.write(self.name, "")
 
@@ -68,8 +69,12 @@ class Rows(Record):
     def write(self, facts, is_update):
         if is_update and facts["status"] == "running":
             return None
-        self.disk.write(self.name, json.dumps(facts) + "\n", "a")
+        rows = self.dialect.with_a_neighbour(self.rows_for(facts), facts)
+        self.disk.write(self.name, "".join(as_json(row) + "\n" for row in rows), "a")
         return f"{self.name}#{self.rotations}"
+
+    def rows_for(self, facts):
+        return [self.dialect.record(facts)]
 
     def rotate(self):
         folder = self.disk.folder
@@ -100,29 +105,34 @@ class EndRows(Rows):
     def write(self, facts, is_update):
         return None if facts["status"] == "running" else super().write(facts, is_update)
 
+    def rows_for(self, facts):
+        return self.dialect.end_rows(facts)
+
 
 class Table(Record):
     """A SQLite table, with a row for each run that is changed as it ends."""
 
-    def __init__(self, disk, job):
-        super().__init__(disk, job)
+    def __init__(self, disk, job, dialect):
+        super().__init__(disk, job, dialect)
         self.name = f"{job.name}.db"
-        self.columns = ["run_id", "status", "started_at", "finished_at"]
-        self.columns += ["pid"] * job.records_pid + ["scheduled_for"] * job.records_slot
-        disk.sql(self.name, f"CREATE TABLE runs ({', '.join(self.columns)})")
+        facts = ["run_id", "status", "started_at", "finished_at"]
+        self.columns = dialect.columns(facts + ["pid"] * job.records_pid + ["scheduled_for"] * job.records_slot)
+        disk.sql(self.name, f"CREATE TABLE runs ({', '.join(map(as_json, self.columns))})")
 
     def settings(self):
         return {"ledger": self.name}
 
     def write(self, facts, is_update):
+        record = self.dialect.record(facts)
+        values = [as_cell(record.get(each)) for each in self.columns]
+        marks = ", ".join("?" * len(self.columns))
         if not is_update:
-            marks = ", ".join("?" * len(self.columns))
-            self.disk.sql(self.name, f"INSERT INTO runs VALUES ({marks})", [facts.get(each) for each in self.columns])
+            self.disk.sql(self.name, f"INSERT INTO runs VALUES ({marks})", values)
             return self.name
         if facts["status"] != "running":
-            values = [facts["status"], facts["finished_at"], facts["run_id"]]
-            update = "UPDATE runs SET status = ?, finished_at = ? WHERE run_id = ? RETURNING 1"
-            return self.name if self.disk.sql(self.name, update, values) else None
+            names = list(map(as_json, self.columns))
+            update = f"UPDATE runs SET ({', '.join(names)}) = ({marks}) WHERE {names[0]} = ? RETURNING 1"
+            return self.name if self.disk.sql(self.name, update, [*values, facts["run_id"]]) else None
         return None
 
     def lose(self, dice):
@@ -133,8 +143,8 @@ class Table(Record):
 class Manifests(Record):
     """A JSON file for each run, which names its stage and its entry."""
 
-    def __init__(self, disk, job):
-        super().__init__(disk, job)
+    def __init__(self, disk, job, dialect):
+        super().__init__(disk, job, dialect)
         self.name = f"{job.name}-runs"
         (disk.folder / self.name).mkdir()
 
@@ -143,7 +153,7 @@ class Manifests(Record):
 
     def write(self, facts, is_update):
         name = f"{self.name}/{facts['run_id']}.json"
-        self.disk.write(name, json.dumps(facts))
+        self.disk.write(name, as_json(self.dialect.record(facts)))
         return name
 
     def lose(self, dice):
@@ -155,7 +165,8 @@ class Manifests(Record):
         return set(names), f"manifests are removed: {', '.join(names)}"
 
     def has_open_manifest(self):
-        return any('"running"' in path.read_text() for path in (self.disk.folder / self.name).iterdir())
+        running = as_json(self.dialect.words["running"])
+        return any(running in path.read_text("utf-8") for path in (self.disk.folder / self.name).iterdir())
 
 
 RECORDS = {"start and end rows": Rows, "end rows": EndRows, "table": Table, "manifests": Manifests}

@@ -6,6 +6,7 @@ from random import Random
 
 from tests.simulation import product
 from tests.simulation.calm import Calm
+from tests.simulation.dialects import Dialect
 from tests.simulation.files import QUEUES, RECORDS, Disk, iso
 from tests.simulation.jobs import DAY, config_text, draw_job, draw_schedule
 from tests.simulation.machine import EPOCH, Machine
@@ -27,7 +28,7 @@ class World:
         self.jobs = [draw_job(dice, "a", draw_schedule(dice), self.queue)]
         if dice.random() < (0.45 if self.queue else 0.05):
             self.jobs.append(draw_job(dice, "b", draw_schedule(dice, self.jobs[0].schedule.hours), self.queue))
-        self.records = {job: RECORDS[job.record](self.disk, job) for job in self.jobs if job.record}
+        self.records = {job: RECORDS[job.record](self.disk, job, Dialect(dice, job)) for job in self.jobs if job.record}
         self.truth = Truth(self)
         self.calm = Calm(self)
         self.flocks = {}  # by process: the path and descriptor of the job's own lock

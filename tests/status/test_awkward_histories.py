@@ -128,7 +128,9 @@ def test_local_times_in_the_repeated_hour_are_placed_by_their_order(site, minute
     rows = [{"start": f"2026-10-25T{clock}", "status": status} for clock in clocks.split() for status in statuses]
     site.write_lines("runs.jsonl", rows)
     site.configure(SEQUENCE.replace("0 8", f"{minutes} *") + 'timezone = "Europe/Berlin"')
-    assert kinds(site.report(now="2026-10-25T02:10Z")) == [("missed", True, 1)] * missed
+    start_together = "02:00:01+02:00 02:00:02+02:00" in clocks
+    expected = [("missed", True, 1)] * missed + [("duplicate", True, 1)] * start_together
+    assert kinds(site.report(now="2026-10-25T02:10Z")) == expected
 
 
 def test_an_end_in_the_future_does_not_hide_a_failure(site):
@@ -141,7 +143,8 @@ def test_an_end_in_the_future_does_not_hide_a_failure(site):
 @pytest.mark.parametrize(("retry", "is_open"), [("08:02:00", True), ("08:03:00", False)])
 def test_a_success_inside_a_failing_run_does_not_close_it(site, job, retry, is_open):
     rows = [day(1, "failed", finished_at="2026-06-01T08:03:00Z"), day(1, time=retry)]
-    assert kinds(report_of(site, rows, "01T12:00", job)) == [("failed", is_open, 1)]
+    overlap = [("duplicate", True, 1)] * is_open
+    assert kinds(report_of(site, rows, "01T12:00", job)) == [("failed", is_open, 1), *overlap]
 
 
 @pytest.mark.parametrize(("written", "state"), [("08:03:05", "failed"), ("08:03:06", "ok")])

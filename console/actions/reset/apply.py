@@ -15,6 +15,7 @@ from console.model.plan import Request
 from console.model.records import Entry, Outcome, Phase, Run, StepRecord
 from console.records import edits
 from console.records.edits.status_word import WordBasis
+from console.records.field_mapping import as_read_at
 from console.status.assessment import Assessment
 from console.text.words import as_sentence, pluralize
 
@@ -84,7 +85,8 @@ def _change_entries(entries: Sequence[EntryMove], workspace: edits.EditWorkspace
 
     Each entry that was changed, and stayed changed, is appended to `changed`, even if this raises.
     """
-    edit = edits.EntryEdit(entries[0].source, entries[0].new_status.word, {move.entry.phase for move in entries})
+    source = as_read_at(entries[0].source, entries[0].entry.location)
+    edit = edits.EntryEdit(source, entries[0].new_status.word, {move.entry.phase for move in entries})
     batch = edits.EditBatch(edit, workspace)
     targets = [edit.target(move.entry) for move in entries]
     identities = [(move, target.identity) for move, target in zip(entries, targets, strict=True)]
@@ -147,7 +149,7 @@ def _close_runs(
 
 def _close_manifests(source: Source, manifests: Sequence[Run], workspace: edits.EditWorkspace, now: float) -> int:
     """Close the manifests of one source, and return how many were changed. Raise if any stays open."""
-    edit = edits.ManifestEdit(source, now)
+    edit = edits.ManifestEdit(as_read_at(source, manifests[0].location), now)
     batch = edits.EditBatch(edit, workspace)
     if still_open := batch.apply([edit.target(manifest) for manifest in manifests]):
         which = f"{pluralize(len(still_open), 'manifest')} in {still_open[0].location.path}"

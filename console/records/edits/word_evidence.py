@@ -11,7 +11,7 @@ from console.records.edits.status_word import StatusWord, WordBasis, WordEvidenc
 from console.records.edits.whole_files import existing_status_folders
 from console.records.entries import entry_from_record
 from console.records.faults import UnreadableSourceError
-from console.records.field_mapping import IMPLIED, field_mapping
+from console.records.field_mapping import IMPLIED, as_read_at, field_mapping
 from console.records.reader import SourceReader
 from console.records.stores import store_for
 
@@ -59,6 +59,7 @@ def _words_by_frequency(entries: Sequence[Entry]) -> tuple[str, ...]:
 
 def _other_entries(source: Source, queue: Reading[Entry], location: Location, job: str) -> Sequence[Entry]:
     """Read the records that are not among the job's entries: other jobs', and earlier lines in a log of changes."""
+    source = as_read_at(source, location)
     rows = store_for(location.format).logged_rows(source, location)
     if rows is not None:
         mapping = field_mapping(source, location.format)

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from itertools import pairwise
 
 from console.model.job import Source
 from console.records.faults import LONGEST_LINE, UnreadableSourceError, abbreviate
@@ -154,11 +155,26 @@ def _codec_for_best_header(head: list[bytes], mapping: FieldMapping) -> CsvCodec
             continue
         for delimiter in DELIMITERS:
             keys = _column_names(_split_cells(text.lstrip("# "), delimiter))
-            known = len(mapping.fields_for(keys).columns)
+            known = len(set(mapping.fields_for(keys).columns.values()))
             splits_header_further = line_number == best.header_lines and len(keys) > len(best.keys)
             if known > most_known or (known == most_known and splits_header_further):
                 best, most_known = CsvCodec(line_number, keys, delimiter), known
-    return best
+    return best if best.keys else _codec_for_line_above_rows(head)
+
+
+def _codec_for_line_above_rows(head: list[bytes]) -> CsvCodec:
+    """Return a codec whose header is the last line before the first row that has a time, if it has as many cells."""
+    texts = [(number, line_text(line)) for number, line in enumerate(head, 1) if line.strip(b" \t\r\n,;|")]
+    for (number, text), (_, row) in pairwise(texts):
+        if re.search(_DATE_CLOCK_OR_EPOCH, text):
+            break
+        for delimiter in (
+            sorted(DELIMITERS, key=text.count, reverse=True) if re.search(_DATE_CLOCK_OR_EPOCH, row) else ()
+        ):
+            keys = _column_names(_split_cells(text.lstrip("# "), delimiter))
+            if len(keys) > 1 and len(_split_cells(row, delimiter)) >= len(keys):
+                return CsvCodec(number, keys, delimiter)
+    return CsvCodec()
 
 
 def _split_cells(text: str, delimiter: str) -> list[str]:

@@ -3,6 +3,7 @@
 import time
 from abc import abstractmethod
 from collections.abc import Collection, Sequence
+from heapq import nlargest
 from typing import Any
 
 from msgspec import Struct
@@ -17,17 +18,20 @@ from console.records.faults import (
     describe_os_error,
     list_names,
 )
-from console.records.field_mapping import IMPLIED, TIME_FIELDS, FieldMapping, field_mapping
+from console.records.field_mapping import IMPLIED, MTIME, TIME_FIELDS, FieldMapping, field_mapping
 from console.records.file_store import FileStore
 from console.records.files import SourceFile, open_source_file, require_regular
+from console.records.inference.sample import spread_over
 from console.records.rows import Address, PartTraits, Row
 from console.records.store import SharedIndexes, SourceParts, StoreReader
 from console.records.tables.locating import RecordsPlace, as_record, follow_path, locate_records
 from console.records.tables.memory import MemoryTable
+from console.records.tables.record_likeness import looks_like_a_record
 from console.records.tables.status_lists import StatusLists, find_status_lists
 from console.records.values import Record, require_utf8
 
 SETTLE = 0.05  # seconds for which a file that is rewritten in place may be empty or cut short
+SAMPLED_FILES = 24
 TOO_LARGE_ADVICE = "prune it, or use JSON Lines or SQLite"
 
 _IMPLIED_ID, _IMPLIED_JOB = IMPLIED + "id", IMPLIED + "job"
@@ -69,7 +73,7 @@ class WholeFileStore(FileStore):
         """
         lacks_time = mapping.settings.role == "ledger" and not _has_time_field(row.record, mapping)
         if lacks_time and self.is_dated_by_mtime(row.record, mapping):
-            row = Row(row.record | {IMPLIED + "at": row.file.mtime}, row.file, row.address)
+            row = Row(row.record | {MTIME: row.file.mtime}, row.file, row.address)
         return Document(row.file, (row,), is_single=True)
 
     def is_dated_by_mtime(self, record: Record, mapping: FieldMapping) -> bool:
@@ -78,7 +82,7 @@ class WholeFileStore(FileStore):
         It should if it has fields that we know, and the config names no field for a time.
         """
         has_mapped_time = any(field in TIME_FIELDS for field, _ in mapping.settings.fields)
-        return mapping.recognises(record) and not has_mapped_time
+        return looks_like_a_record(record, mapping) and not has_mapped_time
 
 
 class DocumentStore(WholeFileStore):
@@ -162,17 +166,33 @@ class DocumentReader(StoreReader):
 
     def __init__(self, store: WholeFileStore, source: Source) -> None:
         self._store, self._source = store, source
-        self._mapping = field_mapping(source, store.name)
+        self._unlearned = self._mapping = field_mapping(source, store.name)  # records are found by the first
         self._files: Sequence[SourceFile] = ()
         self._loaded_files: Sequence[SourceFile] | None = None
         self._documents: dict[str, Document] = {}  # by path
         self._tables: dict[bool, MemoryTable] = {}  # by whether keys are read as the names of jobs
         self._keys: set[str] = set()  # of keyed records; each is a run's id, or else a job's name
-        self._is_overwritten = False  # the keyed records have fields such as `last_run`
+        self._key_sets: set[tuple[str, ...]] = set()  # the keys that those records have
 
     def set_files(self, files: Sequence[SourceFile]) -> None:
         """Take the files to read. They are loaded when their records are asked for."""
         self._files = files
+
+    def sample(self) -> Sequence[Record]:
+        """Return records from all through the newest files. One that is a whole file comes with its mtime."""
+        if self._is_outdated():
+            self._load_changed_files()
+        records: list[Record] = []
+        for document in nlargest(SAMPLED_FILES, self._documents.values(), key=lambda each: each.file.mtime):
+            if document.is_single:
+                records[:0] = [row.record | {MTIME: row.file.mtime} for row in document.rows]
+            elif len(records) < SAMPLED_FILES:
+                records[:0] = [row.record for row in spread_over(document.rows)]
+        return records
+
+    def set_mapping(self, mapping: FieldMapping) -> None:
+        """Index the rows by this mapping from now on."""
+        self._mapping, self._tables = mapping, {}
 
     def parts(self, job: str, all_jobs: Collection[str]) -> SourceParts:
         """Return the rows of all the files. A bad file counts as a bad record, unless it is the only file."""
@@ -197,7 +217,8 @@ class DocumentReader(StoreReader):
         """Return whether the records' keys are names of jobs, so that each record is one job's latest run."""
         if not self._keys:
             return False
-        return self._is_overwritten or job in self._keys or not self._keys.isdisjoint(all_jobs)
+        is_overwritten = any(self._mapping.fields_for(keys).is_overwritten for keys in self._key_sets)
+        return is_overwritten or job in self._keys or not self._keys.isdisjoint(all_jobs)
 
     def _load_changed_files(self) -> None:
         documents = {}
@@ -209,7 +230,7 @@ class DocumentReader(StoreReader):
             documents[file.path] = document
         keyed = self._keyed_records(documents.values())
         self._keys = {record[_IMPLIED_ID] for record in keyed}
-        self._is_overwritten = any(self._mapping.fields_for(tuple(record)).is_overwritten for record in keyed)
+        self._key_sets = set(map(tuple, keyed))
         self._loaded_files, self._documents, self._tables = self._files, documents, {}
 
     def _keyed_records(self, documents: Collection[Document]) -> list[Record]:
@@ -230,7 +251,7 @@ class DocumentReader(StoreReader):
     def _load(self, file: SourceFile) -> Document:
         """Load one file. A failure gives a refused `Document`, and a globbed file that has just gone an empty one."""
         try:
-            return self._store.load(file, self._source, self._mapping)
+            return self._store.load(file, self._source, self._unlearned)
         except OSError as error:
             was_removed_since_listed = isinstance(error, FileNotFoundError) and file.path != file.pattern
             if was_removed_since_listed:

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from console.model.records import TimeWindow
 from console.records.faults import MOST_HELD, BadRecords, UnreadableSourceError
-from console.records.field_mapping import TIME_FIELDS, FieldMapping
+from console.records.field_mapping import TIME_FIELDS, FieldMapping, on_day
 from console.records.order import is_newest_first
 from console.records.rows import Group, RowSelection
 from console.records.values import Column, Record, as_comparable, value_at
@@ -60,6 +60,7 @@ class IndexColumns(Struct, frozen=True):
     grouping: tuple[Column, ...]  # say whose it is
     times: tuple[Column, ...]  # the first with a value counts
     zone: tzinfo
+    day: tuple[Column, ...] = ()  # the date, if the times are only times of day
 
     @classmethod
     def of(cls, mapping: FieldMapping, keys: tuple[str, ...]) -> "IndexColumns":
@@ -69,12 +70,13 @@ class IndexColumns(Struct, frozen=True):
         zone = fields.zones[times[0]] if times else UTC
         if any(fields.zones[field] is not zone for field in times):
             times = times[:1]
-        return cls(mapping.grouping(keys), tuple(fields.columns[field] for field in times), zone)
+        day = (fields.columns["day"],) if times and "day" in fields.columns and mapping.has_days else ()
+        return cls(mapping.grouping(keys), tuple(fields.columns[field] for field in times), zone, day)
 
     @property
     def essential(self) -> list[Column]:
         """Return the columns that are always needed: the grouping columns, and the first of the time columns."""
-        return [*self.grouping, *self.times[:1]]
+        return [*self.grouping, *self.times[:1], *self.day]
 
     def group_of(self, record: Record) -> Group:
         """Return the group to which a record belongs."""
@@ -163,6 +165,8 @@ class TimeIndex:
         for column in others:
             if not all(values):
                 values = [value or other for value, other in zip(values, batch.column(column), strict=True)]
+        for day in self.columns.day:
+            values = list(map(on_day, batch.column(day), values))
         return values
 
     def _parse_in_bulk(self, values: list[Any]) -> list[float] | None:

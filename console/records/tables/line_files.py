@@ -34,6 +34,7 @@ from console.records.rows import Address, Group, Part, PartTraits, Row, RowSelec
 from console.records.store import SharedIndexes, StoreReader
 from console.records.tables.codecs import BulkColumns, LineCodec
 from console.records.tables.index import IndexColumns, RecordBatch, TimeIndex, nested_values
+from console.records.tables.line_samples import sample_records
 from console.records.tables.memory import MemoryTable
 from console.records.tables.survey import Survey
 from console.records.values import Column, Record, require_utf8
@@ -45,6 +46,7 @@ COMPARED_EACH_SECOND = 4 * MB  # on average, which keeps an open console cheap
 LONGEST_UNCOMPARED = 60  # seconds
 HEAD_LINES = 20  # in which to look for a header
 SAMPLE_LINES = 8  # from each end, which show what keys the records have
+SAMPLED_FILES = 3  # the most that are tried for a sample, since one may just have been rotated
 SAMPLE_BYTES = 8192  # at the end, in which to find those lines
 
 
@@ -72,14 +74,31 @@ class LineFilesReader(FileByFileReader):
     def __init__(self, store: LineStore, source: Source, indexes: SharedIndexes) -> None:
         super().__init__(store.name)
         self.source = source
-        self._indexes = indexes
-        self._new_line_file = partial(LineFile, store, source, field_mapping(source, store.name))
+        self._store, self._indexes = store, indexes
+        self._unlearned = self._mapping = field_mapping(source, store.name)
         self._line_files: dict[str, LineFile] = {}  # by path
 
     def set_files(self, files: Sequence[SourceFile]) -> None:
         """Take the files to read, keeping the index of any that has one."""
         super().set_files(files)
-        self._line_files = {file.path: self._indexes.get(file.path, self.format, self._new_line_file) for file in files}
+        new_line_file = partial(LineFile, self._store, self.source, self._mapping)
+        read_as = self.format, self._mapping.settings
+        self._line_files = {file.path: self._indexes.get(file.path, read_as, new_line_file) for file in files}
+
+    def sample(self) -> Sequence[Record]:
+        """Return records from all through the newest files. A `pattern` names its fields, and needs none."""
+        records: list[Record] = []
+        for file in reversed(() if self.source.pattern else self.files[-SAMPLED_FILES:]):
+            if len(records) < SAMPLE_LINES:
+                with suppress(OSError, UnreadableSourceError), opener(file)() as stream:  # `parts` reports it
+                    codec = self._store.codec(file, _read_head(stream, file), self.source, self._unlearned)
+                    records[:0] = sample_records(codec, stream)
+        return records
+
+    def set_mapping(self, mapping: FieldMapping) -> None:
+        """Index the files by this mapping from now on."""
+        self._mapping = mapping
+        self.set_files(self.files)
 
     def parts_of(self, file: SourceFile) -> list[Part]:
         """Return the records of one file."""

@@ -16,8 +16,8 @@ from msgspec import Struct
 
 from console.model.records import Phase
 from console.records.liveness import earliest_live_record, living_pids, may_be_alive
-from console.records.pairing import START_WORDS
 from console.records.rows import Group, SurveyGoal
+from console.records.statuses import is_start_word
 from console.records.tables.index import ColumnReader, RecordBatch, TimeIndex
 from console.records.values import Column, as_comparable, as_message, as_pid, as_text
 from console.text.times import NO_TIME
@@ -68,9 +68,10 @@ class Survey:
         self.screening_columns = self._result_columns + self._columns_of(["pid"])  # those that `needs` asks for
         self.columns = [
             *self.screening_columns,
-            *self._columns_of(["id", "end"]),
+            *self._columns_of(["id", "end", "stage"]),
             *index.columns.grouping,
             *index.columns.times,
+            *index.columns.day,
         ]
         self._living_pids = cache(living_pids)
         self._cached_kind_of = lru_cache(1024)(self._kind_of)
@@ -137,7 +138,11 @@ class Survey:
         """Return each row's run id, or "" for each if the rows have no ids, or their ids only number them."""
         if not self._has_ids:
             return [""] * count
-        return list(map(as_text, self._values("id", column, count)))
+        ids = list(map(as_text, self._values("id", column, count)))
+        if "stage" not in self._fields.columns:
+            return ids
+        stages = map(as_text, self._values("stage", column, count))  # the end of one part is not that of another
+        return [id and f"{id} {stage}" for id, stage in zip(ids, stages, strict=True)]
 
     def _kinds(self, column: ColumnReader, count: int) -> list[_RowKind]:
         """Classify each row. The end times are decoded only if some row's kind turns on them."""
@@ -155,7 +160,7 @@ class Survey:
         word = as_text(values.get("status"))
         phase = self._index.mapping.statuses.phase(word, self._fields.has_boolean_status)
         if phase is Phase.RUNNING:
-            return _RowKind.START if word.lower() in START_WORDS else _RowKind.OPEN
+            return _RowKind.START if is_start_word(word) else _RowKind.OPEN
         if phase is Phase.WAITING:
             return _RowKind.NOT_A_RUN
         if phase is Phase.SKIPPED:

@@ -1,5 +1,6 @@
 """Finding the slots that did not run on time: missed, late and skipped, and a schedule that has no slots at all."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import groupby
 
@@ -7,11 +8,12 @@ from console.model.records import Outcome, Run
 from console.model.states import State
 from console.model.verdict import Finding, Slot
 from console.rules.facts import JobFacts
-from console.rules.history import run_stamp
+from console.rules.history import by_time, run_stamp
 from console.rules.slots import Gap
 from console.text.words import as_sentence, format_duration, pluralize, short_duration, short_time
 
 SKIPS_TO_OPEN = 3
+SHORTLY_BEFORE = 3 * 3600  # seconds, and at most a quarter of the time between two slots
 NO_REASON = "no reason was recorded"
 LATE_VERBS = {"catch_up": "caught up", "replay": "replayed", "rerun": "rerun", "repair": "rerun"}  # by trigger
 
@@ -28,7 +30,7 @@ class MissedSlotsRule:
                 kind=State.MISSED,
                 open=gap.is_open,
                 at=gap.first,
-                message=_describe_gap(gap, facts),
+                message=_describe_gap(gap, facts) + _mention_early_run(gap, facts),
                 evidence=as_sentence(_proof_of_gap(gap, facts)),
                 count=gap.slot_count,
                 until=gap.last,
@@ -43,6 +45,19 @@ def _describe_gap(gap: Gap, facts: JobFacts) -> str:
         return f"due {first}, never started"
     last = short_time(gap.last, facts.job.timezone, facts.now)
     return f"{gap.slot_count:,} runs missed, {first} to {last}"
+
+
+def _mention_early_run(gap: Gap, facts: JobFacts) -> str:
+    """Name a run that began shortly before a gap, as one does whose schedule, clock or zone is off. Else return ""."""
+    runs = facts.history.runs
+    count_before = bisect_left(runs, gap.first, key=by_time)
+    run = runs[count_before - 1] if count_before else None
+    if run is None or run.slot is None or run.trigger or run.origin in facts.history.dates_only:
+        return ""
+    early = gap.first - run.time
+    if early > min(SHORTLY_BEFORE, (gap.first - run.slot) / 4):
+        return ""
+    return f"; it ran {short_time(run.time, facts.job.timezone, facts.now)}, {short_duration(early)} early"
 
 
 def _proof_of_gap(gap: Gap, facts: JobFacts) -> str:

@@ -209,6 +209,8 @@ class IndexSeek(_RowFinder):
         """Return whether an index begins with the time, or with one column for the job and then the time."""
         if not self._columns.times or self._mapping.settings.time_format or len(self._columns.grouping) > 1:
             return False
+        if self._columns.day:
+            return False
         columns = self._columns.essential
         is_nested = any(len(column) > 1 for column in columns)
         return not is_nested and is_indexed(connection, self._table, [column[0] for column in columns])

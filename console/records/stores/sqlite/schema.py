@@ -8,9 +8,15 @@ from msgspec import Struct
 
 from console.records.faults import MOST_LINES, UnreadableSourceError, list_names
 from console.records.field_mapping import TIME_FIELDS, FieldMapping
-from console.records.hints import advise_setting
+from console.records.hints import advise_setting, nearest
+from console.records.inference.learning import learn_layout
+from console.records.inference.names import hints_in
+from console.records.inference.sample import AT_END, AT_START, BETWEEN
+from console.records.inference.time_columns import TIME_HINTS
+from console.records.values import Record
 
 ROWID = "_rowid_"
+LONGEST_SEARCHED = 65536  # characters of a column that holds none of our fields, in which a failure is looked for
 
 lenient_text = partial(str, encoding="utf-8", errors="replace")  # a `text_factory` for text that may not be UTF-8
 
@@ -65,18 +71,34 @@ def _named_table(records: str, names: list[str], file_name: str) -> str:
     for name in names:
         if name.lower() == records.lower():
             return name
-    raise UnreadableSourceError(f"{file_name} has no table {records}; set `records` to one of {list_names(names)}")
+    advice = advise_setting("records", nearest(records, names))
+    raise UnreadableSourceError(
+        f"{file_name} has no table {records}; set `records` to one of {list_names(names)}, {advice}"
+    )
 
 
 def _likeliest_table(connection: Connection, kinds: dict[str, str], mapping: FieldMapping, file_name: str) -> str:
     """Return the table whose columns fit best, or a view if there are only views. A tie is an error."""
     scores = {name: _score(connection, name, mapping) for name, kind in kinds.items() if kind == "table"}
+    if len(scores) > 1 and max(scores.values()) < _best_score(mapping):
+        scores = {name: _score(connection, name, _learned_from(connection, name, mapping)) for name in scores}
     best = [name for name, score in scores.items() if score == max(scores.values())] or list(kinds)
     if len(best) > 1:
         raise UnreadableSourceError(
             f"{file_name} has the tables {list_names(best)}; choose one {advise_setting('records', best[0])}"
         )
     return best[0]
+
+
+def _best_score(mapping: FieldMapping) -> int:
+    return 1 if mapping.settings.role == "queue" else 2
+
+
+def _learned_from(connection: Connection, table: str, mapping: FieldMapping) -> FieldMapping:
+    """Return the mapping that has learned from a table's first rows."""
+    cursor = connection.execute(f"SELECT * FROM main.{quote(table)} LIMIT {AT_END}")
+    names = [column[0] for column in cursor.description]
+    return learn_layout(mapping, [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]).mapping
 
 
 def _score(connection: Connection, table: str, mapping: FieldMapping) -> int:
@@ -110,22 +132,51 @@ def _column_names(connection: Connection, sql: str) -> tuple[str, ...]:
     return tuple(column[0] for column in connection.execute(f"SELECT * FROM {sql} LIMIT 0").description)
 
 
-def wanted_columns(mapping: FieldMapping, columns: tuple[str, ...], primary_key: tuple[str, ...]) -> list[str]:
-    """List the columns to fetch from a table: those that hold our fields, those in `where`, and the primary key."""
-    fields = mapping.fields_for(columns)
-    wanted = [*fields.columns.values(), *mapping.grouping(columns)]
-    if fields.day:
-        wanted.append(fields.day)
-    return list(dict.fromkeys([*(column[0] for column in wanted), *primary_key]))
+def cells_to_fetch(mapping: FieldMapping, columns: tuple[str, ...], primary_key: tuple[str, ...]) -> dict[str, str]:
+    """Return what to select for each column that is read.
+
+    Those that hold our fields, those in `where` and the primary key are whole. Any other may show a failure, and is
+    fetched too, though without a blob or a very long text.
+    """
+    wanted = [*mapping.fields_for(columns).columns.values(), *mapping.grouping(columns)]
+    whole = {*(column[0] for column in wanted), *primary_key}
+    searched = (name for name in columns if name in whole or not mapping.ignores((name,)))
+    return {name: quote(name) if name in whole else _shortened(quote(name)) for name in searched}
+
+
+def _shortened(cell: str) -> str:
+    text = f"substr({cell}, 1, {LONGEST_SEARCHED})"
+    return f"CASE typeof({cell}) WHEN 'blob' THEN NULL WHEN 'text' THEN {text} ELSE {cell} END"
+
+
+def awaits_first_time(connection: Connection, table: SqliteTable) -> bool:
+    """Return whether a table is empty, and has a column that is named as if it will hold times."""
+    has_a_likely_name = any(not hints_in(name).isdisjoint(TIME_HINTS) for name in table.columns)
+    return has_a_likely_name and connection.execute(f"SELECT 1 FROM {table.sql} LIMIT 1").fetchone() is None
+
+
+def sample_rows(connection: Connection, table: SqliteTable, mapping: FieldMapping) -> list[Record]:
+    """Return a table's first and last rows, and a few from between them, in the order of their row ids."""
+    cells = cells_to_fetch(mapping, table.columns, table.primary_key)
+    ids = f"SELECT {ROWID} FROM {table.sql}"
+    first = connection.execute(f"{ids} ORDER BY {ROWID} LIMIT {AT_START}").fetchall()
+    last = connection.execute(f"{ids} ORDER BY {ROWID} DESC LIMIT {AT_END}").fetchall()
+    if not first or not last:
+        return []
+    low, high = first[-1][0], last[-1][0]
+    between = range(low, high, max(1, (high - low) // BETWEEN) | 1)
+    chosen = ", ".join(str(int(each)) for each in (*(row[0] for row in first + last), *between))
+    sql = f"SELECT {', '.join(cells.values()) or 'NULL'} FROM {table.sql} WHERE {ROWID} IN ({chosen}) ORDER BY {ROWID}"
+    return [dict(zip(cells, row, strict=False)) for row in connection.execute(sql).fetchall()]
 
 
 def _copy(
     connection: Connection, name: str, sql: str, primary_key: tuple[str, ...], mapping: FieldMapping
 ) -> SqliteTable:
-    """Copy the rows of `sql` into a temporary table with row ids, and return it. Unneeded columns are left empty."""
+    """Copy the rows of `sql` into a temporary table with row ids, and return it. Ignored columns are left empty."""
     columns = _column_names(connection, sql)
-    wanted = wanted_columns(mapping, columns, primary_key)
-    cells = ", ".join(quote(column) if column in wanted else f"NULL AS {quote(column)}" for column in columns)
+    fetched = cells_to_fetch(mapping, columns, primary_key)
+    cells = ", ".join(f"{fetched.get(column, 'NULL')} AS {quote(column)}" for column in columns)
     connection.execute("PRAGMA query_only = 0")
     try:
         connection.execute(f"CREATE TEMP TABLE IF NOT EXISTS runroll AS SELECT {cells} FROM {sql} LIMIT {MOST_LINES}")

@@ -20,7 +20,14 @@ from console.records.files import SourceFile, match_path, require_regular
 from console.records.rows import Address, Group, Part, PartTraits, Row, RowSelection, SurveyGoal
 from console.records.store import DeclaredStatuses, SharedIndexes, StoreReader, StoreTraits
 from console.records.stores.sqlite.queries import CHUNK, IndexSeek, TableScan, runner_on
-from console.records.stores.sqlite.schema import ROWID, find_table, lenient_text, quote, wanted_columns
+from console.records.stores.sqlite.schema import (
+    ROWID,
+    awaits_first_time,
+    cells_to_fetch,
+    find_table,
+    lenient_text,
+    sample_rows,
+)
 from console.records.tables.index import IndexColumns
 from console.records.tables.survey import Survey
 from console.records.values import Record
@@ -84,14 +91,15 @@ class SqliteFilesReader(FileByFileReader):
 
     def __init__(self, format: str, source: Source) -> None:
         super().__init__(format)
-        self._records, self._mapping = source.records, field_mapping(source, format)
+        self._records = source.records
+        self._unlearned = self._mapping = field_mapping(source, format)
         self._databases: dict[str, SqliteFile] = {}  # by path
 
     def set_files(self, files: Sequence[SourceFile]) -> None:
         """Take the files to read, keeping open any that is open already."""
         super().set_files(files)
         self._databases = {
-            file.path: self._databases.get(file.path) or SqliteFile(file, self._records, self._mapping)
+            file.path: self._databases.get(file.path) or SqliteFile(file, self._records, self._unlearned)
             for file in files
         }
 
@@ -103,10 +111,19 @@ class SqliteFilesReader(FileByFileReader):
         """Return the files in the order in which they were last written."""
         return sorted(self.files, key=lambda file: file.mtime)
 
+    def sample(self) -> Sequence[Record]:
+        """Return rows from the newest database that has any."""
+        samples = (self._databases[file.path].sample() for file in reversed(self.files_oldest_first()))
+        return next(filter(None, samples), ())
+
+    def set_mapping(self, mapping: FieldMapping) -> None:
+        """Index the tables by this mapping from now on."""
+        self._mapping = mapping
+
     def parts_of(self, file: SourceFile) -> list[Part]:
         """Return one database's table."""
         database = self._databases[file.path]
-        database.prepare()
+        database.prepare(self._mapping)
         return [database]
 
     def forget(self) -> None:
@@ -119,7 +136,8 @@ class SqliteFile:
     """The table that holds a source's records in one database. Call `version`, then `prepare`, before reading rows."""
 
     def __init__(self, file: SourceFile, records: str | None, mapping: FieldMapping) -> None:
-        self._file, self._records, self._mapping = file, records, mapping
+        self._file, self._records = file, records
+        self._unlearned = self._mapping = mapping  # the table is chosen before anything is learned from it
         self._database = LockFreeReader(file.path)
         self._refresh = -1
         self._refresh_began = 0.0
@@ -151,10 +169,27 @@ class SqliteFile:
             self.forget()
         return self._version
 
-    def prepare(self) -> None:
-        """Find and index the table, once for each version. A failure is remembered, and raised again."""
-        if self._prepared_version != self._version:
-            self._failure = None
+    def sample(self) -> list[Record]:
+        """Return some of the table's rows. If it can't be read, return none, and leave `prepare` to say why."""
+        try:
+            if self._failure and self._prepared_version == self._version:
+                raise type(self._failure)(*self._failure.args)
+            return self._run(self._sample_on)
+        except (UnreadableSourceError, SourceBusyError) as failure:
+            self._failure, self._prepared_version = failure, self._version
+            if isinstance(failure, SourceBusyError):  # nothing must be learned from the lack of rows
+                raise
+        return []
+
+    def _sample_on(self, connection: Connection) -> list[Record]:
+        table = find_table(connection, self._records, self._unlearned, self._file.name)
+        return sample_rows(connection, table, self._unlearned)
+
+    def prepare(self, mapping: FieldMapping) -> None:
+        """Find and index the table, once for each version and mapping. A failure is remembered, and raised again."""
+        is_remapped = mapping is not self._mapping and self._failure is None
+        if self._prepared_version != self._version or is_remapped:
+            self._failure, self._mapping = None, mapping
             try:
                 self._run(self._prepare_on)
                 if isinstance(self._finder, TableScan) and not self._table.is_copy:
@@ -196,13 +231,13 @@ class SqliteFile:
         A temporary table lasts only as long as this connection, so one that needs a scan gets it now.
         """
         mapping, name = self._mapping, self._file.name
-        self._table = table = find_table(connection, self._records, mapping, name)
+        self._table = table = find_table(connection, self._records, self._unlearned, name)
         self._columns = columns = IndexColumns.of(mapping, table.columns)
-        if mapping.is_timed and not columns.times:
+        if mapping.is_timed and not columns.times and not awaits_first_time(connection, table):
             raise UnreadableSourceError(
                 f"{table.name} in {name} has no time among {list_keys(table.columns)}; {mapping.time_advice}"
             )
-        self._wanted = wanted_columns(mapping, table.columns, table.primary_key)
+        self._wanted = cells_to_fetch(mapping, table.columns, table.primary_key)
         job_column = mapping.fields_for(table.columns).columns.get("job")
         has_one_row_for_each_job = job_column == table.primary_key and job_column != (table.row_number,)
         self.traits = PartTraits(table.columns, table.name, has_one_row_for_each_job, table.row_number)
@@ -238,7 +273,7 @@ class SqliteFile:
 
     def _fetch(self, connection: Connection, row_ids: list[int]) -> list[Row]:
         """Fetch the wanted columns of the rows with these ids."""
-        cells = ", ".join(map(quote, self._wanted))
+        cells = ", ".join(self._wanted.values())
         sql = f"SELECT {cells}, {ROWID} FROM {self._table.sql} WHERE {ROWID} IN (SELECT value FROM json_each(?))"
         rows = []
         for start in range(0, len(row_ids), CHUNK):
