@@ -80,7 +80,7 @@ def _ask_successes(path: str, name: str, survey: LogSurvey, failed: Sequence[str
 
 def _describe(ending: Ending, runs: int) -> str:
     count = f"{ending.runs} of {pluralize(runs, 'run')}"
-    return f'"{ending.phrase}" ({count}{"" if ending.is_only_at_ends else "; also printed in mid-run"})'
+    return f'"{ending.phrase}" ({count}{"" if ending.is_only_at_ends else "; printed in mid-run too"})'
 
 
 def _is_known_success(ending: Ending) -> bool:

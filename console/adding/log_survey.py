@@ -24,6 +24,7 @@ _EXIT_CODE = r"(?i)\b(?:exit\w*|rc|code|status|returned)\b[ a-z_]{0,12}[ :=]+\d{
 _VARIES = r"\S*[\d/\\@]\S*|\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)(?:[a-z]{0,3}day)?\b|\s{2,}|[\[\]()|\t]|\*\*\*"
 _LEVEL = r"^(?:INFO|DEBUG|NOTICE)\b"
 _DANGLING = r"(?i)(?:\s+(?:at|in|on|for|to|of|after|with|took|from))+$"
+_END_WORD = r"(?i)\b(?:done|ok|complet|succe|finish|fertig|erfolg|termin)"
 _START_WORD = r"(?i)\b(?:start|begin|launch|running|démarr|inici|iniz)"
 
 
@@ -51,9 +52,12 @@ def survey_log(paths: Sequence[str], zone: str, time_format: str | None) -> LogS
     lines = [scanner.read(raw[:2048], 0) for raw in _sample(paths)]
     phrases = [phrase_in(line.text) for line in lines]
     opening = _opening(lines, phrases)
-    runs = _split(lines, phrases, opening)
+    stamps_end_runs = re.search(_END_WORD, opening) and not re.search(_START_WORD, opening)
+    runs = _split_after(lines, phrases, opening) if stamps_end_runs else _split(lines, phrases, opening)
     texts = tuple(line.text for line in lines)
-    has_start = opening and _is_only_in(opening, texts, phrases) and _begins_longer_runs(opening, runs)
+    has_start = (
+        opening and not stamps_end_runs and _is_only_in(opening, texts, phrases) and _begins_longer_runs(opening, runs)
+    )
     start = opening if has_start else None
     bad_time = next((line.text for line in lines if line.bad_time), "")
     return LogSurvey(start, _endings(runs, start, texts, phrases), len(runs), texts, bad_time)
@@ -62,12 +66,16 @@ def survey_log(paths: Sequence[str], zone: str, time_format: str | None) -> LogS
 def _endings(
     runs: Sequence[Sequence[str]], start: str | None, texts: Sequence[str], phrases: Sequence[str]
 ) -> tuple[Ending, ...]:
-    """Return the commonest of the phrases with which runs end."""
+    """Return the commonest of the phrases with which runs end, then any that sound like a result just before."""
     counts = Counter(run[-1] for run in runs if run[-1] != start)
     inner = {phrase for run in runs for phrase in run[:-1]}
+    nearly_last = Counter(
+        next((phrase for phrase in reversed(run) if re.search(_END_WORD, phrase)), run[-1]) for run in runs
+    )
+    others = [(phrase, count) for phrase, count in nearly_last.most_common(2) if phrase not in (*counts, start)]
     return tuple(
         Ending(phrase, count, phrase not in inner and _is_only_in(phrase, texts, phrases))
-        for phrase, count in counts.most_common(MOST_ENDINGS)
+        for phrase, count in (*counts.most_common(MOST_ENDINGS), *others)
     )
 
 
@@ -149,6 +157,19 @@ def _split(lines: Sequence[LogLine], phrases: Sequence[str], opening: str) -> li
     )
     is_rare = 2 * len(by_opening) < len(by_pause) and not re.search(_START_WORD, opening)
     return by_pause if clock and (is_one_line_a_run or is_rare) else by_opening
+
+
+def _split_after(lines: Sequence[LogLine], phrases: Sequence[str], closing: str) -> list[list[str]]:
+    """Return the phrases of each run, in a log whose stamps are on each run's last line."""
+    runs: list[list[str]] = [[]]
+    clock = 0.0
+    for line, phrase in zip(lines, phrases, strict=True):
+        if phrase:
+            runs[-1].append(phrase)
+        if phrase == closing or (phrase and line.time and line.time - clock >= PAUSE):
+            runs.append([])
+        clock = line.time or clock
+    return list(filter(None, runs))
 
 
 def _begins_longer_runs(opening: str, runs: Sequence[Sequence[str]]) -> bool:

@@ -112,6 +112,7 @@ def test_a_word_that_is_also_printed_in_mid_run_is_not_taken_for_the_end(user):
         (("=== {} ===", "Dumping 12 tables", "All done."), ["Dumping"], ["All done"]),
         (("Backup started at {}", "/srv/a", "Backup OK at {}"), ["Backup started"], ["Backup OK"]),
         (("[{}] INFO begin", "[{}] INFO job ended with exit code 0"), ["begin"], ["exit code 0"]),
+        (("tar: Removing leading slash", "{}: Backup completed: db-1.tar.gz"), None, ["Backup completed"]),
         (("{} sync ok (12 files)",), None, ["sync ok"]),
     ],
 )
@@ -130,6 +131,11 @@ def test_the_endings_of_a_log_are_offered(user, reply, ok):
     for shown in ('1  "Alles klar" (3 of 4 runs)', '2  "Platte voll"', "there is no choice 9"):
         assert shown in user.output
     assert [run.outcome for run in user.report().runs] == ["ok", "failed", "ok", "ok"]
+
+
+def test_a_result_that_is_followed_by_tidying_is_offered_too(user):
+    user.write("job.log", log_of(*[(*GOOD, "removed old copies")] * 3))
+    assert user.added("job.log", replies=["2"])["ledger"]["phrases"]["ok"] == ["Backup complete"]
 
 
 def test_it_asks_whether_the_day_comes_first(user):

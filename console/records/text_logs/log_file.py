@@ -217,8 +217,9 @@ def _record_of(run: LoggedRun, phrases: Phrases, *, is_last: bool) -> Record:
     """Return a run's record. The last run is open until it shows a result, if it is meant to show one."""
     assert run.first is not None
     values: Record = {"status": "ended"}
-    if run.failure is not None:
-        values = {"status": "failed", "error": _quote(run.failure)}
+    failure = run.late_failure if run.failure is None else run.failure
+    if failure is not None:
+        values = {"status": "failed", "error": _quote(failure)}
     elif run.success is not None:
         values = {"status": "ok", "message": _quote(run.success)}
     elif phrases.ok and is_last:
@@ -231,7 +232,7 @@ def _record_of(run: LoggedRun, phrases: Phrases, *, is_last: bool) -> Record:
     else:
         values |= {"start": iso(run.first), "end": run.ended and iso(run.ended)}
     record = {IMPLIED + field: value for field, value in values.items()}
-    if phrases.ok or run.failure is None:
+    if phrases.ok or failure is None:
         return record
     # A failure that shows only as an error is closed by a later run with none, as in any ledger.
     return record | {IMPLIED + "status": "ended", "error": f'it printed "{values["error"]}"'}

@@ -17,6 +17,7 @@ from console.records.text_logs.lines import PAUSE, LogLine
 
 LONG_PAUSE = 3600  # seconds of silence that end a run which is not waiting for its `ok` phrase
 LONGEST_PAUSE = 20 * 3600  # and that end any run
+AFTER_LONE_ERROR = 600
 _WEEKDAY = r"\b(?:mon|tue|wed|thu|fri|sat|sun)\b"
 
 
@@ -32,6 +33,7 @@ class LoggedRun(Struct):
     ended: float | None = None  # the time of its last result
     success: str | None = None  # the line that shows it
     failure: str | None = None  # the first line that shows one
+    late_failure: str | None = None  # a line with no stamp after its result, which may be from the next run
     last_text: str = ""
     bad_time: str = ""
 
@@ -70,7 +72,7 @@ class RunSplitter:
         if line.starts:
             self._begin_at_start(line, time)
         elif self._begins_a_run(line, time):
-            self.runs.append(LoggedRun(line.offset, line_shape(line.text), opens_with_result=line.result is not None))
+            self._begin_without_start(line)
         if self.runs:
             self._add_to(self.runs[-1], line, time)
         self._clock = time or self._clock
@@ -97,6 +99,15 @@ class RunSplitter:
                 run.bad_time = self._spare.bad_time
         self.runs.append(run)
 
+    def _begin_without_start(self, line: LogLine) -> None:
+        """Begin a run. In a log whose stamps end its runs, a failure above this line with no stamp is this run's."""
+        run = LoggedRun(line.offset, line_shape(line.text), opens_with_result=line.result is not None)
+        if self.runs and (run.opens_with_result or not run.opening):
+            run.failure = self.runs[-1].late_failure
+            if run.opens_with_result:  # a bare stamp could as well begin its run, so there both runs have it
+                self.runs[-1].late_failure = None
+        self.runs.append(run)
+
     def _begins_a_run(self, line: LogLine, time: float | None) -> bool:
         """Return whether a line with no start phrase is the first of a run."""
         if self._phrases.start:
@@ -113,6 +124,8 @@ class RunSplitter:
 
     def _pause_that_ends(self, run: LoggedRun, line: LogLine) -> float:
         """Return the seconds of silence after which this line no longer belongs to a run."""
+        if run.opens_with_result and run.success is None and line.result:
+            return self._longest_wait_after_error()
         if run.opens_with_result or line_shape(line.text) == run.opening:
             return PAUSE
         if run.success is not None:
@@ -120,6 +133,11 @@ class RunSplitter:
         if run.failure is not None:
             return LONGEST_PAUSE if line.result else LONG_PAUSE
         return LONGEST_PAUSE if self._phrases.ok else LONG_PAUSE
+
+    def _longest_wait_after_error(self) -> float:
+        """Return for how long after a lone error a success is still that run's last line, going by the runs before."""
+        period = _seconds_between(self.runs[-2].first, self.runs[-1].first) if len(self.runs) > 1 else 0
+        return max(PAUSE, min(period / 4, AFTER_LONE_ERROR))
 
     def _is_result_without_start(self, line: LogLine, time: float | None) -> bool:
         """Return whether a line gives the result of a run whose start was rotated away, or was never printed."""
@@ -136,6 +154,9 @@ class RunSplitter:
 
     def _add_to(self, run: LoggedRun, line: LogLine, time: float | None) -> None:
         """Add a line's time and result to a run. A time before the run's last is one that the line only speaks of."""
+        if line.result is False and run.ended and not (time or run.has_start):
+            run.late_failure = run.late_failure or line.text
+            return
         if line.result is not None and not run.has_start and run.first is None:
             time = time or self._clock
         if time:

@@ -120,6 +120,13 @@ def test_any_line_ending_will_do(tmp_path, newline):
     assert outcomes(read_runs(tmp_path / "job.log", phrases=NO_START)) == [(0, "failed"), (5, "ok")]
 
 
+@pytest.mark.parametrize("error", ["pg_dump: error: no route", (DAY - 4, "error: no route")])
+def test_an_error_above_a_runs_only_usual_line_is_that_runs(tmp_path, error):
+    rows = [(0, "Backup done"), error, (DAY, "Backup done"), (2 * DAY, "Backup done")]
+    assert [outcome for _, outcome in runs_of(tmp_path, NO_START, *rows)] == ["ok", "failed", "ok"]
+    assert runs_of(tmp_path, NO_START, *rows[:2])[-1][1] == "failed"
+
+
 def test_a_line_for_each_run_needs_no_start(tmp_path):
     rows = [(0, "Backup done"), (1, "error: no route"), (2, "Backup done"), (3, "Backup done")]
     assert runs_of(tmp_path, NO_START, *rows) == [(0, "ok"), (1, "failed"), (2, "ok"), (3, "ok")]
