@@ -15,6 +15,7 @@ from console.alerts.incidents import HOST, Incident, IncidentChange, host_summar
 from console.alerts.message import AlertMessage, compose_message
 from console.alerts.notes import AlertSent, FlapCount, Notified
 from console.alerts.routes import deliver
+from console.alerts.tolerance import without_short_streaks
 from console.backend.local import LocalBackend
 from console.backend.protocol import Backend
 from console.config.ownership import owner_note
@@ -98,7 +99,7 @@ class _AlertRound:
         host_incidents = self._incidents[_host_key(self._config)]
         changes = list(incident_changes(host_summary(self._board), host_incidents, acked_at=0, now=self._board.at))
         for summary in without_folded_alarms(self._board.jobs):
-            changes += self._job_changes(summary)
+            changes += self._job_changes(without_short_streaks(summary, self._jobs[summary.job.name].alert_after))
         by_route: dict[str | None, list[IncidentChange]] = defaultdict(list)
         for change in changes:
             route_name = self._route_for(change.kind) if change.news else None

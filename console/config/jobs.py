@@ -104,6 +104,7 @@ JOB_KEYS: dict[str, Converter] = {
     "ping_url": subtables.secret,
     "ping_output": values.flag,
     "monitor_check": values.text,
+    "alert_after": values.positive_integer,
     "keep_history": values.positive_duration,
     "keep_logs": values.positive_duration,
     "max_log_size": values.size,

@@ -203,6 +203,7 @@ class Job(Struct, frozen=True):
     ping_url: Secret | None = None
     ping_output: bool = False
     monitor_check: str | None = None
+    alert_after: int = 1
 
     keep_history: float = 400 * 86400
     keep_logs: float = 30 * 86400

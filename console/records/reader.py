@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -33,6 +33,9 @@ from console.records.readings import read_beats, read_beats_by_mtime, read_entri
 from console.records.rotation import GenerationFinder
 from console.records.stores import store_for
 from console.records.touched_beats import written_beat
+
+if TYPE_CHECKING:
+    from console.records.entry_fields import Fields
 
 T = TypeVar("T")
 
@@ -91,6 +94,13 @@ class SourceReader:
     def entries(self, source: Source, job: str) -> Reading[Entry]:
         """Read all of a job's entries in a queue."""
         return self._read(_ReadRequest(source, job, None, read_entries))
+
+    def entry_fields(self, source: Source, job: str, entry_ids: Collection[str]) -> "Reading[tuple[str, Fields]]":
+        """Read the id and the fields of each of these entries. Nothing is kept, as the next call may want others."""
+        from console.records.entry_fields import read_entry_fields
+
+        request = _ReadRequest(source, job, None, lambda rows: read_entry_fields(rows, entry_ids))
+        return SourceReader(self._jobs)._read(request)
 
     def beats(self, source: Source, job: str, window: TimeWindow) -> Reading[Beat]:
         """Read a job's heartbeats in the window."""

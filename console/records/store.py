@@ -141,6 +141,10 @@ class RecordStore(Protocol):
         """Return a lasting name for the record at an address, such as its database key, or "" for a mere position."""
         return ""
 
+    def whole_records(self, source: Source, rows: Sequence[Row]) -> list[Record]:
+        """Return each row's record with every field, for a format whose reader fetches only those that it needs."""
+        return [row.record for row in rows]
+
     def why_read_only(self, source: Source, location: Location) -> str | None:
         """Return a phrase that says why `update` could not change a record, or None if it could. Changes nothing."""
 

@@ -8,6 +8,8 @@ from console.model.queue import QueueDetails
 from console.model.records import Phase
 from console.model.states import State
 from console.model.verdict import JobReport
+from console.records.entry_fields import Fields
+from console.records.reader import SourceReader
 from console.rules.entry_crashes import count_crashes
 from console.state.database import StateError
 from console.state.reader import StateReader
@@ -15,10 +17,20 @@ from console.state.reader import StateReader
 
 def read_queue_details(config: Config, report: JobReport, entry_ids: Sequence[str]) -> QueueDetails:
     """Read the details of these entries of a job that has been judged."""
+    job, wanted = report.job, set(entry_ids)
+    reader = SourceReader(config.names)
+    fields: dict[str, Fields] = {}
+    problems: list[str] = []
+    for source in job.queue:
+        reading = reader.entry_fields(source, job.name, wanted)
+        fields.update(reading.items)
+        if not reading.report.readable:
+            problems += reading.report.problems
     try:
-        return QueueDetails(crashes=_crashes(report, set(entry_ids)))
+        crashes = _crashes(report, wanted)
     except StateError as error:
-        return QueueDetails(problems=(str(error),))
+        return QueueDetails(fields, problems=(*problems, str(error)))
+    return QueueDetails(fields, crashes, tuple(problems))
 
 
 def _crashes(report: JobReport, entry_ids: set[str]) -> dict[str, int]:

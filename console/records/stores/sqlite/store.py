@@ -61,6 +61,17 @@ class SqliteStore(FileStore):
         """Return the row's id, or the values of its primary key joined by "/". Return "" if it has no address."""
         return "/".join(map(str, address[2::2]))
 
+    def whole_records(self, source: Source, rows: Sequence[Row]) -> list[Record]:
+        """Read the rows again with every column. A row with no address, as from a view, stays as it was read."""
+        from console.records.stores.sqlite.addresses import read_rows
+
+        whole = {}
+        for path in {row.file.path for row in rows}:
+            addresses = [row.address for row in rows if row.file.path == path and row.address]
+            records = read_rows(path, addresses, FIRST_READ_PATIENCE)
+            whole[path] = dict(zip(addresses, records, strict=True))
+        return [whole[row.file.path].get(row.address) or row.record for row in rows]
+
     def why_read_only(self, source: Source, location: Location) -> str | None:
         """Say why the row could not be updated or deleted, or return None if it could."""
         if match_path(source.path, location.path).status:

@@ -8,7 +8,7 @@ from contextlib import closing
 from functools import partial
 from typing import NamedTuple
 
-from console.host.sqlite.reader import DatabaseBusyError, LockFreeReader, database_uri, thread_lock_for
+from console.host.sqlite.reader import DatabaseBusyError, database_uri, thread_lock_for
 from console.model.errors import RunrollError
 from console.model.job import Job
 from console.records.edits.backup import back_up_as_json
@@ -16,27 +16,10 @@ from console.records.edits.json_text import with_values
 from console.records.edits.locking import flocked
 from console.records.edits.update import PATIENCE, MatchedRow, NewValues, RecordChange, UpdateRequest, WriteResult
 from console.records.files import stat_file
-from console.records.rows import Address, Row
-from console.records.stores.sqlite.schema import ROWID, lenient_text, quote
+from console.records.rows import Row
+from console.records.stores.sqlite.addresses import RowKey, read_rows
+from console.records.stores.sqlite.schema import quote
 from console.records.values import Record
-
-
-class _RowKey:
-    """What picks the row at an address: its table, and its values in some columns."""
-
-    def __init__(self, address: Address) -> None:
-        self.table = str(address[0])
-        self.values = dict(zip(map(str, address[1::2]), address[2::2], strict=True))
-        self.where = " AND ".join(f"{name if name == ROWID else quote(name)} = ?" for name in self.values)
-
-    def fetch(self, connection: sqlite3.Connection) -> Record | None:
-        """Return the whole row, or None if it is gone."""
-        connection.text_factory = lenient_text
-        cursor = connection.execute(f"SELECT * FROM {quote(self.table)} WHERE {self.where}", [*self.values.values()])
-        rows = cursor.fetchall()
-        if not rows:
-            return None
-        return dict(zip((column[0] for column in cursor.description), rows[0], strict=True))
 
 
 class _RowChange(NamedTuple):
@@ -70,8 +53,7 @@ def update_rows(request: UpdateRequest) -> WriteResult:
 def _read_targets(request: UpdateRequest) -> list[MatchedRow]:
     """Read the rows at the targets' addresses, without a lock, and return those that are still the targets."""
     addresses = [target.location.address for target in request.targets]
-    with closing(LockFreeReader(request.path)) as database:
-        records = database.read(lambda connection: [_RowKey(each).fetch(connection) for each in addresses], PATIENCE)
+    records = read_rows(request.path, addresses, PATIENCE)
     file = stat_file(request.path, request.source.path)
     rows = [Row(record, file, address) for record, address in zip(records, addresses, strict=True) if record]
     return request.find_targets(rows)
@@ -89,7 +71,7 @@ def _are_deleted(request: UpdateRequest) -> bool:
 
 
 def _backup_entry(row: Row) -> object:
-    key = _RowKey(row.address)
+    key = RowKey(row.address)
     return {"table": key.table, "where": key.values, "row": row.record}
 
 
@@ -107,7 +89,7 @@ def _compare_and_set(path: str, changes: Sequence[_RowChange], job: Job) -> bool
         # The job's triggers must behave as they do for the job.
         database = Database(connection, recursive_triggers=False, execute_plugins=False)
         database.execute("BEGIN IMMEDIATE")
-        if any(_RowKey(row.address).fetch(connection) != row.record for row, _ in changes):
+        if any(RowKey(row.address).fetch(connection) != row.record for row, _ in changes):
             return False
         for sql, parameters in statements:
             if database.execute(sql, parameters).rowcount != 1:
@@ -118,7 +100,7 @@ def _compare_and_set(path: str, changes: Sequence[_RowChange], job: Job) -> bool
 
 def _statement(row: Row, change: RecordChange) -> tuple[str, list[object]]:
     """Return the SQL that makes a change, and its parameters."""
-    key = _RowKey(row.address)
+    key = RowKey(row.address)
     if change == "remove":
         return f"DELETE FROM {quote(key.table)} WHERE {key.where}", [*key.values.values()]
     cells = _new_cells(row.record, change)
