@@ -138,32 +138,46 @@ def _shortfall_without_slots(facts: JobFacts, time: float) -> Shortfall | None:
     later = runs[len(earlier) :]
     if any(run.outcome in SUCCESSES for run in later):
         return None
-    if not later and any(gap.first <= time and not gap.followed for gap in facts.matched.gaps):
+    if not later and (lateness := _shortfall_of_interval(facts, time)):
+        return lateness
+    shortfall = _shortfall_of_runs(earlier[-1:], facts, is_due=False)
+    return _shortfall_of_runs(later[-1:], facts, is_due=False) if shortfall and later else shortfall
+
+
+def _shortfall_of_interval(facts: JobFacts, time: float) -> Shortfall | None:
+    """Return how a run that an interval made due by this time has not come, or None if none was due."""
+    if any(gap.first <= time and not gap.followed for gap in facts.matched.gaps):
         return Shortfall("is overdue", was_started=False)
     if facts.next_slot is not None and facts.next_slot <= time and facts.now <= facts.next_slot + facts.job.allowance:
         return IS_DUE
-    shortfall = _shortfall_of_runs(earlier[-1:], facts, is_due=False)
-    return _shortfall_of_runs(later[-1:], facts, is_due=False) if shortfall and later else shortfall
+    return None
 
 
 def _shortfall_of_runs(runs: Sequence[Run], facts: JobFacts, *, is_due: bool) -> Shortfall | None:
     """Judge one piece of a job's work by its runs, oldest first. `is_due` says that one may yet come."""
     attempt = _deciding_attempt(runs)
-    if attempt and attempt.outcome is Outcome.RUNNING:
-        return IS_RUNNING if facts.now - attempt.time <= facts.history.limit else Shortfall("is hung")
-    if attempt and attempt.outcome in SUCCESSES:
-        output = facts.probe(attempt)
-        return Shortfall("succeeded, but its output is not there") if output and not output.done else None
-    wait = facts.activity.wait
-    if wait and wait.failed_try == (attempt.id if attempt and attempt.wrapper else None):
-        return IS_RUNNING  # its wrapper is waiting to retry that attempt or, with none, for a job before it
     if attempt and attempt.outcome is not Outcome.RAN:
-        return Shortfall(ENDINGS[attempt.outcome])
+        return _shortfall_of_attempt(attempt, facts)
+    if facts.activity.wait and not facts.activity.wait.failed_try:  # its wrapper is waiting for a job before it
+        return IS_RUNNING
     if skips := [run for run in runs if run.outcome is Outcome.SKIPPED and run.skip != "overlap"]:
         return Shortfall("was blocked" if skips[-1].is_blocked else "was skipped", was_started=False)
     if attempt:
         return _shortfall_of_bare_start(attempt, facts)
     return _shortfall_before_start(facts, is_due=is_due)
+
+
+def _shortfall_of_attempt(attempt: Run, facts: JobFacts) -> Shortfall | None:
+    """Judge an attempt that is running or has a result. A failure that is about to be retried counts as running."""
+    if attempt.outcome is Outcome.RUNNING:
+        return IS_RUNNING if facts.now - attempt.time <= facts.history.limit else Shortfall("is hung")
+    if attempt.outcome in SUCCESSES:
+        output = facts.probe(attempt)
+        return Shortfall("succeeded, but its output is not there") if output and not output.done else None
+    wait = facts.activity.wait
+    if wait and attempt.wrapper and wait.failed_try == attempt.id:
+        return IS_RUNNING
+    return Shortfall(ENDINGS[attempt.outcome])
 
 
 def _shortfall_before_start(facts: JobFacts, *, is_due: bool) -> Shortfall:
