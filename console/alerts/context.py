@@ -4,7 +4,7 @@ import os
 import shlex
 from collections.abc import Sequence
 
-from console.alerts.incidents import HOST, IncidentChange
+from console.alerts.incidents import IncidentChange, is_about_host
 from console.alerts.message import JobContext
 from console.backend.action_keys import keyed_actions, suggestions_for
 from console.backend.protocol import Backend
@@ -27,7 +27,7 @@ LOG_PATIENCE = 3.0  # seconds; a log on a dead mount must not hold up the alert
 
 def job_contexts(backend: Backend, config: Config, changes: Sequence[IncidentChange]) -> dict[str, JobContext]:
     """Return the context of each job that these changes say is in trouble, by the job's name."""
-    troubled = [change for change in changes if change.findings and change.summary.job.name != HOST]
+    troubled = [change for change in changes if change.findings and not is_about_host(change.summary)]
     runs: dict[str, Run] = {}
     for change in troubled:
         run = change.findings[0].run

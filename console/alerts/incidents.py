@@ -13,11 +13,13 @@ from msgspec.structs import replace
 
 from console.alerts.flaps import REMIND_AFTER, Flaps
 from console.model.board import Board, JobProfile, JobSummary
+from console.model.hosts import split_name
 from console.model.records import SUCCESSES, Outcome
 from console.model.states import State
 from console.model.verdict import Finding
 
 HOST = "this host"  # stands for a job's name in alerts about the host; no job can have this name
+HOST_PREFIX = "host "  # and with its name, for another host
 
 # Each of these findings is about one run, entry or beat, unless it says up to when it has folded others in.
 ABOUT_ONE_THING = frozenset({State.CRASHED, State.HUNG, State.STALE, State.STUCK, State.SILENT, State.DUPLICATE})
@@ -51,12 +53,23 @@ class IncidentChange(NamedTuple):
     flaps: Flaps | None = None  # set if this is about trouble between two calls, and not about an incident
 
 
-def host_summary(board: Board) -> JobSummary:
-    """Return the host's own problems as if they were a job's findings."""
-    findings = tuple(
+def is_about_host(summary: JobSummary) -> bool:
+    """Return whether a summary stands for this host or another, and not for a job."""
+    return summary.job.name == HOST or summary.job.name.startswith(HOST_PREFIX)
+
+
+def problem_findings(board: Board, host: str = "") -> tuple[Finding, ...]:
+    """Return a finding for each problem of another host or, by default, of this one."""
+    return tuple(
         Finding(State.UNKNOWN, open=True, at=board.at, message=problem.message, subject=problem.message)
         for problem in board.problems
+        if split_name(problem.job or "")[0] == host
     )
+
+
+def host_summary(board: Board) -> JobSummary:
+    """Return the host's own problems as if they were a job's findings."""
+    findings = problem_findings(board)
     if not findings:
         return JobSummary(JobProfile(HOST), State.OK, reason="")
     return JobSummary(JobProfile(HOST), State.UNKNOWN, reason="", attention=True, findings=findings)
@@ -137,7 +150,7 @@ def _fingerprint(finding: Finding) -> int:
 def _is_new_trouble(finding: Finding, sent: Incident, summary: JobSummary) -> bool:
     """Return whether an open finding is separate trouble, which the alert for the incident `sent` did not cover."""
     if finding.until is None:
-        is_about_one_thing = finding.kind in ABOUT_ONE_THING or summary.job.name == HOST
+        is_about_one_thing = finding.kind in ABOUT_ONE_THING or is_about_host(summary)
         return is_about_one_thing and _fingerprint(finding) not in sent.fingerprints
     # A streak's start drifts as history leaves the window, so only a run that broke it proves a second one.
     breakers = STREAK_BREAKERS.get(finding.kind, ())

@@ -11,20 +11,21 @@ from typing import NamedTuple
 from console.alerts.causes import without_folded_alarms
 from console.alerts.context import job_contexts
 from console.alerts.flaps import Flaps, count_flaps
-from console.alerts.incidents import HOST, Incident, IncidentChange, host_summary, incident_changes
+from console.alerts.hosts import other_host_summary, with_runs
+from console.alerts.incidents import HOST, Incident, IncidentChange, host_summary, incident_changes, is_about_host
 from console.alerts.message import AlertMessage, compose_message
 from console.alerts.notes import AlertSent, FlapCount, Notified
 from console.alerts.routes import deliver
 from console.alerts.tolerance import without_short_streaks
-from console.backend.local import LocalBackend
+from console.backend.connect import connect
 from console.backend.protocol import Backend
 from console.config.ownership import owner_note
 from console.host.locks import LockHeldError, try_lock
 from console.model.board import Board, JobSummary
 from console.model.config import Config, Route
 from console.model.errors import ConfigError, RunrollError, UsageError
-from console.model.job import Job
-from console.model.notes import Ack, Delivery, Mute, Note, Owner
+from console.model.hosts import split_name
+from console.model.notes import Delivery, Note, Owner
 from console.model.states import State
 from console.state.reader import StateReader
 from console.status.recap import FURTHEST
@@ -48,7 +49,7 @@ def notify(config: Config, *, dry_run: bool = False) -> NotifyResult:
         raise ConfigError(*config.mistakes)
     if not routes and not dry_run:
         raise UsageError('there is nowhere to send alerts; add [alerts] with, say, failure = { command = "mail ops" }')
-    backend = LocalBackend(config)
+    backend = connect(config)
     with ExitStack() as stack:
         if not dry_run:
             _lock_out_other_calls(config, stack)
@@ -98,8 +99,11 @@ class _AlertRound:
         """Group the changes by the name of their route. Those that are no news are under None."""
         host_incidents = self._incidents[_host_key(self._config)]
         changes = list(incident_changes(host_summary(self._board), host_incidents, acked_at=0, now=self._board.at))
-        for summary in without_folded_alarms(self._board.jobs):
-            changes += self._job_changes(without_short_streaks(summary, self._jobs[summary.job.name].alert_after))
+        for host in self._board.hosts:
+            summary = other_host_summary(host, self._board)
+            changes += incident_changes(summary, self._incidents[_note_key(self._config, summary)], 0, self._board.at)
+        for summary in without_folded_alarms([with_runs(self._backend, each) for each in self._board.jobs]):
+            changes += self._job_changes(without_short_streaks(summary, summary.job.alert_after))
         by_route: dict[str | None, list[IncidentChange]] = defaultdict(list)
         for change in changes:
             route_name = self._route_for(change.kind) if change.news else None
@@ -110,7 +114,7 @@ class _AlertRound:
     def _job_changes(self, summary: JobSummary) -> Iterator[IncidentChange]:
         """Yield the changes to one job's incidents, and then any to its flaps."""
         now = self._board.at
-        acked_at = cache(partial(_last_acked_at, self._jobs[summary.job.name], now))  # a read that most jobs don't need
+        acked_at = cache(partial(_last_acked_at, self._backend, summary.job.name))  # a read that most jobs don't need
         incidents = self._incidents[_note_key(self._config, summary)]
         yield from incident_changes(summary, incidents, acked_at() if incidents else 0, now)
         earlier_flaps = self._flaps[summary.job.name]
@@ -169,8 +173,8 @@ class _AlertRound:
             for note in StateReader(self._config.state_dir).notes(None, Owner):
                 earlier[note.job].append(note)
         for summary in self._board.jobs:
-            job = self._jobs[summary.job.name]
-            if not summary.was_judged or job.state_dir != self._config.state_dir:
+            job = self._jobs.get(summary.job.name)  # none for another host's
+            if job is None or not summary.was_judged or job.state_dir != self._config.state_dir:
                 continue
             claim = owner_note(self._config, job, earlier[job.name], self._board.at)
             if claim:
@@ -213,14 +217,12 @@ def _window_start(config: Config) -> float:
     return min(now - config.window, max(last_call, now - FURTHEST))
 
 
-def _last_acked_at(job: Job, now: float) -> float:
+def _last_acked_at(backend: Backend, name: str) -> float:
     """Return when a job was last acknowledged or muted, or 0 if it never was."""
     try:
-        state = StateReader(job.state_dir)
-        notes = [*state.notes(job.name, Ack, 1), *state.notes(job.name, Mute, 1)]
-    except RunrollError:  # the job is then unknown, which is news in itself
+        return backend.last_acked(name)
+    except RunrollError:  # the job or its host is then unknown, which is news in itself
         return 0
-    return max((note.at for note in notes if note.at <= now), default=0)
 
 
 def _host_key(config: Config) -> str:
@@ -231,10 +233,11 @@ def _host_key(config: Config) -> str:
 def _note_key(config: Config, summary: JobSummary) -> str:
     """Return the name under which a job's alerts are stored.
 
-    That is the job's name, followed by the config's path if a job of another config has the same name.
+    That is the job's name, followed by the config's path if a job of another config has the same name, as
+    any other host, and any of its jobs, may.
     """
     if summary.job.name == HOST:
         return _host_key(config)
-    if summary.clashes:
+    if summary.clashes or is_about_host(summary) or split_name(summary.job.name)[0]:
         return f"{summary.job.name} {config.path}"
     return summary.job.name

@@ -39,13 +39,18 @@ def plan(config: Config, request: Request) -> Plan:
     """Return what a request would do, and what stands in its way. Change nothing."""
     action, job = load_action(request.action), config.job(request.job)
     if why := why_not_allowed(job):
-        return with_digest(make_plan(request, "Nothing can be planned.", [blocking_guard("user", why)]))
+        return blocked_plan(request, "user", why)
     if action.needs_monitor_status and job.monitor_check:
         from console.status.monitor import monitor_status
 
         request = replace(request, monitor_status=monitor_status(config, job))
     request = replace(request, viewer_notes=viewer_notes(config, job))
     return with_digest(_call_as_job_user(config, job, Plan, _plan, request))
+
+
+def blocked_plan(request: Request, guard: str, objection: str) -> Plan:
+    """Return the plan of a request that can't even be looked into."""
+    return with_digest(make_plan(request, "Nothing can be planned.", [blocking_guard(guard, objection)]))
 
 
 def _plan(config: Config, request: Request) -> Plan:

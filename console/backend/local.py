@@ -12,6 +12,7 @@ from console.backend.protocol import JobLogs, JobProgress
 from console.backend.summaries import BoardSummariser, detail_of
 from console.model.board import Board, JobDetail
 from console.model.config import Config
+from console.model.notes import Ack, Mute
 from console.model.plan import AuditEntry, Plan, Request, Verification
 from console.model.queue import QueueDetails
 from console.model.scheduler import Problem
@@ -136,6 +137,17 @@ class LocalBackend:
 
         report = self._reports.get(name) or JobReport(self.config.job(name), State.UNKNOWN, "not read")
         return LocalJobLogs(report)
+
+    def last_acked(self, name: str) -> float:
+        """Return when a job was last acknowledged or muted, as of the latest board, or 0 if it never was."""
+        from console.state.reader import StateReader
+
+        state, now = StateReader(self.config.job(name).state_dir), (self._latest or self._read()).at
+        notes = [*state.notes(name, Ack, 1), *state.notes(name, Mute, 1)]
+        return max((note.at for note in notes if note.at <= now), default=0)
+
+    def close(self) -> None:
+        """Do nothing, since nothing is kept open."""
 
     def recap_since(self, now: float) -> float:
         """Return the time from which a board must start to show this operator all that they have not seen."""

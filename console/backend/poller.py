@@ -1,18 +1,20 @@
 """The thread that keeps the board fresh and reloads the config. It knows nothing of Textual."""
 
-import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from threading import Event, Thread
+from threading import Event, Lock, Thread
 
-from msgspec import Struct
+from msgspec.structs import replace
 
-from console.backend.local import LocalBackend
-from console.backend.protocol import Backend, JobLogs
-from console.model.board import Board, JobDetail, JobSummary
+from console.backend.config_watcher import ConfigWatcher
+from console.backend.connect import connect
+from console.backend.details import DetailCache
+from console.backend.protocol import Backend
+from console.model.board import Board
 from console.model.config import Config
-from console.model.errors import RunrollError
+from console.model.errors import RunrollError, describe_error
+from console.model.hosts import HostStatus
 from console.model.states import State
 
 INTERVAL = 2.0  # seconds between refreshes
@@ -20,21 +22,12 @@ SHOWN_WITHIN = 5.0  # how soon a change should be on the screen, even if refresh
 HURRIED_INTERVAL = 0.4  # just after an action, so that its effect shows at once
 SHOW_PROGRESS_AFTER = 0.5
 SHOW_PROGRESS_EVERY = 0.2
-REDISCOVER_EVERY = 300  # a config that draws on the schedulers is loaded again, even if its file is unchanged
 MARK_LOOKED_EVERY = 180
 
 
-class FetchedJob(Struct, frozen=True):
-    """What a backend gives for one job, fetched ahead so that no key press waits for it."""
-
-    summary: JobSummary
-    detail: JobDetail
-    logs: JobLogs
-
-
-def connect_locally(config: Config) -> Backend:
-    """Return a backend for this host that never waits for the outside monitor."""
-    return LocalBackend(config, monitor="background")
+def connect_console(config: Config) -> Backend:
+    """Return a backend that never waits for the outside monitor, or for another host."""
+    return connect(config, monitor="background")
 
 
 class BoardPoller:
@@ -44,13 +37,15 @@ class BoardPoller:
     """
 
     def __init__(
-        self, load: Callable[[], Config], config: Config, connect: Callable[[Config], Backend] = connect_locally
+        self, load: Callable[[], Config], config: Config, connect: Callable[[Config], Backend] = connect_console
     ) -> None:
         """Start from `config`. `load` reads it again, and `connect` makes a backend for each version of it."""
         self.config = config
         self.backend = connect(config)
         self.board: Board | None = None
-        self.jobs: dict[str, FetchedJob] = {}  # also those that have left the config, whose screen may be open
+        self.details = DetailCache(lambda: self.on_change())
+        self.board_backend = self.backend  # the one that gave `board`, which a new config may since have replaced
+        self.changing = Lock()  # held while those two are replaced
         self.failure = ""  # why the last refresh gave no board
         self.config_problems: tuple[str, ...] = ()  # why the config could not be loaded again
         self.progress: tuple[int, int] | None = None  # jobs read and jobs in all, while a refresh is slow
@@ -59,9 +54,8 @@ class BoardPoller:
         self.on_change: Callable[[], object] = lambda: None
         self.first_answer = Event()  # set once the first refresh has ended, well or not
 
-        self._load = load
+        self._watcher = ConfigWatcher(load, config)
         self._connect = connect
-        self._config_version = _file_version(config.path)
         self._marked_at = self.looked_at
         self._recap_lookback: float | None = None
         self._asked_lookback = 0.0
@@ -69,8 +63,7 @@ class BoardPoller:
         self._is_stopped = False
 
         # By the monotonic clock.
-        self._loaded_at = time.monotonic()
-        self._refresh_began = self._loaded_at
+        self._refresh_began = time.monotonic()
         self._hurry_until = 0.0
         self._progress_shown_at = 0.0
 
@@ -92,7 +85,7 @@ class BoardPoller:
 
     def reload(self) -> None:
         """Load the config again at once, even if there was no file to watch."""
-        self._config_version = ()
+        self._watcher.expire()
         self._wake.set()
 
     def look_back(self, seconds: float) -> None:
@@ -120,7 +113,8 @@ class BoardPoller:
             pause = _pause_after(time.monotonic() - self._refresh_began)
             if self.looked_at - self._marked_at > MARK_LOOKED_EVERY:
                 self.mark_looked()
-            if time.monotonic() < self._hurry_until:
+            is_filling_in = self.board is not None and any(host.is_awaited for host in self.board.hosts)
+            if is_filling_in or time.monotonic() < self._hurry_until:
                 pause = HURRIED_INTERVAL
             self._wake.wait(pause)
 
@@ -131,29 +125,20 @@ class BoardPoller:
         try:
             self._reload_config()
             board = self.backend.board(since=self._window_start(), progress=self._show_progress)
-            self._fetch_changed_jobs(board)
         except Exception as error:  # the console stays up, and says that its board is old
             self.failure = describe_error(error)
         else:
             self.failure = ""
             self.checked_at = time.time()
             if _looks_different(old_board, board):
-                self.board = board
+                with self.changing:
+                    self.board_backend, self.board = self.backend, board
         was_progress_shown = self.progress is not None
         self.progress = None
         self.first_answer.set()
         has_health_changed = self.failure != old_failure or self.config_problems != old_problems
         if self.board is not old_board or has_health_changed or was_progress_shown:
             self.on_change()
-
-    def _fetch_changed_jobs(self, board: Board) -> None:
-        """Get the detail and the logs of each job whose summary is new."""
-        jobs = dict(self.jobs)
-        for summary in board.jobs:
-            name = summary.job.name
-            if name not in jobs or jobs[name].summary is not summary:
-                jobs[name] = FetchedJob(summary, self.backend.job(name), self.backend.logs(name))
-        self.jobs = jobs
 
     def _window_start(self) -> float | None:
         """Return the hour that the board should reach back to, or None if the config's window is enough."""
@@ -174,37 +159,14 @@ class BoardPoller:
             self._progress_shown_at = now
             self.on_change()
 
-    def _is_rediscovery_due(self) -> bool:
-        """Return whether the config depends on more than its own file, and has not been loaded for a while."""
-        if time.monotonic() - self._loaded_at <= REDISCOVER_EVERY:
-            return False
-        config = self.config
-        reads_schedulers = config.discover or not config.path or any(job.scheduler for job in config.jobs)
-        return reads_schedulers or bool(self.config_problems)  # a mistake may be mended in another file
-
     def _reload_config(self) -> None:
         """Load the config again if it may have changed. While it is broken, the last good one stays in use."""
-        version = _file_version(self.config.path)
-        if version == self._config_version and not self._is_rediscovery_due():
-            return
-        self._config_version = version
-        self._loaded_at = time.monotonic()
-        try:
-            config = self._load()
-        except Exception as error:
-            self.config_problems = getattr(error, "problems", (describe_error(error),))
-            return
-        self.config_problems = ()
-        if config != self.config:
-            self.backend = self._connect(config)
-            self.config = config
-
-
-def describe_error(error: Exception) -> str:
-    """Return an error's message, after its class unless it is one of ours."""
-    if isinstance(error, RunrollError):
-        return str(error)
-    return f"{type(error).__name__}: {error}"
+        has_changed = self._watcher.reload()
+        self.config_problems = self._watcher.problems
+        if has_changed:
+            earlier, self.config = self.backend, self._watcher.config
+            self.backend = self._connect(self.config)
+            earlier.close()
 
 
 def _pause_after(refresh_seconds: float) -> float:
@@ -213,15 +175,6 @@ def _pause_after(refresh_seconds: float) -> float:
     The extra wait is limited so that a change can still reach the screen within SHOWN_WITHIN seconds.
     """
     return max(INTERVAL, min(20 * refresh_seconds, SHOWN_WITHIN - 3 * refresh_seconds))
-
-
-def _file_version(path: str | None) -> tuple[int, ...] | None:
-    """Return a value that changes whenever a file does, or None if there is no such file."""
-    try:
-        stat = os.stat(path or "")
-    except OSError:
-        return None
-    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
 
 def _looks_different(old: Board | None, new: Board) -> bool:
@@ -234,6 +187,13 @@ def _looks_different(old: Board | None, new: Board) -> bool:
         return True
     if len(old.jobs) != len(new.jobs) or old.outages != new.outages or old.problems != new.problems:
         return True
+    if _without_times(old.hosts) != _without_times(new.hosts):
+        return True
     # A running job's output grows even while its summary stays the same.
     pairs = zip(old.jobs, new.jobs, strict=True)
     return any(before is not after or after.state is State.RUNNING for before, after in pairs)
+
+
+def _without_times(hosts: tuple[HostStatus, ...]) -> list[object]:
+    """Return what is shown of some hosts, leaving out the times that move on with every answer."""
+    return [replace(host, as_of=None, findings=()) for host in hosts]

@@ -96,6 +96,12 @@ class Backend(Protocol):
     def logs(self, name: str) -> JobLogs:
         """Return an object that lists and opens a job's logs. Read no log yet. It knows the latest board's runs."""
 
+    def last_acked(self, name: str) -> float:
+        """Return when a job was last acknowledged or muted, as of the latest board, or 0 if it never was."""
+
+    def close(self) -> None:
+        """End any connection to another host."""
+
     def recap_since(self, now: float) -> float:
         """Return the time from which a board must start to show this operator all that they have not seen."""
 

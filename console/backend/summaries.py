@@ -99,6 +99,7 @@ def _profile_of(job: Job) -> JobProfile:
         owner=job.owner,
         runbook=job.runbook,
         tags=job.tags,
+        alert_after=job.alert_after,
         discovered=job.discovered,
         has_mistake=job.has_mistake,
     )

@@ -26,8 +26,8 @@ from console.cli.tags import chosen_job_names
 from console.host.startup import reset_inherited_state
 from console.host.system import host_timezone
 from console.model.config import Config
-from console.model.errors import Refused, UsageError
-from console.model.plan import Plan, PlanStatus, Request
+from console.model.errors import PartialAnswerError, Refused, UsageError
+from console.model.plan import AuditEntry, Plan, PlanStatus, Request
 from console.model.records import Phase, Run
 from console.text.sanitizing import sanitize
 from console.views.as_json import audit_document, dumps, plan_document
@@ -122,7 +122,9 @@ def _act_as_declared(name: str, session: Session, **values: Any) -> NoReturn:
     action = load_action(name)
     options = GuardedOptions(**{field: values[field] for field in GuardedOptions._fields if values.get(field)})
     config, jobs = _chosen_jobs(session, values.get("jobs", [values.get("job")]), values.get("tags", ()))
-    requests = [Request(name, job, **parse_options(action.options, values, config.job(job).timezone)) for job in jobs]
+    requests = [
+        Request(name, job, **parse_options(action.options, values, session.timezone_of(config, job))) for job in jobs
+    ]
     asked_at = time.time()
     if action.asks_first:
         plans = _plan_and_perform_each(session, config, requests, options)
@@ -141,7 +143,7 @@ def _chosen_jobs(session: Session, names: Sequence[str], tags: Sequence[str]) ->
         raise UsageError("name a job, or give --tag")
     is_one_job = len(names) == 1 and not tags
     config = session.config(names[0]) if is_one_job else session.config(tolerant=True)
-    return config, chosen_job_names(config, names, tags)
+    return config, chosen_job_names(session, config, names, tags)
 
 
 def _plan_and_perform(session: Session, config: Config, request: Request, options: GuardedOptions) -> Plan:
@@ -303,7 +305,7 @@ def rerun(
     config, options = session.config(job), GuardedOptions(**values)
     if downstream:  # any job of the config may be after it
         config = session.config(tolerant=True)
-    slot_time = None if slot is None else parse_time_option("--slot", slot, config.job(job).timezone)
+    slot_time = None if slot is None else parse_time_option("--slot", slot, session.timezone_of(config, job))
     asked_at = time.time()
     request = Request("rerun", job, slot=slot_time, from_step=from_step, downstream=downstream)
     plan = _plan_and_perform(session, config, request, options)
@@ -316,6 +318,11 @@ def _wait_and_exit(session: Session, config: Config, plan: Plan, options: Guarde
     """Wait for the run or the series that a plan began, say how it ended, and exit with its code."""
     if plan.began_series:
         ending, exit_code = _follow_series(session, config, plan, quiet=options.as_json)
+    elif config.host_of(plan.request.job):
+        from console.cli.remote import wait_for_remote_run
+
+        run, exit_code = wait_for_remote_run(session.backend(config), plan, quiet=options.as_json)
+        ending = _describe_ending(run)
     else:
         from console.actions.rerun.waiting import wait_for_rerun
 
@@ -329,7 +336,7 @@ def _wait_and_exit(session: Session, config: Config, plan: Plan, options: Guarde
 
 def _follow_series(session: Session, config: Config, plan: Plan, *, quiet: bool) -> tuple[str, int]:
     """Print a line as a series comes to each rerun, unless `quiet`. Return how it ended, and its exit code."""
-    zone = config.job(plan.request.job).timezone
+    zone = session.timezone_of(config, plan.request.job)
     for progress in follow_series(session.backend(config, asks_monitor=False), plan):
         if not (quiet or progress.is_over):
             session.echo(sanitize(describe_progress(progress, zone, time.time())))
@@ -349,7 +356,16 @@ def _describe_ending(run: Run) -> str:
 @pass_session
 def audit(session: Session, limit: int, as_json: bool) -> None:
     """Print who did what, when and why, and where each backup is."""
-    entries = session.backend(session.config(tolerant=True)).audit(limit)
+    config = session.config(tolerant=True)
+    try:
+        entries = session.backend(config).audit(limit)
+    except PartialAnswerError as error:
+        _print_audit(session, error.answer, as_json=as_json)
+        raise
+    _print_audit(session, entries, as_json=as_json)
+
+
+def _print_audit(session: Session, entries: Sequence[AuditEntry], *, as_json: bool) -> None:
     if as_json:
         click.echo(dumps(audit_document(entries)))
     else:

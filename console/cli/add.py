@@ -13,6 +13,7 @@ from console.cli.session import Session, pass_session
 from console.model.config import Config
 from console.model.drafts import AddRequest, JobDraft
 from console.model.errors import Refused, UsageError
+from console.model.hosts import RemoteJobError
 from console.text.sanitizing import sanitize
 from console.views.draft import question_lines, reading_lines, result_text, table_heading
 from console.views.lines import as_text
@@ -33,7 +34,10 @@ def add(session: Session, name: str, paths: tuple[str, ...], schedule: str, dry_
     It works out what each file is and when the job is due, shows the last runs, and asks about what it can't place.
     Then it adds the job to the config, or makes one. A job that was discovered on this host needs no PATH.
     """
-    backend = session.backend(_config_of(session), asks_monitor=False)
+    config = _config_of(session)
+    if config.hosts and (host := config.host_of(name)):
+        raise RemoteJobError(host, name)
+    backend = session.backend(config, asks_monitor=False)
     with show_progress("Reading"):
         draft = backend.draft_job(AddRequest(name, paths, schedule))
     will_ask = os.isatty(0) and not (yes or dry_run or draft.refusal)

@@ -142,6 +142,12 @@ class LogPrinter:
         printed_until = self._print_lines(output.source, log, start, stop)
         self._follow_or_close(output.source, log, printed_until)
 
+    def follow_from_start(self, source: LogSource) -> None:
+        """Print all of one log, and go on following it."""
+        self._current_source = source
+        if log := self._open(source):
+            self._follow_or_close(source, log, self._print_lines(source, log, log.start, log.end))
+
     def print_matches(self, count: int | None) -> None:
         """Print the matching lines in all of the job's logs, oldest first, or the last `count` of them."""
         sources = self._list_sources()

@@ -10,6 +10,7 @@ import click
 from console import __version__
 from console.cli.session import Session
 from console.model.errors import RunrollError, UsageError, describe_bug
+from console.model.hosts import RemoteJobError
 from console.text.sanitizing import sanitize
 
 # The module of each command. Besides these, each action in the registry is a command.
@@ -29,8 +30,11 @@ COMMANDS = {
     "doctor": "setup",
     "generate": "setup",
     "drill": "drill",
+    "serve": "serve",
     "demo": "demo",
 }
+
+TYPED_COMMAND = "runroll.typed_command"  # where the context keeps the command's name and arguments
 
 EXAMPLES = """\b
 Examples:
@@ -93,12 +97,17 @@ class LazyGroup(click.Group):
             near = get_close_matches(args[0], command_names(), 1)
             hint = f"did you mean {near[0]}?" if near else "`runroll --help` lists them"
             raise UsageError(f"there is no command called {args[0]}; {hint}")
+        ctx.meta[TYPED_COMMAND] = list(args)
         return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> object:
-        """Run the command, and say so if a global option was put after its name."""
+        """Run the command, and say so if a global option was put after its name, or the job is on another host."""
         try:
             return super().invoke(ctx)
+        except RemoteJobError as error:
+            from console.cli.remote import advice_to_run_there
+
+            raise advice_to_run_there(error, ctx.meta[TYPED_COMMAND]) from None
         except click.NoSuchOption as error:
             if any(error.option_name in option.opts for option in self.params):
                 raise UsageError(f"{error.option_name} goes before the command's name") from None
@@ -112,16 +121,17 @@ class LazyGroup(click.Group):
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.option("--config", "path", metavar="FILE", envvar="RUNROLL_CONFIG", help="The config file to use.")
+@click.option("--host", "hosts", metavar="NAME", multiple=True, help="Watch this host over SSH. May be repeated.")
 @click.option("--readonly", is_flag=True, help="Refuse every action that would change something.")
 @click.option("--ascii", "plain", is_flag=True, envvar="RUNROLL_ASCII", help="Draw with ASCII only, for poor fonts.")
 @click.version_option(__version__, "--version", prog_name="runroll")
 @click.pass_context
-def runroll(context: click.Context, path: str | None, readonly: bool, plain: bool) -> None:
+def runroll(context: click.Context, path: str | None, hosts: tuple[str, ...], readonly: bool, plain: bool) -> None:
     """The roll call for cron, systemd and launchd jobs: who ran, who didn't, and what is safe to do about it.
 
     With no command it opens the console, or prints the board if there is no terminal.
     """
-    context.obj = Session(path, readonly, plain)
+    context.obj = Session(path, readonly, plain, hosts)
     if context.invoked_subcommand is None:
         from console.cli.status import open_console
 

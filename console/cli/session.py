@@ -4,9 +4,11 @@ import sys
 from typing import TYPE_CHECKING, NoReturn
 
 import click
+from msgspec.structs import replace
 
 from console.model.config import Config
 from console.model.errors import ConfigError, RunrollError
+from console.model.hosts import remote_name, split_name
 
 if TYPE_CHECKING:
     from console.backend.protocol import Backend
@@ -15,10 +17,14 @@ if TYPE_CHECKING:
 class Session:
     """The global options of one call of `runroll`, and the ways to its config, its backend and its output."""
 
-    def __init__(self, path: str | None, readonly: bool = False, plain: bool = False) -> None:
+    def __init__(
+        self, path: str | None, readonly: bool = False, plain: bool = False, hosts: tuple[str, ...] = ()
+    ) -> None:
         self.path = path  # of the config; None to look in the usual places
         self.readonly = readonly
         self.plain = plain  # draw with ASCII only
+        self.hosts = hosts  # as --host names them
+        self._fleet: tuple[Config, Backend] | None = None
 
     def config(self, only: str | None = None, *, alone: bool = False, tolerant: bool = False) -> Config:
         """Load the config, joined with the schedulers' entries.
@@ -30,15 +36,32 @@ class Session:
         from console.config.load import load_config
         from console.config.secrets import hide_all_job_secrets
 
-        config = load_config(self.path, readonly=self.readonly, only=only, tolerant=tolerant, to_run=alone)
+        config = load_config(
+            self.path, readonly=self.readonly, only=only, tolerant=tolerant, to_run=alone, hosts=self.hosts
+        )
         hide_all_job_secrets(() if alone else config.left_out)
+        if only and (config.host_of(only) or only in config.names):  # so that no other host is reached
+            host = config.host_of(only)
+            return replace(config, hosts=(host,) if host else ())
         return config
 
     def backend(self, config: Config, *, asks_monitor: bool = True) -> "Backend":
-        """Return the backend that answers for a config's jobs."""
-        from console.backend.local import LocalBackend
+        """Return the backend for a config's jobs. With other hosts it is made once, so each is reached once."""
+        from console.backend.connect import connect
 
-        return LocalBackend(config, monitor="wait" if asks_monitor else "ignore")
+        if self._fleet and self._fleet[0] is config:
+            return self._fleet[1]
+        backend = connect(config, monitor="wait" if asks_monitor else "ignore")
+        if config.hosts:
+            self._fleet = config, backend
+        return backend
+
+    def timezone_of(self, config: Config, name: str) -> str:
+        """Return the zone in which times are typed and shown for a job. Another host is asked for its job's."""
+        if config.host_of(name) is None:
+            return config.job(name).timezone
+        is_whole_host = not split_name(name)[1]
+        return "UTC" if is_whole_host else self.backend(config).job(name).job.timezone
 
     def exit(self, config: Config, code: int) -> NoReturn:
         """Exit with this code or, if the config has mistakes, raise ConfigError to report them."""
@@ -62,10 +85,11 @@ def complete_job(context: click.Context, _: click.Parameter, typed: str) -> list
     """Return the names of the jobs that start with what is typed, for the shell's completion."""
     session = Session(context.find_root().params.get("path"))
     try:
-        jobs = session.config(tolerant=True).jobs
+        config = session.config(tolerant=True)
     except RunrollError:
         return []
-    return [job.name for job in jobs if job.name.startswith(typed)]
+    names = [*(job.name for job in config.jobs), *(remote_name(host.name) for host in config.hosts)]
+    return [name for name in names if name.startswith(typed)]
 
 
 job_argument = click.argument("job", shell_complete=complete_job)

@@ -128,14 +128,14 @@ def doctor(session: Session, job: str | None, as_json: bool) -> None:
 
     config = session.config(only=job, tolerant=job is None)
     if job is not None:
-        config = replace(config, jobs=(config.job(job),), problems=())
+        config = replace(config.with_only(job), problems=())
     backend = session.backend(config)
-    read_board(backend)  # here, so that a slow read shows its progress
+    board = read_board(backend)  # here, so that a slow read shows its progress
     problems = backend.doctor(job)
     if as_json:
         click.echo(dumps(doctor_document(problems)))
     else:
-        session.echo(doctor_text(problems, len(config.jobs)))
+        session.echo(doctor_text(problems, 1 if job else len(board.jobs)))
     session.exit(config, _has_fault(problems))
 
 

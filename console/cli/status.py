@@ -7,7 +7,6 @@ import time
 from functools import partial
 
 import click
-from msgspec.structs import replace
 
 from console.backend.protocol import Backend
 from console.cli.options import parse_since_option, parse_time_option
@@ -16,6 +15,8 @@ from console.cli.session import Session, job_argument, json_option, pass_session
 from console.cli.tags import tag_option
 from console.host.system import host_timezone
 from console.model.board import Board
+from console.model.errors import RunrollError
+from console.text.sanitizing import sanitize
 
 at_option = click.option("--at", metavar="TIME", help="Judge as of this time; later records are ignored.")
 since_option = click.option("--since", metavar="WHEN", help="How far back to look: a duration like 7d, or a time.")
@@ -110,17 +111,22 @@ def status(
 def show(session: Session, job: str, as_json: bool, verify: bool, since: str | None, at: str | None) -> None:
     """Print one job in full, with what was inferred from each source."""
     config = session.config(only=job)
-    backend = session.backend(replace(config, jobs=(config.job(job),)))
+    backend = session.backend(config.with_only(job))
     # The probes come first, so that the board takes in what they found.
     verification = backend.verify(job) if verify else None
     board = read_board(backend, at, since)
+    for host in board.hosts:
+        if not host.has_answered:
+            raise RunrollError(f"{host.name}: {host.reason}")
+        if host.attention:
+            click.echo(f"runroll: {sanitize(f'{host.name}: {host.reason}')}", err=True)
     detail = backend.job(job)
     if as_json:
         from console.views.as_json import dumps, show_document
 
-        click.echo(dumps(show_document(detail, verification)))
+        click.echo(dumps(show_document(detail, verification, board.host_of(job))))
     else:
         from console.views.show import show_text
 
         session.echo(show_text(detail, board.at, verification))
-    sys.exit(1 if detail.attention else 0)
+    sys.exit(1 if detail.attention or any(host.attention for host in board.hosts) else 0)

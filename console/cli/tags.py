@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 import click
 
+from console.cli.session import Session
 from console.model.config import Config
+from console.model.errors import RunrollError
 from console.model.tags import select_tagged
 
 
@@ -26,10 +28,21 @@ tag_option = click.option(
 )
 
 
-def chosen_job_names(config: Config, names: Sequence[str], tags: Sequence[str]) -> list[str]:
+def chosen_job_names(session: Session, config: Config, names: Sequence[str], tags: Sequence[str]) -> list[str]:
     """Return the names of the jobs that were named and of those that have any of these tags, each once.
 
-    Raises UsageError for a name or a tag that is unknown.
+    Raises UsageError for a tag, a host or a job of ours that is unknown.
     """
-    jobs = [*map(config.job, names), *select_tagged(config.jobs, tags)]
-    return list(dict.fromkeys(job.name for job in jobs))
+    named = [name if config.host_of(name) else config.job(name).name for name in names]
+    if tags and config.hosts:
+        return list(dict.fromkeys([*named, *_tagged_in_fleet(session, config, tags)]))
+    return list(dict.fromkeys([*named, *(job.name for job in select_tagged(config.jobs, tags))]))
+
+
+def _tagged_in_fleet(session: Session, config: Config, tags: Sequence[str]) -> list[str]:
+    """Return every host's jobs that have any of these tags. Raise RunrollError if some could be out of sight."""
+    board = session.backend(config).board().with_only_tags(tags)
+    for host in board.hosts:
+        if not host.has_answered:
+            raise RunrollError(f"nothing was changed, since {host.name} may have such jobs too: {host.reason}")
+    return [job.name for job in select_tagged((summary.job for summary in board.jobs), tags)]

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
-from console.config import subtables, values
+from console.config import hosts, subtables, values
 from console.config.jobs import JobReader, SharedSettings, build_job
 from console.config.subtables import PathBase
 from console.config.syntax import parse_toml
@@ -18,6 +18,7 @@ from console.config.tables import Converter, check_table, closest_choice, one_or
 from console.host.users import User, can_become, current_user, find_user
 from console.model.config import Config, Monitor, Route
 from console.model.errors import ConfigError
+from console.model.hosts import split_name
 from console.model.job import Job
 from console.model.scheduler import Problem, SchedulerEntry
 
@@ -62,6 +63,8 @@ TOP_KEYS: dict[str, Converter] = {
     "max_parallel": values.positive_integer,
     "alerts": _any_table,
     "monitor": _monitor,
+    "ssh_command": hosts.ssh_command,
+    "hosts": hosts.hosts,
     "defaults": _any_table,
     "jobs": _any_table,
 }
@@ -106,7 +109,7 @@ class _TopLevel(Struct, frozen=True):
 
     values: dict[str, Any]
     serious_mistakes: list[str]  # these could change how a job runs
-    harmless_mistakes: list[str]  # these are only about alerts or the monitor
+    harmless_mistakes: list[str]  # these are only about alerts, the monitor or other hosts
 
 
 def find_config(path: str | None) -> str | None:
@@ -129,10 +132,12 @@ def read_config(
     users: Mapping[str, str] = {},
     entries: EntrySource | None = None,
     text: str | None = None,
+    discovers: bool = True,
 ) -> Config:
     """Read a config file or, with no path, discover the host's own jobs.
 
     With `only`, read just that job, if the file has it. `users` gives some jobs a user, by the job's name.
+    Without `discovers`, only the jobs in the file are read.
     `text` is read in place of the file's own, to try out a change.
     A mistake spoils only the jobs that it concerns. Raises ConfigError if nothing in the file can be relied on.
     """
@@ -143,6 +148,8 @@ def read_config(
     reader = JobReader(path or "", top.values.pop("defaults", {}), settings, entries.resolve)
     tables = top.values.pop("jobs", {})
     tables |= {name: tables[name] | {"user": user} for name, user in users.items() if name in tables}
+    if only not in tables and split_name(only or "")[0]:  # another host's job needs none of ours
+        tables, discovers = {}, False
     jobs, left_out = _read_jobs(reader, tables, only)
     chained_jobs: tuple[Job, ...] = ()
     if any(reader.read_after(tables[job.name]) for job in jobs):
@@ -166,7 +173,7 @@ def read_config(
         unusable=next(iter(top.serious_mistakes), None),
         **top.values,
     )
-    if config.discover and only not in tables:
+    if config.discover and discovers and only not in tables:
         return _with_discovered_jobs(config, entries, reader.defaults, settings)
     return config
 
@@ -211,7 +218,7 @@ def _read_top_level(file: _ConfigFile, path: str | None) -> _TopLevel:
     serious: list[str] = []
     harmless: list[str] = []
     for key, value in file.document.items():
-        mistakes = harmless if _is_about_alerts(key) else serious
+        mistakes = harmless if _is_only_for_watching(key) else serious
         converted |= check_table({key: value}, TOP_KEYS, mistakes)
     converted |= check_table(converted.pop("alerts", {}), ALERT_KEYS, harmless, "alerts.")
     _resolve_secret_paths(converted, PathBase(file.folder, current_user().home))
@@ -225,10 +232,10 @@ def _read_top_level(file: _ConfigFile, path: str | None) -> _TopLevel:
     return top
 
 
-def _is_about_alerts(key: str) -> bool:
-    """Return whether a top-level key is `alerts` or `monitor`, or a misspelling of one."""
+def _is_only_for_watching(key: str) -> bool:
+    """Return whether a top-level key is about alerts, the monitor or other hosts, even if it is misspelt."""
     meant = key if key in TOP_KEYS else closest_choice(key, TOP_KEYS)
-    return meant in ("alerts", "monitor")
+    return meant in ("alerts", "monitor", "hosts", "ssh_command")
 
 
 def _resolve_secret_paths(top_values: dict[str, Any], base: PathBase) -> None:

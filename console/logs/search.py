@@ -110,6 +110,14 @@ class ErrorQuery(SearchQuery):
         return bool(self.pattern.search(ESCAPE_BYTES.sub(b"", line).decode(errors="replace")))
 
 
+class SelfSearchingLog(Log):
+    """A log that is too costly to read through, as on another host, and so does its own searching."""
+
+    @abstractmethod
+    def search(self, query: SearchQuery, start: int, stop: int | None, back: bool) -> Iterator[LogLine]:
+        """Yield the lines that the function `search` would."""
+
+
 def search(
     log: Log,
     query: SearchQuery,
@@ -120,6 +128,9 @@ def search(
     progress: Progress | None = None,
 ) -> Iterator[LogLine]:
     """Yield each matching line between two offsets, once. With `back`, yield the last first."""
+    if isinstance(log, SelfSearchingLog):
+        yield from log.search(query, start, stop, back)
+        return
     if stop is None:
         stop = log.end if back else _NO_END
     line = None

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from console.model.hosts import HostStatus, split_name
 from console.model.job import OnMissed, OwnLock, Safety
 from console.model.notes import Pause
 from console.model.queue import QueueFigures
@@ -55,6 +56,7 @@ class JobProfile(Struct, frozen=True, omit_defaults=True):
     owner: str = ""
     runbook: str = ""
     tags: tuple[str, ...] = ()
+    alert_after: int = 1
     discovered: bool = False  # found on the host, with no table in the config
     has_mistake: bool = False  # in its table of the config, so that it may be meant to have other tags
 
@@ -109,6 +111,7 @@ class JobSummary(Struct, frozen=True, omit_defaults=True):
     queue: QueueFigures | None = None  # None if it has no queue
     was_judged: bool = False  # False if its config, or a fault, kept its sources from being read
     has_future_records: bool = False
+    is_brief: bool = False  # it is another host's, and has only the latest of its runs, slots and beats
     has_unclear_source: bool = False  # one of its own files is there, and is not understood
     blocks: tuple[str, ...] = ()
 
@@ -156,7 +159,7 @@ class JobDetail(JobSummary, frozen=True):
 
 
 class Board(Struct, frozen=True):
-    """Every job of a host, at one time."""
+    """Every job of a host, and of any others that it watches, at one time."""
 
     at: float
     since: float
@@ -165,21 +168,30 @@ class Board(Struct, frozen=True):
     jobs: tuple[JobSummary, ...] = ()  # worst first
     outages: tuple[Outage, ...] = ()
     problems: tuple[Problem, ...] = ()  # about the host, not one job: crontabs that were not read, say
+    hosts: tuple[HostStatus, ...] = ()  # the other hosts, worst first
 
     @property
     def attention(self) -> bool:
-        """Whether any job has an open finding."""
-        return any(summary.attention for summary in self.jobs)
+        """Whether any job, or any other host, has an open finding."""
+        return any(summary.attention for summary in self.jobs) or any(host.attention for host in self.hosts)
+
+    def host_of(self, name: str) -> str:
+        """Return the name of a job's host."""
+        return split_name(name)[0] or self.host
 
     def with_only_tags(self, tags: Sequence[str]) -> "Board":
         """Return the board with only the jobs that have any of these tags, or the whole board if there are none.
 
-        A job with a mistake in its config stays, as do the host's problems. Raises UsageError for an unknown tag.
+        A job with a mistake in its config stays, as do the problems, and each host that may have such a job. Raises
+        UsageError for an unknown tag.
         """
         if not tags:
             return self
-        tagged = set(select_tagged((summary.job for summary in self.jobs), tags))
+        hosts = tuple(host for host in self.hosts if host.may_have(tags))
+        unseen = {tag for host in hosts for tag in tags if host.attention and host.may_have([tag])}
+        select_tagged((summary.job for summary in self.jobs), [tag for tag in tags if tag not in unseen])
+        tagged = {summary.job for summary in self.jobs if not set(summary.job.tags).isdisjoint(tags)}
         jobs = tuple(summary for summary in self.jobs if summary.job in tagged or summary.job.has_mistake)
         names = {summary.job.name for summary in jobs}
         outages = tuple(outage for outage in self.outages if not names.isdisjoint(outage.jobs))
-        return replace(self, jobs=jobs, outages=outages)
+        return replace(self, jobs=jobs, outages=outages, hosts=hosts)

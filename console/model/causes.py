@@ -42,7 +42,9 @@ def folded_jobs(jobs: Sequence[JobT]) -> dict[str, str]:
 
 
 def _topmost(name: str, parents: dict[str, str]) -> str:
-    while name in parents:  # `after` has no circles
+    for _ in parents:  # `after` has no circles, but what another host sends might
+        if name not in parents:
+            break
         name = parents[name]
     return name
 

@@ -1,8 +1,10 @@
 """Everything that a config file says."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from console.model.errors import UsageError
+from console.model.hosts import Host, RemoteJobError, remote_name, split_name
 from console.model.job import Job, Secret
 from console.model.scheduler import Command, Problem
 
@@ -35,6 +37,8 @@ class Config(Struct, frozen=True):
     silence: Route | None = None
     failure: Route | None = None
     monitor: Monitor | None = None
+    ssh_command: tuple[str, ...] = ("ssh",)
+    hosts: tuple[Host, ...] = ()
     jobs: tuple[Job, ...] = ()
     names: tuple[str, ...] = ()  # of every job in the file, also those that were not loaded
     left_out: tuple[Job, ...] = ()  # when one job was loaded: the others, with only the keys that lead to secrets
@@ -49,8 +53,28 @@ class Config(Struct, frozen=True):
         for job in self.jobs:
             if job.name == name:
                 return job
+        if host := self.host_of(name):
+            raise RemoteJobError(host, name)
         from difflib import get_close_matches
 
         near = get_close_matches(name, [job.name for job in self.jobs], n=1)
         hint = f"did you mean {near[0]}?" if near else "`runroll status` lists them"
+        if self.hosts and not near:
+            hint += f", and another host's is written like {remote_name(self.hosts[0].name, name)}"
         raise UsageError(f"there is no job called {name}; {hint}")
+
+    def host_of(self, name: str) -> Host | None:
+        """Return the host of a job like `web1:blog`, or None for one of ours. Raise UsageError for an unknown host."""
+        wanted = split_name(name)[0]
+        if not wanted:
+            return None
+        for host in self.hosts:
+            if host.name == wanted:
+                return host
+        raise UsageError(f"there is no host called {wanted}; add [hosts.{wanted}] to the config, or --host {wanted}")
+
+    def with_only(self, name: str) -> "Config":
+        """Return the config with just one job or, for another host's, just that host. Raise UsageError if unknown."""
+        if host := self.host_of(name):
+            return replace(self, jobs=(), hosts=(host,))
+        return replace(self, jobs=(self.job(name),), hosts=())

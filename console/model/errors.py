@@ -1,6 +1,7 @@
 """Failures whose text is written for the operator, and is shown without a traceback."""
 
 import os
+from typing import Any
 
 
 class RunrollError(Exception):
@@ -31,6 +32,21 @@ class ConfigError(UsageError):
     def __init__(self, *problems: str) -> None:
         super().__init__("\n".join(problems))
         self.problems = problems
+
+
+class PartialAnswerError(RunrollError):
+    """Some hosts gave no answer. `answer` is what the others gave, and may be shown if this error is too."""
+
+    def __init__(self, answer: Any, message: str) -> None:
+        super().__init__(message)
+        self.answer = answer
+
+
+def describe_error(error: Exception) -> str:
+    """Return an error's message, after its class unless it is one of ours."""
+    if isinstance(error, RunrollError):
+        return str(error)
+    return f"{type(error).__name__}: {error}"
 
 
 def describe_bug(error: BaseException) -> str:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from textual.app import App
 
-from console.backend.poller import describe_error
+from console.model.errors import describe_error
 
 T = TypeVar("T")
 

@@ -9,6 +9,7 @@ from textual.screen import Screen
 
 from console.backend.action_keys import KeyedAction, keyed_actions
 from console.model.board import JobSummary
+from console.model.hosts import split_name
 from console.model.plan import Plan
 from console.text.words import format_duration
 from console.tui.canvas import Canvas, Panel
@@ -166,8 +167,12 @@ class BoardScreen(Screen[None]):
 
     def why_cannot_act(self, action: KeyedAction) -> str | None:
         """Return why an action can't be planned just now, or None if it can."""
-        if self.selection() is None:
+        selection = self.selection()
+        if selection is None:
             return "No job is selected."
+        host_name = split_name(selection.summary.job.name)[0]
+        if any(host.readonly and host.name == host_name for host in self.state.board.hosts):
+            return self._why_cannot_change() or f"{host_name} is readonly."
         return self._why_cannot_change()
 
     def _why_cannot_change(self) -> str | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from textual.app import ComposeResult
 
-from console.model.board import JobSummary
+from console.model.board import JobDetail, JobSummary
 from console.model.registry import Registry
 from console.text.words import short_time
 from console.tui.board_screen import JOB_KEYS, MORE_KEYS, BoardScreen, Clipping, TabLabel, tab_keys
@@ -27,6 +27,7 @@ TABS = (
     TabLabel("Doctor", "Faults that have not fired yet"),
     TabLabel("Audit", "Who changed what, when and why"),
     TabLabel("Recap", "What went wrong since you last looked, and what recovered"),
+    TabLabel("Hosts", "Other hosts, if any, and their jobs by host, tag or name"),
 )
 LATER_TABS = Registry[Callable[[BoardState, ExcerptCache], TableTab[Any]]](
     "tab",
@@ -36,6 +37,7 @@ LATER_TABS = Registry[Callable[[BoardState, ExcerptCache], TableTab[Any]]](
         "Doctor": "console.tui.tabs.doctor:DoctorTab",
         "Audit": "console.tui.tabs.audit:AuditTab",
         "Recap": "console.tui.tabs.recap:RecapTab",
+        "Hosts": "console.tui.tabs.hosts:HostsTab",
     },
 )
 
@@ -68,6 +70,11 @@ class HomeScreen(BoardScreen):
     def _tab(self) -> TableTab[Any]:
         return self._tabs[self._tab_number]
 
+    @property
+    def _offered_tabs(self) -> tuple[TabLabel, ...]:
+        """The tabs, without the last, Hosts, unless there are other hosts."""
+        return TABS if self.state.poller.config.hosts else TABS[:-1]
+
     def compose(self) -> ComposeResult:
         """Start on the Jobs tab, already filled, so that the first paint is the only one."""
         self.show_board()
@@ -80,7 +87,7 @@ class HomeScreen(BoardScreen):
     def tab_titles(self) -> list[str]:
         """Return the titles, with the number of recovered findings after Recap's."""
         count = count_recovered(self.state.board)
-        return [f"{title} ({count})" if title == "Recap" and count else title for title, _ in TABS]
+        return [f"{title} ({count})" if title == "Recap" and count else title for title, _ in self._offered_tabs]
 
     def header_lines(self, width: int) -> list[Line]:
         """Return the shared header lines, followed by the host's notices, any filter and the tab bar."""
@@ -119,9 +126,11 @@ class HomeScreen(BoardScreen):
         """
         from console.tui.job import JobScreen
 
-        if detail := self.state.detail(name):
+        def show(detail: JobDetail) -> None:
             screen = JobScreen(self.state, self.excerpts, detail, at=at, rerun_id=rerun_id, verify=verify)
             self.app.push_screen(screen)
+
+        self.state.when_detailed(self.app, name, show)
 
     def marked_jobs(self) -> list[JobSummary]:
         """Return the marked jobs, if the Jobs tab is showing."""
@@ -136,6 +145,8 @@ class HomeScreen(BoardScreen):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """Return whether a key applies now. Clear applies only when there is a filter or a marked job."""
+        if action == "tab":
+            return parameters[0] in range(len(self._offered_tabs))
         if action == "clear":
             return bool(self._tab.filter or self._jobs_tab.marked)
         return super().check_action(action, parameters)

@@ -65,6 +65,7 @@ class JobScreen(BoardScreen):
         """
         super().__init__(state, excerpts)
         self._detail = detail
+        state.logs(detail.job.name)  # they can then be read even if the job leaves the config
         self._has_left_config = False
         self._start_at = at
         self._rerun_id = rerun_id
@@ -148,7 +149,7 @@ class JobScreen(BoardScreen):
     def show_board(self) -> None:
         """Show the job as it is now or, if it has left the config, as it last was."""
         latest = self.state.detail(self._detail.job.name)
-        self._has_left_config = latest is None
+        self._has_left_config = self.state.summary(self._detail.job.name) is None
         self._detail = latest or self._detail
         self._show_tabs()
         self._renew_verification()
@@ -242,9 +243,9 @@ class JobScreen(BoardScreen):
 
     def open_job(self, name: str, *, rerun_id: str | None = None) -> None:
         """Replace this screen with the named job's screen. If another screen covers this one, open the job on top."""
-        detail = self.state.detail(name)
-        if detail is None:
-            return
+        self.state.when_detailed(self.app, name, partial(self._replace_with, rerun_id))
+
+    def _replace_with(self, rerun_id: str | None, detail: JobDetail) -> None:
         screen = JobScreen(self.state, self.excerpts, detail, rerun_id=rerun_id)
         if self.app.screen is self:
             self.app.switch_screen(screen)

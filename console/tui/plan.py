@@ -74,7 +74,7 @@ class PlanDialog(Dialog[Plan]):
 
     def heading(self) -> tuple[Line, Line]:
         """Return a title that names the action, the job and the host, and the plan's status to go at its right."""
-        host = self._plan.host if self._plan else self._state.board.host
+        host = self._plan.host if self._plan else self._state.board.host_of(self._request.job)
         return plan_title(self._request, host), self._status_chip()
 
     def _status_chip(self) -> Line:

@@ -2,11 +2,17 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from textual.app import App
 
 from console.backend.poller import BoardPoller
 from console.backend.protocol import Backend, JobLogs
-from console.model.board import Board, JobDetail
+from console.model.board import Board, JobDetail, JobSummary
+from console.tui.background import run_in_background
 from console.tui.screens.header import ConsoleHealth
+from console.views.board import cache_per_board
 
 OLD_AFTER = 12  # seconds without a refresh before the board is marked as old
 NO_BOARD = Board(at=0, since=0, host="", timezone="UTC")
@@ -23,8 +29,11 @@ class BoardState:
         self.redraw = redraw
         self.board = NO_BOARD
         self.health = ConsoleHealth()
-        self.version = 0  # counts the changes to those two
+        self.version = 0  # counts the changes to those two, and the details that come late
         self.lookback = 0  # how many seconds back the operator has asked to look
+        self._board_backend = poller.backend
+        self._details_version = 0
+        self._logs: dict[str, JobLogs] = {}
 
     @property
     def backend(self) -> Backend:
@@ -36,19 +45,40 @@ class BoardState:
         """Whether the first board has come."""
         return self.board is not NO_BOARD
 
+    def summary(self, name: str) -> JobSummary | None:
+        """Return a job's summary, or None if it is not on the board."""
+        return _jobs_by_name(self.board).get(name)
+
     def detail(self, name: str) -> JobDetail | None:
-        """Return a job in full, or None if it is not on the board."""
-        is_on_board = any(summary.job.name == name for summary in self.board.jobs)
-        return self.poller.jobs[name].detail if is_on_board else None
+        """Return a job in full, or None if it is not on the board or its host has yet to send that."""
+        summary = self.summary(name)
+        return self.poller.details.get(self._board_backend, summary) if summary else None
+
+    def when_detailed(self, app: App[Any], name: str, use: Callable[[JobDetail], object]) -> None:
+        """Call `use` with a job's detail, at once or when its host has sent that. Do nothing if it is off the board."""
+        summary = self.summary(name)
+        if detail := self.detail(name):
+            use(detail)
+        elif summary:
+            run_in_background(app, partial(self.poller.details.fetch, self._board_backend, summary), use)
+
+    def with_history(self, summary: JobSummary) -> JobSummary:
+        """Return a job with all its runs, slots and beats. Another host's stays brief until those have come."""
+        if not summary.is_brief:
+            return summary
+        return self.poller.details.get(self._board_backend, summary) or summary
 
     def logs(self, name: str) -> JobLogs:
-        """Return the logs of a job that is on the board, or once was."""
-        return self.poller.jobs[name].logs
+        """Return the logs of a job that is on the board, or was when they were last asked for."""
+        if self.summary(name):
+            self._logs[name] = self._board_backend.logs(name)
+        return self._logs[name]
 
     def update(self) -> None:
         """Copy the poller's latest board and health, and add one to `version` if either has changed."""
         poller = self.poller
-        board = poller.board or NO_BOARD
+        with poller.changing:
+            board, backend = poller.board or NO_BOARD, poller.board_backend
         health = ConsoleHealth(
             readonly=poller.config.readonly,
             age=_shown_age(time.time() - poller.checked_at),
@@ -56,10 +86,17 @@ class BoardState:
             config_problems=poller.config_problems,
             progress=poller.progress,
         )
-        if board is not self.board or health != self.health:
+        if board is not self.board or health != self.health or poller.details.version != self._details_version:
             self.version += 1
+        self._details_version = poller.details.version
+        self._board_backend = backend
         self.board = board
         self.health = health
+
+
+@cache_per_board
+def _jobs_by_name(board: Board) -> dict[str, JobSummary]:
+    return {summary.job.name: summary for summary in board.jobs}
 
 
 def _shown_age(seconds: float) -> float:

@@ -102,9 +102,16 @@ class TableTab(Rows[T]):
             self.show(self.unfiltered)
 
     def _matches(self, item: T, words: list[str]) -> bool:
-        """Return whether an item's searchable text holds every one of the lower-case words."""
+        """Return whether an item passes each lower-case word: as `matches_word` says, or else by holding it."""
+        verdicts = {word: self.matches_word(item, word) for word in words}
+        if False in verdicts.values():
+            return False
         text = self.searchable_text(item).lower()
-        return all(word in text for word in words)
+        return all(verdict or word in text for word, verdict in verdicts.items())
+
+    def matches_word(self, item: T, word: str) -> bool | None:
+        """Return whether an item passes a word that has a meaning of its own, or None for a word that is just text."""
+        return None
 
     def after_move(self) -> None:
         """Redraw the whole screen, since the footer and any side panel follow the cursor."""

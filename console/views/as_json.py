@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import asdict
 
 from console.model.board import Board, JobDetail, JobSummary
+from console.model.hosts import HostStatus
 from console.model.plan import AuditEntry, Plan, ProbeResult, Verification
 from console.model.records import Beat, Run, SourceReport
 from console.model.verdict import Finding, Outage, Slot
@@ -51,16 +52,30 @@ def status_document(board: Board) -> Document:
         "at": iso(board.at),
         "since": iso(board.since),
         "host": board.host,
-        "jobs": [job_document(summary) for summary in board.jobs],
+        "hosts": [host_document(host) for host in board.hosts],
+        "jobs": [job_document(summary, board.host_of(summary.job.name)) for summary in board.jobs],
         "outages": [_outage_document(outage) for outage in board.outages],
         "problems": [problem.message for problem in board.problems],
     }
 
 
-def job_document(summary: JobSummary) -> Document:
+def host_document(host: HostStatus) -> Document:
+    """Return another host as `status --json` lists it."""
+    return {
+        "name": host.name,
+        "state": host.state,
+        "reason": host.reason,
+        "as_of": optional_iso(host.as_of),
+        "version": host.version,
+        "tags": host.tags,
+    }
+
+
+def job_document(summary: JobSummary, host: str) -> Document:
     """Return one job as `status --json` lists it."""
     return {
         "name": summary.job.name,
+        "host": host,
         "state": summary.state,
         "reason": summary.reason,
         "next_slot": optional_iso(summary.next_slot),
@@ -72,9 +87,9 @@ def job_document(summary: JobSummary) -> Document:
     }
 
 
-def show_document(detail: JobDetail, verification: Verification | None) -> Document:
+def show_document(detail: JobDetail, verification: Verification | None, host: str) -> Document:
     """Return what `show --json` prints."""
-    document = job_document(detail) | {
+    document = job_document(detail, host) | {
         "user": detail.job.user,
         "schedule": detail.job.schedule,
         "timezone": detail.job.timezone,

@@ -11,7 +11,7 @@ from console.model.states import OUTCOMES, RANK, STATES, State
 from console.model.verdict import Finding
 from console.schedule.schedule import explain_schedule
 from console.text.sanitizing import sanitize
-from console.text.words import relative_time
+from console.text.words import pluralize, relative_time
 from console.views.series import brief_progress
 
 T = TypeVar("T")
@@ -21,7 +21,7 @@ class Tally(Struct, frozen=True):
     """A board in figures, and its verdict in a few words."""
 
     headline: str
-    attention: int  # how many jobs need it, leaving out those that are folded under their cause
+    attention: int  # how many jobs and hosts need it, leaving out those that are folded under their cause
     counts: tuple[tuple[State, int], ...]  # worst first
     all_well: bool
 
@@ -53,7 +53,7 @@ def cache_per_board(function: Callable[[Board], T]) -> Callable[[Board], T]:
 
 def is_all_well(board: Board) -> bool:
     """Return whether every job is known to be well, and everything on the host was read."""
-    if not board.jobs or board.problems:
+    if not board.jobs or board.problems or any(host.state is not State.OK for host in board.hosts):
         return False
     return all(summary.state in (State.OK, State.RUNNING) and not summary.unproven for summary in board.jobs)
 
@@ -61,7 +61,7 @@ def is_all_well(board: Board) -> bool:
 @cache_per_board
 def tally(board: Board) -> Tally:
     """Count a board's jobs by state, and choose its headline."""
-    attention = sum(summary.attention for summary in board.jobs)
+    attention = sum(summary.attention for summary in board.jobs) + sum(host.attention for host in board.hosts)
     if any(summary.blocks for summary in board.jobs):
         from console.model.causes import folded_jobs
 
@@ -77,6 +77,8 @@ def _headline(board: Board, attention: int) -> str:
         return "1 needs attention"
     if attention:
         return f"{attention} need attention"
+    if awaited := sum(host.is_awaited for host in board.hosts):
+        return f"Waiting for {pluralize(awaited, 'host')}"
     if not board.jobs:
         return "No jobs"
     if is_all_well(board):

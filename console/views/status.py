@@ -10,6 +10,7 @@ from console.model.verdict import Finding
 from console.text.sanitizing import sanitize
 from console.text.words import exact_time, local_datetime, short_time
 from console.views.board import describe_finding, job_cells, tally
+from console.views.hosts import HOST_TITLES, host_notes, host_rows
 from console.views.table import align_columns
 
 ANSI_COLOURS = {"bad": "\x1b[31m", "warn": "\x1b[33m", "busy": "\x1b[36m"}
@@ -27,15 +28,15 @@ def verdict_line(board: Board) -> str:
 
 
 def _notices(board: Board) -> list[str]:
-    """Return what is said above the jobs: outages, the host's problems, and which jobs' data is old."""
-    notices = [outage.message for outage in board.outages]
+    """Return what is said above the jobs: hosts in trouble, outages, problems, and which jobs' data is old."""
+    notices = [*host_notes(board), *(outage.message for outage in board.outages)]
     notices += [problem.message for problem in board.problems]
     for summary in board.jobs:
         if summary.as_of:
             as_of = short_time(summary.as_of, board.timezone, board.at)
             notices.append(f"{summary.job.name}: showing data from {as_of}")
     notices = [sanitize(notice) for notice in notices]
-    if not board.jobs:
+    if not (board.jobs or board.hosts):
         notices.append(no_jobs_message(board))
     return notices
 
@@ -58,6 +59,8 @@ def status_text(board: Board, colour: bool) -> str:
     """Return what `status` prints: the verdict, a table of jobs, and then the open and the recovered findings."""
     lines = [f"{verdict_line(board)}  ({sanitize(board.host)}, {exact_time(board.at, board.timezone)})"]
     lines += _notices(board)
+    if board.hosts:
+        lines += ["", *align_columns([HOST_TITLES, *host_rows(board)])]
     if board.jobs:
         lines += ["", *_job_table(board, colour)]
     open_rows, recovered_rows = [], []
@@ -97,6 +100,7 @@ def status_markdown(board: Board) -> str:
     lines += ["", f"{verdict_line(board)}."]
     for notice in _notices(board):
         lines += ["", f"> {_escape_markdown(notice)}"]
+    lines += _markdown_table("Hosts", [title.capitalize() for title in HOST_TITLES], host_rows(board))
     lines += _markdown_findings(board)
     job_rows = [_markdown_job_row(summary) for summary in board.jobs]
     lines += _markdown_table("All jobs", ("Job", "State", "Why", "Last run", "Next"), job_rows)
@@ -157,7 +161,7 @@ def _escape_markdown(text: str) -> str:
 
 def status_prometheus(board: Board) -> str:
     """Return the board as gauges, in Prometheus's text format."""
-    labelled_jobs = [(_name_label(summary), summary) for summary in board.jobs]
+    labelled_jobs = [(_job_labels(board, summary), summary) for summary in board.jobs]
 
     def job_gauge(name: str, meaning: str, measure: Callable[[JobSummary], float | None]) -> list[str]:
         return _gauge(name, meaning, [("{" + label + "}", measure(summary)) for label, summary in labelled_jobs])
@@ -171,6 +175,7 @@ def status_prometheus(board: Board) -> str:
         *job_gauge("job_last_duration_seconds", "How long its last run took", _last_duration),
         *job_gauge("job_last_heartbeat_timestamp_seconds", "Its last heartbeat", lambda job: job.last_heartbeat),
         *job_gauge("job_next_slot_timestamp_seconds", "When it is next due", lambda job: job.next_slot),
+        *_host_gauges(board),
         *_gauge("problems", "Things on the host that could not be read", [("", len(board.problems))]),
         *_gauge("status_timestamp_seconds", "When this was written", [("", board.at)]),
     ]
@@ -187,10 +192,30 @@ def _gauge(name: str, meaning: str, samples: Sequence[tuple[str, float | None]])
     return lines
 
 
-def _name_label(summary: JobSummary) -> str:
-    """Return the label that names a job. It is not `job`, since Prometheus keeps that for the scrape itself."""
-    escaped = sanitize(summary.job.name).replace("\\", "\\\\").replace('"', '\\"')
-    return f'name="{escaped}"'
+def _host_gauges(board: Board) -> list[str]:
+    """Return the gauges of the other hosts, if there are any."""
+    if not board.hosts:
+        return []
+    labelled = [(_label("host", host.name), host) for host in board.hosts]
+    states = [(f'{{{label},state="{host.state}"}}', 1) for label, host in labelled]
+    times = [(f"{{{label}}}", host.as_of) for label, host in labelled]
+    return [
+        *_gauge("host_state", "1 for the state that the host is in", states),
+        *_gauge("host_last_board_timestamp_seconds", "When it last answered", times),
+    ]
+
+
+def _job_labels(board: Board, summary: JobSummary) -> str:
+    """Return the labels of a job: its host too, in a fleet. None is `job`, which Prometheus keeps for the scrape."""
+    name = _label("name", summary.job.name)
+    if not board.hosts:
+        return name
+    return f"{name},{_label('host', board.host_of(summary.job.name))}"
+
+
+def _label(name: str, value: str) -> str:
+    escaped = sanitize(value).replace("\\", "\\\\").replace('"', '\\"')
+    return f'{name}="{escaped}"'
 
 
 def _count_open_findings(summary: JobSummary) -> int:

@@ -6,14 +6,31 @@ import time
 import msgspec
 import pytest
 
+from console.backend.fleet.backend import FleetBackend
 from console.backend.local import LocalBackend
+from console.backend.ssh.backend import SshBackend
 from console.model.board import Board, JobDetail
 from console.model.errors import UsageError
+from console.model.hosts import Host
 from console.model.plan import PlanStatus, Request
 from tests.backend.machine import hide_real_schedulers
+from tests.backend.prefixes import WithoutPrefix
+from tests.backend.sshd import runroll_for
 from tests.support import DAY, ago
 
-BACKENDS = {"local": lambda site: LocalBackend(site.config())}
+
+def over_ssh(site, request):
+    sshd = request.getfixturevalue("sshd")
+    return SshBackend(sshd.ssh_command, Host("web1", "web1", runroll_for(site.path)))
+
+
+def in_a_fleet(site, request):
+    sshd, own_site = request.getfixturevalue("sshd"), request.getfixturevalue("new_site")()
+    config = own_site.configure("", sshd.fleet_config({"web1": site})).config()
+    return WithoutPrefix(FleetBackend(config, LocalBackend(config)), "web1")
+
+
+BACKENDS = {"local": lambda site, _: LocalBackend(site.config()), "ssh": over_ssh, "fleet": in_a_fleet}
 
 PRIVATE = ("env-value", "ENV_NAME", "private.env", "PING_VARIABLE", "probe-token", "step-token")
 JOBS = """
@@ -47,7 +64,9 @@ def backend(request, site, monkeypatch):
     site.write_lines("tidy.jsonl", [run_record("only", 600, "ok")])
     site.write("queue.json", [{"id": "a", "status": "done"}, {"id": "b", "status": "pending"}])
     site.write("export.log", f"{ago(7190)} all sent\n{ago(590)} connecting\n{ago(580)} ERROR refused\n")
-    return BACKENDS[request.param](site)
+    made = BACKENDS[request.param](site, request)
+    yield made
+    made.close()
 
 
 def states(board):

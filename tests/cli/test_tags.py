@@ -2,6 +2,7 @@
 
 import pytest
 
+from console.cli.session import Session
 from console.cli.tags import chosen_job_names
 from console.model.errors import UsageError
 
@@ -51,6 +52,6 @@ def test_a_tag_with_a_comma_says_how_to_write_several(site):
 
 def test_an_action_takes_each_named_or_tagged_job_once(site):
     config = site.configure(JOBS).config()
-    assert chosen_job_names(config, ["plain", "dump"], ["db", "web"]) == ["plain", "dump", "site"]
+    assert chosen_job_names(Session(None), config, ["plain", "dump"], ["db", "web"]) == ["plain", "dump", "site"]
     with pytest.raises(UsageError):
-        chosen_job_names(config, ["plain"], ["nothing"])
+        chosen_job_names(Session(None), config, ["plain"], ["nothing"])

@@ -57,8 +57,8 @@ async def test_a_rerun_is_followed_step_by_step(web1):
         await operator.sees_after_refresh("Rerun  ▶ running", "image   ▶ running")
         assert step_results(operator, "draft", "image", "publish") == ["✓ already", "▶ running", "to come"]
 
-        await operator.until(lambda: operator.poller.refresh() or operator.poller.jobs["blog"].detail.last_run.group)
-        run = operator.poller.jobs["blog"].detail.last_run
+        await operator.until(lambda: operator.poller.refresh() or operator.backend.job("blog").last_run.group)
+        run = operator.backend.job("blog").last_run
         os.kill(run.wrapper.pid, signal.SIGKILL)
         os.killpg(run.group.pid, signal.SIGKILL)
         await operator.sees_after_refresh("Rerun  ✗ crashed")

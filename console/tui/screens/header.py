@@ -9,6 +9,7 @@ from console.model.states import STATES, State
 from console.text.words import local_datetime, pluralize, short_duration, short_time
 from console.tui.screens.parts import selected_label
 from console.views.board import tally
+from console.views.hosts import host_notes
 from console.views.lines import BLANK, Line, fit, spread, styled, width_of
 
 
@@ -34,7 +35,7 @@ def header_line(board: Board | None, health: ConsoleHealth, width: int) -> Line:
     if board is None:
         return styled(f" {_progress_text(health).capitalize()}… ", "chip busy")
     right = _health_chips(health)
-    right += fit(styled(board.host, "strong"), width // 5)
+    right += fit(styled(pluralize(len(board.hosts), "host") if board.hosts else board.host, "strong"), width // 5)
     right += styled(f" {local_datetime(board.at, board.timezone):%H:%M %Z} ", "muted")
     verdict = _verdict_chip(board, health)
     counts = _state_counts(board, width - width_of(verdict + right) - 2)
@@ -117,8 +118,11 @@ def board_warnings(board: Board | None, health: ConsoleHealth) -> list[Line]:
 
 
 def host_notices(board: Board) -> list[Line]:
-    """Draw what concerns the host and not one job: its latest outage, and its first problem."""
+    """Draw what concerns no one job: the first other host in trouble, the latest outage, and the first problem."""
     lines = []
+    if notes := host_notes(board):
+        count = f"{len(notes)} hosts need attention, listed in Hosts: " if len(notes) > 1 else ""
+        lines.append(_warning(count + notes[0]))
     if board.outages:
         latest = max(board.outages, key=lambda outage: outage.end)
         line = _warning(latest.message)

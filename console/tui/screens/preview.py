@@ -228,7 +228,11 @@ def _finding_details(finding: Finding, zone: str) -> list[str]:
 
 def clipboard_lines(summary: JobSummary, board: Board, output: Sequence[Line]) -> list[Line]:
     """Return a job's state, open findings and output, laid out for pasting and not for the screen's width."""
-    title = styled(f"{summary.job.name} on {board.host}: ") + state_label(summary.state) + styled(f", {summary.reason}")
+    title = (
+        styled(f"{summary.job.name} on {board.host_of(summary.job.name)}: ")
+        + state_label(summary.state)
+        + styled(f", {summary.reason}")
+    )
     lines = [title]
     for finding in open_findings(summary):
         lines += finding_lines(finding, summary.job.timezone, width=200)

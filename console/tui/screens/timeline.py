@@ -1,7 +1,7 @@
 """Jobs against time, each in a lane of cells. Where several things share a cell, the worst is drawn."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from functools import lru_cache
 from itertools import groupby
@@ -155,11 +155,13 @@ def _last_cell_of(item: HistoryItem, window: TimelineWindow, now: float) -> int:
 class TrackCache:
     """Keeps the `Track` of each job that was drawn lately, for as long as the job's summary is the same object."""
 
-    def __init__(self) -> None:
+    def __init__(self, with_history: Callable[[JobSummary], JobSummary] = lambda summary: summary) -> None:
+        self._with_history = with_history  # another host's job is on the board without its history
         self._tracks: dict[str, Track] = {}  # least recently used first
 
     def of(self, summary: JobSummary) -> Track:
         """Return a job's track, building it only if the job has changed."""
+        summary = self._with_history(summary)
         track = self._tracks.pop(summary.job.name, None)
         if track is None or track.summary is not summary:
             track = Track(summary)

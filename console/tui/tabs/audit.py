@@ -17,12 +17,12 @@ class AuditTab(FetchedTab[AuditEntry]):
     WAITING_MESSAGE = "Reading the audit…"
 
     def fetch(self) -> Sequence[AuditEntry]:
-        """Read the audit, newest first."""
-        return self.state.backend.audit()[::-1]
+        """Read the audit."""
+        return self.state.backend.audit()
 
     def all_items(self) -> Sequence[AuditEntry]:
-        """Return the entries that were last read."""
-        return self.fetched
+        """Return the entries that were last read, newest first."""
+        return self.fetched[::-1]
 
     def columns(self) -> list[Column[AuditEntry]]:
         """Return the audit's columns."""

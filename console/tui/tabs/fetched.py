@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
+from console.model.errors import PartialAnswerError
 from console.tui.background import run_in_background
 from console.tui.dialog import TextDialog
 from console.tui.keys import key
@@ -36,7 +37,16 @@ class FetchedTab(TableTab[T]):
             return
         self._is_fetching = True
         self.status = styled(self.WAITING_MESSAGE, "busy")
-        run_in_background(self.app, self.fetch, self._show_fetched, self._show_failure)
+        run_in_background(
+            self.app, self._fetch_with_warning, lambda answer: self._show_fetched(*answer), self._show_failure
+        )
+
+    def _fetch_with_warning(self) -> tuple[Sequence[T], Line | None]:
+        """Return the items, with a line that says which hosts are left out if any are."""
+        try:
+            return self.fetch(), None
+        except PartialAnswerError as error:
+            return error.answer, styled(str(error), "warn")
 
     def _show_fetched(self, fetched: Sequence[T], status: Line | None = None) -> None:
         """Fill the table with the fetched items, and redraw. `status` is a failure to show, or None after a success."""

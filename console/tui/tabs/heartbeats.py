@@ -23,7 +23,7 @@ class HeartbeatsTab(RowPerJobTab):
 
     def detail(self, item: JobSummary, width: int, height: int) -> list[Line]:
         """Return a job's latest beats, and when the next is due."""
-        return beat_detail(item, self.board, width)
+        return beat_detail(self.state.with_history(item), self.board, width)
 
     def no_items_message(self) -> Line:
         """Say how to give a job a heartbeat."""

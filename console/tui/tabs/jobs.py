@@ -32,9 +32,17 @@ class RowPerJobTab(TableTab[JobSummary]):
         """Return the text that a filter looks in: the job's name, state and reason, whatever the tab's columns."""
         return searchable_text(item)
 
+    def matches_word(self, item: JobSummary, word: str) -> bool | None:
+        """Let a word like `host=web1`, `tag=prod` or `job=backup` select exactly that group."""
+        from console.tui.screens.hosts import is_in_group
+
+        return is_in_group(item, self.board, word) if "=" in word else None
+
     def no_items_message(self) -> Line:
         """Say how to add a job."""
         config = self.state.poller.config
+        if config.hosts:
+            return styled("No host has sent any jobs yet. The Hosts tab says why.")
         offer = "" if config.readonly else " Press + to add a job from its log or other files."
         if config.path and not config.discover:
             return styled(f"{config.path} names no jobs, and discover = true would show this host's.{offer}")
@@ -61,7 +69,7 @@ class JobsTab(RowPerJobTab):
         super().__init__(state, excerpts)
         self.is_wide = False  # the preview is then in a side panel, and a timeline takes its place
         self.marked: set[str] = set()
-        self._tracks = TrackCache()
+        self._tracks = TrackCache(state.with_history)
 
     def columns(self) -> list[Column[JobSummary]]:
         """Return the jobs' columns."""
@@ -83,6 +91,7 @@ class JobsTab(RowPerJobTab):
         """Return the job's preview or, on a wide screen, the small timeline."""
         if self.is_wide:
             return mini_timeline(self.board, self.items, self.cursor, self._tracks, width, height)
+        item = self.state.with_history(item)
         return preview(item, self.board, self._output_lines(item), width, height, readonly=self.state.health.readonly)
 
     def side_lines(self, width: int, height: int) -> list[Line]:
@@ -90,7 +99,14 @@ class JobsTab(RowPerJobTab):
         lines: list[Line] = []
         if summary := self.current:
             output = self._output_lines(summary)
-            lines = side_panel(summary, self.board, output, width - 3, height, readonly=self.state.health.readonly)
+            lines = side_panel(
+                self.state.with_history(summary),
+                self.board,
+                output,
+                width - 3,
+                height,
+                readonly=self.state.health.readonly,
+            )
         padding = [BLANK] * (height - len(lines))
         return [styled("│ ", "rule") + line for line in lines + padding]
 

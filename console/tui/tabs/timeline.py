@@ -86,7 +86,7 @@ class TimelineTab(RowPerJobTab):
 
     def __init__(self, state: BoardState, excerpts: ExcerptCache) -> None:
         super().__init__(state, excerpts)
-        self._tracks = TrackCache()
+        self._tracks = TrackCache(state.with_history)
         self._zoom = 0  # the seconds in view; 0 until the tab is first chosen
         self._panned_end: float | None = None  # None keeps up with the present
         self._cursor_time: float | None = None  # None rests on the worst of what is in view
@@ -160,7 +160,13 @@ class TimelineTab(RowPerJobTab):
         if self.current is None or mark is None:
             return super().selection()
         item = mark.item
-        return ActionTarget(self.current, item.run, item.slot, at=item.time, gap=_gap_around(self.current, item.slot))
+        return ActionTarget(
+            self.current,
+            item.run,
+            item.slot,
+            at=item.time,
+            gap=_gap_around(self.state.with_history(self.current), item.slot),
+        )
 
     def _pan_to(self, end: float) -> None:
         """Move the view's right edge to the time `end`, keeping the whole view within the last 30 days."""

@@ -1,0 +1,1 @@
+"""The backend for several hosts on one board."""

@@ -1,0 +1,1 @@
+"""`runroll serve`: this host's backend, on stdin and stdout."""

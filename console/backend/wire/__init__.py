@@ -1,0 +1,1 @@
+"""What `runroll serve` and its client say to each other."""
