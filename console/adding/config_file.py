@@ -13,8 +13,7 @@ import tomlkit
 
 from console.model.errors import ConfigError, RunrollError
 from console.records.file_store import why_unwritable
-from console.records.hints import _toml_value as toml_value
-from console.records.hints import toml_key
+from console.records.hints import toml_key, toml_value
 
 FIRST_CONFIG = """\
 # runroll's config. `runroll add` puts a job here, and `runroll doctor` checks it.

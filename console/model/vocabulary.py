@@ -62,7 +62,7 @@ STATUS_WORDS: dict[str, tuple[str, ...]] = {
 STATUS_KEYS = tuple(STATUS_WORDS)
 ENDED_WORDS = frozenset({"finished", "closed", "ended"})  # over, with the result left to the exit code or error
 # These mean waiting only in a queue. A run that says "waiting" may have begun, and must not be passed over.
-QUEUE_WAITING = ("new", "waiting", "enqueued", "unprocessed", "unclaimed", "not_started", "to_do")
+QUEUE_WAITING = ("new", "waiting", "enqueued", "unprocessed", "unclaimed", "not_started", "to_do", "queue")
 # Words that often have these meanings, but not always. A reset writes none of them on this alone: it asks.
 LIKELY_WORDS: dict[str, tuple[str, ...]] = {
     "waiting": ("ready", "available", "fresh", "created", "submitted", "incoming", "idle", "backlog", "unsent"),

@@ -112,22 +112,22 @@ class FileByFileReader(StoreReader):
         """Return the records of each file that can be read, and what is wrong with the others."""
         parts: list[Part] = []
         part_files: list[SourceFile] = []
-        problems: list[str] = []
+        errors: list[UnreadableSourceError] = []
         for file in self.files_oldest_first():
             try:
                 found = self.parts_of(file)
             except SourceTooSlowError:
                 raise
             except UnreadableSourceError as error:
-                problems.append(str(error))
+                errors.append(error)
             except OSError as error:
-                problems.append(describe_os_error(error, file.path))
+                errors.append(UnreadableSourceError(describe_os_error(error, file.path)))
             else:
                 parts += found
                 part_files += [file] * len(found)
-        if problems and not parts:
-            raise UnreadableSourceError(problems[0])
-        return SourceParts(parts, problems[:MOST_PROBLEMS], part_files)
+        if errors and not parts:
+            raise errors[0]
+        return SourceParts(parts, list(map(str, errors[:MOST_PROBLEMS])), part_files)
 
 
 def why_not_movable(path: str) -> str:

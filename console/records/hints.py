@@ -11,6 +11,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from console.model.fields import FieldChoice, UnplacedField
 from console.model.job import Source
 
 PATTERN_ADVICE = r"with `pattern = '^(?P<start>\S+) (?P<status>\w+)'`"
@@ -21,7 +22,7 @@ _TOML_ESCAPES = {'"': '\\"', "\\": "\\\\"}
 
 def advise_setting(key: str, value: object) -> str:
     """Return the words "with `key = value`", in TOML, to end a message that advises this setting."""
-    return f"with `{key} = {_toml_value(value)}`"
+    return f"with `{key} = {toml_value(value)}`"
 
 
 def expand_advice(problem: str, source: Source) -> str:
@@ -60,7 +61,7 @@ def config_line(source: Source, key: str, value: object) -> str:
     if key in ("pattern", "phrases"):
         changed.pop("format", None)  # it would outrank them
     if len(tables) == 1:
-        return f"{source.role} = {_toml_value(changed)}"
+        return f"{source.role} = {toml_value(changed)}"
     return f"{source.role} = [ {', '.join(map(_toml_source, tables))} ]"
 
 
@@ -118,18 +119,18 @@ def _spell_duration(seconds: float) -> str:
 def _toml_source(settings: dict[str, Any]) -> str:
     """Spell one of a list of sources: as its bare path, if it has no other setting."""
     if len(settings) > 1:
-        return _toml_value(settings)
-    return _toml_value(settings["path"])
+        return toml_value(settings)
+    return toml_value(settings["path"])
 
 
-def _toml_value(value: object) -> str:
+def toml_value(value: object) -> str:
     """Spell a value on one line, as the manual does."""
     if isinstance(value, str):
         return _toml_string(value)
     if isinstance(value, Mapping):
-        return "{ " + ", ".join(f"{toml_key(key)} = {_toml_value(item)}" for key, item in value.items()) + " }"
+        return "{ " + ", ".join(f"{toml_key(key)} = {toml_value(item)}" for key, item in value.items()) + " }"
     if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_toml_value, value))}]"
+        return f"[{', '.join(map(toml_value, value))}]"
     return str(value).lower()
 
 
@@ -147,3 +148,9 @@ def _escape_character(character: str) -> str:
     if character.isprintable() and character != "`":
         return _TOML_ESCAPES.get(character, character)
     return f"\\U{ord(character):08x}"
+
+
+def records_question(places: list[str]) -> UnplacedField:
+    """Ask which of a file's tables or members holds the records."""
+    choices = tuple(FieldChoice(place, "records", place) for place in places)
+    return UnplacedField("records", "records", tuple(places[:4]), choices)

@@ -4,7 +4,7 @@ from collections import Counter
 
 from console.model.board import JobDetail
 from console.model.drafts import RUNS_SHOWN, JobDraft, Question
-from console.model.records import Run, SourceReport
+from console.model.records import Outcome, Run, SourceReport
 from console.model.states import OUTCOMES, STATES
 from console.schedule.schedule import explain_schedule
 from console.text.words import dated_time, format_duration, pluralize
@@ -100,7 +100,7 @@ def _run_line(run: Run, zone: str) -> Line:
     outcome = OUTCOMES[run.outcome]
     duration = "" if run.duration is None else format_duration(run.duration)
     said = run.reason or (f"exit {run.exit_code}" if run.exit_code else "")
-    if not said and run.word and run.word.lower() != run.outcome:
+    if not said and run.word and run.outcome is not Outcome.OK and run.word.lower() != run.outcome:
         said = run.word
     return (
         styled(dated_time(run.time // 60 * 60, zone) + "  ")

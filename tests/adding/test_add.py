@@ -2,8 +2,10 @@
 
 import json
 import os
+import sqlite3
 import time
 import tomllib
+from contextlib import closing
 
 import pytest
 
@@ -151,6 +153,36 @@ def test_a_source_that_is_not_understood_is_settled_in_its_own_table(user):
     assert user.added()["ledger"]["path"] == "job.log"
     assert all(comment in user.path.read_text() for comment in ("# mine", "# its log", "# next"))
     assert user.report().state == "ok"
+
+
+def test_an_unknown_word_is_asked_about_and_stays_unknown_with_no_reply(user):
+    user.write_lines("runs.jsonl", runs("zorped"))
+    before = user.path.read_text()
+    assert (user.added("runs.jsonl")["ledger"], user.report().state) == ("runs.jsonl", "unknown")
+    assert user.added(replies=["2"])["ledger"] == {"path": "runs.jsonl", "status": {"ok": ["zorped"]}}
+    assert (user.report().state, user.path.read_text().startswith(before)) == ("ok", True)
+
+
+def test_one_database_may_hold_both_runs_and_a_queue(user):
+    with closing(sqlite3.connect(user.folder / "app.db")) as db, db:
+        db.execute("CREATE TABLE history (started_at, status)")
+        db.executemany("INSERT INTO history VALUES (:started_at, :status)", runs())
+        db.execute("CREATE TABLE topics (id, status)")
+        db.execute("INSERT INTO topics VALUES ('a', 'pending')")
+    table = user.added("app.db")
+    assert (table["ledger"], table["queue"]) == ("app.db", {"path": "app.db", "records": "topics"})
+
+
+def test_it_asks_which_list_holds_the_runs(user):
+    user.write("state.json", {"north": runs(), "south": runs("failed")})
+    assert user.added("state.json", replies=["2"])["ledger"] == {"path": "state.json", "records": "south"}
+    assert user.report().state == "failed"
+
+
+def test_columns_with_no_header_are_not_taken_for_a_log(user):
+    user.write("job.txt", "".join(f"{run['started_at']}\t{run['status']}\n" for run in runs("failed")))
+    assert user.added("job.txt")["ledger"] == {"path": "job.txt", "format": "csv"}
+    assert user.report().state == "failed"
 
 
 def test_it_asks_for_a_schedule_that_it_cannot_find(user):

@@ -59,7 +59,7 @@ def test_each_way_of_saving_a_ledger_gives_the_same_two_runs(tmp_path, name, tex
         ("r.json", json.dumps(RECORDS).encode("utf-16"), "saved as UTF-8"),
         ("r.csv", f"ts,status\r{A},ok\r".encode(), "CR alone"),
         ("r.jsonl", jsonl(RECORDS).replace("\n", "\r").encode(), "CR alone"),
-        ("r.csv", f"{A},ok\n{B},ok\n".encode(), "has no header"),
+        ("r.csv", b"all went well\nso far\n", "has no header"),
         ("r.json", jsonl(RECORDS).encode(), 'format = "jsonl" }'),
         ("r.json", b"", "is empty"),
         ("r.json", b"42", "a single value"),

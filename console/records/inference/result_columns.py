@@ -10,7 +10,7 @@ from console.records.field_mapping import NOT_BY_NAME, Placement
 from console.records.inference.lexicon import UNKNOWN
 from console.records.inference.names import Hints, hints_along, hints_in, is_about_another_run
 from console.records.inference.questions import flag_question, number_question, word_question
-from console.records.inference.sample import Sample
+from console.records.inference.sample import Sample, is_nameless
 from console.records.inference.signs import FieldKind, kind_of_field
 from console.records.values import Column, as_flag, as_integer
 
@@ -157,6 +157,9 @@ def _may_be_a_bad_flag(sample: Sample, column: Column, flag: bool) -> bool:
 def _may_be_a_code(sample: Sample, column: Column, number: int, has_result: bool) -> bool:
     """Return whether a number may be a result, where nothing shows which numbers are good."""
     hints = hints_in(column[-1])
+    if is_nameless(column):  # only zeros in other rows suggest an exit code
+        values = sample.distinct(column)
+        return not has_result and number != 0 and "0" in values and _are_small_numbers(values)
     if not hints <= _OF_THE_WHOLE_RUN - {"total"} or not _are_small_numbers(sample.distinct(column)):
         return False
     if "exit" in hints or sample.mapping.statuses.phase(str(number)) is Phase.OK:

@@ -49,7 +49,7 @@ class Sample:
             self._add_members(column, [member if type(member) is dict else {} for member in members])
             return
         self.columns[column] = values
-        if not _is_a_measure(column, values, types):
+        if is_nameless(column) or not _is_a_measure(column, values, types):
             self._telling.append(column)
 
     def _add_members(self, column: Column, objects: list[Record]) -> None:
@@ -107,6 +107,11 @@ def _joined(values: list[Any], types: set[type]) -> str:
     """Return a column's strings as one, each after a NUL, so that all can be searched at once."""
     strings = values if len(types) == 1 else [value for value in values if type(value) is str]
     return "\0" + "\0".join(strings)
+
+
+def is_nameless(column: Column) -> bool:
+    """Return whether a column is known only by its number, as in a CSV file with no header."""
+    return bool(re.fullmatch(r"column [0-9]+", column[-1]))
 
 
 def _is_a_measure(column: Column, values: list[Any], types: set[type]) -> bool:

@@ -5,6 +5,7 @@ import re
 from itertools import pairwise
 
 from console.model.job import Source
+from console.model.records import Phase
 from console.records.faults import LONGEST_LINE, UnreadableSourceError, abbreviate
 from console.records.field_mapping import FieldMapping
 from console.records.files import SourceFile
@@ -15,25 +16,28 @@ from console.records.tables.line_files import LineStore
 from console.records.values import Record
 
 DELIMITERS = ",;\t|"
+_UNFINISHED = (Phase.WAITING, Phase.RUNNING)
 MOST_LINES_IN_RECORD = 1000
 _DATE_CLOCK_OR_EPOCH = r"[0-9]{4}-[0-9]{2}-|[0-9]:[0-9]{2}|[0-9]{9}"
 
 
 class CsvStore(LineStore):
-    """Reads rows under a header, with any of the usual delimiters."""
+    """Reads rows, under a header or with none, with any of the usual delimiters."""
 
     traits = StoreTraits(label="CSV", is_appended=True)
 
     def codec(self, file: SourceFile, head: list[bytes], source: Source, mapping: FieldMapping) -> LineCodec:
-        """Return a codec for the file's header and delimiter. Raises UnreadableSourceError if it has no header."""
+        """Return a codec for the file's header and delimiter. Raises UnreadableSourceError if it has no columns."""
         csv.field_size_limit(LONGEST_LINE)
         codec = _codec_for_best_header(head, mapping)
+        if not codec.keys or _is_a_footer(codec, head) or _is_an_entry(codec, head, mapping):
+            codec = _codec_without_header(head)
         has_a_whole_line = any(line.strip() and line.endswith(b"\n") for line in head)
         if has_a_whole_line and not codec.keys:
             first = abbreviate(line_text(next(filter(bytes.strip, head))))
             raise UnreadableSourceError(
-                f'{file.name} has no header that names a known field (it begins "{first}"); add one, map its names'
-                f" with `fields`, or describe its lines {PATTERN_ADVICE}"
+                f'{file.name} has no header that names a known field, and no columns (it begins "{first}");'
+                f" map its names with `fields`, or describe its lines {PATTERN_ADVICE}"
             )
         return codec
 
@@ -141,6 +145,74 @@ class CsvCodec(LineCodec, frozen=True):
             return self.decode(text) is not None
         except ValueError:
             return False
+
+
+class HeaderlessCodec(CsvCodec, frozen=True):
+    """Decodes rows whose columns are known by number. A row may have more than others, such as a failure's message."""
+
+    def decode(self, line: bytes) -> Record | None:
+        """Return a row's record, or None for a blank row or a comment."""
+        text = line_text(line)
+        cells = _split_cells(text, self.delimiter)
+        if not any(cells) or text.startswith("#"):
+            return None
+        if self._ends_inside_quotes(line):
+            raise ValueError("a quote is never closed; mend or remove the line")
+        if len(cells) < 2:
+            raise ValueError(f"1 value where others have {len(self.keys)}; mend or remove the line")
+        return dict.fromkeys(self.keys, "") | dict(zip(_numbered(len(cells)), cells, strict=True))
+
+    def decode_in_bulk(
+        self, lines: list[bytes], keys: tuple[str, ...], absent: tuple[str, ...] = ()
+    ) -> BulkColumns | None:
+        """Split lines quickly, unless one is a comment."""
+        if any(line.startswith(b"#") for line in lines):
+            return None
+        return super().decode_in_bulk(lines, keys, absent)
+
+
+def _codec_without_header(head: list[bytes]) -> CsvCodec:
+    """Return a codec for rows that have no header, though they may have a title. It has no keys if there are none."""
+    rows = _likely_rows(head)
+    widths = {mark: {number: len(_split_cells(text, mark)) for number, text in rows.items()} for mark in "\t;|,"}
+    delimiter = max(widths, key=lambda mark: sum(width > 1 for width in widths[mark].values()))
+    divided = {number: width for number, width in widths[delimiter].items() if width > 1}
+    if not divided:
+        return CsvCodec()
+    return HeaderlessCodec(min(divided), _numbered(max(divided.values())), delimiter)
+
+
+def _likely_rows(head: list[bytes]) -> dict[int, str]:
+    """Return the first lines that have a time or, if none has, all that are whole and are no comment, by index."""
+    texts = {number: line_text(line) for number, line in enumerate(head) if not line.startswith(b"#")}
+    dated = {number: text for number, text in texts.items() if re.search(_DATE_CLOCK_OR_EPOCH, text)}
+    return dated or {number: text for number, text in texts.items() if head[number].endswith(b"\n")}
+
+
+def _is_a_footer(codec: CsvCodec, head: list[bytes]) -> bool:
+    """Return whether a seeming header is a line, such as a total, with dated rows above it and none below."""
+    widths = {
+        number: len(_split_cells(text, codec.delimiter))
+        for number, text in enumerate(map(line_text, head), 1)
+        if re.search(_DATE_CLOCK_OR_EPOCH, text)
+    }
+    return bool(widths) and max(widths) < codec.header_lines and min(widths.values()) >= max(2, len(codec.keys))
+
+
+def _is_an_entry(codec: CsvCodec, head: list[bytes], mapping: FieldMapping) -> bool:
+    """Return whether a queue's seeming header is an entry whose status, such as "error", is also a field's name."""
+    if mapping.settings.role != "queue":
+        return False
+    known = [column[0] for column in mapping.fields_for(codec.keys).columns.values()]
+    if not known or any(mapping.statuses.phase(name) is Phase.UNKNOWN for name in known):
+        return False
+    position = codec.keys.index(known[0])
+    rows = (_split_cells(line_text(line), codec.delimiter) for line in head)
+    return any(mapping.statuses.phase(row[position]) in _UNFINISHED for row in rows if len(row) > position)
+
+
+def _numbered(count: int) -> tuple[str, ...]:
+    return tuple(f"column {number}" for number in range(1, count + 1))
 
 
 def _codec_for_best_header(head: list[bytes], mapping: FieldMapping) -> CsvCodec:

@@ -8,12 +8,14 @@ from typing import Any
 
 from msgspec import Struct
 
+from console.model.fields import UnplacedField
 from console.model.job import Source
 from console.records.faults import (
     LARGEST_DOCUMENT,
     MB,
     MOST_IN_DOCUMENT,
     BadRecords,
+    UnplacedFieldError,
     UnreadableSourceError,
     describe_os_error,
     list_names,
@@ -47,6 +49,7 @@ class Document(Struct, gc=False):
     is_single: bool = False  # the file is one record
     is_refused: bool = False  # nothing could be read, and `faults` says why
     is_transient: bool = False  # refused by the system, which may relent without the file changing
+    unplaced: UnplacedField | None = None  # what would settle a refusal
 
 
 class WholeFileStore(FileStore):
@@ -200,6 +203,8 @@ class DocumentReader(StoreReader):
             self._load_changed_files()
         if len(self._documents) == 1:
             (only,) = self._documents.values()
+            if only.unplaced and only.faults:
+                raise UnplacedFieldError(only.faults.first, only.unplaced)
             if only.is_refused and only.faults:
                 raise UnreadableSourceError(only.faults.first)
         is_keyed_by_job = self._is_keyed_by_job(job, all_jobs)
@@ -259,7 +264,8 @@ class DocumentReader(StoreReader):
             faults = BadRecords(1, describe_os_error(error, file.path))
             return Document(file, faults=faults, is_refused=True, is_transient=True)
         except UnreadableSourceError as error:
-            return Document(file, faults=BadRecords(1, str(error)), is_refused=True)
+            unplaced = error.field if isinstance(error, UnplacedFieldError) else None
+            return Document(file, faults=BadRecords(1, str(error)), is_refused=True, unplaced=unplaced)
 
     def _make_table(self, is_keyed_by_job: bool) -> MemoryTable:
         """Index the rows of all the loaded files as one table. With `is_keyed_by_job`, their keys are names of jobs."""

@@ -7,9 +7,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from console.records.faults import UnreadableSourceError, list_names
+from console.records.faults import UnplacedFieldError, UnreadableSourceError, list_names
 from console.records.field_mapping import IMPLIED, FieldMapping
-from console.records.hints import advise_setting
+from console.records.hints import advise_setting, records_question
 from console.records.inference.names import hints_in
 from console.records.rows import Address
 from console.records.tables.record_likeness import has_a_result, has_a_time, looks_like_a_record
@@ -99,8 +99,9 @@ def _search_inside(node: Record, address: Address, mapping: FieldMapping, file_n
         return RecordsPlace(address, node, is_single=True)
     if len(candidates) > 1:
         paths = [".".join(map(str, place.address)) for place in sorted(candidates, key=lambda place: not place.node)]
-        raise UnreadableSourceError(
-            f"{file_name} has records under {list_names(paths)}; choose one {advise_setting('records', paths[0])}"
+        raise UnplacedFieldError(
+            f"{file_name} has records under {list_names(paths)}; choose one {advise_setting('records', paths[0])}",
+            records_question(paths),
         )
     return candidates[0]
 

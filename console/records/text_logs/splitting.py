@@ -37,6 +37,14 @@ class LoggedRun(Struct):
     last_text: str = ""
     bad_time: str = ""
 
+    def add_result(self, line: LogLine) -> None:
+        """Take in a line that shows a success or a failure."""
+        self.ended = self.last
+        if line.result:
+            self.success = line.text
+        elif self.failure is None:
+            self.failure = line.text
+
 
 def line_shape(text: str) -> str:
     """Return a line's words without its numbers and weekdays, which stay the same from run to run."""
@@ -163,11 +171,7 @@ class RunSplitter:
             run.first = run.first or time
             run.last = max(run.last or time, time)
         if line.result is not None:
-            run.ended = run.last
-        if line.result:
-            run.success = line.text
-        elif line.result is False and run.failure is None:
-            run.failure = line.text
+            run.add_result(line)
         run.last_text = line.text
         run.bad_time = run.bad_time or line.bad_time
 

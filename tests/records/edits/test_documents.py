@@ -121,6 +121,7 @@ def test_a_move_loses_nothing_in_any_layout(tmp_path, writer, pending, processin
 @pytest.mark.parametrize(
     ("queue", "expected"),
     [
+        ({"queue": ["a"], "processing": []}, [("a", "queue")]),
         ({"version": 2, "todo": ["a"], "in-progress": [], "done": [7]}, [("a", "todo"), ("7", "done")]),
         ({"processing": [{"id": "a", "status": "pending"}], "done": []}, [("a", "processing")]),
         ({"processing": [{"id": "a", "status": "done"}], "pending": []}, [("a", "done")]),

@@ -13,7 +13,7 @@ from console.model.records import TimeWindow
 from console.records.reader import SourceReader
 from console.records.text_logs import lines, log_file
 from tests.records.samples import ALL, T0, at, minutes, outcomes, read_runs, refusal
-from tests.support import daily, daily_slot, utc
+from tests.support import ago, daily, daily_slot, utc
 
 PHRASES = Phrases(start=("Starting backup",), ok=("Backup done",), failed=("error",))
 NO_START = Phrases(ok=PHRASES.ok, failed=PHRASES.failed)
@@ -226,6 +226,19 @@ def test_a_real_script_is_judged_from_its_log(site):
     assert "tar: Error is not recoverable" in site.job()["reason"]
     time.sleep(1)
     subprocess.run(["sh", "-c", script, "sh", "copied"], cwd=site.folder, check=True)
+    assert site.open_kinds() == []
+
+
+@pytest.mark.parametrize("line", ["warning: disk full", "ok", "none"])
+def test_a_phrase_for_failure_counts_whatever_its_words_seem_to_mean(tmp_path, line):
+    assert runs_of(tmp_path, Phrases(failed=(line,)), (0, line)) == [(0, "failed")]
+
+
+def test_a_later_run_with_no_failure_closes_one_where_only_failures_are_named(site):
+    site.write("job.log", f"{ago(7200)} begin\n{ago(7100)} error: full\n")
+    site.configure('[jobs.job]\nledger = { path = "job.log", phrases = { start = "begin", failed = "error" } }')
+    assert site.open_kinds() == ["failed"]
+    site.write("job.log", site.read("job.log") + f"{ago(3600)} begin\n{ago(3500)} copied\n")
     assert site.open_kinds() == []
 
 

@@ -6,9 +6,9 @@ from sqlite3 import Connection
 
 from msgspec import Struct
 
-from console.records.faults import MOST_LINES, UnreadableSourceError, list_names
+from console.records.faults import MOST_LINES, UnplacedFieldError, UnreadableSourceError, list_names
 from console.records.field_mapping import TIME_FIELDS, FieldMapping
-from console.records.hints import advise_setting, nearest
+from console.records.hints import advise_setting, nearest, records_question
 from console.records.inference.learning import learn_layout
 from console.records.inference.names import hints_in
 from console.records.inference.sample import AT_END, AT_START, BETWEEN
@@ -84,8 +84,9 @@ def _likeliest_table(connection: Connection, kinds: dict[str, str], mapping: Fie
         scores = {name: _score(connection, name, _learned_from(connection, name, mapping)) for name in scores}
     best = [name for name, score in scores.items() if score == max(scores.values())] or list(kinds)
     if len(best) > 1:
-        raise UnreadableSourceError(
-            f"{file_name} has the tables {list_names(best)}; choose one {advise_setting('records', best[0])}"
+        raise UnplacedFieldError(
+            f"{file_name} has the tables {list_names(best)}; choose one {advise_setting('records', best[0])}",
+            records_question(best),
         )
     return best[0]
 
