@@ -36,18 +36,18 @@ class KeyedAction(NamedTuple):
         """Whether its plan is shown and confirmed."""
         return load_action(self.name).asks_first
 
-    def is_suggested(self, job: JobSummary, entry: str | None) -> bool:
-        """Return whether the footer should offer this key for a job, with this queue entry selected."""
-        if entry and self.key.takes_entry:
+    def is_suggested(self, job: JobSummary, entries: tuple[str, ...]) -> bool:
+        """Return whether the footer should offer this key for a job, with these queue entries selected."""
+        if entries and self.key.takes_entry:
             return True
         return any(suggestion.key == self.key for suggestion in load_action(self.name).suggest(job))
 
-    def request(self, job: str, entry: str | None, slot: float | None, since: float | None = None) -> Request:
-        """Return the request that this key makes, with this queue entry or slot selected, on a board from `since`."""
+    def request(self, job: str, entries: tuple[str, ...], slot: float | None, since: float | None = None) -> Request:
+        """Return the request that this key makes, with these entries or this slot selected, on a board from `since`."""
         return Request(
             self.name,
             job,
-            entries=(entry,) if entry and self.key.takes_entry else (),
+            entries=entries if self.key.takes_entry else (),
             slot=slot if self.key.takes_slot else None,
             since=since if self.key.takes_window else None,
             **self.key.options,

@@ -1,16 +1,11 @@
 """`report`: how each job did over a period."""
 
-import time
-
 import click
 
-from console.cli.options import parse_since_option, parse_time_option
 from console.cli.progress import show_progress
 from console.cli.session import Session, json_option, pass_session
-from console.cli.status import _exit_code_for as exit_code_for
-from console.cli.status import at_option
+from console.cli.status import at_option, exit_code_for, parse_window
 from console.cli.tags import tag_option
-from console.host.system import host_timezone
 from console.model.errors import UsageError
 from console.views.as_json import dumps
 from console.views.period import report_document, report_markdown, report_text
@@ -30,8 +25,8 @@ from console.views.period import report_document, report_markdown, report_text
 def report(session: Session, as_json: bool, form: str, tags: tuple[str, ...], since: str, at: str | None) -> None:
     """Print each job's slots, failures, lateness, durations and time to recover. Exits as status does."""
     config = session.config(tolerant=True)
-    at_time = None if at is None else parse_time_option("--at", at, host_timezone())
-    since_time = parse_since_option(since, at_time or time.time(), host_timezone())
+    since_time, at_time = parse_window(since, at)
+    assert since_time is not None
     with show_progress("Reading") as progress:
         period = session.backend(config).report(since=since_time, at=at_time, progress=progress).with_only_tags(tags)
     if period.board.since >= period.board.at:

@@ -22,14 +22,20 @@ at_option = click.option("--at", metavar="TIME", help="Judge as of this time; la
 since_option = click.option("--since", metavar="WHEN", help="How far back to look: a duration like 7d, or a time.")
 
 
-def read_board(backend: Backend, at: str | None = None, since: str | None = None) -> Board:
-    """Read the board once, for the `--at` and `--since` that were typed, showing progress if it is slow."""
-    gc.disable()  # one pass, then exit: collecting would only walk what is still in use
+def parse_window(since: str | None, at: str | None) -> tuple[float | None, float | None]:
+    """Convert the `--since` and `--at` that were typed to times."""
     at_time = since_time = None
     if at is not None:
         at_time = parse_time_option("--at", at, host_timezone())
     if since is not None:
         since_time = parse_since_option(since, at_time or time.time(), host_timezone())
+    return since_time, at_time
+
+
+def read_board(backend: Backend, at: str | None = None, since: str | None = None) -> Board:
+    """Read the board once, for the `--at` and `--since` that were typed, showing progress if it is slow."""
+    gc.disable()  # one pass, then exit: collecting would only walk what is still in use
+    since_time, at_time = parse_window(since, at)
     with show_progress("Reading") as report_progress:
         return backend.board(since=since_time, at=at_time, progress=report_progress)
 
@@ -52,7 +58,7 @@ def _print_board(session: Session, board: Board, form: str) -> None:
         session.echo(status_text(board, colour=has_colour))
 
 
-def _exit_code_for(board: Board) -> int:
+def exit_code_for(board: Board) -> int:
     """Return 1 if a job needs attention or the host has a problem, and otherwise 0."""
     return 1 if board.attention or board.problems else 0
 
@@ -71,7 +77,7 @@ def open_console(session: Session, *, sample: bool = False) -> None:
     if not _can_show_console():
         board = read_board(session.backend(config))
         _print_board(session, board, "text")
-        session.exit(config, 0 if sample else _exit_code_for(board))
+        session.exit(config, 0 if sample else exit_code_for(board))
     from console.tui.launch import launch
 
     reload_config = partial(session.config, tolerant=True)
@@ -98,7 +104,7 @@ def status(
     config = session.config(tolerant=True)
     board = read_board(session.backend(config), at, since).with_only_tags(tags)
     _print_board(session, board, "json" if as_json else form)
-    session.exit(config, _exit_code_for(board))
+    session.exit(config, exit_code_for(board))
 
 
 @click.command(epilog="Example: runroll show blog --verify")
@@ -124,7 +130,7 @@ def show(session: Session, job: str, as_json: bool, verify: bool, since: str | N
     if as_json:
         from console.views.as_json import dumps, show_document
 
-        click.echo(dumps(show_document(detail, verification, board.host_of(job))))
+        click.echo(dumps(show_document(detail, verification, board)))
     else:
         from console.views.show import show_text
 

@@ -35,7 +35,7 @@ class ActionFlow(Struct):
         """Open the first dialog, for what is selected."""
         since = self.state.board.since  # of the board that the operator saw, not of a later one
         requests = [
-            self.action.request(each.job.name, selection.entry, selection.slot, since) for each in self.summaries
+            self.action.request(each.job.name, selection.entries, selection.slot, since) for each in self.summaries
         ]
         if self.action.form:
             form = FormDialog(self.action, self.summaries, requests, self._prefilled(selection))

@@ -191,7 +191,7 @@ class BoardScreen(Screen[None]):
     def _is_suggested(self, action: KeyedAction) -> bool:
         """Return whether an action suits the selected job, and so is shown in the footer. Its plan may still refuse."""
         selection = self.selection()
-        return selection is not None and action.is_suggested(selection.summary, selection.entry)
+        return selection is not None and action.is_suggested(selection.summary, selection.entries)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """Return whether a key can be used now. A job action, such as reset, must also suit the selected job."""

@@ -27,6 +27,7 @@ TABS = (
     TabLabel("Doctor", "Faults that have not fired yet"),
     TabLabel("Audit", "Who changed what, when and why"),
     TabLabel("Recap", "What went wrong since you last looked, and what recovered"),
+    TabLabel("Report", "Each job's slots, failures and times over a week"),
     TabLabel("Hosts", "Other hosts, if any, and their jobs by host, tag or name"),
 )
 LATER_TABS = Registry[Callable[[BoardState, ExcerptCache], TableTab[Any]]](
@@ -37,6 +38,7 @@ LATER_TABS = Registry[Callable[[BoardState, ExcerptCache], TableTab[Any]]](
         "Doctor": "console.tui.tabs.doctor:DoctorTab",
         "Audit": "console.tui.tabs.audit:AuditTab",
         "Recap": "console.tui.tabs.recap:RecapTab",
+        "Report": "console.tui.tabs.report:ReportTab",
         "Hosts": "console.tui.tabs.hosts:HostsTab",
     },
 )

@@ -8,13 +8,16 @@ from textual.app import ComposeResult
 from console.backend.action_keys import KeyedAction
 from console.model.board import JobDetail
 from console.model.plan import Verification
-from console.model.records import Outcome, Run
+from console.model.records import Outcome, Phase, Run
 from console.tui.background import run_in_background
 from console.tui.board_screen import JOB_KEYS, MORE_KEYS, BoardScreen, Clipping, TabLabel, tab_keys
+from console.tui.dialog import Labelled
 from console.tui.excerpts import ExcerptCache
+from console.tui.filter import FilterLine
 from console.tui.footer import Footer
-from console.tui.job_tabs import QueueTab, RunsTab
+from console.tui.job_tabs import RunsTab
 from console.tui.keys import BACK, key
+from console.tui.queue_tab import QueueTab
 from console.tui.rows import Pager, Scrolling
 from console.tui.screens import job_detail
 from console.tui.screens.header import tab_bar
@@ -26,7 +29,7 @@ from console.views.lines import BLANK, Line, as_text, styled
 TABS = (
     TabLabel("Summary", "Findings, steps and facts"),
     TabLabel("Runs", "Slots and runs; r and l act on the selected one"),
-    TabLabel("Queue", "Queue entries; x acts on the selected one"),
+    TabLabel("Queue", "Queue entries; x, X and F act on the marked ones, or the selected one"),
     TabLabel("Sources", "The files that were read, and what was inferred from them"),
 )
 SUMMARY_TAB, RUNS_TAB = 0, 1
@@ -37,10 +40,13 @@ class JobScreen(BoardScreen):
 
     DEFAULT_CSS = """
     JobScreen > Pager { width: 1fr; height: 1fr; }
+    JobScreen > Labelled { dock: bottom; }
     JobScreen > .beside { border-left: solid $panel; }
     """
     BINDINGS = [
         *JOB_KEYS,
+        key("slash", "filter", "Filter", "Show only the queue's entries that hold some words", footer=True),
+        key("escape", "clear", "Clear", "Clear the queue's filter and marks", footer=True),
         *MORE_KEYS,
         *tab_keys(*TABS),
         key("tab,right", "step(1)", "Next tab", "Go to the next tab", palette=False),
@@ -144,7 +150,15 @@ class JobScreen(BoardScreen):
         note = BLANK
         if self._is_verifying and self._operator_asked_to_verify:
             note = styled("asking the probes… ", "busy")
-        return [*lines, title, tab_bar(self.tab_titles(), self._tab_number, note, width)]
+        return [*lines, title, *self._filter_lines(), tab_bar(self.tab_titles(), self._tab_number, note, width)]
+
+    def _filter_lines(self) -> list[Line]:
+        """Return a line with the queue's filter and how many entries match it, while there is one in view."""
+        tab = self._queue_tab
+        if not (tab.filter and tab.display):
+            return []
+        matches = f"  {len(tab.items):,} of {len(tab.unfiltered):,} match{tab.filter_note()}"
+        return [((" / ", "key"), (tab.filter, "accent"), (matches, "muted"))]
 
     def show_board(self) -> None:
         """Show the job as it is now or, if it has left the config, as it last was."""
@@ -225,12 +239,36 @@ class JobScreen(BoardScreen):
         return ActionTarget(self._detail, self._run)
 
     def why_cannot_act(self, action: KeyedAction) -> str | None:
-        """Return why an action can't be planned, or None if it can. A selected queue entry must be in processing."""
-        entry = self._queue_tab.current
-        is_about_entry = action.key.takes_entry and self._tab is self._queue_tab
-        if is_about_entry and entry and not self._queue_tab.is_on_claimed_entry:
-            return f"{entry.id} is not in processing."
+        """Return why an action can't be planned, or None if it can. A reset must move one of the chosen entries."""
+        if action.key.takes_entry and self._tab is self._queue_tab:
+            new_phase = action.key.options.get("new_phase", Phase.WAITING)
+            if why := self._queue_tab.why_cannot_reset(new_phase):
+                return why
         return super().why_cannot_act(action)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """Return whether a key applies now. Filter and Clear are for the Queue tab."""
+        queue = self._queue_tab
+        if action == "filter":
+            return self._tab is queue and bool(queue.unfiltered)
+        if action == "clear":
+            return self._tab is queue and bool(queue.filter or queue.marked)
+        return super().check_action(action, parameters)
+
+    async def action_filter(self) -> None:
+        """Show the field for typing a filter, over the footer, and give it the focus."""
+        line = FilterLine(self._queue_tab, self._set_filter)
+        await self.mount(Labelled("Filter", line))
+        self.set_focus(line, scroll_visible=False)
+
+    def _set_filter(self, text: str) -> None:
+        self._queue_tab.filter = text.strip()
+        self.show_board()
+
+    def action_clear(self) -> None:
+        """Clear the queue's filter and marks."""
+        self._queue_tab.marked.clear()
+        self._set_filter("")
 
     def clipping(self) -> Clipping:
         """Return the selected row, or the whole of a tab that has no rows."""

@@ -1,15 +1,13 @@
-"""The tables on a job's own screen: its history, and its queue."""
+"""The tables on a job's own screen: what they share, and its history."""
 
 from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import TypeVar
 
 from console.model.board import JobDetail
-from console.model.records import Entry, Phase
 from console.text.words import short_time
 from console.tui.excerpts import ExcerptCache
 from console.tui.screens.history import HistoryItem, duration_trend, history_columns, history_items
-from console.tui.screens.job_detail import entry_columns, entry_facts, sort_entries
 from console.tui.screens.parts import outcome_label
 from console.tui.screens.preview import history_item_lines
 from console.tui.screens.table import Column
@@ -89,44 +87,3 @@ class RunsTab(OneJobTab[HistoryItem]):
         if item is None:
             return ActionTarget(self.job_detail)
         return ActionTarget(self.job_detail, item.run, item.slot, at=item.time)
-
-
-class QueueTab(OneJobTab[Entry]):
-    """The entries of a job's queue."""
-
-    COPY_DESCRIPTION = "this entry"
-    DETAIL_HEIGHT = 4
-
-    def list_items(self) -> list[Entry]:
-        """Return the queue's entries, with those in processing first, then the failed, and the finished last."""
-        return sort_entries(self.job_detail.entries)
-
-    def identity(self, item: Entry) -> str:
-        """Return the entry's id, which identifies it across refreshes."""
-        return item.id
-
-    def columns(self) -> list[Column[Entry]]:
-        """Return the queue's columns, which mark an entry in processing as abandoned if no run is live."""
-        return entry_columns(abandoned=not self.job_detail.is_live)
-
-    def detail(self, item: Entry, width: int, height: int) -> list[Line]:
-        """Return when and by whom an entry was claimed, and which file it is in."""
-        heading = heading_line(styled(item.id, "strong"), width)
-        return [heading, *entry_facts(item, self.job_detail.job.timezone, width)]
-
-    def no_items_message(self) -> Line:
-        """Say whether the queue is unreadable, empty or not configured."""
-        if any(source.role == "queue" and not source.readable for source in self.job_detail.sources):
-            return styled("The queue can't be read; Sources says why.", "warn")
-        if self.job_detail.job.has_queue:
-            return styled("The queue is empty.", "muted")
-        return styled("This job has no queue.", "muted")
-
-    def selection(self) -> ActionTarget:
-        """Return the job, and the selected entry if there is one."""
-        return ActionTarget(self.job_detail, entry=self.current.id if self.current else None)
-
-    @property
-    def is_on_claimed_entry(self) -> bool:
-        """Whether the selected entry is in processing."""
-        return self.current is not None and self.current.phase is Phase.RUNNING

@@ -20,12 +20,12 @@ MOST_CACHED_ROWS = 500
 
 
 class ActionTarget(Struct, frozen=True):
-    """The job that an action would apply to, with the selected run, slot or queue entry if there is one."""
+    """The job that an action would apply to, with the selected run, slot or queue entries if there are any."""
 
     summary: JobSummary
     run: Run | None = None
     slot: float | None = None
-    entry: str | None = None
+    entries: tuple[str, ...] = ()  # ids
     at: float | None = None  # the place in the job's history to open
     gap: tuple[float, float] | None = None  # the first and last of the undone slots in a row that `slot` is among
 

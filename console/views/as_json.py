@@ -3,6 +3,7 @@
 A struct whose fields are just what is documented, such as a guard, goes into a document as it is.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from msgspec.structs import asdict
 from console.model.board import Board, JobDetail, JobSummary
 from console.model.hosts import HostStatus
 from console.model.plan import AuditEntry, Plan, ProbeResult, Verification
+from console.model.queue import QueueFigures
 from console.model.records import Beat, Run, SourceReport
 from console.model.verdict import Finding, Outage, Slot
 from console.text.sanitizing import sanitize
@@ -53,7 +55,7 @@ def status_document(board: Board) -> Document:
         "since": iso(board.since),
         "host": board.host,
         "hosts": [host_document(host) for host in board.hosts],
-        "jobs": [job_document(summary, board.host_of(summary.job.name)) for summary in board.jobs],
+        "jobs": [job_document(summary, board) for summary in board.jobs],
         "outages": [_outage_document(outage) for outage in board.outages],
         "problems": [problem.message for problem in board.problems],
     }
@@ -71,13 +73,18 @@ def host_document(host: HostStatus) -> Document:
     }
 
 
-def job_document(summary: JobSummary, host: str) -> Document:
+def job_document(summary: JobSummary, board: Board) -> Document:
     """Return one job as `status --json` lists it."""
     return {
         "name": summary.job.name,
-        "host": host,
+        "host": board.host_of(summary.job.name),
         "state": summary.state,
         "reason": summary.reason,
+        "description": summary.job.description or None,
+        "owner": summary.job.owner or None,
+        "runbook": summary.job.runbook or None,
+        "tags": summary.job.tags,
+        "queue": _queue_document(summary.queue, board.at) if summary.queue else None,
         "next_slot": optional_iso(summary.next_slot),
         "last_run": optional_iso(summary.last_started),
         "last_heartbeat": optional_iso(summary.last_heartbeat),
@@ -87,9 +94,9 @@ def job_document(summary: JobSummary, host: str) -> Document:
     }
 
 
-def show_document(detail: JobDetail, verification: Verification | None, host: str) -> Document:
+def show_document(detail: JobDetail, verification: Verification | None, board: Board) -> Document:
     """Return what `show --json` prints."""
-    document = job_document(detail, host) | {
+    document = job_document(detail, board) | {
         "user": detail.job.user,
         "schedule": detail.job.schedule,
         "timezone": detail.job.timezone,
@@ -133,6 +140,17 @@ def audit_document(entries: Sequence[AuditEntry]) -> Document:
 
 def _outage_document(outage: Outage) -> Document:
     return {"start": iso(outage.start), "end": iso(outage.end), "jobs": outage.jobs, "message": outage.message}
+
+
+def _queue_document(queue: QueueFigures, now: float) -> Document:
+    counts: Counter[str] = Counter()
+    for each in queue.counts:
+        counts[sanitize(each.status)] += each.count
+    wait = queue.oldest_wait(now)
+    figures = {"waiting": queue.waiting, "failed": queue.failed, "oldest_wait": None if wait is None else round(wait)}
+    return {"complete": queue.is_complete, "counts": dict(counts)} | (
+        figures if queue.was_read else dict.fromkeys(figures)
+    )
 
 
 def _finding_document(finding: Finding) -> Document:

@@ -13,11 +13,9 @@ from console.text.words import dated_time, exact_time, format_duration, pluraliz
 from console.views.as_json import Document, optional_iso, status_document
 from console.views.board import describe_finding
 from console.views.charts import bar_chart, outcome_marks
+from console.views.markdown import escape_markdown, markdown_table
 from console.views.queue import backlog_phrases
-from console.views.status import _escape_markdown as escape_markdown
-from console.views.status import _markdown_table as markdown_table
-from console.views.status import _notices as board_notices
-from console.views.status import verdict_line
+from console.views.status import board_notices, verdict_line
 from console.views.table import align_columns
 
 STEADY_WITHIN = 0.2  # a smaller trend is not worth a figure

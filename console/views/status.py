@@ -1,16 +1,18 @@
 """The board as text, Markdown and Prometheus metrics."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 
 from console.model.board import Board, JobSummary
-from console.model.records import SUCCESSES
+from console.model.records import SUCCESSES, Phase
 from console.model.states import STATES
 from console.model.verdict import Finding
 from console.text.sanitizing import sanitize
 from console.text.words import exact_time, local_datetime, short_time
 from console.views.board import describe_finding, job_cells, tally
 from console.views.hosts import HOST_TITLES, host_notes, host_rows
+from console.views.labels import describe_job, job_labels
+from console.views.markdown import escape_markdown, markdown_table
+from console.views.queue import backlog_phrases
 from console.views.table import align_columns
 
 ANSI_COLOURS = {"bad": "\x1b[31m", "warn": "\x1b[33m", "busy": "\x1b[36m"}
@@ -27,7 +29,7 @@ def verdict_line(board: Board) -> str:
     return f"{totals.headline}: {counts}"
 
 
-def _notices(board: Board) -> list[str]:
+def board_notices(board: Board) -> list[str]:
     """Return what is said above the jobs: hosts in trouble, outages, problems, and which jobs' data is old."""
     notices = [*host_notes(board), *(outage.message for outage in board.outages)]
     notices += [problem.message for problem in board.problems]
@@ -56,13 +58,36 @@ def _all_findings(board: Board) -> Iterator[tuple[JobSummary, Finding]]:
 
 
 def status_text(board: Board, colour: bool) -> str:
-    """Return what `status` prints: the verdict, a table of jobs, and then the open and the recovered findings."""
+    """Return what `status` prints: the verdict, a table of jobs, their labels and queues, and then the findings."""
     lines = [f"{verdict_line(board)}  ({sanitize(board.host)}, {exact_time(board.at, board.timezone)})"]
-    lines += _notices(board)
+    lines += board_notices(board)
     if board.hosts:
         lines += ["", *align_columns([HOST_TITLES, *host_rows(board)])]
     if board.jobs:
         lines += ["", *_job_table(board, colour)]
+    label_rows = [(summary.job.name, labels) for summary in board.jobs if (labels := describe_job(summary.job))]
+    lines += _section("About:", label_rows)
+    lines += _section("Queues:", _backlog_rows(board))
+    return "\n".join([*lines, *_finding_sections(board)])
+
+
+def _section(title: str, rows: Sequence[Sequence[str]]) -> list[str]:
+    """Return a blank line, a title and the rows in columns, or nothing if there are no rows."""
+    return ["", title, *align_columns(rows, "  ")] if rows else []
+
+
+def _backlog_rows(board: Board) -> list[tuple[str, str]]:
+    """Return the name and the backlog of each job whose queue has failed or waiting entries."""
+    rows = []
+    for summary in board.jobs:
+        if summary.queue and (phrases := backlog_phrases(summary.queue, board.at)):
+            rows.append((summary.job.name, ", ".join(phrases)))
+    return rows
+
+
+def _finding_sections(board: Board) -> list[str]:
+    """Return the sections of text about the open and the recovered findings."""
+    lines = []
     open_rows, recovered_rows = [], []
     for summary, finding in _all_findings(board):
         if finding.open:
@@ -73,7 +98,7 @@ def status_text(board: Board, colour: bool) -> str:
         lines += ["", "Needs attention:", *align_columns(open_rows, "  ")]
     if recovered_rows:
         lines += ["", "Went wrong, and recovered:", *align_columns(recovered_rows, "  ")]
-    return "\n".join(lines)
+    return lines
 
 
 def _job_table(board: Board, colour: bool) -> list[str]:
@@ -96,14 +121,18 @@ def _finding_cells(summary: JobSummary, finding: Finding, now: float) -> list[st
 
 def status_markdown(board: Board) -> str:
     """Return the board as a report in Markdown."""
-    lines = [f"# Jobs on {_escape_markdown(board.host)}, {exact_time(board.at, board.timezone)}"]
+    lines = [f"# Jobs on {escape_markdown(board.host)}, {exact_time(board.at, board.timezone)}"]
     lines += ["", f"{verdict_line(board)}."]
-    for notice in _notices(board):
-        lines += ["", f"> {_escape_markdown(notice)}"]
-    lines += _markdown_table("Hosts", [title.capitalize() for title in HOST_TITLES], host_rows(board))
+    for notice in board_notices(board):
+        lines += ["", f"> {escape_markdown(notice)}"]
+    lines += markdown_table("Hosts", [title.capitalize() for title in HOST_TITLES], host_rows(board))
     lines += _markdown_findings(board)
     job_rows = [_markdown_job_row(summary) for summary in board.jobs]
-    lines += _markdown_table("All jobs", ("Job", "State", "Why", "Last run", "Next"), job_rows)
+    lines += markdown_table("All jobs", ("Job", "State", "Why", "Last run", "Next"), job_rows)
+    lines += markdown_table("Queues", ("Job", "Entries"), _backlog_rows(board))
+    labelled = [summary.job for summary in board.jobs if job_labels(summary.job)]
+    label_rows = [(job.name, job.description, job.owner, ", ".join(job.tags), job.runbook) for job in labelled]
+    lines += markdown_table("About", ("Job", "Description", "Owner", "Tags", "Runbook"), label_rows)
     return "\n".join(lines)
 
 
@@ -120,9 +149,9 @@ def _markdown_findings(board: Board) -> list[str]:
         if finding.recovered:
             recovered_rows.append(cells)
     return [
-        *_markdown_table("Needs attention", ("Job", "Finding", "Since", "What", "Evidence"), open_rows),
-        *_markdown_table("Skipped or late", ("Job", "Scheduled", "Actual", "Decision", "Reason"), timing_rows),
-        *_markdown_table("Went wrong, and recovered", ("Job", "Finding", "When", "What"), recovered_rows),
+        *markdown_table("Needs attention", ("Job", "Finding", "Since", "What", "Evidence"), open_rows),
+        *markdown_table("Skipped or late", ("Job", "Scheduled", "Actual", "Decision", "Reason"), timing_rows),
+        *markdown_table("Went wrong, and recovered", ("Job", "Finding", "When", "What"), recovered_rows),
     ]
 
 
@@ -145,20 +174,6 @@ def _markdown_time(time: float | None, zone: str) -> str:
     return f"{local_datetime(time, zone):%Y-%m-%d %H:%M %Z}"
 
 
-def _markdown_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
-    """Return a heading and a table, or nothing if there are no rows."""
-    if not rows:
-        return []
-    lines = ["", f"## {title}", "", f"| {' | '.join(header)} |", "|" + "---|" * len(header)]
-    lines += [f"| {' | '.join(map(_escape_markdown, row))} |" for row in rows]
-    return lines
-
-
-def _escape_markdown(text: str) -> str:
-    """Sanitize text and escape its markup. An underscore inside a word is no markup, and is left alone."""
-    return re.sub(r"([\\`*\[\]<>|&~@]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", sanitize(text))
-
-
 def status_prometheus(board: Board) -> str:
     """Return the board as gauges, in Prometheus's text format."""
     labelled_jobs = [(_job_labels(board, summary), summary) for summary in board.jobs]
@@ -176,10 +191,27 @@ def status_prometheus(board: Board) -> str:
         *job_gauge("job_last_heartbeat_timestamp_seconds", "Its last heartbeat", lambda job: job.last_heartbeat),
         *job_gauge("job_next_slot_timestamp_seconds", "When it is next due", lambda job: job.next_slot),
         *_host_gauges(board),
+        *_queue_gauges(labelled_jobs, board.at),
         *_gauge("problems", "Things on the host that could not be read", [("", len(board.problems))]),
         *_gauge("status_timestamp_seconds", "When this was written", [("", board.at)]),
     ]
     return "\n".join(lines)
+
+
+def _queue_gauges(labelled_jobs: Sequence[tuple[str, JobSummary]], now: float) -> list[str]:
+    """Return the gauges of the jobs' queues. A queue that gave nothing has no figures, since a zero would look calm."""
+    queues = [(label, summary.queue) for label, summary in labelled_jobs if summary.queue]
+    if not queues:
+        return []
+    read = [(label, queue) for label, queue in queues if queue.was_read]
+    counts = [(f'{{{label},phase="{phase}"}}', queue.count(phase)) for label, queue in read for phase in Phase]
+    waits = [(f"{{{label}}}", queue.oldest_wait(now)) for label, queue in read]
+    completeness = [(f"{{{label}}}", int(queue.is_complete)) for label, queue in queues]
+    return [
+        *_gauge("queue_entries", "Entries of the job's queue, by what their status means", counts),
+        *_gauge("queue_oldest_wait_seconds", "How long the oldest waiting entry has waited", waits),
+        *_gauge("queue_complete", "1 if the whole queue could be read", completeness),
+    ]
 
 
 def _gauge(name: str, meaning: str, samples: Sequence[tuple[str, float | None]]) -> list[str]:

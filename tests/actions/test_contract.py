@@ -111,7 +111,7 @@ def test_it_declares_all_that_the_engine_and_the_front_ends_need(name):
     assert action.keys
     for key in action.keys:
         keyed = keyed_actions()[key.key]
-        assert (keyed.name, action_title(keyed.request("job", None, None))) == (name, key.title)
+        assert (keyed.name, action_title(keyed.request("job", (), None))) == (name, key.title)
 
 
 @every_action

@@ -110,7 +110,7 @@ def test_a_report_and_a_queues_details_survive_json_and_leave_the_board_alone(ba
         backend.report(since=time.time() - DAY, at=time.time() - 3600),
         backend.queue_details("export", ["b"]),
     )
-    assert (report.figures["export"].ok, report.figures["export"].failed, list(details.crashes)) == (1, 0, ["b"])
+    assert (report.figures["export"].ok, report.figures["export"].failed, list(details.fields)) == (1, 0, ["b"])
     assert backend.job("export").state == "failed"
     for value in (report, details):
         assert msgspec.json.decode(msgspec.json.encode(value), type=type(value)) == value

@@ -90,3 +90,24 @@ def test_a_tag_chooses_the_jobs_and_bad_options_are_errors(site):
     assert report(site, WEEK, f'[jobs.bad]\nledger = "none"\n{DAILY}{LABELS}', "--tag", "db")["name"] == "job"
     options = [("--tag", "db"), (), ("--tag", "bd"), ("--since", "2030-01-01")]
     assert [site.run("report", *AT, *each).returncode for each in options] == [0, 1, 2, 2]
+
+
+def test_labels_failed_entries_and_the_oldest_wait_show_in_every_form(site):
+    entries = [{"id": "a", "status": "error"}, {"id": "b", "status": "todo", "created_at": "2026-06-08T09:00:00Z"}]
+    site.write("queue.json", entries)
+    report(site, WEEK, f'{DAILY}{LABELS}queue = "queue.json"\n[jobs.torn]\nqueue = "gone.json"')
+    job = site.job("job", *AT)
+    assert [job[key] for key in ("description", "owner", "tags")] == ["Dumps the shop", "data team", ["db"]]
+    figures = {"waiting": 1, "failed": 1, "oldest_wait": 10800}
+    assert job["queue"] == {"complete": True, "counts": {"error": 1, "todo": 1}, **figures}
+    assert site.job("torn", *AT)["queue"] == {"complete": False, "counts": {}, **dict.fromkeys(figures)}
+    for command in (["status"], ["status", "--format", "markdown"], ["show", "job"]):
+        text = site.run(*command, *AT).stdout
+        assert all(
+            each in text
+            for each in ("Dumps the shop", "data team", "wiki.example/dump", "1 failed, 1 waiting, oldest 3h")
+        )
+    metrics = site.run("status", "--format", "prometheus", *AT).stdout.splitlines()
+    assert 'runroll_queue_entries{name="job",phase="failed"} 1' in metrics
+    assert 'runroll_queue_oldest_wait_seconds{name="job"} 10800.0' in metrics
+    assert [line for line in metrics if "queue" in line and "torn" in line] == ['runroll_queue_complete{name="torn"} 0']

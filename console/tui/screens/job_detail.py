@@ -1,11 +1,11 @@
-"""One job in full: its summary, its queue and its sources."""
+"""One job in full: its summary and its sources."""
 
 import shlex
 from collections.abc import Sequence
 
 from console.model.board import Board, JobDetail
 from console.model.plan import ProbeResult, Verification
-from console.model.records import EXTRA_TRIGGER, Entry, Outcome, Phase, Run, SourceReport
+from console.model.records import EXTRA_TRIGGER, Outcome, Run, SourceReport
 from console.model.verdict import Finding
 from console.text.words import dated_time, exact_time, format_duration, pluralize, short_time
 from console.tui.screens.next_steps import next_steps
@@ -19,24 +19,14 @@ from console.tui.screens.parts import (
     run_duration,
     section,
     short_id,
-    time_from_now,
 )
 from console.tui.screens.preview import finding_lines, output_block, timing_facts
 from console.tui.screens.steps import step_table
-from console.tui.screens.table import Column
+from console.views.labels import job_labels
 from console.views.lines import BLANK, Line, join_parts, styled, wrap
 
 MOST_FINDINGS = 30
 MOST_MANIFESTS = 30
-# The mark and ink of each phase of a queue's entry. Those that most need a look come first.
-PHASE_MARKS = {
-    Phase.RUNNING: ("▶", "busy"),
-    Phase.FAILED: ("✗", "bad"),
-    Phase.UNKNOWN: ("?", "warn"),
-    Phase.WAITING: ("…", "text"),
-    Phase.SKIPPED: ("»", "muted"),
-    Phase.OK: ("·", "muted"),
-}
 
 
 def find_run(detail: JobDetail, run_id: str | None) -> Run | None:
@@ -74,6 +64,7 @@ def summary_lines(
     else:
         lines = wrap(styled(detail.reason), width) + progress
     closed_findings = [finding for finding in detail.findings if not finding.open]
+    lines += section("The job", fact_lines(job_labels(detail.job).items(), width), width)
     lines += section("Open manifests", _manifest_lines(detail, board.at, width), width)
     lines += section("Facts", fact_lines(_job_facts(detail, board.at, width), width), width)
     lines += section("Earlier", _findings_lines(closed_findings, detail.job.timezone, width), width)
@@ -158,39 +149,6 @@ def _job_facts(detail: JobDetail, now: float, width: int) -> list[Fact]:
         policy = job.on_missed.replace("_", " ")
         facts.append(("If missed", f"{policy}; a start counts as late after {format_duration(job.allowance)}"))
     return facts
-
-
-def sort_entries(entries: Sequence[Entry]) -> list[Entry]:
-    """Return the entries by phase: processing, failed, unknown, waiting, skipped, done. Ties keep their order."""
-    ranks = {phase: rank for rank, phase in enumerate(PHASE_MARKS)}
-    return sorted(entries, key=lambda entry: ranks[entry.phase])
-
-
-def entry_columns(*, abandoned: bool) -> list[Column[Entry]]:
-    """Return the columns of a queue. `abandoned` means that no live run owns the entries that are in processing."""
-
-    def status_cell(entry: Entry, _: Board) -> Line:
-        if abandoned and entry.phase is Phase.RUNNING:
-            return styled(f"■ {entry.status}", "bad")
-        mark, ink = PHASE_MARKS[entry.phase]
-        return styled(f"{mark} {entry.status}", ink)
-
-    return [
-        Column("STATUS", 16, status_cell),
-        Column("ENTRY", 16, lambda entry, _: styled(entry.id), grows=True),
-        Column("CLAIMED", 8, lambda entry, board: styled(time_from_now(entry.since, board.at), "muted"), right=True),
-    ]
-
-
-def entry_facts(entry: Entry, zone: str, width: int) -> list[Line]:
-    """Draw when a queue's entry was claimed and by whom, and which file holds it."""
-    facts: list[Fact] = []
-    if entry.since:
-        facts.append(("Claimed", exact_time(entry.since, zone)))
-    process = f"pid {entry.pid}" if entry.pid else ""
-    facts.append(("By", join_parts([styled(process), styled(entry.host or "")])))
-    facts.append(("In", entry.location.path))
-    return fact_lines(facts, width)
 
 
 def source_lines(detail: JobDetail, width: int) -> list[Line]:
