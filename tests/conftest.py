@@ -4,6 +4,7 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests import databases
 from tests.servers import Server
 from tests.support import Site
 
@@ -19,10 +20,16 @@ for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
 os.umask(0o022)  # some tests hand the files that they write to a second user
 
 
+def pytest_configure(config):
+    if not hasattr(config, "workerinput"):  # which xdist's workers have
+        databases.begin_session()
+        config.add_cleanup(databases.end_session)
+
+
 @pytest.fixture(autouse=True)
 def no_ambient_settings(monkeypatch):
     for name in list(os.environ):
-        if name.startswith(("RUNROLL_", "SUDO_")) or name.lower().endswith("_proxy") or name == "NO_COLOR":
+        if name.startswith(("RUNROLL_", "SUDO_", "PG")) or name.lower().endswith("_proxy") or name == "NO_COLOR":
             monkeypatch.delenv(name)
 
 
@@ -36,4 +43,22 @@ def site(tmp_path):
 @pytest.fixture
 def server():
     with Server() as made:
+        yield made
+
+
+@pytest.fixture(params=databases.DIALECTS)
+def database(request):
+    with databases.new_database(request.param) as made:
+        yield made
+
+
+@pytest.fixture
+def postgres():
+    with databases.new_database("postgres") as made:
+        yield made
+
+
+@pytest.fixture
+def mariadb():
+    with databases.new_database("mysql") as made:
         yield made

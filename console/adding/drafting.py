@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from console.adding.config_file import FIRST_CONFIG, read_text, table_text, with_table
+from console.adding.databases import choose_tables, names_a_database
 from console.adding.entries import EntryChooser
 from console.adding.interview import Interview
 from console.adding.paths import Candidate, absolute, find_candidates
@@ -54,6 +55,8 @@ class Drafter:
 
     def __init__(self, path: str, request: AddRequest) -> None:
         self._path, self._request, self._name = path, request, request.name
+        self._databases = list(filter(names_a_database, request.paths))
+        self._paths = [typed for typed in request.paths if typed not in self._databases]
         self._interview = Interview(request.replies)
         existing = read_text(path)
         self._makes_config = existing is None
@@ -104,7 +107,7 @@ class Drafter:
         table = {key: value for key, value in self._keys.items() if key != "logs"}
         for role, sources in self._sources.items():
             if sources != self._unchanged.get(role):
-                table[role] = _one_or_list([each if len(each) > 1 else each["path"] for each in sources])
+                table[role] = _one_or_list([each["path"] if list(each) == ["path"] else each for each in sources])
         if self._keys.get("logs"):
             table["logs"] = _one_or_list(self._keys["logs"])
         return table
@@ -115,10 +118,13 @@ class Drafter:
 
     def _start_from_files(self) -> None:
         """Find a new job's scheduler entry, and give each of its files a role."""
-        entry, files = self._find_entry(find_candidates(self._request.paths))
+        entry, files = self._find_entry(find_candidates(self._paths))
         chooser = self._source_chooser(self._job().timezone)
         chooser.choose(files)
         self._sources, self._passed_over = chooser.sources, chooser.passed_over
+        for typed in self._databases:
+            for role, sources in choose_tables(typed, self._name, self._interview).items():
+                self._sources.setdefault(role, []).extend(sources)
         entry_logs = list(entry.logs) if entry else []
         logs = list(dict.fromkeys([*entry_logs, *chooser.logs]))
         if "scheduler" not in self._keys or logs != entry_logs:
@@ -132,7 +138,7 @@ class Drafter:
         entries = EntryChooser(self._name, taken, self._interview)
         scheduler_files = list(filter(entries.is_scheduler_file, candidates))
         files = [candidate for candidate in candidates if candidate not in scheduler_files]
-        paths = [*(file.path for file in files), *map(absolute, self._request.paths)]
+        paths = [*(file.path for file in files), *map(absolute, self._paths)]
         entry = entries.from_files(scheduler_files, paths) if scheduler_files else entries.from_host(paths)
         if entry is None:
             return None, files
@@ -143,7 +149,7 @@ class Drafter:
         """Take the sources of a job that the config has. That is allowed only if one of them is not understood."""
         job = self._config.job(self._name)
         readings = list(_read_sources(job, self._config.names))
-        paths = set(map(absolute, self._request.paths))
+        paths = {*map(absolute, self._paths), *self._databases}
         is_understood = not any(report.problems for _, report in readings)
         if is_understood or self._request.schedule or not paths <= {source.path for source, _ in readings}:
             raise UsageError(
@@ -158,7 +164,13 @@ class Drafter:
 
     def _is_plain_log(self, source: Source, job: Job) -> bool:
         """Return whether a ledger is a text log for which the config gives no way of reading."""
-        if source.role != "ledger" or source.format or source.pattern or source.phrases is not None:
+        if (
+            source.role != "ledger"
+            or not source.is_on_disk
+            or source.format
+            or source.pattern
+            or source.phrases is not None
+        ):
             return False
         roles = RoleFinder(self._name, self._config.names, job.timezone)
         try:
@@ -264,9 +276,10 @@ def _report_on(config: Config, job: Job) -> JobReport:
 def _question_about(field: UnplacedField, source: Source) -> Question:
     """Return the question that settles a field. With no reply it stays unplaced, and the job `unknown`."""
     examples = ", ".join(f'"{example}"' for example in field.examples)
+    place = os.path.basename(source.path) if source.is_on_disk else source.path
     return Question(
         f"field:{source.role}:{source.path}:{field.name}:{examples}",
-        f"In {os.path.basename(source.path)}, what is meant by {field.name}: {examples}?",
+        f"In {place}, what is meant by {field.name}: {examples}?",
         tuple(choice.meaning for choice in field.choices),
         "Type its number; with none, the job stays unknown",
     )

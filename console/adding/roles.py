@@ -15,8 +15,8 @@ from console.records.files import open_source_file
 from console.records.formats import named_format
 from console.records.reader import SourceReader
 
-_QUEUE_WORDS = frozenset({"queue", "intake", "inbox", "outbox", "todo", "backlog", "pending", "spool", "topics"})
-_LEDGER_WORDS = frozenset({"run", "runs", "history", "ledger", "log", "executions", "results", "manifest", "manifests"})
+QUEUE_WORDS = frozenset({"queue", "intake", "inbox", "outbox", "todo", "backlog", "pending", "spool", "topics"})
+LEDGER_WORDS = frozenset({"run", "runs", "history", "ledger", "log", "executions", "results", "manifest", "manifests"})
 _HEARTBEAT_WORDS = frozenset({"heartbeat", "beat", "alive", "stamp", "hb", "touch", "lastrun"})
 _LOG_WORDS = frozenset({"log", "logs", "out", "err", "output"})
 _RESULT_FIELDS = frozenset({"status", "exit_code", "error", "result"})
@@ -43,7 +43,7 @@ class RoleFinder:
     def uses_of(self, candidate: Candidate) -> list[Use]:
         """Return what a candidate is to the job: nothing, one thing or, for a database, perhaps two."""
         if "{status}" in candidate.path:
-            is_of_runs = not _LEDGER_WORDS.isdisjoint(candidate.words) and _QUEUE_WORDS.isdisjoint(candidate.words)
+            is_of_runs = not LEDGER_WORDS.isdisjoint(candidate.words) and QUEUE_WORDS.isdisjoint(candidate.words)
             return [Use("manifests" if is_of_runs else "queue", candidate)]
         if not _HEARTBEAT_WORDS.isdisjoint(candidate.words):
             return [Use("heartbeat", candidate)]
@@ -54,7 +54,7 @@ class RoleFinder:
     def _uses_by_content(self, candidate: Candidate) -> list[Use]:
         """Return the uses of a file whose name gives no format."""
         is_called_log = not _LOG_WORDS.isdisjoint(candidate.words)
-        if not (candidate.was_named or is_called_log or candidate.words & (_LEDGER_WORDS | _QUEUE_WORDS)):
+        if not (candidate.was_named or is_called_log or candidate.words & (LEDGER_WORDS | QUEUE_WORDS)):
             return []
         head = _head_of(candidate.newest)
         if head.startswith(b"#!"):
@@ -78,12 +78,12 @@ class RoleFinder:
             return self._uses_of_places(candidate, places, runs)
         as_runs = Use(self._role_of_runs(candidate, settings), candidate, settings)
         as_queue = Use("queue", candidate, settings)
-        is_called_ledger = not _LEDGER_WORDS.isdisjoint(candidate.words)
+        is_called_ledger = not LEDGER_WORDS.isdisjoint(candidate.words)
         if runs.items and _has_entries(queue) and _place_of(runs.report) != _place_of(queue.report):
             return [as_runs, as_queue]
         if is_called_ledger:
             return [as_runs]
-        if not _QUEUE_WORDS.isdisjoint(candidate.words) or (_has_entries(queue) and not runs.items):
+        if not QUEUE_WORDS.isdisjoint(candidate.words) or (_has_entries(queue) and not runs.items):
             return [as_queue]
         if _has_waiting_work(queue):
             return [Use("queue", candidate, settings, rival="ledger")]
@@ -104,7 +104,7 @@ class RoleFinder:
     def _is_queue(self, candidate: Candidate, place: str) -> bool:
         words = set(re.findall(r"[^\W_]+", place.lower()))
         queue = self._reader.entries(self._source(candidate.path, "queue", {"records": place}), self._job)
-        return _LEDGER_WORDS.isdisjoint(words) and (_has_waiting_work(queue) or not _QUEUE_WORDS.isdisjoint(words))
+        return LEDGER_WORDS.isdisjoint(words) and (_has_waiting_work(queue) or not QUEUE_WORDS.isdisjoint(words))
 
     def _role_of_runs(self, candidate: Candidate, settings: dict[str, Any]) -> Role:
         """Return "manifests" for a family with a file for each run, if its runs close their files."""

@@ -4,7 +4,7 @@ import os
 
 from console.alerts.message import AlertMessage
 from console.alerts.webhooks import FORMATS, format_for
-from console.config.secrets import read_secret
+from console.host.secrets import read_secret
 from console.model.config import Route
 from console.model.errors import RunrollError
 from console.model.scheduler import Command

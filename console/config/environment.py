@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping
 
-from console.host.files import read_small
-from console.model.errors import RunrollError
+from console.host.secrets import read_env_file
 from console.model.job import Job
 
 
@@ -33,20 +32,4 @@ def env_file_values(job: Job, base: Mapping[str, str] | None = None) -> dict[str
     """
     if job.env_file is None:
         return {}
-    from io import StringIO
-
-    from dotenv.parser import parse_stream
-    from dotenv.variables import parse_variables
-
-    try:
-        text = read_small(job.env_file)
-    except OSError as error:
-        raise RunrollError(f"can't read env_file {job.env_file}: {error.strerror}") from None
-    variables: dict[str, str] = {}
-    for line in parse_stream(StringIO(text)):
-        if line.error or "\0" in line.original.string:
-            raise RunrollError(f"line {line.original.line} of env_file {job.env_file} is not NAME=value")
-        if line.key and line.value is not None:
-            known = {**(base or {}), **variables}
-            variables[line.key] = "".join(part.resolve(known) for part in parse_variables(line.value))
-    return variables
+    return read_env_file(job.env_file, base or {})

@@ -198,7 +198,7 @@ class JobReader:
                 continue
             job = loaded_by_name.get(name) or self.read_quietly(name, table)
             if job.problem:
-                job = self._read_only_keys(name, table, ["queue"])
+                job = self._read_only_keys(name, table, ["queue", "env_file"])
             queue_jobs.append(job)
         return tuple(queue_jobs)
 
@@ -275,7 +275,9 @@ def build_job(name: str, table: dict[str, Any], entry: SchedulerEntry | None, se
     if entry:
         fields |= _fields_from_entry(entry, table)
     base = PathBase(settings.folder, user.home)
-    fields |= {key: _with_absolute_paths(key, value, base, timezone) for key, value in table.items()}
+    fields |= {key: _with_absolute_paths(key, value, base) for key, value in table.items()}
+    for role in table.keys() & SOURCE_ROLES:
+        fields[role] = _complete_sources(table[role], base, timezone, table.get("env_file"))
     if "since" in table:
         fields["since"] = _timestamp(table["since"], timezone)
     fields.update(
@@ -338,10 +340,8 @@ def _fields_from_entry(entry: SchedulerEntry, table: dict[str, Any]) -> dict[str
     return fields
 
 
-def _with_absolute_paths(key: str, value: Any, base: PathBase, timezone: str) -> Any:
+def _with_absolute_paths(key: str, value: Any, base: PathBase) -> Any:
     """Return the value of one of a job's keys, with any path in it made absolute."""
-    if key in SOURCE_ROLES:
-        return _complete_sources(value, base, timezone)
     match key:
         case "cwd" | "env_file":
             return base.resolve(value)
@@ -358,9 +358,11 @@ def _with_absolute_paths(key: str, value: Any, base: PathBase, timezone: str) ->
     return value
 
 
-def _complete_sources(written: tuple[Source, ...], base: PathBase, timezone: str) -> tuple[Source, ...]:
+def _complete_sources(
+    written: tuple[Source, ...], base: PathBase, timezone: str, env_file: str | None
+) -> tuple[Source, ...]:
     """Give each source an absolute path and the job's zone, and keep how the config spelled it."""
     return tuple(
-        replace(source, path=base.resolve(source.path), job_timezone=timezone, written=written, position=position)
+        replace(base.resolve_source(source, env_file), job_timezone=timezone, written=written, position=position)
         for position, source in enumerate(written)
     )

@@ -5,47 +5,14 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from msgspec.structs import replace
-
 from console.config.environment import env_file_values
-from console.host.files import read_small
+from console.host.secrets import read_secret
 from console.model.config import Config
 from console.model.errors import RunrollError
 from console.model.job import Job, Secret
 from console.text.sanitizing import is_secret_name, register_public_names, register_secrets
 
 FILE_TIMEOUT = 2.0  # seconds, for a file on a mount that does not answer
-SHORTEST_TOKEN = 16  # characters; a shorter part of a URL is taken for an ordinary word
-
-
-def read_secret(secret: Secret, environment: Mapping[str, str] = os.environ) -> str:
-    """Return a credential, which is masked from then on. Raise RunrollError if it is missing or empty."""
-    if secret.file:
-        value = _read_secret_file(secret.file)
-    else:
-        value = environment.get(secret.env or "", "").strip()
-        if not value:
-            raise RunrollError(f"${secret.env} is not set")
-    register_secrets([value, value.rstrip("/"), *_tokens_in_url(value)])
-    return value
-
-
-def _read_secret_file(path: str) -> str:
-    try:
-        value = read_small(path).strip()
-    except OSError as error:
-        raise RunrollError(f"can't read {path}: {error.strerror}") from None
-    if not value:
-        raise RunrollError(f"{path} is empty")
-    return value
-
-
-def _tokens_in_url(value: str) -> list[str]:
-    """Return the long parts of a URL's path and query, which may turn up alone in an answer or a job's output."""
-    if "://" not in value:
-        return []
-    parts_after_host = value.replace("?", "/").split("/")[3:]
-    return [part for part in parts_after_host if len(part) >= SHORTEST_TOKEN]
 
 
 def hide_secrets(config: Config) -> None:
@@ -80,7 +47,7 @@ def hide_all_job_secrets(jobs: Sequence[Job]) -> None:
     jobs_with_files = {job.name: job for job in jobs if _has_secrets_in_files(job)}
     for job in jobs:
         if job.name in jobs_with_files:
-            _hide_job_secrets(replace(job, env_file=None, ping_url=None))
+            _hide_job_secrets(Job(job.name, env=job.env, scheduler=job.scheduler))
         else:
             _hide_job_secrets(job)
     if jobs_with_files:
@@ -92,11 +59,16 @@ def hide_all_job_secrets(jobs: Sequence[Job]) -> None:
 
 
 def _has_secrets_in_files(job: Job) -> bool:
-    return bool(job.env_file or (job.ping_url and job.ping_url.file))
+    return bool(job.env_file or any(secret.file for secret in _secrets_of(job)))
+
+
+def _secrets_of(job: Job) -> list[Secret]:
+    """Return where a job's ping URL and the URLs of its databases are kept."""
+    return list(filter(None, (job.ping_url, *(database.secret for database in job.databases))))
 
 
 def _hide_job_secrets(job: Job) -> None:
-    """Mask the secrets among a job's variables, and its ping URL."""
+    """Mask the secrets among a job's variables, its ping URL and its databases' URLs."""
     variables = dict(job.env)
     if job.scheduler:
         variables = dict(job.scheduler.env) | variables
@@ -104,10 +76,10 @@ def _hide_job_secrets(job: Job) -> None:
         variables |= env_file_values(job)
     if variables:
         hide_variables(variables)
-    if job.ping_url:
+    for secret in _secrets_of(job):
         for environment in (variables, os.environ):
             with suppress(RunrollError):
-                read_secret(job.ping_url, environment)
+                read_secret(secret, environment)
 
 
 def hide_variables(environment: Mapping[str, str]) -> None:

@@ -11,10 +11,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from console.config import values
+from console.config.source_places import CLEAR_KEYS, DATABASE_KEYS, RESET_KEYS, with_place
 from console.config.tables import Converter, one_or_many, table_of
-from console.model.job import OwnLock, Phrases, Probe, Role, Safety, Secret, Source, Step
+from console.model.job import Database, OwnLock, Phrases, Probe, Role, Safety, Secret, Source, Step
 from console.model.vocabulary import FIELDS, STATUS_KEYS
-from console.records.stores import REQUIRED_SETTINGS, STORES
+from console.records.stores import REQUIRED_SETTINGS, file_formats
 
 # Sources
 
@@ -45,7 +46,8 @@ def _close_setting(value: object) -> object:
 
 SOURCE_KEYS: dict[str, Converter] = {
     "path": values.path,
-    "format": values.choice(tuple(STORES)),
+    **DATABASE_KEYS,
+    "format": values.choice(file_formats()),
     "records": values.text,
     "where": values.pairs,
     "timezone": values.timezone,
@@ -58,17 +60,18 @@ SOURCE_KEYS: dict[str, Converter] = {
 ROLE_KEYS: dict[str, dict[str, Converter]] = {
     "ledger": SOURCE_KEYS | {"phrases": _phrases, "one_run": values.flag},
     "heartbeat": SOURCE_KEYS | {"max_age": values.positive_duration, "field": values.text},
-    "manifests": SOURCE_KEYS | {"close": _close_setting, "one_run": values.flag},
+    "queue": SOURCE_KEYS | RESET_KEYS | CLEAR_KEYS,
+    "manifests": SOURCE_KEYS | RESET_KEYS | {"close": _close_setting, "one_run": values.flag},
 }
 
 
 def sources(role: Role) -> Converter:
-    """Return a converter for a job's sources of one role. Each is a path, or a table with a `path`."""
+    """Return a converter for a job's sources of one role. Each is a path, or a table with its settings."""
 
     def source(value: object) -> Source:
         if isinstance(value, str):
             return Source(role, values.path(value))
-        table = table_of(value, ROLE_KEYS.get(role, SOURCE_KEYS), required=["path"])
+        table = with_place(table_of(value, ROLE_KEYS[role]))
         required = REQUIRED_SETTINGS.get(table.get("format", ""))
         if required and required not in table:
             raise ValueError(f'format = "{table["format"]}" needs a {required}')
@@ -187,6 +190,22 @@ class PathBase(Struct, frozen=True):
         if secret.file:
             return Secret(file=self.resolve(secret.file))
         return secret
+
+    def resolve_source(self, source: Source, env_file: str | None) -> Source:
+        """Return a source with its path, or those of its secrets, made absolute. `env_file` is the job's."""
+        if source.is_on_disk:
+            return replace(source, path=self.resolve(source.path))
+        database = self._resolve_database(source.database, env_file)
+        reset_database = self._resolve_database(source.reset_database, env_file)
+        path = database.name if database else source.path
+        return replace(source, path=path, database=database, reset_database=reset_database)
+
+    def _resolve_database(self, database: Database | None, env_file: str | None) -> Database | None:
+        if database is None or database.secret is None:
+            return database
+        if database.secret.env and env_file:
+            return replace(database, env_file=self.resolve(env_file))
+        return replace(database, secret=self.resolve_secret(database.secret))
 
     def resolve_probes(self, probes: tuple[Probe, ...]) -> tuple[Probe, ...]:
         """Return probes with the path of each `file` probe made absolute."""

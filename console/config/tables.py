@@ -9,7 +9,8 @@ from console.text.sanitizing import truncate
 # Takes a value as TOML gave it, and returns it as the program wants it. Raises ValueError to say what is wrong.
 Converter = Callable[[Any], Any]
 
-KEYS_NEVER_QUOTED = ("ping_url", "url", "api_key", "env", "silence", "failure")  # their values may be credentials
+# Their values may be credentials.
+KEYS_NEVER_QUOTED = ("ping_url", "url", "api_key", "env", "silence", "failure", "database", "reset_database")
 SOURCE_ONLY_KEYS = ("status", "fields", "where", "records", "format", "pattern", "phrases", "time_format")
 LONGEST_QUOTE = 60
 

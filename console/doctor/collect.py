@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 
+from msgspec.structs import replace
+
 from console.doctor.checks import check_job
 from console.doctor.facts import LastDrill, SetupFacts
 from console.doctor.hidden_failures import check_hidden_failures
@@ -15,6 +17,8 @@ from console.model.notes import Delivery, DrillOutcome
 from console.model.scheduler import Problem, SchedulerEntry
 from console.model.states import State
 from console.model.verdict import HostReport, JobReport
+from console.records.formats import named_format
+from console.records.stores import store_for
 from console.records.torn import torn_files
 from console.schedulers.find import EntryFinder
 from console.schedulers.machine import Machine
@@ -64,6 +68,7 @@ class _SetupInspector:
         yield from _check_readable(report)
         if job.problem:
             return
+        yield from _check_stores(job)
         try:
             entry = self._current_entry(job)
         except ValueError as error:
@@ -130,6 +135,13 @@ def _check_readable(report: JobReport) -> Iterator[Problem]:
             if source.path not in cause:
                 cause = f"{source.path}: {cause}"
             yield Problem("source", cause, as_sentence(fix), job=job.name)
+
+
+def _check_stores(job: Job) -> Iterator[Problem]:
+    """Report what the stores of a job's sources find amiss in their setup, such as a table with no index."""
+    for source in job.sources:
+        if not source.is_on_disk and (format := named_format(source)):
+            yield from (replace(problem, job=job.name) for problem in store_for(format).check_setup(source))
 
 
 def _last_drill(reader: StateReader, job: Job) -> LastDrill | None:

@@ -49,7 +49,11 @@ class SecretFileFinder:
         if job.ping_url:
             ping_variable = job.ping_url.env
             yield from self._describe(job.ping_url.file, "its ping URL")
-        dotenv_secrets = [name for name in environment.dotenv_names if is_secret_name(name) or name == ping_variable]
+        url_secrets = [database.secret for database in job.databases if database.secret]
+        for secret in url_secrets:
+            yield from self._describe(secret.file, "a database's URL")
+        named = {ping_variable, *(secret.env for secret in url_secrets)}
+        dotenv_secrets = [name for name in environment.dotenv_names if is_secret_name(name) or name in named]
         yield from self._describe(environment.dotenv, ", ".join(dotenv_secrets))
         yield from self._describe(self._config.path, _list_secret_names(job.env))
         if entry:

@@ -21,6 +21,7 @@ LATE_IMPORTS = (
     *("cronsim.explain", "dateutil.parser", "dotenv", "httpcore", "httpx", "humanize", "psutil", "sqlite_utils"),
     *("apsw", "rich.text", "tzlocal", "yaml"),
 )
+OPTIONAL_IMPORTS: set[str] = set()  # the same, for libraries that only some configs need, and that may not be installed
 
 
 class User(Struct, frozen=True):
@@ -180,6 +181,9 @@ def load_everything_needed_later() -> None:
     verifying_ssl_context()
     for name in LATE_IMPORTS:
         import_module(name)
+    for name in OPTIONAL_IMPORTS:
+        with suppress(ImportError):
+            import_module(name)
     _import_with_submodules("console")
 
 

@@ -52,11 +52,28 @@ class Phrases(Struct, frozen=True):
     failed: tuple[str, ...] = ()
 
 
+class Database(Struct, frozen=True):
+    """A database on a server: its URL, which holds no password, or else where the URL is kept."""
+
+    url: str = ""
+    secret: Secret | None = None
+    env_file: str | None = None  # the job's, which may set the secret's variable
+
+    @property
+    def name(self) -> str:
+        """What to call it. Two different databases never have one name."""
+        if self.secret is None:
+            return self.url
+        if self.secret.file:
+            return f"the database in {self.secret.file}"
+        return f"${self.secret.env} of {self.env_file}" if self.env_file else f"${self.secret.env}"
+
+
 class Source(Struct, frozen=True):
-    """One of a job's own files, and how to read it. Hashable, so that jobs can share one reading."""
+    """Where a job keeps records of its own, and how to read it. Hashable, so that jobs can share one reading."""
 
     role: Role
-    path: str  # may hold glob marks, {id} and {status}
+    path: str  # may hold glob marks, {id} and {status}; for what is not on disk, only a name
     job_timezone: str = "UTC"
     format: str | None = None
     records: str | None = None
@@ -73,9 +90,20 @@ class Source(Struct, frozen=True):
     ignore: tuple[str, ...] = ()  # fields that say nothing about the job, whatever they look like
     one_run: bool = False  # the rows of each file are the parts of one run
     learned: tuple[tuple[str, tuple[str, ...]], ...] = ()  # for an edit: the fields that a reading worked out
+    database: Database | None = None
+    reset_database: Database | None = None  # the same, as a user who may write
+    readonly: bool = False
+    clear: tuple[str, ...] | None = None  # queues: what a reset empties; None for the store's own choice
+    reset_sql: str | None = None
+    reset_command: Command | None = None
     # For advice that can be pasted: all the job's sources of this role as the config spells them, and which this is.
     written: tuple["Source", ...] = ()
     position: int = 0
+
+    @property
+    def is_on_disk(self) -> bool:
+        """Whether `path` names files. If not, it must not be resolved, listed or opened."""
+        return self.database is None
 
 
 class OwnLock(Struct, frozen=True):
@@ -214,6 +242,16 @@ class Job(Struct, frozen=True):
     def allowance(self) -> float:
         """How long after its slot a run may start and still be on time."""
         return self.grace + (self.scheduler.jitter if self.scheduler else 0)
+
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        """All of the job's sources, whatever their roles."""
+        return *self.manifests, *self.ledger, *self.queue, *self.heartbeat
+
+    @property
+    def databases(self) -> list[Database]:
+        """The databases that the job's sources are read from, or reset in."""
+        return [each for source in self.sources for each in (source.database, source.reset_database) if each]
 
     @property
     def runnable(self) -> bool:

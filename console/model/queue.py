@@ -69,12 +69,14 @@ class QueueDetails(Struct, frozen=True):
 def queue_figures(entries: Sequence[Entry], sources: Iterable[SourceReport]) -> QueueFigures:
     """Count a job's queue entries, and find the longest wait. `sources` says how the reading of each queue went."""
     tally = Counter((entry.phase, entry.status) for entry in entries)
+    queues = [source for source in sources if source.role == "queue"]
+    for queue in queues:
+        tally.update({(phase, status): count for status, phase, count in queue.unlisted})
     phases = list(Phase)
     counts = [StatusCount(status, phase, count) for (phase, status), count in tally.items()]
     counts.sort(key=lambda each: (phases.index(each.phase), each.status))
     waiting = Phase.WAITING
     ready_times = [entry.queued_at for entry in entries if entry.phase is waiting]
-    queues = [source for source in sources if source.role == "queue"]
     return QueueFigures(
         counts=tuple(counts),
         waiting_since=min(filter(None, ready_times), default=None),

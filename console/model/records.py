@@ -144,6 +144,7 @@ class Entry(Struct, frozen=True, gc=False):
     pid: int | None = None
     host: str | None = None
     queued_at: float | None = None  # when it was added or, if later, when it is due; not read once it is done
+    claim: tuple[tuple[str, str], ...] = ()  # in a server's row: the columns that change when it is claimed again
 
 
 class Beat(Struct, frozen=True, gc=False, omit_defaults=True):
@@ -163,6 +164,7 @@ class TimeWindow(Struct, frozen=True, gc=False):
     keep: int = 20
     # Before this, the state database may leave out successes that follow one another slot by slot.
     settled_before: float = 0
+    entry_ids: frozenset[str] = frozenset()  # of a queue that is not listed whole: entries that must be among them
 
 
 class SourceReport(Struct, frozen=True):
@@ -179,6 +181,7 @@ class SourceReport(Struct, frozen=True):
     changed: float | None = None  # when a queue, or a source with a problem, was last changed
     exists: bool = True  # False if it is unreadable only because nothing has that path
     fields: FieldAccount = FieldAccount()  # what became of each field of its records
+    unlisted: tuple[tuple[str, Phase, int], ...] = ()  # a queue's entries that were only counted: status, phase, count
 
 
 class Reading(Struct, Generic[T], frozen=True):

@@ -15,6 +15,11 @@ GENERATED_PARTS = ("job", "timer", "service", "boot")  # the values of `generate
 HARDENING_CHECKS = ("lock", "safety", "timeout", "log", "heartbeat", "missed-run-policy", "drill")
 
 
+def command_argv(command: Command) -> list[str]:
+    """Return the arguments that run a command as it is written. Text goes to the shell."""
+    return ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
+
+
 def command_line(command: Command | None) -> str:
     """Return a command as it would be typed into a shell, or "" for none."""
     if isinstance(command, str):

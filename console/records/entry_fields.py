@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
 
+from msgspec.structs import replace
+
 from console.model.records import Reading
 from console.records.entries import entry_from_record
 from console.records.field_mapping import IMPLIED
@@ -24,7 +26,7 @@ _SECRET_IN_PAYLOAD = r"authorization|cookie|signature|(?:^|_)(?:pwd|pin|otp|jwt|
 
 def read_entry_fields(job_rows: JobRows, entry_ids: Collection[str]) -> Reading[tuple[str, Fields]]:
     """Read the id and the fields of each of these entries. Of several records with one id, the last counts."""
-    selection = job_rows.select(ALL_TIME)
+    selection = job_rows.select(replace(ALL_TIME, entry_ids=frozenset(entry_ids)))
     rows = {}
     for row in selection.rows:
         entry_id = entry_from_record(row, job_rows.mapping, job_rows.format).id

@@ -88,6 +88,11 @@ def stat_file(path: str, pattern: str) -> SourceFile:
     return SourceFile(path, pattern, stamp_of(info), info.st_mtime, info.st_mode, unsettled)
 
 
+def stand_in_file(name: str) -> SourceFile:
+    """Return the one file that stands in for a source that is not on disk. It has no glob, and never changes."""
+    return SourceFile(name, "", Stamp(0, 0, 0, 0), 0, stat.S_IFREG)
+
+
 def require_regular(path: str, mode: int) -> None:
     """Raise UnreadableSourceError, with advice, unless the mode is that of a regular file."""
     if stat.S_ISDIR(mode):

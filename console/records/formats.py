@@ -14,7 +14,7 @@ from console.records.archives import opener
 from console.records.faults import UnreadableSourceError
 from console.records.files import SourceFile, require_regular
 from console.records.hints import PATTERN_ADVICE
-from console.records.stores import FORMAT_BY_SUFFIX, STORES
+from console.records.stores import FORMAT_BY_SUFFIX, file_formats
 from console.records.values import parse_json, require_utf8
 
 HEAD_BYTES = 65536
@@ -24,6 +24,8 @@ _LEADING_COMMENTS = rb"\A(?:#.*\n\s*)+"
 
 def named_format(source: Source) -> str | None:
     """Return the format that the config states or implies, or None if only the files can show it."""
+    if source.database:
+        return "database"
     if source.format:
         return source.format
     if source.pattern:
@@ -72,7 +74,7 @@ def _format_by_first_line(source: Source, file: SourceFile) -> str:
         return "logfmt"
     raise UnreadableSourceError(
         f"the format of {file.name} can't be told from its name or its first line; set `format` to one of"
-        f" {', '.join(STORES)}. If it is a log, `runroll add` offers the `phrases` that end its runs;"
+        f" {', '.join(file_formats())}. If it is a log, `runroll add` offers the `phrases` that end its runs;"
         f" or describe its lines {PATTERN_ADVICE}"
     )
 

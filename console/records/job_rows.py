@@ -94,6 +94,8 @@ class JobRows:
             lacks_final_newline = bool(from_part.rows) and from_part.rows[-1].unfinished
             if lacks_final_newline and not self._is_last_row_whole(selection.rows):
                 selection.torn.append(selection.rows.pop())
+        if selection.note:
+            self.notes["not read"] = selection.note
         for row in selection.torn:
             if is_being_written(row.file):
                 self.is_volatile = True
@@ -277,7 +279,7 @@ class JobRows:
     def _inferred_settings(self, selection: RowSelection) -> dict[str, str]:
         """Return what was taken for each setting that the config leaves out."""
         inferred = {}
-        if not self.source.format:
+        if not self.source.format and self.source.is_on_disk:
             inferred["format"] = self.format
         records = next((part.traits.records for part in self._parts if part.traits.records), None)
         if records and not self.source.records:

@@ -80,7 +80,7 @@ class OpenSource:
     def _readable_files(self, listing: FileListing, format: str | None) -> tuple[SourceFile, ...]:
         """Leave out the compressed files, which are counted, and the side files of databases that a glob matches."""
         files, path = listing.files, self._source.path
-        if format and store_for(format).traits.reads_any_file:
+        if not self._source.is_on_disk or (format and store_for(format).traits.reads_any_file):
             return files
         is_glob = bool(files) and files[0].path != path
         if is_glob:

@@ -91,9 +91,9 @@ class SourceReader:
         """Read a job's runs from a ledger or from manifests: those in the window, and any older ones that matter."""
         return self._read(_ReadRequest(source, job, window, lambda rows: read_runs(rows, window)))
 
-    def entries(self, source: Source, job: str) -> Reading[Entry]:
-        """Read all of a job's entries in a queue."""
-        return self._read(_ReadRequest(source, job, None, read_entries))
+    def entries(self, source: Source, job: str, named: frozenset[str] = frozenset()) -> Reading[Entry]:
+        """Read all of a job's entries in a queue. A server lists only some, but always those with the `named` ids."""
+        return self._read(_ReadRequest(source, job, None, lambda rows: read_entries(rows, named)))
 
     def entry_fields(self, source: Source, job: str, entry_ids: Collection[str]) -> "Reading[tuple[str, Fields]]":
         """Read the id and the fields of each of these entries. Nothing is kept, as the next call may want others."""
@@ -319,6 +319,8 @@ class _Listings:
 
     def last_changed(self, source: Source) -> float | None:
         """Return the latest mtime of a source's files, or of its folder if it has none. None if that is gone too."""
+        if not source.is_on_disk:
+            return None
         with suppress(UnreadableSourceError, ValueError):
             return max(file.mtime for file in self.of(source).files)
         with suppress(OSError):
@@ -339,7 +341,7 @@ def _list_or_explain(source: Source) -> FileListing | str:
 
 def _is_read_by_mtime(source: Source) -> bool:
     """Return whether a source is a heartbeat with no field or pattern, which need not hold records at all."""
-    return source.role == "heartbeat" and not (source.field or source.pattern)
+    return source.role == "heartbeat" and source.is_on_disk and not (source.field or source.pattern)
 
 
 def _may_be_appended(source: Source) -> bool:

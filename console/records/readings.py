@@ -248,9 +248,12 @@ def _are_ids_row_numbers(job_rows: JobRows, runs: list[Run]) -> bool:
     return normalise_name(column) == "id" and len(set(ids)) == len(ids) and all(map(str.isdecimal, ids))
 
 
-def read_entries(job_rows: JobRows) -> Reading[Entry]:
-    """Read all of a queue. If it is a log of changes, only each id's last line counts."""
-    selection = job_rows.select(ALL_TIME)
+def read_entries(job_rows: JobRows, named: frozenset[str] = frozenset()) -> Reading[Entry]:
+    """Read all of a queue. If it is a log of changes, only each id's last line counts.
+
+    A server lists only so many of the entries that are not in processing, the `named` ones among them.
+    """
+    selection = job_rows.select(replace(ALL_TIME, entry_ids=named))
     mapping, entries, problems = job_rows.mapping, [], []
     for row in selection.rows:
         if not row.memo or row.memo[0] is not mapping:
@@ -269,7 +272,9 @@ def read_entries(job_rows: JobRows) -> Reading[Entry]:
             f" else name its field {advise_setting('fields', {'status': 'NAME'})}"
         )
     report = job_rows.report(selection, is_any_usable=bool(entries), problems=problems, unknown_words=unknown_words)
-    return Reading(tuple(entries), report)
+    phases = {entry.status: entry.phase for entry in entries} if selection.unlisted else {}
+    unlisted = tuple((status, phases[status], count) for status, count in selection.unlisted.items())
+    return Reading(tuple(entries), replace(report, unlisted=unlisted))
 
 
 def _lacks_statuses(job_rows: JobRows, entries: list[Entry]) -> bool:

@@ -44,6 +44,8 @@ class RowSelection(Struct):
     faults: BadRecords = field(default_factory=BadRecords)
     is_newest_first: bool = False  # the file's direction, for when the rows can't show it, as they all have one time
     torn: list[Row] = field(default_factory=list)  # last lines that stop too soon to say whose they are
+    unlisted: dict[str, int] = field(default_factory=dict)  # by status: a queue's entries that were only counted
+    note: str = ""  # what the report should say of rows that were left out
 
     def include(self, other: "RowSelection") -> None:
         """Add another selection's rows, counts and faults to this one's."""
@@ -53,6 +55,8 @@ class RowSelection(Struct):
         self.more |= other.more
         self.faults.include(other.faults)
         self.torn += other.torn
+        self.unlisted |= other.unlisted
+        self.note = self.note or other.note
 
 
 class PartTraits(Struct, frozen=True):

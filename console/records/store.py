@@ -1,6 +1,6 @@
 """`RecordStore`, the protocol behind which each format is read and written."""
 
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Protocol, TypeVar, cast
 from weakref import WeakValueDictionary
 
@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from console.model.job import Source
 from console.model.records import Location
+from console.model.scheduler import Problem
 from console.records.field_mapping import FieldMapping
 from console.records.files import FileListing, SourceFile
 from console.records.rows import Address, Part, Row
@@ -27,6 +28,8 @@ class StoreTraits(Struct, frozen=True, kw_only=True):
     may_log_changes: bool = False  # a queue may hold a new line for each change of an entry's status
     has_keyed_records: bool = False  # a key in a record's address may be read as its id
     reads_any_file: bool = False  # each file is a record, even one that is compressed
+    is_on_disk: bool = True  # False if a location's path is only a name
+    clears_claims: bool = False  # a reset empties columns such as `locked_by`, even with no `clear`
     padding: bytes = b" "  # which means nothing at the end of a file, even once more has been appended
 
 
@@ -127,6 +130,14 @@ class RecordStore(Protocol):
     def list_files(self, path: str) -> FileListing:
         """List the files that a source's `path` names. A store for a server lists one made-up file to represent it."""
 
+    def place_key(self, path: str) -> str:
+        """Return text that is the same for all the names by which records that are not on disk may be reached."""
+        return path
+
+    def check_setup(self, source: Source) -> Iterable[Problem]:
+        """Return what `doctor` should say of a source that is not on disk, beyond the problems in reading it."""
+        return ()
+
     def variant_for(self, files: Sequence[SourceFile]) -> "RecordStore":
         """Return the store that reads these files: this one, unless the format can be laid out in two ways."""
         return self
@@ -148,13 +159,18 @@ class RecordStore(Protocol):
     def why_read_only(self, source: Source, location: Location) -> str | None:
         """Return a phrase that says why `update` could not change a record, or None if it could. Changes nothing."""
 
+    def side_effects(self, source: Source) -> list[str]:
+        """Return a phrase for each thing that `update` would set off, such as a trigger."""
+        return []
+
     def update(self, request: "UpdateRequest") -> "list[WriteResult]":
         """Read the targets again, and back up and change those that are still as planned, in one write for each file.
 
-        A target that has gone or moved on is left alone. Raises RunrollError if a change can't be made.
+        A target that has gone or moved on is left alone. Raises RunrollError if a change can't be made, as a store for
+        a server does if any target is not as planned.
         """
 
-    def declared_statuses(self, location: Location) -> DeclaredStatuses:
+    def declared_statuses(self, source: Source, location: Location) -> DeclaredStatuses:
         """Return what the schema, if there is one, says about a record's status column."""
         return DeclaredStatuses()
 

@@ -187,6 +187,8 @@ def _decode_journal(journal: str, file: BinaryIO, job: Job) -> AbandonedJournal 
 def _is_read_by(job: Job, path: str) -> bool:
     """Return whether one of the job's sources names this file, by a link or a glob if need be."""
     for source in (*job.queue, *job.manifests, *job.ledger):
+        if not source.is_on_disk:
+            continue
         with suppress(OSError):
             if os.path.samefile(source.path, path):
                 return True

@@ -162,6 +162,8 @@ def as_path(value: object, record_path: str) -> str | None:
     path = value.strip()
     if path.lower() in EMPTY_WORDS:
         return None
+    if not os.path.isabs(record_path) and not os.path.isabs(path):  # a record that is not on disk has no folder
+        return None
     return os.path.normpath(os.path.join(os.path.dirname(record_path), path))
 
 

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from console.config.secrets import read_secret
 from console.host.files import open_regular
 from console.host.http import HttpResponse, NoResponseError, request
+from console.host.secrets import read_secret
 from console.model.errors import RunrollError
 from console.model.job import Job, Secret
 from console.model.notes import Ping

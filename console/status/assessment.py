@@ -294,7 +294,7 @@ class EvidenceCollector:
         return replace(
             evidence,
             records=tuple(self._read(reader.runs, source, job.name, window) for source in run_sources),
-            queues=tuple(self._read(reader.entries, source, job.name) for source in job.queue),
+            queues=tuple(self._read(reader.entries, source, job.name, self._named_entries) for source in job.queue),
             named_entries=self._named_entries,
             heartbeats=tuple(self._read(reader.beats, source, job.name, window) for source in beat_sources),
         )

@@ -10,8 +10,8 @@ from zlib import crc32
 import msgspec
 from msgspec import Meta, Struct
 
-from console.config.secrets import read_secret
 from console.host.http import NoResponseError, request
+from console.host.secrets import read_secret
 from console.model.config import Config
 from console.model.errors import RunrollError
 from console.model.evidence import MonitorStatus

@@ -1,16 +1,18 @@
 """Finding out who else may be working on a job's queue: other jobs, and its own script started by hand."""
 
 import os
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 
 from console.host.processes import cwd_of, environment_variable_of, live_process
 from console.model.evidence import Evidence, LiveProcess, QueueUser
-from console.model.job import Job
+from console.model.job import Job, Source
 from console.model.records import Liveness, Location, Outcome
 from console.records.faults import UnreadableSourceError
 from console.records.files import list_files
+from console.records.stores import store_for
 from console.rules.claims import entries_in_question
 from console.rules.history import build_history, time_limit
 from console.rules.liveness import LifeProof, first_with_life, job_life, survivor_proof
@@ -26,18 +28,37 @@ def sharers_of(evidence: Evidence, jobs: Iterable[Job], listed: dict[str, frozen
 
     `listed` keeps the real files of each path or glob for the length of a refresh.
     """
-    paths = {source.path for source in evidence.job.queue}
-    ours = _file_keys({entry.location.path for entry in entries_in_question(evidence)}).values()
+    ours = _place_keys([entry.location for entry in entries_in_question(evidence)]).values()
 
-    def is_shared(path: str) -> bool:
-        if path in paths:
+    def is_shared(source: Source) -> bool:
+        if not source.is_on_disk:
+            return any(_may_be_same_records(source, own) for own in evidence.job.queue)
+        path = source.path
+        if any(path == own.path for own in evidence.job.queue):
             return True
         if path not in listed:
             listed[path] = _real_files(path)
         return not listed[path].isdisjoint(ours)
 
     others = (job for job in jobs if job.name != evidence.job.name)
-    return tuple(job for job in others if any(is_shared(source.path) for source in job.queue))
+    return tuple(job for job in others if any(map(is_shared, job.queue)))
+
+
+def _may_be_same_records(source: Source, other: Source) -> bool:
+    """Return whether a source that is not on disk may hold another's records: by its name, or by that of its table."""
+    if source.path == other.path:
+        return True
+    if not (source.database and other.database):
+        return False
+    tables = [set(re.findall(r"\w+", (each.records or "").lower())) for each in (source, other)]
+    return tables[0] <= tables[1] or tables[1] <= tables[0]  # as "jobs" is within "public.jobs", or a query of it
+
+
+def _place_keys(locations: Sequence[Location]) -> dict[str, str]:
+    """Map the path of each location to text that is the same however its file, or its server, is reached."""
+    stores = {location.path: store_for(location.format) for location in locations}
+    elsewhere = {path: store.place_key(path) for path, store in stores.items() if not store.traits.is_on_disk}
+    return _file_keys(stores.keys() - elsewhere.keys()) | elsewhere
 
 
 def _real_files(pattern: str) -> frozenset[str]:
@@ -96,7 +117,10 @@ def find_strangers(evidence: Evidence, commands: CommandLines) -> Iterator[LiveP
 
 
 def _last_change(path: str) -> float:
-    """Return when a file was last written or moved. SQLite may have written only to its log."""
+    """Return when a file was last written or moved. SQLite may have written only to its log.
+
+    What is gone, or is no file, may have changed at any time.
+    """
     times = []
     for each in (path, os.path.realpath(path) + "-wal"):
         with suppress(OSError):
@@ -135,7 +159,7 @@ def visible_entries(theirs: Evidence, ours: Evidence) -> frozenset[Location] | N
         return None
     their_places = [entry.location for entry in entries_in_question(theirs)]
     our_places = [entry.location for entry in entries_in_question(ours)]
-    real = _file_keys({place.path for place in (*their_places, *our_places)})
+    real = _place_keys([*their_places, *our_places])
     selected = {(real[place.path], place.address) for place in their_places}
     return frozenset(place for place in our_places if (real[place.path], place.address) in selected)
 

@@ -23,9 +23,10 @@ class _CredentialPattern(NamedTuple):
 
 _SECRET_NAME = r"(?:secret|token|passw(?:or)?d|passphrase|api[_-]?key|access[_-]?key|private[_-]?key|credentials?)"
 _ASSIGNED_VALUE = r"(?!\$)(?:\"[^\"$]*\"|'[^']*'|[^\s&\"',;]+)"  # quoted or bare, but not a reference to a variable
+_AFTER_OTHER_SCHEME = "(?<!postgresql)(?<!postgres)(?<!mysql)(?<!mariadb)"  # a database's user is never a token
 _CREDENTIAL_PATTERNS = (
     # The user and password in a URL, and the same once the URL has been tidied as a path.
-    _CredentialPattern(("://",), r"(://)[^/\s\"'<>]{1,512}(?=@)"),
+    _CredentialPattern(("://",), rf"((?:{_AFTER_OTHER_SCHEME}|(?=://[^/\s@]{{0,512}}:))://)[^/\s\"'<>]{{1,512}}(?=@)"),
     _CredentialPattern((":/",), r"(\w:/)[^/\s@:]{0,256}:[^/\s@]{1,256}(?=@)"),
     # The paths of ping URLs and webhooks, and the keys of Healthchecks.
     _CredentialPattern(

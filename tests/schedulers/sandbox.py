@@ -3,7 +3,6 @@
 Whatever this machine lacks is downloaded and laid over /usr there. Nothing is installed or started outside.
 """
 
-import fcntl
 import json
 import os
 import re
@@ -11,16 +10,15 @@ import shlex
 import shutil
 import subprocess
 import sys
-import zlib
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+from tests.packages import unpacked
 from tests.support import wait_for
 
 PROJECT = Path(__file__).parents[2]
-CACHE = PROJECT / ".packages_cache"
 PACKAGES = ("anacron", "busybox-static", "cron", "cron-daemon-common", "dbus", "libfaketime", "rsyslog", "systemd")
 RUNROLL = str(Path(sys.executable).with_name("runroll"))
 UID = 4242
@@ -81,41 +79,7 @@ exec env container=test SYSTEMD_UNIT_PATH={SYSTEM_UNITS}: SYSTEMD_GENERATOR_PATH
 
 def packages() -> Path:
     """Return a tree of the packages that are not on this machine, fetching them the first time."""
-    CACHE.mkdir(exist_ok=True)
-    tree = CACHE / f"tree-{zlib.crc32(' '.join(PACKAGES).encode()):08x}"  # so another list is fetched afresh
-    with open(CACHE / "lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not tree.exists():
-            _fetch_packages(tree)
-    return tree
-
-
-def _fetch_packages(tree: Path) -> None:
-    work = CACHE / "partial"
-    shutil.rmtree(work, ignore_errors=True)
-    for folder in ("lists/partial", "debs", "tree/etc", "tree/usr/bin", "tree/usr/sbin", "tree/usr/lib"):
-        (work / folder).mkdir(parents=True)
-    for merged in ("bin", "sbin", "lib"):
-        (work / "tree" / merged).symlink_to(f"usr/{merged}")
-    apt = [
-        "apt-get",
-        "-q",
-        f"-oDir::State::Lists={work}/lists",
-        "-oDir::Cache::pkgcache=",
-        "-oDir::Cache::srcpkgcache=",
-    ]
-
-    def run(*argv: str) -> str:
-        return subprocess.run(argv, cwd=work / "debs", check=True, stdout=subprocess.PIPE, text=True).stdout
-
-    run(*apt, "update")
-    plan = run(*apt, "install", "--simulate", "--no-install-recommends", "--no-upgrade", *PACKAGES)
-    if missing := re.findall(r"(?m)^Inst (\S+) \(", plan):
-        run(*apt, "download", *missing)
-    for deb in (work / "debs").iterdir():
-        run("sh", "-c", 'dpkg-deb --fsys-tarfile "$0" | tar -x --keep-directory-symlink -C ../tree', str(deb))
-    (work / "tree").rename(tree)
-    shutil.rmtree(work)
+    return unpacked(PACKAGES)
 
 
 def _mount_commands() -> tuple[str, str]:

@@ -3,11 +3,13 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
 from console.actions.protocol import ActionContext, ActionResult
 from console.actions.reset.leftovers import EntryMove, MergedRuns, UnclosedRun
+from console.config.environment import job_environment
 from console.model.errors import RunrollError
 from console.model.job import Source
 from console.model.notes import EntryReset
@@ -15,6 +17,7 @@ from console.model.plan import Request
 from console.model.records import Entry, Outcome, Phase, Run, StepRecord
 from console.records import edits
 from console.records.edits.status_word import WordBasis
+from console.records.edits.update import OutcomeUnknownError
 from console.records.field_mapping import as_read_at
 from console.status.assessment import Assessment
 from console.text.words import as_sentence, pluralize
@@ -39,7 +42,7 @@ def apply_reset(
     The entries come first: while a manifest is open, a second reset can still prove that their run died.
     """
     job = assessment.evidence.job
-    workspace = edits.EditWorkspace(job, context.backups)
+    workspace = edits.EditWorkspace(job, context.backups, partial(job_environment, job))
     edits.discard_spent_journals(job)
     changed = _change_queues(request, entries, workspace, context)
     results = _describe_changed_entries(changed, planned=len(entries))
@@ -63,7 +66,7 @@ def _change_queues(
         for source in dict.fromkeys(move.source for move in entries):
             _change_entries([move for move in entries if move.source == source], workspace, changed)
     except RunrollError as error:
-        if changed:
+        if changed and not isinstance(error, OutcomeUnknownError):
             raise RunrollError(f"{error}; {_count_entries(len(changed))} had been changed") from None
         raise
     finally:
@@ -86,7 +89,8 @@ def _change_entries(entries: Sequence[EntryMove], workspace: edits.EditWorkspace
     Each entry that was changed, and stayed changed, is appended to `changed`, even if this raises.
     """
     source = as_read_at(entries[0].source, entries[0].entry.location)
-    edit = edits.EntryEdit(source, entries[0].new_status.word, {move.entry.phase for move in entries})
+    phases, ids = {move.entry.phase for move in entries}, {move.entry.id for move in entries}
+    edit = edits.EntryEdit(source, entries[0].new_status.word, phases, ids)
     batch = edits.EditBatch(edit, workspace)
     targets = [edit.target(move.entry) for move in entries]
     identities = [(move, target.identity) for move, target in zip(entries, targets, strict=True)]

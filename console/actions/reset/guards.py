@@ -13,6 +13,7 @@ from console.model.job import Job
 from console.model.notes import EntryReset
 from console.model.plan import Guard, GuardResult
 from console.model.records import SUCCESSES, Entry, Liveness, Phase
+from console.model.scheduler import command_line
 from console.records import edits
 from console.records.faults import UnreadableSourceError
 from console.records.stores import store_for
@@ -130,6 +131,9 @@ def _write_obstacles(leftovers: Sequence[Leftover]) -> Iterator[str]:
             writable.add((source, location.path))
             continue
         change = leftover.change
+        if source.reset_command:
+            yield f"{obstacle}. By hand, with RUNROLL_ENTRY={change.subject}: {command_line(source.reset_command)}"
+            continue
         field = f"the {location.status_field or 'status'} of {change.kind} {change.subject} in {change.path}"
         yield f'{obstacle}. By hand: change {field} from "{change.before}" to "{change.after}"'
 

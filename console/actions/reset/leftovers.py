@@ -9,6 +9,7 @@ from console.model.job import Source
 from console.model.plan import Change, Request
 from console.model.queue import can_reset
 from console.model.records import Entry, Liveness, Location, Phase, Run
+from console.records.edits.own_way import names_to_clear
 from console.records.edits.status_word import StatusWord
 from console.records.edits.word_evidence import learn_status_word
 from console.rules.claims import Claims, entries_in_processing
@@ -44,6 +45,16 @@ class EntryMove(NamedTuple):
     def change(self) -> Change:
         """Return the change of status that a reset would make to the entry."""
         return Change("entry", self.entry.id, self.entry.status, str(self.new_status.word), self.location.path)
+
+    @property
+    def claim_change(self) -> Change | None:
+        """Return what a reset would empty beside the entry's status, or None if it would empty nothing."""
+        held = dict(self.entry.claim)
+        names = names_to_clear(self.source, self.location.format, held)
+        if not names:
+            return None
+        before = ", ".join(f"{name} {held.get(name, '')}".strip() for name in names)
+        return Change("claim", self.entry.id, before, "cleared")
 
 
 class UnclosedRun(NamedTuple):

@@ -16,6 +16,7 @@ from console.actions.reset.leftovers import (
     find_unclosed_runs,
 )
 from console.actions.reset.mend import plan_mending
+from console.actions.reset.source_guards import source_guards
 from console.actions.reset.word_guards import word_guards
 from console.model.plan import Request
 from console.model.records import Entry, Liveness, Phase, Run
@@ -47,8 +48,10 @@ def plan_reset(assessment: Assessment, request: Request, is_safe_to_repeat: Safe
     if is_safe_to_repeat:  # which has judged the steps, knowing the key that the entries will be taken up under
         guards = [guard for guard in guards if guard.name != WORKED_AGAIN_GUARD]
     guards += word_guards(assessment.evidence.job, request, entries)
+    guards += source_guards(request, leftovers)
 
     changes = [leftover.change for leftover in leftovers]
+    changes += filter(None, (move.claim_change for move in entries))
     plan = make_plan(request, _summary(assessment, request, entries, runs), guards, changes)
     return Proposal(plan, partial(apply_reset, assessment, request, entries, runs))
 

@@ -7,15 +7,19 @@ from console.actions.planning import blocking_guard, passing_guard
 from console.actions.reset.leftovers import EntryMove
 from console.model.job import Job, Source
 from console.model.plan import Guard, Request
-from console.model.records import Phase
+from console.model.records import Location, Phase
+from console.records.edits.own_way import takes_status
 from console.records.edits.status_word import StatusWord, WordBasis
+from console.records.faults import UnreadableSourceError
 from console.records.hints import config_line, toml_key
+from console.records.stores import store_for
+from console.records.values import as_text
 
 GUARD_NAME = "status word"
 CANDIDATES_SHOWN = 5
 HOW_LEARNED = {
     WordBasis.DEFAULT: "it is the column's default",
-    WordBasis.CHECK: "the column's CHECK allows no other word for that",
+    WordBasis.CHECK: "the column's CHECK or type allows no other word for that",
     WordBasis.FOLDERS: "the queue has a folder of that name",
     WordBasis.LISTS: "the queue has a list of that name",
 }
@@ -29,8 +33,14 @@ def word_guards(job: Job, request: Request, entries: Sequence[EntryMove]) -> Ite
     """
     config_key = request.new_phase.value
     meaning = "done" if request.new_phase is Phase.OK else config_key
-    statuses = {move.source: move.new_status for move in entries}
+    statuses = {move.source: move.new_status for move in entries if takes_status(move.source)}
+    locations = {move.source: move.location for move in entries}
     for source, status in statuses.items():
+        if status.basis is WordBasis.CONFIG and (allowed := _words_allowed_instead(source, locations[source], status)):
+            words = ", ".join(allowed)
+            yield blocking_guard(
+                GUARD_NAME, f'the table allows only {words}, and not "{status.word}"; correct `status`'
+            )
         if status.basis is WordBasis.UNCLEAR:
             line = _config_line(source, config_key, status)
             advice = _advice_on_unclear_word(source, status, meaning)
@@ -48,6 +58,17 @@ def word_guards(job: Job, request: Request, entries: Sequence[EntryMove]) -> Ite
             yield passing_guard(GUARD_NAME, evidence)
         elif status.basis in HOW_LEARNED:
             yield passing_guard(GUARD_NAME, f'"{status.word}" means {meaning}: {HOW_LEARNED[status.basis]}')
+
+
+def _words_allowed_instead(source: Source, location: Location, status: StatusWord) -> tuple[str, ...]:
+    """Return the words that a server's table allows, if the config's word is not among them. Else return none."""
+    if source.is_on_disk:
+        return ()
+    try:
+        allowed = store_for(location.format).declared_statuses(source, location).allowed or ()
+    except UnreadableSourceError:  # the server will refuse a wrong word
+        return ()
+    return () if as_text(status.word) in ("", *allowed) else allowed
 
 
 def _status_folder(source: Source, status: StatusWord) -> str:

@@ -3,10 +3,11 @@
 Each edit is a compare-and-set, made after a backup and read back. Nothing that only reads imports this package.
 """
 
-from console.records.edits.batch import EditBatch, why_read_only
+from console.records.edits.batch import EditBatch
 from console.records.edits.entries import EntryEdit
 from console.records.edits.manifests import ManifestEdit
 from console.records.edits.mending import discard_spent_journals, mend
+from console.records.edits.own_way import why_read_only
 from console.records.edits.update import EditWorkspace
 
 __all__ = ["EditBatch", "EditWorkspace", "EntryEdit", "ManifestEdit", "discard_spent_journals", "mend", "why_read_only"]

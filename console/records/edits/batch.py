@@ -4,18 +4,13 @@ import time
 from collections.abc import Hashable, Sequence
 
 from console.model.errors import RunrollError
-from console.model.job import Source
-from console.model.records import Location
+from console.records.edits.own_command import run_reset_command
+from console.records.edits.own_way import why_read_only
 from console.records.edits.update import PATIENCE, EditTarget, EditWorkspace, RecordEdit, UpdateRequest, WriteResult
 from console.records.stores import store_for
 
 SETTLE = 0.2  # seconds given to a writer that takes no lock, which may be about to write back what it read before
 CONTESTED_READS = 3  # of a file that is being rewritten, where one read may find only its first lines
-
-
-def why_read_only(source: Source, location: Location) -> str | None:
-    """Return a phrase that says why a reset could not change the record there, or None if it could."""
-    return store_for(location.format).why_read_only(source, location)
 
 
 class EditBatch:
@@ -52,7 +47,7 @@ class EditBatch:
         if not targets:
             return []
         request = UpdateRequest(self._edit, targets, self._workspace, self.changed.update)
-        writes = store_for(request.format).update(request)
+        writes = _update(request)
         if _is_contested(writes):
             time.sleep(SETTLE)
         return writes
@@ -79,6 +74,16 @@ class EditBatch:
             if time.monotonic() > deadline:
                 raise RunrollError(f"{report.path} can't be read back: {report.problems[0]}")
             time.sleep(0.05)
+
+
+def _update(request: UpdateRequest) -> list[WriteResult]:
+    """Make a change through the source's `reset_command`, or else through its store."""
+    source = request.source
+    if source.readonly:
+        raise RunrollError(f"{source.path} was not changed: {why_read_only(source, request.targets[0].location)}")
+    if source.reset_command:
+        return run_reset_command(request)
+    return store_for(request.format).update(request)
 
 
 def _is_contested(writes: Sequence[WriteResult]) -> bool:

@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterable, Sequence
 
 from console.model.job import Scalar, Source
 from console.model.records import Entry, Phase, SourceReport
-from console.records.edits.update import EditTarget, MatchedRow, RecordChange
+from console.records.edits.own_way import columns_to_clear
+from console.records.edits.update import EditTarget, MatchedRow, NewValues, RecordChange
 from console.records.entries import entry_from_record, fold_change_log
 from console.records.field_mapping import field_mapping
 from console.records.reader import SourceReader
@@ -16,13 +17,23 @@ from console.records.values import as_text, value_at
 class EntryEdit:
     """The `RecordEdit` that writes one status word in entries that are open, which means in one of `phases`."""
 
-    def __init__(self, source: Source, word: Scalar, phases: Collection[Phase] = (Phase.RUNNING,)) -> None:
-        self.source, self._word, self._phases = source, word, phases
+    def __init__(
+        self, source: Source, word: Scalar, phases: Collection[Phase] = (Phase.RUNNING,), ids: Collection[str] = ()
+    ) -> None:
+        """`ids` are those of the entries to change, which a server might otherwise leave out of a long queue."""
+        self.source, self._word, self._phases, self._ids = source, word, phases, frozenset(ids)
+
+    @property
+    def new_status(self) -> Scalar:
+        """The status word to write."""
+        return self._word
 
     @staticmethod
     def target(entry: Entry) -> EditTarget:
         """Return the `EditTarget` for an entry. Its identity changes if the entry finishes or is claimed again."""
-        return EditTarget(entry.location, (entry.id, entry.status, entry.since, entry.pid, entry.host))
+        return EditTarget(
+            entry.location, (entry.id, entry.status, entry.since, entry.pid, entry.host, entry.claim), entry.id
+        )
 
     def open_among(self, rows: Sequence[Row], format: str, may_be_log: bool) -> Iterable[MatchedRow]:
         """Pick out the rows of entries that are open."""
@@ -38,10 +49,15 @@ class EntryEdit:
 
     def read_open(self, job: str) -> tuple[SourceReport, list[EditTarget]]:
         """Read the queue afresh, and list its entries that are open."""
-        reading = SourceReader().entries(self.source, job)
+        reading = SourceReader().entries(self.source, job, self._ids)
         return reading.report, self._targets(reading.items)
 
     def change_for(self, row: Row, format: str) -> RecordChange:
+        """Return the new status for an entry's row, and null for each column that is cleared with it."""
+        cleared: NewValues = dict.fromkeys(columns_to_clear(self.source, format, tuple(row.record)))
+        return cleared | self._status_for(row, format)
+
+    def _status_for(self, row: Row, format: str) -> NewValues:
         """Return `{status column: new status}` for an entry's row.
 
         An empty word is written as null, and digits as a number if the row's status is a number.

@@ -31,6 +31,11 @@ class ManifestEdit:
     def __init__(self, source: Source, ended: float) -> None:
         self.source, self._ended = source, ended
 
+    @property
+    def new_status(self) -> Scalar:
+        """The status of a run that died."""
+        return "crashed"
+
     @staticmethod
     def target(run: Run) -> EditTarget:
         """Return the target for an open run's manifest."""
@@ -40,7 +45,7 @@ class ManifestEdit:
         # A key is read as the run's id, or else as its job's name, so such an id may be gone when it is read again.
         is_id_a_key = run.id in keys and store_for(location.format).traits.has_keyed_records
         id = None if is_id_a_key else run.id
-        return EditTarget(location, (location.path, keys, id, run.started, run.pid))
+        return EditTarget(location, (location.path, keys, id, run.started, run.pid), run.id or "")
 
     def open_among(self, rows: Sequence[Row], format: str, may_be_log: bool) -> Iterable[MatchedRow]:
         """Pick out the rows of runs that are open."""

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal, NamedTuple, Protocol
 
 from console.model.errors import RunrollError
@@ -19,11 +20,16 @@ RecordChange = NewValues | Literal["remove"]
 PATIENCE = 5  # seconds to wait for another writer
 
 
+class OutcomeUnknownError(RunrollError):
+    """A change may or may not have been made. Its records are reported as changed, which is the safer mistake."""
+
+
 class EditTarget(NamedTuple):
     """A record that is to be changed: an entry in processing, or a manifest that is open."""
 
     location: Location
     identity: Hashable  # the same wherever the record moves, and different once it is finished or claimed again
+    id: str = ""
 
 
 class MatchedRow(NamedTuple):
@@ -37,6 +43,10 @@ class RecordEdit(Protocol):
     """What is to be done to some of a source's records, whatever their format."""
 
     source: Source
+
+    @property
+    def new_status(self) -> Scalar:
+        """The status that the records are to have."""
 
     def open_among(self, rows: Sequence[Row], format: str, may_be_log: bool) -> Iterable[MatchedRow]:
         """Pick out the rows that are in processing, or open. In a log, a later row may finish an earlier one."""
@@ -60,6 +70,7 @@ class EditWorkspace:
 
     job: Job
     backups: str  # the folder for them
+    environment: Callable[[], dict[str, str]] = dict  # gives the job's variables, for its `reset_command`
     written: set[str] = field(default_factory=set)  # files whose backup must stay, as they have been changed since
     waits_for_lease: bool = True  # until one wait is in vain, as all are on some network file systems
 
@@ -109,6 +120,19 @@ class UpdateRequest:
     def change_for(self, row: Row) -> RecordChange:
         """Return the new values for a target's row, or "remove". Raises ValueError if they would leave it open."""
         return self.edit.change_for(row, self.format)
+
+    def own_way_values(self, identity: Hashable) -> dict[str, object]:
+        """Return what `reset_sql` or `reset_command` is told of the target with this identity."""
+        return {"id": self._ids[identity], "status": self.edit.new_status, "job": self.workspace.job.name}
+
+    @cached_property
+    def _ids(self) -> dict[Hashable, str]:
+        return {target.identity: target.id for target in self.targets}
+
+    def require_none_open(self, rows: Sequence[Row]) -> None:
+        """Raise ValueError if `reset_sql` has left any of these rows open."""
+        if any(self.edit.open_among(rows, self.format, False)):
+            raise ValueError("`reset_sql` left a record with the status that it had")
 
     def find_targets(self, rows: Sequence[Row], may_be_log: bool = False) -> list[MatchedRow]:
         """Return the rows that are this request's targets, at their planned addresses or wherever they are now.

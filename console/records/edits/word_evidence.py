@@ -41,10 +41,11 @@ def _choose_from_evidence(
     phase_of = field_mapping(source, location.format).statuses.phase
     configured = tuple(word for word in dict(source.status).get(phase, ()) if "*" not in str(word))
     used = (*_words_by_frequency(queue.items), *seen)
+    folders = existing_status_folders(source.path) if source.is_on_disk else None
     lists = store_for(location.format).status_lists(source, location)
-    evidence = WordEvidence(configured, used, folders=existing_status_folders(source.path), lists=lists)
+    evidence = WordEvidence(configured, used, folders=folders, lists=lists)
     if not configured:
-        declared = store_for(location.format).declared_statuses(location)
+        declared = store_for(location.format).declared_statuses(source, location)
         evidence = evidence._replace(default=declared.default, allowed=declared.allowed)
     chosen = choose_word(phase, evidence, phase_of)
     if chosen.basis is not WordBasis.ASSUMED:

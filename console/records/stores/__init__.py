@@ -20,12 +20,17 @@ def register(name: str, store: str, *suffixes: str, needs: str | None = None) ->
     """Add a format, given its store as `module:Class` and the file suffixes, with no dot, that imply it.
 
     `needs` is a setting that a source in this format must have. It is here, and not among the store's traits, so that
-    checking a config imports no store.
+    checking a config imports no store. A store for what is not a file is named for the key that chooses it,.
     """
     STORES.paths[name] = store
     FORMAT_BY_SUFFIX.update(dict.fromkeys(suffixes, name))
     if needs:
         REQUIRED_SETTINGS[name] = needs
+
+
+def file_formats() -> tuple[str, ...]:
+    """List the formats that a source's `format` may name."""
+    return tuple(name for name in STORES if REQUIRED_SETTINGS.get(name) != name)
 
 
 @cache
@@ -44,3 +49,4 @@ register("logfmt", "console.records.stores.logfmt:LogfmtStore", "logfmt")
 register("lines", "console.records.stores.lines:PatternStore", needs="pattern")
 register("text", "console.records.stores.text:TextLogStore", needs="phrases")
 register("files", "console.records.stores.files:FileNameStore")
+register("database", "console.records.stores.database.store:DatabaseStore", needs="database")

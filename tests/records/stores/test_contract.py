@@ -15,10 +15,11 @@ from console.model.job import Job, Phrases, Source
 from console.model.records import Phase
 from console.records import edits
 from console.records.edits.update import UpdateRequest
-from console.records.files import stat_file
+from console.records.files import stand_in_file, stat_file
 from console.records.formats import named_format
 from console.records.reader import SourceReader
 from console.records.stores import FORMAT_BY_SUFFIX, STORES, store_for
+from tests.databases import DIALECTS, new_database, source_in
 from tests.records.samples import ALL, T0, at, outcomes, refusal, statuses, write
 
 RUNS = [{"id": "r1", "started_at": at(0), "status": "ok"}, {"id": "r2", "started_at": at(5), "status": "failed"}]
@@ -80,12 +81,15 @@ SAMPLES = {
     "logfmt": Sample("records.log", is_writable=False),
     "lines": Sample("records.txt", is_writable=False, write=write_lines),
     "text": Sample("records.txt", is_writable=False, write=write_text, holds_queues=False),
+    "database": Sample("", is_writable=True),  # `SampleTable` makes one in each kind of server
     "files": Sample("{status}/{id}.json", is_writable=True, write=write_files),
 }
 
 
 class SampleSource:
     """A folder with one source in it, in the format under test."""
+
+    is_all_or_nothing = False
 
     def __init__(self, format, tmp_path):
         assert format in SAMPLES, f"add a sample of the format {format} to SAMPLES"
@@ -109,6 +113,14 @@ class SampleSource:
         workspace = edits.EditWorkspace(Job("blog", state_dir=str(self.backups.parent)), str(self.backups))
         return UpdateRequest(edit, targets, workspace, changed.extend)
 
+    def remove(self):
+        """Take the source away, and return what a reading must then say."""
+        os.rename(self.folder, self.folder.with_name("elsewhere"))
+        return "does not exist"
+
+    def file_at(self, location, source):
+        return stat_file(location.path, source.path)
+
     def contents(self):
         files = (path for path in self.folder.rglob("*") if path.is_file())
         return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in files}
@@ -118,9 +130,41 @@ def read_queue(source):
     return SourceReader().entries(source, "blog")
 
 
-@pytest.fixture(params=STORES)
+class SampleTable(SampleSource):
+    """A table in a server, where a reset changes all of its rows or none."""
+
+    is_all_or_nothing = True
+
+    def __init__(self, database, tmp_path):
+        super().__init__("database", tmp_path)
+        self.database = database
+
+    def write(self, role, records):
+        self.database.sql(
+            f"CREATE TABLE IF NOT EXISTS records ({' varchar(40), '.join(records[0])} varchar(40), PRIMARY KEY (id))"
+        )
+        self.database.sql("DELETE FROM records")
+        self.database.insert("records", records)
+        return source_in(self.database, role, "records")
+
+    def remove(self):
+        self.database.sql("DROP TABLE records")
+        return "has no table records"
+
+    def file_at(self, location, source):
+        return stand_in_file(location.path)
+
+    def contents(self):
+        return self.database.sql("SELECT * FROM records ORDER BY id")
+
+
+@pytest.fixture(params=[*(name for name in STORES if name != "database"), *DIALECTS])
 def sample(request, tmp_path):
-    return SampleSource(request.param, tmp_path)
+    if request.param in DIALECTS:
+        with new_database(request.param) as database:
+            yield SampleTable(database, tmp_path)
+    else:
+        yield SampleSource(request.param, tmp_path)
 
 
 def test_a_store_knows_its_name_and_is_chosen_by_its_suffixes(sample):
@@ -156,8 +200,7 @@ def test_a_refresh_reuses_an_unchanged_reading_and_sees_a_change(sample):
 
 def test_a_source_that_is_gone_is_unreadable_and_not_empty(sample):
     source = sample.write("ledger", RUNS)
-    os.rename(sample.folder, sample.folder.with_name("elsewhere"))
-    assert "does not exist" in refusal(SourceReader().runs(source, "blog", ALL))
+    assert sample.remove() in refusal(SourceReader().runs(source, "blog", ALL))
 
 
 def test_each_entry_has_a_location_of_its_own_that_the_store_can_describe(sample):
@@ -165,7 +208,7 @@ def test_each_entry_has_a_location_of_its_own_that_the_store_can_describe(sample
     queue = read_queue(source)
     assert dict(statuses(queue)) == QUEUE
     locations = [entry.location for entry in queue.items]
-    places = {sample.store.describe(stat_file(each.path, source.path), each.address) for each in locations}
+    places = {sample.store.describe(sample.file_at(each, source), each.address) for each in locations}
     assert (len(places), {each.format for each in locations}) == (len(QUEUE), {sample.format})
 
 
@@ -190,7 +233,7 @@ def test_an_update_leaves_an_entry_that_finished_after_it_was_planned(sample):
     request = sample.request_to_requeue(source, changed)
     sample.write_queue(QUEUE | {"a": "done"})
     expected = QUEUE | {"a": "done"}
-    if sample.sample.is_writable:
+    if sample.sample.is_writable and not sample.is_all_or_nothing:
         sample.store.update(request)
         expected["c"] = "pending"
     else:

@@ -1,9 +1,8 @@
 """Two ways to learn which rows of a table a time window needs: through the table's own index, or by one scan."""
 
-import re
 import sqlite3
 from collections.abc import Callable, Collection, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from sqlite3 import Connection
 from typing import Any, Protocol, TypeVar
 
@@ -15,32 +14,19 @@ from console.records.faults import MOST_LINES, UnreadableSourceError
 from console.records.field_mapping import FieldMapping
 from console.records.order import is_newest_first
 from console.records.rows import Group, RowSelection, SurveyGoal
-from console.records.stores.sqlite.schema import ROWID, SqliteTable, is_indexed, quote
-from console.records.tables.index import ROWS_BEFORE, IndexColumns, RecordBatch, TimeIndex, epoch_unit, nested_values
+from console.records.sql.queries import WindowClauses, distinct_by_steps, lower_bound_like, quote, window_parameters
+from console.records.stores.sqlite.schema import ROWID, SqliteTable, is_indexed
+from console.records.tables.index import IndexColumns, RecordBatch, TimeIndex, nested_values
 from console.records.tables.survey import Survey
 from console.records.values import Column, Record, as_comparable
-from console.text.times import EARLIEST
-from console.text.words import iso
 
 T = TypeVar("T")
 
 CHUNK = 4096  # rows
 SMALLEST_ROWID, LARGEST_ROWID = -(2**63), 2**63 - 1
-WESTMOST = 13 * 3600  # how far a local date can lag UTC
 SAMPLED_TIMES = 50  # of the last rows, which show how the table spells its times
 
 _ValuesByName = dict[str, list[Any]]  # some rows' values in each of some columns
-
-# Steps from each name to the next, where DISTINCT would read the whole index.
-_DISTINCT_JOBS = """
-WITH RECURSIVE runroll_names(runroll_name) AS (
-    SELECT min({job}) FROM {table}
-    UNION ALL SELECT (SELECT min({job}) FROM {table} WHERE {job} > runroll_name)
-    FROM runroll_names WHERE runroll_name IS NOT NULL
-)
-SELECT runroll_name FROM runroll_names
-WHERE runroll_name IS NOT NULL OR EXISTS (SELECT 1 FROM {table} WHERE {job} IS NULL)
-"""
 
 
 class QueryRunner(Protocol):
@@ -192,14 +178,10 @@ class IndexSeek(_RowFinder):
             return False
         times = self._sample_times(connection)
         latest = max(times, default=None)
-        if latest is None:
+        lower_bound = None if latest is None else lower_bound_like(latest)
+        if lower_bound is None:
             return False
-        if isinstance(latest, str):
-            if not re.match(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", latest):
-                return False
-            self._lower_bound: Callable[[float], float | str] = lru_cache(64)(_date_before)
-        else:
-            self._lower_bound = partial(_as_epoch, epoch_unit(latest))
+        self._lower_bound = lower_bound
         self._is_newest_first = is_newest_first(times)
         self._prepare_jobs(connection)
         self._window_sql = self._build_window_sql()
@@ -232,24 +214,19 @@ class IndexSeek(_RowFinder):
             self._rows_of_job = f"FROM {table} WHERE 1"
             return
         job = quote(self._columns.grouping[0][0])
-        for (value,) in connection.execute(_DISTINCT_JOBS.format(job=job, table=table)).fetchall():
+        for (value,) in connection.execute(distinct_by_steps(table, job)).fetchall():
             self._job_values.setdefault((as_comparable(value),), []).append(value)
         self._rows_of_job = f"FROM {table} WHERE {job} IS :job"
 
     def _build_window_sql(self) -> str:
         """Build the query for the row id and the times of each of a job's rows that a window may need."""
         time, *other_times = (quote(column[0]) for column in self._columns.times)
-        rows = self._rows_of_job
-        from_index = f"SELECT {', '.join([ROWID, time, *['NULL'] * len(other_times)])} {rows}"
-        from_table = f"SELECT {', '.join([ROWID, time, *other_times])} {rows}"
-        older = f"SELECT {time} {rows} AND {time} >= :oldest AND {time} < :recent ORDER BY {time} DESC"
-        last_kept = f"coalesce(({older} LIMIT 1 OFFSET :keep), :oldest)"  # a time, so that equal ones all come
-        recent = f"{from_index} AND {time} >= :recent"
-        untimed = f"{from_table} AND {time} IS NULL"
-        malformed = f"{from_table} AND {time} < :oldest"
-        kept = f"{from_index} AND {time} >= {last_kept} AND {time} < :recent"
-        first = f"SELECT * FROM ({from_index} AND {time} >= :oldest ORDER BY {time} LIMIT 1)"
-        return " UNION ALL ".join([recent, untimed, malformed, kept, first])
+        clauses = WindowClauses.of(self._rows_of_job, time)
+        from_index = f"SELECT {', '.join([ROWID, time, *['NULL'] * len(other_times)])}"
+        from_table = f"SELECT {', '.join([ROWID, time, *other_times])}"
+        timed = [f"{from_index} {clause}" for clause in (clauses.recent, clauses.kept)]
+        others = [f"{from_table} {clause}" for clause in (clauses.untimed, clauses.malformed)]
+        return " UNION ALL ".join([*timed, *others, f"SELECT * FROM ({from_index} {clauses.first})"])
 
     @property
     def groups(self) -> Collection[Group]:
@@ -260,12 +237,7 @@ class IndexSeek(_RowFinder):
         self, connection: Connection, groups: Sequence[Group], window: TimeWindow
     ) -> tuple[list[int], RowSelection]:
         """Return the sorted ids of the rows that a window needs, and a `RowSelection` for the caller to add them to."""
-        since = max(EARLIEST, min(window.since, window.until or window.since))
-        bounds = {
-            "oldest": self._lower_bound(EARLIEST),
-            "recent": self._lower_bound(since),
-            "keep": window.keep + ROWS_BEFORE,
-        }
+        bounds = window_parameters(window, self._lower_bound)
         index = TimeIndex(self._mapping, self._columns)
         passed_over = 0
         for group in groups:
@@ -286,13 +258,3 @@ class IndexSeek(_RowFinder):
         values = {column[0]: [job] * len(rows) for column in self._columns.grouping}
         values |= {column[0]: column_times for column, column_times in zip(self._columns.times, times, strict=True)}
         return self._batch(runner_on(connection), row_ids, values)
-
-
-def _date_before(time: float) -> str:
-    """Return a date that sorts before every time after this one, in whatever zone that is written."""
-    return iso(time - WESTMOST)[:10]
-
-
-def _as_epoch(unit: int, time: float) -> float:
-    """Convert seconds since the epoch to a table's units, of which `unit` make a second."""
-    return time * unit

@@ -1,18 +1,19 @@
 """Finding the table that holds a SQLite source's records."""
 
-import re
 from functools import partial
 from sqlite3 import Connection
 
 from msgspec import Struct
 
 from console.records.faults import MOST_LINES, UnplacedFieldError, UnreadableSourceError, list_names
-from console.records.field_mapping import TIME_FIELDS, FieldMapping
+from console.records.field_mapping import FieldMapping
 from console.records.hints import advise_setting, nearest, records_question
 from console.records.inference.learning import learn_layout
 from console.records.inference.names import hints_in
 from console.records.inference.sample import AT_END, AT_START, BETWEEN
 from console.records.inference.time_columns import TIME_HINTS
+from console.records.sql.queries import as_subquery, is_select, quote
+from console.records.sql.table_choice import suitability
 from console.records.values import Record
 
 ROWID = "_rowid_"
@@ -38,15 +39,10 @@ class SqliteTable(Struct, frozen=True):
     is_copy: bool = False  # `sql` is a temporary table, which lasts as long as the connection
 
 
-def quote(name: str) -> str:
-    """Quote the name of a table or a column for SQL."""
-    return '"' + name.replace('"', '""') + '"'
-
-
 def find_table(connection: Connection, records: str | None, mapping: FieldMapping, file_name: str) -> SqliteTable:
     """Return what `records` names: a table, a view or a SELECT. With no `records`, choose the likeliest table."""
-    if records and re.match(r"\s*(?:select|with)\s", records, re.I):
-        return _copy(connection, records, f"(\n{records.strip().rstrip(';')}\n)", (), mapping)
+    if records and is_select(records):
+        return _copy(connection, records, as_subquery(records), (), mapping)
     kinds: dict[str, str] = dict(connection.execute(_TABLES_AND_VIEWS).fetchall())
     if not kinds:
         raise UnreadableSourceError(
@@ -103,18 +99,7 @@ def _learned_from(connection: Connection, table: str, mapping: FieldMapping) -> 
 
 
 def _score(connection: Connection, table: str, mapping: FieldMapping) -> int:
-    """Rate from 0 to 2 how well a table's columns suit the source. Higher is better.
-
-    A queue scores 1 for a status. Any other source scores 1 for a time, and 2 for a time with a result.
-    """
-    fields = mapping.fields_for(_column_names(connection, f"main.{quote(table)}")).columns.keys()
-    if mapping.settings.role == "queue":
-        return int("status" in fields)
-    if fields.isdisjoint(TIME_FIELDS):
-        return 0
-    if fields.isdisjoint(("status", "exit_code", "end")):
-        return 1
-    return 2
+    return suitability(_column_names(connection, f"main.{quote(table)}"), mapping)
 
 
 def _primary_key_types(connection: Connection, table: str) -> dict[str, str]:

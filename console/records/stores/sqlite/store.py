@@ -90,7 +90,7 @@ class SqliteStore(FileStore):
 
         return update_rows(request)
 
-    def declared_statuses(self, location: Location) -> DeclaredStatuses:
+    def declared_statuses(self, source: Source, location: Location) -> DeclaredStatuses:
         """Return the status column's default, and the words that its CHECK allows."""
         from console.records.stores.sqlite.constraints import read_declared_statuses
 

@@ -6,27 +6,18 @@ import time
 from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
-from typing import NamedTuple
 
 from console.host.sqlite.reader import DatabaseBusyError, database_uri, thread_lock_for
 from console.model.errors import RunrollError
-from console.model.job import Job
 from console.records.edits.backup import back_up_as_json
-from console.records.edits.json_text import with_values
 from console.records.edits.locking import flocked
-from console.records.edits.update import PATIENCE, MatchedRow, NewValues, RecordChange, UpdateRequest, WriteResult
+from console.records.edits.update import PATIENCE, MatchedRow, UpdateRequest, WriteResult
 from console.records.files import stat_file
 from console.records.rows import Row
-from console.records.stores.sqlite.addresses import RowKey, read_rows
-from console.records.stores.sqlite.schema import quote
-from console.records.values import Record
-
-
-class _RowChange(NamedTuple):
-    """A row as it was read and backed up, and what is to be done to it."""
-
-    row: Row
-    change: RecordChange
+from console.records.sql.parameters import Parameters
+from console.records.sql.queries import key_of, quote
+from console.records.sql.row_changes import backup_entry, change_statement
+from console.records.stores.sqlite.addresses import fetch_row, quote_column, read_rows
 
 
 def update_rows(request: UpdateRequest) -> WriteResult:
@@ -38,9 +29,9 @@ def update_rows(request: UpdateRequest) -> WriteResult:
     deadline = time.monotonic() + PATIENCE
     try:
         while matches := _read_targets(request):
-            changes = [_RowChange(match.row, request.change_for(match.row)) for match in matches]
-            back_up_as_json(request.workspace.backups, path, (_backup_entry(match.row) for match in matches))
-            if _compare_and_set(path, changes, request.workspace.job):
+            statements = [_statement(request, match) for match in matches]
+            back_up_as_json(request.workspace.backups, path, (backup_entry(match.row) for match in matches))
+            if _compare_and_set(request, [match.row for match in matches], statements):
                 request.on_changed(match.identity for match in matches)
                 break
             if time.monotonic() > deadline:
@@ -70,16 +61,11 @@ def _are_deleted(request: UpdateRequest) -> bool:
         return False
 
 
-def _backup_entry(row: Row) -> object:
-    key = RowKey(row.address)
-    return {"table": key.table, "where": key.values, "row": row.record}
-
-
-def _compare_and_set(path: str, changes: Sequence[_RowChange], job: Job) -> bool:
+def _compare_and_set(request: UpdateRequest, rows: Sequence[Row], statements: Sequence[tuple[str, Parameters]]) -> bool:
     """Make all the changes and return True, or make none and return False if any row changed since its backup."""
     from sqlite_utils import Database
 
-    statements = [_statement(row, change) for row, change in changes]
+    path, job, is_own_way = request.path, request.workspace.job, bool(request.source.reset_sql)
     uri = database_uri(os.path.realpath(path), "mode=rw")
     with (
         thread_lock_for(path),
@@ -89,37 +75,25 @@ def _compare_and_set(path: str, changes: Sequence[_RowChange], job: Job) -> bool
         # The job's triggers must behave as they do for the job.
         database = Database(connection, recursive_triggers=False, execute_plugins=False)
         database.execute("BEGIN IMMEDIATE")
-        if any(RowKey(row.address).fetch(connection) != row.record for row, _ in changes):
+        if any(fetch_row(connection, row.address) != row.record for row in rows):
             return False
         for sql, parameters in statements:
-            if database.execute(sql, parameters).rowcount != 1:
+            if database.execute(sql, parameters).rowcount != 1 and not is_own_way:
                 raise RunrollError(f"{path} was not changed: a trigger on its table set the change aside")
+        if is_own_way:
+            after = ((fetch_row(connection, row.address), row) for row in rows)
+            request.require_none_open([Row(record, row.file, row.address) for record, row in after if record])
         database.commit()
     return True
 
 
-def _statement(row: Row, change: RecordChange) -> tuple[str, list[object]]:
+def _statement(request: UpdateRequest, match: MatchedRow) -> tuple[str, Parameters]:
     """Return the SQL that makes a change, and its parameters."""
-    key = RowKey(row.address)
-    if change == "remove":
-        return f"DELETE FROM {quote(key.table)} WHERE {key.where}", [*key.values.values()]
-    cells = _new_cells(row.record, change)
-    assignments = ", ".join(f"{quote(name)} = ?" for name in cells)
-    sql = f"UPDATE OR ABORT {quote(key.table)} SET {assignments} WHERE {key.where}"
-    return sql, [*cells.values(), *key.values.values()]
-
-
-def _new_cells(record: Record, values: NewValues) -> Record:
-    """Return the new content of each column that changes. Raises ValueError if the table lacks one."""
-    cells: Record = {}
-    for (name, *inside), value in values.items():
-        if name not in record:
-            raise ValueError(f"there is no column {name}")
-        if inside:  # JSON kept in a text column
-            text = cells.get(name, record[name]) or "{}"
-            value = with_values(str(text).encode(), {tuple(inside): value}).decode()
-        cells[name] = value
-    return cells
+    if request.source.reset_sql:
+        return request.source.reset_sql, request.own_way_values(match.identity)
+    row = match.row
+    table, change = quote(str(row.address[0])), request.change_for(row)
+    return change_statement(table, key_of(row.address), row.record, change, quote_column, update="UPDATE OR ABORT")
 
 
 def _describe_failure(error: Exception) -> str:
