@@ -33,6 +33,8 @@ def add(session: Session, name: str, paths: tuple[str, ...], schedule: str, dry_
 
     It works out what each file is and when the job is due, shows the last runs, and asks about what it can't place.
     Then it adds the job to the config, or makes one. A job that was discovered on this host needs no PATH.
+
+    A PATH may be the URL of a database, like postgresql://ops@db/app, or env:NAME or file:PATH for one with a password.
     """
     config = _config_of(session)
     if config.hosts and (host := config.host_of(name)):

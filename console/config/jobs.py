@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from console.config import outcomes, subtables, values
+from console.config import outcomes, source_places, subtables, values
 from console.config.subtables import PathBase
 from console.config.tables import Converter, check_table, one_or_many
 from console.host.system import host_timezone
@@ -101,7 +101,7 @@ JOB_KEYS: dict[str, Converter] = {
     "done_when": subtables.probes,
     "exit_codes": outcomes.exit_codes,
     "expect": outcomes.expectations,
-    "ping_url": subtables.secret,
+    "ping_url": source_places.secret,
     "ping_output": values.flag,
     "monitor_check": values.text,
     "alert_after": values.positive_integer,

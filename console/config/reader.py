@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
-from console.config import hosts, subtables, values
+from console.config import hosts, source_places, values
 from console.config.jobs import JobReader, SharedSettings, build_job
 from console.config.subtables import PathBase
 from console.config.syntax import parse_toml
@@ -31,7 +31,7 @@ DEFAULTS_FOR_DISCOVERED_JOBS = ("grace", "since")
 
 def _route(value: object) -> Route:
     """Convert the table that says where an alert is sent, which has either a `url` or a `command`."""
-    table = table_of(value, {"url": subtables.secret, "command": values.command})
+    table = table_of(value, {"url": source_places.secret, "command": values.command})
     if len(table) != 1:
         raise ValueError("needs either url or command")
     return Route(**table)
@@ -39,7 +39,7 @@ def _route(value: object) -> Route:
 
 def _monitor(value: object) -> Monitor:
     """Convert the [monitor] table, which needs an `api_key`. Its `url` is healthchecks.io unless it is set."""
-    table = table_of(value, {"url": values.text, "api_key": subtables.secret}, required=["api_key"])
+    table = table_of(value, {"url": values.text, "api_key": source_places.secret}, required=["api_key"])
     url = table.get("url", "https://healthchecks.io")
     if not url.startswith(("http://", "https://")):
         raise ValueError("its url must start with http:// or https://")

@@ -1,10 +1,11 @@
-"""Converters for the keys of a source that say where its records are, if not at a `path`, and how they are reset."""
+"""Converters for where a secret is, where records are if not at a `path`, and how they are reset."""
 
 from typing import Any
 
 from console.config import values
 from console.config.tables import Converter, NestedMistakesError, one_or_many, table_of
-from console.model.database import dialect_of, passwords_in
+from console.host.users import OPTIONAL_IMPORTS
+from console.model.database import DRIVERS, dialect_of, passwords_in
 from console.model.job import Database, Secret
 
 PLACE_KEYS = ("path", "database")  # a source has exactly one
@@ -25,12 +26,15 @@ def secret(value: object) -> Secret:
 def database(value: object) -> Database:
     """Convert a database's URL, which must hold no password, or a table that says where the URL is kept."""
     if isinstance(value, dict):
+        OPTIONAL_IMPORTS.update(DRIVERS.values())  # it could need any
         return Database(secret=secret(value))
     url = values.text(value)
-    if dialect_of(url) is None:
+    dialect = dialect_of(url)
+    if dialect is None:
         raise ValueError("must be a URL that starts with postgresql:// or mysql://; for SQLite, use `path`")
     if passwords_in(url):
         raise ValueError(f"has a password, so it stays out of the config: {_AS_SECRET}, or use ~/.pgpass or ~/.my.cnf")
+    OPTIONAL_IMPORTS.add(DRIVERS[dialect])
     return Database(url)
 
 

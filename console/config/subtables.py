@@ -1,4 +1,4 @@
-"""Converters for the tables inside a job: sources, probes, steps, locks and secrets.
+"""Converters for the tables inside a job: sources, probes, steps and locks.
 
 Their paths are left as written, since `~` depends on the job's user. `PathBase` makes them absolute afterwards.
 """
@@ -149,10 +149,9 @@ def steps(value: object) -> tuple[Step, ...]:
     return converted
 
 
-# Locks and secrets
+# Locks
 
 LOCK_KEYS = {"path": values.text, "kind": values.choice(("flock", "pidfile", "dir"))}
-SECRET_KEYS = {"env": values.variable_name, "file": values.text}
 
 
 def lock(value: object) -> OwnLock:
@@ -160,14 +159,6 @@ def lock(value: object) -> OwnLock:
     if isinstance(value, str):
         return OwnLock(values.text(value))
     return OwnLock(**table_of(value, LOCK_KEYS, required=["path"]))
-
-
-def secret(value: object) -> Secret:
-    """Convert a table that says where a credential is kept, and refuse the credential itself."""
-    names_one_place = isinstance(value, dict) and len(value) == 1
-    if not names_one_place or "://" in str(value):
-        raise ValueError('is a credential, so it stays out of the config: write { env = "NAME" } or { file = "path" }')
-    return Secret(**table_of(value, SECRET_KEYS))
 
 
 # Paths

@@ -12,7 +12,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from console.model.fields import FieldChoice, UnplacedField
-from console.model.job import Source
+from console.model.job import Database, Source
 
 PATTERN_ADVICE = r"with `pattern = '^(?P<start>\S+) (?P<status>\w+)'`"
 
@@ -89,7 +89,8 @@ def _merge_tables(key: str, present: dict[str, Any], advised: dict[str, Any]) ->
 def _written_settings(source: Source) -> dict[str, Any]:
     """Return the settings that a source has, as a config would give them."""
     settings = {
-        "path": source.path,
+        "path": source.path if source.is_on_disk else None,
+        "database": _written_database(source.database),
         "format": source.format,
         "records": source.records,
         "where": dict(source.where),
@@ -104,8 +105,21 @@ def _written_settings(source: Source) -> dict[str, Any]:
         "field": source.field,
         "max_age": _spell_duration(source.max_age) if source.max_age else None,
         "close": source.close if isinstance(source.close, str) else dict(source.close or ()),
+        "readonly": source.readonly,
+        "reset_database": _written_database(source.reset_database),
+        "reset_sql": source.reset_sql,
+        "reset_command": source.reset_command,
+        "clear": source.clear,
     }
-    return {key: value for key, value in settings.items() if value or (key == "phrases" and value is not None)}
+    may_be_empty = ("phrases", "clear")
+    return {key: value for key, value in settings.items() if value or (key in may_be_empty and value is not None)}
+
+
+def _written_database(database: Database | None) -> str | dict[str, str] | None:
+    """Return a database as a config gives it: its URL, or where that is kept."""
+    if database is None or database.secret is None:
+        return database.url if database else None
+    return {place: name for place, name in asdict(database.secret).items() if name}
 
 
 def _spell_duration(seconds: float) -> str:
@@ -118,7 +132,7 @@ def _spell_duration(seconds: float) -> str:
 
 def _toml_source(settings: dict[str, Any]) -> str:
     """Spell one of a list of sources: as its bare path, if it has no other setting."""
-    if len(settings) > 1:
+    if list(settings) != ["path"]:
         return toml_value(settings)
     return toml_value(settings["path"])
 
