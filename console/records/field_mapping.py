@@ -65,6 +65,8 @@ class RecordFields:
         self.duration_units_per_second = 1000 if normalised["duration"].endswith("ms") else 1
         # A key such as `last_run` shows that each run overwrites the record of the one before.
         self.is_overwritten = any(normalised[field].startswith("last") for field in ("status", "at", "start"))
+        # A time such as `last_success` is written only by a run that succeeds.
+        self.is_dated_by_success = "status" not in columns and "success" in hints_in(self.names.get("at", ""))
         self._times_of_day = columns.keys() & (TIME_FIELDS if "day" in columns else ())
         self._time_format = mapping.settings.time_format
         self._top_level = [(field, column[0]) for field, column in columns.items() if len(column) == 1]

@@ -106,6 +106,15 @@ class JobRows:
             self._learn_from(selection.rows)
         return selection
 
+    def select_unowned(self, window: TimeWindow) -> RowSelection:
+        """Select the rows that name no job, if they were left out because other rows name several."""
+        selection = RowSelection()
+        if "where" in self.notes and self.mapping.is_timed:
+            for part in self._parts:
+                if any(group in part.groups for group in _UNNAMED_GROUPS):
+                    selection.include(part.select(_UNNAMED_GROUPS, window))
+        return selection
+
     def _learn_from(self, rows: list[Row]) -> None:
         """Work out more fields from the job's own rows. The latest may be at either end."""
         if len(rows) > _FIRST_SAMPLED + _LAST_SAMPLED:

@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -19,6 +18,7 @@ from console.records.job_rows import JobRows
 from console.records.liveness import may_be_alive
 from console.records.order import resolve_repeated_hour, sort_by_row_number
 from console.records.pairing import pair_rows
+from console.records.recoveries import with_recoveries
 from console.records.rows import Row, RowSelection, SurveyGoal
 from console.records.run_parts import join_parts, join_whole_files
 from console.records.runs import run_from_record
@@ -28,7 +28,6 @@ from console.records.values import normalise_name
 ALL_TIME = TimeWindow(0)
 # How many runs before the window are decoded in search of a success, before a survey says how far back to go on.
 RUNS_BEFORE_SURVEY = 200
-SAME_RUN_SECONDS = 30
 _WITHOUT_RESULT = (Outcome.RAN, Outcome.SKIPPED)
 
 
@@ -50,13 +49,27 @@ def read_runs(job_rows: JobRows, window: TimeWindow) -> Reading[Run]:
     needed = _runs_that_matter(job_rows, past, window, last_success)
     unknown_words = [run.word or "" for run in needed if run.outcome is Outcome.UNKNOWN]
     last_run = needed[-1] if needed else None
+    problems = _unowned_failure_problems(job_rows, window, last_run)
     first_time = None
     if selection.more:
         first_time = selection.first
     elif runs:
         first_time = runs[0].time
-    report = job_rows.report(selection, is_any_usable=bool(runs), unknown_words=unknown_words, last_run=last_run)
+    report = job_rows.report(
+        selection, is_any_usable=bool(runs), problems=problems, unknown_words=unknown_words, last_run=last_run
+    )
     return Reading(needed, report, first_time, job_rows.is_latest_only(selection))
+
+
+def _unowned_failure_problems(job_rows: JobRows, window: TimeWindow, last_run: Run | None) -> list[str]:
+    """Return a problem if a shared file has a failure since the job's last run, in a record that names no job."""
+    since = last_run.time if last_run else window.since
+    selection = job_rows.select_unowned(TimeWindow(since, window.until, keep=1))
+    for run, row in zip(*_decode_rows(job_rows, selection), strict=True):
+        if run.outcome in FAILURES and since <= run.time <= (window.until or run.time):
+            where = job_rows.store.describe(row.file, row.address)
+            return [f"{where} is a failure that names no job, and so may be this one's; give it its job's name"]
+    return []
 
 
 def _runs_that_matter(
@@ -93,7 +106,7 @@ def _read_far_enough(job_rows: JobRows, window: TimeWindow) -> _DecodedRuns:
         selected = _extend_back_to(window, job_rows.oldest(SurveyGoal.LIVE))
     while True:
         selection = job_rows.select(selected)
-        runs = past = _with_recoveries(_decode_runs(job_rows, selection))
+        runs = past = with_recoveries(_decode_runs(job_rows, selection), job_rows.keys)
         if window.until is not None:
             past = [run for run in runs if run.time <= window.until]
         decoded = _DecodedRuns(selection, runs, past)
@@ -158,28 +171,6 @@ def _may_have_holes_after(index: int, decoded: _DecodedRuns, selected: TimeWindo
     if is_among_last or decoded.past[index].time >= selected.since:
         return False
     return len({row.file.path for row in decoded.selection.rows}) > 1
-
-
-def _with_recoveries(runs: list[Run]) -> list[Run]:
-    """Count a run with no error as a success, once earlier ones have shown that a failure is only ever an error."""
-    if not any(map(attrgetter("has_only_error"), runs)):
-        return runs
-    if any(run.outcome in (Outcome.OK, *FAILURES) and not run.has_only_error for run in runs):
-        return runs
-    failure, recovered = None, []
-    for run in runs:
-        if run.has_only_error:
-            failure = run
-        is_recovery = failure is not None and run.outcome is Outcome.RAN and _is_another_run(run, failure)
-        recovered.append(replace(run, outcome=Outcome.OK) if is_recovery else run)
-    return recovered
-
-
-def _is_another_run(run: Run, failure: Run) -> bool:
-    """Return whether a later row is not just the next line that the failed run wrote."""
-    if run.id and failure.id and not run.id.isdecimal():
-        return run.id != failure.id
-    return not run.has_one_time or run.time >= failure.time + SAME_RUN_SECONDS
 
 
 def _decode_runs(job_rows: JobRows, selection: RowSelection) -> list[Run]:

@@ -134,6 +134,8 @@ def _states_no_result(record: _ParsedRecord, outcome: Outcome) -> bool:
 def _weigh(signs: list[Sign], record: _ParsedRecord) -> None:
     """Give a record the sign of failure, if any, that outranks what its status and its exit code say."""
     has_success = record.phase is Phase.OK
+    if record.fields.is_dated_by_success:
+        signs = [sign for sign in signs if sign.strength > Strength.WEAK]
     columns = record.fields.columns
     has_good_code = has_success and (record.exit_code == 0 or columns.get("exit_code", ()) == columns.get("status"))
     if record.exit_code == 0:  # a remark does not outrank it, though any error does
@@ -211,7 +213,7 @@ def _outcome_of(record: _ParsedRecord, row: Row, records_ends: bool) -> Outcome:
         return Outcome.RUNNING
     if record.exit_code or record.failure:
         return Outcome.FAILED
-    if record.exit_code == 0 or record.has_good_parts or _is_flagged_done(record):
+    if record.exit_code == 0 or record.has_good_parts or record.fields.is_dated_by_success or _is_flagged_done(record):
         return Outcome.OK
     return Outcome.RAN
 

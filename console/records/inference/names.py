@@ -13,7 +13,8 @@ _WORDS = Lexicon(
         "error": """error errors err errs errno errored exception exceptions exc traceback stacktrace stack_trace
             failure failures failed fail fails fault faults problem problems fatal panic crash crashed fehler*
             fehlgeschlagen* ausnahme probleme erreur erreurs echec echecs echou* errores fallo fallos fallas fallid*
-            excepcion erro erros falha falhas falhou excecao errore errori fout fouten blad bledy ошиб* сбо* неудач*
+            excepcion erro erros falha falhas falhou excecao errore errori
+            virhe hata chyba fout fouten blad bledy ошиб* сбо* неудач*
             исключени* помилк* 错误 錯誤 失败 失敗 异常 異常 报错 エラー 例外 오류 에러 실패""",
         "halt": """halted halt aborted abort killed timed_out timedout interrupted cancelled canceled terminated oom
             partial incomplete degraded broken gave_up bailed tripped unhealthy stalled abgebrochen abbruch*
@@ -26,7 +27,9 @@ _WORDS = Lexicon(
         "status": """status state stat health zustand statut etat estado estatus situacao stato статус состояние 状态
             狀態 状態 ステータス 상태""",
         "result": """result res outcome conclusion verdict disposition ergebnis resultat resultado esito resultaat wynik
+            rezultat tulos tila sonuc durum stav hasil
             результат итог 结果 結果 결과""",
+        "results": "results statuses outcomes ergebnisse resultats resultados результаты",
         "exit": """exit rc ret retval return returncode retcode exitcode exitstatus ruckgabe* rueckgabe* retour sortie
             salida saida retorno возврата выхода завершения_код 退出 返回码 返回值 終了コード 戻り値 종료코드""",
         "code": "code codigo codice код 码 碼 代码 コード 코드",
@@ -38,10 +41,11 @@ _WORDS = Lexicon(
         "not": "no non not without free ohne sans sin sem без 无",
         # What makes a result no result of this run
         "setting": """max min limit threshold allow allowed expected expect ignore ignored tolerated tolerance budget
-            policy on_error on_failure on_fail on_success notify_on retry_on fail_on fail_fast if config cfg settings
-            options opts params parameters args kwargs argv env input inputs payload default enabled handler strategy
-            mean std avg median abs absolute squared rms margin rate ratio pct fixed resolved recovered retried
-            suppressed known""",
+            policy on_error on_failure on_fail on_success notify_on retry_on fail_on fail_fast if default enabled
+            handler strategy mean std avg median abs absolute squared rms margin rate ratio pct fixed resolved
+            recovered retried suppressed known""",
+        "input": "config cfg settings options opts params parameters args kwargs argv env input inputs payload",
+        "exceeded": "exceeded exhausted rate_limit rate_limited",
         "past": """prev previous previously prior history yesterday old earlier recent vorher* precedent* anterior
             предыдущ* 上一 历史 前回""",
         "attempt": "attempt attempts retry retries tries try versuch* tentative* intento* tentativa* попыт* 重试",
@@ -118,6 +122,16 @@ def hints_along(column: tuple[str, ...]) -> Hints:
     return hints_in(column[-1]).union(*(hints_in(key) - {UNKNOWN} for key in column[:-1]))
 
 
+def may_hold_http_codes(name: str) -> bool:
+    """Return whether a 404 under this name is a status, unlike one in `response_ms`, `area_code` or `result`."""
+    hints = hints_in(name) - {"last"}
+    said = hints & {"http", "status", "code"}
+    return bool(said) and (hints == said or len(said) > 1 or name.lower().endswith("status"))
+
+
 def is_about_another_run(hints: Hints) -> bool:
-    """Return whether a field holds a setting, a warning, or something of an earlier or a later run."""
-    return not hints.isdisjoint(("setting", "past", "future", "warning"))
+    """Return whether a field holds a setting, an input, a warning, or something of an earlier or a later run."""
+    if "input" in hints and "error" not in hints:
+        return True
+    is_a_setting = "setting" in hints and "exceeded" not in hints
+    return is_a_setting or not hints.isdisjoint(("past", "future", "warning"))

@@ -13,6 +13,7 @@ _WORDS = Lexicon(
     {
         "failed": """fail fails failed failing failure failures error errors errored err exception exceptions fatal
             traceback panic crash crashed abort aborted killed timeout timedout timed_out halted unsuccessful nok oom
+            sigkill sigterm sigsegv sigabrt oomkilled segfault
             interrupted fehler* fehlgeschlagen fehlschlag gescheitert abgebrochen abbruch erfolglos absturz
             zeituberschreitung erreur erreurs echec* echou* interrompu* fallo fallos fallido fallida falla errores
             fracaso abortado erro erros falha falhas falhou falhado errore errori fallito fallita fout mislukt blad
@@ -23,6 +24,9 @@ _WORDS = Lexicon(
         "poor": """partial partially incomplete degraded unhealthy down broken bad ko ng red critical crit canceled
             cancelled terminated died denied refused unreachable unavailable teilweise kaputt partiel* annule*
             parcial* cancelad* incomplet* частичн* отменен* 部分 一部 取消 キャンセル""",
+        # These give the cause of a failure, and no word before them denies it.
+        "cause": """disk_full no_space out_of_memory permission_denied access_denied connection_refused connection_reset
+            could_not couldn cannot unable no_such_file unauthorized forbidden bad_gateway quota_exceeded""",
         "ok": """ok okay success successful successfully succeeded succeed completed complete done erfolg erfolgreich
             erledigt fertig abgeschlossen succes reussi reussie reussite exito exitoso exitosa exitosamente completado
             completada hecho sucesso concluido concluida bem_sucedido successo riuscito completato gelukt geslaagd
@@ -65,9 +69,10 @@ def meaning_of_status(text: str) -> str:
     kinds = set(_head(meanings)) - _NEUTRAL
     if kinds == {"skipped"}:
         return "skipped"
-    for failure in ("failed", "poor"):
-        if failure in meanings:
-            return failure
+    if "failed" in meanings or "cause" in meanings:
+        return "failed"
+    if "poor" in meanings:
+        return "poor"
     if "not" in kinds and not kinds.isdisjoint(("ok", "good")):
         return "poor"
     if "none" in meanings:  # as in "success: false"
@@ -90,7 +95,8 @@ def _success_among(kinds: set[str]) -> str:
 @lru_cache(2048)
 def mentions_failure(text: str) -> bool:
     """Return whether a message has a word of failure that it does not deny, as "0 errors" does."""
-    return "failed" in _read(re.sub(r"\S*(?:/|\w\.[a-z]{2,5}\b)\S*", " ", text[:_LONGEST_READ]))  # without paths
+    words = [word for word in text[:_LONGEST_READ].split() if not re.search(r"/|\w\.[a-z]{2,5}\b", word)]  # no paths
+    return not {"failed", "cause"}.isdisjoint(_read(" ".join(words)))
 
 
 @lru_cache(2048)
@@ -101,7 +107,7 @@ def is_failure(text: str) -> bool:
     if re.match(r"[0-9./]|https?:", text):
         return False
     head = _head(_read(text[:80]))
-    return "failed" in head and UNKNOWN not in head
+    return ("failed" in head or "cause" in head) and UNKNOWN not in head
 
 
 def is_warning(text: str) -> bool:

@@ -61,6 +61,13 @@ def flag_question(sample: Sample, column: Column, is_true: bool) -> UnplacedFiel
     return UnplacedField(name, "result", _examples(sample, column), (*choices, _ignoring(name)))
 
 
+def remark_question(sample: Sample, column: Column) -> UnplacedField:
+    """Ask whether a remark that only the latest record has is an error."""
+    name = dotted(column)
+    choices = (FieldChoice("it is an error", "fields", {"error": name}), _ignoring(name))
+    return UnplacedField(name, "result", _examples(sample, column), choices)
+
+
 def word_question(column: Column, word: str) -> UnplacedField:
     """Ask what a word means, in a column that is like a second status."""
     return UnplacedField(

@@ -8,10 +8,12 @@ from console.model.fields import UnplacedField
 from console.model.records import Phase
 from console.records.field_mapping import NOT_BY_NAME, Placement
 from console.records.inference.lexicon import UNKNOWN
-from console.records.inference.names import Hints, hints_along, hints_in, is_about_another_run
-from console.records.inference.questions import flag_question, number_question, word_question
+from console.records.inference.names import Hints, hints_along, hints_in, is_about_another_run, may_hold_http_codes
+from console.records.inference.phrases import meaning_of_status
+from console.records.inference.questions import flag_question, number_question, remark_question, word_question
 from console.records.inference.sample import Sample, is_nameless
 from console.records.inference.signs import FieldKind, kind_of_field
+from console.records.inference.time_columns import kind_of_time
 from console.records.values import Column, as_flag, as_integer
 
 _NAMES_A_STATUS = frozenset({"status", "result"})
@@ -19,6 +21,7 @@ _NAMES_A_STATUS = frozenset({"status", "result"})
 _OF_THE_WHOLE_RUN = frozenset({"last", "run", "job", "total", "success", "status", "result", "exit", "code", "http"})
 _NEVER_A_STATUS = frozenset({"error", "level", "id", "pointer", "relation", "setup", "part", "attempt", "count"})
 _MERELY_OVER = ("completed", "complete", "done", "finished", "ended", "closed")
+_FEWEST_USUAL_RECORDS = 3
 _MOST_RESULT_WORDS = 12
 _LARGEST_EXIT_CODE = 255
 
@@ -28,12 +31,11 @@ def result_placements(sample: Sample) -> list[Placement]:
     columns, mapping = sample.fields.columns, sample.mapping
     candidates = [column for column in sample.unplaced() if _may_be_a_result(sample, column)]
     placements: list[Placement] = []
-    status = columns.get("status")
-    is_an_object = status is not None and "status" in sample.fields.names and status not in sample.columns
-    if is_an_object and mapping.may_learn("status"):
-        placements.append((NOT_BY_NAME, (columns["status"][0],)))
+    is_misnamed = _has_misnamed_status(sample)
+    if is_misnamed:
+        placements.append((NOT_BY_NAME, columns["status"]))
     for field, fitness in (("status", _fitness_as_status), ("exit_code", _fitness_as_code), ("end", _fitness_as_end)):
-        is_missing = field not in columns or (field == "status" and is_an_object)
+        is_missing = field not in columns or (field == "status" and is_misnamed)
         if not is_missing or not mapping.may_learn(field):
             continue
         scores = {column: fitness(sample, column) for column in candidates}
@@ -42,6 +44,23 @@ def result_placements(sample: Sample) -> list[Placement]:
             placements.append((field, best))
             candidates.remove(best)
     return placements
+
+
+def _has_misnamed_status(sample: Sample) -> bool:
+    """Return whether what is found as the status by its name is an object, or a count as in `success = 12`."""
+    column = sample.fields.columns.get("status")
+    if (
+        column is None
+        or len(column) > 1
+        or "status" not in sample.fields.names
+        or not sample.mapping.may_learn("status")
+    ):
+        return False
+    if column not in sample.columns:
+        return True
+    is_mapped = bool(sample.mapping.settings.status)
+    counts = (as_integer(text) or 0 for text in sample.distinct(column))
+    return sample.fields.has_boolean_status and not is_mapped and any(count > 1 for count in counts)
 
 
 def _may_be_a_result(sample: Sample, column: Column) -> bool:
@@ -57,8 +76,9 @@ def _fitness_as_status(sample: Sample, column: Column) -> float:
     if not hints.isdisjoint(_NEVER_A_STATUS):
         return 0
     if as_integer(values[-1]) is not None:
-        is_http = all(sample.mapping.statuses.phase(value) in (Phase.OK, Phase.FAILED) for value in values)
-        return float(is_http and not hints.isdisjoint(("status", "http", "code", "result")))
+        is_http = any(sample.mapping.statuses.phase(value) is Phase.OK and len(value) == 3 for value in values)
+        is_http &= all(len(value) == 3 or value in ("0", "-1") for value in values)  # those two, for no answer
+        return float(is_http and may_hold_http_codes(column[-1]))
     return _fitness_of_words(sample, column)
 
 
@@ -69,12 +89,21 @@ def _fitness_of_words(sample: Sample, column: Column) -> float:
     share = _share_of_status_words(sample, column)
     if is_named and (share or (hints <= _OF_THE_WHOLE_RUN and sample.has_labels(column))):
         return 2 + share + (hints <= _OF_THE_WHOLE_RUN)
-    # Words of failure alone are read where they occur, and the rows without one need no status.
-    has_other_phases = any(sample.mapping.statuses.phase(word) not in (Phase.FAILED, Phase.UNKNOWN) for word in values)
-    is_a_name = not hints.isdisjoint(("job", "name", "stage"))
-    if has_other_phases and share >= (1 if is_a_name else 0.5):
+    is_something_else = not hints.isdisjoint(("job", "name", "stage", "message"))
+    if share >= (1 if is_something_else else 0.5) and _can_only_be_statuses(sample, values):
         return 1 + share
     return 0
+
+
+def _can_only_be_statuses(sample: Sample, words: list[str]) -> bool:
+    """Return whether some words need reading as a status, and are not just data such as "up", "open" and "skip".
+
+    Words of failure alone are read where they occur, and the rows without one need no status.
+    """
+    if all(sample.mapping.statuses.phase(word) in (Phase.FAILED, Phase.UNKNOWN) for word in words):
+        return False
+    is_plain = not {"ok", "failed", "start", "running"}.isdisjoint(map(meaning_of_status, words))
+    return is_plain or sample.mapping.settings.role == "queue"
 
 
 def _fitness_of_flag(hints: Hints, values: list[str]) -> float:
@@ -143,6 +172,8 @@ def _question_about(sample: Sample, column: Column, text: str, has_result: bool)
     if flag is not None:
         is_unusual = not has_result and hints == {UNKNOWN} and _is_lone_flag_that_turned(sample, column, flag)
         return flag_question(sample, column, flag) if is_unusual else None
+    if not has_result and hints == {UNKNOWN} and _is_rare_remark(sample, column, text):
+        return remark_question(sample, column)
     if hints.isdisjoint(_NEVER_A_STATUS | {"message", "stage", "job", "name"}) and _is_odd_status(sample, column, text):
         return word_question(column, text)
     return None
@@ -166,7 +197,7 @@ def _may_be_a_code(sample: Sample, column: Column, number: int, has_result: bool
         return False
     if has_result:
         return "code" in hints and number != 0
-    return not hints.isdisjoint(("code", "status", "result"))
+    return not hints.isdisjoint(("code", "status")) or ("result" in hints and abs(number) <= 2)  # else a count
 
 
 def _is_lone_flag_that_turned(sample: Sample, column: Column, flag: bool) -> bool:
@@ -174,6 +205,12 @@ def _is_lone_flag_that_turned(sample: Sample, column: Column, flag: bool) -> boo
     flags = [each for each in sample.unplaced() if {text.lower() for text in sample.distinct(each)} & {"true", "false"}]
     values = [as_flag(text) for text in sample.texts(column)]
     return flags == [column] and values.count(not flag) >= 2 * values.count(flag)
+
+
+def _is_rare_remark(sample: Sample, column: Column, text: str) -> bool:
+    """Return whether a column has a sentence in one record of several, and nothing in the others."""
+    texts = sample.texts(column)
+    return " " in text and not kind_of_time(text) and len(texts) - 1 == texts.count("") >= _FEWEST_USUAL_RECORDS
 
 
 def _is_odd_status(sample: Sample, column: Column, word: str) -> bool:

@@ -4,14 +4,14 @@ Each record is searched by itself, nested members too, since the field that show
 """
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from enum import Enum, IntEnum, auto
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from console.model.records import Phase
 from console.records.field_mapping import IMPLIED, SUCCESS_FLAG, FieldMapping, RecordFields
-from console.records.inference.names import NO_HINTS, Hints, hints_in, is_about_another_run
+from console.records.inference.names import NO_HINTS, Hints, hints_in, is_about_another_run, may_hold_http_codes
 from console.records.inference.phrases import is_failure, is_warning, mentions_failure, says_nothing_failed
 from console.records.inference.time_columns import TimeKind, kind_of_time
 from console.records.values import Column, Record, as_count, as_flag, as_integer, as_message, as_text, unpacked
@@ -69,13 +69,16 @@ def kind_of_field(name: str) -> FieldKind | None:
     hints = hints_in(name)
     if is_about_another_run(hints):
         return None
-    if not hints.isdisjoint(("error", "halt", "stop")):
+    if "message" in hints and hints.isdisjoint(("error", "halt")) and not hints.isdisjoint(("exit", "stop", "end")):
+        return FieldKind.STATUS  # such as `exit_reason`
+    if not hints.isdisjoint(("error", "halt", "stop", "exceeded")):
         return _kind_of_trouble(hints)
     by_hint = (
         (FieldKind.EXIT, ("exit",) if hints & {"code", "status"} or hints <= {"exit", "last"} else ()),
         (FieldKind.EXIT, ("exit",) if name.lower().endswith(("rc", "exit", "code")) else ()),
         (FieldKind.GOOD_FLAG, ("success",)),
-        (FieldKind.STATUS, ("status", "result", "http", "level", "code")),
+        (FieldKind.STATUS, ("status", "result", "results", "http", "code")),
+        (FieldKind.STATUS, ("level",) if hints == {"level"} else ()),
         (FieldKind.GOOD_FLAG, ("done", "end") if hints <= {"done", "end", "run", "job"} else ()),
         (FieldKind.MESSAGE, ("message",)),
         (FieldKind.CONTAINER, () if "name" in hints and len(hints) > 1 and "job" not in hints else _NOT_A_RESULT),
@@ -165,10 +168,10 @@ class _Search:
         are_attempts = "attempt" in hints_in(column[-1])
         failed: dict[object, list[Sign]] = {}
         for position, item in enumerate(items):
-            signs = list(self._in_object(column, item)) if isinstance(item, dict) else []
+            signs = list(self._in_item(column, item))
             if not signs:
                 continue
-            name = _name_of_part(item)
+            name = _name_of_part(item) if isinstance(item, dict) else None
             identity = "" if are_attempts else name or position
             if failure := strongest(signs, has_success=any(not sign.strength for sign in signs)):
                 failed[identity] = [failure._replace(part=name)]
@@ -176,6 +179,13 @@ class _Search:
                 failed[identity] = [sign for sign in signs if not sign.strength][:1]
         for signs in failed.values():
             yield from signs
+
+    def _in_item(self, column: Column, item: object) -> Iterable[Sign]:
+        """Return the signs in a member of a list: an object, or a word in a list such as `results`."""
+        if isinstance(item, dict):
+            return self._in_object(column, item)
+        is_a_failure = kind_of_field(column[-1]) is FieldKind.STATUS and isinstance(item, str) and is_failure(item)
+        return [Sign(Strength.STRONG, column, _described(column, item))] if is_a_failure else []
 
     def _strength_of(self, column: Column, kind: FieldKind, value: object) -> Strength | None:
         """Return what a plain value says, or None if it says nothing."""
@@ -197,6 +207,8 @@ class _Search:
         text, hints = as_text(value), hints_in(column[-1])
         is_flag = as_flag(text) is not None
         if is_flag and not hints <= {"status", "result"}:
+            return None
+        if as_integer(text) is not None and not may_hold_http_codes(column[-1]):
             return None
         phase = self._mapping.statuses.phase_in_other_field(text)
         if phase is Phase.FAILED:
@@ -241,7 +253,7 @@ class _Search:
                 yield Sign(Strength.STRONG, column, _described(column, value))
         elif as_count(value) is not None:
             yield from self._in_count(column, hints, value)
-        elif isinstance(value, str) and "pointer" not in hints and not _is_a_measure(text):
+        elif isinstance(value, str) and not _points_to_errors(column[-1], hints) and not _is_a_measure(text):
             yield Sign(_strength_of_message(text, hints), column, as_message(value))
 
     def _in_count(self, column: Column, hints: Hints, count: object) -> Iterator[Sign]:
@@ -290,9 +302,16 @@ def _strength_of_message(text: str, hints: Hints) -> Strength:
     return Strength.STRONG if mentions_failure(text) else Strength.TEXT
 
 
+def _points_to_errors(name: str, hints: Hints) -> bool:
+    """Return whether a field says where errors would be written, as `error_log` does and `failed_file` does not."""
+    return "pointer" in hints and "failed" not in name.lower()
+
+
 def _is_a_measure(text: str) -> bool:
-    """Return whether text is a fraction, such as a model's error, and so no count of errors."""
-    return text.lstrip("-").replace(".", "", 1).rstrip("%").isdecimal()
+    """Return whether text is a fraction, such as a model's error or "0/5", and so no count of errors."""
+    return (
+        bool(re.fullmatch(r"0 ?(?:/|of) ?[0-9]+", text)) or text.lstrip("-").replace(".", "", 1).rstrip("%").isdecimal()
+    )
 
 
 def _has_content(value: object) -> bool:

@@ -61,7 +61,7 @@ class _Candidate(Struct, frozen=True):
 
 def is_of_the_run(hints: Hints) -> bool:
     """Return whether a time with such a name may be the run's own, and not its data's, another run's or a setting."""
-    return hints.isdisjoint(("period", "future", "past", "setting", "error", "halt", "id"))
+    return hints.isdisjoint(("period", "future", "past", "setting", "input", "error", "halt", "id"))
 
 
 def kind_of_time(text: str, time_format: str | None = None) -> TimeKind | None:

@@ -118,6 +118,16 @@ def test_a_job_that_is_in_no_sample_is_not_covered_by_another(tmp_path, name):
     assert outcomes(read_runs(write(tmp_path / name, records), span=TimeWindow(T0 + 1490 * 60))) == [(701, "ok")]
 
 
+@every_format
+def test_a_failure_that_names_no_job_is_not_lost(tmp_path, name):
+    rows = [("blog", "ok"), ("sync", "ok"), (None, "failed"), ("sync", "ok")]
+    path = write(
+        tmp_path / name, [{"ts": at(n * DAY), "agent": job, "status": word} for n, (job, word) in enumerate(rows)]
+    )
+    assert "is a failure that names no job" in read_runs(path).report.problems[0]
+    assert read_runs(path, "sync").report.problems == ()
+
+
 def test_names_of_other_jobs_that_are_not_in_the_config_are_asked_about(tmp_path):
     records = [{"script": job, "ts": at(n * DAY), "status": "ok"} for n, job in enumerate(["sync.sh", "blog.sh"] * 2)]
     reading = read_runs(path := write(tmp_path / "r.csv", records))

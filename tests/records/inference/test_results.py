@@ -57,6 +57,13 @@ FAILURES = [
     {"consecutive_failures": 1, "total_runs": 90},
     {"failed_at": at(9)},
     {"completed": "false"},
+    {"exit_reason": "timeout"},
+    {"signal": "SIGKILL"},
+    {"oops": "disk full"},
+    {"config_error": "no key"},
+    {"max_retries_exceeded": "true"},
+    {"failed_file": "a.csv"},
+    {"results": ["ok", "failed"]},
     {"Fehleranzahl": 4},
     {"abgebrochen": "ja"},
     {"erreurs": ["réseau"]},
@@ -75,6 +82,8 @@ HARMLESS = [
     {"title": "Error handling in Go", "trend": "down", "table": "failed_jobs", "blocked": 1500},
     {"warnings": ["slow"], "message": "3 failed earlier, all retried", "llm_enabled": False},
     {"total_runs": 90, "failure_count": 3},
+    {"response_ms": 503, "area_code": 415, "results": 404, "result": 500, "risk_level": "critical"},
+    {"failed": "0/5", "stop_reason": "end_turn", "input": {"status": "failed"}},
     {"steps": [{"name": "upload", "status": "failed"}, {"name": "upload", "status": "ok"}]},
     {"attempts": [{"status": "error"}, {"status": "ok"}]},
 ]
@@ -126,6 +135,23 @@ def test_a_column_is_the_result_by_its_name_or_its_values(tmp_path, name, key, g
     assert outcomes(read_runs(write(tmp_path / name, records))) == [(0, "ok"), (1, "failed"), (2, "ok")]
 
 
+@pytest.mark.parametrize(
+    ("key", "values"),
+    [("trend", ["up", "down"]), ("market", ["closed", "open"]), ("action", ["buy", "skip"]), ("success", [12, 0])],
+)
+def test_data_that_only_sounds_like_a_status_is_none(tmp_path, key, values):
+    records = [{"ts": at(n * 1440), key: value} for n, value in enumerate(values)]
+    assert outcomes(read_runs(write(tmp_path / "r.csv", records))) == [(0, "ran"), (1440, "ran")]
+
+
+@pytest.mark.parametrize(("failed_at", "outcome"), [(-60, "ok"), (60, "failed")])
+def test_a_state_file_goes_by_the_later_of_its_last_success_and_failure(tmp_path, failed_at, outcome):
+    (path := tmp_path / "s.json").write_text(
+        json.dumps({"last_success": at(0), "last_failure": at(failed_at), "last_error": "no disk"})
+    )
+    assert outcomes(read_runs(path)) == [(0, outcome)]
+
+
 def test_a_nested_status_is_found(tmp_path):
     records = [{"meta": {"when": at(n)}, "status": {"word": word}} for n, word in enumerate(["ok", "error"])]
     assert outcomes(read_runs(write(tmp_path / "r.jsonl", records))) == [(0, "ok"), (1, "failed")]
@@ -140,7 +166,7 @@ def test_a_later_row_with_no_error_closes_a_failure_that_was_only_an_error(site,
 
 
 def test_the_next_line_of_a_failed_run_does_not_close_it(tmp_path):
-    records = [{"ts": at(0), "level": "error", "msg": "no disk"}, {"ts": at(0.1), "level": "info", "msg": "bye"}]
+    records = [{"ts": at(0), "level": "error", "msg": "no disk"}, {"ts": at(4), "level": "info", "msg": "bye"}]
     assert "ok" not in dict(outcomes(read_runs(write(tmp_path / "r.jsonl", records)))).values()
 
 
@@ -152,6 +178,7 @@ def test_the_next_line_of_a_failed_run_does_not_close_it(tmp_path):
         ([{"status": "completed", "conclusion": "action_required"}], "conclusion"),
         ([{"status": "ok", "mirror": word} for word in ("ok", "ok", "wobbly")], "mirror"),
         ([{"status": "ok", "checks_passed": flag} for flag in (1, 0)], "checks_passed"),
+        ([{"n": 1}] * 3 + [{"n": 0, "vika": "yhteys katkesi"}], "vika"),
         ([{"funziona": flag} for flag in (True, True, False)], "funziona"),
     ],
 )
