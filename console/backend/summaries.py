@@ -120,6 +120,8 @@ def _settings_of(job: Job) -> JobSettings:
         logs=job.logs,
         lock=job.lock,
         process=job.process,
+        after=job.after,
+        retries=job.retries,
     )
 
 

@@ -80,6 +80,8 @@ class JobSettings(JobProfile, frozen=True, kw_only=True):
     logs: tuple[str, ...]
     lock: OwnLock | None
     process: str | None
+    after: tuple[str, ...] = ()
+    retries: int = 0
 
 
 class JobSummary(Struct, frozen=True, omit_defaults=True):

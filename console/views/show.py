@@ -62,6 +62,8 @@ def _fact_rows(detail: JobDetail, now: float, verification: Verification | None)
     facts = job_labels(job) | {"Schedule": f"{explain_schedule(job.schedule)} ({zone})"}
     if job.scheduler:
         facts["Scheduler"] = job.scheduler.ref
+    facts["After"] = ", ".join(job.after)
+    facts["Retries"] = str(job.retries or "")
     facts["User"] = job.user
     if detail.wrapped:
         facts["User"] += ", wrapped by runroll run"
