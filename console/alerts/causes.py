@@ -1,6 +1,7 @@
 """Keeping one broken job from raising an alert for each job behind it."""
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
 
 from msgspec.structs import replace
 
@@ -9,10 +10,16 @@ from console.model.causes import answering_job
 from console.model.verdict import Finding
 
 
-def without_folded_alarms(summaries: Sequence[JobSummary]) -> list[JobSummary]:
-    """Return the summaries with each finding that another job answers for treated as if it were acknowledged."""
-    troubled = {summary.job.name for summary in summaries if summary.attention}
-    return [_without_folded(summary, troubled) for summary in summaries]
+def without_folded_alarms(summaries: Sequence[JobSummary], audience_of: Callable[[str], object]) -> list[JobSummary]:
+    """Return the summaries with each finding that another job answers for treated as if it were acknowledged.
+
+    A job answers only for those whose alerts reach the same people, as `audience_of` its name tells.
+    """
+    troubled: dict[object, set[str]] = defaultdict(set)
+    for summary in summaries:
+        if summary.attention:
+            troubled[audience_of(summary.job.name)].add(summary.job.name)
+    return [_without_folded(summary, troubled[audience_of(summary.job.name)]) for summary in summaries]
 
 
 def _without_folded(summary: JobSummary, troubled: Collection[str]) -> JobSummary:

@@ -22,9 +22,10 @@ from console.backend.protocol import Backend
 from console.config.ownership import owner_note
 from console.host.locks import LockHeldError, try_lock
 from console.model.board import Board, JobSummary
-from console.model.config import Config, Route
+from console.model.config import Config
 from console.model.errors import ConfigError, RunrollError, UsageError
 from console.model.hosts import split_name
+from console.model.job import Route
 from console.model.notes import Delivery, Note, Owner
 from console.model.states import State
 from console.state.reader import StateReader
@@ -32,7 +33,7 @@ from console.status.recap import FURTHEST
 from console.status.viewer_notes import save_viewer_notes
 
 SILENCE_KINDS = (State.MISSED, State.SILENT, State.STALE, State.PAUSED)  # all others go to the failure route
-LOCK_TIMEOUT = 90.0  # for another `notify`, which may be waiting on two routes
+LOCK_TIMEOUT = 90.0  # for another `notify`, which may be waiting on its routes
 
 
 class NotifyResult(NamedTuple):
@@ -44,7 +45,7 @@ class NotifyResult(NamedTuple):
 
 def notify(config: Config, *, dry_run: bool = False) -> NotifyResult:
     """Send whatever has changed since the last call. A dry run sends and remembers nothing."""
-    routes = {name: route for name, route in (("silence", config.silence), ("failure", config.failure)) if route}
+    routes = config.all_routes
     if not routes and config.mistakes:
         raise ConfigError(*config.mistakes)
     if not routes and not dry_run:
@@ -102,11 +103,12 @@ class _AlertRound:
         for host in self._board.hosts:
             summary = other_host_summary(host, self._board)
             changes += incident_changes(summary, self._incidents[_note_key(self._config, summary)], 0, self._board.at)
-        for summary in without_folded_alarms([with_runs(self._backend, each) for each in self._board.jobs]):
+        summaries = [with_runs(self._backend, each) for each in self._board.jobs]
+        for summary in without_folded_alarms(summaries, lambda name: frozenset(self._own_routes(name).items())):
             changes += self._job_changes(without_short_streaks(summary, summary.job.alert_after))
         by_route: dict[str | None, list[IncidentChange]] = defaultdict(list)
         for change in changes:
-            route_name = self._route_for(change.kind) if change.news else None
+            route_name = self._route_for(change) if change.news else None
             by_route[route_name].append(change)
         by_route.setdefault(None, [])  # the round itself is noted, even if nothing has changed
         return by_route
@@ -125,18 +127,33 @@ class _AlertRound:
         elif flaps != earlier_flaps:
             yield IncidentChange(summary, kind, flaps=flaps)
 
-    def _route_for(self, kind: State) -> str:
-        """Return "silence" or "failure": the route for a kind of trouble, or the other if only that is set."""
-        name = "silence" if kind in SILENCE_KINDS else "failure"
-        if name in self._routes:
-            return name
-        return next(iter(self._routes), name)
+    def _own_routes(self, name: str) -> dict[str, Route]:
+        """Return a job's own routes by kind. A host has none, nor has another host's job, as its routes stay there."""
+        return dict(self._jobs[name].alerts) if name in self._jobs else {}
+
+    def _route_for(self, change: IncidentChange) -> str:
+        """Return the name of a change's route: the job's own for that kind, else the config's, else the other kind's.
+
+        If there is no route at all, return the kind. Jobs that give the same route share its name, and so one message.
+        """
+        kinds = ("silence", "failure") if change.kind in SILENCE_KINDS else ("failure", "silence")
+        own = self._own_routes(change.summary.job.name)
+        for kind in kinds:
+            if kind in own:
+                return next(name for name, route in self._routes.items() if route == own[kind])
+            if kind in self._routes:
+                return kind
+        return kinds[0]
 
     def _send(self, route_name: str, changes: Sequence[IncidentChange]) -> None:
         """Deliver one message. Its changes are remembered only if it arrives, so that otherwise it is tried again."""
         message = compose_message(self._board, changes, job_contexts(self._backend, self._config, changes))
         if self._dry_run:
             self._messages[route_name] = message
+            return
+        if route_name not in self._routes:
+            names = ", ".join(dict.fromkeys(line.job for line in message.lines))
+            self._problems.append(f"there is nowhere to send alerts about {names}; add a route to [alerts]")
             return
         failure = deliver(self._routes[route_name], message, self._config.path or "")
         delivery = Delivery("", self._board.at, route_name, failure or "delivered", delivered=failure is None)

@@ -5,8 +5,8 @@ import os
 from console.alerts.message import AlertMessage
 from console.alerts.webhooks import FORMATS, format_for
 from console.host.secrets import read_secret
-from console.model.config import Route
 from console.model.errors import RunrollError
+from console.model.job import Route
 from console.model.scheduler import Command
 from console.text.sanitizing import sanitize
 
@@ -22,7 +22,7 @@ def deliver(route: Route, message: AlertMessage, config_path: str) -> str | None
     """
     try:
         if route.url:
-            return _post_to_webhook(read_secret(route.url), None, message)
+            return _post_to_webhook(read_secret(route.url), route.format, message)
         return _pipe_to_command(route.command or (), message, config_path)
     except RunrollError as error:
         return sanitize(str(error))

@@ -23,7 +23,7 @@ from console.rules.placeholders import is_keyed
 EntryResolver = Callable[[str, str], SchedulerEntry]
 
 SOURCE_ROLES = ("ledger", "manifests", "queue", "heartbeat")
-KEYS_THAT_LEAD_TO_SECRETS = ("ping_url", "env_file", "env")
+KEYS_THAT_LEAD_TO_SECRETS = ("ping_url", "env_file", "env", "alerts")
 STATE_DIR_AT_HOME = "~/.local/state/runroll"
 STATE_DIR_WITHOUT_HOME = "/var/lib/runroll/{user}"
 DEFAULT_ON_MISSED = {
@@ -105,6 +105,7 @@ JOB_KEYS: dict[str, Converter] = {
     "ping_output": values.flag,
     "monitor_check": values.text,
     "alert_after": values.positive_integer,
+    "alerts": subtables.routes,
     "keep_history": values.positive_duration,
     "keep_logs": values.positive_duration,
     "max_log_size": values.size,
@@ -175,9 +176,9 @@ class JobReader:
         return self._stand_in(job.name, asdict(job), job.problem or mistake, has_mistake=True)
 
     def read_secret_keys(self, name: str, table: object) -> Job | None:
-        """Make a job from only its `user`, `ping_url`, `env_file` and `env`, so that its secrets can be masked.
+        """Make a job from only its `user` and `KEYS_THAT_LEAD_TO_SECRETS`, so that its secrets can be masked.
 
-        Returns None if the job's table sets none of the last three.
+        Returns None if the job's table sets none of the latter.
         """
         if not isinstance(table, dict) or table.keys().isdisjoint(KEYS_THAT_LEAD_TO_SECRETS):
             return None
@@ -244,11 +245,12 @@ class JobReader:
         return job
 
     def _stand_in(self, name: str, table: dict[str, Any], problem: str, *, has_mistake: bool) -> Job:
-        """Return a job with only a name, its labels and a problem, to show in the place of one that can't be made."""
+        """Return a job with only a name, labels, routes and a problem, in the place of one that can't be made."""
         user = current_user()
         state_dir = self._settings.state_dir_of(user)
-        labels = {key: table[key] for key in LABEL_KEYS if key in table}
-        return Job(name, user.name, state_dir=state_dir, problem=problem, has_mistake=has_mistake, **labels)
+        base = PathBase(self._settings.folder, (find_user(table.get("user", user.name)) or user).home)
+        kept = {key: _with_absolute_paths(key, table[key], base) for key in (*LABEL_KEYS, "alerts") if key in table}
+        return Job(name, user.name, state_dir=state_dir, problem=problem, has_mistake=has_mistake, **kept)
 
 
 @contextmanager
@@ -351,6 +353,8 @@ def _with_absolute_paths(key: str, value: Any, base: PathBase) -> Any:
             return replace(value, path=base.resolve(value.path))
         case "ping_url":
             return base.resolve_secret(value)
+        case "alerts":
+            return tuple((kind, base.resolve_route(route)) for kind, route in value)
         case "done_when":
             return base.resolve_probes(value)
         case "steps":

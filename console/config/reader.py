@@ -12,11 +12,11 @@ from msgspec.structs import replace
 
 from console.config import hosts, source_places, values
 from console.config.jobs import JobReader, SharedSettings, build_job
-from console.config.subtables import PathBase
+from console.config.subtables import ALERT_KEYS, PathBase
 from console.config.syntax import parse_toml
 from console.config.tables import Converter, check_table, closest_choice, one_or_many, table_of
 from console.host.users import User, can_become, current_user, find_user
-from console.model.config import Config, Monitor, Route
+from console.model.config import Config, Monitor
 from console.model.errors import ConfigError
 from console.model.hosts import split_name
 from console.model.job import Job
@@ -27,14 +27,6 @@ MAX_CONFIG_BYTES = 16 * 2**20
 
 # A discovered job takes only these defaults. The rest speak of jobs that the config knows.
 DEFAULTS_FOR_DISCOVERED_JOBS = ("grace", "since")
-
-
-def _route(value: object) -> Route:
-    """Convert the table that says where an alert is sent, which has either a `url` or a `command`."""
-    table = table_of(value, {"url": source_places.secret, "command": values.command})
-    if len(table) != 1:
-        raise ValueError("needs either url or command")
-    return Route(**table)
 
 
 def _monitor(value: object) -> Monitor:
@@ -53,7 +45,6 @@ def _any_table(value: object) -> object:
     return value
 
 
-ALERT_KEYS: dict[str, Converter] = {"silence": _route, "failure": _route}
 TOP_KEYS: dict[str, Converter] = {
     "state_dir": values.text,
     "window": values.positive_duration,
@@ -241,9 +232,8 @@ def _is_only_for_watching(key: str) -> bool:
 def _resolve_secret_paths(top_values: dict[str, Any], base: PathBase) -> None:
     """Make absolute, in place, the paths of the secrets of the alerts' routes and of the monitor."""
     for name in ALERT_KEYS:
-        route = top_values.get(name)
-        if route and route.url:
-            top_values[name] = replace(route, url=base.resolve_secret(route.url))
+        if name in top_values:
+            top_values[name] = base.resolve_route(top_values[name])
     if monitor := top_values.get("monitor"):
         top_values["monitor"] = replace(monitor, api_key=base.resolve_secret(monitor.api_key))
 

@@ -63,12 +63,13 @@ def _has_secrets_in_files(job: Job) -> bool:
 
 
 def _secrets_of(job: Job) -> list[Secret]:
-    """Return where a job's ping URL and the URLs of its databases are kept."""
-    return list(filter(None, (job.ping_url, *(database.secret for database in job.databases))))
+    """Return where a job's ping URL and the URLs of its routes and databases are kept."""
+    webhooks = (route.url for _, route in job.alerts)
+    return list(filter(None, (job.ping_url, *webhooks, *(database.secret for database in job.databases))))
 
 
 def _hide_job_secrets(job: Job) -> None:
-    """Mask the secrets among a job's variables, its ping URL and its databases' URLs."""
+    """Mask the secrets among a job's variables, and the URLs of its pings, routes and databases."""
     variables = dict(job.env)
     if job.scheduler:
         variables = dict(job.scheduler.env) | variables

@@ -10,10 +10,10 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from console.config import values
+from console.config import source_places, values
 from console.config.source_places import CLEAR_KEYS, DATABASE_KEYS, RESET_KEYS, with_place
-from console.config.tables import Converter, one_or_many, table_of
-from console.model.job import Database, OwnLock, Phrases, Probe, Role, Safety, Secret, Source, Step
+from console.config.tables import Converter, NestedMistakesError, one_or_many, table_of
+from console.model.job import Database, OwnLock, Phrases, Probe, Role, Route, Safety, Secret, Source, Step
 from console.model.vocabulary import FIELDS, STATUS_KEYS
 from console.records.stores import REQUIRED_SETTINGS, file_formats
 
@@ -161,6 +161,36 @@ def lock(value: object) -> OwnLock:
     return OwnLock(**table_of(value, LOCK_KEYS, required=["path"]))
 
 
+# Routes for alerts
+
+ROUTE_KEYS = {
+    "url": source_places.secret,
+    "command": values.command,
+    "format": values.choice(("slack", "teams", "ntfy")),
+}
+
+
+def _route(value: object) -> Route:
+    """Convert the table that says where an alert is sent, which has either a `url` or a `command`."""
+    table = table_of(value, ROUTE_KEYS)
+    if ("url" in table) == ("command" in table):
+        raise ValueError("needs either url or command")
+    if "format" in table and "command" in table:
+        raise ValueError("a command is given plain text; format is for a url")
+    return Route(**table)
+
+
+ALERT_KEYS: dict[str, Converter] = {"silence": _route, "failure": _route}
+
+
+def routes(value: object) -> tuple[tuple[str, Route], ...]:
+    """Convert a job's own `alerts` to pairs of a kind and its route."""
+    if not isinstance(value, dict) or value.keys() & ROUTE_KEYS:
+        example = '{ failure = { command = "mail ops" }, silence = { url = { env = "HOOK" } } }'
+        raise NestedMistakesError([f": write it like {example}"])  # which does not quote what may be a credential
+    return tuple(table_of(value, ALERT_KEYS).items())
+
+
 # Paths
 
 
@@ -197,6 +227,10 @@ class PathBase(Struct, frozen=True):
         if database.secret.env and env_file:
             return replace(database, env_file=self.resolve(env_file))
         return replace(database, secret=self.resolve_secret(database.secret))
+
+    def resolve_route(self, route: Route) -> Route:
+        """Return a route with the path of the file that holds its URL, if it has one, made absolute."""
+        return replace(route, url=self.resolve_secret(route.url)) if route.url else route
 
     def resolve_probes(self, probes: tuple[Probe, ...]) -> tuple[Probe, ...]:
         """Return probes with the path of each `file` probe made absolute."""

@@ -167,9 +167,11 @@ def _check_deliveries(config: Config, reader: StateReader) -> Iterator[Problem]:
     """Report each configured route whose last alert was not delivered."""
     with suppress(StateError):  # the board already says that the database can't be read
         for note in reader.notes("", Delivery):
-            if not note.delivered and getattr(config, note.route):
+            if not note.delivered and note.route in config.all_routes:
                 message = f"the last {note.route} alert was not delivered: {note.message}"
-                yield Problem("alert-delivery", message, f"Mend alerts.{note.route}, then run: runroll notify")
+                job, _, kind = note.route.rpartition(".")
+                place = f"jobs.{job}.alerts.{kind}" if job else f"alerts.{kind}"
+                yield Problem("alert-delivery", message, f"Mend {place}, then run: runroll notify")
 
 
 def _faults_first(problems: Iterable[Problem]) -> tuple[Problem, ...]:

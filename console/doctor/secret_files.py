@@ -37,8 +37,8 @@ class SecretFileFinder:
     def of_config(self) -> Iterator[SecretFile]:
         """Yield the files that hold the alerts' webhooks and the monitor's API key."""
         config = self._config
-        for route in (config.silence, config.failure):
-            if route and route.url:
+        for route in config.all_routes.values():
+            if route.url:
                 yield from self._describe(route.url.file, "a webhook's URL")
         if config.monitor and config.monitor.api_key:
             yield from self._describe(config.monitor.api_key.file, "the monitor's API key")

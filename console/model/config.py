@@ -5,15 +5,8 @@ from msgspec.structs import replace
 
 from console.model.errors import UsageError
 from console.model.hosts import Host, RemoteJobError, remote_name, split_name
-from console.model.job import Job, Secret
-from console.model.scheduler import Command, Problem
-
-
-class Route(Struct, frozen=True):
-    """Where alerts go: a webhook, or a command that is given the text on stdin."""
-
-    url: Secret | None = None
-    command: Command | None = None
+from console.model.job import Job, Route, Secret
+from console.model.scheduler import Problem
 
 
 class Monitor(Struct, frozen=True):
@@ -47,6 +40,12 @@ class Config(Struct, frozen=True):
     problems: tuple[Problem, ...] = ()  # what discovery could not read, and mistakes outside the jobs' tables
     mistakes: tuple[str, ...] = ()
     unusable: str | None = None  # a mistake that could change what any job does, so that nothing may be started
+
+    @property
+    def all_routes(self) -> dict[str, Route]:
+        """Every route for alerts, by a name like "failure" or "blog.failure". The config's own come first."""
+        routes = {kind: route for kind, route in (("silence", self.silence), ("failure", self.failure)) if route}
+        return routes | {f"{job.name}.{kind}": route for job in self.jobs for kind, route in job.alerts}
 
     def job(self, name: str) -> Job:
         """Return the job with this name. Raise UsageError, with the nearest spelling, if there is none."""

@@ -69,6 +69,14 @@ class Database(Struct, frozen=True):
         return f"${self.secret.env} of {self.env_file}" if self.env_file else f"${self.secret.env}"
 
 
+class Route(Struct, frozen=True):
+    """Where alerts go: a webhook, or a command that is given the text on stdin."""
+
+    url: Secret | None = None
+    command: Command | None = None
+    format: str | None = None  # what the webhook takes; None to go by its host
+
+
 class Source(Struct, frozen=True):
     """Where a job keeps records of its own, and how to read it. Hashable, so that jobs can share one reading."""
 
@@ -232,6 +240,7 @@ class Job(Struct, frozen=True):
     ping_output: bool = False
     monitor_check: str | None = None
     alert_after: int = 1
+    alerts: tuple[tuple[str, Route], ...] = ()  # silence or failure, then its own route for that
 
     keep_history: float = 400 * 86400
     keep_logs: float = 30 * 86400
