@@ -13,6 +13,7 @@ from console.backend.local import LocalBackend
 from console.backend.poller import BoardPoller
 from console.config.load import load_config
 from console.demo.build import build_demo
+from console.demo.fleet import build_fleet_demo
 from tests.tui.harness import NARROW, operating
 
 CELL = 12.2  # the width of a character in Rich's SVG
@@ -79,6 +80,23 @@ def self_contained(svg: str) -> str:
     )
 
 
+async def take_fleet_screenshot(folder: Path) -> None:
+    """Build the fleet demo, and save a picture of its Hosts tab once every host has answered or failed."""
+    with tempfile.TemporaryDirectory(prefix="demo-", ignore_cleanup_errors=True) as demo:
+        config = load_config(build_fleet_demo(demo))
+        poller = BoardPoller(lambda: config, config)
+        poller.start()
+        async with operating(poller, (110, 20)) as operator:
+            await operator.until(lambda: poller.board and not any(host.is_awaited for host in poller.board.hosts))
+            await operator.press("8")
+            await operator.sees("VERSION", "last seen")
+            await operator.pilot.pause(1)
+            svg = operator.app.export_screenshot(simplify=True)
+            (folder / "fleet.svg").write_text(self_contained(svg), encoding="utf-8")
+        poller.stop()
+        poller.backend.close()
+
+
 async def take_screenshots(folder: Path) -> None:
     """Build the demo, make each visit, and save a picture at each stop."""
     folder.mkdir(exist_ok=True)
@@ -95,6 +113,7 @@ async def take_screenshots(folder: Path) -> None:
                     svg = operator.app.export_screenshot(simplify=True)
                     (folder / f"{name}.svg").write_text(self_contained(svg), encoding="utf-8")
             poller.stop()
+    await take_fleet_screenshot(folder)
 
 
 if __name__ == "__main__":

@@ -30,13 +30,6 @@ HOST_KEYS: dict[str, Converter] = {
 }
 
 
-def ssh_command(value: object) -> tuple[str, ...]:
-    """Convert the program that reaches a host, with its options."""
-    if not isinstance(value, list) or not value:
-        raise ValueError('must be a list of words, like ["ssh", "-F", "/etc/runroll/ssh_config"]')
-    return tuple(map(values.text, value))
-
-
 def hosts(value: object) -> tuple[Host, ...]:
     """Convert all the [hosts.NAME] tables."""
     if not isinstance(value, dict):

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 
-from console.config.hosts import with_hosts
 from console.config.ownership import with_inferred_users
 from console.config.reader import find_config, read_config
 from console.config.secrets import hide_secrets
@@ -32,6 +31,8 @@ def load_config(
     if only and split_name(only)[0] and config.mistakes:  # the host may be what is wrong
         raise ConfigError(*config.mistakes)
     if hosts:
+        from console.config.hosts import with_hosts
+
         config = with_hosts(config, hosts)
     if not tolerant and _has_serious_mistake(config):
         raise ConfigError(*config.mistakes)

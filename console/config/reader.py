@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
-from console.config import hosts, source_places, values
+from console.config import source_places, values
 from console.config.jobs import JobReader, SharedSettings, build_job
 from console.config.subtables import ALERT_KEYS, PathBase
 from console.config.syntax import parse_toml
@@ -38,6 +38,20 @@ def _monitor(value: object) -> Monitor:
     return Monitor(url, table["api_key"])
 
 
+def _hosts(value: object) -> object:
+    """Convert the [hosts] tables, whose code is imported only for a config that has them."""
+    from console.config.hosts import hosts
+
+    return hosts(value)
+
+
+def _ssh_command(value: object) -> tuple[str, ...]:
+    """Convert the program that reaches another host, with its options."""
+    if not isinstance(value, list) or not value:
+        raise ValueError('must be a list of words, like ["ssh", "-F", "/etc/runroll/ssh_config"]')
+    return tuple(map(values.text, value))
+
+
 def _any_table(value: object) -> object:
     """Accept a table, whose keys are checked later."""
     if not isinstance(value, dict):
@@ -54,8 +68,8 @@ TOP_KEYS: dict[str, Converter] = {
     "max_parallel": values.positive_integer,
     "alerts": _any_table,
     "monitor": _monitor,
-    "ssh_command": hosts.ssh_command,
-    "hosts": hosts.hosts,
+    "ssh_command": _ssh_command,
+    "hosts": _hosts,
     "defaults": _any_table,
     "jobs": _any_table,
 }

@@ -13,7 +13,7 @@ from console.tui.canvas import Panel
 from console.tui.excerpts import ExcerptCache
 from console.tui.footer import Footer
 from console.tui.keys import key
-from console.tui.screens.header import host_notices, tab_bar
+from console.tui.screens.header import host_notices, tab_at, tab_bar
 from console.tui.screens.parts import count_recovered
 from console.tui.state import BoardState
 from console.tui.table_tab import ActionTarget, TableTab
@@ -30,6 +30,7 @@ TABS = (
     TabLabel("Report", "Each job's slots, failures and times over a week"),
     TabLabel("Hosts", "Other hosts, if any, and their jobs by host, tag or name"),
 )
+SHORT_TITLES = {"Heartbeats": "Beats"}
 LATER_TABS = Registry[Callable[[BoardState, ExcerptCache], TableTab[Any]]](
     "tab",
     {
@@ -87,9 +88,12 @@ class HomeScreen(BoardScreen):
         self.set_focus(self._jobs_tab, scroll_visible=False)
 
     def tab_titles(self) -> list[str]:
-        """Return the titles, with the number of recovered findings after Recap's."""
+        """Return the titles, with the number of recovered findings after Recap's, shortened if they would not fit."""
         count = count_recovered(self.state.board)
-        return [f"{title} ({count})" if title == "Recap" and count else title for title, _ in self._offered_tabs]
+        titles = [f"{title} ({count})" if title == "Recap" and count else title for title, _ in self._offered_tabs]
+        if tab_at(titles, self.app.size.width) is None:
+            return titles
+        return [SHORT_TITLES.get(title, title) for title in titles]
 
     def header_lines(self, width: int) -> list[Line]:
         """Return the shared header lines, followed by the host's notices, any filter and the tab bar."""

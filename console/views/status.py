@@ -9,7 +9,6 @@ from console.model.verdict import Finding
 from console.text.sanitizing import sanitize
 from console.text.words import exact_time, local_datetime, short_time
 from console.views.board import describe_finding, job_cells, tally
-from console.views.hosts import HOST_TITLES, host_notes, host_rows
 from console.views.labels import describe_job, job_labels
 from console.views.markdown import escape_markdown, markdown_table
 from console.views.queue import backlog_phrases
@@ -31,7 +30,11 @@ def verdict_line(board: Board) -> str:
 
 def board_notices(board: Board) -> list[str]:
     """Return what is said above the jobs: hosts in trouble, outages, problems, and which jobs' data is old."""
-    notices = [*host_notes(board), *(outage.message for outage in board.outages)]
+    notices = [outage.message for outage in board.outages]
+    if board.hosts:
+        from console.views.hosts import host_notes
+
+        notices = host_notes(board) + notices
     notices += [problem.message for problem in board.problems]
     for summary in board.jobs:
         if summary.as_of:
@@ -62,6 +65,8 @@ def status_text(board: Board, colour: bool) -> str:
     lines = [f"{verdict_line(board)}  ({sanitize(board.host)}, {exact_time(board.at, board.timezone)})"]
     lines += board_notices(board)
     if board.hosts:
+        from console.views.hosts import HOST_TITLES, host_rows
+
         lines += ["", *align_columns([HOST_TITLES, *host_rows(board)])]
     if board.jobs:
         lines += ["", *_job_table(board, colour)]
@@ -121,6 +126,8 @@ def _finding_cells(summary: JobSummary, finding: Finding, now: float) -> list[st
 
 def status_markdown(board: Board) -> str:
     """Return the board as a report in Markdown."""
+    from console.views.hosts import HOST_TITLES, host_rows
+
     lines = [f"# Jobs on {escape_markdown(board.host)}, {exact_time(board.at, board.timezone)}"]
     lines += ["", f"{verdict_line(board)}."]
     for notice in board_notices(board):

@@ -25,7 +25,8 @@ from console.model.scheduler import Problem
 
 T = TypeVar("T")
 
-CONSOLE_PATIENCE = 0.25  # seconds that a console's refresh waits; a later answer goes on the next board
+CONSOLE_PATIENCE = 1.0  # seconds that a console's refresh waits; a later answer goes on the next board
+FILLING_IN_PATIENCE = 0.1  # the same while some host has yet to be heard from, when refreshes are frequent
 WHILE_FILLING_IN = 2.0  # seconds between the refreshes of a host that has answered, while others have yet to
 DESCRIPTORS_PER_HOST = 3
 SPARE_DESCRIPTORS = 256
@@ -64,20 +65,31 @@ class FleetBackend:
         """Read every host's jobs at once. A host that does not answer is on the board as unknown."""
         asked = [watch for watch in self._watches_to_ask() if watch.ask(since, at)]
         ours = self._local.board(since=since, at=at, progress=progress)
-        deadline = time.monotonic() + CONSOLE_PATIENCE
-        for done, watch in enumerate(asked):
-            if self._keeps_looking:
-                watch.is_idle.wait(max(0, deadline - time.monotonic()))
-                continue
-            if progress:
-                progress(done, len(asked))
-            watch.is_idle.wait()
+        if self._keeps_looking:
+            self._wait_briefly(asked)
+        else:
+            for done, watch in enumerate(asked):
+                if progress:
+                    progress(done, len(asked))
+                watch.is_idle.wait()
         return self._boards.board(ours, list(self._watches.values()))
+
+    @property
+    def _is_filling_in(self) -> bool:
+        """Whether some host has neither answered nor failed yet."""
+        return not all(watch.heard.board or watch.heard.failure for watch in self._watches.values())
+
+    def _wait_briefly(self, asked: Sequence[HostWatch]) -> None:
+        """Give the hosts that were just asked a moment to answer, other than those that failed last time."""
+        deadline = time.monotonic() + (FILLING_IN_PATIENCE if self._is_filling_in else CONSOLE_PATIENCE)
+        for watch in asked:
+            if not watch.heard.failure:
+                watch.is_idle.wait(max(0, deadline - time.monotonic()))
 
     def _watches_to_ask(self) -> list[HostWatch]:
         """Return every host's watch. While a console fills in, it looks often, so those just heard are left out."""
         watches = list(self._watches.values())
-        if self._keeps_looking and not all(watch.heard.board or watch.heard.failure for watch in watches):
+        if self._keeps_looking and self._is_filling_in:
             return [watch for watch in watches if abs(time.time() - watch.heard.at) > WHILE_FILLING_IN]
         return watches
 

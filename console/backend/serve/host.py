@@ -72,6 +72,11 @@ class ServedHost:
 
         return ServedLogs(self._current_backend)
 
+    def close(self) -> None:
+        """Close the logs that the client left open, since one may be a command that never ends."""
+        if "_logs" in vars(self):
+            self._logs.close()
+
     def introduce(self, caller: Caller) -> None:
         """Take note of who is calling."""
         self._caller = caller

@@ -128,6 +128,11 @@ class ServedLogs:
         if log := self._open.pop(handle, None):
             log.close()
 
+    def close(self) -> None:
+        """Close every open log."""
+        for handle in list(self._open):
+            self.log_close(handle)
+
     def _find_run(self, name: str, key: RunKey | None) -> Run | None:
         """Return this host's own record of a run, or None for no key. Raise LogError if there is no such run."""
         if key is None:

@@ -4,7 +4,7 @@ import os
 import signal
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from threading import BoundedSemaphore, Lock, Thread
 from typing import Any, BinaryIO
 
@@ -26,7 +26,8 @@ def serve(load: Callable[[], Config]) -> None:
     """Answer calls until stdin ends. `load` reads the config. An action that has begun still runs to its end."""
     signal.signal(signal.SIGHUP, lambda *_: None)  # unlike an ignored signal, a handler is not passed on to a job
     calls, replies = _take_standard_streams()
-    _Server(ServedHost(load), replies).run(calls)
+    with closing(ServedHost(load)) as host:
+        _Server(host, replies).run(calls)
 
 
 def _take_standard_streams() -> tuple[BinaryIO, BinaryIO]:
@@ -47,25 +48,33 @@ class _Server:
         self._writing = Lock()
         self._room = BoundedSemaphore(MOST_CALLS)
         self._unanswered: set[int] = set()
+        self._actions: list[Thread] = []  # these are waited for before the process exits
 
     def run(self, calls: BinaryIO) -> None:
         """Say hello, and answer each call. Raise UsageError at a line that is not one."""
         self._write(b"\n")  # a login shell's chatter may have left a line open
         self._write(as_line(Reply(VERSION, result=as_json(Hello(__version__)))))
         Thread(target=self._show_signs_of_life, daemon=True).start()
-        with suppress(ConnectionError):
-            while line := calls.readline(LONGEST_MESSAGE):
-                if line.strip():
-                    self._start(_parse_call(line))
+        try:
+            with suppress(ConnectionError):
+                while line := calls.readline(LONGEST_MESSAGE):
+                    if line.strip():
+                        self._start(_parse_call(line))
+        finally:
+            for action in self._actions:
+                action.join()
 
     def _start(self, call: Call) -> None:
-        """Begin to answer a call. The process waits for an action before it exits, and for nothing else."""
+        """Begin to answer a call."""
         self._room.acquire()
         self._unanswered.add(call.id)
         if call.method == ServedHost.introduce.__name__:  # later calls depend on it
             self._answer(call)
-        else:
-            Thread(target=self._answer, args=(call,), daemon=call.method != ServedHost.perform.__name__).start()
+            return
+        thread = Thread(target=self._answer, args=(call,), daemon=True)
+        if call.method == ServedHost.perform.__name__:
+            self._actions.append(thread)
+        thread.start()
 
     def _answer(self, call: Call) -> None:
         try:

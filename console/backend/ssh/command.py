@@ -17,6 +17,8 @@ OPTIONS = (
 )
 # A command that ssh starts has no ~/.local/bin on its PATH. The login shell may not be sh.
 DEFAULT_COMMAND = """sh -c 'PATH="$PATH:$HOME/.local/bin"; exec runroll serve'"""
+# What ssh prints after a jump host has given the real cause.
+AFTER_EFFECTS = ("kex_exchange_identification", "Connection closed by UNKNOWN", "stdio forwarding failed")
 LONGEST_QUOTE = 300
 
 SSH_FAILED = 255
@@ -50,7 +52,8 @@ class Ending(NamedTuple):
     def last_words(self) -> str:
         """Its last two lines, or its exit code if it printed none."""
         lines = [line.strip() for line in self.errors.splitlines() if line.strip()]
-        return " ".join(lines[-2:])[-LONGEST_QUOTE:] or f"ssh exited {self.code}"
+        telling = [line for line in lines if not line.startswith(AFTER_EFFECTS)] or lines
+        return " ".join(telling[-2:])[-LONGEST_QUOTE:] or f"ssh exited {self.code}"
 
 
 def ssh_argv(ssh_command: Sequence[str], host: Host) -> list[str]:
@@ -77,6 +80,7 @@ def _why_ssh_failed(host: Host, ending: Ending) -> LinkError:
         return LinkError(f"its host key is new or has changed; check it with `ssh {host.ssh}` ({ending.last_words})")
     if "Permission denied (" in ending.errors:
         return LoginRefusedError(f"the login was refused: {ending.last_words}")
-    is_dropped = "kex_exchange_identification" in ending.errors and "connect to host" not in ending.errors
+    has_other_cause = any(cause in ending.errors for cause in ("connect to host", "open failed", "not resolve"))
+    is_dropped = "kex_exchange_identification" in ending.errors and not has_other_cause
     kind = TurnedAwayError if is_dropped else LinkError
     return kind(f"unreachable: {ending.last_words}")

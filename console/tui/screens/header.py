@@ -35,6 +35,9 @@ def header_line(board: Board | None, health: ConsoleHealth, width: int) -> Line:
     if board is None:
         return styled(f" {_progress_text(health).capitalize()}… ", "chip busy")
     right = _health_chips(health)
+    awaited = sum(host.is_awaited for host in board.hosts)
+    if awaited and tally(board).attention:  # otherwise the headline says so
+        right += styled(f" waiting for {awaited:,} ", "chip busy") + styled(" ")
     right += fit(styled(pluralize(len(board.hosts), "host") if board.hosts else board.host, "strong"), width // 5)
     right += styled(f" {local_datetime(board.at, board.timezone):%H:%M %Z} ", "muted")
     verdict = _verdict_chip(board, health)

@@ -69,11 +69,26 @@ class JobsTab(RowPerJobTab):
         super().__init__(state, excerpts)
         self.is_wide = False  # the preview is then in a side panel, and a timeline takes its place
         self.marked: set[str] = set()
+        self._opened_at = state.poller.looked_at
+        self._is_filling_in = False
         self._tracks = TrackCache(state.with_history)
 
     def columns(self) -> list[Column[JobSummary]]:
         """Return the jobs' columns."""
         return job_columns(self.board, roomy=self.size.width >= ROOMY)
+
+    def show_board(self) -> None:
+        """Fill the table. While a fleet's hosts come in, a cursor that nobody has moved stays on the worst job."""
+        stays_on_top = self._is_filling_in and self.cursor == 0
+        self._is_filling_in = self._is_untouched and any(host.is_awaited for host in self.board.hosts)
+        super().show_board()
+        if stays_on_top and self._is_untouched:
+            self.cursor = 0
+
+    @property
+    def _is_untouched(self) -> bool:
+        """Whether no key has been pressed since the console opened."""
+        return self.state.poller.looked_at == self._opened_at
 
     def gutter_mark(self, item: JobSummary) -> Line:
         """Put a star before each marked job."""
