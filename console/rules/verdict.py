@@ -14,6 +14,7 @@ from console.model.notes import Ack, Mute, Pause
 from console.model.records import RETRY_TRIGGER, SUCCESSES, Liveness, Outcome, Run
 from console.model.states import RANK, State
 from console.model.verdict import Finding, JobReport, Slot
+from console.rules.clean_runs import is_closed_by_clean_run
 from console.rules.facts import JobFacts, OutputProbe, UpstreamJob, build_facts
 from console.rules.findings import RULES, digest
 from console.rules.findings.lost_records import recall_lost_findings
@@ -69,7 +70,7 @@ def judge(
     """Judge a job by the named rules. Raises UnknownNameError for a name that is not in `RULES`."""
     facts = build_facts(evidence, since, now, probe, upstream)
     findings, failed_rules = _run_rules(facts, rules)
-    findings += recall_lost_findings(facts, findings)
+    findings += [lost for lost in recall_lost_findings(facts, findings) if not is_closed_by_clean_run(lost, facts)]
     findings = close_marked(findings, facts.history.marks, since)
     if upstream and not evidence.wrapped:
         from console.rules.upstream import with_causes

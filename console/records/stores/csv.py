@@ -2,7 +2,7 @@
 
 import csv
 import re
-from itertools import pairwise
+from operator import itemgetter
 
 from console.model.job import Source
 from console.model.records import Phase
@@ -10,6 +10,7 @@ from console.records.faults import LONGEST_LINE, UnreadableSourceError, abbrevia
 from console.records.field_mapping import FieldMapping
 from console.records.files import SourceFile
 from console.records.hints import PATTERN_ADVICE
+from console.records.inference.names import hints_in
 from console.records.store import StoreTraits
 from console.records.tables.codecs import BulkColumns, LineCodec, line_text
 from console.records.tables.line_files import LineStore
@@ -231,22 +232,25 @@ def _codec_for_best_header(head: list[bytes], mapping: FieldMapping) -> CsvCodec
             splits_header_further = line_number == best.header_lines and len(keys) > len(best.keys)
             if known > most_known or (known == most_known and splits_header_further):
                 best, most_known = CsvCodec(line_number, keys, delimiter), known
-    return best if best.keys else _codec_for_line_above_rows(head)
+    return best if best.keys else _codec_for_other_header(head)
 
 
-def _codec_for_line_above_rows(head: list[bytes]) -> CsvCodec:
-    """Return a codec whose header is the last line before the first row that has a time, if it has as many cells."""
-    texts = [(number, line_text(line)) for number, line in enumerate(head, 1) if line.strip(b" \t\r\n,;|")]
-    for (number, text), (_, row) in pairwise(texts):
-        if re.search(_DATE_CLOCK_OR_EPOCH, text):
-            break
-        for delimiter in (
-            sorted(DELIMITERS, key=text.count, reverse=True) if re.search(_DATE_CLOCK_OR_EPOCH, row) else ()
-        ):
-            keys = _column_names(_split_cells(text.lstrip("# "), delimiter))
-            if len(keys) > 1 and len(_split_cells(row, delimiter)) >= len(keys):
-                return CsvCodec(number, keys, delimiter)
-    return CsvCodec()
+def _codec_for_other_header(head: list[bytes]) -> CsvCodec:
+    """Return a codec for a header with no usual name: a line above the rows that is as wide, or that names a time."""
+    texts = list(map(line_text, head))
+    is_row = [bool(re.search(_DATE_CLOCK_OR_EPOCH, text)) and not text.startswith("#") for text in texts]
+    first_row = is_row.index(True) if True in is_row else len(texts)
+    best, best_fit = CsvCodec(), (False, False, 0)
+    for number, text in enumerate(texts[:first_row], 1):
+        delimiter = max(DELIMITERS, key=text.count)
+        cells = _split_cells(text.lstrip("# "), delimiter)
+        keys = _column_names(cells)
+        names_a_time = any("time" in hints_in(key) for key in keys)
+        is_as_wide = any(len(keys) <= len(_split_cells(row, delimiter)) for row in texts[first_row : first_row + 1])
+        fit = (names_a_time and len(keys) > 2, is_as_wide, len(list(filter(None, cells))))
+        if len(keys) > 1 and (is_as_wide or names_a_time) and not re.search(_DATE_CLOCK_OR_EPOCH, text):
+            best, best_fit = max((best, best_fit), (CsvCodec(number, keys, delimiter), fit), key=itemgetter(1))
+    return best
 
 
 def _split_cells(text: str, delimiter: str) -> list[str]:

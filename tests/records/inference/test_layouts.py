@@ -52,6 +52,14 @@ def test_a_start_and_an_end_are_found_under_other_names(tmp_path, name):
     ]
 
 
+@pytest.mark.parametrize(
+    "above", ["# Exported: 2027-01-01\n# By: cron\n{}\n", "Nightly, all hosts\n\n{}\n", "{}\n,,-\n", "{}\n"]
+)
+def test_a_header_with_no_usual_name_is_found(tmp_path, above):
+    path = written(tmp_path / "r.csv", above.format("Zeitpunkt,Ergebnis,Fehler") + f"{at(0)},erfolgreich,2\n")
+    assert [(minutes(run.time), run.reason) for run in read_runs(path).items] == [(0, "Fehler: 2")]
+
+
 def test_a_run_may_end_after_the_midnight_of_its_date(tmp_path):
     (run,) = read_runs(write(tmp_path / "r.csv", [{"day": "2027-01-04", "start": "23:50", "end": "00:10"}])).items
     assert run.duration == 1200

@@ -1,6 +1,7 @@
 """How a run went, read with only a path, whatever its fields are called."""
 
 import json
+import time
 
 import pytest
 
@@ -206,3 +207,12 @@ def test_a_queue_whose_status_has_another_name_is_read_and_reset(site, name):
     site.configure(f'[jobs.job]\nqueue = "{name}"')
     assert site.run("reset", "job", "--yes", "--force", "--reason", "test").returncode == 0
     assert statuses(read_entries(path)) == [("a", "wartend"), ("b", "wartend"), ("c", "erledigt")]
+
+
+@pytest.mark.parametrize(("failure", "state"), [({"errors": ["no disk"]}, "ran"), ({"status": "failed"}, "failed")])
+def test_a_state_file_that_is_overwritten_with_no_error_closes_only_an_error(site, failure, state):
+    job = {"job": 'ledger = "state.json"'}
+    site.write("state.json", {"ts": time.time() - 600} | failure)
+    assert states_of(site, job) == {"job": "failed"}
+    site.write("state.json", {"ts": time.time() - 60} | dict.fromkeys(failure))
+    assert states_of(site, job) == {"job": state}
