@@ -79,8 +79,11 @@ class LockedFile:
         path, workspace = self._path, self._workspace
         padded = edited.ljust(len(self.data), padding)
         write = _change_between(self.data, padded, in_lines, padding)
-        if len(edited) > len(self.data):
+        if len(edited) != len(self.data):
             self._require_only_appenders()
+        may_end_mid_line = self._was_just_written and not self._had_lease and not self.data.endswith(b"\n")
+        if padded != edited and may_end_mid_line:  # padding would split the line that is being appended
+            raise ConcurrentWriteError("its last line is still being written")
         if path not in workspace.written:
             back_up_file(workspace.backups, path, self.data)
         with closing(WriteJournal(workspace.job, path, backup_path(workspace.backups, path))) as journal:
@@ -98,12 +101,12 @@ class LockedFile:
         return padded
 
     def _require_only_appenders(self) -> None:
-        """Raise ConcurrentWriteError if a process writes the file at an offset of its own, which growth would upset."""
+        """Raise ConcurrentWriteError if a process writes the file at an offset of its own, which a shift would upset."""
         if self._had_lease:
             return
         if pid := overwriting_process(self._path):
             raise ConcurrentWriteError(
-                f"process {pid} is writing it without appending, and would write over a longer word"
+                f"process {pid} is writing it without appending, and would write over a word of another length"
             )
 
     def _write(self, write: ByteChange, journal: WriteJournal, padding: bytes) -> None:

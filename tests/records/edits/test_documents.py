@@ -45,6 +45,14 @@ def test_only_the_word_changes_in_yaml(tmp_path, text, word):
     assert requeue(tmp_path / "q.yaml", text, word) == text.replace("processing", word)
 
 
+def test_a_line_that_is_being_appended_is_not_split_by_padding(tmp_path, monkeypatch):
+    monkeypatch.setattr("console.records.edits.rewriting.PATIENCE", 0)
+    text = "- id: a\n  status: processing\n- status: pending\n  id: hal"
+    with open(tmp_path / "q.yaml", "a"), pytest.raises(RunrollError, match="still being written"):
+        requeue(tmp_path / "q.yaml", text)
+    assert (tmp_path / "q.yaml").read_text() == text
+
+
 def test_with_no_lease_a_shorter_file_is_padded_so_that_an_append_still_fits(tmp_path, monkeypatch):
     monkeypatch.setattr(in_place, "has_unbroken_lease", lambda descriptor: False)
     text = requeue(tmp_path / "q.yaml", "- id: a\n  status: processing\n")
