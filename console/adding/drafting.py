@@ -28,8 +28,7 @@ from console.model.job import Job, Source
 from console.model.records import SourceReport, TimeWindow
 from console.model.scheduler import SchedulerEntry
 from console.model.verdict import JobReport
-from console.records.hints import _written_settings as written_settings
-from console.records.hints import merged_setting
+from console.records.hints import merged_setting, written_settings
 from console.records.reader import SourceReader
 from console.status.assessment import assess_afresh
 
@@ -277,9 +276,12 @@ def _question_about(field: UnplacedField, source: Source) -> Question:
     """Return the question that settles a field. With no reply it stays unplaced, and the job `unknown`."""
     examples = ", ".join(f'"{example}"' for example in field.examples)
     place = os.path.basename(source.path) if source.is_on_disk else source.path
+    text = f"In {place}, what is meant by {field.name}: {examples}?"
+    if field.looks_like == "records":
+        text = f"Which part of {place} is this job's {source.role}?"
     return Question(
         f"field:{source.role}:{source.path}:{field.name}:{examples}",
-        f"In {place}, what is meant by {field.name}: {examples}?",
+        text,
         tuple(choice.meaning for choice in field.choices),
         "Type its number; with none, the job stays unknown",
     )

@@ -11,6 +11,7 @@ from msgspec import Struct
 from console.adding.paths import Candidate
 from console.model.job import Role, Source
 from console.model.records import Entry, Outcome, Phase, Reading, Run, SourceReport, TimeWindow
+from console.records.field_mapping import TIME_FIELDS
 from console.records.files import open_source_file
 from console.records.formats import named_format
 from console.records.reader import SourceReader
@@ -83,11 +84,11 @@ class RoleFinder:
             return [as_runs, as_queue]
         if is_called_ledger:
             return [as_runs]
-        if not QUEUE_WORDS.isdisjoint(candidate.words) or (_has_entries(queue) and not runs.items):
+        if not QUEUE_WORDS.isdisjoint(candidate.words) or (_has_entries(queue) and _has_no_runs(runs)):
             return [as_queue]
         if _has_waiting_work(queue):
-            return [Use("queue", candidate, settings, rival="ledger")]
-        return [as_runs] if candidate.was_named or _has_results(runs.report) else []
+            return [Use("queue", candidate, settings, rival="ledger" if runs.items else None)]
+        return [as_runs] if candidate.was_named or _shows_results(runs) else []
 
     def _uses_of_places(self, candidate: Candidate, places: list[str], runs: Reading[Run]) -> list[Use]:
         """Return the uses of a file with several tables or lists. Each that holds work is a queue."""
@@ -135,6 +136,18 @@ def _has_results(report: SourceReport) -> bool:
     """Return whether a source's records say how runs went, and all that is wrong is a field that can be asked about."""
     has_result_field = any(field.used_as in _RESULT_FIELDS for field in report.fields.used)
     return has_result_field and report.readable and len(report.problems) <= len(report.fields.unplaced)
+
+
+def _shows_results(runs: Reading[Run]) -> bool:
+    """Return whether a file that was only found says how some run went, or has a field that may."""
+    return any(run.outcome is not Outcome.RAN for run in runs.items) or bool(runs.report.fields.unplaced)
+
+
+def _has_no_runs(runs: Reading[Run]) -> bool:
+    """Return whether a file can't be a ledger. One that only lacks a setting can, and as a queue would look calm."""
+    fields = runs.report.fields
+    has_times = any(field.used_as in TIME_FIELDS for field in fields.used)
+    return not (runs.report.readable or has_times or fields.unplaced)
 
 
 def _has_entries(queue: Reading[Entry]) -> bool:

@@ -45,7 +45,7 @@ def settled_line(source: Source, key: str, value: object) -> str:
 
 def merged_setting(source: Source, key: str, value: object) -> object:
     """Return a source's setting with an advised value added. A table or a list keeps the entries that it has."""
-    present = _written_settings(source).get(key)
+    present = written_settings(source).get(key)
     if isinstance(value, dict):
         return _merge_tables(key, present or {}, value)
     if isinstance(value, list):
@@ -55,7 +55,7 @@ def merged_setting(source: Source, key: str, value: object) -> object:
 
 def config_line(source: Source, key: str, value: object) -> str:
     """Return the job's line of TOML for this source's role, such as `ledger = {...}`, with `key` set to `value`."""
-    tables = [_written_settings(each) for each in source.written or (source,)]
+    tables = [written_settings(each) for each in source.written or (source,)]
     changed = tables[source.position]
     changed[key] = value
     if key in ("pattern", "phrases"):
@@ -86,7 +86,7 @@ def _merge_tables(key: str, present: dict[str, Any], advised: dict[str, Any]) ->
     return present | advised
 
 
-def _written_settings(source: Source) -> dict[str, Any]:
+def written_settings(source: Source) -> dict[str, Any]:
     """Return the settings that a source has, as a config would give them."""
     settings = {
         "path": source.path if source.is_on_disk else None,

@@ -206,6 +206,7 @@ def test_a_folder_is_looked_through(user):
         ".git/runs.json",
     ):
         user.write(f"app/{name}", "")
+    user.write("app/settings.toml", 'state_dir = "state"\n')
     user.write("app/package.json", {"name": "app", "version": "1"})
     user.write("app/prices.csv", f"date,price\n{utc(daily_slot())},3\n")
     assert user.added("app") == {
@@ -217,6 +218,20 @@ def test_a_folder_is_looked_through(user):
         "logs": "app/logs/job-*.log",
     }
     assert "prices.csv" in user.output
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "role"),
+    [
+        ("a.json", {job: {"last_run": utc(daily_slot()), "last_status": "failed"} for job in "xy"}, "ledger"),
+        ("a.csv", "started_at,status\n03/01/2027 03:00,failed\n", "ledger"),
+        ("a.json", [{"id": "a", "status": "done"}], "queue"),
+        ("a.yaml", "pending: [a]\nprocessing: []\n", "queue"),
+    ],
+)
+def test_a_ledger_that_lacks_a_setting_is_not_taken_for_a_quiet_queue(user, name, content, role):
+    user.write(name, content)
+    assert user.added(name) == {role: name}
 
 
 def test_another_jobs_files_in_the_folder_are_left_out(user):
@@ -268,7 +283,7 @@ def test_a_discovered_job_needs_no_path(user):
         (("taken", "runs.jsonl"), "already has a job called taken"),
         (("a b", "runs.jsonl"), "can't be a job's name"),
         (("job", "nothing.log"), "there is no"),
-        (("job", "postgres://db/jobs"), "not a URL"),
+        (("job", "https://localhost/jobs"), "not a URL"),
         (("job", "empty"), "no ledger"),
         (("job",), "no job on this host is called job"),
         (("job", "runs.jsonl", "--schedule", "61 * * * *"), "is not a schedule"),
