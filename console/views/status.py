@@ -16,7 +16,7 @@ from console.views.table import align_columns
 
 ANSI_COLOURS = {"bad": "\x1b[31m", "warn": "\x1b[33m", "busy": "\x1b[36m"}
 ANSI_RESET = "\x1b[0m"
-NO_JOBS = "No scheduled jobs were found. `runroll init` starts a config; `runroll demo` shows sample jobs."
+NO_JOBS = "No scheduled jobs were found. `runroll add NAME PATH` adds one; `runroll demo` shows sample jobs."
 
 
 def verdict_line(board: Board) -> str:

@@ -101,7 +101,7 @@ class LockedFile:
         return padded
 
     def _require_only_appenders(self) -> None:
-        """Raise ConcurrentWriteError if a process writes the file at an offset of its own, which a shift would upset."""
+        """Raise ConcurrentWriteError if a process writes at an offset of its own, which a shift would upset."""
         if self._had_lease:
             return
         if pid := overwriting_process(self._path):
