@@ -1,6 +1,6 @@
 """What is done with failed queue entries: a job gives up on one, and an operator sets one aside or puts it back."""
 
-from console.model.records import Phase
+from tests.simulation import product
 from tests.simulation.moves import _act, move
 
 
@@ -26,16 +26,18 @@ def set_aside(world, job):
     options = {}
     if world.dice.random() < 0.5:
         options["entries"] = (world.dice.choice(_entries(job, "processing")),)
-    _act(world, job, "reset", new_phase=Phase.FAILED, **options)
+    _act(world, job, "reset", new_phase=product.Phase.FAILED, **options)
 
 
 @move(2, harmless=True, when=lambda world, job: job.queue)
 def set_a_waiting_entry_aside(world, job):
     job.queue.produce()  # so that the job still has work
-    _act(world, job, "reset", new_phase=Phase.FAILED, entries=(_entries(job, job.queue.waiting)[0],))
+    _act(world, job, "reset", new_phase=product.Phase.FAILED, entries=(_entries(job, job.queue.waiting)[0],))
 
 
 @move(14, harmless=True, when=lambda world, job: _entries(job, "failed"))
 def requeue_a_failed_entry(world, job):
-    new_phase = world.dice.choice((Phase.WAITING, Phase.WAITING, Phase.WAITING, Phase.OK))
+    new_phase = world.dice.choice(
+        (product.Phase.WAITING, product.Phase.WAITING, product.Phase.WAITING, product.Phase.OK)
+    )
     _act(world, job, "reset", new_phase=new_phase, entries=(world.dice.choice(_entries(job, "failed")),))

@@ -4,7 +4,6 @@ from dataclasses import replace
 from signal import SIGTERM
 from typing import NamedTuple
 
-from console.model.records import Phase
 from tests.simulation import product
 from tests.simulation.facts import Broken, day_and_time
 from tests.simulation.jobs import DAY, HOUR, draw_schedule
@@ -252,7 +251,7 @@ def catch_up(world, job):
 @move(1, harmless=True)
 @move(7, when=lambda world, job: _has_failed(world, job) and job.queue)
 def reset(world, job):
-    options = {"new_phase": Phase.OK} if job.queue and world.dice.random() < 0.15 else {}
+    options = {"new_phase": product.Phase.OK} if job.queue and world.dice.random() < 0.15 else {}
     if job.queue and world.dice.random() < 0.2:
         options["entries"] = (world.dice.choice(list(job.queue.entries)),)
     _act(world, job, "reset", **options)

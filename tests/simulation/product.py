@@ -35,6 +35,7 @@ from console.logs import run_logs as output
 from console.model.errors import RunrollError
 from console.model.evidence import LiveProcess, LockStatus
 from console.model.plan import Request
+from console.model.records import Phase  # noqa: F401  (for the moves)
 from console.runner import attempt, child, pings
 from console.state import schema, writer
 from console.status import board as watcher
