@@ -32,6 +32,7 @@ from console.config import load
 from console.host import delegate, descendants, http, lock_status, processes, startup, system
 from console.host import pool as crew
 from console.logs import run_logs as output
+from console.model.board import Board
 from console.model.errors import RunrollError
 from console.model.evidence import LiveProcess, LockStatus
 from console.model.plan import Request
@@ -144,7 +145,7 @@ def files_beside_the_store(state_dir):
 
 
 def _row(board, report):
-    alone = replace(board, jobs=(report,), problems=())
+    alone = Board(board.at, board.since, board.host, board.timezone, (report,))
     return Row(report.state.value, report.reason, report.attention, is_all_well(alone), {run.id for run in report.runs})
 
 
