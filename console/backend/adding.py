@@ -9,11 +9,15 @@ from console.backend.summaries import detail_of
 from console.config.reader import DEFAULT_PATHS, find_config
 from console.model.config import Config
 from console.model.drafts import AddRequest, JobDraft
-from console.model.errors import Refused
+from console.model.errors import Refused, UsageError
+from console.model.hosts import RemoteJobError
 
 
 def draft_job(config: Config, request: AddRequest) -> JobDraft:
-    """Work out a job's table, and change nothing."""
+    """Work out a job's table, and change nothing. Raises UsageError for a job on another host."""
+    if config.hosts and (host := config.host_of(request.name)):
+        error = RemoteJobError(host, request.name)
+        raise UsageError(f"{error}: {host.command_to_type(['add', error.job, *request.paths])}")
     path = _path_of(config)
     return _as_job_draft(Drafter(path, request).draft(), request, path, _why_not(config, path))
 

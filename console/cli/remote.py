@@ -1,7 +1,6 @@
 """What the commands do differently for a job on another host."""
 
 import os
-import shlex
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -22,8 +21,7 @@ FAILURE_LINES = 10
 def advice_to_run_there(error: RemoteJobError, arguments: Sequence[str]) -> UsageError:
     """Return an error that gives the command to run on the job's own host. `arguments` start at the command's name."""
     there = [error.job if argument == error.name else argument for argument in arguments]
-    command = f"{error.host.command or 'runroll'} {shlex.join(there)}"
-    return UsageError(f"{error}: ssh -t {shlex.quote(error.host.ssh)} {shlex.quote(command)}")
+    return UsageError(f"{error}: {error.host.command_to_type(there)}")
 
 
 def wait_for_remote_run(backend: Backend, applied: Plan, *, quiet: bool) -> tuple[Run, int]:

@@ -1,5 +1,6 @@
 """Other hosts: how each is reached, how it is doing, and how its jobs are named."""
 
+import shlex
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -30,6 +31,11 @@ class Host(Struct, frozen=True):
     command: str | None = None  # shell text that starts runroll there
     tags: tuple[str, ...] = ()
     readonly: bool = False
+
+    def command_to_type(self, arguments: Sequence[str]) -> str:
+        """Return the shell command with which an operator runs runroll on this host, with these arguments."""
+        command = f"{self.command or 'runroll'} {shlex.join(arguments)}"
+        return f"ssh -t {shlex.quote(self.ssh)} {shlex.quote(command)}"
 
 
 class HostStatus(Struct, frozen=True, omit_defaults=True):

@@ -9,6 +9,7 @@ from contextlib import closing
 
 import pytest
 
+from console.backend.connect import connect
 from console.backend.local import LocalBackend
 from console.model.drafts import AddRequest
 from console.model.errors import ConfigError, Refused, UsageError
@@ -330,3 +331,9 @@ def test_only_the_table_that_was_shown_is_written_and_other_edits_are_kept(user)
     user.write("runs.jsonl", json.dumps(runs()[0]) + "\n")
     with pytest.raises(Refused, match="changed meanwhile"):
         backend.add_job(third)
+
+
+def test_the_backend_says_what_to_run_for_another_hosts_job(user):
+    user.configure("", top='ssh_command = ["false"]\n[hosts.web1]\nssh = "ops@web1"')
+    with pytest.raises(UsageError, match="ssh -t ops@web1 'runroll add blog /srv/blog'"):
+        connect(user.config()).draft_job(AddRequest("web1:blog", ("/srv/blog",)))
