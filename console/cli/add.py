@@ -50,12 +50,18 @@ def add(session: Session, name: str, paths: tuple[str, ...], schedule: str, dry_
         raise Refused(f"{draft.refusal or 'there is nothing to change'}, so nothing was written")
     if dry_run:
         return
-    if not (yes or (will_ask and click.confirm("Go ahead?", err=True))):
-        session.echo("Nothing was changed." + ("" if will_ask else " With no terminal to ask on, add --yes."))
-        sys.exit(Refused.exit_code)
+    if not yes:
+        _exit_unless_confirmed(session, can_ask=will_ask)
     backend.add_job(draft)
     command = shlex.join(["runroll", "--config", session.path]) if session.path else "runroll"
     session.echo(sanitize(f"{result_text(draft)} `{command}` opens the board."))
+
+
+def _exit_unless_confirmed(session: Session, *, can_ask: bool) -> None:
+    if can_ask and click.confirm("Go ahead?", err=True):
+        return
+    session.echo("Nothing was changed." + ("" if can_ask else " With no terminal to ask on, add --yes."))
+    sys.exit(Refused.exit_code)
 
 
 def _config_of(session: Session) -> Config:
