@@ -85,6 +85,14 @@ class JobFacts(Struct, frozen=True, kw_only=True):
         return self.evidence.job
 
     @property
+    def try_awaiting_retry(self) -> Run | None:
+        """The failed try that a live wrapper is about to retry, if there is one. Nothing that it left is news yet."""
+        wait = self.activity.wait
+        if wait is None or wait.failed_try is None:
+            return None
+        return next((run for run in reversed(self.history.runs) if run.wrapper and run.id == wait.failed_try), None)
+
+    @property
     def ack_period(self) -> float:
         """A value that changes with each slot or, if no slot is due, each day.
 

@@ -55,6 +55,9 @@ def _trouble_with_unclosed(run: Run, facts: JobFacts) -> tuple[State, str] | Non
     """Return the kind and message of the finding about an unclosed run, or None if it may simply be running."""
     history, age = facts.history, facts.now - run.time
     if run.liveness is Liveness.DEAD:
+        failed_try = facts.try_awaiting_retry
+        if failed_try and run.time >= int(failed_try.time):  # a record that the retry's reset will close
+            return None
         return State.CRASHED, describe_failure(run)
     if run.liveness is Liveness.ALIVE and age > history.limit:
         return State.HUNG, f"running {short_duration(age)}{_in_stage(run)}, limit {format_duration(history.limit)}"
@@ -174,8 +177,8 @@ class FailedRunsRule:
 def _without_retried(runs: list[Run], facts: JobFacts) -> list[Run]:
     """Leave out each failed try that has had its retry, or is waiting for it. Only the last try is news."""
     retried = retried_runs(runs)
-    if facts.activity.wait and facts.activity.wait.failed_try:
-        retried.add(facts.activity.wait.failed_try)
+    if failed_try := facts.try_awaiting_retry:
+        retried.add(failed_try.id)
     return [run for run in runs if not (run.wrapper and run.id in retried)]
 
 

@@ -23,6 +23,8 @@ class StuckEntriesRule:
             return
         claims = Claims(facts.evidence, facts.history)
         stuck = [entry for entry in claimed if _is_stuck(entry, claims, facts)]
+        if failed_try := facts.try_awaiting_retry:
+            stuck = [entry for entry in stuck if claims.claimant(entry) is not failed_try]
         if not stuck:
             return
         first = stuck[0]
