@@ -73,17 +73,29 @@ def kind_of_field(name: str) -> FieldKind | None:
         return FieldKind.STATUS  # such as `exit_reason`
     if not hints.isdisjoint(("error", "halt", "stop", "exceeded")):
         return _kind_of_trouble(hints)
-    by_hint = (
-        (FieldKind.EXIT, ("exit",) if hints & {"code", "status"} or hints <= {"exit", "last"} else ()),
-        (FieldKind.EXIT, ("exit",) if name.lower().endswith(("rc", "exit", "code")) else ()),
-        (FieldKind.GOOD_FLAG, ("success",)),
-        (FieldKind.STATUS, ("status", "result", "results", "http", "code")),
-        (FieldKind.STATUS, ("level",) if hints == {"level"} else ()),
-        (FieldKind.GOOD_FLAG, ("done", "end") if hints <= {"done", "end", "run", "job"} else ()),
-        (FieldKind.MESSAGE, ("message",)),
-        (FieldKind.CONTAINER, () if "name" in hints and len(hints) > 1 and "job" not in hints else _NOT_A_RESULT),
-    )
-    return next((kind for kind, wanted in by_hint if not hints.isdisjoint(wanted)), FieldKind.OTHER)
+    if _names_an_exit_code(name, hints):
+        return FieldKind.EXIT
+    return _kind_by_other_hints(hints)
+
+
+def _names_an_exit_code(name: str, hints: Hints) -> bool:
+    """Return whether a name is like `exit_status` or `rsync_rc`, and not like `exit_price`."""
+    is_plain = bool(hints & {"code", "status"}) or hints <= {"exit", "last"}
+    return "exit" in hints and (is_plain or name.lower().endswith(("rc", "exit", "code")))
+
+
+def _kind_by_other_hints(hints: Hints) -> FieldKind:
+    """Return the kind of a field whose name speaks of no error and no exit."""
+    if "success" in hints:
+        return FieldKind.GOOD_FLAG
+    if hints == {"level"} or hints & {"status", "result", "results", "http", "code"}:
+        return FieldKind.STATUS
+    if hints & {"done", "end"} and hints <= {"done", "end", "run", "job"}:
+        return FieldKind.GOOD_FLAG
+    if "message" in hints:
+        return FieldKind.MESSAGE
+    names_something_else = "name" in hints and len(hints) > 1 and "job" not in hints  # such as `event_name`
+    return FieldKind.OTHER if names_something_else or hints.isdisjoint(_NOT_A_RESULT) else FieldKind.CONTAINER
 
 
 def _kind_of_trouble(hints: Hints) -> FieldKind:
