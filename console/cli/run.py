@@ -32,6 +32,6 @@ def run(session: Session, job: str, as_scheduled: bool, if_overdue: bool) -> Non
     uses_scheduler_environment = as_scheduled and wrapped_job.scheduler is not None
     inherits_environment = is_current_user(wrapped_job.user) and not uses_scheduler_environment
     provide_state_dir(wrapped_job)
-    become_user(wrapped_job.user)
+    become_user(wrapped_job.user, may_use_databases=any(job.databases for job in (wrapped_job, *config.queue_jobs)))
     environment = os.environ if inherits_environment else None
     sys.exit(Wrapper(config, wrapped_job, environment, catching_up=if_overdue).run())

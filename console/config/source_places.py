@@ -4,8 +4,7 @@ from typing import Any
 
 from console.config import values
 from console.config.tables import Converter, NestedMistakesError, one_or_many, table_of
-from console.host.users import OPTIONAL_IMPORTS
-from console.model.database import DRIVERS, dialect_of, passwords_in
+from console.model.database import dialect_of, passwords_in
 from console.model.job import Database, Secret
 
 PLACE_KEYS = ("path", "database")  # a source has exactly one
@@ -26,15 +25,12 @@ def secret(value: object) -> Secret:
 def database(value: object) -> Database:
     """Convert a database's URL, which must hold no password, or a table that says where the URL is kept."""
     if isinstance(value, dict):
-        OPTIONAL_IMPORTS.update(DRIVERS.values())  # it could need any
         return Database(secret=secret(value))
     url = values.text(value)
-    dialect = dialect_of(url)
-    if dialect is None:
+    if dialect_of(url) is None:
         raise ValueError("must be a URL that starts with postgresql:// or mysql://; for SQLite, use `path`")
     if passwords_in(url):
         raise ValueError(f"has a password, so it stays out of the config: {_AS_SECRET}, or use ~/.pgpass or ~/.my.cnf")
-    OPTIONAL_IMPORTS.add(DRIVERS[dialect])
     return Database(url)
 
 

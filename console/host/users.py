@@ -8,6 +8,7 @@ from functools import cache
 
 from msgspec import Struct
 
+from console.model.database import DRIVERS
 from console.model.errors import RunrollError
 from console.model.job import Job
 
@@ -21,7 +22,6 @@ LATE_IMPORTS = (
     *("cronsim.explain", "dateutil.parser", "dotenv", "httpcore", "httpx", "humanize", "psutil", "sqlite_utils"),
     *("apsw", "rich.text", "tzlocal", "yaml"),
 )
-OPTIONAL_IMPORTS: set[str] = set()  # the same, for libraries that only some configs need, and that may not be installed
 
 
 class User(Struct, frozen=True):
@@ -153,7 +153,7 @@ def why_not_allowed(job: Job) -> str | None:
     return None
 
 
-def become_user(name: str) -> None:
+def become_user(name: str, *, may_use_databases: bool = True) -> None:
     """Run as the named user for the rest of the process. Raise RunrollError unless this is that user, or root."""
     if is_current_user(name):
         return
@@ -163,6 +163,8 @@ def become_user(name: str) -> None:
     if os.geteuid() != 0:
         raise RunrollError(f"only {name} or root can do this")
     load_everything_needed_later()
+    if may_use_databases:
+        _load_database_drivers()
     os.initgroups(user.name, user.gid)
     os.setgid(user.gid)
     os.setuid(user.uid)
@@ -181,10 +183,16 @@ def load_everything_needed_later() -> None:
     verifying_ssl_context()
     for name in LATE_IMPORTS:
         import_module(name)
-    for name in OPTIONAL_IMPORTS:
+    _import_with_submodules("console")
+
+
+def _load_database_drivers() -> None:
+    """Import each driver that is installed."""
+    from importlib import import_module
+
+    for name in DRIVERS.values():
         with suppress(ImportError):
             import_module(name)
-    _import_with_submodules("console")
 
 
 def _import_with_submodules(name: str) -> None:

@@ -23,7 +23,7 @@ def entry_from_record(row: Row, mapping: FieldMapping, format: str) -> Entry:
     values = fields.values(row.record)
     from_path = match_path(row.file.pattern, row.file.path)
     status = from_path.status or as_text(values.get("status"))
-    phase = mapping.statuses.phase(status, fields.has_boolean_status) or _phase_without_result(status)
+    phase = entry_phase(status, mapping, fields)
 
     entry_id = as_text(values.get("id"))
     is_whole_file = not row.address and not store_for(format).traits.is_database
@@ -49,6 +49,11 @@ def entry_from_record(row: Row, mapping: FieldMapping, format: str) -> Entry:
         queued_at=queued_at,
         claim=claim_in(row.record) if store_for(format).traits.clears_claims else (),
     )
+
+
+def entry_phase(status: str, mapping: FieldMapping, fields: RecordFields) -> Phase:
+    """Return what a status means for an entry."""
+    return mapping.statuses.phase(status, fields.has_boolean_status) or _phase_without_result(status)
 
 
 def _queued_at(fields: RecordFields, values: Record) -> float | None:

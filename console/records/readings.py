@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from console.model.fields import FieldAccount, UsedField
 from console.model.job import Source
 from console.model.records import FAILURES, Beat, Entry, Outcome, Phase, Reading, Run, SourceReport, TimeWindow
-from console.records.entries import entry_from_record, fold_change_log
+from console.records.entries import entry_from_record, entry_phase, fold_change_log
 from console.records.field_mapping import list_keys
 from console.records.files import FileListing
 from console.records.hints import advise_setting
@@ -263,8 +263,7 @@ def read_entries(job_rows: JobRows, named: frozenset[str] = frozenset()) -> Read
             f" else name its field {advise_setting('fields', {'status': 'NAME'})}"
         )
     report = job_rows.report(selection, is_any_usable=bool(entries), problems=problems, unknown_words=unknown_words)
-    phases = {entry.status: entry.phase for entry in entries} if selection.unlisted else {}
-    unlisted = tuple((status, phases[status], count) for status, count in selection.unlisted.items())
+    unlisted = tuple((word, entry_phase(word, mapping, job_rows.fields), n) for word, n in selection.unlisted.items())
     return Reading(tuple(entries), replace(report, unlisted=unlisted))
 
 

@@ -20,7 +20,9 @@ def fill_ledger(database, jobs, runs):
     """Make a ledger of daily jobs, in which only the first job's last run has failed. Return the jobs' tables."""
     database.sql("CREATE TABLE slots (job varchar(20), latest bigint)")
     database.insert("slots", [{"job": job.name, "latest": job.latest_slot()} for job in jobs])
-    database.sql("CREATE TABLE runs (id SERIAL, job varchar(20), started_at MOMENT, finished_at MOMENT, status varchar(9))")
+    database.sql(
+        "CREATE TABLE runs (id SERIAL, job varchar(20), started_at MOMENT, finished_at MOMENT, status varchar(9))"
+    )
     start, end = (AS_TIME[database.dialect].format(f"latest - seq * {DAY} + {seconds}") for seconds in (1, 2))
     status = f"CASE WHEN seq = 0 AND job = '{jobs[0].name}' THEN 'failed' ELSE 'ok' END"
     database.sql(

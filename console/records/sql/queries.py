@@ -77,8 +77,7 @@ class WindowClauses(NamedTuple):
     def of(cls, rows_of_job: str, time: str) -> "WindowClauses":
         """Build the clauses from `FROM table WHERE condition`, and the column of times."""
         rows = f"{rows_of_job} AND {time}"
-        older = f"SELECT {time} {rows} >= :oldest AND {time} < :recent ORDER BY {time} DESC"
-        last_kept = f"coalesce(({older} LIMIT 1 OFFSET :keep), :oldest)"  # a time, so that equal ones all come
+        last_kept = f"coalesce({last_kept_time(rows_of_job, time)}, :oldest)"
         return cls(
             recent=f"{rows} >= :recent",
             kept=f"{rows} >= {last_kept} AND {time} < :recent",
@@ -86,6 +85,20 @@ class WindowClauses(NamedTuple):
             malformed=f"{rows} < :oldest",
             first=f"{rows} >= :oldest ORDER BY {time} LIMIT 1",
         )
+
+
+def last_kept_time(rows_of_job: str, time: str) -> str:
+    """Build the subquery for the time of the oldest row that is kept before a window, or NULL if there are too few.
+
+    It is a time, and not a row, so that rows with equal times all come.
+    """
+    older = f"SELECT {time} {rows_of_job} AND {time} >= :oldest AND {time} < :recent"
+    return f"({older} ORDER BY {time} DESC LIMIT 1 OFFSET :keep)"
+
+
+def first_time(rows_of_job: str, time: str) -> str:
+    """Build the subquery for the oldest well-formed time."""
+    return f"(SELECT {time} {rows_of_job} AND {time} >= :oldest ORDER BY {time} LIMIT 1)"
 
 
 def window_parameters(window: TimeWindow, lower_bound: LowerBound) -> Parameters:

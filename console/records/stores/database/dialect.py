@@ -165,7 +165,7 @@ class Dialect(Protocol):
         """Spell a time in UTC, given with no zone, for comparing with a `MOMENT`."""
 
     def distinct(self, table: str, column: str, condition: str) -> str:
-        """Build the quickest query for the different values of a column that has an index."""
+        """Build the quickest query for the different values of a column that has an index, as `runroll_value`."""
 
     def create_index(self, table: TableKeys, name: str, columns: Sequence[str]) -> str:
         """Return the statement that adds an index without stopping the table's writers."""

@@ -3,23 +3,32 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime, tzinfo
 from functools import partial
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from console.model.records import Phase, TimeWindow
-from console.records.faults import MOST_HELD, UnreadableSourceError
+from console.records.faults import UnreadableSourceError
 from console.records.field_mapping import FieldMapping, list_keys
 from console.records.liveness import earliest_live_record, living_pids
 from console.records.rows import RowSelection, SurveyGoal
-from console.records.sql.queries import LowerBound, WindowClauses, lower_bound_like, window_parameters
+from console.records.sql.queries import LowerBound, first_time, last_kept_time, lower_bound_like, window_parameters
 from console.records.stores.database.dialect import ColumnKind, Dialect
 from console.records.stores.database.job_query import EVERY_ROW, JobQuery, TableView
-from console.records.tables.index import IndexColumns, RecordBatch, TimeIndex
+from console.records.tables.index import IndexColumns, RecordBatch, TimeIndex, nested_values
 from console.records.tables.survey import Survey
 from console.records.values import Column, Record, as_text, value_at
 from console.text.times import EARLIEST
 
+SPARE = 2  # rows that are fetched ahead, since the next job's window may be a little longer
 CLOCK_CHANGE = 2 * 3600  # the most by which a local time can go back
+
+
+class FetchedAhead(NamedTuple):
+    """One job's oldest rows and its latest, with or without those between."""
+
+    records: list[Record]
+    is_whole: bool
 
 
 class HistoryRows:
@@ -63,27 +72,66 @@ class HistoryRows:
             return records, RowSelection(count=len(records))
         if self._are_manifests:
             window = replace(window, since=min(window.since, self._oldest_open(query) or window.since), until=None)
-        records = self._fetch_window(query, window)
+        return self._pick(self._fetch_window(query, window), window)
+
+    def _pick(self, records: list[Record], window: TimeWindow) -> tuple[list[Record], RowSelection]:
         index = TimeIndex(self._mapping, self._columns)
         index.add(_as_batch(records), lambda number: self._describe(records[number]))
         numbers, selection = index.pick([()], window)
         return [records[number] for number in numbers], selection
 
     def _fetch_window(self, query: JobQuery, window: TimeWindow) -> list[Record]:
-        """Fetch, in one statement, the rows that may be in the window, the last few before it, and the oldest."""
+        """Fetch the rows that may be in the window, the last few before it, and the oldest."""
         if self._lower_bound is None:
             return query.fetch(order=self._order(query))
-        time = self._columns.times[0]
-        *others, first = WindowClauses.of(query.rows, query.sql_for(time))
-        cells = self._view.select_list
-        selects = [f"SELECT {cells}, 0 AS runroll_first {clause}" for clause in others]
-        sql = f"{' UNION ALL '.join(selects)} UNION ALL (SELECT {cells}, 1 {first})"
-        rows = query.run(
-            f"{sql} ORDER BY {self._order(query)} LIMIT {MOST_HELD + 1}", window_parameters(window, self._lower_bound)
+        time = query.sql_for(self._columns.times[0])
+        sql = f"SELECT {last_kept_time(query.rows, time)}, {first_time(query.rows, time)}"
+        ((last_kept, first),) = query.run(sql, window_parameters(window, self._lower_bound))
+        return query.fetch(self._all_but_between(query, first, last_kept), self._order(query))
+
+    def _all_but_between(self, query: JobQuery, first: Any, last_kept: Any) -> str:
+        """Return the condition that passes over only the well-formed times between these two, which a query gave."""
+        if last_kept is None:
+            return EVERY_ROW
+        column = self._columns.times[0]
+        if self._view.kind_of(column) is ColumnKind.MOMENT:
+            first, last_kept = (query.dialect.moment(each.removesuffix("+00:00")) for each in (first, last_kept))
+        time = query.sql_for(column)
+        return f"({time} >= {query.parameter(last_kept)} OR {time} <= {query.parameter(first)} OR {time} IS NULL)"
+
+    @property
+    def can_fetch_ahead(self) -> bool:
+        """Whether several jobs' windows can be fetched at once."""
+        view, index = self._view, self.wanted_index
+        is_by_name = len(view.grouping) == 1 and not view.mapping.settings.where
+        return is_by_name and not self._are_manifests and bool(index) and view.table.is_indexed(index)
+
+    def fetch_ahead(self, query: JobQuery, jobs: Sequence[Any], window: TimeWindow) -> dict[Any, FetchedAhead]:
+        """Fetch a window for each of these jobs, in two statements for them all. `query` is about every row."""
+        assert self._lower_bound is not None
+        table, job, time = self._view.table.keys.sql, self._view.grouping[0], query.sql_for(self._columns.times[0])
+        own_rows = f"FROM {table} WHERE {query.sql_for(job)} = runroll_value"
+        names = query.dialect.distinct(table, query.sql_for(job), EVERY_ROW)
+        sql = (
+            f"SELECT runroll_value, {first_time(own_rows, time)}, {last_kept_time(own_rows, time)}"
+            f" FROM ({names}) AS runroll_jobs WHERE runroll_value IN ({', '.join(map(query.parameter, jobs))})"
         )
-        place = list(self._view.cells).index(time[0])
-        times = {row[place] for row in rows if not row[-1]}
-        return self._view.records([row for row in rows if not (row[-1] and row[place] in times)])
+        limits = query.run(sql, window_parameters(replace(window, keep=window.keep + SPARE), self._lower_bound))
+        selects = [
+            f"SELECT {self._view.select_list}, {number} AS runroll_job FROM {table}"
+            f" WHERE {query.is_among(job, [value])} AND {self._all_but_between(query, first, last_kept)}"
+            for number, (value, first, last_kept) in enumerate(limits)
+        ]
+        fetched = [FetchedAhead([], is_whole=last_kept is None) for *_, last_kept in limits]
+        rows = query.run(f"{' UNION ALL '.join(selects)} ORDER BY {self._order(query)}") if selects else ()
+        for row, record in zip(rows, self._view.records(rows), strict=True):
+            fetched[row[-1]].records.append(record)
+        return {value: each for (value, *_), each in zip(limits, fetched, strict=True)}
+
+    def pick_from(self, fetched: FetchedAhead, window: TimeWindow) -> tuple[list[Record], RowSelection] | None:
+        """Return what `select` would, or None if the window reaches back to rows that were passed over."""
+        records, selection = self._pick(fetched.records, window)
+        return (records, selection) if fetched.is_whole or selection.more else None
 
     def _order(self, query: JobQuery) -> str:
         """Return the nearest that there is to the order of writing: by a row's number, or else by time and key."""
@@ -159,6 +207,6 @@ def local_time(zone: tzinfo, time: float) -> str:
 
 def _as_batch(records: list[Record]) -> RecordBatch:
     def column(column: Column) -> list[object]:
-        return [value_at(record, column) for record in records]
+        return nested_values([record[column[0]] for record in records], column)
 
     return RecordBatch(range(len(records)), column, records.__getitem__)

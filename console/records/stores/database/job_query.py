@@ -69,13 +69,17 @@ class JobQuery:
         """Return the SQL for a column."""
         return expression(self.dialect, column)
 
+    def parameter(self, value: object) -> str:
+        """Add a value to the parameters, and return its name as a statement has it."""
+        return parameter_list(f"v{len(self.parameters)}_", [value], self.parameters)
+
     def is_among(self, column: Column, values: Sequence[Any]) -> str:
         """Return the condition that a column has one of these values, of which None stands for NULL."""
         cell = self.sql_for(column)
         stated = [value for value in values if value is not None]
         if len(stated) < len(values) and not stated:
             return f"{cell} IS NULL"
-        condition = f"{cell} IN ({parameter_list(f'v{len(self.parameters)}_', stated, self.parameters)})"
+        condition = f"{cell} IN ({', '.join(map(self.parameter, stated)) or 'NULL'})"
         return condition if len(stated) == len(values) else f"({condition} OR {cell} IS NULL)"
 
     def run(self, sql: str, parameters: Parameters | None = None) -> Sequence[tuple[Any, ...]]:

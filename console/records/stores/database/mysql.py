@@ -229,7 +229,7 @@ class MySql(Dialect):
         return utc_time
 
     def distinct(self, table: str, column: str, condition: str) -> str:
-        return f"SELECT {column} FROM {table} WHERE {condition} GROUP BY {column}"  # the server steps by itself
+        return f"SELECT {column} AS runroll_value FROM {table} WHERE {condition} GROUP BY {column}"
 
     def create_index(self, table: TableKeys, name: str, columns: Sequence[str]) -> str:
         parts = []

@@ -52,6 +52,7 @@ _FAILURES = {  # by SQLSTATE, or by its class
 # off, a policy that would hide rows is an error. The idle limit frees the table if we are suspended half-way.
 _SETTINGS = (
     f"SET LOCAL statement_timeout = '{STATEMENT_SECONDS}s'; SET LOCAL row_security = off; SET LOCAL DateStyle = ISO;"
+    " SET LOCAL jit = off; SET LOCAL max_parallel_workers_per_gather = 0;"
     f" SET LOCAL idle_in_transaction_session_timeout = '{DEADLINE:.0f}s'"
 )
 _BEGIN = "BEGIN ISOLATION LEVEL REPEATABLE READ"

@@ -34,19 +34,21 @@ class QueueRows:
         """Return the entries to list, among them those with the `named` ids, and a `RowSelection` that counts all."""
         status = self._status
         if status is None:
-            records = query.fetch(order=self._key_order(query))
-            return records, RowSelection(count=len(records))
-        records, totals = [], {}
+            whole = query.fetch(order=self._key_order(query))
+            return whole, RowSelection(count=len(whole))
+        records: list[Record] = []
+        unlisted: dict[Any, int] = {}
         for word in sorted(query.distinct(status), key=as_text):
             listed, total = self._with_status(query, status, word)
             records += listed
             if total > len(listed):
-                totals[word] = total
-        if totals:
-            records += self._unlisted_twins(query, status, records, named, list(totals))
-        unlisted = {
-            word: total - sum(value_at(each, status) == word for each in records) for word, total in totals.items()
-        }
+                unlisted[word] = total - len(listed)
+        ids, known = self._ids_to_list(status, records, named), set(map(repr, records))
+        for word in unlisted if self._id and ids else ():
+            condition = f"{query.is_among(self._id or (), ids)} AND {query.is_among(status, [word])}"
+            also_listed = [record for record in query.fetch(condition) if repr(record) not in known]
+            records += also_listed
+            unlisted[word] -= len(also_listed)
         selection = RowSelection(count=len(records) + sum(unlisted.values()))
         selection.unlisted = {as_text(word): count for word, count in unlisted.items()}
         return self._in_order(records), selection
@@ -82,22 +84,15 @@ class QueueRows:
         latest = ", ".join(f"coalesce({time}, {any_time})" for time in alike)
         return f"{any_time} IS NULL, greatest({latest}, {any_time})"
 
-    def _unlisted_twins(
-        self, query: JobQuery, status: Column, listed: list[Record], named: Collection[str], words: list[Any]
-    ) -> list[Record]:
-        """Fetch the unlisted entries that an action names, or that have the id of one in processing."""
+    def _ids_to_list(self, status: Column, listed: list[Record], named: Collection[str]) -> list[Any]:
+        """Return the ids to seek under every status: the named ones, and any in processing that may be repeated."""
         id = self._id
         if id is None:
             return []
         ids = [value for text in named for value in self._view.values_for(id, text)]
         if id != self._view.table.keys.key:
             ids += [value_at(each, id) for each in listed if self._phase_of(value_at(each, status)) is Phase.RUNNING]
-        ids = [each for each in ids if each is not None][:MOST_TWINS]
-        if not ids:
-            return []
-        found = query.fetch(f"{query.is_among(id, ids)} AND {query.is_among(status, words)}")
-        known = set(map(repr, listed))
-        return [record for record in found if repr(record) not in known]
+        return [each for each in ids if each is not None][:MOST_TWINS]
 
     def _key_order(self, query: JobQuery, direction: str = "") -> str:
         return ", ".join(f"{query.dialect.quote(name)} {direction}" for name in self._view.table.keys.key)

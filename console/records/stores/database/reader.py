@@ -14,12 +14,13 @@ from console.records.liveness import CLOCK_ERROR
 from console.records.rows import Group, PartTraits, Row, RowSelection, SurveyGoal
 from console.records.store import SourceParts, StoreReader
 from console.records.stores.database.dialect import Dialect, Failure, ServerError
-from console.records.stores.database.history_rows import HistoryRows
+from console.records.stores.database.history_rows import FetchedAhead, HistoryRows
 from console.records.stores.database.job_query import JobQuery, TableView, stated_values
 from console.records.stores.database.queue_rows import MOST_COUNTED_DONE, QueueRows
+from console.records.stores.database.read_ahead import ReadAhead
 from console.records.stores.database.server import LEFT_ALONE, Server, as_source_error, server_for
 from console.records.stores.database.table import ServerTable, find_table, sample_rows
-from console.records.values import Record, as_comparable
+from console.records.values import Record, as_comparable, normalise_job_name
 
 T = TypeVar("T")
 
@@ -45,6 +46,7 @@ class DatabaseReader(StoreReader):
         self._slow_until = 0.0
         self._sample: list[Record] = []
         self._view: TableView | None = None
+        self._ahead: ReadAhead | None = None
         self._job_values: dict[Group, list[Any]] = {}  # how the table spells each group's job
         self._live_since: dict[tuple[Group, ...], float] = {}  # before which these groups are known to have no live run
 
@@ -102,6 +104,7 @@ class DatabaseReader(StoreReader):
         """Return the table, having learned which jobs it names."""
         if self._view is None:
             self._view = self._read(self._prepare)
+            self._ahead = self._read_ahead(self._view, all_jobs)
         return SourceParts([self], [], [self._file])
 
     def _prepare(self, dialect: Dialect) -> TableView:
@@ -115,6 +118,19 @@ class DatabaseReader(StoreReader):
         has_one_row_for_each_job = view.fields.columns.get("job") == table.keys.key and not table.row_number
         self.traits = PartTraits(table.names, table.keys.name, has_one_row_for_each_job, table.row_number)
         return view
+
+    def _read_ahead(self, view: TableView, all_jobs: Collection[str]) -> ReadAhead | None:
+        """Return what fetches the rows of the board's jobs together, if the table allows that."""
+        rows = self._rows
+        if not isinstance(rows, HistoryRows) or not rows.can_fetch_ahead:
+            return None
+        names = set(map(normalise_job_name, all_jobs))
+        jobs = [values[0] for (name,), values in self._job_values.items() if name and normalise_job_name(name) in names]
+
+        def fetch(jobs: Sequence[Any], window: TimeWindow) -> dict[Any, FetchedAhead]:
+            return self._read(lambda dialect: rows.fetch_ahead(JobQuery(dialect, view), jobs, window))
+
+        return ReadAhead(rows, jobs, fetch)
 
     def _rows_of(self, dialect: Dialect, view: TableView) -> HistoryRows | QueueRows:
         if self._mapping.settings.role == "queue":
@@ -131,13 +147,18 @@ class DatabaseReader(StoreReader):
         assert view is not None
         if self._mapping.settings.where:
             return JobQuery(dialect, view, stated_values(view, groups[0]))
-        return JobQuery(dialect, view, [[value for group in groups for value in self._job_values.get(group, ())]])
+        return JobQuery(dialect, view, [self._values_of(groups)])
+
+    def _values_of(self, groups: Sequence[Group]) -> list[Any]:
+        return [value for group in groups for value in self._job_values.get(group, ())]
 
     def select(self, groups: Sequence[Group], window: TimeWindow) -> RowSelection:
         """Fetch the rows of these groups that a window needs."""
         if not groups:
             return RowSelection()
-        records, selection = self._read(partial(self._select_on, groups, window))
+        values = self._values_of(groups)
+        from_ahead = self._ahead.select(values[0], window) if self._ahead and len(values) == 1 else None
+        records, selection = from_ahead or self._read(partial(self._select_on, groups, window))
         id_column = self._mapping.fields_for(self._table.names).columns.get("id")
         selection.rows = [Row(record, self._file, self._table.address(record, id_column)) for record in records]
         if selection.more:

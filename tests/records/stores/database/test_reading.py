@@ -61,6 +61,49 @@ def test_only_a_jobs_window_is_fetched_whatever_holds_its_times(database, type, 
     assert (minutes(reading.first), reading.report.records < 80) == (0, True)
 
 
+def test_jobs_that_share_a_ledger_are_fetched_together_and_each_reads_as_it_would_alone(database, monkeypatch):
+    database.sql(LEDGER)
+    database.sql("CREATE INDEX by_time ON runs (job, started_at)")
+    jobs = [f"job-{number:02}" for number in range(30)]
+    for number, job in enumerate(jobs):
+        rows = runs_of(job, 3 + 4 * number)
+        for row in rows[-number * 2 :] if number % 7 == 3 else ():  # so the last success is far back
+            row["status"] = "failed"
+        database.insert(
+            "runs", [*rows, {"job": job, "started_at": None, "status": "running"}][: len(rows) + number % 2]
+        )
+    source, reader = source_in(database, "ledger", "runs"), SourceReader(jobs)
+    windows = {job: TimeWindow(T0 + (20 if job == "job-29" else 120) * 3600) for job in jobs}
+    alone = {job: SourceReader(jobs).runs(source, job, windows[job]) for job in jobs}
+    calls, read = [], server.Server.read
+    monkeypatch.setattr(server.Server, "read", lambda *arguments: calls.append(1) or read(*arguments))
+    for job in jobs:
+        together = reader.runs(source, job, windows[job])
+        assert (together.items, together.first) == (alone[job].items, alone[job].first)
+        assert together.report.problems == alone[job].report.problems
+    assert len(calls) < len(jobs) / 2
+
+
+def test_a_run_that_has_hung_since_before_the_window_is_found(database, site):
+    database.sql("CREATE TABLE runs (id SERIAL, started_at MOMENT, status text, pid int)")
+    hung, now = site.spawn(["sleep", "600"]), time.time()
+    later = [{"started_at": plain(utc(now + 60 * n)), "status": "ok", "pid": 2**22 + n} for n in range(1, 60)]
+    database.insert("runs", [{"started_at": plain(utc(now + 1)), "status": "running", "pid": hung.pid}, *later])
+    source, reader = source_in(database, "ledger", "runs"), SourceReader()
+    for _ in range(2):
+        reader.begin()
+        assert reader.runs(source, "blog", TimeWindow(now + 3500)).items[0].pid == hung.pid
+
+
+def test_advice_spells_the_source_as_the_config_does(database, site):
+    database.sql(QUEUE)
+    database.insert("jobs", [{"status": "zapped"}])
+    site.configure(f"[jobs.mail]\nqueue = {database.setting('jobs', 'clear = []')}")
+    line = site.job("mail")["findings"][0]["message"].rpartition(": ")[2]
+    assert (database.url in line, "clear = []" in line) == (True, True)
+    assert site.configure(f"[jobs.mail]\n{line}").job("mail")["state"] != "unknown"
+
+
 def test_a_failure_long_before_the_window_is_found_behind_skips(database):
     database.sql(LEDGER)
     rows = runs_of("blog", 400, "skipped")
