@@ -4,7 +4,6 @@ from typing import Any
 
 from console.config import values
 from console.config.tables import Converter, NestedMistakesError, one_or_many, table_of
-from console.model.database import dialect_of, passwords_in
 from console.model.job import Database, Secret
 
 PLACE_KEYS = ("path", "database")  # a source has exactly one
@@ -24,6 +23,8 @@ def secret(value: object) -> Secret:
 
 def database(value: object) -> Database:
     """Convert a database's URL, which must hold no password, or a table that says where the URL is kept."""
+    from console.model.database import dialect_of, passwords_in
+
     if isinstance(value, dict):
         return Database(secret=secret(value))
     url = values.text(value)

@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping
 
 from console.host.files import read_small
-from console.model.database import dialect_of, passwords_in
 from console.model.errors import RunrollError
 from console.model.job import Secret
 from console.text.sanitizing import register_secrets
@@ -20,7 +19,7 @@ def read_secret(secret: Secret, environment: Mapping[str, str] = os.environ) -> 
         value = environment.get(secret.env or "", "").strip()
         if not value:
             raise RunrollError(f"${secret.env} is not set")
-    register_secrets([value, value.rstrip("/"), *_tokens_in_url(value), *_database_passwords(value)])
+    register_secrets([value, value.rstrip("/"), *_tokens_in_url(value)])
     return value
 
 
@@ -35,21 +34,20 @@ def _read_secret_file(path: str) -> str:
 
 
 def _tokens_in_url(value: str) -> list[str]:
-    """Return the long parts of a URL's path and query, which may turn up alone in an answer or a job's output."""
-    if "://" not in value or dialect_of(value):  # there, those are the names of a database and its socket
-        return []
-    parts_after_host = value.replace("?", "/").split("/")[3:]
-    return [part for part in parts_after_host if len(part) >= SHORTEST_TOKEN]
+    """Return the parts of a URL that may turn up alone in an answer or a job's output.
 
-
-def _database_passwords(value: str) -> list[str]:
-    """Return the passwords in a database's URL, as they are written there and as the server is sent them."""
-    written = passwords_in(value) if dialect_of(value) else []
-    if not written:
+    Those are a database's passwords, as written and as sent, and the long parts of any other URL's path and query.
+    """
+    if "://" not in value:
         return []
     from urllib.parse import unquote
 
-    return [*written, *map(unquote, written)]
+    from console.model.database import dialect_of, passwords_in
+
+    if dialect_of(value):
+        return [spelling for password in passwords_in(value) for spelling in (password, unquote(password))]
+    parts_after_host = value.replace("?", "/").split("/")[3:]
+    return [part for part in parts_after_host if len(part) >= SHORTEST_TOKEN]
 
 
 def read_env_file(path: str, base: Mapping[str, str]) -> dict[str, str]:

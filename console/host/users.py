@@ -8,7 +8,6 @@ from functools import cache
 
 from msgspec import Struct
 
-from console.model.database import DRIVERS
 from console.model.errors import RunrollError
 from console.model.job import Job
 
@@ -189,6 +188,8 @@ def load_everything_needed_later() -> None:
 def _load_database_drivers() -> None:
     """Import each driver that is installed."""
     from importlib import import_module
+
+    from console.model.database import DRIVERS
 
     for name in DRIVERS.values():
         with suppress(ImportError):

@@ -6,7 +6,6 @@ from zlib import crc32
 
 from console.model.records import Entry, Location, Phase
 from console.model.vocabulary import ENDED_WORDS
-from console.records.claim_columns import claim_in
 from console.records.field_mapping import FieldMapping, RecordFields
 from console.records.files import match_path
 from console.records.rows import Row
@@ -47,7 +46,7 @@ def entry_from_record(row: Row, mapping: FieldMapping, format: str) -> Entry:
         pid=as_pid(values.get("pid")),
         host=as_text(values.get("host")) or None,
         queued_at=queued_at,
-        claim=claim_in(row.record) if store_for(format).traits.clears_claims else (),
+        claim=store_for(format).claim_of(row.record),
     )
 
 

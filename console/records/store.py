@@ -159,6 +159,10 @@ class RecordStore(Protocol):
     def why_read_only(self, source: Source, location: Location) -> str | None:
         """Return a phrase that says why `update` could not change a record, or None if it could. Changes nothing."""
 
+    def claim_of(self, record: Record) -> tuple[tuple[str, str], ...]:
+        """Return the fields of an entry's record that say who holds it, for a store that clears claims."""
+        return ()
+
     def side_effects(self, source: Source) -> list[str]:
         """Return a phrase for each thing that `update` would set off, such as a trigger."""
         return []

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from console.model.job import Source
 from console.model.records import Location
 from console.model.scheduler import Problem
+from console.records.claim_columns import claim_in
 from console.records.faults import SourceBusyError, UnreadableSourceError
 from console.records.files import FileListing, SourceFile, stand_in_file
 from console.records.rows import Address, Row
@@ -66,6 +67,10 @@ class DatabaseStore(RecordStore):
         from console.records.stores.database.writing import why_unchangeable
 
         return why_unchangeable(source, location)
+
+    def claim_of(self, record: Record) -> tuple[tuple[str, str], ...]:
+        """Return the columns that change when an entry is claimed again."""
+        return claim_in(record)
 
     def side_effects(self, source: Source) -> list[str]:
         """Name the table's triggers."""

@@ -11,6 +11,7 @@ from console.records.faults import UnreadableSourceError, list_names
 from console.records.field_mapping import FieldMapping
 from console.records.hints import advise_setting
 from console.records.rows import Address
+from console.records.sql.parameters import split_at_parameters
 from console.records.sql.queries import as_subquery, is_select
 from console.records.sql.table_choice import suitability
 from console.records.stores.database.dialect import ColumnKind, Dialect, TableKeys
@@ -83,6 +84,8 @@ def find_table(dialect: Dialect, records: str | None, mapping: FieldMapping, dat
 def _query_as_table(dialect: Dialect, select: str) -> ServerTable:
     if clause := next(filter(None, re.findall(_DISTURBING, select, re.I)), None):
         raise UnreadableSourceError(f"`records` has {clause}, and looking must disturb nothing; take it out")
+    if names := split_at_parameters(select)[1]:
+        raise UnreadableSourceError(f"`records` has the parameter :{names[0]}, which nothing fills; use `where`")
     sql = f"{as_subquery(select)} AS runroll_records"
     return ServerTable(TableKeys(QUERY_NAME, sql, is_table=False), dialect.column_kinds(sql), is_query=True)
 

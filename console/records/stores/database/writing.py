@@ -206,8 +206,8 @@ class RowUpdate:
             except (ServerError, CommitUnknownError):
                 time.sleep(0.1)
                 continue
-            is_any_as_before = any(row.record == before.record for row, before in self._pairs(rows))
-            if is_any_as_before and not self._table.keys.is_table:  # with no lock, the commit may be yet to come
+            is_any_as_before = bool(self._request.find_targets(rows))
+            if is_any_as_before and not self._may_lock:  # with no lock, the commit may be yet to come
                 return None
             return not is_any_as_before
         return None
@@ -222,7 +222,11 @@ class RowUpdate:
             return False
         return not self._table.keys.is_table or all(row.record == before.record for row, before in self._pairs(rows))
 
+    @property
+    def _may_lock(self) -> bool:
+        """Whether the rows can be locked. A user who resets only through a function may have no right to."""
+        return self._table.keys.is_table and not self._rules.obstacle
+
     def _fetch(self, dialect: Dialect, *, lock: bool = False) -> list[Row]:
         """Fetch the targets' whole rows. With `lock`, lock a table's, or fail at once."""
-        may_lock = self._table.keys.is_table and not self._rules.obstacle
-        return fetch_whole_rows(dialect, self._table, self._source, self._addresses, lock=lock and may_lock)
+        return fetch_whole_rows(dialect, self._table, self._source, self._addresses, lock=lock and self._may_lock)

@@ -18,6 +18,7 @@ from console.status.board import BoardBuilder
 from tests.databases import SERVERS, plain, source_in
 from tests.records.samples import ALL, T0, at, minutes, outcomes, refusal, statuses
 from tests.support import ago, daily, daily_slot, utc
+from tests.tui.terminal import Terminal
 
 LEDGER = "CREATE TABLE runs (id SERIAL, job varchar(40), started_at MOMENT, status varchar(20))"
 QUEUE = "CREATE TABLE jobs (id SERIAL, status varchar(20), created_at MOMENT, locked_by varchar(40), locked_at MOMENT)"
@@ -99,7 +100,7 @@ def test_advice_spells_the_source_as_the_config_does(database, site):
     database.sql(QUEUE)
     database.insert("jobs", [{"status": "zapped"}])
     site.configure(f"[jobs.mail]\nqueue = {database.setting('jobs', 'clear = []')}")
-    line = site.job("mail")["findings"][0]["message"].rpartition(": ")[2]
+    line = site.report("mail").sources[-1].problems[0].rpartition(": ")[2]
     assert (database.url in line, "clear = []" in line) == (True, True)
     assert site.configure(f"[jobs.mail]\n{line}").job("mail")["state"] != "unknown"
 
@@ -171,6 +172,19 @@ def test_a_reader_that_stays_open_sees_changes_and_makes_no_one_wait(database):
     assert statuses(reader.entries(source, "blog")) == [("1", "done")]
 
 
+def test_a_table_is_altered_under_an_open_console_which_goes_on_showing_it(database, site):
+    database.sql(QUEUE)
+    database.insert("jobs", [{"status": "pending"}])
+    site.configure(f"[jobs.mail]\nqueue = {database.setting('jobs')}")
+    with Terminal(*site.command()[1:]) as console:
+        console.sees("1 waiting")
+        database.sql("SET lock_timeout = '10s'" if database.dialect == "postgres" else "SET lock_wait_timeout = 10")
+        database.sql("ALTER TABLE jobs DROP COLUMN locked_by")
+        database.insert("jobs", [{"status": "pending"}])
+        console.sees("2 waiting")
+        assert len(sessions_of_runroll(database)) == 1
+
+
 def test_a_connection_that_the_server_closed_is_made_again(database):
     database.sql(QUEUE)
     source, reader = source_in(database, "queue", "jobs"), SourceReader()
@@ -203,6 +217,7 @@ def test_the_last_reading_stands_while_a_migration_holds_the_table(database):
         "SELECT 1 AS id) AS x; COMMIT; BEGIN READ WRITE; DELETE FROM jobs; COMMIT; SELECT * FROM (SELECT 1 AS id",
         "WITH gone AS (DELETE FROM jobs RETURNING *) SELECT * FROM gone",
         "SELECT id, status, wipe() AS wiped FROM jobs",
+        "SELECT * FROM jobs WHERE id = :id",
         "SELECT * FROM jobs FOR UPDATE",
         "SELECT * FROM jobs LOCK IN SHARE MODE",
     ],

@@ -191,6 +191,17 @@ def test_keys_of_several_columns_and_of_bytes_pick_their_rows(database, tmp_path
     assert statuses(database) == ["pending", "done"]
 
 
+def test_a_table_with_no_transactions_or_no_key_is_refused(mariadb, tmp_path):
+    for table, why in (
+        ("a (id int PRIMARY KEY, status text) ENGINE MyISAM", "no transactions"),
+        ("b (id int, status text)", "no key"),
+    ):
+        mariadb.sql(f"CREATE TABLE {table}")
+        mariadb.insert(table[0], [{"id": 1, "status": "processing"}])
+        with pytest.raises(RunrollError, match=why):
+            planned(source_in(mariadb, "queue", table[0]), tmp_path)[1]()
+
+
 def test_the_plan_names_triggers_which_run_in_the_servers_own_zone(database, site):
     make_queue(database, count=1)
     database.sql("CREATE TABLE events (zone text)")
