@@ -16,7 +16,7 @@ from console.model.hosts import HostStatus, remote_name
 from console.model.scheduler import Problem
 from console.model.states import RANK, State
 
-NOTE_EVERY = 60.0  # seconds; how often a console stores the time of a host's last board
+NOTE_EVERY = 60.0  # seconds; after the first board, how often the time of a host's last is stored
 
 
 def on_host(name: str, problem: Problem) -> Problem:
@@ -104,6 +104,6 @@ class FleetBoards:
         key = note_key(watch.host)
         stored = self._notes.get(key)
         sighting = (stored.sighting if stored else Sighting()).after(heard.board, watch.backend.version)
-        if stored and stored.sighting == sighting and self._keeps_looking and abs(heard.at - stored.at) < NOTE_EVERY:
+        if stored and stored.sighting == sighting and self.statuses and abs(heard.at - stored.at) < NOTE_EVERY:
             return None
         return HostSeen(key, heard.at, sighting)
