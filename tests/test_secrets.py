@@ -5,6 +5,7 @@ The jobs are careless: they print all three, and put them in their ledgers, note
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 import time
@@ -18,7 +19,7 @@ from console.schedulers.machine import NOT_RUN, CommandOutput, Machine
 from console.text.words import iso
 from tests.schedulers.hosts import Host
 from tests.servers import CHECK, HOOK, KEY, check
-from tests.support import daily
+from tests.support import Site, daily
 from tests.tui.harness import WIDE, operating
 
 TOKENS = (CHECK, HOOK.rpartition("/")[2], KEY[4:])
@@ -109,6 +110,21 @@ class SiteWithSecrets:
         with ThreadPoolExecutor(3) as pool:
             return list(pool.map(lambda command: self.run(*command.split()), commands))
 
+    def run_remotely(self, *commands):
+        """Run commands on this site from another, and check that no secret is in all that `serve` sends."""
+        self.used.add("serve")
+        other = Site(self.site.folder / "other")
+        serve = shlex.join(
+            map(str, [sys.executable, "-c", LAUNCHER, self.host.root, "--config", self.site.path, "serve"])
+        )
+        ssh_command = json.dumps(["sh", "-c", f"{serve} | tee -a {other.write('wire', '')}"])
+        other.configure("", f"ssh_command = {ssh_command}\n[hosts.web1]")
+        for command in commands:
+            done = other.run(*command.split())
+            assert done.stdout, done.stderr
+            assert_no_secret(done.stdout + done.stderr, command)
+        assert_no_secret(other.read("wire"), "the wire")
+
     def assert_nothing_kept_or_sent(self):
         """Check that no secret is in our state folder, the mail or any request's body."""
         for path in (*(self.site.folder / "state").rglob("*"), self.site.folder / "mailed"):
@@ -137,6 +153,10 @@ def test_no_command_shows_keeps_or_sends_a_secret(planted, site, server):
         *(f"discover {planted.crontab}", "discover --json", "init --print", "drill wrapped --ping", "demo --help"),
     )
     assert all(done.stdout for done in results), [done.stderr for done in results]
+    planted.run_remotely(
+        "status", "show web1:watched --json", "logs web1:wrapped", "rerun web1:wrapped --dry-run", "audit"
+    )
+    planted.run("add", "more", str(site.folder / "runs.jsonl"), "--dry-run")
     planted.run("ack", "wrapped", "--reason", planted.secrets)
     planted.run("drill", "wrapped", "--note", planted.secrets)
     assert planted.used >= set(command_names())

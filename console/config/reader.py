@@ -151,8 +151,7 @@ def read_config(
     top = _read_top_level(file, path)
     settings = SharedSettings(file.folder, file.owner, top.values.pop("state_dir", None))
     reader = JobReader(path or "", top.values.pop("defaults", {}), settings, entries.resolve)
-    tables = top.values.pop("jobs", {})
-    tables |= {name: tables[name] | {"user": user} for name, user in users.items() if name in tables}
+    tables = _with_users(top.values.pop("jobs", {}), users)
     if only not in tables and split_name(only or "")[0]:  # another host's job needs none of ours
         tables, discovers = {}, False
     jobs, left_out = _read_jobs(reader, tables, only)
@@ -181,6 +180,11 @@ def read_config(
     if config.discover and discovers and only not in tables:
         return _with_discovered_jobs(config, entries, reader.defaults, settings)
     return config
+
+
+def _with_users(tables: dict[str, Any], users: Mapping[str, str]) -> dict[str, Any]:
+    """Return the jobs' tables, with a `user` set in each that `users` names."""
+    return tables | {name: tables[name] | {"user": user} for name, user in users.items() if name in tables}
 
 
 def _read_file(path: str | None) -> _ConfigFile:
