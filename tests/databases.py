@@ -10,7 +10,9 @@ import pwd
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
+import time
 import uuid
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -20,11 +22,12 @@ import psutil
 import pytest
 
 from console.model import job
-from tests.packages import unpacked
+from tests.packages import CACHE, unpacked
 from tests.support import wait_for
 
 PACKAGES = ("postgresql", "mariadb-server")
 FOLDER_VARIABLE = "TEST_DATABASES_FOLDER"
+OWNER_VARIABLE = "TEST_DATABASES_OWNER"
 DIALECTS = ("postgres", "mysql")
 
 
@@ -33,6 +36,7 @@ def begin_session():
     os.environ[FOLDER_VARIABLE] = os.path.join(
         "/tmp", f"runroll-db-{uuid.uuid4().hex[:12]}"
     )  # a socket's path is short
+    os.environ[OWNER_VARIABLE] = str(os.getpid())
 
 
 def end_session():
@@ -46,6 +50,15 @@ def end_session():
                 process.send_signal(signal.SIGQUIT if note.stem == "postgres" else signal.SIGKILL)
                 wait_for(lambda process=process: process.status() == psutil.STATUS_ZOMBIE)
     shutil.rmtree(folder, ignore_errors=True)
+
+
+def _end_with_owner():
+    """Wait until the session ends, and stop its servers if it was killed before it could."""
+    with suppress(psutil.NoSuchProcess):
+        owner = psutil.Process(int(os.environ[OWNER_VARIABLE]))
+        while os.path.exists(os.environ[FOLDER_VARIABLE]) and owner.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(1)
+    end_session()
 
 
 class Server:
@@ -92,7 +105,10 @@ class Server:
             server = subprocess.Popen(self._server_command(), **options, **account)
         note = [server.pid, psutil.Process(server.pid).create_time()]
         (self.root / f"{self.dialect}.started").write_text(json.dumps(note))
-        server.returncode = 0  # it is meant to outlive this object
+        quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        watch = [sys.executable, "-c", f"from {__name__} import _end_with_owner; _end_with_owner()"]
+        watcher = subprocess.Popen(watch, cwd=CACHE.parent, start_new_session=True, **quiet)
+        server.returncode = watcher.returncode = 0  # they are meant to outlive these objects
 
     def _put_tree_within_reach(self):
         """Copy the programs to where `nobody` can run them, if the project is in a private folder."""
