@@ -10,11 +10,11 @@ from importlib.metadata import version
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from tests.bench import fleet_rows, other_rows, target_rows
+from tests.bench import database_rows, fleet_rows, other_rows, target_rows
 from tests.bench.harness import Harness
 from tests.bench.report import cells, duration, table
 
-ROWS = {row.__name__: row for row in (*target_rows.ROWS, *fleet_rows.ROWS, *other_rows.ROWS)}
+ROWS = {row.__name__: row for row in (*target_rows.ROWS, *database_rows.ROWS, *fleet_rows.ROWS, *other_rows.ROWS)}
 
 
 def main():
