@@ -161,16 +161,14 @@ def become_user(name: str, *, may_use_databases: bool = True) -> None:
         raise RunrollError(f"there is no user {name} on this host")
     if os.geteuid() != 0:
         raise RunrollError(f"only {name} or root can do this")
-    load_everything_needed_later()
-    if may_use_databases:
-        _load_database_drivers()
+    load_everything_needed_later(may_use_databases=may_use_databases)
     os.initgroups(user.name, user.gid)
     os.setgid(user.gid)
     os.setuid(user.uid)
     os.chdir("/")
 
 
-def load_everything_needed_later() -> None:
+def load_everything_needed_later(*, may_use_databases: bool = True) -> None:
     """Import every module that is imported late or through a registry, and load the certificates that HTTPS trusts.
 
     Root does this before it becomes another user, who often may not read the folder where runroll is installed.
@@ -182,6 +180,8 @@ def load_everything_needed_later() -> None:
     verifying_ssl_context()
     for name in LATE_IMPORTS:
         import_module(name)
+    if may_use_databases:
+        _load_database_drivers()
     _import_with_submodules("console")
 
 
