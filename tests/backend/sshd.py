@@ -151,13 +151,6 @@ SetEnv HOME={self.home}
                     found.append(process)
         return found
 
-    def cut_links(self):
-        """Kill this sshd's own process for each connection, as if the network had gone."""
-        for process in psutil.Process(self._process.pid).children(recursive=True):
-            with suppress(psutil.Error):
-                if process.name().startswith("sshd"):
-                    process.kill()
-
     def close(self):
         """End the sshd and all that it has started."""
         for process in psutil.Process(self._process.pid).children(recursive=True):
