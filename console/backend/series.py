@@ -30,7 +30,7 @@ def follow_series(backend: Backend, applied: Plan) -> Iterator[SeriesProgress]:
 def _read_progress(backend: Backend, name: str, series_id: int | None) -> SeriesProgress:
     board = backend.board()
     for host in board.hosts:
-        if not host.has_answered:
+        if host.name == board.host_of(name) and not host.has_answered:
             raise RunrollError(f"{host.name}: {host.reason}; the series goes on there, so see `runroll show {name}`")
     progress = next((summary.series for summary in board.jobs if summary.job.name == name), None)
     if progress is None or progress.id != series_id:
