@@ -88,7 +88,6 @@ class Attempt:
         as each step starts. A caller that has a `read_deadline` passes it on, so that no source is waited for twice.
         A retry is given the first try's `recorder`, so that the monitor hears of one start and one result.
         """
-        self.was_interrupted = False
         self._exit_code = 0
         self._read_deadline = read_deadline or ReadDeadline()
         self._work = work
@@ -124,9 +123,7 @@ class Attempt:
         with catching_signals() as signals:
             self.perform(signals)
             self.record()
-            exit_code = self.report()
-        self.was_interrupted = bool(signals.received)
-        return exit_code
+            return self.report()
 
     def perform(self, signals: CaughtSignals) -> None:
         """Run the steps, and work out how the attempt ended. That is not on record until `record` is called."""

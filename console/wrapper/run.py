@@ -17,7 +17,7 @@ from console.model.config import Config
 from console.model.errors import Refused, RunrollError, UsageError
 from console.model.job import Job, OnMissed
 from console.model.notes import ClaimedEntries, Note, Owner, Wrapped
-from console.model.records import SUCCESSES, Liveness, Outcome, Run
+from console.model.records import BLOCKED_SKIP, FAILURES, RETRY_TRIGGER, SUCCESSES, Liveness, Outcome, Run
 from console.model.states import State
 from console.rules.claims import recorded_claims
 from console.rules.findings import rules_needed_to_start
@@ -28,9 +28,19 @@ from console.rules.retention import unnoted_gaps
 from console.rules.slot_choice import SkippedSlots, SlotChoice, trigger_for, why_too_late
 from console.rules.waiting_words import word_notes
 from console.runner.attempt import Attempt
+from console.runner.child import catching_signals
 from console.runner.due_slots import latest_slot, slots_for_catchup, slots_for_run, why_clock_is_behind
 from console.runner.recorder import new_attempt, new_run, record_decision
-from console.runner.work import SlotWork, current_claims, is_far_ahead, live_runs, new_work, was_pruned, work_for_slot
+from console.runner.work import (
+    SlotWork,
+    current_claims,
+    is_far_ahead,
+    live_runs,
+    new_work,
+    was_pruned,
+    work_for_run,
+    work_for_slot,
+)
 from console.state.database import StateError
 from console.state.reader import StateReader
 from console.state.writer import StateWriter
@@ -62,6 +72,7 @@ class Wrapper:
         self._read_deadline = ReadDeadline()
         self._holds_own_lock = False  # a parent process does, as in `flock FILE runroll run JOB`
         self._was_interrupted = False
+        self._awaited_upstream_at: float | None = None  # set if it has waited for a job that it is `after`
 
     def run(self) -> int:
         """Take the job's lock, run whichever slots are due, and return the exit code."""
@@ -92,14 +103,16 @@ class Wrapper:
         return not self._is_work_on_offer() and self._is_other_slot_being_rerun()
 
     def _is_other_slot_being_rerun(self) -> bool:
-        """Return whether the lock is held by a rerun of another slot, which must not cost this slot its run."""
+        """Return whether the lock is held to rerun or retry another slot, which must not cost this one its run."""
         if self._is_inside_own_run():  # it would be waiting for itself
             return False
         try:
             last = StateReader(self._job.state_dir).last_attempt(self._job.name)
         except StateError:
             return False
-        return last is not None and last.trigger == "rerun" and last.slot not in (None, self._latest_slot())
+        if last is None or last.slot in (None, self._latest_slot()):
+            return False
+        return last.trigger in ("rerun", RETRY_TRIGGER) or (bool(self._job.retries) and last.outcome in FAILURES)
 
     def _handle_lock_failure(self, error: Exception) -> int:
         """Deal with a run lock that could not be taken, and return the exit code.
@@ -146,7 +159,15 @@ class Wrapper:
             raise Refused(f"{job.name} was not started: {why}")
         self._note_start(assessment)
         mask_unfinished_logs(assessment.evidence)
-        if self._must_wait_for_turn(assessment):
+        must_wait_for_turn = self._must_wait_for_turn(assessment)
+        if slots := self._slots_that_need_upstream(assessment):  # before its turn, which those jobs may need
+            from console.wrapper.upstream import wait_for_upstream
+
+            self._awaited_upstream_at = assessment.at
+            assessment, stopped_at = wait_for_upstream(assessment, slots, self._assess)
+            if stopped_at:
+                return self._record_block(f"it was stopped while {stopped_at.why}", slots[0])
+        if must_wait_for_turn:
             locks.enter_context(_turn_among_late_runs(job.state_dir, self._config.max_parallel))
             assessment = self._assess()
         if why := _why_still_going(assessment):
@@ -174,14 +195,14 @@ class Wrapper:
         job, slot, now = self._job, self._latest_slot(), time.time()
         if not job.is_idempotent:
             return self._record_failure(f"not started, since it is not idempotent and {why}", slot)
-        if why_busy := _why_still_going(self._assess()):
+        assessment = self._assess()
+        if why_busy := _why_still_going(assessment):
             return self._record_overlap(why_busy)
         print_notice(f"runroll: {job.name}: {why}")
         stands_for = slot or now
         key = values_for(job, stands_for)["key"]
-        return self._run_unless_held_back(
-            SlotWork(job, slot, stands_for, key, attempts=[], entry=None, environment=self._environment)
-        )
+        work = SlotWork(job, slot, stands_for, key, attempts=[], entry=None, environment=self._environment)
+        return self._run_unless_held_back(work, _why_blocked(assessment, slot))
 
     # Looking at the job
 
@@ -227,6 +248,18 @@ class Wrapper:
         slots = self._choose_slots(assessment).run
         is_late = bool(slots) and time.time() - slots[0] > self._job.allowance
         return is_late and "RUNROLL_RUN_ID" not in os.environ
+
+    def _slots_that_need_upstream(self, assessment: Assessment) -> list[float | None]:
+        """Return the slots that would be started, if the job has `after`. A job with no slots has the one slot None."""
+        if not self._job.after or assessment.judgement.report.pause or _why_still_going(assessment):
+            return []
+        due, latest = self._choose_slots(assessment).run, self._latest_slot()
+        if due:
+            return [None] if latest is None else [*due]
+        history = assessment.judgement.history
+        is_done = latest in history.marks.by_slot
+        is_done |= any(run.slot == latest and run.outcome in SUCCESSES for run in history.runs)
+        return [] if self._is_catching_up or (latest is not None and is_done) else [latest]
 
     # Before the run
 
@@ -287,10 +320,13 @@ class Wrapper:
         # With none due, the latest is considered all the same: it may need another attempt, or be found done.
         slots: list[float | None] = [*choice.run] or [latest]
         has_fixed_slots = latest is not None
+        exit_code = 0
         for slot in slots:
             work = self._work_for(assessment, slot if has_fixed_slots else None)
-            exit_code = self._run_unless_held_back(work)
-            if exit_code or self._was_interrupted:
+            why_blocked = _why_blocked(assessment, work.slot)
+            slot_code = self._run_unless_held_back(work, why_blocked)
+            exit_code = slot_code or exit_code
+            if (slot_code and not why_blocked) or self._was_interrupted:  # a later slot may not be blocked
                 break
         if self._is_complete(assessment):
             prune(assessment, key_first_tried=min([work.stands_for, *(run.time for run in work.attempts)]))
@@ -305,8 +341,8 @@ class Wrapper:
             return replace(work, attempts=[Run(Outcome.RAN, slot)])
         return work
 
-    def _run_unless_held_back(self, work: SlotWork) -> int:
-        """Attempt the work, or record that it is done, too late, or not safe to repeat. Return the exit code."""
+    def _run_unless_held_back(self, work: SlotWork, why_blocked: str | None) -> int:
+        """Attempt the work, or record that it is done, too late, blocked, or unsafe to repeat. Return the exit code."""
         job, slot = self._job, work.slot
         if proof := proof_of_done(job, work.attempts, work.ask_probes(job.done_when)):
             run = replace(self._new_decision(Outcome.ALREADY_DONE, proof, slot), exit_code=0)
@@ -314,19 +350,45 @@ class Wrapper:
             return 0
         if slot is not None and (why := why_too_late(job, slot, time.time())):
             return self._record_skip("late", why, slot)
+        if why_blocked:
+            return self._record_block(why_blocked, slot)
         if why := _why_not_to_repeat(work):
             return self._record_refusal(_with_advice(why, work), slot)
         attempt = Attempt(work, new_attempt(work, self._trigger_for(work)), read_deadline=self._read_deadline)
-        exit_code = attempt.execute()
-        self._was_interrupted = attempt.was_interrupted
+        with catching_signals() as signals:
+            if job.retries:
+                from console.runner.retries import perform_with_retries
+
+                attempt = perform_with_retries(attempt, signals, self._plan_retry)
+            else:
+                attempt.perform(signals)
+                attempt.record()
+            exit_code = attempt.report()
+        self._was_interrupted = bool(signals.received)
         return exit_code
+
+    def _plan_retry(self, failed: Run) -> SlotWork:
+        """Put a failed try's work through the checks of a new start, and return it. Raise Refused if any objects."""
+        assessment = self._assess()
+        if why := _why_still_going(assessment):
+            raise Refused(why)
+        if not any(run.id == failed.id for run in assessment.evidence.stored.reading.items):
+            raise Refused("its history can't be read")
+        self._note_claims(assessment)
+        assessment = self._reset_leftovers(assessment)
+        work = work_for_run(assessment, failed, self._environment)
+        if why := _why_not_to_retry(assessment, work):
+            raise Refused(why)
+        return work
 
     def _trigger_for(self, work: SlotWork) -> str:
         """Return the word for why this work is being attempted now, like "schedule", "catch_up" or "repair"."""
         if any(run.outcome in SUCCESSES for run in work.attempts):
             return "repair"
         if work.slot is not None:
-            return trigger_for(self._job, work.slot, time.time(), self._latest_slot() or work.slot)
+            return trigger_for(
+                self._job, work.slot, self._awaited_upstream_at or time.time(), self._latest_slot() or work.slot
+            )
         return "catch_up" if self._is_catching_up else "schedule"
 
     # Recording a start that runs nothing. Those that return a number return the exit code.
@@ -355,6 +417,13 @@ class Wrapper:
     def _record_refusal(self, reason: str, slot: float | None) -> int:
         """Record that the slot was skipped because running it is unsafe, and return the exit code of a refusal."""
         return self._record_skip("unsafe", reason, slot, Refused.exit_code)
+
+    def _record_block(self, reason: str, slot: float | None) -> int:
+        """Record that the slot is blocked by a job that it is `after`, and return the exit code of a refusal."""
+        run = replace(self._new_decision(Outcome.SKIPPED, reason, slot), skip=BLOCKED_SKIP)
+        run = replace(run, started=self._awaited_upstream_at or run.started)  # which is when its scheduler saw it start
+        record_decision(self._job, self._environment, run, Refused.exit_code)
+        return Refused.exit_code
 
     def _record_skipped_slots(self, skipped: SkippedSlots) -> None:
         """Record a stretch of slots that are passed over, as one run."""
@@ -400,7 +469,30 @@ def _has_leftovers(assessment: Assessment) -> bool:
     )
 
 
-def _why_not_to_repeat(work: SlotWork) -> str | None:
+def _why_blocked(assessment: Assessment, slot: float | None) -> str | None:
+    """Say which job before this one has not done what the slot needs, or return None if they all have."""
+    if not assessment.evidence.job.after:
+        return None
+    from console.rules.upstream import cause_of_block
+
+    cause = cause_of_block(assessment.judgement.facts, slot)
+    return cause.why if cause else None
+
+
+def _why_not_to_retry(assessment: Assessment, work: SlotWork) -> str | None:
+    """Say what has come between a failed try and its retry, or return None if nothing has."""
+    if assessment.judgement.report.pause:
+        return "it has been paused"
+    if torn := assessment.evidence.torn:
+        return f"a reset that was killed left {torn[0]} half-written"
+    if proof := proof_of_done(work.job, work.attempts, work.ask_probes(work.job.done_when)):
+        return proof
+    if work.slot is not None and (why := why_too_late(work.job, work.slot, time.time())):
+        return why
+    return _why_blocked(assessment, work.slot) or _why_not_to_repeat(work, is_retry=True)
+
+
+def _why_not_to_repeat(work: SlotWork, *, is_retry: bool = False) -> str | None:
     """Say why work that was attempted before must wait for an operator, or return None if it may run now."""
     if not work.attempts:
         return None
@@ -408,7 +500,8 @@ def _why_not_to_repeat(work: SlotWork) -> str | None:
     for run in started:
         if run.liveness is Liveness.UNPROVEN:
             return f"an earlier attempt may still be going: {run.proof}"
-    if work.job.on_missed is OnMissed.REPLAY and started and started[-1].outcome not in SUCCESSES:
+    has_failed = bool(started) and started[-1].outcome not in SUCCESSES
+    if work.job.on_missed is OnMissed.REPLAY and has_failed and not is_retry:
         return "this slot has failed, and under replay it waits for a rerun"
     for step, is_safe in work.decide_steps():
         if not is_safe:
