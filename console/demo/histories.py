@@ -11,7 +11,7 @@ from typing import NamedTuple
 from console.demo.writer import DemoWriter
 from console.host.processes import identify_process
 from console.model.notes import Ping
-from console.model.records import Outcome, Process, Run
+from console.model.records import BLOCKED_SKIP, RETRY_TRIGGER, Outcome, Process, Run
 from console.text.words import format_duration, iso
 
 BLOG_TITLES = (
@@ -318,6 +318,34 @@ def _write_live_job(demo: DemoWriter, name: str, usual: float, last_line: str) -
     demo.save_runs(name, [*runs, latest])
 
 
+def write_orders_chain(demo: DemoWriter) -> None:
+    """Write `orders-pull`, whose last slot failed on each of three tries, and the two jobs that this blocked."""
+    *earlier, last = demo.latest_slots("orders-pull", 9)
+    runs = demo.successes("orders-pull", earlier, 140, "orders pulled", items=1800)
+    wrapper = _ended_process()
+    for number, delay in enumerate((1, 43, 115), start=1):
+        failed = demo.make_run(
+            "orders-pull",
+            last,
+            duration=12,
+            output=["INFO connecting to the shop", "ERROR the shop answered 503 Service Unavailable"],
+            started=last + delay,
+            outcome=Outcome.FAILED,
+            exit_code=1,
+            reason=f"the command exited 1; try {number} of 3",
+            trigger="schedule" if number == 1 else RETRY_TRIGGER,
+            wrapper=wrapper,
+        )
+        runs.append(failed)
+    demo.save_runs("orders-pull", runs)
+    for name, output in (("orders-clean", "orders cleaned"), ("orders-load", "orders loaded")):
+        *earlier, last = demo.latest_slots(name, 9)
+        blocked = demo.make_run(
+            name, last, 0, outcome=Outcome.SKIPPED, skip=BLOCKED_SKIP, reason="orders-pull failed", exit_code=None
+        )
+        demo.save_runs(name, [*demo.successes(name, earlier, 65, output), blocked])
+
+
 # They draw on one sequence of random numbers, so their order decides the runs' ids and lengths.
 HISTORY_WRITERS = (
     write_blog,
@@ -332,4 +360,5 @@ HISTORY_WRITERS = (
     write_usage_rollup,
     write_cache_warm,
     write_live_runs,
+    write_orders_chain,
 )

@@ -29,6 +29,8 @@ def test_each_job_is_in_its_state_whenever_the_demo_is_opened(tmp_path, hours, l
         "search-index": "hung",
         "daily-notes": "failed",
         "mail-relay": "silent",
+        "orders-pull": "failed",
+        **dict.fromkeys(("orders-clean", "orders-load"), "blocked"),
         **dict.fromkeys(("billing-export", "db-backup", "usage-rollup"), "missed"),
         "warehouse": "running",
         "crm-sync": "late",
@@ -82,7 +84,7 @@ def test_keep_will_not_write_into_a_folder_that_holds_other_things(site):
 
 def test_with_no_terminal_it_prints_the_board_and_exits_0(site):
     done = site.run("demo")
-    assert (done.returncode, done.stdout[:16]) == (0, "7 need attention")
+    assert (done.returncode, done.stdout[:16]) == (0, "8 need attention")
 
 
 def test_only_a_rerun_that_mends_something_is_called_a_recovery(demo):

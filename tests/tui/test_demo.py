@@ -82,3 +82,19 @@ async def test_no_picture_refers_to_an_outside_host(tmp_path):
     assert {url for svg in (fresh, *kept) for url in re.findall(r"https?://[^\s\"')<]+", svg)} == {
         "http://www.w3.org/2000/svg"
     }
+
+
+async def test_a_chain_that_broke_at_its_head_shows_one_cause_and_is_recovered_by_one_plan(tmp_path):
+    async with watching(build_demo(str(tmp_path))) as operator:
+        await operator.sees("orders-pull failed")
+        await operator.press("/", *"orders", "enter")
+        await operator.sees("exit 1; blocks orders-", "reruns it, and then what it blocks")
+        await operator.press("R")
+        await operator.sees("ready", "orders-load")
+        await operator.press("y")
+
+        def is_recovered():
+            jobs = [job for job in operator.app.state.board.jobs if job.job.name.startswith("orders")]
+            return not any(job.attention or job.is_live for job in jobs)
+
+        await operator.until(is_recovered, "the chain's recovery")
