@@ -128,7 +128,7 @@ class Calm:
             troubles.append("its last ping was not delivered")
         if self._has_lost_its_output(account):
             troubles.append("the output of its last run is not there")
-        return troubles
+        return troubles + self.world.keys.troubles(account)
 
     def _has_lost_its_output(self, account):
         job, last = account.job, account.attempts[-1] if account.attempts else None
@@ -157,6 +157,8 @@ class Calm:
         if account.muddle or any(
             debt.attempt or self.machine.wall > debt.slot + GRACE - MARGIN for debt in account.debts
         ):
+            return True
+        if self.world.keys.may_raise_alarm(account):
             return True
         if any(not (attempt.is_over or self._is_going_well(attempt)) for attempt in account.attempts):
             return True
@@ -245,7 +247,8 @@ class Calm:
             flaps = [line for line in said if "between checks" in line]
             is_alarm = len(said) > len(recoveries) + len(flaps)
             troubles = self._troubles(account)
-            if troubles and not (is_alarm or account.is_told_of_trouble):
+            is_told = is_alarm or account.is_told_of_trouble or self.world.keys.is_alerted_under_cause(account.job)
+            if troubles and not is_told:
                 raise Broken(f"notify has said nothing of {name}, but {troubles[0]}")
             if any("stuck" in line for line in recoveries) and len(self.truth.accounts) == 1:
                 troubles += self._abandoned_entries()

@@ -58,6 +58,10 @@ class Attempt:
         return [process for process in self.processes if process.is_alive]
 
     @property
+    def has_failed_a_step(self):
+        return not self.live_processes and any(process.exit_code for process in self.processes)
+
+    @property
     def is_closed_by_wrapper(self):
         return STORE in self.traces and self.wrapper.exit_code != -SIGKILL
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tests.simulation import (
     entry_moves,  # noqa: F401  (it adds its moves)
+    key_moves,  # noqa: F401
     moves,
     product,
 )

@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 HOUR, DAY = 3600, 86400
 GRACE = 300
@@ -58,6 +58,8 @@ class Job:
     timeout: int | None = None
     keep_history: int | None = None
     pings: bool = False
+    keys: dict = field(default_factory=dict)  # more of its table, from job_keys.py
+    probe_keys: dict = field(default_factory=dict)
 
     @property
     def is_sequence(self):
@@ -129,6 +131,7 @@ def _settings(job, record):
         "timeout": job.timeout and f"{job.timeout}s",
         "keep_history": job.keep_history and f"{job.keep_history // HOUR}h",
         "ping_url": job.pings and {"file": "ping-url"},
+        **job.keys,
     }
 
 
@@ -142,7 +145,7 @@ def _step_settings(job, step):
 
 
 def _probe(job, step):
-    return {"file": f"{job.name}-{step.name}-{{slot}}.out", "contains": "done"}
+    return {"file": f"{job.name}-{step.name}-{{slot}}.out", "contains": "done", **job.probe_keys}
 
 
 def _toml(value):

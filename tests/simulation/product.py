@@ -22,6 +22,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 import console
+from console.actions import series
+from console.actions.protocol import ActionResult
 from console.actions.rerun import detach
 from console.alerts import incidents, routes
 from console.alerts import notify as alerts
@@ -280,7 +282,7 @@ class _Child(child.ChildProcess):
         return super().wait(signals, deadline, *others)
 
     def _collect(self):
-        code = self._process.exit_code
+        code = world.keys.code_given_by(self._process)
         if code is None:
             return None
         return -code if code < 0 else code << 8
@@ -316,6 +318,25 @@ def _detach(work, record, context, forced_steps):
 
     runner = world.start_rerun(rerun)
     return ""
+
+
+class _Driver(series.SeriesDriver):
+    """Tells the truth which of its reruns a person has forced."""
+
+    def _rerun_request(self, item):
+        request, process = super()._rerun_request(item), world.machine.current
+        process.is_forced, process.request = request.force, {"action": "rerun", "slot": item.slot}
+        if request.force:
+            world.truth.note_force(item.job)
+        return request
+
+
+def _start_series(items, request, context):
+    argv = ["runroll", request.action, request.job, "(detached)"]
+    driver = world.start_command(argv, lambda: _Driver(items, request, context).run(), request.job)
+    if not world.is_healthy and world.dice.random() < 0.2:
+        driver.writes_left = world.dice.randrange(6 * len(items) + 3)
+    return ActionResult("Started.", began_series=True)
 
 
 def _start_overdue(config, owed, stagger, done):
@@ -394,7 +415,7 @@ def _replacements():
     fake_os = _module_like(
         os, kill=_kill, killpg=_forbidden, fork=_forbidden, getpid=lambda: world.machine.current.pid, open=_open,
         stat=_with_fake_ctime(os.stat), lstat=_with_fake_ctime(os.lstat), fstat=_with_fake_ctime(os.fstat),
-        urandom=lambda size: world.ids.randbytes(size), isatty=lambda _: False, fsync=lambda _: None,
+        urandom=lambda size: world.ids.randbytes(size), isatty=lambda _: False, fsync=lambda _: None, wait=lambda: None,
         path=_module_like(os.path, realpath=os.path.abspath),  # there are no links here, and looking for them is slow
     )  # fmt: skip
     return [
@@ -420,6 +441,7 @@ def _replacements():
         (child.ChildProcess, _Child),
         (child.catching_signals, _catching_signals),
         (detach.start_detached, _detach),
+        (series.start_series, _start_series),
         (catchup.catch_up, _start_overdue),
         (delegate.call_as_user, _call_directly),
         (startup.reset_inherited_state, lambda: None),

@@ -25,6 +25,8 @@ class Script:
 
     def run(self):
         job = self.job
+        if self.world.keys.skips(self):
+            return 0
         if not self._take_lock():
             self.world.say(f"{job.name} finds its own lock held, and exits")
             self.truth.note_refused_start(job, self.wrapper)
@@ -42,11 +44,15 @@ class Script:
             self._maybe_leave_a_daemon()
         return self._exit(0)
 
+    @property
+    def asked_slot(self):
+        return int(datetime.fromisoformat(self.process.environment["RUNROLL_SLOT"]).timestamp())
+
     def _attempt(self):
         latest = self.truth.latest_slot(self.job)
         if not self.wrapper:
             return self.truth.begin_attempt(self.job, latest, None, f"run-{self.world.ids.randrange(16**6):06x}")
-        asked = int(datetime.fromisoformat(self.process.environment["RUNROLL_SLOT"]).timestamp())
+        asked = self.asked_slot
         slot = max(asked, latest) if self.job.ignores_slot else asked
         return self.truth.begin_attempt(self.job, slot, self.wrapper, self.process.environment["RUNROLL_RUN_ID"], asked)
 

@@ -75,8 +75,9 @@ class Truth:
         attempt = Attempt(job, slot, wrapper, run_id, asked_slot or slot, self.machine.now, self.machine.wall)
         attempt.known_attempts = [each for each in account.attempts if each.traces - {LOGS}]
         if wrapping:
-            wrapping.attempt = attempt
+            earlier, wrapping.attempt = wrapping.attempt, attempt
             self._close_attempts(account)
+            self.world.keys.check_start(attempt, earlier)
             self._check_alone(attempt)
             self.note_trace(attempt, STORE)
             self.note_trace(attempt, LOGS)
@@ -90,6 +91,15 @@ class Truth:
     def note_refused_start(self, job, wrapper):
         if wrapper:
             self.muddle(job, "its own lock turned the wrapper's run away")
+
+    def note_skip(self, job, wrapper, slot):
+        """Accept a script's word that it has nothing to do, which ends the misses that a run would have ended."""
+        account = self.of(job)
+        self.wrappers[wrapper].met_other_work = True
+        self.muddle(job, "it had nothing to do")
+        account.passed_over.add(slot)
+        for debt in account.debts:
+            debt.demands_alarm &= not (debt.kind == "missed" and stands_for(job, slot, debt.slot))
 
     def note_trace(self, attempt, place):
         """Note that a record shows the attempt, which ends the misses that it stands for."""
@@ -112,7 +122,8 @@ class Truth:
         return self.of(attempt.job).finished_steps.setdefault(attempt.slot if is_resumable else attempt, set())
 
     def has_output(self, job, step, slot):
-        return step.has_probe and (self.world.folder / self.world.output_name(job, step, slot)).exists()
+        path = self.world.folder / self.world.output_name(job, step, slot)
+        return step.has_probe and path.exists() and path.stat().st_size > 0
 
     def _is_whole(self, job, slot, finished):
         return all(step in finished or self.has_output(job, step, slot) for step in job.parts)
@@ -141,6 +152,7 @@ class Truth:
         if job.is_sequence and attempt and process.exit_code == 0 and attempt.slot >= latest:
             for debt in account.debts:
                 debt.awaits_replay = False
+        self.world.keys.note_exit(process)
         if attempt:
             return
         is_too_late = job.type == "moment" and self.machine.wall - latest > GRACE - MARGIN
@@ -155,13 +167,13 @@ class Truth:
         # A replay takes only a few slots a call, and may have spent them on older ones that it found done.
         has_backlog = any(debt.kind == "missed" and debt.slot < slot for debt in account.debts)
         has_backlog |= any(each.is_void or wall < each.began_by_clock < wall + DAY for each in account.attempts)
-        if not (job.is_sequence and has_backlog) and not self._is_done(account, slot):
+        if not (job.is_sequence and has_backlog) and not self.is_done(account, slot):
             raise Broken(f"`run` exited 0 with nothing started, though {job.name} has not done {day_and_time(slot)}")
         if self._is_whole(job, slot, ()):  # its output is there, which is as good as a run
             for debt in account.debts:
                 debt.demands_alarm &= not (debt.kind == "missed" and stands_for(job, slot, debt.slot))
 
-    def _is_done(self, account, slot):
+    def is_done(self, account, slot):
         """Return whether a slot's work is there. Work that was done days early, under a wrong clock, is not."""
         if self._is_whole(account.job, slot, ()):
             return True
@@ -285,7 +297,8 @@ class Truth:
         if after != wanted or not (before == "processing" or is_named):
             raise Broken(f"{entry} is lost: it was {before}, and is now {after}")
         holder = self.holders.get(entry)
-        if before == "processing" and not holder.is_over:
+        is_before_retry = holder is not None and "retries" in holder.job.keys and holder.has_failed_a_step
+        if before == "processing" and not (holder.is_over or is_before_retry):
             if not (process.is_forced or holder.is_hidden):
                 raise Broken(f"{entry} was taken unforced from {holder}, which is still at work")
             self._shared_by_force.add(entry)
@@ -300,6 +313,7 @@ class Truth:
 
     def check_signal(self, sender, target):
         if target in self.wrappers:
+            self.world.keys.note_signal(target)
             self.muddle(target.job, "its wrapper was signalled")
         if sender and sender.is_runroll and sender.job != target.job:
             raise Broken(f"`{' '.join(sender.argv)}` signalled `{' '.join(target.argv)}`, which is not its job's")

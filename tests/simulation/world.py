@@ -8,6 +8,7 @@ from tests.simulation import product
 from tests.simulation.calm import Calm
 from tests.simulation.dialects import Dialect
 from tests.simulation.files import QUEUES, RECORDS, Disk, iso
+from tests.simulation.job_keys import JobKeys
 from tests.simulation.jobs import DAY, config_text, draw_job, draw_schedule
 from tests.simulation.machine import EPOCH, Machine
 from tests.simulation.scripts import FATES, Script
@@ -30,6 +31,7 @@ class World:
             self.jobs.append(draw_job(dice, "b", draw_schedule(dice, self.jobs[0].schedule.hours), self.queue))
         self.records = {job: RECORDS[job.record](self.disk, job, Dialect(dice, job)) for job in self.jobs if job.record}
         self.truth = Truth(self)
+        self.keys = JobKeys(self, seed)
         self.calm = Calm(self)
         self.flocks = {}  # by process: the path and descriptor of the job's own lock
         self.console = None  # a board that stays open between looks
