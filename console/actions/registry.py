@@ -8,8 +8,13 @@ ACTIONS = Registry[type[Action]](
     {
         "reset": "console.actions.reset.action:ResetAction",
         "rerun": "console.actions.rerun.action:RerunAction",
+        "backfill": "console.actions.backfill.action:BackfillAction",
+        "start": "console.actions.start.action:StartAction",
         "stop": "console.actions.stop.action:StopAction",
         "ack": "console.actions.ack:AckAction",
+        "mark": "console.actions.mark.action:MarkAction",
+        "pause": "console.actions.pause.action:PauseAction",
+        "resume": "console.actions.pause.action:ResumeAction",
         "void": "console.actions.void.action:VoidAction",
     },
 )

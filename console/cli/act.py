@@ -22,7 +22,7 @@ from console.backend.series import follow_series
 from console.cli.options import parse_time_option
 from console.cli.progress import show_progress
 from console.cli.session import Session, complete_job, job_argument, json_option, pass_session
-from console.cli.tags import chosen_job_names
+from console.cli.tags import chosen_job_names, tag_option
 from console.host.startup import reset_inherited_state
 from console.host.system import host_timezone
 from console.model.config import Config
@@ -104,7 +104,7 @@ def _as_command(name: str, function: Callable[..., None]) -> click.Command:
 
 def _parameters(action: Action) -> list[Decorator]:
     """Return the decorators that give a command the arguments and options that its action declares."""
-    parameters: list[Decorator] = [jobs_argument] if action.takes_several_jobs else [job_argument]
+    parameters: list[Decorator] = [jobs_argument, tag_option] if action.takes_several_jobs else [job_argument]
     for option in action.options:
         kind = click.Choice(option.choices) if option.choices else str
         help = f"{option.help} Required." if option.is_required else option.help
@@ -162,26 +162,29 @@ def _plan_and_perform_each(
     with show_progress("Planning"):
         plans = [_as_expected(backend.plan(request), options.expect) for request in requests]
 
-    may_go_ahead = any(_is_allowed(plan, options) for plan in plans) and not options.dry_run
-    will_ask = may_go_ahead and not options.yes and os.isatty(0)
-    if will_ask or not options.as_json:
-        session.echo("\n\n".join(map(plan_text, plans)) + "\n", err=options.as_json)
-
-    is_confirmed = may_go_ahead and options.yes
-    if will_ask:
-        is_confirmed = click.confirm("Go ahead?", err=True)
-
+    answer = _show_and_confirm(session, plans, options)
     outcomes = []
     for plan in plans:
-        is_tried = is_confirmed and _is_allowed(plan, options)
+        is_tried = bool(answer) and _is_allowed(plan, options)
         if is_tried:
             plan = backend.perform(plan, force=options.force, reason=options.reason)
-        elif is_confirmed or not will_ask:
+        elif answer is not False:
             plan = _with_missing_option(plan, options)
         if not options.as_json:
             _print_result(session, plan, was_tried=is_tried, with_name=len(plans) > 1)
         outcomes.append(plan)
     return outcomes
+
+
+def _show_and_confirm(session: Session, plans: Sequence[Plan], options: GuardedOptions) -> bool | None:
+    """Print the plans, and return whether the operator confirms them. Return None if they were not asked."""
+    may_go_ahead = any(_is_allowed(plan, options) for plan in plans) and not options.dry_run
+    will_ask = may_go_ahead and not options.yes and os.isatty(0)
+    if will_ask or not options.as_json:
+        session.echo("\n\n".join(map(plan_text, plans)) + "\n", err=options.as_json)
+    if will_ask:
+        return click.confirm("Go ahead?", err=True)
+    return True if may_go_ahead and options.yes else None
 
 
 def _perform_without_asking(

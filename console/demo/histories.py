@@ -169,10 +169,10 @@ def write_shared_ledger(demo: DemoWriter) -> None:
 
 
 def _billing_export_rows(demo: DemoWriter) -> list[_LedgerRow]:
-    """Write the log and the exports of a job that missed one slot a few days ago, and return its rows."""
+    """Write the log and the exports of a job that missed a week of slots, up to a few days ago, and return its rows."""
     name = "billing-export"
     slots = demo.latest_slots(name, 21)
-    del slots[-4]
+    del slots[-10:-3]
     rows = []
     log = ""
     for slot in slots:

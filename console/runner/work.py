@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from console.model.job import Job, JobType, Probe
+from console.model.notes import Mark
 from console.model.plan import ProbeResult
 from console.model.records import FAILURES, SUCCESSES, Liveness, Outcome, Run
 from console.rules.claims import UNSEEN_ENTRIES, Claims, claim_key, entries_in_processing, recorded_claims
@@ -44,6 +45,7 @@ class SlotWork(Struct, frozen=True):
     why_not_the_latest: str | None = None  # if set, its success would not show that the job is well
     lost_runs: tuple[Run, ...] = ()  # to be stored before it starts, since its start removes the sign of them
     steps_reused: frozenset[str] = frozenset()  # those that other work has run since its last attempt
+    mark: Mark | None = None  # a person's word that it is settled
 
     def variables(self, run_id: str = "", seconds_late: float = 0, result_path: str = "/dev/null") -> dict[str, str]:
         """Return the whole environment of a command or a probe."""
@@ -154,6 +156,7 @@ def _work_with_attempts(
         why_not_the_latest=_why_not_the_latest(assessment, slot),
         lost_runs=assessment.evidence.lost_runs,
         steps_reused=_steps_reused(assessment, identity.key, attempts),
+        mark=_mark_on(assessment, identity, attempts),
     )
 
 
@@ -179,6 +182,16 @@ class _WorkIdentity(Struct, frozen=True):
                 return False
         is_near = abs((run.slot or run.time) - self.stands_for) < LONGEST_KEY_PERIOD
         return is_near and _key_of(run, job) == self.key
+
+
+def _mark_on(assessment: Assessment, work: _WorkIdentity, attempts: Sequence[Run]) -> Mark | None:
+    """Return the mark on the work's slot, on its last attempt if it has no slot, or on another slot with its key."""
+    marks = assessment.judgement.history.marks.by_slot
+    own_time = work.slot or (attempts[-1].time if attempts else work.stands_for)
+    if own_time in marks or "{slot}" in work.job.run_key:
+        return marks.get(own_time)
+    same_key = (mark for slot, mark in marks.items() if work.includes(Run(Outcome.MARKED, slot=slot)))
+    return next(same_key, None)
 
 
 def _key_of(run: Run, job: Job) -> str:

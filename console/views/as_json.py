@@ -12,9 +12,11 @@ from msgspec.structs import asdict
 
 from console.model.board import Board, JobDetail, JobSummary
 from console.model.hosts import HostStatus
+from console.model.notes import Mark, Pause
 from console.model.plan import AuditEntry, Plan, ProbeResult, Verification
 from console.model.queue import QueueFigures
 from console.model.records import Beat, Run, SourceReport
+from console.model.series import SeriesProgress
 from console.model.verdict import Finding, Outage, Slot
 from console.text.sanitizing import sanitize
 from console.text.words import iso
@@ -91,6 +93,8 @@ def job_document(summary: JobSummary, board: Board) -> Document:
         "as_of": optional_iso(summary.as_of),
         "blocks": summary.blocks,
         "findings": [_finding_document(finding) for finding in summary.findings],
+        "pause": _pause_document(summary.pause) if summary.pause else None,
+        "series": _series_document(summary.series) if summary.series else None,
     }
 
 
@@ -163,6 +167,7 @@ def _finding_document(finding: Finding) -> Document:
         "evidence": finding.evidence,
         "until": optional_iso(finding.until),
         "acked": finding.acked,
+        "marked": finding.marked,
         "scheduled": optional_iso(finding.scheduled),
         "actual": optional_iso(finding.actual),
         "decision": finding.decision or None,
@@ -177,6 +182,28 @@ def _slot_document(slot: Slot) -> Document:
         "outcome": slot.outcome,
         "late": slot.late,
         "reason": slot.reason or None,
+        "mark": _mark_document(slot.mark) if slot.mark else None,
+    }
+
+
+def _mark_document(mark: Mark) -> Document:
+    return {"as": mark.word, "user": mark.signature.actor, "reason": mark.signature.reason, "at": iso(mark.at)}
+
+
+def _pause_document(pause: Pause) -> Document:
+    return {"user": pause.actor, "reason": pause.reason, "since": iso(pause.at), "until": optional_iso(pause.until)}
+
+
+def _series_document(progress: SeriesProgress) -> Document:
+    return {
+        "action": progress.action,
+        "audit_id": progress.id,
+        "total": progress.total,
+        "done": progress.done,
+        "slot": optional_iso(progress.current.slot) if progress.current else None,
+        "expected_end": optional_iso(progress.expected_end),
+        "exit_code": progress.exit_code,
+        "result": progress.result or None,
     }
 
 

@@ -12,7 +12,6 @@ from console.model.verdict import Finding
 from console.schedule.schedule import explain_schedule
 from console.text.sanitizing import sanitize
 from console.text.words import pluralize, relative_time
-from console.views.series import brief_progress
 
 T = TypeVar("T")
 
@@ -119,8 +118,11 @@ def job_cells(summary: JobSummary, now: float) -> JobCells:
 
 def progress_prefix(summary: JobSummary, now: float) -> str:
     """Return the words that go before a job's reason while a series is going, like "backfill 3 of 7: ", or else ""."""
-    series = summary.live_series
-    return f"{brief_progress(series, now)}: " if series else ""
+    if summary.live_series is None:
+        return ""
+    from console.views.series import brief_progress
+
+    return f"{brief_progress(summary.live_series, now)}: "
 
 
 def _past_time_cell(time: float | None, now: float) -> str:

@@ -17,7 +17,9 @@ from console.status.assessment import Assessment
 ACTOR = "runroll run"  # in the audit
 
 
-def reset_what_crashed(assessment: Assessment, environment: Mapping[str, str], *, holds_own_lock: bool) -> bool:
+def reset_what_crashed(
+    config: Config, assessment: Assessment, environment: Mapping[str, str], *, holds_own_lock: bool
+) -> bool:
     """Reset what is dead and safe to repeat, and leave the rest to the operator. Return whether a reset was tried."""
     job = assessment.evidence.job
 
@@ -34,7 +36,7 @@ def reset_what_crashed(assessment: Assessment, environment: Mapping[str, str], *
         return False
     try:
         with own_flock(None if holds_own_lock else job.lock):
-            audit_and_apply(Config(state_dir=job.state_dir, jobs=(job,)), proposal, assessment, ACTOR)
+            audit_and_apply(config, proposal, assessment, ACTOR)
     except (RunrollError, OSError) as error:
         print_notice(f"runroll: {job.name}: what crashed earlier could not be reset: {error}")
     return True

@@ -16,12 +16,14 @@ from console.logs.run_logs import mask_unfinished_logs, print_notice
 from console.model.config import Config
 from console.model.errors import Refused, RunrollError, UsageError
 from console.model.job import Job, OnMissed
-from console.model.notes import ClaimedEntries, Note, Owner, Wrapped
+from console.model.notes import ClaimedEntries, Note, Owner, Pause, Wrapped
 from console.model.records import BLOCKED_SKIP, FAILURES, RETRY_TRIGGER, SUCCESSES, Liveness, Outcome, Run
 from console.model.states import State
 from console.rules.claims import recorded_claims
 from console.rules.findings import rules_needed_to_start
+from console.rules.history import is_extra
 from console.rules.liveness import survivor_proof
+from console.rules.marks import describe_mark
 from console.rules.placeholders import values_for
 from console.rules.repeat import proof_of_done, started_attempts
 from console.rules.retention import unnoted_gaps
@@ -46,7 +48,7 @@ from console.state.reader import StateReader
 from console.state.writer import StateWriter
 from console.status.assessment import Assessment, assess_afresh
 from console.status.deadline import ReadDeadline
-from console.wrapper.retention import prune
+from console.wrapper.retention import prune, thin_paused_skips
 
 LONGEST_WAIT_FOR_TURN = 1800.0  # one late run that hangs must not keep all the others from ever running
 MOST_TURNS = 64  # whatever `max_parallel` says, since each is an open file
@@ -73,12 +75,15 @@ class Wrapper:
         self._holds_own_lock = False  # a parent process does, as in `flock FILE runroll run JOB`
         self._was_interrupted = False
         self._awaited_upstream_at: float | None = None  # set if it has waited for a job that it is `after`
+        self._waiting_since: float | None = None  # set if an operator's run of other work has held this one up
 
     def run(self) -> int:
         """Take the job's lock, run whichever slots are due, and return the exit code."""
         try:
             self._environment = job_environment(self._job, self._base_environment)
         except RunrollError as error:
+            if pause := self._read_pause():
+                return self._record_pause(pause)
             return self._record_failure(str(error), self._latest_slot())
         hide_variables(self._environment)
         with ExitStack() as locks:
@@ -100,10 +105,13 @@ class Wrapper:
         return os.path.exists(handover_path(self._job.state_dir, self._job.name))
 
     def _is_lock_worth_waiting_for(self) -> bool:
-        return not self._is_work_on_offer() and self._is_other_slot_being_rerun()
+        if self._is_work_on_offer() or not self._is_other_slot_being_rerun():
+            return False
+        self._waiting_since = self._waiting_since or time.time()
+        return True
 
     def _is_other_slot_being_rerun(self) -> bool:
-        """Return whether the lock is held to rerun or retry another slot, which must not cost this one its run."""
+        """Return whether the lock is held for an extra run, or to rerun or retry another slot. This slot waits then."""
         if self._is_inside_own_run():  # it would be waiting for itself
             return False
         try:
@@ -111,7 +119,7 @@ class Wrapper:
         except StateError:
             return False
         if last is None or last.slot in (None, self._latest_slot()):
-            return False
+            return last is not None and is_extra(last)
         return last.trigger in ("rerun", RETRY_TRIGGER) or (bool(self._job.retries) and last.outcome in FAILURES)
 
     def _handle_lock_failure(self, error: Exception) -> int:
@@ -123,10 +131,12 @@ class Wrapper:
         job = self._job
         if self._is_inside_own_run():
             raise UsageError(f"{job.name} calls itself: its command must be the work, not `runroll run`") from None
-        if not isinstance(error, LockHeldError):
-            return self._run_without_database(f"its lock can't be made: {error}")
         if self._is_work_on_offer() and (exit_code := self._run_offered_work()) is not None:
             return exit_code
+        if pause := self._read_pause():
+            return self._record_pause(pause)
+        if not isinstance(error, LockHeldError):
+            return self._run_without_database(f"its lock can't be made: {error}")
         with suppress(StateError):
             check_owner(self._config, job, StateReader(job.state_dir).notes(job.name, Owner))
         return self._record_overlap(str(error))
@@ -170,6 +180,10 @@ class Wrapper:
         if must_wait_for_turn:
             locks.enter_context(_turn_among_late_runs(job.state_dir, self._config.max_parallel))
             assessment = self._assess()
+        if pause := assessment.judgement.report.pause:
+            thin_paused_skips(assessment, pause)
+            has_nothing_to_skip = self._is_catching_up and not self._choose_slots(assessment).skips
+            return 0 if has_nothing_to_skip else self._record_pause(pause)
         if why := _why_still_going(assessment):
             return self._record_overlap(why)
         store_report = assessment.evidence.stored.reading.report
@@ -232,20 +246,31 @@ class Wrapper:
         """Return whether every source answered and every rule ran. If not, nothing may be reset or pruned."""
         return not (self._read_deadline.missed or assessment.judgement.failed_rules)
 
+    def _read_pause(self) -> Pause | None:
+        """Return the pause that holds now, for where there is no fresh assessment. None if that can't be read."""
+        from console.runner.pause import read_pause
+
+        return read_pause(self._job)
+
+    def _time_of_arrival(self) -> float:
+        """Return the time by which a slot's lateness is judged: now or, after a wait for an operator's run, then."""
+        now, since = time.time(), self._waiting_since
+        return since if since and latest_slot(self._job, since) == latest_slot(self._job, now) else now
+
     def _latest_slot(self) -> float | None:
         return latest_slot(self._job, time.time())
 
     def _choose_slots(self, assessment: Assessment) -> SlotChoice:
         if self._is_catching_up:
             return slots_for_catchup(assessment, time.time())
-        return slots_for_run(assessment, time.time())
+        return slots_for_run(assessment, self._time_of_arrival())
 
     def _must_wait_for_turn(self, assessment: Assessment) -> bool:
         """Return whether this run is late, and so must wait until fewer than `max_parallel` late runs are going.
 
         A run that was started from inside another job's run never waits.
         """
-        slots = self._choose_slots(assessment).run
+        slots = [] if assessment.judgement.report.pause else self._choose_slots(assessment).run
         is_late = bool(slots) and time.time() - slots[0] > self._job.allowance
         return is_late and "RUNROLL_RUN_ID" not in os.environ
 
@@ -302,7 +327,7 @@ class Wrapper:
         """Apply a reset if it needs no force. Return a fresh assessment if one was tried, else the one given."""
         from console.wrapper.repair import reset_what_crashed
 
-        if reset_what_crashed(assessment, self._environment, holds_own_lock=self._holds_own_lock):
+        if reset_what_crashed(self._config, assessment, self._environment, holds_own_lock=self._holds_own_lock):
             assessment = self._assess()
             self._note_claims(assessment)
         return assessment
@@ -326,7 +351,8 @@ class Wrapper:
             why_blocked = _why_blocked(assessment, work.slot)
             slot_code = self._run_unless_held_back(work, why_blocked)
             exit_code = slot_code or exit_code
-            if (slot_code and not why_blocked) or self._was_interrupted:  # a later slot may not be blocked
+            has_failed = slot_code and not why_blocked  # a later slot may not be blocked
+            if has_failed or self._was_interrupted or (slot != slots[-1] and self._read_pause()):
                 break
         if self._is_complete(assessment):
             prune(assessment, key_first_tried=min([work.stands_for, *(run.time for run in work.attempts)]))
@@ -344,11 +370,13 @@ class Wrapper:
     def _run_unless_held_back(self, work: SlotWork, why_blocked: str | None) -> int:
         """Attempt the work, or record that it is done, too late, blocked, or unsafe to repeat. Return the exit code."""
         job, slot = self._job, work.slot
+        if work.mark:
+            return self._record_skip("marked", describe_mark(work.mark), slot)
         if proof := proof_of_done(job, work.attempts, work.ask_probes(job.done_when)):
             run = replace(self._new_decision(Outcome.ALREADY_DONE, proof, slot), exit_code=0)
             record_decision(job, self._environment, run, why_not_a_success=work.why_not_the_latest)
             return 0
-        if slot is not None and (why := why_too_late(job, slot, time.time())):
+        if slot is not None and (why := why_too_late(job, slot, self._time_of_arrival())):
             return self._record_skip("late", why, slot)
         if why_blocked:
             return self._record_block(why_blocked, slot)
@@ -409,6 +437,15 @@ class Wrapper:
         run = replace(self._new_decision(Outcome.SKIPPED, reason, slot), skip=kind)
         record_decision(self._job, self._environment, run, exit_code)
         return exit_code
+
+    def _record_pause(self, pause: Pause) -> int:
+        """Record that a pause turned this start away, and return the exit code 0. The monitor is told nothing."""
+        from console.rules.pauses import describe_pause
+
+        reason = describe_pause(pause, self._job.timezone, time.time())
+        run = replace(self._new_decision(Outcome.SKIPPED, reason, self._latest_slot()), skip="paused")
+        record_decision(self._job, self._environment, run, ping=False)
+        return 0
 
     def _record_overlap(self, reason: str) -> int:
         """Record that the latest slot was skipped because another run is going, and return the exit code 0."""

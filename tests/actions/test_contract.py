@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -17,9 +18,11 @@ from console.actions.registry import ACTIONS, load_action
 from console.backend import actions as backend
 from console.backend.action_keys import action_title, keyed_actions
 from console.backend.summaries import summary_of
+from console.model.notes import Pause
 from console.model.plan import Request
 from console.model.registry import UnknownNameError
 from console.state.reader import StateReader
+from console.state.writer import StateWriter
 from tests.support import DAY, ago, daily
 
 every_action = pytest.mark.parametrize("name", list(ACTIONS))
@@ -54,7 +57,21 @@ def future_run(site, number):
     return 'ledger = "ledger.jsonl"\nsafety = "idempotent"'
 
 
+def paused(site, number):
+    StateWriter(str(site.folder / "state")).add_notes(Pause("job", time.time() - 600 + 60 * number, "ana", "why"))
+    return 'command = "true"'
+
+
+def gap(site, number):
+    return f'schedule = "{daily(6 + number)}"\ntype = "sequence"\ncommand = "true"\nsince = "{ago(3 * DAY)}"'
+
+
+def extra(site, number):
+    return f'steps = [{{ name = "step{number}", command = "true" }}]'
+
+
 SCENES = {"reset": dead_run, "rerun": slot_not_run, "stop": live_run, "ack": failed_run, "void": future_run}
+SCENES |= {"pause": paused, "resume": paused, "mark": slot_not_run, "backfill": gap, "start": extra}
 
 
 def set_scene(site, name, number=0):
@@ -154,7 +171,8 @@ def test_the_intent_is_audited_before_the_change_and_the_result_after(site, monk
 def test_a_plan_that_has_changed_is_refused(site, monkeypatch, name):
     plan = confirmed_plan(set_scene(site, name), name)
     config = set_scene(site, name, number=1)
-    assert confirmed_plan(config, name).changes != plan.changes
+    later = confirmed_plan(config, name)
+    assert (later.changes, later.steps) != (plan.changes, plan.steps)
     applied = replace_apply(monkeypatch, name)
     done = engine.perform(config, plan, "operator")
     assert (done.applied, applied, audit_of(config)) == (False, [], [])
@@ -175,8 +193,8 @@ def test_the_locks_that_it_declares_are_held_while_it_is_applied(site, monkeypat
 
 def test_an_unknown_action_is_an_error(site):
     config = site.configure("[jobs.job]").config()
-    with pytest.raises(UnknownNameError, match="there is no action called pause"):
-        backend.plan(config, Request("pause", "job"))
+    with pytest.raises(UnknownNameError, match="there is no action called dance"):
+        backend.plan(config, Request("dance", "job"))
 
 
 def modules_loaded_by(program, *arguments):

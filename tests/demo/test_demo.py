@@ -71,9 +71,10 @@ def test_catchup_recovers_from_the_outage(demo):
     )
 
 
-def test_the_exports_missed_slot_can_be_rerun(demo):
+def test_the_exports_missed_week_can_be_rerun_and_backfilled(demo):
     slot = demo.json("show", "billing-export")["findings"][0]["at"]
     assert demo.run("rerun", "billing-export", "--slot", slot, "--yes", "--wait").returncode == 0
+    assert "Finished 6 slots." in demo.run("backfill", "billing-export", "--yes", "--wait").stdout
     assert demo.report("billing-export").state == "ok"
 
 

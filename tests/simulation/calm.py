@@ -57,6 +57,7 @@ class Calm:
         job = account.job
         debts = [debt for debt in account.debts if debt.demands_alarm and self._is_due(job, debt)]
         misses = [debt for debt in debts if debt.kind == "missed" and not debt.awaits_replay]
+        misses = [debt for debt in misses if not self.truth.words.is_put_off(job, debt)]
         if self._may_seem_busy(account):  # a slot may be waiting for the run that is going
             misses = []
         return misses + [debt for debt in debts if debt.attempt and self._is_failure_knowable(debt)]
@@ -135,7 +136,7 @@ class Calm:
         if not (job.has_probe and last and last.has_done_as_asked and last.traces & {STORE, last.place_of_result}):
             return False
         is_settled = account.acknowledged_at > last.began or account.muddle != LOST_OUTPUT or self.truth.is_busy(job)
-        return not (is_settled or self.truth.has_output(job, job.parts[0], last.slot))
+        return not (is_settled or last.is_marked or self.truth.has_output(job, job.parts[0], last.slot))
 
     def _abandoned_entries(self):
         """Return each entry in processing that nobody works on or has acknowledged, once it has been for long."""
@@ -154,9 +155,8 @@ class Calm:
     def _may_raise_alarm(self, account):
         """Return whether anything is wrong with the job, or may honestly seem to be."""
         job, record = account.job, self.world.records.get(account.job)
-        if account.muddle or any(
-            debt.attempt or self.machine.wall > debt.slot + GRACE - MARGIN for debt in account.debts
-        ):
+        debts = [debt for debt in account.debts if not (debt.is_paused and self.truth.words.is_paused(job, -MARGIN))]
+        if account.muddle or any(debt.attempt or self.machine.wall > debt.slot + GRACE - MARGIN for debt in debts):
             return True
         if self.world.keys.may_raise_alarm(account):
             return True
@@ -220,7 +220,7 @@ class Calm:
     def check_aim(self, job, slot):
         """Check the slot that a rerun chose for itself."""
         account = self.truth.of(job)
-        owed = [debt.slot for debt in self._due_debts(account)]
+        owed = [debt.slot for debt in self._due_debts(account) if not (debt.attempt and debt.attempt.is_extra)]
         is_clear = not (account.muddle or self.truth.is_busy(job))
         if job.is_sequence and owed and is_clear and slot > min(owed):
             raise Broken(f"rerun aims at {day_and_time(slot)}, while {day_and_time(min(owed))} is owed")
@@ -242,7 +242,7 @@ class Calm:
         """Check one call of `notify`, which sent these lines."""
         self._begin_look()
         for name, account in self.truth.accounts.items():
-            said = [line for job, line in lines if job == name]
+            said = [line for job, line in lines if job == name and ": still paused" not in line]
             recoveries = [line for line in said if ": recovered" in line]
             flaps = [line for line in said if "between checks" in line]
             is_alarm = len(said) > len(recoveries) + len(flaps)

@@ -42,6 +42,8 @@ class Attempt:
     has_succeeded: bool = False
     took_by_clock: float = 0
     is_void: bool = False
+    is_extra: bool = False  # it stands for no slot, and its `slot` is only when it began
+    is_marked: bool = False
     is_acknowledged: bool = False
     is_failure_acknowledged: bool = False
 
@@ -95,6 +97,7 @@ class Debt:
     demands_alarm: bool = True
     was_seen: bool = False  # a look came while it was due, so runroll has had its chance to remember it
     awaits_replay: bool = False
+    is_paused: bool = False  # a sequence's slot that passed in the pause that holds now
     was_told: bool = False
 
     def __str__(self):
@@ -138,3 +141,10 @@ class Account:
 def stands_for(job, slot, other):
     """Return whether doing one slot's work leaves nothing owed for another."""
     return slot == other or (slot > other and not job.is_sequence)
+
+
+def makes_good(attempt, debt):
+    """Return whether an attempt, if it succeeds, leaves nothing of a debt. Any success follows an extra run's failure."""
+    if debt.attempt and debt.attempt.is_extra:
+        return True
+    return not attempt.is_extra and stands_for(attempt.job, attempt.slot, debt.slot)

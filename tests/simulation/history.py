@@ -12,6 +12,7 @@ from tests.simulation import (
     key_moves,  # noqa: F401
     moves,
     product,
+    verb_moves,  # noqa: F401
 )
 from tests.simulation.facts import Broken
 from tests.simulation.world import World

@@ -31,6 +31,7 @@ class Process:
         self.wakes_on_exits = False
         self.polling_since = None
         self.request = {}  # what an operator asked of it
+        self.applied = None  # the plan that came of that
         self.job_lock = None  # the descriptor of runroll's lock on its job
         self.awaits = None  # the child that it waits for, and until when
         self.coroutine = None

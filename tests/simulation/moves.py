@@ -314,7 +314,10 @@ def _act(world, job, action, when_applied=lambda: None, **options):
     dice, machine = world.dice, world.machine
     would_force = not world.is_healthy and dice.random() < 0.35
     hesitation = dice.choice((60, job.schedule.period)) if dice.random() < 0.1 and action != "stop" else 0
-    shown = [f"{name}={day_and_time(value) if name == 'slot' else value}" for name, value in options.items()]
+    shown = [
+        f"{name}={day_and_time(value) if name in ('slot', 'since', 'until') else value}"
+        for name, value in options.items()
+    ]
     argv = ["runroll", action, job.name, *shown]
 
     def act():
@@ -335,6 +338,7 @@ def _act(world, job, action, when_applied=lambda: None, **options):
         if done.is_applied and needs_force:
             world.truth.note_force(job)
         if done.is_applied:
+            process.applied = done
             when_applied()
 
     def body():
@@ -344,7 +348,8 @@ def _act(world, job, action, when_applied=lambda: None, **options):
             world.say(f"`{' '.join(argv)}` says: {refusal}")
 
     machine.run_for(0)
-    may_be_killed = action not in ("ack", "void")  # the truth could not tell whether a killed one had been applied
+    # The truth could not tell whether a killed one had been applied.
+    may_be_killed = action not in ("ack", "void", "pause", "resume", "mark")
     process = world.start_command(argv, body, job.name if may_be_killed else None)
     process.job, process.request = job.name, {"action": action, **options}
     machine.run_for(dice.choice((2, 20, 200)))

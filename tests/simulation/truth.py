@@ -17,9 +17,11 @@ from tests.simulation.facts import (
     Debt,
     Wrapping,
     day_and_time,
+    makes_good,
     stands_for,
 )
 from tests.simulation.jobs import DAY, GRACE
+from tests.simulation.words import Words
 
 
 class Truth:
@@ -31,6 +33,7 @@ class Truth:
         self._shared_by_force = set()  # entries that a person took from a live worker
         self.has_notified = False
         self.clock_was_wrong = False
+        self.words = Words(self)
 
     def of(self, job):
         return self.accounts[getattr(job, "name", job)]
@@ -49,12 +52,15 @@ class Truth:
             job = account.job
             while account.next_slot <= self.machine.now:
                 slot, account.next_slot = account.next_slot, job.schedule.next(account.next_slot)
-                early = [each.slot for each in account.attempts if not each.is_void]  # under a clock that was ahead
+                early = [
+                    each.slot for each in account.attempts if not (each.is_void or each.is_extra)
+                ]  # by a fast clock
                 if not any(stands_for(job, each, slot) for each in (*early, *account.passed_over)):
                     # Under a clock that is ahead, a person can acknowledge the miss of a slot before it comes.
                     is_settled = slot <= account.acknowledged_until or self._is_whole(job, slot, ())
                     is_settled = is_settled or account.is_edit_misdated
                     account.debts.append(Debt("missed", slot, slot, demands_alarm=not is_settled))
+                    self.words.note_slot(job, account.debts[-1])
 
     def latest_slot(self, job):
         """Return the last slot that the clock has reached, under the schedule then in force."""
@@ -74,6 +80,8 @@ class Truth:
             return wrapping.attempt
         attempt = Attempt(job, slot, wrapper, run_id, asked_slot or slot, self.machine.now, self.machine.wall)
         attempt.known_attempts = [each for each in account.attempts if each.traces - {LOGS}]
+        attempt.is_extra = bool(wrapping and wrapping.rerun and wrapping.rerun["action"] == "start")
+        self.words.check_attempt(attempt, wrapping)
         if wrapping:
             earlier, wrapping.attempt = wrapping.attempt, attempt
             self._close_attempts(account)
@@ -106,7 +114,7 @@ class Truth:
         account = self.of(attempt.job)
         attempt.traces.add(place)
         for debt in list(account.debts):
-            if debt.kind == "missed" and stands_for(attempt.job, attempt.slot, debt.slot):
+            if debt.kind == "missed" and makes_good(attempt, debt):
                 account.debts.remove(debt)
 
     def begin_step(self, attempt, step):
@@ -153,7 +161,7 @@ class Truth:
             for debt in account.debts:
                 debt.awaits_replay = False
         self.world.keys.note_exit(process)
-        if attempt:
+        if attempt or self.words.note_idle_start(job, latest):
             return
         is_too_late = job.type == "moment" and self.machine.wall - latest > GRACE - MARGIN
         if is_too_late or wrapping.met_other_work or self.is_busy(job):
@@ -239,7 +247,7 @@ class Truth:
         if sum(each.has_succeeded and each.slot == success.slot for each in account.attempts) > 1:
             self.muddle(account.job, "a slot succeeded twice")
         resumable = account.finished_steps.get(success.slot, ())
-        for debt in [each for each in account.debts if stands_for(account.job, success.slot, each.slot)]:
+        for debt in [each for each in account.debts if makes_good(success, each)]:
             if success.has_succeeded and success.traces and success.began > debt.since:
                 account.debts.remove(debt)
                 is_news = debt.demands_alarm and debt.kind == "failed" and debt.attempt.traces and not debt.was_told
@@ -353,6 +361,7 @@ class Truth:
                 debt.demands_alarm = False
 
     def note_void(self, job):
+        self.words.note_void(job)
         account = self.of(job)
         for attempt in account.attempts:
             if attempt.began_by_clock > self.machine.wall:
@@ -410,6 +419,7 @@ class Truth:
 
     def note_lost_store(self, with_logs):
         """Forget all that runroll had been able to remember."""
+        self.words.note_lost_store()
         for account in self.accounts.values():
             for debt in account.debts:
                 debt.was_seen = False

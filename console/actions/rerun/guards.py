@@ -12,6 +12,8 @@ from console.model.records import Liveness, Run
 from console.model.scheduler import SchedulerEntry
 from console.rules.facts import JobFacts
 from console.rules.liveness import SLACK, survivor_proof
+from console.rules.marks import describe_mark
+from console.rules.pauses import describe_pause
 from console.rules.repeat import StepDecision, proof_of_done, started_attempts, unsafe_parts
 from console.rules.slot_choice import why_too_late
 from console.rules.upstream import cause_of_block
@@ -40,7 +42,9 @@ def repeat_guards(work: SlotWork, decisions: Sequence[StepDecision], *, requeues
 
 
 def _not_done_guard(work: SlotWork, probe: ProbeResult | None) -> Guard:
-    """Return a guard that needs force if the attempts and the job's probe show the work done, and else passes."""
+    """Return a guard that needs force if a mark, the attempts or the job's probe show the work done."""
+    if work.mark:
+        return doubting_guard("not done", f"it was {describe_mark(work.mark)}")
     if proof := proof_of_done(work.job, work.attempts, probe):
         return doubting_guard("not done", f"already done: {proof}")
     if probe is None:
@@ -142,6 +146,9 @@ def start_guards(
     `manager` is the systemd or launchd entry that would start the job, or None if runroll starts the job itself.
     """
     job = work.job
+    if pause := assessment.judgement.report.pause:
+        paused = describe_pause(pause, job.timezone, assessment.at)
+        yield passing_guard("pause", f"this runs it even so, and it stays {paused}")
     if unmet_requirements:
         yield blocking_guard("environment", unmet_requirements)
     elif manager is None:

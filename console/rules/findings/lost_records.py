@@ -16,7 +16,7 @@ from console.model.records import FAILURES, SUCCESSES, Run
 from console.model.states import State
 from console.model.verdict import Finding
 from console.rules.facts import JobFacts
-from console.rules.history import SKEW, by_time
+from console.rules.history import SKEW, by_time, is_extra
 from console.rules.liveness import SLACK
 from console.rules.memory import ABOUT_A_RUN, FROM_PROBE, are_runs_readable
 from console.rules.slots import kept_from
@@ -85,11 +85,17 @@ class _PresentRecords:
         open_misses = (finding for finding in self._shown if finding.kind is State.MISSED and finding.open)
         if any((finding.until or 0) >= remembered.until for finding in open_misses):
             return True
-        return any((run.slot or run.time) >= remembered.at for run in self._facts.history.runs)
+        history = self._facts.history
+        if any(slot >= remembered.at for slot in history.marks.by_slot):
+            return True
+        return any((run.slot or run.time) >= remembered.at and not is_extra(run) for run in history.runs)
 
     def account_for_failure(self, remembered: RememberedFinding) -> bool:
-        """Return whether a later run has failed or succeeded, or the failed run's record is still there."""
+        """Return whether a later run has failed or succeeded, a mark has settled it, or its record is still there."""
         failed_at = remembered.until
+        mark = self._facts.history.marks.settling_slot(remembered.slots[-1] if remembered.slots else failed_at)
+        if mark and mark.at >= failed_at:
+            return True
         if self._latest_open_failure >= failed_at - SLACK or self._has_later_success(remembered):
             return True
         times = self._record_times[remembered.origin]
@@ -116,7 +122,8 @@ class _PresentRecords:
 
     @cached_property
     def _successes(self) -> list[Run]:
-        return sorted((run for run in self._facts.history.runs if run.outcome in SUCCESSES), key=by_time)
+        runs = self._facts.history.runs
+        return sorted((run for run in runs if run.outcome in SUCCESSES and not is_extra(run)), key=by_time)
 
     @cached_property
     def _newest_slot_from(self) -> list[float]:
@@ -125,7 +132,7 @@ class _PresentRecords:
 
     @cached_property
     def _done_slots(self) -> list[float]:
-        return sorted({run.slot for run in self._successes if run.slot})
+        return sorted({run.slot for run in self._successes if run.slot} | self._facts.history.marks.by_slot.keys())
 
     @cached_property
     def _shown_subjects(self) -> set[str]:
@@ -155,7 +162,7 @@ def _unjudged_slots(facts: JobFacts) -> Iterator[RememberedFinding]:
     lost_until = min(kept_from(facts.evidence), facts.matched.latest_due or 0)
     if judged_until >= lost_until:
         return
-    recorded = {run.slot for run in facts.history.runs}
+    recorded = {run.slot for run in facts.history.runs} | facts.history.marks.by_slot.keys()
     after = max(judged_until, (job.since or 0) - 1)
     slots = [slot for slot in facts.schedule.between(after, lost_until) if slot not in recorded]
     if not slots:

@@ -61,7 +61,7 @@ class JobsTab(RowPerJobTab):
     DETAIL_HEIGHT = 8
     KEEPS_SELECTED_JOB = True
     BINDINGS = [
-        key("space", "mark", "Mark", "Mark this job, to acknowledge several at once"),
+        key("space", "mark", "Mark", "Mark this job, to ack, pause or resume several at once"),
         key("A", "mark_all", "Mark all", "Mark every job in the list that needs attention"),
     ]
 

@@ -1,0 +1,1 @@
+"""Running every open slot, oldest first."""

@@ -1,0 +1,1 @@
+"""Settling a slot by a person's word."""

@@ -1,0 +1,1 @@
+"""Pausing a job, and resuming it."""

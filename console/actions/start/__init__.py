@@ -1,0 +1,1 @@
+"""Starting an extra run."""
