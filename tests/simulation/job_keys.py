@@ -94,7 +94,7 @@ class JobKeys:
         account, slot = truth.of(job), job.schedule.latest(time)
         if account.edited_at > -float("inf") or account.muddle or truth.clock_was_wrong:
             return True  # which slot a run was for, or how it ended, may be lost
-        return truth.is_done(account, slot)
+        return truth.is_done(account, slot) or truth.words.is_marked(job, slot)
 
     def note_exit(self, process):
         """Accept an alarm for a job that its wrapper would not start, if the job before it is the reason."""
@@ -109,6 +109,7 @@ class JobKeys:
         account, slot = truth.of(upstream), upstream.schedule.latest(truth.latest_slot(job))
         is_plain = not (account.muddle or truth.of(job).muddle or job.is_sequence) and account.edited_at < 0
         tried = [each for each in account.attempts if each.slot == slot]
+        is_plain &= not truth.words.is_marked(upstream, slot)
         return is_plain and bool(tried) and all(each.has_succeeded and each.traces for each in tried)
 
     # What the board and the alerts say.
