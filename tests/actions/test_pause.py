@@ -200,3 +200,25 @@ def test_a_long_pause_keeps_only_its_first_and_latest_skips(site):
     assert (len(report.runs), report.runs[0].slot, report.state) == (202, first, "paused")
     site.run(*RESUME)
     assert site.open_kinds() == []
+
+
+def test_no_retry_starts_once_the_job_is_paused(site):
+    hold = configure(site, more='retries = 2\nretry_delay = "1s"').write("hold", "")
+    site.write(f"fail-{date_of(0)}", "")
+    run = site.start("run", "job")
+    wait_for(lambda: worked(site, "began"))
+    site.run(*PAUSE)
+    hold.unlink()
+    assert (run.wait(60), worked(site, "began"), site.job()["state"]) == (7, dates(0), "failed")
+
+
+def test_a_paused_job_waits_for_no_job_before_it(site):
+    first = f'[jobs.first]\nschedule = "{daily()}"\ncommand = "touch up; sleep 600"'
+    configure(site, more=f'after = ["first"]\n{first}').run(*PAUSE)
+    upstream = site.start("run", "first")
+    wait_for((site.folder / "up").exists)
+    try:
+        assert (site.run("run", "job", timeout=30).returncode, site.job()["state"]) == (0, "paused")
+    finally:
+        upstream.terminate()
+        upstream.wait(60)
