@@ -67,7 +67,11 @@ class JobKeys:
         if earlier and earlier.asked_slot == attempt.asked_slot:
             self._check_retry(attempt, earlier)
         upstream = self.upstream_of(attempt.job)
-        if upstream and not attempt.is_forced and not self._may_have_done(upstream, attempt.asked_slot):
+        if (
+            upstream
+            and not (attempt.is_forced or attempt.is_extra)
+            and not self._may_have_done(upstream, attempt.asked_slot)
+        ):
             raise Broken(f"{attempt} was started, though {upstream.name} has not done its slot before that")
 
     def _check_retry(self, retry, failed):
