@@ -306,7 +306,7 @@ def rerun(
 ) -> None:
     """Rerun a slot and, with `wait`, follow the run to its end."""
     config, options = session.config(job), GuardedOptions(**values)
-    if downstream:  # any job of the config may be after it
+    if downstream and not config.host_of(job):  # any job of the config may be after it
         config = session.config(tolerant=True)
     slot_time = None if slot is None else parse_time_option("--slot", slot, session.timezone_of(config, job))
     asked_at = time.time()
