@@ -54,17 +54,37 @@ def _with_loss(reading: Reading[Run], memory: Memory, now: float) -> Reading[Run
 def lost_runs(job: Job, last_start: Run, stored: Sequence[Run]) -> list[Run]:
     """Return placeholders for the runs that our database lost when it was removed, or replaced by an older copy.
 
-    There is an `unknown` run for the last start, and one for each slot between that and the runs that are still stored.
+    There is an `unknown` run for the last start, and one for each other slot that may have run before it.
     """
-    stored_slots = [run.last_slot or run.slot or 0 for run in stored if run.time < last_start.time]
-    lost = []
-    if any(stored_slots):
-        for slot in schedule_of(job).between(max(stored_slots), last_start.time + SLACK):
-            if slot != last_start.slot:
-                key = values_for(job, slot)["key"]
-                lost.append(Run(Outcome.UNKNOWN, float(slot), slot=float(slot), id=f"lost-{slot}", key=key))
-    lost.append(last_start)
+    is_damaged = last_start.id is None
+    if is_damaged and stored:  # it can't show that a store which has runs lacks any
+        return []
+    lost = [
+        Run(Outcome.UNKNOWN, float(slot), slot=float(slot), id=f"lost-{slot}", key=values_for(job, slot)["key"])
+        for slot in _slots_that_may_be_lost(job, last_start, stored)
+        if slot != last_start.slot
+    ]
+    if not is_damaged:
+        lost.append(last_start)
+    elif not lost:
+        lost.append(replace(last_start, id="lost-start", key=values_for(job, last_start.time)["key"]))
     return [replace(run, origin="own", trigger="schedule", reason=RECORD_LOST) for run in lost]
+
+
+def _slots_that_may_be_lost(job: Job, last_start: Run, stored: Sequence[Run]) -> list[int]:
+    """Return the slots up to the job's last start that come after every stored run.
+
+    With none stored, they begin at the first slot that anything shows: a sequence's `since`, or the last start's own,
+    which is an old one if that was a rerun.
+    """
+    schedule, until = schedule_of(job), last_start.time + SLACK
+    stored_slots = [run.last_slot or run.slot or 0 for run in stored if run.time < last_start.time]
+    if any(stored_slots):
+        return schedule.between(max(stored_slots), until)
+    first = last_start.slot or schedule.latest(until) or until
+    if job.type is JobType.SEQUENCE and job.since:
+        first = min(first, job.since)
+    return schedule.between(first - 1, until)
 
 
 def is_stand_in(run: Run) -> bool:

@@ -20,11 +20,17 @@ def remembered_words(notes: Iterable[Note], source: Source) -> tuple[str, ...]:
 
 
 def word_notes(evidence: Evidence, now: float) -> Iterator[WaitingWords]:
-    """Yield a new note for each queue whose status words for waiting differ from the words that are remembered."""
+    """Yield a note for each queue that is seen for the first time, or whose words for waiting have changed."""
     for source, queue in zip(evidence.job.queue, evidence.queues, strict=True):
         words = _words_to_note(queue.items, remembered_words(evidence.stored.notes, source))
-        if words:
-            yield WaitingWords(evidence.job.name, now, _queue_name(source), words)
+        is_first_sight = queue.report.readable and not was_seen(evidence.stored.notes, source)
+        if words or is_first_sight:
+            yield WaitingWords(evidence.job.name, now, _queue_name(source), words or ())
+
+
+def was_seen(notes: Iterable[Note], source: Source) -> bool:
+    """Return whether the wrapper has ever read this queue."""
+    return any(note.queue == _queue_name(source) for note in notes_of(WaitingWords, notes))
 
 
 def _words_to_note(entries: tuple[Entry, ...], remembered: tuple[str, ...]) -> tuple[str, ...] | None:

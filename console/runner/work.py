@@ -24,6 +24,7 @@ from console.rules.repeat import (
     has_finished_a_step,
     started_attempts,
 )
+from console.rules.waiting_words import was_seen
 from console.schedule.calendar import DAY
 from console.schedule.schedule import schedule_of
 from console.state.reader import StateReader
@@ -319,15 +320,18 @@ def _why_not_the_latest(assessment: Assessment, slot: float | None) -> str | Non
 def current_claims(assessment: Assessment) -> dict[str, float | None]:
     """Map the claim key of each entry in processing to when the wrapped run that left it began, or else to None.
 
-    If a queue can't be read, the last recorded claims are kept. If its file exists, it may hold other claims too, and
-    the key UNSEEN_ENTRIES is added to show that.
+    If a queue can't be read, the last recorded claims are kept, but no longer as any run's: each may have been finished
+    and claimed again unseen. If its file exists, or once did, it may hold other claims too, and the key UNSEEN_ENTRIES
+    is added to show that.
     """
     evidence = assessment.evidence
     left_by: dict[str, float | None] = {}
-    unread = [queue.report for queue in evidence.queues if not queue.report.readable]
+    notes = evidence.stored.notes
+    queues = zip(evidence.job.queue, evidence.queues, strict=True)
+    unread = [(source, queue.report) for source, queue in queues if not queue.report.readable]
     if unread:
-        left_by |= recorded_claims(evidence.stored.notes)
-    if any(report.exists for report in unread):
+        left_by |= dict.fromkeys(recorded_claims(notes))
+    if any(report.exists or was_seen(notes, source) for source, report in unread):
         left_by[UNSEEN_ENTRIES] = None
     if entries := entries_in_processing(evidence):
         claims = Claims(evidence, assessment.judgement.history)

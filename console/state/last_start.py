@@ -15,17 +15,26 @@ def write_last_start(job: Job, run: Run) -> None:
     start = Run(Outcome.UNKNOWN, run.started, slot=run.slot, id=run.id, key=run.key, log=run.log)
     with suppress(OSError, UnicodeEncodeError):  # the database has it, and that is enough to run
         data = msgspec.json.encode(start)
-        with open(_last_start_path(job), "wb", opener=open_private) as file:
+        path = _last_start_path(job)
+        with open(f"{path}.new", "wb", opener=open_private) as file:
             file.write(data)
+        os.replace(f"{path}.new", path)
 
 
 def read_last_start(job: Job) -> Run | None:
-    """Return the run in the job's last-start file, or None if that file is missing, unreadable or damaged."""
+    """Return the run in the job's last-start file, or None if that file is missing or unreadable.
+
+    A damaged file still shows that the job has started. It gives a run with no id, at the time of the file's writing.
+    """
     try:
         with open(_last_start_path(job), "rb") as file:
-            return msgspec.json.decode(file.read(), type=Run)
-    except (OSError, msgspec.DecodeError):
+            data, written_at = file.read(), os.fstat(file.fileno()).st_mtime
+    except OSError:
         return None
+    try:
+        return msgspec.json.decode(data, type=Run)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return Run(Outcome.UNKNOWN, written_at)
 
 
 def forget_start_after(job: Job, time: float) -> None:

@@ -175,6 +175,10 @@ class Truth:
         # A replay takes only a few slots a call, and may have spent them on older ones that it found done.
         has_backlog = any(debt.kind == "missed" and debt.slot < slot for debt in account.debts)
         has_backlog |= any(each.is_void or wall < each.began_by_clock < wall + DAY for each in account.attempts)
+        # Once the store has lost the old schedule, a success since this slot began can only be taken for its run.
+        is_edit_forgotten = account.edited_at == -inf < account.slot_before_edit
+        if is_edit_forgotten and any(each.has_succeeded and each.began_by_clock >= slot for each in account.attempts):
+            return
         if not (job.is_sequence and has_backlog) and not self.is_done(account, slot):
             raise Broken(f"`run` exited 0 with nothing started, though {job.name} has not done {day_and_time(slot)}")
         if self._is_whole(job, slot, ()):  # its output is there, which is as good as a run

@@ -74,11 +74,23 @@ class _PresentRecords:
     def account_for_slots(self, remembered: RememberedFinding) -> bool:
         """Return whether a sequence's slots are still within the records, have since succeeded, or are still shown."""
         first, last = remembered.slots[0], remembered.slots[-1]
+        if self._is_hidden_by_its_own_run(remembered):
+            return False
         if first >= self._records_start:
             return True
         done = self._done_slots[bisect_left(self._done_slots, first) : bisect_right(self._done_slots, last)]
         is_only_slot_done = first == last and bool(done)  # it may have failed more than once
         return is_only_slot_done or len(done) >= remembered.count or remembered.subject in self._shown_subjects
+
+    def _is_hidden_by_its_own_run(self, failure: RememberedFinding) -> bool:
+        """Return whether a failure's record is gone, and its slot looks done only because that very run exited 0."""
+        if failure.kind not in (State.FAILED, State.CRASHED) or failure.subject in self._shown_subjects:
+            return False
+        slot = failure.slots[-1]
+        if slot not in self._success_times or slot in self._facts.history.marks.by_slot:
+            return False
+        is_same_run = self._success_times[slot] <= failure.until
+        return is_same_run and not self._has_record_of(failure)
 
     def account_for_miss(self, remembered: RememberedFinding) -> bool:
         """Return whether a miss is still shown, or the job has run since."""
@@ -98,6 +110,11 @@ class _PresentRecords:
             return True
         if self._latest_open_failure >= failed_at - SLACK or self._has_later_success(remembered):
             return True
+        return self._has_record_of(remembered)
+
+    def _has_record_of(self, remembered: RememberedFinding) -> bool:
+        """Return whether the source that showed a failure still has a record of that time."""
+        failed_at = remembered.until
         times = self._record_times[remembered.origin]
         logged = self._facts.evidence.history
         if logged and remembered.origin == "scheduler" and remembered.kind == State.FAILED:
@@ -131,8 +148,13 @@ class _PresentRecords:
         return list(accumulate((run.slot or inf for run in reversed(self._successes)), max))[::-1]
 
     @cached_property
+    def _success_times(self) -> dict[float, float]:
+        """When each slot that has succeeded last did so."""
+        return {run.slot: run.time for run in self._successes if run.slot}
+
+    @cached_property
     def _done_slots(self) -> list[float]:
-        return sorted({run.slot for run in self._successes if run.slot} | self._facts.history.marks.by_slot.keys())
+        return sorted({*self._success_times, *self._facts.history.marks.by_slot})
 
     @cached_property
     def _shown_subjects(self) -> set[str]:
