@@ -19,7 +19,7 @@ import msgspec
 
 from console.host.logout import own_scope_prefix
 from console.host.root_helper import HostCommand, keep_root_for
-from console.host.users import become_user, is_current_user
+from console.host.users import become_user, current_user, is_current_user
 from console.model.errors import RunrollError, UsageError
 from console.text.sanitizing import sanitize
 
@@ -52,6 +52,11 @@ def call_as_user(
         answer = _ask_worker(request, (), kill_if_interrupted=True)
     # The answer is JSON, since a process that has given up root must not hand root a pickle.
     return msgspec.convert(json.loads(answer), type=returns)
+
+
+def call_unforked(returns: type[T], function: Callable[..., T], *arguments: Any) -> T:
+    """Call a function in a fresh interpreter, as the current user. If the call fails, raise RunrollError."""
+    return call_as_user(current_user().name, returns, function, *arguments)
 
 
 def _ask_worker(request: bytes, prefix: Sequence[str], *, kill_if_interrupted: bool) -> bytes:

@@ -10,6 +10,7 @@ from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, NamedTuple
 
 from console import __version__
+from console.host.system import can_network_crash
 from console.model.errors import RunrollError
 from console.text.sanitizing import sanitize
 
@@ -98,6 +99,20 @@ def request(
 
     Redirects are not followed, so nothing is sent to any other address.
     """
+    if not can_network_crash():
+        return _request(method, url, timeout, headers, body, max_bytes)
+    from console.host.delegate import call_unforked
+
+    try:
+        return call_unforked(HttpResponse, _request, method, url, timeout, dict(headers), body, max_bytes)
+    except RunrollError as error:
+        raise NoResponseError(str(error)) from None
+
+
+def _request(
+    method: str, url: str, timeout: float, headers: Mapping[str, str], body: bytes | None, max_bytes: int
+) -> HttpResponse:
+    """Do the work of `request` in this process."""
     deadline = _Deadline(timeout)
     results = SimpleQueue[HttpResponse | Exception]()
 

@@ -1,18 +1,19 @@
 """Whether a job's own lock is held, learned without taking it: even a shared lock would fail the job's `flock -n`."""
 
+import fcntl
 import os
 import re
 from contextlib import suppress
 
 from console.host.files import read_small
-from console.host.processes import all_pids, live_process
+from console.host.mounts import is_on_network_file_system
+from console.host.processes import all_pids, live_process, self_and_ancestors
 from console.host.system import LINUX, boot_time
 from console.model.evidence import LiveProcess, LockStatus
 from console.model.job import OwnLock
 
 FIRST_PID_NAMESPACE = 0xEFFFFFFC  # its inode number, which is the same on every Linux
 CLOCK_SLACK = 5  # seconds by which a file's time may disagree with a process's or a boot's
-NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "ceph", "gfs2", "ocfs2", "lustre", "fuse.glusterfs")
 
 
 def inspect_lock(lock: OwnLock) -> LockStatus:
@@ -32,6 +33,50 @@ def inspect_lock(lock: OwnLock) -> LockStatus:
         return LockStatus(None, f"{lock.path} can't be inspected: {error.strerror}")
 
 
+def is_held_by_caller(lock: OwnLock, status: LockStatus) -> bool:
+    """Return whether the job's lock is held by this process or an ancestor, as in `flock FILE runroll run JOB`."""
+    if not status.held:
+        return False
+    if status.holders or LINUX:
+        return not self_and_ancestors().isdisjoint(holder.pid for holder in status.holders)
+    # macOS names no holder of a flock.
+    inherited = _own_descriptors_of(lock.path)
+    if inherited:
+        return any(map(_holds_flock, inherited))
+    return _is_open_in_an_ancestor(lock.path)  # `flock -o` and `lockf` start their command only once they have it
+
+
+def _own_descriptors_of(path: str) -> list[int]:
+    """Return this process's descriptors of the file at a path."""
+    descriptors = []
+    for descriptor in map(int, os.listdir("/dev/fd")):
+        with suppress(OSError):
+            if os.path.samestat(os.fstat(descriptor), os.stat(path)):
+                descriptors.append(descriptor)
+    return descriptors
+
+
+def _holds_flock(descriptor: int) -> bool:
+    """Return whether a file's exclusive lock is this descriptor's. Only the holder can take a held lock again."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _is_open_in_an_ancestor(path: str) -> bool:
+    """Return whether this process's parent, or an ancestor of that, has the file at a path open."""
+    import psutil
+
+    real_path = os.path.realpath(path)
+    for ancestor in psutil.Process().parents():
+        with suppress(psutil.Error):
+            if any(file.path == real_path for file in ancestor.open_files()):
+                return True
+    return False
+
+
 def _held_status(path: str, holders: list[LiveProcess], info: os.stat_result) -> LockStatus:
     """Return the status of a flock that is held. `holders` is empty if the processes that hold it are unknown."""
     if not holders:
@@ -43,7 +88,7 @@ def _held_status(path: str, holders: list[LiveProcess], info: os.stat_result) ->
 def _inspect_flock_in_proc(path: str, info: os.stat_result) -> LockStatus:
     """Inspect a flock on Linux, where /proc lists the locks and each process's open files."""
     devices = _devices_with_lock_on(info.st_ino)
-    if not devices and _is_on_network_file_system(info):
+    if not devices and is_on_network_file_system(info):
         return LockStatus(None, f"{path} is on a network file system, where a holder on another host can't be seen")
     if not devices and _are_all_locks_listed():
         return LockStatus(False, f"nothing holds {path}")
@@ -63,15 +108,6 @@ def _devices_with_lock_on(inode: int) -> list[str]:
 def _are_all_locks_listed() -> bool:
     """Return whether /proc/locks is complete. In a container it leaves out a lock whose taker has exited."""
     return os.stat("/proc/self/ns/pid").st_ino == FIRST_PID_NAMESPACE
-
-
-def _is_on_network_file_system(info: os.stat_result, mounts: str = "/proc/self/mountinfo") -> bool:
-    """Return whether the file that `info` describes is on a network file system, such as NFS."""
-    device = f"{os.major(info.st_dev)}:{os.minor(info.st_dev)}"
-    with open(mounts, errors="replace") as file:
-        mounts_of_device = [line for line in file if line.split()[2] == device]
-    file_systems = [line.partition(" - ")[2].split()[0] for line in mounts_of_device]
-    return any(name.startswith(NETWORK_FILE_SYSTEMS) for name in file_systems)
 
 
 def _find_holders(info: os.stat_result) -> list[LiveProcess]:
@@ -102,7 +138,6 @@ def _has_lock_on_file(pid: int, descriptor: str, info: os.stat_result) -> bool:
 
 def _inspect_flock_with_fcntl(path: str) -> LockStatus:
     """Inspect a flock on macOS or BSD, where F_GETLK reports flocks too."""
-    import fcntl
     import struct
 
     layout = "qqihh"  # start, length, pid, type, whence

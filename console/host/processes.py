@@ -122,7 +122,8 @@ def group_members(group: int) -> list[LiveProcess]:
             is_member = pid != 0 and group in (os.getpgid(pid), os.getsid(pid))  # to those calls, pid 0 means us
             if is_member and (process := live_process(pid)):
                 members.append(process)
-    has_only_hidden_members = not members and not can_see_all_processes() and _exists(-group)
+    # Only Linux hides processes. macOS refuses a signal to a group of zombies, which would pass for a hidden one.
+    has_only_hidden_members = LINUX and not members and not can_see_all_processes() and _exists(-group)
     if has_only_hidden_members:
         return [LiveProcess(group, group)]
     return members

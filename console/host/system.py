@@ -1,16 +1,48 @@
-"""This machine's name, its time zone and the boot that it is on."""
+"""This machine's name and identity, its time zone and the boot that it is on."""
 
 import os
+import re
 import sys
 import time
+import zlib
 from functools import cache
 
 LINUX = sys.platform == "linux"
+MACHINE_ID_FILE = "/etc/machine-id"
+IOREG = "/usr/sbin/ioreg"
+
+_FIRST_PID = os.getpid()
 
 
 def hostname() -> str:
     """Return this machine's name."""
     return os.uname().nodename
+
+
+@cache
+def machine_id() -> str | None:
+    """Return a text that stays the same when this machine is renamed or restarted, or None if it has no identity.
+
+    It is a checksum, since the system's own id is not meant to leave the host.
+    """
+    try:
+        identity = _system_identity()
+    except OSError:
+        return None
+    if not identity:
+        return None
+    return f"{zlib.crc32(identity):08x}"
+
+
+def _system_identity() -> bytes:
+    """Return Linux's machine id, or a Mac's hardware UUID. The result is empty if none has been set."""
+    if LINUX:
+        with open(MACHINE_ID_FILE, "rb") as file:
+            return file.read().strip().removeprefix(b"uninitialized")
+    from console.host.commands import run_system_command
+
+    device = run_system_command([IOREG, "-rd1", "-c", "IOPlatformExpertDevice"]).stdout
+    return "".join(re.findall(r'"IOPlatformUUID" = "(.+)"', device)).encode()
 
 
 @cache
@@ -46,6 +78,11 @@ def boot_id() -> str:
     from console.host.commands import run_system_command
 
     return run_system_command(["/usr/sbin/sysctl", "-n", "kern.bootsessionuuid"]).stdout.strip()
+
+
+def can_network_crash() -> bool:
+    """Return whether this is a forked child on macOS, which looking up a proxy or a host's name can kill."""
+    return not LINUX and os.getpid() != _FIRST_PID
 
 
 def boot_time() -> float:

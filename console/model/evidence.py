@@ -49,6 +49,8 @@ class ProcessEvidence(Struct, frozen=True):
     active: bool | None = None  # whether the scheduler says that the job is running
     # By run id: the processes that live on from a run that failed or lost its wrapper.
     survivors: dict[str, tuple[LiveProcess, ...]] = {}
+    former_names: frozenset[str] = frozenset()  # that this machine had during runs which did not succeed
+    other_machines: frozenset[str] = frozenset()  # that share the state folder, whatever their names
     queue_users: tuple[QueueUser, ...] = ()
     # After a crash: the processes in the job's folder that started before the queue's last change.
     strangers: tuple[LiveProcess, ...] = ()

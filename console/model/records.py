@@ -111,6 +111,7 @@ class Run(Struct, frozen=True, gc=False, omit_defaults=True):
 
     # Only runs in the state database have these.
     actor: str | None = None
+    machine: str | None = None  # which machine `host` was, since names change. Not read back for a success
     group: Process | None = None  # the leader of the job's process group
     wrapper: Process | None = None
     steps: tuple[StepRecord, ...] = ()

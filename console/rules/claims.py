@@ -8,7 +8,7 @@ from console.model.evidence import Evidence, LiveProcess, QueueUser
 from console.model.notes import ClaimedEntries, Note, notes_of
 from console.model.records import Entry, Liveness, Outcome, Phase, Process, Run
 from console.rules.history import RunHistory, is_wrapped_work
-from console.rules.liveness import SLACK, LifeProof, job_life, process_life, same_host, survivor_proof
+from console.rules.liveness import SLACK, LifeProof, is_this_host, job_life, process_life, survivor_proof
 
 UNSEEN_ENTRIES = "*"  # in place of a `claim_key`: a queue could not be read before the run
 NO_PROOF = LifeProof(Liveness.UNPROVEN, "nothing shows whether its worker lives")
@@ -122,7 +122,7 @@ class Claims:
 
     def _is_local(self, entry: Entry) -> bool:
         """Return whether the entry names this host, or names no host."""
-        return not entry.host or same_host(entry.host, self._processes.hostname)
+        return is_this_host(entry.host, self._processes)
 
     def _owner_life(self, entry: Entry) -> LifeProof | None:
         """Judge whether the process whose pid the entry gives is alive. Return None if the entry gives no pid."""

@@ -18,6 +18,7 @@ from console.model.evidence import Evidence
 from console.model.job import Job
 from console.model.notes import Pause, VoidRecord
 from console.model.records import EXTRA_TRIGGER, RETRY_TRIGGER, Liveness, Outcome, Reading, Run
+from console.rules.last_exit import with_dated_last_exit
 from console.rules.liveness import SLACK, LifeProof, run_life
 from console.rules.marks import Marks, standing_marks
 from console.schedule.schedule import Schedule
@@ -69,7 +70,7 @@ class RunHistory(Struct, frozen=True):
 def build_history(evidence: Evidence, schedule: Schedule, now: float) -> RunHistory:
     """Make one history from the records of all the job's sources."""
     job, zone = evidence.job, evidence.job.timezone
-    sources, future = _split_at_now(evidence, now)
+    sources, future = _split_at_now(with_dated_last_exit(evidence, schedule, now), now)
     usual = _usual_duration(sources)
     limit = time_limit(job, usual)
     stale_after = _stale_after(sources, limit)

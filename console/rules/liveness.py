@@ -27,6 +27,11 @@ def same_host(one: str, other: str) -> bool:
     return shorter == longer or longer.startswith(shorter + ".") or "localhost" in (shorter, longer)
 
 
+def is_this_host(name: str | None, processes: ProcessEvidence) -> bool:
+    """Return whether a record's host is this one, by its name now or by a former one. No name means this host."""
+    return not name or any(same_host(name, own) for own in (processes.hostname, *processes.former_names))
+
+
 def job_life(job: Job, processes: ProcessEvidence) -> LifeProof:
     """Judge whether the job is running at all, by its lock, its `process` and its scheduler."""
     lock = processes.lock
@@ -75,7 +80,8 @@ def run_life(
     `newest` says that its source has no later run. `around` is about the run of ours during which it was written.
     """
     is_of_this_boot = run.wrapper is not None and run.wrapper.boot_id == processes.boot_id
-    if run.host and not is_of_this_boot and not same_host(run.host, processes.hostname):  # else it was only renamed
+    is_from_elsewhere = run.machine in processes.other_machines or not is_this_host(run.host, processes)
+    if is_from_elsewhere and not is_of_this_boot:  # else it was only renamed
         return LifeProof(Liveness.UNPROVEN, f"it ran on {run.host}, which can't be seen from here")
 
     own_proofs = _proofs_about_run(run, processes, around)

@@ -6,10 +6,12 @@ import signal
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from msgspec import Struct
 
 from console.host.descendants import ProcessFinder, send_signal, wait_then_kill
+from console.model.evidence import LiveProcess
 
 FORWARDED_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 POLL_INTERVAL = 0.1
@@ -124,7 +126,7 @@ class ChildProcess:
                 forwarded += 1
             if deadline is not None and time.monotonic() >= deadline:
                 send_signal(find_processes(), signal.SIGTERM)
-                wait_then_kill(find_processes, kill_after)
+                wait_then_kill(partial(self._find_after_reaping, find_processes), kill_after)
                 self._collect()
                 return ChildExit(TIMED_OUT, timed_out=True)
             readable, _, _ = select.select([signals.wakeup], [], [], POLL_INTERVAL)
@@ -140,6 +142,11 @@ class ChildProcess:
         if died_of_signal or forwarded:
             wait_then_kill(find_processes, kill_after)
         return ChildExit(as_shell_code(exit_code))
+
+    def _find_after_reaping(self, find_processes: ProcessFinder) -> list[LiveProcess]:
+        """List the run's processes without its zombies, whose group can pass for one with hidden members."""
+        self._collect()
+        return find_processes()
 
     def _collect(self) -> int | None:
         """Reap every child of ours that has exited, adopted orphans too.

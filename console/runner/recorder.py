@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from console.host.files import open_private
 from console.host.processes import identify_process
-from console.host.system import hostname
+from console.host.system import hostname, machine_id
 from console.logs.run_logs import print_notice
 from console.model.job import Job
 from console.model.notes import Note
@@ -46,6 +46,7 @@ def new_run(outcome: Outcome, slot: float | None, key: str | None, trigger: str,
         key=key,
         origin="own",
         host=hostname(),
+        machine=machine_id(),
         trigger=trigger,
         actor=actor,
         wrapper=identify_process(os.getpid()),

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from console.model.notes import Note, NoteT
 from console.model.records import Outcome, Process, Run, StepRecord
@@ -37,6 +37,7 @@ QUOTED_RUN_COLUMNS = tuple(f'"{column}"' for column in RUN_COLUMNS)
 _SELECT_RUNS = f"SELECT seq, {', '.join(QUOTED_RUN_COLUMNS)} FROM runs "
 _OUTCOMES = {outcome.value: outcome for outcome in Outcome}
 _decode_steps = msgspec.json.Decoder(tuple[StepRecord, ...]).decode
+_decode_fields = msgspec.json.Decoder(dict[str, Any] | None).decode
 _decode_process = msgspec.json.Decoder(Process | None).decode
 
 
@@ -50,8 +51,15 @@ def run_row(run: Run) -> tuple[object, ...]:
         storable(run.reason),
         as_json(steps),
         as_json(run.group),
-        as_json(run.wrapper),
+        as_json(_stored_wrapper(run)),
     )
+
+
+def _stored_wrapper(run: Run) -> dict[str, object] | None:
+    """Return what the column `wrapper_process` holds: the wrapper's process, and the machine that it was on."""
+    if run.wrapper is None:
+        return None
+    return asdict(run.wrapper) | {"machine": run.machine}
 
 
 def _replace_surrogates(value: object) -> object:
@@ -92,6 +100,7 @@ def _run_from_row(row: tuple[Any, ...]) -> Run:
         origin="own",
         trigger=trigger,
         actor=actor,
+        machine=None if outcome == "ok" else (_decode_fields(wrapper) or {}).get("machine"),
         group=_decode_process(group),
         wrapper=_decode_process(wrapper),
         steps=_decode_steps(steps),

@@ -8,6 +8,8 @@ from glob import escape, glob, has_magic
 from typing import TYPE_CHECKING
 
 from console.host.files import open_regular
+from console.host.system import can_network_crash
+from console.model.errors import RunrollError
 from console.model.job import Job, Probe
 from console.model.plan import ProbeResult
 from console.rules.history import SKEW
@@ -153,6 +155,18 @@ def _file_contains(path: str, needle: bytes) -> bool:
 
 def _probe_url(url: str, text: str | None) -> ProbeResult:
     """Check that a page is there and, if `text` is given, that it holds it."""
+    if not can_network_crash():
+        return _fetch_page(url, text)
+    from console.host.delegate import call_unforked
+
+    try:
+        return call_unforked(ProbeResult, _fetch_page, url, text)
+    except RunrollError as error:
+        return ProbeResult(None, f"{url} can't be asked: {error}")
+
+
+def _fetch_page(url: str, text: str | None) -> ProbeResult:
+    """Do the work of `_probe_url` in this process."""
     import httpx
 
     from console.host.http import make_client

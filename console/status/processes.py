@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from console.host.processes import can_see_all_processes, group_members, identify_process, live_process, pid_space
-from console.host.system import boot_time, hostname
+from console.host.system import boot_time, hostname, machine_id
 from console.host.users import is_current_user
 from console.model.evidence import Evidence, LiveProcess, LockStatus, ProcessEvidence
 from console.model.job import Job
@@ -47,7 +47,39 @@ def collect_process_evidence(evidence: Evidence, commands: CommandLines) -> Proc
         active=active,
         survivors=survivors,
         waiting=waiting,
+        former_names=_former_names(evidence),
+        other_machines=_other_machines(evidence),
     )
+
+
+def _former_names(evidence: Evidence) -> frozenset[str]:
+    """Return the other names under which this machine has recorded runs.
+
+    In a shared state folder there are none, since a machine's clones have its id, and only their names differ.
+    """
+    renamed = (run for run in evidence.stored.reading.items if run.machine and run.host != hostname())
+    names = frozenset(run.host for run in renamed if run.host and run.machine == machine_id())
+    if names and _is_state_shared(evidence.job):
+        return frozenset()
+    return names
+
+
+def _other_machines(evidence: Evidence) -> frozenset[str]:
+    """Return the ids of the other machines that have open runs in a shared state folder.
+
+    In a local folder there are none: a different id is then this machine's own, from before it was given a new one.
+    """
+    open_runs = (run for run in evidence.stored.reading.items if run.outcome is Outcome.RUNNING)
+    machines = frozenset(run.machine for run in open_runs if run.machine and run.machine != machine_id())
+    if machines and _is_state_shared(evidence.job):
+        return machines
+    return frozenset()
+
+
+def _is_state_shared(job: Job) -> bool:
+    from console.host.mounts import is_on_network_file_system
+
+    return is_on_network_file_system(os.stat(job.state_dir))
 
 
 def _live_wait(evidence: Evidence) -> Waiting | None:

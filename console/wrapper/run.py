@@ -11,18 +11,18 @@ from console.config.environment import job_environment
 from console.config.ownership import check_owner, owner_note
 from console.config.secrets import hide_variables
 from console.host.locks import LockHeldError, handover_path, open_lock_file, run_lock, try_lock
-from console.host.processes import self_and_ancestors
 from console.logs.run_logs import mask_unfinished_logs, print_notice
 from console.model.config import Config
 from console.model.errors import Refused, RunrollError, UsageError
+from console.model.evidence import Evidence
 from console.model.job import Job, OnMissed
 from console.model.notes import ClaimedEntries, Note, Owner, Pause, Wrapped
 from console.model.records import BLOCKED_SKIP, FAILURES, RETRY_TRIGGER, SUCCESSES, Liveness, Outcome, Run
 from console.model.states import State
 from console.rules.claims import recorded_claims
 from console.rules.findings import rules_needed_to_start
-from console.rules.history import is_extra
-from console.rules.liveness import survivor_proof
+from console.rules.history import is_extra, is_wrapped_work
+from console.rules.liveness import SLACK, survivor_proof
 from console.rules.marks import describe_mark
 from console.rules.placeholders import values_for
 from console.rules.repeat import proof_of_done, started_attempts
@@ -223,8 +223,7 @@ class Wrapper:
     def _assess(self) -> Assessment:
         """Assess the job afresh. Its own lock counts as free if a parent process holds it."""
         assessment = self._assess_for_start(lock_is_ours=False)
-        lock = assessment.evidence.process_evidence.lock
-        if lock and lock.held and self_and_ancestors() & {holder.pid for holder in lock.holders}:
+        if _is_lock_held_by_caller(assessment.evidence):
             self._holds_own_lock = True
             return self._assess_for_start(lock_is_ours=True)
         return assessment
@@ -363,8 +362,14 @@ class Wrapper:
         if slot is None:
             return new_work(assessment, time.time(), self._environment)
         work = work_for_slot(assessment, slot, self._environment)
-        if not work.attempts and was_pruned(assessment, slot):  # the clock has been set back since
+        if work.attempts:
+            return work
+        if was_pruned(assessment, slot):  # the clock has been set back since
             return replace(work, attempts=[Run(Outcome.RAN, slot)])
+        path = _unread_record_written_since(assessment.evidence, slot)
+        if path and not self._job.is_idempotent:
+            doubt = f"{path} was written after this slot began, and can't be read"
+            return replace(work, attempts=[Run(Outcome.UNKNOWN, slot, liveness=Liveness.UNPROVEN, proof=doubt)])
         return work
 
     def _run_unless_held_back(self, work: SlotWork, why_blocked: str | None) -> int:
@@ -488,6 +493,16 @@ def _turn_among_late_runs(state_dir: str, max_parallel: int) -> Iterator[None]:
         yield
 
 
+def _is_lock_held_by_caller(evidence: Evidence) -> bool:
+    """Return whether the job has a lock of its own, and a parent process holds it."""
+    lock, status = evidence.job.lock, evidence.process_evidence.lock
+    if lock is None or status is None:
+        return False
+    from console.host.lock_status import is_held_by_caller
+
+    return is_held_by_caller(lock, status)
+
+
 def _why_still_going(assessment: Assessment) -> str | None:
     """Return a message with the proof that an earlier run is still going, or None if there is no such proof."""
     lock = assessment.evidence.process_evidence.lock
@@ -495,6 +510,17 @@ def _why_still_going(assessment: Assessment) -> str | None:
         return f"an earlier run is still going: {lock.proof}"
     proof = next((run.proof for run in live_runs(assessment)), None) or survivor_proof(assessment.evidence)
     return f"an earlier run is still going: {proof}" if proof else None
+
+
+def _unread_record_written_since(evidence: Evidence, slot: float) -> str | None:
+    """Return the path of a ledger or manifest that can't be read and may show a run by hand in this slot, if any.
+
+    One that was last written before the slot, or by the end of the wrapper's last run, can't show such a run.
+    """
+    run_ends = (run.ended + SLACK for run in evidence.stored.reading.items if run.ended and is_wrapped_work(run))
+    earliest = max([slot, *run_ends])
+    unread = (reading.report for reading in evidence.records if not reading.report.readable)
+    return next((report.path for report in unread if (report.changed or 0) >= earliest), None)
 
 
 def _has_leftovers(assessment: Assessment) -> bool:

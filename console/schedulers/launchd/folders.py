@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -24,9 +25,22 @@ class LaunchdStatus(NamedTuple):
     code: int  # of its last exit: negative for a signal, and 0 also if it never ran
 
 
-def domain_name(manager_uid: int | None) -> str:
-    """Return launchctl's name for the system's domain, or for a user's."""
-    return "system" if manager_uid is None else f"gui/{manager_uid}"
+def domain_name(manager_uid: int | None, machine: Machine, label: str | None = None) -> str:
+    """Return launchctl's name for the system's domain, or for the domain of a user's that has the job with this label.
+
+    That is `gui/UID` while the user is logged in at the screen, and `user/UID` on a Mac that has no such login.
+    """
+    if manager_uid is None:
+        return "system"
+    domains = (f"gui/{manager_uid}", f"user/{manager_uid}")
+    if not machine.is_mac:
+        return domains[0]
+    suffixes = (f"/{label}", "") if label else ("",)
+    for suffix, domain in product(suffixes, domains):
+        # Only the exit code is used, since Apple says that the output may change.
+        if machine.run((LAUNCHCTL, "print", domain + suffix), session_env(None), None).code == 0:
+            return domain
+    return domains[0]
 
 
 def is_listed_for_caller(entry: SchedulerEntry, machine: Machine) -> bool:
@@ -42,6 +56,15 @@ def list_loaded_jobs(machine: Machine) -> dict[str, LaunchdStatus]:
         raise OSError(output.error_message)
     rows = re.findall(r"(?m)^(?:([0-9]+)|-)\s+(?:(-?[0-9]+)|-)\s+(.+)$", output.out)
     return {label: LaunchdStatus(int(pid) if pid else None, int(code or 0)) for pid, code, label in rows}
+
+
+def _how_to_load(entry: SchedulerEntry, domain: str) -> str:
+    """Return the command that loads a plist, after the key that an agent needs where nobody logs in at the screen."""
+    bootstrap = shlex.join(["launchctl", "bootstrap", domain, entry.origin])
+    if not domain.startswith("user/"):
+        return bootstrap
+    allow = shlex.join(["plutil", "-replace", "LimitLoadToSessionType", "-string", "Background", entry.origin])
+    return f"{allow} && {bootstrap}"
 
 
 def read_named_plist(path: str, machine: Machine) -> SchedulerEntry:
@@ -115,7 +138,7 @@ class InstalledPlists:
             message = f"launchd refuses {entry.origin}, since others may write it"
             problem = Problem("ignored", message, shlex.join(["chmod", "go-w", entry.origin]))
         elif is_loaded is False:
-            fix = shlex.join(["launchctl", "bootstrap", domain_name(entry.manager_uid), entry.origin])
+            fix = _how_to_load(entry, domain_name(entry.manager_uid, self.machine))
             problem = Problem("not-loaded", f"{entry.unit} is not loaded, so it will not fire", fix)
         else:
             return entry
@@ -142,7 +165,7 @@ class InstalledPlists:
         These settings outrank a plist's Disabled key. The result is empty without `ask_manager`.
         """
         if self.ask_manager and manager_uid not in self._overrides:
-            argv = (LAUNCHCTL, "print-disabled", domain_name(manager_uid))
+            argv = (LAUNCHCTL, "print-disabled", domain_name(manager_uid, self.machine))
             output = self.machine.run(argv, session_env(None), None)
             rows = re.findall(r'"(.+)" => (true|false|disabled|enabled)', output.out)
             self._overrides[manager_uid] = {label: word in ("true", "disabled") for label, word in rows}

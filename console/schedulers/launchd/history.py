@@ -1,7 +1,5 @@
 """All that launchd remembers of a job: whether it is running, and how it last ended."""
 
-import glob
-import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,7 +7,7 @@ from msgspec.structs import replace
 
 from console.model.records import Outcome, Run, TimeWindow
 from console.model.scheduler import History, SchedulerEntry
-from console.schedulers.history_reader import HistoryReader, no_history, schedule_of
+from console.schedulers.history_reader import DAY, HistoryReader, no_history, schedule_of
 from console.schedulers.launchd.folders import LaunchdStatus, is_listed_for_caller, list_loaded_jobs
 from console.schedulers.machine import Machine
 
@@ -60,7 +58,7 @@ class LaunchdHistory(HistoryReader):
             return replace(no_history(entry, NO_HISTORY), active=bool(status.pid), pid=status.pid)
         failure = Run(
             Outcome.FAILED,
-            self._estimate_failure_time(entry, first_seen),
+            _failure_time(entry, first_seen),
             has_one_time=True,
             exit_code=status.code if status.code > 0 else 128 - status.code,
             reason="launchd gives no time for it",
@@ -76,11 +74,10 @@ class LaunchdHistory(HistoryReader):
             return previous
         return _DatedStatus(status, now)
 
-    def _estimate_failure_time(self, entry: SchedulerEntry, first_seen: float) -> float:
-        """Return when the job probably failed: when its logs were last written, or else its last slot by `first_seen`.
 
-        If it has neither, return `first_seen`.
-        """
-        logs = (path for log in entry.logs for path in glob.glob(self.machine.path(log)) if os.path.exists(path))
-        last_written = max(map(os.path.getmtime, logs), default=None)
-        return last_written or schedule_of(entry).latest(first_seen) or first_seen
+def _failure_time(entry: SchedulerEntry, first_seen: float) -> float:
+    """Return a time to stand for a failure that launchd has not dated: the job's last slot by `first_seen`.
+
+    For a job with no slots it is the start of that day, so that an ack holds from one look to the next.
+    """
+    return schedule_of(entry).latest(first_seen) or first_seen // DAY * DAY

@@ -18,6 +18,7 @@ CALENDAR_KEYS = {  # in the order of cron's fields
     "Month": range(1, 13),
     "Weekday": range(8),
 }
+ACTIVITY_EVENTS = "com.apple.xpc.activity"
 _MERGE_ORDER = ("Weekday", "Day", "Minute", "Hour", "Month")
 _VAGUE_NAMES = {"runner", "agent", "daemon", "job", "timer", "service", "helper", "wake", "plist", "run"}
 
@@ -38,7 +39,28 @@ def parse_plist(data: bytes) -> Plist:
 
 def is_scheduled(plist: Plist) -> bool:
     """Return whether the plist asks to be started by the clock."""
-    return "StartCalendarInterval" in plist or "StartInterval" in plist
+    return "StartCalendarInterval" in plist or "StartInterval" in plist or bool(_repeating_activities(plist))
+
+
+def _repeating_activities(plist: Plist) -> list[Plist]:
+    """Return the activities under LaunchEvents that macOS starts at an interval, at a moment of its own choosing."""
+    events = plist.get("LaunchEvents")
+    activities = events.get(ACTIVITY_EVENTS) if isinstance(events, dict) else None
+    if not isinstance(activities, dict):
+        return []
+    criteria = (each for each in activities.values() if isinstance(each, dict))
+    return [each for each in criteria if "Interval" in each and each.get("Repeating") is not False]
+
+
+def _grace_period(plist: Plist) -> float:
+    """Return how long macOS may put off the plist's activities: their GracePeriod, or else half their interval."""
+    periods = [0.0]
+    for activity in _repeating_activities(plist):
+        if type(activity.get("GracePeriod")) is int:
+            periods.append(activity["GracePeriod"])
+        elif type(activity["Interval"]) is int:
+            periods.append(activity["Interval"] / 2)
+    return max(periods)
 
 
 def plist_entry(plist: Plist, path: str, agent_of: Account | None, machine: Machine) -> SchedulerEntry:
@@ -62,6 +84,7 @@ def plist_entry(plist: Plist, path: str, agent_of: Account | None, machine: Mach
         origin=path,
         schedule=schedule,
         timezone=machine.timezone,
+        jitter=_grace_period(plist),
         command=command,
         user=user,
         cwd=parser.text("WorkingDirectory") or "/",
@@ -137,12 +160,14 @@ class _PlistParser:
             self._report("no-shell", f"launchd does not expand {unexpanded[0]}", "Write the whole path.")
 
     def _interval(self) -> Iterator[str]:
-        """Yield StartInterval as an expression such as `every 15m`, or report it if it is not a positive integer."""
-        seconds = self.plist.get("StartInterval")
-        if type(seconds) is int and seconds > 0:
-            yield interval_expression(seconds)
-        elif seconds is not None:
-            self._report("ignored", f"StartInterval is {seconds!r}", "Write the seconds as an <integer>.")
+        """Yield each interval as an expression such as `every 15m`, or report it if it is not a positive integer."""
+        intervals = [("StartInterval", self.plist.get("StartInterval"))]
+        intervals += [("Interval", activity["Interval"]) for activity in _repeating_activities(self.plist)]
+        for key, seconds in intervals:
+            if type(seconds) is int and seconds > 0:
+                yield interval_expression(seconds)
+            elif seconds is not None:
+                self._report("ignored", f"{key} is {seconds!r}", "Write the seconds as an <integer>.")
 
     def _calendar(self) -> Iterator[str]:
         """Yield StartCalendarInterval as a few cron expressions."""

@@ -64,11 +64,11 @@ class LaunchdScheduler(ManagedScheduler):
         """Return the launchctl command for an installed job."""
         if entry.unit is None or not entry.installed:
             return None
-        return (LAUNCHCTL, *_VERB_ARGUMENTS[verb], _service_target(entry))
+        return (LAUNCHCTL, *_VERB_ARGUMENTS[verb], self._service_target(entry))
 
     def how_to_enable(self, entry: SchedulerEntry) -> str:
         """Give the launchctl command that enables the job."""
-        return f"launchctl enable {_service_target(entry)}"
+        return f"launchctl enable {self._service_target(entry)}"
 
     def how_to_set_variable(self, entry: SchedulerEntry, name: str, value: str) -> str:
         """Say which key to add to the plist."""
@@ -79,6 +79,10 @@ class LaunchdScheduler(ManagedScheduler):
         from console.schedulers.launchd.write import write_plists
 
         return write_plists(job, self.machine)
+
+    def _service_target(self, entry: SchedulerEntry) -> str:
+        """Return launchctl's name for the job, such as `gui/501/com.acme.backup`."""
+        return f"{domain_name(entry.manager_uid, self.machine, entry.unit)}/{entry.unit}"
 
     @cached_property
     def _plists(self) -> InstalledPlists:
@@ -91,11 +95,6 @@ class LaunchdScheduler(ManagedScheduler):
     def _plists_with_state(self) -> InstalledPlists:
         """Read the plists and, on a Mac, ask launchd which are loaded."""
         return InstalledPlists(self.machine, ask_manager=self.machine.is_mac)
-
-
-def _service_target(entry: SchedulerEntry) -> str:
-    """Return launchctl's name for the job, such as `gui/501/com.acme.backup`."""
-    return f"{domain_name(entry.manager_uid)}/{entry.unit}"
 
 
 def _with_unique_ref(entry: SchedulerEntry, entries: Sequence[SchedulerEntry]) -> SchedulerEntry:

@@ -6,6 +6,7 @@ import pytest
 from console.model.records import Outcome, TimeWindow
 from console.schedulers.history import HistoryCache
 from console.schedulers.machine import CommandOutput
+from console.schedulers.registry import scheduler_for
 from tests.schedulers.hosts import ALICE, Host, check_names, problems_text
 from tests.support import at
 
@@ -122,5 +123,31 @@ def test_launchd_can_show_a_failure_but_never_a_success_or_a_miss(mac, row, acti
     os.utime(mac.write("/blog.log", ""), (now - 99, now - 99))
     history = HistoryCache([mac.only()], mac.machine, lambda: now).history(mac.only(), TimeWindow(now - 86400))
     found = [(run.outcome, run.exit_code, run.started) for run in history.reading.items]
-    assert found == ([(Outcome.FAILED, code, now - 99)] if code else [])
+    assert found == ([(Outcome.FAILED, code, at("2027-01-02T08:00Z"))] if code else [])
     assert (history.active, history.covered, history.reading.report.readable) == (active, (), bool(code))
+
+
+@pytest.mark.parametrize(
+    ("activity", "schedule", "jitter"),
+    [
+        ({"Interval": 86400, "GracePeriod": 14400, "Repeating": True}, ("every 1d",), 14400),
+        ({"Interval": 3600}, ("every 1h",), 1800),
+    ],
+)
+def test_a_repeating_activity_is_a_schedule(mac, activity, schedule, jitter):
+    mac.plist("com.example.blog", LaunchEvents={"com.apple.xpc.activity": {"com.example.blog": activity}})
+    mac.plist("com.example.once", LaunchEvents={"com.apple.xpc.activity": {"x": activity | {"Repeating": False}}})
+    mac.plist("com.example.usb", LaunchEvents={"com.apple.iokit.matching": {"x": {"idVendor": 1}}})
+    assert (mac.only().schedule, mac.only().jitter) == (schedule, jitter)
+
+
+def test_an_agent_on_a_mac_with_no_login_is_in_the_users_domain(tmp_path):
+    class Headless(Host):
+        def run(self, argv, env, uid):
+            return CommandOutput(112 if "gui/" in argv[-1] else 0)
+
+    mac = Headless(tmp_path, cron="macos", uid=ALICE.uid)
+    mac.plist("com.example.blog", AGENTS, StartInterval=60)
+    entry = mac.only()
+    assert scheduler_for(entry, mac.machine).command(entry, "start")[-1] == f"user/{ALICE.uid}/com.example.blog"
+    assert "Background" in entry.problems[0].fix and f"bootstrap user/{ALICE.uid} " in entry.problems[0].fix
