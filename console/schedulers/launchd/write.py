@@ -7,6 +7,7 @@ from itertools import islice, product
 from console.model.scheduler import GeneratedFile, GeneratedFiles, SchedulerEntry
 from console.schedule.cron import cron_fields
 from console.schedule.schedule import REBOOT
+from console.schedulers.launchd.folders import domain_name
 from console.schedulers.launchd.plist import CALENDAR_KEYS, Plist, parse_plist
 from console.schedulers.machine import Machine, read_bytes
 from console.schedulers.wrapped_job import (
@@ -26,18 +27,29 @@ _TRIGGER_KEYS = ("RunAtLoad", "StartInterval", "StartCalendarInterval")
 def write_plists(job: WrappedJob, machine: Machine) -> GeneratedFiles:
     """Return the job's plist, and one for the boot. Raises ValueError if launchd can't express the schedule."""
     label = f"local.runroll.{job.name}"
-    boot_plist = _build_plist(f"local.runroll-catchup.{job.user}", job.catchup_call, {"RunAtLoad": True}, job)
+    session_keys: Plist = {}
     if job.is_system:
         folder, domain = "/Library/LaunchDaemons", "system"
+    elif _has_no_login(job.user, machine):
+        folder, domain = f"{job.home}/Library/LaunchAgents", f"user/$(id -u {shlex.quote(job.user)})"
+        session_keys = {"LimitLoadToSessionType": "Background"}
     else:
         folder, domain = f"{job.home}/Library/LaunchAgents", f"gui/$(id -u {shlex.quote(job.user)})"
+    boot_keys = {"RunAtLoad": True} | session_keys
+    boot_plist = _build_plist(f"local.runroll-catchup.{job.user}", job.catchup_call, boot_keys, job)
     boot_file = _as_file("boot", folder, boot_plist)
     if job.present and (job.is_system == (job.present.manager_uid is None) or not job.present.installed):
         return _rewrite_present(job, job.present, boot_file, domain, machine)
-    job_plist = _build_plist(label, job.run_call, _trigger_keys(job, machine), job)
+    job_plist = _build_plist(label, job.run_call, _trigger_keys(job, machine) | session_keys, job)
     files = (_as_file("job", folder, job_plist), boot_file)
     install = tuple(f"launchctl bootstrap {domain} {shlex.quote(file.path)}" for file in files)
     return GeneratedFiles(files, f"launchd:{label}", install)
+
+
+def _has_no_login(user: str, machine: Machine) -> bool:
+    """Return whether this is a Mac at whose screen the user is not logged in."""
+    account = machine.account(user)
+    return account is not None and domain_name(account.uid, machine).startswith("user/")
 
 
 def _rewrite_present(

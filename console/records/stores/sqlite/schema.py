@@ -25,6 +25,7 @@ _TABLES_AND_VIEWS = (
     "SELECT name, type FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*'"
     " AND name NOT GLOB '_sqlite_*' AND sql NOT LIKE 'CREATE VIRTUAL%' ORDER BY name"
 )
+_ROWID_COLUMN = -1  # its number in an index
 
 
 class SqliteTable(Struct, frozen=True):
@@ -110,8 +111,12 @@ def _primary_key_types(connection: Connection, table: str) -> dict[str, str]:
 
 
 def _is_without_rowid(connection: Connection, table: str) -> bool:
-    """Return whether a table is WITHOUT ROWID, which is the only kind that is an index too."""
-    return bool(connection.execute(f"PRAGMA index_info({quote(table)})").fetchall())
+    """Return whether a table is WITHOUT ROWID, which is the only kind whose primary key's index holds no row id."""
+    for _, index, _, origin, _ in connection.execute(f"PRAGMA index_list({quote(table)})").fetchall():
+        if origin == "pk":
+            columns = connection.execute(f"PRAGMA index_xinfo({quote(index)})").fetchall()
+            return all(number != _ROWID_COLUMN for _, number, *_ in columns)
+    return False
 
 
 def _column_names(connection: Connection, sql: str) -> tuple[str, ...]:
