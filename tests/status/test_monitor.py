@@ -35,6 +35,7 @@ def watched(site, server):
         ("new", None, "new", "no run yet"),
         ("sleepy", PINGED, "unknown", 'the monitor says "sleepy", which is not understood'),
     ],
+    ids=lambda value: "pinged" if value == PINGED else None,  # every worker must give a case the same name
 )
 def test_only_up_makes_a_job_with_no_other_evidence_ok(watched, server, status, last_ping, state, reason):
     server.checks = [check("other", "down"), check("nightly", status, last_ping)]
