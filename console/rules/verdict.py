@@ -28,7 +28,7 @@ from console.text.sanitizing import escape_surrogates
 from console.text.words import format_duration, pluralize, short_duration, short_time
 
 RECENT_OUTCOMES = 8
-STREAK_KINDS = (State.MISSED, State.FAILED, State.BLOCKED)  # part of such a finding can be made good
+STREAK_KINDS = (State.MISSED, State.FAILED, State.BLOCKED, State.SUSPECT)  # part of such a finding can be made good
 LONGEST_HOLD = 60  # seconds for which a verdict may be reused
 
 

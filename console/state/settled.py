@@ -7,22 +7,28 @@ there is to say. They are found in an index, without making a run of each row.
 
 import sqlite3
 from collections.abc import Iterable, Iterator
+from math import inf
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from console.model.job import Job
+from console.model.job import Expectations, Job
 from console.model.records import Run
 from console.schedule.schedule import Schedule, schedule_of
 from console.state.rows import as_json, select_runs
 
 LATEST_ALWAYS_READ = 200  # runs; no rule that looks at the last few looks further
 
-# Each run in turn, with its slot only if it succeeded and no run that will be read in full has that slot too.
+# A success that `expect` may make suspect is not settled. This holds only for one that is surely within the limits.
+_IS_AS_EXPECTED = """outcome != 'ok' OR (
+    coalesce(items, 0) >= :min_items AND ended - started BETWEEN :min_duration AND :max_duration
+)"""
+
+# Each run in turn, with its slot only if it is settled and no run that will be read in full has that slot too.
 _SELECT_SETTLED_SLOTS = """
-SELECT seq, CASE WHEN outcome IN ({successes}) AND slot < :before AND slot NOT IN (
+SELECT seq, CASE WHEN ({settled}) AND slot < :before AND slot NOT IN (
     SELECT slot FROM runs WHERE job = :job AND started >= :since AND slot IS NOT NULL
-    AND (outcome NOT IN ({successes}) OR started >= :before)
+    AND (({settled}) IS NOT 1 OR started >= :before)
     UNION ALL SELECT slot FROM runs WHERE job = :job AND outcome = 'running' AND slot IS NOT NULL
 ) THEN slot END
 FROM runs WHERE job = :job AND started >= :since AND started < :before ORDER BY started
@@ -53,9 +59,12 @@ def select_outline(connection: sqlite3.Connection, job: Job, since: float, befor
     """
     # Real attempts are left out only of a whole history, and only if no later run can succeed under the same key.
     may_leave_out_attempts = not since and "{slot}" in job.run_key
-    successes = "'ok', 'already_done'" if may_leave_out_attempts else "'already_done'"
-    sql = _SELECT_SETTLED_SLOTS.format(successes=successes)
-    rows = connection.execute(sql, {"job": job.name, "since": since, "before": before})
+    settled = "outcome IN ('ok', 'already_done')" if may_leave_out_attempts else "outcome = 'already_done'"
+    values: dict[str, object] = {"job": job.name, "since": since, "before": before}
+    if job.expect.limits_runs:
+        settled += f" AND ({_IS_AS_EXPECTED})"
+        values |= _limits_of(job.expect)
+    rows = connection.execute(_SELECT_SETTLED_SLOTS.format(settled=settled), values)
 
     last_slot_by_seq: dict[int, float | None] = {}
     for stretch in _find_stretches(rows, schedule_of(job)):
@@ -70,6 +79,15 @@ def select_outline(connection: sqlite3.Connection, job: Job, since: float, befor
             run = replace(run, last_slot=last_slot)
         outline.append(run)
     return outline
+
+
+def _limits_of(expect: Expectations) -> dict[str, float]:
+    """Return the values for `_IS_AS_EXPECTED`. A limit that is not set is one that every run meets."""
+    return {
+        "min_items": expect.min_items or 0,
+        "min_duration": expect.min_duration or 0,
+        "max_duration": expect.max_duration or inf,
+    }
 
 
 def _select_runs_by_seq(connection: sqlite3.Connection, seqs: list[int]) -> dict[int, Run]:

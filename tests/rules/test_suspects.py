@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import ago, daily, daily_slot, utc
+from tests.support import DAY, ago, daily, daily_slot, utc
 
 JOB = f'[jobs.job]\nschedule = "{daily()}"\n'
 USUAL = {"items": 200, "duration_s": 300}
@@ -102,3 +102,34 @@ def test_an_ack_of_failed_entries_does_not_cover_one_more(site):
     with_queue(site, "max_failed = 0", {"status": "failed"}).run("ack", "job")
     assert site.report().state == "acked"
     assert with_queue(site, "max_failed = 0", {"status": "failed"}, {"status": "failed"}).report().state == "suspect"
+
+
+def suspect_sequence(site):
+    """Run four slots of a wrapped sequence, of which the middle two have no items."""
+    command = 'echo items=$(cat count) > "$RUNROLL_RESULT"'
+    site.configure(f"{JOB}type = 'sequence'\nsafety = 'idempotent'\ncommand = '{command}'\nexpect.min_items = 1")
+    for days_ago, count in ((3, "5"), (2, "0"), (1, "0"), (0, "5")):
+        site.write("count", count)
+        assert site.run_shifted(-days_ago * DAY, "run", "job").returncode == 0
+    return site
+
+
+def rerun(site, days_ago):
+    done = site.run("rerun", "job", "--slot", utc(daily_slot(days_ago)), "--yes", "--wait", "--force", "--reason", "x")
+    assert done.returncode == 0, done.stdout
+
+
+def test_only_a_good_run_of_that_very_slot_or_a_mark_closes_it_in_a_sequence(site):
+    [finding] = [each for each in suspect_sequence(site).report().findings if each.open]
+    assert (finding.kind, finding.count, site.report().open_slot) == ("suspect", 2, None)
+    assert site.run("start", "job", "--yes", "--wait").returncode == 0
+    rerun(site, 2)
+    assert [(each.count, each.run.slot) for each in site.report().findings if each.open] == [(1, daily_slot(1))]
+    marked = site.run("mark", "job", "--slot", utc(daily_slot(1)), "--as", "done", "--reason", "a holiday", "--yes")
+    assert (marked.returncode, site.open_kinds()) == (0, []), marked.stdout
+
+
+def test_what_is_left_of_an_acknowledged_streak_stays_acknowledged(site):
+    suspect_sequence(site).run("ack", "job")
+    rerun(site, 1)
+    assert site.open_kinds() == []

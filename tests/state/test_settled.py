@@ -81,3 +81,17 @@ def test_a_hole_among_old_successes_stays_open(site):
     report = assess(config_with_runs(site, 'type = "sequence"', runs)).judgement.report
     assert [(each.kind, each.open, each.at) for each in report.findings] == [("missed", True, slots[100])]
     assert len(report.runs) == 204
+
+
+@pytest.mark.parametrize("flaw", [{"items": 0}, {"items": None}, {"ended": 1}, {"ended": 600}])
+def test_a_suspect_run_among_old_successes_stays_open_until_its_slot_is_rerun(site, flaw):
+    slots = [NOW // 3600 * 3600 - age * 3600 for age in range(HOURS, -1, -1)]
+    runs = [own_run(Outcome.OK, slot + 1, slot, items=5) for slot in slots]
+    runs[100] = replace(runs[100], items=flaw.get("items", 5), ended=runs[100].started + flaw.get("ended", 9))
+    keys = 'type = "sequence"\nexpect = { min_items = 1, min_duration = "5s", max_duration = "1m" }'
+    report = assess(config_with_runs(site, keys, runs)).judgement.report
+    assert [(each.kind, each.open, each.run.slot) for each in report.findings] == [("suspect", True, slots[100])]
+    assert len(report.runs) == 205
+
+    reruns = [own_run(Outcome.OK, slots[300] + 60 + n, slots[99 + n], items=5, trigger="rerun") for n in range(3)]
+    assert not assess(config_with_runs(site, keys, reruns)).judgement.report.attention

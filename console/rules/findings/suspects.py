@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from itertools import groupby, islice
+from math import inf
+from operator import itemgetter
 
-from console.model.job import Expectations
+from console.model.job import Expectations, JobType
 from console.model.records import Outcome, Run
 from console.model.states import State
 from console.model.verdict import Finding
 from console.rules.facts import JobFacts
 from console.rules.findings import digest, unknown_finding
 from console.rules.history import run_stamp
-from console.text.words import format_duration, ordinal, pluralize, short_duration
+from console.text.words import dated_time, format_duration, ordinal, pluralize, short_duration
 
 USUAL_RUNS = 20  # the successes before the latest that show what is usual
 FEWEST_USUAL_RUNS = 3
@@ -24,19 +26,42 @@ class SuspectRunsRule:
     needed_to_start = True
 
     def findings(self, facts: JobFacts) -> Iterator[Finding]:
-        """Yield a suspect finding for each streak that no good run has followed, or that ended within the window."""
+        """Yield a suspect finding for each streak that is not made good, or that ended within the window."""
         expect = facts.job.expect
         if not expect.limits_runs:
             return
         # A start that found its work done has nothing to measure, and so clears nothing.
         successes = [run for run in facts.history.runs if run.outcome is Outcome.OK]
-        for is_suspect, group in groupby(successes, lambda run: bool(_breaches(run, expect))):
-            if not is_suspect:
+        judged = zip(successes, _still_suspect(successes, facts), strict=True)
+        for is_open, group in groupby(judged, itemgetter(1)):
+            if is_open is None:
                 continue
-            streak = list(group)
-            is_open = not _is_made_good(streak, successes, expect)
+            streak = [run for run, _ in group]
             if is_open or streak[-1].time >= facts.since:
-                yield _streak_finding(streak, expect, is_open=is_open)
+                yield _streak_finding(streak, facts, is_open=is_open)
+
+
+def _still_suspect(successes: list[Run], facts: JobFacts) -> list[bool | None]:
+    """Return, for each success, None if it is within the limits, and otherwise whether it is yet to be made good.
+
+    A mark makes it good. So does a later run within the limits, of its own slot or, outside a sequence, a later one.
+    """
+    is_sequence = facts.job.type is JobType.SEQUENCE
+    good_slots: set[float | None] = set()
+    newest_good_slot = -inf
+    answers: list[bool | None] = []
+    for run in reversed(successes):
+        if not _breaches(run, facts.job.expect):
+            good_slots.add(run.slot)
+            newest_good_slot = max(newest_good_slot, run.slot or inf)
+            answers.append(None)
+        elif facts.history.marks.settling(run):
+            answers.append(False)
+        elif is_sequence and run.slot:
+            answers.append(run.slot not in good_slots)
+        else:
+            answers.append(newest_good_slot < (run.slot or 0))
+    return answers[::-1]
 
 
 def _breaches(run: Run, expect: Expectations) -> list[str]:
@@ -62,18 +87,8 @@ def _duration_breach(duration: float | None, expect: Expectations) -> str | None
     return None
 
 
-def _is_made_good(streak: list[Run], successes: list[Run], expect: Expectations) -> bool:
-    """Return whether a success within the limits came after a streak, and was not the rerun of an older slot."""
-    newest_slot = max(run.slot or 0 for run in streak)
-    for success in reversed(successes):
-        if success is streak[-1]:
-            break
-        if (success.slot or newest_slot) >= newest_slot and not _breaches(success, expect):
-            return True
-    return False
-
-
-def _streak_finding(streak: list[Run], expect: Expectations, *, is_open: bool) -> Finding:
+def _streak_finding(streak: list[Run], facts: JobFacts, *, is_open: bool) -> Finding:
+    job, expect = facts.job, facts.job.expect
     first, last = streak[0], streak[-1]
     message = "; ".join(_breaches(last, expect))
     if len(streak) > 1:
@@ -81,6 +96,9 @@ def _streak_finding(streak: list[Run], expect: Expectations, *, is_open: bool) -
     evidence = "It succeeded, but is outside its `expect`."
     if expect.min_items and last.items is None:
         evidence = "Have it write items=N to $RUNROLL_RESULT, or name its ledger's count in fields = { items = ... }."
+    if is_open and job.type is JobType.SEQUENCE and first.slot:
+        slot = dated_time(first.slot, job.timezone)
+        evidence += f" No other slot's run makes up for that of {slot}: rerun it, or acknowledge this."
     return Finding(
         kind=State.SUSPECT,
         open=is_open,
