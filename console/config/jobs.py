@@ -83,6 +83,7 @@ JOB_KEYS: dict[str, Converter] = {
     "logs": one_or_many(values.path),
     "lock": subtables.lock,
     "process": values.text,
+    "one_host": values.flag,
     "command": values.command,
     "steps": subtables.steps,
     "cwd": values.path,

@@ -211,6 +211,7 @@ class Job(Struct, frozen=True):
     logs: tuple[str, ...] = ()
     lock: OwnLock | None = None
     process: str | None = None
+    one_host: bool = False  # all that works on its queue runs on this host
 
     command: Command | None = None
     steps: tuple[Step, ...] = ()

@@ -134,6 +134,13 @@ class Run(Struct, frozen=True, gc=False, omit_defaults=True):
         return self.skip == BLOCKED_SKIP
 
 
+class Owner(Struct, frozen=True, gc=False, omit_defaults=True):
+    """What an entry in processing says of its holder, besides a pid and a host."""
+
+    name: str = ""  # as the queue spells it
+    is_on_server: bool = False  # the claim is in a server's row, which any host may have written
+
+
 class Entry(Struct, frozen=True, gc=False):
     """One item of a job's queue."""
 
@@ -146,6 +153,7 @@ class Entry(Struct, frozen=True, gc=False):
     host: str | None = None
     queued_at: float | None = None  # when it was added or, if later, when it is due; not read once it is done
     claim: tuple[tuple[str, str], ...] = ()  # in a server's row: the columns that change when it is claimed again
+    owner: Owner | None = None
 
 
 class Beat(Struct, frozen=True, gc=False, omit_defaults=True):

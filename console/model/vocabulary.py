@@ -38,7 +38,19 @@ QUEUED_AT_NAMES = (
     "added",
 )
 QUEUE_DUE_NAMES = ("available_at", "not_before", "run_after", "start_after", "due_at")
-FIELDS = (*FIELD_NAMES, "queued", "day")
+# In a queue, these say when an entry was claimed, and by whom.
+CLAIMED_AT_NAMES = ("claimed_at", "locked_at", "reserved_at", "leased_at", "acquired_at", "taken_at", "picked_up_at")
+_CLAIMED = ("locked", "claimed", "reserved", "leased", "acquired", "taken", "picked", "picked_up")
+OWNER_FIELD_NAMES: dict[str, tuple[str, ...]] = {
+    "owner": (
+        *(f"{verb}_{ending}" for ending in ("by", "by_id") for verb in _CLAIMED),
+        *(f"{noun}_{ending}" for ending in ("owner", "holder") for noun in ("lock", "claim", "lease")),
+        "worker_id",
+    ),
+    "pid": ("pid", "worker_pid", "owner_pid"),
+    "host": ("worker_host", "worker_hostname", "owner_host", *FIELD_NAMES["host"]),
+}
+FIELDS = tuple(dict.fromkeys((*FIELD_NAMES, "queued", "day", *OWNER_FIELD_NAMES)))
 
 # What each status word means. A `*` stands for any text.
 STATUS_WORDS: dict[str, tuple[str, ...]] = {

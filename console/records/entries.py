@@ -8,9 +8,10 @@ from console.model.records import Entry, Location, Phase
 from console.model.vocabulary import ENDED_WORDS
 from console.records.field_mapping import FieldMapping, RecordFields
 from console.records.files import match_path
+from console.records.owners import owner_of, process_named
 from console.records.rows import Row
 from console.records.stores import store_for
-from console.records.values import Record, as_pid, as_text
+from console.records.values import Record, as_text
 
 FINISHED = (Phase.OK, Phase.FAILED, Phase.SKIPPED)
 _EXTENSION = r"(?<=.)\.(?:json|md|txt|ya?ml|toml|xml|csv|job|task)$"
@@ -29,8 +30,10 @@ def entry_from_record(row: Row, mapping: FieldMapping, format: str) -> Entry:
     if is_whole_file:
         entry_id = from_path.id or entry_id or re.sub(_EXTENSION, "", from_path.matched or row.file.name)
 
-    claimed_at = None
+    claim, process = store_for(format).claim_of(row.record), process_named(values)
+    claimed_at = owner = None
     if phase is Phase.RUNNING:
+        owner = owner_of(values, claim)
         with suppress(ValueError):  # it only dates the finding
             claimed_at = fields.time(values, "start")
     queued_at = None
@@ -43,10 +46,11 @@ def entry_from_record(row: Row, mapping: FieldMapping, format: str) -> Entry:
         phase=phase,
         location=Location(row.file.path, format, row.address, status_field, mapping.settings.learned),
         since=claimed_at,
-        pid=as_pid(values.get("pid")),
-        host=as_text(values.get("host")) or None,
+        pid=process.pid,
+        host=process.host,
         queued_at=queued_at,
-        claim=store_for(format).claim_of(row.record),
+        claim=claim,
+        owner=owner,
     )
 
 

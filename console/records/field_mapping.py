@@ -11,7 +11,15 @@ from msgspec.structs import replace
 
 from console.model.job import Role, Source
 from console.model.records import Location, Phase
-from console.model.vocabulary import FIELD_NAMES, FIELDS, QUEUE_DUE_NAMES, QUEUE_IDS, QUEUED_AT_NAMES
+from console.model.vocabulary import (
+    CLAIMED_AT_NAMES,
+    FIELD_NAMES,
+    FIELDS,
+    OWNER_FIELD_NAMES,
+    QUEUE_DUE_NAMES,
+    QUEUE_IDS,
+    QUEUED_AT_NAMES,
+)
 from console.records.faults import UnreadableSourceError, list_names
 from console.records.hints import advise_setting
 from console.records.inference.names import hints_in
@@ -263,7 +271,7 @@ def _usual_names(is_queue: bool) -> dict[str, tuple[str, ...]]:
     """Return the normalised names by which each field is found, likeliest first. A time's may end in "utc"."""
     names = {field: (*spellings, field) for field, spellings in FIELD_NAMES.items()}
     if is_queue:
-        names |= {"id": QUEUE_IDS, "start": ("claimed_at", *names["start"])}
+        names |= {"id": QUEUE_IDS, "start": (*CLAIMED_AT_NAMES, *names["start"]), **OWNER_FIELD_NAMES}
         names |= {"queued": QUEUED_AT_NAMES, "scheduled": (*names["scheduled"], *QUEUE_DUE_NAMES)}
     usual = {}
     for field, spellings in names.items():

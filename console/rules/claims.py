@@ -9,6 +9,7 @@ from console.model.notes import ClaimedEntries, Note, notes_of
 from console.model.records import Entry, Liveness, Outcome, Phase, Process, Run
 from console.rules.history import RunHistory, is_wrapped_work
 from console.rules.liveness import SLACK, LifeProof, is_this_host, job_life, process_life, survivor_proof
+from console.rules.owners import doubt_about_host
 
 UNSEEN_ENTRIES = "*"  # in place of a `claim_key`: a queue could not be read before the run
 NO_PROOF = LifeProof(Liveness.UNPROVEN, "nothing shows whether its worker lives")
@@ -68,6 +69,16 @@ class Claims:
         """Judge whether anything is still working on an entry that is in processing."""
         if not self._is_local(entry):
             return LifeProof(Liveness.UNPROVEN, f"it was claimed on {entry.host}, which can't be seen from here")
+        life = self._life_on_this_host(entry)
+        if life.liveness is Liveness.DEAD and (doubt := self._doubt_about_host(entry)):
+            return LifeProof(Liveness.UNPROVEN, doubt)
+        return life
+
+    def _doubt_about_host(self, entry: Entry) -> str | None:
+        return doubt_about_host(entry, self._evidence.job, self._processes.hostname)
+
+    def _life_on_this_host(self, entry: Entry) -> LifeProof:
+        """Judge an entry as if it could only have been claimed on this host."""
         owner = self._owner_life(entry)
         if owner and owner.liveness is not Liveness.DEAD:
             return owner
@@ -114,7 +125,8 @@ class Claims:
 
     def has_lost_its_owner(self, entry: Entry) -> bool:
         """Return whether the entry names a process of this host that is gone."""
-        return self._is_local(entry) and bool(entry.pid) and entry.pid not in self._processes.processes
+        is_here = self._is_local(entry) and not self._doubt_about_host(entry)
+        return is_here and bool(entry.pid) and entry.pid not in self._processes.processes
 
     def is_named(self, entry: Entry) -> bool:
         """Return whether a record of this job says that it was this job which claimed the entry."""

@@ -31,9 +31,8 @@ class EntryEdit:
     @staticmethod
     def target(entry: Entry) -> EditTarget:
         """Return the `EditTarget` for an entry. Its identity changes if the entry finishes or is claimed again."""
-        return EditTarget(
-            entry.location, (entry.id, entry.status, entry.since, entry.pid, entry.host, entry.claim), entry.id
-        )
+        identity = (entry.id, entry.status, entry.since, entry.pid, entry.host, entry.claim, entry.owner)
+        return EditTarget(entry.location, identity, entry.id)
 
     def open_among(self, rows: Sequence[Row], format: str, may_be_log: bool) -> Iterable[MatchedRow]:
         """Pick out the rows of entries that are open."""

@@ -22,7 +22,7 @@ def make_queue(database):
     database.insert(
         "jobs",
         [
-            {"status": "processing", "pid": 2**22 + 5, "locked_by": "w1"},
+            {"status": "processing", "pid": 2**22 + 5, "locked_by": f"localhost:{2**22 + 5}"},
             {"status": "pending", "pid": None, "locked_by": None},
         ],
     )

@@ -29,7 +29,7 @@ def make_queue(database, status="varchar(20) DEFAULT 'pending'", more="", word="
 
 
 def configure(site, database, more="", records="jobs"):
-    return site.configure(f"[jobs.mail]\nqueue = {database.setting(records, more)}")
+    return site.configure(f"[jobs.mail]\none_host = true\nqueue = {database.setting(records, more)}")
 
 
 def statuses(database):

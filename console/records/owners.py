@@ -1,0 +1,58 @@
+"""Reading who holds a queue entry that is in processing."""
+
+import re
+from typing import NamedTuple
+
+from console.model.records import Owner
+from console.records.claim_columns import is_claim_column
+from console.records.values import Record, as_pid, as_text
+
+_HOST = r"(?P<host>[A-Za-z0-9][\w.-]{0,252})"
+_PID = r"(?P<pid>[0-9]{1,10})"
+# A bare number is not among them, as it may count the workers. Nor is `web-12`, which may be all of a host's name.
+_PROCESS_NAMES = (
+    rf"{_HOST}:{_PID}(?::.*)?",
+    rf"(?:\S+ )?host:{_HOST} pid:{_PID}",
+    rf"{_PID}@{_HOST}",
+)
+_NOT_SET = ("", "0", "false")
+
+
+class NamedProcess(NamedTuple):
+    """The process that holds an entry, as far as the entry says."""
+
+    pid: int | None
+    host: str | None
+
+
+def process_named(values: Record) -> NamedProcess:
+    """Return the pid and the host in an entry's fields, or in an owner such as `web1:4411`.
+
+    A field for the pid beats the owner's number, which may be a port. The owner's host beats a field for the host,
+    which may say where the work is aimed.
+    """
+    pid, host = as_pid(values.get("pid")), as_text(values.get("host")) or None
+    name = _name_of_owner(values)
+    for pattern in _PROCESS_NAMES if name else ():
+        if found := re.fullmatch(pattern, name):
+            return NamedProcess(pid or as_pid(found["pid"]), found["host"])
+    return NamedProcess(pid, host)
+
+
+def owner_of(values: Record, claim: tuple[tuple[str, str], ...]) -> Owner | None:
+    """Return what an entry says of its holder, or None if it has only a pid, a host or nothing.
+
+    `claim` has the columns of a server's row that change when it is claimed.
+    """
+    is_claimed = any(is_claim_column(name) and value.lower() not in _NOT_SET for name, value in claim)
+    owner = Owner(name=_name_of_owner(values), is_on_server=is_claimed)
+    return None if owner == Owner() else owner
+
+
+def _name_of_owner(values: Record) -> str:
+    """Return the text that names an entry's holder: its owner or, failing that, a pid that is no number."""
+    name = as_text(values.get("owner")).strip()
+    pid = as_text(values.get("pid")).strip()
+    if name or pid.lstrip("-").isdecimal() or as_pid(values.get("pid")):
+        return name
+    return pid
