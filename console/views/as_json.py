@@ -86,6 +86,7 @@ def job_document(summary: JobSummary, board: Board) -> Document:
         "owner": summary.job.owner or None,
         "runbook": summary.job.runbook or None,
         "tags": summary.job.tags,
+        "scheduler": summary.job.scheduler.kind if summary.job.scheduler else None,
         "queue": _queue_document(summary.queue, board.at) if summary.queue else None,
         "next_slot": optional_iso(summary.next_slot),
         "last_run": optional_iso(summary.last_started),

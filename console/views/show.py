@@ -125,7 +125,7 @@ def _outcome_cell(outcome: Outcome) -> str:
 def _run_details(run: Run) -> str:
     """List whatever else is known of a run: `exit 1, stage push, 3 items`."""
     details = []
-    if run.outcome is Outcome.UNKNOWN:
+    if run.outcome is Outcome.UNKNOWN and run.word is not None:
         details.append(f'says "{run.word}"')
     if run.exit_code:
         details.append(f"exit {run.exit_code}")
