@@ -8,6 +8,7 @@ from contextlib import ExitStack, suppress
 
 from msgspec.structs import replace
 
+from console.actions.lingering import with_lingering
 from console.actions.planning import block_plan, doubt_plan
 from console.actions.protocol import ActionContext, LockSet, Proposal
 from console.actions.registry import load_action
@@ -97,6 +98,8 @@ def _propose(config: Config, assessment: Assessment, request: Request) -> Propos
     """
     action = load_action(request.action)
     proposal = action.plan(assessment, request)
+    if request.needs_lingering:
+        proposal = with_lingering(proposal, assessment.evidence.job.user)
     failed_rules = assessment.judgement.failed_rules
     plan, store_report = proposal.plan, assessment.evidence.stored.reading.report
     if not store_report.readable:

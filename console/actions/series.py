@@ -17,11 +17,12 @@ from console.actions.rerun.detach import leave_the_operator
 from console.actions.rerun.waiting import exit_code_of, wait_for_rerun
 from console.config.load import load_config
 from console.host.locks import action_lock
-from console.host.logout import outlive_logout
+from console.host.logout import logout_warning
 from console.host.processes import identify_process
 from console.host.users import is_current_user
 from console.model.config import Config
 from console.model.errors import Refused, RunrollError
+from console.model.job import Job
 from console.model.notes import SeriesNote
 from console.model.plan import Guard, GuardResult, Plan, Request
 from console.model.records import SUCCESSES, Outcome, Run
@@ -34,11 +35,12 @@ from console.schedulers.manager import startable_service
 from console.state.database import StateError
 from console.state.rows import storable
 from console.status.assessment import Assessment, assess_afresh
-from console.text.words import as_sentence, dated_time, pluralize
+from console.text.words import as_sentence, dated_time, format_duration, pluralize
 
 DONE_GUARD = "not done"  # a rerun's guard that objects if the work needs no doing
 # A rerun's guards that object only while another run is going or about to start. A series waits for these.
 PASSING_GUARDS = ("lock", "not running", "overlap")
+STARTS_LEFT_FOR_OTHERS = 2  # of those that a service is allowed: one just before the series, and its timer's
 LONGEST_POLL = 5.0  # seconds
 TURN_FOR_WAITING_START = 0.05  # seconds between two reruns, in which a start that has been waiting takes the lock
 
@@ -60,7 +62,7 @@ def start_series(items: Sequence[SeriesItem], request: Request, context: ActionC
 
     The progress shows on the job of `request`, the action that begins the series. Every job must be this user's.
     """
-    notice = outlive_logout(in_user_manager=False)
+    notice = logout_warning(in_user_manager=False)
     read_end, write_end = os.pipe()  # the child closes it when the series is on record
     if os.fork() == 0:
         try:
@@ -95,6 +97,7 @@ class SeriesDriver:
         self._request = request
         self._context = context
         self._durations: list[float] = []  # of the reruns so far
+        self._starts: list[tuple[str, float]] = []  # the job of each, and when it began by the monotonic clock
         self._progress = SeriesProgress(
             context.audit_id, request.action, time.time(), len(items), identify_process(os.getpid())
         )
@@ -135,7 +138,8 @@ class SeriesDriver:
             assessment = assess_afresh(config, config.job(item.job), item.slot)
             self._record(done=done, current=item, expected_end=self._expected_end(assessment, done))
             self._check_not_paused(assessment)
-            obstacle = _why_to_give_way(assessment) or self._try_rerun(config, item, assessment)
+            obstacle = self._why_too_soon(assessment.evidence.job) or _why_to_give_way(assessment)
+            obstacle = obstacle or self._try_rerun(config, item, assessment)
             if obstacle is None:
                 return
             has_waited_too_long = time.monotonic() - waiting_since > 2 * assessment.judgement.history.limit
@@ -160,6 +164,20 @@ class SeriesDriver:
         if pause and (job.name != self._request.job or pause.at >= self._progress.began):
             raise SeriesStoppedError(f"it is {describe_pause(pause, job.timezone, assessment.at)}")
 
+    def _why_too_soon(self, job: Job) -> str | None:
+        """Say why the job's service must not be started again yet, or return None if it may be.
+
+        A start too many fails the service, and its timer too if it was the timer's. So some are left for others.
+        """
+        service = startable_service(job)
+        if service is None:
+            return None
+        allowed, seconds = service.start_limit()
+        recent = [at for name, at in self._starts if name == job.name and time.monotonic() - at < seconds]
+        if len(recent) < max(allowed - STARTS_LEFT_FOR_OTHERS, 1):
+            return None
+        return f"{service.name} may be started only {pluralize(allowed, 'time')} in {format_duration(seconds)}"
+
     def _try_rerun(self, config: Config, item: SeriesItem, assessment: Assessment) -> str | None:
         """Rerun the item unless it is done. Return None if it is done then, or else what must first be waited for."""
         plan = engine.propose(config, self._rerun_request(item)).plan
@@ -177,6 +195,7 @@ class SeriesDriver:
         applied = engine.perform(config, plan, self._context.actor)
         if not applied.applied:
             return applied.result or applied.summary
+        self._starts.append((item.job, time.monotonic()))
         self._wait_for_success(config, applied)
         return None
 

@@ -18,6 +18,7 @@ from console.config.environment import job_environment
 from console.config.secrets import hide_secrets
 from console.host.commands import run_system_command
 from console.host.delegate import call_as_user
+from console.host.logout import needs_lingering
 from console.host.users import find_user, is_current_user, operator_name, provide_state_dir, why_not_allowed
 from console.model.config import Config
 from console.model.errors import RunrollError, UsageError
@@ -26,7 +27,7 @@ from console.model.notes import Note, Verified
 from console.model.plan import Plan, Request, Verification
 from console.model.scheduler import SchedulerEntry, SchedulerVerb
 from console.rules.history import run_stamp
-from console.schedulers.manager import manager_env, root_start_commands
+from console.schedulers.manager import manager_env, root_start_commands, wrapper_service
 from console.schedulers.registry import scheduler_for
 from console.state.writer import StateWriter
 from console.status.assessment import assess_afresh
@@ -44,8 +45,15 @@ def plan(config: Config, request: Request) -> Plan:
         from console.status.monitor import monitor_status
 
         request = replace(request, monitor_status=monitor_status(config, job))
-    request = replace(request, viewer_notes=viewer_notes(config, job))
+    needs_it = action.runs_detached and _needs_lingering(job)
+    request = replace(request, viewer_notes=viewer_notes(config, job), needs_lingering=needs_it)
     return with_digest(_call_as_job_user(config, job, Plan, _plan, request))
+
+
+def _needs_lingering(job: Job) -> bool:
+    """Return whether work of this job that is started from here would end at a logout, unless its user lingers."""
+    service = wrapper_service(job)
+    return needs_lingering(job.user, in_user_manager=service is not None and not service.root_commands)
 
 
 def blocked_plan(request: Request, guard: str, objection: str) -> Plan:

@@ -38,24 +38,35 @@ def own_scope_prefix() -> tuple[str, ...]:
     return () if trial.failure else prefix
 
 
-def outlive_logout(*, in_user_manager: bool) -> str:
-    """See to it that a logout does not end work that is about to start. Return a sentence on that, or "".
+def needs_lingering(user: str, *, in_user_manager: bool) -> bool:
+    """Return whether work that this process starts for a user would end at their logout, unless they linger.
 
-    `in_user_manager` says that the work will run in this user's manager. Otherwise it stays where this process is.
-    A user's manager stops at their last logout unless they linger, so lingering is switched on if need be.
+    `in_user_manager` says that the work is a service of their manager, which stops at their last logout. Any other work
+    is put in that manager too, unless root starts it.
     """
     groups = control_groups(os.getpid())
-    in_user_manager = in_user_manager or f"user@{os.geteuid()}.service" in groups
-    if not (in_user_manager or any(map(_SESSION.fullmatch, groups))):
-        return ""
-    user = current_user().name
-    if (in_user_manager and _is_lingering()) or not _logind_kills(user):
-        return ""
-    if not in_user_manager:
+    is_in_login = f"user@{os.geteuid()}.service" in groups or any(map(_SESSION.fullmatch, groups))
+    is_at_risk = in_user_manager or (is_in_login and os.geteuid() != 0)
+    return is_at_risk and not _is_lingering(user) and bool(_logind_kills(user))
+
+
+def enable_lingering(user: str) -> str | None:
+    """Have a user's manager go on when they log out. Return why that failed, or None."""
+    return HostCommand(("loginctl", "--no-ask-password", "enable-linger", user), os.environ).run().failure
+
+
+def logout_warning(*, in_user_manager: bool) -> str:
+    """Return a sentence that says that a logout will end the work that is about to start, or "" if it will not.
+
+    `in_user_manager` says that the work will run in this user's manager. Otherwise it stays where this process is.
+    """
+    groups, user = control_groups(os.getpid()), current_user().name
+    if in_user_manager or f"user@{os.geteuid()}.service" in groups:
+        is_ended = not _is_lingering(user) and _logind_kills(user)
+        return f"Logging out will end it, as {user} does not linger." if is_ended else ""
+    if any(map(_SESSION.fullmatch, groups)) and _logind_kills(user):
         return "It could not be moved out of your session, so logging out will end it."
-    if failure := HostCommand(("loginctl", "--no-ask-password", "enable-linger", user), os.environ).run().failure:
-        return f"Logging out will end it, as `loginctl enable-linger {user}` failed: {failure}"
-    return f"Lingering is now on for {user}, or logging out would end it."
+    return ""
 
 
 def _ends_with_its_unit() -> bool:
@@ -65,13 +76,15 @@ def _ends_with_its_unit() -> bool:
         kills = _logind_kills(current_user().name)
         return kills or (kills is None and os.geteuid() == 0)
     # A user's manager that stops at logout is no safer a place than one of the system's services.
-    has_safer_place = os.geteuid() == 0 or f"user@{os.geteuid()}.service" in groups or _is_lingering()
+    has_safer_place = (
+        os.geteuid() == 0 or f"user@{os.geteuid()}.service" in groups or _is_lingering(current_user().name)
+    )
     return any(name.endswith(".service") for name in groups) and has_safer_place
 
 
-def _is_lingering() -> bool:
-    """Return whether this user's manager goes on when they log out."""
-    return os.path.exists(f"/var/lib/systemd/linger/{current_user().name}")
+def _is_lingering(user: str) -> bool:
+    """Return whether a user's manager goes on when they log out."""
+    return os.path.exists(f"/var/lib/systemd/linger/{user}")
 
 
 def _logind_kills(user: str) -> bool | None:

@@ -49,6 +49,8 @@ class Request(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     # What the monitor says, if the action needs that. The operator asks, as the job's user may not have the key.
     monitor_status: MonitorStatus | None = None
     viewer_notes: tuple[Note, ...] = ()  # what the operator's own store remembers of another user's job
+    # A logout would end any work that is started. The operator asks, as an action is moved out of their session.
+    needs_lingering: bool = False
 
 
 class Guard(Struct, frozen=True):
@@ -62,7 +64,7 @@ class Guard(Struct, frozen=True):
 class Change(Struct, frozen=True):
     """One thing that a plan would change."""
 
-    kind: str  # what sort of thing: an entry, manifest, file, run, process, finding, mute, start or record
+    kind: str  # what sort of thing: an entry, manifest, file, run, process, finding, mute, start, and so on
     subject: str  # the entry's id, the run's, and so on
     before: str
     after: str

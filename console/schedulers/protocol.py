@@ -55,6 +55,10 @@ class WrapperService(Protocol):
     def why_idle(self) -> str | None:
         """Say what became of its last start, or return None while it is queued or running. Raises OSError."""
 
+    @abstractmethod
+    def start_limit(self) -> tuple[int, float]:
+        """Return how many starts the manager allows, and in how many seconds. Raises OSError."""
+
 
 class Scheduler(Protocol):
     """One scheduler on one host. Subclass it to inherit the methods that are not abstract.

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -189,10 +190,41 @@ def start_held_rerun(sandbox, name, launcher, user="root"):
 @pytest.mark.parametrize("unit", ["session-7.scope", "operator.service"])
 def test_a_rerun_outlives_the_session_or_service_that_asked(booted, unit):
     name, kind = unit.split(".")
-    start_held_rerun(booted, name, f"systemd-run --unit={unit} {'--scope' * (kind == 'scope')}")
+    output = start_held_rerun(booted, name, f"systemd-run --unit={unit} {'--scope' * (kind == 'scope')}")
+    assert "linger" not in output.lower()
     booted.run("systemctl", "stop", unit)  # as logind does at a logout
     booted.write(f"/srv/{name}.go", "")
     wait_for(booted.path(f"/srv/{name}.done").exists)
+
+
+def hourly_since(hours):
+    """Return the keys of an hourly sequence that has missed this many slots, the last of them half an hour ago."""
+    now = datetime.now(UTC)
+    since = f"{now - timedelta(hours=hours):%FT%TZ}"
+    return f'schedule = "{(now.minute + 30) % 60} * * * *"\nsince = {since}\ntype = "sequence"\nsafety = "idempotent"\n'
+
+
+def test_a_start_and_a_backfill_go_through_the_unit_within_its_limit_and_outlive_the_session(booted):
+    command = 'command = "until [ -e /srv/many.go ]; do sleep 0.05; done; ulimit -n >> /srv/many.out"'
+    limited = f"{GUARDED}\nStartLimitIntervalSec=4\nStartLimitBurst=3"
+    timer = Timer(booted, "many", limited, job=hourly_since(3) + command)
+    booted.write("/srv/many.mounted", "")
+    for action, lines in (("start", 1), ("backfill", 4)):
+        session = f"systemd-run --scope --unit=session-{lines}.scope"
+        output = booted.shell(f"{session} {RUNROLL} --config {timer.config} {action} many --yes")
+        assert "many.service starts it" in output and "linger" not in output
+        booted.run("systemctl", "stop", f"session-{lines}.scope")
+        booted.write("/srv/many.go", "")
+        wait_for(lambda lines=lines: booted.shell("cat /srv/many.out || true") == "321\n" * lines)
+        timer.wait_until_idle()
+    assert wait_for(lambda: timer.show()["series"]["result"]) == "Finished 3 slots."
+
+
+def test_a_retry_has_its_units_settings(booted):
+    job = 'command = "ulimit -n >> /srv/again.out; false"\nsafety = "idempotent"\nretries = 1\nretry_delay = "1s"'
+    Timer(booted, "again", GUARDED, job=job)
+    booted.shell("touch /srv/again.mounted; ! systemctl start again.service")
+    assert booted.path("/srv/again.out").read_text() == "321\n321\n"
 
 
 # Without polkit, the real logind lets only root switch lingering on.
@@ -226,6 +258,7 @@ def test_a_users_rerun_moves_to_their_manager_which_is_told_to_linger(booted):
     wait_for(lambda: "org.freedesktop.systemd1 " in booted.run("busctl", "--user", "--acquired", user="alice").stdout)
     session = "systemd-run --scope --unit=session-8.scope --uid=alice env PATH=/srv/bin:/usr/bin"
     output = start_held_rerun(booted, "hers", session, user="alice")
+    assert "lingering alice: off → on" in output
     assert "Lingering is now on for alice" in " ".join(output.split())
     assert "enable-linger alice" in booted.path("/srv/lingering").read_text()
     booted.run("systemctl", "stop", "session-8.scope")

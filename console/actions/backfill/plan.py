@@ -79,6 +79,7 @@ def _notices(reruns: Sequence[Plan], found_done: Sequence[Plan], zone: str) -> I
         advice = f"`runroll mark {found_done[0].request.job} --as done` settles a slot"
         yield passing_guard("left out", f"{which}: the work is there already; {advice}")
     if reruns:
+        yield from (guard for guard in reruns[0].guards if (guard.name, guard.result) == ("unit", GuardResult.PASS))
         yield passing_guard("in turn", "each is checked again just before it runs, and a scheduled run goes first")
 
 

@@ -12,7 +12,7 @@ from functools import partial
 
 from console.actions.protocol import ActionContext
 from console.host.locks import held_run_lock, try_lock
-from console.host.logout import outlive_logout
+from console.host.logout import logout_warning
 from console.model.errors import RunrollError, describe_bug
 from console.model.job import Job
 from console.model.records import Run
@@ -35,7 +35,7 @@ def start_detached(work: SlotWork, run: Run, context: ActionContext, forced_step
     """
     attempt = PlannedAttempt(work, run, forced_steps)
     service = startable_service(work.job)
-    notice = outlive_logout(in_user_manager=service is not None and not service.root_commands)
+    notice = logout_warning(in_user_manager=service is not None and not service.root_commands)
     remove_offer(work.job)
     if service is None:
         _fork(partial(_attempt_here, attempt), context)

@@ -132,4 +132,4 @@ class ServedHost:
 
 def _without_evidence(request: Request) -> Request:
     """Clear the fields in which a backend passes evidence to an action. Only this host may fill them."""
-    return replace(request, monitor_status=None, viewer_notes=())
+    return replace(request, monitor_status=None, viewer_notes=(), needs_lingering=False)

@@ -4,10 +4,11 @@ from console.host.logout import control_groups
 from console.host.root_helper import HostAnswer, HostCommand, run_as_root
 from console.schedulers.machine import Machine, session_env
 from console.schedulers.protocol import WrapperService
-from console.schedulers.systemd.control import parse_assignments, systemctl_argv
+from console.schedulers.systemd.control import Properties, parse_assignments, systemctl_argv
 from console.schedulers.systemd.runs import is_active
+from console.schedulers.systemd.syntax import parse_time_span
 
-_PROPERTIES = "Job,ActiveState,SubState,Result,ConditionResult,AssertResult"
+_PROPERTIES = "Job,ActiveState,SubState,Result,ConditionResult,AssertResult,StartLimitBurst,StartLimitIntervalUSec"
 
 
 class SystemdWrapperService(WrapperService):
@@ -32,10 +33,7 @@ class SystemdWrapperService(WrapperService):
 
     def why_idle(self) -> str | None:
         """Say what became of the service's last start, or return None while it is queued or running."""
-        answer = self._ask(self._show)
-        if answer.failure:
-            raise OSError(f"systemd does not say what became of {self.name}: {answer.failure}")
-        state = parse_assignments(answer.output)
+        state = self._state()
         if state.get("SubState", "").startswith("auto-restart"):
             return f"it failed, and is waiting to be restarted; `systemctl stop {self.name}` ends the wait"
         if state.get("Job") or is_active(state):
@@ -47,6 +45,18 @@ class SystemdWrapperService(WrapperService):
         if state.get("Result", "success") != "success":
             return f"systemd reports {state['Result']}; see `systemctl status {self.name}`"
         return f"it ended without starting the work; see `systemctl status {self.name}`"
+
+    def start_limit(self) -> tuple[int, float]:
+        """Return how many starts systemd allows, and in how many seconds. With no limit, the seconds are 0."""
+        state = self._state()
+        burst = int(state.get("StartLimitBurst", "0"))
+        return burst, parse_time_span(state["StartLimitIntervalUSec"]) if burst else 0
+
+    def _state(self) -> Properties:
+        answer = self._ask(self._show)
+        if answer.failure:
+            raise OSError(f"systemd does not say what became of {self.name}: {answer.failure}")
+        return parse_assignments(answer.output)
 
     def _ask(self, command: HostCommand) -> HostAnswer:
         """Ask the system's manager as root, or a user's manager as that user."""
