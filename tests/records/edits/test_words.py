@@ -79,7 +79,7 @@ def test_with_no_evidence_the_plan_and_the_audit_say_what_is_assumed(site, words
     ("words", "to", "word"),
     [
         (["zzz", "zzz", "ready"], "pending", "ready"),
-        (['à "faire"'], "pending", 'à "faire"'),
+        (['à "voir"'], "pending", 'à "voir"'),
         (["new", "new", "pending"], "pending", "new"),
         (["pending", "available"], "pending", "pending"),
         ([None], "pending", ""),
