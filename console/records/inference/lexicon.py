@@ -9,6 +9,7 @@ _MARKS = dict.fromkeys(":=", BINDS) | dict.fromkeys(",;(|[\n、", BREAK)
 _WORD = r"[0-9]+(?:\.[0-9]+)?|[^\W\d_]+|[:=,;(|\[\n]|[^\x00-\x7f\w\s\ufe0f]"
 _CHANGE_OF_CASE = r"(?<=[a-zа-я])(?=[A-ZА-Я])|(?<=[A-Z])(?=[A-Z][a-z]{2})"
 _FIRST_UNSPACED = "\u2e80"  # Chinese, Japanese and Korean come after this, and join words with no space
+_PLAIN_LETTERS = str.maketrans("ёłŁøØıđĐ", "еlLoOidD")  # which Unicode does not build from a letter and an accent
 _SHORTEST_STEM, _LONGEST_WORD = 3, 24
 
 
@@ -25,7 +26,7 @@ def _without_accents(text: str) -> str:
     from unicodedata import normalize
 
     bases = ((letter, normalize("NFD", letter)[0]) for letter in normalize("NFKC", text))
-    return "".join(base if base.isascii() else letter for letter, base in bases).replace("ё", "е")
+    return "".join(base if base.isascii() else letter for letter, base in bases).translate(_PLAIN_LETTERS)
 
 
 class Lexicon:

@@ -14,7 +14,8 @@ _WORDS = Lexicon(
             failure failures failed fail fails fault faults problem problems fatal panic crash crashed fehler*
             fehlgeschlagen* ausnahme probleme erreur erreurs echec echecs echou* errores fallo fallos fallas fallid*
             excepcion erro erros falha falhas falhou excecao errore errori
-            virhe hata chyba fout fouten blad bledy ошиб* сбо* неудач*
+            virhe* hata hatalar* chyba chyby chyb fout fouten foutmelding* blad bledy bledow fel feil fejl hiba hibak
+            eroare erori kesalahan σφάλμα* خطأ أخطاء ошиб* сбо* неудач*
             исключени* помилк* 错误 錯誤 失败 失敗 异常 異常 报错 エラー 例外 오류 에러 실패""",
         "halt": """halted halt aborted abort killed timed_out timedout interrupted cancelled canceled terminated oom
             partial incomplete degraded broken gave_up bailed tripped unhealthy stalled abgebrochen abbruch*
@@ -27,12 +28,14 @@ _WORDS = Lexicon(
         "status": """status state stat health zustand statut etat estado estatus situacao stato статус состояние 状态
             狀態 状態 ステータス 상태""",
         "result": """result res outcome conclusion verdict disposition ergebnis resultat resultado esito resultaat wynik
-            rezultat tulos tila sonuc durum stav hasil
+            rezultat tulos tila sonuc durum stav hasil utfall udfald vysledek vysledok eredmeny allapot ket_qua
+            trang_thai uitkomst αποτέλεσμα κατάσταση نتيجة الحالة підсумок стан
             результат итог 结果 結果 결과""",
         "results": "results statuses outcomes ergebnisse resultats resultados результаты",
         "exit": """exit rc ret retval return returncode retcode exitcode exitstatus ruckgabe* rueckgabe* retour sortie
-            salida saida retorno возврата выхода завершения_код 退出 返回码 返回值 終了コード 戻り値 종료코드""",
-        "code": "code codigo codice код 码 碼 代码 コード 코드",
+            salida saida retorno uscita wyjscia cikis afsluitcode slutkod* paluukoodi exit_value return_value
+            возврата выхода завершения_код 退出 返回码 返回值 終了コード 戻り値 종료코드""",
+        "code": "code codigo codice kod kode kodu koodi код 码 碼 代码 コード 코드",
         "http": "http response resp",
         "level": "level lvl levelname severity loglevel log_level niveau nivel уровень 级别 レベル",
         "message": """message msg detail details reason note notes summary info output comment remarks meldung
@@ -59,9 +62,9 @@ _WORDS = Lexicon(
             путь файл""",
         # Times
         "start": """start started starts starting begin began begun launched startzeit* beginn anfang gestartet debut
-            demarr* inicio iniciad* comienzo inizio начал* старт запуск* 开始 開始 시작""",
+            demarr* inicio iniciad* comienzo inizio alku* poczatek baslangic начал* старт запуск* 开始 開始 시작""",
         "end": """end ended ends finish finished closed ende endzeit* beendet fin termine* fim termino terminad*
-            finalizad* fine конец конца окончани* завершен* 结束 結束 終了 종료""",
+            finalizad* fine einde loppu* koniec slut bitis конец конца окончани* завершен* 结束 結束 終了 종료""",
         "done": "done complete completed completion abgeschlossen fertig completad* concluid* 完成 完了 완료",
         "made": """generated produced built exported written saved reported published_run erzeugt generiert genere*
             generad* gerad* сформирован* 生成""",
@@ -83,7 +86,8 @@ _WORDS = Lexicon(
         "progress": "progress percent current remaining lock locked owner fortschritt 进度 進捗",
         # Whose rows, and which part
         "job": """job jobs task agent script pipeline workflow cron cronjob routine bot dag flow automation aufgabe
-            auftrag skript tache tarea trabajo tarefa rotina lavoro taak задач* задани* скрипт 任务 任務 作业 脚本
+            auftrag skript tache tarea trabajo tarefa rotina lavoro taak zadanie tehtava uppgift opgave oppgave jobb
+            uloha feladat gorev tugas завдання задач* задани* скрипт 任务 任務 作业 脚本
             ジョブ タスク 작업""",
         "name": "name label service program command cmd func nom nombre_de nome имя название 名称 名前 名 이름",
         "part": """step steps table tables model models part component substep subtask node shard schritt* tabelle*

@@ -17,7 +17,9 @@ _WORDS = Lexicon(
             interrupted fehler* fehlgeschlagen fehlschlag gescheitert abgebrochen abbruch erfolglos absturz
             zeituberschreitung erreur erreurs echec* echou* interrompu* fallo fallos fallido fallida falla errores
             fracaso abortado erro erros falha falhas falhou falhado errore errori fallito fallita fout mislukt blad
-            misslyckades hata basarisiz gagal ошибк* сбой сбои сбоем провал* неудач* неуспе* прерван* авари* таймаут
+            misslyckades misslyckad mislyktes feilet fejlet epaonnistui virhe selhalo chyba niepowodzenie sikertelen
+            hiba esuat eroare that_bai αποτυχία σφάλμα فشل невдало невдача hata basarisiz gagal
+            ошибк* сбой сбои сбоем провал* неудач* неуспе* прерван* авари* таймаут
             помилк* 失败 失敗 错误 錯誤 出错 异常 異常 超时 报错 中止 中断 エラー 例外 タイムアウト 실패 오류 에러
             ❌ ✗ ✘ ✖ ❎ 🔴 🟥 💥 🚨 ⛔ 🛑 🚫 👎 💀 ❗""",
         # These are failures in a status field. Elsewhere they may describe the data, as in `trend = "down"`.
@@ -30,7 +32,8 @@ _WORDS = Lexicon(
         "ok": """ok okay success successful successfully succeeded succeed completed complete done erfolg erfolgreich
             erledigt fertig abgeschlossen succes reussi reussie reussite exito exitoso exitosa exitosamente completado
             completada hecho sucesso concluido concluida bem_sucedido successo riuscito completato gelukt geslaagd
-            voltooid sukces basarili sukses berhasil успех успешно успешен успешный успешная готово выполнено выполнен
+            voltooid lyckades vellykket gennemfort onnistui uspech sikeres thanh_cong επιτυχία نجاح вдало
+            sukces basarili sukses berhasil успех успешно успешен успешный успешная готово выполнено выполнен
             ок успішно 成功 完成 完了 正常 성공 완료 정상 ✅ ✔ ✓ ☑ 🟢 🟩 👍 🎉""",
         # These are successes of a whole run. An entry or a manifest that says so may be only half-way.
         "good": """pass passed good healthy green up executed sent posted delivered uploaded synced processed updated

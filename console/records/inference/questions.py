@@ -61,11 +61,18 @@ def flag_question(sample: Sample, column: Column, is_true: bool) -> UnplacedFiel
     return UnplacedField(name, "result", _examples(sample, column), (*choices, _ignoring(name)))
 
 
-def remark_question(sample: Sample, column: Column) -> UnplacedField:
-    """Ask whether a remark that only the latest record has is an error."""
+def status_question(sample: Sample, column: Column) -> UnplacedField:
+    """Ask whether a column of unknown words is the status."""
+    name = dotted(column)
+    choices = (FieldChoice("it is the status", "fields", {"status": name}), _ignoring(name))
+    return UnplacedField(name, "result", _examples(sample, column), choices)
+
+
+def remark_question(column: Column, remark: str) -> UnplacedField:
+    """Ask whether a remark that few records but the latest have is an error."""
     name = dotted(column)
     choices = (FieldChoice("it is an error", "fields", {"error": name}), _ignoring(name))
-    return UnplacedField(name, "result", _examples(sample, column), choices)
+    return UnplacedField(name, "result", (abbreviate(remark),), choices)
 
 
 def word_question(column: Column, word: str) -> UnplacedField:

@@ -10,10 +10,21 @@ from console.records.field_mapping import NOT_BY_NAME, Placement
 from console.records.inference.lexicon import UNKNOWN
 from console.records.inference.names import Hints, hints_along, hints_in, is_about_another_run, may_hold_http_codes
 from console.records.inference.phrases import meaning_of_status
-from console.records.inference.questions import flag_question, number_question, remark_question, word_question
+from console.records.inference.questions import (
+    flag_question,
+    number_question,
+    remark_question,
+    status_question,
+    word_question,
+)
 from console.records.inference.sample import Sample, is_nameless
 from console.records.inference.signs import FieldKind, kind_of_field
-from console.records.inference.time_columns import kind_of_time
+from console.records.inference.unnamed_results import (
+    is_lone_flag_that_turned,
+    is_rare_remark,
+    likeliest_words,
+    remarks_in,
+)
 from console.records.values import Column, as_flag, as_integer
 
 _NAMES_A_STATUS = frozenset({"status", "result"})
@@ -21,7 +32,6 @@ _NAMES_A_STATUS = frozenset({"status", "result"})
 _OF_THE_WHOLE_RUN = frozenset({"last", "run", "job", "total", "success", "status", "result", "exit", "code", "http"})
 _NEVER_A_STATUS = frozenset({"error", "level", "id", "pointer", "relation", "setup", "part", "attempt", "count"})
 _MERELY_OVER = ("completed", "complete", "done", "finished", "ended", "closed")
-_FEWEST_USUAL_RECORDS = 3
 _MOST_RESULT_WORDS = 12
 _LARGEST_EXIT_CODE = 255
 
@@ -146,20 +156,43 @@ def _are_small_numbers(values: list[str]) -> bool:
     return all(number is not None and abs(number) <= _LARGEST_EXIT_CODE for number in numbers)
 
 
-def unplaced_results(sample: Sample, last_run_time: float) -> Iterator[UnplacedField]:
-    """Yield the columns that may say that the latest run failed."""
+def unplaced_results(sample: Sample, last_run_time: float) -> list[UnplacedField]:
+    """Return the columns that may say that the latest run failed."""
     columns = sample.fields.columns
     has_result = any(sample.distinct(columns[field]) for field in ("status", "exit_code") if field in columns)
     has_result |= not sample.mapping.may_learn("status")
+    found = list(_unplaced_codes_and_words(sample, last_run_time, has_result))
+    if not has_result:
+        found += _unplaced_by_values(sample, last_run_time)
+    return list({each.name: each for each in reversed(found)}.values())[::-1]
+
+
+def _unplaced_codes_and_words(sample: Sample, last_run_time: float, has_result: bool) -> Iterator[UnplacedField]:
+    """Yield the columns that are like a code, a flag or a second status, and whose latest value may be bad."""
     for column in filter(partial(_may_be_a_result, sample), sample.unplaced()):
         values = sample.distinct(column)
         if len(values) > _MOST_RESULT_WORDS:
             continue
         questions = {text: _question_about(sample, column, text, has_result) for text in values}
         if any(questions.values()):
-            texts = sample.texts(column)
-            latest = [text for text, time in zip(texts, sample.times, strict=True) if time >= last_run_time]
-            yield from islice(filter(None, map(questions.get, latest or texts[-1:])), 1)
+            latest = _latest(sample, sample.texts(column), last_run_time)
+            yield from islice(filter(None, map(questions.get, latest)), 1)
+
+
+def _unplaced_by_values(sample: Sample, last_run_time: float) -> Iterator[UnplacedField]:
+    """Yield the columns whose names say nothing, and that hold a rare remark or may be a status."""
+    for column in sample.unplaced():
+        if hints_in(column[-1]) == {UNKNOWN} and not is_about_another_run(hints_along(column)):
+            remarks = remarks_in(sample, column)
+            if rare := [text for text in _latest(sample, remarks, last_run_time) if is_rare_remark(remarks, text)]:
+                yield remark_question(column, rare[-1])
+    if words := likeliest_words(sample):
+        yield status_question(sample, words)
+
+
+def _latest(sample: Sample, texts: list[str], last_run_time: float) -> list[str]:
+    """Return those of a column's texts that are in the last run's records."""
+    return [text for text, time in zip(texts, sample.times, strict=True) if time >= last_run_time] or texts[-1:]
 
 
 def _question_about(sample: Sample, column: Column, text: str, has_result: bool) -> UnplacedField | None:
@@ -170,10 +203,8 @@ def _question_about(sample: Sample, column: Column, text: str, has_result: bool)
     if number is not None:
         return number_question(sample, column) if _may_be_a_code(sample, column, number, has_result) else None
     if flag is not None:
-        is_unusual = not has_result and hints == {UNKNOWN} and _is_lone_flag_that_turned(sample, column, flag)
+        is_unusual = not has_result and hints == {UNKNOWN} and is_lone_flag_that_turned(sample, column, flag)
         return flag_question(sample, column, flag) if is_unusual else None
-    if not has_result and hints == {UNKNOWN} and _is_rare_remark(sample, column, text):
-        return remark_question(sample, column)
     if hints.isdisjoint(_NEVER_A_STATUS | {"message", "stage", "job", "name"}) and _is_odd_status(sample, column, text):
         return word_question(column, text)
     return None
@@ -191,6 +222,8 @@ def _may_be_a_code(sample: Sample, column: Column, number: int, has_result: bool
     if is_nameless(column):  # only zeros in other rows suggest an exit code
         values = sample.distinct(column)
         return not has_result and number != 0 and "0" in values and _are_small_numbers(values)
+    if hints == {"code", UNKNOWN}:  # such as `rsync_code`, but an `area_code` is never 0
+        return number != 0 and "0" in sample.distinct(column) and _are_small_numbers(sample.distinct(column))
     if not hints <= _OF_THE_WHOLE_RUN - {"total"} or not _are_small_numbers(sample.distinct(column)):
         return False
     if "exit" in hints or sample.mapping.statuses.phase(str(number)) is Phase.OK:
@@ -198,19 +231,6 @@ def _may_be_a_code(sample: Sample, column: Column, number: int, has_result: bool
     if has_result:
         return "code" in hints and number != 0
     return not hints.isdisjoint(("code", "status")) or ("result" in hints and abs(number) <= 2)  # else a count
-
-
-def _is_lone_flag_that_turned(sample: Sample, column: Column, flag: bool) -> bool:
-    """Return whether a column is the records' only flag, and has mostly had the other value."""
-    flags = [each for each in sample.unplaced() if {text.lower() for text in sample.distinct(each)} & {"true", "false"}]
-    values = [as_flag(text) for text in sample.texts(column)]
-    return flags == [column] and values.count(not flag) >= 2 * values.count(flag)
-
-
-def _is_rare_remark(sample: Sample, column: Column, text: str) -> bool:
-    """Return whether a column has a sentence in one record of several, and nothing in the others."""
-    texts = sample.texts(column)
-    return " " in text and not kind_of_time(text) and len(texts) - 1 == texts.count("") >= _FEWEST_USUAL_RECORDS
 
 
 def _is_odd_status(sample: Sample, column: Column, word: str) -> bool:

@@ -181,6 +181,14 @@ def test_the_next_line_of_a_failed_run_does_not_close_it(tmp_path):
         ([{"status": "ok", "checks_passed": flag} for flag in (1, 0)], "checks_passed"),
         ([{"n": 1}] * 3 + [{"n": 0, "vika": "yhteys katkesi"}], "vika"),
         ([{"funziona": flag} for flag in (True, True, False)], "funziona"),
+        ([{"funziona": flag} for flag in (True, True, False, False, False)], "funziona"),
+        ([{"n": 1}] * 3 + [{"n": 0, "vika": "yhteys katkesi"}] * 4, "vika"),
+        ([{"viat": []}] * 3 + [{"viat": ["yhteys katkesi"]}], "viat"),
+        ([{"matokeo": word} for word in ("imefaulu", "imefaulu", "imeshindwa")], "matokeo"),
+        ([{"matokeo": word} for word in ["imefaulu"] * 2 + ["imeshindwa"] * 9], "matokeo"),
+        ([{"niðurstaða": "mistókst"}], "niðurstaða"),
+        ([{"परिणाम": "विफल"}], "परिणाम"),
+        ([{"status": "ok", "rsync_kode": code} for code in (0, 0, 23)], "rsync_kode"),
     ],
 )
 def test_what_may_be_a_result_and_cannot_be_read_is_asked_about(tmp_path, rows, field):
@@ -189,6 +197,21 @@ def test_what_may_be_a_result_and_cannot_be_read_is_asked_about(tmp_path, rows, 
     assert [(each.name, each.looks_like) for each in report.fields.unplaced] == [(field, "result")]
     assert "with this line in place of the job's ledger" in report.problems[0]
     assert read_runs(path, ignore=(field,)).report.problems == ()
+
+
+def test_in_an_unlisted_language_even_a_word_that_never_changes_is_asked_about(tmp_path):
+    records = [{"wakati": at(n * 1440), "chanzo": f"x{n}", "matokeo": "imeshindwa"} for n in (0, 2, 4)]
+    (field,) = read_runs(write(tmp_path / "r.csv", records)).report.fields.unplaced
+    assert (field.name, field.choices[0].value) == ("matokeo", {"status": "matokeo"})
+
+
+@pytest.mark.parametrize(
+    ("key", "words"),
+    [("weather", "sunny sunny sunny rain"), ("shop", "north north north"), ("shop", "north south north south")],
+)
+def test_words_that_are_only_data_are_not_asked_about(tmp_path, key, words):
+    records = [{"ts": at(n * 1440), key: word} for n, word in enumerate(words.split())]
+    assert read_runs(write(tmp_path / "r.csv", records)).report.problems == ()
 
 
 def test_every_field_is_accounted_for(tmp_path):
