@@ -52,6 +52,23 @@ class ScriptFolder(Struct, frozen=True):
     stamp: str | None = None  # a file whose mtime is the only record of its last run
 
 
+class RunPartsCall(Struct, frozen=True):
+    """How a line calls run-parts."""
+
+    folder: str
+    names_failures: bool  # this run-parts prints the name of each script that fails
+    stops_at_failure: bool = False
+    log_tag: str | None = None  # under which the line sends its output to the system's log
+
+
+class TargetService(Struct, frozen=True):
+    """A service that a systemd target starts."""
+
+    name: str
+    oneshot: bool
+    may_stay: bool  # it may still be active at the target's next start, and is then not run again
+
+
 class SchedulerEntry(Struct, frozen=True):
     """One crontab line, timer or plist, or one script in a folder that a line runs."""
 
@@ -89,6 +106,8 @@ class SchedulerEntry(Struct, frozen=True):
     flock: EntryFlock | None = None  # what it holds while it calls runroll
     line_starts: tuple[str, ...] = ()  # what stands before the command in each of its lines in a table
     folder: ScriptFolder | None = None  # if it is a script that run-parts starts
+    run_parts: RunPartsCall | None = None  # if it calls run-parts, or is a script that such a call starts
+    services: tuple[TargetService, ...] = ()  # if `unit` is a target
     hides_failure: bool = False  # what its scheduler starts exits 0 even if the work fails
 
     @property

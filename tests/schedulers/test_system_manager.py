@@ -220,6 +220,30 @@ def test_a_start_and_a_backfill_go_through_the_unit_within_its_limit_and_outlive
     assert wait_for(lambda: timer.show()["series"]["result"]) == "Finished 3 slots."
 
 
+def test_a_start_that_a_condition_turns_away_excuses_no_slot(booted):
+    timer = Timer(booted, "unmet", GUARDED, job=f'{hourly_since(1)}command = "true"')
+    for action in ("start", "rerun"):
+        assert "a condition of its unit was not met" in timer.runroll(action, "--yes").stderr
+        assert timer.show()["state"] == "missed"
+
+
+@pytest.mark.parametrize("kind", ["oneshot", "simple"])
+def test_a_target_has_the_result_of_the_services_under_it(booted, kind):
+    name = f"night-{kind}"
+    work = f"ExecStart=/bin/sh -c 'until [ -e /srv/{name}.go ]; do sleep 0.05; done; test -e /srv/{name}.mended'"
+    booted.write(f"{SYSTEM_UNITS}/{name}.target", f"[Unit]\nWants={name}.service\nStopWhenUnneeded=yes\n")
+    booted.write(f"{SYSTEM_UNITS}/{name}-b.service", f"[Service]\nType={kind}\n{work}\n")
+    booted.shell(f"systemctl add-wants {name}.target {name}-b.service")
+    timer = Timer(booted, name, "Type=oneshot\nExecStart=/bin/true", f"{AT_ONCE}\nUnit={name}.target")
+    wait_for(lambda: timer.show()["state"] == "running")
+    booted.write(f"/srv/{name}.go", "")
+    wait_for(lambda: timer.show()["state"] == "failed")
+    assert [run["reason"] for run in timer.show()["runs"]] == [f"{name}-b.service failed"]
+    assert f"{name}-b.service" in timer.runroll("logs").stdout
+    booted.shell(f"touch /srv/{name}.mended; systemctl start {name}.target")
+    wait_for(lambda: [run["outcome"] for run in timer.show()["runs"]] == ["failed", "ok"])
+
+
 def test_a_retry_has_its_units_settings(booted):
     job = 'command = "ulimit -n >> /srv/again.out; false"\nsafety = "idempotent"\nretries = 1\nretry_delay = "1s"'
     Timer(booted, "again", GUARDED, job=job)

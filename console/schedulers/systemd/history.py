@@ -1,18 +1,28 @@
 """One manager's history of its services: the journal for the past, and the manager itself for now."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
 
-from console.model.records import Outcome, Run, TimeWindow
-from console.model.scheduler import History, SchedulerEntry
+from console.model.records import EXTRA_TRIGGER, Outcome, Run, TimeWindow
+from console.model.scheduler import History, SchedulerEntry, TargetService
 from console.schedulers.history_reader import HistoryReader, look_back_time, no_history, schedule_of
 from console.schedulers.journal import JOURNAL_ACCESS_FIX, JournalReader, JournalRecord
 from console.schedulers.machine import Machine
 from console.schedulers.systemd.control import Properties, is_manager_running, runtime_folder, show_units
-from console.schedulers.systemd.runs import SERVICE_PROPERTIES, ServiceRuns, hides_starts, is_active, latest_run
+from console.schedulers.systemd.runs import (
+    SERVICE_PROPERTIES,
+    ServiceRuns,
+    hides_starts,
+    is_active,
+    last_trigger,
+    latest_run,
+)
+from console.schedulers.systemd.target_runs import target_runs
+
+LONGEST_START_DELAY = 120  # seconds after a timer fires, for the units that its service waits for
 
 
 class SystemdHistory(HistoryReader):
@@ -21,7 +31,8 @@ class SystemdHistory(HistoryReader):
     def __init__(self, machine: Machine, entries: Sequence[SchedulerEntry]) -> None:
         super().__init__(machine, entries)
         self._uid = entries[0].manager_uid
-        self._entries_by_unit = {entry.unit or "": entry for entry in entries}
+        services = [_entry_of(service, entry) for entry in entries for service in entry.services]
+        self._entries_by_unit = {entry.unit or "": entry for entry in (*services, *entries)}
         self._journal: JournalReader | None = None
         self._why_no_journal = ""
         self._services: dict[str, ServiceRuns] = {}
@@ -68,7 +79,19 @@ class SystemdHistory(HistoryReader):
         return True
 
     def history(self, entry: SchedulerEntry) -> History:
-        """Return the runs of a timer's service, and whether it is running now."""
+        """Return the runs of a timer's service or target, and whether it is running now."""
+        history = self._history_of_unit(entry)
+        runs: Sequence[Run] = history.reading.items
+        if entry.services:
+            by_service = {service: self._history_of_unit(_entry_of(service, entry)) for service in entry.services}
+            runs = target_runs(runs, {service: each.reading.items for service, each in by_service.items()})
+            is_running = bool(runs) and runs[-1].outcome is Outcome.RUNNING
+            states = {each.active for each in by_service.values()}
+            history = replace(history, active=None if None in states else is_running and True in states)
+        runs = tuple(_with_extra_skips(runs, entry, last_trigger(self._states.get(entry.timer or "", {}))))
+        return replace(history, reading=replace(history.reading, items=runs))
+
+    def _history_of_unit(self, entry: SchedulerEntry) -> History:
         unit = entry.unit or ""
         state = self._states.get(unit, {})
         remembered = latest_run(state)
@@ -172,10 +195,31 @@ class SystemdHistory(HistoryReader):
         states = {}
         if is_manager_running(self.machine, self._uid):
             with suppress(OSError):  # then it is not known to be idle, which is never taken for dead
-                states = show_units(self.machine, self._uid, list(self._entries_by_unit), SERVICE_PROPERTIES)
+                timers = [entry.timer for entry in self.entries if entry.timer]
+                states = show_units(self.machine, self._uid, [*self._entries_by_unit, *timers], SERVICE_PROPERTIES)
         if states != self._states:
             self.version += 1
         self._states = states
+
+
+def _entry_of(service: TargetService, target: SchedulerEntry) -> SchedulerEntry:
+    """Return an entry for one service of a target, as if the target's timer started it."""
+    return replace(target, unit=service.name, oneshot=service.oneshot, services=())
+
+
+def _with_extra_skips(runs: Sequence[Run], entry: SchedulerEntry, triggered: float | None) -> Iterator[Run]:
+    """Yield the runs, with each skip that was not the timer's marked as an extra, so that it excuses no slot.
+
+    The timer's is on time for a slot, or is the first run since `triggered`, when the timer last fired.
+    """
+    schedule = schedule_of(entry)
+    first_since_trigger = next((run for run in runs if triggered and run.time >= triggered), None)
+    for run in runs:
+        is_in_doubt = run.outcome is Outcome.SKIPPED and schedule.calendars and run is not first_since_trigger
+        if is_in_doubt and run.time - _slot_of(run, entry) > entry.jitter + LONGEST_START_DELAY:
+            yield replace(run, trigger=EXTRA_TRIGGER)
+        else:
+            yield run
 
 
 def _slot_of(run: Run, entry: SchedulerEntry) -> float:

@@ -34,6 +34,7 @@ SERVICE_PROPERTIES = (
     "ConditionResult",
     "ConditionTimestamp",
     "LogLevelMax",
+    "LastTriggerUSec",  # of its timer
 )
 _INFO_LEVEL = 6  # at which a manager logs starts and successes
 _SIGNALLED = ("killed", "dumped", "2", "3")  # as the journal spells it, and as systemctl does
@@ -111,6 +112,11 @@ class ServiceRuns:
 def is_active(state: Properties) -> bool:
     """Return whether the service is running now."""
     return state.get("ActiveState", "inactive") not in ("inactive", "failed") and state.get("SubState") != "exited"
+
+
+def last_trigger(timer_state: Properties) -> float | None:
+    """Return when a timer last fired, or None if its manager does not remember that."""
+    return _parse_time(timer_state.get("LastTriggerUSec", ""))
 
 
 def hides_starts(state: Properties) -> bool:

@@ -111,7 +111,8 @@ class SystemdScheduler(ManagedScheduler):
             command.append(f"--since=@{int(query.since)}")
         if query.until is not None:
             command.append(f"--until=@{ceil(query.until)}")
-        return (*command, *_unit_matches(entry.unit, entry.manager_uid))
+        units = (entry.unit, *(service.name for service in entry.services))
+        return (*command, *_unit_matches(units, entry.manager_uid))
 
     def how_to_enable(self, entry: SchedulerEntry) -> str:
         """Give the systemctl command that enables and starts the timer."""
@@ -199,9 +200,15 @@ def _invocation_matches(run_id: str) -> Argv:
     return (f"_SYSTEMD_INVOCATION_ID={run_id}", "+", f"INVOCATION_ID={run_id}", "+", f"USER_INVOCATION_ID={run_id}")
 
 
-def _unit_matches(unit: str, manager_uid: int | None) -> Argv:
-    """Return journalctl's matches for what a service printed, and for what its manager said of it."""
+def _unit_matches(units: Sequence[str], manager_uid: int | None) -> Argv:
+    """Return journalctl's matches for what some units printed, and for what their manager said of them."""
     if manager_uid is None:
-        return (f"--unit={unit}",)
+        return tuple(f"--unit={unit}" for unit in units)
     owner = f"_UID={manager_uid}"  # --user-unit would look at the caller's units
-    return (f"_SYSTEMD_USER_UNIT={unit}", owner, "+", f"USER_UNIT={unit}", owner)
+    return (
+        *(f"_SYSTEMD_USER_UNIT={unit}" for unit in units),
+        owner,
+        "+",
+        *(f"USER_UNIT={unit}" for unit in units),
+        owner,
+    )

@@ -20,6 +20,7 @@ from console.schedulers.systemd.control import (
 )
 from console.schedulers.systemd.service import ServiceParser
 from console.schedulers.systemd.syntax import fill_specifiers, name_specifiers
+from console.schedulers.systemd.targets import services_under
 from console.schedulers.systemd.triggers import parse_triggers
 from console.schedulers.systemd.units import Unit, UnitFolders
 
@@ -104,7 +105,9 @@ class ManagerTimers:
         if service is None or service.masked:
             problem = self._missing_service_problem(entry, is_masked=service is not None)
             return with_problems(replace(entry, env_known=False), problem)
-        if not service.name.endswith(".service"):  # a target, say, which has no command
+        if service.name.endswith(".target"):
+            return replace(entry, services=services_under(service, self.folders))
+        if not service.name.endswith(".service"):  # it has no command
             return entry
         is_template = "@." in service.name
         if is_template and re.search("%[iIf]", "".join(setting.value for setting in service.settings)):

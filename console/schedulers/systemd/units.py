@@ -102,6 +102,11 @@ class UnitFolders:
                     enabled |= dict.fromkeys(self._list_folder(folder), self.machine.host_path(folder))
         return enabled
 
+    def linked_to(self, name: str) -> list[str]:
+        """Return the units in a unit's .wants and .requires folders."""
+        folders = (folder for kind in ("wants", "requires") for folder in self._paths_by_name.get(f"{name}.{kind}", ()))
+        return [unit for folder in folders for unit in self._list_folder(folder)]
+
     def timer_names(self) -> list[str]:
         """Return the names of the timers that have a file, leaving out bare templates and aliases."""
         names = {name for name in (*self._paths_by_name, *self.enabled_units) if name.endswith(".timer")}
