@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from console.model.scheduler import Problem, SchedulerEntry, ScriptFolder
+from console.model.scheduler import Problem, RunPartsCall, SchedulerEntry, ScriptFolder
 from console.schedulers.entries import LEFTOVER_NAME, Discovery, complete_entry, unreadable
 from console.schedulers.machine import Machine, read_text
 from console.schedulers.shell import ShellCommand, simple_commands
@@ -49,7 +49,9 @@ def with_scripts(found: Discovery, machine: Machine) -> Discovery:
         command, folder = call
         rules = _rules_of(command, machine)
         is_last = command == simple_commands(entry.command or ())[-1]
-        entry = replace(entry, hides_failure=not (rules.reports_failure and is_last))
+        stops = "--exit-on-error" in command.words
+        run_parts = RunPartsCall(folder, rules.reports_failure, stops, _log_tag(entry))
+        entry = replace(entry, run_parts=run_parts, hides_failure=not (rules.reports_failure and is_last))
         result.entries.append(entry)
         if folder not in folders_seen:
             folders_seen.add(folder)
@@ -79,6 +81,15 @@ def _run_parts_call(entry: SchedulerEntry) -> tuple[ShellCommand, str] | None:
         folders = [word for word in command.words[1:] if word.startswith("/")]
         if command.program == "run-parts" and folders and not {"--test", "--list"} & set(command.words):
             return command, os.path.normpath(folders[-1])
+    return None
+
+
+def _log_tag(entry: SchedulerEntry) -> str | None:
+    """Return the tag in a command such as `run-parts FOLDER | logger -t TAG`, or None if it logs under none."""
+    for command in simple_commands(entry.command or ()):
+        if command.program in ("logger", "systemd-cat"):
+            tag = re.search(r"\0(?:-[a-z]*t\0?|--(?:tag|identifier)[=\0])([^\0]+)", "\0".join(command.words))
+            return tag[1] if tag else entry.user
     return None
 
 

@@ -17,8 +17,10 @@ from console.schedulers.cron.runs import CronLogLine
 from console.schedulers.history_reader import FOREVER, LONGEST_LOOK_BACK, HistoryReader, no_history
 from console.schedulers.machine import Machine, read_text
 from console.schedulers.script_history import as_known_of
+from console.schedulers.script_output import ScriptOutput
 
 STAMP_FOLDER = "/var/spool/anacron"
+_PRINTED = ("(mailing output)", "(produced output)")
 _EVENT = re.compile(
     r"Job `(\S+)' (?:(started)|terminated(?: \(exit status: ([0-9]{1,3})\)| due to signal ([0-9]{1,3})|( abnormally))?)"
 )
@@ -35,12 +37,17 @@ class AnacronHistory(HistoryReader):
         self._read_since = FOREVER
         self._runs: dict[str, list[Run]] = {}
         self._stamps: dict[str, Run | None] = {}
+        self._output: ScriptOutput | None = None
+        self._printed: dict[str, set[float]] = {}  # the times of each job's runs that printed something
         self._live_pids: set[int] = set()  # of the anacrons that have a job running
 
     def load(self, window: TimeWindow, now: float) -> None:
         """Read the stamps, and the log as far back as a monthly job needs."""
         self._stamps = self._read_stamps()
         self._runs = {name: [] for name in self._names}
+        self._printed = {name: set() for name in self._names}
+        self._output = ScriptOutput(self.machine, self.entries, window.since - LONGEST_LOOK_BACK)
+        self._output.read_new()
         try:
             log = CronLog(self.machine, window.since)
         except OSError as error:
@@ -53,7 +60,7 @@ class AnacronHistory(HistoryReader):
 
     def may_have_changed(self, now: float) -> bool:
         """Return whether the log or a stamp has changed, or an anacron with a running job has gone."""
-        has_new_lines = self._log is not None and self._log.has_changed()
+        has_new_lines = any(each and each.has_changed() for each in (self._log, self._output))
         return has_new_lines or self._stamps != self._read_stamps() or self._live_pids != self._find_live_pids()
 
     def poll(self, now: float) -> bool:
@@ -65,7 +72,8 @@ class AnacronHistory(HistoryReader):
         if lines is None:
             return False
         self._live_pids |= self._add_lines(lines)
-        if lines or before != (self._stamps, self._live_pids):
+        has_new_output = self._output is not None and self._output.read_new()
+        if lines or has_new_output or before != (self._stamps, self._live_pids):
             self.version += 1
         return True
 
@@ -84,7 +92,7 @@ class AnacronHistory(HistoryReader):
         history = self.build_history(runs, source, covered=coverage.stretches, limit=coverage.limit)
         if runs and runs[-1].outcome is Outcome.RUNNING:
             history = replace(history, active=True)
-        return as_known_of(entry, history, self.machine)
+        return as_known_of(entry, history, self.machine, self._output, self._printed[name])
 
     def _coverage(self, stamp: Run | None) -> LogCoverage:
         """Return when every run would be known: where the log shows it, and since the job's stamp or its table."""
@@ -111,6 +119,8 @@ class AnacronHistory(HistoryReader):
                 runs.append(
                     _ended(Run(Outcome.RUNNING, line.time, has_one_time=True, origin="scheduler"), event, line.time)
                 )
+            if line.message.endswith(_PRINTED):
+                self._printed[event[1]].add(runs[-1].time)
         return pids
 
     def _closed_if_over(self, run: Run) -> Run:

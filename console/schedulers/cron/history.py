@@ -18,6 +18,7 @@ from console.schedulers.cron.runs import CronLogLine, CronRuns, LogKey
 from console.schedulers.history_reader import FOREVER, HistoryReader, look_back_time, no_history, schedule_of
 from console.schedulers.machine import Machine
 from console.schedulers.script_history import as_known_of
+from console.schedulers.script_output import ScriptOutput
 
 LOGGING_DELAY = 6  # seconds after a slot by which cron has logged the start
 MOST_GREP_COMMANDS = 200
@@ -31,6 +32,7 @@ class CronHistory(HistoryReader):
         super().__init__(machine, entries)
         self._log: CronLog | None = None
         self._runs: CronRuns | None = None
+        self._output: ScriptOutput | None = None
         self._read_since: dict[LogKey, float] = {}  # from when the log has been read for each job
         self._next_slot = FOREVER  # of any job
         self._live_pids: dict[LogKey, int] = {}
@@ -50,11 +52,13 @@ class CronHistory(HistoryReader):
         self._log = log
         self._runs = runs
         self._read_since = read_since
+        self._output = ScriptOutput(self.machine, self.entries, min(read_since.values()))
+        self._output.read_new()
         self._update_present(runs, now)
 
     def may_have_changed(self, now: float) -> bool:
         """Return whether the syslog file has changed, a slot has come, or a running job's process has gone."""
-        if self._log and self._log.has_changed():
+        if any(each and each.has_changed() for each in (self._log, self._output)):
             return True
         return now > self._next_slot or any(not self._has_process(pid) for pid in self._live_pids.values())
 
@@ -67,6 +71,7 @@ class CronHistory(HistoryReader):
         if lines is None or any(line.message.startswith(_RESTART_MESSAGES) for line in lines):
             return False
         has_news = self._runs.add_lines(lines)
+        has_news |= self._output is not None and self._output.read_new()
         self._update_present(self._runs, now)
         has_stamps = any(entry.folder and entry.folder.stamp for entry in self.entries)
         if has_news or has_stamps or before != (self._live_pids, self._log.coverage(0)):
@@ -93,7 +98,7 @@ class CronHistory(HistoryReader):
         history = self.build_history(runs, self._log.name, covered=coverage.stretches, limit=coverage.limit)
         if runs and runs[-1].outcome is Outcome.RUNNING:
             history = replace(history, active=True, pid=pid)
-        return as_known_of(entry, history, self.machine)
+        return as_known_of(entry, history, self.machine, self._output, self._runs.printed[key])
 
     def _command_unchanged_since(self, entry: SchedulerEntry, runs: list[Run]) -> float:
         """Return from when the line is known to have had its present command.

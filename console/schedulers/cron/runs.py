@@ -2,7 +2,7 @@
 
 import re
 import signal
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -17,6 +17,9 @@ _FAILURE = re.compile(
     r"\(CRON\) error \(grandchild #([0-9]{1,9}) (failed with exit status|terminated by signal) ([0-9]{1,3})"
 )
 _BUSYBOX_START = re.compile(r"USER (\S+) pid +([0-9]{1,9}) cmd (.*)", re.DOTALL)
+_PRINTED = re.compile(r"\(CRON\) info \(No MTA installed|\(\S+\) (?:CMDOUT \(|MAIL \(mailed )")
+LONGEST_RUN = 6 * 3600  # seconds after which a pid may be another process's
+FARTHEST_CHILD = 50  # how far a job's pid may be above that of the process that watches it
 _RELOAD = re.compile(r"\((\S+)\) RELOAD \(")
 
 LogKey = tuple[str | None, str | None]  # how the log names a job: by its user, and its command as it is logged
@@ -36,12 +39,15 @@ class CronRuns:
     def __init__(self, keys: Iterable[LogKey], daemon: CronDaemon, *, lossless: bool) -> None:
         """Start with no runs for the jobs in `keys`. `lossless` says that the log can't have dropped a line."""
         self.runs: dict[LogKey, list[Run]] = {key: [] for key in keys}
+        self.printed: dict[LogKey, set[float]] = defaultdict(set)  # the times of the runs that printed something
         self.newest_pid: dict[LogKey, int] = {}
         self.reloaded_at: dict[str | None, float] = {}  # when cron last reloaded each user's crontab
         # An end with no failure before it is a success only if cron was logging both, and no line can have been lost.
         logs_results = daemon.log_level & LOGS_ENDS and daemon.log_level & LOGS_FAILURES
         self._results_since = daemon.started if logs_results and lossless else float("inf")
         self._run_of_pid: dict[int, tuple[LogKey, int]] = {}  # the job, and the index among its runs
+        self._start_of_pid: dict[int, float] = {}  # for other jobs too
+        self._starts_by_minute: Counter[float] = Counter()  # likewise
         self._unended: dict[LogKey, list[int]] = defaultdict(list)  # the indexes of each job's runs with no end yet
         self._failed_pid_by_logger: dict[int, int] = {}  # the process that logged a failure logs that run's end next
 
@@ -55,6 +61,8 @@ class CronRuns:
                 changed |= self._add_busybox_start(start, line)
             elif failure := _FAILURE.match(line.message):
                 changed |= self._add_failure(failure, line)
+            elif _PRINTED.match(line.message):
+                changed |= self._add_output(line)
             elif reload := _RELOAD.match(line.message):
                 self.reloaded_at[reload[1]] = line.time
                 changed = True
@@ -65,6 +73,9 @@ class CronRuns:
         user, event, pid_text, command = match.groups()
         key = (user, command)
         stated_pid = int(pid_text or 0)
+        if event == "CMD":
+            self._start_of_pid[stated_pid or line.pid] = line.time
+            self._starts_by_minute[line.time // 60] += 1
         if key not in self.runs:
             self._run_of_pid.pop(stated_pid or line.pid, None)  # the pid has been reused by another job
             return False
@@ -89,6 +100,19 @@ class CronRuns:
         self._run_of_pid[pid] = key, index
         self._unended[key].append(index)
         self.newest_pid[key] = pid
+
+    def _add_output(self, line: CronLogLine) -> bool:
+        """Note that a run printed something, and return whether it was of one of the jobs.
+
+        The line names no job, and comes from the run's parent. That tells the run only if none other began with it.
+        """
+        pids = range(line.pid + 1, line.pid + FARTHEST_CHILD)
+        pid = next((pid for pid in pids if line.time - self._start_of_pid.get(pid, 0) < LONGEST_RUN), 0)
+        if pid not in self._run_of_pid or self._starts_by_minute[self._start_of_pid.get(pid, 0) // 60] != 1:
+            return False
+        key, index = self._run_of_pid[pid]
+        self.printed[key].add(self.runs[key][index].time)
+        return True
 
     def _add_failure(self, match: re.Match[str], line: CronLogLine) -> bool:
         """Mark as failed the run whose pid a line names, and return whether it was of one of the jobs."""

@@ -94,13 +94,14 @@ def test_red_hats_run_parts_takes_dots_and_never_shows_a_success(cronie):
     for name in ("dump.sh", "denied", "dump.sh.rpmnew"):
         script(cronie, f"/etc/cron.daily/{name}")
     cronie.write("/etc/cron.daily/jobs.deny", "denied\n")
-    for message in ("Job `cron.daily' started", "Job `cron.daily' terminated (produced output)"):
-        cronie.log(NOW - 3600, message, SYSLOG_IDENTIFIER="anacron", SYSLOG_FACILITY="9", SYSLOG_PID="9")
+    for ago, output in ((90000, ""), (3600, " (produced output)")):
+        for message in ("Job `cron.daily' started", f"Job `cron.daily' terminated{output}"):
+            cronie.log(NOW - ago, message, SYSLOG_IDENTIFIER="anacron", SYSLOG_FACILITY="9", SYSLOG_PID="9")
     entries, problems = cronie.discover()
     assert list(entries) == ["cron-daily", "dump"]
     assert problems_text(problems).startswith("anacron ignores line 3 of /etc/anacrontab")
     for entry in entries.values():
-        assert [run.outcome for run in history_of(cronie, entry).reading.items] == [Outcome.RAN]
+        assert [run.outcome for run in history_of(cronie, entry).reading.items] == [Outcome.RAN, Outcome.UNKNOWN]
 
 
 def test_a_stamp_shows_the_last_day_and_that_nothing_has_run_since(host):
