@@ -36,6 +36,13 @@ class QueueUser(Struct, frozen=True):
     overdue: bool = False  # it has lived longer than a run should
 
 
+class HeldEntries(Struct, frozen=True):
+    """The entries in processing that other jobs on a job's queue have in hand."""
+
+    in_live_runs: frozenset[Location] = frozenset()
+    awaiting_retry: frozenset[Location] = frozenset()  # left by a failed try whose wrapper is about to try again
+
+
 class ProcessEvidence(Struct, frozen=True):
     """What the host says now about a job and the processes that its open records name."""
 
@@ -55,6 +62,7 @@ class ProcessEvidence(Struct, frozen=True):
     # After a crash: the processes in the job's folder that started before the queue's last change.
     strangers: tuple[LiveProcess, ...] = ()
     shared_entries: dict[str, frozenset[Location]] = {}  # by other job: the entries in processing that it can see
+    held_by_sharers: HeldEntries = HeldEntries()
     waiting: Waiting | None = None  # set while the wrapper that noted it is alive, unless that is this process
 
 

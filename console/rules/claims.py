@@ -61,6 +61,7 @@ class Claims:
             self._unclosed_by_entry[run.entry].append(run)
         self._unclosed_without_entry = _one_of_each_kind(self._unclosed_by_entry[None])
         self._has_live_run = any(run.liveness is Liveness.ALIVE for run in history.unclosed)
+        self._live_without_entry = [run for run in self._unclosed_by_entry[None] if run.liveness is Liveness.ALIVE]
         wrapped = list(filter(is_wrapped_work, history.runs))
         self._wrapped_by_start = {run.time: run for run in wrapped}
         self._last_crash = _last_if_crashed([*reversed(wrapped), *filter(is_wrapped_work, history.future)])
@@ -117,6 +118,25 @@ class Claims:
             if is_before_run or is_after_reboot:
                 return None
         return crash.time
+
+    def was_left_by_try(self, entry: Entry, failed_try: Run) -> bool:
+        """Return whether a failed try claimed the entry, going by its record or by one that the job wrote during it."""
+        claimant = self.claimant(entry)
+        return claimant is not None and claimant.time >= int(failed_try.time)
+
+    def is_held_by_live_run(self, entry: Entry) -> bool:
+        """Return whether a run that is provably alive names the entry, or names none and began before the claim."""
+        if any(run.liveness is Liveness.ALIVE for run in self._unclosed_by_entry[entry.id]):
+            return True
+        return any(self._was_claimed_during(entry, run) for run in self._live_without_entry)
+
+    def _was_claimed_during(self, entry: Entry, live_run: Run) -> bool:
+        """Return whether the entry went into processing after a live run began. False if that can't be told."""
+        if live_run.wrapper and live_run.trigger == "rerun":  # its reset left no entry in processing
+            return True
+        if entry.since:
+            return entry.since >= live_run.time - SLACK
+        return bool(live_run.wrapper) and self._recorded.keys().isdisjoint((claim_key(entry), UNSEEN_ENTRIES))
 
     def has_running_claimant(self, entry: Entry) -> bool:
         """Return whether a run that may have claimed the entry is still going."""

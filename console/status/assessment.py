@@ -348,23 +348,28 @@ class EvidenceCollector:
         users = list(queue_users.started_by_hand(job, self._command_lines, now))
         resets = self._read_resets(evidence)
         shared_entries = {}
+        busy_sharers = []
         sharers = queue_users.sharers_of(evidence, self._config.queue_jobs, self._real_files)
         for sharer in sharers:
             theirs = self._collect(replace(sharer, scheduler=None), TimeWindow(now // HOUR * HOUR))
             visible = queue_users.visible_entries(theirs, evidence)
-            users += queue_users.sharer_at_work(theirs, visible, self._command_lines, now)
+            at_work = list(queue_users.sharer_at_work(theirs, visible, self._command_lines, now))
+            users += at_work
+            if at_work or theirs.process_evidence.waiting:
+                busy_sharers.append(theirs)
             resets += self._read_resets(theirs)  # a reset through any of the jobs uses up the proof
             if visible is not None:
                 shared_entries[sharer.name] = visible
-        strangers = tuple(queue_users.find_strangers(evidence, self._command_lines))
-        return replace(
-            evidence,
-            job=replace(job, queue_sharers=sharers),
-            process_evidence=replace(
-                evidence.process_evidence, queue_users=tuple(users), shared_entries=shared_entries, strangers=strangers
-            ),
-            resets=_last_resets(resets, evidence),
+        busy_sharers = [replace(theirs, resets=_last_resets(resets, theirs)) for theirs in busy_sharers]
+        processes = replace(
+            evidence.process_evidence,
+            queue_users=tuple(users),
+            shared_entries=shared_entries,
+            held_by_sharers=queue_users.held_entries(busy_sharers, evidence, now),
+            strangers=tuple(queue_users.find_strangers(evidence, self._command_lines)),
         )
+        job = replace(job, queue_sharers=sharers)
+        return replace(evidence, job=job, process_evidence=processes, resets=_last_resets(resets, evidence))
 
     def _read_resets(self, evidence: Evidence) -> list[EntryReset]:
         if not evidence.stored.reading.report.readable:

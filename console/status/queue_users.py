@@ -7,13 +7,14 @@ from contextlib import suppress
 from functools import cache
 
 from console.host.processes import cwd_of, environment_variable_of, live_process
-from console.model.evidence import Evidence, LiveProcess, QueueUser
+from console.model.evidence import Evidence, HeldEntries, LiveProcess, QueueUser
 from console.model.job import Job, Source
-from console.model.records import Liveness, Location, Outcome
+from console.model.records import Entry, Liveness, Location, Outcome
 from console.records.faults import UnreadableSourceError
 from console.records.files import list_files
 from console.records.stores import store_for
-from console.rules.claims import entries_in_question
+from console.rules.claims import Claims, entries_in_processing, entries_in_question
+from console.rules.facts import build_facts
 from console.rules.history import build_history, time_limit
 from console.rules.liveness import LifeProof, first_with_life, job_life, survivor_proof
 from console.schedule.schedule import schedule_of
@@ -157,7 +158,27 @@ def visible_entries(theirs: Evidence, ours: Evidence) -> frozenset[Location] | N
     """Return those of our entries in question that another job's settings select, or None if that can't be told."""
     if not (theirs.queues and all(queue.report.readable for queue in theirs.queues)):
         return None
-    their_places = [entry.location for entry in entries_in_question(theirs)]
+    return _same_entries(entries_in_question(theirs), ours)
+
+
+def held_entries(sharers: Iterable[Evidence], ours: Evidence, now: float) -> HeldEntries:
+    """Return those of our entries in processing that other jobs have in a live run, or are about to try again."""
+    in_live_runs: list[Entry] = []
+    awaiting_retry: list[Entry] = []
+    for theirs in sharers:
+        facts = build_facts(theirs, now, now, probe=lambda run: None)
+        claims, entries = Claims(theirs, facts.history), entries_in_processing(theirs)
+        in_live_runs += filter(claims.is_held_by_live_run, entries)
+        if failed_try := facts.try_awaiting_retry:
+            awaiting_retry += [entry for entry in entries if claims.was_left_by_try(entry, failed_try)]
+    return HeldEntries(_same_entries(in_live_runs, ours), _same_entries(awaiting_retry, ours))
+
+
+def _same_entries(theirs: Sequence[Entry], ours: Evidence) -> frozenset[Location]:
+    """Return those of our entries in question that are among these, which another job may have read by another path."""
+    if not theirs:
+        return frozenset()
+    their_places = [entry.location for entry in theirs]
     our_places = [entry.location for entry in entries_in_question(ours)]
     real = _place_keys([*their_places, *our_places])
     selected = {(real[place.path], place.address) for place in their_places}

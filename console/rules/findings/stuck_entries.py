@@ -22,9 +22,7 @@ class StuckEntriesRule:
         if not claimed:
             return
         claims = Claims(facts.evidence, facts.history)
-        stuck = [entry for entry in claimed if _is_stuck(entry, claims, facts)]
-        if failed_try := facts.try_awaiting_retry:
-            stuck = [entry for entry in stuck if claims.claimant(entry) is not failed_try]
+        stuck = [each for each in claimed if _is_stuck(each, claims, facts) and not _is_in_hand(each, claims, facts)]
         if not stuck:
             return
         first = stuck[0]
@@ -55,6 +53,17 @@ def _is_stuck(entry: Entry, claims: Claims, facts: JobFacts) -> bool:
         return False
     is_recent = entry.since is not None and facts.now - entry.since <= facts.history.limit
     return not is_recent or claims.has_lost_its_owner(entry)
+
+
+def _is_in_hand(entry: Entry, claims: Claims, facts: JobFacts) -> bool:
+    """Return whether a retry that is coming will take the entry up, or a live run of another job on the queue has."""
+    failed_try, held = facts.try_awaiting_retry, facts.evidence.process_evidence.held_by_sharers
+    if failed_try and claims.was_left_by_try(entry, failed_try):
+        return True
+    if entry.location in held.in_live_runs:
+        return True
+    # If both jobs failed while it was claimed, each would leave it to the other.
+    return entry.location in held.awaiting_retry and claims.left_by(entry) is None
 
 
 def _stuck_since(entry: Entry, run: Run | None, facts: JobFacts) -> float:
