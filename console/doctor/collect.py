@@ -11,6 +11,7 @@ from console.doctor.facts import LastDrill, SetupFacts
 from console.doctor.hidden_failures import check_hidden_failures
 from console.doctor.job_environment import predict_environment
 from console.doctor.secret_files import SecretFileFinder, check_secret_file
+from console.model.chains import needs_its_store, why_closed_to
 from console.model.config import Config
 from console.model.job import Job
 from console.model.notes import Delivery, DrillOutcome
@@ -69,6 +70,7 @@ class _SetupInspector:
         if job.problem:
             return
         yield from _check_stores(job)
+        yield from _check_upstream_users(report, self._config)
         try:
             entry = self._current_entry(job)
         except ValueError as error:
@@ -142,6 +144,17 @@ def _check_stores(job: Job) -> Iterator[Problem]:
     for source in job.sources:
         if not source.is_on_disk and (format := named_format(source)):
             yield from (replace(problem, job=job.name) for problem in store_for(format).check_setup(source))
+
+
+def _check_upstream_users(report: JobReport, config: Config) -> Iterator[Problem]:
+    """Report each job that this one is after, and whose runs its user can't read. An unwrapped job reads none."""
+    job = report.job
+    if not (report.wrapped or needs_its_store(job)):
+        return
+    for earlier in config.chained_jobs:
+        if earlier.name in job.after and (why := why_closed_to(job, earlier)):
+            fix = f"Give {job.name} and {earlier.name} the same `user`, or take {earlier.name} out of `after`."
+            yield Problem("after", f"it will always be blocked: {why}", fix, job=job.name)
 
 
 def _last_drill(reader: StateReader, job: Job) -> LastDrill | None:

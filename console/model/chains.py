@@ -1,4 +1,4 @@
-"""The order that the jobs' `after` keys put them in."""
+"""The order that the jobs' `after` keys put them in, and what one of them can read of another."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -19,6 +19,20 @@ def jobs_behind(job: Job, jobs: Sequence[Job]) -> list[Job]:
         for name in each.after:
             followers[name].append(each)
     return _depth_first(job, lambda earlier: followers[earlier.name])[-2::-1]
+
+
+def needs_its_store(job: Job) -> bool:
+    """Return whether only the wrapper's store may show how a job's runs ended, going by its config."""
+    if job.scheduler:
+        return job.scheduler.calls_runroll
+    return job.runnable and not (job.ledger or job.manifests)
+
+
+def why_closed_to(later: Job, earlier: Job) -> str | None:
+    """Say why a job's user can't read the runs of a job that it is after, or return None if nothing shows that."""
+    if later.user in ("root", earlier.user) or not needs_its_store(earlier):
+        return None
+    return f"{earlier.name} runs as {earlier.user}, whose wrapped runs are closed to user {later.user}"
 
 
 def _depth_first(start: Job, neighbours: Callable[[Job], Iterable[Job]]) -> list[Job]:

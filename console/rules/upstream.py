@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from console.model.chains import needs_its_store, why_closed_to
+from console.model.job import Job
 from console.model.records import FAILURES, SUCCESSES, Outcome, Run
 from console.model.states import State
 from console.model.verdict import Cause, Finding
@@ -50,10 +52,24 @@ def cause_of_block(facts: JobFacts, slot: float | None) -> Cause | None:
     pending = None
     for upstream in facts.upstream:
         cause = _cause_in(upstream, time)
+        if cause and upstream.facts and not upstream.facts.evidence.stored.reading.report.readable:
+            cause = _cause_in_users(facts.job, upstream) or cause
         if cause and not cause.is_pending:
             return cause
         pending = pending or cause
     return pending
+
+
+def cause_in_users(facts: JobFacts) -> Cause | None:
+    """Return what will block a job's every start though root, who can read every store, finds nothing wrong."""
+    causes = (_cause_in_users(facts.job, upstream) for upstream in facts.upstream)
+    return next(filter(None, causes), None)
+
+
+def _cause_in_users(job: Job, upstream: UpstreamJob) -> Cause | None:
+    """Return a cause if the upstream job's runs are in a store that the job's user can't read."""
+    why = upstream.facts and why_closed_to(job, upstream.facts.job)
+    return Cause((upstream.name,), f"{why}; give both jobs one user") if why else None
 
 
 def _cause_in(upstream: UpstreamJob, time: float) -> Cause | None:
@@ -108,11 +124,10 @@ def _stands_for(run: Run, slot: float) -> bool:
 
 def _can_be_read(facts: JobFacts) -> bool:
     """Return whether every record of a job's runs was read. Another user's store matters only if it may have them."""
-    evidence, entry = facts.evidence, facts.job.scheduler
+    evidence = facts.evidence
     if not all(reading.report.readable for reading in evidence.records):
         return False
-    records_itself = bool(evidence.records) and not (entry and entry.calls_runroll)
-    return evidence.stored.reading.report.readable or records_itself
+    return evidence.stored.reading.report.readable or not needs_its_store(facts.job)
 
 
 def _shortfall_by_heartbeat(facts: JobFacts, since: float) -> Shortfall | None:

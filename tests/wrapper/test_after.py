@@ -284,6 +284,42 @@ def test_root_finds_the_account_that_ran_the_earlier_job_and_recovers_the_chain_
         assert {path.stat().st_uid for path in site.folder.glob("state/**/*")} == {nobody.pw_uid}
 
 
+@pytest.fixture
+def open_site():
+    """A site in which root and nobody each have a state folder."""
+    with tempfile.TemporaryDirectory() as folder:  # pytest's own folders are closed to other users
+        os.chown(folder, pwd.getpwnam("nobody").pw_uid, -1)
+        os.chmod(folder, 0o755)
+        yield Site(folder)
+
+
+def with_two_users(site, extract):
+    site.configure(extract + table("load", "extract", 'user = "nobody"') + table("own", more='user = "root"'))
+    site.path.write_text(site.path.read_text().replace('"state"', '"state-{user}"'))
+    site.write("did", "").chmod(0o666)
+    assert site.run("run", "own").returncode == 0
+    return site
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_the_run_the_board_and_doctor_all_say_when_another_users_runs_cant_be_read(open_site):
+    site = with_two_users(open_site, table("extract", more='user = "root"'))
+    why = "extract runs as root, whose wrapped runs are closed to user nobody"
+    [problem] = [each for each in site.json("doctor", "load")["problems"] if each["severity"] == "fault"]
+    assert (problem["check"], why in problem["message"]) == ("after", True)
+    assert site.run("run", "extract").returncode == 0
+    blocked = site.run("run", "load")
+    assert (blocked.returncode, why in blocked.stderr) == (3, True)
+    assert site.job("load")["reason"] == f"{why}; give both jobs one user"
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_the_heartbeat_of_another_users_unwrapped_job_will_do(open_site):
+    open_site.write("beat", "")
+    site = with_two_users(open_site, f'[jobs.extract]\nschedule = "{daily()}"\nuser = "root"\nheartbeat = "beat"\n')
+    assert (site.run("run", "load").returncode, site.run("doctor", "load").returncode) == (0, 0)
+
+
 def test_the_first_releases_store_shows_what_the_earlier_job_has_done(site):
     (site.folder / "state").mkdir(0o700)
     shutil.copy(Path(__file__).parents[1] / "state/formats/1.db", site.folder / "state/runroll.db")

@@ -21,10 +21,10 @@ class BlockedSlotsRule:
         blocked = [run for run in _owed_blocks(facts) if not facts.history.marks.settling(run)]
         if not blocked:
             return
-        from console.rules.upstream import cause_of_block
+        from console.rules.upstream import cause_in_users, cause_of_block
 
         job, first, last = facts.job, blocked[0], blocked[-1]
-        cause = cause_of_block(facts, last.slot) or cause_of_block(facts, first.slot)
+        cause = cause_of_block(facts, last.slot) or cause_of_block(facts, first.slot) or cause_in_users(facts)
         slots = tuple(run.slot or run.time for run in blocked)
         which = f"its slot of {short_time(slots[0], job.timezone, facts.now)}"
         if len(slots) > 1:
