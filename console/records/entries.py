@@ -14,6 +14,7 @@ from console.records.stores import store_for
 from console.records.values import Record, as_text
 
 FINISHED = (Phase.OK, Phase.FAILED, Phase.SKIPPED)
+_DONE = (Phase.OK, Phase.SKIPPED)
 _EXTENSION = r"(?<=.)\.(?:json|md|txt|ya?ml|toml|xml|csv|job|task)$"
 
 
@@ -25,19 +26,20 @@ def entry_from_record(row: Row, mapping: FieldMapping, format: str) -> Entry:
     status = from_path.status or as_text(values.get("status"))
     phase = entry_phase(status, mapping, fields)
 
+    store = store_for(format)
     entry_id = as_text(values.get("id"))
-    is_whole_file = not row.address and not store_for(format).traits.is_database
+    is_whole_file = not row.address and not store.traits.is_database
     if is_whole_file:
         entry_id = from_path.id or entry_id or re.sub(_EXTENSION, "", from_path.matched or row.file.name)
 
-    claim, process = store_for(format).claim_of(row.record), process_named(values)
+    claim, process = store.claim_of(row.record), process_named(values)
     claimed_at = owner = None
     if phase is Phase.RUNNING:
         owner = owner_of(values, claim)
         with suppress(ValueError):  # it only dates the finding
             claimed_at = fields.time(values, "start")
     queued_at = None
-    if phase not in (Phase.OK, Phase.SKIPPED):  # most of a long queue is done, and its times are of no use
+    if phase not in _DONE:  # most of a long queue is done, and its times are of no use
         queued_at = _queued_at(fields, values) or (row.file.mtime if is_whole_file else None)
     status_field = None if from_path.status else fields.names.get("status")
     return Entry(
@@ -61,11 +63,14 @@ def entry_phase(status: str, mapping: FieldMapping, fields: RecordFields) -> Pha
 
 def _queued_at(fields: RecordFields, values: Record) -> float | None:
     """Return when an entry was added or, if that is later, when it is due. Return None if it has neither time."""
-    times = []
+    latest = 0.0
     for field in ("queued", "at", "scheduled"):
-        with suppress(ValueError):  # the entry then counts as one with no time
-            times.append(fields.time(values, field))
-    return max(filter(None, times), default=None)
+        if field in values:
+            try:
+                latest = max(latest, fields.time(values, field) or 0)
+            except ValueError:  # the entry then counts as one with no time
+                continue
+    return latest or None
 
 
 def _phase_without_result(status: str) -> Phase:

@@ -15,6 +15,7 @@ _PROCESS_NAMES = (
     rf"(?:\S+ )?host:{_HOST} pid:{_PID}",
     rf"{_PID}@{_HOST}",
 )
+_PROCESS_FIELDS = frozenset(("pid", "host", "owner"))
 _NOT_SET = ("", "0", "false")
 
 
@@ -25,12 +26,17 @@ class NamedProcess(NamedTuple):
     host: str | None
 
 
+_NO_PROCESS = NamedProcess(None, None)
+
+
 def process_named(values: Record) -> NamedProcess:
     """Return the pid and the host in an entry's fields, or in an owner such as `web1:4411`.
 
     A field for the pid beats the owner's number, which may be a port. The owner's host beats a field for the host,
     which may say where the work is aimed.
     """
+    if _PROCESS_FIELDS.isdisjoint(values):  # as in most queues, which may be long
+        return _NO_PROCESS
     pid, host = as_pid(values.get("pid")), as_text(values.get("host")) or None
     name = _name_of_owner(values)
     for pattern in _PROCESS_NAMES if name else ():
