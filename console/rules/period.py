@@ -28,10 +28,8 @@ def job_figures(report: JobReport, since: float) -> JobFigures:
     runs = [run for run in report.runs if run.time >= since]
     slots = _slots_in_period(report, runs, since)
     unread = tuple(dict.fromkeys(_unread(report)))
-    successes = [run.duration for run in runs if run.outcome is Outcome.OK and run.duration is not None]
+    successes = _durations_of_successes(runs)
     recovery_times = _recovery_times(report, since)
-    undone = [each.at for each in report.findings if each.kind in UNDONE_WORK and not (each.recovered or each.marked)]
-    other_trouble = [each.kind for each in report.findings if not (each.kind in TOLD_OTHERWISE or each.is_remark)]
     return JobFigures(
         is_counted=bool(slots or runs) or not (unread or _is_known_only_by_beats(report)),
         outcomes=dict(Counter(slot.outcome for slot in slots)),
@@ -45,8 +43,8 @@ def job_figures(report: JobReport, since: float) -> JobFigures:
         trend=_trend(successes),
         recoveries=len(recovery_times),
         time_to_recover=_spread(recovery_times),
-        unrecovered_since=min(undone, default=None),
-        findings=dict(Counter(other_trouble)),
+        unrecovered_since=_unrecovered_since(report.findings),
+        findings=_count_other_trouble(report.findings),
         unread=unread,
     )
 
@@ -109,6 +107,10 @@ def _delays(slots: list[Slot]) -> Iterator[float]:
 # Durations
 
 
+def _durations_of_successes(runs: list[Run]) -> list[float]:
+    return [run.duration for run in runs if run.outcome is Outcome.OK and run.duration is not None]
+
+
 def _duration(successes: list[float], runs: list[Run]) -> Spread | None:
     """Return the usual duration of a success, or of any run if none succeeded, and the longest of any run."""
     untimed = (Outcome.CRASHED, Outcome.SKIPPED, Outcome.ALREADY_DONE)  # a crash's end is when somebody noticed
@@ -145,6 +147,12 @@ def _recovery_times(report: JobReport, since: float) -> list[float]:
     return [end - began for end, began in began_by_end.items() if end >= since]
 
 
+def _unrecovered_since(findings: Sequence[Finding]) -> float | None:
+    """Return the time of the first failure or miss that no success or mark has made good, or None if there is none."""
+    undone = (each for each in findings if each.kind in UNDONE_WORK and not (each.recovered or each.marked))
+    return min((each.at for each in undone), default=None)
+
+
 def _making_good(finding: Finding, successes: list[Run], job_type: JobType) -> Run | None:
     """Return the first success after a finding's last occurrence. In a sequence, it must be for the same slot."""
     first = bisect_left(successes, finding.until or finding.at, key=lambda run: run.time)
@@ -154,6 +162,11 @@ def _making_good(finding: Finding, successes: list[Run], job_type: JobType) -> R
 
 
 # What the figures can't show
+
+
+def _count_other_trouble(findings: Sequence[Finding]) -> dict[State, int]:
+    """Count, by kind, the findings that no other figure shows."""
+    return dict(Counter(each.kind for each in findings if not (each.kind in TOLD_OTHERWISE or each.is_remark)))
 
 
 def _unread(report: JobReport) -> Iterator[str]:
