@@ -303,4 +303,6 @@ JUDGED_NOTES: tuple[type[Note], ...] = (
     *(Ack, Mute, Pause, Resume, Mark, VoidRecord, Verified, Wrapped, Owner, Pruned, LongGap),
     *(ClaimedEntries, WaitingWords, Survivors, Escaped, Waiting, ScheduleSeen, SeriesNote),
 )
+# The notes that keep work from starting, and so have a copy outside the database.
+COPIED_NOTES: tuple[type[Note], ...] = (Pause, Resume, Mark)
 JOB_NOTES: tuple[type[Note], ...] = (*JUDGED_NOTES, Ping, EntryReset, DrillOutcome, Remembered)

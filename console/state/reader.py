@@ -8,6 +8,7 @@ from math import inf
 from typing import NamedTuple, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from console.host.sqlite.reader import DatabaseBusyError, LockFreeReader
 from console.model.evidence import StoredHistory
@@ -17,6 +18,7 @@ from console.model.plan import AuditEntry
 from console.model.records import Reading, Run, SourceReport, TimeWindow
 from console.schedule.schedule import with_past_schedules
 from console.state.database import DECODING_ERRORS, StateError, as_state_error, database_path, read_format
+from console.state.note_copies import lost_notes, read_copies
 from console.state.rows import select_notes, select_runs
 from console.state.settled import LATEST_ALWAYS_READ, can_outline, select_outline
 
@@ -52,6 +54,7 @@ class StateReader:
 
     def __init__(self, state_dir: str) -> None:
         self.path = database_path(state_dir)
+        self._state_dir = state_dir
         self._lock = threading.Lock()
         self._opened_database: LockFreeReader | None = None
         self._refresh_began = time.monotonic()
@@ -80,11 +83,21 @@ class StateReader:
             )
         except StateError as error:
             report = SourceReport("own", self.path, "sqlite", problems=(str(error),), readable=False)
-            return StoredHistory(Reading((), report))
+            return self._with_lost_notes(job.name, StoredHistory(Reading((), report)))
+        history = self._with_lost_notes(job.name, history)
         if cached and cached.history == history:
             history = cached.history  # the same object, so that callers see at once that nothing has changed
         self._histories[job.name] = _CachedHistory(version, window, history)
         return history
+
+    def _with_lost_notes(self, job: str, history: StoredHistory) -> StoredHistory:
+        """Add the pauses and marks that only their copy still has."""
+        copies = read_copies(self._state_dir, job)
+        if not copies:
+            return history
+        last_serial = max((run.serial or 0 for run in history.reading.items), default=0)
+        lost = lost_notes(copies, history.notes, last_serial)
+        return replace(history, notes=tuple(sorted((*history.notes, *lost), key=lambda note: note.at)))
 
     def notes(self, job: str | None, note_class: type[NoteT], limit: int = -1) -> list[NoteT]:
         """Return the newest `limit` notes of one class, oldest first. No job means every job, and -1 means no limit."""

@@ -154,7 +154,7 @@ def select_notes(
     """Return the notes of these classes that meet a further SQL clause, such as `AND job = ?`."""
     select, class_by_kind = _note_query(tuple(classes))
     rows = map(NoteRow._make, connection.execute(f"{select} {clause}", values))
-    return [_note_from_row(class_by_kind[row.kind], row) for row in rows]
+    return [note_from_row(class_by_kind[row.kind], row) for row in rows]
 
 
 @cache
@@ -165,7 +165,8 @@ def _note_query(classes: tuple[Any, ...]) -> tuple[str, dict[str, Any]]:
     return f"SELECT {', '.join(NoteRow._fields)} FROM notes WHERE kind IN ({kinds})", class_by_kind
 
 
-def _note_from_row(note_class: type[NoteT], row: NoteRow) -> NoteT:
+def note_from_row(note_class: type[NoteT], row: NoteRow) -> NoteT:
+    """Make a note of this class from its row."""
     storage = note_class.storage
     field_types = note_class.__annotations__
     fields: dict[str, Any] = {}

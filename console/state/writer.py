@@ -2,17 +2,19 @@
 
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from itertools import filterfalse
 
 from console.host.locks import LOCK_TIMEOUT, open_lock_file, try_lock
 from console.host.sqlite.reader import thread_lock_for
 from console.model.errors import RunrollError
-from console.model.notes import Note, Pruned
+from console.model.notes import COPIED_NOTES, Mark, Note, Pruned
 from console.model.plan import AuditEntry
-from console.model.records import Run
+from console.model.records import Outcome, Run
 from console.state.database import FORMAT, StateError, as_state_error, database_path, read_format
-from console.state.rows import QUOTED_RUN_COLUMNS, note_row, run_row
+from console.state.note_copies import lost_notes, read_copies, write_copies
+from console.state.rows import QUOTED_RUN_COLUMNS, note_row, run_row, select_notes
 
 _UPSERT_RUN = f"""
 INSERT INTO runs (job, {", ".join(QUOTED_RUN_COLUMNS)}) VALUES (?{", ?" * len(QUOTED_RUN_COLUMNS)})
@@ -35,7 +37,11 @@ class StateWriter:
     def save_runs(self, job: str, *runs: Run) -> None:
         """Add these runs, or bring up to date those that are already there."""
         with self._transaction() as connection:
+            self._restore_lost_notes(connection, job)
             connection.executemany(_UPSERT_RUN, [(job, *run_row(run)) for run in runs])
+        # An attempt takes the place of its slot's mark, which must not come back if the attempt's record is lost.
+        attempted = {run.slot for run in runs if run.outcome is Outcome.RUNNING}
+        self._drop_copies(job, lambda note: isinstance(note, Mark) and note.slot in attempted)
 
     def add_notes(self, *notes: Note) -> None:
         """Add notes. If a note's class `replaces`, first delete the stored notes of the same job, kind and subject."""
@@ -44,6 +50,9 @@ class StateWriter:
         with self._transaction() as connection:
             connection.executemany(_DELETE_REPLACED_NOTE, [(row.job, row.kind, row.subject) for row in replacing])
             connection.executemany(_INSERT_NOTE, rows)
+        for note in notes:
+            if type(note) in COPIED_NOTES:
+                self._add_copy(note)
 
     def record_intent(self, entry: AuditEntry) -> int:
         """Add an action to the audit before it is carried out. Return the id that `record_result` takes."""
@@ -63,6 +72,7 @@ class StateWriter:
         """Remove the job's runs and notes dated after this time, except notes of a class marked `is_timeless`."""
         from console.state.pruning import delete_history_after
 
+        self._drop_copies(job, lambda note: note.at > time and not note.storage.is_timeless)
         with self._transaction() as connection:
             delete_history_after(connection, job, time)
 
@@ -78,6 +88,26 @@ class StateWriter:
         self.add_notes(Pruned(job, now, before))  # first, so that no pruned slot ever looks missed
         with self._transaction() as connection:
             delete_old_history(connection, job, before, now)
+
+    def _restore_lost_notes(self, connection: sqlite3.Connection, job: str) -> None:
+        """Put back the copied notes that the database has lost. That comes before any new run, which is after them."""
+        copies = read_copies(self.state_dir, job)
+        if not copies:
+            return
+        stored = select_notes(connection, COPIED_NOTES, "AND job = ?", job)
+        (last_serial,) = connection.execute("SELECT coalesce(max(seq), 0) FROM runs").fetchone()
+        connection.executemany(_INSERT_NOTE, map(note_row, lost_notes(copies, stored, last_serial)))
+
+    def _add_copy(self, note: Note) -> None:
+        with suppress(OSError, RunrollError), self._writers_lock():  # the database has it
+            write_copies(self.state_dir, note.job, [*read_copies(self.state_dir, note.job), note])
+
+    def _drop_copies(self, job: str, is_void: Callable[[Note], bool]) -> None:
+        """Remove those of the job's copied notes that no longer stand."""
+        if not any(map(is_void, read_copies(self.state_dir, job))):
+            return
+        with suppress(OSError, RunrollError), self._writers_lock():
+            write_copies(self.state_dir, job, filterfalse(is_void, read_copies(self.state_dir, job)))
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:

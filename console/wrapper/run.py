@@ -215,7 +215,8 @@ class Wrapper:
         print_notice(f"runroll: {job.name}: {why}")
         stands_for = slot or now
         key = values_for(job, stands_for)["key"]
-        work = SlotWork(job, slot, stands_for, key, attempts=[], entry=None, environment=self._environment)
+        mark = assessment.judgement.history.marks.by_slot.get(stands_for)  # which has a copy outside the database
+        work = SlotWork(job, slot, stands_for, key, attempts=[], entry=None, environment=self._environment, mark=mark)
         return self._run_unless_held_back(work, _why_blocked(assessment, slot))
 
     # Looking at the job

@@ -143,7 +143,7 @@ def store_path(state_dir):
 
 
 def files_beside_the_store(state_dir):
-    return [*state_dir.glob("logs/*/*"), *state_dir.glob("locks/*.started")]
+    return [*state_dir.glob("logs/*/*"), *state_dir.glob("locks/*.started"), *state_dir.glob("locks/*.notes")]
 
 
 def _row(board, report):

@@ -423,7 +423,7 @@ class Truth:
 
     def note_lost_store(self, with_logs):
         """Forget all that runroll had been able to remember."""
-        self.words.note_lost_store()
+        self.words.note_lost_store(with_logs)
         for account in self.accounts.values():
             for debt in account.debts:
                 debt.was_seen = False

@@ -104,10 +104,11 @@ class Words:
             if name == job.name and at > self.machine.wall:
                 del self._marks[name, slot]
 
-    def note_lost_store(self):
-        """Forget every word. With it goes the knowledge that a run in the job's own files was an extra."""
-        self._paused_until.clear()
-        self._marks.clear()
+    def note_lost_store(self, with_copies):
+        """Forget that a run in the job's own files was an extra and, if their copies are gone too, every word."""
+        if with_copies:
+            self._paused_until.clear()
+            self._marks.clear()
         for account in self.truth.accounts.values():
             for attempt in account.attempts:
                 if attempt.is_extra:
