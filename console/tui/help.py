@@ -17,6 +17,7 @@ def help_dialog(screen: Screen[Any]) -> TextDialog:
     """Build a screen's help dialog, which lists its action keys, the movement keys and the states of a job."""
     bindings = sorted(declared_bindings(screen), key=lambda binding: not binding.show)
     usable = {active.binding.key_display for active in available_bindings(screen)}
+    bindings = [binding for binding in bindings if not _is_absent_tab(binding, usable)]
     move_keys = {binding.key for binding in MOVES}
     actions = [binding for binding in bindings if binding.key not in move_keys]
     moves = [binding for binding in bindings if binding.key in move_keys]
@@ -27,6 +28,11 @@ def help_dialog(screen: Screen[Any]) -> TextDialog:
         return lines + section("States, worst first", state_glossary(width), width)
 
     return TextDialog("Help: no key changes anything until you confirm it", help_lines)
+
+
+def _is_absent_tab(binding: Binding, usable: set[str | None]) -> bool:
+    """Return whether a key is that of a tab which the screen does not have, as Hosts is with no other hosts."""
+    return binding.action.startswith("tab(") and binding.key_display not in usable
 
 
 def _key_lines(bindings: list[Binding], usable: set[str | None], width: int) -> list[Line]:

@@ -28,7 +28,7 @@ TABS = (
     TabLabel("Audit", "Who changed what, when and why"),
     TabLabel("Recap", "What went wrong since you last looked, and what recovered"),
     TabLabel("Report", "Each job's slots, failures and times over a week"),
-    TabLabel("Hosts", "Other hosts, if any, and their jobs by host, tag or name"),
+    TabLabel("Hosts", "Other hosts, and their jobs by host, tag or name"),
 )
 SHORT_TITLES = {"Heartbeats": "Beats"}
 LATER_TABS = Registry[Callable[[BoardState, ExcerptCache], TableTab[Any]]](

@@ -42,7 +42,9 @@ async def test_the_demo_is_grouped_filtered_and_acted_on(site, started):
         )
         await operator.selects("crashed web1:blog")  # the worst job, whichever host came first
         await operator.sees("db2 is unknown: last seen 47m ago", "out of memory")
-        await operator.press("8")
+        await operator.press("?")
+        await operator.sees("Other hosts, and their jobs")
+        await operator.press("escape", "8")
         await operator.selects("unknown db2")
         await operator.press("o")
         await operator.sees("TAG", "staging", "db2 unknown")
