@@ -2,10 +2,11 @@
 
 import os
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 
 from console.backend.wire.messages import Caller
-from console.host.users import is_under_sudo, operator_name
+from console.host.users import operator_name
 
 LONGEST_NAME = 64
 
@@ -13,8 +14,8 @@ LONGEST_NAME = 64
 def describe_caller(caller: Caller) -> str:
     """Return text like `alice@laptop from 10.0.0.5 as ops`. The first word is the client's own; the rest is ours."""
     words = [f"{_one_word(caller.operator)}@{_one_word(caller.hostname)}"]
-    if connection := _ssh_connection().split():
-        words += ["from", _one_word(connection[0])]
+    if address := _client_address():
+        words += ["from", _one_word(address)]
     return " ".join([*words, "as", operator_name()])
 
 
@@ -23,13 +24,24 @@ def _one_word(name: str) -> str:
     return re.sub(r"[^\w.:+-]", "_", name[:LONGEST_NAME]) or "unknown"
 
 
-def _ssh_connection() -> str:
-    """Return the addresses of the SSH connection that started us, or "". Only our parents have them after sudo."""
-    if "SSH_CONNECTION" in os.environ or not is_under_sudo():
-        return os.environ.get("SSH_CONNECTION", "")
+def _client_address() -> str:
+    """Return the address of the SSH client that started us, or "" if that can't be seen.
+
+    sudo and its like clear the environment. Then a parent still has it or, if none is left, sshd has the connection.
+    """
+    if address := _address_in(os.environ):
+        return address
     import psutil
 
     for parent in psutil.Process().parents():
-        with suppress(psutil.Error, KeyError):
-            return parent.environ()["SSH_CONNECTION"]
+        with suppress(psutil.Error):
+            if parent.name().startswith("sshd"):
+                connected = (each for each in sorted(parent.net_connections("tcp")) if each.raddr)  # by descriptor
+                return next((each.raddr[0] for each in connected), "")
+            if address := _address_in(parent.environ()):
+                return address
     return ""
+
+
+def _address_in(environment: Mapping[str, str]) -> str:
+    return environment.get("SSH_CONNECTION", "").partition(" ")[0]
