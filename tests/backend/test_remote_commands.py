@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from console.actions.registry import ACTIONS
+from console.backend.ssh.advice import JOB_COMMANDS, with_host_in_message
 from tests.backend.sshd import runroll_for
 from tests.support import daily, daily_slot, utc
 
@@ -35,6 +37,22 @@ def test_a_chain_is_shown_under_its_cause_and_recovers_in_one_plan(watching, web
     broken.unlink()
     done = watching.run("rerun", "web1:extract", "--downstream", "--yes", "--wait")
     assert (done.returncode, web.read("effects")) == (0, "extract\nload\n"), done
+
+
+def test_a_command_that_a_host_advises_names_its_job_and_not_ours(watching, web):
+    web.configure(CHAIN).write("broken", "")
+    web.run("run", "extract")
+    assert "`runroll rerun web1:extract --downstream`" in watching.run("rerun", "web1:load", "--dry-run").stdout
+    assert "fix: runroll drill web1:extract\n" in watching.run("doctor", "web1:extract").stdout
+    assert ["After", "web1:extract"] in map(str.split, watching.run("show", "web1:load").stdout.splitlines())
+    assert {*ACTIONS} <= {*JOB_COMMANDS}
+
+
+@pytest.mark.parametrize(
+    "text", ["wrap it in `runroll run blog`", "`runroll reset db1:blog`", "`runroll rerun --help`", "runroll stop blog"]
+)
+def test_no_other_text_is_given_the_host(text):
+    assert with_host_in_message(text, "web1:") == text
 
 
 def test_an_entry_is_set_aside(watching, web):

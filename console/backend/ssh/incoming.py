@@ -5,9 +5,12 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
+from console.backend.ssh.advice import with_host_in_fix, with_host_in_message
 from console.backend.wire.values import Rewriter
 from console.model.hosts import SEPARATOR
+from console.model.scheduler import Problem
 from console.schedule.schedule import parse_schedule
 from console.text.sanitizing import sanitize
 
@@ -29,10 +32,10 @@ class Incoming(Rewriter):
             raise ValueError(self.text(str(error))) from None
 
     def text(self, text: str) -> str:
-        """Cut a text that is too long, and mark its control characters."""
-        return (
-            text if len(text) <= LONGEST_TEXT and text.isprintable() else sanitize(text[:LONGEST_TEXT], multiline=True)
-        )
+        """Cut a text that is too long, mark its control characters, and name the host in any command in it."""
+        if len(text) > LONGEST_TEXT or not text.isprintable():
+            text = sanitize(text[:LONGEST_TEXT], multiline=True)
+        return with_host_in_message(text, self._prefix)
 
     def job_name(self, name: str) -> str:
         """Return the name that a job has here, which can't be mistaken for another host's."""
@@ -45,6 +48,8 @@ class Incoming(Rewriter):
     def struct(self, struct: Struct) -> Struct:
         """Clean a struct. Raise ValueError if it has a time zone or a schedule that a screen could not use."""
         cleaned = super().struct(struct)
+        if isinstance(cleaned, Problem):
+            return replace(cleaned, fix=with_host_in_fix(cleaned.fix, self._prefix))
         zone = getattr(cleaned, "timezone", None)
         if zone is None:
             return cleaned

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
-from console.model.board import JobProfile, JobSummary
+from console.model.board import JobProfile, JobSettings, JobSummary
 from console.model.hosts import split_name
 from console.model.period import PeriodReport
 from console.text.sanitizing import escape_surrogates, redact
@@ -19,6 +19,7 @@ JOB_FIELDS = ("job", "jobs")
 # The other fields that hold jobs' names. In a dict, those are its keys.
 OTHER_JOB_FIELDS: dict[type, tuple[str, ...]] = {
     JobProfile: ("name",),
+    JobSettings: ("after",),
     JobSummary: ("blocks",),
     PeriodReport: ("figures",),
 }
