@@ -23,6 +23,11 @@ def remote_name(host: str, job: str = "") -> str:
     return f"{host}{SEPARATOR}{job}"
 
 
+def is_whole_host(name: str) -> bool:
+    """Return whether a name is like `web1:`, which stands for a host and none of its jobs."""
+    return name.endswith(SEPARATOR)
+
+
 class Host(Struct, frozen=True):
     """A [hosts.NAME] table."""
 
@@ -31,6 +36,7 @@ class Host(Struct, frozen=True):
     command: str | None = None  # shell text that starts runroll there
     tags: tuple[str, ...] = ()
     readonly: bool = False
+    has_table: bool = True  # False if only `--host` names it
 
     def command_to_type(self, arguments: Sequence[str]) -> str:
         """Return the shell command with which an operator runs runroll on this host, with these arguments."""
@@ -49,6 +55,7 @@ class HostStatus(Struct, frozen=True, omit_defaults=True):
     findings: tuple[Finding, ...] = ()  # all open
     tags: tuple[str, ...] = ()
     job_tags: tuple[str, ...] = ()  # of the jobs that it is known to have had
+    has_had_jobs: bool = False  # as far as we know
     readonly: bool = False
     has_answered: bool = False  # it has a fresh board, even if that is in doubt
     is_awaited: bool = False  # it has no fresh board yet, and still has time to send one
@@ -59,8 +66,8 @@ class HostStatus(Struct, frozen=True, omit_defaults=True):
         return bool(self.findings)
 
     def may_have(self, tags: Sequence[str]) -> bool:
-        """Return whether any of its jobs may have one of these tags. Any may, if it has never sent a board."""
-        return self.as_of is None or not {*self.tags, *self.job_tags}.isdisjoint(tags)
+        """Return whether any of its jobs may have one of these tags. Any may, if it has never shown us a job."""
+        return not self.has_had_jobs or not {*self.tags, *self.job_tags}.isdisjoint(tags)
 
 
 class RemoteJobError(UsageError):

@@ -24,6 +24,7 @@ def host_status(host: Host, heard: Heard, seen: HostSeen | None, now: float, *, 
     if seen:
         sighting = seen.sighting
         status = replace(status, as_of=heard.at or seen.at, version=sighting.version, job_tags=sighting.tags)
+        status = replace(status, has_had_jobs=bool(sighting.jobs))
     if heard.failure:
         return _in_trouble(status, [_finding("no board", heard.failure.partition("\n")[0], status.as_of or now)])
     if heard.board is None or not is_fresh:

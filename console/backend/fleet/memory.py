@@ -17,13 +17,15 @@ class Sighting(Struct, frozen=True):
     """What is kept of a host's boards."""
 
     jobs: tuple[str, ...] = ()  # every job that it has had, until someone acknowledges that one is gone
-    tags: tuple[str, ...] = ()  # of the jobs on its last board
+    tags: tuple[str, ...] = ()  # of the jobs on its last board, and of earlier ones while any is out of sight
     version: str | None = None
 
     def after(self, board: Board, version: str | None) -> "Sighting":
         """Return what is known once this board has come."""
         jobs = {*self.jobs, *(summary.job.name for summary in board.jobs)}
         tags = {tag for summary in board.jobs for tag in summary.job.tags}
+        if jobs != {summary.job.name for summary in board.jobs if not summary.job.has_mistake}:
+            tags.update(self.tags)  # a job that has vanished, or whose table can't be read, may have had any of them
         return Sighting(tuple(sorted(jobs)), tuple(sorted(tags)), version)
 
 
