@@ -55,7 +55,7 @@ def _output_lines(backend: Backend, name: str, run: Run) -> list[str]:
 
 def _advice(summary: JobSummary, config: Config) -> list[str]:
     """Return the job's labels, if it has any, and the command to run next."""
-    words = ["runroll", *_config_option(config), *_next_command(summary, config)]
+    words = ["runroll", *_config_option(config), *_host_option(summary, config), *_next_command(summary, config)]
     lines = [describe_job(summary.job), f"Next: {shlex.join(words)}"]
     return [sanitize(line) for line in lines if line]
 
@@ -65,6 +65,14 @@ def _config_option(config: Config) -> list[str]:
     if config.path is None or config.path in map(os.path.expanduser, DEFAULT_PATHS):
         return []
     return ["--config", config.path]
+
+
+def _host_option(summary: JobSummary, config: Config) -> list[str]:
+    """Return `--host NAME` for a job on a host that the config does not list, and otherwise nothing."""
+    host = config.host_of(summary.job.name)
+    if host is None or host.has_table:
+        return []
+    return ["--host", host.name]
 
 
 def _next_command(summary: JobSummary, config: Config) -> list[str]:

@@ -18,7 +18,8 @@ def other_host_summary(host: HostStatus, board: Board) -> JobSummary:
     findings = host.findings
     if not host.has_answered:
         findings = tuple(replace(finding, message=describe_trouble(host, board.at)) for finding in findings)
-    findings += problem_findings(board, host.name)
+    for problem in problem_findings(board, host.name):  # the alert's line already begins with the host
+        findings += (replace(problem, message=problem.message.removeprefix(f"{host.name}: ")),)
     state = State.UNKNOWN if findings else State.OK
     return JobSummary(JobProfile(HOST_PREFIX + host.name), state, "", attention=bool(findings), findings=findings)
 

@@ -18,6 +18,7 @@ from console.actions.planning import block_plan
 from console.actions.protocol import Action
 from console.actions.registry import load_action
 from console.actions.reset.mend import is_mending
+from console.backend.protocol import Backend
 from console.backend.series import follow_series
 from console.cli.options import parse_time_option
 from console.cli.progress import show_progress
@@ -27,6 +28,7 @@ from console.host.startup import reset_inherited_state
 from console.host.system import host_timezone
 from console.model.config import Config
 from console.model.errors import PartialAnswerError, Refused, UsageError
+from console.model.hosts import SEPARATOR
 from console.model.plan import AuditEntry, Plan, PlanStatus, Request
 from console.model.records import Phase, Run
 from console.text.sanitizing import sanitize
@@ -165,15 +167,22 @@ def _plan_and_perform_each(
     answer = _show_and_confirm(session, plans, options)
     outcomes = []
     for plan in plans:
-        is_tried = bool(answer) and _is_allowed(plan, options)
-        if is_tried:
-            plan = backend.perform(plan, force=options.force, reason=options.reason)
-        elif answer is not False:
-            plan = _with_missing_option(plan, options)
+        outcome, was_tried = _perform_if_confirmed(backend, plan, answer, options)
         if not options.as_json:
-            _print_result(session, plan, was_tried=is_tried, with_name=len(plans) > 1)
-        outcomes.append(plan)
+            _print_result(session, outcome, was_tried=was_tried, with_name=len(plans) > 1)
+        outcomes.append(outcome)
     return outcomes
+
+
+def _perform_if_confirmed(
+    backend: Backend, plan: Plan, answer: bool | None, options: GuardedOptions
+) -> tuple[Plan, bool]:
+    """Perform a plan if it is allowed and the operator said yes. Return its outcome, and whether it was tried."""
+    if answer is False:
+        return plan, False
+    if answer and _is_allowed(plan, options):
+        return backend.perform(plan, force=options.force, reason=options.reason), True
+    return _with_missing_option(plan, options), False
 
 
 def _show_and_confirm(session: Session, plans: Sequence[Plan], options: GuardedOptions) -> bool | None:
@@ -198,7 +207,8 @@ def _perform_without_asking(
             plan = backend.perform(plan)
         if not options.as_json:
             objection = plan.guards[0].message if plan.guards else None
-            session.echo(sanitize(f"{request.job}: {objection or plan.result or plan.summary}"))
+            name = request.job.removesuffix(SEPARATOR)  # `web1:` has its colon already
+            session.echo(sanitize(f"{name}: {objection or plan.result or plan.summary}"))
         outcomes.append(plan)
     return outcomes
 

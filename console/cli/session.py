@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from console.model.config import Config
 from console.model.errors import ConfigError, RunrollError
-from console.model.hosts import remote_name, split_name
+from console.model.hosts import is_whole_host, remote_name
 
 if TYPE_CHECKING:
     from console.backend.protocol import Backend
@@ -60,8 +60,7 @@ class Session:
         """Return the zone in which times are typed and shown for a job. Another host is asked for its job's."""
         if config.host_of(name) is None:
             return config.job(name).timezone
-        is_whole_host = not split_name(name)[1]
-        return "UTC" if is_whole_host else self.backend(config).job(name).job.timezone
+        return "UTC" if is_whole_host(name) else self.backend(config).job(name).job.timezone
 
     def exit(self, config: Config, code: int) -> NoReturn:
         """Exit with this code or, if the config has mistakes, raise ConfigError to report them."""

@@ -54,4 +54,5 @@ def with_hosts(config: Config, names: Sequence[str]) -> Config:
     for name in names:
         if not values.NAME.fullmatch(name):
             raise UsageError(f"--host {name}: {NAME_RULE}")
-    return replace(config, hosts=tuple(tables.get(name, Host(name, name)) for name in dict.fromkeys(names)))
+    chosen = (tables.get(name, Host(name, name, has_table=False)) for name in dict.fromkeys(names))
+    return replace(config, hosts=tuple(chosen))

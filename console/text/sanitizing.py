@@ -23,7 +23,7 @@ class _CredentialPattern(NamedTuple):
 
 _SECRET_NAME = r"(?:secret|token|passw(?:or)?d|passphrase|api[_-]?key|access[_-]?key|private[_-]?key|credentials?)"
 _ASSIGNED_VALUE = r"(?!\$)(?:\"[^\"$]*\"|'[^']*'|[^\s&\"',;]+)"  # quoted or bare, but not a reference to a variable
-_AFTER_OTHER_SCHEME = "(?<!postgresql)(?<!postgres)(?<!mysql)(?<!mariadb)"  # a database's user is never a token
+_AFTER_OTHER_SCHEME = "(?<!postgresql)(?<!postgres)(?<!mysql)(?<!mariadb)(?<!ssh)"  # their user is never a token
 _CREDENTIAL_PATTERNS = (
     # The user and password in a URL, and the same once the URL has been tidied as a path.
     _CredentialPattern(("://",), rf"((?:{_AFTER_OTHER_SCHEME}|(?=://[^/\s@]{{0,512}}:))://)[^/\s\"'<>]{{1,512}}(?=@)"),

@@ -6,6 +6,7 @@ from itertools import groupby
 from msgspec import Struct
 from msgspec.structs import replace
 
+from console.model.hosts import is_whole_host
 from console.model.scheduler import (
     HARDENING_CHECKS,
     GeneratedFile,
@@ -162,7 +163,7 @@ def _problem_lines(problems: Sequence[Problem]) -> Iterator[str]:
     jobs_by_problem: dict[Problem, list[str]] = {}
     for problem in problems:
         jobs = jobs_by_problem.setdefault(replace(problem, job=None), [])
-        if problem.job:
+        if problem.job and not is_whole_host(problem.job):  # whose message names it
             jobs.append(problem.job)
     for problem, jobs in jobs_by_problem.items():
         mark = "✗" if problem.severity == "fault" else "·"

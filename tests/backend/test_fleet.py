@@ -1,6 +1,8 @@
 """Several hosts on one board, through the command line and a real sshd."""
 
+import getpass
 import json
+import os
 import shlex
 import socket
 import sys
@@ -122,6 +124,50 @@ def test_jobs_that_vanish_need_attention_until_someone_acknowledges_it(watch, si
     assert site.run("ack", "web1:", "--reason", "moved").returncode == 0
     assert site.run("status").returncode == 0
     assert [(entry["job"], entry["reason"]) for entry in site.json("audit")["entries"]] == [("web1:", "moved")]
+
+
+def test_a_tag_is_not_calm_while_a_host_has_lost_a_job_with_it_or_has_never_shown_one(watch, site, web, new_site):
+    site.write_lines("runs.jsonl", [{"started_at": ago(600), "status": "ok"}])
+    own = '[jobs.own]\nledger = "runs.jsonl"\ntags = ["chores", "mine"]'
+    watch(own, web1=web)
+    assert site.run("status", "--tag", "chores").returncode == 0
+    web.configure('[jobs.blog]\nledger = "tidy.jsonl"')
+    for command in ("status", "report"):
+        done = site.run(command, "--tag", "chores")
+        assert (done.returncode, "vanished" in done.stdout) == (1, True)
+    assert site.run("status", "--tag", "mine").returncode == 0
+    assert site.run("ack", "web1:").stdout == "web1: Acknowledged: 2 jobs vanished (nightly, tidy).\n"
+    assert site.json("status", "--tag", "chores")["hosts"] == []
+    watch(own, web1=new_site().configure(""))
+    done = site.run("status", "--tag", "chores")
+    assert (done.returncode, "it has no jobs" in done.stdout) == (1, True)
+
+
+@pytest.mark.parametrize("start", ["", "exec"], ids=["sudo waits for it", "sudo becomes it"])
+def test_the_audit_names_the_operator_and_origin_through_sudo(watch, site, web, start):
+    if start and os.geteuid() != 0:
+        pytest.skip("only root may see an sshd's connection")
+    sudo = web.write("sudo", f'#!/bin/sh\nshift\n{start} env -i PATH=/usr/bin:/bin SUDO_USER=ops "$@"\nexit $?\n')
+    sudo.chmod(0o755)
+    web.configure(f'[jobs.blog]\nledger = "blog.jsonl"\nuser = "{getpass.getuser()}"')
+    watch(web1={"command": f"exec {sudo} -n {runroll_for(web.path)}"})
+    assert site.run("ack", "web1:blog").returncode == 0
+    [entry] = web.json("audit")["entries"]
+    login = "ops" if os.geteuid() == 0 else getpass.getuser()  # only root's $SUDO_USER is believed
+    assert entry["user"].endswith(f"@{socket.gethostname()} from 127.0.0.1 as {login}")
+
+
+def test_a_message_names_a_host_once_and_its_command_works_as_printed(watch, site, web, sshd):
+    launcher = sshd.home / ".local/bin/runroll"
+    launcher.parent.mkdir(parents=True)
+    launcher.write_text(f'#!/bin/sh\nexec {runroll_for(web.path)} "$@"\n')
+    launcher.chmod(0o755)
+    web.path.write_text("colour = 1\n" + web.path.read_text())
+    watch(ALERTS)
+    hosts = ("--host", "web9", "--host", "down")
+    alert = site.run(*hosts, "notify", "--dry-run").stdout
+    assert ("--host web9 rerun web9:blog" in alert, f"UTC: {web.path}: colour" in alert) == (True, True), alert
+    assert "✗ down: unreachable" in site.run(*hosts, "doctor").stdout
 
 
 def test_what_is_typed_reaches_no_shell_and_the_audit_names_the_operator_and_origin(watch, site, web):

@@ -26,6 +26,7 @@ def test_ordinary_text_is_left_as_written(text):
     ("text", "masked"),
     [
         ("postgres://app:hunter2@db/x", "postgres://***@db/x"),
+        ("ssh://ops@db1:2222 ssh://ops:hunter2@db1", "ssh://ops@db1:2222 ssh://***@db1"),
         ("curl https://hc-ping.com/abc/start ok", "curl https://hc-ping.com/*** ok"),
         ("DB_PASSWORD=hunter2 ./run", "DB_PASSWORD=*** ./run"),
         ('{"api_key": "abc def"}', '{"api_key": ***}'),
