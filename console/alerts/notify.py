@@ -104,8 +104,9 @@ class _AlertRound:
             summary = other_host_summary(host, self._board)
             changes += incident_changes(summary, self._incidents[_note_key(self._config, summary)], 0, self._board.at)
         summaries = [with_runs(self._backend, each) for each in self._board.jobs]
+        summaries = [without_short_streaks(each, each.job.alert_after) for each in summaries]
         for summary in without_folded_alarms(summaries, lambda name: frozenset(self._own_routes(name).items())):
-            changes += self._job_changes(without_short_streaks(summary, summary.job.alert_after))
+            changes += self._job_changes(summary)
         by_route: dict[str | None, list[IncidentChange]] = defaultdict(list)
         for change in changes:
             route_name = self._route_for(change) if change.news else None

@@ -17,6 +17,7 @@ from tests.alerts.test_message import BOARD, failure
 from tests.alerts.test_notify import MINUTELY, ROUTES, UNSCHEDULED, scenario  # noqa: F401
 from tests.servers import HOOK
 from tests.support import RUNROLL, ago
+from tests.wrapper.test_after import NAMES, table
 
 FAILING = '[jobs.job]\ncommand = "false"\n'
 
@@ -76,6 +77,47 @@ def test_a_blocked_job_is_left_to_its_cause_only_if_the_same_people_hear_of_both
     cause = JobSummary(JobProfile("a"), State.FAILED, "", attention=True)
     job = JobSummary(JobProfile("b"), State.BLOCKED, "", attention=True, findings=(blocked,))
     assert without_folded_alarms([cause, job], audience_of)[1].findings[0].open == is_told
+
+
+def alerted(site, name):
+    """Return the job and the news of each line that a route has been sent, and empty its file."""
+    lines = re.findall(r"^(\w+: \w+)", site.read(name), re.MULTILINE)
+    site.write(name, "")
+    return sorted(lines)
+
+
+def run_broken_chain(site, *more):
+    """Run a chain of three whose head fails, with these further keys for each job."""
+    tables = (table(name, after, keys) for name, after, keys in zip(NAMES, (None, *NAMES), more, strict=False))
+    site.configure("".join(tables), ROUTES).write("extract.broken", "")
+    assert [site.run("run", name).returncode for name in NAMES] == [1, 3, 3]
+    assert site.run("notify").returncode == 0
+
+
+def test_a_blocked_job_with_its_own_route_is_told_there_once_and_so_is_its_recovery(site):
+    run_broken_chain(site, "", "", 'alerts.failure.command = "cat >> own"')
+    assert "extract failed" in site.read("own")
+    assert (alerted(site, "failure"), alerted(site, "own")) == (["extract: failed"], ["load: blocked"])
+    site.run("notify")
+    assert (alerted(site, "failure"), alerted(site, "own")) == ([], [])
+    (site.folder / "extract.broken").unlink()
+    assert site.run("rerun", "extract", "--downstream", "--yes", "--wait").returncode == 0
+    site.run("notify")
+    assert (alerted(site, "failure"), alerted(site, "own")) == (["extract: recovered"], ["load: recovered"])
+
+
+@pytest.mark.parametrize(
+    ("alert_after", "sent"),
+    [
+        ((2, 1, 1), ["transform: blocked"]),
+        ((2, 2, 1), ["load: blocked"]),
+        ((2, 2, 2), []),
+        ((1, 2, 1), ["extract: failed"]),
+    ],
+)
+def test_a_cause_whose_alert_waits_puts_off_only_the_jobs_that_may_wait_too(site, alert_after, sent):
+    run_broken_chain(site, *(f"alert_after = {count}" for count in alert_after))
+    assert alerted(site, "failure") == sent
 
 
 def test_a_route_that_fails_or_is_lacking_is_reported_and_holds_up_no_other(site):
