@@ -57,9 +57,16 @@ def expectations(value: object) -> Expectations:
 
 
 def check_expectations(job: Job, own_keys: Collection[str]) -> None:
-    """Raise ValueError if the job's own table sets a limit on a queue that it does not have."""
-    if "expect" in own_keys and job.expect.limits_queue and not job.queue:
+    """Raise ValueError if the job's own table sets a limit on a queue that it does not have, or on unrecorded runs."""
+    if "expect" not in own_keys:
+        return
+    if job.expect.limits_queue and not job.queue:
         raise ValueError('max_waiting, max_wait and max_failed in `expect` are about a queue; add queue = "PATH"')
+    if job.expect.limits_runs and not (job.runnable or job.ledger or job.manifests or job.scheduler):
+        raise ValueError(
+            "min_items, min_duration and max_duration in `expect` are about runs, and nothing records this job's; "
+            'add ledger = "PATH", or a `command` for `runroll run`'
+        )
 
 
 def retries(value: object) -> int:

@@ -123,6 +123,11 @@ def is_extra(run: Run) -> bool:
     return run.trigger == EXTRA_TRIGGER
 
 
+def skipped_its_first_step(run: Run) -> bool:
+    """Return whether the wrapper found a run's first step done and did not start it, as when it resumes an attempt."""
+    return any(step.outcome is Outcome.ALREADY_DONE and step.exit_code is None for step in run.steps[:1])
+
+
 def run_stamp(run: Run) -> str:
     """Return the text by which a finding's subject, or a note, names a run."""
     return f"{run.id or ''}@{run.time:.0f}"

@@ -26,7 +26,16 @@ from console.model.notes import ClaimedEntries, Escaped, RunProcesses, Survivors
 from console.model.records import SUCCESSES, Outcome, Process, Run, StepRecord
 from console.rules.claims import UNSEEN_ENTRIES
 from console.rules.exit_codes import describe_code, outcome_of_code
-from console.rules.repeat import argv_of, commands_of, decide_step, first_step_started_at, names_its_work, runs_steps
+from console.rules.history import skipped_its_first_step
+from console.rules.repeat import (
+    argv_of,
+    commands_of,
+    decide_step,
+    first_step_started_at,
+    names_its_work,
+    runs_steps,
+    started_attempts,
+)
 from console.runner.child import (
     NOT_FOUND,
     NOT_RUNNABLE,
@@ -362,8 +371,17 @@ class Attempt:
             ended=time.time(),
             exit_code=ending.exit_code or self._last_exit_code(),
             reason="; ".join(filter(None, (reason, truncate(note, LONGEST_NOTE)))),
-            items=_parse_item_count(reported.get("items", "")),
+            items=self._item_count(reported.get("items")),
         )
+
+    def _item_count(self, reported: str | None) -> int | None:
+        """Return the count that the job reported or, if it gave none, that of the attempt which this one resumed."""
+        if reported is not None:
+            return _parse_item_count(reported)
+        earlier = started_attempts(self._work.attempts)
+        if not earlier or earlier[-1].outcome in SUCCESSES or not skipped_its_first_step(self._run):
+            return None
+        return earlier[-1].items
 
     def _print_result(self, exit_code: int) -> None:
         """Print the end of the output and the run's line. Off a terminal a success is silent, since cron mails it."""

@@ -133,3 +133,31 @@ def test_what_is_left_of_an_acknowledged_streak_stays_acknowledged(site):
     suspect_sequence(site).run("ack", "job")
     rerun(site, 1)
     assert site.open_kinds() == []
+
+
+@pytest.mark.parametrize(
+    ("expect", "kinds"),
+    [('min_items = 5, min_duration = "1s"', []), ("min_items = 6", ["suspect"]), ('min_duration = "1m"', ["suspect"])],
+)
+def test_a_retry_is_credited_with_the_steps_that_it_did_not_repeat(site, expect, kinds):
+    site.configure(
+        f"""{JOB}safety = "idempotent"\nretries = 2\nretry_delay = "0s"\nexpect = {{ {expect} }}\nsteps = [
+            {{ name = "fetch", command = "sleep 1; echo items=5 > $RUNROLL_RESULT" }},
+            {{ name = "push", command = "echo x >> tries; test $(wc -l < tries) -gt 2" }},
+        ]"""
+    )
+    assert (site.run("run", "job").returncode, site.open_kinds(), site.report().last_run.items) == (0, kinds, 5)
+
+
+def test_a_retry_from_the_top_is_not_credited_with_the_failed_trys_items(site):
+    command = "test -e once || { touch once; echo items=5 > $RUNROLL_RESULT; exit 1; }"
+    site.configure(
+        f'{JOB}safety = "idempotent"\nretries = 1\nretry_delay = "0s"\ncommand = "{command}"\nexpect.min_items = 1'
+    )
+    assert (site.run("run", "job").returncode, site.open_kinds()) == (0, ["suspect"])
+
+
+def test_a_limit_on_runs_that_nothing_records_is_a_config_error(site):
+    site.write("beat", "")
+    done = site.configure(f'{JOB}heartbeat = "beat"\nexpect.min_duration = "1m"').run("status")
+    assert (done.returncode, 'add ledger = "PATH"' in done.stderr) == (2, True)

@@ -1,17 +1,20 @@
 """Finding the successes and queues that are outside what the job's `expect` allows, or are merely unusual."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import groupby, islice
 from math import inf
 from operator import itemgetter
 
-from console.model.job import Expectations, JobType
+from console.model.job import JobType
 from console.model.records import Outcome, Run
 from console.model.states import State
 from console.model.verdict import Finding
 from console.rules.facts import JobFacts
 from console.rules.findings import digest, unknown_finding
-from console.rules.history import run_stamp
+from console.rules.history import by_time, run_stamp, skipped_its_first_step
+from console.rules.liveness import SLACK
+from console.schedule.calendar import DAY
 from console.text.words import dated_time, format_duration, ordinal, pluralize, short_duration
 
 USUAL_RUNS = 20  # the successes before the latest that show what is usual
@@ -51,7 +54,7 @@ def _still_suspect(successes: list[Run], facts: JobFacts) -> list[bool | None]:
     newest_good_slot = -inf
     answers: list[bool | None] = []
     for run in reversed(successes):
-        if not _breaches(run, facts.job.expect):
+        if not _breaches(run, facts):
             good_slots.add(run.slot)
             newest_good_slot = max(newest_good_slot, run.slot or inf)
             answers.append(None)
@@ -64,33 +67,47 @@ def _still_suspect(successes: list[Run], facts: JobFacts) -> list[bool | None]:
     return answers[::-1]
 
 
-def _breaches(run: Run, expect: Expectations) -> list[str]:
+def _breaches(run: Run, facts: JobFacts) -> list[str]:
     """Say how a success is outside each limit. One that its record can't show it to be within counts as outside."""
+    expect = facts.job.expect
     breaches = []
     if expect.min_items and run.items is None:
         breaches.append(f"no count of items, expected at least {expect.min_items:,}")
     elif expect.min_items and (run.items or 0) < expect.min_items:
         breaches.append(f"{pluralize(run.items or 0, 'item')}, expected at least {expect.min_items:,}")
-    if breach := _duration_breach(run.duration, expect):
+    if breach := _duration_breach(run, facts):
         breaches.append(breach)
     return breaches
 
 
-def _duration_breach(duration: float | None, expect: Expectations) -> str | None:
+def _duration_breach(run: Run, facts: JobFacts) -> str | None:
     """Say how a run's length is outside the limits, or return None if it is within them."""
+    expect, duration = facts.job.expect, run.duration
     if duration is None:
         return "no duration on record, so it can't be checked" if expect.min_duration or expect.max_duration else None
-    if expect.min_duration and duration < expect.min_duration:
+    if expect.min_duration and duration + _time_in_earlier_attempts(run, facts) < expect.min_duration:
         return f"took {format_duration(duration)}, expected at least {format_duration(expect.min_duration)}"
     if expect.max_duration and duration > expect.max_duration:
         return f"took {format_duration(duration)}, expected at most {format_duration(expect.max_duration)}"
     return None
 
 
+def _time_in_earlier_attempts(run: Run, facts: JobFacts) -> float:
+    """Return how long the steps that a resumed run skipped took in the attempts before it, or 0 for any other run."""
+    if not (run.wrapper and skipped_its_first_step(run)):
+        return 0
+    runs = facts.history.runs
+    earliest = (run.slot or run.time - DAY) - SLACK
+    nearby = runs[bisect_left(runs, earliest, key=by_time) : bisect_left(runs, run.time, key=by_time)]
+    finished = (step for each in nearby if each.key == run.key for step in each.steps if step.outcome is Outcome.OK)
+    took = {step.name: step.ended - step.started for step in finished if step.started and step.ended}
+    return sum(took.get(step.name, 0) for step in run.steps if step.outcome is Outcome.ALREADY_DONE)
+
+
 def _streak_finding(streak: list[Run], facts: JobFacts, *, is_open: bool) -> Finding:
     job, expect = facts.job, facts.job.expect
     first, last = streak[0], streak[-1]
-    message = "; ".join(_breaches(last, expect))
+    message = "; ".join(_breaches(last, facts))
     if len(streak) > 1:
         message += f", {ordinal(len(streak))} in a row"
     evidence = "It succeeded, but is outside its `expect`."
