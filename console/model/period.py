@@ -68,6 +68,7 @@ class PeriodReport(Struct, frozen=True):
 
     board: Board  # its `since` and `at` are the period; its jobs come without their slots, runs and beats
     figures: dict[str, JobFigures]  # by the job's name
+    left_out: tuple[str, ...] = ()  # the other hosts that sent no figures
 
     @property
     def jobs(self) -> list[tuple[JobSummary, JobFigures]]:

@@ -20,7 +20,7 @@ from console.tui.keys import BACK, key
 from console.tui.queue_tab import QueueTab
 from console.tui.rows import Pager, Scrolling
 from console.tui.screens import job_detail
-from console.tui.screens.header import tab_bar
+from console.tui.screens.header import own_host_notice, tab_bar
 from console.tui.screens.preview import job_title
 from console.tui.state import BoardState
 from console.tui.table_tab import UNWRAPPED, ActionTarget, TableTab
@@ -141,7 +141,7 @@ class JobScreen(BoardScreen):
 
     def header_lines(self, width: int) -> list[Line]:
         """Return the shared header lines, followed by the job's name and state and the tab bar."""
-        lines = super().header_lines(width)
+        lines = super().header_lines(width) + own_host_notice(self.state.board, self._detail.job.name)
         if self._has_left_config:
             lines.append(styled(" ! This job is no longer in the config; this is how it last looked", "warn"))
         title = styled(" ") + job_title(self._detail, self.state.board.at)

@@ -13,7 +13,7 @@ import pytest
 from console.backend.poller import connect_console
 from console.config.load import load_config
 from console.demo.fleet import build_fleet_demo
-from tests.backend.sshd import Sshd
+from tests.backend.sshd import Sshd, runroll_for
 from tests.support import Site, ago, wait_for
 from tests.tui.harness import WIDE, operating, poller_for
 
@@ -44,7 +44,9 @@ async def test_the_demo_is_grouped_filtered_and_acted_on(site, started):
         await operator.sees("db2 is unknown: last seen 47m ago", "out of memory")
         await operator.press("?")
         await operator.sees("Other hosts, and their jobs")
-        await operator.press("escape", "8")
+        await operator.press("escape", "7")
+        await operator.sees("not counted: db2", "web1:blog", "SLOTS")
+        await operator.press("8")
         await operator.selects("unknown db2")
         await operator.press("o")
         await operator.sees("TAG", "staging", "db2 unknown")
@@ -78,6 +80,30 @@ async def test_a_frozen_server_is_never_green_and_holds_up_no_other(site, sshd, 
         finally:
             frozen.kill()
         await operator.sees("1 needs attention", "1 ok")
+
+
+async def test_a_queue_and_the_report_say_when_their_host_is_lost(site, sshd, web, started):
+    web.write("queue.json", [{"id": "a", "status": "processing", "pid": 4_000_000, "note": "uses hunter2-of-web"}])
+    command = f"test ! -e {web.folder}/off && {runroll_for(web.path)}"
+    site.configure("", sshd.fleet_config({"web1": {"command": command}}))
+    async with operating(started(site)) as operator:
+        await operator.selects("web1:blog")
+        await operator.press("enter")
+        await operator.sees("3 Queue")
+        await operator.press("3")
+        await operator.sees("uses ***")
+        off = web.write("off", "")
+        for server in sshd.servers():
+            server.kill()
+        await operator.sees("3 Queue", "web1 is unknown: last seen")
+        await operator.press("escape", "7")
+        await operator.sees("not counted: web1")
+        off.unlink()
+        await operator.until(lambda: operator.app.state.board.hosts[0].has_answered, patience=60)
+        await operator.sees("not counted: web1")
+        await operator.press("ctrl+r")
+        await operator.sees("1 failed, 0 missed", "web1:tidy")
+        assert "not counted" not in operator.text
 
 
 async def test_vanished_jobs_are_accepted_from_the_hosts_tab(site, sshd, web, started):

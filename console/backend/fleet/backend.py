@@ -103,7 +103,8 @@ class FleetBackend:
         known = {host.name for host in hosts if host.attention}
         left_out = (on_host(host, Problem("host", why)) for host, why in failures.items() if host not in known)
         figures = {name: each for period in (ours, *answers.values()) for name, each in period.figures.items()}
-        return PeriodReport(replace(board, hosts=hosts, problems=(*board.problems, *left_out)), figures)
+        board = replace(board, hosts=hosts, problems=(*board.problems, *left_out))
+        return PeriodReport(board, figures, left_out=tuple(failures))
 
     def plan(self, request: Request) -> Plan:
         """Have a job's own host say what an action would do."""

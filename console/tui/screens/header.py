@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from console.model.board import Board
+from console.model.hosts import split_name
 from console.model.states import STATES, State
 from console.text.words import local_datetime, pluralize, short_duration, short_time
 from console.tui.screens.parts import selected_label
@@ -118,6 +120,12 @@ def board_warnings(board: Board | None, health: ConsoleHealth) -> list[Line]:
         pointer = "see Doctor" if count == 1 else f"{count} problems, listed in Doctor"
         lines.append(_warning(f"The config is broken; showing the last good one ({pointer})", "bad"))
     return lines
+
+
+def own_host_notice(board: Board, job: str) -> list[Line]:
+    """Draw what is wrong with the host of another host's job, since all that is shown of the job is then in doubt."""
+    own = tuple(host for host in board.hosts if host.name == split_name(job)[0])
+    return [_warning(note) for note in host_notes(replace(board, hosts=own))]
 
 
 def host_notices(board: Board) -> list[Line]:

@@ -52,15 +52,21 @@ class ReportTab(FetchedTab[ReportRow]):
         return searchable_text(item[0])
 
     def heading(self, width: int) -> list[Line]:
-        """Put the period and its totals above the columns' titles."""
+        """Put the period, its totals and any hosts that they leave out above the columns' titles."""
         if self.status or self._report is None:
             return super().heading(width)
         board = self._report.board
         period = f"{format_duration(board.at - board.since)} to {short_time(board.at, board.timezone, self.board.at)}"
-        return [
-            fit(styled(f"{period}  ", "strong") + styled(totals_line(self._report)), width),
-            *super().heading(width),
-        ]
+        lines = [fit(styled(f"{period}  ", "strong") + styled(totals_line(self._report)), width)]
+        if warning := self._left_out_warning():
+            lines.append(fit(warning, width))
+        return [*lines, *super().heading(width)]
+
+    def _left_out_warning(self) -> Line | None:
+        """Name the hosts that sent no figures, if there are any."""
+        if not (self._report and self._report.left_out):
+            return None
+        return styled(f"No answer, so not counted: {', '.join(self._report.left_out)}. ^r asks again", "warn")
 
     def columns(self) -> list[Column[ReportRow]]:
         """Return the report's columns."""
@@ -71,8 +77,8 @@ class ReportTab(FetchedTab[ReportRow]):
         return report_detail(item, self.board.at, width)
 
     def no_items_message(self) -> Line:
-        """Say that there is nothing to report on."""
-        return styled("There are no jobs to report on.")
+        """Say that there is nothing to report on, or that no host answered."""
+        return self._left_out_warning() or styled("There are no jobs to report on.")
 
     def selection(self) -> ActionTarget | None:
         """Return the selected job, or None if there are no rows."""
