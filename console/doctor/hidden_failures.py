@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from console.model.job import Job
 from console.model.scheduler import Argv, Command, Problem, SchedulerEntry
 from console.schedule.schedule import REBOOT
-from console.schedulers.machine import Machine
+from console.schedulers.machine import Machine, read_bytes
 from console.schedulers.registry import scheduler_for
 from console.schedulers.shell import DEEPEST_WRAPPING, LONGEST_LINE, ShellCommand, script_position, split_line
 
@@ -85,19 +85,20 @@ class CommandMender:
         if not commands or any(command.program == "case" for command in commands):  # its patterns look like pipes
             return line, False
         edits = [*self._background_edits(commands, line), *self._script_edits(commands, depth)]
-        if os.path.basename(os.path.realpath(self._machine.path(shell))) == "dash":
+        if self._is_dash(shell):
             edits += self._bash_redirect_edits(commands, line)
-        has_pipefail = has_pipefail or any(
-            "pipefail" in command.words for command in commands if command.program == "set"
-        )
+        has_pipefail |= any("pipefail" in command.words for command in commands if command.program == "set")
         piped = None if has_pipefail else _first_hidden_by_pipe(commands)
         if piped:
             self._reasons.append(
                 f"a failure of {piped.program} can't show, as a pipeline's result is its last command's"
             )
+        is_refused = has_pipefail and self._refuses_pipefail(shell)
+        if is_refused:
+            self._reasons.append(f"it never gets to its work, as {shell} has no pipefail, and exits when asked for it")
         for start, end, text in sorted(edits, reverse=True):
             line = line[:start] + text + line[end:]
-        return line, piped is not None
+        return line, piped is not None or is_refused
 
     def _background_edits(self, commands: list[ShellCommand], line: str) -> Iterator[_Edit]:
         """Yield the edit that removes an & after the last command."""
@@ -127,6 +128,21 @@ class CommandMender:
             for word, new_word, (start, end) in zip(words, mended, command.word_spans, strict=True):
                 if new_word != word:
                     yield start, end, shlex.quote(new_word)
+
+    def _is_dash(self, shell: str) -> bool:
+        return os.path.basename(self._program_of(shell)) == "dash"
+
+    def _program_of(self, shell: str) -> str:
+        return os.path.realpath(self._machine.path(os.path.join("/bin", shell)))
+
+    def _refuses_pipefail(self, shell: str) -> bool:
+        """Return whether the shell is a dash from before it had that option, as on Debian 12."""
+        if not self._is_dash(shell):
+            return False
+        try:
+            return b"pipefail" not in read_bytes(self._program_of(shell))
+        except OSError:
+            return False
 
     def _has_pipefail(self, shell: str) -> bool:
         if os.path.basename(shell) in _SHELLS_WITH_PIPEFAIL:

@@ -83,3 +83,14 @@ def test_a_configs_command_gets_its_key(host):
     (problem,) = check_hidden_failures(Job("job", command="pg_dump | gzip"), None, host.machine)
     assert (problem.severity, "pg_dump" in problem.message) == ("fault", True)
     assert tomllib.loads(problem.fix) == {"command": "/bin/bash -o pipefail -c 'pg_dump | gzip'"}
+
+
+@pytest.mark.parametrize("command", ["set -o pipefail; a | b", "sh -o pipefail -c 'a | b'"])
+def test_pipefail_is_a_fault_only_under_a_dash_that_lacks_it(host, command):
+    host.crontab(f"0 3 * * * {command}\n")
+    (fix,) = fixes(host)
+    host.crontab(f"{fix}\n")
+    assert fix.startswith("0 3 * * * /bin/bash -o pipefail -c ") and fixes(host) == []
+    host.crontab(f"0 3 * * * {command}\n")
+    host.write("/bin/dash", "errexit pipefail")
+    assert fixes(host) == []
