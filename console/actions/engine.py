@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from console.actions.lingering import with_lingering
 from console.actions.planning import block_plan, doubt_plan
-from console.actions.protocol import ActionContext, LockSet, Proposal
+from console.actions.protocol import ActionContext, LockSet, Proposal, ScheduledRun
 from console.actions.registry import load_action
 from console.config.ownership import owner_note
 from console.host.locks import LockHeldError, action_lock, idle_lock, own_flock
@@ -32,7 +32,7 @@ def propose(config: Config, request: Request) -> Proposal:
     return _propose(config, _assess(config, request, holds_own_flock=False), request)
 
 
-def perform(config: Config, confirmed: Plan, actor: str) -> Plan:
+def perform(config: Config, confirmed: Plan, actor: str, run_as_scheduled: ScheduledRun = lambda *_: None) -> Plan:
     """Take the action's locks, plan again, and apply the new plan if it is what the operator confirmed.
 
     Return the plan as it stood under the locks: applied, or with the reason why not.
@@ -74,6 +74,7 @@ def perform(config: Config, confirmed: Plan, actor: str) -> Plan:
             release_own_flock=held_own_flock.close,
             release_action_lock=held_action_lock.close,
             release_every_lock=release_every_lock,
+            run_as_scheduled=run_as_scheduled,
         )
 
 
@@ -155,6 +156,7 @@ def audit_and_apply(
     release_own_flock: Callable[[], None] = lambda: None,
     release_action_lock: Callable[[], None] = lambda: None,
     release_every_lock: Callable[[], None] = lambda: None,
+    run_as_scheduled: ScheduledRun = lambda *_: None,
 ) -> Plan:
     """Write the intent to the audit, apply a proposal, and write the result. Return the plan, marked as applied.
 
@@ -164,8 +166,9 @@ def audit_and_apply(
     store, backups = StateWriter(job.state_dir), backup_path(job, now)
     audit_id = _record_intent(store, proposal.plan, actor, now, backups)
     releases = release_own_flock, release_action_lock, release_every_lock
+    context = ActionContext(store, actor, backups, *releases, audit_id, config, run_as_scheduled)
     try:
-        result, run_id, began_series = proposal.apply(ActionContext(store, actor, backups, *releases, audit_id, config))
+        result, run_id, began_series = proposal.apply(context)
     except (RunrollError, OSError) as error:
         with suppress(StateError):  # the first failure is the one to report
             store.record_result(audit_id, f"failed: {error}", _if_created(backups))

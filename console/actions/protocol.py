@@ -11,12 +11,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from console.actions.options import Option
 from console.model.board import JobSummary
 from console.model.config import Config
+from console.model.job import Job
 from console.model.plan import Plan, Request
 from console.model.scheduler import SchedulerVerb
 
 if TYPE_CHECKING:
     from console.state.writer import StateWriter
     from console.status.assessment import Assessment
+
+
+# Does what `runroll run` does for a job. The wrapper is above the actions, so it is their caller that provides this.
+ScheduledRun = Callable[[Config, Job], object]
 
 
 class LockSet(Enum):
@@ -59,6 +64,7 @@ class ActionContext(NamedTuple):
     release_every_lock: Callable[[], None]
     audit_id: int
     config: Config  # with only the action's own job
+    run_as_scheduled: ScheduledRun
 
 
 class ActionResult(NamedTuple):

@@ -5,6 +5,7 @@ list on disk: if it is killed, the slots that it had not reached are simply stil
 """
 
 import os
+import signal
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,6 +15,7 @@ from msgspec.structs import replace
 from console.actions import engine
 from console.actions.protocol import ActionContext, ActionResult
 from console.actions.rerun.detach import leave_the_operator
+from console.actions.rerun.entry_flock import why_entry_flock_is_busy
 from console.actions.rerun.waiting import exit_code_of, wait_for_rerun
 from console.config.load import load_config
 from console.host.locks import action_lock
@@ -30,7 +32,6 @@ from console.model.series import SeriesItem, SeriesProgress
 from console.model.states import State
 from console.rules.pauses import describe_pause
 from console.rules.slot_choice import max_lateness
-from console.schedule.schedule import schedule_of
 from console.schedulers.manager import startable_service
 from console.state.database import StateError
 from console.state.rows import storable
@@ -69,6 +70,7 @@ def start_series(items: Sequence[SeriesItem], request: Request, context: ActionC
             leave_the_operator(context)
             context.release_every_lock()
             driver = SeriesDriver(items, request, context)
+            signal.signal(signal.SIGTERM, _raise_terminated)
             os.close(write_end)
             driver.run()
         finally:
@@ -88,6 +90,17 @@ class SeriesStoppedError(RunrollError):
         self.exit_code = exit_code
 
 
+class _Terminated(BaseException):
+    """The series was sent TERM, as by `stop`. Like KeyboardInterrupt, this passes every handler of errors."""
+
+    exit_code = 128 + signal.SIGTERM
+
+
+def _raise_terminated(*_: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # so that its end is recorded
+    raise _Terminated("it was told to stop")
+
+
 class SeriesDriver:
     """Reruns a list of slots in order, until one fails or is refused."""
 
@@ -105,19 +118,15 @@ class SeriesDriver:
 
     def run(self) -> None:
         """Rerun each item, and record how the series ended, in its progress and in the audit."""
-        exit_code, result = 0, f"Finished {pluralize(len(self._items), 'slot')}."
-        for done, item in enumerate(self._items):
-            try:
-                began = time.time()
+        try:
+            for done, item in enumerate(self._items):
                 self._see_through(item, done)
-                self._run_slot_turned_away(item, done, began)
-            except (RunrollError, OSError) as error:
-                exit_code = getattr(error, "exit_code", 1)
-                result = as_sentence(f"stopped after {done:,} of {len(self._items):,}, at {self._name(item)}: {error}")
-                break
-        else:
             self._record(done=len(self._items), current=None)
-        self._finish(exit_code, result)
+        except (RunrollError, OSError, _Terminated) as error:
+            where = f"after {done:,} of {len(self._items):,}, at {self._name(item)}"
+            self._finish(getattr(error, "exit_code", 1), as_sentence(f"stopped {where}: {error}"))
+        else:
+            self._finish(0, f"Finished {pluralize(len(self._items), 'slot')}.")
 
     def _finish(self, exit_code: int, result: str) -> None:
         job = self._context.config.job(self._request.job)
@@ -145,18 +154,6 @@ class SeriesDriver:
             has_waited_too_long = time.monotonic() - waiting_since > 2 * assessment.judgement.history.limit
             if has_waited_too_long or assessment.judgement.report.state is State.HUNG:
                 raise SeriesStoppedError(obstacle)
-
-    def _run_slot_turned_away(self, item: SeriesItem, done: int, began: float) -> None:
-        """Run a slot that came during the item's rerun, if the job's entry is like `flock -n FILE runroll run JOB`.
-
-        The rerun held that lock too, so the wrapper, which would have waited its turn, was never started.
-        """
-        job = self._config_of(item.job).job(item.job)
-        if not (job.scheduler and job.scheduler.flock):
-            return
-        slot = schedule_of(job).latest(time.time())
-        if slot and slot >= began:
-            self._see_through(SeriesItem(item.job, slot, overrides=("lateness",)), done)
 
     def _check_not_paused(self, assessment: Assessment) -> None:
         """Stop at a paused job, unless it is the one that the operator named and it was paused already then."""
@@ -192,7 +189,7 @@ class SeriesDriver:
             raise SeriesStoppedError("another run has tried it meanwhile", exit_code_of(other_run) or 1)
         _check_overridden(lasting_objections(plan), item)
 
-        applied = engine.perform(config, plan, self._context.actor)
+        applied = engine.perform(config, plan, self._context.actor, self._context.run_as_scheduled)
         if not applied.applied:
             return applied.result or applied.summary
         self._starts.append((item.job, time.monotonic()))
@@ -272,12 +269,14 @@ def _check_overridden(objections: Sequence[Guard], item: SeriesItem) -> None:
 def _why_to_give_way(assessment: Assessment) -> str | None:
     """Say why a rerun should wait, though no guard says so, or return None if it may start.
 
-    It waits for the job's service to be idle. It also waits for a slot that would be too late by the rerun's end, if
-    the rerun would fit between two slots.
+    It waits for the job's service to be idle, and for the lock in its crontab line. It also waits for a slot that
+    would be too late by the rerun's end, if the rerun would fit between two slots.
     """
     service = startable_service(assessment.evidence.job)
     if service and service.why_idle() is None:
         return f"{service.name} is still active"
+    if why := why_entry_flock_is_busy(assessment.evidence.job):
+        return why
     report, limit = assessment.judgement.report, max_lateness(assessment.evidence.job)
     if limit is None or report.usual is None or report.next_slot is None or not report.slots:
         return None

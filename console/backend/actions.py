@@ -80,11 +80,22 @@ def perform(config: Config, confirmed: Plan, *, force: bool = False, reason: str
         provide_state_dir(job)
     confirmed = replace(confirmed, request=request)
     actor = actor or operator_name()
-    done = _call_as_job_user(config, job, Plan, engine.perform, confirmed, actor, detached=action.runs_detached)
+    done = _call_as_job_user(config, job, Plan, _perform, confirmed, actor, detached=action.runs_detached)
     done = with_digest(done)
     if done.applied and done.scheduler_verb:
         return _ask_scheduler(config, job, done, done.scheduler_verb)
     return done
+
+
+def _perform(config: Config, confirmed: Plan, actor: str) -> Plan:
+    return engine.perform(config, confirmed, actor, _run_as_scheduled)
+
+
+def _run_as_scheduled(config: Config, job: Job) -> int:
+    """Do what `runroll run` does, in the environment that the job's scheduler would give it. Return the exit code."""
+    from console.wrapper.run import Wrapper
+
+    return Wrapper(config, config.job(job.name), base_environment=None).run()
 
 
 def _ask_scheduler(config: Config, job: Job, done: Plan, verb: SchedulerVerb) -> Plan:

@@ -3,7 +3,6 @@
 A job whose systemd service calls `runroll run` is started by that service. Any other is started by a fork.
 """
 
-import fcntl
 import os
 import signal
 from collections.abc import Callable, Collection
@@ -11,10 +10,10 @@ from contextlib import closing
 from functools import partial
 
 from console.actions.protocol import ActionContext
-from console.host.locks import held_run_lock, try_lock
+from console.actions.rerun.entry_flock import hold_entry_flock
+from console.host.locks import held_run_lock
 from console.host.logout import logout_warning
 from console.model.errors import RunrollError, describe_bug
-from console.model.job import Job
 from console.model.records import Run
 from console.runner.handover import AttemptOffer, PlannedAttempt, remove_offer
 from console.runner.work import SlotWork
@@ -38,7 +37,7 @@ def start_detached(work: SlotWork, run: Run, context: ActionContext, forced_step
     notice = logout_warning(in_user_manager=service is not None and not service.root_commands)
     remove_offer(work.job)
     if service is None:
-        _fork(partial(_attempt_here, attempt), context)
+        _fork(partial(_attempt_here, attempt, context), context)
     else:
         offer = AttemptOffer(work.job)
         context.release_action_lock()  # the service's wrapper would wait for it
@@ -65,21 +64,10 @@ def _fork(task: _DetachedTask, context: ActionContext) -> None:
             raise RunrollError(failure)
 
 
-def _attempt_here(attempt: PlannedAttempt, on_recorded: Callable[[], object]) -> int:
+def _attempt_here(attempt: PlannedAttempt, context: ActionContext, on_recorded: Callable[[], object]) -> int:
     """Make the attempt in this process, and return its exit code."""
-    _take_flock_of_entry(attempt.work.job)
+    hold_entry_flock(attempt.work, context, close_inherited=on_recorded)
     return attempt.execute(on_recorded)
-
-
-def _take_flock_of_entry(job: Job) -> None:
-    """Hold, until this process ends, the lock in an entry such as `flock FILE runroll run JOB`, if there is one."""
-    flock = job.scheduler.flock if job.scheduler else None
-    if flock is None:
-        return
-    flags = os.O_RDONLY if os.path.exists(flock.path) else os.O_RDONLY | os.O_CREAT
-    descriptor = os.open(flock.path, flags | os.O_NONBLOCK, 0o666)
-    if not try_lock(descriptor, kind=fcntl.LOCK_SH if flock.is_shared else fcntl.LOCK_EX):
-        raise RunrollError(f"it was not started: {flock.path}, which its scheduler's entry takes, is held")
 
 
 def _attempt_in_service(
@@ -124,6 +112,7 @@ def leave_the_operator(context: ActionContext) -> int:
     os.setsid()
     os.umask(0o022)  # a scheduler's, not the operator's
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     context.release_action_lock()
     devnull = os.open(os.devnull, os.O_RDWR)
     for stream in (0, 1, 2):

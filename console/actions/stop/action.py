@@ -25,8 +25,8 @@ class StopAction(Action):
     runs_detached = True
 
     def suggest(self, job: JobSummary) -> Iterator[Suggestion]:
-        """Offer to stop a job that is running, and advise it for one that is hung."""
-        if job.is_live:
+        """Offer to stop a job that is running or being backfilled, and advise it for one that is hung."""
+        if job.is_live or job.live_series:
             yield Suggestion(STOP_KEY, "stops it" if job.state is State.HUNG else "")
 
     def plan(self, assessment: "Assessment", request: Request) -> Proposal:

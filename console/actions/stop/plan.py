@@ -8,13 +8,15 @@ from functools import partial
 from typing import NamedTuple
 
 from console.actions.planning import blocking_guard, make_plan, passing_guard, without_changes
-from console.actions.protocol import ActionResult, Proposal
+from console.actions.protocol import ActionContext, ActionResult, Proposal
 from console.host.descendants import ProcessFinder, processes_of_run, send_signal, wait_then_kill
 from console.host.processes import group_members, identify_process, live_process, self_and_ancestors
 from console.model.errors import RunrollError
 from console.model.evidence import LiveProcess
-from console.model.plan import Change, Request
+from console.model.job import Job
+from console.model.plan import Change, Plan, Request
 from console.model.records import Liveness, Process, Run
+from console.model.series import SeriesProgress
 from console.rules.liveness import SLACK, failed_but_alive, job_life, process_life
 from console.runner.work import live_runs
 from console.schedulers.manager import stop_command
@@ -61,11 +63,44 @@ def plan_stop(assessment: Assessment, request: Request) -> Proposal:
 
     guards = [blocking_guard(IDENTITY, reason) for reason in _uncertainties(assessment, candidates)[:1]]
     guards += [passing_guard(IDENTITY, target.proof) for target in targets]
+    if report.series and not report.series.is_over:
+        return _plan_stop_of_series(assessment, make_plan(request, summary, guards), report.series, targets)
     if not guards:
         summary = "No run is live."
+    return Proposal(
+        make_plan(request, summary, guards, _changes(job, targets)), lambda _: _stop(targets, job.kill_after)
+    )
+
+
+def _changes(job: Job, targets: list[StopTarget]) -> list[Change]:
     signals = f"TERM, then KILL after {format_duration(job.kill_after)}"
-    changes = [Change("process", target.name, "running", signals) for target in targets]
-    return Proposal(make_plan(request, summary, guards, changes), lambda _: _stop(targets, job.kill_after))
+    return [Change("process", target.name, "running", signals) for target in targets]
+
+
+def _plan_stop_of_series(
+    assessment: Assessment, plan: Plan, series: SeriesProgress, targets: list[StopTarget]
+) -> Proposal:
+    """Plan to end a series, even between two reruns, and any live run with it.
+
+    Its own rerun is not named, so that the plan still holds if the next one begins while the operator reads.
+    """
+    job = assessment.evidence.job
+    runners = {run.wrapper for run in live_runs(assessment) if run.wrapper and run.trigger == "rerun"}
+    others = [target for target in targets if target.wrapper not in runners]
+    change = Change("process", f"{series.action} #{series.id}", "going", f"ended, with any rerun of {job.name}")
+    guard = passing_guard(IDENTITY, f"process {series.driver.pid} starts the reruns of the {series.action}")
+
+    def apply(_: ActionContext) -> ActionResult:
+        if identify_process(series.driver.pid) == series.driver:
+            with suppress(ProcessLookupError):
+                os.kill(series.driver.pid, signal.SIGTERM)
+        result = f"The {series.action} starts nothing more."
+        if targets:
+            result += f" {_stop(targets, job.kill_after).message}"
+        return ActionResult(result)
+
+    guards, changes = [guard, *plan.guards], [change, *_changes(job, others)]
+    return Proposal(make_plan(plan.request, plan.summary, guards, changes), apply)
 
 
 def _uncertainties(assessment: Assessment, candidates: list[Candidate]) -> list[str]:
