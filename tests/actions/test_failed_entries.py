@@ -39,6 +39,13 @@ def test_a_named_entry_is_moved_only_from_where_that_makes_sense(site):
     assert entry_statuses(site) == {"a": "done", "b": "done", "c": "Error", "d": "todo"}
 
 
+def test_a_named_entry_whose_status_is_not_understood_is_refused(site):
+    configure_queue(site, [("a", "done"), ("b", "zapped"), ("c", "todo")])
+    done = site.run("reset", "job", "--entry", "b", "--yes")
+    assert (done.returncode, '"zapped", which is not understood' in done.stdout) == (3, True)
+    assert 'status = { failed = ["zapped"] }' in site.run("show", "job").stdout
+
+
 def test_an_unclear_word_for_failed_is_asked_for(site):
     configure_crashed_job(site, entries=[("a", "error"), ("b", "processing"), ("c", "cancelled")])
     verdict, why = expect_refusal(site, "--to", "failed", *FORCE)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 
-from console.actions.planning import make_plan
+from console.actions.planning import blocking_guard, make_plan
 from console.actions.protocol import Proposal
 from console.actions.reset.apply import apply_reset
 from console.actions.reset.guards import WORKED_AGAIN_GUARD, reset_guards, unsafe_claimants
@@ -18,7 +18,7 @@ from console.actions.reset.leftovers import (
 from console.actions.reset.mend import plan_mending
 from console.actions.reset.source_guards import source_guards
 from console.actions.reset.word_guards import word_guards
-from console.model.plan import Request
+from console.model.plan import Guard, Request
 from console.model.records import Entry, Liveness, Phase, Run
 from console.rules.claims import Claims
 from console.rules.findings.failed_runs import describe_failure
@@ -49,11 +49,21 @@ def plan_reset(assessment: Assessment, request: Request, is_safe_to_repeat: Safe
         guards = [guard for guard in guards if guard.name != WORKED_AGAIN_GUARD]
     guards += word_guards(assessment.evidence.job, request, entries)
     guards += source_guards(request, leftovers)
+    guards += _unknown_status_guards(assessment, request)
 
     changes = [leftover.change for leftover in leftovers]
     changes += filter(None, (move.claim_change for move in entries))
     plan = make_plan(request, _summary(assessment, request, entries, runs), guards, changes)
     return Proposal(plan, partial(apply_reset, assessment, request, entries, runs))
+
+
+def _unknown_status_guards(assessment: Assessment, request: Request) -> Iterator[Guard]:
+    """Block for each named entry whose status is not understood, since nothing says whether it should move."""
+    named, job = set(request.entries), assessment.evidence.job
+    for entry in assessment.judgement.report.entries:
+        if entry.phase is Phase.UNKNOWN and entry.id in named:
+            advice = f"`runroll show {job.name}` has the config line that says what it means"
+            yield blocking_guard("status", f'entry {entry.id} is "{entry.status}", which is not understood; {advice}')
 
 
 def _only_dead_and_safe(
