@@ -117,6 +117,17 @@ def test_a_pause_stops_it_after_the_slot_that_is_going(site):
     assert worked(site) == dates(2) and "enough" in site.report().series.result
 
 
+def test_stop_ends_it_and_the_slot_that_is_going(site):
+    with_gap(site, 3).write("hold", "")
+    waiting = site.start(*BACKFILL)
+    wait_for(lambda: worked(site, "began"))
+    assert [change["subject"] for change in site.json("stop", "job", "--yes")["changes"]] == ["backfill #1"]
+    assert waiting.wait(60) == 143
+    wait_until_idle(site)
+    assert (worked(site, "began"), worked(site), outcomes(site)[date_of(2)]) == (dates(2), [], "failed")
+    assert site.json("audit")["entries"][0]["result"].startswith("Stopped after 0 of 3")
+
+
 @pytest.mark.parametrize("victims", ["driver", "runner", "driver runner job"])
 def test_a_kill_repeats_no_unsafe_work_and_loses_no_slot(site, victims):
     hold = with_gap(site, 3, safety="none").write("hold", "")
