@@ -1,6 +1,7 @@
 """A job's slots and runs as one list, and how long the runs took."""
 
 from collections.abc import Hashable, Sequence
+from itertools import pairwise
 
 from msgspec import Struct
 
@@ -27,6 +28,11 @@ class HistoryItem(Struct, frozen=True):
     run: Run | None = None
     late: bool = False
     reason: str = ""
+
+    @property
+    def happened_at(self) -> float:
+        """The time of its run, which may be later than the item's own, or else of its slot."""
+        return self.run.time if self.run else self.time
 
     @property
     def identity(self) -> Hashable:
@@ -56,6 +62,15 @@ def history_items(summary: JobSummary, latest: int = 0) -> list[HistoryItem]:
     items += [_run_item(manifest) for manifest in _unlisted_manifests(summary.manifests, runs)]
     items.sort(key=lambda item: item.time)
     return items[newest]
+
+
+def slots_run_later(summary: JobSummary) -> list[HistoryItem]:
+    """Return an item at the time of each slot whose run began only after the next slot, as in a backfill."""
+    return [
+        HistoryItem(slot.scheduled, slot.outcome, slot.scheduled, slot.run, slot.late, slot.run.reason or slot.reason)
+        for slot, next_slot in pairwise(summary.slots)
+        if slot.run and slot.run.time >= next_slot.scheduled
+    ]
 
 
 def _run_item(run: Run, *, late: bool = False, slot_reason: str = "") -> HistoryItem:

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from functools import lru_cache
+from heapq import merge
 from itertools import groupby
 from math import ceil
 
@@ -14,7 +15,7 @@ from console.model.records import SUCCESSES, Outcome
 from console.model.states import OUTCOMES, STATES, State
 from console.text.words import local_datetime, short_time
 from console.tui.screens import table
-from console.tui.screens.history import HistoryItem, history_items
+from console.tui.screens.history import HistoryItem, history_items, slots_run_later
 from console.tui.screens.parts import is_calm, job_name_width, open_findings, run_duration, section
 from console.tui.screens.recap import recap_columns, recap_rows
 from console.views.lines import BLANK, Line, Span, heading_line, join_parts, pad, styled
@@ -86,7 +87,7 @@ class Track:
     def __init__(self, summary: JobSummary) -> None:
         self.summary = summary
         by_rank: list[list[HistoryItem]] = [[], [], [], []]
-        for item in history_items(summary):
+        for item in merge(history_items(summary), slots_run_later(summary), key=lambda item: item.time):
             by_rank[severity_rank(item)].append(item)
         # The worst are last, so that they take the place of the others in a cell.
         self._tiers = [_Tier(items, [item.time for item in items]) for items in reversed(by_rank) if items]
@@ -144,6 +145,8 @@ def _last_cell_of(item: HistoryItem, window: TimelineWindow, now: float) -> int:
 
     The bar's length is the run's duration rounded to whole cells, so under half a cell gives the cell before its start.
     """
+    if item.time != item.happened_at:  # the bar is drawn where it ran
+        return window.cell(item.time)
     if item.outcome is Outcome.RUNNING:
         return window.cell(now)
     seconds = 0.0

@@ -164,7 +164,7 @@ class TimelineTab(RowPerJobTab):
             self.current,
             item.run,
             item.slot,
-            at=item.time,
+            at=item.happened_at,
             gap=_gap_around(self.state.with_history(self.current), item.slot),
         )
 

@@ -20,6 +20,12 @@ def run(outcome, minute, seconds=1, **rest):
 
 
 LATE = run(Outcome.OK, 3)
+BACKFILLED = [run(Outcome.OK, 6, 120), run(Outcome.FAILED, 8)]
+BACKFILLED_SLOTS = [
+    Slot(START, Outcome.OK, True, run=BACKFILLED[0]),
+    Slot(START + 120, Outcome.FAILED, True, run=BACKFILLED[1]),
+    Slot(START + 240, Outcome.MISSED),
+]
 
 
 @pytest.mark.parametrize(
@@ -34,6 +40,7 @@ LATE = run(Outcome.OK, 3)
             {"runs": [LATE], "slots": [Slot(START, Outcome.OK, True, run=LATE), Slot(START + 300, Outcome.MISSED)]},
             "   ▲ ○    ",
         ),
+        ({"runs": BACKFILLED, "slots": BACKFILLED_SLOTS}, "▲ ✗ ○ ▲━✗ "),
         ({"findings": [Finding(State.CRASHED, True, START - HOUR, "died")]}, "←         "),
         ({"findings": [Finding(State.SILENT, True, START + 420, "quiet")]}, "       ╌╌╌"),
     ],
