@@ -48,6 +48,7 @@ def test_show_lists_slots_runs_entries_and_sources(jobs):
             "outcome": "ok",
             "late": True,
             "reason": "started 47m late",
+            "mark": None,
         }
     ]
     assert (shown["sources"][0]["format"], shown["sources"][0]["inferred"]["start"]) == ("jsonl", "started_at")
