@@ -279,6 +279,8 @@ def _question_about(field: UnplacedField, source: Source) -> Question:
     text = f"In {place}, what is meant by {field.name}: {examples}?"
     if field.looks_like == "records":
         text = f"Which part of {place} is this job's {source.role}?"
+    elif not field.examples:
+        text = f"In {place}, which field is the {field.name}?"
     return Question(
         f"field:{source.role}:{source.path}:{field.name}:{examples}",
         text,

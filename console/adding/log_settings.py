@@ -11,6 +11,8 @@ from console.model.drafts import Question
 from console.model.job import Phrases
 from console.model.vocabulary import STATUS_WORDS
 from console.records.files import ARCHIVES, list_files
+from console.records.inference.lexicon import split_words
+from console.records.inference.phrases import meaning_of_status
 from console.records.rotation import GenerationFinder
 from console.records.text_logs.phrases import PhraseMatcher
 from console.text.stamps import TIMESTAMP
@@ -34,7 +36,7 @@ def log_settings(path: str, zone: str, interview: Interview) -> dict[str, Any]:
     files, name = _files_of(path), os.path.basename(path)
     survey = survey_log(files, zone, None)
     settings: dict[str, Any] = {}
-    if time_format := _ask_time_format(path, survey.bad_time, interview):
+    if time_format := _ask_time_format(path, survey.bad_times, interview):
         settings["time_format"] = time_format
         survey = survey_log(files, zone, time_format)
     failed = [*USUAL_FAILURES, *(word for word in OTHER_FAILURES if _shows(word, survey.texts))]
@@ -63,13 +65,12 @@ def _ask_successes(path: str, name: str, survey: LogSurvey, failed: Sequence[str
     """Offer the phrases that end the log's runs, and return those that mean success."""
     failures = PhraseMatcher(Phrases(failed=tuple(failed)))
     endings = [ending for ending in survey.endings if failures.result(ending.phrase) is None]
-    is_first_known = bool(endings) and _is_known_success(endings[0])  # a rarer one may be "rollback complete"
     question = Question(
         f"success:{path}",
         f"What does {name} say when a run has succeeded?" + (" Its runs end with:" if endings else ""),
         tuple(_describe(ending, survey.runs) for ending in endings),
         "Type numbers, or other words that it prints, or 0 for none" if endings else "Type the words, if any",
-        "1" if is_first_known else "",
+        _default_success(endings, survey.start or ""),
     )
     reply = interview.reply(question)
     chosen = chosen_options(question, reply)
@@ -78,9 +79,28 @@ def _ask_successes(path: str, name: str, survey: LogSurvey, failed: Sequence[str
     return [endings[index].phrase for index in chosen]
 
 
+def _default_success(endings: Sequence[Ending], start: str) -> str:
+    """Return the number of the ending that is known to mean success, or "". A rare one may be "rollback complete"."""
+    if endings and _is_known_success(endings[0]):
+        return "1"
+    for number, ending in enumerate(endings, 1):
+        if ending.is_last_work and ending.runs >= endings[0].runs and _is_plain_success(ending.phrase, start):
+            return str(number)
+    return ""
+
+
+def _is_plain_success(phrase: str, start: str) -> bool:
+    """Return whether a phrase says only that the run succeeded, or what its start named: "Export complete"."""
+    if re.search(_QUALIFIED, phrase) or meaning_of_status(phrase) not in ("ok", "unknown"):
+        return False
+    subject = set(split_words(start))
+    return meaning_of_status(" ".join(word for word in split_words(phrase) if word not in subject)) == "ok"
+
+
 def _describe(ending: Ending, runs: int) -> str:
     count = f"{ending.runs} of {pluralize(runs, 'run')}"
-    return f'"{ending.phrase}" ({count}{"" if ending.is_only_at_ends else "; printed in mid-run too"})'
+    is_at_ends = ending.is_only_at_ends or ending.is_last_work
+    return f'"{ending.phrase}" ({count}{"" if is_at_ends else "; printed in mid-run too"})'
 
 
 def _is_known_success(ending: Ending) -> bool:
@@ -94,14 +114,16 @@ def _is_known_success(ending: Ending) -> bool:
     return bool(re.fullmatch(_GOOD_EXIT_CODE, ending.phrase) or (has_whole_word and words.result(ending.phrase)))
 
 
-def _ask_time_format(path: str, line: str, interview: Interview) -> str | None:
-    """Ask whether a stamp such as 04/01/2027 has its day or its month first, and return its `time_format`."""
-    stamp = TIMESTAMP.search(line)
-    if stamp is None or not stamp["ambiguous"]:
+def _ask_time_format(path: str, lines: Sequence[str], interview: Interview) -> str | None:
+    """Return the `time_format` of stamps such as 04/01/2027. Ask which is the day, unless a number over 12 shows it."""
+    stamps = [stamp for stamp in map(TIMESTAMP.search, lines) if stamp and stamp["ambiguous"]]
+    if not stamps:
         return None
-    orders = ("the day", "the month")
-    text = f'Which comes first in "{stamp[0]}"?'
-    chosen = interview.choice(Question(f"time_format:{path}", text, orders, "Type its number"))
+    stamp = stamps[0]
+    chosen = _position_of_day([each[0] for each in stamps])
+    if chosen is None:
+        text = f'Which comes first in "{stamp[0]}"?'
+        chosen = interview.choice(Question(f"time_format:{path}", text, ("the day", "the month"), "Type its number"))
     if chosen is None:
         return None
     numbers = re.findall(r"\d+", stamp[0])
@@ -109,3 +131,12 @@ def _ask_time_format(path: str, line: str, interview: Interview) -> str | None:
     year, hour = "%Y" if len(numbers[2]) == 4 else "%y", "%I" if half_day else "%H"
     codes = iter([*(("%d", "%m"), ("%m", "%d"))[chosen], year, hour, "%M", "%S", "%f"])
     return re.sub(r"(?i)[ap]m$", "%p", re.sub(r"\d+", lambda _: next(codes), stamp[0]))
+
+
+def _position_of_day(stamps: Sequence[str]) -> int | None:
+    """Return 0 or 1 if only that number of these stamps is ever over 12, and their years are whole. Else None."""
+    dates = [re.findall(r"\d+", stamp)[:3] for stamp in stamps]
+    if any(len(year) < 4 for _, _, year in dates):  # in 27/01/04 the year may come first
+        return None
+    positions = {position for date in dates for position in (0, 1) if int(date[position]) > 12}
+    return positions.pop() if len(positions) == 1 else None

@@ -8,9 +8,11 @@ from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from console.model.job import Phrases
 from console.records.files import open_source_file
+from console.records.inference.phrases import meaning_of_status
 from console.records.text_logs.lines import PAUSE, LineScanner, LogLine
 from console.records.text_logs.phrases import PhraseMatcher
 from console.text.sanitizing import redact
@@ -20,6 +22,7 @@ KEPT_AT_EACH_END = 40  # lines of a stretch in which no time passes
 MOST_LINES = 6000
 MOST_ENDINGS = 7
 LONGEST_PHRASE = 60
+SAME_MOMENT = 1  # second
 _EXIT_CODE = r"(?i)\b(?:exit\w*|rc|code|status|returned)\b[ a-z_]{0,12}[ :=]+\d{1,3}\b(?![.:]\d)"
 _VARIES = r"\S*[\d/\\@]\S*|\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)(?:[a-z]{0,3}day)?\b|\s{2,}|[\[\]()|\t]|\*\*\*"
 _LEVEL = r"^(?:INFO|DEBUG|NOTICE)\b"
@@ -34,6 +37,7 @@ class Ending(Struct, frozen=True):
     phrase: str
     runs: int
     is_only_at_ends: bool  # no run shows it and then goes on
+    is_last_work: bool = False  # it comes once in a run, and the lines after it are stamped with the same moment
 
 
 class LogSurvey(Struct, frozen=True):
@@ -43,7 +47,7 @@ class LogSurvey(Struct, frozen=True):
     endings: tuple[Ending, ...]  # the commonest first
     runs: int
     texts: tuple[str, ...]  # its lines, without their stamps
-    bad_time: str = ""  # a line whose stamp can't be read
+    bad_times: tuple[str, ...] = ()  # the lines whose stamps can't be read
 
 
 def survey_log(paths: Sequence[str], zone: str, time_format: str | None) -> LogSurvey:
@@ -59,8 +63,12 @@ def survey_log(paths: Sequence[str], zone: str, time_format: str | None) -> LogS
         opening and not stamps_end_runs and _is_only_in(opening, texts, phrases) and _begins_longer_runs(opening, runs)
     )
     start = opening if has_start else None
-    bad_time = next((line.text for line in lines if line.bad_time), "")
-    return LogSurvey(start, _endings(runs, start, texts, phrases), len(runs), texts, bad_time)
+    bad_times = tuple(line.text for line in lines if line.bad_time)
+    endings = tuple(
+        replace(ending, is_last_work=_is_last_work(ending.phrase, start, lines, phrases))
+        for ending in _endings(runs, start, texts, phrases)
+    )
+    return LogSurvey(start, endings, len(runs), texts, bad_times)
 
 
 def _endings(
@@ -69,14 +77,37 @@ def _endings(
     """Return the commonest of the phrases with which runs end, then any that sound like a result just before."""
     counts = Counter(run[-1] for run in runs if run[-1] != start)
     inner = {phrase for run in runs for phrase in run[:-1]}
-    nearly_last = Counter(
-        next((phrase for phrase in reversed(run) if re.search(_END_WORD, phrase)), run[-1]) for run in runs
-    )
+    nearly_last = Counter(map(_likeliest_result, runs))
     others = [(phrase, count) for phrase, count in nearly_last.most_common(2) if phrase not in (*counts, start)]
     return tuple(
         Ending(phrase, count, phrase not in inner and _is_only_in(phrase, texts, phrases))
         for phrase, count in (*counts.most_common(MOST_ENDINGS), *others)
     )
+
+
+def _likeliest_result(run: Sequence[str]) -> str:
+    """Return a run's last phrase that sounds like a result. A bare "finished" gives way to a success before it."""
+    ends = [phrase for phrase in run if re.search(_END_WORD, phrase)] or [run[-1]]
+    if meaning_of_status(ends[-1]) != "ended":
+        return ends[-1]
+    return next((phrase for phrase in reversed(ends) if meaning_of_status(phrase) == "ok"), ends[-1])
+
+
+def _is_last_work(phrase: str, start: str | None, lines: Sequence[LogLine], phrases: Sequence[str]) -> bool:
+    """Return whether, in each run that shows a phrase, no time passes after it and it does not come again."""
+    if start is None or not _is_only_in(phrase, [line.text for line in lines], phrases):
+        return False
+    shown_at = None
+    for line, found in zip(lines, phrases, strict=True):
+        if found == start:
+            shown_at = None
+        elif found == phrase:
+            if shown_at or not line.time:
+                return False
+            shown_at = line.time
+        elif shown_at and found and abs((line.time or 0) - shown_at) > SAME_MOMENT:
+            return False
+    return True
 
 
 def phrase_in(text: str) -> str:
@@ -124,6 +155,9 @@ def _opening(lines: Sequence[LogLine], phrases: Sequence[str]) -> str:
         if later - earlier >= PAUSE:
             silence[_phrase_near(position, phrases)] += later - earlier
     first = next(filter(None, phrases), "")
+    if not silence and not re.search(_START_WORD, first):  # the log may have lost its first run's first lines
+        starts = Counter(phrases[position] for position, _ in stamped if re.search(_START_WORD, phrases[position]))
+        return next((phrase for phrase, count in starts.items() if count == phrases.count(first) - 1 > 0), first)
     if not silence or (re.search(_START_WORD, first) and phrases.count(first) == 1):
         return first
     return max(silence, key=lambda phrase: silence[phrase] * (10 if re.search(_START_WORD, phrase) else 1))

@@ -80,7 +80,7 @@ class RoleFinder:
         as_runs = Use(self._role_of_runs(candidate, settings), candidate, settings)
         as_queue = Use("queue", candidate, settings)
         is_called_ledger = not LEDGER_WORDS.isdisjoint(candidate.words)
-        if runs.items and _has_entries(queue) and _place_of(runs.report) != _place_of(queue.report):
+        if runs.items and _has_entries(queue) and _are_apart(runs, queue):
             return [as_runs, as_queue]
         if is_called_ledger:
             return [as_runs]
@@ -157,6 +157,16 @@ def _has_entries(queue: Reading[Entry]) -> bool:
 
 def _has_waiting_work(queue: Reading[Entry]) -> bool:
     return any(entry.status and entry.phase is Phase.WAITING for entry in queue.items)
+
+
+def _are_apart(runs: Reading[Run], queue: Reading[Entry]) -> bool:
+    """Return whether the entries are in another place than the runs, and are not just the parts that a run lists."""
+    place = _place_of(queue.report)
+    are_results = any((field.name, field.used_as) == (place, "result") for field in runs.report.fields.used)
+    is_asked_about = any(field.name == place for field in runs.report.fields.unplaced)
+    if (are_results or is_asked_about) and not _has_waiting_work(queue):
+        return not QUEUE_WORDS.isdisjoint(re.findall(r"[^\W_]+", str(place).lower()))
+    return place != _place_of(runs.report)
 
 
 def _place_of(report: SourceReport) -> str | None:

@@ -297,6 +297,8 @@ class JobRows:
         inferred |= {field: name for field, name in self.fields.names.items() if field not in configured}
         if selection.rows and self._is_dated_by_mtime(selection.rows[-1]):
             inferred["time"] = BY_MTIME
+        if self._parts and all(part.traits.is_undated for part in self._parts):
+            inferred["time"] = "the file's mtime, as no line has a time of day; so earlier runs are not read"
         if not self.source.timezone and self.fields.names.keys() & TIME_FIELDS:
             inferred["timezone"] = f"{self.mapping.settings.zone}, for times that name none"
         return inferred

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from console.model.fields import FieldAccount, UsedField
+from console.model.fields import FieldAccount, FieldChoice, UnplacedField, UsedField
 from console.model.job import Source
 from console.model.records import FAILURES, Beat, Entry, Outcome, Phase, Reading, Run, SourceReport, TimeWindow
 from console.records.entries import entry_from_record, entry_phase, fold_change_log
@@ -28,6 +28,7 @@ from console.records.values import normalise_name
 ALL_TIME = TimeWindow(0)
 # How many runs before the window are decoded in search of a success, before a survey says how far back to go on.
 RUNS_BEFORE_SURVEY = 200
+MOST_OFFERED = 20  # fields that may be a queue's status
 _WITHOUT_RESULT = (Outcome.RAN, Outcome.SKIPPED)
 
 
@@ -256,15 +257,25 @@ def read_entries(job_rows: JobRows, named: frozenset[str] = frozenset()) -> Read
             job_rows.notes["entries"] = "a log of changes, so each id's last line counts"
             entries = latest
     unknown_words = [entry.status for entry in entries if entry.phase is Phase.UNKNOWN]
-    if entries and _lacks_statuses(job_rows, entries):
+    lacks_statuses = bool(entries) and _lacks_statuses(job_rows, entries)
+    if lacks_statuses:
         problems.append(
             f"no entry has a status among {list_keys(job_rows.keys) or 'its fields'};"
             ' if waiting entries have none, map "" to waiting in `status`;'
             f" else name its field {advise_setting('fields', {'status': 'NAME'})}"
         )
     report = job_rows.report(selection, is_any_usable=bool(entries), problems=problems, unknown_words=unknown_words)
+    if lacks_statuses:
+        report = replace(report, fields=_with_status_question(report.fields))
     unlisted = tuple((word, entry_phase(word, mapping, job_rows.fields), n) for word, n in selection.unlisted.items())
     return Reading(tuple(entries), replace(report, unlisted=unlisted))
+
+
+def _with_status_question(account: FieldAccount) -> FieldAccount:
+    """Ask whether a queue with no status holds only waiting work, or has its status in a field that was ignored."""
+    waiting = FieldChoice("there is none: every entry is waiting", "status", {"waiting": [""]})
+    fields = (FieldChoice(f"it is {name}", "fields", {"status": name}) for name in account.ignored[:MOST_OFFERED])
+    return replace(account, unplaced=(*account.unplaced, UnplacedField("status", "result", (), (waiting, *fields))))
 
 
 def _lacks_statuses(job_rows: JobRows, entries: list[Entry]) -> bool:

@@ -83,6 +83,8 @@ def _source_lines(source: SourceReport, detail: JobDetail, width: int) -> list[L
     for label, names in (("used", used), ("ignored", source.fields.ignored)):
         if names:
             lines += _row("", styled(f"{label}: ", "muted") + styled(_some_of(names)), width)
+    if dating := dict(source.inferred).get("time"):
+        lines += _row("", styled("time: ", "muted") + styled(dating), width)
     for problem in source.problems:
         lines += _row("", styled(problem, "warn"), width)
     return lines

@@ -6,10 +6,12 @@ from console.model.fields import FieldAccount, UnplacedField, UsedField
 from console.model.records import FAILURES, Outcome, Run
 from console.records.faults import abbreviate
 from console.records.field_mapping import IMPLIED, find_column
+from console.records.inference.inner_parts import unknown_part_statuses
 from console.records.inference.name_columns import unplaced_job_names
 from console.records.inference.result_columns import unplaced_results
 from console.records.inference.sample import Sample, dotted
 from console.records.inference.signs import FieldKind, kind_of_field
+from console.records.inference.unnamed_ends import possible_ends
 from console.records.statuses import word_choices
 from console.records.values import Column
 
@@ -19,13 +21,17 @@ _NOT_NAMED_AS_RESULTS = (None, FieldKind.OTHER, FieldKind.CONTAINER, FieldKind.M
 
 
 def unplaced_in(sample: Sample, job: str, last_run: Run | None) -> list[UnplacedField]:
-    """Return the fields that may change the job's state: they name it, or may say that its last run failed."""
-    if not (sample.unplaced() or sample.mapping.settings.learned):
-        return []
-    unplaced = unplaced_job_names(sample, job)
-    if last_run and last_run.outcome not in (*FAILURES, Outcome.RUNNING):
-        unplaced += unplaced_results(sample, last_run.time)
-    return unplaced
+    """Return the fields that may change the job's state: they name it, or may say how its last run ended."""
+    has_other_columns = sample.unplaced() or sample.mapping.settings.learned
+    unplaced = unplaced_job_names(sample, job) if has_other_columns else []
+    if last_run is None or last_run.outcome in FAILURES:
+        return unplaced
+    if last_run.outcome is Outcome.RUNNING:
+        return unplaced + possible_ends(sample)
+    results = list(unplaced_results(sample, last_run.time))
+    if not results and last_run.outcome is not Outcome.UNKNOWN:
+        results = unknown_part_statuses(sample, last_run.time)
+    return unplaced + results
 
 
 def account_for(

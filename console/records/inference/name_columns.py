@@ -8,15 +8,18 @@ from itertools import pairwise
 
 from console.model.fields import UnplacedField
 from console.records.field_mapping import Placement
-from console.records.inference.lexicon import UNKNOWN
+from console.records.inference.lexicon import UNKNOWN, split_words
 from console.records.inference.names import hints_along, hints_in, is_about_another_run
 from console.records.inference.questions import job_question
 from console.records.inference.sample import Sample
+from console.records.inference.time_columns import kind_of_time
 from console.records.values import Column, normalise_job_name
 
 TOGETHER = 600  # seconds between rows that look like parts of one run
 _MOST_JOBS_WITH_ONE_ROW = 20
 _NAMES_A_JOB = frozenset({"job", "name", "id"})
+# Unlike a batch or a trace, of which one run may have many.
+_WHOLE_RUNS = frozenset({"run", "execution", "invocation", "lauf", "durchlauf", "ejecucion", "execucao", "прогон"})
 _NEVER_A_JOB = frozenset({"relation", "error", "status", "level"})
 _NAMES_A_PART = frozenset({"part", "stage", "name", "id", "job", "progress"})
 _NEVER_A_PART = frozenset(
@@ -148,6 +151,8 @@ def part_placements(sample: Sample) -> list[Placement]:
     run_id = _shared_id(sample)
     if run_id and run_id != sample.fields.columns.get("id"):
         placements.append(("id", run_id))
+    if not run_id and (run_id := _own_id(sample)):
+        placements.append(("id", run_id))
     if "stage" in sample.fields.columns or not sample.mapping.may_learn("stage"):
         return placements
     candidates = [column for column in sample.unplaced() if column != run_id and _may_name_parts(sample, column)]
@@ -190,6 +195,18 @@ def _shared_id(sample: Sample) -> Column | None:
         candidates += [column for column in sample.unplaced() if _is_called_run(column)]
     for column in candidates:
         if len(sample.distinct(column)) < len(list(filter(None, sample.texts(column)))):
+            return column
+    return None
+
+
+def _own_id(sample: Sample) -> Column | None:
+    """Return a column such as `run` that gives each row an id of its own, and so says that the rows are not parts."""
+    if "id" in sample.fields.columns or not sample.mapping.may_learn("id") or sample.mapping.settings.one_run:
+        return None
+    for column in filter(_is_called_run, sample.unplaced()):
+        values = sample.distinct(column)
+        is_unique = len(values) == len(sample.records) > 1
+        if is_unique and not kind_of_time(values[-1]) and not _WHOLE_RUNS.isdisjoint(split_words(column[-1])):
             return column
     return None
 

@@ -183,7 +183,8 @@ class LogFile:
         success = run.success if last_line.result else None
         run = replace(run, first=file.mtime, opens_with_result=True, success=success)
         rows = [Row(_record_of(run, self._phrases, is_last=True), file, (run.offset,))]
-        return MemoryTable(rows, BadRecords(), self._mapping, self._store, PartTraits(_KEYS, latest_only=True))
+        traits = PartTraits(_KEYS, latest_only=True, is_undated=True)
+        return MemoryTable(rows, BadRecords(), self._mapping, self._store, traits)
 
     def _make_table(self, file: SourceFile) -> MemoryTable:
         """Make a row of each run. One with no time is a bad record, unless a later run has one."""
