@@ -520,7 +520,8 @@ def _unread_record_written_since(evidence: Evidence, slot: float) -> str | None:
     """
     run_ends = (run.ended + SLACK for run in evidence.stored.reading.items if run.ended and is_wrapped_work(run))
     earliest = max([slot, *run_ends])
-    unread = (reading.report for reading in evidence.records if not reading.report.readable)
+    reports = (reading.report for reading in evidence.records)
+    unread = (report for report in reports if report.exists and not report.readable)
     return next((report.path for report in unread if (report.changed or 0) >= earliest), None)
 
 
