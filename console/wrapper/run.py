@@ -522,7 +522,13 @@ def _unread_record_written_since(evidence: Evidence, slot: float) -> str | None:
     earliest = max([slot, *run_ends])
     reports = (reading.report for reading in evidence.records)
     unread = (report for report in reports if report.exists and not report.readable)
-    return next((report.path for report in unread if (report.changed or 0) >= earliest), None)
+    written = (report.path for report in unread if (report.changed or 0) >= earliest)
+    return next(filter(_can_hold_records, written), None)
+
+
+def _can_hold_records(path: str) -> bool:
+    """Return whether a source's path is a file, a folder or a glob. A pipe or a device keeps nothing."""
+    return os.path.isfile(path) or os.path.isdir(path) or not os.path.exists(path)
 
 
 def _has_leftovers(assessment: Assessment) -> bool:
