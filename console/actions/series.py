@@ -110,6 +110,7 @@ class SeriesDriver:
         self._request = request
         self._context = context
         self._durations: list[float] = []  # of the reruns so far
+        self._left_out = 0  # items whose work turned out to be there, though nothing had run for them
         self._starts: list[tuple[str, float]] = []  # the job of each, and when it began by the monotonic clock
         self._progress = SeriesProgress(
             context.audit_id, request.action, time.time(), len(items), identify_process(os.getpid())
@@ -126,7 +127,13 @@ class SeriesDriver:
             where = f"after {done:,} of {len(self._items):,}, at {self._name(item)}"
             self._finish(getattr(error, "exit_code", 1), as_sentence(f"stopped {where}: {error}"))
         else:
-            self._finish(0, f"Finished {pluralize(len(self._items), 'slot')}.")
+            self._finish(0, self._describe_success())
+
+    def _describe_success(self) -> str:
+        result = f"Finished {pluralize(len(self._items) - self._left_out, 'slot')}."
+        if self._left_out:
+            result += f" Left out {self._left_out:,} whose work was there already; `runroll mark` settles a slot."
+        return result
 
     def _finish(self, exit_code: int, result: str) -> None:
         job = self._context.config.job(self._request.job)
@@ -184,6 +191,7 @@ class SeriesDriver:
         # Consent to repeat some work does not reach past a run of it that the operator had not seen.
         other_run = self._run_since_beginning(item, assessment)
         if DONE_GUARD in objections and (other_run or DONE_GUARD not in item.overrides):
+            self._left_out += other_run is None
             return None
         if other_run:
             raise SeriesStoppedError("another run has tried it meanwhile", exit_code_of(other_run) or 1)

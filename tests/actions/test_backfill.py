@@ -10,7 +10,7 @@ import pytest
 
 from console.actions.options import as_end_of_range
 from console.state.reader import StateReader
-from tests.actions.verbs import configure, date_of, dates, outcomes, wait_until_idle, with_gap, worked
+from tests.actions.verbs import configure, date_of, dates, on_day, outcomes, wait_until_idle, with_gap, worked
 from tests.support import at, daily_slot, is_alive, utc, wait_for
 
 BACKFILL = ("backfill", "job", "--yes", "--wait")
@@ -115,6 +115,20 @@ def test_a_pause_stops_it_after_the_slot_that_is_going(site):
     hold.unlink()
     wait_until_idle(site)
     assert worked(site) == dates(2) and "enough" in site.report().series.result
+
+
+def test_slots_whose_work_an_earlier_one_did_are_not_called_finished(site):
+    with_gap(site, 3)
+    configure(site, more='done_when = { file = "out-{date}" }')
+    site.write(f"out-{date_of(3)}", "")
+    site.write("work.sh", f"touch out-{date_of(2)} out-{date_of(1)} out-{date_of(0)}")
+    assert "Finished 1 slot. Left out 2 whose work was there already" in site.run(*BACKFILL).stdout
+
+
+def test_during_a_pause_it_says_how_to_reach_the_paused_slots(site):
+    on_day(with_gap(site, 2), 2, "pause", "job", "--reason", "later", "--yes", hours=1)
+    assert "only with --from" in site.json(*BACKFILL)["summary"]
+    assert (site.run(*BACKFILL, "--from", "9d").returncode, worked(site)) == (0, dates(1, 0))
 
 
 def test_stop_ends_it_and_the_slot_that_is_going(site):

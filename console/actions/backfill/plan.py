@@ -100,6 +100,8 @@ def _changes(reruns: Sequence[Plan], zone: str) -> list[Change]:
 
 def _summary(assessment: Assessment, request: Request, reruns: Sequence[Plan]) -> str:
     """Say how many slots would run, from when to when, and about how long that would take."""
+    if not reruns and assessment.judgement.report.pause and request.since is None:
+        return "No slot is open. Those that pass while it is paused count only with --from."
     if not reruns:
         return "No slot in that range is left to run." if request.since or request.until else "No slot is left to run."
     zone, usual = assessment.evidence.job.timezone, assessment.judgement.history.usual
