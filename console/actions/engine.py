@@ -47,15 +47,19 @@ def perform(config: Config, confirmed: Plan, actor: str, run_as_scheduled: Sched
         try:
             held_action_lock.enter_context(action_lock(job.state_dir, job.name))
             if action.locks is not LockSet.ACTIONS:
-                held_run_lock.enter_context(idle_lock(job.state_dir, job.name))
-                holds_own_flock = held_own_flock.enter_context(own_flock(job.lock))
+                may_be_up = job.is_worker and action.locks is LockSet.ACTIONS_AND_STARTS
+                no_obstacle = (LockHeldError,) if may_be_up else ()
+                with suppress(*no_obstacle):
+                    held_run_lock.enter_context(idle_lock(job.state_dir, job.name))
+                with suppress(*no_obstacle):
+                    holds_own_flock = held_own_flock.enter_context(own_flock(job.lock))
         except LockHeldError as error:
             return replace(block_plan(confirmed, "lock", str(error)), result=f"Nothing was changed: {error}.")
         except OSError as error:
             raise RunrollError(f"nothing was changed: can't lock {error.filename}: {error.strerror}") from None
 
         assessment = _assess(config, request, holds_own_flock=holds_own_flock)
-        proposal = _propose(config, assessment, request)
+        proposal = _propose(config, assessment, request, confirmed)
         if not _is_as_confirmed(proposal.plan, confirmed):
             return replace(proposal.plan, result="Nothing was changed: things have moved on since that plan was made.")
         if not _may_apply(proposal.plan.status, request):
@@ -91,14 +95,14 @@ def _assess(config: Config, request: Request, *, holds_own_flock: bool) -> Asses
     )
 
 
-def _propose(config: Config, assessment: Assessment, request: Request) -> Proposal:
+def _propose(config: Config, assessment: Assessment, request: Request, confirmed: Plan | None = None) -> Proposal:
     """Ask the action for its proposal, and add the guards that are common to all actions.
 
     The plan is blocked if the state database is unreadable, the config is unusable, or runroll is read-only. If a rule
     failed, an action that locks out runs needs force.
     """
     action = load_action(request.action)
-    proposal = action.plan(assessment, request)
+    proposal = action.plan_again(assessment, confirmed) if confirmed else action.plan(assessment, request)
     if request.needs_lingering:
         proposal = with_lingering(proposal, assessment.evidence.job.user)
     failed_rules = assessment.judgement.failed_rules
@@ -109,7 +113,7 @@ def _propose(config: Config, assessment: Assessment, request: Request) -> Propos
         plan = block_plan(plan, "config", config.unusable)
     elif config.readonly:
         plan = block_plan(plan, "readonly", "runroll is read-only here")
-    elif failed_rules and action.locks is LockSet.ACTIONS_AND_RUNS:
+    elif failed_rules and action.locks is not LockSet.ACTIONS:
         plan = doubt_plan(plan, "judged", f"the rule {failed_rules[0]} failed, so this plan may rest on too little")
     return proposal._replace(plan=plan)
 

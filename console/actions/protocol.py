@@ -29,6 +29,7 @@ class LockSet(Enum):
 
     ACTIONS = auto()  # other actions on the job; a run may be going
     ACTIONS_AND_RUNS = auto()  # runs too, by the wrapper's lock and by the job's own flock
+    ACTIONS_AND_STARTS = auto()  # the same, but a worker that is up already goes on
 
 
 class ActionKey(NamedTuple):
@@ -103,3 +104,7 @@ class Action(Protocol):
 
     def plan(self, assessment: "Assessment", request: Request) -> Proposal:
         """Work out what the action would change, and what stands in its way. Change nothing."""
+
+    def plan_again(self, assessment: "Assessment", confirmed: Plan) -> Proposal:
+        """Plan under the locks. The result is applied only if it does just what was confirmed."""
+        return self.plan(assessment, confirmed.request)

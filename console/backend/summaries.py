@@ -102,6 +102,7 @@ def _profile_of(job: Job) -> JobProfile:
         alert_after=job.alert_after,
         discovered=job.discovered,
         has_mistake=job.has_mistake,
+        is_worker=job.is_worker,
     )
 
 

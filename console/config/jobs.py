@@ -30,7 +30,9 @@ DEFAULT_ON_MISSED = {
     JobType.MOMENT: OnMissed.SKIP,
     JobType.STATE: OnMissed.CATCH_UP,
     JobType.SEQUENCE: OnMissed.REPLAY,
+    JobType.WORKER: OnMissed.SKIP,
 }
+KEYS_ABOUT_SLOTS = ("schedule", "on_missed", "max_lateness", "max_replay")
 
 
 def _user_name(value: object) -> str:
@@ -244,6 +246,8 @@ class JobReader:
                 entry = self._resolve_entry(table["scheduler"], self._settings.folder)
         with _errors_placed_at(f"jobs.{name}"):
             job = build_job(name, table, entry, self._settings)
+            if job.is_worker:
+                job = _without_slots(job, own_keys)
             outcomes.check_expectations(job, own_keys)
             outcomes.check_retries(job, own_keys)
         return job
@@ -296,6 +300,13 @@ def build_job(name: str, table: dict[str, Any], entry: SchedulerEntry | None, se
         policy_declared="type" in table or "on_missed" in table,
     )
     return Job(name, **fields)
+
+
+def _without_slots(worker: Job, own_keys: Collection[str]) -> Job:
+    """Drop the schedule that a worker has from [defaults], or from an entry that keeps it up. Refuse one of its own."""
+    if stated := [key for key in KEYS_ABOUT_SLOTS if key in own_keys]:
+        raise ValueError(f'type = "worker" has no slots, so it takes no {stated[0]}; keep one or the other')
+    return replace(worker, schedule=(), on_missed=OnMissed.SKIP, max_lateness=None)
 
 
 def _has_step_commands(table: dict[str, Any]) -> bool:

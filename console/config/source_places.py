@@ -75,6 +75,8 @@ def _first_clash(table: dict[str, Any]) -> str | None:
         return f"has both {places[0]} and {places[1]}; keep one or the other"
     if "database" in table and (for_files := [key for key in _ONLY_FOR_FILES if key in table]):
         return f"a database takes no {for_files[0]}"
+    if "database" not in table and (on_server := {"session", "lock"} & dict(table.get("fields", ())).keys()):
+        return f"the field {min(on_server)} is looked for on a server, so it needs a database"
     if "reset_database" in table and "database" not in table:
         return "reset_database needs a database"
     ways = [key for key in ("reset_sql", "reset_command", "clear", "close") if key in table]

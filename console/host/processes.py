@@ -111,6 +111,11 @@ def can_see_all_processes() -> bool:
     return os.geteuid() == 0 or (LINUX and os.access("/proc/1/stat", os.R_OK))
 
 
+def has_group(group: int) -> bool:
+    """Return whether a process group has any member, even a zombie. This is far quicker than listing them."""
+    return 1 < group <= LARGEST_PID and _exists(-group)
+
+
 def group_members(group: int) -> list[LiveProcess]:
     """Return the live processes of a process group and, if its leader began a session, of that session's other groups.
 

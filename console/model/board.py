@@ -58,6 +58,7 @@ class JobProfile(Struct, frozen=True, omit_defaults=True):
     tags: tuple[str, ...] = ()
     alert_after: int = 1
     discovered: bool = False  # found on the host, with no table in the config
+    is_worker: bool = False
     has_mistake: bool = False  # in its table of the config, so that it may be meant to have other tags
 
     @property

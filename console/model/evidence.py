@@ -34,6 +34,7 @@ class QueueUser(Struct, frozen=True):
     proof: str
     entries: frozenset[Location] | None = None  # those in processing that it can see; None for all
     overdue: bool = False  # it has lived longer than a run should
+    up_since: float | None = None  # set for a worker, if the start of each of its processes is known
 
 
 class HeldEntries(Struct, frozen=True):
@@ -50,7 +51,9 @@ class ProcessEvidence(Struct, frozen=True):
     boot_id: str = ""
     boot_time: float = 0
     processes: dict[int, LiveProcess] = {}  # a pid that is missing is gone
-    groups: frozenset[Process] = frozenset()  # process groups of ours that have outlived their leader
+    groups: frozenset[Process] = (
+        frozenset()
+    )  # process groups of ours, or of an entry's owner, that have outlived their leader
     lock: LockStatus | None = None
     matches: tuple[LiveProcess, ...] | None = None  # None if `process` is unset, or other users' processes are hidden
     active: bool | None = None  # whether the scheduler says that the job is running
@@ -64,6 +67,16 @@ class ProcessEvidence(Struct, frozen=True):
     shared_entries: dict[str, frozenset[Location]] = {}  # by other job: the entries in processing that it can see
     held_by_sharers: HeldEntries = HeldEntries()
     waiting: Waiting | None = None  # set while the wrapper that noted it is alive, unless that is this process
+
+
+class ServerEvidence(Struct, frozen=True):
+    """What a database server says now about the owners of the entries in processing."""
+
+    doubt: str = ""  # why nothing here is proof
+    sessions: dict[int, float | None] = {}  # those that are open, each with a time by which it had not yet begun
+    why_sessions_are_hidden: str = ""  # set if a session that is missing may be open
+    locks: dict[str, bool] = {}  # whether each is held; a key that the server's locks can't have is missing
+    clock_lag: float = 0  # seconds by which its clock is behind this host's
 
 
 class StoredHistory(Struct, frozen=True):
@@ -103,6 +116,7 @@ class Evidence(Struct, frozen=True):
     heartbeats: tuple[Reading[Beat], ...] = ()
     monitor_status: MonitorStatus | None = None
     process_evidence: ProcessEvidence = ProcessEvidence()
+    servers: dict[str, ServerEvidence] = {}  # by the name of a queue's database
     memory: Memory = Memory()
     lost_runs: tuple[
         Run, ...

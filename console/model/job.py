@@ -27,6 +27,7 @@ class JobType(StrEnum):
     MOMENT = "moment"  # the work is only of use at its time
     STATE = "state"  # one run makes up for all earlier slots
     SEQUENCE = "sequence"  # each slot has work of its own
+    WORKER = "worker"  # it has no slots, and should always be up
 
 
 class OnMissed(StrEnum):
@@ -262,6 +263,11 @@ class Job(Struct, frozen=True):
     def databases(self) -> list[Database]:
         """The databases that the job's sources are read from, or reset in."""
         return [each for source in self.sources for each in (source.database, source.reset_database) if each]
+
+    @property
+    def is_worker(self) -> bool:
+        """Whether it should always be up. Its `timeout` is then a limit on one entry, and none on a run."""
+        return self.type is JobType.WORKER
 
     @property
     def runnable(self) -> bool:

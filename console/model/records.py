@@ -139,6 +139,11 @@ class Owner(Struct, frozen=True, gc=False, omit_defaults=True):
 
     name: str = ""  # as the queue spells it
     is_on_server: bool = False  # the claim is in a server's row, which any host may have written
+    session: int | None = None  # the number of its session on the queue's server
+    lock: str | None = None  # the key of a lock that it holds on that server
+    heartbeat: float | None = None
+    lease: float | None = None  # when its claim runs out
+    has_no_zone: bool = False  # the time of its claim names none
 
 
 class Entry(Struct, frozen=True, gc=False):

@@ -49,6 +49,17 @@ OWNER_FIELD_NAMES: dict[str, tuple[str, ...]] = {
     ),
     "pid": ("pid", "worker_pid", "owner_pid"),
     "host": ("worker_host", "worker_hostname", "owner_host", *FIELD_NAMES["host"]),
+    "session": ("backend_pid", "pg_backend_pid"),
+    "lock": (),  # only the config can say which key a worker locks
+    "heartbeat": ("heartbeat_at", "last_heartbeat_at", "last_heartbeat", "heartbeat"),
+    "lease": (
+        *(f"{verb}_until" for verb in ("locked", "claimed", "reserved", "leased")),
+        *(
+            f"{noun}_{end}"
+            for noun in ("lease", "lock", "claim")
+            for end in ("expires_at", "expires", "expiry", "until")
+        ),
+    ),
 }
 FIELDS = tuple(dict.fromkeys((*FIELD_NAMES, "queued", "day", *OWNER_FIELD_NAMES)))
 

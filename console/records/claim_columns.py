@@ -10,7 +10,7 @@ _CLAIM = (
     r"(?:locked|claimed|reserved|leased|acquired|taken|picked(?:up)?)(?:by(?:id)?|at|on|until|till)"
     r"|(?:is)?(?:locked|claimed|reserved|leased)"
     r"|(?:lock|claim|lease)(?:owner|holder|token|time|until|expiry|expires(?:at)?|expiration)"
-    r"|worker(?:id|pid|host|hostname)|(?:last)?heartbeat(?:at)?"
+    r"|worker(?:id|pid|host|hostname)|(?:last)?heartbeat(?:at)?|(?:pg)?backendpid"
 )
 _ATTEMPTS = r"(?:num)?(?:attempts?|tries|retries|retry)(?:count|made)?"
 

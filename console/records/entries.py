@@ -35,7 +35,7 @@ def entry_from_record(row: Row, mapping: FieldMapping, format: str) -> Entry:
     claim, process = store.claim_of(row.record), process_named(values)
     claimed_at = owner = None
     if phase is Phase.RUNNING:
-        owner = owner_of(values, claim)
+        owner = owner_of(fields, values, claim)
         with suppress(ValueError):  # it only dates the finding
             claimed_at = fields.time(values, "start")
     queued_at = None

@@ -29,7 +29,7 @@ from console.records.values import Column, Record, as_text, normalise_name, valu
 from console.text.times import parse_time
 
 TIME_FIELDS = ("start", "at", "end", "scheduled")  # the first that a record has places it in history
-_ZONED_FIELDS = (*TIME_FIELDS, "queued")
+_ZONED_FIELDS = (*TIME_FIELDS, "queued", "heartbeat", "lease")
 IMPLIED = "\0"  # before one of our field names, marks a value that comes from outside the record, such as its key
 SUCCESS_FLAG = IMPLIED + "succeeded"  # the field for a key named `ok` or `success`, which may contradict the status
 MTIME = IMPLIED + "mtime"  # the key for the time at which a file that is one record was written
@@ -208,7 +208,8 @@ class FieldMapping:
         The config's name for a field comes first, then what was learned, its usual names, and a key marked `IMPLIED`.
         """
         columns = self._given_columns(keys)
-        taken = {*columns.values(), *(column for _, column in self.settings.learned)}
+        taken = {column for field, column in columns.items() if field != "lock"}  # a lock's key is often the id
+        taken.update(column for _, column in self.settings.learned)
         unclaimed = _by_normalised_name(key for key in keys if (key,) not in taken and not self.ignores((key,)))
         for field, usual_names in _usual_names(is_queue=self.settings.role == "queue").items():
             if field in columns:

@@ -1,11 +1,13 @@
 """Reading who holds a queue entry that is in processing."""
 
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
 from console.model.records import Owner
 from console.records.claim_columns import is_claim_column
-from console.records.values import Record, as_pid, as_text
+from console.records.field_mapping import RecordFields
+from console.records.values import Record, as_integer, as_pid, as_text
 
 _HOST = r"(?P<host>[A-Za-z0-9][\w.-]{0,252})"
 _PID = r"(?P<pid>[0-9]{1,10})"
@@ -16,6 +18,7 @@ _PROCESS_NAMES = (
     rf"{_PID}@{_HOST}",
 )
 _PROCESS_FIELDS = frozenset(("pid", "host", "owner"))
+_ZONE_OR_NUMBER = r"(?:Z|UTC|GMT|:[0-9.]+ ?[+-][0-9:]{2,5}|^[0-9.]+)$"
 _NOT_SET = ("", "0", "false")
 
 
@@ -45,14 +48,34 @@ def process_named(values: Record) -> NamedProcess:
     return NamedProcess(pid, host)
 
 
-def owner_of(values: Record, claim: tuple[tuple[str, str], ...]) -> Owner | None:
+def owner_of(fields: RecordFields, values: Record, claim: tuple[tuple[str, str], ...]) -> Owner | None:
     """Return what an entry says of its holder, or None if it has only a pid, a host or nothing.
 
     `claim` has the columns of a server's row that change when it is claimed.
     """
     is_claimed = any(is_claim_column(name) and value.lower() not in _NOT_SET for name, value in claim)
-    owner = Owner(name=_name_of_owner(values), is_on_server=is_claimed)
+    owner = Owner(
+        name=_name_of_owner(values),
+        is_on_server=is_claimed,
+        session=as_integer(values.get("session")),
+        lock=as_text(values.get("lock")) or None,
+        heartbeat=_time_or_none(fields, values, "heartbeat"),
+        lease=_time_or_none(fields, values, "lease"),
+        has_no_zone=_has_no_zone(values.get("start")),
+    )
     return None if owner == Owner() else owner
+
+
+def _time_or_none(fields: RecordFields, values: Record, field: str) -> float | None:
+    """Parse a heartbeat or a lease. One that is no time is none, and the entry is judged by the age of its claim."""
+    with suppress(ValueError):
+        return fields.time(values, field)
+    return None
+
+
+def _has_no_zone(time: object) -> bool:
+    """Return whether a time is text that names neither a zone nor a number of seconds."""
+    return isinstance(time, str) and bool(time) and not re.search(_ZONE_OR_NUMBER, time.strip())
 
 
 def _name_of_owner(values: Record) -> str:

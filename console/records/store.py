@@ -6,8 +6,9 @@ from weakref import WeakValueDictionary
 
 from msgspec import Struct
 
+from console.model.evidence import ServerEvidence
 from console.model.job import Source
-from console.model.records import Location
+from console.model.records import Location, Owner
 from console.model.scheduler import Problem
 from console.records.field_mapping import FieldMapping
 from console.records.files import FileListing, SourceFile
@@ -162,6 +163,10 @@ class RecordStore(Protocol):
     def claim_of(self, record: Record) -> tuple[tuple[str, str], ...]:
         """Return the fields of an entry's record that say who holds it, for a store that clears claims."""
         return ()
+
+    def ask_about_owners(self, source: Source, owners: Sequence[Owner]) -> ServerEvidence | None:
+        """Return what a queue's server shows of its entries' owners, or None if the queue has no server."""
+        return None
 
     def side_effects(self, source: Source) -> list[str]:
         """Return a phrase for each thing that `update` would set off, such as a trigger."""

@@ -2,16 +2,27 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 from math import inf
 
 from console.model.evidence import Evidence, LiveProcess, QueueUser
 from console.model.notes import ClaimedEntries, Note, notes_of
 from console.model.records import Entry, Liveness, Outcome, Phase, Process, Run
 from console.rules.history import RunHistory, is_wrapped_work
-from console.rules.liveness import SLACK, LifeProof, is_this_host, job_life, process_life, survivor_proof
-from console.rules.owners import doubt_about_host
+from console.rules.liveness import (
+    SLACK,
+    LifeProof,
+    first_with_life,
+    is_this_host,
+    job_life,
+    process_life,
+    survivor_proof,
+)
+from console.rules.owners import doubt_about_host, latest_time_held, life_on_server
+from console.rules.workers import oldest_worker_start, worker_life
 
 UNSEEN_ENTRIES = "*"  # in place of a `claim_key`: a queue could not be read before the run
+START_ROUNDING = 1  # seconds by which the start of a process may be out
 NO_PROOF = LifeProof(Liveness.UNPROVEN, "nothing shows whether its worker lives")
 
 
@@ -53,7 +64,7 @@ class Claims:
 
     def __init__(self, evidence: Evidence, history: RunHistory) -> None:
         self.latest = {run.entry: run for run in history.runs}  # by entry id: the last run that names it
-        self._evidence = evidence
+        self._evidence, self._history = evidence, history
         self._processes = evidence.process_evidence
         self._recorded = recorded_claims(evidence.stored.notes)
         self._unclosed_by_entry: dict[str | None, list[Run]] = defaultdict(list)
@@ -68,21 +79,64 @@ class Claims:
 
     def liveness(self, entry: Entry) -> LifeProof:
         """Judge whether anything is still working on an entry that is in processing."""
-        if not self._is_local(entry):
-            return LifeProof(Liveness.UNPROVEN, f"it was claimed on {entry.host}, which can't be seen from here")
-        life = self._life_on_this_host(entry)
-        if life.liveness is Liveness.DEAD and (doubt := self._doubt_about_host(entry)):
+        on_server = life_on_server(entry, self._evidence)
+        if not self.is_local(entry):  # a worker may go on after it has lost its session
+            elsewhere = LifeProof(Liveness.UNPROVEN, f"it was claimed on {entry.host}, which can't be seen from here")
+            return first_with_life(on_server, Liveness.ALIVE) or elsewhere
+        doubt = self._doubt_about_host(entry)
+        owners = [*filter(None, [self._owner_life(entry)]), *on_server]
+        owner = first_with_life(owners, Liveness.ALIVE, Liveness.UNPROVEN)
+        if owner:
+            return owner
+        owner = owners[-1] if owners else None
+        life = self._life_among_workers(entry, owner) or self._life_on_this_host(entry, owner)
+        if life.liveness is Liveness.DEAD and doubt and not on_server:
             return LifeProof(Liveness.UNPROVEN, doubt)
         return life
 
     def _doubt_about_host(self, entry: Entry) -> str | None:
         return doubt_about_host(entry, self._evidence.job, self._processes.hostname)
 
-    def _life_on_this_host(self, entry: Entry) -> LifeProof:
-        """Judge an entry as if it could only have been claimed on this host."""
-        owner = self._owner_life(entry)
-        if owner and owner.liveness is not Liveness.DEAD:
+    def _life_among_workers(self, entry: Entry, dead_owner: LifeProof | None) -> LifeProof | None:
+        """Judge a worker's entry, for which no other live process vouches.
+
+        Return None if the job is no worker, or if the entry has no owner and no worker is up.
+        """
+        if not self._evidence.job.is_worker:
+            return None
+        if owner := dead_owner or self._life_of_open_record(entry):
             return owner
+        others = self._other_workers(entry)
+        starts = [other.up_since for other in others]
+        if self._is_worker_up:
+            starts.append(self._oldest_worker_start)
+        elif not _first_alive(others):
+            return None
+        elif job_life(self._evidence.job, self._processes).liveness is not Liveness.DEAD:
+            starts.append(None)
+        held_at = latest_time_held(entry, self._evidence)
+        if held_at and all(start and start > held_at + START_ROUNDING for start in starts):
+            return LifeProof(Liveness.DEAD, "it was claimed before any live worker started")
+        return LifeProof(Liveness.UNPROVEN, self._doubt_about_host(entry) or "any live worker may hold it")
+
+    @cached_property
+    def _is_worker_up(self) -> bool:
+        return worker_life(self._evidence, self._history).liveness is Liveness.ALIVE
+
+    @cached_property
+    def _oldest_worker_start(self) -> float | None:
+        return oldest_worker_start(self._evidence, self._history)
+
+    def _life_of_open_record(self, entry: Entry) -> LifeProof | None:
+        """Judge an entry by the open records that name it and a process. Return None if none is about this claim."""
+        runs = [run for run in self._unclosed_by_entry[entry.id] if run.pid and (entry.since or 0) <= run.time + SLACK]
+        proofs = [LifeProof(run.liveness or Liveness.UNPROVEN, run.proof) for run in runs]
+        if not self.is_named(entry):  # it has been reset since
+            return first_with_life(proofs, Liveness.ALIVE)
+        return first_with_life(proofs, Liveness.ALIVE, Liveness.UNPROVEN, Liveness.DEAD)
+
+    def _life_on_this_host(self, entry: Entry, owner: LifeProof | None) -> LifeProof:
+        """Judge an entry as if it could only have been claimed on this host. `owner` proves its own owner dead."""
         if working := self._sign_of_work(entry, has_owner=owner is not None):
             return working
         result = owner or self._life_without_owner(entry)
@@ -145,14 +199,14 @@ class Claims:
 
     def has_lost_its_owner(self, entry: Entry) -> bool:
         """Return whether the entry names a process of this host that is gone."""
-        is_here = self._is_local(entry) and not self._doubt_about_host(entry)
+        is_here = self.is_local(entry) and not self._doubt_about_host(entry)
         return is_here and bool(entry.pid) and entry.pid not in self._processes.processes
 
     def is_named(self, entry: Entry) -> bool:
         """Return whether a record of this job says that it was this job which claimed the entry."""
         return self._naming_run(entry) is not None
 
-    def _is_local(self, entry: Entry) -> bool:
+    def is_local(self, entry: Entry) -> bool:
         """Return whether the entry names this host, or names no host."""
         return is_this_host(entry.host, self._processes)
 

@@ -38,7 +38,7 @@ def job_life(job: Job, processes: ProcessEvidence) -> LifeProof:
     if lock and lock.held:
         return LifeProof(Liveness.ALIVE, lock.proof)
     if processes.matches:
-        return LifeProof(Liveness.ALIVE, f"process {processes.matches[0].pid} matches {job.process}")
+        return LifeProof(Liveness.ALIVE, f"process {processes.matches[0].pid} matches {job.process or 'its command'}")
     if processes.active:
         return LifeProof(Liveness.ALIVE, "its scheduler says that it is running")
     if lock and lock.held is False:

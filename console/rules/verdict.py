@@ -72,6 +72,10 @@ def judge(
     findings, failed_rules = _run_rules(facts, rules)
     findings += [lost for lost in recall_lost_findings(facts, findings) if not is_closed_by_clean_run(lost, facts)]
     findings = close_marked(findings, facts.history.marks, since)
+    if evidence.job.is_worker:
+        from console.rules.worker_verdict import close_restarted
+
+        findings = list(close_restarted(findings, facts))
     if upstream and not evidence.wrapped:
         from console.rules.upstream import with_causes
 
@@ -234,7 +238,7 @@ def _build_report(facts: JobFacts, findings: list[Finding], muted_until: float |
         pause=history.pause,
         series=series_of(evidence),
         busy=is_busy,
-        unproven=is_busy and _is_unproven(facts),
+        unproven=(is_busy and _is_unproven(facts)) or _may_hide_a_lost_entry(facts),
         open_slot=_oldest_open_slot(facts, findings),
         as_of=min((source.as_of for source in facts.sources if source.as_of), default=None),
     )
@@ -254,6 +258,14 @@ def _is_unproven(facts: JobFacts) -> bool:
         return Liveness.UNPROVEN in lives
     processes = facts.evidence.process_evidence
     return job_life(facts.job, processes).liveness is not Liveness.ALIVE and not processes.survivors
+
+
+def _may_hide_a_lost_entry(facts: JobFacts) -> bool:
+    if not facts.job.is_worker:
+        return False
+    from console.rules.worker_verdict import has_unwatched_entry
+
+    return has_unwatched_entry(facts)
 
 
 def _oldest_open_slot(facts: JobFacts, findings: list[Finding]) -> float | None:
@@ -325,6 +337,10 @@ def _describe_progress(facts: JobFacts, busy_since: float) -> str:
     """Return the reason shown for a running job: its time so far, its stage and how long it usually takes."""
     if facts.activity.wait:
         return facts.activity.wait.reason
+    if facts.job.is_worker:
+        from console.rules.worker_verdict import describe_worker
+
+        return describe_worker(facts, busy_since)
     history = facts.history
     text = f"{short_duration(facts.now - busy_since)} so far"
     stage = next((run.stage for run in reversed(history.runs) if run.outcome is Outcome.RUNNING), None)

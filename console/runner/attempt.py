@@ -106,7 +106,8 @@ class Attempt:
         self._on_recorded = on_recorded
         self._recorder = recorder or RunRecorder(self._job, work.environment, run)
         self._job_records = JobRecords(self._job, run.time, self._read_deadline)
-        self._timeout_at = None if self._job.timeout is None else time.monotonic() + self._job.timeout
+        timeout = None if self._job.is_worker else self._job.timeout
+        self._timeout_at = None if timeout is None else time.monotonic() + timeout
 
         self._log: RunLog | None = None
         self._echo: LogEcho | None = None

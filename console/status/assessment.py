@@ -19,6 +19,7 @@ from console.model.notes import EntryReset, Note, Verified
 from console.model.plan import ProbeResult
 from console.model.records import RETRY_TRIGGER, Liveness, Reading, Run, TimeWindow
 from console.model.scheduler import History, SchedulerEntry
+from console.model.states import State
 from console.rules.claims import entries_in_processing, entries_in_question
 from console.rules.facts import UpstreamJob
 from console.rules.findings import RULES
@@ -345,7 +346,8 @@ class EvidenceCollector:
         from console.status import queue_users
 
         job = evidence.job
-        users = list(queue_users.started_by_hand(job, self._command_lines, now))
+        # A worker's command is among its own processes.
+        users = [] if job.is_worker else list(queue_users.started_by_hand(job, self._command_lines, now))
         resets = self._read_resets(evidence)
         shared_entries = {}
         busy_sharers = []
@@ -369,6 +371,7 @@ class EvidenceCollector:
             strangers=tuple(queue_users.find_strangers(evidence, self._command_lines)),
         )
         job = replace(job, queue_sharers=sharers)
+        evidence = replace(evidence, servers=queue_users.ask_servers(evidence))
         return replace(evidence, job=job, process_evidence=processes, resets=_last_resets(resets, evidence))
 
     def _read_resets(self, evidence: Evidence) -> list[EntryReset]:
@@ -431,11 +434,18 @@ def _still_holds(previous: Assessment, evidence: Evidence, since: float, now: fl
 
 
 def _has_new_death(judgement: Judgement, previous: Assessment | None) -> bool:
-    """Return whether a run is dead that the previous assessment did not find dead."""
-    dead = _starts_of_dead_runs(judgement)
+    """Return whether a run, or the owner of a worker's entry, is dead that the previous assessment did not find so."""
+    dead = _starts_of_dead_runs(judgement) | _stuck_subjects(judgement)
     if dead and previous:
-        dead -= _starts_of_dead_runs(previous.judgement)
+        dead -= _starts_of_dead_runs(previous.judgement) | _stuck_subjects(previous.judgement)
     return bool(dead)
+
+
+def _stuck_subjects(judgement: Judgement) -> set[str]:
+    """Return what names a worker's stuck entries. Their owner may have finished them, and ended, as we looked."""
+    if not judgement.facts.job.is_worker:
+        return set()
+    return {finding.subject for finding in judgement.report.findings if finding.kind is State.STUCK}
 
 
 def _starts_of_dead_runs(judgement: Judgement) -> set[float]:

@@ -3,7 +3,14 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from console.host.processes import can_see_all_processes, group_members, identify_process, live_process, pid_space
+from console.host.processes import (
+    can_see_all_processes,
+    group_members,
+    has_group,
+    identify_process,
+    live_process,
+    pid_space,
+)
 from console.host.system import boot_time, hostname, machine_id
 from console.host.users import is_current_user
 from console.model.evidence import Evidence, LiveProcess, LockStatus, ProcessEvidence
@@ -28,14 +35,18 @@ def collect_process_evidence(evidence: Evidence, commands: CommandLines) -> Proc
     active = evidence.history.active if evidence.history else None
     waiting = _live_wait(evidence)
     has_unfinished_work = waiting or open_runs or entries or left_running or unfinished_drivers(evidence)
-    can_show_life = job.lock or job.process or active is not None
+    can_show_life = job.lock or job.process or job.is_worker or active is not None
     if not (has_unfinished_work or can_show_life):
         return NOTHING_TO_ASK
     processes = _live_processes(_recorded_pids(evidence, open_runs, entries))
     groups = _groups_without_leader(open_runs, processes)
+    if job.is_worker:
+        groups |= _groups_of_dead_owners(entries, processes)
     lock = _lock_status(job)
     survivors = dict(_survivors(evidence, left_running, processes))
     matches = _matching_processes(job, commands)
+    if job.is_worker and job.runnable:
+        matches = _with_command_running(matches, job, commands)
     return ProcessEvidence(
         hostname=hostname(),
         boot_id=pid_space(),
@@ -110,6 +121,22 @@ def _groups_without_leader(open_runs: list[Run], alive: Mapping[int, LiveProcess
     """Return the process groups of open runs whose leader is gone, and that still have members."""
     leaders = (run.group for run in open_runs if run.group and run.group.pid not in alive)
     return frozenset(leader for leader in leaders if leader.boot_id == pid_space() and group_members(leader.pid))
+
+
+def _groups_of_dead_owners(entries: list[Entry], alive: Mapping[int, LiveProcess]) -> frozenset[Process]:
+    """Return the entries' owners that are gone, and whose process group lives on, perhaps doing the work."""
+    gone = {entry.pid for entry in entries if entry.pid and entry.pid not in alive}
+    return frozenset(Process(pid) for pid in gone if has_group(pid) and group_members(pid))
+
+
+def _with_command_running(
+    matches: tuple[LiveProcess, ...] | None, job: Job, commands: CommandLines
+) -> tuple[LiveProcess, ...] | None:
+    """Add to a worker's `matches` the processes that are running its command. Finding none proves nothing."""
+    from console.status.matching import running_command
+
+    running = _live_processes(running_command(job, commands())).values()
+    return tuple(dict.fromkeys((*(matches or ()), *running))) or matches
 
 
 def _lock_status(job: Job) -> LockStatus | None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache
 
 from console.host.processes import cwd_of, environment_variable_of, live_process
-from console.model.evidence import Evidence, HeldEntries, LiveProcess, QueueUser
+from console.model.evidence import Evidence, HeldEntries, LiveProcess, QueueUser, ServerEvidence
 from console.model.job import Job, Source
 from console.model.records import Entry, Liveness, Location, Outcome
 from console.records.faults import UnreadableSourceError
@@ -17,6 +17,7 @@ from console.rules.claims import Claims, entries_in_processing, entries_in_quest
 from console.rules.facts import build_facts
 from console.rules.history import build_history, time_limit
 from console.rules.liveness import LifeProof, first_with_life, job_life, survivor_proof
+from console.rules.workers import oldest_worker_start
 from console.schedule.schedule import schedule_of
 from console.status.matching import may_be_working, running_command
 from console.status.processes import CommandLines, lost_its_wrapper
@@ -150,8 +151,25 @@ def sharer_at_work(
     liveness, proof = _life_of_sharer(evidence, commands, now)
     if liveness is Liveness.DEAD:
         return
+    up_since = None
+    if evidence.job.is_worker:
+        up_since = oldest_worker_start(evidence, build_history(evidence, schedule_of(evidence.job), now))
     doing = "is running" if liveness is Liveness.ALIVE else "may be running"
-    yield QueueUser(liveness, f"{evidence.job.name}, which shares the queue, {doing}: {proof}", visible)
+    yield QueueUser(
+        liveness, f"{evidence.job.name}, which shares the queue, {doing}: {proof}", visible, up_since=up_since
+    )
+
+
+def ask_servers(evidence: Evidence) -> dict[str, ServerEvidence]:
+    """Return what the server of each queue that has one shows of the owners of its entries in processing."""
+    claimed = entries_in_processing(evidence)
+    servers = {}
+    for path, source in {source.path: source for source in evidence.job.queue if not source.is_on_disk}.items():
+        entries = [entry for entry in claimed if entry.location.path == path]
+        owners = [entry.owner for entry in entries if entry.owner]
+        if entries and (found := store_for(entries[0].location.format).ask_about_owners(source, owners)):
+            servers[path] = found
+    return servers
 
 
 def visible_entries(theirs: Evidence, ours: Evidence) -> frozenset[Location] | None:

@@ -186,7 +186,7 @@ def test_the_locks_that_it_declares_are_held_while_it_is_applied(site, monkeypat
     plan = confirmed_plan(config, name)
     held = replace_apply(monkeypatch, name, lambda: [is_locked(lock) for lock in locks])
     engine.perform(config, plan, "operator")
-    keeps_runs_out = load_action(name).locks is LockSet.ACTIONS_AND_RUNS
+    keeps_runs_out = load_action(name).locks is not LockSet.ACTIONS
     assert held == [[True, keeps_runs_out, keeps_runs_out]]
     assert not any(map(is_locked, locks))
 

@@ -79,6 +79,10 @@ def findings_of(name, evidence, now=NOW):
 # For each rule: the kind of finding that it gives, and evidence that it gives one for.
 CASES = {
     "unclosed-runs": (State.CRASHED, evidence(run(5, Outcome.RUNNING, pid=7))),
+    "absent-worker": (
+        State.CRASHED,
+        evidence(job=replace(JOB, type=JobType.WORKER), process_evidence=ProcessEvidence(matches=())),
+    ),
     "surviving-processes": (
         State.HUNG,
         evidence(

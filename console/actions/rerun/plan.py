@@ -13,7 +13,7 @@ from console.actions.rerun.guards import (
     timing_guards,
     upstream_guards,
 )
-from console.actions.reset.guards import READABLE_GUARD, SHARED_QUEUE_GUARD, shared_queue_guards
+from console.actions.reset.guards import READABLE_GUARD, SHARED_QUEUE_GUARD, not_running_guard, shared_queue_guards
 from console.actions.reset.mend import is_mending
 from console.actions.reset.plan import plan_reset
 from console.config.environment import job_environment
@@ -151,7 +151,8 @@ def _describe_attempts(attempts: list[Run]) -> str:
 
 def _guards_from_reset(assessment: Assessment, reset: Plan) -> list[Guard]:
     """Return the guards of the reset that comes first, as they apply to a rerun."""
-    guards = []
+    is_worker = assessment.evidence.job.is_worker  # whose reset lets it go on
+    guards = [not_running_guard(assessment)] if is_worker else []
     for guard in reset.guards:
         if guard.name == READABLE_GUARD:  # only a doubt, since the job may be the one that creates its queue
             guards.append(doubting_guard(guard.name, guard.message))

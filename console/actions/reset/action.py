@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from console.actions.protocol import Action, ActionKey, LockSet, Proposal, Suggestion
 from console.model.board import JobSummary
-from console.model.plan import Request
+from console.model.plan import Plan, Request
 from console.model.records import Outcome, Phase
 from console.model.states import State
 
@@ -38,7 +38,7 @@ class ResetAction(Action):
     help = "Put the entries that a crashed run left in processing back to pending, and close its manifest."
     example = "runroll reset blog --entry t-142 --dry-run"
     keys = (RESET_KEY, MARK_DONE_KEY, SET_ASIDE_KEY)
-    locks = LockSet.ACTIONS_AND_RUNS
+    locks = LockSet.ACTIONS_AND_STARTS
     keeps_backups = True
     runs_detached = True
 
@@ -57,6 +57,14 @@ class ResetAction(Action):
 
         return plan_reset(assessment, request)
 
+    def plan_again(self, assessment: "Assessment", confirmed: Plan) -> Proposal:
+        """Leave out what a worker has lost since the plan, or no reset would land while workers keep dying."""
+        from console.actions.reset.plan import plan_reset
+
+        if assessment.evidence.job.is_worker:
+            return plan_reset(assessment, confirmed.request, only=frozenset(confirmed.changes))
+        return self.plan(assessment, confirmed.request)
+
 
 def _has_left_something_open(job: JobSummary) -> bool:
     """Return whether a run or an entry is open with nothing at work on it, even if that has been acknowledged."""
@@ -71,6 +79,9 @@ def _advice(job: JobSummary) -> str:
         return ""
     if job.state is State.STALE:
         return "resets it, if you know it is dead"
+    if job.job.is_worker:  # whose other entries stay, and whose absence no reset mends
+        is_stuck = any(finding.kind is State.STUCK and finding.open for finding in job.findings)
+        return "puts what is stuck back in the queue" if is_stuck else ""
     if not job.claimed:
         return "closes the dead run"
     which = job.claimed[0] if len(job.claimed) == 1 else f"{len(job.claimed)} entries"

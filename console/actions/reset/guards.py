@@ -39,12 +39,13 @@ SHARED_QUEUE_GUARD = "shared queue"
 
 def reset_guards(assessment: Assessment, leftovers: Sequence[Leftover], requeued: Sequence[Entry]) -> Iterator[Guard]:
     """Yield the guards on resetting these leftovers. `requeued` are the entries that would be worked on again."""
-    not_running = not_running_guard(assessment, leftovers)
+    is_worker = assessment.evidence.job.is_worker
+    not_running = _not_held_guard(leftovers) if is_worker else not_running_guard(assessment, leftovers)
     yield not_running
     yield from _unreadable_queue_guards(assessment.evidence)
     if not leftovers or not_running.result is GuardResult.BLOCKED:
         return
-    yield _proof_of_death_guard(assessment.evidence, leftovers)
+    yield _proof_of_death_guard(assessment, leftovers)
     for obstacle in islice(_write_obstacles(leftovers), OBSTACLES_SHOWN):
         yield blocking_guard("writable", obstacle)
     if requeued:
@@ -66,6 +67,14 @@ def not_running_guard(assessment: Assessment, leftovers: Sequence[Leftover] = ()
     return passing_guard("not running", "no run is live and no lock is held")
 
 
+def _not_held_guard(leftovers: Sequence[Leftover]) -> Guard:
+    """Block if a live worker holds any of the leftovers. Other workers may go on with their own entries."""
+    for leftover in leftovers:
+        if leftover.liveness is Liveness.ALIVE:
+            return blocking_guard("not held", f"{leftover.change.kind} {leftover.change.subject}: {leftover.proof}")
+    return passing_guard("not held", "no worker that is known to be alive holds any of it")
+
+
 def _unreadable_queue_guards(evidence: Evidence) -> Iterator[Guard]:
     """Block on the first queue that can't be read as it is now."""
     for report in (queue.report for queue in evidence.queues):
@@ -75,15 +84,16 @@ def _unreadable_queue_guards(evidence: Evidence) -> Iterator[Guard]:
             return
 
 
-def _proof_of_death_guard(evidence: Evidence, leftovers: Sequence[Leftover]) -> Guard:
+def _proof_of_death_guard(assessment: Assessment, leftovers: Sequence[Leftover]) -> Guard:
     """Return a guard that needs force if there is any doubt that the run behind the leftovers has died."""
-    if doubt := next(_doubts_about_death(evidence, leftovers), None):
+    if doubt := next(_doubts_about_death(assessment, leftovers), None):
         return doubting_guard("proof of death", doubt)
     return passing_guard("proof of death", leftovers[-1].proof)
 
 
-def _doubts_about_death(evidence: Evidence, leftovers: Sequence[Leftover]) -> Iterator[str]:
+def _doubts_about_death(assessment: Assessment, leftovers: Sequence[Leftover]) -> Iterator[str]:
     """Yield each reason to think that the work may still be going, or may have ended well."""
+    evidence = assessment.evidence
     for leftover in leftovers:
         if leftover.liveness is Liveness.UNPROVEN:
             yield f"{leftover.change.kind} {leftover.change.subject}: {leftover.proof}"
@@ -92,7 +102,7 @@ def _doubts_about_death(evidence: Evidence, leftovers: Sequence[Leftover]) -> It
         if reading.report.problems:
             yield f"a live run could be hidden in {reading.report.path}: {reading.report.problems[0]}"
     if not any(leftover.names_a_process for leftover in leftovers):
-        yield from _doubts_from_background_processes(evidence)
+        yield from _doubts_from_background_processes(assessment)
 
 
 def _doubts_from_bad_lines(leftovers: Sequence[Leftover]) -> Iterator[str]:
@@ -111,9 +121,10 @@ def _doubts_from_bad_lines(leftovers: Sequence[Leftover]) -> Iterator[str]:
             yield f"line {number + 1} of {path} can't be read, and may be about entry {leftover.entry.id}"
 
 
-def _doubts_from_background_processes(evidence: Evidence) -> Iterator[str]:
+def _doubts_from_background_processes(assessment: Assessment) -> Iterator[str]:
     """Yield a message for each recent run that left a live process, since that process may be doing the work."""
-    wrapped_runs = [run for run in evidence.stored.reading.items if run.group]
+    going = {run.id for run in live_runs(assessment)}  # a worker's
+    wrapped_runs = [run for run in assessment.evidence.stored.reading.items if run.group and run.id not in going]
     for run in wrapped_runs[-RUNS_SEARCHED:]:
         if alive := processes_of_run(run):
             yield f"run {run.id} has ended, but process {alive[0].pid}, which it started, still lives"

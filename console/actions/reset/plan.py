@@ -5,6 +5,7 @@ from functools import cache, partial
 
 from console.actions.planning import blocking_guard, make_plan
 from console.actions.protocol import Proposal
+from console.actions.reset.among_workers import choose_among_workers, describe_entries_left
 from console.actions.reset.apply import apply_reset
 from console.actions.reset.guards import WORKED_AGAIN_GUARD, reset_guards, unsafe_claimants
 from console.actions.reset.leftovers import (
@@ -18,7 +19,7 @@ from console.actions.reset.leftovers import (
 from console.actions.reset.mend import plan_mending
 from console.actions.reset.source_guards import source_guards
 from console.actions.reset.word_guards import word_guards
-from console.model.plan import Guard, Request
+from console.model.plan import Change, Guard, Request
 from console.model.records import Entry, Liveness, Phase, Run
 from console.rules.claims import Claims
 from console.rules.findings.failed_runs import describe_failure
@@ -29,16 +30,30 @@ SafetyCheck = Callable[[Run | None], bool]  # whether a run's work is safe to re
 PHASE_WORDS = {Phase.RUNNING: "still in processing", Phase.FAILED: "failed", Phase.WAITING: "waiting"}
 
 
-def plan_reset(assessment: Assessment, request: Request, is_safe_to_repeat: SafetyCheck | None = None) -> Proposal:
+def plan_reset(
+    assessment: Assessment,
+    request: Request,
+    is_safe_to_repeat: SafetyCheck | None = None,
+    *,
+    only: frozenset[Change] | None = None,
+) -> Proposal:
     """Plan to reset the entries in processing and the open runs that the job has left behind.
 
     An automatic reset passes `is_safe_to_repeat`, and then covers only what is proved dead and passes that check. If
-    any file is half-written, the plan only mends the file.
+    any file is half-written, the plan only mends the file. With `only`, it leaves out any other change.
     """
     if mending := plan_mending(assessment, request):
         return mending
     entries = list(find_entries_to_move(assessment, request))
     runs = list(find_unclosed_runs(assessment, request))
+    if only is not None:
+        entries = [move for move in entries if move.change in only]
+        runs = [unclosed for unclosed in runs if unclosed.change in only]
+    remarks: list[str] = []
+    if assessment.evidence.job.is_worker and not request.entries:
+        claimed = entries
+        entries, runs = choose_among_workers(assessment, claimed, runs)
+        remarks = describe_entries_left(claimed, entries)
     if is_safe_to_repeat:
         entries, runs = _only_dead_and_safe(assessment, entries, runs, is_safe_to_repeat)
     leftovers: list[Leftover] = [*entries, *runs]
@@ -53,7 +68,7 @@ def plan_reset(assessment: Assessment, request: Request, is_safe_to_repeat: Safe
 
     changes = [leftover.change for leftover in leftovers]
     changes += filter(None, (move.claim_change for move in entries))
-    plan = make_plan(request, _summary(assessment, request, entries, runs), guards, changes)
+    plan = make_plan(request, _summary(assessment, request, entries, runs, remarks), guards, changes)
     return Proposal(plan, partial(apply_reset, assessment, request, entries, runs))
 
 
@@ -86,14 +101,18 @@ def _only_dead_and_safe(
     return safe_entries, safe_runs
 
 
-def _summary(assessment: Assessment, request: Request, entries: list[EntryMove], runs: list[UnclosedRun]) -> str:
+def _summary(
+    assessment: Assessment, request: Request, entries: list[EntryMove], runs: list[UnclosedRun], remarks: list[str]
+) -> str:
     """Say in a sentence what has been left behind, and which of the named entries stay as they are."""
     clauses = []
     if runs:
         clauses.append(_describe_latest_run(assessment, [unclosed.run for unclosed in runs]))
     clauses += _describe_entries([move.entry for move in entries])
     clauses += _describe_entries_that_stay(assessment, set(request.entries) - {move.entry.id for move in entries})
-    return as_sentence(", and ".join(clauses)) or "No entry is left in processing, and no run is left open."
+    return (
+        as_sentence(", and ".join([*clauses, *remarks])) or "No entry is left in processing, and no run is left open."
+    )
 
 
 def _describe_entries(entries: list[Entry]) -> Iterator[str]:

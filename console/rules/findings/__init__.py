@@ -34,6 +34,7 @@ RULES = Registry[type[Rule]](
     "rule",
     {
         "unclosed-runs": "console.rules.findings.failed_runs:UnclosedRunsRule",
+        "absent-worker": "console.rules.findings.absent_worker:AbsentWorkerRule",
         "surviving-processes": "console.rules.findings.failed_runs:SurvivingProcessesRule",
         "failed-runs": "console.rules.findings.failed_runs:FailedRunsRule",
         "missed-slots": "console.rules.findings.missed_slots:MissedSlotsRule",

@@ -59,7 +59,7 @@ def _trouble_with_unclosed(run: Run, facts: JobFacts) -> tuple[State, str] | Non
         if failed_try and run.time >= int(failed_try.time):  # a record that the retry's reset will close
             return None
         return State.CRASHED, describe_failure(run)
-    if run.liveness is Liveness.ALIVE and age > history.limit:
+    if run.liveness is Liveness.ALIVE and age > history.limit and not facts.job.is_worker:
         return State.HUNG, f"running {short_duration(age)}{_in_stage(run)}, limit {format_duration(history.limit)}"
     if run.liveness is not Liveness.ALIVE and age > history.stale_after:
         return State.STALE, f"open for {short_duration(age)}{_in_stage(run)}, no sign of life"
@@ -99,6 +99,8 @@ class BusyWithoutRunRule:
 
         It is hung if a process is alive, even one left behind a newer run, and stale if nothing proves life.
         """
+        if facts.job.is_worker:  # which is meant to live on
+            return
         activity = facts.activity
         if activity.oldest_run_start is not None:
             yield from _hidden_by_newer_run(facts, activity.oldest_run_start)

@@ -186,7 +186,7 @@ def _has_no_evidence(evidence: Evidence) -> bool:
     job = evidence.job
     if evidence.records or evidence.wrapped or evidence.history or evidence.heartbeats or job.monitor_check:
         return False
-    if evidence.stored.reading.items or job.queue:
+    if evidence.stored.reading.items or job.queue or job.is_worker:
         return False
     # One with a command may be waiting for its first `runroll run`, and a lock or `process` shows a run while it lasts.
     return bool(job.logs) or not (job.runnable or job.lock or job.process)

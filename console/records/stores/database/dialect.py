@@ -1,7 +1,7 @@
 """`Dialect`, the protocol behind which each kind of server is spoken to, and what it says of a table."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from enum import Enum, auto
 from itertools import groupby, takewhile
 from operator import itemgetter
@@ -151,6 +151,19 @@ class Dialect(Protocol):
 
     def write_rules(self, table: TableKeys | None) -> WriteRules:
         """Return what bears on changing a table or, with None, anything on this server."""
+
+    def clock(self) -> float:
+        """Return the server's time, in seconds since the epoch."""
+
+    def session_starts(self) -> dict[int, float | None]:
+        """Return the open sessions by number, each with a time before which it had not begun, if that may be seen."""
+
+    def why_sessions_are_hidden(self) -> str:
+        """Say why `session_starts` may leave some out, or return "" if it has them all."""
+        return ""
+
+    def locks_held(self, keys: Collection[str]) -> dict[str, bool]:
+        """Return whether each advisory lock is held, without trying it. A key that no lock could have is left out."""
 
     def quote(self, name: str) -> str:
         """Quote the name of a column."""

@@ -4,7 +4,7 @@ import configparser
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -89,6 +89,12 @@ _HAS_TRANSACTIONS = f"""
     SELECT engine, transactions = 'YES' FROM information_schema.tables JOIN information_schema.engines USING (engine)
     WHERE {_OF_TABLE}
 """
+_SEES_ALL_SESSIONS = """
+    SELECT 1 FROM information_schema.user_privileges
+    WHERE privilege_type = 'PROCESS' AND replace(grantee, char(39), '') = current_user()
+"""
+_LONGEST_LOCK_NAME = 64
+_LOCKS_AT_ONCE = 500
 _TRIGGERS = """
     SELECT trigger_name FROM information_schema.triggers
     WHERE event_object_schema = :schema AND event_object_table = :name AND event_manipulation = 'UPDATE' ORDER BY 1
@@ -214,6 +220,27 @@ class MySql(Dialect):
             if not has_transactions:
                 obstacle = f"{table.name} is a {engine} table, which has no transactions"
         return WriteRules.of(obstacle, [column[:-1] for column in columns], self.execute(_TRIGGERS, named).rows)
+
+    def clock(self) -> float:
+        return float(self.execute("SELECT unix_timestamp(now(6))").rows[0][0])
+
+    def session_starts(self) -> dict[int, float | None]:
+        """Give each session the server's own start, since only a restart makes it use a number again."""
+        ((_, uptime),) = self.execute("SHOW GLOBAL STATUS LIKE 'Uptime'").rows
+        started = (self.clock() - int(uptime)) // 10 * 10  # so that it reads the same each time
+        return {number: started for (number,) in self.execute("SELECT id FROM information_schema.processlist").rows}
+
+    def why_sessions_are_hidden(self) -> str:
+        return "" if self.execute(_SEES_ALL_SESSIONS).rows else "seeing other users' takes the PROCESS privilege"
+
+    def locks_held(self, keys: Collection[str]) -> dict[str, bool]:
+        names = [key for key in keys if len(key) <= _LONGEST_LOCK_NAME]
+        held: dict[str, bool] = {}
+        for start in range(0, len(names), _LOCKS_AT_ONCE):
+            asked = {f"key{place}": name for place, name in enumerate(names[start : start + _LOCKS_AT_ONCE])}
+            (holders,) = self.execute("SELECT " + ", ".join(f"is_used_lock(:{each})" for each in asked), {**asked}).rows
+            held |= {name: holder is not None for name, holder in zip(asked.values(), holders, strict=True)}
+        return held
 
     def quote(self, name: str) -> str:
         return "`" + name.replace("`", "``") + "`"

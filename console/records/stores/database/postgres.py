@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cache, lru_cache
@@ -98,6 +98,15 @@ _TRIGGERS = """
     SELECT tgname FROM pg_trigger
     WHERE tgrelid = :table::regclass AND NOT tgisinternal AND tgenabled <> 'D' AND tgtype & 16 <> 0 ORDER BY 1
 """
+_SESSIONS = "SELECT pid, floor(extract(epoch FROM backend_start)) FROM pg_stat_activity"
+# A key is one number of 64 bits, or two of 32.
+_ADVISORY_LOCKS = """
+    SELECT CASE objsubid WHEN 1 THEN (classid::bigint << 32 | objid::bigint)::text
+        ELSE classid::int || ',' || objid::int END
+    FROM pg_locks
+    WHERE locktype = 'advisory' AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+"""
+_LOCK_KEY = r"0|-?[1-9][0-9]{0,18}|(?:0|-?[1-9][0-9]{0,9}),(?:0|-?[1-9][0-9]{0,9})"
 _CAST = r"""('(?:[^']|'')*')|::(?:"[^"]*"|character varying|[\w.]+)(?:\[\])?"""
 
 
@@ -197,6 +206,16 @@ class Postgres(Dialect):
         user, may_update = self.execute("SELECT user, has_any_column_privilege(:table::text, 'UPDATE')", named).rows[0]
         obstacle = None if may_update else f"{user} has no UPDATE on {table.name}; grant it, or set `reset_database`"
         return WriteRules.of(obstacle, self.execute(_COLUMN_RULES, named).rows, self.execute(_TRIGGERS, named).rows)
+
+    def clock(self) -> float:
+        return float(self.execute("SELECT extract(epoch FROM clock_timestamp())").rows[0][0])
+
+    def session_starts(self) -> dict[int, float | None]:
+        return {row[0]: row[1] for row in self.execute(_SESSIONS).rows}
+
+    def locks_held(self, keys: Collection[str]) -> dict[str, bool]:
+        held = {key for (key,) in self.execute(_ADVISORY_LOCKS).rows}
+        return {key: key in held for key in keys if re.fullmatch(_LOCK_KEY, key)}
 
     def quote(self, name: str) -> str:
         return quote(name)

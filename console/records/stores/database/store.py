@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from console.model.evidence import ServerEvidence
 from console.model.job import Source
-from console.model.records import Location
+from console.model.records import Location, Owner
 from console.model.scheduler import Problem
 from console.records.claim_columns import claim_in
 from console.records.faults import SourceBusyError, UnreadableSourceError
@@ -13,6 +14,7 @@ from console.records.rows import Address, Row
 from console.records.store import DeclaredStatuses, RecordStore, SharedIndexes, StoreReader, StoreTraits
 from console.records.stores.database.reader import DatabaseReader
 from console.records.stores.database.server import server_for
+from console.records.stores.database.sessions import ask_about_owners
 from console.records.stores.database.whole_rows import ask_about_table, fetch_whole_rows
 from console.records.values import Record
 
@@ -71,6 +73,10 @@ class DatabaseStore(RecordStore):
     def claim_of(self, record: Record) -> tuple[tuple[str, str], ...]:
         """Return the columns that change when an entry is claimed again."""
         return claim_in(record)
+
+    def ask_about_owners(self, source: Source, owners: Sequence[Owner]) -> ServerEvidence:
+        """Ask the server for its time, and for the owners' sessions and locks."""
+        return ask_about_owners(source, owners)
 
     def side_effects(self, source: Source) -> list[str]:
         """Name the table's triggers."""

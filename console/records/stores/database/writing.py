@@ -19,6 +19,7 @@ from console.records.edits.update import (
     explaining_failure,
 )
 from console.records.faults import SourceBusyError, UnreadableSourceError
+from console.records.field_mapping import field_mapping
 from console.records.rows import Row
 from console.records.sql.parameters import Parameters
 from console.records.sql.row_changes import backup_entry, change_statement
@@ -28,7 +29,7 @@ from console.records.stores.database.history_rows import local_time
 from console.records.stores.database.server import CommitUnknownError, Server, server_for
 from console.records.stores.database.table import ServerTable
 from console.records.stores.database.whole_rows import ask_about_table, fetch_whole_rows, key_at
-from console.records.values import Column
+from console.records.values import Column, as_text, value_at
 from console.text.sanitizing import redact
 from console.text.times import parse_time
 
@@ -150,7 +151,7 @@ class RowUpdate:
                 raise ServerError(Failure.UNREACHABLE, f"the connection was lost ({lost}); reset again") from None
 
     def _compare_and_set(self, dialect: Dialect, matches: Sequence[MatchedRow]) -> None:
-        if not self._is_as_before(self._fetch(dialect, lock=True)):
+        if not self._is_as_before(self._fetch(dialect, lock=True)) or self._is_any_lock_held(dialect):
             raise _NotAsPlannedError
         if self._source.role == "queue" or self._source.reset_sql:  # a manifest's end is written in UTC
             dialect.use_own_zone()
@@ -160,6 +161,14 @@ class RowUpdate:
                 raise ValueError("a trigger or a rule on its table set the change aside")
         if self._source.reset_sql:
             self._require_own_way_worked(dialect)
+
+    def _is_any_lock_held(self, dialect: Dialect) -> bool:
+        """Return whether a worker holds a target's advisory lock, which it can take without changing the row."""
+        column = field_mapping(self._source, "database").fields_for(self._table.names).columns.get("lock")
+        if column is None:
+            return False
+        keys = {as_text(value_at(row.record, column)) for row in self._before} - {""}
+        return any(dialect.locks_held(keys).values())
 
     def _require_own_way_worked(self, dialect: Dialect) -> None:
         """Raise ValueError if `reset_sql` has left a target with its old status."""
