@@ -48,7 +48,7 @@ def _is_wrapped(report: JobReport, facts: SetupFacts) -> bool:
 
 
 def _check_lock(report: JobReport, facts: SetupFacts) -> Iterator[Problem]:
-    if not is_locked(report, facts):
+    if not (is_locked(report, facts) or report.job.is_worker):  # workers are meant to overlap
         scheduler = facts.entry.kind if facts.entry else DEFAULT_SCHEDULER
         fix = f'runroll generate {report.job.name} --for {scheduler}, or name its own lock: lock = "PATH"'
         yield _advice("lock", "nothing keeps two runs from overlapping", fix)
@@ -70,7 +70,7 @@ def _is_safe_to_repeat(step: Step) -> bool:
 
 
 def _check_timeout(report: JobReport) -> Iterator[Problem]:
-    if report.job.timeout is None:
+    if report.job.timeout is None and not report.job.is_worker:
         suggested = format_duration(max(3 * report.usual, 300)) if report.usual else "1h"
         yield _advice("timeout", "it has no timeout, so a hung run is never ended", f'timeout = "{suggested}"')
 

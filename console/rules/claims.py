@@ -18,8 +18,6 @@ from console.rules.liveness import (
     process_life,
     survivor_proof,
 )
-from console.rules.owners import doubt_about_host, latest_time_held, life_on_server
-from console.rules.workers import oldest_worker_start, worker_life
 
 UNSEEN_ENTRIES = "*"  # in place of a `claim_key`: a queue could not be read before the run
 START_ROUNDING = 1  # seconds by which the start of a process may be out
@@ -79,6 +77,8 @@ class Claims:
 
     def liveness(self, entry: Entry) -> LifeProof:
         """Judge whether anything is still working on an entry that is in processing."""
+        from console.rules.owners import life_on_server
+
         on_server = life_on_server(entry, self._evidence)
         if not self.is_local(entry):  # a worker may go on after it has lost its session
             elsewhere = LifeProof(Liveness.UNPROVEN, f"it was claimed on {entry.host}, which can't be seen from here")
@@ -95,6 +95,8 @@ class Claims:
         return life
 
     def _doubt_about_host(self, entry: Entry) -> str | None:
+        from console.rules.owners import doubt_about_host
+
         return doubt_about_host(entry, self._evidence.job, self._processes.hostname)
 
     def _life_among_workers(self, entry: Entry, dead_owner: LifeProof | None) -> LifeProof | None:
@@ -104,6 +106,8 @@ class Claims:
         """
         if not self._evidence.job.is_worker:
             return None
+        from console.rules.owners import latest_time_held
+
         if owner := dead_owner or self._life_of_open_record(entry):
             return owner
         others = self._other_workers(entry)
@@ -121,10 +125,14 @@ class Claims:
 
     @cached_property
     def _is_worker_up(self) -> bool:
+        from console.rules.workers import worker_life
+
         return worker_life(self._evidence, self._history).liveness is Liveness.ALIVE
 
     @cached_property
     def _oldest_worker_start(self) -> float | None:
+        from console.rules.workers import oldest_worker_start
+
         return oldest_worker_start(self._evidence, self._history)
 
     def _life_of_open_record(self, entry: Entry) -> LifeProof | None:

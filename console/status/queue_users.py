@@ -17,7 +17,6 @@ from console.rules.claims import Claims, entries_in_processing, entries_in_quest
 from console.rules.facts import build_facts
 from console.rules.history import build_history, time_limit
 from console.rules.liveness import LifeProof, first_with_life, job_life, survivor_proof
-from console.rules.workers import oldest_worker_start
 from console.schedule.schedule import schedule_of
 from console.status.matching import may_be_working, running_command
 from console.status.processes import CommandLines, lost_its_wrapper
@@ -153,6 +152,8 @@ def sharer_at_work(
         return
     up_since = None
     if evidence.job.is_worker:
+        from console.rules.workers import oldest_worker_start
+
         up_since = oldest_worker_start(evidence, build_history(evidence, schedule_of(evidence.job), now))
     doing = "is running" if liveness is Liveness.ALIVE else "may be running"
     yield QueueUser(

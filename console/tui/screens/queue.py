@@ -77,7 +77,7 @@ def entry_lines(entry: Entry, details: QueueDetails, zone: str, width: int) -> l
     facts: list[Fact] = [
         ("Queued", exact_time(entry.queued_at, zone) if entry.queued_at else None),
         ("Claimed", exact_time(entry.since, zone) if entry.since else None),
-        ("By", join_parts([styled(process), styled(entry.host or "")])),
+        ("By", join_parts([styled(process), styled(entry.host or (entry.owner.name if entry.owner else ""))])),
         ("In", path_line(entry.location.path, width - 10)),
         *(("Not read", styled(problem, "warn")) for problem in details.problems),
     ]
