@@ -20,7 +20,7 @@ def mistakes(site, jobs, top=""):
 def test_the_example_loads_and_names_no_outside_service(site):
     site.write("config.toml", (Path(__file__).parents[2] / "config.example.toml").read_text())
     config = site.config()
-    assert [job.name for job in config.jobs] == ["backup", "mail-relay", "export", "blog"]
+    assert [job.name for job in config.jobs] == ["backup", "mail-relay", "export", "blog", "mail-worker"]
     assert not (config.monitor or config.silence or config.failure or any(job.ping_url for job in config.jobs))
 
 
