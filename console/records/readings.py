@@ -45,7 +45,8 @@ def read_runs(job_rows: JobRows, window: TimeWindow) -> Reading[Run]:
     selection, runs, past = _read_far_enough(job_rows, window)
     last_success = _index_of_last_success(job_rows, past)
     reaches_before_window = selection.more or (bool(past) and past[0].time < window.since)
-    if last_success is None or not reaches_before_window:
+    may_lack_first_rows = last_success == 0 and not selection.more  # which may show a failure
+    if last_success is None or may_lack_first_rows or not reaches_before_window:
         job_rows.wants_older = True
     needed = _runs_that_matter(job_rows, past, window, last_success)
     unknown_words = [run.word or "" for run in needed if run.outcome is Outcome.UNKNOWN]

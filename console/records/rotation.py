@@ -22,6 +22,14 @@ def may_be_a_sibling(file: SourceFile) -> bool:
     return not re.search(r"[*?[]", name) and not os.path.basename(file.path).startswith(name)
 
 
+def are_generations(older: SourceFile, newer: SourceFile) -> bool:
+    """Return whether two of a source's files are of one log, and not just two logs that a glob matches."""
+    if not re.search(r"[*?[]", newer.pattern):
+        return True
+    stems = {newer.path, *original_names(newer.path)}.intersection(original_names(older.path))
+    return any(os.path.splitext(stem)[1] for stem in stems)
+
+
 def oldest_first(files: Sequence[SourceFile], older: Sequence[SourceFile]) -> list[SourceFile]:
     """Order a source's files as they were written. A generation's mtime may only say when it was copied or packed.
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Collection, Sequence
 from functools import partial
+from itertools import pairwise
 
 from console.model.job import Phrases, Source
 from console.records.faults import UnreadableSourceError
 from console.records.field_mapping import field_mapping
 from console.records.file_store import FileByFileReader, FileStore
 from console.records.files import SourceFile
+from console.records.rotation import are_generations
 from console.records.rows import Address, Part
 from console.records.store import SharedIndexes, SourceParts, StoreReader, StoreTraits
 from console.records.text_logs.log_file import LogFile
@@ -35,15 +37,22 @@ class TextLogReader(FileByFileReader):
         self._indexes, self._phrases = indexes, source.phrases or Phrases()
         self._new_log = partial(LogFile, store, self._phrases, field_mapping(source, store.name))
         self._logs: dict[str, LogFile] = {}  # by path
+        self._older_paths: dict[str, str] = {}  # the generation before each file that has one
 
     def set_files(self, files: Sequence[SourceFile]) -> None:
         """Take the files to read, keeping what has been read of each."""
         super().set_files(files)
-        self._logs = {file.path: self._indexes.get(file.path, self.format, self._new_log) for file in files}
+        pairs = [(old.path, new.path) for old, new in pairwise(files) if are_generations(old, new)]
+        self._older_paths = {new: old for old, new in pairs}
+        newer_paths = dict(pairs)
+        self._logs = {}
+        for path in (file.path for file in files):
+            read_as = self.format, self._older_paths.get(path), newer_paths.get(path)
+            self._logs[path] = self._indexes.get(path, read_as, self._new_log)
 
     def parts_of(self, file: SourceFile) -> list[Part]:
         """Return the runs in one log."""
-        self._logs[file.path].refresh(file)
+        self._logs[file.path].refresh(file, self._logs.get(self._older_paths.get(file.path, "")))
         return [self._logs[file.path]]
 
     def parts(self, job: str, all_jobs: Collection[str]) -> SourceParts:

@@ -47,6 +47,9 @@ class LogFile:
     def __init__(self, store: RecordStore, phrases: Phrases, mapping: FieldMapping) -> None:
         self._store, self._phrases, self._mapping = store, phrases, mapping
         self._file: SourceFile | None = None
+        self._older: tuple[LogFile, SourceFile | None] | None = None  # the generation before, as it was last seen
+        self._carried: RunSplitter | None = None  # with that generation's last run
+        self._is_continued = False  # the next generation has this one's last run
 
     @property
     def traits(self) -> PartTraits:
@@ -76,9 +79,15 @@ class LogFile:
         """Have the file read afresh."""
         self._file = None
 
-    def refresh(self, file: SourceFile) -> None:
-        """Read what was appended since the last call or, if the file has changed in any other way, its end."""
+    def refresh(self, file: SourceFile, older: "LogFile | None") -> None:
+        """Read what was appended since the last call or, if the file has changed in any other way, its end.
+
+        `older` is the generation before it, already refreshed, whose last run may go on in this file.
+        """
         earlier, self._file = self._file, None  # a read that fails half-way is not kept
+        seen = (older, older._file) if older else None
+        if seen != self._older:
+            earlier, self._older = None, seen
         if file != earlier:
             if file.size > LARGEST_LINE_FILE:
                 raise UnreadableSourceError(f"{file.name} is larger than {LARGEST_LINE_FILE // MB:,} MB; rotate it")
@@ -88,10 +97,21 @@ class LogFile:
                 if earlier and self._has_only_grown(stream):
                     self._read_on(stream, file)
                 else:
+                    self._is_continued = False
+                    self._carried = older._hand_over(self._first_time(file)) if older else None
                     self._read_last(stream, file, FIRST_SPAN)
                 while self._start and not self._runs:
                     self._read_last(stream, file, 4 * (self._end - self._start) + FIRST_SPAN)
         self._file = file
+
+    def _hand_over(self, resumed: float) -> RunSplitter | None:
+        """Give up the last run to a file whose first time is `resumed`. Return None if that file can't follow this."""
+        if self._file is None or not self._runs or self._is_unstamped:
+            return None
+        overlaps = EARLIEST < resumed < (self._runs[-1].last or 0)
+        self._is_continued = not overlaps
+        self._table = self._make_table(self._file)
+        return self._at_end.carried_on() if self._is_continued else None
 
     def select(self, groups: Sequence[Group], window: TimeWindow) -> RowSelection:
         """Return the runs that a window needs, reading further back until they are all there."""
@@ -140,6 +160,8 @@ class LogFile:
             stream.readline(LONGEST_LINE)
         self._start = self._end = stream.tell()
         self._splitter = RunSplitter(self._phrases, self._mapping.zone)
+        if self._carried and not self._start:
+            self._splitter = self._carried.copy()
         if self._start and self._phrases.start:
             self._splitter.learn_from(self._scanner(file).scan(_head(stream), 0))
         self._read_on(stream, file)
@@ -159,7 +181,7 @@ class LogFile:
             if len(self._splitter.runs) > MOST_HELD:
                 raise UnreadableSourceError(f"more than {MOST_HELD:,} runs of {file.name} are needed; rotate it")
         self._checksum = self._checksum_of(stream)
-        splitter = self._splitter.copy()
+        splitter = self._at_end = self._splitter.copy()
         for line in scanner.scan(unfinished + b"\n", self._end):
             splitter.add(line)
         self._runs = splitter.runs[1:] if self._start else splitter.runs  # the first may have lost its first lines
@@ -190,7 +212,7 @@ class LogFile:
         """Make a row of each run. One with no time is a bad record, unless a later run has one."""
         rows: list[Row] = []
         faults = BadRecords()
-        for run in self._runs:
+        for run in self._runs[:-1] if self._is_continued else self._runs:
             if run.first:
                 record = _record_of(run, self._phrases, is_last=run is self._runs[-1])
                 rows.append(Row(record, file, (run.offset,)))

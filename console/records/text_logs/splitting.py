@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from datetime import datetime, tzinfo
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from console.model.job import Phrases
 from console.records.text_logs.lines import PAUSE, LogLine
@@ -65,6 +66,12 @@ class RunSplitter:
         """Return a splitter that can take more lines without changing this one."""
         other = copy.copy(self)
         other.runs = [*self.runs[:-1], *map(copy.copy, self.runs[-1:])]
+        return other
+
+    def carried_on(self) -> "RunSplitter":
+        """Return a splitter for the file that follows this one, which begins with the last run."""
+        other = self.copy()
+        other.runs = [replace(run, offset=0) for run in other.runs[-1:]]
         return other
 
     def learn_from(self, first_lines: Iterable[LogLine]) -> None:

@@ -255,3 +255,24 @@ def test_a_later_run_with_no_failure_closes_one_where_only_failures_are_named(si
 def test_a_mistake_in_phrases_is_named(site, settings, mistake):
     done = site.configure(f'[jobs.job]\nledger = {{ path = "job.log", {settings} }}').run("status")
     assert (done.returncode, mistake in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("phrases", [PHRASES, NO_START])
+@pytest.mark.parametrize(("line", "outcome"), [("error: no disk", "failed"), ("copying", "ok")])
+@pytest.mark.parametrize("window", [ALL, TimeWindow(T0 + 3600, keep=1)])
+def test_a_run_that_spans_a_rotation_is_one_run(tmp_path, phrases, line, outcome, window):
+    log(tmp_path / "job.log.1", (0, "Starting backup"), (1, line))
+    path, reader = log(tmp_path / "job.log"), SourceReader()
+    source = Source("ledger", str(path), phrases=phrases)
+    reader.runs(source, "job", window)
+    with open(path, "a") as file:
+        file.write(f"{at(2)} Backup done\n")
+    reader.begin()
+    assert outcomes(reader.runs(source, "job", window)) == [(0, outcome)]
+    assert outcomes(read_runs(path, span=window, phrases=phrases)) == [(0, outcome)]
+
+
+def test_logs_that_a_glob_matches_are_not_joined(tmp_path):
+    log(tmp_path / "job-20270104.log", (0, "copying"), (1, "error"))
+    log(tmp_path / "job-20270105.log", (60, "Backup done"))
+    assert [run.outcome for run in read_runs(tmp_path / "job-*.log", phrases=NO_START).items] == ["failed", "ok"]
