@@ -21,7 +21,7 @@ from console.model.vocabulary import (
     QUEUED_AT_NAMES,
 )
 from console.records.faults import UnreadableSourceError, list_names
-from console.records.hints import advise_setting
+from console.records.hints import advise_renaming, advise_setting, nearest
 from console.records.inference.names import hints_in
 from console.records.statuses import StatusMapping
 from console.records.stores import store_for
@@ -155,8 +155,10 @@ class FieldMapping:
         for name in self.settings.where:
             column = find_column(name, keys) or columns.get(name)
             if column is None and keys:
+                likeliest = nearest(name, [key for key in keys if not key.startswith(IMPLIED)] or ["NAME"])
                 raise UnreadableSourceError(
-                    f"`where` names {name}, which the records don't have; they have {list_keys(keys)}"
+                    f"`where` names {name}, which the records don't have; they have {list_keys(keys)};"
+                    f" name the right one {advise_renaming(name, self.fields_for(keys).names.get('job', likeliest))}"
                 )
             grouping.append(column or (name,))
         return tuple(grouping)

@@ -17,12 +17,22 @@ from console.model.job import Database, Source
 PATTERN_ADVICE = r"with `pattern = '^(?P<start>\S+) (?P<status>\w+)'`"
 
 _FINAL_ADVICE = r"with `(?P<setting>[a-z_]+ = [^`]*)`\Z"
+_RENAMING = "where_names"  # advice that is no setting, as the code that gives it does not know the values
 _TOML_ESCAPES = {'"': '\\"', "\\": "\\\\"}
 
 
 def advise_setting(key: str, value: object) -> str:
     """Return the words "with `key = value`", in TOML, to end a message that advises this setting."""
     return f"with `{key} = {toml_value(value)}`"
+
+
+def advise_renaming(name: str, new_name: str) -> str:
+    """Return the words that end a message which advises another name in `where`, for the same value."""
+    return advise_setting(_RENAMING, {name: new_name})
+
+
+def _renamed_line(source: Source, new_names: dict[str, str]) -> str:
+    return config_line(source, "where", {new_names.get(name, name): value for name, value in source.where})
 
 
 def expand_advice(problem: str, source: Source) -> str:
@@ -34,7 +44,7 @@ def expand_advice(problem: str, source: Source) -> str:
         ((key, value),) = tomllib.loads(advice["setting"]).items()
     except ValueError:  # a file's own text, which only looks like advice
         return problem
-    line = settled_line(source, key, value)
+    line = _renamed_line(source, value) if key == _RENAMING else settled_line(source, key, value)
     return f"{problem[: advice.start()]}with this line in place of the job's {source.role}: {line}"
 
 
@@ -54,10 +64,15 @@ def merged_setting(source: Source, key: str, value: object) -> object:
 
 
 def config_line(source: Source, key: str, value: object) -> str:
-    """Return the job's line of TOML for this source's role, such as `ledger = {...}`, with `key` set to `value`."""
+    """Return the job's line of TOML for this source's role, such as `ledger = {...}`, with `key` set to `value`.
+
+    An empty value leaves the key out.
+    """
     tables = [written_settings(each) for each in source.written or (source,)]
     changed = tables[source.position]
     changed[key] = value
+    if value == "":
+        del changed[key]
     if key in ("pattern", "phrases"):
         changed.pop("format", None)  # it would outrank them
     if len(tables) == 1:

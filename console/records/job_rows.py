@@ -10,6 +10,7 @@ from console.records.field_mapping import MTIME, TIME_FIELDS, RecordFields, find
 from console.records.files import SourceFile
 from console.records.hints import advise_setting, nearest
 from console.records.inference.account import account_for, unplaced_in
+from console.records.inference.beside import failure_beside
 from console.records.inference.learning import learn_from_own_rows
 from console.records.inference.name_columns import may_name_something_else
 from console.records.inference.questions import as_problem, whose_rows_question
@@ -46,6 +47,7 @@ class JobRows:
         self._parts, self.problems = open_source.parts(job, other_jobs)
         self._job, self._layout = job, open_source.layout
         self.mapping = self._layout.mapping
+        self._rare_record = open_source.rare_records.get(job)
         self._sample = Sample((), self.mapping)  # the latest of the rows that were selected
         self.keys = tuple(dict.fromkeys(key for part in self._parts for key in part.traits.keys))
         self.notes: dict[str, str] = {}  # what was inferred, for the report
@@ -119,7 +121,10 @@ class JobRows:
         """Work out more fields from the job's own rows. The latest may be at either end."""
         if len(rows) > _FIRST_SAMPLED + _LAST_SAMPLED:
             rows = rows[:_FIRST_SAMPLED] + rows[-_LAST_SAMPLED:]
-        self._sample = Sample([row.record for row in rows], self._layout.mapping)
+        records = [row.record for row in rows]
+        if self._rare_record and "job" not in self.fields.columns:  # then its field must be asked about
+            records.insert(0, self._rare_record)
+        self._sample = Sample(records, self._layout.mapping)
         learn_from_own_rows(self._sample)
         self.mapping = self._sample.mapping
         self.keys = tuple(dict.fromkeys((*self.keys, *self._sample.keys)))
@@ -171,8 +176,12 @@ class JobRows:
         """
         has_only_bad_records = selection.faults.count > 0 and not is_any_usable
         unplaced = [*self._layout.unplaced, *unplaced_in(self._sample, self._job, last_run)]
-        account = account_for(self._sample, self.keys, unplaced, unknown_words)
         problems = [*map(as_problem, unplaced), *unknown_status_problems(list(unknown_words)), *problems]
+        beside = next((part.traits.beside for part in self._parts if part.traits.beside), {})
+        if contradiction := failure_beside(beside, self.mapping, last_run):
+            unplaced.append(contradiction[0])
+            problems.append(contradiction[1])
+        account = account_for(self._sample, self.keys, unplaced, unknown_words)
         return SourceReport(
             self.source.role,
             self.source.path,

@@ -1,6 +1,7 @@
 """A source's files, kept open in their format, and shared by all the jobs that read them in the same way."""
 
 from collections.abc import Collection, Sequence
+from itertools import islice
 from operator import is_
 
 from console.model.job import Source
@@ -13,8 +14,9 @@ from console.records.rotation import oldest_first
 from console.records.rows import Part, PartTraits
 from console.records.store import RecordStore, SharedIndexes, StoreReader
 from console.records.stores import store_for
-from console.records.values import Record, normalise_job_name
+from console.records.values import Record, as_text, normalise_job_name, value_at
 
+_MOST_MENTIONS = 200  # of a job, in other fields, before the search for its own records ends
 _DATABASE_SIDE_FILES = ("-wal", "-shm", "-journal")
 
 
@@ -31,6 +33,7 @@ class OpenSource:
         self.older: tuple[SourceFile, ...] = ()  # the rotated files that are read too, newest first
         self.unread_archives = 0  # compressed files that the glob matches, and that are not read
         self.part_files: Sequence[SourceFile] = ()  # the file of each of the parts that were last returned
+        self.rare_records: dict[str, Record | None] = {}  # by job: one that names it, which is searched for once
         self._source = source
         self._indexes = indexes or SharedIndexes()
         self._with_generations: dict[int, OpenSource] = {}
@@ -92,7 +95,13 @@ class OpenSource:
 
     def parts(self, job: str, all_jobs: Collection[str]) -> tuple[list[Part], list[str]]:
         """Return the source's records as indexed `Part`s, and messages about the files that can't be read."""
-        self._learn(frozenset(all_jobs) if job in all_jobs else frozenset((job, *all_jobs)))
+        jobs = frozenset(all_jobs) if job in all_jobs else frozenset((job, *all_jobs))
+        self._learn(jobs)
+        if self.layout.other_names and job not in self.rare_records:
+            self.rare_records[job] = self._record_naming(job)
+            if self.rare_records[job]:
+                self._learned_from = None
+                self._learn(jobs)
         found = self._reader.parts(job, all_jobs)
         self.part_files = found.files
         return found.parts, found.problems
@@ -101,10 +110,19 @@ class OpenSource:
         """Work out the fields from a sample of the records, whenever the files have changed."""
         if self._learned_from == (self._version, jobs):
             return
-        layout = learn_layout(self._unlearned, self.sample(), jobs)
+        records = [*filter(None, self.rare_records.values()), *self.sample()]
+        layout = learn_layout(self._unlearned, records, jobs)
         if layout.mapping is not self.layout.mapping:
             self._reader.set_mapping(layout.mapping)
         self.layout, self._learned_from = layout, (self._version, jobs)
+
+    def _record_naming(self, job: str) -> Record | None:
+        """Search for a record that names a job, since a sample may have only those of a job that runs more often."""
+        columns, name = self.layout.other_names, normalise_job_name(job)
+        for record in islice(self._reader.records_naming(job, columns), _MOST_MENTIONS):
+            if any(normalise_job_name(as_text(value_at(record, column))) == name for column in columns):
+                return record
+        return None
 
     def sample(self) -> Sequence[Record]:
         """Return a few dozen records, the latest among them."""

@@ -68,6 +68,7 @@ class PartTraits(Struct, frozen=True):
     row_number: str | None = None  # a column that merely numbers the rows
     rare_keys: tuple[str, ...] = ()  # for a pid or a result, which records outside the sample have
     is_undated: bool = False  # it has no times, so its one run takes the file's mtime
+    beside: Record | None = None  # what a document has around its list of runs
 
 
 class Part(Protocol):

@@ -13,7 +13,7 @@ from console.model.scheduler import Problem
 from console.records.field_mapping import FieldMapping
 from console.records.files import FileListing, SourceFile
 from console.records.rows import Address, Part, Row
-from console.records.values import Record
+from console.records.values import Column, Record
 
 if TYPE_CHECKING:  # reading must not import the code that writes
     from console.records.edits.update import UpdateRequest, WriteResult
@@ -67,6 +67,10 @@ class StoreReader(Protocol):
 
         A reader that gives none has its records' times and jobs found by name alone.
         """
+        return ()
+
+    def records_naming(self, job: str, columns: Sequence[Column]) -> Iterable[Record]:
+        """Search beyond the `sample` for records that may have a job's name in one of these columns."""
         return ()
 
     def set_mapping(self, mapping: FieldMapping) -> None:
@@ -178,6 +182,10 @@ class RecordStore(Protocol):
         A target that has gone or moved on is left alone. Raises RunrollError if a change can't be made, as a store for
         a server does if any target is not as planned.
         """
+
+    def rehearse(self, request: "UpdateRequest") -> None:
+        """Raise ValueError if `update` would refuse these targets of one file for how they are written."""
+        return
 
     def declared_statuses(self, source: Source, location: Location) -> DeclaredStatuses:
         """Return what the schema, if there is one, says about a record's status column."""

@@ -48,6 +48,21 @@ CASES = {
         'heartbeat = { path = "beat.json", field = "t", max_age = "90m" }',
         "ok",
     ),
+    "name": ("name.csv", f"ts,lane,status\n{A},a,ok\n", 'ledger = { path = "name.csv", where = { lan = "a" } }', "ok"),
+    "path": (
+        "path.json",
+        json.dumps({"a": {"runs": [RUN]}}),
+        'ledger = { path = "path.json", records = "a.run" }',
+        "ok",
+    ),
+    "value": (
+        "value.json",
+        json.dumps({"n": 1, "runs": [RUN]}),
+        'ledger = { path = "value.json", records = "n" }',
+        "ok",
+    ),
+    "list": ("list.json", json.dumps([RUN]), 'ledger = { path = "list.json", records = "runs" }', "ok"),
+    "beside": ("beside.json", json.dumps({"status": "failed", "runs": [RUN]}), 'ledger = "beside.json"', "ok"),
     "tables": ("unused", "", 'ledger = "tables.db"', "ok"),
 }
 

@@ -8,7 +8,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from console.actions.protocol import ActionContext, ActionResult
-from console.actions.reset.leftovers import EntryMove, MergedRuns, UnclosedRun
+from console.actions.reset.leftovers import EntryMove, MergedRuns, UnclosedRun, entry_edit
 from console.config.environment import job_environment
 from console.model.errors import RunrollError
 from console.model.job import Source
@@ -88,9 +88,7 @@ def _change_entries(entries: Sequence[EntryMove], workspace: edits.EditWorkspace
 
     Each entry that was changed, and stayed changed, is appended to `changed`, even if this raises.
     """
-    source = as_read_at(entries[0].source, entries[0].entry.location)
-    phases, ids = {move.entry.phase for move in entries}, {move.entry.id for move in entries}
-    edit = edits.EntryEdit(source, entries[0].new_status.word, phases, ids)
+    edit = entry_edit(entries)
     batch = edits.EditBatch(edit, workspace)
     targets = [edit.target(move.entry) for move in entries]
     identities = [(move, target.identity) for move, target in zip(entries, targets, strict=True)]

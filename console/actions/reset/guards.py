@@ -6,7 +6,7 @@ from functools import cache
 from itertools import islice
 
 from console.actions.planning import blocking_guard, doubting_guard, passing_guard
-from console.actions.reset.leftovers import EntryMove, Leftover, MergedRuns
+from console.actions.reset.leftovers import EntryMove, Leftover, MergedRuns, UnclosedRun, entry_edit
 from console.host.descendants import processes_of_run
 from console.model.evidence import Evidence
 from console.model.job import Job
@@ -16,6 +16,7 @@ from console.model.records import SUCCESSES, Entry, Liveness, Phase
 from console.model.scheduler import command_line
 from console.records import edits
 from console.records.faults import UnreadableSourceError
+from console.records.field_mapping import as_read_at
 from console.records.stores import store_for
 from console.rules.claims import Claims
 from console.rules.entry_crashes import count_crashes
@@ -46,7 +47,8 @@ def reset_guards(assessment: Assessment, leftovers: Sequence[Leftover], requeued
     if not leftovers or not_running.result is GuardResult.BLOCKED:
         return
     yield _proof_of_death_guard(assessment, leftovers)
-    for obstacle in islice(_write_obstacles(leftovers), OBSTACLES_SHOWN):
+    obstacles = list(islice(_write_obstacles(leftovers), OBSTACLES_SHOWN))
+    for obstacle in obstacles or islice(_refused_edits(assessment.evidence.job, leftovers), OBSTACLES_SHOWN):
         yield blocking_guard("writable", obstacle)
     if requeued:
         yield from _requeue_guards(assessment, requeued)
@@ -147,6 +149,19 @@ def _write_obstacles(leftovers: Sequence[Leftover]) -> Iterator[str]:
             continue
         field = f"the {location.status_field or 'status'} of {change.kind} {change.subject} in {change.path}"
         yield f'{obstacle}. By hand: change {field} from "{change.before}" to "{change.after}"'
+
+
+def _refused_edits(job: Job, leftovers: Sequence[Leftover]) -> Iterator[str]:
+    """Say which files are written in a way that we can't change exactly."""
+    for source in job.queue:
+        moves = [each for each in leftovers if isinstance(each, EntryMove) and each.source == source]
+        if moves:
+            yield from edits.refusals(entry_edit(moves), [edits.EntryEdit.target(each.entry) for each in moves], job)
+    for source in job.manifests:
+        runs = [each.run for each in leftovers if isinstance(each, UnclosedRun) and each.source == source]
+        if runs:
+            edit = edits.ManifestEdit(as_read_at(source, runs[0].location), runs[0].time)
+            yield from edits.refusals(edit, list(map(edit.target, runs)), job)
 
 
 def _requeue_guards(assessment: Assessment, entries: Sequence[Entry]) -> Iterator[Guard]:

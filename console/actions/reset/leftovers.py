@@ -1,6 +1,6 @@
 """What a reset changes: entries in processing, other entries that were named, and records that were never closed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from console.model.errors import UsageError
@@ -9,9 +9,11 @@ from console.model.job import Source
 from console.model.plan import Change, Request
 from console.model.queue import can_reset
 from console.model.records import Entry, Liveness, Location, Phase, Run
+from console.records.edits import EntryEdit
 from console.records.edits.own_way import names_to_clear
 from console.records.edits.status_word import StatusWord
 from console.records.edits.word_evidence import learn_status_word
+from console.records.field_mapping import as_read_at
 from console.rules.claims import Claims, entries_in_processing
 from console.rules.liveness import LifeProof, processes_of
 from console.rules.waiting_words import remembered_words
@@ -93,6 +95,13 @@ def _closed_status(source: Source) -> str:
     if source.close:
         return str(dict(source.close).get("status", "closed"))
     return "crashed"
+
+
+def entry_edit(moves: Sequence[EntryMove]) -> EntryEdit:
+    """Return the edit that gives some entries of one queue their new status."""
+    source = as_read_at(moves[0].source, moves[0].location)
+    phases, ids = {move.entry.phase for move in moves}, {move.entry.id for move in moves}
+    return EntryEdit(source, moves[0].new_status.word, phases, ids)
 
 
 class MergedRuns:

@@ -6,11 +6,11 @@ from msgspec import Struct
 
 from console.model.fields import UnplacedField
 from console.records.field_mapping import TIME_FIELDS, FieldMapping
-from console.records.inference.name_columns import job_placements, part_placements
+from console.records.inference.name_columns import columns_of_other_names, job_placements, part_placements
 from console.records.inference.result_columns import result_placements
 from console.records.inference.sample import Sample
 from console.records.inference.time_columns import TimeChoice
-from console.records.values import Record
+from console.records.values import Column, Record
 
 
 class Layout(Struct, frozen=True):
@@ -18,6 +18,7 @@ class Layout(Struct, frozen=True):
 
     mapping: FieldMapping
     unplaced: tuple[UnplacedField, ...] = ()
+    other_names: tuple[Column, ...] = ()  # of labels, among which records outside the sample may name a job
 
 
 def learn_layout(mapping: FieldMapping, records: Sequence[Record], jobs: frozenset[str] = frozenset()) -> Layout:
@@ -29,7 +30,8 @@ def learn_layout(mapping: FieldMapping, records: Sequence[Record], jobs: frozens
         sample.using(mapping.learning(times.placements))
         unplaced += times.unplaced
     sample.using(sample.mapping.learning(result_placements(sample)))
-    return Layout(sample.mapping.learning(job_placements(sample, jobs)), tuple(unplaced))
+    sample.using(sample.mapping.learning(job_placements(sample, jobs)))
+    return Layout(sample.mapping, tuple(unplaced), tuple(columns_of_other_names(sample)))
 
 
 def learn_from_own_rows(sample: Sample) -> None:

@@ -21,6 +21,7 @@ _NAMES_A_JOB = frozenset({"job", "name", "id"})
 # Unlike a batch or a trace, of which one run may have many.
 _WHOLE_RUNS = frozenset({"run", "execution", "invocation", "lauf", "durchlauf", "ejecucion", "execucao", "прогон"})
 _NEVER_A_JOB = frozenset({"relation", "error", "status", "level"})
+_NAMES_A_THING = frozenset({"setup", "part", "stage", "message", "pointer", "result"})
 _NAMES_A_PART = frozenset({"part", "stage", "name", "id", "job", "progress"})
 _NEVER_A_PART = frozenset(
     {"relation", "setup", "attempt", "message", "level", "error", "status", "result", "time", "run", "pointer", "halt"}
@@ -46,6 +47,15 @@ def job_placements(sample: Sample, jobs: frozenset[str]) -> list[Placement]:
     if "job" in columns or mapping.settings.role == "queue":
         return []
     return [("job", column) for column in candidates if _may_name_unknown_jobs(sample, column)][:1]
+
+
+def columns_of_other_names(sample: Sample) -> list[Column]:
+    """Return the columns that would divide a ledger among jobs, if some record outside the sample named one there."""
+    mapping = sample.mapping
+    if mapping.settings.role != "ledger" or not mapping.may_learn("job") or "job" in sample.fields.columns:
+        return []
+    repeating = [column for column in _name_columns(sample) if 2 * len(sample.distinct(column)) <= len(sample.records)]
+    return [each for each in repeating if sample.has_labels(each) and hints_in(each[-1]).isdisjoint(_NAMES_A_THING)]
 
 
 def _name_columns(sample: Sample) -> list[Column]:
@@ -96,7 +106,7 @@ def _divides(sample: Sample, column: Column, jobs: frozenset[str]) -> bool:
     if len(named) > 1 and 2 * len(named) >= len(values):
         return True
     if len(values) == 1:  # a host or a user may well be named for a job
-        return hints_in(column[-1]).isdisjoint(("setup", "part", "stage", "message", "pointer", "result"))
+        return hints_in(column[-1]).isdisjoint(_NAMES_A_THING)
     if sample.mapping.settings.role == "queue":
         return _is_called_job(column)
     if _varies_within_a_run(sample, column) or not hints_in(column[-1]).isdisjoint(("part", "stage")):

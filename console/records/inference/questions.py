@@ -16,7 +16,7 @@ def time_question(sample: Sample, rivals: list[Column]) -> UnplacedField:
     """Ask which of some columns dates the run."""
     names = list(map(dotted, rivals))
     choices = (FieldChoice(f"{name} dates the run", "fields", {"at": name}) for name in names)
-    return UnplacedField(names[0], "time", _examples(sample, rivals[0]), (*choices, _ignoring(names[0])))
+    return UnplacedField(names[0], "time", _examples(sample, rivals[0]), (*choices, ignoring(names[0])))
 
 
 def job_question(sample: Sample, column: Column, own_name: str) -> UnplacedField:
@@ -28,7 +28,7 @@ def job_question(sample: Sample, column: Column, own_name: str) -> UnplacedField
     ]
     if not hints_in(column[-1]).isdisjoint(("job", "name")):
         choices.reverse()
-    return UnplacedField(name, "job", _examples(sample, column), (*choices, _ignoring(name)))
+    return UnplacedField(name, "job", _examples(sample, column), (*choices, ignoring(name)))
 
 
 def whose_rows_question(name: str, jobs: list[str]) -> UnplacedField:
@@ -38,7 +38,7 @@ def whose_rows_question(name: str, jobs: list[str]) -> UnplacedField:
         *(FieldChoice(f"this job is {abbreviate(job)}", "where", {name: job}) for job in jobs),
         FieldChoice("it names the parts of this job's runs", "fields", {"stage": name}),
         FieldChoice("it is each run's id", "fields", {"id": name}),
-        _ignoring(name),
+        ignoring(name),
     )
     return UnplacedField(name, "job", tuple(map(abbreviate, jobs[:_MOST_EXAMPLES])), choices)
 
@@ -49,7 +49,7 @@ def number_question(sample: Sample, column: Column) -> UnplacedField:
     choices = (
         FieldChoice("it is the status", "fields", {"status": name}),
         FieldChoice("it is the exit code", "fields", {"exit_code": name}),
-        _ignoring(name),
+        ignoring(name),
     )
     return UnplacedField(name, "result", _examples(sample, column), choices)
 
@@ -58,27 +58,27 @@ def flag_question(sample: Sample, column: Column, is_true: bool) -> UnplacedFiel
     """Ask whether a flag's latest value, which is unusual for it, means a failure."""
     name = dotted(column)
     choices = (FieldChoice(f"{str(is_true).lower()} is a failure", "fields", {("status", "error")[is_true]: name}),)
-    return UnplacedField(name, "result", _examples(sample, column), (*choices, _ignoring(name)))
+    return UnplacedField(name, "result", _examples(sample, column), (*choices, ignoring(name)))
 
 
 def status_question(sample: Sample, column: Column) -> UnplacedField:
     """Ask whether a column of unknown words is the status."""
     name = dotted(column)
-    choices = (FieldChoice("it is the status", "fields", {"status": name}), _ignoring(name))
+    choices = (FieldChoice("it is the status", "fields", {"status": name}), ignoring(name))
     return UnplacedField(name, "result", _examples(sample, column), choices)
 
 
 def remark_question(column: Column, remark: str) -> UnplacedField:
     """Ask whether a remark that few records but the latest have is an error."""
     name = dotted(column)
-    choices = (FieldChoice("it is an error", "fields", {"error": name}), _ignoring(name))
+    choices = (FieldChoice("it is an error", "fields", {"error": name}), ignoring(name))
     return UnplacedField(name, "result", (abbreviate(remark),), choices)
 
 
 def word_question(column: Column, word: str) -> UnplacedField:
     """Ask what a word means, in a column that is like a second status."""
     return UnplacedField(
-        dotted(column), "result", (abbreviate(word),), (*word_choices([word]), _ignoring(dotted(column)))
+        dotted(column), "result", (abbreviate(word),), (*word_choices([word]), ignoring(dotted(column)))
     )
 
 
@@ -92,7 +92,8 @@ def as_problem(field: UnplacedField) -> str:
     return f"{problem}; if {first.meaning}, say so {advise_setting(first.key, first.value)}"
 
 
-def _ignoring(name: str) -> FieldChoice:
+def ignoring(name: str) -> FieldChoice:
+    """Return the choice that a field says nothing about the job."""
     return FieldChoice("it does not matter", "ignore", [name])
 
 

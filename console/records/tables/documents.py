@@ -2,11 +2,12 @@
 
 import time
 from abc import abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from heapq import nlargest
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from console.model.fields import UnplacedField
 from console.model.job import Source
@@ -23,6 +24,7 @@ from console.records.faults import (
 from console.records.field_mapping import IMPLIED, MTIME, TIME_FIELDS, FieldMapping, field_mapping
 from console.records.file_store import FileStore
 from console.records.files import SourceFile, open_source_file, require_regular
+from console.records.inference.beside import fields_beside
 from console.records.inference.sample import spread_over
 from console.records.rows import Address, PartTraits, Row
 from console.records.store import SharedIndexes, SourceParts, StoreReader
@@ -30,7 +32,7 @@ from console.records.tables.locating import RecordsPlace, as_record, follow_path
 from console.records.tables.memory import MemoryTable
 from console.records.tables.record_likeness import looks_like_a_record
 from console.records.tables.status_lists import StatusLists, find_status_lists
-from console.records.values import Record, require_utf8
+from console.records.values import Column, Record, normalise_job_name, require_utf8, value_at
 
 SETTLE = 0.05  # seconds for which a file that is rewritten in place may be empty or cut short
 SAMPLED_FILES = 24
@@ -50,6 +52,7 @@ class Document(Struct, gc=False):
     is_refused: bool = False  # nothing could be read, and `faults` says why
     is_transient: bool = False  # refused by the system, which may relent without the file changing
     unplaced: UnplacedField | None = None  # what would settle a refusal
+    beside: Record | None = None  # the fields around the rows
 
 
 class WholeFileStore(FileStore):
@@ -121,7 +124,7 @@ class DocumentStore(WholeFileStore):
             return self.single_record(Row(place.node, file, place.address), mapping)
         if len(place.node) > MOST_IN_DOCUMENT:
             raise UnreadableSourceError(f"{file.name} has more than {MOST_IN_DOCUMENT:,} records; {TOO_LARGE_ADVICE}")
-        return self._load_members(file, place)
+        return replace(self._load_members(file, place), beside=fields_beside(document, place.address))
 
     def find_lists(self, document: Any, file: SourceFile, source: Source, mapping: FieldMapping) -> StatusLists | None:
         """Return the lists in a parsed file, if it is a queue of lists that are named for their statuses."""
@@ -192,6 +195,13 @@ class DocumentReader(StoreReader):
             elif len(records) < SAMPLED_FILES:
                 records[:0] = [row.record for row in spread_over(document.rows)]
         return records
+
+    def records_naming(self, job: str, columns: Sequence[Column]) -> Iterator[Record]:
+        """Yield the records that have the job's name in one of these columns."""
+        records = [row.record for document in self._documents.values() for row in document.rows]
+        for column in columns:
+            by_name = {value: each for each in records if isinstance(value := value_at(each, column), str)}
+            yield from (each for name, each in by_name.items() if normalise_job_name(name) == normalise_job_name(job))
 
     def set_mapping(self, mapping: FieldMapping) -> None:
         """Index the rows by this mapping from now on."""
@@ -280,7 +290,9 @@ class DocumentReader(StoreReader):
             if document.faults:
                 faults.include(document.faults)
         records = documents[0].records if documents else None
-        traits = PartTraits(records=records, latest_only=is_keyed_by_job or _is_one_fixed_record(documents))
+        beside = documents[-1].beside if documents else None
+        is_latest_only = is_keyed_by_job or _is_one_fixed_record(documents)
+        traits = PartTraits(records=records, latest_only=is_latest_only, beside=beside)
         return MemoryTable(rows, faults, self._mapping, self._store, traits)
 
 

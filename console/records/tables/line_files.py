@@ -5,7 +5,7 @@ import time
 from abc import abstractmethod
 from array import array
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from io import BufferedReader, BytesIO
@@ -34,7 +34,7 @@ from console.records.rows import Address, Group, Part, PartTraits, Row, RowSelec
 from console.records.store import SharedIndexes, StoreReader
 from console.records.tables.codecs import BulkColumns, LineCodec
 from console.records.tables.index import IndexColumns, RecordBatch, TimeIndex, nested_values
-from console.records.tables.line_samples import sample_records
+from console.records.tables.line_samples import records_mentioning, sample_records
 from console.records.tables.memory import MemoryTable
 from console.records.tables.survey import Survey
 from console.records.values import Column, Record, require_utf8
@@ -94,6 +94,13 @@ class LineFilesReader(FileByFileReader):
                     codec = self._store.codec(file, _read_head(stream, file), self.source, self._unlearned)
                     records[:0] = sample_records(codec, stream)
         return records
+
+    def records_naming(self, job: str, columns: Sequence[Column]) -> Iterator[Record]:
+        """Yield the records that have a job's name as any of their values, from the newest file first."""
+        for file in reversed(self.files):
+            with suppress(OSError, UnreadableSourceError), opener(file)() as stream:  # `parts` reports it
+                codec = self._store.codec(file, _read_head(stream, file), self.source, self._unlearned)
+                yield from records_mentioning(codec, stream, job)
 
     def set_mapping(self, mapping: FieldMapping) -> None:
         """Index the files by this mapping from now on."""

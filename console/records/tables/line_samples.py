@@ -1,15 +1,18 @@
-"""Taking a sample of the records in a file of lines, at a cost that does not grow with the file."""
+"""Taking a sample of the records in a file of lines, at a cost that does not grow with the file, and searching them."""
 
 import os
+import re
+from collections.abc import Iterator
 from contextlib import suppress
 from io import BufferedReader, BytesIO
 
-from console.records.faults import MB
+from console.records.faults import LONGEST_LINE, MB
 from console.records.inference.sample import AT_END, AT_START, spread_over
 from console.records.tables.codecs import LineCodec
-from console.records.values import Record
+from console.records.values import Record, normalise_job_name
 
 STRETCH = 8192  # bytes that are read at each place, unless the lines are longer
+_BEFORE_A_VALUE = b"\"',;|\t\n= "
 PLACES_BETWEEN, AT_EACH_PLACE = 6, 3
 
 
@@ -27,6 +30,19 @@ def sample_records(codec: LineCodec, stream: BufferedReader) -> list[Record]:
         last = _lines_at(codec, stream, max(0, size - MB), MB)
         lines = lines if size > MB else []
     return _decoded(codec, lines + last[-AT_END:])
+
+
+def records_mentioning(codec: LineCodec, stream: BufferedReader, job: str) -> Iterator[Record]:
+    """Yield the records whose lines have a job's name as a whole value. No other line is decoded."""
+    words = (re.escape(word.encode()) for word in normalise_job_name(job).split("_"))
+    name = re.compile(b"[ ._-]+".join(words) + rb"(?=[\"',;|\t\r\n]| \S+=)")
+    stream.seek(0)
+    while block := stream.read(MB) + stream.readline(LONGEST_LINE):
+        for found in name.finditer(block.lower()):
+            start = found.start()
+            if block[start - 1 : start] in _BEFORE_A_VALUE:
+                line = block[block.rfind(b"\n", 0, start) + 1 : block.find(b"\n", start) + 1]
+                yield from _decoded(codec, [line])
 
 
 def _lines_at(codec: LineCodec, stream: BufferedReader, offset: int, size: int) -> list[bytes]:

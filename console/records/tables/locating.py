@@ -1,7 +1,7 @@
 """Finding the records in a parsed document: a list, an object keyed by id, or one object."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from console.records.faults import UnplacedFieldError, UnreadableSourceError, list_names
 from console.records.field_mapping import IMPLIED, FieldMapping
-from console.records.hints import advise_setting, records_question
+from console.records.hints import advise_setting, nearest, records_question
 from console.records.inference.names import hints_in
 from console.records.rows import Address
 from console.records.tables.record_likeness import has_a_result, has_a_time, looks_like_a_record
@@ -21,6 +21,7 @@ _USUAL_KEYS = {"runs", "history", "executions", "records", "jobruns", "entries",
 _KEYS_FOR_RUNS = {"runs", "history", "executions", "jobruns"}  # when empty, these say that there has been no run
 _GENERAL_KEYS = {"items", "results", "data", "rows", "tasks", "log", "logs", "events"}  # which no job is called
 _CHECKED_MEMBERS = 5
+_MOST_OFFERED = 1000
 
 _IsRecord = Callable[[Any, FieldMapping], bool]
 
@@ -50,7 +51,8 @@ def locate_records(document: Any, path: str | None, mapping: FieldMapping, file_
     if isinstance(node, list):
         return RecordsPlace(address, node)
     if not isinstance(node, dict):
-        raise UnreadableSourceError(f"{file_name} holds a single value, not records; correct `path` or `records`")
+        advice = _advise_records(document, path) if path else "correct `path`"
+        raise UnreadableSourceError(f"{file_name} holds a single value, not records; {advice}")
     is_manifest = mapping.settings.role == "manifests"
     if not node:
         return RecordsPlace(address, node, is_single=is_manifest and not path)
@@ -76,8 +78,24 @@ def follow_path(document: Any, path: str | None, file_name: str) -> tuple[Addres
         elif isinstance(node, dict) and key in node:
             address, node = (*address, key), node[key]
         else:
-            raise UnreadableSourceError(f"{file_name} has nothing at {path}{_mention_keys(node)}; correct `records`")
+            advice = _advise_records(document, path)
+            raise UnreadableSourceError(f"{file_name} has nothing at {path}{_mention_keys(node)}; {advice}")
     return address, node
+
+
+def _advise_records(document: Any, path: str) -> str:
+    """Offer the path that is most like a wrong one, or else no `records` at all."""
+    if paths := list(islice(_paths_in(document, DEEPEST), _MOST_OFFERED)):
+        return f"correct `records` {advise_setting('records', nearest(path, paths))}"
+    return f"leave out `records` {advise_setting('records', '')}"
+
+
+def _paths_in(node: Any, depth: int) -> Iterator[str]:
+    """Yield the dotted paths of the lists and objects that are inside an object."""
+    for key, value in node.items() if depth and isinstance(node, dict) else ():
+        if isinstance(value, _CONTAINERS):
+            yield str(key)
+            yield from (f"{key}.{inner}" for inner in _paths_in(value, depth - 1))
 
 
 def _mention_keys(node: Any) -> str:

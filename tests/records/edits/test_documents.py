@@ -168,3 +168,18 @@ def test_a_queue_with_no_list_to_move_to_blocks_the_reset(site):
     site.write("q.json", {"processing": [{"id": "a", "pid": dead_pid()}], "done": []})
     plan = site.configure('[jobs.job]\nqueue = "q.json"').json("reset", "job", "--yes")
     assert (plan["verdict"], 'no list called \\"pending\\"' in json.dumps(plan["guards"])) == ("blocked", True)
+
+
+@pytest.mark.parametrize(
+    ("role", "text"),
+    [
+        ("queue", "- id: a\n  status: processing\n- id: b\n  status: &word processing\n"),
+        ("queue", "- id: a\n  status: >-\n    processing\n"),
+        ("queue", "pending: &none []\nprocessing: [a]\ndone: *none\n"),
+        ("manifests", "started_at: 2020-01-04T08:00:00Z\nstatus: &word running\n"),
+    ],
+)
+def test_the_plan_is_blocked_by_yaml_that_could_not_be_changed(site, role, text):
+    site.write("f.yaml", text)
+    done = site.configure(f'[jobs.job]\n{role} = "f.yaml"').run("reset", "job", "--dry-run", "--force", "--reason", "x")
+    assert (done.returncode, "edit it by hand" in " ".join(done.stdout.split())) == (3, True), done.stdout

@@ -254,3 +254,28 @@ def test_a_table_and_a_view_are_understood_by_their_values(tmp_path):
         CREATE VIEW alle AS SELECT * FROM laeufe"""
     path = sql(tmp_path / "r.db", script)
     assert outcomes(read_runs(path)) == outcomes(read_runs(path, records="alle")) == [(0, "failed")]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_job_that_is_named_only_far_from_any_sample_is_not_covered_by_another(tmp_path, name):
+    records = [{"who": "Night-Blog" if n == 701 else "digest", "ts": at(n * 60), "status": "ok"} for n in range(1500)]
+    reading = read_runs(write(tmp_path / name, records), "night_blog", TimeWindow(T0 + 1490 * 3600))
+    assert outcomes(reading) == [(701 * 60, "ok")]
+
+
+@pytest.mark.parametrize(
+    ("beside", "last", "asked"),
+    [
+        ({"status": "failed"}, "ok", [".status"]),
+        ({"ok": False}, "ok", [".ok"]),
+        ({"error": "disk full"}, "ok", [".error"]),
+        ({"last_run": {"exit_code": 2}}, "ok", [".last_run.exit_code"]),
+        ({"last_failure": at(60)}, "ok", [".last_failure"]),
+        ({"status": "failed"}, "failed", []),
+        ({"status": "ok", "failures": 3, "last_error": "disk full", "last_failure": at(-60)}, "ok", []),
+    ],
+)
+def test_a_failure_beside_the_runs_is_asked_about_unless_the_last_run_shows_it(tmp_path, beside, last, asked):
+    (path := tmp_path / "s.json").write_text(json.dumps(beside | {"runs": [{"ts": at(0), "status": last}]}))
+    report = read_runs(path).report
+    assert ([each.name for each in report.fields.unplaced], len(report.problems)) == (asked, len(asked))

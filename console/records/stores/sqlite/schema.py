@@ -1,5 +1,6 @@
 """Finding the table that holds a SQLite source's records."""
 
+from collections.abc import Sequence
 from functools import partial
 from sqlite3 import Connection
 
@@ -14,7 +15,7 @@ from console.records.inference.sample import AT_END, AT_START, BETWEEN
 from console.records.inference.time_columns import TIME_HINTS
 from console.records.sql.queries import as_subquery, is_select, quote
 from console.records.sql.table_choice import suitability
-from console.records.values import Record
+from console.records.values import Record, normalise_job_name
 
 ROWID = "_rowid_"
 LONGEST_SEARCHED = 65536  # characters of a column that holds none of our fields, in which a failure is looked for
@@ -26,6 +27,7 @@ _TABLES_AND_VIEWS = (
     " AND name NOT GLOB '_sqlite_*' AND sql NOT LIKE 'CREATE VIRTUAL%' ORDER BY name"
 )
 _ROWID_COLUMN = -1  # its number in an index
+SEARCHED_ROWS = 100_000  # for a job's name in a column that is not known to hold one
 
 
 class SqliteTable(Struct, frozen=True):
@@ -159,6 +161,18 @@ def sample_rows(connection: Connection, table: SqliteTable, mapping: FieldMappin
     chosen = ", ".join(str(int(each)) for each in (*(row[0] for row in first + last), *between))
     sql = f"SELECT {', '.join(cells.values()) or 'NULL'} FROM {table.sql} WHERE {ROWID} IN ({chosen}) ORDER BY {ROWID}"
     return [dict(zip(cells, row, strict=False)) for row in connection.execute(sql).fetchall()]
+
+
+def rows_naming(
+    connection: Connection, table: SqliteTable, mapping: FieldMapping, job: str, columns: Sequence[str]
+) -> list[Record]:
+    """Return a row, from among a table's latest, that has a job's name in one of these columns."""
+    cells = cells_to_fetch(mapping, table.columns, table.primary_key)
+    tests = " OR ".join(f"{quote(column)} LIKE :name" for column in columns if column in cells) or "0"
+    is_recent = f"{ROWID} > (SELECT max({ROWID}) FROM {table.sql}) - {SEARCHED_ROWS}"
+    sql = f"SELECT {', '.join(cells.values()) or 'NULL'} FROM {table.sql} WHERE {is_recent} AND ({tests}) LIMIT 1"
+    rows = connection.execute(sql, {"name": normalise_job_name(job)}).fetchall()  # its `_` matches any separator
+    return [dict(zip(cells, row, strict=False)) for row in rows]
 
 
 def _copy(

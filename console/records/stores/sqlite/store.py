@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from sqlite3 import Connection
 from typing import TYPE_CHECKING, TypeVar
@@ -26,11 +26,12 @@ from console.records.stores.sqlite.schema import (
     cells_to_fetch,
     find_table,
     lenient_text,
+    rows_naming,
     sample_rows,
 )
 from console.records.tables.index import IndexColumns
 from console.records.tables.survey import Survey
-from console.records.values import Record
+from console.records.values import Column, Record
 
 if TYPE_CHECKING:
     from console.records.edits.update import UpdateRequest, WriteResult
@@ -127,6 +128,11 @@ class SqliteFilesReader(FileByFileReader):
         samples = (self._databases[file.path].sample() for file in reversed(self.files_oldest_first()))
         return next(filter(None, samples), ())
 
+    def records_naming(self, job: str, columns: Sequence[Column]) -> Iterator[Record]:
+        """Yield a row of each database that has a job's name in one of these columns."""
+        for file in reversed(self.files_oldest_first()):
+            yield from self._databases[file.path].rows_naming(job, [column[0] for column in columns])
+
     def set_mapping(self, mapping: FieldMapping) -> None:
         """Index the tables by this mapping from now on."""
         self._mapping = mapping
@@ -195,6 +201,18 @@ class SqliteFile:
     def _sample_on(self, connection: Connection) -> list[Record]:
         table = find_table(connection, self._records, self._unlearned, self._file.name)
         return sample_rows(connection, table, self._unlearned)
+
+    def rows_naming(self, job: str, columns: Sequence[str]) -> list[Record]:
+        """Return a row that has a job's name in one of these columns. If it can't be read, `prepare` will say why."""
+
+        def search(connection: Connection) -> list[Record]:
+            table = find_table(connection, self._records, self._unlearned, self._file.name)
+            return rows_naming(connection, table, self._unlearned, job, columns)
+
+        try:
+            return self._run(search)
+        except UnreadableSourceError:
+            return []
 
     def prepare(self, mapping: FieldMapping) -> None:
         """Find and index the table, once for each version and mapping. A failure is remembered, and raised again."""
