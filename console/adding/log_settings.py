@@ -16,6 +16,7 @@ from console.records.inference.phrases import meaning_of_status
 from console.records.rotation import GenerationFinder
 from console.records.text_logs.phrases import PhraseMatcher
 from console.text.stamps import TIMESTAMP
+from console.text.times import format_like
 from console.text.words import pluralize
 
 MOST_FILES = 30
@@ -126,11 +127,7 @@ def _ask_time_format(path: str, lines: Sequence[str], interview: Interview) -> s
         chosen = interview.choice(Question(f"time_format:{path}", text, ("the day", "the month"), "Type its number"))
     if chosen is None:
         return None
-    numbers = re.findall(r"\d+", stamp[0])
-    half_day = re.search(r"(?i)[ap]m$", stamp[0])
-    year, hour = "%Y" if len(numbers[2]) == 4 else "%y", "%I" if half_day else "%H"
-    codes = iter([*(("%d", "%m"), ("%m", "%d"))[chosen], year, hour, "%M", "%S", "%f"])
-    return re.sub(r"(?i)[ap]m$", "%p", re.sub(r"\d+", lambda _: next(codes), stamp[0]))
+    return format_like(stamp[0], is_day_first=chosen == 0)
 
 
 def _position_of_day(stamps: Sequence[str]) -> int | None:

@@ -16,6 +16,7 @@ _YEAR_CODES = ("%Y", "%y", "%G", "%c", "%x")
 _NUMBER = r"-?[0-9]+(?:\.[0-9]*)?"
 _DATE_COMMAND_OUTPUT = r"[A-Z][a-z]{2} ([A-Z][a-z]{2}) +([0-9]{1,2}) ([0-9:]{8}) ([A-Z]{3,5}) ([0-9]{4})"
 _DAY_OR_MONTH_FIRST = r"^[^0-9]*(?:[0-9:]{4,8} )?[0-9]{1,2}([./-]) ?[0-9]{1,2}\1 ?[0-9]{2,4}(?![0-9:])"
+_ONLY_DATE_AND_CLOCK = r"(?ai)\d\d?[./-]\d\d?[./-]\d{2,4}(?:[ ,_T-]+\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?)?"
 _FOUR_DIGIT_YEAR = r"(?<![0-9+:.,])(?:19|2[0-9])[0-9]{2}"
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 # Only abbreviations that mean one thing. CST, IST, BST and the like count when they are the source's own zone.
@@ -188,7 +189,7 @@ def _parse_with_dateutil(text: str, zone: tzinfo) -> datetime:
     from dateutil import parser
 
     if re.search(_DAY_OR_MONTH_FIRST, text):
-        raise _time_error(text, f"does not say which is the day and which the month; {_SET_FORMAT}")
+        raise _time_error(text, f"does not say which is the day and which the month; {_advise_format(text)}")
     if not re.search(_FOUR_DIGIT_YEAR, text):
         raise _time_error(text, f"is not a time with a four-digit year; {_SET_FORMAT}")
     tidied = _tidy_for_dateutil(text)
@@ -248,3 +249,22 @@ def _in_named_zone(moment: datetime, abbreviation: str, zone: tzinfo, text: str)
         raise _time_error(text, f"is in the zone {abbreviation}, which could mean several; {advice}")
     offset = timedelta(hours=_HOURS_FROM_UTC[abbreviation])
     return moment.replace(tzinfo=timezone(offset))
+
+
+def format_like(text: str, *, is_day_first: bool) -> str:
+    """Return the `strptime` format of a time that is spelled like 04/01/2027 08:00."""
+    numbers = re.findall(r"\d+", text)
+    half_day = re.search(r"(?i)[ap]m$", text)
+    year, hour = "%Y" if len(numbers[2]) == 4 else "%y", "%I" if half_day else "%H"
+    codes = iter([*(("%d", "%m") if is_day_first else ("%m", "%d")), year, hour, "%M", "%S", "%f"])
+    return re.sub(r"(?i)[ap]m$", "%p", re.sub(r"\d+", lambda _: next(codes), text))
+
+
+def _advise_format(text: str) -> str:
+    """Offer a format that fits a time whose day and month may be either way round."""
+    if not re.fullmatch(_ONLY_DATE_AND_CLOCK, text):
+        return _SET_FORMAT
+    is_day_first = int(re.findall(r"\d+", text)[1]) <= 12
+    first = "day" if is_day_first else "month"
+    time_format = format_like(text, is_day_first=is_day_first)
+    return f'set time_format, here for the {first} first, with `time_format = "{time_format}"`'
