@@ -26,6 +26,7 @@ CASES = {
     "time": ("time.csv", "ts,status\n04/01/2027 08:00,ok\n", 'ledger = "time.csv"', "ok"),
     "dots": ("dots.csv", "ts,status\n04.01.2027 08:00:01,ok\n", 'ledger = "dots.csv"', "ok"),
     "clock": ("clock.csv", "ts,status\n12/31/26 8:00 PM,ok\n", 'ledger = "clock.csv"', "ok"),
+    "array": ("array.jsonl", json.dumps([RUN], indent=1), 'ledger = "array.jsonl"', "ok"),
     "text": ("text.log", f"{A} ok\n", 'ledger = "text.log"', "ok"),
     "header": ("header.csv", f"{A} ok\n", 'ledger = { path = "header.csv", format = "csv" }', "ok"),
     "pairs": ("pairs.logfmt", f"{A} ok\n", 'ledger = "pairs.logfmt"', "ok"),

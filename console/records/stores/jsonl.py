@@ -12,9 +12,11 @@ import msgspec
 
 from console.model.job import Source
 from console.model.records import Location
+from console.records.faults import UnreadableSourceError
 from console.records.field_mapping import FieldMapping
 from console.records.file_store import why_file_unwritable
 from console.records.files import SourceFile, open_source_file, stat_file
+from console.records.hints import advise_setting
 from console.records.rows import Row
 from console.records.store import StoreTraits
 from console.records.tables.codecs import BulkColumns, LineCodec
@@ -31,7 +33,9 @@ class JsonLinesStore(LineStore):
     traits = StoreTraits(label="JSON Lines", is_appended=True, may_log_changes=True)
 
     def codec(self, file: SourceFile, head: list[bytes], source: Source, mapping: FieldMapping) -> LineCodec:
-        """Return the codec, which is the same for every file."""
+        """Return the codec, which is the same for every file. Raises UnreadableSourceError for an indented array."""
+        if head and head[0].strip() == b"[":
+            raise UnreadableSourceError(f"{file.name} is one JSON array; read it {advise_setting('format', 'json')}")
         return JsonLinesCodec()
 
     def why_not_rewritable(self, path: str) -> str | None:
