@@ -158,6 +158,13 @@ def test_no_command_shows_keeps_or_sends_a_secret(planted, site, server):
     )
     planted.run("add", "more", str(site.folder / "runs.jsonl"), "--dry-run")
     planted.run("ack", "wrapped", "--reason", planted.secrets)
+    assert planted.run("start", "wrapped", "--wait", "--yes", "--force", "--reason", planted.secrets).stdout
+    assert planted.run("backfill", "wrapped", "--dry-run").stdout
+    assert planted.run("mark", "wrapped", "--as", "done", "--yes", "--reason", planted.secrets).returncode == 0
+    assert planted.run("pause", "wrapped", "--yes", "--reason", planted.secrets).returncode == 0
+    planted.run_all("status", "show wrapped --json", "audit")
+    planted.assert_nothing_kept_or_sent()
+    assert planted.run("resume", "wrapped", "--yes").returncode == 0
     planted.run("drill", "wrapped", "--note", planted.secrets)
     assert planted.used >= set(command_names())
     planted.assert_nothing_kept_or_sent()

@@ -118,7 +118,7 @@ class Soak:
 
     def sql(self, statement, *values):
         """Run SQL on the queue in another process, since the watching thread would drop our locks by closing it."""
-        script = "import sqlite3, sys; db = sqlite3.connect('queue.db', 60, isolation_level=None)\n"
+        script = "import sqlite3, sys; db = sqlite3.connect('queue.db', timeout=60, isolation_level=None)\n"
         script += "for row in db.execute(sys.argv[1], sys.argv[2:]): print(*row)"
         command = [sys.executable, "-S", "-c", script, statement, *values]
         return subprocess.check_output(command, cwd=self.site.folder, text=True).splitlines()

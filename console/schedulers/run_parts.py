@@ -19,7 +19,7 @@ _PROGRAMS = ("/usr/bin/run-parts", "/bin/run-parts")
 _NOT_SCRIPTS = re.compile(r"README.*|jobs\.(?:allow|deny)|whitelist")
 _LSB_NAME = r"[a-z0-9]+|_?(?:[a-z0-9_.]+-)+[a-z0-9]+|[a-zA-Z0-9_-]+"
 _LEAVES_IT_TO_SYSTEMD = re.compile(
-    r"(?<!! )-[de] /run/systemd/system/?[ \]]*(?:&&|;?\s*then)\s*(?:#.*\s*)*+exit(?: 0)?\s*(?:$|;)", re.MULTILINE
+    r"(?<!! )-[de] /run/systemd/system/?[ \]]*(?:&&|;?\s*then)\s*(?>(?:#.*\s*)*)exit(?: 0)?\s*(?:$|;)", re.MULTILINE
 )
 _ONLY_STAMPS_ANACRON = re.compile(r"(?m)^\S*anacron -u ")
 

@@ -527,8 +527,10 @@ def _unread_record_written_since(evidence: Evidence, slot: float) -> str | None:
 
 
 def _can_hold_records(path: str) -> bool:
-    """Return whether a source's path is a file, a folder or a glob. A pipe or a device keeps nothing."""
-    return os.path.isfile(path) or os.path.isdir(path) or not os.path.exists(path)
+    """Return whether a source's path is a glob, or a file that is not empty. A pipe or a device keeps nothing."""
+    if os.path.isfile(path):
+        return os.path.getsize(path) > 0
+    return not os.path.exists(path)
 
 
 def _has_leftovers(assessment: Assessment) -> bool:

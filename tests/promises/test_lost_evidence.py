@@ -91,3 +91,11 @@ def test_a_sequence_keeps_a_failure_whose_run_exited_0_once_its_record_is_gone(s
     site.write("word", "ok")
     site.run("rerun", "job", "--wait", *FORCE)
     assert "failed" not in site.open_kinds()
+
+
+@pytest.mark.parametrize("source", ['ledger = "runs.db"', 'manifests = "runs"'])
+def test_a_source_that_was_only_just_made_holds_back_no_run(site, source):
+    site.write("runs.db", "")
+    (site.folder / "runs").mkdir()
+    site.configure(f'[jobs.job]\nschedule = "{daily()}"\n{source}\ncommand = "echo x >> ran"')
+    assert (site.run("run", "job").returncode, site.read("ran")) == (0, "x\n")

@@ -72,7 +72,8 @@ def test_a_failing_script_in_a_folder_that_cron_runs(sandbox):
     sandbox.start_cron("-L", "15")
     wait_for(lambda: states(sandbox) == {"cron-hourly": "failed", "sync": "failed"})
     sandbox.shell("mkdir -p /home/root; touch /srv/mended; rm /srv/synced")
-    assert sandbox.run(RUNROLL, "rerun", "sync", "--yes", "--force", "--reason", "mended", "--wait").returncode == 0
+    rerun = (RUNROLL, "rerun", "sync", "--yes", "--force", "--reason", "mended", "--wait")
+    wait_for(lambda: sandbox.run(*rerun).returncode == 0)  # its plan is refused if the minute turns meanwhile
     assert sandbox.path("/srv/synced").exists()
 
 

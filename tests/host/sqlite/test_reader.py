@@ -195,7 +195,7 @@ def test_a_wal_counts_up_to_its_first_bad_byte_after_a_power_cut(tmp_path, place
 
 @pytest.mark.parametrize(("is_there", "status"), [(True, "ok"), (False, "failed")])
 def test_a_commit_over_several_databases_stands_once_its_super_journal_is_gone(tmp_path, is_there, status):
-    path, journal, super_journal = make_ledger(tmp_path), tmp_path / "runs.db-journal", tmp_path / "main.db-mj01"
+    path, journal, super_journal = make_ledger(tmp_path), tmp_path / "runs.db-journal", tmp_path / "main.db-mj0A1B2C9D3"
     with writer_process(path) as (_, run):
         run("PRAGMA synchronous = OFF; BEGIN; UPDATE runs SET status = 'failed'")
         old_pages = journal.read_bytes()
