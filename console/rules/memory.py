@@ -200,7 +200,7 @@ def _awaited_since(evidence: Evidence, now: float) -> float | None:
 def _is_bad_only_in_outside_records(finding: Finding, job: Job, own_failures: set[str | None]) -> bool:
     """Return whether a finding is about a bad run that only the job's own files, or its scheduler, show as bad."""
     run = finding.run
-    if run is None or finding.kind not in ABOUT_A_RUN:
+    if run is None or finding.kind not in (*ABOUT_A_RUN, State.SUSPECT):
         return False
     if run.origin == "own" and run.id in own_failures:
         return False

@@ -99,3 +99,17 @@ def test_a_source_that_was_only_just_made_holds_back_no_run(site, source):
     (site.folder / "runs").mkdir()
     site.configure(f'[jobs.job]\nschedule = "{daily()}"\n{source}\ncommand = "echo x >> ran"')
     assert (site.run("run", "job").returncode, site.read("ran")) == (0, "x\n")
+
+
+def test_a_suspect_run_stays_open_once_its_record_is_gone_until_a_good_one(site):
+    def write_runs(*runs):
+        site.write_lines("runs.jsonl", [{"start": utc(time), "status": "ok", "items": items} for time, items in runs])
+
+    site.configure('[jobs.job]\nledger = "runs.jsonl"\nexpect = { min_items = 5 }')
+    good = (daily_slot(days_ago=1), 9)
+    write_runs(good, (daily_slot(), 0))
+    assert site.job()["state"] == "suspect"
+    write_runs(good)
+    assert site.job()["state"] == "suspect"
+    write_runs(good, (daily_slot() + 600, 9))
+    assert site.job()["state"] == "ok"
