@@ -24,7 +24,7 @@ class UnplacedField(Struct, frozen=True):
     """A field that may decide the job's state, and that can't be read without a guess. It makes the job unknown."""
 
     name: str
-    looks_like: Literal["result", "job", "time", "records"]
+    looks_like: Literal["result", "job", "time", "id", "records"]
     examples: tuple[str, ...]  # a few of its values
     choices: tuple[FieldChoice, ...]  # the first is the one that the problem advises, and never guesses success
 

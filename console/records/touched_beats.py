@@ -20,9 +20,9 @@ from console.records.field_mapping import IMPLIED, MTIME, TIME_FIELDS, FieldMapp
 from console.records.files import FileListing, SourceFile, open_source_file
 from console.records.formats import format_by_content, named_format
 from console.records.inference.learning import learn_layout
-from console.records.inference.names import hints_along
+from console.records.inference.names import hints_along, is_named_as_of
 from console.records.inference.sample import Sample, dotted
-from console.records.inference.time_columns import DAY, TimeKind, is_of_the_run, kind_of_time
+from console.records.inference.time_columns import DAY, TimeKind, is_of_the_run, kind_of_time, usual_lag_of_as_of
 from console.records.open_source import OpenSource
 from console.records.rows import Row
 from console.records.runs import run_from_record
@@ -119,6 +119,7 @@ def _beat_in(record: Record, file: SourceFile, mapping: FieldMapping) -> Written
     """Make a beat of one record: dated by its latest time of writing, and bad if the record shows a failure."""
     sample = Sample([record], mapping)
     times = {column: time for column in sample.columns if (time := _time_of_writing(sample, column, file))}
+    times = times or _times_as_of(sample, file)
     column = max(times, key=times.__getitem__, default=None)
     time = times[column] if column else file.mtime
     failure = _failure_in(record, file, sample)
@@ -144,10 +145,26 @@ def is_bad_beat(run: Run) -> bool:
 
 def _time_of_writing(sample: Sample, column: Column, file: SourceFile) -> float | None:
     """Return a column's time, if it is one at which the file was written. Where it agrees, the mtime is more exact."""
-    hints, text, mapping = hints_along(column), sample.texts(column)[0], sample.mapping
+    hints = hints_along(column)
     is_named = bool(hints & _WRITE_HINTS) or hints <= _PLAIN_HINTS or column == sample.fields.columns.get("at")
     if not is_named or not is_of_the_run(hints) or hints & {"created", "start", "scheduled", "count", "total"}:
         return None
+    return _time_in(sample, column, file)
+
+
+def _times_as_of(sample: Sample, file: SourceFile) -> dict[Column, float]:
+    """Return the times under names such as `as_of` that are too old to be merely those of fresh data."""
+    times = {column: _time_in(sample, column, file) for column in sample.columns if is_named_as_of(column)}
+    return {
+        column: time
+        for column, time in times.items()
+        if time and file.mtime - time > usual_lag_of_as_of(sample.texts(column)[0])
+    }
+
+
+def _time_in(sample: Sample, column: Column, file: SourceFile) -> float | None:
+    """Return a column's time, or the mtime if that is the same time told more exactly."""
+    text, mapping = sample.texts(column)[0], sample.mapping
     kind = kind_of_time(text, mapping.settings.time_format)
     if kind not in (TimeKind.FULL, TimeKind.DATE) or not _is_readable(text, mapping):
         return None

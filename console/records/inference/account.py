@@ -12,6 +12,7 @@ from console.records.inference.result_columns import unplaced_results
 from console.records.inference.sample import Sample, dotted
 from console.records.inference.signs import FieldKind, kind_of_field
 from console.records.inference.unnamed_ends import possible_ends
+from console.records.inference.unnamed_ids import possible_run_ids
 from console.records.statuses import word_choices
 from console.records.values import Column
 
@@ -31,7 +32,7 @@ def unplaced_in(sample: Sample, job: str, last_run: Run | None) -> list[Unplaced
     results = list(unplaced_results(sample, last_run.time))
     if not results and last_run.outcome is not Outcome.UNKNOWN:
         results = unknown_part_statuses(sample, last_run.time)
-    return unplaced + results
+    return unplaced + (results or possible_run_ids(sample))
 
 
 def account_for(

@@ -1,5 +1,6 @@
 """What the words in a field's name suggest that it holds."""
 
+import re
 from functools import lru_cache
 
 from console.records.inference.lexicon import BINDS, BREAK, NUMBER, UNKNOWN, ZERO, Lexicon, split_words
@@ -33,7 +34,7 @@ _WORDS = Lexicon(
             результат итог 结果 結果 결과""",
         "results": "results statuses outcomes ergebnisse resultats resultados результаты",
         "exit": """exit rc ret retval return returncode retcode exitcode exitstatus ruckgabe* rueckgabe* retour sortie
-            salida saida retorno uscita wyjscia cikis afsluitcode slutkod* paluukoodi exit_value return_value
+            salida saida retorno uscita wyjscia cikis afsluitcode slutkod* paluukoodi exit_value return_value pipestatus
             возврата выхода завершения_код 退出 返回码 返回值 終了コード 戻り値 종료코드""",
         "code": "code codigo codice kod kode kodu koodi код 码 碼 代码 コード 코드",
         "http": "http response resp",
@@ -107,12 +108,17 @@ _WORDS = Lexicon(
 )
 _MEANINGLESS = frozenset({"filler", NUMBER, ZERO, BINDS, BREAK})
 _LONGEST_NAME = 60
+_SHELL_EXIT_CODES = ("$?", "${?}")
+_SHORT_FOR_EXIT_CODE = frozenset({"ec", "rv", "xc", "es", "ex", "xs", "xit", "ecode", "rcode", "xcode", "rval", "rtn"})
+_AS_OF = r"\b(?:as ?of|as at|valid at|effective at)\b"
 NO_HINTS: Hints = frozenset({UNKNOWN})
 
 
 @lru_cache(4096)
 def hints_in(name: str) -> Hints:
     """Return what a name's words mean: `fetchErrorCount` gives "unknown", "error" and "count"."""
+    if name.strip() in _SHELL_EXIT_CODES:
+        return frozenset({"exit"})
     is_data = len(name) > _LONGEST_NAME or "://" in name or name.count("/") > 1  # a key such as a URL
     if is_data:
         return NO_HINTS
@@ -139,3 +145,19 @@ def is_about_another_run(hints: Hints) -> bool:
         return True
     is_a_setting = "setting" in hints and "exceeded" not in hints
     return is_a_setting or not hints.isdisjoint(("past", "future", "warning"))
+
+
+@lru_cache(4096)
+def may_abbreviate_exit_code(name: str) -> bool:
+    """Return whether a name is like `ec`, `rsync_rv` or `?`, which may as well stand for something else."""
+    words = split_words(name)
+    if not words:
+        return "?" in name
+    return words[-1] in _SHORT_FOR_EXIT_CODE and hints_in(name) <= {UNKNOWN, "last", "run", "job", "code"}
+
+
+def is_named_as_of(column: tuple[str, ...]) -> bool:
+    """Return whether a name is like `as_of`, which may date the file, and not like `prices_as_of`, which dates data."""
+    words = " ".join(split_words(column[-1]))
+    rest, count = re.subn(_AS_OF, "time", words)
+    return bool(count) and hints_along((*column[:-1], rest)) <= {"time", "status", "last", "progress", "run"}

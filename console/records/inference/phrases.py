@@ -62,6 +62,8 @@ _WORDS = Lexicon(
 )
 _LONGEST_READ = 2000
 _NEUTRAL = frozenset({"filler", NUMBER, ZERO})
+_DENIALS = frozenset({"not", "never", "nicht", "pas", "niet", "nao", "не"})
+_MISHAPS = frozenset({"missing", "invalid", "lost", "corrupt", "malformed", "unexpected", "rejected", "didn", "wasn"})
 _EXCEPTION_NAME = r"(?:[\w.]*[a-z](?:Error|Exception)|Traceback|[Ff]ailed|FAILED|ERROR|FATAL)(?:[: ]|$)"
 
 
@@ -100,6 +102,16 @@ def mentions_failure(text: str) -> bool:
     """Return whether a message has a word of failure that it does not deny, as "0 errors" does."""
     words = [word for word in text[:_LONGEST_READ].split() if not re.search(r"/|\w\.[a-z]{2,5}\b", word)]  # no paths
     return not {"failed", "cause"}.isdisjoint(_read(" ".join(words)))
+
+
+def mentions_trouble(text: str) -> bool:
+    """Return whether a message speaks of a failure, or of something amiss, as "page never loaded" does."""
+    words, meanings = split_words(text[:_LONGEST_READ]), _read(text)
+    is_denial = "not" in meanings and not _DENIALS.isdisjoint(words) and "skipped" not in meanings
+    is_mishap = (
+        "not" not in meanings and ZERO not in meanings and ("poor" in meanings or not _MISHAPS.isdisjoint(words))
+    )
+    return mentions_failure(text) or is_denial or is_mishap
 
 
 @lru_cache(2048)

@@ -9,7 +9,7 @@ from console.records.statuses import word_choices
 from console.records.values import Column
 
 _MOST_EXAMPLES, _MOST_JOBS = 4, 20
-_LOOKS_LIKE = {"result": "a result", "job": "a job's name", "time": "the time of the run"}
+_LOOKS_LIKE = {"result": "a result", "job": "a job's name", "time": "the time of the run", "id": "a run's id"}
 
 
 def time_question(sample: Sample, rivals: list[Column]) -> UnplacedField:
@@ -51,6 +51,13 @@ def number_question(sample: Sample, column: Column) -> UnplacedField:
         FieldChoice("it is the exit code", "fields", {"exit_code": name}),
         ignoring(name),
     )
+    return UnplacedField(name, "result", _examples(sample, column), choices)
+
+
+def exit_code_question(sample: Sample, column: Column) -> UnplacedField:
+    """Ask whether a column with a name such as `ec` is the exit code."""
+    name = dotted(column)
+    choices = (FieldChoice("it is the exit code", "fields", {"exit_code": name}), ignoring(name))
     return UnplacedField(name, "result", _examples(sample, column), choices)
 
 

@@ -8,9 +8,17 @@ from console.model.fields import UnplacedField
 from console.model.records import Phase
 from console.records.field_mapping import NOT_BY_NAME, Placement
 from console.records.inference.lexicon import UNKNOWN
-from console.records.inference.names import Hints, hints_along, hints_in, is_about_another_run, may_hold_http_codes
+from console.records.inference.names import (
+    Hints,
+    hints_along,
+    hints_in,
+    is_about_another_run,
+    may_abbreviate_exit_code,
+    may_hold_http_codes,
+)
 from console.records.inference.phrases import meaning_of_status
 from console.records.inference.questions import (
+    exit_code_question,
     flag_question,
     number_question,
     remark_question,
@@ -23,9 +31,10 @@ from console.records.inference.unnamed_results import (
     is_lone_flag_that_turned,
     is_rare_remark,
     likeliest_words,
+    lists_errors,
     remarks_in,
 )
-from console.records.values import Column, as_flag, as_integer
+from console.records.values import Column, as_flag, as_integer, as_message
 
 _NAMES_A_STATUS = frozenset({"status", "result"})
 # With no other words in its name, a result is the whole run's, and not that of one step such as `upload_ok`.
@@ -162,6 +171,8 @@ def unplaced_results(sample: Sample, last_run_time: float) -> list[UnplacedField
     has_result = any(sample.distinct(columns[field]) for field in ("status", "exit_code") if field in columns)
     has_result |= not sample.mapping.may_learn("status")
     found = list(_unplaced_codes_and_words(sample, last_run_time, has_result))
+    found += _unplaced_short_codes(sample, last_run_time)
+    found += _unplaced_lists(sample, last_run_time, has_result)
     if not has_result:
         found += _unplaced_by_values(sample, last_run_time)
     return list({each.name: each for each in reversed(found)}.values())[::-1]
@@ -177,6 +188,29 @@ def _unplaced_codes_and_words(sample: Sample, last_run_time: float, has_result: 
         if any(questions.values()):
             latest = _latest(sample, sample.texts(column), last_run_time)
             yield from islice(filter(None, map(questions.get, latest)), 1)
+
+
+def _unplaced_short_codes(sample: Sample, last_run_time: float) -> Iterator[UnplacedField]:
+    """Yield the columns such as `ec` that are not 0 in the latest run, unless they vary as a measure does."""
+    for column in sample.unplaced():
+        if not may_abbreviate_exit_code(column[-1]) or not _may_be_a_result(sample, column):
+            continue
+        values = sample.distinct(column)
+        is_like_a_code = _are_small_numbers(values) and ("0" in values or len(values) <= 2)
+        if is_like_a_code and any(map(as_integer, _latest(sample, sample.texts(column), last_run_time))):
+            yield exit_code_question(sample, column)
+
+
+def _unplaced_lists(sample: Sample, last_run_time: float, has_result: bool) -> Iterator[UnplacedField]:
+    """Yield the columns whose names say nothing, and that list what read as error messages in the latest run."""
+    for column in sample.unplaced():
+        if hints_in(column[-1]) != {UNKNOWN} or is_about_another_run(hints_along(column)):
+            continue
+        if not any(isinstance(value, list) for value in sample.columns[column]):
+            continue
+        errors = [as_message(each) if lists_errors(column, each, has_result) else "" for each in sample.columns[column]]
+        for text in islice(filter(None, _latest(sample, errors, last_run_time)), 1):
+            yield remark_question(column, text)
 
 
 def _unplaced_by_values(sample: Sample, last_run_time: float) -> Iterator[UnplacedField]:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from console.records.field_mapping import IMPLIED, FieldMapping
 from console.records.inference.lexicon import UNKNOWN
-from console.records.inference.names import hints_along
+from console.records.inference.names import hints_along, may_abbreviate_exit_code
 from console.records.values import EMPTY_WORDS, Column, Record, as_text, unpacked, value_at
 
 T = TypeVar("T")
@@ -116,7 +116,7 @@ def is_nameless(column: Column) -> bool:
 
 def _is_a_measure(column: Column, values: list[Any], types: set[type]) -> bool:
     """Return whether a column has only numbers, too small to be times, under a name that gives them no meaning."""
-    if not hints_along(column) <= _NAMES_A_MEASURE:
+    if not hints_along(column) <= _NAMES_A_MEASURE or may_abbreviate_exit_code(column[-1]):
         return False
     if types <= {int, float, NoneType}:
         return max(filter(None, values), default=0) < _SMALLEST_TIME

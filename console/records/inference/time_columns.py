@@ -11,7 +11,7 @@ from msgspec import Struct
 from console.model.fields import UnplacedField
 from console.records.field_mapping import MTIME, NOT_BY_NAME, TIME_FIELDS, Placement
 from console.records.inference.lexicon import UNKNOWN
-from console.records.inference.names import NO_HINTS, Hints, hints_along, hints_in
+from console.records.inference.names import NO_HINTS, Hints, hints_along, hints_in, is_named_as_of
 from console.records.inference.questions import time_question
 from console.records.inference.sample import Sample
 from console.records.values import Column
@@ -62,6 +62,12 @@ class _Candidate(Struct, frozen=True):
 def is_of_the_run(hints: Hints) -> bool:
     """Return whether a time with such a name may be the run's own, and not its data's, another run's or a setting."""
     return hints.isdisjoint(("period", "future", "past", "setting", "input", "error", "halt", "id"))
+
+
+def usual_lag_of_as_of(text: str) -> float:
+    """Return how long before its file was written an `as_of` may well be. A date may be the last working day's."""
+    is_a_day = kind_of_time(text) is TimeKind.DATE or re.search(r"[T ]00:00(?::00|$)", text)
+    return 5 * DAY if is_a_day else HOUR
 
 
 def kind_of_time(text: str, time_format: str | None = None) -> TimeKind | None:
@@ -217,6 +223,7 @@ class TimeChoice:
         """
         has_another_time = not self._sample.fields.columns.keys().isdisjoint(("at", "scheduled"))
         if has_another_time and "at" not in self._named:
+            self._ask_about_old_as_of()
             return False
         rest = [each for each in self._others if each.kind is not TimeKind.CLOCK]
         rest = [each for each in rest if each.hints.isdisjoint(("future", "past"))]
@@ -225,6 +232,15 @@ class TimeChoice:
             self._ask(rest)
         self.placements += [("at", each.column) for each in rest[:1]]
         return bool(rest)
+
+    def _ask_about_old_as_of(self) -> None:
+        """Ask about an `as_of` that is far from the mtime, in a state file that has no other time."""
+        if self._sample.mapping.settings.role != "ledger":
+            return
+        for each in self._others:
+            lag = usual_lag_of_as_of(self._sample.distinct(each.column)[-1])
+            if is_named_as_of(each.column) and not self._is_near_mtime(each, lag):
+                self._ask([each])
 
     def _place_best(self, candidates: list[_Candidate]) -> _Candidate:
         """Place the likeliest column for each of our times, and return the one that dates the run."""

@@ -5,18 +5,22 @@ from itertools import dropwhile
 
 from console.records.inference.lexicon import split_words
 from console.records.inference.names import NO_HINTS, hints_along, hints_in
+from console.records.inference.phrases import mentions_failure, mentions_trouble
 from console.records.inference.sample import Sample, is_nameless
 from console.records.inference.time_columns import kind_of_time
 from console.records.values import Column, as_flag, as_message
 
 _FEWEST_USUAL_RECORDS = 3
 _MOST_WORDS = 4
+_MOST_MESSAGES = 20  # that are read from one list
 # Names for what a run worked on or found, which is never its result.
 _SUBJECTS = frozenset(
     """type kind category source feed site channel provider topic title subject city country location
     language lang locale currency symbol ticker pair market weather condition trend direction side
     weekday month season format unit color colour group team project account customer author""".split()  # noqa: SIM905
 )
+# Names for lists of other people's words, or of what a run looked for.
+_QUOTED = _SUBJECTS | {"headline", "article", "post", "test", "check", "rule", "tag", "keyword", "pattern", "filter"}
 
 
 def likeliest_words(sample: Sample) -> Column | None:
@@ -90,3 +94,13 @@ def is_rare_remark(remarks: list[str], text: str) -> bool:
     blanks = len(remarks) - len(filled)
     is_rare = set(filled) == {text} or _FEWEST_USUAL_RECORDS * len(filled) <= blanks
     return " " in text and not kind_of_time(text) and blanks >= _FEWEST_USUAL_RECORDS and is_rare
+
+
+def lists_errors(column: Column, value: object, has_result: bool) -> bool:
+    """Return whether a value is a list mostly of error messages. Beside a result, they must speak of failure."""
+    if not isinstance(value, list) or any(word.removesuffix("s") in _QUOTED for word in split_words(column[-1])):
+        return False
+    items = value[:_MOST_MESSAGES]
+    is_bad = mentions_failure if has_result else mentions_trouble
+    messages = [item for item in items if isinstance(item, str) and (" " in item or item.endswith("Error"))]
+    return 2 * sum(map(is_bad, messages)) > len(items)
