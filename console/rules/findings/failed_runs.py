@@ -187,7 +187,7 @@ def _without_retried(runs: list[Run], facts: JobFacts) -> list[Run]:
 def _streak_finding(streak: list[Run], evidence: Evidence, *, is_open: bool) -> Finding:
     """Return one failed finding for runs that failed in a row, given oldest first."""
     first, last = streak[0], streak[-1]
-    message = describe_failure(last)
+    message = _why_it_failed(last)
     if last.outcome is Outcome.CRASHED:
         message += ", now reset"
     if len(streak) > 1:
@@ -212,7 +212,13 @@ def _stated_cause(run: Run) -> str:
         return run.reason
     if run.word:
         return f'its record says "{run.word}"'
-    return describe_failure(run)
+    return _why_it_failed(run)
+
+
+def _why_it_failed(run: Run) -> str:
+    """Describe a failure in words that follow the state "failed", and so do not merely repeat it."""
+    description = describe_failure(run)
+    return "no cause recorded" if description.lower() == "failed" else description
 
 
 def describe_failure(run: Run) -> str:

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from tests.records.samples import T0, at, read_runs, states_of, write
+from tests.records.samples import T0, at, read_runs, states_of, status_of, write
 
 DAY = 1440  # minutes
 
@@ -112,3 +112,9 @@ def test_rows_that_may_be_a_doubled_run_are_asked_about(tmp_path):
 def test_parts_that_start_together_are_one_run(tmp_path, names, days):
     reading = read_runs(started_together(tmp_path, names, days))
     assert (reading.report.problems, len(reading.items)) == ((), days)
+
+
+def test_the_reason_for_a_bare_failure_does_not_repeat_the_state(site, tmp_path):
+    path = ledger(tmp_path, {"status": "failed"})
+    job = status_of(site, {"blog": f'ledger = "{path}"'}, "--at", at(5))["blog"]
+    assert (job["state"], job["reason"]) == ("failed", "no cause recorded")
