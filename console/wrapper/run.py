@@ -21,11 +21,10 @@ from console.model.records import BLOCKED_SKIP, FAILURES, RETRY_TRIGGER, SUCCESS
 from console.model.states import State
 from console.rules.claims import recorded_claims
 from console.rules.findings import rules_needed_to_start
-from console.rules.history import is_extra, is_wrapped_work
-from console.rules.liveness import SLACK, survivor_proof
+from console.rules.history import is_extra
 from console.rules.marks import describe_mark
 from console.rules.placeholders import values_for
-from console.rules.repeat import proof_of_done, started_attempts
+from console.rules.repeat import proof_of_done
 from console.rules.retention import unnoted_gaps
 from console.rules.slot_choice import SkippedSlots, SlotChoice, trigger_for, why_too_late
 from console.rules.waiting_words import word_notes
@@ -36,8 +35,6 @@ from console.runner.recorder import new_attempt, new_run, record_decision
 from console.runner.work import (
     SlotWork,
     current_claims,
-    is_far_ahead,
-    live_runs,
     new_work,
     was_pruned,
     work_for_run,
@@ -48,6 +45,14 @@ from console.state.reader import StateReader
 from console.state.writer import StateWriter
 from console.status.assessment import Assessment, assess_afresh
 from console.status.deadline import ReadDeadline
+from console.wrapper.hold_back import (
+    unread_record_written_since,
+    why_not_to_repeat,
+    why_not_to_retry,
+    why_slot_is_blocked,
+    why_still_going,
+    with_advice,
+)
 from console.wrapper.retention import prune, thin_paused_skips
 
 LONGEST_WAIT_FOR_TURN = 1800.0  # one late run that hangs must not keep all the others from ever running
@@ -184,7 +189,7 @@ class Wrapper:
             thin_paused_skips(assessment, pause)
             has_nothing_to_skip = self._is_catching_up and not self._choose_slots(assessment).skips
             return 0 if has_nothing_to_skip else self._record_pause(pause)
-        if why := _why_still_going(assessment):
+        if why := why_still_going(assessment):
             return self._record_overlap(why)
         store_report = assessment.evidence.stored.reading.report
         if not store_report.readable:
@@ -210,14 +215,14 @@ class Wrapper:
         if not job.is_idempotent:
             return self._record_failure(f"not started, since it is not idempotent and {why}", slot)
         assessment = self._assess()
-        if why_busy := _why_still_going(assessment):
+        if why_busy := why_still_going(assessment):
             return self._record_overlap(why_busy)
         print_notice(f"runroll: {job.name}: {why}")
         stands_for = slot or now
         key = values_for(job, stands_for)["key"]
         mark = assessment.judgement.history.marks.by_slot.get(stands_for)  # which has a copy outside the database
         work = SlotWork(job, slot, stands_for, key, attempts=[], entry=None, environment=self._environment, mark=mark)
-        return self._run_unless_held_back(work, _why_blocked(assessment, slot))
+        return self._run_unless_held_back(work, why_slot_is_blocked(assessment, slot))
 
     # Looking at the job
 
@@ -276,7 +281,7 @@ class Wrapper:
 
     def _slots_that_need_upstream(self, assessment: Assessment) -> list[float | None]:
         """Return the slots that would be started, if the job has `after`. A job with no slots has the one slot None."""
-        if not self._job.after or assessment.judgement.report.pause or _why_still_going(assessment):
+        if not self._job.after or assessment.judgement.report.pause or why_still_going(assessment):
             return []
         due, latest = self._choose_slots(assessment).run, self._latest_slot()
         if due:
@@ -335,7 +340,7 @@ class Wrapper:
     # The slots
 
     def _run_due_slots(self, assessment: Assessment) -> int:
-        """Record the skipped slots, run the others until one fails, prune old history, and return the exit code."""
+        """Record the skipped slots, run the others, and return the exit code."""
         choice, latest = self._choose_slots(assessment), self._latest_slot()
         for skipped in choice.skips:
             self._record_skipped_slots(skipped)
@@ -343,12 +348,14 @@ class Wrapper:
         if not choice.run and (self._is_catching_up or is_latest_skipped):
             return 0
         # With none due, the latest is considered all the same: it may need another attempt, or be found done.
-        slots: list[float | None] = [*choice.run] or [latest]
-        has_fixed_slots = latest is not None
+        return self._run_slots(assessment, [*choice.run] or [latest], has_fixed_slots=latest is not None)
+
+    def _run_slots(self, assessment: Assessment, slots: list[float | None], *, has_fixed_slots: bool) -> int:
+        """Run the slots in order until one fails or the job is paused, prune old history, and return the exit code."""
         exit_code = 0
         for slot in slots:
             work = self._work_for(assessment, slot if has_fixed_slots else None)
-            why_blocked = _why_blocked(assessment, work.slot)
+            why_blocked = why_slot_is_blocked(assessment, work.slot)
             slot_code = self._run_unless_held_back(work, why_blocked)
             exit_code = slot_code or exit_code
             has_failed = slot_code and not why_blocked  # a later slot may not be blocked
@@ -367,7 +374,7 @@ class Wrapper:
             return work
         if was_pruned(assessment, slot):  # the clock has been set back since
             return replace(work, attempts=[Run(Outcome.RAN, slot)])
-        path = _unread_record_written_since(assessment.evidence, slot)
+        path = unread_record_written_since(assessment.evidence, slot)
         if path and not self._job.is_idempotent:
             doubt = f"{path} was written after this slot began, and can't be read"
             return replace(work, attempts=[Run(Outcome.UNKNOWN, slot, liveness=Liveness.UNPROVEN, proof=doubt)])
@@ -386,8 +393,8 @@ class Wrapper:
             return self._record_skip("late", why, slot)
         if why_blocked:
             return self._record_block(why_blocked, slot)
-        if why := _why_not_to_repeat(work):
-            return self._record_refusal(_with_advice(why, work), slot)
+        if why := why_not_to_repeat(work):
+            return self._record_refusal(with_advice(why, work), slot)
         attempt = Attempt(work, new_attempt(work, self._trigger_for(work)), read_deadline=self._read_deadline)
         with catching_signals() as signals:
             if job.retries:
@@ -404,14 +411,14 @@ class Wrapper:
     def _plan_retry(self, failed: Run) -> SlotWork:
         """Put a failed try's work through the checks of a new start, and return it. Raise Refused if any objects."""
         assessment = self._assess()
-        if why := _why_still_going(assessment):
+        if why := why_still_going(assessment):
             raise Refused(why)
         if not any(run.id == failed.id for run in assessment.evidence.stored.reading.items):
             raise Refused("its history can't be read")
         self._note_claims(assessment)
         assessment = self._reset_leftovers(assessment)
         work = work_for_run(assessment, failed, self._environment)
-        if why := _why_not_to_retry(assessment, work):
+        if why := why_not_to_retry(assessment, work):
             raise Refused(why)
         return work
 
@@ -504,35 +511,6 @@ def _is_lock_held_by_caller(evidence: Evidence) -> bool:
     return is_held_by_caller(lock, status)
 
 
-def _why_still_going(assessment: Assessment) -> str | None:
-    """Return a message with the proof that an earlier run is still going, or None if there is no such proof."""
-    lock = assessment.evidence.process_evidence.lock
-    if lock and lock.held:
-        return f"an earlier run is still going: {lock.proof}"
-    proof = next((run.proof for run in live_runs(assessment)), None) or survivor_proof(assessment.evidence)
-    return f"an earlier run is still going: {proof}" if proof else None
-
-
-def _unread_record_written_since(evidence: Evidence, slot: float) -> str | None:
-    """Return the path of a ledger or manifest that can't be read and may show a run by hand in this slot, if any.
-
-    One that was last written before the slot, or by the end of the wrapper's last run, can't show such a run.
-    """
-    run_ends = (run.ended + SLACK for run in evidence.stored.reading.items if run.ended and is_wrapped_work(run))
-    earliest = max([slot, *run_ends])
-    reports = (reading.report for reading in evidence.records)
-    unread = (report for report in reports if report.exists and not report.readable)
-    written = (report.path for report in unread if (report.changed or 0) >= earliest)
-    return next(filter(_can_hold_records, written), None)
-
-
-def _can_hold_records(path: str) -> bool:
-    """Return whether a source's path is a glob, or a file that is not empty. A pipe or a device keeps nothing."""
-    if os.path.isfile(path):
-        return os.path.getsize(path) > 0
-    return not os.path.exists(path)
-
-
 def _has_leftovers(assessment: Assessment) -> bool:
     """Return whether there is a half-written file, a stuck entry, or a dead run that is still open."""
     return (
@@ -540,51 +518,3 @@ def _has_leftovers(assessment: Assessment) -> bool:
         or any(finding.kind is State.STUCK for finding in assessment.judgement.report.findings)
         or any(run.liveness is Liveness.DEAD for run in assessment.judgement.history.unclosed)
     )
-
-
-def _why_blocked(assessment: Assessment, slot: float | None) -> str | None:
-    """Say which job before this one has not done what the slot needs, or return None if they all have."""
-    if not assessment.evidence.job.after:
-        return None
-    from console.rules.upstream import cause_of_block
-
-    cause = cause_of_block(assessment.judgement.facts, slot)
-    return cause.why if cause else None
-
-
-def _why_not_to_retry(assessment: Assessment, work: SlotWork) -> str | None:
-    """Say what has come between a failed try and its retry, or return None if nothing has."""
-    if assessment.judgement.report.pause:
-        return "it has been paused"
-    if torn := assessment.evidence.torn:
-        return f"a reset that was killed left {torn[0]} half-written"
-    if proof := proof_of_done(work.job, work.attempts, work.ask_probes(work.job.done_when)):
-        return proof
-    if work.slot is not None and (why := why_too_late(work.job, work.slot, time.time())):
-        return why
-    return _why_blocked(assessment, work.slot) or _why_not_to_repeat(work, is_retry=True)
-
-
-def _why_not_to_repeat(work: SlotWork, *, is_retry: bool = False) -> str | None:
-    """Say why work that was attempted before must wait for an operator, or return None if it may run now."""
-    if not work.attempts:
-        return None
-    started = [run for run in started_attempts(work.attempts) if not is_far_ahead(run, time.time())]
-    for run in started:
-        if run.liveness is Liveness.UNPROVEN:
-            return f"an earlier attempt may still be going: {run.proof}"
-    has_failed = bool(started) and started[-1].outcome not in SUCCESSES
-    if work.job.on_missed is OnMissed.REPLAY and has_failed and not is_retry:
-        return "this slot has failed, and under replay it waits for a rerun"
-    for step, is_safe in work.decide_steps():
-        if not is_safe:
-            return f"step {step.name}: {step.why}" if work.job.steps else step.why
-    return None
-
-
-def _with_advice(why: str, work: SlotWork) -> str:
-    """Return the reason for not repeating some work, with the command that the operator should try."""
-    name = work.job.name
-    if all(is_far_ahead(run, time.time()) for run in work.attempts):
-        return f"this slot has a run that is dated in the future; see `runroll void {name} --dry-run`"
-    return f"{why}; see `runroll rerun {name} --dry-run`"
