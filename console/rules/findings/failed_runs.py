@@ -218,7 +218,11 @@ def _stated_cause(run: Run) -> str:
 def _why_it_failed(run: Run) -> str:
     """Describe a failure in words that follow the state "failed", and so do not merely repeat it."""
     description = describe_failure(run)
-    return "no cause recorded" if description.lower() == "failed" else description
+    if description.lower() != "failed":
+        return description
+    if run.word and run.word.lower() != "failed":
+        return f'its record says "{truncate(run.word, 200)}"'
+    return "no cause recorded"
 
 
 def describe_failure(run: Run) -> str:

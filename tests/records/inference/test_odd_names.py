@@ -114,7 +114,10 @@ def test_parts_that_start_together_are_one_run(tmp_path, names, days):
     assert (reading.report.problems, len(reading.items)) == ((), days)
 
 
-def test_the_reason_for_a_bare_failure_does_not_repeat_the_state(site, tmp_path):
-    path = ledger(tmp_path, {"status": "failed"})
+@pytest.mark.parametrize(
+    ("word", "reason"), [("failed", "no cause recorded"), ("failed at fetch", 'its record says "failed at fetch"')]
+)
+def test_the_reason_for_a_bare_failure_does_not_repeat_the_state(site, tmp_path, word, reason):
+    path = ledger(tmp_path, {"status": word})
     job = status_of(site, {"blog": f'ledger = "{path}"'}, "--at", at(5))["blog"]
-    assert (job["state"], job["reason"]) == ("failed", "no cause recorded")
+    assert (job["state"], job["reason"]) == ("failed", reason)
