@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from console.host.processes import identify_process, live_process
 from console.model.records import Outcome, Run
 from console.state.writer import StateWriter
-from tests.support import daily, wait_for
+from tests.support import daily, daily_slot, wait_for
 
 
 def configure_job(site, command, more=""):
@@ -260,7 +260,7 @@ def test_if_the_start_cannot_be_recorded_only_an_idempotent_job_runs(site, safet
 
 def test_old_history_and_logs_are_pruned_but_not_into_missed_slots(site):
     configure_job(site, "echo hello", 'keep_history = "3d"\nkeep_logs = "1d"')
-    latest = time.time() // 3600 * 3600 - 6 * 3600
+    latest = daily_slot()
     old = [
         Run(Outcome.OK, latest - n * 86400, latest, slot=latest - n * 86400, id=str(n), trigger="schedule")
         for n in range(1, 9)
