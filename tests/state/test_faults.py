@@ -18,7 +18,7 @@ from console.state.database import StateError
 from console.state.reader import StateReader
 from console.state.writer import StateWriter
 from console.text.words import iso
-from tests.support import daily
+from tests.support import daily, daily_slot
 
 ENDLESS_WRITER = """
 import itertools, os, sys
@@ -120,7 +120,7 @@ def damage_message(request, site):
 
 
 def test_after_damage_the_board_still_shows_what_the_jobs_own_files_say(site, damage_message):
-    failed = time.time() // 3600 * 3600 - 54 * 3600
+    failed = daily_slot(days_ago=2)
     site.write_lines("runs.jsonl", [{"started_at": iso(failed), "status": "failed"}])
     site.write("queue.json", [{"id": "a", "status": "processing"}])
     site.configure(f'[jobs.job]\nschedule = "{daily()}"\nledger = "runs.jsonl"\nqueue = "queue.json"')

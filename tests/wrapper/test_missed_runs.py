@@ -18,7 +18,7 @@ from console.state.writer import StateWriter
 from console.text.words import iso
 from console.wrapper.catchup import assess_wrapped_jobs, overdue_jobs, simulate_outage
 from console.wrapper.run import Wrapper
-from tests.support import Site, at, daily
+from tests.support import Site, at, daily, daily_slot
 
 START = at("2026-06-01T08:00:00Z")
 COMMAND = 'command = "echo $RUNROLL_SLOT >> $RUNROLL_JOB.ran"\n'
@@ -127,7 +127,7 @@ def test_every_slot_ends_explained_none_runs_twice_and_simulate_agrees(schedule,
 
 def record_runs_of_yesterday(site, *names):
     """Record a success 30 hours ago for each job, so that a daily one is overdue."""
-    store, slot = StateWriter(str(site.folder / "state")), time.time() // 3600 * 3600 - 30 * 3600
+    store, slot = StateWriter(str(site.folder / "state")), daily_slot(days_ago=1)
     for name in names:
         store.save_runs(name, Run(Outcome.OK, slot, slot, slot=slot, id="old", trigger="schedule"))
         store.add_notes(Wrapped(name, slot))
