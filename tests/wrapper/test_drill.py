@@ -61,7 +61,7 @@ from contextlib import nullcontext
 from console.runner import child
 from console.wrapper import run as wrapper
 wrapper.run_lock = lambda *_: nullcontext()
-wrapper._why_still_going = wrapper._why_not_to_repeat = lambda _: None
+wrapper.why_still_going = wrapper.why_not_to_repeat = lambda _: None
 child.ChildProcess.wait = lambda self, signals, deadline, *rest, real=child.ChildProcess.wait: (
     child.ChildExit(real(self, signals, deadline, *rest).code and 0)
 )
