@@ -10,7 +10,7 @@ from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, NamedTuple
 
 from console import __version__
-from console.host.system import can_network_crash
+from console.host.system import is_forked_on_macos
 from console.model.errors import RunrollError
 from console.text.sanitizing import sanitize
 
@@ -99,7 +99,7 @@ def request(
 
     Redirects are not followed, so nothing is sent to any other address.
     """
-    if not can_network_crash():
+    if not is_forked_on_macos():
         return _request(method, url, timeout, headers, body, max_bytes)
     from console.host.delegate import call_unforked
 

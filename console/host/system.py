@@ -80,8 +80,8 @@ def boot_id() -> str:
     return run_system_command(["/usr/sbin/sysctl", "-n", "kern.bootsessionuuid"]).stdout.strip()
 
 
-def can_network_crash() -> bool:
-    """Return whether this is a forked child on macOS, which looking up a proxy or a host's name can kill."""
+def is_forked_on_macos() -> bool:
+    """Return whether this is a forked child on macOS. Looking up a proxy or a host name can crash such a child."""
     return not LINUX and os.getpid() != _FIRST_PID
 
 

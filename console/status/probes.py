@@ -8,7 +8,7 @@ from glob import escape, glob, has_magic
 from typing import TYPE_CHECKING
 
 from console.host.files import open_regular
-from console.host.system import can_network_crash
+from console.host.system import is_forked_on_macos
 from console.model.errors import RunrollError
 from console.model.job import Job, Probe
 from console.model.plan import ProbeResult
@@ -155,7 +155,7 @@ def _file_contains(path: str, needle: bytes) -> bool:
 
 def _probe_url(url: str, text: str | None) -> ProbeResult:
     """Check that a page is there and, if `text` is given, that it holds it."""
-    if not can_network_crash():
+    if not is_forked_on_macos():
         return _fetch_page(url, text)
     from console.host.delegate import call_unforked
 
